@@ -1,0 +1,182 @@
+// Reductions. Each invocation folds a few dozen items into one state, and the host repeats that
+// on the states until one is left for each result. So no loop is long, and the order is fixed.
+#version 450
+#extension GL_GOOGLE_include_directive : require
+
+layout(local_size_x = 128) in;
+
+// These follow enum fold_op, and the lanes of fold.c.
+const uint SUM = 0u, MEAN = 1u, NORM = 2u, PROD = 3u, VAR = 4u, STD = 5u;
+const uint MIN = 6u, MAX = 7u, ARGMIN = 8u, ARGMAX = 9u;
+const uint I32 = 0u, I64 = 1u, U64 = 2u, F32 = 3u, F64 = 4u;
+const uint FROM_ELEMENTS = 0u, FROM_STATES = 1u, FINISH = 2u;
+
+layout(constant_id = 0) const uint OP = SUM;
+layout(constant_id = 1) const uint LANE = F32;
+layout(constant_id = 2) const uint STATE_WORDS = 2u;
+layout(push_constant) uniform Call {
+    uint mode, source, target, outer, items, inner, parts, joins_target, arguments, rank;
+    uvec2 divisor; // as a `wide`
+};
+
+#include "bits.glsl"
+#include "memory.glsl"
+
+// Float totals are f64, or pairs of f32 on a device without it.
+#if WITH_F64
+#define wide double
+wide to_wide(const uvec2 v) { return packDouble2x32(v); }
+uvec2 of_wide(const wide x) { return unpackDouble2x32(x); }
+wide widen(const float x) { return double(x); }
+float narrow(const wide x) { return float(x); }
+wide plus(const wide a, const wide b) { precise wide result = a + b; return result; }
+wide times(const wide a, const wide b) { precise wide result = a * b; return result; }
+wide over(const wide a, const wide b) { precise wide result = a / b; return result; }
+wide root(const wide x) { precise wide result = sqrt(x); return result; }
+#else
+#include "pair.glsl"
+#define wide vec2
+#define plus pair_add
+#define times pair_multiply
+#define over pair_divide
+wide to_wide(const uvec2 v) { return FLOAT(v); }
+uvec2 of_wide(const wide x) { return BITS(x); }
+wide widen(const float x) { return vec2(x, 0.0); }
+float narrow(const wide x) { return x.x; }
+wide root(const wide x) { return widen(sqrt(x.x)); }
+#endif
+
+uvec2 add64(const uvec2 a, const uvec2 b)
+{
+    uint carry;
+    const uint low = uaddCarry(a.x, b.x, carry);
+    return uvec2(low, a.y + b.y + carry);
+}
+
+uvec2 multiply64(const uvec2 a, const uvec2 b)
+{
+    uint high, low;
+    umulExtended(a.x, b.x, high, low);
+    return uvec2(low, high + a.x * b.y + a.y * b.x);
+}
+
+bool below64(const uvec2 a, const uvec2 b) { return a.y < b.y || (a.y == b.y && a.x < b.x); }
+
+// A total, an extreme or a mean; then a position or a count; then squared deviations.
+struct State { uvec2 value, tally, squares; };
+
+// Unsigned keys that put the wanted extreme highest, and NaN above that.
+uvec2 key_of(const uvec2 value)
+{
+    uvec2 key = LANE == U64 ? value : uvec2(value.x, value.y ^ SIGN);
+    if (LANE >= F32) {
+        const uvec2 bits = LANE == F32 ? value.yx : value, size = uvec2(bits.x, bits.y & ~SIGN);
+        if (below64(uvec2(0u, LANE == F32 ? INFINITY_BITS : 0x7ff00000u), size))
+            return uvec2(~0u);
+        key = bits.y >= SIGN && size != uvec2(0u) ? ~bits : uvec2(size.x, size.y | SIGN);
+    }
+    return OP == MIN || OP == ARGMIN ? ~key : key;
+}
+
+State join_moments(const State a, const State b)
+{
+    const wide count = plus(to_wide(a.tally), to_wide(b.tally)), share = over(to_wide(b.tally), count);
+    const wide gap = plus(to_wide(b.value), -to_wide(a.value));
+    const wide between = times(times(gap, gap), times(to_wide(a.tally), share));
+    return State(of_wide(plus(to_wide(a.value), times(gap, share))), of_wide(count),
+                 of_wide(plus(plus(to_wide(a.squares), to_wide(b.squares)), between)));
+}
+
+State join(const State a, const State b)
+{
+    if (OP == VAR || OP == STD)
+        return join_moments(a, b);
+    if (OP >= MIN) {
+        const uvec2 first = key_of(a.value), second = key_of(b.value);
+        return below64(first, second) || (first == second && below64(b.tally, a.tally)) ? b : a;
+    }
+    State joined = a;
+    if (LANE < F32)
+        joined.value = OP == PROD ? multiply64(a.value, b.value) : add64(a.value, b.value);
+    else
+        joined.value = of_wide(OP == PROD ? times(to_wide(a.value), to_wide(b.value)) : plus(to_wide(a.value), to_wide(b.value)));
+    return joined;
+}
+
+State read_element(const uint index, const uint item)
+{
+    uvec2 value = LANE == I32 || LANE == F32 ? uvec2(words[source + index], 0u) : read_pair(source + 2u * index);
+    if (LANE == I32)
+        value.y = uint(int(value.x) >> 31);
+    if (OP >= MIN || LANE < F32)
+        return State(value, uvec2(item, 0u), uvec2(0u));
+    const wide x = LANE == F32 ? widen(FLOAT(value.x)) : to_wide(value);
+    // x - x is NaN for an infinity, whose variance has no value.
+    return State(of_wide(OP == NORM ? times(x, x) : x), of_wide(widen(1.0)), of_wide(plus(x, -x)));
+}
+
+State read_state(const uint base, const uint index)
+{
+    const uint at = base + index * STATE_WORDS;
+    return State(read_pair(at), STATE_WORDS > 2u ? read_pair(at + 2u) : uvec2(0u), STATE_WORDS > 4u ? read_pair(at + 4u) : uvec2(0u));
+}
+
+void write_state(const uint index, const State state)
+{
+    const uint at = target + index * STATE_WORDS;
+    write_pair(at, state.value);
+    if (STATE_WORDS > 2u)
+        write_pair(at + 2u, state.tally);
+    if (STATE_WORDS > 4u)
+        write_pair(at + 4u, state.squares);
+}
+
+// From a position in the tile to one in the whole fold. The parameters are the first position,
+// and then an extent and a 64-bit stride for each axis, innermost first.
+uvec2 whole_position(uint local)
+{
+    uvec2 position = uvec2(parameters[arguments], parameters[arguments + 1u]);
+    for (uint at = arguments + 2u; at < arguments + 2u + 3u * rank; at += 3u) {
+        position = add64(position, multiply64(uvec2(local % parameters[at], 0u), uvec2(parameters[at + 1u], parameters[at + 2u])));
+        local /= parameters[at];
+    }
+    return position;
+}
+
+void finish(const uint index)
+{
+    const State state = read_state(source, index);
+    uvec2 result = OP >= ARGMIN ? state.tally : state.value;
+    if (OP < MIN && LANE >= F32) {
+        wide x = to_wide(OP == VAR || OP == STD ? state.squares : state.value);
+        x = OP == MEAN || OP == VAR || OP == STD ? over(x, to_wide(divisor)) : x;
+        x = OP == NORM || OP == STD ? root(x) : x;
+        result = LANE == F32 ? uvec2(BITS(narrow(x)), 0u) : of_wide(x);
+    }
+    if (OP < ARGMIN && (LANE == F32 || (LANE == I32 && OP >= MIN)))
+        words[target + index] = result.x;
+    else
+        write_pair(target + 2u * index, result);
+}
+
+// The source is [outer][items][inner], and the target [outer][parts][inner].
+void main()
+{
+    const uint index = group_index() * gl_WorkGroupSize.x + gl_LocalInvocationIndex;
+    if (index >= outer * parts * inner)
+        return;
+    if (mode == FINISH) {
+        finish(index);
+        return;
+    }
+    const uint part = index / inner % parts, first = index / inner / parts * items * inner + index % inner;
+    State state;
+    for (uint item = part; item < items; item += parts) {
+        const uint at = first + item * inner;
+        const State next = mode == FROM_STATES ? read_state(source, at) : read_element(at, item);
+        state = item == part ? next : join(state, next);
+    }
+    if (OP >= ARGMIN && mode == FROM_ELEMENTS)
+        state.tally = whole_position(state.tally.x);
+    write_state(index, joins_target != 0u ? join(read_state(target, index), state) : state);
+}

@@ -1,0 +1,36 @@
+/* A run of bytes to read or write: memory, a file, a pipe, or a member of an archive. */
+#ifndef TNSR_BASE_BYTES_H
+#define TNSR_BASE_BYTES_H
+
+#include "base/arena.h"
+
+enum bytes_access {
+    BYTES_MEMORY,
+    BYTES_FILE,
+    BYTES_FORWARD, /* offsets may only rise, and one caller works at a time */
+};
+
+struct bytes {
+    tnsr_status (*read)(struct bytes *, int64_t offset, void *to, int64_t count, tnsr_error *);
+    tnsr_status (*write)(struct bytes *, int64_t offset, const void *from, int64_t count,
+                         tnsr_error *);
+    enum bytes_access access;
+    const char *label;
+    char *memory;
+    int fd;
+    int64_t position; /* of a forward run */
+};
+
+struct bytes bytes_of_memory(void *memory);
+struct bytes bytes_of_file(int fd, const char *label);
+/* For writing only. */
+struct bytes bytes_of_pipe(int fd, const char *label);
+
+tnsr_status bytes_copy(struct bytes *to, int64_t to_offset, struct bytes *from, int64_t from_offset,
+                       int64_t count, tnsr_error *error);
+
+/* Reads until `count` bytes or the end of the stream. Returns how many, or -1 with errno set. */
+int64_t fd_read_fully(int fd, void *to, int64_t count);
+tnsr_status fd_close_with(struct arena *arena, int fd, tnsr_error *error);
+
+#endif

@@ -1,0 +1,31 @@
+/* An output that appears whole or not at all. Devices and pipes are written to directly. */
+#ifndef TNSR_BASE_OUTFILE_H
+#define TNSR_BASE_OUTFILE_H
+
+#include <sys/stat.h>
+
+#include "base/bytes.h"
+
+struct outfile {
+    struct bytes bytes; /* BYTES_FORWARD for a device or a pipe */
+    const char *path;   /* as the user wrote it */
+    const char *target; /* with symbolic links followed */
+    const char *folder;
+    char *temporary; /* NULL while the new file has no name */
+    int old_fd;      /* the locked file that is being replaced, or -1 */
+    bool exists;
+    struct stat old;
+};
+
+/* "-" is standard output. With `lock`, writers of the same file wait for each other. */
+tnsr_status outfile_open(struct outfile **out, struct arena *arena, const char *path, bool lock,
+                         const struct notifier *notifier, tnsr_error *error);
+/* Claims disk space, so that a full disk is found before the work and not after it. */
+tnsr_status outfile_reserve(struct outfile *file, int64_t size, tnsr_error *error);
+/* Gives the file its name. If `collided` is given and another process has made that name since
+ * outfile_open, it is set and nothing is published. */
+tnsr_status outfile_publish(struct outfile *file, bool sync, bool *collided, tnsr_error *error);
+/* For a signal handler: removes the temporary file, on file systems where it needs a name. */
+void outfile_abandon(void);
+
+#endif

@@ -1,0 +1,150 @@
+#include "base/text.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <locale.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/sizes.h"
+
+int text_character_length(const char *text)
+{
+    const unsigned char *s = (const unsigned char *)text;
+    if (s[0] < 0x80)
+        return 1;
+    if (s[0] < 0xc2 || s[0] > 0xf4)
+        return 0;
+    const int length = s[0] < 0xe0 ? 2 : s[0] < 0xf0 ? 3 : 4;
+    uint32_t code = s[0] & (0xffU >> (length + 1));
+    for (int i = 1; i < length; i++) {
+        if ((s[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (s[i] & 0x3fU);
+    }
+    const uint32_t least = length == 2 ? 0x80 : length == 3 ? 0x800 : 0x10000;
+    return code >= least && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff) ? length : 0;
+}
+
+char *text_escape(char *out, size_t size, const char *text)
+{
+    size_t used = 0;
+    while (*text && used + 5 <= size) {
+        const unsigned char first = (unsigned char)*text;
+        const int length = text_character_length(text);
+        const bool c1_control = length == 2 && first == 0xc2 && (unsigned char)text[1] < 0xa0;
+        if (length == 0 || first < 0x20 || first == 0x7f || c1_control) {
+            used += (size_t)snprintf(out + used, 5, "\\x%02x", first);
+            text++;
+        } else {
+            copy_bytes(out + used, text, length);
+            used += (size_t)length;
+            text += length;
+        }
+    }
+    out[used] = '\0';
+    return out;
+}
+
+void text_append(char *buffer, size_t size, const char *format, ...)
+{
+    const size_t used = strlen(buffer);
+    va_list args;
+    va_start(args, format);
+    vsnprintf(buffer + used, size - used, format, args);
+    va_end(args);
+}
+
+bool text_starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool text_to_int(const char *text, int64_t *value)
+{
+    char *end;
+    errno = 0;
+    *value = strtoll(text, &end, 10);
+    return end != text && *end == '\0' && errno == 0;
+}
+
+/* The C library hands out its built-in C locale, so this allocates nothing and cannot fail. */
+static locale_t c_locale(void)
+{
+    static _Thread_local locale_t locale;
+    if (!locale)
+        locale = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    return locale;
+}
+
+double text_to_double(const char *text, const char **end)
+{
+    return strtod_l(text, (char **)end, c_locale());
+}
+
+void text_from_double(char *out, size_t size, char style, int precision, double value)
+{
+    const locale_t previous = uselocale(c_locale());
+    snprintf(out, size, style == 'e' ? "%.*e" : "%.*f", precision, value);
+    uselocale(previous);
+}
+
+/* Edit distance that ignores case and counts a swap of neighbours as one edit. */
+static int edit_distance(const char *a, const char *b)
+{
+    enum { LONGEST = 128 };
+    const int a_length = (int)strnlen(a, LONGEST), b_length = (int)strnlen(b, LONGEST);
+    if (a_length == LONGEST || b_length == LONGEST)
+        return LONGEST;
+    int64_t rows[3][LONGEST] = {{0}};
+    for (int j = 0; j <= b_length; j++)
+        rows[0][j] = j;
+    for (int i = 1; i <= a_length; i++) {
+        int64_t *row = rows[i % 3];
+        const int64_t *above = rows[(i + 2) % 3], *two_above = rows[(i + 1) % 3];
+        row[0] = i;
+        for (int j = 1; j <= b_length; j++) {
+            const bool differ =
+                tolower((unsigned char)a[i - 1]) != tolower((unsigned char)b[j - 1]);
+            row[j] = min64(above[j - 1] + differ, min64(above[j], row[j - 1]) + 1);
+            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+                row[j] = min64(row[j], two_above[j - 2] + 1);
+        }
+    }
+    return (int)rows[a_length % 3][b_length];
+}
+
+void nearest_offer(struct nearest *nearest, const char *candidate)
+{
+    const int distance = edit_distance(nearest->word, candidate);
+    const int length = (int)strnlen(nearest->word, 64);
+    const bool close = distance <= 1 + length / 4 && distance < length;
+    if (close && (!nearest->best || distance < nearest->distance)) {
+        nearest->best = candidate;
+        nearest->distance = distance;
+    }
+}
+
+bool nearest_hint(const struct nearest *nearest, tnsr_error *error)
+{
+    if (nearest->best)
+        error_hint(error, "did you mean '%s'?", nearest->best);
+    return nearest->best != NULL;
+}
+
+tnsr_status text_choose(const char *what, const char *word, const char *const *choices, int *index,
+                        tnsr_error *error)
+{
+    struct nearest nearest = {.word = word};
+    char list[512] = "";
+    for (*index = 0; choices[*index]; ++*index) {
+        if (strcmp(word, choices[*index]) == 0)
+            return TNSR_OK;
+        nearest_offer(&nearest, choices[*index]);
+        text_append(list, sizeof list, "%s%s", *index ? ", " : "", choices[*index]);
+    }
+    error_set(error, TNSR_ERROR_USAGE, "%s: '%s' is not one of %s", what, word, list);
+    nearest_hint(&nearest, error);
+    return TNSR_ERROR_USAGE;
+}

@@ -1,0 +1,67 @@
+/* OpenBLAS, opened on demand and run single-threaded inside tnsr's own threads. */
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
+#include "base/dynlib.h"
+#include "base/sizes.h"
+#include "cpu/worker.h"
+
+enum { ROW_MAJOR = 101, AS_IS = 111, TRANSPOSED = 112 };
+
+static struct {
+    void (*sgemm)(int, int, int, int, int, int, float, const void *, int, const void *, int, float,
+                  void *, int);
+    void (*dgemm)(int, int, int, int, int, int, double, const void *, int, const void *, int,
+                  double, void *, int);
+    void (*set_threads)(int);
+    const char *(*describe)(void);
+} blas;
+
+static const char *description;
+
+static bool is_limited(int resource)
+{
+    struct rlimit limit;
+    return getrlimit((unsigned)resource, &limit) != 0 || limit.rlim_cur != RLIM_INFINITY;
+}
+
+static void load(void)
+{
+    static const char *const names[] = {"cblas_sgemm", "cblas_dgemm", "openblas_set_num_threads",
+                                        "openblas_get_config", NULL};
+    const char *file = getenv("TNSR_BLAS");
+    /* OpenBLAS hangs when it cannot map its buffers, so it is left out wherever that can happen. */
+    if (is_limited(RLIMIT_AS) || is_limited(RLIMIT_DATA) ||
+        !dynlib_load(file && *file ? file : "libopenblas.so.0", names, &blas))
+        return;
+    blas.set_threads(1);
+    /* On a processor newer than itself it falls back to SSE3, far behind the built-in kernel. */
+    description = strstr(blas.describe(), "Prescott") ? NULL : blas.describe();
+}
+
+const char *blas_load(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load);
+    return description;
+}
+
+bool blas_product(tnsr_dtype lane, void *c, const void *a, const void *b,
+                  const struct product_extents *e, bool adds)
+{
+    const int64_t a_lead = e->a_inner == 1 ? e->a_row : e->a_inner,
+                  b_lead = e->b_column == 1 ? e->b_inner : e->b_column;
+    if (max64(max64(a_lead, b_lead), max64(e->inner, max64(e->rows, e->columns))) > INT_MAX)
+        return false;
+    const int a_form = e->a_inner == 1 ? AS_IS : TRANSPOSED,
+              b_form = e->b_column == 1 ? AS_IS : TRANSPOSED;
+    const int m = (int)e->rows, n = (int)e->columns, k = (int)e->inner;
+    if (lane == TNSR_F32)
+        blas.sgemm(ROW_MAJOR, a_form, b_form, m, n, k, 1, a, (int)a_lead, b, (int)b_lead, adds, c,
+                   n);
+    else
+        blas.dgemm(ROW_MAJOR, a_form, b_form, m, n, k, 1, a, (int)a_lead, b, (int)b_lead, adds, c,
+                   n);
+    return true;
+}

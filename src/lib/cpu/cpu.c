@@ -1,0 +1,142 @@
+#include "cpu/cpu.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+#include "base/sizes.h"
+#include "cpu/worker.h"
+
+/* Below this, loading OpenBLAS takes longer than it can save. */
+static const double BLAS_WORTHY_FLOPS = 4e9;
+
+struct cpu_device {
+    struct device base;
+    const struct kernels *kernels;
+};
+
+static tnsr_status cpu_prepare(struct device *device, const struct pass *pass, struct arena *arena,
+                               void **prepared, tnsr_error *error)
+{
+    const struct cpu_worker model = {{pass},
+                                     ((struct cpu_device *)device)->kernels,
+                                     pass->matmul_flops > BLAS_WORTHY_FLOPS && blas_load()};
+    TRY_ALLOC(*prepared = arena_copy(arena, &model, 1, sizeof model), error);
+    return TNSR_OK;
+}
+
+static tnsr_status cpu_open_worker(void *prepared, struct arena *arena, struct worker **out,
+                                   tnsr_error *error)
+{
+    struct cpu_worker *worker = arena_copy(arena, prepared, 1, sizeof *worker);
+    TRY_ALLOC(worker, error);
+    const struct pass *pass = worker->base.pass;
+    TRY_ALLOC(worker->state = ARENA_NEW(arena, void *, pass->step_count), error);
+    TRY_ALLOC(worker->base.host = bulk_alloc(pass->memory_bytes), error);
+    TRY(arena_defer(arena, free, worker->base.host, error));
+    for (int i = 0; i < pass->step_count; i++) {
+        if (pass->steps[i]->kind == STEP_MAP)
+            TRY(map_prepare(worker, pass->steps[i], arena, error));
+        if (pass->steps[i]->kind == STEP_MATMUL)
+            TRY(product_prepare(worker, pass->steps[i], arena, error));
+    }
+    *out = &worker->base;
+    return TNSR_OK;
+}
+
+static struct fold_call fold_call_for(const struct worker *worker, const struct step *step,
+                                      const struct tile *tile)
+{
+    struct fold_call call = {step->fold, step_fold_extents(step, worker->pass, tile),
+                             .state = worker->host + step->state_offset,
+                             .out = worker->host + step->offset};
+    call.results = call.extents.outer * call.extents.inner;
+    for (int i = 0; i < step->arg_count; i++)
+        call.operands[i] = worker->host + step->args[i]->offset;
+    return call;
+}
+
+static void run_fold(const struct cpu_worker *worker, const struct step *step,
+                     const struct tile *tile, enum phase phase)
+{
+    const struct fold_kernel *kernel =
+        kernels_find_fold(worker->kernels, step->fold->op, step->args[0]->dtype);
+    const struct fold_call call = fold_call_for(&worker->base, step, tile);
+    if (phase == PHASE_FIRST && kernel->start)
+        kernel->start(&call);
+    else if (phase == PHASE_FIRST)
+        zero_bytes(call.state, step_state_bytes(step, tile->count));
+    if (phase != PHASE_FINISH)
+        kernel->add(&call);
+    if (kernel->finish && (phase == PHASE_FINISH || !step->streamed))
+        kernel->finish(&call);
+}
+
+static tnsr_status cpu_run(struct worker *base, const struct step *step, const struct tile *tile,
+                           enum phase phase, tnsr_error *error)
+{
+    struct cpu_worker *worker = (struct cpu_worker *)base;
+    if (step->kind == STEP_FOLD)
+        run_fold(worker, step, tile, phase);
+    if (step->kind == STEP_MATMUL && phase != PHASE_FINISH)
+        product_run(worker, step, tile, phase == PHASE_FIRST);
+    return step->kind == STEP_MAP ? map_run(worker, step, tile, error) : TNSR_OK;
+}
+
+static tnsr_status cpu_merge(struct worker *base, const struct step *step, const struct tile *tile,
+                             const void *earlier, tnsr_error *error)
+{
+    (void)error;
+    const struct cpu_worker *worker = (struct cpu_worker *)base;
+    if (step->kind == STEP_MATMUL) {
+        product_add(worker, step->dtype, base->host + step->offset, earlier,
+                    tile_elements(tile->count, step->order.set));
+    } else {
+        const struct fold_call call = fold_call_for(base, step, tile);
+        kernels_find_fold(worker->kernels, step->fold->op, step->args[0]->dtype)
+            ->merge(&call, earlier);
+    }
+    return TNSR_OK;
+}
+
+static tnsr_status cpu_fetch(struct worker *worker, int64_t offset, int64_t bytes,
+                             tnsr_error *error)
+{
+    (void)worker;
+    (void)offset;
+    (void)bytes;
+    (void)error;
+    return TNSR_OK;
+}
+
+tnsr_status cpu_open(struct device **device, struct arena *arena, tnsr_error *error)
+{
+    struct cpu_device *cpu = ARENA_NEW(arena, struct cpu_device, 1);
+    TRY_ALLOC(cpu, error);
+    cpu->base = (struct device){"cpu",
+                                .preferred_tile_bytes = 800 * KIB,
+                                .largest_tile_bytes = INT64_MAX,
+                                .tile_nanoseconds = 2000,
+                                .flop_nanoseconds = 0.0125,
+                                .most_workers = INT_MAX,
+                                .memory_copies = 1,
+                                .prepare = cpu_prepare,
+                                .open_worker = cpu_open_worker,
+                                .run = cpu_run,
+                                .merge = cpu_merge,
+                                .fetch = cpu_fetch};
+    *device = &cpu->base;
+    return kernels_select(&cpu->kernels, error);
+}
+
+tnsr_status cpu_report(device_reporter *report, void *user, tnsr_error *error)
+{
+    const struct kernels *kernels;
+    TRY(kernels_select(&kernels, error));
+    const char *blas = blas_load();
+    const struct tool_fact facts[] = {
+        {"id", "cpu"},          {"name", "CPU"},
+        {"type", "cpu"},        {"threads", .number = pool_default_threads()},
+        {"isa", kernels->name}, {"blas", blas ? blas : "built-in"}};
+    report(user, facts, COUNT_OF(facts));
+    return TNSR_OK;
+}

@@ -1,0 +1,331 @@
+/* The folds of one lane. Each has a way for rows (inner is 1) and a way for columns. */
+#include "cpu/kernels/rows.h"
+
+/* A fold whose state is one `type` for each result. `of_row` reduces x[0 .. length). */
+#define SIMPLE_FOLD(name, type, identity, lift, combine, of_row)                   \
+    static void name##_start(const struct fold_call *call)                         \
+    {                                                                              \
+        for (int64_t i = 0; i < call->results; i++)                                \
+            ((type *)call->state)[i] = identity;                                   \
+    }                                                                              \
+    static void name##_add(const struct fold_call *call)                           \
+    {                                                                              \
+        const int64_t length = call->extents.length, inner = call->extents.inner;  \
+        FOR_EACH_ROW(call)                                                         \
+        {                                                                          \
+            type *restrict state = (type *)call->state + row * inner; /* NOLINT */ \
+            if (inner == 1 && length >= SHORT_ROW)                                 \
+                *state = combine(*state, of_row(x, length));                       \
+            else                                                                   \
+                for (int64_t at = 0; at < length; at++)                            \
+                    for (int64_t i = 0; i < inner; i++)                            \
+                        state[i] = combine(state[i], lift(x[at * inner + i]));     \
+        }                                                                          \
+    }                                                                              \
+    static void name##_merge(const struct fold_call *call, const void *earlier)    \
+    {                                                                              \
+        for (int64_t i = 0; i < call->results; i++)                                \
+            ((type *)call->state)[i] =                                             \
+                combine(((const type *)earlier)[i], ((type *)call->state)[i]);     \
+    }
+
+#define FINISH(name, from, to, expression)                  \
+    static void name##_finish(const struct fold_call *call) \
+    {                                                       \
+        for (int64_t i = 0; i < call->results; i++) {       \
+            const from x = ((const from *)call->state)[i];  \
+            ((to *)call->out)[i] = (to)(expression);        \
+        }                                                   \
+    }
+
+enum { SHORT_ROW = 16 };
+
+#if LANE_IS_FLOAT
+typedef lane stored_total;
+#else
+typedef total stored_total;
+#endif
+
+#define PLUS(a, b) ((a) + (b))
+#define TIMES(a, b) ((a) * (b))
+#define SMALLER(a, b) ((a) < (b) || IS_NAN(a) ? (a) : (b))
+#define LARGER(a, b) ((a) > (b) || IS_NAN(a) ? (a) : (b))
+
+static inline total row_sum(const lane *x, int64_t count)
+{
+    total sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (int64_t i = 0; i < count; i++)
+        sum += (total)x[i];
+    return sum;
+}
+
+static inline total row_product(const lane *x, int64_t count)
+{
+    total product = 1;
+    for (int64_t i = 0; i < count; i++)
+        product *= (total)x[i];
+    return product;
+}
+
+SIMPLE_FOLD(sum, total, 0, (total), PLUS, row_sum)
+SIMPLE_FOLD(prod, total, 1, (total), TIMES, row_product)
+SIMPLE_FOLD(min, lane, LANE_HIGHEST, (lane), SMALLER, row_min)
+SIMPLE_FOLD(max, lane, LANE_LOWEST, (lane), LARGER, row_max)
+FINISH(total, total, stored_total, x)
+FINISH(extreme, lane, lane, x)
+
+static void cumsum_add(const struct fold_call *call)
+{
+    const int64_t length = call->extents.length, inner = call->extents.inner;
+    FOR_EACH_ROW(call)
+    {
+        total *restrict carry = (total *)call->state + row * inner, running = *carry;
+        stored_total *restrict out = (stored_total *)call->out + row * length * inner;
+        for (int64_t at = 0; at < length && inner == 1; at++)
+            out[at] = (stored_total)(running += (total)x[at]);
+        *carry = running;
+        for (int64_t at = 0; at < length && inner > 1; at++)
+            for (int64_t i = 0; i < inner; i++)
+                out[at * inner + i] = (stored_total)(carry[i] += (total)x[at * inner + i]);
+    }
+}
+
+/* A value and where it stands. `place` is its position plus one, so that zero bytes are "none". */
+struct candidate {
+    lane value;
+    int64_t place;
+};
+
+/* For argmin and argmax: NaN beats all, and ties go to the first. */
+static inline bool is_more_extreme(struct candidate a, struct candidate b, bool greatest)
+{
+    if (!a.place || !b.place)
+        return a.place;
+    if (IS_NAN(a.value) || IS_NAN(b.value))
+        return IS_NAN(a.value) && (!IS_NAN(b.value) || a.place < b.place);
+    return a.value == b.value ? a.place < b.place : (a.value > b.value) == greatest;
+}
+
+static void position_add(const struct fold_call *call)
+{
+    const int64_t length = call->extents.length, inner = call->extents.inner;
+    const bool greatest = call->fold->op == FOLD_ARGMAX;
+    FOR_EACH_ROW(call)
+    {
+        struct candidate *best = (struct candidate *)call->state + row * inner;
+        int64_t first = 0, end = length;
+        if (inner == 1 && length >= SHORT_ROW) {
+            const lane extreme = greatest ? row_max(x, length) : row_min(x, length);
+            if (!is_more_extreme((struct candidate){extreme, call->extents.first + 1}, *best,
+                                 greatest))
+                continue;
+            while (x[first] != extreme && !IS_NAN(x[first]))
+                first++;
+            end = first + 1;
+        }
+        for (int64_t at = first; at < end; at++) {
+            const int64_t place = fold_position(&call->extents, at) + 1;
+            for (int64_t i = 0; i < inner; i++) {
+                const struct candidate next = {x[at * inner + i], place};
+                const bool loses = best[i].place && (greatest ? next.value < best[i].value
+                                                              : next.value > best[i].value);
+                if (!loses && is_more_extreme(next, best[i], greatest))
+                    best[i] = next;
+            }
+        }
+    }
+}
+
+static void position_merge(const struct fold_call *call, const void *earlier)
+{
+    struct candidate *best = call->state;
+    for (int64_t i = 0; i < call->results; i++)
+        if (is_more_extreme(((const struct candidate *)earlier)[i], best[i],
+                            call->fold->op == FOLD_ARGMAX))
+            best[i] = ((const struct candidate *)earlier)[i];
+}
+
+FINISH(position, struct candidate, int64_t, x.place - 1)
+
+/* For top-k: larger first, then NaN, and ties go to the first. */
+static inline bool ranks_above(struct candidate a, struct candidate b)
+{
+    if (!a.place || !b.place)
+        return a.place;
+    if (IS_NAN(a.value) != IS_NAN(b.value))
+        return IS_NAN(b.value);
+    return a.value > b.value || (!(a.value < b.value) && a.place < b.place);
+}
+
+/* The state is a heap with the worst of the k at its root, which `next` replaces. */
+static void replace_worst(struct candidate *heap, int64_t size, struct candidate next)
+{
+    int64_t at = 0;
+    for (int64_t child = 1; child < size; at = child, child = 2 * at + 1) {
+        child += child + 1 < size && ranks_above(heap[child], heap[child + 1]);
+        if (!ranks_above(next, heap[child]))
+            break;
+        heap[at] = heap[child];
+    }
+    heap[at] = next;
+}
+
+static inline bool any_above(const lane *x, int64_t count, lane threshold)
+{
+    int found = 0;
+    for (int64_t i = 0; i < count; i++)
+        found |= x[i] > threshold;
+    return found;
+}
+
+static void top_add(const struct fold_call *call)
+{
+    enum { STRETCH = 64 };
+    const int64_t k = call->fold->width, length = call->extents.length;
+    FOR_EACH_ROW(call)
+    {
+        struct candidate *heap = (struct candidate *)call->state + row * k;
+        for (int64_t start = 0; start < length; start += STRETCH) {
+            const int64_t end = min64(start + STRETCH, length);
+            if (end - start == STRETCH && heap->place && !IS_NAN(heap->value) &&
+                !any_above(x + start, STRETCH, heap->value))
+                continue;
+            for (int64_t at = start; at < end; at++) {
+                const struct candidate next = {x[at], call->extents.first + at + 1};
+                if (!(heap->place && next.value < heap->value) && ranks_above(next, *heap))
+                    replace_worst(heap, k, next);
+            }
+        }
+    }
+}
+
+static void top_merge(const struct fold_call *call, const void *earlier)
+{
+    const int64_t k = call->fold->width;
+    for (int64_t i = 0; i < call->results * k; i++) {
+        struct candidate *heap = (struct candidate *)call->state + i / k * k;
+        if (ranks_above(((const struct candidate *)earlier)[i], *heap))
+            replace_worst(heap, k, ((const struct candidate *)earlier)[i]);
+    }
+}
+
+static void top_finish(const struct fold_call *call)
+{
+    const int64_t k = call->fold->width;
+    for (int64_t row = 0; row < call->results; row++) {
+        struct candidate *heap = (struct candidate *)call->state + row * k;
+        for (int64_t left = k - 1; left >= 0; left--) {
+            if (call->fold->op == FOLD_TOPK)
+                ((lane *)call->out)[row * k + left] = heap->value;
+            else
+                ((int64_t *)call->out)[row * k + left] = heap->place - 1;
+            replace_worst(heap, left, heap[left]);
+        }
+    }
+}
+
+#if LANE_IS_FLOAT
+
+static inline double square(double x)
+{
+    return x * x;
+}
+
+static inline double row_squares_about(const lane *x, int64_t count, double centre)
+{
+    double sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (int64_t i = 0; i < count; i++)
+        sum += square(x[i] - centre);
+    return sum;
+}
+
+#define ROW_SQUARES(x, count) row_squares_about(x, count, 0)
+
+SIMPLE_FOLD(norm, double, 0, square, PLUS, ROW_SQUARES)
+FINISH(norm, double, lane, sqrt(x))
+FINISH(mean, double, lane, x / (double)call->fold->length)
+
+/* The moments lie in three planes, so that columns vectorise. */
+static struct moments moments_at(const double *state, int64_t results, int64_t i)
+{
+    return (struct moments){state[i], state[results + i], state[2 * results + i]};
+}
+
+static void set_moments(double *state, int64_t results, int64_t i, struct moments moments)
+{
+    state[i] = moments.count;
+    state[results + i] = moments.mean;
+    state[2 * results + i] = moments.squares;
+}
+
+/* Welford's update of `inner` columns by one row. */
+static inline void add_to_columns(double *restrict means, double *restrict squares, const lane *x,
+                                  int64_t inner, double count)
+{
+    const double share = 1 / count;
+    for (int64_t i = 0; i < inner; i++) {
+        const double gap = x[i] - means[i];
+        means[i] += gap * share;
+        squares[i] += gap * (x[i] - means[i]);
+    }
+}
+
+static void spread_add(const struct fold_call *call)
+{
+    const int64_t length = call->extents.length, inner = call->extents.inner,
+                  results = call->results;
+    FOR_EACH_ROW(call)
+    {
+        double *state = (double *)call->state + row * inner;
+        if (inner == 1) {
+            const double mean = row_sum(x, length) / (double)length;
+            const struct moments own = {(double)length, mean, row_squares_about(x, length, mean)};
+            set_moments(state, results, 0, moments_join(moments_at(state, results, 0), own));
+            continue;
+        }
+        for (int64_t at = 0; at < length; at++)
+            add_to_columns(state + results, state + 2 * results, x + at * inner, inner,
+                           state[0] + (double)at + 1);
+        for (int64_t i = 0; i < inner; i++)
+            state[i] += (double)length;
+    }
+}
+
+static void spread_merge(const struct fold_call *call, const void *earlier)
+{
+    for (int64_t i = 0; i < call->results; i++)
+        set_moments(call->state, call->results, i,
+                    moments_join(moments_at(earlier, call->results, i),
+                                 moments_at(call->state, call->results, i)));
+}
+
+static void spread_finish(const struct fold_call *call)
+{
+    const double divisor = fmax((double)call->fold->length - call->fold->ddof, 0);
+    for (int64_t i = 0; i < call->results; i++) {
+        const double variance = moments_at(call->state, call->results, i).squares / divisor;
+        ((lane *)call->out)[i] = (lane)(call->fold->op == FOLD_STD ? sqrt(variance) : variance);
+    }
+}
+
+#endif
+
+const struct fold_kernel FOR_LANE(folds)[FOLD_COUNT] = {
+    [FOLD_SUM] = {sum_start, sum_add, sum_merge, total_finish},
+    [FOLD_PROD] = {prod_start, prod_add, prod_merge, total_finish},
+    [FOLD_MIN] = {min_start, min_add, min_merge, extreme_finish},
+    [FOLD_MAX] = {max_start, max_add, max_merge, extreme_finish},
+    [FOLD_ARGMIN] = {NULL, position_add, position_merge, position_finish},
+    [FOLD_ARGMAX] = {NULL, position_add, position_merge, position_finish},
+    [FOLD_TOPK] = {NULL, top_add, top_merge, top_finish},
+    [FOLD_ARGTOPK] = {NULL, top_add, top_merge, top_finish},
+    [FOLD_CUMSUM] = {NULL, cumsum_add, NULL, NULL},
+#if LANE_IS_FLOAT
+    [FOLD_MEAN] = {sum_start, sum_add, sum_merge, mean_finish},
+    [FOLD_NORM] = {norm_start, norm_add, norm_merge, norm_finish},
+    [FOLD_VAR] = {NULL, spread_add, spread_merge, spread_finish},
+    [FOLD_STD] = {NULL, spread_add, spread_merge, spread_finish},
+#endif
+};

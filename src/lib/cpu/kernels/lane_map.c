@@ -1,0 +1,220 @@
+/* The element-wise ops of one lane. */
+#include "cpu/kernels/isa.h"
+
+#define UNARY(name, expression) MAP_EACH(op_##name, lane, lane, expression)
+
+#define PAIRWISE(name, to, expression)                                              \
+    MAP_KERNEL(op_##name)                                                           \
+    {                                                                               \
+        for (int64_t i = 0; i < count; i++) {                                       \
+            const lane x = ((const lane *)first)[i], y = ((const lane *)second)[i]; \
+            ((to *)out)[i] = (to)(expression);                                      \
+        }                                                                           \
+        return true;                                                                \
+    }
+
+#define BINARY(name, expression) PAIRWISE(name, lane, expression)
+
+#define CHECK(name, fails)                                                   \
+    MAP_KERNEL(op_##name)                                                    \
+    {                                                                        \
+        (void)out;                                                           \
+        const lane low = *(const lane *)second, high = *(const lane *)third; \
+        int failed = 0;                                                      \
+        for (int64_t i = 0; i < count; i++) {                                \
+            const lane x = ((const lane *)first)[i];                         \
+            failed |= (fails);                                               \
+        }                                                                    \
+        return !failed;                                                      \
+    }
+
+BINARY(add, (wrapping)x + (wrapping)y)
+BINARY(subtract, (wrapping)x - (wrapping)y)
+BINARY(multiply, (wrapping)x *(wrapping)y)
+BINARY(minimum, x < y || IS_NAN(x) ? x : y)
+BINARY(maximum, x > y || IS_NAN(x) ? x : y)
+UNARY(negative, -(wrapping)x)
+UNARY(sign, IS_NAN(x) ? x : (lane)((x > 0) - (!(x > 0) && x != 0)))
+PAIRWISE(equal, int32_t, x == y)
+PAIRWISE(not_equal, int32_t, x != y)
+PAIRWISE(less, int32_t, x < y)
+PAIRWISE(less_equal, int32_t, x <= y)
+CHECK(check, !((x >= low) & (x <= high)))
+
+MAP_KERNEL(op_where)
+{
+    for (int64_t i = 0; i < count; i++) {
+        const lane x = ((const lane *)second)[i], y = ((const lane *)third)[i];
+        ((lane *)out)[i] = ((const int32_t *)first)[i] ? x : y;
+    }
+    return true;
+}
+
+#define ROW(id, name) [OP_##id] = op_##name,
+
+#if !LANE_IS_FLOAT
+
+enum { BITS = 8 * sizeof(lane) };
+
+static inline bool is_negative(lane x)
+{
+    return !(x > 0) && x != 0;
+}
+
+/* Division by zero gives 0, and the lowest value over -1 wraps. */
+static inline lane quotient(lane x, lane y)
+{
+#ifdef LANE_i32
+    /* Exact, and vectorised where integer division is not. */
+    return y == 0 ? 0 : (lane)((double)x / (y == 0 ? 1 : y));
+#else
+    return y == 0 ? 0 : is_negative(y) && y + 1 == 0 ? (lane) - (wrapping)x : x / y;
+#endif
+}
+
+static inline lane remainder_of(lane x, lane y)
+{
+    return y == 0 ? 0 : (lane)((wrapping)x - (wrapping)quotient(x, y) * (wrapping)y);
+}
+
+static inline bool rounds_wrong_way(lane x, lane y)
+{
+    return (remainder_of(x, y) != 0) & (is_negative(x) != is_negative(y));
+}
+
+static inline wrapping raise_to(wrapping base, wrapping exponent)
+{
+    wrapping result = 1;
+    for (; exponent; exponent >>= 1, base *= base)
+        result *= exponent & 1 ? base : 1;
+    return result;
+}
+
+BINARY(floor_divide, quotient(x, y) - rounds_wrong_way(x, y))
+BINARY(mod, remainder_of(x, y) + (rounds_wrong_way(x, y) ? y : 0))
+BINARY(fmod, remainder_of(x, y))
+BINARY(power, raise_to((wrapping)x, (wrapping)y))
+UNARY(abs, is_negative(x) ? -(wrapping)x : (wrapping)x)
+BINARY(and, x &y)
+BINARY(or, x | y)
+BINARY(xor, x ^ y)
+BINARY(left_shift, (wrapping)y < BITS ? (wrapping)x << y : 0)
+BINARY(right_shift, (wrapping)y < BITS ? x >> y : (lane)-is_negative(x))
+
+map_kernel *const FOR_LANE(maps)[OP_COUNT] = {OPS_ON_ANY_LANE(ROW) OPS_ON_INTEGERS(ROW)};
+
+#else
+
+#include <sleef.h>
+
+/* The last elements go through a padded vector, so a result never depends on its position. */
+#define OVER_VECTORS(operand_count, call)                                                      \
+    const lane *in[] = {first, (operand_count) > 1 ? second : first};                          \
+    int64_t done = 0;                                                                          \
+    for (; done + VECTOR_LENGTH <= count; done += VECTOR_LENGTH) {                             \
+        const vector x[] = {*(const vector *)(in[0] + done), *(const vector *)(in[1] + done)}; \
+        *(vector *)((lane *)out + done) = call;                                                \
+    }                                                                                          \
+    if (done < count) {                                                                        \
+        vector x[2] = {{0}};                                                                   \
+        COPY_ITEMS((lane *)&x[0], in[0] + done, count - done);                                 \
+        COPY_ITEMS((lane *)&x[1], in[1] + done, count - done);                                 \
+        x[0] = call;                                                                           \
+        COPY_ITEMS((lane *)out + done, &x[0], count - done);                                   \
+    }
+
+#define SLEEF_UNARY(name, accuracy)                  \
+    MAP_KERNEL(op_##name)                            \
+    {                                                \
+        OVER_VECTORS(1, SLEEF(name, accuracy)(x[0])) \
+        return true;                                 \
+    }
+
+#define SLEEF_BINARY(name, function, accuracy)                 \
+    MAP_KERNEL(op_##name)                                      \
+    {                                                          \
+        OVER_VECTORS(2, SLEEF(function, accuracy)(x[0], x[1])) \
+        return true;                                           \
+    }
+
+/* These overflow early in SLEEF, so the C library takes the operands past `limit`. */
+#define SLEEF_WITHIN(name, limit)                        \
+    MAP_KERNEL(op_##name)                                \
+    {                                                    \
+        OVER_VECTORS(1, SLEEF(name, u10)(x[0]))          \
+        for (int64_t i = 0; i < count; i++)              \
+            if (LIBM(fabs)(in[0][i]) > (limit))          \
+                ((lane *)out)[i] = LIBM(name)(in[0][i]); \
+        return true;                                     \
+    }
+
+/* Python's modulo and floor division. */
+static inline lane floored_remainder(lane x, lane y)
+{
+    const lane r = LIBM(fmod)(x, y);
+    return r == 0 ? LIBM(copysign)(0, y) : (r < 0) != (y < 0) ? r + y : r;
+}
+
+static inline lane floored_quotient(lane x, lane y)
+{
+    const lane r = LIBM(fmod)(x, y), q = (x - r) / y - (lane)(r != 0 && (r < 0) != (y < 0));
+    const lane below = LIBM(floor)(q);
+    return y == 0   ? x / y
+           : q == 0 ? LIBM(copysign)(0, x / y)
+                    : below + (lane)(q - below > (lane)0.5);
+}
+
+BINARY(divide, x / y)
+BINARY(floor_divide, floored_quotient(x, y))
+BINARY(mod, floored_remainder(x, y))
+BINARY(fmod, LIBM(fmod)(x, y))
+UNARY(abs, LIBM(fabs)(x))
+UNARY(sqrt, LIBM(sqrt)(x))
+UNARY(floor, LIBM(floor)(x))
+UNARY(ceil, LIBM(ceil)(x))
+UNARY(round, LIBM(nearbyint)(x))
+UNARY(trunc, LIBM(trunc)(x))
+SLEEF_BINARY(power, pow, u10)
+SLEEF_BINARY(atan2, atan2, u10)
+SLEEF_BINARY(hypot, hypot, u05)
+SLEEF_UNARY(exp, u10)
+SLEEF_UNARY(exp2, u10)
+SLEEF_UNARY(expm1, u10)
+SLEEF_UNARY(log, u35)
+SLEEF_UNARY(log2, u10)
+SLEEF_UNARY(log10, u10)
+SLEEF_UNARY(sin, u35)
+SLEEF_UNARY(cos, u35)
+SLEEF_UNARY(tan, u35)
+SLEEF_UNARY(asin, u10)
+SLEEF_UNARY(acos, u10)
+SLEEF_UNARY(atan, u10)
+SLEEF_UNARY(tanh, u35)
+SLEEF_UNARY(atanh, u10)
+SLEEF_UNARY(erf, u10)
+SLEEF_UNARY(erfc, u15)
+SLEEF_WITHIN(sinh, BY_WIDTH(88.0F, 709.0))
+SLEEF_WITHIN(cosh, BY_WIDTH(88.0F, 709.0))
+SLEEF_WITHIN(asinh, BY_WIDTH(1e19F, 1e154))
+SLEEF_WITHIN(acosh, BY_WIDTH(1e19F, 1e154))
+SLEEF_WITHIN(log1p, BY_WIDTH(1e37F, 1e306))
+CHECK(check_or_nan, (x < low) | (x > high))
+CHECK(check_if_finite, ((x < low) | (x > high)) & (LIBM(fabs)(x) < INFINITY))
+
+typedef struct {
+    lane real, imag;
+} pair;
+
+MAP_EACH(op_real, pair, lane, x.real)
+MAP_EACH(op_imag, pair, lane, x.imag)
+
+MAP_KERNEL(op_complex)
+{
+    for (int64_t i = 0; i < count; i++)
+        ((pair *)out)[i] = (pair){((const lane *)first)[i], ((const lane *)second)[i]};
+    return true;
+}
+
+map_kernel *const FOR_LANE(maps)[OP_COUNT] = {OPS_ON_ANY_LANE(ROW) OPS_ON_FLOATS(ROW)};
+
+#endif

@@ -1,0 +1,230 @@
+/* The folds behind `info --stats`, `diff` and `show --hist`: many figures in one pass. Each takes
+ * a block at vector speed, and goes through it again singly only when it holds something rare. */
+#include "cpu/kernels/rows.h"
+
+enum { BLOCK = 1024 };
+
+static void report_finish(const struct fold_call *call)
+{
+    copy_bytes(call->out, call->state, fold_state_bytes(call->fold));
+}
+
+static lane from_bits(uint64_t bits)
+{
+    lane value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+static uint64_t to_bits(lane value)
+{
+    uint64_t bits = 0;
+    memcpy(&bits, &value, sizeof value);
+    return bits;
+}
+
+static void stats_join(struct stats_report *into, const struct stats_report *other)
+{
+    const bool had_none = into->finite.count == 0;
+    if (other->finite.count > 0 && (had_none || from_bits(other->min) < from_bits(into->min)))
+        into->min = other->min;
+    if (other->finite.count > 0 && (had_none || from_bits(other->max) > from_bits(into->max)))
+        into->max = other->max;
+    into->finite = moments_join(into->finite, other->finite);
+    into->nans += other->nans;
+    into->infinities += other->infinities;
+    into->zeros += other->zeros;
+}
+
+/* Sums are taken about the first value, which keeps the squares from cancelling. */
+static struct stats_report stats_of_finite(const lane *x, int64_t count)
+{
+    const double origin = (double)x[0], n = (double)count;
+    double sum = 0, squares = 0;
+    lane least = x[0], greatest = x[0];
+    int zeros = 0;
+#pragma omp simd reduction(+ : sum, squares, zeros) reduction(min : least) reduction(max : greatest)
+    for (int64_t i = 0; i < count; i++) {
+        const double offset = (double)x[i] - origin;
+        sum += offset;
+        squares += offset * offset;
+        zeros += x[i] == 0;
+        least = x[i] < least ? x[i] : least;
+        greatest = x[i] > greatest ? x[i] : greatest;
+    }
+    const double spread = isinf(squares) ? squares : fmax(squares - sum * (sum / n), 0);
+    return (struct stats_report){
+        {n, origin + sum / n, spread}, to_bits(least), to_bits(greatest), .zeros = zeros};
+}
+
+static void stats_add(const struct fold_call *call)
+{
+    struct stats_report *report = call->state;
+    for (int64_t done = 0; done < call->extents.length; done += BLOCK) {
+        const lane *x = (const lane *)call->operands[0] + done;
+        const int64_t count = min64(BLOCK, call->extents.length - done);
+        struct stats_report block = stats_of_finite(x, count);
+        if (!isfinite(block.finite.mean)) {
+            lane finite[BLOCK];
+            int64_t kept = 0, nans = 0;
+            for (int64_t i = 0; i < count; i++) {
+                finite[kept] = x[i];
+                kept += isfinite((double)x[i]) != 0;
+                nans += IS_NAN(x[i]) != 0;
+            }
+            block = kept ? stats_of_finite(finite, kept) : (struct stats_report){0};
+            block.nans = nans;
+            block.infinities = count - kept - nans;
+        }
+        stats_join(report, &block);
+    }
+}
+
+static void stats_merge(const struct fold_call *call, const void *earlier)
+{
+    stats_join(call->state, earlier);
+}
+
+static void histogram_add(const struct fold_call *call)
+{
+    const struct fold *fold = call->fold;
+    /* Halving keeps the span of any two doubles finite. */
+    const double scale = (double)fold->width / (fold->high / 2 - fold->low / 2);
+    for (int64_t i = 0; i < call->extents.length; i++) {
+        const double value = (double)((const lane *)call->operands[0])[i];
+        if (isfinite(value))
+            ((int64_t *)call->state)[(int64_t)fmin(fmax((value / 2 - fold->low / 2) * scale, 0),
+                                                   (double)fold->width - 1)]++;
+    }
+}
+
+static void histogram_merge(const struct fold_call *call, const void *earlier)
+{
+    for (int64_t i = 0; i < call->fold->width; i++)
+        ((int64_t *)call->state)[i] += ((const int64_t *)earlier)[i];
+}
+
+#if LANE_IS_FLOAT
+
+static bool is_worse(const struct mismatch *a, const struct mismatch *b)
+{
+    if (isnan(a->distance) != isnan(b->distance))
+        return isnan(a->distance);
+    return a->distance > b->distance || (!(a->distance < b->distance) && a->index < b->index);
+}
+
+static void diff_join(struct diff_report *into, const struct diff_report *other)
+{
+    if (other->mismatches && (!into->mismatches || other->first.index < into->first.index))
+        into->first = other->first;
+    if (other->mismatches && (!into->mismatches || is_worse(&other->worst, &into->worst)))
+        into->worst = other->worst;
+    into->mismatches += other->mismatches;
+    into->nonfinite_mismatches += other->nonfinite_mismatches;
+    into->max_abs = other->max_abs > into->max_abs ? other->max_abs : into->max_abs;
+    into->max_rel = other->max_rel > into->max_rel ? other->max_rel : into->max_rel;
+    into->pairs += other->pairs;
+    into->distance_squares += other->distance_squares;
+    into->got_squares += other->got_squares;
+    into->want_squares += other->want_squares;
+    into->dot += other->dot;
+}
+
+static void diff_singly(const struct fold_call *call, int64_t at)
+{
+    const struct fold *fold = call->fold;
+    const double got = ((const lane *)call->operands[0])[at],
+                 want = ((const lane *)call->operands[1])[at];
+    const double distance = call->operands[2] ? ((const lane *)call->operands[2])[at]
+                            : got == want     ? 0
+                                              : fabs(got - want);
+    const bool finite = isfinite(got) && isfinite(want);
+    const bool agree = finite ? distance <= fold->atol + fold->rtol * fabs(want)
+                              : distance == 0 || (fold->equal_nan && isnan(got) && isnan(want));
+    struct diff_report pair = {!agree, !agree && !finite, .max_abs = distance,
+                               .max_rel = distance == 0 ? 0 : distance / fabs(want)};
+    if (!agree)
+        pair.first = pair.worst =
+            (struct mismatch){fold_position(&call->extents, at), got, want, distance};
+    if (finite) {
+        pair.pairs = 1;
+        pair.distance_squares = distance * distance;
+        pair.got_squares = got * got;
+        pair.want_squares = want * want;
+        pair.dot = got * want;
+    }
+    diff_join(call->state, &pair);
+}
+
+/* False, with nothing added, where the block may change a position or the relative maximum. */
+static inline bool diff_quickly(const struct fold_call *call, int64_t start, int64_t count,
+                                bool has_distances)
+{
+    struct diff_report *report = call->state;
+    const lane *gots = (const lane *)call->operands[0] + start,
+               *wants = (const lane *)call->operands[1] + start;
+    const lane *distances = has_distances ? (const lane *)call->operands[2] + start : NULL;
+    const double atol = call->fold->atol, rtol = call->fold->rtol,
+                 max_rel = fmin(report->max_rel, DBL_MAX);
+    double distance_squares = 0, got_squares = 0, want_squares = 0, dot = 0, max_abs = 0, worst = 0,
+           excess = 0, mismatches = 0;
+#pragma omp simd reduction(+ : distance_squares, got_squares, want_squares, dot, mismatches) reduction(max : max_abs, worst, excess)
+    for (int64_t i = 0; i < count; i++) {
+        const double got = gots[i], want = wants[i],
+                     distance = has_distances ? distances[i] : fabs(got - want);
+        const bool differs = distance > atol + rtol * fabs(want);
+        const double over = distance - max_rel * fabs(want), bad = differs ? distance : 0;
+        distance_squares += distance * distance;
+        got_squares += got * got;
+        want_squares += want * want;
+        dot += got * want;
+        mismatches += differs ? 1 : 0;
+        max_abs = distance > max_abs ? distance : max_abs;
+        worst = bad > worst ? bad : worst;
+        excess = over > excess ? over : excess;
+    }
+    const bool is_earlier =
+        fold_position(&call->extents, start) < max64(report->first.index, report->worst.index);
+    const bool may_move =
+        !report->mismatches || worst > report->worst.distance ||
+        (is_earlier && (worst == report->worst.distance ||
+                        fold_position(&call->extents, start) < report->first.index));
+    if (!isfinite(got_squares + want_squares) || (excess > 0 && isfinite(report->max_rel)) ||
+        (mismatches > 0 && may_move))
+        return false;
+    diff_join(report, &(struct diff_report){.max_abs = max_abs,
+                                            .pairs = (double)count,
+                                            distance_squares,
+                                            got_squares,
+                                            want_squares,
+                                            dot});
+    report->mismatches += (int64_t)mismatches;
+    return true;
+}
+
+static void diff_add(const struct fold_call *call)
+{
+    for (int64_t done = 0; done < call->extents.length; done += BLOCK) {
+        const int64_t count = min64(BLOCK, call->extents.length - done);
+        if (call->operands[2] ? diff_quickly(call, done, count, true)
+                              : diff_quickly(call, done, count, false))
+            continue;
+        for (int64_t i = 0; i < count; i++)
+            diff_singly(call, done + i);
+    }
+}
+
+static void diff_merge(const struct fold_call *call, const void *earlier)
+{
+    diff_join(call->state, earlier);
+}
+
+#endif
+
+const struct fold_kernel FOR_LANE(reports)[FOLD_COUNT] = {
+    [FOLD_STATS] = {NULL, stats_add, stats_merge, report_finish},
+    [FOLD_HISTOGRAM] = {NULL, histogram_add, histogram_merge, report_finish},
+#if LANE_IS_FLOAT
+    [FOLD_DIFF] = {NULL, diff_add, diff_merge, report_finish},
+#endif
+};

@@ -1,0 +1,48 @@
+/* Reductions of one contiguous row, shared by the folds and the reports. The pragmas let these
+ * loops, and no others, reorder their arithmetic. */
+#ifndef TNSR_CPU_KERNELS_ROWS_H
+#define TNSR_CPU_KERNELS_ROWS_H
+
+#include "cpu/kernels/isa.h"
+
+/* Runs the statement after it for each of a call's rows: `row` is its number, and `x` its start. */
+#define FOR_EACH_ROW(call)                                                  \
+    for (const lane *x = (call)->operands[0], *once = x; once; once = NULL) \
+        for (int64_t row = 0; row < (call)->extents.outer;                  \
+             row++, x += (call)->extents.length * (call)->extents.inner)
+
+static inline lane row_min(const lane *x, int64_t count)
+{
+    lane least = LANE_HIGHEST;
+    int nans = 0;
+#pragma omp simd reduction(min : least) reduction(| : nans)
+    for (int64_t i = 0; i < count; i++) {
+        least = x[i] < least ? x[i] : least;
+        nans |= IS_NAN(x[i]);
+    }
+    return nans ? (lane)(LANE_IS_FLOAT ? NAN : 0) : least;
+}
+
+static inline lane row_max(const lane *x, int64_t count)
+{
+    lane greatest = LANE_LOWEST;
+    int nans = 0;
+#pragma omp simd reduction(max : greatest) reduction(| : nans)
+    for (int64_t i = 0; i < count; i++) {
+        greatest = x[i] > greatest ? x[i] : greatest;
+        nans |= IS_NAN(x[i]);
+    }
+    return nans ? (lane)(LANE_IS_FLOAT ? NAN : 0) : greatest;
+}
+
+/* Chan's rule for joining two samples. */
+static inline struct moments moments_join(struct moments a, struct moments b)
+{
+    if (a.count == 0 || b.count == 0)
+        return a.count == 0 ? b : a;
+    const double count = a.count + b.count, gap = b.mean - a.mean;
+    return (struct moments){count, a.mean + gap * (b.count / count),
+                            a.squares + b.squares + gap * gap * (a.count * b.count / count)};
+}
+
+#endif

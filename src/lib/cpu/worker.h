@@ -1,0 +1,34 @@
+/* What the parts of the CPU device share. */
+#ifndef TNSR_CPU_WORKER_H
+#define TNSR_CPU_WORKER_H
+
+#include "cpu/kernels.h"
+#include "device/device.h"
+
+struct cpu_worker {
+    struct worker base;
+    const struct kernels *kernels;
+    bool uses_blas;
+    void **state; /* for each step: what its *_prepare made */
+};
+
+tnsr_status map_prepare(struct cpu_worker *worker, const struct step *step, struct arena *arena,
+                        tnsr_error *error);
+tnsr_status map_run(struct cpu_worker *worker, const struct step *step, const struct tile *tile,
+                    tnsr_error *error);
+
+tnsr_status product_prepare(struct cpu_worker *worker, const struct step *step, struct arena *arena,
+                            tnsr_error *error);
+void product_run(struct cpu_worker *worker, const struct step *step, const struct tile *tile,
+                 bool first);
+/* Adds `count` values of the lane to others. */
+void product_add(const struct cpu_worker *worker, tnsr_dtype lane, void *to, const void *from,
+                 int64_t count);
+
+/* OpenBLAS's description of itself, or NULL where it is missing or could not get its memory. */
+const char *blas_load(void);
+/* False where the strides do not suit it. */
+bool blas_product(tnsr_dtype lane, void *c, const void *a, const void *b,
+                  const struct product_extents *extents, bool adds);
+
+#endif

@@ -1,0 +1,48 @@
+/* What the tile loop asks of a device. A device sees steps and memory, and never a file. */
+#ifndef TNSR_DEVICE_DEVICE_H
+#define TNSR_DEVICE_DEVICE_H
+
+#include "device/pass.h"
+#include "tool.h"
+
+/* One thread's share of a device. Loads are read into `host`, and results taken from it, at the
+ * steps' offsets. */
+struct worker {
+    const struct pass *pass;
+    char *host;
+};
+
+enum phase {
+    PHASE_FIRST,  /* the step's only call for this tile, or the first that gathers its state */
+    PHASE_NEXT,   /* a streamed step gathers another tile */
+    PHASE_FINISH, /* its state becomes its result */
+};
+
+struct device {
+    const char *name;
+    int64_t preferred_tile_bytes, largest_tile_bytes;
+    double tile_nanoseconds; /* the fixed cost of a tile */
+    double flop_nanoseconds; /* in a matrix product */
+    int most_workers;
+    int memory_copies;        /* how many times over a worker holds its tile */
+    bool gathers_freely;      /* strided operands cost nothing extra, so all maps fuse */
+    uint32_t narrow_products; /* a bit for each dtype that matmul takes undecoded */
+
+    /* Fails with TNSR_ERROR_DEVICE where it cannot run the pass. `*prepared` lives in the arena. */
+    tnsr_status (*prepare)(struct device *, const struct pass *, struct arena *, void **prepared,
+                           tnsr_error *);
+    tnsr_status (*open_worker)(void *prepared, struct arena *, struct worker **, tnsr_error *);
+    /* For a load, this hands over what was read into `host`. The work may only be queued. */
+    tnsr_status (*run)(struct worker *, const struct step *, const struct tile *, enum phase,
+                       tnsr_error *);
+    /* Folds the state of earlier tiles into a streamed step's own. */
+    tnsr_status (*merge)(struct worker *, const struct step *, const struct tile *,
+                         const void *earlier, tnsr_error *);
+    /* Completes the queued work, and brings a range of the worker's memory into `host`. */
+    tnsr_status (*fetch)(struct worker *, int64_t offset, int64_t bytes, tnsr_error *);
+};
+
+/* For `tnsr devices`. */
+typedef void device_reporter(void *user, const struct tool_fact *facts, int count);
+
+#endif

@@ -1,0 +1,127 @@
+#include "device/pass.h"
+
+#include "base/sizes.h"
+
+int64_t tile_elements(const int64_t *count, axis_set axes)
+{
+    int64_t elements = 1;
+    FOR_EACH_AXIS (axis, axes)
+        elements *= count[axis];
+    return elements;
+}
+
+int64_t pass_tiles(const struct pass *pass, axis_set axes)
+{
+    int64_t tiles = 1;
+    FOR_EACH_AXIS (axis, axes)
+        tiles *= ceil_div(pass->extent[axis], pass->tile[axis]);
+    return tiles;
+}
+
+int64_t step_strides(const struct step *step, const struct pass *pass, const struct tile *tile,
+                     int64_t *strides)
+{
+    int64_t stride = 1, origin = 0;
+    zero_bytes(strides, pass->rank * (int64_t)sizeof *strides);
+    for (int i = step->order.rank - 1; i >= 0; i--) {
+        const int axis = step->order.axes[i];
+        const bool flipped = step->flipped & AXIS(axis);
+        strides[axis] = flipped ? -stride : stride;
+        origin += flipped ? (tile->count[axis] - 1) * stride : 0;
+        stride *= tile->count[axis];
+    }
+    return origin;
+}
+
+int64_t step_bytes(const struct step *step, const int64_t *count)
+{
+    return tile_elements(count, step->order.set) * dtype_size(step->dtype);
+}
+
+int64_t step_state_bytes(const struct step *step, const int64_t *count)
+{
+    if (step->kind != STEP_FOLD)
+        return step_bytes(step, count);
+    return tile_elements(count, step->args[0]->order.set & ~step->folded.set) *
+           fold_state_bytes(step->fold);
+}
+
+struct fold_extents step_fold_extents(const struct step *step, const struct pass *pass,
+                                      const struct tile *tile)
+{
+    struct fold_extents extents = {1, 1, 1, step->folded.rank};
+    const struct order *order = &step->args[0]->order;
+    bool passed = false;
+    for (int i = 0; i < order->rank; i++) {
+        const bool folded = step->folded.set & AXIS(order->axes[i]);
+        *(folded   ? &extents.length
+          : passed ? &extents.inner
+                   : &extents.outer) *= tile->count[order->axes[i]];
+        passed |= folded;
+    }
+    int64_t stride = 1;
+    for (int i = step->folded.rank - 1; i >= 0; i--) {
+        const int axis = step->folded.axes[i];
+        extents.count[i] = tile->count[axis];
+        extents.stride[i] = stride;
+        extents.first += tile->start[axis] * stride;
+        stride *= pass->extent[axis];
+    }
+    return extents;
+}
+
+static int64_t along(const int64_t *values, int axis)
+{
+    return axis < 0 ? 1 : values[axis];
+}
+
+struct product_extents step_product_extents(const struct step *step, const struct pass *pass,
+                                            const struct tile *tile)
+{
+    int64_t a[MAX_AXES], b[MAX_AXES];
+    step_strides(step->args[0], pass, tile, a);
+    step_strides(step->args[1], pass, tile, b);
+    struct product_extents extents = {
+        along(tile->count, step->row_axis),   along(tile->count, step->column_axis),
+        along(tile->count, step->inner_axis), along(a, step->row_axis),
+        along(a, step->inner_axis),           along(b, step->inner_axis),
+        along(b, step->column_axis),          1};
+    for (int i = 0; i < step->order.rank; i++) {
+        const int axis = step->order.axes[i];
+        if (axis == step->row_axis || axis == step->column_axis)
+            continue;
+        strided_add(&extents.batch, tile->count[axis], a[axis], b[axis]);
+        extents.batches *= tile->count[axis];
+    }
+    return extents;
+}
+
+struct map_extents step_map_extents(const struct step *step, const struct pass *pass,
+                                    const struct tile *tile, int64_t (*strides)[MAP_STRIDES])
+{
+    for (int arg = 0; arg < step->arg_count; arg++) {
+        int64_t by_axis[MAX_AXES];
+        strides[arg][0] = step_strides(step->args[arg], pass, tile, by_axis);
+        for (int i = 0; i < step->order.rank; i++)
+            strides[arg][1 + i] = by_axis[step->order.axes[i]];
+    }
+    struct map_extents extents = {0};
+    for (int i = 0; i < step->order.rank; i++) {
+        const int64_t count = tile->count[step->order.axes[i]];
+        if (count == 1)
+            continue;
+        bool merges = extents.rank > 0;
+        for (int arg = 0; arg < step->arg_count; arg++)
+            merges &= strides[arg][extents.rank] == count * strides[arg][1 + i];
+        extents.rank += !merges;
+        extents.count[extents.rank - 1] = merges ? extents.count[extents.rank - 1] * count : count;
+        for (int arg = 0; arg < step->arg_count; arg++)
+            strides[arg][extents.rank] = strides[arg][1 + i];
+    }
+    if (extents.rank == 0) {
+        extents.count[extents.rank++] = 1;
+        for (int arg = 0; arg < step->arg_count; arg++)
+            strides[arg][1] = 0;
+    }
+    return extents;
+}

@@ -1,0 +1,142 @@
+/* A pass: a loop space cut into tiles, and the steps that compute each tile. */
+#ifndef TNSR_DEVICE_PASS_H
+#define TNSR_DEVICE_PASS_H
+
+#include "expr/program.h"
+#include "store/store.h"
+#include "tensor/strided.h"
+
+typedef uint64_t axis_set;
+
+#define AXIS(axis) ((axis) < 0 ? (axis_set)0 : (axis_set)1 << (axis))
+#define FOR_EACH_AXIS(axis, set) \
+    for (int axis = axis_next(set, 0); (axis) < MAX_AXES; (axis) = axis_next(set, (axis) + 1))
+
+static inline int axis_next(axis_set set, int from)
+{
+    return from < MAX_AXES && set >> from ? from + __builtin_ctzll(set >> from) : MAX_AXES;
+}
+
+/* Loop axes, outermost first. */
+struct order {
+    int rank;
+    int8_t axes[TNSR_MAX_RANK + 1];
+    axis_set set;
+};
+
+static inline void order_add(struct order *order, int axis)
+{
+    if (axis >= 0)
+        order->axes[order->rank++] = (int8_t)axis;
+    order->set |= AXIS(axis);
+}
+
+/* How a point of the loop space names an element of a store. */
+struct access {
+    struct store *store;
+    int rank;
+    const int64_t *dims;
+    const struct coordinate *coordinates;
+};
+
+enum step_kind { STEP_LOAD, STEP_MAP, STEP_FOLD, STEP_MATMUL };
+
+/* Its result is a dense buffer over its own axes. */
+struct step {
+    enum step_kind kind;
+    int index;
+    tnsr_dtype dtype;
+    struct order order;
+    axis_set flipped; /* a load's buffer runs backwards along these */
+    axis_set depends; /* the axes whose tile decides the result */
+    int arg_count;
+    struct step **args;
+    bool streamed;                /* it gathers state across the tiles of the streamed axes */
+    bool late;                    /* it runs once those are done */
+    int64_t offset, state_offset; /* in a worker's memory */
+    union {
+        struct access access;
+        struct program program;
+        struct {
+            const struct fold *fold;
+            struct order folded; /* adjacent in the operands' order */
+        };
+        struct {
+            int row_axis, column_axis, inner_axis; /* -1 where the extent is 1 */
+            double largest_term;                   /* of an integer product */
+        };
+    };
+};
+
+struct pass {
+    int rank;
+    int64_t extent[MAX_AXES], tile[MAX_AXES];
+    axis_set outer;    /* tasks are spread over these */
+    axis_set streamed; /* and each task walks along these; any other axis is whole in a tile */
+    bool scans;        /* the result has the streamed axis too, so each tile is written */
+    int64_t splits;    /* the tasks that share the streamed tiles of one result tile */
+    int step_count;
+    struct step **steps; /* each after its operands */
+    struct step *result;
+    struct access sink;
+    int64_t memory_bytes; /* of one worker */
+    double nanoseconds;   /* estimated, on one core */
+    double matmul_flops, flop_nanoseconds;
+};
+
+struct tile {
+    int64_t start[MAX_AXES], count[MAX_AXES];
+};
+
+int64_t tile_elements(const int64_t *count, axis_set axes);
+/* The number of tiles along these axes. */
+int64_t pass_tiles(const struct pass *pass, axis_set axes);
+/* Sets a stride for every loop axis, 0 where the step lacks it. Returns the origin's offset. */
+int64_t step_strides(const struct step *step, const struct pass *pass, const struct tile *tile,
+                     int64_t *strides);
+int64_t step_bytes(const struct step *step, const int64_t *count);
+/* A product's state is its result. */
+int64_t step_state_bytes(const struct step *step, const int64_t *count);
+
+/* The operands of a fold, within a tile, as [outer][length][inner]. */
+struct fold_extents {
+    int64_t outer, length, inner;
+    /* From a position in `length` to one in the whole fold. */
+    int rank;
+    int64_t first, count[TNSR_MAX_RANK], stride[TNSR_MAX_RANK];
+};
+
+struct fold_extents step_fold_extents(const struct step *step, const struct pass *pass,
+                                      const struct tile *tile);
+
+static inline int64_t fold_position(const struct fold_extents *extents, int64_t local)
+{
+    int64_t position = extents->first;
+    for (int i = extents->rank - 1; i > 0; local /= extents->count[i--])
+        position += local % extents->count[i] * extents->stride[i];
+    return extents->rank ? position + local * extents->stride[0] : position;
+}
+
+/* A product within a tile. Strides are in elements, and the result is dense. */
+struct product_extents {
+    int64_t rows, columns, inner;
+    int64_t a_row, a_inner, b_inner, b_column;
+    int64_t batches;
+    struct strided batch; /* `to` strides are a's, and `from` strides are b's */
+};
+
+struct product_extents step_product_extents(const struct step *step, const struct pass *pass,
+                                            const struct tile *tile);
+
+/* The operands of a map, with its axes merged wherever every operand allows. */
+struct map_extents {
+    int rank;
+    int64_t count[TNSR_MAX_RANK + 1];
+};
+
+/* Fills a row of `strides` for each operand: its origin, and then a stride for each axis. */
+enum { MAP_STRIDES = TNSR_MAX_RANK + 2 };
+struct map_extents step_map_extents(const struct step *step, const struct pass *pass,
+                                    const struct tile *tile, int64_t (*strides)[MAP_STRIDES]);
+
+#endif

@@ -1,0 +1,32 @@
+/* Calling a function of the op table on nodes. */
+#ifndef TNSR_EXPR_APPLY_H
+#define TNSR_EXPR_APPLY_H
+
+#include "expr/graph.h"
+
+enum { MAX_PARAMETERS = 4 };
+
+struct argument {
+    const char *keyword; /* NULL when given by position */
+    struct node *node;
+};
+
+/* `name` is a function's, or a dtype's for a cast. */
+struct node *apply_function(struct graph *graph, const char *name, const struct argument *arguments,
+                            int count);
+/* Fails, with the nearest name, unless apply_function knows this one. */
+bool apply_knows(struct graph *graph, const char *name);
+/* `y` is ignored by a function of one operand. */
+struct node *apply_operator(struct graph *graph, const char *name, struct node *x, struct node *y);
+
+/* The builders behind the rules. `args` has every parameter, in order. */
+struct node *apply_elementwise(struct graph *graph, const struct function *function,
+                               struct node *const *args, int count);
+struct node *apply_fold(struct graph *graph, const struct function *function,
+                        struct node *const *args);
+struct node *apply_matmul(struct graph *graph, struct node *a, struct node *b);
+/* A fold over every axis, of operands of one shape and lane, into fold->width values of `held`. */
+struct node *apply_report(struct graph *graph, struct fold fold, tnsr_dtype held,
+                          struct node *const *args, int count);
+
+#endif

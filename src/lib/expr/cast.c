@@ -1,0 +1,234 @@
+#include "expr/cast.h"
+
+#include <float.h>
+#include <math.h>
+
+#include "expr/parse.h"
+#include "expr/typing.h"
+#include "expr/views.h"
+#include "tensor/scalar.h"
+
+static struct node *convert(struct graph *graph, enum op op, struct node *node, tnsr_dtype held)
+{
+    if (!node || node->held == held)
+        return node;
+    struct node *converted = graph_map(graph, op, held, 1, &node);
+    const struct dtype_traits *to = &dtype_table[held];
+    if (converted && dtype_is_integer(held) &&
+        (!dtype_is_integer(node->held) || node->low < to->min || node->high > to->max)) {
+        converted->low = to->min;
+        converted->high = to->max;
+    }
+    return graph_finish(graph, converted);
+}
+
+struct node *cast_decode(struct graph *graph, struct node *node)
+{
+    return node ? convert(graph, OP_CONVERT, node, dtype_lane(node->held)) : NULL;
+}
+
+struct node *cast_to_lane(struct graph *graph, struct node *node, tnsr_dtype lane)
+{
+    return convert(graph, OP_CONVERT, cast_decode(graph, node), lane);
+}
+
+struct node *cast_check(struct graph *graph, enum op check, struct node *node, long double low,
+                        long double high, struct check_reason reason)
+{
+    if (!node)
+        return NULL;
+    struct node *args[] = {node, graph_scalar(graph, node->held, low),
+                           graph_scalar(graph, node->held, high)};
+    struct node *checked = graph_map(graph, check, node->held, 3, args);
+    if (checked) {
+        checked->reason = reason;
+        checked->low = fmaxl(node->low, low);
+        checked->high = fmaxl(checked->low, fminl(node->high, high));
+    }
+    return graph_finish(graph, checked);
+}
+
+/* Applies a formula in the node's own lane. */
+static struct node *adjust(struct graph *graph, const char *formula, struct node *node,
+                           long double low, long double high)
+{
+    if (!node)
+        return NULL;
+    const tnsr_dtype lane = node->held;
+    const struct binding bindings[] = {{"x", graph_retype(graph, node, lane)},
+                                       {"lo", graph_scalar(graph, lane, low)},
+                                       {"hi", graph_scalar(graph, lane, high)}};
+    return cast_to_lane(graph, parse_formula(graph, formula, bindings, 3), lane);
+}
+
+static struct node *fit_integer(struct graph *graph, struct node *node, tnsr_dtype dtype)
+{
+    const struct dtype_traits *to = &dtype_table[dtype];
+    if (!node || graph->overflow == OVERFLOW_WRAP ||
+        (node->low >= to->min && node->high <= to->max))
+        return node;
+    const long double low = fmaxl(to->min, dtype_table[node->held].min);
+    const long double high = fminl(to->max, dtype_table[node->held].max);
+    if (graph->overflow == OVERFLOW_SATURATE)
+        return adjust(graph, "clip(x, lo, hi)", node, low, high);
+    return cast_check(graph, OP_CHECK, node, low, high,
+                      (struct check_reason){CHECK_NARROWING, dtype});
+}
+
+static struct node *float_to_integer(struct graph *graph, struct node *node, tnsr_dtype dtype)
+{
+    const struct dtype_traits *to = &dtype_table[dtype];
+    switch (graph->overflow) {
+    case OVERFLOW_SATURATE:
+        return fit_integer(graph, convert(graph, OP_CONVERT, node, to->lane), dtype);
+    case OVERFLOW_WRAP:
+        /* Each step is exact, and leaves the low 64 bits as a signed number. */
+        node = adjust(
+            graph, "r = x - trunc(x / hi) * hi; where(r >= lo, r - hi, where(r < -lo, r + hi, r))",
+            node, 0x1p63L, 0x1p64L);
+        return convert(graph, OP_CONVERT, node, TNSR_I64);
+    default:
+        node = cast_check(graph, OP_CHECK, node, -scalar_below(node->held, 1 - to->min),
+                          scalar_below(node->held, to->max + 1),
+                          (struct check_reason){CHECK_NARROWING, dtype});
+        return convert(graph, OP_CONVERT, node, to->lane);
+    }
+}
+
+static struct node *fit_float(struct graph *graph, struct node *node, tnsr_dtype dtype)
+{
+    const struct dtype_traits *to = &dtype_table[dtype];
+    if (!node || graph->overflow == OVERFLOW_WRAP || dtype_bits(dtype) >= dtype_bits(node->held))
+        return node;
+    if (graph->overflow == OVERFLOW_SATURATE)
+        return adjust(graph,
+                      to->has_inf   ? "where(isinf(x), x, clip(x, lo, hi))"
+                      : to->has_nan ? "clip(x, lo, hi)"
+                                    : "where(x == x, clip(x, lo, hi), 0)",
+                      node, to->min, to->max);
+    const long double high =
+        to->overflow_fits ? to->overflow : scalar_below(node->held, to->overflow);
+    const long double low = to->min > 0 ? -scalar_below(node->held, 0) : -high;
+    const enum op check = to->has_inf   ? OP_CHECK_IF_FINITE
+                          : to->has_nan ? OP_CHECK_OR_NAN
+                                        : OP_CHECK;
+    return cast_check(graph, check, node, low, high, (struct check_reason){CHECK_NARROWING, dtype});
+}
+
+/* To a float lane from which rounding to `dtype` is the only rounding that counts. */
+static struct node *integer_to_float(struct graph *graph, struct node *node, tnsr_dtype dtype)
+{
+    const long double magnitude = fminl(typing_magnitude(node), dtype_table[dtype].max);
+    if (dtype == dtype_lane(dtype) || magnitude <= 0x1p24L)
+        return convert(graph, OP_CONVERT, node, dtype_lane(dtype));
+    /* Beyond f64's 53 bits, the low 11 are folded into one that says whether any was set. */
+    if (magnitude > 0x1p53L)
+        node = adjust(graph,
+                      "s = x | ((x & 2047) + 2047); where((x > hi) | (x < lo), s - (s & 2047), x)",
+                      node, node->low < 0 ? -0x1p53L : 0, 0x1p53L);
+    return convert(graph, OP_CONVERT, node, TNSR_F64);
+}
+
+static struct node *to_float(struct graph *graph, struct node *node, tnsr_dtype dtype)
+{
+    const struct dtype_traits *to = &dtype_table[dtype];
+    const bool integer = dtype_is_integer(node->held);
+    const bool fits = integer && node->low >= to->min && node->high <= to->max;
+    if (integer)
+        node = integer_to_float(graph, node, dtype);
+    if (!fits)
+        node = fit_float(graph, node, dtype);
+    const enum op op = dtype == to->lane   ? OP_CONVERT
+                       : dtype == TNSR_NF4 ? OP_CONVERT_UP
+                                           : OP_CONVERT_TO_ODD;
+    return convert(graph, op, node, to->lane);
+}
+
+static struct node *join_parts(struct graph *graph, struct node *real, struct node *imag,
+                               tnsr_dtype dtype)
+{
+    struct node *parts[] = {real, imag};
+    struct node *joined = graph_map(graph, OP_COMPLEX, dtype, 2, parts);
+    if (joined)
+        joined->dtype = dtype;
+    return graph_finish(graph, joined);
+}
+
+static struct node *narrow(struct graph *graph, struct node *node, tnsr_dtype dtype)
+{
+    if (dtype == TNSR_BOOL)
+        return convert(graph, OP_CONVERT, parse_unary(graph, "x != 0", node), TNSR_BOOL);
+    if (dtype_is_complex(dtype))
+        return join_parts(
+            graph, cast_to_dtype(graph, parse_unary(graph, "real(x)", node), dtype_part(dtype)),
+            cast_to_dtype(graph, parse_unary(graph, "imag(x)", node), dtype_part(dtype)), dtype);
+    if (dtype_is_complex(node->held)) {
+        (void)graph_fail(graph, "a cast from %s to %s would lose the imaginary part",
+                         dtype_name(node->dtype), dtype_name(dtype));
+        error_hint(graph->error, "take real(x), imag(x) or abs(x) first");
+        return NULL;
+    }
+    if (!(node = cast_decode(graph, node)))
+        return NULL;
+    if (dtype_is_float(dtype))
+        node = to_float(graph, node, dtype);
+    else
+        node = dtype_is_float(node->held) ? float_to_integer(graph, node, dtype)
+                                          : fit_integer(graph, node, dtype);
+    return convert(graph, OP_CONVERT, convert(graph, OP_CONVERT, node, dtype_lane(dtype)), dtype);
+}
+
+struct node *cast_to_dtype(struct graph *graph, struct node *node, tnsr_dtype dtype)
+{
+    if (!node || node->held == dtype)
+        return graph_retype(graph, node, dtype);
+    if (node->kind == NODE_RESHAPE) {
+        /* A reshape that stays last costs nothing when the output is a plain file. */
+        const struct shape shape = node_shape(node);
+        return view_reshape(graph, cast_to_dtype(graph, node->args[0], dtype), &shape);
+    }
+    /* No values, so none that can fail to fit. */
+    if (node_count(node) == 0 && !dtype_is_complex(node->held)) {
+        const struct shape shape = node_shape(node);
+        return view_zeros(graph, dtype, &shape);
+    }
+    struct node *narrowed = narrow(graph, node, dtype);
+    if (narrowed) {
+        narrowed->dtype = dtype;
+        narrowed->literal = narrowed->wide = false;
+    }
+    return narrowed;
+}
+
+struct node *cast_require_finite(struct graph *graph, struct node *node)
+{
+    if (!node || dtype_is_integer(node->held))
+        return node;
+    if (dtype_is_complex(node->held))
+        return join_parts(graph, cast_require_finite(graph, parse_unary(graph, "real(x)", node)),
+                          cast_require_finite(graph, parse_unary(graph, "imag(x)", node)),
+                          node->held);
+    const struct dtype_traits *lane = &dtype_table[dtype_lane(node->held)];
+    struct node *checked = cast_check(graph, OP_CHECK, cast_decode(graph, node), lane->min,
+                                      lane->max, (struct check_reason){CHECK_FINITE, node->held});
+    return convert(graph, OP_CONVERT, checked, node->held);
+}
+
+tnsr_status cast_check_failure(struct check_reason reason, tnsr_dtype lane, const void *value,
+                               tnsr_error *error)
+{
+    char text[SCALAR_TEXT], low[SCALAR_TEXT], high[SCALAR_TEXT];
+    scalar_format(text, lane, scalar_get(lane, value, 0));
+    if (reason.kind == CHECK_FINITE)
+        return fail(error, TNSR_ERROR_CHECK, "--check finite: the result holds %s", text);
+    if (reason.kind == CHECK_EXPONENT)
+        return with_hint(
+            fail_data(error, "power: an integer cannot be raised to the negative power %s", text),
+            error, "cast the base to a float: f64(x) ** y");
+    const struct dtype_traits *to = &dtype_table[reason.dtype];
+    error_set(error, TNSR_ERROR_DATA, "value out of range: %s does not fit %s (%s to %s)", text,
+              to->name, scalar_format(low, to->lane, to->min),
+              scalar_format(high, to->lane, to->max));
+    error_hint(error, "use a wider --dtype, or --overflow saturate, or --overflow wrap");
+    return TNSR_ERROR_DATA;
+}

@@ -1,0 +1,22 @@
+/* Changing how values are held: to a lane for computing, or narrowed to a dtype. */
+#ifndef TNSR_EXPR_CAST_H
+#define TNSR_EXPR_CAST_H
+
+#include "expr/graph.h"
+
+/* Unchecked, and the node keeps its dtype. */
+struct node *cast_to_lane(struct graph *graph, struct node *node, tnsr_dtype lane);
+/* To the lane that the node's own values need. */
+struct node *cast_decode(struct graph *graph, struct node *node);
+/* Narrows once, by the graph's overflow mode. */
+struct node *cast_to_dtype(struct graph *graph, struct node *node, tnsr_dtype dtype);
+/* The same values, which must lie within [low, high] when they are computed. */
+struct node *cast_check(struct graph *graph, enum op check, struct node *node, long double low,
+                        long double high, struct check_reason reason);
+/* For --check finite. The node is held in its dtype, and so is the result. */
+struct node *cast_require_finite(struct graph *graph, struct node *node);
+/* Words the failure of a check. */
+tnsr_status cast_check_failure(struct check_reason reason, tnsr_dtype lane, const void *value,
+                               tnsr_error *error);
+
+#endif

@@ -1,0 +1,221 @@
+/* Types the calls that consume axes: folds and matrix products. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/sizes.h"
+#include "expr/apply.h"
+#include "expr/cast.h"
+#include "expr/typing.h"
+#include "expr/views.h"
+#include "tensor/scalar.h"
+
+static uint32_t all_axes(int rank)
+{
+    return (uint32_t)((UINT64_C(1) << rank) - 1);
+}
+
+static bool read_axes(struct graph *graph, const struct node *axis, int rank, uint32_t *folded)
+{
+    struct shape list = {0};
+    *folded = axis->kind == NODE_NONE ? all_axes(rank) : 0;
+    if (axis->kind != NODE_NONE && !graph_read_integers(graph, axis, "axis", &list))
+        return false;
+    for (int i = 0; i < list.rank; i++) {
+        const int found = graph_axis(graph, list.dims[i], rank);
+        if (found < 0)
+            return false;
+        if (*folded >> found & 1)
+            return graph_fail(graph, "axis %d is named twice", found);
+        *folded |= 1U << found;
+    }
+    return true;
+}
+
+static bool read_number(struct graph *graph, const struct node *node, const char *what,
+                        double *value)
+{
+    if (node->kind != NODE_CONSTANT || node->rank != 0 || dtype_is_complex(node->held))
+        return graph_fail(graph, "%s must be a number", what);
+    *value = (double)scalar_get(node->held, node->data, 0);
+    return true;
+}
+
+static struct node *fold_node(struct graph *graph, struct fold fold, uint32_t folded,
+                              struct node *const *args, int count)
+{
+    struct shape shape = node_shape(args[0]);
+    fold.length = 1;
+    for (int i = 0; i < shape.rank && fold.op != FOLD_CUMSUM; i++) {
+        if (folded >> i & 1) {
+            fold.length *= shape.dims[i];
+            shape.dims[i] = i == shape.rank - 1 ? fold.width : 1;
+        }
+    }
+    struct node *node = graph_node(graph, NODE_FOLD, &shape, count, args);
+    struct fold *copy = graph_alloc(graph, 1, sizeof *copy);
+    if (!node || !copy)
+        return NULL;
+    *copy = fold;
+    node->fold = copy;
+    node->folded = folded;
+    return node;
+}
+
+/* `model` has the type and shape that the result would have had, if it had had any operands. */
+static struct node *filled(struct graph *graph, const struct node *model, long double value)
+{
+    const struct shape shape = node_shape(model);
+    return graph_retype(graph,
+                        view_broadcast(graph, graph_scalar(graph, model->held, value), &shape),
+                        model->dtype);
+}
+
+static struct node *finish_fold(struct graph *graph, const struct function *function,
+                                struct node *node)
+{
+    const enum fold_op op = node->fold->op;
+    if (node->fold->length > 0 || op == FOLD_TOPK || op == FOLD_ARGTOPK)
+        return graph_finish(graph, node);
+    if (function->rule == RULE_EXTREME || function->rule == RULE_POSITION)
+        return graph_fail(graph, "%s of no elements has no value", function->name);
+    return filled(graph, node, op == FOLD_PROD ? 1 : op == FOLD_SUM || op == FOLD_NORM ? 0 : NAN);
+}
+
+static struct node *typed_fold(struct graph *graph, const struct function *function,
+                               struct fold fold, uint32_t folded, struct node *x)
+{
+    const enum rule rule = function->rule;
+    tnsr_dtype dtype = x->dtype;
+    if (rule == RULE_AVERAGE || (rule == RULE_SUM && dtype_is_float(dtype))) {
+        dtype = typing_promote_to_float(x, x) == TNSR_F64 ? TNSR_F64 : TNSR_F32;
+        const bool needs_f64 = dtype_is_integer(x->held) && typing_magnitude(x) > 0x1p24L;
+        x = cast_to_lane(graph, x, needs_f64 ? TNSR_F64 : typing_float_lane(graph, dtype, x, x));
+    } else {
+        x = cast_decode(graph, x);
+    }
+    struct node *node = x ? fold_node(graph, fold, folded, &x, 1) : NULL;
+    if (!node)
+        return NULL;
+    node->dtype = dtype;
+    if (rule == RULE_POSITION) {
+        node_set_type(node, TNSR_I64);
+        node->low = 0;
+        node->high = (long double)node->fold->length;
+        node->wide = false;
+    } else if (rule == RULE_SUM && dtype_is_integer(dtype)) {
+        node_set_type(node, x->held == TNSR_U64 ? TNSR_U64 : TNSR_I64);
+    }
+    return finish_fold(graph, function, node);
+}
+
+static struct node *top(struct graph *graph, const struct function *function, struct node *x,
+                        const struct node *k)
+{
+    struct shape list;
+    if (!graph_read_integers(graph, k, "k", &list))
+        return NULL;
+    if (x->rank == 0 || k->rank != 0 || list.dims[0] < 0 || list.dims[0] > x->dims[x->rank - 1])
+        return graph_fail(graph, "%s: k must be from 0 to the last extent of shape %s",
+                          function->name, SHAPE_TEXT(x));
+    const struct fold fold = {(enum fold_op)function->primitive, .width = list.dims[0]};
+    return typed_fold(graph, function, fold, 1U << (x->rank - 1), x);
+}
+
+struct node *apply_fold(struct graph *graph, const struct function *function,
+                        struct node *const *args)
+{
+    struct fold fold = {(enum fold_op)function->primitive, .width = 1};
+    struct node *x = args[0];
+    if (fold.op == FOLD_TOPK || fold.op == FOLD_ARGTOPK)
+        return top(graph, function, x, args[1]);
+    if (fold.op == FOLD_CUMSUM && args[1]->kind == NODE_NONE && !(x = view_flatten(graph, x)))
+        return NULL;
+    uint32_t folded;
+    double keepdims = 1;
+    if (!read_axes(graph, args[1], x->rank, &folded) ||
+        (fold.op != FOLD_CUMSUM && !read_number(graph, args[2], "keepdims", &keepdims)) ||
+        ((fold.op == FOLD_VAR || fold.op == FOLD_STD) &&
+         !read_number(graph, args[3], "ddof", &fold.ddof)))
+        return NULL;
+    if (fold.op == FOLD_CUMSUM && __builtin_popcount(folded) != 1)
+        return graph_fail(graph, "cumsum takes one axis");
+    struct node *result = typed_fold(graph, function, fold, folded, x);
+    struct shape kept = {0};
+    for (int i = 0; i < x->rank; i++)
+        if (!(folded >> i & 1))
+            kept.dims[kept.rank++] = x->dims[i];
+    return keepdims != 0 ? result : view_reshape(graph, result, &kept);
+}
+
+struct node *apply_report(struct graph *graph, struct fold fold, tnsr_dtype held,
+                          struct node *const *args, int count)
+{
+    struct node *operands[3];
+    for (int i = 0; i < count; i++)
+        if (!(operands[i] = args[i] && args[i]->rank == 0 ? view_flatten(graph, args[i]) : args[i]))
+            return NULL;
+    struct node *node = fold_node(graph, fold, all_axes(operands[0]->rank), operands, count);
+    if (!node)
+        return NULL;
+    node_set_type(node, held);
+    return node->fold->length > 0 ? node : filled(graph, node, 0);
+}
+
+static bool type_product(struct graph *graph, const struct node *a, const struct node *b,
+                         int64_t length, struct node *type)
+{
+    if (!typing_promote(graph, a, b, true, &type->dtype))
+        return false;
+    if (dtype_is_float(type->dtype)) {
+        type->held = typing_float_lane(graph, type->dtype, a, b);
+        return true;
+    }
+    const bool bytes = (a->literal ? !b->literal : dtype_bits(a->dtype) <= 8) &&
+                       (b->literal || dtype_bits(b->dtype) <= 8);
+    if (type->dtype != TNSR_U64)
+        type->dtype = bytes ? TNSR_I32 : TNSR_I64;
+    const struct interval term = typing_interval(OP_MULTIPLY, a, b);
+    struct interval sum = {fminl(term.low, 0) * length, fmaxl(term.high, 0) * length};
+    type->held = typing_integer_lane(type->dtype, a, b, &sum);
+    type->low = sum.low;
+    type->high = sum.high;
+    return true;
+}
+
+struct node *apply_matmul(struct graph *graph, struct node *a, struct node *b)
+{
+    if (a->rank == 0 || b->rank == 0)
+        return graph_fail(graph, "matmul does not take a scalar; use * for that");
+    const int64_t length = a->dims[a->rank - 1];
+    if (length != b->dims[max64(b->rank - 2, 0)])
+        return graph_fail(graph,
+                          "matmul: shapes %s and %s do not fit: the inner extents are %" PRId64
+                          " and %" PRId64,
+                          SHAPE_TEXT(a), SHAPE_TEXT(b), length, b->dims[max64(b->rank - 2, 0)]);
+    struct node type = {0};
+    struct shape shape = shape_make((int)max64(a->rank - 2, 0), a->dims);
+    if (!type_product(graph, a, b, length, &type) ||
+        !graph_broadcast_shapes(graph, &shape, (int)max64(b->rank - 2, 0), b->dims))
+        return NULL;
+    /* A vector is a matrix of one row or one column, which the result then drops. */
+    struct shape result = shape;
+    shape.dims[shape.rank++] =
+        a->rank > 1 ? (result.dims[result.rank++] = a->dims[a->rank - 2]) : 1;
+    shape.dims[shape.rank++] =
+        b->rank > 1 ? (result.dims[result.rank++] = b->dims[b->rank - 1]) : 1;
+    struct node *operands[] = {
+        cast_to_lane(graph,
+                     a->rank > 1 ? a : view_reshape(graph, a, &(struct shape){2, {1, length}}),
+                     type.held),
+        cast_to_lane(graph,
+                     b->rank > 1 ? b : view_reshape(graph, b, &(struct shape){2, {length, 1}}),
+                     type.held)};
+    struct node *node = graph_node(graph, NODE_MATMUL, &shape, 2, operands);
+    if (!node)
+        return NULL;
+    node->dtype = type.dtype;
+    node->low = type.low;
+    node->high = type.high;
+    return view_reshape(graph, length > 0 ? graph_finish(graph, node) : filled(graph, node, 0),
+                        &result);
+}

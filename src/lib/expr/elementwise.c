@@ -1,0 +1,251 @@
+/* Types an element-wise call, and brings its operands into one lane. */
+#include <math.h>
+
+#include "expr/apply.h"
+#include "expr/cast.h"
+#include "expr/parse.h"
+#include "expr/typing.h"
+#include "expr/views.h"
+#include "tensor/scalar.h"
+
+struct typed {
+    tnsr_dtype dtype, lane, held;
+    struct interval bounds;
+};
+
+static struct node *build(struct graph *graph, enum op op, struct typed type,
+                          struct node *const *args, int count)
+{
+    struct node *operands[3];
+    for (int i = 0; i < count; i++)
+        operands[i] = cast_to_lane(graph, args[i], op == OP_WHERE && i == 0 ? TNSR_I32 : type.lane);
+    struct node *node = graph_map(graph, op, type.held, count, operands);
+    if (!node)
+        return NULL;
+    node->dtype = type.dtype;
+    node->low = type.bounds.low;
+    node->high = type.bounds.high;
+    node->wide &= dtype_part(type.held) == TNSR_F64;
+    if (op == OP_WHERE)
+        node->literal = args[1]->literal && args[2]->literal;
+    return graph_finish(graph, node);
+}
+
+static struct typed type_in(const struct graph *graph, enum op op, tnsr_dtype dtype,
+                            const struct node *a, const struct node *b)
+{
+    struct typed type = {.dtype = dtype};
+    if (dtype_is_float(dtype)) {
+        type.lane = typing_float_lane(graph, dtype, a, b);
+    } else {
+        type.bounds = typing_interval(op, a, b);
+        type.lane = typing_integer_lane(dtype, a, b, &type.bounds);
+    }
+    type.held = type.lane;
+    return type;
+}
+
+static bool is_scalar_constant(const struct node *node)
+{
+    return node->kind == NODE_CONSTANT && node->rank == 0;
+}
+
+static bool is_literal_number(const struct node *node, long double value)
+{
+    return node->literal && is_scalar_constant(node) &&
+           scalar_get(node->held, node->data, 0) == value;
+}
+
+/* Wrapping makes addition right for a negative number beside u64; nothing else is. */
+static bool check_unsigned(struct graph *graph, enum op op, struct typed type, const struct node *a,
+                           const struct node *b)
+{
+    if (type.lane != TNSR_U64 || op == OP_ADD || op == OP_SUBTRACT ||
+        !((a->literal && a->low < 0) || (b->literal && b->low < 0)))
+        return true;
+    (void)graph_fail(graph, "u64 cannot hold a negative number");
+    error_hint(graph->error, "cast it first: i64(x) or f64(x)");
+    return false;
+}
+
+static struct node *arithmetic(struct graph *graph, enum op op, tnsr_dtype dtype,
+                               struct node *const *args, int count)
+{
+    struct node *a = args[0], *b = args[count - 1];
+    if (a->literal && b->literal && dtype_is_integer(dtype) && is_scalar_constant(a) &&
+        is_scalar_constant(b)) {
+        /* Literals keep their value, so 2**63 and -2**63 must not wrap. */
+        const struct interval exact = typing_interval(op, a, b);
+        if (exact.low == exact.high && dtype != TNSR_BOOL)
+            return graph_integer(graph, exact.low);
+    }
+    const struct typed type = type_in(graph, op, dtype, a, b);
+    return check_unsigned(graph, op, type, a, b) ? build(graph, op, type, args, count) : NULL;
+}
+
+static struct node *power(struct graph *graph, tnsr_dtype dtype, struct node *base,
+                          struct node *exponent)
+{
+    if (dtype_is_integer(dtype) && exponent->low < 0) {
+        if (base->literal && exponent->literal) {
+            dtype = TNSR_F64;
+        } else if (exponent->literal) {
+            (void)graph_fail(graph, "an integer cannot be raised to a negative integer power");
+            error_hint(graph->error, "make either one a float: x ** -1.0");
+            return NULL;
+        } else if ((exponent = cast_decode(graph, exponent))) {
+            exponent = cast_check(graph, OP_CHECK, exponent, 0, dtype_table[exponent->held].max,
+                                  (struct check_reason){CHECK_EXPONENT, dtype});
+        }
+    }
+    if (!exponent)
+        return NULL;
+    struct node *args[] = {base, is_literal_number(exponent, 2) ? base : exponent};
+    if (is_literal_number(exponent, 0.5L))
+        return arithmetic(graph, OP_SQRT, dtype, args, 1);
+    return arithmetic(graph, is_literal_number(exponent, 2) ? OP_MULTIPLY : OP_POWER, dtype, args,
+                      2);
+}
+
+/* A float literal is compared as the other operand's dtype would store it, where that can. */
+static struct node *round_for_comparison(struct graph *graph, struct node *literal,
+                                         const struct node *other)
+{
+    const struct dtype_traits *to = &dtype_table[other->dtype];
+    if (!literal->literal || other->literal || !dtype_is_float(literal->dtype) ||
+        !dtype_is_float(other->dtype))
+        return literal;
+    const bool fits = typing_magnitude(literal) < to->overflow && (to->min < 0 || literal->low > 0);
+    const bool keeps_specials =
+        to->has_inf ||
+        (is_scalar_constant(literal) && isfinite(scalar_get(literal->held, literal->data, 0)));
+    if (!fits || !keeps_specials)
+        return literal;
+    const enum overflow mode = graph->overflow;
+    graph->overflow = OVERFLOW_WRAP;
+    literal = cast_to_dtype(graph, literal, other->dtype);
+    graph->overflow = mode;
+    return literal;
+}
+
+static bool fits_f32(const struct node *node)
+{
+    if (dtype_is_integer(node->held))
+        return typing_magnitude(node) <= 0x1p24L;
+    if (node->kind != NODE_CONSTANT)
+        return node->held != TNSR_F64;
+    for (int64_t i = 0; i < node_count(node); i++) {
+        const long double value = scalar_get(node->held, node->data, i);
+        if (!isnan(value) && scalar_round(TNSR_F32, value) != value)
+            return false;
+    }
+    return true;
+}
+
+static struct node *compare(struct graph *graph, enum op op, struct node *a, struct node *b)
+{
+    struct node *args[] = {round_for_comparison(graph, a, b), round_for_comparison(graph, b, a)};
+    if (!args[0] || !args[1])
+        return NULL;
+    struct typed type = {
+        TNSR_BOOL, fits_f32(args[0]) && fits_f32(args[1]) ? TNSR_F32 : TNSR_F64, TNSR_I32, {0, 1}};
+    if (!dtype_is_integer(a->dtype) || !dtype_is_integer(b->dtype))
+        return build(graph, op, type, args, 2);
+    type.lane = typing_integer_lane(TNSR_BOOL, a, b, &(struct interval){0, 1});
+    struct node *compared = build(graph, op, type, args, 2);
+    if (type.lane != TNSR_U64 || (a->low >= 0 && b->low >= 0))
+        return compared;
+    /* A negative number is below every u64, whatever its bits say. */
+    const bool true_if_negative = op == OP_NOT_EQUAL || (op != OP_EQUAL && a->low < 0);
+    const struct binding bindings[] = {{"signed", a->low < 0 ? a : b}, {"compared", compared}};
+    return parse_formula(graph,
+                         true_if_negative ? "(signed < 0) | compared" : "(signed >= 0) & compared",
+                         bindings, 2);
+}
+
+static struct node *choose(struct graph *graph, struct node *const *args)
+{
+    struct node *condition = args[0], *a = args[1], *b = args[2];
+    if (dtype_is_complex(a->dtype) || dtype_is_complex(b->dtype)) {
+        const struct binding bindings[] = {{"c", condition}, {"a", a}, {"b", b}};
+        return parse_formula(
+            graph, "complex(where(c, real(a), real(b)), where(c, imag(a), imag(b)))", bindings, 3);
+    }
+    if (condition->dtype != TNSR_BOOL)
+        condition = parse_unary(graph, "x != 0", condition);
+    tnsr_dtype dtype;
+    if (!condition || !typing_promote(graph, a, b, false, &dtype))
+        return NULL;
+    const struct typed type = type_in(graph, OP_WHERE, dtype, a, b);
+    struct node *operands[] = {condition, a, b};
+    return check_unsigned(graph, OP_WHERE, type, a, b) ? build(graph, OP_WHERE, type, operands, 3)
+                                                       : NULL;
+}
+
+static struct node *take_part(struct graph *graph, enum op op, struct node *x)
+{
+    if (dtype_is_complex(x->dtype)) {
+        const struct typed type = {dtype_part(x->dtype), x->held, dtype_part(x->held)};
+        if (x->kind != NODE_MAP || x->op != OP_COMPLEX || x->literal)
+            return build(graph, op, type, &x, 1);
+        const struct shape shape = node_shape(x);
+        return graph_retype(graph, view_broadcast(graph, x->args[op == OP_IMAG], &shape),
+                            type.dtype);
+    }
+    if (op == OP_REAL)
+        return x;
+    const struct shape shape = node_shape(x);
+    struct node *zeros = view_broadcast(graph, graph_scalar(graph, dtype_lane(x->held), 0), &shape);
+    if (!zeros)
+        return NULL;
+    zeros->dtype = x->dtype;
+    zeros->literal = x->literal;
+    return zeros;
+}
+
+static struct node *make_complex(struct graph *graph, struct node *const *args)
+{
+    const tnsr_dtype part = typing_promote_to_float(args[0], args[1]);
+    const tnsr_dtype lane = typing_float_lane(graph, part, args[0], args[1]);
+    const struct typed type = {part == TNSR_F64 ? TNSR_C128 : TNSR_C64, lane,
+                               lane == TNSR_F64 ? TNSR_C128 : TNSR_C64};
+    return build(graph, OP_COMPLEX, type, args, 2);
+}
+
+static struct node *invert(struct graph *graph, struct node *x)
+{
+    const struct dtype_traits *traits = &dtype_table[x->dtype];
+    struct node *args[] = {x, graph_integer(graph, traits->min < 0 ? -1 : traits->max)};
+    return args[1] ? build(graph, OP_XOR, type_in(graph, OP_XOR, x->dtype, x, args[1]), args, 2)
+                   : NULL;
+}
+
+struct node *apply_elementwise(struct graph *graph, const struct function *function,
+                               struct node *const *args, int count)
+{
+    const enum op op = (enum op)function->primitive;
+    const enum rule rule = function->rule;
+    struct node *a = args[0], *b = args[count - 1];
+    if ((rule == RULE_BITWISE || rule == RULE_SHIFT || rule == RULE_INVERT) &&
+        (!dtype_is_integer(a->dtype) || !dtype_is_integer(b->dtype))) {
+        (void)graph_fail(graph, "%s needs integers or bools, not floats", function->name);
+        if (rule == RULE_BITWISE)
+            error_hint(graph->error,
+                       "& | ^ bind tighter than comparisons: write (a > 0) & (b > 0)");
+        return NULL;
+    }
+    switch (rule) {
+    case RULE_FLOAT: return arithmetic(graph, op, typing_promote_to_float(a, b), args, count);
+    case RULE_COMPARE: return compare(graph, op, a, b);
+    case RULE_WHERE: return choose(graph, args);
+    case RULE_PART: return take_part(graph, op, a);
+    case RULE_COMPLEX: return make_complex(graph, args);
+    case RULE_INVERT: return invert(graph, a);
+    default: break;
+    }
+    const bool logical = rule == RULE_BITWISE && a->dtype == TNSR_BOOL && b->dtype == TNSR_BOOL;
+    tnsr_dtype dtype;
+    if (!typing_promote(graph, a, b, rule != RULE_SELECT && !logical, &dtype))
+        return NULL;
+    return op == OP_POWER ? power(graph, dtype, a, b) : arithmetic(graph, op, dtype, args, count);
+}

@@ -1,0 +1,270 @@
+#include "expr/graph.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/sizes.h"
+#include "tensor/scalar.h"
+
+enum { MAX_FOLDED_CONSTANT = 1 << 16 };
+
+static const struct shape scalar_shape;
+
+void *graph_alloc(struct graph *graph, int64_t count, size_t size)
+{
+    void *memory = arena_alloc(graph->arena, count, size);
+    if (!memory)
+        (void)fail_memory(graph->error);
+    return memory;
+}
+
+void node_set_type(struct node *node, tnsr_dtype dtype)
+{
+    node->dtype = node->held = dtype;
+    node->low = dtype_table[dtype].min;
+    node->high = dtype_table[dtype].max;
+}
+
+struct node *graph_node(struct graph *graph, enum node_kind kind, const struct shape *shape,
+                        int arg_count, struct node *const *args)
+{
+    int depth = 0;
+    for (int i = 0; i < arg_count; i++) {
+        if (!args[i])
+            return NULL;
+        depth = (int)max64(depth, args[i]->depth + 1);
+    }
+    if (depth > GRAPH_MAX_DEPTH)
+        return graph_fail(graph, "a chain of more than %d operations is past the limit",
+                          GRAPH_MAX_DEPTH);
+    if (shape_check(shape, TNSR_ERROR_USAGE, graph->error) != TNSR_OK)
+        return NULL;
+    struct node *node = graph_alloc(graph, 1, sizeof *node);
+    int64_t *dims = graph_alloc(graph, shape->rank, sizeof *dims);
+    struct node **operands = graph_alloc(graph, arg_count, sizeof(struct node *));
+    if (!node || !dims || !operands)
+        return NULL;
+    COPY_ITEMS(dims, shape->dims, shape->rank);
+    *node = (struct node){kind,
+                          graph->node_count++,
+                          depth,
+                          shape->rank,
+                          dims,
+                          .literal = arg_count > 0,
+                          .arg_count = arg_count,
+                          .args = operands};
+    for (int i = arg_count - 1; i >= 0; i--) {
+        operands[i] = args[i];
+        node->literal &= args[i]->literal;
+        node->wide |= args[i]->wide;
+        node->dtype = args[i]->dtype;
+        node->held = args[i]->held;
+        node->low = args[i]->low;
+        node->high = args[i]->high;
+    }
+    return node;
+}
+
+struct node *graph_finish(struct graph *graph, struct node *node)
+{
+    if (!node || node_count(node) > MAX_FOLDED_CONSTANT)
+        return node;
+    for (int i = 0; i < node->arg_count; i++)
+        if (node->args[i]->kind != NODE_CONSTANT)
+            return node;
+    void *data = graph_alloc(graph, node_count(node), (size_t)dtype_size(node->held));
+    if (!data || graph->evaluate(graph, node, data) != TNSR_OK)
+        return NULL;
+    const struct shape shape = node_shape(node);
+    struct node *constant = graph_constant(graph, node->held, &shape, data);
+    if (constant) {
+        constant->dtype = node->dtype;
+        constant->literal = node->literal;
+        constant->wide &= node->literal || node->wide;
+    }
+    return constant;
+}
+
+struct node *graph_source(struct graph *graph, struct store *store, tnsr_dtype dtype,
+                          const struct shape *shape)
+{
+    struct node *node = graph_node(graph, NODE_SOURCE, shape, 0, NULL);
+    if (node) {
+        node_set_type(node, dtype);
+        node->store = store;
+    }
+    return node;
+}
+
+struct node *graph_constant(struct graph *graph, tnsr_dtype dtype, const struct shape *shape,
+                            const void *data)
+{
+    struct node *node = data ? graph_node(graph, NODE_CONSTANT, shape, 0, NULL) : NULL;
+    if (!node)
+        return NULL;
+    node->dtype = node->held = dtype;
+    node->data = data;
+    const int64_t count = shape_count(shape) * (dtype_is_complex(dtype) ? 2 : 1);
+    for (int64_t i = 0; i < count; i++) {
+        const long double value = scalar_get(dtype_part(dtype), data, i);
+        if (!isfinite(value))
+            continue;
+        node->low = i ? fminl(node->low, value) : value;
+        node->high = i ? fmaxl(node->high, value) : value;
+        node->wide |= dtype_part(dtype) == TNSR_F64 && value != 0 &&
+                      (fabsl(value) >= dtype_table[TNSR_F32].overflow || fabsl(value) < FLT_MIN);
+    }
+    return node;
+}
+
+struct node *graph_scalar(struct graph *graph, tnsr_dtype dtype, long double value)
+{
+    void *data = graph_alloc(graph, 1, sizeof(uint64_t));
+    if (data)
+        scalar_set(dtype, data, 0, value);
+    return graph_constant(graph, dtype, &scalar_shape, data);
+}
+
+static struct node *as_literal(struct node *node)
+{
+    if (node)
+        node->literal = true;
+    return node;
+}
+
+static tnsr_dtype integer_literal_dtype(long double low, long double high)
+{
+    if (low >= INT64_MIN && high <= INT64_MAX)
+        return TNSR_I64;
+    return low >= 0 && high <= UINT64_MAX ? TNSR_U64 : TNSR_F64;
+}
+
+struct node *graph_integer(struct graph *graph, long double value)
+{
+    return as_literal(graph_scalar(graph, integer_literal_dtype(value, value), value));
+}
+
+struct node *graph_float(struct graph *graph, double value)
+{
+    return as_literal(graph_scalar(graph, TNSR_F64, value));
+}
+
+static tnsr_dtype list_dtype(int count, struct node *const *items)
+{
+    bool all_bool = count > 0, all_integer = count > 0;
+    long double low = 0, high = 0;
+    for (int i = 0; i < count; i++) {
+        if (dtype_is_complex(items[i]->dtype))
+            return TNSR_C128;
+        all_bool &= items[i]->dtype == TNSR_BOOL;
+        all_integer &= dtype_is_integer(items[i]->dtype);
+        low = fminl(low, items[i]->low);
+        high = fmaxl(high, items[i]->high);
+    }
+    return all_bool ? TNSR_BOOL : all_integer ? integer_literal_dtype(low, high) : TNSR_F64;
+}
+
+struct node *graph_list(struct graph *graph, int count, struct node *const *items)
+{
+    struct shape shape = {1, {count}};
+    for (int i = 0; i < count; i++) {
+        const struct shape first = node_shape(items[0]), item = node_shape(items[i]);
+        if (items[i]->kind != NODE_CONSTANT)
+            return graph_fail(graph, "a list can hold only numbers");
+        if (!shape_equal(&first, &item))
+            return graph_fail(graph, "the list is ragged: its items have shapes %s and %s",
+                              SHAPE_TEXT(&first), SHAPE_TEXT(&item));
+        if (item.rank == TNSR_MAX_RANK)
+            return graph_fail(graph, "the rank is above the limit of %d", TNSR_MAX_RANK);
+        shape.rank = item.rank + 1;
+        COPY_ITEMS(shape.dims + 1, item.dims, item.rank);
+    }
+    const tnsr_dtype dtype = list_dtype(count, items);
+    void *data = graph_alloc(graph, shape_count(&shape), (size_t)dtype_size(dtype));
+    const int parts = dtype_is_complex(dtype) ? 2 : 1;
+    for (int64_t i = 0, at = 0; data && i < count; i++) {
+        const int item_parts = dtype_is_complex(items[i]->held) ? 2 : 1;
+        for (int64_t j = 0; j < node_count(items[i]); j++, at += parts)
+            for (int part = 0; part < item_parts; part++)
+                scalar_set(
+                    dtype_part(dtype), data, at + part,
+                    scalar_get(dtype_part(items[i]->held), items[i]->data, j * item_parts + part));
+    }
+    return as_literal(graph_constant(graph, dtype, &shape, data));
+}
+
+bool graph_broadcast_shapes(struct graph *graph, struct shape *shape, int rank, const int64_t *dims)
+{
+    struct shape joined = {.rank = (int)max64(shape->rank, rank)};
+    for (int back = 1; back <= joined.rank; back++) {
+        const int64_t a = back <= shape->rank ? shape->dims[shape->rank - back] : 1;
+        const int64_t b = back <= rank ? dims[rank - back] : 1;
+        if (a != b && a != 1 && b != 1)
+            return graph_fail(graph, "shapes %s and %s do not broadcast", SHAPE_TEXT(shape),
+                              dims_format(rank, dims).text);
+        joined.dims[joined.rank - back] = a == 1 ? b : a;
+    }
+    *shape = joined;
+    return true;
+}
+
+struct node *graph_map(struct graph *graph, enum op op, tnsr_dtype held, int arg_count,
+                       struct node *const *args)
+{
+    struct shape shape = {0};
+    for (int i = 0; i < arg_count; i++)
+        if (!args[i] || !graph_broadcast_shapes(graph, &shape, args[i]->rank, args[i]->dims))
+            return NULL;
+    struct node *node = graph_node(graph, NODE_MAP, &shape, arg_count, args);
+    if (node) {
+        node->op = op;
+        node->held = held;
+    }
+    return node;
+}
+
+struct node *graph_retype(struct graph *graph, struct node *node, tnsr_dtype dtype)
+{
+    if (!node || (node->dtype == dtype && !node->literal))
+        return node;
+    /* A view of a fold or a product keeps it one node, which is then computed once. */
+    const struct shape shape = node_shape(node);
+    struct node *same = graph_node(graph, NODE_VIEW, &shape, 1, &node);
+    struct coordinate *view = graph_alloc(graph, node->rank, sizeof *view);
+    if (!same || !view)
+        return NULL;
+    for (int i = 0; i < node->rank; i++)
+        view[i] = (struct coordinate){i, 0, 1};
+    same->view = view;
+    if (node->kind == NODE_CONSTANT) {
+        same->kind = NODE_CONSTANT;
+        same->arg_count = 0;
+        same->data = node->data;
+    }
+    same->dtype = dtype;
+    same->literal = false;
+    return same;
+}
+
+bool graph_read_integers(struct graph *graph, const struct node *node, const char *what,
+                         struct shape *list)
+{
+    const int64_t count = node_count(node);
+    if (node->kind != NODE_CONSTANT || node->rank > 1 || count > TNSR_MAX_RANK ||
+        (count > 0 && (!dtype_is_integer(node->dtype) || node->high > INT64_MAX)))
+        return graph_fail(graph, "%s must be a whole number, or a list of at most %d", what,
+                          TNSR_MAX_RANK);
+    list->rank = (int)count;
+    for (int i = 0; i < list->rank; i++)
+        list->dims[i] = (int64_t)scalar_get(node->held, node->data, i);
+    return true;
+}
+
+int graph_axis(struct graph *graph, int64_t axis, int rank)
+{
+    if (axis >= -rank && axis < rank)
+        return (int)(axis < 0 ? axis + rank : axis);
+    (void)graph_fail(graph, "axis %" PRId64 " is out of range for a tensor of rank %d", axis, rank);
+    return -1;
+}

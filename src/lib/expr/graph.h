@@ -1,0 +1,121 @@
+/* The graph that every command builds. A builder that fails fills the graph's error and returns
+ * NULL, and every builder given NULL returns NULL, so only the final result needs a check. */
+#ifndef TNSR_EXPR_GRAPH_H
+#define TNSR_EXPR_GRAPH_H
+
+#include "base/arena.h"
+#include "expr/fold.h"
+#include "expr/ops.h"
+#include "tensor/shape.h"
+
+enum { GRAPH_MAX_DEPTH = 2000 };
+
+enum overflow { OVERFLOW_ERROR, OVERFLOW_SATURATE, OVERFLOW_WRAP };
+
+enum node_kind {
+    NODE_NONE, /* Python's None, as an argument */
+    NODE_SOURCE,
+    NODE_CONSTANT,
+    NODE_MAP, /* operands broadcast as in NumPy */
+    NODE_VIEW,
+    NODE_RESHAPE,
+    NODE_FOLD,   /* keeps its rank: folded axes have extent 1, or the last has the fold's width */
+    NODE_MATMUL, /* operands of rank 2 or more */
+    NODE_CONCAT,
+};
+
+/* An index that is start + step * (position along `axis`), or just start where axis is -1. */
+struct coordinate {
+    int axis;
+    int64_t start, step;
+};
+
+/* Why a check is there, which decides what its failure says. */
+struct check_reason {
+    enum { CHECK_NARROWING, CHECK_EXPONENT, CHECK_FINITE } kind;
+    tnsr_dtype dtype;
+};
+
+struct node {
+    enum node_kind kind;
+    int id, depth;
+    int rank;
+    const int64_t *dims;
+    tnsr_dtype dtype;      /* what users see, and what it is stored as by default */
+    tnsr_dtype held;       /* what its elements are inside the engine, unnarrowed */
+    bool literal;          /* it has no dtype of its own */
+    bool wide;             /* it depends on a literal that f32 cannot hold */
+    long double low, high; /* bounds on the values of an integer or a constant */
+    int arg_count;
+    struct node **args;
+    union {
+        struct store *store;
+        const void *data;
+        struct {
+            enum op op;
+            struct check_reason reason;
+        };
+        const struct coordinate *view; /* one for each axis of the operand */
+        struct {
+            const struct fold *fold;
+            uint32_t folded; /* a bit for each axis */
+        };
+        int concat_axis;
+    };
+};
+
+struct graph {
+    struct arena *arena;
+    tnsr_error *error;
+    int node_count;
+    enum overflow overflow;
+    bool all_f64;
+    /* Computes a node made only of constants, so that literals are known while typing. */
+    tnsr_status (*evaluate)(struct graph *graph, struct node *node, void *data);
+};
+
+#define graph_fail(graph, ...) (error_set((graph)->error, TNSR_ERROR_USAGE, __VA_ARGS__), NULL)
+
+static inline int64_t node_count(const struct node *node)
+{
+    return dims_count(node->rank, node->dims);
+}
+
+static inline struct shape node_shape(const struct node *node)
+{
+    return shape_make(node->rank, node->dims);
+}
+
+void *graph_alloc(struct graph *graph, int64_t count, size_t size);
+/* A node typed like its first operand, to be adjusted and then passed to graph_finish. */
+struct node *graph_node(struct graph *graph, enum node_kind kind, const struct shape *shape,
+                        int arg_count, struct node *const *args);
+struct node *graph_finish(struct graph *graph, struct node *node);
+void node_set_type(struct node *node, tnsr_dtype dtype);
+
+struct node *graph_source(struct graph *graph, struct store *store, tnsr_dtype dtype,
+                          const struct shape *shape);
+struct node *graph_constant(struct graph *graph, tnsr_dtype dtype, const struct shape *shape,
+                            const void *data);
+/* A scalar of that dtype, which must be able to hold the value. */
+struct node *graph_scalar(struct graph *graph, tnsr_dtype dtype, long double value);
+/* Literals. An integer beyond 64 bits becomes a float. */
+struct node *graph_integer(struct graph *graph, long double value);
+struct node *graph_float(struct graph *graph, double value);
+struct node *graph_list(struct graph *graph, int count, struct node *const *items);
+
+/* An op on operands that are already in its lane. */
+struct node *graph_map(struct graph *graph, enum op op, tnsr_dtype held, int arg_count,
+                       struct node *const *args);
+/* The same values, seen as another dtype; the result is no literal. */
+struct node *graph_retype(struct graph *graph, struct node *node, tnsr_dtype dtype);
+bool graph_broadcast_shapes(struct graph *graph, struct shape *shape, int rank,
+                            const int64_t *dims);
+
+/* Reads a constant scalar or list of integers. */
+bool graph_read_integers(struct graph *graph, const struct node *node, const char *what,
+                         struct shape *list);
+/* Turns a negative axis into a positive one, or fails and returns -1. */
+int graph_axis(struct graph *graph, int64_t axis, int rank);
+
+#endif

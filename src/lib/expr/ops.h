@@ -1,0 +1,94 @@
+/* The primitives that devices implement, and the table of functions that users call. */
+#ifndef TNSR_EXPR_OPS_H
+#define TNSR_EXPR_OPS_H
+
+#include "tensor/dtype.h"
+
+/* X(ID, name): element-wise ops. The name is that of the C kernel and of the GLSL function. */
+#define OPS_ON_ANY_LANE(X)                                                                      \
+    X(ADD, add)                                                                                 \
+    X(SUBTRACT, subtract) X(MULTIPLY, multiply) X(FLOOR_DIVIDE, floor_divide) X(MOD, mod)       \
+        X(FMOD, fmod) X(POWER, power) X(MINIMUM, minimum) X(MAXIMUM, maximum)                   \
+            X(NEGATIVE, negative) X(ABS, abs) X(SIGN, sign) X(EQUAL, equal)                     \
+                X(NOT_EQUAL, not_equal) X(LESS, less) X(LESS_EQUAL, less_equal) X(WHERE, where) \
+                    X(CHECK, check)
+
+#define OPS_ON_INTEGERS(X) \
+    X(AND, and) X(OR, or) X(XOR, xor) X(LEFT_SHIFT, left_shift) X(RIGHT_SHIFT, right_shift)
+
+#define OPS_ON_FLOATS(X)                                                                        \
+    X(DIVIDE, divide)                                                                           \
+    X(ATAN2, atan2) X(HYPOT, hypot) X(SQRT, sqrt) X(EXP, exp) X(EXP2, exp2) X(EXPM1, expm1)     \
+        X(LOG, log) X(LOG2, log2) X(LOG10, log10) X(LOG1P, log1p) X(SIN, sin) X(COS, cos)       \
+            X(TAN, tan) X(ASIN, asin) X(ACOS, acos) X(ATAN, atan) X(SINH, sinh) X(COSH, cosh)   \
+                X(TANH, tanh) X(ASINH, asinh) X(ACOSH, acosh) X(ATANH, atanh) X(ERF, erf)       \
+                    X(ERFC, erfc) X(FLOOR, floor) X(CEIL, ceil) X(ROUND, round) X(TRUNC, trunc) \
+                        X(REAL, real) X(IMAG, imag) X(COMPLEX, complex)                         \
+                            X(CHECK_OR_NAN, check_or_nan) X(CHECK_IF_FINITE, check_if_finite)
+
+#define OPS(X) OPS_ON_ANY_LANE(X) OPS_ON_INTEGERS(X) OPS_ON_FLOATS(X)
+
+/* A check takes (x, low, high), yields x, and fails the run when x is outside. */
+enum op {
+#define OP_ID(id, name) OP_##id,
+    OPS(OP_ID)
+    /* Between two lanes, or a lane and a dtype that decodes to it. Floats saturate to integers,
+     * and integers keep their low bits. */
+    OP_CONVERT,
+    OP_CONVERT_TO_ODD, /* f64 to f32, on the way to a smaller float */
+    OP_CONVERT_UP,     /* f64 to f32, on the way to thresholds that must be exceeded */
+    OP_INPUT,
+    OP_CONSTANT,
+    OP_COUNT
+};
+
+static inline bool op_is_check(enum op op)
+{
+    return op == OP_CHECK || op == OP_CHECK_OR_NAN || op == OP_CHECK_IF_FINITE;
+}
+
+const char *op_name(enum op op);
+
+/* How a function's result is typed and built. */
+enum rule {
+    RULE_ARITHMETIC,
+    RULE_SELECT, /* picks one of its operands, so equal dtypes are not widened */
+    RULE_FLOAT,
+    RULE_COMPARE,
+    RULE_BITWISE,
+    RULE_SHIFT,
+    RULE_INVERT,
+    RULE_WHERE,
+    RULE_PART,
+    RULE_COMPLEX,
+    RULE_AS_DEFINED,
+    RULE_KEEP, /* the result has the dtype of the first operand */
+    RULE_SUM,
+    RULE_AVERAGE,
+    RULE_EXTREME,
+    RULE_POSITION,
+    RULE_MATMUL,
+    RULE_TRANSPOSE,
+    RULE_RESHAPE,
+};
+
+struct function {
+    const char *family;
+    const char *name;
+    const char *parameters;
+    const char *summary;
+    enum rule rule;
+    int primitive; /* an op or a fold, unless there is a definition */
+    /* Expressions over the parameters. `largest` is the largest value of x's dtype. */
+    const char *definition;
+    const char *on_integers;
+    const char *on_complex; /* over a + bi and c + di, the first two operands */
+    const char *alias;
+};
+
+extern const struct function function_table[];
+extern const int function_count;
+
+const struct function *function_find(const char *name);
+
+#endif

@@ -1,0 +1,419 @@
+#include "expr/parse.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/sizes.h"
+#include "base/text.h"
+#include "expr/apply.h"
+#include "expr/views.h"
+
+struct parser {
+    struct graph *graph;
+    const char *at;
+    const char *spot; /* where the first failure was found */
+    const struct binding *given;
+    int given_count;
+    struct binding *defined;
+    int defined_count;
+    int nesting;
+};
+
+enum { COMPARISON = 1, UNARY = 8 };
+
+/* Longer symbols stand before their prefixes. */
+static const struct infix {
+    const char *symbol, *function;
+    int precedence;
+} operators[] = {
+    {"**", "power", 9},       {"//", "floor_divide", 7}, {"*", "multiply", 7},
+    {"/", "divide", 7},       {"%", "mod", 7},           {"@", "matmul", 7},
+    {"+", "add", 6},          {"-", "subtract", 6},      {"<<", "left_shift", 5},
+    {">>", "right_shift", 5}, {"&", "bitwise_and", 4},   {"^", "bitwise_xor", 3},
+    {"|", "bitwise_or", 2},   {"<=", "less_equal", 1},   {">=", "greater_equal", 1},
+    {"==", "equal", 1},       {"!=", "not_equal", 1},    {"<", "less", 1},
+    {">", "greater", 1},
+};
+
+static const struct {
+    const char *name;
+    double value;
+    bool is_bool;
+} constants[] = {
+    {"nan", NAN, false}, {"inf", INFINITY, false},     {"pi", M_PI, false}, {"e", M_E, false},
+    {"true", 1, true},   {"false", 0, true},           {"True", 1, true},   {"False", 0, true},
+    {"NaN", NAN, false}, {"Infinity", INFINITY, false}};
+
+static struct node *parse_above(struct parser *p, int precedence);
+
+int parse_name_length(const char *text)
+{
+    int length = 0;
+    while (text[length] == '_' || (unsigned char)text[length] >= 0x80 ||
+           isalpha((unsigned char)text[length]) ||
+           (length > 0 && isdigit((unsigned char)text[length])))
+        length++;
+    return length;
+}
+
+static const char *here(struct parser *p)
+{
+    return p->at += strspn(p->at, " \t\r\n");
+}
+
+static struct node *blame(struct parser *p, const char *spot, struct node *node)
+{
+    if (!node && !p->spot)
+        p->spot = spot;
+    return node;
+}
+
+static bool accept(struct parser *p, const char *symbol)
+{
+    if (!text_starts_with(here(p), symbol))
+        return false;
+    p->at += strlen(symbol);
+    return true;
+}
+
+static struct node *unexpected(struct parser *p, const char *wanted)
+{
+    const char *at = here(p);
+    const int length = (int)max64(parse_name_length(at), 1);
+    if (*at)
+        (void)graph_fail(p->graph, "expected %s, but found '%.*s'", wanted, length, at);
+    else
+        (void)graph_fail(p->graph, "expected %s, but the text ends", wanted);
+    if (text_starts_with(at, "and ") || text_starts_with(at, "or "))
+        error_hint(p->graph->error, "use & and | on comparisons in parentheses");
+    return blame(p, at, NULL);
+}
+
+static char *take_name(struct parser *p)
+{
+    const int length = parse_name_length(here(p));
+    char *name = length ? graph_alloc(p->graph, length + 1, 1) : (char *)unexpected(p, "a name");
+    if (name)
+        copy_bytes(name, p->at, length);
+    p->at += length;
+    return name;
+}
+
+/* Whether `name =` comes next. */
+static bool at_assignment(struct parser *p)
+{
+    const char *after = here(p) + parse_name_length(here(p));
+    if (after == p->at)
+        return false;
+    after += strspn(after, " \t\r\n");
+    return after[0] == '=' && after[1] != '=';
+}
+
+static bool make_room(struct parser *p, void *array_pointer, int count, size_t size)
+{
+    if (arena_grow(p->graph->arena, array_pointer, count, size))
+        return true;
+    (void)fail_memory(p->graph->error);
+    return false;
+}
+
+static struct node *parse_number(struct parser *p)
+{
+    const char *start = p->at, *end;
+    const double real = text_to_double(start, &end);
+    const int letter = start[0] == '0' ? tolower((unsigned char)start[1]) : 0;
+    const int base = letter == 'x' ? 16 : letter == 'b' ? 2 : letter == 'o' ? 8 : 10;
+    errno = 0;
+    const unsigned long long whole =
+        strtoull(start + (base == 2 || base == 8 ? 2 : 0), (char **)&p->at, base);
+    const bool is_integer = p->at >= end && errno == 0;
+    if (!is_integer)
+        p->at = end;
+    if (isinf(real))
+        return graph_fail(p->graph, "the number is too large for f64");
+    struct node *number = is_integer ? graph_integer(p->graph, whole) : graph_float(p->graph, real);
+    if (*p->at != 'j')
+        return number;
+    p->at++;
+    return apply_operator(p->graph, "complex", graph_float(p->graph, 0), number);
+}
+
+static struct node *parse_call(struct parser *p, const char *name, struct node *receiver)
+{
+    struct argument arguments[MAX_PARAMETERS + 1] = {{NULL, receiver}};
+    int count = receiver != NULL;
+    if (!apply_knows(p->graph, name))
+        return NULL;
+    while (!accept(p, ")")) {
+        if (count == COUNT_OF(arguments))
+            return graph_fail(p->graph, "%s was given too many arguments", name);
+        struct argument *argument = &arguments[count++];
+        if (at_assignment(p) && !((argument->keyword = take_name(p)) && accept(p, "=")))
+            return NULL;
+        if (!(argument->node = parse_above(p, 0)))
+            return NULL;
+        if (!accept(p, ",") && *here(p) != ')')
+            return unexpected(p, "',' or ')'");
+    }
+    return apply_function(p->graph, name, arguments, count);
+}
+
+static struct node *look_up(struct parser *p, const char *name)
+{
+    struct nearest nearest = {.word = name};
+    const int count = p->given_count + p->defined_count;
+    for (int i = count - 1; i >= 0; i--) {
+        const struct binding *b =
+            i < p->given_count ? &p->given[i] : &p->defined[i - p->given_count];
+        if (strcmp(b->name, name) == 0)
+            return b->node;
+    }
+    if (strcmp(name, "None") == 0)
+        return graph_node(p->graph, NODE_NONE, &(struct shape){0}, 0, NULL);
+    for (int i = 0; i < COUNT_OF(constants); i++) {
+        if (strcmp(constants[i].name, name) != 0)
+            continue;
+        struct node *node =
+            graph_scalar(p->graph, constants[i].is_bool ? TNSR_BOOL : TNSR_F64, constants[i].value);
+        if (node)
+            node->literal = true;
+        return node;
+    }
+    for (int i = 0; i < count; i++)
+        nearest_offer(&nearest,
+                      i < p->given_count ? p->given[i].name : p->defined[i - p->given_count].name);
+    for (int i = 0; i < COUNT_OF(constants); i++)
+        nearest_offer(&nearest, constants[i].name);
+    (void)graph_fail(p->graph, "unknown name '%s'", name);
+    if (!nearest_hint(&nearest, p->graph->error))
+        error_hint(p->graph->error,
+                   function_find(name) ? "%s is a function: call it with (...)"
+                                       : "give it as an operand: %s=FILE",
+                   name);
+    return NULL;
+}
+
+/* A list, a tuple, or an expression in parentheses. */
+static struct node *parse_bracketed(struct parser *p, const char *closer)
+{
+    struct node **items = NULL;
+    int count = 0;
+    bool has_comma = false;
+    while (!accept(p, closer)) {
+        if (!make_room(p, &items, count, sizeof(struct node *)) ||
+            !(items[count++] = parse_above(p, 0)))
+            return NULL;
+        if (accept(p, ","))
+            has_comma = true;
+        else if (*here(p) != *closer)
+            return unexpected(p, *closer == ')' ? "')'" : "',' or ']'");
+    }
+    return *closer == ')' && count == 1 && !has_comma ? items[0]
+                                                      : graph_list(p->graph, count, items);
+}
+
+static struct node *parse_atom(struct parser *p)
+{
+    const char *start = here(p);
+    if (isdigit((unsigned char)start[*start == '.']))
+        return blame(p, start, parse_number(p));
+    if (accept(p, "(") || accept(p, "["))
+        return blame(p, start, parse_bracketed(p, *start == '(' ? ")" : "]"));
+    if (!parse_name_length(start))
+        return unexpected(p, "a value");
+    const char *name = take_name(p);
+    if (!name)
+        return NULL;
+    return blame(p, start, accept(p, "(") ? parse_call(p, name, NULL) : look_up(p, name));
+}
+
+/* One of start, stop and step, which may be left out or None. */
+static bool parse_bound(struct parser *p, bool *present, int64_t *value)
+{
+    *present = false;
+    if (*here(p) && strchr(":,]", *p->at))
+        return true;
+    const char *start = p->at;
+    const struct node *node = parse_above(p, 0);
+    if (!node || node->kind == NODE_NONE)
+        return node != NULL;
+    struct shape list;
+    if (node->rank != 0 || node->dtype == TNSR_BOOL ||
+        !graph_read_integers(p->graph, node, "", &list))
+        return blame(p, start, graph_fail(p->graph, "an index must be a whole number"));
+    *present = true;
+    *value = list.dims[0];
+    return true;
+}
+
+static bool parse_slice_item(struct parser *p, struct slice_item *item)
+{
+    *item = (struct slice_item){SLICE_ELLIPSIS, .step = 1};
+    if (accept(p, "..."))
+        return true;
+    if (*here(p) == ',' || *p->at == ']')
+        return unexpected(p, "an index");
+    if (!parse_bound(p, &item->has_start, &item->start))
+        return false;
+    item->kind = accept(p, ":") ? SLICE_RANGE : item->has_start ? SLICE_INDEX : SLICE_NEW_AXIS;
+    bool has_step;
+    return item->kind != SLICE_RANGE ||
+           (parse_bound(p, &item->has_stop, &item->stop) &&
+            (!accept(p, ":") || parse_bound(p, &has_step, &item->step)));
+}
+
+static struct node *parse_slice(struct parser *p, struct node *node)
+{
+    struct slice_item *items = NULL;
+    int count = 0;
+    do {
+        if (!make_room(p, &items, count, sizeof *items) || !parse_slice_item(p, &items[count++]))
+            return NULL;
+        if (!accept(p, ",") && *here(p) != ']')
+            return unexpected(p, "',' or ']'");
+    } while (!accept(p, "]"));
+    return view_slice(p->graph, node, items, count);
+}
+
+static struct node *parse_attribute(struct parser *p, struct node *node)
+{
+    const char *name = take_name(p);
+    if (!name)
+        return NULL;
+    if (accept(p, "("))
+        return parse_call(p, name, node);
+    if (strcmp(name, "T") == 0)
+        return view_permute(p->graph, node, NULL);
+    if (strcmp(name, "real") == 0 || strcmp(name, "imag") == 0)
+        return apply_operator(p->graph, name, node, NULL);
+    return graph_fail(p->graph, "unknown attribute '%s': there are T, real and imag", name);
+}
+
+static struct node *parse_trailers(struct parser *p, struct node *node)
+{
+    while (node && node->kind != NODE_NONE && (accept(p, "[") || accept(p, "."))) {
+        const char *start = p->at - 1;
+        node = blame(p, start, *start == '[' ? parse_slice(p, node) : parse_attribute(p, node));
+    }
+    return node;
+}
+
+static struct node *parse_operand(struct parser *p)
+{
+    const char *start = here(p);
+    if (accept(p, "+"))
+        return parse_above(p, UNARY);
+    if (!accept(p, "-") && !accept(p, "~"))
+        return parse_trailers(p, parse_atom(p));
+    struct node *operand = parse_above(p, UNARY);
+    return blame(p, start,
+                 apply_operator(p->graph, *start == '-' ? "negative" : "invert", operand, NULL));
+}
+
+static const struct infix *next_operator(struct parser *p)
+{
+    for (int i = 0; i < COUNT_OF(operators); i++)
+        if (text_starts_with(here(p), operators[i].symbol))
+            return &operators[i];
+    return NULL;
+}
+
+/* An expression whose operators all bind tighter than `precedence`. */
+static struct node *parse_above(struct parser *p, int precedence)
+{
+    if (++p->nesting > PARSE_MAX_NESTING)
+        return blame(
+            p, here(p),
+            graph_fail(p->graph, "nesting deeper than %d is past the limit", PARSE_MAX_NESTING));
+    struct node *left = parse_operand(p), *compared = NULL;
+    for (const struct infix *op; left && (op = next_operator(p)) && op->precedence > precedence;) {
+        const char *start = p->at;
+        p->at += strlen(op->symbol);
+        struct node *right = parse_above(p, (int)min64(op->precedence, UNARY));
+        /* As in Python, a < b < c is (a < b) & (b < c). */
+        struct node *result =
+            apply_operator(p->graph, op->function, compared ? compared : left, right);
+        left = blame(p, start,
+                     compared ? apply_operator(p->graph, "bitwise_and", left, result) : result);
+        compared = op->precedence == COMPARISON ? right : NULL;
+    }
+    p->nesting--;
+    return left;
+}
+
+static struct node *parse_statements(struct parser *p)
+{
+    while (at_assignment(p)) {
+        struct binding binding = {.name = take_name(p)};
+        if (!binding.name || !accept(p, "=") || !(binding.node = parse_above(p, 0)))
+            return NULL;
+        if (!accept(p, ";"))
+            return unexpected(p, "';' and then the result");
+        if (!make_room(p, &p->defined, p->defined_count, sizeof binding))
+            return NULL;
+        p->defined[p->defined_count++] = binding;
+    }
+    struct node *result = parse_above(p, 0);
+    if (result)
+        accept(p, ";");
+    return result && *here(p) ? unexpected(p, "an operator") : result;
+}
+
+/* Puts the text, and a caret under the spot, before the error's own hint. */
+static void point_at(tnsr_error *error, const char *text, const char *spot)
+{
+    enum { BEFORE = 60, AFTER = 30 };
+    char excerpt[BEFORE + AFTER + 1] = "", hint[sizeof error->hint];
+    const char *from = spot - min64(spot - text, BEFORE);
+    int column = 0;
+    for (int i = 0; i < BEFORE + AFTER && from[i]; i++) {
+        excerpt[i] = (char)((unsigned char)from[i] < ' ' ? ' ' : from[i]);
+        column += from + i < spot && (from[i] & 0xc0) != 0x80;
+    }
+    memcpy(hint, error->hint, sizeof hint);
+    error->hint[0] = '\0';
+    error_hint(error, "%s", excerpt);
+    error_hint(error, "%*s^", column, "");
+    if (hint[0])
+        error_hint(error, "%s", hint);
+}
+
+struct node *parse_expression(struct graph *graph, const char *text, const struct binding *bindings,
+                              int count)
+{
+    struct parser p = {.graph = graph, .at = text, .given = bindings, .given_count = count};
+    if (strlen(text) > PARSE_MAX_LENGTH)
+        return graph_fail(graph, "expression: longer than the limit of %d bytes", PARSE_MAX_LENGTH);
+    struct node *result = parse_statements(&p);
+    if (result && result->kind == NODE_NONE)
+        result = graph_fail(graph, "None is not a tensor");
+    if (!result && graph->error->status == TNSR_ERROR_USAGE) {
+        error_prefix(graph->error, "expression");
+        point_at(graph->error, text, p.spot ? p.spot : text);
+    }
+    return result;
+}
+
+struct node *parse_subscript(struct graph *graph, const char *text, struct node *node)
+{
+    struct parser p = {.graph = graph, .at = text};
+    node = parse_trailers(&p, node);
+    return node && *here(&p) ? unexpected(&p, "the end of the slice") : node;
+}
+
+struct node *parse_formula(struct graph *graph, const char *text, const struct binding *bindings,
+                           int count)
+{
+    for (int i = 0; i < count; i++)
+        if (!bindings[i].node)
+            return NULL;
+    return parse_statements(
+        &(struct parser){.graph = graph, .at = text, .given = bindings, .given_count = count});
+}
+
+struct node *parse_unary(struct graph *graph, const char *formula, struct node *x)
+{
+    return parse_formula(graph, formula, &(struct binding){"x", x}, 1);
+}

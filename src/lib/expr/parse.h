@@ -1,0 +1,27 @@
+/* The expression language: Python's syntax, straight into graph nodes. */
+#ifndef TNSR_EXPR_PARSE_H
+#define TNSR_EXPR_PARSE_H
+
+#include "expr/graph.h"
+
+enum { PARSE_MAX_LENGTH = 1 << 16, PARSE_MAX_NESTING = 200 };
+
+struct binding {
+    const char *name;
+    struct node *node;
+};
+
+/* For what a user typed: a failure points at the spot. */
+struct node *parse_expression(struct graph *graph, const char *text, const struct binding *bindings,
+                              int count);
+/* Applies text such as "[0, ::2]" to a node. */
+struct node *parse_subscript(struct graph *graph, const char *text, struct node *node);
+/* For tnsr's own formulas. */
+struct node *parse_formula(struct graph *graph, const char *text, const struct binding *bindings,
+                           int count);
+struct node *parse_unary(struct graph *graph, const char *formula, struct node *x);
+
+/* The length of the name that starts the text; 0 where none does. */
+int parse_name_length(const char *text);
+
+#endif

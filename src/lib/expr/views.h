@@ -1,0 +1,35 @@
+/* Nodes that move elements without changing them. */
+#ifndef TNSR_EXPR_VIEWS_H
+#define TNSR_EXPR_VIEWS_H
+
+#include "expr/graph.h"
+#include "tensor/layout.h"
+
+/* One item between the brackets of NumPy's basic indexing. */
+struct slice_item {
+    enum { SLICE_INDEX, SLICE_RANGE, SLICE_ELLIPSIS, SLICE_NEW_AXIS } kind;
+    bool has_start, has_stop;
+    int64_t start, stop, step;
+};
+
+struct node *view_slice(struct graph *graph, struct node *node, const struct slice_item *items,
+                        int count);
+/* [start, stop) of one axis. */
+struct node *view_range(struct graph *graph, struct node *node, int axis, int64_t start,
+                        int64_t stop);
+/* `axes` may be NULL to reverse them. */
+struct node *view_permute(struct graph *graph, struct node *node, const struct shape *axes);
+/* One extent may be -1. */
+struct node *view_reshape(struct graph *graph, struct node *node, const struct shape *shape);
+struct node *view_flatten(struct graph *graph, struct node *node);
+struct node *view_broadcast(struct graph *graph, struct node *node, const struct shape *shape);
+struct node *view_zeros(struct graph *graph, tnsr_dtype dtype, const struct shape *shape);
+/* The operands must be held in one dtype. */
+struct node *view_concat(struct graph *graph, int count, struct node *const *nodes, int64_t axis);
+/* Keeps the flat prefix, and pads with zeros. */
+struct node *view_resize(struct graph *graph, struct node *node, const struct shape *shape);
+/* `channels` is read when `from` is blocked, and is set to the logical channel count. */
+struct node *view_layout(struct graph *graph, struct node *node, const struct layout *from,
+                         const struct layout *to, int64_t *channels);
+
+#endif

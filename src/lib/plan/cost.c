@@ -1,0 +1,143 @@
+/* Rough times, in nanoseconds on one core. They only rank tiles, so their ratios are what counts.
+ */
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/sizes.h"
+#include "plan/planner.h"
+
+static const double READ_CALL = 500, READ_BYTE = 0.1, WRITE_CALL = 3000, WRITE_BYTE = 0.25;
+static const double MEMORY_RUN = 10, MEMORY_BYTE = 0.05, CHUNK_CALL = 4000, CHUNK_BYTE = 1;
+static const double STEP_CALL = 150, ELEMENT_OP = 0.1, PACKED_ELEMENT = 0.5;
+
+static double elements(const int64_t *tile, axis_set axes)
+{
+    double count = 1;
+    FOR_EACH_AXIS (axis, axes)
+        count *= (double)tile[axis];
+    return count;
+}
+
+static double tiles(const struct pass *pass, const int64_t *tile, axis_set axes)
+{
+    double count = 1;
+    FOR_EACH_AXIS (axis, axes)
+        count *= (double)ceil_div(pass->extent[axis], tile[axis]);
+    return count;
+}
+
+/* Tiles at the edges are smaller, so the mean tile is what work is in proportion to. */
+static double mean_count(const struct pass *pass, const int64_t *tile, int axis)
+{
+    return axis < 0 ? 1 : (double)pass->extent[axis] / tiles(pass, tile, AXIS(axis));
+}
+
+static double mean_elements(const struct pass *pass, const int64_t *tile, axis_set axes)
+{
+    return elements(pass->extent, axes) / tiles(pass, tile, axes);
+}
+
+static double chunked_cost(const struct pass *pass, const struct access *access,
+                           const int64_t *tile)
+{
+    double touched = 1, bytes = dtype_size(access->store->dtype);
+    for (int i = 0; i < access->rank; i++) {
+        const struct coordinate *at = &access->coordinates[i];
+        const int64_t chunk = access->store->chunk[i];
+        bytes *= (double)chunk;
+        if (at->axis < 0)
+            continue;
+        const int64_t span = tile[at->axis] * llabs(at->step), edge = at->start + (at->step < 0);
+        const double chunks =
+            ceil((double)(pass->extent[at->axis] * llabs(at->step)) / (double)chunk);
+        const double cuts = tiles(pass, tile, AXIS(at->axis)) - 1;
+        /* Each cut that does not fall between chunks makes one chunk count twice. */
+        const double aligned = edge % chunk        ? 0
+                               : span % chunk == 0 ? cuts
+                               : chunk % span == 0 ? chunks - 1
+                                                   : 0;
+        touched *= fmin((chunks + cuts - aligned) / (cuts + 1), mean_count(pass, tile, at->axis));
+    }
+    return touched * (CHUNK_CALL + bytes * CHUNK_BYTE);
+}
+
+static double access_cost(const struct pass *pass, const struct access *access, const int64_t *tile,
+                          bool writes)
+{
+    const struct store *store = access->store;
+    if (store->access == STORE_CHUNKED)
+        return chunked_cost(pass, access, tile);
+    const bool in_memory = store->access == STORE_MEMORY;
+    const double call = in_memory ? MEMORY_RUN : writes ? WRITE_CALL : READ_CALL;
+    const double byte = in_memory ? MEMORY_BYTE : writes ? WRITE_BYTE : READ_BYTE;
+    const double allowed_gap = writes || in_memory ? 0 : STORE_GAP;
+    double stride = dtype_size(store->dtype), span = stride, runs = 1;
+    bool joined = true;
+    for (int i = access->rank - 1; i >= 0; stride *= (double)access->dims[i--]) {
+        const struct coordinate *at = &access->coordinates[i];
+        const double count = mean_count(pass, tile, at->axis),
+                     step = stride * fabs((double)at->step);
+        joined &= count == 1 || step - span <= allowed_gap;
+        span += joined ? (count - 1) * step : 0;
+        runs *= joined ? 1 : count;
+    }
+    return runs * (call + span * byte);
+}
+
+/* A step keeps its result until a tile that it depends on changes. */
+static double executions(const struct pass *pass, const struct step *step, const int64_t *tile)
+{
+    const axis_set nests[] = {pass->outer, step->late ? 0 : pass->streamed};
+    double count = 1, so_far = 1;
+    for (int i = 0; i < COUNT_OF(nests); i++) {
+        FOR_EACH_AXIS (axis, nests[i]) {
+            so_far *= tiles(pass, tile, AXIS(axis));
+            if (step->streamed || (step->depends & AXIS(axis) && tile[axis] < pass->extent[axis]))
+                count = so_far;
+        }
+    }
+    return count;
+}
+
+static double work(const struct pass *pass, const struct step *step, const int64_t *tile)
+{
+    const double results = mean_elements(pass, tile, step->order.set);
+    if (step->kind == STEP_LOAD)
+        return access_cost(pass, &step->access, tile, false);
+    if (step->kind == STEP_MAP)
+        return results * step->program.count * ELEMENT_OP;
+    const double operands = mean_elements(pass, tile, step->args[0]->order.set);
+    if (step->kind == STEP_FOLD)
+        return (2 * operands + 10 * results) * ELEMENT_OP;
+    return results * (2 * mean_count(pass, tile, step->inner_axis) * pass->flop_nanoseconds +
+                      3 * ELEMENT_OP) +
+           (operands + mean_elements(pass, tile, step->args[1]->order.set)) * PACKED_ELEMENT;
+}
+
+double cost_of_step(const struct pass *pass, const struct step *step, const int64_t *tile)
+{
+    return executions(pass, step, tile) * (STEP_CALL + work(pass, step, tile));
+}
+
+double cost_of_pass(const struct pass *pass, const struct device *device, const int64_t *tile)
+{
+    double cost =
+        tiles(pass, tile, pass->outer | pass->streamed) * device->tile_nanoseconds +
+        tiles(pass, tile, pass->result->order.set) * access_cost(pass, &pass->sink, tile, true);
+    for (int i = 0; i < pass->step_count; i++)
+        cost += cost_of_step(pass, pass->steps[i], tile);
+    return cost;
+}
+
+double cost_tile_bytes(const struct pass *pass, const int64_t *tile)
+{
+    double bytes = 0;
+    for (int i = 0; i < pass->step_count; i++) {
+        const struct step *step = pass->steps[i];
+        bytes += elements(tile, step->order.set) * dtype_size(step->dtype);
+        if (step->kind == STEP_FOLD)
+            bytes += elements(tile, step->args[0]->order.set & ~step->folded.set) *
+                     (double)fold_state_bytes(step->fold);
+    }
+    return bytes;
+}

@@ -1,0 +1,60 @@
+/* The plan in words, for --explain. */
+#include <inttypes.h>
+
+#include "base/sizes.h"
+#include "base/text.h"
+#include "plan/plan.h"
+
+enum { LINE = 1024 };
+
+static void describe_step(char *line, const struct step *step)
+{
+    text_append(line, LINE, "  %%%d = ", step->index);
+    if (step->kind == STEP_LOAD)
+        text_append(line, LINE, "load %s", step->access.store->label);
+    else if (step->kind == STEP_MAP)
+        text_append(line, LINE, program_is_copy(&step->program) ? "copy" : "map");
+    else
+        text_append(line, LINE, "%s",
+                    step->kind == STEP_FOLD ? fold_name(step->fold->op) : "matmul");
+    for (int i = 0; i < step->arg_count; i++)
+        text_append(line, LINE, " %%%d", step->args[i]->index);
+    text_append(line, LINE, " -> %s%s", dtype_name(step->dtype),
+                step->streamed ? ", across tiles" : "");
+    const char *separator = ": ";
+    for (int i = 0; step->kind == STEP_MAP && i < step->program.count; i++) {
+        if (step->program.code[i].arg_count == 0)
+            continue;
+        text_append(line, LINE, "%s%s", separator, op_name(step->program.code[i].op));
+        separator = " ";
+    }
+}
+
+void plan_explain(const struct plan *plan, const struct device *device, int threads, int64_t memory,
+                  void (*print)(const char *line))
+{
+    const struct notifier out = {.print = print};
+    int64_t peak = 0, on_disk = 0;
+    notify(&out, "device: %s", device->name);
+    notify(&out, "passes: %d", plan->pass_count);
+    for (int p = 0; p < plan->pass_count; p++) {
+        const struct pass *pass = plan->passes[p];
+        const int workers = plan_workers(plan, pass, device, threads, memory);
+        const int rank = (int)min64(pass->rank, TNSR_MAX_RANK);
+        notify(&out, "pass %d: loop %s, tile %s, tiles %" PRId64 ", threads %d", p + 1,
+               dims_format(rank, pass->extent).text, dims_format(rank, pass->tile).text,
+               pass_tiles(pass, pass->outer | pass->streamed), workers);
+        for (int s = 0; s < pass->step_count; s++) {
+            char line[LINE] = "";
+            describe_step(line, pass->steps[s]);
+            notify(&out, "%s", line);
+        }
+        notify(&out, "  write %%%d to %s", pass->result->index, pass->sink.store->label);
+        peak = max64(peak, workers * pass->memory_bytes * device->memory_copies);
+    }
+    for (const struct intermediate *made = plan->intermediates; made; made = made->next)
+        on_disk += made->planned && made->store->access == STORE_FILE ? made->bytes : 0;
+    notify(&out, "memory: %" PRId64 " KiB of %" PRId64 " KiB allowed",
+           ceil_div(peak + plan->spool_memory, KIB), memory / KIB);
+    notify(&out, "temporary files: %" PRId64 " KiB", ceil_div(on_disk, KIB));
+}

@@ -1,0 +1,142 @@
+/* Turns values into steps, with each run of element-wise values fused into one program. */
+#include "base/sizes.h"
+#include "plan/planner.h"
+
+static tnsr_status add_step(struct draft *d, struct value *value);
+
+static tnsr_status append_step(struct draft *d, struct step *step)
+{
+    struct pass *pass = d->pass;
+    TRY_ALLOC(ARENA_GROW(d->arena, pass->steps, pass->step_count), d->planner->error);
+    step->index = pass->step_count;
+    step->depends = step->order.set;
+    for (int i = 0; i < step->arg_count; i++)
+        step->depends |= step->args[i]->depends;
+    pass->steps[pass->step_count++] = step;
+    return TNSR_OK;
+}
+
+static tnsr_status append_arg(struct draft *d, struct step *step, struct step *arg)
+{
+    TRY_ALLOC(ARENA_GROW(d->arena, step->args, step->arg_count), d->planner->error);
+    step->args[step->arg_count++] = arg;
+    return TNSR_OK;
+}
+
+static tnsr_status append_instruction(struct draft *d, struct step *step,
+                                      struct instruction instruction, int *index)
+{
+    *index = program_append(&step->program, d->arena, &instruction);
+    return *index < 0 ? fail_memory(d->planner->error) : TNSR_OK;
+}
+
+static tnsr_status append_input(struct draft *d, struct step *step, struct step *input, int *index)
+{
+    TRY(append_instruction(
+        d, step,
+        (struct instruction){OP_INPUT, input->dtype, input->dtype, .input = step->arg_count},
+        index));
+    return append_arg(d, step, input);
+}
+
+/* A program reads its operands along its own last axis. One that lies across that axis is
+ * transposed first, as a whole tile, which the cache bears far better. */
+static tnsr_status align_input(struct draft *d, const struct step *user, struct step **input)
+{
+    const struct order *own = &(*input)->order;
+    struct step copy = {STEP_MAP, .dtype = (*input)->dtype};
+    for (int i = 0; i < user->order.rank; i++)
+        order_add(&copy.order, own->set & AXIS(user->order.axes[i]) ? user->order.axes[i] : -1);
+    if (d->planner->device->gathers_freely || own->rank < 2 ||
+        copy.order.axes[own->rank - 1] == own->axes[own->rank - 1])
+        return TNSR_OK;
+    TRY(append_input(d, &copy, *input, &copy.program.result));
+    TRY_ALLOC(*input = arena_copy(d->arena, &copy, 1, sizeof copy), d->planner->error);
+    return append_step(d, *input);
+}
+
+/* A value on fewer axes is cheaper to compute once, and to broadcast. */
+static bool is_fused(const struct draft *d, const struct value *value, const struct step *step)
+{
+    return value->kind != VALUE_STEP &&
+           (value->step == step || value->kind == VALUE_CONSTANT ||
+            (!value->needs_buffer &&
+             (value->step->order.set == step->order.set || d->planner->device->gathers_freely)));
+}
+
+static tnsr_status add_operand_steps(struct draft *d, struct value *value, const struct step *step)
+{
+    if (!is_fused(d, value, step))
+        return add_step(d, value);
+    if (value->emitted_into == step)
+        return TNSR_OK;
+    for (int i = 0; i < value->arg_count; i++)
+        TRY(add_operand_steps(d, value->args[i], step));
+    value->emitted_into = step;
+    value->instruction = -1;
+    return TNSR_OK;
+}
+
+static tnsr_status emit(struct draft *d, struct value *value, struct step *step, bool is_plain_copy)
+{
+    if (value->emitted_into == step && value->instruction >= 0)
+        return TNSR_OK;
+    value->emitted_into = step;
+    value->instruction = -1;
+    if (!is_fused(d, value, step)) {
+        struct step *input = value->step;
+        if (!is_plain_copy)
+            TRY(align_input(d, step, &input));
+        return append_input(d, step, input, &value->instruction);
+    }
+    struct instruction instruction = {OP_CONSTANT, value->step->dtype, value->step->dtype,
+                                      value->arg_count};
+    if (value->kind == VALUE_CONSTANT) {
+        copy_bytes(instruction.constant, value->constant, dtype_size(instruction.to));
+        return append_instruction(d, step, instruction, &value->instruction);
+    }
+    for (int i = 0; i < value->arg_count; i++) {
+        TRY(emit(d, value->args[i], step, is_plain_copy && !value->node));
+        instruction.args[i] = value->args[i]->instruction;
+        instruction.from = value->args[i]->step->dtype;
+    }
+    if (value->node) {
+        instruction.op = value->node->op;
+        instruction.reason = value->node->reason;
+        TRY(append_instruction(d, step, instruction, &value->instruction));
+    }
+    if (!value->node || op_is_check(instruction.op))
+        value->instruction = instruction.args[0];
+    return TNSR_OK;
+}
+
+static tnsr_status add_step(struct draft *d, struct value *value)
+{
+    struct step *step = value->step;
+    if (step->index >= 0)
+        return TNSR_OK;
+    if (step->kind == STEP_MAP) {
+        TRY(add_operand_steps(d, value, step));
+        TRY(emit(d, value, step, true));
+        step->program.result = value->instruction;
+        TRY_ALLOC(program_assign_slots(&step->program, d->arena), d->planner->error);
+    }
+    for (int i = 0; step->kind != STEP_MAP && i < value->arg_count; i++) {
+        TRY(add_step(d, value->args[i]));
+        TRY(append_arg(d, step, value->args[i]->step));
+    }
+    return append_step(d, step);
+}
+
+tnsr_status fuse_steps(struct draft *draft, struct value *root)
+{
+    struct pass *pass = draft->pass;
+    TRY(add_step(draft, root));
+    pass->result = root->step;
+    for (int i = 0; i < pass->step_count; i++)
+        pass->steps[i]->late = pass->streamed && !pass->scans && !pass->steps[i]->streamed;
+    for (int i = pass->step_count - 1; i >= 0; i--)
+        for (int arg = 0; !pass->steps[i]->late && arg < pass->steps[i]->arg_count; arg++)
+            pass->steps[i]->args[arg]->late = false;
+    return TNSR_OK;
+}

@@ -1,0 +1,229 @@
+/* Chooses a tile: from the smallest allowed, keep doubling whichever axis saves the most. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/sizes.h"
+#include "plan/planner.h"
+
+enum { BUFFER_ALIGNMENT = 256, ENOUGH_TASKS = 64 };
+
+struct search {
+    const struct draft *draft;
+    const struct pass *pass;
+    unsigned respected;
+    int64_t grain[MAX_AXES]; /* tiles aim to be multiples of it */
+};
+
+/* The forward-only accesses that are to be respected: the sink at index -1, and then the loads. */
+static const struct access *forward_access(const struct search *s, int index)
+{
+    const struct step *step = index < 0 ? NULL : s->pass->steps[index];
+    const struct access *access = !step                     ? &s->pass->sink
+                                  : step->kind == STEP_LOAD ? &step->access
+                                                            : NULL;
+    const bool respected = s->respected & (step ? RESPECT_SOURCES : RESPECT_SINK);
+    return access && respected && access->store->access == STORE_FORWARD ? access : NULL;
+}
+
+/* Tiles may cut only those leading axes of a forward store that the loops take in its own order. */
+static axis_set uncuttable(const struct pass *pass, const struct access *access, bool late)
+{
+    axis_set whole = pass->outer | (late ? 0 : pass->streamed);
+    for (int i = 0, previous = -1; i < access->rank; i++) {
+        const struct coordinate *at = &access->coordinates[i];
+        if (at->axis < 0)
+            continue;
+        const int nesting = at->axis + (pass->outer & AXIS(at->axis) ? 0 : MAX_AXES);
+        if (at->step < 0 || nesting < previous)
+            return whole | AXIS(at->axis);
+        whole &= ~AXIS(at->axis);
+        previous = nesting;
+    }
+    return whole;
+}
+
+/* A box of a forward store must be one stretch of it: after an axis above 1, all are whole. */
+static void make_stretches(const struct search *s, int64_t *tile)
+{
+    for (bool changed = true; changed;) {
+        changed = false;
+        for (int index = -1; index < s->pass->step_count; index++) {
+            const struct access *access = forward_access(s, index);
+            bool inside = false;
+            for (int i = 0; access && i < access->rank; i++) {
+                const int axis = access->coordinates[i].axis;
+                if (axis >= 0 && inside && tile[axis] != s->pass->extent[axis]) {
+                    tile[axis] = s->pass->extent[axis];
+                    changed = true;
+                }
+                inside |= axis >= 0 && tile[axis] > 1;
+            }
+        }
+    }
+}
+
+static void note_grain(struct search *s, const struct access *access, int64_t *tile)
+{
+    for (int i = 0; access->store->access == STORE_CHUNKED && i < access->rank; i++) {
+        const struct coordinate *at = &access->coordinates[i];
+        if (at->axis < 0 || s->grain[at->axis] > 1)
+            continue;
+        s->grain[at->axis] =
+            min64(ceil_div(access->store->chunk[i], llabs(at->step)), s->pass->extent[at->axis]);
+        if (tile)
+            tile[at->axis] = s->grain[at->axis];
+    }
+}
+
+static void smallest_tile(struct search *s, int64_t *tile)
+{
+    const struct pass *pass = s->pass;
+    for (int axis = 0; axis < pass->rank; axis++)
+        s->grain[axis] = tile[axis] = 1;
+    if (s->respected & RESPECT_SINK)
+        note_grain(s, &pass->sink, tile);
+    /* The copy of a chunked source into a spool is there to decode each chunk just once. */
+    const bool copies_source = s->draft->target && s->draft->target->kind == NODE_SOURCE;
+    axis_set whole = s->draft->always_whole;
+    for (int index = -1; index < pass->step_count; index++) {
+        if (index >= 0 && pass->steps[index]->kind == STEP_LOAD)
+            note_grain(s, &pass->steps[index]->access, copies_source ? tile : NULL);
+        if (forward_access(s, index))
+            whole |= uncuttable(pass, forward_access(s, index),
+                                index < 0 ? !pass->scans : pass->steps[index]->late);
+    }
+    for (const struct value *value = s->draft->values; value; value = value->next)
+        whole |= value->forces;
+    FOR_EACH_AXIS (axis, whole)
+        tile[axis] = pass->extent[axis];
+    make_stretches(s, tile);
+}
+
+static double count_tiles(const struct pass *pass, const int64_t *tile, axis_set axes)
+{
+    double count = 1;
+    FOR_EACH_AXIS (axis, axes)
+        count *= (double)ceil_div(pass->extent[axis], tile[axis]);
+    return count;
+}
+
+/* The cost, plus what threads would lose by waiting for the last of too few tasks. */
+static double rank_tile(const struct search *s, const int64_t *tile)
+{
+    const double tasks = count_tiles(s->pass, tile, s->pass->outer) *
+                         fmin(count_tiles(s->pass, tile, s->pass->streamed), 4);
+    return cost_of_pass(s->pass, s->draft->planner->device, tile) * (1 + 0.25 / tasks);
+}
+
+static int64_t memory_share(const struct planner *planner, int64_t parts)
+{
+    return min64(planner->memory / parts / planner->device->memory_copies,
+                 planner->device->largest_tile_bytes);
+}
+
+/* Up to the size that suits the device a tile grows freely. Past that it must earn its memory,
+ * and more so past the size at which sixteen still fit. */
+static bool is_worth(const struct planner *planner, double bytes, double gain)
+{
+    if (bytes <= (double)memory_share(planner, 16))
+        return bytes <= (double)planner->device->preferred_tile_bytes || gain > 0.015;
+    return bytes <= (double)memory_share(planner, 4) && gain > 0.1;
+}
+
+static bool grow(const struct search *s, int64_t *tile)
+{
+    const struct pass *pass = s->pass;
+    const double current = rank_tile(s, tile);
+    int64_t best[MAX_AXES], trial[MAX_AXES];
+    double best_cost = INFINITY;
+    for (int axis = pass->rank - 1; axis >= 0; axis--) {
+        if (tile[axis] == pass->extent[axis])
+            continue;
+        COPY_ITEMS(trial, tile, pass->rank);
+        trial[axis] = min64(2 * tile[axis],
+                            tile[axis] < s->grain[axis] ? s->grain[axis] : pass->extent[axis]);
+        make_stretches(s, trial);
+        const double cost = rank_tile(s, trial);
+        if (cost < best_cost &&
+            is_worth(s->draft->planner, cost_tile_bytes(pass, trial), 1 - cost / current)) {
+            best_cost = cost;
+            COPY_ITEMS(best, trial, pass->rank);
+        }
+    }
+    if (best_cost < INFINITY)
+        COPY_ITEMS(tile, best, pass->rank);
+    return best_cost < INFINITY;
+}
+
+struct tiling tiling_choose(const struct draft *draft, unsigned respected)
+{
+    const struct pass *pass = draft->pass;
+    const struct planner *planner = draft->planner;
+    struct search search = {draft, pass, respected};
+    struct tiling tiling;
+    smallest_tile(&search, tiling.tile);
+    if (cost_tile_bytes(pass, pass->extent) <=
+        (double)min64(memory_share(planner, 16), planner->device->preferred_tile_bytes))
+        COPY_ITEMS(tiling.tile, pass->extent, pass->rank);
+    while (grow(&search, tiling.tile))
+        continue;
+    /* The same number of tiles, but of even size. */
+    for (int axis = 0; axis < pass->rank; axis++)
+        if (search.grain[axis] == 1)
+            tiling.tile[axis] =
+                min64(tiling.tile[axis],
+                      round_up(ceil_div(pass->extent[axis],
+                                        ceil_div(pass->extent[axis], tiling.tile[axis])),
+                               64));
+    tiling.cost = cost_of_pass(pass, planner->device, tiling.tile);
+    tiling.fits = cost_tile_bytes(pass, tiling.tile) <= (double)memory_share(planner, 4);
+    return tiling;
+}
+
+/* With few result tiles, several tasks share each, for as long as merging them stays cheap. */
+static int64_t choose_splits(const struct pass *pass)
+{
+    const int64_t results = pass_tiles(pass, pass->outer),
+                  streamed = pass_tiles(pass, pass->streamed);
+    double merge = 0;
+    bool reads_forward = false;
+    for (int i = 0; i < pass->step_count; i++) {
+        const struct step *step = pass->steps[i];
+        merge += step->streamed ? 20000 + (double)step_state_bytes(step, pass->tile) * 0.4 : 0;
+        reads_forward |=
+            step->kind == STEP_LOAD && !step->late && step->access.store->access == STORE_FORWARD;
+    }
+    if (pass->scans || !pass->streamed)
+        return 1;
+    /* A task would hold a pipe for all its tiles, and keep the other threads waiting. */
+    if (reads_forward)
+        return merge * (double)(results * streamed) < pass->nanoseconds ? streamed : 1;
+    const double affordable = 0.05 * pass->nanoseconds / (double)results / merge;
+    return results >= ENOUGH_TASKS / 4 ? 1
+                                       : max64(1, min64(min64(streamed, ENOUGH_TASKS / results),
+                                                        (int64_t)fmin(affordable, ENOUGH_TASKS)));
+}
+
+tnsr_status tiling_apply(const struct draft *draft, const struct tiling *tiling)
+{
+    struct pass *pass = draft->pass;
+    if (cost_tile_bytes(pass, tiling->tile) > 0x1p50 ||
+        count_tiles(pass, tiling->tile, pass->outer | pass->streamed) > 0x1p60)
+        return fail_data(draft->planner->error, "the work is too large to plan");
+    COPY_ITEMS(pass->tile, tiling->tile, pass->rank);
+    pass->nanoseconds = tiling->cost;
+    pass->splits = choose_splits(pass);
+    for (int i = 0; i < pass->step_count; i++) {
+        struct step *step = pass->steps[i];
+        step->state_offset = step->offset = pass->memory_bytes;
+        pass->memory_bytes += round_up(step_bytes(step, pass->tile), BUFFER_ALIGNMENT);
+        if (step->kind == STEP_FOLD) {
+            step->state_offset = pass->memory_bytes;
+            pass->memory_bytes += round_up(step_state_bytes(step, pass->tile), BUFFER_ALIGNMENT);
+        }
+        if (step->kind == STEP_MATMUL)
+            pass->matmul_flops += 2 * (double)tile_elements(pass->extent, step->order.set) *
+                                  (double)tile_elements(pass->extent, AXIS(step->inner_axis));
+    }
+    return TNSR_OK;
+}

@@ -1,0 +1,145 @@
+/* Histograms and heat maps. Each reads its tensor twice: first for its range. */
+#include <math.h>
+
+#include "base/sizes.h"
+#include "base/text.h"
+#include "expr/apply.h"
+#include "expr/cast.h"
+#include "expr/parse.h"
+#include "expr/views.h"
+#include "run/save.h"
+
+/* Dark violet to yellow, brighter at every step, so that it reads in grey too. */
+static const int heat_stops[][3] = {
+    {60, 10, 90}, {55, 85, 145}, {30, 145, 140}, {100, 200, 95}, {250, 230, 40}};
+
+enum { HEAT_SPANS = COUNT_OF(heat_stops) - 1 };
+
+struct drawing {
+    const char *ref;
+    struct tool_picture *picture;
+};
+
+void tool_heat_colour(double level, int rgb[3])
+{
+    for (int channel = 0; channel < 3; channel++) {
+        double value = heat_stops[0][channel];
+        for (int i = 0; i < HEAT_SPANS; i++)
+            value += fmin(fmax(level * HEAT_SPANS - i, 0), 1) *
+                     (heat_stops[i + 1][channel] - heat_stops[i][channel]);
+        rgb[channel] = (int)lrint(value);
+    }
+}
+
+struct node *picture_of_matrix(struct session *session, struct node *matrix)
+{
+    struct graph *graph = &session->graph;
+    struct tool_stats stats;
+    double low, high;
+    matrix = engine_spool(session, matrix);
+    if (compute_stats(session, matrix, &stats, &low, &high) != TNSR_OK)
+        return NULL;
+    /* The sum of ramps in tool_heat_colour, with NaN in black. */
+    char formula[512] = "t = ((f64(x) / 2 - low) * scale)[:, :, None]; u8(where(t == t, round(0";
+    for (int i = 0; i <= HEAT_SPANS; i++) {
+        const int *to = heat_stops[i], *from = i ? heat_stops[i - 1] : (const int[3]){0};
+        text_append(formula, sizeof formula, " + [%d, %d, %d]", to[0] - from[0], to[1] - from[1],
+                    to[2] - from[2]);
+        if (i > 0)
+            text_append(formula, sizeof formula, " * clip(t - %d, 0, 1)", i - 1);
+    }
+    text_append(formula, sizeof formula, "), 0))");
+    const struct binding bindings[] = {
+        {"x", matrix},
+        {"low", graph_float(graph, low / 2)},
+        {"scale", graph_float(graph, high > low ? HEAT_SPANS / (high / 2 - low / 2) : 1)}};
+    return parse_formula(graph, formula, bindings, COUNT_OF(bindings));
+}
+
+static tnsr_status open_for_drawing(struct session *session, const struct drawing *drawing,
+                                    struct node **node)
+{
+    struct selection *selection;
+    TRY_NODE(session, *node = source_of_ref(session, drawing->ref, &selection, NULL));
+    if (selection->is_stream)
+        TRY_NODE(session, *node = engine_spool(session, *node));
+    if (dtype_is_complex((*node)->dtype))
+        *node = parse_unary(&session->graph, "abs(x)", *node);
+    struct tool_picture *picture = drawing->picture;
+    return compute_stats(session, *node, &picture->stats, &picture->low, &picture->high);
+}
+
+static tnsr_status draw_histogram(struct session *session, void *context)
+{
+    struct tool_picture *picture = ((struct drawing *)context)->picture;
+    struct node *node;
+    TRY(open_for_drawing(session, context, &node));
+    const double span = picture->high - picture->low;
+    picture->whole_bins = span == 0 || (dtype_is_integer(node->dtype) && span < TOOL_BINS);
+    picture->rows = !picture->stats.has_finite ? 0
+                    : picture->whole_bins      ? (int)span + 1
+                                               : TOOL_BINS;
+    if (picture->rows == 0)
+        return TNSR_OK;
+    const struct fold fold = {FOLD_HISTOGRAM, .width = picture->rows, .low = picture->low,
+                              .high = picture->high};
+    node = cast_decode(&session->graph, node);
+    return engine_to_memory(session, apply_report(&session->graph, fold, TNSR_I64, &node, 1),
+                            picture->counts);
+}
+
+/* Replaces an axis by the means of `count` bands of it. */
+static struct node *shrink(struct graph *graph, struct node *matrix, int axis, int count)
+{
+    struct node *bands[TOOL_MAP_SIDE];
+    for (int i = 0; matrix && i < count; i++) {
+        const int64_t extent = matrix->dims[axis], start = (int64_t)((__int128)extent * i / count),
+                      stop = (int64_t)((__int128)extent * (i + 1) / count);
+        const struct binding bindings[] = {
+            {"x", view_range(graph, matrix, axis, start, max64(stop, start + 1))},
+            {"axis", graph_integer(graph, axis)}};
+        bands[i] = parse_formula(graph, "nanmean(where(isfinite(x), f64(x), nan), axis, true)",
+                                 bindings, 2);
+    }
+    return matrix ? view_concat(graph, count, bands, axis) : NULL;
+}
+
+static tnsr_status draw_heatmap(struct session *session, void *context)
+{
+    struct tool_picture *picture = ((struct drawing *)context)->picture;
+    struct node *node;
+    TRY(open_for_drawing(session, context, &node));
+    struct shape shape = {0};
+    for (int i = 0; i < node->rank; i++)
+        if (node->dims[i] != 1 || node->rank == 2)
+            shape.dims[shape.rank++] = node->dims[i];
+    if (shape.rank > 2 || node_count(node) == 0)
+        return with_hint(fail_usage(session->error, "--heatmap: it draws a matrix, not shape %s",
+                                    SHAPE_TEXT(node)),
+                         session->error, "slice one out: 'FILE[0]'");
+    if (shape.rank < 2)
+        shape = (struct shape){2, {1, node_count(node)}};
+    /* Cells stay square, and a small matrix is magnified by a whole factor. */
+    const double fit =
+        fmin(picture->rows / (double)shape.dims[0], picture->columns / (double)shape.dims[1]);
+    const double scale = fit >= 1 ? fmin(floor(fit), 4) : fit;
+    picture->rows =
+        (int)fmax(round((double)shape.dims[0] * scale), (double)min64(shape.dims[0], 8));
+    picture->columns =
+        (int)fmax(round((double)shape.dims[1] * scale), (double)min64(shape.dims[1], 8));
+    node = shrink(&session->graph, view_reshape(&session->graph, node, &shape), 0, picture->rows);
+    return engine_to_memory(session, shrink(&session->graph, node, 1, picture->columns),
+                            picture->cells);
+}
+
+tnsr_status tool_histogram(const struct tool_options *options, const char *ref,
+                           struct tool_picture *picture, tnsr_error *error)
+{
+    return session_run(options, draw_histogram, &(struct drawing){ref, picture}, error);
+}
+
+tnsr_status tool_heatmap(const struct tool_options *options, const char *ref,
+                         struct tool_picture *picture, tnsr_error *error)
+{
+    return session_run(options, draw_heatmap, &(struct drawing){ref, picture}, error);
+}

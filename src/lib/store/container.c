@@ -1,0 +1,162 @@
+/* What all containers share: their lists of entries, and finding names in them. */
+#include <stdlib.h>
+
+#include "base/sizes.h"
+#include "base/text.h"
+#include "store/format.h"
+
+tnsr_status container_open(struct container **out, struct input *input, const struct format *format,
+                           const struct spec *spec, const struct read_options *options,
+                           tnsr_error *error)
+{
+    struct container *container = *out = ARENA_NEW(input->arena, struct container, 1);
+    TRY_ALLOC(container, error);
+    *container = (struct container){format, input->arena, input, options, *spec};
+    return format->open(container, error);
+}
+
+tnsr_status container_add(struct container *container, const char *name,
+                          struct tensor_entry **entry, tnsr_error *error)
+{
+    if (container->count == CONTAINER_MAX_ENTRIES)
+        return fail_data(error, "%s: more tensors than the limit of %d", container->input->path,
+                         CONTAINER_MAX_ENTRIES);
+    TRY_ALLOC(*entry = ARENA_NEW(container->arena, struct tensor_entry, 1), error);
+    TRY_ALLOC(ARENA_GROW(container->arena, container->entries, container->count), error);
+    **entry = (struct tensor_entry){.name = name, .layout = layout_nd, .channels = -1};
+    container->entries[container->count++] = *entry;
+    return TNSR_OK;
+}
+
+tnsr_status container_add_group(struct container *container, struct group group, tnsr_error *error)
+{
+    TRY_ALLOC(ARENA_GROW(container->arena, container->groups, container->group_count), error);
+    container->groups[container->group_count++] = group;
+    return TNSR_OK;
+}
+
+const char *name_without_slash(const char *name)
+{
+    return name + strspn(name, "/");
+}
+
+const char *entry_name(const struct tensor_entry *entry, int index)
+{
+    return index == 0 ? entry->name : entry->aliases[index - 1];
+}
+
+bool entry_has_name(const struct tensor_entry *entry, const char *name)
+{
+    for (int i = 0; entry->name && i <= entry->alias_count; i++)
+        if (strcmp(name_without_slash(entry_name(entry, i)), name_without_slash(name)) == 0)
+            return true;
+    return false;
+}
+
+struct shape entry_stored_shape(const struct tensor_entry *entry)
+{
+    return entry->fortran ? shape_reversed(&entry->shape) : entry->shape;
+}
+
+static bool is_in_group(const struct tensor_entry *entry, const char *group)
+{
+    const char *name = name_without_slash(entry->name);
+    const size_t length = strlen(group = name_without_slash(group));
+    return length == 0 ||
+           (strncmp(name, group, length) == 0 && (group[length - 1] == '/' || name[length] == '/'));
+}
+
+tnsr_status container_select(struct container *container, const char *name,
+                             struct tensor_entry ***entries, int *count, tnsr_error *error)
+{
+    if (container->format->scan)
+        TRY(container->format->scan(container, name, error));
+    *entries = container->entries;
+    *count = container->count;
+    if (!name || container->format->scan)
+        return TNSR_OK;
+    TRY_ALLOC(*entries = ARENA_NEW(container->arena, struct tensor_entry *, container->count),
+              error);
+    *count = 0;
+    for (int i = 0; i < container->count; i++) {
+        struct tensor_entry *entry = container->entries[i];
+        if (entry_has_name(entry, name) && (*count == 0 || strcmp(entry->name, name) == 0)) {
+            (*entries)[0] = entry;
+            *count = 1;
+        }
+    }
+    for (int i = 0, exact = *count; i < container->count && !exact; i++)
+        if (container->entries[i]->name && is_in_group(container->entries[i], name))
+            (*entries)[(*count)++] = container->entries[i];
+    return TNSR_OK;
+}
+
+void entries_hint(struct tensor_entry *const *entries, int count, tnsr_error *error)
+{
+    enum { SHOWN = 12 };
+    char list[900] = "";
+    for (int i = 0; i < count && i < SHOWN; i++)
+        text_append(list, sizeof list, "%s%s", i ? ", " : "", entries[i]->name);
+    if (count > 0)
+        error_hint(error, "it holds %s%s", list,
+                   count > SHOWN ? ", ... (tnsr info lists them all)" : "");
+}
+
+tnsr_status container_fail_missing(struct container *container, const char *name, tnsr_error *error)
+{
+    struct tensor_entry **entries;
+    int count;
+    TRY(container_select(container, NULL, &entries, &count, error));
+    struct nearest nearest = {.word = name_without_slash(name)};
+    for (int i = 0; i < count; i++)
+        nearest_offer(&nearest, name_without_slash(entries[i]->name));
+    error_set(error, TNSR_ERROR_DATA, "%s: no tensor named '%s'", container->input->path, name);
+    if (!nearest_hint(&nearest, error))
+        entries_hint(entries, count, error);
+    return TNSR_ERROR_DATA;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+const char *names_find_repeat(const char **names, int count)
+{
+    if (count > 1)
+        qsort(names, (size_t)count, sizeof *names, compare_names);
+    for (int i = 1; i < count; i++)
+        if (strcmp(names[i - 1], names[i]) == 0)
+            return names[i];
+    return NULL;
+}
+
+const struct attribute *attributes_find(const struct attributes *attributes, const char *name)
+{
+    for (int i = 0; i < attributes->count; i++)
+        if (strcmp(attributes->items[i].name, name) == 0)
+            return &attributes->items[i];
+    return NULL;
+}
+
+const char *attributes_text(const struct attributes *attributes, const char *name)
+{
+    const struct attribute *found = attributes_find(attributes, name);
+    return found && found->texts && shape_count(&found->shape) == 1 ? found->texts[0] : NULL;
+}
+
+bool attributes_add(struct attributes *attributes, struct arena *arena,
+                    const struct attribute *attribute)
+{
+    if (!ARENA_GROW(arena, attributes->items, attributes->count))
+        return false;
+    attributes->items[attributes->count++] = *attribute;
+    return true;
+}
+
+bool writer_replaces(const struct writer *writer, const char *name)
+{
+    name = name_without_slash(name);
+    return bsearch(&name, writer->names.sorted, (size_t)writer->names.count, sizeof name,
+                   compare_names) != NULL;
+}

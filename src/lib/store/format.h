@@ -1,0 +1,185 @@
+/* File formats. Every input is opened as a container, even one that holds a single tensor. */
+#ifndef TNSR_STORE_FORMAT_H
+#define TNSR_STORE_FORMAT_H
+
+#include "base/outfile.h"
+#include "store/input.h"
+#include "store/store.h"
+#include "tensor/layout.h"
+
+enum { CONTAINER_MAX_ENTRIES = 1000000 };
+
+struct attribute {
+    const char *name;
+    struct shape shape;
+    const char **texts; /* NULL where it holds numbers */
+    bool fixed_length;  /* HDF5 has two kinds of string, and some readers take only one */
+    tnsr_dtype dtype;
+    const void *numbers;
+};
+
+struct attributes {
+    struct attribute *items;
+    int count;
+};
+
+enum {
+    FILTER_GZIP = 1,
+    FILTER_SHUFFLE = 2,
+    FILTER_FLETCHER32 = 3,
+    FILTER_LZF = 32000,
+    FILTER_ZSTD = 32015,
+    FILTER_MAX_VALUES = 24,
+};
+
+/* A stage of compression, numbered as in HDF5. */
+struct filter {
+    int id;
+    const char *name;
+    int value_count;
+    unsigned values[FILTER_MAX_VALUES];
+};
+
+/* One part of a virtual dataset. */
+struct member {
+    const char *path, *name;
+    struct shape shape;
+};
+
+/* A tensor, or something that is not one, as a file lists it or is to hold it. */
+struct tensor_entry {
+    const char *name; /* NULL in a single-tensor file */
+    const char **aliases;
+    int alias_count;
+    const char *unsupported; /* why it cannot be read */
+    bool holds_nothing;      /* it is unsupported, and skipping it loses no data */
+    bool is_fault;           /* it is unsupported though it is a tensor, so it may not be skipped */
+    int opaque_bytes;        /* it is unsupported until @dtype names a type of this size */
+    const char *note;
+    tnsr_dtype dtype;
+    struct shape shape;
+    bool fortran; /* its store has the axes reversed */
+    const struct layout *layout;
+    int64_t channels; /* of a blocked layout; -1 if unknown */
+    const int64_t *chunk;
+    const struct filter *filters;
+    int filter_count;
+    struct attributes attributes;
+    int64_t location; /* the format's own: an offset or an index */
+    bool big_endian;
+    const struct member *members; /* to be written as a virtual dataset */
+    int member_count, member_axis;
+};
+
+/* The attributes of a group, or of the whole file where the name is "/". */
+struct group {
+    const char *name;
+    struct attributes attributes;
+};
+
+struct read_options {
+    const struct notifier *notifier;
+    const struct format *from;
+    bool follow_external;
+    int64_t spool_memory;
+};
+
+struct container {
+    const struct format *format;
+    struct arena *arena;
+    struct input *input;
+    const struct read_options *options;
+    struct spec spec;
+    struct tensor_entry **entries;
+    int count;
+    struct group *groups;
+    int group_count;
+    void *state;
+};
+
+struct name_set {
+    const char **sorted;
+    int count;
+};
+
+struct writer {
+    const struct format *format;
+    struct arena *arena;
+    struct outfile *file;
+    struct bytes *bytes;   /* the file's, or a spool's where the format must seek and cannot */
+    struct container *old; /* what is being updated, or NULL */
+    bool in_place;
+    struct tensor_entry **entries;
+    int count;
+    struct name_set names; /* of the entries and their aliases, without leading slashes */
+    const struct group *groups;
+    int group_count;
+    void *state;
+};
+
+struct format {
+    const char *name;
+    const char *title;      /* for messages: "an HDF5 file" */
+    const char *extensions; /* separated by spaces */
+    bool is_container;
+    bool takes_dtype; /* it has none of its own, so a SPEC may give one */
+    bool has_signature;
+
+    /* Lists the entries, unless the format has `scan` to list only those that are asked for. */
+    tnsr_status (*open)(struct container *, tnsr_error *);
+    /* Replaces the list by what is at or below `name`; by everything where that is NULL. */
+    tnsr_status (*scan)(struct container *, const char *name, tnsr_error *);
+    tnsr_status (*open_store)(struct container *, const struct tensor_entry *, struct arena *,
+                              struct store **, tnsr_error *);
+
+    /* Each entry in turn gets a store, which lives in its own arena, and is then finished.
+     * All but create_store are optional. */
+    tnsr_status (*begin)(struct writer *, tnsr_error *);
+    tnsr_status (*create_store)(struct writer *, int index, struct arena *, struct store **,
+                                tnsr_error *);
+    tnsr_status (*finish_store)(struct writer *, int index, tnsr_error *);
+    tnsr_status (*end)(struct writer *, tnsr_error *);
+};
+
+extern const struct format format_npy, format_npz, format_hdf5, format_safetensors, format_raw,
+    format_csv, format_tsv, format_txt, format_json, format_png;
+
+tnsr_status format_parse(const char *what, const char *name, const struct format **format,
+                         tnsr_error *error);
+/* By the extension that the first `length` bytes of a path end in; NULL if it is unknown. */
+const struct format *format_of_extension(const char *path, size_t length);
+tnsr_status format_of_signature(struct input *input, const struct format **format,
+                                tnsr_error *error);
+tnsr_status format_detect(struct input *input, const struct format *from, const struct spec *spec,
+                          const struct format **format, tnsr_error *error);
+
+tnsr_status container_open(struct container **out, struct input *input, const struct format *format,
+                           const struct spec *spec, const struct read_options *options,
+                           tnsr_error *error);
+/* `name` must outlive the container. */
+tnsr_status container_add(struct container *container, const char *name,
+                          struct tensor_entry **entry, tnsr_error *error);
+tnsr_status container_add_group(struct container *container, struct group group, tnsr_error *error);
+/* The entry of that name, or those of the group of that name, or all where it is NULL. */
+tnsr_status container_select(struct container *container, const char *name,
+                             struct tensor_entry ***entries, int *count, tnsr_error *error);
+/* Fails, naming the nearest tensor or listing some. */
+tnsr_status container_fail_missing(struct container *container, const char *name,
+                                   tnsr_error *error);
+void entries_hint(struct tensor_entry *const *entries, int count, tnsr_error *error);
+
+/* Name 0 is the entry's own, and its aliases follow. */
+const char *entry_name(const struct tensor_entry *entry, int index);
+bool entry_has_name(const struct tensor_entry *entry, const char *name);
+struct shape entry_stored_shape(const struct tensor_entry *entry);
+const char *name_without_slash(const char *name);
+/* Sorts the names, and returns one that stands twice, or NULL. */
+const char *names_find_repeat(const char **names, int count);
+const struct attribute *attributes_find(const struct attributes *attributes, const char *name);
+/* The text of a scalar string attribute, or NULL. */
+const char *attributes_text(const struct attributes *attributes, const char *name);
+bool attributes_add(struct attributes *attributes, struct arena *arena,
+                    const struct attribute *attribute);
+bool writer_replaces(const struct writer *writer, const char *name);
+
+#endif

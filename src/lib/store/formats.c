@@ -1,0 +1,149 @@
+/* The table of formats, and how an input's format is found. */
+#include <strings.h>
+
+#include "base/sizes.h"
+#include "base/text.h"
+#include "store/format.h"
+
+static const struct format *const formats[] = {
+    &format_npy, &format_npz, &format_hdf5, &format_safetensors, &format_raw,
+    &format_csv, &format_tsv, &format_txt,  &format_json,        &format_png};
+
+#define SIGNATURE(text) text, sizeof(text) - 1
+
+static const struct {
+    const char *bytes;
+    int64_t length;
+    const struct format *format;
+} signatures[] = {
+    {SIGNATURE("\x93NUMPY"), &format_npy},
+    {SIGNATURE("PK\3\4"), &format_npz},
+    {SIGNATURE("PK\5\6"), &format_npz},
+    {SIGNATURE("\x89PNG\r\n\x1a\n"), &format_png},
+};
+
+static const struct {
+    const char *bytes;
+    int64_t length;
+    const char *what, *way_out;
+} foreign_signatures[] = {
+    {SIGNATURE("CDF\1"), "netCDF-3", "nccopy -k nc4 turns it into netCDF-4"},
+    {SIGNATURE("CDF\2"), "netCDF-3", "nccopy -k nc4 turns it into netCDF-4"},
+    {SIGNATURE("CDF\5"), "netCDF-3 (CDF-5)", "nccopy -k nc4 turns it into netCDF-4"},
+    {SIGNATURE("MATLAB 5.0"), "MATLAB v5", "save it from MATLAB with -v7.3"},
+    {SIGNATURE("version https://git-lfs"), "a Git LFS pointer",
+     "git lfs pull fetches the real file"},
+    {SIGNATURE("\x80\x02"), "a Python or PyTorch pickle", "save it as safetensors or .npy"},
+    {SIGNATURE("\x80\x03"), "a Python or PyTorch pickle", "save it as safetensors or .npy"},
+    {SIGNATURE("\x80\x04"), "a Python or PyTorch pickle", "save it as safetensors or .npy"},
+    {SIGNATURE("\x80\x05"), "a Python or PyTorch pickle", "save it as safetensors or .npy"},
+    {SIGNATURE("\x0e\x03\x13\x01"), "HDF4", "h4toh5 turns it into HDF5"},
+    {SIGNATURE("GGUF"), "GGUF", "save it as safetensors"},
+    {SIGNATURE("\x1f\x8b"), "compressed by gzip", "pipe it through zcat"},
+    {SIGNATURE("\x28\xb5\x2f\xfd"), "compressed by zstd", "pipe it through zstdcat"},
+    {SIGNATURE("\xff\xd8\xff"), "JPEG", "turn it into a PNG"},
+};
+
+tnsr_status format_parse(const char *what, const char *name, const struct format **format,
+                         tnsr_error *error)
+{
+    const char *names[COUNT_OF(formats) + 1] = {0};
+    int index;
+    for (int i = 0; i < COUNT_OF(formats); i++)
+        names[i] = formats[i]->name;
+    TRY(text_choose(what, strcmp(name, "hdf5") == 0 ? "h5" : name, names, &index, error));
+    *format = formats[index];
+    return TNSR_OK;
+}
+
+const struct format *format_of_extension(const char *path, size_t length)
+{
+    for (int i = 0; i < COUNT_OF(formats); i++) {
+        for (const char *extension = formats[i]->extensions; *extension;
+             extension += strspn(extension, " ")) {
+            const size_t size = strcspn(extension, " ");
+            if (length >= size && strncasecmp(path + length - size, extension, size) == 0)
+                return formats[i];
+            extension += size;
+        }
+    }
+    return NULL;
+}
+
+/* Its header is an 8-byte length, far below 4 GiB, and then a JSON object. */
+static bool looks_like_safetensors(const struct input *input)
+{
+    const unsigned char *head = input->head;
+    return input->head_size >= 10 && memcmp(head + 4, "\0\0\0\0{", 5) == 0 && head[9] &&
+           strchr("\"} \t\r\n", head[9]);
+}
+
+#define HDF5_SIGNATURE "\x89HDF\r\n\x1a\n"
+
+/* HDF5 may start after a user block of 512 bytes, or any power of two above. */
+static tnsr_status find_user_block(struct input *input, const struct format **format,
+                                   tnsr_error *error)
+{
+    for (int64_t offset = 512; offset + 8 <= input->size && !*format; offset *= 2) {
+        char found[8];
+        TRY(input->bytes.read(&input->bytes, offset, found, 8, error));
+        if (memcmp(found, HDF5_SIGNATURE, 8) == 0)
+            *format = &format_hdf5;
+    }
+    return TNSR_OK;
+}
+
+tnsr_status format_of_signature(struct input *input, const struct format **format,
+                                tnsr_error *error)
+{
+    *format = input_starts_with(input, SIGNATURE(HDF5_SIGNATURE)) ? &format_hdf5
+              : looks_like_safetensors(input)                     ? &format_safetensors
+                                                                  : NULL;
+    for (int i = 0; i < COUNT_OF(signatures); i++)
+        if (input_starts_with(input, signatures[i].bytes, signatures[i].length))
+            *format = signatures[i].format;
+    return find_user_block(input, format, error);
+}
+
+static tnsr_status refuse_foreign(const struct input *input, tnsr_error *error)
+{
+    for (int i = 0; i < COUNT_OF(foreign_signatures); i++)
+        if (input_starts_with(input, foreign_signatures[i].bytes, foreign_signatures[i].length))
+            return with_hint(fail_data(error, "%s: it is %s, which tnsr does not read", input->path,
+                                       foreign_signatures[i].what),
+                             error, "%s", foreign_signatures[i].way_out);
+    return TNSR_OK;
+}
+
+tnsr_status format_detect(struct input *input, const struct format *from, const struct spec *spec,
+                          const struct format **format, tnsr_error *error)
+{
+    *format = &format_raw;
+    if (from == &format_raw && spec->has_shape)
+        return TNSR_OK;
+    TRY(format_of_signature(input, format, error));
+    if (*format)
+        return TNSR_OK;
+    const struct format *named =
+        from ? from : format_of_extension(input->path, strlen(input->path));
+    if (named == &format_raw || (!named && (spec->has_shape || spec->has_dtype))) {
+        *format = &format_raw;
+        return TNSR_OK;
+    }
+    TRY(refuse_foreign(input, error));
+    TRY(input_make_seekable(input, error));
+    TRY(find_user_block(input, format, error));
+    if (*format)
+        return TNSR_OK;
+    if (input->size == 0)
+        return fail_data(error, "%s: it is empty", input->path);
+    if (!named)
+        return with_hint(
+            fail_data(error, "%s: not a format that tnsr knows", input->path), error,
+            "name it with --from FORMAT, or give raw bytes a shape and dtype: FILE@2x3xf32");
+    if (named->has_signature)
+        return fail_data(error, "%s: not %s: its signature is missing or truncated", input->path,
+                         named->title);
+    *format = named;
+    return TNSR_OK;
+}

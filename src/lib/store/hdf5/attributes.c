@@ -1,0 +1,134 @@
+#include "base/sizes.h"
+#include "base/text.h"
+#include "store/hdf5/h5.h"
+#include "tensor/packing.h"
+
+enum { MAX_ATTRIBUTE_BYTES = 64 << 20 };
+
+struct collector {
+    struct arena *kept;
+    struct attributes *attributes;
+    tnsr_error *error;
+    tnsr_status status;
+};
+
+static tnsr_status read_texts(const struct h5_scope *scope, hid_t id, hid_t stored,
+                              struct arena *kept, struct attribute *attribute)
+{
+    const int64_t count = shape_count(&attribute->shape), size = (int64_t)H5Tget_size(stored);
+    attribute->fixed_length = H5Tis_variable_str(stored) <= 0;
+    char *raw =
+        arena_alloc(scope->arena, count, attribute->fixed_length ? (size_t)size : sizeof(char *));
+    TRY_ALLOC(raw && (attribute->texts = ARENA_NEW(kept, const char *, count)), scope->error);
+    TRY(h5_check(scope, H5Aread(id, stored, raw)));
+    bool copied = true;
+    for (int64_t i = 0; i < count; i++) {
+        char *text = attribute->fixed_length ? raw + i * size : ((char **)raw)[i];
+        const size_t length =
+            !text ? 0 : strnlen(text, attribute->fixed_length ? (size_t)size : MAX_ATTRIBUTE_BYTES);
+        copied &= (attribute->texts[i] = arena_text(kept, text, (int64_t)length)) != NULL;
+        if (!attribute->fixed_length)
+            H5free_memory(text);
+    }
+    return copied ? TNSR_OK : fail_memory(scope->error);
+}
+
+static tnsr_status read_attribute(const struct h5_scope *scope, hid_t object, const char *name,
+                                  struct collector *into)
+{
+    hid_t id, stored, space;
+    struct attribute attribute = {0};
+    struct h5_type type;
+    TRY(h5_own(scope, id = H5Aopen(object, name, H5P_DEFAULT)));
+    TRY(h5_own(scope, stored = H5Aget_type(id)));
+    TRY(h5_own(scope, space = H5Aget_space(id)));
+    TRY(h5_type_read(scope, stored, &type));
+    if (!h5_space_shape(space, &attribute.shape) ||
+        (double)shape_count(&attribute.shape) * (double)H5Tget_size(stored) > MAX_ATTRIBUTE_BYTES)
+        return TNSR_OK;
+    if (H5Tget_class(stored) == H5T_STRING) {
+        TRY(read_texts(scope, id, stored, into->kept, &attribute));
+    } else if (type.unsupported || type.array.rank) {
+        return TNSR_OK;
+    } else {
+        void *numbers =
+            arena_alloc(into->kept, shape_count(&attribute.shape), (size_t)dtype_size(type.dtype));
+        TRY_ALLOC(attribute.numbers = numbers, scope->error);
+        TRY(h5_check(scope, H5Aread(id, type.memory, numbers)));
+        attribute.dtype = type.dtype;
+        if (type.big_endian)
+            packing_swap_bytes(type.dtype, numbers, shape_count(&attribute.shape));
+    }
+    TRY_ALLOC((attribute.name = arena_printf(into->kept, "%s", name)) &&
+                  attributes_add(into->attributes, into->kept, &attribute),
+              scope->error);
+    return TNSR_OK;
+}
+
+static herr_t visit_attribute(hid_t object, const char *name, const H5A_info_t *info, void *context)
+{
+    (void)info;
+    struct collector *collector = context;
+    struct arena scratch = {0};
+    collector->status = read_attribute(&(struct h5_scope){&scratch, name, collector->error}, object,
+                                       name, collector);
+    arena_free(&scratch);
+    return collector->status != TNSR_OK;
+}
+
+tnsr_status h5_attributes_read(hid_t object, struct arena *arena, struct attributes *attributes,
+                               tnsr_error *error)
+{
+    struct collector collector = {arena, attributes, error, TNSR_OK};
+    TRY(h5_check(
+        &(struct h5_scope){NULL, "attributes", error},
+        H5Aiterate2(object, H5_INDEX_NAME, H5_ITER_INC, NULL, visit_attribute, &collector)));
+    return collector.status;
+}
+
+static tnsr_status prepare_texts(const struct h5_scope *scope, const struct attribute *attribute,
+                                 hid_t *type, const void **data)
+{
+    const int64_t count = shape_count(&attribute->shape);
+    TRY(h5_own(scope, *type = H5Tcopy(H5T_C_S1)));
+    *data = attribute->texts;
+    if (!attribute->fixed_length) {
+        TRY(h5_check(scope, H5Tset_cset(*type, H5T_CSET_UTF8)));
+        return h5_check(scope, H5Tset_size(*type, H5T_VARIABLE));
+    }
+    int64_t size = 1;
+    for (int64_t i = 0; i < count; i++)
+        size = max64(size, (int64_t)strlen(attribute->texts[i]));
+    char *joined = arena_alloc(scope->arena, count, (size_t)size);
+    TRY_ALLOC(*data = joined, scope->error);
+    for (int64_t i = 0; i < count; i++)
+        copy_bytes(joined + i * size, attribute->texts[i], (int64_t)strlen(attribute->texts[i]));
+    TRY(h5_check(scope, H5Tset_strpad(*type, H5T_STR_NULLPAD)));
+    return h5_check(scope, H5Tset_size(*type, (size_t)size));
+}
+
+tnsr_status h5_attribute_write(const struct h5_scope *scope, hid_t object,
+                               const struct attribute *attribute)
+{
+    /* What is already there wins, as an update keeps everything but the tensors that it names. */
+    if (!attribute->name[0] || H5Aexists(object, attribute->name) > 0)
+        return TNSR_OK;
+    hid_t type, space, id;
+    const void *data = attribute->numbers;
+    TRY(attribute->texts ? prepare_texts(scope, attribute, &type, &data)
+                         : h5_type_create(scope, attribute->dtype, &type));
+    TRY(h5_create_space(scope, &attribute->shape, &space));
+    TRY(h5_own(scope,
+               id = H5Acreate2(object, attribute->name, type, space, H5P_DEFAULT, H5P_DEFAULT)));
+    return h5_check(scope, H5Awrite(id, type, data));
+}
+
+bool h5_attribute_carries_over(const struct attributes *all, const struct attribute *attribute)
+{
+    const char *name = attribute->name, *class = attributes_text(all, "CLASS");
+    const bool is_scale = class && strcmp(class, "DIMENSION_SCALE") == 0;
+    return !text_starts_with(name, "tnsr_") && !text_starts_with(name, "_Netcdf4") &&
+           strcmp(name, "_NCProperties") != 0 && strcmp(name, "_nc3_strict") != 0 &&
+           strcmp(name, "MATLAB_empty") != 0 &&
+           !(is_scale && (strcmp(name, "CLASS") == 0 || strcmp(name, "NAME") == 0));
+}

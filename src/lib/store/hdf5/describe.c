@@ -1,0 +1,209 @@
+/* What a dataset is: its storage, and the conventions of tnsr, netCDF-4 and MATLAB on top. */
+#include "base/sizes.h"
+#include "base/text.h"
+#include "store/hdf5/h5.h"
+#include "tensor/packing.h"
+#include "tensor/scalar.h"
+
+static const char *filter_name(int id)
+{
+    static const struct {
+        int id;
+        const char *name;
+    } names[] = {{FILTER_GZIP, "gzip"},
+                 {FILTER_SHUFFLE, "shuffle"},
+                 {FILTER_FLETCHER32, "fletcher32"},
+                 {H5Z_FILTER_SZIP, "szip"},
+                 {H5Z_FILTER_NBIT, "nbit"},
+                 {H5Z_FILTER_SCALEOFFSET, "scaleoffset"},
+                 {307, "bzip2"},
+                 {FILTER_LZF, "lzf"},
+                 {32001, "blosc"},
+                 {32004, "lz4"},
+                 {32008, "bitshuffle"},
+                 {32013, "zfp"},
+                 {FILTER_ZSTD, "zstd"},
+                 {32026, "blosc2"}};
+    for (int i = 0; i < COUNT_OF(names); i++)
+        if (names[i].id == id)
+            return names[i].name;
+    return NULL;
+}
+
+static tnsr_status read_filters(const struct h5_scope *scope, hid_t creation, struct arena *kept,
+                                struct tensor_entry *entry)
+{
+    TRY(h5_check(scope, entry->filter_count = H5Pget_nfilters(creation)));
+    struct filter *filters = ARENA_NEW(kept, struct filter, entry->filter_count);
+    TRY_ALLOC(entry->filters = filters, scope->error);
+    for (int i = 0; i < entry->filter_count; i++) {
+        struct filter *filter = &filters[i];
+        char name[64] = "";
+        size_t count = FILTER_MAX_VALUES;
+        TRY(h5_check(scope, filter->id = H5Pget_filter2(creation, (unsigned)i, NULL, &count,
+                                                        filter->values, sizeof name, name, NULL)));
+        filter->value_count = (int)min64((int64_t)count, FILTER_MAX_VALUES);
+        TRY_ALLOC(filter->name = filter_name(filter->id)
+                                     ? filter_name(filter->id)
+                                     : arena_printf(kept, "%s", name[0] ? name : "unnamed"),
+                  scope->error);
+        if (entry->unsupported || H5Zfilter_avail(filter->id) > 0)
+            continue;
+        entry->is_fault = true;
+        entry->unsupported = arena_printf(
+            kept, "it needs HDF5 filter %d (%s), which is not installed", filter->id, filter->name);
+        TRY_ALLOC(entry->unsupported, scope->error);
+    }
+    return TNSR_OK;
+}
+
+static tnsr_status read_storage(const struct h5_scope *scope, struct arena *kept,
+                                const struct h5_dataset *dataset, struct tensor_entry *entry)
+{
+    hid_t creation;
+    TRY(h5_own(scope, creation = H5Dget_create_plist(dataset->id)));
+    if (H5Pget_layout(creation) != H5D_CHUNKED)
+        return TNSR_OK;
+    hsize_t extents[H5S_MAX_RANK];
+    struct shape chunk = entry->shape;
+    const int rank = H5Pget_chunk(creation, H5S_MAX_RANK, extents);
+    bool sound = rank == entry->shape.rank - dataset->type.array.rank;
+    for (int i = 0; i < rank; i++)
+        sound &= (chunk.dims[i] = (int64_t)extents[i]) > 0;
+    if (!sound || shape_check(&chunk, TNSR_ERROR_DATA, NULL) != TNSR_OK ||
+        shape_count(&chunk) > UINT32_MAX)
+        return fail_data(scope->error, "%s: its chunks do not fit its shape", scope->label);
+    TRY_ALLOC(entry->chunk = arena_copy(kept, chunk.dims, chunk.rank, sizeof *chunk.dims),
+              scope->error);
+    return read_filters(scope, creation, kept, entry);
+}
+
+static bool attribute_extents(const struct attribute *attribute, struct shape *shape)
+{
+    if (!attribute || attribute->texts || !dtype_is_integer(attribute->dtype) ||
+        shape_count(&attribute->shape) > TNSR_MAX_RANK)
+        return false;
+    shape->rank = (int)shape_count(&attribute->shape);
+    for (int i = 0; i < shape->rank; i++) {
+        const long double extent = scalar_get(attribute->dtype, attribute->numbers, i);
+        shape->dims[i] = extent > INT64_MAX ? -1 : (int64_t)extent;
+    }
+    return shape_check(shape, TNSR_ERROR_DATA, NULL) == TNSR_OK;
+}
+
+/* Returns why the bytes are not what the attributes say, or NULL. */
+static const char *apply_stored_dtype(struct tensor_entry *entry, const char *name)
+{
+    tnsr_dtype dtype;
+    struct shape shape;
+    const char *packing = attributes_text(&entry->attributes, ATTRIBUTE_PACKING);
+    if (!dtype_find(name, &dtype) || h5_type_exists(dtype))
+        return "its " ATTRIBUTE_DTYPE " is unknown";
+    if (!packing || strcmp(packing, packing_name(dtype)) != 0)
+        return "its " ATTRIBUTE_PACKING " is unknown";
+    if (entry->dtype != TNSR_U8 ||
+        !attribute_extents(attributes_find(&entry->attributes, ATTRIBUTE_SHAPE), &shape) ||
+        (dtype_is_packed(dtype)
+             ? entry->shape.rank != 1 ||
+                   entry->shape.dims[0] != dtype_packed_bytes(dtype, shape_count(&shape))
+             : !shape_equal(&shape, &entry->shape)))
+        return "its bytes do not fit its " ATTRIBUTE_SHAPE;
+    entry->dtype = dtype;
+    entry->shape = shape;
+    if (dtype_is_packed(dtype))
+        entry->chunk = NULL;
+    return NULL;
+}
+
+static void apply_layout(struct tensor_entry *entry)
+{
+    const char *name = attributes_text(&entry->attributes, ATTRIBUTE_LAYOUT);
+    const struct layout *layout;
+    struct shape channels;
+    if (!name || layout_parse(name, &layout, NULL) != TNSR_OK ||
+        layout_check_stored(layout, &entry->shape, NULL) != TNSR_OK)
+        return;
+    entry->layout = layout;
+    if (attribute_extents(attributes_find(&entry->attributes, ATTRIBUTE_CHANNELS), &channels) &&
+        channels.rank == 1)
+        entry->channels = channels.dims[0];
+}
+
+/* MATLAB stores an empty array as the list of its extents. */
+static tnsr_status apply_matlab_empty(const struct h5_scope *scope, hid_t id, const char *class,
+                                      struct tensor_entry *entry)
+{
+    const char *name = strcmp(class, "double") == 0    ? "f64"
+                       : strcmp(class, "single") == 0  ? "f32"
+                       : strcmp(class, "logical") == 0 ? "u8"
+                       : strcmp(class, "char") == 0    ? "u16"
+                                                       : class;
+    struct shape extents = {.rank = (int)min64(shape_count(&entry->shape), INT32_MAX)};
+    entry->unsupported = "an empty MATLAB value that is not numeric";
+    entry->holds_nothing = true;
+    if (!dtype_is_integer(entry->dtype) || !dtype_find(name, &entry->dtype) ||
+        extents.rank > TNSR_MAX_RANK)
+        return TNSR_OK;
+    TRY(h5_check(scope,
+                 H5Dread(id, H5T_NATIVE_INT64, H5S_ALL, H5S_ALL, H5P_DEFAULT, extents.dims)));
+    if (shape_check(&extents, TNSR_ERROR_DATA, NULL) == TNSR_OK && shape_count(&extents) == 0)
+        *entry = (struct tensor_entry){entry->name,
+                                       .note = entry->note,
+                                       entry->dtype,
+                                       shape_reversed(&extents),
+                                       .layout = layout_nd,
+                                       .channels = -1,
+                                       .attributes = entry->attributes};
+    return TNSR_OK;
+}
+
+static tnsr_status apply_conventions(const struct h5_scope *scope, hid_t id,
+                                     struct tensor_entry *entry)
+{
+    const char *stored_dtype = attributes_text(&entry->attributes, ATTRIBUTE_DTYPE);
+    const char *scale = attributes_text(&entry->attributes, "NAME"),
+               *class = attributes_text(&entry->attributes, "MATLAB_class");
+    if (scale && text_starts_with(scale, "This is a netCDF dimension but not a netCDF variable")) {
+        entry->unsupported = "a netCDF dimension, which holds no values";
+        entry->holds_nothing = true;
+    } else if (stored_dtype) {
+        entry->unsupported = apply_stored_dtype(entry, stored_dtype);
+        entry->is_fault = entry->unsupported != NULL;
+    } else if (class) {
+        entry->note = "MATLAB shows the axes reversed";
+        if (attributes_find(&entry->attributes, "MATLAB_empty"))
+            return apply_matlab_empty(scope, id, class, entry);
+    }
+    apply_layout(entry);
+    return TNSR_OK;
+}
+
+tnsr_status h5_describe(const struct h5_scope *scope, hid_t id, struct arena *kept,
+                        struct h5_dataset *dataset, struct tensor_entry *entry)
+{
+    hid_t stored, space;
+    dataset->id = id;
+    TRY(h5_own(scope, stored = H5Dget_type(id)));
+    TRY(h5_own(scope, space = H5Dget_space(id)));
+    TRY(h5_type_read(scope, stored, &dataset->type));
+    TRY(h5_attributes_read(id, kept, &entry->attributes, scope->error));
+    const struct shape *array = &dataset->type.array;
+    entry->unsupported = dataset->type.unsupported;
+    entry->dtype = dataset->type.dtype;
+    if (!h5_space_shape(space, &entry->shape) || entry->shape.rank + array->rank > TNSR_MAX_RANK) {
+        entry->unsupported = H5Sget_simple_extent_type(space) == H5S_NULL
+                                 ? "null dataspace (it has no shape)"
+                                 : "its size or rank is past the limit";
+        return TNSR_OK;
+    }
+    COPY_ITEMS(entry->shape.dims + entry->shape.rank, array->dims, array->rank);
+    entry->shape.rank += array->rank;
+    TRY(shape_check(&entry->shape, TNSR_ERROR_DATA, scope->error));
+    entry->opaque_bytes = dataset->type.opaque_bytes;
+    TRY(read_storage(scope, kept, dataset, entry));
+    dataset->shape = entry->shape;
+    dataset->chunk = entry->chunk;
+    dataset->filters = entry->filters;
+    dataset->filter_count = entry->filter_count;
+    return entry->unsupported ? TNSR_OK : apply_conventions(scope, id, entry);
+}

@@ -1,0 +1,243 @@
+/* A file driver of tnsr's own, for two reasons. The stock one cannot open a nameless file. And
+ * libhdf5 cannot close a file after a failed write, so this driver hides the failure from it,
+ * writes nothing more, and reports the cause itself. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/sizes.h"
+#include "store/hdf5/h5.h"
+
+#if H5_VERSION_GE(1, 13, 0)
+#include <H5FDdevelop.h>
+#endif
+
+struct handle {
+    H5FD_t public;
+    struct h5_file *file;
+    struct bytes bytes;
+    bool is_linked; /* another file, which libhdf5 asked for by name */
+    bool writes;
+    struct stat status;
+    haddr_t allocated_end;
+};
+
+static void note_failure(struct h5_file *file)
+{
+    if (!file->failure)
+        file->failure = errno;
+}
+
+static H5FD_t *driver_open(const char *name, unsigned flags, hid_t access, haddr_t most)
+{
+    (void)most;
+    struct h5_file *file = *(struct h5_file *const *)H5Pget_driver_info(access);
+    const bool is_linked = strcmp(name, file->path) != 0, writes = flags & H5F_ACC_RDWR;
+    if (is_linked && writes)
+        return NULL;
+    struct stat status;
+    const int fd = is_linked ? open(name, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : file->fd;
+    if (fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM))
+        note_failure(file);
+    struct handle *handle = fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode)
+                                ? malloc(sizeof *handle)
+                                : NULL;
+    if (handle)
+        *handle =
+            (struct handle){.file = file, bytes_of_file(fd, file->path), is_linked, writes, status};
+    else if (is_linked && fd >= 0)
+        close(fd);
+    return (H5FD_t *)handle;
+}
+
+static herr_t driver_close(H5FD_t *public)
+{
+    struct handle *handle = (struct handle *)public;
+    if (handle->is_linked)
+        close(handle->bytes.fd);
+    free(handle);
+    return 0;
+}
+
+#define COMPARE(field)        \
+    if (a->field != b->field) \
+    return a->field < b->field ? -1 : 1
+
+/* Files opened through different h5_files stay apart, as each has its own descriptor. */
+static int driver_compare(const H5FD_t *left, const H5FD_t *right)
+{
+    const struct handle *a = (const struct handle *)left, *b = (const struct handle *)right;
+    COMPARE(file);
+    COMPARE(status.st_dev);
+    COMPARE(status.st_ino);
+    return 0;
+}
+
+static herr_t driver_query(const H5FD_t *public, unsigned long *features)
+{
+    (void)public;
+    *features = H5FD_FEAT_AGGREGATE_METADATA | H5FD_FEAT_ACCUMULATE_METADATA |
+                H5FD_FEAT_DATA_SIEVE | H5FD_FEAT_AGGREGATE_SMALLDATA;
+    return 0;
+}
+
+static void *driver_settings(H5FD_t *public)
+{
+    struct h5_file **copy = malloc(sizeof(struct h5_file *));
+    if (copy)
+        *copy = ((struct handle *)public)->file;
+    return copy;
+}
+
+static haddr_t driver_allocated_end(const H5FD_t *public, H5FD_mem_t type)
+{
+    (void)type;
+    return ((const struct handle *)public)->allocated_end;
+}
+
+static herr_t driver_set_allocated_end(H5FD_t *public, H5FD_mem_t type, haddr_t end)
+{
+    (void)type;
+    ((struct handle *)public)->allocated_end = end;
+    return 0;
+}
+
+static haddr_t driver_end(const H5FD_t *public, H5FD_mem_t type)
+{
+    (void)type;
+    return (haddr_t)((const struct handle *)public)->status.st_size;
+}
+
+static herr_t driver_descriptor(H5FD_t *public, hid_t access, void **descriptor)
+{
+    (void)access;
+    *descriptor = &((struct handle *)public)->bytes.fd;
+    return 0;
+}
+
+static herr_t driver_read(H5FD_t *public, H5FD_mem_t type, hid_t transfer, haddr_t address,
+                          size_t size, void *to)
+{
+    (void)type;
+    (void)transfer;
+    struct handle *handle = (struct handle *)public;
+    const int64_t present =
+        max64(0, min64((int64_t)size, handle->status.st_size - (int64_t)address));
+    zero_bytes((char *)to + present, (int64_t)size - present);
+    errno = EIO;
+    if (handle->bytes.read(&handle->bytes, (int64_t)address, to, present, NULL) == TNSR_OK)
+        return 0;
+    note_failure(handle->file);
+    return -1;
+}
+
+static herr_t driver_write(H5FD_t *public, H5FD_mem_t type, hid_t transfer, haddr_t address,
+                           size_t size, const void *from)
+{
+    (void)type;
+    (void)transfer;
+    struct handle *handle = (struct handle *)public;
+    if (handle->file->failure)
+        return 0;
+    if (handle->bytes.write(&handle->bytes, (int64_t)address, from, (int64_t)size, NULL) != TNSR_OK)
+        note_failure(handle->file);
+    else
+        handle->status.st_size = max64(handle->status.st_size, (int64_t)(address + size));
+    return 0;
+}
+
+static herr_t driver_truncate(H5FD_t *public, hid_t transfer, hbool_t closing)
+{
+    (void)transfer;
+    (void)closing;
+    struct handle *handle = (struct handle *)public;
+    if (!handle->writes || handle->file->failure)
+        return 0;
+    if (ftruncate(handle->bytes.fd, (off_t)handle->allocated_end) != 0)
+        note_failure(handle->file);
+    handle->status.st_size = (off_t)handle->allocated_end;
+    return 0;
+}
+
+static const H5FD_class_t driver_class = {
+#if H5_VERSION_GE(1, 13, 0)
+    .version = H5FD_CLASS_VERSION,
+    .value = 511, /* from the range that HDF5 leaves to applications */
+#endif
+    .name = "tnsr",
+    .maxaddr = INT64_MAX,
+    .fc_degree = H5F_CLOSE_WEAK,
+    .fapl_size = sizeof(struct h5_file *),
+    .fapl_get = driver_settings,
+    .open = driver_open,
+    .close = driver_close,
+    .cmp = driver_compare,
+    .query = driver_query,
+    .get_eoa = driver_allocated_end,
+    .set_eoa = driver_set_allocated_end,
+    .get_eof = driver_end,
+    .get_handle = driver_descriptor,
+    .read = driver_read,
+    .write = driver_write,
+    .truncate = driver_truncate,
+    .fl_map = H5FD_FLMAP_DICHOTOMY};
+
+tnsr_status h5_file_check(const struct h5_file *file, tnsr_error *error)
+{
+    errno = file->failure;
+    return file->failure ? fail_errno(error, file->path) : TNSR_OK;
+}
+
+tnsr_status h5_file_close(struct h5_file *file, tnsr_error *error)
+{
+    if (file->id < 0)
+        return TNSR_OK;
+    const tnsr_status status =
+        H5_LOCKED(h5_check(&(struct h5_scope){NULL, file->path, error}, H5Fclose(file->id)));
+    file->id = H5I_INVALID_HID;
+    TRY(h5_file_check(file, error));
+    return status;
+}
+
+static void close_file(void *file)
+{
+    h5_file_close(file, NULL);
+}
+
+tnsr_status h5_file_open(struct h5_file **out, struct arena *arena, int fd, const char *path,
+                         enum h5_mode mode, tnsr_error *error)
+{
+    static hid_t driver;
+    const struct h5_scope scope = {arena, path, error};
+    if (H5Iis_valid(driver) <= 0) {
+        TRY(h5_check(&scope, driver = H5FDregister(&driver_class)));
+        h5_filters_register();
+    }
+    struct h5_file *file = *out = ARENA_NEW(arena, struct h5_file, 1);
+    TRY_ALLOC(file, error);
+    *file = (struct h5_file){H5I_INVALID_HID, fd, path};
+    hid_t access, creation;
+    TRY(h5_own(&scope, access = H5Pcreate(H5P_FILE_ACCESS)));
+    TRY(h5_check(&scope, H5Pset_driver(access, driver, &file)));
+    if (mode == H5_CREATE) {
+        TRY(h5_own(&scope, creation = H5Pcreate(H5P_FILE_CREATE)));
+        TRY(h5_check(&scope, H5Pset_obj_track_times(creation, false)));
+        /* The format of HDF5 1.8 is the oldest that can hold an attribute above 64 KiB. */
+        TRY(h5_check(&scope, H5Pset_libver_bounds(access, H5F_LIBVER_V18, H5F_LIBVER_V110)));
+        file->id = H5Fcreate(path, H5F_ACC_TRUNC, creation, access);
+    } else {
+        file->id = H5Fopen(path, mode == H5_UPDATE ? H5F_ACC_RDWR : H5F_ACC_RDONLY, access);
+    }
+    TRY(h5_check(&scope, file->id));
+    return arena_defer(arena, close_file, file, error);
+}
+
+int h5_object_fd(hid_t object)
+{
+    void *descriptor = NULL;
+    const hid_t file = H5Iget_file_id(object);
+    const int fd = H5Fget_vfd_handle(file, H5P_DEFAULT, &descriptor) >= 0 ? *(int *)descriptor : -1;
+    H5Idec_ref(file);
+    return fd;
+}

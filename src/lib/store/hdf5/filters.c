@@ -1,0 +1,288 @@
+#include <libdeflate.h>
+#include <lzf.h>
+#include <stdlib.h>
+#include <zstd.h>
+
+#include "base/sizes.h"
+#include "store/hdf5/h5.h"
+
+/* A stage turns coder->data into coder->spare, and returns the new size or -1. */
+typedef int64_t stage(struct h5_coder *coder, const struct filter *filter, int element_bytes);
+
+bool h5_coder_reserve(struct h5_coder *coder, int64_t bytes)
+{
+    bytes += bytes / 64 + 1024; /* for checksums, and data that grows when compressed */
+    if (bytes <= coder->capacity)
+        return true;
+    char *data = realloc(coder->data, (size_t)bytes);
+    coder->data = data ? data : coder->data;
+    char *spare = data ? realloc(coder->spare, (size_t)bytes) : NULL;
+    coder->spare = spare ? spare : coder->spare;
+    coder->capacity = spare ? bytes : coder->capacity;
+    return spare != NULL;
+}
+
+void h5_coder_free(struct h5_coder *coder)
+{
+    free(coder->data);
+    free(coder->spare);
+    libdeflate_free_decompressor(coder->inflater);
+    libdeflate_free_compressor(coder->deflater);
+}
+
+static int level_of(const struct filter *filter, int fallback)
+{
+    return filter->value_count ? (int)filter->values[0] : fallback;
+}
+
+static int64_t gzip_decode(struct h5_coder *c, const struct filter *filter, int element_bytes)
+{
+    (void)filter;
+    (void)element_bytes;
+    size_t size;
+    if (!c->inflater && !(c->inflater = libdeflate_alloc_decompressor()))
+        return -1;
+    return libdeflate_zlib_decompress(c->inflater, c->data, (size_t)c->size, c->spare,
+                                      (size_t)c->capacity, &size) == LIBDEFLATE_SUCCESS
+               ? (int64_t)size
+               : -1;
+}
+
+static int64_t gzip_encode(struct h5_coder *c, const struct filter *filter, int element_bytes)
+{
+    (void)element_bytes;
+    if (!c->deflater &&
+        !(c->deflater = libdeflate_alloc_compressor((int)min64(max64(level_of(filter, 4), 0), 9))))
+        return -1;
+    const size_t size = libdeflate_zlib_compress(c->deflater, c->data, (size_t)c->size, c->spare,
+                                                 (size_t)c->capacity);
+    return size ? (int64_t)size : -1;
+}
+
+static int64_t lzf_decode(struct h5_coder *c, const struct filter *filter, int element_bytes)
+{
+    (void)filter;
+    (void)element_bytes;
+    const unsigned size = lzf_decompress(c->data, (unsigned)c->size, c->spare,
+                                         (unsigned)min64(c->capacity, UINT32_MAX));
+    return size ? (int64_t)size : -1;
+}
+
+/* Returns 0 for data that does not shrink, which is then stored as it is. */
+static int64_t lzf_encode(struct h5_coder *c, const struct filter *filter, int element_bytes)
+{
+    (void)filter;
+    (void)element_bytes;
+    return lzf_compress(c->data, (unsigned)c->size, c->spare, (unsigned)c->size);
+}
+
+static int64_t zstd_decode(struct h5_coder *c, const struct filter *filter, int element_bytes)
+{
+    (void)filter;
+    (void)element_bytes;
+    const size_t size = ZSTD_decompress(c->spare, (size_t)c->capacity, c->data, (size_t)c->size);
+    return ZSTD_isError(size) ? -1 : (int64_t)size;
+}
+
+static int64_t zstd_encode(struct h5_coder *c, const struct filter *filter, int element_bytes)
+{
+    (void)element_bytes;
+    ZSTD_CCtx *context = ZSTD_createCCtx();
+    if (!context)
+        return -1;
+    ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, level_of(filter, 3));
+    ZSTD_CCtx_setParameter(context, ZSTD_c_checksumFlag, 1);
+    const size_t size =
+        ZSTD_compress2(context, c->spare, (size_t)c->capacity, c->data, (size_t)c->size);
+    ZSTD_freeCCtx(context);
+    return ZSTD_isError(size) ? -1 : (int64_t)size;
+}
+
+static inline void regroup(char *restrict to, const char *restrict from, int64_t count,
+                           int64_t size, bool to_planes)
+{
+    for (int64_t i = 0; i < count; i++)
+        for (int64_t byte = 0; byte < size; byte++)
+            if (to_planes)
+                to[byte * count + i] = from[i * size + byte];
+            else
+                to[i * size + byte] = from[byte * count + i];
+}
+
+static inline int64_t shuffle(struct h5_coder *c, const struct filter *filter, int element_bytes,
+                              bool to_planes)
+{
+    const int64_t size = max64(1, filter->value_count ? (int64_t)filter->values[0] : element_bytes),
+                  count = c->size / size;
+    switch (size) { /* a constant size lets the loop vectorise */
+    case 1: copy_bytes(c->spare, c->data, count); break;
+    case 2: regroup(c->spare, c->data, count, 2, to_planes); break;
+    case 4: regroup(c->spare, c->data, count, 4, to_planes); break;
+    case 8: regroup(c->spare, c->data, count, 8, to_planes); break;
+    default: regroup(c->spare, c->data, count, size, to_planes);
+    }
+    copy_bytes(c->spare + count * size, c->data + count * size, c->size - count * size);
+    return c->size;
+}
+
+static int64_t shuffle_decode(struct h5_coder *c, const struct filter *filter, int element_bytes)
+{
+    return shuffle(c, filter, element_bytes, false);
+}
+
+static int64_t shuffle_encode(struct h5_coder *c, const struct filter *filter, int element_bytes)
+{
+    return shuffle(c, filter, element_bytes, true);
+}
+
+/* Fletcher's sums over big-endian words, where a non-zero multiple of 65535 stays 65535. */
+static uint32_t fletcher32(const char *data, int64_t size)
+{
+    const uint8_t *bytes = (const uint8_t *)data;
+    uint64_t low = 0, high = 0;
+    for (int64_t i = 0; i < size;) {
+        for (const int64_t end = min64(size, i + MIB); i < end; i += 2)
+            high += low += (uint64_t)bytes[i] << 8 | (i + 1 < size ? bytes[i + 1] : 0);
+        low = low ? (low - 1) % 65535 + 1 : 0;
+        high = high ? (high - 1) % 65535 + 1 : 0;
+    }
+    return (uint32_t)(high << 16 | low);
+}
+
+static int64_t checksum_decode(struct h5_coder *c, const struct filter *filter, int element_bytes)
+{
+    (void)filter;
+    (void)element_bytes;
+    if (c->size < 4)
+        return -1;
+    uint32_t stored;
+    const uint32_t sum = fletcher32(c->data, c->size - 4);
+    copy_bytes(&stored, c->data + c->size - 4, 4);
+    copy_bytes(c->spare, c->data, c->size - 4);
+    /* HDF5 before 1.6.3 swapped the bytes of each half. */
+    return stored == sum || stored == ((sum & 0x00ff00ff) << 8 | (sum >> 8 & 0x00ff00ff))
+               ? c->size - 4
+               : -1;
+}
+
+static int64_t checksum_encode(struct h5_coder *c, const struct filter *filter, int element_bytes)
+{
+    (void)filter;
+    (void)element_bytes;
+    const uint32_t sum = fletcher32(c->data, c->size);
+    copy_bytes(c->spare, c->data, c->size);
+    copy_bytes(c->spare + c->size, &sum, 4);
+    return c->size + 4;
+}
+
+static const struct built_in {
+    int id;
+    stage *decode, *encode;
+    const char *failure;
+} built_ins[] = {
+    {FILTER_GZIP, gzip_decode, gzip_encode, "its gzip data is damaged"},
+    {FILTER_SHUFFLE, shuffle_decode, shuffle_encode, ""},
+    {FILTER_FLETCHER32, checksum_decode, checksum_encode,
+     "its Fletcher-32 checksum does not match"},
+    {FILTER_LZF, lzf_decode, lzf_encode, "its LZF data is damaged"},
+    {FILTER_ZSTD, zstd_decode, zstd_encode, "its zstd data is damaged"},
+};
+
+static const struct built_in *find_built_in(int id)
+{
+    for (int i = 0; i < COUNT_OF(built_ins); i++)
+        if (built_ins[i].id == id)
+            return &built_ins[i];
+    return NULL;
+}
+
+bool h5_pipeline_is_built_in(const struct h5_pipeline *pipeline)
+{
+    for (int i = 0; i < pipeline->count; i++)
+        if (!find_built_in(pipeline->filters[i].id))
+            return false;
+    return true;
+}
+
+static void take_output(struct h5_coder *coder, int64_t size)
+{
+    char *input = coder->data;
+    coder->data = coder->spare;
+    coder->spare = input;
+    coder->size = size;
+}
+
+const char *h5_decode(const struct h5_pipeline *pipeline, uint32_t skipped, struct h5_coder *coder)
+{
+    for (int i = pipeline->count - 1; i >= 0; i--) {
+        if (skipped >> i & 1)
+            continue;
+        const struct built_in *filter = find_built_in(pipeline->filters[i].id);
+        take_output(coder, filter->decode(coder, &pipeline->filters[i], pipeline->element_bytes));
+        if (coder->size < 0)
+            return filter->failure;
+    }
+    return coder->size == pipeline->chunk_bytes ? NULL : "it has the wrong size";
+}
+
+const char *h5_encode(const struct h5_pipeline *pipeline, uint32_t *skipped, struct h5_coder *coder)
+{
+    *skipped = 0;
+    for (int i = 0; i < pipeline->count; i++) {
+        const int64_t size =
+            !h5_coder_reserve(coder, coder->size)
+                ? -1
+                : find_built_in(pipeline->filters[i].id)
+                      ->encode(coder, &pipeline->filters[i], pipeline->element_bytes);
+        if (size < 0)
+            return "out of memory";
+        if (size == 0)
+            *skipped |= 1U << i;
+        else
+            take_output(coder, size);
+    }
+    return NULL;
+}
+
+/* libhdf5 needs LZF and zstd too, for what it reads itself: virtual datasets and odd types. */
+static size_t run_for_library(int id, unsigned flags, size_t size, size_t *capacity, void **buffer)
+{
+    const struct built_in *filter = find_built_in(id);
+    struct h5_coder coder = {.data = *buffer, .size = (int64_t)size};
+    /* The decoded size is not told, so the room is doubled until it is enough. */
+    for (coder.capacity = 4 * coder.size + 1024; coder.capacity < 4 * (int64_t)UINT32_MAX;
+         coder.capacity *= 2) {
+        if (!(coder.spare = H5allocate_memory((size_t)coder.capacity, false)))
+            return 0;
+        const int64_t made = (flags & H5Z_FLAG_REVERSE ? filter->decode : filter->encode)(
+            &coder, &(struct filter){id}, 1);
+        H5free_memory(made > 0 ? *buffer : coder.spare);
+        if (made > 0) {
+            *buffer = coder.spare;
+            *capacity = (size_t)coder.capacity;
+        }
+        if (made >= 0)
+            return (size_t)made;
+    }
+    return 0;
+}
+
+#define LIBRARY_FILTER(name, id)                                                          \
+    static size_t name(unsigned flags, size_t count, const unsigned *values, size_t size, \
+                       size_t *capacity, void **buffer)                                   \
+    {                                                                                     \
+        (void)count;                                                                      \
+        (void)values;                                                                     \
+        return run_for_library(id, flags, size, capacity, buffer);                        \
+    }
+
+LIBRARY_FILTER(library_lzf, FILTER_LZF)
+LIBRARY_FILTER(library_zstd, FILTER_ZSTD)
+
+void h5_filters_register(void)
+{
+    H5Zregister(
+        &(H5Z_class2_t){H5Z_CLASS_T_VERS, FILTER_LZF, 1, 1, "lzf", NULL, NULL, library_lzf});
+    H5Zregister(
+        &(H5Z_class2_t){H5Z_CLASS_T_VERS, FILTER_ZSTD, 1, 1, "zstd", NULL, NULL, library_zstd});
+}

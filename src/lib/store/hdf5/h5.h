@@ -1,0 +1,146 @@
+/* What the parts of the HDF5 format share. */
+#ifndef TNSR_STORE_HDF5_H5_H
+#define TNSR_STORE_HDF5_H5_H
+
+#define H5_USE_110_API
+#include <hdf5.h>
+
+#include "store/format.h"
+
+#define ATTRIBUTE_DTYPE "tnsr_dtype"
+#define ATTRIBUTE_SHAPE "tnsr_shape"
+#define ATTRIBUTE_PACKING "tnsr_packing"
+#define ATTRIBUTE_CHANNELS "tnsr_channels"
+#define ATTRIBUTE_LAYOUT "layout"
+
+/* library.c: every call into libhdf5 is made between these two, which nest. */
+void h5_enter(void);
+void h5_leave(void);
+
+#define H5_LOCKED(call)                     \
+    __extension__({                         \
+        h5_enter();                         \
+        const tnsr_status locked_ = (call); \
+        h5_leave();                         \
+        locked_;                            \
+    })
+
+/* Where a piece of work keeps its identifiers, and how it reports failure. */
+struct h5_scope {
+    struct arena *arena;
+    const char *label;
+    tnsr_error *error;
+};
+
+/* Turns a negative result into an error that carries libhdf5's reason. */
+tnsr_status h5_check(const struct h5_scope *scope, int64_t result);
+/* The same for a new identifier, which is then closed with the scope's arena. */
+tnsr_status h5_own(const struct h5_scope *scope, hid_t id);
+void h5_dims(int rank, const int64_t *dims, hsize_t *out);
+tnsr_status h5_create_space(const struct h5_scope *scope, const struct shape *shape, hid_t *space);
+/* False for a null dataspace, or one too large. */
+bool h5_space_shape(hid_t space, struct shape *shape);
+/* Takes a flock as HDF5 programs do, waiting for one that another holds. */
+tnsr_status h5_lock_file(int fd, int operation, const char *path, const struct notifier *notifier,
+                         tnsr_error *error);
+
+/* driver.c: libhdf5 on a descriptor that tnsr has opened. */
+struct h5_file {
+    hid_t id;
+    int fd;
+    const char *path;
+    int failure; /* the errno of the first failed system call */
+};
+
+enum h5_mode { H5_READ, H5_CREATE, H5_UPDATE };
+
+tnsr_status h5_file_open(struct h5_file **out, struct arena *arena, int fd, const char *path,
+                         enum h5_mode mode, tnsr_error *error);
+tnsr_status h5_file_check(const struct h5_file *file, tnsr_error *error);
+tnsr_status h5_file_close(struct h5_file *file, tnsr_error *error);
+/* The descriptor of the file that holds an object, which a link may have put elsewhere. */
+int h5_object_fd(hid_t object);
+
+/* types.c */
+struct h5_type {
+    const char *unsupported;
+    tnsr_dtype dtype;
+    int opaque_bytes;
+    bool plain; /* the stored bytes are the dtype's, in either order */
+    bool big_endian;
+    hid_t memory;       /* reading as this gives the dtype's bytes in that order */
+    struct shape array; /* the extents of an array type, which follow the dataset's */
+};
+
+tnsr_status h5_type_read(const struct h5_scope *scope, hid_t stored, struct h5_type *type);
+/* HDF5 has a type for it; other dtypes are stored as bytes, with attributes. */
+bool h5_type_exists(tnsr_dtype dtype);
+tnsr_status h5_type_create(const struct h5_scope *scope, tnsr_dtype dtype, hid_t *type);
+
+/* attributes.c: strings and numbers only, so never a reference. */
+tnsr_status h5_attributes_read(hid_t object, struct arena *arena, struct attributes *attributes,
+                               tnsr_error *error);
+tnsr_status h5_attribute_write(const struct h5_scope *scope, hid_t object,
+                               const struct attribute *attribute);
+/* False for what describes the storage, or belongs to dimension scales that are not copied. */
+bool h5_attribute_carries_over(const struct attributes *all, const struct attribute *attribute);
+
+/* filters.c: the built-in filters, which run outside the lock. */
+struct h5_pipeline {
+    const struct filter *filters;
+    int count;
+    int element_bytes;
+    int64_t chunk_bytes;
+};
+
+/* Two buffers that the stages of a pipeline pass data between. */
+struct h5_coder {
+    char *data, *spare;
+    int64_t size, capacity;
+    void *inflater, *deflater;
+};
+
+void h5_filters_register(void);
+bool h5_pipeline_is_built_in(const struct h5_pipeline *pipeline);
+bool h5_coder_reserve(struct h5_coder *coder, int64_t bytes);
+void h5_coder_free(struct h5_coder *coder);
+/* `skipped` has a bit for each filter that the chunk does not go through. Both return why they
+ * failed, or NULL. */
+const char *h5_decode(const struct h5_pipeline *pipeline, uint32_t skipped, struct h5_coder *coder);
+const char *h5_encode(const struct h5_pipeline *pipeline, uint32_t *skipped,
+                      struct h5_coder *coder);
+
+/* dataset.c: a dataset as a store. */
+struct h5_dataset {
+    struct h5_file *file;
+    hid_t id;
+    struct h5_type type;
+    struct shape shape;
+    const int64_t *chunk; /* NULL unless it is chunked */
+    const struct filter *filters;
+    int filter_count;
+    bool writes;
+};
+
+tnsr_status h5_dataset_store(const struct h5_scope *scope, const struct h5_dataset *dataset,
+                             struct store **store);
+/* Copies all of a one-axis store of bytes to or from a spool. */
+tnsr_status h5_transfer_bytes(struct store *store, struct bytes *spool, bool to_store,
+                              tnsr_error *error);
+
+/* describe.c */
+tnsr_status h5_describe(const struct h5_scope *scope, hid_t id, struct arena *kept,
+                        struct h5_dataset *dataset, struct tensor_entry *entry);
+
+/* sources.c: fails where a dataset's data lies in another file that is missing or forbidden. */
+tnsr_status h5_check_sources(const struct h5_scope *scope, hid_t dataset, bool follow_external);
+
+/* list.c and write.c */
+tnsr_status h5_scan(struct container *container, const char *name, tnsr_error *error);
+tnsr_status h5_begin(struct writer *writer, tnsr_error *error);
+tnsr_status h5_create_store(struct writer *writer, int index, struct arena *arena,
+                            struct store **store, tnsr_error *error);
+tnsr_status h5_finish_store(struct writer *writer, int index, tnsr_error *error);
+tnsr_status h5_end(struct writer *writer, tnsr_error *error);
+
+#endif

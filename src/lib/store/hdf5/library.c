@@ -1,0 +1,112 @@
+/* libhdf5's lock, errors and identifiers. */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <sys/file.h>
+#include <time.h>
+
+#include "base/text.h"
+#include "store/hdf5/h5.h"
+
+static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static int depth;
+static H5E_auto2_t host_printer; /* a program that also uses HDF5 gets its printer back */
+static void *host_printer_data;
+
+void h5_enter(void)
+{
+    pthread_mutex_lock(&lock);
+    if (depth++ == 0) {
+        H5Eget_auto2(H5E_DEFAULT, &host_printer, &host_printer_data);
+        H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
+    }
+}
+
+void h5_leave(void)
+{
+    if (--depth == 0) {
+        H5Eclear2(H5E_DEFAULT);
+        H5Eset_auto2(H5E_DEFAULT, host_printer, host_printer_data);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+enum { REASON_BYTES = 400 };
+
+static herr_t keep_innermost(unsigned position, const H5E_error2_t *entry, void *reason)
+{
+    if (position == 0 && entry->desc)
+        snprintf(reason, REASON_BYTES, "%s", entry->desc);
+    return 0;
+}
+
+tnsr_status h5_check(const struct h5_scope *scope, int64_t result)
+{
+    if (result >= 0)
+        return TNSR_OK;
+    char reason[REASON_BYTES] = "it gives no reason";
+    H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_innermost, reason);
+    return fail_data(scope->error, "%s: HDF5 reports: %s", scope->label, reason);
+}
+
+static void close_identifier(void *id)
+{
+    h5_enter();
+    H5Idec_ref((hid_t)(intptr_t)id);
+    h5_leave();
+}
+
+tnsr_status h5_own(const struct h5_scope *scope, hid_t id)
+{
+    TRY(h5_check(scope, id));
+    return arena_defer(scope->arena, close_identifier, (void *)(intptr_t)id, scope->error);
+}
+
+void h5_dims(int rank, const int64_t *dims, hsize_t *out)
+{
+    for (int i = 0; i < rank; i++)
+        out[i] = (hsize_t)dims[i];
+}
+
+tnsr_status h5_create_space(const struct h5_scope *scope, const struct shape *shape, hid_t *space)
+{
+    hsize_t dims[TNSR_MAX_RANK];
+    h5_dims(shape->rank, shape->dims, dims);
+    return h5_own(scope, *space = shape->rank ? H5Screate_simple(shape->rank, dims, NULL)
+                                              : H5Screate(H5S_SCALAR));
+}
+
+bool h5_space_shape(hid_t space, struct shape *shape)
+{
+    hsize_t dims[H5S_MAX_RANK];
+    struct shape found = {.rank = H5Sget_simple_extent_dims(space, dims, NULL)};
+    for (int i = 0; i < found.rank; i++)
+        found.dims[i] = (int64_t)dims[i];
+    if (found.rank < 0 || H5Sget_simple_extent_type(space) == H5S_NULL ||
+        shape_check(&found, TNSR_ERROR_DATA, NULL) != TNSR_OK)
+        return false;
+    *shape = found;
+    return true;
+}
+
+tnsr_status h5_lock_file(int fd, int operation, const char *path, const struct notifier *notifier,
+                         tnsr_error *error)
+{
+    enum { TRIES_PER_SECOND = 20, DEFAULT_SECONDS = 60 };
+    const char *setting = getenv("HDF5_USE_FILE_LOCKING"), *timeout = getenv("TNSR_LOCK_TIMEOUT");
+    if (setting && (strcasecmp(setting, "FALSE") == 0 || strcmp(setting, "0") == 0))
+        return TNSR_OK;
+    const double seconds = timeout && *timeout ? text_to_double(timeout, NULL) : DEFAULT_SECONDS;
+    /* Any other failure means a file system without locks, where nobody holds one. */
+    for (int tries = 0; flock(fd, operation | LOCK_NB) != 0 && errno == EWOULDBLOCK; tries++) {
+        if (tries == 0)
+            notify(notifier, "%s: locked by another program; waiting up to %g s", path, seconds);
+        if (!(tries < seconds * TRIES_PER_SECOND))
+            return with_hint(
+                fail_data(error, "%s: still locked by another program after %g s", path, seconds),
+                error, "close it there, or raise TNSR_LOCK_TIMEOUT");
+        nanosleep(&(struct timespec){.tv_nsec = 1000000000 / TRIES_PER_SECOND}, NULL);
+    }
+    return TNSR_OK;
+}

@@ -1,0 +1,210 @@
+/* Walking a file's links to list its datasets, each once, whatever cycles the links form. */
+#include <limits.h>
+#include <search.h>
+
+#include "base/sizes.h"
+#include "store/hdf5/h5.h"
+
+enum { MAX_GROUP_DEPTH = 256 };
+
+struct visited {
+    unsigned long file;
+    haddr_t address;
+    struct tensor_entry *entry; /* NULL for a group */
+};
+
+struct walk {
+    struct container *container;
+    hid_t file;
+    struct arena arena;
+    void *visited;      /* a search tree */
+    const char **links; /* soft and external ones wait, so that a dataset keeps its real name */
+    int link_count;
+    const char *group;
+    int depth;
+    tnsr_error *error;
+    tnsr_status status;
+};
+
+static int compare_visited(const void *left, const void *right)
+{
+    const struct visited *a = left, *b = right;
+    return a->file != b->file ? (a->file > b->file) - (a->file < b->file)
+                              : (a->address > b->address) - (a->address < b->address);
+}
+
+static tnsr_status add_alias(struct walk *walk, struct tensor_entry *entry, const char *path)
+{
+    TRY_ALLOC(ARENA_GROW(walk->container->arena, entry->aliases, entry->alias_count), walk->error);
+    entry->aliases[entry->alias_count++] = path;
+    return TNSR_OK;
+}
+
+static tnsr_status list_unreadable(struct walk *walk, struct tensor_entry *entry, const char *why)
+{
+    entry->is_fault = true;
+    TRY_ALLOC(entry->unsupported = arena_printf(walk->container->arena, "%s", why), walk->error);
+    return TNSR_OK;
+}
+
+static tnsr_status list_broken_link(struct walk *walk, const char *path, const tnsr_error *cause)
+{
+    H5L_info_t info;
+    char target[2 * PATH_MAX] = "";
+    const char *file = NULL, *object = target;
+    struct tensor_entry *entry;
+    TRY(container_add(walk->container, path, &entry, walk->error));
+    if (H5Lget_info(walk->file, path, &info, H5P_DEFAULT) < 0 || info.type == H5L_TYPE_HARD ||
+        info.u.val_size > sizeof target ||
+        H5Lget_val(walk->file, path, target, sizeof target, H5P_DEFAULT) < 0 ||
+        (info.type != H5L_TYPE_SOFT &&
+         H5Lunpack_elink_val(target, info.u.val_size, NULL, &file, &object) < 0))
+        return list_unreadable(walk, entry, cause->message);
+    TRY_ALLOC(entry->unsupported =
+                  arena_printf(walk->container->arena, "a link to %s%s%s, which is missing",
+                               file ? file : "", file ? ":" : "", object),
+              walk->error);
+    return TNSR_OK;
+}
+
+static tnsr_status visit(struct walk *walk, const char *path);
+
+static tnsr_status follow_link(struct walk *walk, const char *name, const H5L_info_t *info)
+{
+    const char *path =
+        arena_printf(walk->container->arena, "%s/%s", walk->group[1] ? walk->group : "", name);
+    TRY_ALLOC(path, walk->error);
+    if (info->type == H5L_TYPE_HARD)
+        return visit(walk, path);
+    TRY_ALLOC(ARENA_GROW(&walk->arena, walk->links, walk->link_count), walk->error);
+    walk->links[walk->link_count++] = path;
+    return TNSR_OK;
+}
+
+static herr_t on_link(hid_t group, const char *name, const H5L_info_t *info, void *context)
+{
+    (void)group;
+    struct walk *walk = context;
+    return (walk->status = follow_link(walk, name, info)) != TNSR_OK;
+}
+
+static tnsr_status visit_group(struct walk *walk, hid_t id, const char *path)
+{
+    const struct h5_scope scope = {NULL, walk->container->input->path, walk->error};
+    if (walk->depth == MAX_GROUP_DEPTH)
+        return fail_data(walk->error, "%s: its groups nest deeper than the limit of %d",
+                         scope.label, MAX_GROUP_DEPTH);
+    struct group group = {.name = path};
+    TRY(h5_attributes_read(id, walk->container->arena, &group.attributes, walk->error));
+    TRY(container_add_group(walk->container, group, walk->error));
+    const char *parent = walk->group;
+    walk->group = path;
+    walk->depth++;
+    TRY(h5_check(&scope, H5Literate(id, H5_INDEX_NAME, H5_ITER_INC, NULL, on_link, walk)));
+    walk->depth--;
+    walk->group = parent;
+    return walk->status;
+}
+
+static tnsr_status visit_object(struct walk *walk, const char *path, struct arena *scratch)
+{
+    /* One damaged dataset is listed as such, and does not hide the others. */
+    tnsr_error cause;
+    const struct h5_scope scope = {scratch, "damaged", &cause};
+    hid_t id;
+    H5O_info_t info, root;
+    if (h5_own(&scope, id = H5Oopen(walk->file, path, H5P_DEFAULT)) != TNSR_OK ||
+        h5_check(&scope, H5Oget_info2(id, &info, H5O_INFO_BASIC)) != TNSR_OK)
+        return list_broken_link(walk, path, &cause);
+    /* A linked file keeps its number only while it stays open. */
+    if (info.type == H5O_TYPE_GROUP && H5Oget_info2(walk->file, &root, H5O_INFO_BASIC) >= 0 &&
+        root.fileno != info.fileno && H5Iinc_ref(id) >= 0)
+        TRY(h5_own(&(struct h5_scope){&walk->arena, path, walk->error}, id));
+    struct visited *seen =
+        arena_copy(&walk->arena, &(struct visited){info.fileno, info.addr}, 1, sizeof *seen);
+    struct visited **first = seen ? tsearch(seen, &walk->visited, compare_visited) : NULL;
+    TRY_ALLOC(first, walk->error);
+    if (*first != seen)
+        return (*first)->entry ? add_alias(walk, (*first)->entry, path) : TNSR_OK;
+    if (info.type != H5O_TYPE_DATASET)
+        return info.type == H5O_TYPE_GROUP ? visit_group(walk, id, path) : TNSR_OK;
+    TRY(container_add(walk->container, path, &seen->entry, walk->error));
+    if (h5_describe(&scope, id, walk->container->arena, &(struct h5_dataset){0}, seen->entry) !=
+        TNSR_OK)
+        return list_unreadable(walk, seen->entry, cause.message);
+    seen->entry->location = info.rc > 1 && walk->depth == 0 ? (int64_t)info.addr : 0;
+    return TNSR_OK;
+}
+
+static tnsr_status visit(struct walk *walk, const char *path)
+{
+    struct arena scratch = {0};
+    const tnsr_status status = visit_object(walk, path, &scratch);
+    arena_free(&scratch);
+    return status;
+}
+
+static herr_t on_possible_alias(hid_t group, const char *name, const H5L_info_t *info,
+                                void *context)
+{
+    (void)group;
+    struct walk *walk = context;
+    struct tensor_entry *entry = walk->container->entries[0];
+    if (info->type != H5L_TYPE_HARD || info->u.address != (haddr_t)entry->location ||
+        entry_has_name(entry, name))
+        return 0;
+    const char *path = arena_printf(walk->container->arena, "/%s", name);
+    return (walk->status = path ? add_alias(walk, entry, path) : fail_memory(walk->error)) !=
+           TNSR_OK;
+}
+
+/* The path up to the first link that leads nowhere, or all of it; NULL if a link is absent. */
+static const char *existing_path(hid_t file, char *path)
+{
+    for (char *end = path + 1; path[1]; end++) {
+        const char next = *(end += strcspn(end, "/"));
+        *end = '\0';
+        if (H5Lexists(file, path, H5P_DEFAULT) <= 0)
+            return NULL;
+        if (!next || H5Oexists_by_name(file, path, H5P_DEFAULT) <= 0)
+            break;
+        *end = next;
+    }
+    return path;
+}
+
+static tnsr_status walk_from(struct walk *walk, const char *name)
+{
+    char *wanted =
+        arena_printf(walk->container->arena, "/%s", name ? name_without_slash(name) : "");
+    TRY_ALLOC(wanted, walk->error);
+    for (size_t length = strlen(wanted); length > 1 && wanted[length - 1] == '/';)
+        wanted[--length] = '\0';
+    const char *path = existing_path(walk->file, wanted);
+    if (!path)
+        return TNSR_OK;
+    TRY(visit(walk, path));
+    if (walk->container->count == 1 && walk->container->entries[0]->location)
+        H5Lvisit(walk->file, H5_INDEX_NAME, H5_ITER_INC, on_possible_alias, walk);
+    walk->depth++;
+    for (int i = 0; i < walk->link_count; i++)
+        TRY(visit(walk, walk->links[i]));
+    return walk->status;
+}
+
+static void keep_node(void *node)
+{
+    (void)node;
+}
+
+tnsr_status h5_scan(struct container *container, const char *name, tnsr_error *error)
+{
+    const struct h5_file *file = container->state;
+    struct walk walk = {container, file->id, .error = error};
+    container->count = container->group_count = 0;
+    const tnsr_status status = H5_LOCKED(walk_from(&walk, name));
+    tdestroy(walk.visited, keep_node);
+    arena_free(&walk.arena);
+    TRY(h5_file_check(file, error));
+    return status;
+}

@@ -1,0 +1,77 @@
+/* Opening HDF5 files and their datasets, and the format's row in the table. */
+#include <sys/file.h>
+
+#include "base/spool.h"
+#include "store/hdf5/h5.h"
+
+static tnsr_status h5_open(struct container *container, tnsr_error *error)
+{
+    struct input *input = container->input;
+    struct h5_file *file;
+    TRY(input_make_seekable(input, error));
+    TRY(h5_lock_file(input->bytes.fd, LOCK_SH, input->path, input->notifier, error));
+    TRY(H5_LOCKED(
+        h5_file_open(&file, container->arena, input->bytes.fd, input->path, H5_READ, error)));
+    container->state = file;
+    return TNSR_OK;
+}
+
+/* Sub-byte elements are a flat store over the dataset's bytes. */
+static tnsr_status open_packed(const struct h5_scope *scope, const struct container *container,
+                               const struct tensor_entry *entry, struct store **store)
+{
+    struct flat_layout layout;
+    if ((*store)->flat) {
+        layout = flat_store_layout(*store);
+    } else {
+        struct spool *spool;
+        TRY(spool_create(&spool, scope->arena, container->options->spool_memory, scope->error));
+        TRY(spool_reserve(spool, (*store)->shape.dims[0], scope->error));
+        TRY(h5_transfer_bytes(*store, &spool->bytes, false, scope->error));
+        layout = (struct flat_layout){&spool->bytes};
+    }
+    layout.packed = true;
+    return flat_store_open(store, scope->arena, layout, entry->dtype, &entry->shape, scope->error);
+}
+
+static tnsr_status open_dataset(const struct h5_scope *scope, const struct container *container,
+                                const struct tensor_entry *entry, struct store **store)
+{
+    struct h5_dataset dataset = {.file = container->state};
+    hid_t access, id;
+    TRY(h5_own(scope, access = H5Pcreate(H5P_DATASET_ACCESS)));
+    TRY(h5_check(scope, H5Pset_efile_prefix(access, "${ORIGIN}")));
+    TRY(h5_own(scope, id = H5Dopen2(dataset.file->id, entry->name, access)));
+    TRY(h5_check_sources(scope, id, container->options->follow_external));
+    TRY(h5_describe(scope, id, scope->arena, &dataset,
+                    &(struct tensor_entry){.layout = layout_nd}));
+    const bool packed = dtype_is_packed(entry->dtype) && !dataset.type.opaque_bytes;
+    if (shape_count(&entry->shape) == 0)
+        return memory_store_open(store, scope->arena, "", entry->dtype, &entry->shape,
+                                 scope->error);
+    dataset.type.dtype = packed ? TNSR_U8 : entry->dtype;
+    TRY(h5_dataset_store(scope, &dataset, store));
+    return packed ? open_packed(scope, container, entry, store) : TNSR_OK;
+}
+
+static tnsr_status h5_open_store(struct container *container, const struct tensor_entry *entry,
+                                 struct arena *arena, struct store **store, tnsr_error *error)
+{
+    const struct h5_scope scope = {
+        arena, arena_printf(arena, "%s:%s", container->input->path, entry->name), error};
+    TRY_ALLOC(scope.label, error);
+    return H5_LOCKED(open_dataset(&scope, container, entry, store));
+}
+
+const struct format format_hdf5 = {"h5",
+                                   "an HDF5 file",
+                                   ".h5 .hdf5",
+                                   .is_container = true,
+                                   .has_signature = true,
+                                   .open = h5_open,
+                                   .scan = h5_scan,
+                                   .open_store = h5_open_store,
+                                   .begin = h5_begin,
+                                   .create_store = h5_create_store,
+                                   .finish_store = h5_finish_store,
+                                   .end = h5_end};

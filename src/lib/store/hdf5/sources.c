@@ -1,0 +1,144 @@
+/* Datasets whose data lies in other files. libhdf5 reads a missing source as fill values, and
+ * any file at all as external storage, so both are checked before it reads. */
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "store/hdf5/h5.h"
+
+enum { MAX_DEPTH = 16 };
+
+static tnsr_status check_dataset(const struct h5_scope *scope, hid_t dataset, bool follow_external,
+                                 int depth);
+
+static tnsr_status find_folder(const struct h5_scope *scope, hid_t dataset, const char **folder)
+{
+    char *path = arena_alloc(scope->arena, PATH_MAX, 1);
+    TRY_ALLOC(path, scope->error);
+    TRY(h5_check(scope, H5Fget_name(dataset, path, PATH_MAX)));
+    *folder = dirname(path);
+    return TNSR_OK;
+}
+
+static tnsr_status check_external(const struct h5_scope *scope, hid_t dataset, hid_t creation,
+                                  bool follow_external, int depth)
+{
+    const char *folder;
+    char root[PATH_MAX], name[PATH_MAX], path[2 * PATH_MAX], real[PATH_MAX];
+    TRY(find_folder(scope, dataset, &folder));
+    hsize_t left = H5Dget_storage_size(dataset);
+    for (int i = 0; i < H5Pget_external_count(creation); i++) {
+        off_t offset;
+        hsize_t size;
+        struct stat status;
+        TRY(h5_check(scope, H5Pget_external(creation, (unsigned)i, sizeof name - 1,
+                                            memset(name, 0, sizeof name), &offset, &size)));
+        snprintf(path, sizeof path, "%s/%s", name[0] == '/' ? "" : folder, name);
+        if (!realpath(folder, root) || !realpath(path, real) || stat(real, &status) != 0)
+            return fail_data(scope->error, "%s: its external storage '%s' cannot be found: %m",
+                             scope->label, name);
+        /* The prefix that ties a relative name to the folder holds only for the dataset opened. */
+        const bool redirected = name[0] != '/' && (depth > 0 || getenv("HDF5_EXTFILE_PREFIX"));
+        const bool inside =
+            text_starts_with(real, root) && (real[strlen(root)] == '/' || strlen(root) == 1);
+        if ((!inside || redirected) && !follow_external)
+            return with_hint(fail_data(scope->error,
+                                       "%s: its bytes lie in '%s', outside the file's own folder",
+                                       scope->label, name),
+                             scope->error, "give --follow-external if you trust the file");
+        size = size < left ? size : left;
+        left -= size;
+        if (S_ISREG(status.st_mode) && (hsize_t)status.st_size < (hsize_t)offset + size)
+            return fail_data(scope->error, "%s: its external storage '%s' is truncated",
+                             scope->label, name);
+    }
+    return TNSR_OK;
+}
+
+/* Undoes "%%". False for a name with "%b", a pattern that matches any number of sources. */
+static bool make_literal(char *name)
+{
+    char *to = name;
+    for (const char *from = name; *from; *to++ = *from++)
+        if (*from == '%' && from[1] && *++from == 'b')
+            return false;
+    *to = '\0';
+    return true;
+}
+
+/* Looks where libhdf5 does, in its order. */
+static const char *locate_source(struct arena *arena, const char *folder, const char *name)
+{
+    if (name[0] == '/' && access(name, F_OK) == 0)
+        return name;
+    if (name[0] == '/')
+        name = strrchr(name, '/') + 1;
+    const char *prefixes = getenv("HDF5_VDS_PREFIX");
+    char *places = arena_printf(arena, "%s", prefixes ? prefixes : ""), *rest;
+    for (const char *place = places ? strtok_r(places, ":", &rest) : NULL; place;
+         place = strtok_r(NULL, ":", &rest)) {
+        const bool from_origin = text_starts_with(place, "${ORIGIN}");
+        const char *path = arena_printf(arena, "%s%s/%s", from_origin ? folder : "",
+                                        place + (from_origin ? 9 : 0), name);
+        if (path && access(path, F_OK) == 0)
+            return path;
+    }
+    const char *beside = arena_printf(arena, "%s/%s", folder, name);
+    return beside && access(beside, F_OK) == 0 ? beside : name;
+}
+
+static tnsr_status check_mapping(const struct h5_scope *scope, hid_t dataset, hid_t creation,
+                                 size_t index, bool follow_external, int depth)
+{
+    char file_name[PATH_MAX] = "", name[PATH_MAX] = "";
+    const char *folder;
+    hid_t own_file, access, file;
+    TRY(h5_check(scope, H5Pget_virtual_filename(creation, index, file_name, sizeof file_name - 1)));
+    TRY(h5_check(scope, H5Pget_virtual_dsetname(creation, index, name, sizeof name - 1)));
+    if (!make_literal(file_name) || !make_literal(name))
+        return TNSR_OK;
+    TRY(find_folder(scope, dataset, &folder));
+    TRY(h5_own(scope, file = own_file = H5Iget_file_id(dataset)));
+    TRY(h5_own(scope, access = H5Fget_access_plist(own_file)));
+    hid_t source;
+    if ((strcmp(file_name, ".") != 0 &&
+         h5_own(scope, file = H5Fopen(locate_source(scope->arena, folder, file_name),
+                                      H5F_ACC_RDONLY, access)) != TNSR_OK) ||
+        h5_own(scope, source = H5Dopen2(file, name, H5P_DEFAULT)) != TNSR_OK)
+        return fail_data(scope->error, "%s: its virtual source %s:%s is missing or unreadable",
+                         scope->label, file_name, name);
+    return check_dataset(scope, source, follow_external, depth + 1);
+}
+
+static tnsr_status check_dataset(const struct h5_scope *scope, hid_t dataset, bool follow_external,
+                                 int depth)
+{
+    hid_t creation;
+    size_t count = 0;
+    if (depth > MAX_DEPTH)
+        return fail_data(scope->error,
+                         "%s: its virtual sources form a cycle, or nest deeper than %d",
+                         scope->label, MAX_DEPTH);
+    TRY(h5_own(scope, creation = H5Dget_create_plist(dataset)));
+    if (H5Pget_external_count(creation) > 0)
+        return check_external(scope, dataset, creation, follow_external, depth);
+    if (H5Pget_layout(creation) == H5D_VIRTUAL)
+        TRY(h5_check(scope, H5Pget_virtual_count(creation, &count)));
+    for (size_t i = 0; i < count; i++) {
+        struct arena scratch = {0};
+        const tnsr_status status =
+            check_mapping(&(struct h5_scope){&scratch, scope->label, scope->error}, dataset,
+                          creation, i, follow_external, depth);
+        arena_free(&scratch);
+        TRY(status);
+    }
+    return TNSR_OK;
+}
+
+tnsr_status h5_check_sources(const struct h5_scope *scope, hid_t dataset, bool follow_external)
+{
+    return check_dataset(scope, dataset, follow_external, 0);
+}

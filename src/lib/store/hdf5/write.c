@@ -1,0 +1,310 @@
+/* Creating datasets. Each is made without a name, and gets its names once it is complete. */
+#include <sys/file.h>
+
+#include "base/sizes.h"
+#include "base/spool.h"
+#include "store/hdf5/h5.h"
+#include "tensor/packing.h"
+
+struct h5_writer {
+    struct h5_file *file;
+    hid_t groups;          /* creation properties */
+    struct h5_scope scope; /* of the dataset being written */
+    struct h5_dataset dataset;
+    struct store *bytes_store; /* where spooled, packed bytes must still go */
+    struct spool *spool;
+};
+
+/* Makes the groups above a path, or the group itself. HDF5's own way would stamp them with times.
+ */
+static tnsr_status make_groups(const struct h5_scope *scope, const struct h5_writer *w,
+                               const char *name, bool including_last)
+{
+    char *path =
+        arena_printf(scope->arena, "%s%s", name_without_slash(name), including_last ? "/" : "");
+    TRY_ALLOC(path, scope->error);
+    for (char *slash = strchr(path + (*path != '\0'), '/'); slash; slash = strchr(slash + 1, '/')) {
+        H5O_info_t info;
+        *slash = '\0';
+        if (H5Lexists(w->file->id, path, H5P_DEFAULT) <= 0)
+            TRY(h5_own(scope, H5Gcreate2(w->file->id, path, H5P_DEFAULT, w->groups, H5P_DEFAULT)));
+        else if (H5Oget_info_by_name2(w->file->id, path, &info, H5O_INFO_BASIC, H5P_DEFAULT) < 0 ||
+                 info.type != H5O_TYPE_GROUP)
+            return fail_data(scope->error,
+                             "%s: cannot write '%s': '%s' is not a group of this file",
+                             scope->label, name, path);
+        *slash = '/';
+    }
+    return TNSR_OK;
+}
+
+static tnsr_status clear_name(const struct h5_scope *scope, const struct h5_writer *w,
+                              const char *name, bool remove)
+{
+    H5O_info_t info;
+    TRY(make_groups(scope, w, name, false));
+    if (H5Oget_info_by_name2(w->file->id, name, &info, H5O_INFO_BASIC, H5P_DEFAULT) >= 0 &&
+        info.type == H5O_TYPE_GROUP)
+        return fail_data(scope->error, "%s: '%s' is a group, and a tensor never replaces one",
+                         scope->label, name);
+    if (remove && H5Lexists(w->file->id, name, H5P_DEFAULT) > 0)
+        return h5_check(scope, H5Ldelete(w->file->id, name, H5P_DEFAULT));
+    return TNSR_OK;
+}
+
+static tnsr_status write_attributes(const struct h5_scope *scope, hid_t object,
+                                    const struct attributes *attributes)
+{
+    for (int i = 0; i < attributes->count; i++)
+        if (h5_attribute_carries_over(attributes, &attributes->items[i]))
+            TRY(h5_attribute_write(scope, object, &attributes->items[i]));
+    return TNSR_OK;
+}
+
+static tnsr_status prepare_names(const struct h5_scope *scope, const struct writer *writer)
+{
+    const struct h5_writer *w = writer->state;
+    /* A copy's old datasets go first, so that their space is used again. */
+    for (int i = 0; writer->old && i < writer->count; i++)
+        for (int name = 0; name <= writer->entries[i]->alias_count; name++)
+            TRY(clear_name(scope, w, entry_name(writer->entries[i], name), !writer->in_place));
+    for (const struct group *group = writer->groups; group < writer->groups + writer->group_count;
+         group++) {
+        hid_t id;
+        TRY(make_groups(scope, w, group->name, true));
+        TRY(h5_own(scope,
+                   id = H5Gopen2(w->file->id, *group->name ? group->name : "/", H5P_DEFAULT)));
+        TRY(write_attributes(scope, id, &group->attributes));
+    }
+    return TNSR_OK;
+}
+
+static tnsr_status begin_locked(struct writer *writer, int fd, tnsr_error *error)
+{
+    struct h5_writer *w = writer->state;
+    const struct h5_scope scope = {writer->arena, writer->file->path, error};
+    TRY(h5_file_open(&w->file, writer->arena, fd, scope.label, writer->old ? H5_UPDATE : H5_CREATE,
+                     error));
+    TRY(h5_own(&scope, w->groups = H5Pcreate(H5P_GROUP_CREATE)));
+    TRY(h5_check(&scope, H5Pset_obj_track_times(w->groups, false)));
+    struct arena scratch = {0};
+    const tnsr_status status =
+        prepare_names(&(struct h5_scope){&scratch, scope.label, error}, writer);
+    arena_free(&scratch);
+    return status;
+}
+
+tnsr_status h5_begin(struct writer *writer, tnsr_error *error)
+{
+    TRY_ALLOC(writer->state = ARENA_NEW(writer->arena, struct h5_writer, 1), error);
+    struct input *old = writer->old ? writer->old->input : NULL;
+    if (old && writer->in_place) {
+        TRY(h5_lock_file(old->bytes.fd, LOCK_EX, old->path, old->notifier, error));
+        return H5_LOCKED(begin_locked(writer, old->bytes.fd, error));
+    }
+    if (old)
+        TRY(bytes_copy(writer->bytes, 0, &old->bytes, 0, old->size, error));
+    return H5_LOCKED(begin_locked(writer, writer->bytes->fd, error));
+}
+
+/* Whole trailing axes, up to about 1 MiB. */
+static void choose_chunk(const struct shape *shape, int size, int64_t *chunk)
+{
+    int64_t room = MIB / size;
+    for (int i = shape->rank - 1; i >= 0; i--) {
+        chunk[i] = ceil_div(shape->dims[i], ceil_div(shape->dims[i], max64(room, 1)));
+        room = chunk[i] < shape->dims[i] ? 1 : room / chunk[i];
+    }
+}
+
+static tnsr_status set_filter(const struct h5_scope *scope, hid_t creation, struct filter *filter,
+                              int size, int64_t chunk_bytes)
+{
+    if (filter->id == FILTER_SHUFFLE)
+        *filter = (struct filter){FILTER_SHUFFLE, filter->name, 1, {(unsigned)size}};
+    /* h5py's form: the filter's version, LZF's, and the size to decode into. */
+    if (filter->id == FILTER_LZF)
+        *filter = (struct filter){FILTER_LZF, filter->name, 3, {4, 0x0105, (unsigned)chunk_bytes}};
+    return h5_check(scope, H5Pset_filter(creation, filter->id,
+                                         filter->id == FILTER_FLETCHER32 ? H5Z_FLAG_MANDATORY
+                                                                         : H5Z_FLAG_OPTIONAL,
+                                         (size_t)filter->value_count, filter->values));
+}
+
+static tnsr_status set_chunks(const struct h5_scope *scope, hid_t creation,
+                              const struct tensor_entry *entry, struct h5_dataset *dataset)
+{
+    const struct shape *shape = &dataset->shape;
+    const int size = dtype_size(entry->dtype);
+    int64_t *chunk = ARENA_NEW(scope->arena, int64_t, shape->rank);
+    struct filter *filters = ARENA_NEW(scope->arena, struct filter, entry->filter_count);
+    TRY_ALLOC(chunk && filters, scope->error);
+    choose_chunk(shape, size, chunk);
+    for (int i = 0; entry->chunk && !dtype_is_packed(entry->dtype) && i < shape->rank; i++)
+        chunk[i] = min64(entry->chunk[i], shape->dims[i]);
+    const int64_t chunk_bytes = dims_count(shape->rank, chunk) * size;
+    if (chunk_bytes > UINT32_MAX - 64 * MIB)
+        return fail_usage(scope->error, "%s: a chunk of shape %s is past HDF5's limit of 4 GiB",
+                          scope->label, dims_format(shape->rank, chunk).text);
+    hsize_t extents[TNSR_MAX_RANK];
+    h5_dims(shape->rank, chunk, extents);
+    TRY(h5_check(scope, H5Pset_chunk(creation, shape->rank, extents)));
+    dataset->chunk = chunk;
+    dataset->filters = filters;
+    for (const struct filter *given = entry->filters; given < entry->filters + entry->filter_count;
+         given++) {
+        /* These two belong to the old values: on new ones they could drop digits. */
+        if (given->id == H5Z_FILTER_NBIT || given->id == H5Z_FILTER_SCALEOFFSET)
+            continue;
+        filters[dataset->filter_count] = *given;
+        TRY(set_filter(scope, creation, &filters[dataset->filter_count++], size, chunk_bytes));
+    }
+    return TNSR_OK;
+}
+
+/* In a virtual dataset's names, % starts a pattern unless it is doubled. */
+static const char *double_percents(struct arena *arena, const char *name)
+{
+    char *escaped = arena_alloc(arena, 2 * (int64_t)strlen(name) + 1, 1);
+    for (char *to = escaped; to && *name; name++)
+        if ((*to++ = *name) == '%')
+            *to++ = '%';
+    return escaped;
+}
+
+static tnsr_status set_members(const struct h5_scope *scope, hid_t creation, hid_t space,
+                               const struct tensor_entry *entry)
+{
+    hsize_t start[TNSR_MAX_RANK] = {0}, count[TNSR_MAX_RANK];
+    for (const struct member *member = entry->members;
+         member < entry->members + entry->member_count; member++) {
+        if (shape_count(&member->shape) == 0)
+            continue;
+        const char *path = double_percents(scope->arena, member->path),
+                   *name = double_percents(scope->arena, member->name);
+        hid_t source;
+        TRY_ALLOC(path && name, scope->error);
+        TRY(h5_create_space(scope, &member->shape, &source));
+        h5_dims(entry->shape.rank, entry->shape.dims, count);
+        count[entry->member_axis] = member->shape.rank < entry->shape.rank
+                                        ? 1
+                                        : (hsize_t)member->shape.dims[entry->member_axis];
+        TRY(h5_check(scope, H5Sselect_hyperslab(space, H5S_SELECT_SET, start, NULL, count, NULL)));
+        TRY(h5_check(scope, H5Pset_virtual(creation, space, path, name, source)));
+        start[entry->member_axis] += count[entry->member_axis];
+    }
+    return h5_check(scope, H5Sselect_all(space));
+}
+
+static tnsr_status create_dataset(const struct h5_scope *scope, struct h5_writer *w,
+                                  const struct tensor_entry *entry)
+{
+    struct h5_dataset *dataset = &w->dataset;
+    *dataset = (struct h5_dataset){w->file, .type = {.dtype = entry->dtype, .plain = true},
+                                   entry->shape, .writes = true};
+    if (dtype_is_packed(entry->dtype)) {
+        dataset->type.dtype = TNSR_U8;
+        dataset->shape =
+            (struct shape){1, {dtype_packed_bytes(entry->dtype, shape_count(&entry->shape))}};
+    }
+    hid_t creation, space;
+    TRY(h5_type_create(scope, entry->dtype, &dataset->type.memory));
+    TRY(h5_create_space(scope, &dataset->shape, &space));
+    TRY(h5_own(scope, creation = H5Pcreate(H5P_DATASET_CREATE)));
+    TRY(h5_check(scope, H5Pset_obj_track_times(creation, false)));
+    if (entry->members) {
+        TRY(set_members(scope, creation, space, entry));
+    } else if ((entry->chunk || entry->filter_count) && dataset->shape.rank > 0 &&
+               shape_count(&dataset->shape) > 0) {
+        TRY(set_chunks(scope, creation, entry, dataset));
+    } else {
+        TRY(h5_check(scope, H5Pset_alloc_time(creation, H5D_ALLOC_TIME_EARLY)));
+        TRY(h5_check(scope, H5Pset_fill_time(creation, H5D_FILL_TIME_NEVER)));
+    }
+    return h5_own(scope, dataset->id = H5Dcreate_anon(w->file->id, dataset->type.memory, space,
+                                                      creation, H5P_DEFAULT));
+}
+
+static tnsr_status create_locked(struct h5_writer *w, const struct tensor_entry *entry,
+                                 struct store **store)
+{
+    const struct h5_scope *scope = &w->scope;
+    TRY(create_dataset(scope, w, entry));
+    TRY(h5_dataset_store(scope, &w->dataset, store));
+    w->bytes_store = NULL;
+    if (!dtype_is_packed(entry->dtype))
+        return h5_file_check(w->file, scope->error);
+    struct flat_layout layout;
+    if ((*store)->flat) {
+        layout = flat_store_layout(*store);
+    } else {
+        w->bytes_store = *store;
+        TRY(spool_create(&w->spool, scope->arena, MIB, scope->error));
+        TRY(spool_reserve(w->spool, (*store)->shape.dims[0], scope->error));
+        layout = (struct flat_layout){&w->spool->bytes};
+    }
+    layout.packed = layout.writes = true;
+    return flat_store_open(store, scope->arena, layout, entry->dtype, &entry->shape, scope->error);
+}
+
+tnsr_status h5_create_store(struct writer *writer, int index, struct arena *arena,
+                            struct store **store, tnsr_error *error)
+{
+    struct h5_writer *w = writer->state;
+    w->scope = (struct h5_scope){arena, writer->file->path, error};
+    return H5_LOCKED(create_locked(w, writer->entries[index], store));
+}
+
+static tnsr_status write_text(const struct h5_scope *scope, hid_t id, const char *name,
+                              const char *text)
+{
+    return h5_attribute_write(scope, id, &(struct attribute){name, .texts = &text});
+}
+
+static tnsr_status write_own_attributes(const struct h5_scope *scope, hid_t id,
+                                        const struct tensor_entry *entry)
+{
+    if (!h5_type_exists(entry->dtype)) {
+        TRY(write_text(scope, id, ATTRIBUTE_DTYPE, dtype_name(entry->dtype)));
+        TRY(write_text(scope, id, ATTRIBUTE_PACKING, packing_name(entry->dtype)));
+        TRY(h5_attribute_write(scope, id,
+                               &(struct attribute){ATTRIBUTE_SHAPE,
+                                                   {1, {entry->shape.rank}},
+                                                   .dtype = TNSR_I64,
+                                                   .numbers = entry->shape.dims}));
+    }
+    if (entry->layout != layout_nd)
+        TRY(write_text(scope, id, ATTRIBUTE_LAYOUT, entry->layout->name));
+    if (entry->layout->blocked && entry->channels >= 0)
+        TRY(h5_attribute_write(scope, id,
+                               &(struct attribute){ATTRIBUTE_CHANNELS, .dtype = TNSR_I64,
+                                                   .numbers = &entry->channels}));
+    return TNSR_OK;
+}
+
+static tnsr_status finish_locked(const struct writer *writer, const struct tensor_entry *entry)
+{
+    struct h5_writer *w = writer->state;
+    const struct h5_scope *scope = &w->scope;
+    TRY(write_own_attributes(scope, w->dataset.id, entry));
+    TRY(write_attributes(scope, w->dataset.id, &entry->attributes));
+    for (int i = 0; i <= entry->alias_count; i++) {
+        TRY(clear_name(scope, w, entry_name(entry, i), writer->in_place));
+        TRY(h5_check(scope, H5Olink(w->dataset.id, w->file->id, entry_name(entry, i), H5P_DEFAULT,
+                                    H5P_DEFAULT)));
+    }
+    return h5_file_check(w->file, scope->error);
+}
+
+tnsr_status h5_finish_store(struct writer *writer, int index, tnsr_error *error)
+{
+    struct h5_writer *w = writer->state;
+    if (w->bytes_store)
+        TRY(h5_transfer_bytes(w->bytes_store, &w->spool->bytes, true, error));
+    return H5_LOCKED(finish_locked(writer, writer->entries[index]));
+}
+
+tnsr_status h5_end(struct writer *writer, tnsr_error *error)
+{
+    return h5_file_close(((struct h5_writer *)writer->state)->file, error);
+}

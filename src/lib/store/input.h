@@ -1,0 +1,38 @@
+/* An opened file or pipe, whose first bytes can be looked at before it is read. */
+#ifndef TNSR_STORE_INPUT_H
+#define TNSR_STORE_INPUT_H
+
+#include <sys/stat.h>
+
+#include "base/bytes.h"
+
+enum { INPUT_HEAD = 256, INPUT_TAIL = 8 };
+
+struct input {
+    struct bytes bytes;
+    struct arena *arena;
+    const struct notifier *notifier;
+    const char *path; /* "standard input" for "-" */
+    struct stat status;
+    bool is_stream; /* it cannot be opened a second time */
+    int64_t size;   /* -1 while it is a stream that has not been spooled */
+    unsigned char head[INPUT_HEAD];
+    int64_t head_size;
+    int64_t expected; /* where the data ends, once that is known */
+    tnsr_status (*on_surplus)(struct input *, const char *first_bytes, int64_t count, tnsr_error *);
+};
+
+tnsr_status input_open(struct input **out, struct arena *arena, const char *path,
+                       const struct notifier *notifier, tnsr_error *error);
+/* Reads a file that is already open, and stays so. */
+tnsr_status input_adopt(struct input **out, struct arena *arena, int fd, const char *path,
+                        const struct notifier *notifier, tnsr_error *error);
+/* For a format that must seek: copies a stream to a temporary file. */
+tnsr_status input_make_seekable(struct input *input, tnsr_error *error);
+/* Says where the data ends. A file is checked now, and a stream by input_finish. */
+tnsr_status input_expect(struct input *input, int64_t end, tnsr_error *error);
+/* Reads the rest of a stream, which finds a truncation and spares its writer a broken pipe. */
+tnsr_status input_finish(struct input *input, tnsr_error *error);
+bool input_starts_with(const struct input *input, const char *signature, int64_t length);
+
+#endif

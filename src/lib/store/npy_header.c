@@ -1,0 +1,224 @@
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/sizes.h"
+#include "base/text.h"
+#include "store/npy.h"
+
+/* NumPy's letters, in the order of tnsr_kind. */
+static const char kind_letters[] = "biufc";
+
+/* The header is a Python dictionary. Each function here returns false where it is not valid. */
+struct scanner {
+    const char *at;
+};
+
+static bool accept(struct scanner *s, const char *token)
+{
+    s->at += strspn(s->at, " \t\r\n");
+    if (!text_starts_with(s->at, token))
+        return false;
+    s->at += strlen(token);
+    return true;
+}
+
+/* A string too long for `text` is cut. */
+static bool scan_string(struct scanner *s, char text[32])
+{
+    if (!accept(s, "'") && !accept(s, "\"") && !accept(s, "u'"))
+        return false;
+    const char quote = s->at[-1];
+    int length = 0;
+    for (; *s->at && *s->at != quote; s->at++) {
+        s->at += s->at[0] == '\\' && s->at[1];
+        if (length < 31)
+            text[length++] = *s->at;
+    }
+    text[length] = '\0';
+    return accept(s, (char[]){quote, '\0'});
+}
+
+static bool skip_list(struct scanner *s)
+{
+    char ignored[32];
+    for (int depth = 1; depth > 0;) {
+        if (scan_string(s, ignored))
+            continue;
+        if (!*s->at)
+            return false;
+        depth += (*s->at == '[') - (*s->at == ']');
+        s->at++;
+    }
+    return true;
+}
+
+static bool scan_shape(struct scanner *s, struct shape *shape, bool *too_deep)
+{
+    if (!accept(s, "("))
+        return false;
+    for (shape->rank = 0; !accept(s, ")");) {
+        if (!isdigit((unsigned char)*s->at) || (*too_deep = shape->rank == TNSR_MAX_RANK))
+            return false;
+        shape->dims[shape->rank++] = strtoll(s->at, (char **)&s->at, 10);
+        accept(s, "L"); /* Python 2's long integers */
+        if (!accept(s, ",") && *s->at != ')')
+            return false;
+    }
+    return true;
+}
+
+struct description {
+    char code[32];  /* "<f4"; empty for a record that is not tnsr's */
+    char field[32]; /* the name of a record's only field */
+};
+
+static bool scan_description(struct scanner *s, struct description *type)
+{
+    if (!accept(s, "["))
+        return scan_string(s, type->code);
+    struct scanner record = *s;
+    if (!(accept(&record, "(") && scan_string(&record, type->field) && accept(&record, ",") &&
+          scan_string(&record, type->code) && accept(&record, ")") && accept(&record, "]")))
+        type->code[0] = '\0';
+    return skip_list(s);
+}
+
+static bool scan_dictionary(struct scanner *s, struct description *type, struct tensor_entry *entry,
+                            bool *too_deep)
+{
+    unsigned seen = 0;
+    if (!accept(s, "{"))
+        return false;
+    while (!accept(s, "}")) {
+        char key[32];
+        if (!scan_string(s, key) || !accept(s, ":"))
+            return false;
+        if (strcmp(key, "descr") == 0 && scan_description(s, type))
+            seen |= 1;
+        else if (strcmp(key, "shape") == 0 && scan_shape(s, &entry->shape, too_deep))
+            seen |= 2;
+        else if (strcmp(key, "fortran_order") == 0 &&
+                 ((entry->fortran = accept(s, "True")) || accept(s, "False")))
+            seen |= 4;
+        else
+            return false;
+        if (!accept(s, ",") && *s->at != '}')
+            return false;
+    }
+    return seen == 7;
+}
+
+static bool numpy_has(tnsr_dtype dtype)
+{
+    tnsr_dtype standard;
+    return dtype_of_kind(dtype_table[dtype].kind, dtype_bits(dtype), &standard) &&
+           standard == dtype;
+}
+
+/* Returns why the type is not a tensor's, or NULL if it is. */
+static const char *interpret(const struct description *type, struct tensor_entry *entry,
+                             int64_t *size)
+{
+    const char *code = type->code + strspn(type->code, "<>|=");
+    entry->big_endian = type->code[0] == '>';
+    if (!*code || !text_to_int(code + 1, size) || *size > 32)
+        *size = -1;
+    if (!*code || type->field[0]) {
+        const bool is_ours = *code == 'u' && dtype_find(type->field, &entry->dtype) &&
+                             !numpy_has(entry->dtype) && dtype_size(entry->dtype) == *size;
+        return is_ours ? NULL : "structured dtype (records)";
+    }
+    const char *letter = strchr(kind_letters, *code);
+    if (letter && *size > 0 &&
+        dtype_of_kind((tnsr_kind)(letter - kind_letters), *size * 8, &entry->dtype))
+        return NULL;
+    if (*size > 0 && (*code == 'V' || (*code == 'f' && *size == 1))) {
+        entry->opaque_bytes = (int)*size;
+        return "opaque bytes with no dtype";
+    }
+    *size = -1;
+    return strchr("SUa", *code)  ? "string dtype"
+           : *code == 'O'        ? "object array (pickle)"
+           : strchr("Mm", *code) ? "date or time dtype"
+           : strchr("fc", *code) ? "extended-precision dtype"
+                                 : "unknown dtype";
+}
+
+static tnsr_status parse_header(const char *text, const char *label, struct arena *arena,
+                                struct tensor_entry *entry, int64_t *data_bytes, tnsr_error *error)
+{
+    struct description type = {0};
+    bool too_deep = false;
+    if (!scan_dictionary(&(struct scanner){text}, &type, entry, &too_deep))
+        return too_deep
+                   ? fail_data(error, "%s: its rank is above the limit of %d", label, TNSR_MAX_RANK)
+                   : fail_data(error, "%s: the .npy header is damaged", label);
+    if (shape_check(&entry->shape, TNSR_ERROR_DATA, error) != TNSR_OK) {
+        error_prefix(error, label);
+        return TNSR_ERROR_DATA;
+    }
+    int64_t size;
+    const char *why = interpret(&type, entry, &size);
+    *data_bytes = size < 0 || size > 16 ? -1 : size * shape_count(&entry->shape);
+    if (why)
+        TRY_ALLOC(entry->unsupported =
+                      arena_printf(arena, "%s%s%s", why, type.code[0] ? " " : "", type.code),
+                  error);
+    return TNSR_OK;
+}
+
+tnsr_status npy_read_header(struct bytes *bytes, struct arena *arena, struct tensor_entry *entry,
+                            int64_t *header_bytes, int64_t *data_bytes, tnsr_error *error)
+{
+    unsigned char start[8];
+    uint32_t length = 0;
+    TRY(bytes->read(bytes, 0, start, 8, error));
+    if (memcmp(start, "\x93NUMPY", 6) != 0)
+        return fail_data(error, "%s: not an .npy file", bytes->label);
+    if (start[6] < 1 || start[6] > 3)
+        return fail_data(error, "%s: unknown .npy version %d.%d", bytes->label, start[6], start[7]);
+    const int length_bytes = start[6] == 1 ? 2 : 4;
+    TRY(bytes->read(bytes, 8, &length, length_bytes, error));
+    if (length > NPY_MAX_HEADER)
+        return fail_data(error, "%s: its header of %" PRIu32 " bytes is past the limit of %d",
+                         bytes->label, length, NPY_MAX_HEADER);
+    *header_bytes = 8 + length_bytes + (int64_t)length;
+    char *text = calloc(length + 1, 1);
+    TRY_ALLOC(text, error);
+    tnsr_status status = bytes->read(bytes, 8 + length_bytes, text, length, error);
+    if (status == TNSR_OK)
+        status = parse_header(text, bytes->label, arena, entry, data_bytes, error);
+    free(text);
+    return status;
+}
+
+int64_t npy_format_header(char header[NPY_WRITTEN_HEADER], const struct tensor_entry *entry)
+{
+    enum { PREFIX = 10, ALIGNMENT = 64, ROOM = NPY_WRITTEN_HEADER - PREFIX };
+    const int size = dtype_size(entry->dtype);
+    const char order = size == 1 ? '|' : '<';
+    char *text = header + PREFIX;
+    if (numpy_has(entry->dtype))
+        snprintf(text, ROOM, "{'descr': '%c%c%d'", order,
+                 kind_letters[dtype_table[entry->dtype].kind], size);
+    else
+        snprintf(text, ROOM, "{'descr': [('%s', '%cu%d')]", dtype_name(entry->dtype), order, size);
+    text_append(text, ROOM, ", 'fortran_order': False, 'shape': (");
+    for (int i = 0; i < entry->shape.rank; i++)
+        text_append(text, ROOM, "%s%" PRId64, i ? ", " : "", entry->shape.dims[i]);
+    text_append(text, ROOM, "%s), }", entry->shape.rank == 1 ? "," : "");
+    const int64_t used = PREFIX + (int64_t)strlen(text), total = round_up(used + 1, ALIGNMENT);
+    const uint16_t length = (uint16_t)(total - PREFIX);
+    memset(header + used, ' ', (size_t)(total - used));
+    header[total - 1] = '\n';
+    copy_bytes(header, "\x93NUMPY\1\0", 8);
+    copy_bytes(header + 8, &length, 2);
+    return total;
+}
+
+int64_t npy_data_bytes(const struct tensor_entry *entry)
+{
+    return shape_count(&entry->shape) * dtype_size(entry->dtype);
+}

@@ -1,0 +1,120 @@
+#include "store/ref.h"
+
+#include <errno.h>
+#include <limits.h>
+
+#include "base/sizes.h"
+
+static bool ends_file(char character)
+{
+    return character == '\0' || strchr(":@[", character);
+}
+
+size_t ref_file_length(const char *text)
+{
+    char path[PATH_MAX];
+    for (size_t length = strnlen(text, sizeof path - 1); length > 0; length--) {
+        if (!ends_file(text[length]))
+            continue;
+        struct stat status;
+        memcpy(path, text, length);
+        path[length] = '\0';
+        if (strcmp(path, "-") == 0 || (stat(path, &status) == 0 && !S_ISDIR(status.st_mode)))
+            return length;
+    }
+    return 0;
+}
+
+tnsr_status ref_fail_missing(const char *text, tnsr_error *error)
+{
+    size_t length = strlen(text);
+    for (size_t end = length; end > 0; end--)
+        if (ends_file(text[end]) && format_of_extension(text, end))
+            length = end;
+    char path[PATH_MAX] = "";
+    struct stat status;
+    copy_bytes(path, text, min64((int64_t)length, PATH_MAX - 1));
+    if (stat(path, &status) == 0)
+        errno = EISDIR;
+    return fail_errno(error, path[0] ? path : "''");
+}
+
+/* Where the run of bracketed groups that ends the text begins; `length` if there is none. */
+static size_t find_slice(const char *text, size_t length)
+{
+    size_t start = length;
+    int depth = 0;
+    for (size_t i = length; i > 0 && (depth > 0 || text[i - 1] == ']'); i--) {
+        depth += (text[i - 1] == ']') - (text[i - 1] == '[');
+        if (depth == 0)
+            start = i - 1;
+    }
+    return start;
+}
+
+static bool copy_part(struct arena *arena, const char *from, const char *to, const char **part)
+{
+    *part = to > from ? arena_text(arena, from, to - from) : NULL;
+    return to <= from || *part;
+}
+
+tnsr_status ref_parse(const char *text, size_t file_length, struct arena *arena,
+                      struct ref readings[3], int *count, tnsr_error *error)
+{
+    const char *file = arena_text(arena, text, (int64_t)file_length);
+    TRY_ALLOC(file, error);
+    const char *rest = text + file_length, *end = rest + strlen(rest);
+    const char *slice = rest + find_slice(rest, strlen(rest));
+    const char *at = memrchr(rest, '@', (size_t)(slice - rest));
+    const char *name_ends[] = {end, slice, at ? at : slice};
+    *count = 0;
+    for (int i = 0; i < 3; i++) {
+        const char *name_end = name_ends[i];
+        if ((i > 0 && name_end == name_ends[i - 1]) || (*rest != ':' && name_end != rest))
+            continue;
+        struct ref *ref = &readings[(*count)++];
+        ref->file = file;
+        TRY_ALLOC(copy_part(arena, rest + 1, name_end, &ref->name) &&
+                      copy_part(arena, name_end + 1, slice, &ref->spec) &&
+                      copy_part(arena, i > 0 ? slice : end, end, &ref->slice),
+                  error);
+    }
+    if (*count == 0)
+        return fail_usage(error, "%s: '%s' is not of the form [:NAME][@SPEC][[SLICE]]", text, rest);
+    return TNSR_OK;
+}
+
+tnsr_status ref_parse_output(const char *text, struct arena *arena, struct ref *ref,
+                             const struct format **format, tnsr_error *error)
+{
+    const struct format *named = NULL;
+    size_t length = 0;
+    while (text[length] && !named) {
+        length++;
+        if (text[length] == ':' || text[length] == '\0')
+            named = format_of_extension(text, length);
+    }
+    if (!named && *format && (*format)->is_container)
+        length = strcspn(text, ":");
+    if (length == 0)
+        return fail_usage(error, "-o: the file name is empty");
+    *ref = (struct ref){.name = text[length] && text[length + 1] ? text + length + 1 : NULL};
+    TRY_ALLOC(ref->file = arena_text(arena, text, (int64_t)length), error);
+    if (!*format)
+        *format = named;
+    /* Devices and pipes have no extension, and get .npy as standard output does. */
+    struct stat status;
+    if (!*format &&
+        (strcmp(text, "-") == 0 || strncmp(text, "/dev/", 5) == 0 ||
+         (stat(text, &status) == 0 && !S_ISREG(status.st_mode))) &&
+        strncmp(text, "/dev/shm/", 9) != 0)
+        *format = &format_npy;
+    if (!*format)
+        return with_hint(fail_usage(error, "%s: the extension does not name a format", text), error,
+                         "end it in .npy, .npz, .h5, .safetensors, .bin, .csv, .tsv, .txt, .json "
+                         "or .png, or give --to");
+    if (ref->name && !(*format)->is_container)
+        return fail_usage(error, "%s: %s holds one tensor, which has no name", text,
+                          (*format)->title);
+    return TNSR_OK;
+}

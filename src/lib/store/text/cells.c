@@ -1,0 +1,134 @@
+/* From the text of one cell to a number in the spool. */
+#include <inttypes.h>
+#include <math.h>
+#include <strings.h>
+
+#include "base/sizes.h"
+#include "base/text.h"
+#include "store/text/text.h"
+
+struct value {
+    enum { VALUE_NONE, VALUE_BOOL, VALUE_INTEGER, VALUE_REAL } kind;
+    bool negative, oversized;
+    uint64_t magnitude;
+    double real;
+};
+
+static struct value read_word(const char *text)
+{
+    static const char *const missing[] = {"", "na", "n/a", "#n/a", "<na>", "null", "none"};
+    for (int i = 0; i < COUNT_OF(missing); i++)
+        if (strcasecmp(text, missing[i]) == 0)
+            return (struct value){VALUE_REAL, .real = NAN};
+    const bool truth = strcasecmp(text, "true") == 0;
+    if (truth || strcasecmp(text, "false") == 0)
+        return (struct value){VALUE_BOOL, .magnitude = truth, .real = truth};
+    return (struct value){VALUE_NONE};
+}
+
+static struct value read_value(const char *text)
+{
+    static const double powers[] = {1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                    1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
+    struct value value = {VALUE_INTEGER, .negative = *text == '-'};
+    const char *first = text + (*text == '-' || *text == '+'), *at = first, *point = NULL;
+    for (; (*at >= '0' && *at <= '9') || (*at == '.' && !point); at++) {
+        if (*at == '.')
+            point = at;
+        else
+            value.oversized |= __builtin_mul_overflow(value.magnitude, 10, &value.magnitude) |
+                               __builtin_add_overflow(value.magnitude, *at - '0', &value.magnitude);
+    }
+    const int64_t digits = at - first - (point != NULL);
+    if (*at || point || digits == 0)
+        value.kind = VALUE_REAL;
+    /* Both numbers are exact as doubles, so their quotient is correctly rounded. */
+    if (!*at && digits > 0 && digits < COUNT_OF(powers)) {
+        value.real = (value.negative ? -1.0 : 1.0) * (double)value.magnitude /
+                     powers[point ? at - point - 1 : 0];
+        return value;
+    }
+    const char *end;
+    value.real = text_to_double(text, &end);
+    const bool overflowed = digits > 0 && isinf(value.real);
+    return end == text || *end || *at == 'x' || *at == 'X' || overflowed ? read_word(text) : value;
+}
+
+bool cell_is_value(const char *text)
+{
+    return read_value(text).kind != VALUE_NONE;
+}
+
+static tnsr_status flush(struct cells *cells, tnsr_error *error)
+{
+    const int64_t bytes = cells->buffered * (int64_t)sizeof *cells->buffer;
+    cells->buffered = 0;
+    return spool_append(cells->spool, cells->buffer, bytes, error);
+}
+
+tnsr_status cells_add(struct cells *cells, const char *text, bool *valid, tnsr_error *error)
+{
+    const struct value value = read_value(text);
+    if (!(*valid = value.kind != VALUE_NONE))
+        return TNSR_OK;
+    cells->all_bool &= value.kind == VALUE_BOOL;
+    if (cells->lane == TNSR_F64) {
+        cells->buffer[cells->buffered].real = value.real;
+    } else if (value.kind == VALUE_REAL) {
+        cells->lane = TNSR_F64;
+        cells->start_over = true;
+    } else {
+        const uint64_t most = cells->lane == TNSR_U64 ? (value.negative ? 0 : UINT64_MAX)
+                                                      : (uint64_t)INT64_MAX + value.negative;
+        if ((value.oversized || value.magnitude > most) && !cells->oversized_line)
+            cells->oversized_line = cells->source->line;
+        cells->buffer[cells->buffered].integer =
+            value.negative ? -value.magnitude : value.magnitude;
+    }
+    cells->count++;
+    return ++cells->buffered == CELLS_BUFFERED ? flush(cells, error) : TNSR_OK;
+}
+
+tnsr_status text_scan(struct container *container, text_scanner *scan, void *state,
+                      tnsr_error *error)
+{
+    const struct spec *spec = &container->spec;
+    struct text_source *source;
+    struct tensor_entry *entry;
+    struct cells *cells = container->state = ARENA_NEW(container->arena, struct cells, 1);
+    TRY_ALLOC(cells, error);
+    TRY(text_source_open(&source, container, error));
+    TRY(container_add(container, NULL, &entry, error));
+    TRY(spool_create(&cells->spool, container->arena, container->options->spool_memory, error));
+    cells->source = source;
+    cells->lane = !spec->has_dtype                ? TNSR_I64
+                  : spec->dtype == TNSR_U64       ? TNSR_U64
+                  : dtype_is_integer(spec->dtype) ? TNSR_I64
+                                                  : TNSR_F64;
+    do {
+        cells->start_over = false;
+        cells->all_bool = true;
+        cells->spool->size = cells->count = cells->oversized_line = cells->buffered = 0;
+        text_source_rewind(source);
+        TRY(scan(source, cells, state, &entry->shape, error));
+    } while (cells->start_over);
+    if (cells->oversized_line)
+        return with_hint(fail_data(error, "%s: line %" PRId64 ": an integer does not fit %s",
+                                   source->path, cells->oversized_line, dtype_name(cells->lane)),
+                         error, "name a dtype that holds it: FILE@u64 or FILE@f64");
+    entry->dtype = spec->has_dtype                   ? spec->dtype
+                   : cells->all_bool && cells->count ? TNSR_BOOL
+                                                     : cells->lane;
+    return flush(cells, error);
+}
+
+/* The store keeps the scanned lane; its reader narrows that to the entry's dtype. */
+tnsr_status text_open_store(struct container *container, const struct tensor_entry *entry,
+                            struct arena *arena, struct store **store, tnsr_error *error)
+{
+    const struct cells *cells = container->state;
+    TRY(flat_store_open(store, arena, (struct flat_layout){&cells->spool->bytes}, cells->lane,
+                        &entry->shape, error));
+    (*store)->label = container->input->path;
+    return TNSR_OK;
+}

@@ -1,0 +1,110 @@
+#include <errno.h>
+#include <iconv.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/sizes.h"
+#include "store/text/text.h"
+
+enum { FIRST_CAPACITY = 64 * 1024, MAX_LINE = 1 << 30 };
+
+static void close_converter(void *converter)
+{
+    iconv_close(converter);
+}
+
+/* Windows tools save text as UTF-16, and say so in a byte-order mark. */
+static tnsr_status convert_utf16(struct text_source *source, struct container *container,
+                                 tnsr_error *error)
+{
+    struct spool *spool;
+    iconv_t converter = iconv_open("UTF-8", "UTF-16");
+    if ((intptr_t)converter == -1)
+        return fail_errno(error, source->path);
+    TRY(arena_defer(container->arena, close_converter, converter, error));
+    TRY(spool_create(&spool, container->arena, container->options->spool_memory, error));
+    for (int64_t offset = 0; offset < source->size;) {
+        char wide[16 * 1024], narrow[2 * sizeof wide], *in = wide, *out = narrow;
+        size_t left = (size_t)min64(sizeof wide, source->size - offset), room = sizeof narrow;
+        TRY(source->bytes->read(source->bytes, offset, wide, (int64_t)left, error));
+        iconv(converter, &in, &left, &out, &room);
+        if (in == wide)
+            return fail_data(error, "%s: the UTF-16 text is damaged at byte %" PRId64, source->path,
+                             offset);
+        offset += in - wide;
+        TRY(spool_append(spool, narrow, out - narrow, error));
+    }
+    source->bytes = &spool->bytes;
+    source->size = spool->size;
+    return TNSR_OK;
+}
+
+static void free_buffer(void *source)
+{
+    free(((struct text_source *)source)->buffer);
+}
+
+tnsr_status text_source_open(struct text_source **out, struct container *container,
+                             tnsr_error *error)
+{
+    struct input *input = container->input;
+    struct text_source *source = *out = ARENA_NEW(container->arena, struct text_source, 1);
+    TRY_ALLOC(source, error);
+    TRY(input_make_seekable(input, error));
+    *source = (struct text_source){&input->bytes, input->path,
+                                   input_starts_with(input, "\xef\xbb\xbf", 3) ? 3 : 0, input->size,
+                                   .capacity = FIRST_CAPACITY};
+    TRY_ALLOC(source->buffer = malloc(FIRST_CAPACITY + 1), error);
+    TRY(arena_defer(container->arena, free_buffer, source, error));
+    if (input_starts_with(input, "\xff\xfe", 2) || input_starts_with(input, "\xfe\xff", 2))
+        return convert_utf16(source, container, error);
+    return TNSR_OK;
+}
+
+void text_source_rewind(struct text_source *source)
+{
+    source->offset = source->start;
+    source->at = source->end = source->buffer;
+    source->buffer[0] = '\0';
+    source->line = 0;
+}
+
+tnsr_status text_source_refill(struct text_source *source, bool *more, tnsr_error *error)
+{
+    if (!(*more = source->offset < source->size))
+        return TNSR_OK;
+    const int64_t kept = source->end - source->at;
+    memmove(source->buffer, source->at, (size_t)kept);
+    if (kept == source->capacity) {
+        if (kept >= MAX_LINE)
+            return fail_data(error, "%s: line %" PRId64 " is longer than the limit of 1 GiB",
+                             source->path, source->line + 1);
+        char *grown = realloc(source->buffer, (size_t)(2 * kept + 1));
+        TRY_ALLOC(grown, error);
+        source->buffer = grown;
+        source->capacity *= 2;
+    }
+    const int64_t count = min64(source->capacity - kept, source->size - source->offset);
+    source->at = source->buffer;
+    source->end = source->at + kept + count;
+    *source->end = '\0';
+    TRY(source->bytes->read(source->bytes, source->offset, source->at + kept, count, error));
+    source->offset += count;
+    if (memchr(source->at + kept, '\0', (size_t)count))
+        return fail_data(error, "%s: not UTF-8 text: it holds NUL bytes", source->path);
+    return TNSR_OK;
+}
+
+tnsr_status text_source_line(struct text_source *source, char **line, tnsr_error *error)
+{
+    /* One byte past the ending must be in view, to tell CRLF from a lone CR. */
+    char *ending = source->at + strcspn(source->at, "\r\n");
+    for (bool more = true; more && source->end - ending < 2;
+         ending = source->at + strcspn(source->at, "\r\n"))
+        TRY(text_source_refill(source, &more, error));
+    *line = source->at < source->end ? source->at : NULL;
+    source->at = ending + (*ending != '\0') + (ending[0] == '\r' && ending[1] == '\n');
+    *ending = '\0';
+    source->line++;
+    return TNSR_OK;
+}

@@ -1,0 +1,59 @@
+/* What the text formats share. A text is scanned once, at opening, into a spool of numbers. */
+#ifndef TNSR_STORE_TEXT_TEXT_H
+#define TNSR_STORE_TEXT_TEXT_H
+
+#include "base/spool.h"
+#include "store/format.h"
+
+/* A window that moves over the text. `at` to `end` is unread, and a NUL follows it. */
+struct text_source {
+    struct bytes *bytes;
+    const char *path;
+    int64_t start, size, offset;
+    char *buffer, *at, *end;
+    int64_t capacity;
+    int64_t line;
+};
+
+tnsr_status text_source_open(struct text_source **out, struct container *container,
+                             tnsr_error *error);
+void text_source_rewind(struct text_source *source);
+/* Reads more after what is unread. `*more` is false at the end of the text. */
+tnsr_status text_source_refill(struct text_source *source, bool *more, tnsr_error *error);
+/* The next line, without its ending, or NULL. It may be written on. */
+tnsr_status text_source_line(struct text_source *source, char **line, tnsr_error *error);
+
+enum { CELLS_BUFFERED = 4096 };
+
+struct cells {
+    struct spool *spool;
+    const struct text_source *source;
+    tnsr_dtype lane; /* i64 or u64 until a cell is not an integer, and then f64 */
+    bool start_over; /* the lane has changed, so the scan must be made again */
+    bool all_bool;
+    int64_t oversized_line; /* of the first integer that the lane cannot hold */
+    int64_t count;
+    int buffered;
+    union {
+        uint64_t integer;
+        double real;
+    } buffer[CELLS_BUFFERED];
+};
+
+/* Whether the text is a number, a truth value, or a mark for a missing value. */
+bool cell_is_value(const char *text);
+/* `*valid` is false where the text is not a value. An empty one is NaN. */
+tnsr_status cells_add(struct cells *cells, const char *text, bool *valid, tnsr_error *error);
+
+/* Runs `scan` over the text, again whenever it sets start_over, and lists the result. */
+typedef tnsr_status text_scanner(struct text_source *, struct cells *, void *state, struct shape *,
+                                 tnsr_error *);
+tnsr_status text_scan(struct container *container, text_scanner *scan, void *state,
+                      tnsr_error *error);
+
+tnsr_status table_open(struct container *container, tnsr_error *error);
+tnsr_status json_open(struct container *container, tnsr_error *error);
+tnsr_status text_open_store(struct container *container, const struct tensor_entry *entry,
+                            struct arena *arena, struct store **store, tnsr_error *error);
+
+#endif

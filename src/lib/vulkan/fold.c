@@ -1,0 +1,124 @@
+/* Reductions, as rounds of fold.comp that each leave fewer states. */
+#include <math.h>
+
+#include "base/sizes.h"
+#include "vulkan/steps.h"
+
+enum { ITEMS_PER_INVOCATION = 64, SCRATCH_ALIGNMENT = 256 };
+enum { FROM_ELEMENTS, FROM_STATES, FINISH };
+
+_Static_assert(FOLD_SUM == 0 && FOLD_VAR == 4 && FOLD_MIN == 6 && FOLD_ARGMAX == 9,
+               "fold.comp numbers the folds");
+
+struct call {
+    uint32_t mode, source, target, outer, items, inner, parts, joins_target, arguments, rank;
+    union {
+        double f64;
+        float pair[2];
+    } divisor;
+};
+
+static bool has_f64(const struct vulkan_device *device)
+{
+    return device->gpu->can.features.features.shaderFloat64;
+}
+
+tnsr_status vulkan_fold_prepare(struct vulkan_device *device, const struct pass *pass,
+                                const struct step *step, struct prepared_step *prepared,
+                                tnsr_error *error)
+{
+    static const uint32_t lanes[DTYPE_COUNT] = {
+        [TNSR_I32] = 0, [TNSR_I64] = 1, [TNSR_U64] = 2, [TNSR_F32] = 3, [TNSR_F64] = 4};
+    const int64_t states = step_state_bytes(step, pass->tile);
+    prepared->scratch_bytes = step->streamed ? states : 0;
+    for (int64_t items = tile_elements(pass->tile, step->folded.set);
+         (items = ceil_div(items, ITEMS_PER_INVOCATION)) > 1;)
+        prepared->scratch_bytes += round_up(items * states, SCRATCH_ALIGNMENT);
+    prepared->parameter_words = 2 + (int64_t)3 * step->folded.rank;
+    const uint32_t constants[] = {step->fold->op, lanes[step->args[0]->dtype],
+                                  word_offset(fold_state_bytes(step->fold))};
+    return step_pipeline(device, module_for_fold(has_f64(device)), constants, COUNT_OF(constants),
+                         prepared->pipelines, error);
+}
+
+static void dispatch(struct vulkan_worker *worker, const struct step *step, const struct call *call)
+{
+    step_dispatch(worker, worker->prepared->steps[step->index].pipelines[0], call, sizeof *call,
+                  ceil_div((int64_t)call->outer * call->parts * call->inner, GROUP_SIZE));
+}
+
+static uint32_t send_positions(struct vulkan_worker *worker, const struct step *step,
+                               const struct fold_extents *extents)
+{
+    uint32_t *at = worker->parameters;
+    *at++ = (uint32_t)extents->first;
+    *at++ = (uint32_t)(extents->first >> 32);
+    for (int i = extents->rank - 1; i >= 0; i--) {
+        *at++ = (uint32_t)extents->count[i];
+        *at++ = (uint32_t)extents->stride[i];
+        *at++ = (uint32_t)(extents->stride[i] >> 32);
+    }
+    return step_send_parameters(worker, step, at - worker->parameters);
+}
+
+static void gather(struct vulkan_worker *worker, const struct step *step, const struct tile *tile,
+                   bool first)
+{
+    const struct fold_extents extents = step_fold_extents(step, worker->base.pass, tile);
+    struct call call = {FROM_ELEMENTS,
+                        word_offset(step->args[0]->offset),
+                        0,
+                        (uint32_t)extents.outer,
+                        (uint32_t)extents.length,
+                        (uint32_t)extents.inner,
+                        .arguments = send_positions(worker, step, &extents),
+                        (uint32_t)extents.rank};
+    for (int64_t scratch = worker->prepared->scratch_offset; call.parts != 1;) {
+        call.parts = (uint32_t)ceil_div(call.items, ITEMS_PER_INVOCATION);
+        call.target = word_offset(call.parts > 1 ? scratch : step->state_offset);
+        call.joins_target = call.parts == 1 && !first;
+        dispatch(worker, step, &call);
+        scratch += round_up(call.parts * step_state_bytes(step, tile->count), SCRATCH_ALIGNMENT);
+        call.mode = FROM_STATES;
+        call.source = call.target;
+        call.items = call.parts;
+    }
+}
+
+static struct call call_on_results(const struct step *step, const struct tile *tile, uint32_t mode,
+                                   int64_t source, int64_t target)
+{
+    return (struct call){mode,
+                         word_offset(source),
+                         word_offset(target),
+                         (uint32_t)tile_elements(tile->count, step->order.set),
+                         1,
+                         1,
+                         1,
+                         true};
+}
+
+void vulkan_fold_run(struct vulkan_worker *worker, const struct step *step, const struct tile *tile,
+                     enum phase phase)
+{
+    if (phase != PHASE_FINISH)
+        gather(worker, step, tile, phase == PHASE_FIRST);
+    if (phase != PHASE_FINISH && step->streamed)
+        return;
+    struct call call = call_on_results(step, tile, FINISH, step->state_offset, step->offset);
+    const double divisor = call.divisor.f64 =
+        fmax((double)step->fold->length - step->fold->ddof, 0);
+    if (!has_f64(worker->prepared->device)) {
+        call.divisor.pair[0] = (float)divisor;
+        call.divisor.pair[1] = (float)(divisor - (float)divisor);
+    }
+    dispatch(worker, step, &call);
+}
+
+void vulkan_fold_merge(struct vulkan_worker *worker, const struct step *step,
+                       const struct tile *tile)
+{
+    const struct call call = call_on_results(step, tile, FROM_STATES,
+                                             worker->prepared->scratch_offset, step->state_offset);
+    dispatch(worker, step, &call);
+}

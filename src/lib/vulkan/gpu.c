@@ -1,0 +1,283 @@
+/* Opening a device, and its buffers and pipelines. */
+#include "vulkan/gpu.h"
+
+#include <stdio.h>
+
+#include "base/sizes.h"
+
+static tnsr_status choose_device(const struct instance *instance, int index, bool hardware_only,
+                                 uint32_t *chosen, tnsr_error *error)
+{
+    static const int merit[] = {[VK_PHYSICAL_DEVICE_TYPE_CPU] = 1,
+                                [VK_PHYSICAL_DEVICE_TYPE_OTHER] = 2,
+                                [VK_PHYSICAL_DEVICE_TYPE_VIRTUAL_GPU] = 3,
+                                [VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU] = 4,
+                                [VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU] = 5};
+    if (index >= (int)instance->count)
+        return with_hint(fail_device(error,
+                                     "vulkan:%d: there is no such device; the last is vulkan:%u",
+                                     index, instance->count - 1),
+                         error, "tnsr devices lists them");
+    int best = 0;
+    for (uint32_t i = 0; i < instance->count; i++) {
+        VkPhysicalDeviceProperties properties;
+        vk.vkGetPhysicalDeviceProperties(instance->devices[i], &properties);
+        const int own = merit[properties.deviceType % COUNT_OF(merit)];
+        if ((index < 0 || (int)i == index) && properties.apiVersion >= VK_API_VERSION_1_1 &&
+            own > best) {
+            best = own;
+            *chosen = i;
+        }
+    }
+    if (best == 0)
+        return fail_device(error, "vulkan: the device is older than Vulkan 1.1");
+    return hardware_only && best == 1
+               ? fail_device(error, "vulkan: the only device is a software one")
+               : TNSR_OK;
+}
+
+/* The family with the most compute queues: one worker's transfers then overlap another's kernels.
+ */
+static tnsr_status choose_queues(struct gpu *gpu, VkPhysicalDevice physical, tnsr_error *error)
+{
+    VkQueueFamilyProperties families[32];
+    uint32_t count = COUNT_OF(families);
+    vk.vkGetPhysicalDeviceQueueFamilyProperties(physical, &count, families);
+    for (uint32_t i = 0; i < count; i++) {
+        const uint32_t queues = (uint32_t)min64(families[i].queueCount, MAX_QUEUES);
+        if (!(families[i].queueFlags & VK_QUEUE_COMPUTE_BIT) || queues <= gpu->queue_count)
+            continue;
+        gpu->family = i;
+        gpu->queue_count = queues;
+        gpu->has_timestamps = families[i].timestampValidBits > 0;
+    }
+    return gpu->queue_count ? TNSR_OK
+                            : fail_device(error, "%s: it cannot run compute shaders", gpu->name);
+}
+
+static void destroy_device(void *gpu)
+{
+    vk.vkDestroyDevice(((struct gpu *)gpu)->device, NULL);
+}
+
+static tnsr_status create_device(struct gpu *gpu, VkPhysicalDevice physical, tnsr_error *error)
+{
+    static const float priorities[MAX_QUEUES] = {1, 1, 1, 1};
+    const char *extensions[2];
+    const VkDeviceQueueCreateInfo queues = {
+        VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO, .queueFamilyIndex = gpu->family,
+        .queueCount = gpu->queue_count, .pQueuePriorities = priorities};
+    VkDeviceCreateInfo info = {VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO, &gpu->can.features,
+                               .queueCreateInfoCount = 1, .pQueueCreateInfos = &queues,
+                               .ppEnabledExtensionNames = extensions};
+    if (gpu->can.is_portability_subset)
+        extensions[info.enabledExtensionCount++] = "VK_KHR_portability_subset";
+#ifdef TNSR_COOPERATIVE
+    const VkPhysicalDeviceCooperativeMatrixFeaturesKHR cooperative = {
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR, &gpu->can.features,
+        VK_TRUE};
+    if (gpu->can.has_cooperative_matrices) {
+        extensions[info.enabledExtensionCount++] = VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME;
+        info.pNext = &cooperative;
+    }
+#endif
+    return vulkan_result(vk.vkCreateDevice(physical, &info, NULL, &gpu->device),
+                         "opening the device", error);
+}
+
+tnsr_status gpu_open(struct gpu **out, struct arena *arena, int index, bool hardware_only,
+                     bool guards_bounds, tnsr_error *error)
+{
+    struct gpu *gpu = *out = ARENA_NEW(arena, struct gpu, 1);
+    uint32_t chosen = 0;
+    TRY_ALLOC(gpu, error);
+    gpu->submit_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    TRY(instance_open(&gpu->instance, arena, error));
+    TRY(choose_device(&gpu->instance, index, hardware_only, &chosen, error));
+    TRY(capabilities_read(&gpu->can, &gpu->instance, chosen, error));
+    snprintf(gpu->id, sizeof gpu->id, "vulkan:%u", chosen % MAX_PHYSICAL_DEVICES);
+    snprintf(gpu->name, sizeof gpu->name, "vulkan:%u (%.250s)", chosen % MAX_PHYSICAL_DEVICES,
+             gpu->can.properties.deviceName);
+    gpu->can.features.features.robustBufferAccess &= guards_bounds;
+    TRY(choose_queues(gpu, gpu->instance.devices[chosen], error));
+    TRY(create_device(gpu, gpu->instance.devices[chosen], error));
+    for (uint32_t i = 0; i < gpu->queue_count; i++)
+        vk.vkGetDeviceQueue(gpu->device, gpu->family, i, &gpu->queues[i]);
+    return arena_defer(arena, destroy_device, gpu, error);
+}
+
+static void destroy_buffer(void *object)
+{
+    const struct buffer *buffer = object;
+    vk.vkDestroyBuffer(buffer->gpu->device, buffer->handle, NULL);
+    vk.vkFreeMemory(buffer->gpu->device, buffer->memory, NULL);
+}
+
+static int find_memory_type(const struct gpu *gpu, uint32_t allowed, VkMemoryPropertyFlags flags)
+{
+    for (uint32_t i = 0; i < gpu->can.memory.memoryTypeCount; i++)
+        if (allowed >> i & 1 && (gpu->can.memory.memoryTypes[i].propertyFlags & flags) == flags)
+            return (int)i;
+    return -1;
+}
+
+tnsr_status buffer_create(struct buffer **out, const struct gpu *gpu, struct arena *arena,
+                          int64_t bytes, bool staging, tnsr_error *error)
+{
+    struct buffer *buffer = *out = ARENA_NEW(arena, struct buffer, 1);
+    TRY_ALLOC(buffer, error);
+    *buffer = (struct buffer){gpu, .bytes = round_up(bytes, 4)};
+    TRY(arena_defer(arena, destroy_buffer, buffer, error));
+    const VkBufferCreateInfo info = {
+        VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO, .size = (VkDeviceSize)buffer->bytes,
+        .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT |
+                 VK_BUFFER_USAGE_STORAGE_BUFFER_BIT};
+    TRY(vulkan_result(vk.vkCreateBuffer(gpu->device, &info, NULL, &buffer->handle),
+                      "making a buffer", error));
+    VkMemoryRequirements needs;
+    vk.vkGetBufferMemoryRequirements(gpu->device, buffer->handle, &needs);
+    /* The host reads results back from staging memory, which is very slow unless it is cached. */
+    const VkMemoryPropertyFlags required =
+        staging ? VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT : 0;
+    int type = find_memory_type(gpu, needs.memoryTypeBits,
+                                required | (staging ? VK_MEMORY_PROPERTY_HOST_CACHED_BIT
+                                                    : VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT));
+    type = type < 0 ? find_memory_type(gpu, needs.memoryTypeBits, required) : type;
+    if (type < 0 ||
+        needs.size > gpu->can.memory.memoryHeaps[gpu->can.memory.memoryTypes[type].heapIndex].size)
+        return vulkan_result(VK_ERROR_OUT_OF_DEVICE_MEMORY, "allocating", error);
+    const VkMemoryAllocateInfo allocation = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, NULL,
+                                             needs.size, (uint32_t)type};
+    TRY(vulkan_result(vk.vkAllocateMemory(gpu->device, &allocation, NULL, &buffer->memory),
+                      "allocating", error));
+    TRY(vulkan_result(vk.vkBindBufferMemory(gpu->device, buffer->handle, buffer->memory, 0),
+                      "binding memory", error));
+    return staging ? vulkan_result(vk.vkMapMemory(gpu->device, buffer->memory, 0, VK_WHOLE_SIZE, 0,
+                                                  (void **)&buffer->mapped),
+                                   "mapping memory", error)
+                   : TNSR_OK;
+}
+
+static void destroy_signature(void *object)
+{
+    const struct signature *signature = object;
+    vk.vkDestroyPipelineLayout(signature->gpu->device, signature->layout, NULL);
+    vk.vkDestroyDescriptorSetLayout(signature->gpu->device, signature->set_layout, NULL);
+}
+
+tnsr_status signature_create(struct signature **out, const struct gpu *gpu, struct arena *arena,
+                             uint32_t buffer_count, uint32_t push_bytes, tnsr_error *error)
+{
+    struct signature *signature = *out = ARENA_NEW(arena, struct signature, 1);
+    VkDescriptorSetLayoutBinding *bindings =
+        ARENA_NEW(arena, VkDescriptorSetLayoutBinding, buffer_count);
+    TRY_ALLOC(signature && bindings, error);
+    *signature = (struct signature){gpu, .buffer_count = buffer_count};
+    TRY(arena_defer(arena, destroy_signature, signature, error));
+    for (uint32_t i = 0; i < buffer_count; i++)
+        bindings[i] = (VkDescriptorSetLayoutBinding){i, VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, 1,
+                                                     VK_SHADER_STAGE_COMPUTE_BIT};
+    const VkDescriptorSetLayoutCreateInfo set = {
+        VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO, .bindingCount = buffer_count,
+        .pBindings = bindings};
+    TRY(vulkan_result(
+        vk.vkCreateDescriptorSetLayout(gpu->device, &set, NULL, &signature->set_layout),
+        "laying out bindings", error));
+    const VkPushConstantRange push = {VK_SHADER_STAGE_COMPUTE_BIT, 0, push_bytes};
+    const VkPipelineLayoutCreateInfo layout = {
+        VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO, .setLayoutCount = 1,
+        .pSetLayouts = &signature->set_layout, .pushConstantRangeCount = push_bytes > 0,
+        .pPushConstantRanges = &push};
+    return vulkan_result(vk.vkCreatePipelineLayout(gpu->device, &layout, NULL, &signature->layout),
+                         "laying out a pipeline", error);
+}
+
+/* The handles that one call makes, so that a single cleanup can destroy them. */
+struct owned {
+    VkDevice device;
+    VkDescriptorPool pool;
+    VkShaderModule module;
+    VkPipeline pipeline;
+};
+
+static void destroy_owned(void *object)
+{
+    const struct owned *owned = object;
+    vk.vkDestroyDescriptorPool(owned->device, owned->pool, NULL);
+    vk.vkDestroyPipeline(owned->device, owned->pipeline, NULL);
+    vk.vkDestroyShaderModule(owned->device, owned->module, NULL);
+}
+
+static tnsr_status own(struct owned **owned, const struct gpu *gpu, struct arena *arena,
+                       tnsr_error *error)
+{
+    TRY_ALLOC(*owned = arena_copy(arena, &(struct owned){gpu->device}, 1, sizeof **owned), error);
+    return arena_defer(arena, destroy_owned, *owned, error);
+}
+
+tnsr_status bindings_create(VkDescriptorSet *set, const struct signature *signature,
+                            struct arena *arena, struct buffer *const *buffers, tnsr_error *error)
+{
+    struct owned *owned;
+    TRY(own(&owned, signature->gpu, arena, error));
+    const VkDescriptorPoolSize size = {VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, signature->buffer_count};
+    const VkDescriptorPoolCreateInfo pool = {VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
+                                             .maxSets = 1, .poolSizeCount = 1, .pPoolSizes = &size};
+    TRY(vulkan_result(vk.vkCreateDescriptorPool(owned->device, &pool, NULL, &owned->pool),
+                      "binding buffers", error));
+    const VkDescriptorSetAllocateInfo info = {VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO, NULL,
+                                              owned->pool, 1, &signature->set_layout};
+    TRY(vulkan_result(vk.vkAllocateDescriptorSets(owned->device, &info, set), "binding buffers",
+                      error));
+    for (uint32_t i = 0; i < signature->buffer_count; i++) {
+        const VkDescriptorBufferInfo whole = {buffers[i]->handle, 0, VK_WHOLE_SIZE};
+        const VkWriteDescriptorSet write = {VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
+                                            NULL,
+                                            *set,
+                                            i,
+                                            0,
+                                            1,
+                                            VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
+                                            .pBufferInfo = &whole};
+        vk.vkUpdateDescriptorSets(owned->device, 1, &write, 0, NULL);
+    }
+    return TNSR_OK;
+}
+
+tnsr_status pipeline_create(VkPipeline *pipeline, const struct signature *signature,
+                            struct arena *arena, const struct kernel_source *source,
+                            tnsr_error *error)
+{
+    struct owned *owned;
+    VkSpecializationMapEntry *entries =
+        ARENA_NEW(arena, VkSpecializationMapEntry, source->constant_count);
+    TRY_ALLOC(entries, error);
+    TRY(own(&owned, signature->gpu, arena, error));
+    const VkShaderModuleCreateInfo module = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
+                                             .codeSize = source->bytes, .pCode = source->code};
+    TRY(vulkan_result(vk.vkCreateShaderModule(owned->device, &module, NULL, &owned->module),
+                      "loading a shader", error));
+    const uint32_t count = (uint32_t)source->constant_count;
+    for (uint32_t i = 0; i < count; i++)
+        entries[i] = (VkSpecializationMapEntry){
+            source->constants[i].id,
+            (uint32_t)(i * sizeof(tnsr_constant) + offsetof(tnsr_constant, bits)),
+            source->constants[i].size};
+    const VkSpecializationInfo constants = {count, entries, count * sizeof(tnsr_constant),
+                                            source->constants};
+    const VkPipelineShaderStageRequiredSubgroupSizeCreateInfo subgroups = {
+        VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO,
+        .requiredSubgroupSize = signature->gpu->can.subgroups.subgroupSize};
+    const bool full = source->needs_full_subgroups;
+    const VkComputePipelineCreateInfo info = {
+        VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
+        .stage = {VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO, full ? &subgroups : NULL,
+                  full ? VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT : 0,
+                  VK_SHADER_STAGE_COMPUTE_BIT, owned->module, "main", count ? &constants : NULL},
+        .layout = signature->layout};
+    TRY(vulkan_result(vk.vkCreateComputePipelines(owned->device, VK_NULL_HANDLE, 1, &info, NULL,
+                                                  &owned->pipeline),
+                      "compiling a shader", error));
+    *pipeline = owned->pipeline;
+    return TNSR_OK;
+}

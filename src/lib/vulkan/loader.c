@@ -1,0 +1,75 @@
+#include "vulkan/loader.h"
+
+#include <pthread.h>
+
+#include "base/sizes.h"
+
+struct vulkan_functions vk;
+static bool loaded;
+
+static void load(void)
+{
+    static const char *const names[] = {VULKAN_FUNCTIONS(DYNLIB_NAME) NULL};
+    loaded = dynlib_load("libvulkan.so.1", names, &vk);
+}
+
+tnsr_status vulkan_result(VkResult result, const char *doing, tnsr_error *error)
+{
+    switch (result) {
+    case VK_SUCCESS:
+    case VK_INCOMPLETE: return TNSR_OK;
+    case VK_ERROR_OUT_OF_HOST_MEMORY:
+        return fail_device(error, "vulkan: %s: out of host memory", doing);
+    case VK_ERROR_OUT_OF_DEVICE_MEMORY:
+        return fail_device(error, "vulkan: %s: out of device memory", doing);
+    case VK_ERROR_DEVICE_LOST: return fail_device(error, "vulkan: %s: the device was lost", doing);
+    case VK_ERROR_INCOMPATIBLE_DRIVER: return fail_device(error, "vulkan: no driver is installed");
+    default:
+        return fail_device(error, "vulkan: %s: it failed with VkResult %d", doing, (int)result);
+    }
+}
+
+bool has_extension(const VkExtensionProperties *extensions, uint32_t count, const char *name)
+{
+    for (uint32_t i = 0; i < count; i++)
+        if (strcmp(extensions[i].extensionName, name) == 0)
+            return true;
+    return false;
+}
+
+static void destroy_instance(void *instance)
+{
+    vk.vkDestroyInstance(instance, NULL);
+}
+
+tnsr_status instance_open(struct instance *instance, struct arena *arena, tnsr_error *error)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load);
+    if (!loaded)
+        return fail_device(
+            error, "vulkan: the loader (libvulkan.so.1, version 1.1 or later) is not installed");
+    VkExtensionProperties extensions[64];
+    uint32_t count = COUNT_OF(extensions);
+    TRY(vulkan_result(vk.vkEnumerateInstanceExtensionProperties(NULL, &count, extensions),
+                      "listing extensions", error));
+    /* MoltenVK is listed only for those who ask for it. */
+    const char *portability = VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME;
+    const bool portable = has_extension(extensions, count, portability);
+    const VkApplicationInfo application = {VK_STRUCTURE_TYPE_APPLICATION_INFO,
+                                           .pApplicationName = "tnsr",
+                                           .apiVersion = VK_API_VERSION_1_3};
+    const VkInstanceCreateInfo info = {
+        VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
+        .flags = portable ? VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR : 0,
+        .pApplicationInfo = &application, .enabledExtensionCount = portable,
+        .ppEnabledExtensionNames = &portability};
+    TRY(vulkan_result(vk.vkCreateInstance(&info, NULL, &instance->handle), "starting the driver",
+                      error));
+    TRY(arena_defer(arena, destroy_instance, instance->handle, error));
+    instance->count = MAX_PHYSICAL_DEVICES;
+    if (vk.vkEnumeratePhysicalDevices(instance->handle, &instance->count, instance->devices) < 0 ||
+        instance->count == 0)
+        return fail_device(error, "vulkan: no driver has a device");
+    return TNSR_OK;
+}

@@ -1,0 +1,14 @@
+/* The shaders, as compiled at build time. */
+#ifndef TNSR_VULKAN_MODULES_H
+#define TNSR_VULKAN_MODULES_H
+
+#include "vulkan/gpu.h"
+
+/* A module that uses 64-bit types needs their features, so there is one for each mixture. */
+struct kernel_source module_for_map(bool with_i64, bool with_f64);
+struct kernel_source module_for_fold(bool with_f64);
+struct kernel_source module_for_product(tnsr_dtype lane);
+/* Only where the device has a fragment of that kind. */
+struct kernel_source module_for_cooperative(int fragment_kind);
+
+#endif

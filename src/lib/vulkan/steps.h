@@ -1,0 +1,90 @@
+/* How each kind of step runs on Vulkan. A worker's buffer has the pass's memory, then scratch
+ * space, then the record of a failed check, and then each step's parameters. */
+#ifndef TNSR_VULKAN_STEPS_H
+#define TNSR_VULKAN_STEPS_H
+
+#include "device/device.h"
+#include "vulkan/modules.h"
+
+enum { GROUP_SIZE = 128, FAILURE_WORDS = 4, MAX_PIPELINES = 2 };
+
+struct vulkan_device {
+    struct device base;
+    struct gpu *gpu;
+    struct signature *signature;
+    struct arena *arena;
+    struct cached_pipeline *pipelines;
+    atomic_int_fast64_t kernel_nanoseconds, transfer_nanoseconds;
+    bool used_cooperative_matrices;
+};
+
+struct prepared_step {
+    VkPipeline pipelines[MAX_PIPELINES];
+    int64_t parameter_words, parameter_offset, scratch_bytes;
+    int64_t block_rows, block_columns; /* of a product's workgroup; 0 for the thin kernel */
+    int64_t parts;
+};
+
+struct prepared_pass {
+    struct vulkan_device *device;
+    const struct pass *pass;
+    struct prepared_step *steps;
+    int64_t scratch_offset, failure_offset, bytes, most_parameter_words;
+    int most_operands;
+};
+
+struct vulkan_worker {
+    struct worker base;
+    const struct prepared_pass *prepared;
+    struct buffer *memory, *staging;
+    VkDescriptorSet set;
+    struct commands *commands;
+    bool recording;
+    bool span_is_transfer[MAX_STAMPS];
+    uint32_t *parameters;
+    int64_t (*strides)[MAP_STRIDES];
+};
+
+static inline uint32_t word_offset(int64_t bytes)
+{
+    return (uint32_t)(bytes / 4);
+}
+
+/* Pipelines are kept for the device's life, as many passes may use the same one. */
+tnsr_status step_pipeline(struct vulkan_device *device, struct kernel_source source,
+                          const uint32_t *constants, int count, VkPipeline *pipeline,
+                          tnsr_error *error);
+/* Sends the first `count` of worker->parameters to the step's place, and returns that as a word
+ * offset. */
+uint32_t step_send_parameters(struct vulkan_worker *worker, const struct step *step, int64_t count);
+void step_dispatch(struct vulkan_worker *worker, VkPipeline pipeline, const void *push,
+                   size_t push_bytes, int64_t groups);
+/* Fails unless the device has the features that these lanes need. */
+tnsr_status step_check_lanes(const struct vulkan_device *device, bool with_i64, bool with_f64,
+                             tnsr_error *error);
+
+tnsr_status vulkan_map_check(const struct vulkan_device *device, const struct step *step,
+                             tnsr_error *error);
+tnsr_status vulkan_map_prepare(struct vulkan_device *device, const struct pass *pass,
+                               const struct step *step, struct prepared_step *prepared,
+                               tnsr_error *error);
+void vulkan_map_run(struct vulkan_worker *worker, const struct step *step, const struct tile *tile);
+
+tnsr_status vulkan_fold_prepare(struct vulkan_device *device, const struct pass *pass,
+                                const struct step *step, struct prepared_step *prepared,
+                                tnsr_error *error);
+void vulkan_fold_run(struct vulkan_worker *worker, const struct step *step, const struct tile *tile,
+                     enum phase phase);
+/* Both merges find the earlier state in the scratch space. */
+void vulkan_fold_merge(struct vulkan_worker *worker, const struct step *step,
+                       const struct tile *tile);
+
+tnsr_status vulkan_product_prepare(struct vulkan_device *device, const struct pass *pass,
+                                   const struct step *step, struct prepared_step *prepared,
+                                   tnsr_error *error);
+void vulkan_product_run(struct vulkan_worker *worker, const struct step *step,
+                        const struct tile *tile, bool first);
+void vulkan_product_merge(struct vulkan_worker *worker, const struct step *step,
+                          const struct tile *tile);
+
+#endif

@@ -1,0 +1,28 @@
+"""Fixtures for the tests in which NumPy and h5py write the inputs and judge the outputs."""
+import os
+
+import pytest
+from support import SHARED
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(params=["cpu", pytest.param("vulkan", marks=pytest.mark.vulkan)])
+def device(request):
+    return request.param
+
+
+@pytest.fixture
+def shared():
+    if not os.path.isdir(SHARED):
+        pytest.skip("the folder of shared test data is absent")
+    return SHARED
+
+
+def pytest_configure(config):
+    for line in ("vulkan: runs on a Vulkan device", "threads: worth running under ThreadSanitizer",
+                 "plain: needs a program built without sanitizers"):
+        config.addinivalue_line("markers", line)

@@ -1,0 +1,118 @@
+"""Running tnsr from the tests."""
+import io
+import json
+import os
+import subprocess
+
+import numpy as np
+
+ROOT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+BUILD = os.path.abspath(os.environ.get("TNSR_BUILD", os.path.join(ROOT, "build")))
+TNSR = os.path.join(BUILD, "tnsr")
+SHARED = os.environ.get("TNSR_SHARED", os.path.join(os.path.dirname(ROOT), "shared"))
+
+NUMPY_DTYPES = {
+    "bool": "?", "i8": "i1", "i16": "i2", "i32": "i4", "i64": "i8", "u8": "u1", "u16": "u2",
+    "u32": "u4", "u64": "u8", "f16": "f2", "f32": "f4", "f64": "f8", "c64": "c8", "c128": "c16"}
+OTHER_BITS = {
+    "u1": 1, "u2": 2, "u3": 3, "u4": 4, "u6": 6, "i4": 4, "nf4": 4, "f4e2m1": 4, "f8e4m3": 8,
+    "f8e5m2": 8, "f8e8m0": 8, "bf16": 16}
+ALL_DTYPES = [*NUMPY_DTYPES, *OTHER_BITS]
+
+
+def run(*words, code=0, stdin=b"", env=None, warns=False, **options):
+    """Runs tnsr, and checks its exit code. A success must be silent unless `warns` is set."""
+    done = subprocess.run([TNSR, *map(str, words)], input=stdin, capture_output=True, timeout=300,
+                          env={**os.environ, **(env or {})}, **options)
+    done.text = done.stderr.decode()
+    assert done.returncode == code, (words, done.text)
+    # The validation layer writes its complaints to standard output.
+    assert b"Validation " not in done.stdout and b"VUID" not in done.stdout, done.stdout[:2000]
+    assert code or warns or not done.text, (words, done.text)
+    return done
+
+
+def fails(code, fragment, *words, **options):
+    """The command must fail with one line that has the fragment, and then only hints."""
+    before = sorted(os.listdir())
+    done = run(*words, code=code, **options)
+    first, *hints = done.text.splitlines()
+    assert first.startswith("tnsr: ") and all(hint.startswith("  ") for hint in hints), done.text
+    assert fragment in done.text, done.text
+    assert sorted(os.listdir()) == before
+    return done
+
+
+def result(*words, **options):
+    return np.load(io.BytesIO(run(*words, **options).stdout))
+
+
+def evaluate(expression, *flags, env=None, **arrays):
+    for name, array in arrays.items():
+        np.save(name, array)
+    operands = [f"{name}={name}.npy" for name in arrays]
+    return result("run-op", "-e", expression, *operands, *flags, env=env)
+
+
+def info(*words, **options):
+    return json.loads(run("info", "--json", *words, **options).stdout)["tensors"]
+
+
+def npy_bytes(array):
+    buffer = io.BytesIO()
+    np.save(buffer, array)
+    return buffer.getvalue()
+
+
+def read(path):
+    with open(path, "rb") as file:
+        return file.read()
+
+
+def write(path, data):
+    with open(path, "wb") as file:
+        file.write(data.encode() if isinstance(data, str) else data)
+    return path
+
+
+def same(got, want, dtype=None):
+    want = np.asarray(want, dtype)
+    assert (got.dtype, got.shape) == (want.dtype, want.shape)
+    np.testing.assert_array_equal(got, want)
+
+
+def close(got, want, dtype, rtol=1e-5, atol=1e-6):
+    assert (got.dtype, got.shape) == (np.dtype(dtype), np.shape(want))
+    np.testing.assert_allclose(got, want, rtol=rtol, atol=atol)
+
+
+def sample(shape, dtype="f4", seed=0):
+    """Random values: normal for floats, and over the whole range for integers."""
+    rng, dtype = np.random.default_rng(seed), np.dtype(dtype)
+    if dtype.kind == "b":
+        return np.asarray(rng.random(shape) < 0.5)
+    if dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        values = rng.integers(limits.min, limits.max, shape, dtype.newbyteorder("="), True)
+        return np.asarray(values).astype(dtype)
+    values = rng.standard_normal(shape)
+    return np.asarray(values + 1j * rng.standard_normal(shape) if dtype.kind == "c" else values,
+                      dtype)
+
+
+def coded(codes, dtype):
+    """Codes of a dtype that NumPy lacks, as tnsr keeps them in .npy."""
+    storage = "<u2" if dtype == "bf16" else "u1"
+    return np.asarray(codes, storage).view([(dtype, storage)])
+
+
+def sample_of(dtype, shape, seed=0):
+    if dtype in NUMPY_DTYPES:
+        return sample(shape, NUMPY_DTYPES[dtype], seed)
+    return coded(np.random.default_rng(seed).integers(0, 2 ** OTHER_BITS[dtype], shape), dtype)
+
+
+def peak_mib(*words):
+    """The peak resident memory of a successful command, by GNU time."""
+    subprocess.run(["/usr/bin/time", "-f%M", "-o", "peak", TNSR, *map(str, words)], check=True)
+    return int(read("peak")) / 1024
