@@ -176,8 +176,9 @@ uvec2 of_i64(const int64_t x) { return unpackUint2x32(uint64_t(x)); }
 INTEGER_OPS(i64, int64_t, uint64_t, 64)
 INTEGER_OPS(u64, uint64_t, uint64_t, 64)
 WITH_WIDE_INTEGERS(f32)
-CONVERT(i32, i64, int64_t(x))
-CONVERT(i32, u64, uint64_t(int64_t(x)))
+// By halves, because Mesa 22 miscompiles comparisons of an integer that was widened by a cast.
+FUNCTION(convert_i32_i64) { return uvec2(a.x, 0u - (a.x >> 31)); }
+FUNCTION(convert_i32_u64) { return convert_i32_i64(a, b, c); }
 CONVERT(i64, i32, int(x))
 CONVERT(u64, i32, int(x))
 CONVERT(i64, u64, uint64_t(x))

@@ -20,7 +20,7 @@ struct printer {
     struct style styles[2];
     int part_count;
     int64_t next;
-    int column;
+    int column, padding;
     tnsr_status status;
     tnsr_error *error;
 };
@@ -128,14 +128,20 @@ static void visit_all(struct printer *p, void (*visit)(struct style *, long doub
             visit(&p->styles[part], parts[part]);
 }
 
+/* A word's trailing padding is held back, since a line that wraps ends without it. */
 static void print_word(struct printer *p, const char *word, bool first)
 {
     const int rank = p->values->rank, length = (int)strlen(word);
-    if (!first && p->column + 1 + length > LINE_WIDTH - rank)
+    if (!first && p->column + 1 + length > LINE_WIDTH - rank) {
         p->column = printf("\n%*s", rank, "") - 1;
-    else if (!first)
-        p->column += printf(" ");
-    p->column += printf("%s", word);
+    } else if (!first) {
+        printf("%*s", p->padding + 1, "");
+        p->column++;
+    }
+    for (p->padding = 0; word[length - 1 - p->padding] == ' ';)
+        p->padding++;
+    printf("%.*s", length - p->padding, word);
+    p->column += length;
 }
 
 static void print_axis(struct printer *p, int axis)
@@ -163,7 +169,7 @@ static void print_axis(struct printer *p, int axis)
             print_word(p, "...", false);
         print_word(p, word, i == 0);
     }
-    putchar(']');
+    printf("%*s]", innermost ? p->padding : 0, "");
 }
 
 static tnsr_status print_scalar(const struct printer *p)

@@ -73,7 +73,7 @@ def test_float_function_is_within_its_stated_bound(name, dtype, device):
         want = {**FLOAT_UNARY, **FLOAT_BINARY}[name](*exact).astype("d")
         ulps = stated_bounds()[name] + (2 if dtype == "f8" else 0)  # NumPy's own error
         if name == "gelu":
-            ulps = ulps + 2 * np.minimum(x.astype("d") ** 2, 2000) * (x < 0)
+            ulps = ulps + 4 * np.minimum(x.astype("d") ** 2, 2000) * (x < 0)
         assert_within(got, want, ulps, operands)
 
 

@@ -141,7 +141,7 @@ const struct function function_table[] = {
     {REDUCTION("nansum", "sum, skipping NaN"), RULE_AS_DEFINED,
      .definition = "sum(where(x == x, x, 0), axis, keepdims)"},
     {REDUCTION("nanmean", "mean, skipping NaN"), RULE_AS_DEFINED,
-     .definition = "mean(where(x == x, x, 0), axis, keepdims) / mean(x == x, axis, keepdims)",
+     .definition = "nansum(x, axis, keepdims) / sum(x == x, axis, keepdims)",
      .on_integers = "mean(x, axis, keepdims)"},
     {REDUCTION("nanmin", "min, skipping NaN"), NAN_EXTREME("min", "inf")},
     {REDUCTION("nanmax", "max, skipping NaN"), NAN_EXTREME("max", "-inf")},

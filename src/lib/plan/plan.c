@@ -295,7 +295,9 @@ tnsr_status plan_create(struct plan *plan, struct arena *arena, struct node *roo
         TRY(find_reread(&planner, &reread));
         if (!reread)
             return TNSR_OK;
-        TRY(set_apart(&planner, reread));
+        /* If it was set apart midway, the passes before that still read it directly. */
+        if (!is_listed(&planner, reread))
+            TRY(set_apart(&planner, reread));
     }
 }
 

@@ -1,0 +1,71 @@
+"""The benchmarks' random inputs, each made when it is first needed."""
+import os
+
+import h5py
+import numpy as np
+
+RNG = np.random.default_rng(0)
+
+
+def normal(*shape):
+    return RNG.standard_normal(shape, "f")
+
+
+def stored(name):
+    return np.load(need(name + ".npy"), mmap_mode="r")
+
+
+def hdf5(data, chunks, repeats=1, **options):
+    def write(path):
+        values = data()
+        with h5py.File(path, "w") as file:
+            dataset = file.create_dataset("data", (repeats * len(values), *values.shape[1:]),
+                                          values.dtype, chunks=chunks or values.shape, **options)
+            dataset[:len(values)] = values
+            for i in range(dataset.id.get_num_chunks() if repeats > 1 else 0):
+                first, *rest = dataset.id.get_chunk_info(i).chunk_offset
+                coded = dataset.id.read_direct_chunk((first, *rest))[1]
+                for copy in range(1, repeats):
+                    dataset.id.write_direct_chunk((first + copy * len(values), *rest), coded)
+    return write
+
+
+GZIP = {"shuffle": True, "compression": "gzip", "compression_opts": 4}
+ARRAYS = {
+    "tiny": lambda: normal(2, 3),
+    **{name: lambda: normal(8192, 8192) for name in "abc"},
+    **{name: lambda: normal(4096, 4096) for name in "mn"},
+    **{name + "16": lambda name=name: stored(name).astype("e") for name in "mn"},
+    "near": lambda: stored("a") * (1 + normal(8192, 8192) * 1e-5),
+    "images": lambda: RNG.integers(0, 256, (64, 512, 512, 3), "u1"),
+    "counts": lambda: RNG.poisson(100, (64, 1024, 1024)).astype("u2"),
+    "q": lambda: normal(1000, 64),
+    "e": lambda: normal(200000, 64),
+    "u8": lambda: RNG.integers(0, 256, (8192, 8192), "u1"),
+    "i16": lambda: RNG.integers(-9999, 9999, (8192, 8192), "i2"),
+    "i8": lambda: RNG.integers(-128, 128, (2048, 2048), "i1"),
+    "points": lambda: normal(16000000, 3),
+    "fortran": lambda: stored("a").T,
+    "big": lambda: stored("a").astype(">f"),
+    "cube": lambda: stored("a").reshape(256, 512, 512),
+    "batch": lambda: normal(10000, 16, 16),
+    "rows": lambda: normal(1000000, 4),
+    "a10": lambda: np.resize(stored("a"), (25905, 25905)),
+    "b10": lambda: np.resize(stored("b"), (25905, 25905)),
+}
+FILES = {
+    "counts.h5": hdf5(lambda: stored("counts"), (1, 512, 1024), **GZIP),
+    "counts10.h5": hdf5(lambda: stored("counts"), (1, 512, 1024), 10, **GZIP),
+    "huge-chunk.h5": hdf5(lambda: stored("counts"), None, **GZIP),
+    "tiny-chunks.h5": hdf5(lambda: normal(1000, 1600), (4, 4)),
+    "rows.csv": lambda path: np.savetxt(path, stored("rows"), "%.9g", ","),
+}
+
+
+def need(path):
+    """Makes the file if it is one of the inputs and is not there yet."""
+    if not os.path.exists(path) and (path in FILES or path[:-4] in ARRAYS):
+        partial = "partial-" + path
+        FILES[path](partial) if path in FILES else np.save(partial, ARRAYS[path[:-4]]())
+        os.rename(partial, path)
+    return path

@@ -1,0 +1,73 @@
+"""What a user would write instead of tnsr: one expert's script for each job.
+
+Each runs as `python -c SCRIPT` in the data folder, and leaves its result in peer.npy, in peer.h5,
+or on standard output as JSON.
+"""
+
+PRELUDE = """
+import numpy as np
+def load(name): return np.load(name + '.npy', mmap_mode='r')
+def save(x): np.save('peer.npy', x)
+"""
+
+SCRIPTS = {
+    "start": "x = load('tiny'); print(list(x.shape))",
+    "add": "save(load('a') + load('b'))",
+    "fused": """
+x = load('a') * load('b'); x += load('c'); np.tanh(x, out=x); x *= np.float32(0.5); save(x)""",
+    "fused (numexpr)": """
+import numexpr
+save(numexpr.evaluate('tanh(a*b+c)*h', dict(a=load('a'), b=load('b'), c=load('c'),
+                                            h=np.float32(0.5))))""",
+    "cast": "save(load('a').astype(np.float16))",
+    "transpose": "save(np.ascontiguousarray(load('a').T))",
+    "images": """
+x = load('images').transpose(0, 3, 1, 2).astype(np.float32, order='C')
+mean, std = np.float32([[.485, .456, .406], [.229, .224, .225]])[:, :, None, None]
+x *= 1 / (255 * std); x -= mean / std; save(x)""",
+    "softmax": """
+a = load('a'); x = a - a.max(1, keepdims=True); np.exp(x, out=x); x /= x.sum(1, keepdims=True)
+save(x)""",
+    "stats": """
+a = load('a'); finite = int(np.count_nonzero(np.isfinite(a)))
+print([float(v) for v in (a.min(), a.max(), a.mean(dtype='d'), a.std(), a.size - finite,
+                          a.size - np.count_nonzero(a))])""",
+    "diff": """
+got, want = load('near').ravel(), load('a').ravel()
+d = got - want; np.abs(d, out=d); size = np.abs(want); bad = d > size * 1e-3 + 1e-5
+print([float(v) for v in (np.count_nonzero(bad), d.max(), (d / size).max(), (d @ d / d.size) ** .5,
+                          got @ want / (got @ got) ** .5 / (want @ want) ** .5)])""",
+    "gzip-mean": """
+import h5py
+save(h5py.File('counts.h5')['data'][...].mean(0).astype(np.float32))""",
+    "gzip-write": """
+import h5py
+with h5py.File('peer.h5', 'w') as f:
+    f.create_dataset('data', data=load('counts'), chunks=(1, 512, 1024), shuffle=True,
+                     compression='gzip', compression_opts=4)""",
+    "matmul": "save(load('m') @ load('n'))",
+    "matmul-f16": "save((load('m16').astype('f') @ load('n16').astype('f')).astype(np.float16))",
+    "search": """
+s = load('q') @ load('e').T; s.partition(-10, 1); save(np.sort(s[:, -10:], 1)[:, ::-1])""",
+
+    "u8": "x = load('u8').astype(np.uint16); x += load('u8')[::-1]; x //= 2; save(x.astype('u1'))",
+    "i16": "x = load('i16') // 4; x *= 3; x += 7; save(x)",
+    "inner-3": "save(load('points') * np.float32([1, 2, 3]))",
+    "sum-inner-3": "save(load('points') @ np.ones(3, 'f'))",
+    "fortran": "save(np.add(load('fortran'), load('b'), order='C'))",
+    "big-endian": "save(load('big') + load('b'))",
+    **{f"sum-axis-{axis}": f"save(load('cube').sum({axis}))" for axis in range(3)},
+    "argmax-axis-0": "save(load('a').argmax(0))",
+    "strided": "save(np.ascontiguousarray(load('a')[::2, ::3]))",
+    "tiny-chunks": "import h5py; save(h5py.File('tiny-chunks.h5')['data'][...])",
+    "huge-chunk": "import h5py; save(h5py.File('huge-chunk.h5')['data'][...].max(0))",
+    "across-grain": "import h5py; save(h5py.File('counts.h5')['data'][:, 100:900, 5])",
+    "permute-grain": """
+import h5py; save(np.ascontiguousarray(h5py.File('counts.h5')['data'][...].transpose(1, 2, 0)))""",
+    "batched": "x = load('batch'); save(x @ x)",
+    "matvec": "save(load('a') @ load('b')[0])",
+    "matmul-i8": "x = load('i8').astype('d'); save((x @ x).astype(np.int32))",
+    "pipe": "x = load('a') * np.float32(2); x += 1; save(x.astype(np.float16))",
+    "csv-read": "save(np.loadtxt('rows.csv', delimiter=','))",
+    "csv-write": "np.savetxt('peer.csv', load('rows'), '%.9g', ','); save(load('rows'))",
+}

@@ -1,0 +1,153 @@
+"""Times tnsr beside its peers: run.py BUILD [jobs | cliffs | growth | NAME]..."""
+import json
+import os
+import re
+import shlex
+import statistics
+import sys
+
+import h5py
+import numpy as np
+from data import need
+from peers import PRELUDE, SCRIPTS
+from timing import measure, peak_mib, print_heading, print_row
+
+ROUNDS = 5
+OUTPUTS = ("out.npy", "out.h5", "out.csv", "peer.npy", "peer.h5", "peer.csv", "plain.out")
+IMAGES = "transpose((x/255 - [.485,.456,.406]) / [.229,.224,.225], [0,3,1,2])"
+
+# name: (command, speed-up aimed at, MiB allowed, whether plain I/O is its floor)
+JOBS = {
+    "start": ("info tiny.npy --json", 25, 16, False),
+    "add": ("run-op add a.npy b.npy -o out.npy", 2.5, 64, True),
+    "fused": ("run-op -e 'tanh(a*b+c)*0.5' a=a.npy b=b.npy c=c.npy -o out.npy", 3.5, 64, True),
+    "cast": ("convert a.npy --dtype f16 -o out.npy", 5, 64, True),
+    "transpose": ("reshape a.npy --transpose -o out.npy", 4, 288, True),
+    "images": (f"run-op -e '{IMAGES}' x=images.npy -o out.npy", 3, 64, True),
+    "softmax": ("run-op softmax a.npy -o out.npy", 3, 64, True),
+    "stats": ("info a.npy --stats --json", 8, 64, True),
+    "diff": ("diff near.npy a.npy --rtol 1e-3 --atol 1e-5 --json", 8, 64, True),
+    "gzip-mean": ("run-op mean counts.h5 --axis 0 -o out.npy", 4, 64, False),
+    "gzip-write": ("convert counts.npy --compress gzip --chunks 1,512,1024 -o out.h5", 4, 64, False),
+    "matmul": ("run-op matmul m.npy n.npy -o out.npy", 1.1, 288, False),
+    "matmul-f16": ("run-op matmul m16.npy n16.npy -o out.npy", 1.2, 288, False),
+    "search": ("run-op -e 'topk(q @ e.T, 10)' q=q.npy e=e.npy -o out.npy", 2, 288, False),
+}
+CLIFFS = {
+    "u8": "run-op -e '(x + x[::-1]) // 2' x=u8.npy -o out.npy",
+    "i16": "run-op -e 'x // 4 * 3 + 7' x=i16.npy -o out.npy",
+    "inner-3": "run-op -e 'x * [1,2,3]' x=points.npy -o out.npy",
+    "sum-inner-3": "run-op sum points.npy --axis 1 -o out.npy",
+    "fortran": "run-op add fortran.npy b.npy -o out.npy",
+    "big-endian": "run-op add big.npy b.npy -o out.npy",
+    **{f"sum-axis-{axis}": f"run-op sum cube.npy --axis {axis} -o out.npy" for axis in range(3)},
+    "argmax-axis-0": "run-op argmax a.npy --axis 0 -o out.npy",
+    "strided": "convert a.npy[::2,::3] -o out.npy",
+    "tiny-chunks": "convert tiny-chunks.h5 -o out.npy",
+    "huge-chunk": "run-op max huge-chunk.h5 --axis 0 -o out.npy",
+    "across-grain": "convert counts.h5[:,100:900,5] -o out.npy",
+    "permute-grain": "reshape counts.h5 --permute 1,2,0 -o out.npy",
+    "batched": "run-op matmul batch.npy batch.npy -o out.npy",
+    "matvec": "run-op matmul a.npy b.npy[0] -o out.npy",
+    "matmul-i8": "run-op matmul i8.npy i8.npy -o out.npy",
+    "pipe": "run-op mul a.npy 2 | tnsr run-op add - 1 | tnsr convert - --dtype f16 -o out.npy",
+    "csv-read": "convert rows.csv -o out.npy",
+    "csv-write": "convert rows.npy -o out.csv",
+}
+GROWTH = ("add", "transpose", "gzip-mean")
+
+
+def inputs_of(text: str) -> list[str]:
+    names = re.findall(r"[\w-]+\.(?:npy|h5|csv)", text)
+    return [need(name) for name in dict.fromkeys(names) if name not in OUTPUTS]
+
+
+def command_of(text: str) -> list[str]:
+    return ["sh", "-c", "tnsr " + text] if " | " in text else ["tnsr", *shlex.split(text)]
+
+
+def check_results(name: str, ours: str, theirs: str) -> None:
+    if name == "gzip-write":
+        assert np.array_equal(h5py.File("out.h5")["data"], h5py.File("peer.h5")["data"])
+        assert os.path.getsize("out.h5") <= 1.05 * os.path.getsize("peer.h5")
+    elif name in ("start", "stats", "diff"):
+        report = json.loads(ours)["tensors"][0]
+        report = report.get("stats", report)
+        keys = {"start": "shape", "stats": "min max mean std nan zeros",
+                "diff": "mismatches max_abs max_rel rmse cosine"}[name].split()
+        np.testing.assert_allclose(np.ravel([report[key] for key in keys]),
+                                   json.loads(theirs.splitlines()[-1].replace("nan", "NaN")), 0.01)
+    else:
+        want = np.load("peer.npy")
+        got = np.loadtxt("out.csv", "f", delimiter=",") if name == "csv-write" else \
+            np.load("out.npy")
+        assert (got.shape, got.dtype) == (want.shape, want.dtype), name
+        scale = (2e-3 if want.dtype == "e" else 1e-5) * float(abs(want).max())
+        assert abs(got - want).max() <= (scale if want.dtype.kind == "f" else 0), name
+
+
+def compare(name: str, text: str, with_floor: bool) -> tuple[str, str, float, str, str, str]:
+    """The two run in turns. Where there are several peers, each round takes the fastest."""
+    inputs, ours = inputs_of(text), command_of(text)
+    peers = [[sys.executable, "-c", PRELUDE + script] for key, script in SCRIPTS.items()
+             if key.split()[0] == name]
+    printed = measure(ours, OUTPUTS)[1]
+    written = os.path.getsize("out.npy") if os.path.exists("out.npy") else 0
+    check_results(name, printed, measure(peers[0])[1])
+    rounds = []
+    for _ in range(ROUNDS):
+        rounds.append((min(measure(peer, OUTPUTS)[0] for peer in peers), measure(ours, OUTPUTS)[0],
+                       measure(["plain_io", str(written), *inputs], OUTPUTS)[0] if with_floor else 0))
+    theirs_ms, ours_ms, floor_ms = (1e3 * statistics.median(times) for times in zip(*rounds))
+    return (f"{theirs_ms:.0f}", f"{ours_ms:.{1 if ours_ms < 10 else 0}f}",
+            statistics.median(peer / own for peer, own, _ in rounds),
+            f"{floor_ms:.0f}" if with_floor else "", f"{peak_mib(peers[0], OUTPUTS):.0f}",
+            f"{peak_mib(ours, OUTPUTS):.0f}")
+
+
+def report_jobs(names: list[str]) -> None:
+    print_heading("Job", "Peer, ms", "tnsr, ms", "Speed-up", "Aim", "Plain I/O, ms", "Peer, MiB",
+                  "tnsr, MiB", "Aim, MiB")
+    for name in names:
+        text, aim, memory, with_floor = JOBS[name]
+        theirs, ours, ratio, floor, *peaks = compare(name, text, with_floor)
+        print_row(name, theirs, ours, f"{ratio:.2f}x", f"{aim}x" + " (missed)" * (ratio < aim),
+                  floor, *peaks, memory)
+
+
+def report_cliffs(names: list[str]) -> None:
+    print_heading("Case", "Peer, ms", "tnsr, ms", "Speed-up", "Peer, MiB", "tnsr, MiB")
+    for name in names:
+        theirs, ours, ratio, _, *peaks = compare(name, CLIFFS[name], False)
+        print_row(name, theirs, ours, f"{ratio:.2f}x", *peaks)
+
+
+def report_growth() -> None:
+    print_heading("Job", "ms", "ms at 10x", "Ratio", "MiB", "MiB at 10x")
+    for name in GROWTH:
+        times, peaks = [], []
+        for text in JOBS[name][0], re.sub(r"\b(a|b|counts)\.", r"\g<1>10.", JOBS[name][0]):
+            inputs_of(text)
+            os.sync()
+            peaks.append(f"{peak_mib(command_of(text), OUTPUTS):.0f}")
+            times.append(1e3 * statistics.median(measure(command_of(text), OUTPUTS)[0]
+                                                 for _ in range(ROUNDS)))
+        print_row(name, f"{times[0]:.0f}", f"{times[1]:.0f}", f"{times[1] / times[0]:.1f}", *peaks)
+
+
+def main() -> None:
+    build, wanted = os.path.abspath(sys.argv[1]), sys.argv[2:] or ["jobs"]
+    os.environ["PATH"] = f"{build}:{build}/bench:{os.environ['PATH']}"
+    os.makedirs(f"{build}/bench/data", exist_ok=True)
+    os.chdir(f"{build}/bench/data")
+    print(f"NumPy {np.__version__}, h5py {h5py.__version__}, {len(os.sched_getaffinity(0))} CPUs")
+    for group, table, report in ("jobs", JOBS, report_jobs), ("cliffs", CLIFFS, report_cliffs):
+        names = [name for name in table if group in wanted or name in wanted]
+        if names:
+            report(names)
+    if "growth" in wanted:
+        report_growth()
+
+
+if __name__ == "__main__":
+    main()

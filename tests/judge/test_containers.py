@@ -1,0 +1,190 @@
+"""What npz, safetensors and HDF5 share, PNG, and the files of other projects."""
+import hashlib
+import json
+import os
+import struct
+import subprocess
+import zipfile
+import zlib
+
+import h5py
+import numpy as np
+import pytest
+from support import TNSR, fails, info, npy_bytes, read, result, run, same, sample, write
+
+KINDS = ["h5", "npz", "safetensors"]
+
+
+def safetensors_bytes(header, data):
+    text = json.dumps(header).encode()
+    return struct.pack("<Q", len(text)) + text + data
+
+
+def contents(path):
+    """Every tensor by name, read without tnsr."""
+    if path.endswith("npz"):
+        return dict(np.load(path))
+    found = {}
+    if path.endswith("h5"):
+        with h5py.File(path) as file:
+            file.id.links.visit(lambda name: found.update(
+                {name.decode(): file[name][()]} if isinstance(file[name], h5py.Dataset) else {}))
+        return found
+    data = read(path)
+    start = 8 + struct.unpack("<Q", data[:8])[0]
+    for name, piece in json.loads(data[8:start]).items():
+        if name != "__metadata__":
+            dtype = piece["dtype"][0].lower() + str(int(piece["dtype"][1:]) // 8)
+            found[name] = np.frombuffer(data[start:][slice(*piece["data_offsets"])],
+                                        dtype).reshape(piece["shape"])
+    return found
+
+
+@pytest.mark.parametrize("first", KINDS)
+@pytest.mark.parametrize("second", KINDS)
+def test_whole_containers_convert_with_their_names(first, second):
+    tensors = {"odd": sample(3, "u1"), "layer/w": sample((4, 5)), "é": sample((), "i8"),
+               "empty": sample((0, 2), "f2")}
+    np.savez_compressed("start.npz", **tensors)
+    run("convert", "start.npz", "-o", f"a.{first}")
+    write(f"b.{second}", run("convert", "-", "--to", second, stdin=read(f"a.{first}")).stdout)
+    got = contents(f"b.{second}")
+    assert set(got) == set(tensors)
+    for name, want in tensors.items():
+        same(np.asarray(got[name]), want)
+    run("diff", "start.npz", f"b.{second}")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_naming_and_updating(kind):
+    path = f"m.{kind}"
+    np.save("a", [1])
+    np.save("b", [2.5])
+    run("create", "ones", "--shape", 2, "-o", path)
+    assert list(contents(path)) == ["data"]
+    fails(3, "would destroy", "convert", "a.npy", "b.npy", "-o", path)
+    run("convert", "a.npy", "--force", "-o", f"{path}:w")
+    run("convert", "w=b.npy", "--force", "-o", path)
+    run("run-op", "-e", "w * 2", f"w={path}", "-o", path)
+    run("convert", "a.npy", "z=b.npy", "-o", f"{path}:/g")
+    run("run-op", "-e", "w + 1", f"w={path}:w", "-o", f"{path}:y", "--alias", "also")
+    assert {name: value.tolist() for name, value in contents(path).items()} == \
+        {"w": [5], "g/a": [1], "g/z": [2.5], "y": [6], "also": [6]}
+    fails(3, "--no-clobber", "convert", "a.npy", "-o", f"{path}:w", "--no-clobber")
+    fails(3, "--no-clobber", "convert", "a.npy", "-o", "b.npy", "--no-clobber")
+    fails(2, "two tensors", "convert", "a.npy", "a=b.npy", "-o", f"new.{kind}")
+    fails(3, "nothing can be added", "convert", "a.npy", "-o", write(f"x.{kind}", "junk") + ":a")
+    if kind == "h5":
+        fails(3, "is a group", "convert", "a.npy", "-o", f"{path}:g")
+        fails(3, "not a group", "convert", "a.npy", "-o", f"{path}:w/below")
+        assert info(f"{path}:y")[0]["aliases"] == ["/also"]
+
+
+def test_npz_storage():
+    x = sample((300, 300))
+    np.savez("x.npz", x=np.asfortranarray(x), text=np.array("a"))
+    same(result("convert", "x.npz:x[250:,::-1]"), x[250:, ::-1])
+    same(result("run-op", "-e", "a + b.T", "a=x.npz", "b=x.npz:x"), x + x.T)
+    run("create", "zeros", "--shape", 9999, "-o", "x.npz:z", "--compress", "gzip")
+    assert [member.compress_type for member in zipfile.ZipFile("x.npz").infolist()] == [0, 0, 8]
+    assert np.load("x.npz")["text"] == "a"
+    damaged = bytearray(read("x.npz"))
+    damaged[5000] ^= 1
+    fails(3, "CRC", "convert", write("bad.npz", damaged) + ":x", "-o", "out.npy")
+    fails(3, "truncated", "info", write("short.npz", damaged[:9000]))
+    fails(2, "--compress", "convert", "x.npz:x", "-o", "y.npz", "--compress", "zstd")
+
+
+@pytest.mark.plain
+def test_npz_past_4_gib():
+    run("create", "full", 7, "--shape", 2 ** 32 + 5, "--dtype", "u8", "-o", "big.npz:big")
+    run("create", "arange", 3, "-o", "big.npz:after")
+    same(np.load("big.npz")["after"], [0, 1, 2], "f4")
+    same(result("convert", "big.npz:after"), [0, 1, 2], "f4")
+    same(result("convert", "big.npz:big[-2:]"), [7, 7], "u1")
+    os.remove("big.npz")
+
+
+def test_safetensors_unaligned_with_metadata():
+    header = {"__metadata__": {"format": "pt"},
+              "a": {"dtype": "U8", "shape": [1], "data_offsets": [0, 1]},
+              "b": {"dtype": "F32", "shape": [1], "data_offsets": [1, 5]}}
+    write("m.safetensors", safetensors_bytes(header, b"\7" + struct.pack("<f", 1.5)))
+    same(result("convert", "m.safetensors:b"), [1.5], "f4")
+    run("convert", "m.safetensors", "-o", "m.h5")
+    run("convert", "m.h5", "-o", "back.safetensors")
+    run("create", "ones", "--shape", 1, "-o", "back.safetensors:c")
+    assert b'"__metadata__":{"format":"pt"}' in read("back.safetensors")
+    fails(2, "u4", "convert", "m.h5:a", "--dtype", "u4", "-o", "u4.safetensors")
+    fails(3, "truncated", "info", write("short.safetensors", read("m.safetensors")[:-1]))
+    header["b"]["data_offsets"] = [0, 4]
+    fails(3, "overlap", "info", write("bad.safetensors", safetensors_bytes(header, bytes(5))))
+
+
+def test_the_safetensors_package_agrees():
+    package = pytest.importorskip("safetensors.numpy")
+    tensors = {dtype: sample((3, 5), dtype) for dtype in "? u1 i2 f2 f4 u8 f8".split()}
+    package.save_file(tensors, "theirs.safetensors", {"k": "v"})
+    run("convert", "theirs.safetensors", "-o", "ours.safetensors")
+    run("convert", "theirs.safetensors:f2", "-o", "ours.safetensors:added", "--alias", "twin")
+    ours = package.load_file("ours.safetensors")
+    for name, want in {**tensors, "added": tensors["f2"], "twin": tensors["f2"]}.items():
+        same(ours[name], want)
+
+
+def png_chunk(kind, data):
+    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2"])
+@pytest.mark.parametrize("channels, colour", [((), 0), ((2,), 4), ((3,), 2), ((4,), 6)])
+def test_png(dtype, channels, colour):
+    x = sample((5, 7, *channels), dtype)
+    rows = b"".join(b"\0" + row.astype(">" + dtype).tobytes() for row in x)
+    write("x.png", b"\x89PNG\r\n\x1a\n" +
+          png_chunk(b"IHDR", struct.pack(">IIBBBBB", 7, 5, 8 * x.itemsize, colour, 0, 0, 0)) +
+          png_chunk(b"IDAT", zlib.compress(rows)) + png_chunk(b"IEND", b""))
+    same(result("convert", "x.png"), x)
+    assert info("x.png")[0]["layout"] == ("hwc" if channels else "hw")
+    ours = run("convert", "-", "--to", "png", "--mem", "1K", stdin=npy_bytes(x)).stdout
+    same(result("convert", "-", stdin=ours), x)
+    fails(3, "truncated", "convert", write("short.png", ours[:-20]), "-o", "out.npy")
+
+
+def test_a_float_matrix_becomes_a_heat_map():
+    np.save("x", np.array([[-5, 0, 5, np.nan]], "f4"))
+    run("convert", "x.npy", "-o", "x.png")
+    same(result("convert", "x.png"), [[[60, 10, 90], [30, 145, 140], [250, 230, 40], [0, 0, 0]]], "u1")
+    fails(2, "hw or hwc", "create", "zeros", "--shape", "3,8,8", "--dtype", "u8", "-o", "y.png")
+
+
+@pytest.mark.parametrize("name, start, what", [
+    ("x.nc", b"CDF\x01", "netCDF-3"), ("x.mat", b"MATLAB 5.0 MAT-file", "MATLAB v5"),
+    ("x.pt", b"\x80\x02\x8a", "PyTorch pickle"), ("x.xyz", b"abc", "not a format"),
+    ("x.safetensors", b"version https://git-lfs.github.com/spec/v1", "Git LFS")])
+def test_foreign_files_are_named(name, start, what):
+    fails(3, what, "info", write(name, start + bytes(200)))
+
+
+def test_a_zipped_pytorch_pickle_is_named():
+    with zipfile.ZipFile("x.pt", "w") as archive:
+        archive.writestr("archive/data.pkl", b"\x80\x02")
+    fails(3, "PyTorch pickle", "info", "x.pt")
+
+
+def test_public_corpus(shared):
+    wrong = []
+    for line in map(json.loads, read(f"{shared}/corpus/manifest.jsonl").splitlines()):
+        path = f"{shared}/corpus/{line['file']}"
+        ref = path + (f":{line['name']}" if line["name"] else "")
+        done = subprocess.run([TNSR, "convert", ref, "--cf", "raw", "--to", "raw"],
+                              capture_output=True)
+        listed = [tensor for tensor in info(path)
+                  if line["name"] in [tensor["name"], *tensor["aliases"]]] or info(ref)
+        if line["expect"] == "read":
+            got = listed[0]["dtype"], listed[0]["shape"], hashlib.sha256(done.stdout).hexdigest()
+            holds = done.returncode == 0 and got == (line["dtype"], line["shape"], line["sha256"])
+        else:
+            holds = done.returncode == 3 and listed[0]["unsupported"] in done.stderr.decode()
+        wrong += [] if holds else [(ref, done.stderr)]
+    assert not wrong

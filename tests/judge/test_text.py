@@ -1,0 +1,77 @@
+"""CSV, TSV, whitespace columns and JSON, as people save them."""
+import io
+import json
+
+import numpy as np
+import pytest
+from support import fails, npy_bytes, result, run, same, sample, write
+
+TABLE = [[1.5, -2], [3, 4e-3]]
+
+
+@pytest.mark.parametrize("name, text", [
+    ("a.csv", "1.5,-2\n3,4e-3"), ("a.csv", "\ufeff1.5,-2\r\n3,0.004\r\n"),
+    ("a.csv", "1.5,-2\r3,.004\r"), ("a.csv", "x,y\n1.5,-2\n3,4e-3\n"),
+    ("a.csv", "Run 7, second try, by hand\n\n# note\nx (mm),y\n1.5, -2\n\n3 ,4e-3 # late\n,\n"),
+    ("a.csv", '"x, mm","y"\n"1.5","-2"\n"3","4E-03"\n'), ("a.csv", "sep=;\nx;y\n1,5;-2\n3;0,004\n"),
+    ("a.csv", '"1,5",-2\n3,"0,004"\n'), ("a.csv", "1.5,-2,\n3,4e-3,\n"),
+    ("a.csv", "+1.5,\u22122\n3\u00a0,4e-3\n"), ("a.CSV", "1.5\t-2\n3\t4e-3\n"),
+    ("a.tsv", "a b\tc\n1,5\t-2\n3\t4e-3\n"), ("a.txt", "  1.5   -2\n\t3\t4e-3  \n"),
+    ("a.txt", "1.5\t\t-2\n3\t\t4e-3\n"), ("a.txt", "1.5,-2\n3,4e-3\n"),
+    ("a.csv", b"\xb5m,\xb0C\n1.5,-2\n3,4e-3\n"), ("a.tsv", "x\ty\n1.5\t-2\n3\t4e-3".encode("utf-16")),
+    ("a.json", "\ufeff[\r\n [1.5, -2],\r\n [3, 4e-3]\r\n]\r\n")])
+def test_the_same_table_however_it_was_saved(name, text):
+    same(result("convert", write(name, text)), TABLE)
+
+
+@pytest.mark.parametrize("name, text, want, dtype", [
+    ("a.csv", "1\n2\n", [[1], [2]], "i8"), ("a.csv", "1,2\n", [[1, 2]], "i8"),
+    ("a.txt", "1\n2\n", [1, 2], "i8"), ("a.csv", "9007199254740993", [[2 ** 53 + 1]], "i8"),
+    ("a.csv", "1,,3\nNA,inf,\n", [[1, np.nan, 3], [np.nan, np.inf, np.nan]], "f8"),
+    ("a.csv", "1,\n2,5\n", [[1, np.nan], [2, 5]], "f8"), ("a.csv", "1\n#N/A\n", [[1], [np.nan]], "f8"),
+    ("a.tsv", "1\t\t3\n", [[1, np.nan, 3]], "f8"), ("a.csv@u8", "1,2", [[1, 2]], "u1"),
+    ("a.csv@u64", "18446744073709551615", [[2 ** 64 - 1]], "u8"), ("a.json", "7", 7, "i8"),
+    ("a.json", '[null, "-inf", NaN]', [np.nan, -np.inf, np.nan], "f8"),
+    ("a.json", "[[], []]", [[], []], "i8"), ("a.json", "[true, false]", [1, 0], "?")])
+def test_shapes_and_dtypes(name, text, want, dtype):
+    write(name.split("@")[0], text)
+    same(result("convert", name), want, dtype)
+
+
+@pytest.mark.parametrize("name, text, why", [
+    ("a.csv", "1,2\n3\n", "line 2: ragged"), ("a.csv", "1,2\n3,4,5\n", "line 2: ragged"),
+    ("a.csv", "a,b\n1,2\n3,x\n", "line 3: column 2: 'x'"), ("a.csv", "1,2x\n3,4\n", "line 1: '2x'"),
+    ("a.csv", "id,v\nann,1\nbo,2\n", "line 2: 'ann'"), ("a.tsv", "1,234\t5\n", "thousands"),
+    ("a.csv", "1.234;2,5\n", "thousands"), ("a.csv", "1;2\n1.234,5;3\n", "line 2"),
+    ("a.csv", "a,b\n", "no row of numbers"), ("a.csv", "99999999999999999999\n", "@f64"),
+    ("a.csv", "1\n1e999\n", "line 2"), ("a.csv@u8", "300\n", "does not fit u8"),
+    ("a.json", "[[1],\n[2, 3]]", "line 2: ragged"), ("a.json", "[1, [2]]", "ragged"),
+    ("a.json", '{"a": 1}', "object"), ("a.json", "[1, 2", "truncated"),
+    ("a.json", "[" * 99, "rank limit")])
+def test_ambiguous_or_ragged_text_is_refused(name, text, why):
+    write(name.split("@")[0], text)
+    fails(3, why, "convert", name, "-o", "out.npy")
+
+
+def test_an_empty_row_inside_the_data_gets_a_warning():
+    assert "line 2" in run("convert", write("a.csv", "1,2\n,\n3,4\n"), warns=True).text
+
+
+@pytest.mark.threads
+@pytest.mark.parametrize("kind, separator", [("csv", ","), ("tsv", "\t"), ("txt", " "), ("json", 0)])
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i8", "u8"])
+def test_text_reads_back_to_the_same_bits(kind, separator, dtype):
+    x = sample((3000, 4), "u" + dtype[1]).view(dtype)
+    x[x != x] = 0
+    text = run("convert", "-", "--to", kind, "--mem", "64K", stdin=npy_bytes(x)).stdout
+    theirs = np.loadtxt(io.BytesIO(text), dtype, delimiter=separator) if separator else \
+        np.array(json.loads(text), object).astype(dtype)
+    ours = result("convert", f"-@{dtype[0]}{8 * x.itemsize}", "--from", kind, stdin=text)
+    assert theirs.tobytes() == ours.tobytes() == x.tobytes()
+
+
+def test_text_is_short_in_any_locale():
+    words = "create", "values", "[[0.1, 1, 1e-7], [-0.0, 123456.7, nan]]", "--to", "csv"
+    assert run(*words, env={"LC_ALL": "de_DE.UTF-8"}).stdout == b"0.1,1.0,1e-07\n-0.0,123456.7,nan\n"
+    assert json.loads(run("create", "zeros", "--shape", "2,0,3", "--to", "json").stdout) == [[], []]
+    fails(2, "rows and columns", "create", "zeros", "--shape", "1,1,1", "-o", "x.csv")
