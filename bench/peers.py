@@ -35,8 +35,8 @@ print([float(v) for v in (a.min(), a.max(), a.mean(dtype='d'), a.std(), a.size -
     "diff": """
 got, want = load('near').ravel(), load('a').ravel()
 d = got - want; np.abs(d, out=d); size = np.abs(want); bad = d > size * 1e-3 + 1e-5
-print([float(v) for v in (np.count_nonzero(bad), d.max(), (d / size).max(), (d @ d / d.size) ** .5,
-                          got @ want / (got @ got) ** .5 / (want @ want) ** .5)])""",
+print([float(v) for v in (np.count_nonzero(bad), d.max(), np.fmax.reduce(d / size),
+                          (d @ d / d.size) ** .5, got @ want / (got @ got) ** .5 / (want @ want) ** .5)])""",
     "gzip-mean": """
 import h5py
 save(h5py.File('counts.h5')['data'][...].mean(0).astype(np.float32))""",

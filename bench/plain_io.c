@@ -39,7 +39,8 @@ int main(int argc, char **argv)
             return 1;
     pthread_t threads[MOST];
     int count = 0;
-    while (count < sysconf(_SC_NPROCESSORS_ONLN) && count < MOST && pthread_create(&threads[count], NULL, move_pieces, NULL) == 0)
+    while (count < sysconf(_SC_NPROCESSORS_ONLN) && count < MOST &&
+           pthread_create(&threads[count], NULL, move_pieces, NULL) == 0)
         count++;
     while (count > 0)
         pthread_join(threads[--count], NULL);

@@ -76,7 +76,7 @@ def check_results(name: str, ours: str, theirs: str) -> None:
         keys = {"start": "shape", "stats": "min max mean std nan zeros",
                 "diff": "mismatches max_abs max_rel rmse cosine"}[name].split()
         np.testing.assert_allclose(np.ravel([report[key] for key in keys]),
-                                   json.loads(theirs.splitlines()[-1].replace("nan", "NaN")), 0.01)
+                                   json.loads(theirs.splitlines()[-1]), 0.01)
     else:
         want = np.load("peer.npy")
         got = np.loadtxt("out.csv", "f", delimiter=",") if name == "csv-write" else \

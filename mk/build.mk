@@ -26,7 +26,7 @@ endif
 
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wno-missing-field-initializers $(if $(WERROR),-Werror)
 SANITIZER_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
-    -fno-omit-frame-pointer -DTNSR_SANITIZED)
+    -fno-omit-frame-pointer -DTNSR_SANITIZED -Wno-pass-failed)
 LANGUAGE = -std=c11 -D_GNU_SOURCE -Isrc/lib -isystem $(BUILD)/gen $(VULKAN_CFLAGS) $(PACKAGE_CFLAGS) \
     -fopenmp-simd
 ALL_CFLAGS = $(LANGUAGE) $(WARNINGS) -fPIC -fvisibility=hidden -ffp-contract=off -pthread -MMD -MP \
@@ -77,8 +77,10 @@ $(BUILD)/$(SONAME): $(LIB_OBJECTS)
 $(BUILD)/libtnsr.so: $(BUILD)/$(SONAME)
 	@ln -sf $(SONAME) $@
 
+# See src/cli/memory.c.
+WRAP_ALLOCATORS := -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc
 $(BUILD)/tnsr: $(CLI_OBJECTS) $(BUILD)/libtnsr.a
-	$(call say,LD) $(CC) $(ALL_LDFLAGS) $^ $(PROGRAM_LIBS) -o $@
+	$(call say,LD) $(CC) $(ALL_LDFLAGS) $(WRAP_ALLOCATORS) $^ $(PROGRAM_LIBS) -o $@
 
 .PHONY: have-libraries
 have-libraries:

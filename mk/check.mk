@@ -1,0 +1,96 @@
+# Tests, linters, fuzzers and benchmarks.
+
+UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/*.c))
+FAULTS := $(BUILD)/faults/system.so $(BUILD)/faults/libvulkan.so.1
+FUZZERS := $(notdir $(basename $(wildcard tests/fuzz/*.c)))
+C_FILES = $(shell find src tests bench -name '*.[ch]')
+
+# Tests run on lavapipe alone unless VK_ICD_FILENAMES names a driver, and with validation on.
+VK_ICD_FILENAMES ?= $(wildcard /usr/share/vulkan/icd.d/lvp_icd*.json)
+VALIDATION ?= VK_LAYER_KHRONOS_validation
+TEST_ENV = TNSR_BUILD=$(abspath $(BUILD)) PATH="$(abspath $(BUILD)):$$PATH" TNSR_DEVICE= \
+    VK_ICD_FILENAMES=$(firstword $(VK_ICD_FILENAMES)) VK_INSTANCE_LAYERS=$(VALIDATION) \
+    LSAN_OPTIONS=suppressions=$(abspath tests/faults/leaks.txt):print_suppressions=0
+
+.PHONY: test test-unit test-bats test-judge test-asan test-tsan test-arm test-packages fuzz lint bench bench-gpu
+test: test-unit test-bats test-judge
+
+$(BUILD)/axpy.spv: examples/axpy.comp
+	$(call say,GLSL) $(GLSLANG) --quiet -V $< -o $@
+
+$(BUILD)/tests/%: tests/unit/%.c $(BUILD)/libtnsr.a
+	$(call say,CC) $(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) $< $(BUILD)/libtnsr.a $(PROGRAM_LIBS) -lcmocka $(WRAP) -o $@
+$(BUILD)/tests/work: WRAP := $(WRAP_ALLOCATORS)
+
+$(BUILD)/faults/system.so: tests/faults/system.c
+	$(call say,CC) $(CC) $(LANGUAGE) $(WARNINGS) -O2 -fPIC -shared $< -ldl -o $@
+
+# It stands in for the loader, and finds the real one by the path in an empty library's soname.
+$(BUILD)/faults/libvulkan.so.1: tests/faults/vulkan.c $(BUILD)/gen/vulkan-choice
+	$(call say,CC) $(CC) -shared -x c /dev/null -Wl,-soname,$(realpath $(shell $(CC) -print-file-name=libvulkan.so.1)) -o $(@D)/real.so && \
+	    $(CC) $(LANGUAGE) $(WARNINGS) -O2 -fPIC -shared $< -Wl,--no-as-needed $(@D)/real.so -ldl -o $@
+
+test-unit: $(UNIT_TESTS) $(BUILD)/axpy.spv
+	@set -e; for test in $(UNIT_TESTS); do $(TEST_ENV) $$test >$$test.log 2>&1 && ! grep -q VUID $$test.log || \
+	    { cat $$test.log; exit 1; }; echo "$$test: $$(tail -n 1 $$test.log)"; done
+
+test-bats: $(BUILD)/tnsr
+	@$(TEST_ENV) bats --formatter tap tests/bats
+
+test-judge: all $(BUILD)/axpy.spv $(FAULTS)
+	@$(TEST_ENV) PYTHONDONTWRITEBYTECODE=1 $(PYTHON) -m pytest -q -p no:cacheprovider -n "$$(nproc)" tests/judge $(JUDGE)
+
+test-asan:
+	@$(MAKE) --no-print-directory BUILD=$(BUILD)/asan SANITIZE=address,undefined VALIDATION= test \
+	    JUDGE="-m 'not plain and (threads or not vulkan)'"
+
+test-tsan:
+	@$(MAKE) --no-print-directory BUILD=$(BUILD)/tsan SANITIZE=thread test-judge JUDGE="-m 'threads and not vulkan and not plain'"
+
+test-arm:
+	@MAKE='$(MAKE)' PYTHON=$(PYTHON) scripts/test-arm $(BUILD)/arm
+
+test-packages: dist deb $(BUILD)/axpy.spv
+	@$(TEST_ENV) bats --formatter tap tests/packages
+
+# FUZZ holds libFuzzer's flags: -max_total_time=600 gives each target ten minutes.
+FUZZ ?= -runs=20000
+FUZZ_BUILD := $(MAKE) --no-print-directory BUILD=$(BUILD)/fuzz CC=clang SANITIZE=fuzzer-no-link,address,undefined
+
+$(BUILD)/%-fuzzer: tests/fuzz/%.c $(BUILD)/libtnsr.a
+	$(call say,CC) $(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) -fsanitize=fuzzer $< $(BUILD)/libtnsr.a $(PROGRAM_LIBS) -o $@
+
+.PHONY: fuzzers $(FUZZERS:%=fuzz-%)
+fuzzers:
+	@+$(FUZZ_BUILD) $(FUZZERS:%=$(BUILD)/fuzz/%-fuzzer)
+
+fuzz: $(FUZZERS:%=fuzz-%)
+$(FUZZERS:%=fuzz-%): fuzz-%: fuzzers $(BUILD)/tnsr $(BUILD)/axpy.spv
+	@tests/fuzz/run $(BUILD) $* $(FUZZ)
+
+TIDIED := $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
+$(BUILD)/tidy/%.ok: % .clang-tidy $(filter %.h,$(C_FILES)) $(BUILD)/gen/shaders.h
+	@mkdir -p $(@D); for lane in $(if $(findstring /lane_,$<),f32 i64,none); do \
+	    clang-tidy --quiet $< -- $(LANGUAGE) $(WARNINGS) -DLANE_$$lane >$@.log 2>&1 || { cat $@.log; exit 1; }; done; touch $@
+
+lint: $(TIDIED) $(BUILD)/tnsr
+	clang-format --dry-run -Werror $(C_FILES)
+	shellcheck .ci/run completions/tnsr.bash tests/fuzz/run tests/*/*.bats tests/bats/*.bash $$(grep -lE '^#!/bin/(ba)?sh' scripts/*)
+	mandoc -Tlint -Wwarning man/*
+	$(PYTHON) -m flake8 --max-line-length 100 tests bench
+	$(PYTHON) -m mypy --disallow-untyped-defs --ignore-missing-imports --cache-dir $(BUILD)/mypy bench
+	scripts/check-includes
+	scripts/update-function-list $(BUILD)/tnsr man/tnsr-expr.7 | diff man/tnsr-expr.7 -
+	@$(MAKE) --no-print-directory BUILD=$(BUILD)/strict WERROR=1 CFLAGS=-O1 KERNEL_FLAGS= all
+
+$(BUILD)/bench/plain_io: bench/plain_io.c
+	$(call say,CC) $(CC) $(LANGUAGE) $(WARNINGS) -O2 -pthread $< -o $@
+
+# BENCH picks jobs by name, or the groups jobs, cliffs and growth.
+bench: $(BUILD)/tnsr $(BUILD)/bench/plain_io
+	@PYTHONDONTWRITEBYTECODE=1 $(PYTHON) bench/run.py $(BUILD) $(BENCH)
+
+bench-gpu: $(BUILD)/tnsr
+	@PYTHONDONTWRITEBYTECODE=1 $(PYTHON) bench/gpu.py $(BUILD) $(BENCH)
+
+-include $(UNIT_TESTS:=.d)

@@ -80,7 +80,8 @@ static tnsr_status open_member(struct container *container, int64_t index, struc
 {
     struct archive *archive = container->state;
     *member = (struct member_bytes){{member_read, .access = BYTES_FORWARD}, archive};
-    if (libzip.zip_stat_index(archive->zip, (zip_uint64_t)index, 0, &member->stat) != 0 ||
+    if (libzip.zip_stat_index(archive->zip, (zip_uint64_t)index, ZIP_FL_ENC_RAW, &member->stat) !=
+            0 ||
         !member->stat.name)
         return zip_window_fail(&archive->window, container->input->path,
                                libzip.zip_strerror(archive->zip), error);

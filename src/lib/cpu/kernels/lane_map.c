@@ -79,7 +79,8 @@ static inline lane remainder_of(lane x, lane y)
 
 static inline bool rounds_wrong_way(lane x, lane y)
 {
-    return (remainder_of(x, y) != 0) & (is_negative(x) != is_negative(y));
+    const bool inexact = remainder_of(x, y) != 0, signs_differ = is_negative(x) != is_negative(y);
+    return inexact && signs_differ;
 }
 
 static inline wrapping raise_to(wrapping base, wrapping exponent)

@@ -156,49 +156,87 @@ static void diff_singly(const struct fold_call *call, int64_t at)
     diff_join(call->state, &pair);
 }
 
-/* False, with nothing added, where the block may change a position or the relative maximum. */
-static inline bool diff_quickly(const struct fold_call *call, int64_t start, int64_t count,
-                                bool has_distances)
+enum { WIDTH = VECTOR_BYTES / sizeof(double) };
+typedef double doubles __attribute__((vector_size(VECTOR_BYTES)));
+typedef int64_t masks __attribute__((vector_size(VECTOR_BYTES)));
+typedef lane lanes
+    __attribute__((vector_size(WIDTH * sizeof(lane)), aligned(sizeof(lane)), may_alias));
+
+static inline doubles widened(const void *operand, int64_t at)
 {
-    struct diff_report *report = call->state;
-    const lane *gots = (const lane *)call->operands[0] + start,
-               *wants = (const lane *)call->operands[1] + start;
-    const lane *distances = has_distances ? (const lane *)call->operands[2] + start : NULL;
-    const double atol = call->fold->atol, rtol = call->fold->rtol,
-                 max_rel = fmin(report->max_rel, DBL_MAX);
-    double distance_squares = 0, got_squares = 0, want_squares = 0, dot = 0, max_abs = 0, worst = 0,
-           excess = 0, mismatches = 0;
-#pragma omp simd reduction(+ : distance_squares, got_squares, want_squares, dot, mismatches) reduction(max : max_abs, worst, excess)
-    for (int64_t i = 0; i < count; i++) {
-        const double got = gots[i], want = wants[i],
-                     distance = has_distances ? distances[i] : fabs(got - want);
-        const bool differs = distance > atol + rtol * fabs(want);
-        const double over = distance - max_rel * fabs(want), bad = differs ? distance : 0;
+    return __builtin_convertvector(*(const lanes *)((const lane *)operand + at), doubles);
+}
+
+static inline doubles magnitude(doubles x)
+{
+    return (doubles)((masks)x & INT64_MAX);
+}
+
+/* Magnitudes order as their bits do. */
+static inline doubles larger(doubles a, doubles b)
+{
+    const masks first = (masks)a > (masks)b;
+    return (doubles)((first & (masks)a) | (~first & (masks)b));
+}
+
+/* A report of whole vectors of pairs, without positions. `max_rel` only says whether it would rise.
+ */
+static inline struct diff_report survey_pairs(const struct fold_call *call, int64_t start,
+                                              int64_t count, bool has_distances)
+{
+    const double atol = call->fold->atol, rtol = call->fold->rtol;
+    const double max_rel = fmin(((const struct diff_report *)call->state)->max_rel, DBL_MAX);
+    doubles distance_squares = {0}, got_squares = {0}, want_squares = {0}, dot = {0}, max_abs = {0},
+            worst = {0};
+    masks mismatches = {0}, rises = {0};
+    for (int64_t at = start; at < start + count; at += WIDTH) {
+        const doubles got = widened(call->operands[0], at), want = widened(call->operands[1], at);
+        const doubles distance =
+            has_distances ? widened(call->operands[2], at) : magnitude(got - want);
+        const masks differs = distance > atol + rtol * magnitude(want);
         distance_squares += distance * distance;
         got_squares += got * got;
         want_squares += want * want;
         dot += got * want;
-        mismatches += differs ? 1 : 0;
-        max_abs = distance > max_abs ? distance : max_abs;
-        worst = bad > worst ? bad : worst;
-        excess = over > excess ? over : excess;
+        mismatches -= differs;
+        rises |= distance > max_rel * magnitude(want);
+        max_abs = larger(max_abs, distance);
+        worst = larger(worst, (doubles)(differs & (masks)distance));
     }
-    const bool is_earlier =
-        fold_position(&call->extents, start) < max64(report->first.index, report->worst.index);
-    const bool may_move =
-        !report->mismatches || worst > report->worst.distance ||
-        (is_earlier && (worst == report->worst.distance ||
-                        fold_position(&call->extents, start) < report->first.index));
-    if (!isfinite(got_squares + want_squares) || (excess > 0 && isfinite(report->max_rel)) ||
-        (mismatches > 0 && may_move))
+    struct diff_report sum = {.pairs = (double)count};
+    for (int i = 0; i < WIDTH; i++) {
+        sum.mismatches += mismatches[i];
+        sum.worst.distance = worst[i] > sum.worst.distance ? worst[i] : sum.worst.distance;
+        sum.max_abs = max_abs[i] > sum.max_abs ? max_abs[i] : sum.max_abs;
+        sum.max_rel += rises[i] != 0;
+        sum.distance_squares += distance_squares[i];
+        sum.got_squares += got_squares[i];
+        sum.want_squares += want_squares[i];
+        sum.dot += dot[i];
+    }
+    return sum;
+}
+
+/* False, with nothing added, where the block may change a position or the relative maximum. */
+static bool diff_quickly(const struct fold_call *call, int64_t start, int64_t count)
+{
+    struct diff_report *report = call->state;
+    if (count % WIDTH)
         return false;
-    diff_join(report, &(struct diff_report){.max_abs = max_abs,
-                                            .pairs = (double)count,
-                                            distance_squares,
-                                            got_squares,
-                                            want_squares,
-                                            dot});
-    report->mismatches += (int64_t)mismatches;
+    struct diff_report block = call->operands[2] ? survey_pairs(call, start, count, true)
+                                                 : survey_pairs(call, start, count, false);
+    const int64_t position = fold_position(&call->extents, start);
+    const bool may_move =
+        !report->mismatches || position < report->first.index ||
+        block.worst.distance > report->worst.distance ||
+        (block.worst.distance == report->worst.distance && position < report->worst.index);
+    if (!isfinite(block.got_squares + block.want_squares) ||
+        (block.max_rel > 0 && isfinite(report->max_rel)) || (block.mismatches && may_move))
+        return false;
+    report->mismatches += block.mismatches;
+    block.mismatches = 0;
+    block.max_rel = 0;
+    diff_join(report, &block);
     return true;
 }
 
@@ -206,8 +244,7 @@ static void diff_add(const struct fold_call *call)
 {
     for (int64_t done = 0; done < call->extents.length; done += BLOCK) {
         const int64_t count = min64(BLOCK, call->extents.length - done);
-        if (call->operands[2] ? diff_quickly(call, done, count, true)
-                              : diff_quickly(call, done, count, false))
+        if (diff_quickly(call, done, count))
             continue;
         for (int64_t i = 0; i < count; i++)
             diff_singly(call, done + i);

@@ -10,6 +10,12 @@ static tnsr_status h5_open(struct container *container, tnsr_error *error)
     struct h5_file *file;
     TRY(input_make_seekable(input, error));
     TRY(h5_lock_file(input->bytes.fd, LOCK_SH, input->path, input->notifier, error));
+    /* A writer that we waited for may have made the file longer. */
+    struct stat status;
+    if (fstat(input->bytes.fd, &status) != 0)
+        return fail_errno(error, input->path);
+    input->size = status.st_size;
+    input->status = input->is_stream ? input->status : status;
     TRY(H5_LOCKED(
         h5_file_open(&file, container->arena, input->bytes.fd, input->path, H5_READ, error)));
     container->state = file;

@@ -36,7 +36,7 @@ static struct value read_value(const char *text)
         if (*at == '.')
             point = at;
         else
-            value.oversized |= __builtin_mul_overflow(value.magnitude, 10, &value.magnitude) |
+            value.oversized |= __builtin_mul_overflow(value.magnitude, 10, &value.magnitude) ||
                                __builtin_add_overflow(value.magnitude, *at - '0', &value.magnitude);
     }
     const int64_t digits = at - first - (point != NULL);

@@ -129,7 +129,8 @@ static tnsr_status try_as_data(struct table *table, const char *line, bool *is_d
         *is_data =
             survey.values > 0 && !survey.first_text[0] && (survey.cells > 1 || *separator == ' ');
         /* In a .txt, tabs may only line the columns up. */
-        if (*separator == '\t' && table->container->format == &format_txt && survey.values < survey.cells)
+        if (*separator == '\t' && table->container->format == &format_txt &&
+            survey.values < survey.cells)
             *is_data = false;
         table->separator = *separator;
         table->first_cells = survey.cells;

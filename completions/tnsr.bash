@@ -1,0 +1,41 @@
+# Completes tnsr's commands, options, their values, files, and the names inside a container.
+
+# Prints the candidates for the word $3, which follows $2, in the command $1. zsh uses it too.
+_tnsr_candidates() {
+    local name='' ref=$3
+    case $2 in
+    --dtype) tnsr run-op --list | sed -n '/^Casts/,$p' | grep -oE '[a-z0-9]+\(' | tr -d '(' ;;
+    --to | --from) echo npy npz h5 safetensors raw csv tsv txt json png ;;
+    --overflow) echo error saturate wrap ;;
+    --compress) echo gzip lzf zstd none ;;
+    --device) echo auto cpu vulkan ;;
+    --field) echo shape dtype size nbytes layout name ;;
+    --cf) echo decode raw ;;
+    --check) echo finite ;;
+    tnsr | */tnsr | help) tnsr help | sed -n 's/^  \([a-z-]*\) .*/\1/p' ;;
+    create) echo zeros ones full arange linspace eye uniform normal randint values ;;
+    run-op) tnsr run-op --list | sed -n 's/^  \([a-z_0-9]*\)(.*/\1/p' ;;
+    esac | tr ' ' '\n'
+    case $3 in
+    -*) tnsr help "$1" 2>/dev/null | sed -n 's/^  \(-., \)\{0,1\}\(--[a-z-]*\).*/\2/p' ;;
+    *:*)
+        case $3 in *=*) name=${3%%=*}= ref=${3#*=} ;; esac
+        [ -f "${ref%%:*}" ] && tnsr info "${ref%%:*}" --field name 2>/dev/null |
+            while IFS= read -r tensor; do printf '%s\n' "$name${ref%%:*}:$tensor"; done
+        ;;
+    esac
+}
+
+_tnsr() {
+    local words word candidate
+    read -ra words <<<"${COMP_LINE:0:COMP_POINT}."
+    word=${words[-1]%.}
+    COMPREPLY=()
+    while IFS= read -r candidate; do
+        # Readline replaces only what follows the last colon. Names come from files, so they are quoted.
+        [[ $candidate == "$word"* ]] && COMPREPLY+=("$(printf %q "${candidate#"${word%"${word##*[:=]}"}"}")")
+    done < <(_tnsr_candidates "${words[1]}" "${words[-2]}" "$word")
+    return 0
+}
+
+[ -n "${ZSH_VERSION-}" ] || complete -o default -F _tnsr tnsr

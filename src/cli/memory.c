@@ -1,0 +1,35 @@
+/* libhdf5 does not survive every failed allocation. The linker therefore sends the allocations of
+ * all the code in the program here, where a failure ends it cleanly: no output has a name yet. */
+#include <unistd.h>
+
+#include "cli.h"
+
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap sets these names. */
+void *__real_malloc(size_t size);
+void *__real_calloc(size_t count, size_t size);
+void *__real_realloc(void *memory, size_t size);
+
+static void *checked(void *memory, bool wanted)
+{
+    if (memory || !wanted)
+        return memory;
+    tool_remove_temporary_files();
+    fputs("tnsr: out of memory\n", stderr);
+    _exit(TNSR_ERROR_DATA);
+}
+
+void *__wrap_malloc(size_t size)
+{
+    return checked(__real_malloc(size), size);
+}
+
+void *__wrap_calloc(size_t count, size_t size)
+{
+    return checked(__real_calloc(count, size), count && size);
+}
+
+void *__wrap_realloc(void *memory, size_t size)
+{
+    return checked(__real_realloc(memory, size), size);
+}
+/* NOLINTEND(bugprone-reserved-identifier) */

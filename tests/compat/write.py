@@ -1,0 +1,47 @@
+"""Adds this version's files to the set that all later versions must read: write.py TNSR VERSION"""
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+
+DTYPES = """bool i4 i8 i16 i32 i64 u1 u2 u3 u4 u6 u8 u16 u32 u64 f16 bf16 f32 f64 f8e4m3 f8e5m2
+    f8e8m0 f4e2m1 nf4 c64 c128""".split()
+NOT_IN_SAFETENSORS = "i4 u1 u2 u3 u4 u6 f4e2m1 nf4 c128".split()
+LAYOUTS = "nc ncw nwc nchw nhwc ncdhw ndhwc chw hwc hw".split()
+ROWS = {"bool": [1, 0, 1], "u1": [1, 0, 1], "u2": [3, 0, 2], "u6": [63, 0, 18], "nf4": [-1, 0, 1],
+        "f8e8m0": [0.25, 1, 4], "u": [7, 0, 5], "i": [-8, 0, 5], "f": [-1.5, 0, 6]}
+
+program, version = os.path.abspath(sys.argv[1]), sys.argv[2]
+os.chdir(os.path.dirname(os.path.abspath(__file__)))
+os.mkdir(version)
+cases = json.load(open("expected.json")) if os.path.exists("expected.json") else {}
+
+
+def add(ref, dtype, values, *flags, layout="nd", spec=""):
+    made = subprocess.check_output([program, "create", "values", str(values), "--dtype", dtype])
+    subprocess.run([program, "reshape", "-", *flags, "-o", f"{version}/{ref}"], input=made, check=True)
+    cases[f"{version}/{ref}{spec}"] = dtype, layout, values
+
+
+for dtype in DTYPES:
+    row = ROWS.get(dtype) or ROWS.get(dtype[0], ROWS["f"])
+    values = [row, row[::-1], row]
+    for kind in ["h5", "npz"] + ["safetensors"] * (dtype not in NOT_IN_SAFETENSORS):
+        add(f"all.{kind}:{dtype}", dtype, values)
+    add(f"{dtype}.npy", dtype, values)
+    if dtype in NOT_IN_SAFETENSORS:
+        add(f"{dtype}.bin", dtype, values, spec=f"@3x3x{dtype}")
+for layout in LAYOUTS:
+    add(f"all.h5:{layout}", "u8", np.ones([1] * len(layout), int).tolist(), "--relabel", layout,
+        layout=layout)
+for plain, blocked in ("nc", "nc4"), ("ncw", "nc4w4"), ("nchw", "nc4hw4"), ("ncdhw", "nc4dhw4"):
+    shape = [1, 5] + [1] * (len(plain) - 2)
+    values = np.arange(5).reshape(shape).tolist()
+    add(f"all.h5:{blocked}", "u8", values, "--layout", f"{plain}:{blocked}", layout=blocked)
+for how in "gzip", "lzf", "zstd":
+    add(f"all.h5:{how}", "u4", [[1] * 90], "--compress", how)
+add("all.h5:aliased", "f32", [1], "--alias", "other")
+with open("expected.json", "w") as file:
+    file.write("{\n" + ",\n".join(f"{json.dumps(k)}: {json.dumps(v)}" for k, v in cases.items()) + "\n}\n")

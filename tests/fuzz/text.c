@@ -1,0 +1,9 @@
+#include "fuzz.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static const char *const formats[] = {"from=csv", "from=tsv", "from=txt", "from=json"};
+    for (size_t i = 0; i < 4; i++)
+        load_bytes(data, size, size % 4 == i ? "@u64" : "", formats[i]);
+    return 0;
+}

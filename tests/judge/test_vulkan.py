@@ -1,0 +1,138 @@
+"""What is particular to the Vulkan device: sizes, failures, `auto`, and users' shaders."""
+import json
+import os
+import subprocess
+
+import numpy as np
+import pytest
+from support import BUILD, close, evaluate, fails, npy_bytes, read, result, run, same, sample, write
+
+pytestmark = pytest.mark.vulkan
+VULKAN = "--device", "vulkan"
+AXPY = f"{BUILD}/axpy.spv"
+
+
+def faulty(faults):
+    return {"LD_LIBRARY_PATH": f"{BUILD}/faults", "FAULT": faults}
+
+
+def test_an_f32_expression_is_one_dispatch():
+    np.save("x", sample((30, 30)))
+    plan = run("run-op", "-e", "tanh(x * x.T + x[0]) * 0.5", "x=x.npy", "--explain", *VULKAN).stdout
+    assert b"device: vulkan:0" in plan and b"passes: 1" in plan and plan.count(b"= map") == 1
+
+
+@pytest.mark.parametrize("without", ["loader", "driver"])
+def test_without_vulkan(without):
+    write("libvulkan.so.1", "")
+    env = {"LD_LIBRARY_PATH": os.getcwd()} if without == "loader" else \
+        {"VK_ICD_FILENAMES": "absent.json", "VK_INSTANCE_LAYERS": ""}
+    same(evaluate("x + 1", x=np.ones(2), env=env), [2.0, 2.0])
+    fails(4, without, "run-op", "abs", "x.npy", *VULKAN, "-o", "out.npy", env=env)
+    report = json.loads(run("devices", "--json", env=env).stdout)
+    assert len(report["devices"]) == 1 and without in report["vulkan_unavailable"]
+
+
+@pytest.mark.parametrize("expression, why", [
+    ("topk(x, 1)", "topk"), ("cumsum(x)", "cumsum"), ("x * 1j", "complex"), ("exp(f64(x))", "exp")])
+def test_what_stays_on_the_cpu(expression, why):
+    np.save("x", sample(4))
+    fails(4, why, "run-op", "-e", expression, "x=x.npy", "-o", "out.npy", env={"TNSR_DEVICE": "vulkan"})
+    fails(4, "no such device", "run-op", "abs", "x.npy", "--device", "vulkan:9")
+
+
+def test_past_the_binding_limit_and_65535_groups():
+    x = np.arange(36_000_000, dtype="i4")
+    same(evaluate("x ^ 5", *VULKAN, "--mem", "8G", x=x), x ^ 5)
+    narrow = x[:12_000_000].astype("u1")
+    same(evaluate("f32(x)", *VULKAN, "--mem", "8G", x=narrow), narrow, "f4")
+
+
+@pytest.mark.plain
+def test_past_device_memory():
+    x = sample((3000, 3000))
+    same(evaluate("x + x.T", *VULKAN, x=x, env=faulty("small")), x + x.T)
+
+
+@pytest.mark.parametrize("memory", ["8M", "4G"])
+def test_sums_and_products_of_a_million(memory):
+    a, b = sample((17, 1_000_000), "i1", 1), sample((1_000_000, 18), "i1", 2)
+    flags = *VULKAN, "--mem", memory
+    want = a.astype("d") @ b.astype("d")
+    same(evaluate("a @ b", *flags, a=a, b=b), want, "i4")
+    close(evaluate("f32(a[0]) @ b", *flags, a=a, b=b), want[0], "f4", 1e-4, 50)
+    same(evaluate("sum(a, 1)", *flags, a=a), a.sum(1))
+    same(evaluate("mean(x)", *flags, x=np.full(1_000_000, 1000.1, "f4")), 1000.1, "f4")
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f2", "i1", "u1"])
+def test_large_tiles_and_tensor_cores(dtype):
+    np.save("a", a := sample((2, 300, 1100), dtype, 1))
+    np.save("b", b := sample((1100, 270), dtype, 2))
+    report = run("run-op", "matmul", "a.npy", "b.npy", *VULKAN, "-v", "-o", "c.npy", warns=True)
+    tolerance = {"f4": 1e-5, "f2": 1e-3}.get(dtype, 0)
+    np.testing.assert_allclose(np.load("c.npy"), a.astype("d") @ b, tolerance, 30 * tolerance)
+    able = json.loads(run("devices", "--json").stdout)["devices"][1]["cooperative_f16"]
+    assert able or not os.environ.get("TNSR_EXPECT_COOPERATIVE")
+    assert ("cooperative" in report.text) == (able and dtype != "f4")
+
+
+@pytest.mark.plain
+def test_a_device_without_64_bit_types():
+    x, env = sample((200000, 3)) + np.float32(1000), faulty("32-bit")
+    for name in "sum", "mean", "var", "std", "max", "argmin":
+        got = evaluate(f"{name}(x, 0)", *VULKAN, x=x, env=env)
+        np.testing.assert_allclose(got, getattr(np, name)(x.astype("d"), 0), 3e-7)
+    close(evaluate("softmax(x)", *VULKAN, x=x, env=env), evaluate("softmax(x)", x=x), "f4")
+    fails(4, "shaderFloat64", "run-op", "f64", "x.npy", *VULKAN, "-o", "out.npy", env=env)
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize("fault, why", [("lost", "lost"), ("no-memory", "out of device memory")])
+def test_a_failing_device(fault, why):
+    np.save("x", np.ones((3200, 3200), "f4"))
+    words = "run-op", "-e", "x @ y", "y=x.npy", "--threads", 1, "--mem", "32M", "-o", "out.npy"
+    env = faulty("discrete " + fault)
+    fails(4, why, *words, "x=x.npy", *VULKAN, env=env)
+    assert "again on the CPU" in run(*words, "x=x.npy", env=env, warns=True).text
+    same(np.load("out.npy"), np.full((3200, 3200), 3200, "f4"))
+
+
+@pytest.mark.plain
+def test_auto_decides_by_cost_before_loading_vulkan():
+    np.save("x", np.ones((3200, 3200), "f4"))
+    light = run("run-op", "exp", "x.npy", "-v", "--explain", env={"LD_DEBUG": "libs"}, warns=True)
+    assert "auto: cpu" in light.text and "libvulkan" not in light.text
+    heavy = "run-op", "matmul", "x.npy", "x.npy", "-v", "--explain", "--threads", 1
+    if json.loads(run("devices", "--json").stdout)["devices"][1]["type"] == "software":
+        assert "software" in run(*heavy, warns=True).text
+    assert b"device: vulkan" in run(*heavy, env=faulty("discrete"), warns=True).stdout
+
+
+def test_the_example_shader():
+    np.save("x", x := sample(1001))
+    words = "run-op", "--shader", AXPY, "x.npy", "-", "--out-spec", "1001xf32", "--push", "f32:2"
+    same(result(*words, stdin=npy_bytes(x)), 3 * x)
+    timed = run(*words, "--spec", "0=u32:8", "--groups", 2, "--repeat", 3, "-v", "-o", "y.npy",
+                stdin=npy_bytes(x), warns=True)
+    assert timed.text.count("timestamps") == 3
+    same(np.load("y.npy"), np.where(np.arange(1001) < 16, 3 * x, 0), "f4")
+
+
+@pytest.mark.plain
+def test_shaders_are_checked_before_they_run():
+    np.save("x", sample(8))
+    write("d.comp", "#version 450\nlayout(binding=0) buffer B { double b[]; };"
+                    "void main() { b[0] = 1.0lf; }")
+    subprocess.run(["glslangValidator", "--quiet", "-V", "d.comp", "-o", "d.spv"], check=True)
+    write("short.spv", read(AXPY)[:-8])
+    both, push = ["x.npy", "x.npy"], ["--push", "f32:1"]
+    for code, why, words in [
+            (3, "not a SPIR-V", ["d.comp"]), (3, "truncated", ["short.spv", *both, *push]),
+            (2, "binding 2", [AXPY, "x.npy", *push]), (2, "binding 3", [AXPY, "x.npy", *both, *push]),
+            (2, "push constants", [AXPY, *both]), (4, "zero-sized", [AXPY, "x.npy[:0]", "x.npy", *push]),
+            (2, "constant 7", [AXPY, *both, *push, "--spec", "7=u32:1"]),
+            (4, "local size", [AXPY, *both, *push, "--spec", "0=u32:99999"]),
+            (4, "shaderFloat64", ["d.spv"])]:
+        fails(code, why, "run-op", "--out-spec", "8xf32", "-o", "out.npy", "--shader", *words,
+              env=faulty("32-bit"))

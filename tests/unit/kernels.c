@@ -1,0 +1,237 @@
+/* Each kernel at each instruction set, on odd lengths and edge values. The reference is the
+ * plainest set run one element at a time, so that it takes no vector path. */
+#include <math.h>
+
+#include "base/sizes.h"
+#include "cpu/kernels.h"
+#include "tensor/scalar.h"
+#undef fail /* cmocka has its own */
+
+#include "checks.h"
+
+enum { MOST = 1131, GUARD = 0x5a };
+
+static const int64_t lengths[] = {1, 3, 15, 17, 63, 130, MOST};
+static const tnsr_dtype lanes[] = {TNSR_I32, TNSR_I64, TNSR_U64, TNSR_F32, TNSR_F64};
+static const struct kernels *plain, *tested;
+static uint64_t operands[3][2 * MOST], got[2 * MOST + 8], want[2 * MOST + 8];
+
+static void fill(tnsr_dtype dtype, void *data, int64_t count, bool with_edges)
+{
+    static const double edges[] = {0,       -0.0, 1,        -1,        0.5,   2.5,  31,
+                                   64,      89,   -105,     65520,     1e-40, 1e20, 0x1p31,
+                                   -0x1p63, 3e38, INFINITY, -INFINITY, NAN};
+    const struct dtype_traits *traits = &dtype_table[dtype];
+    for (int64_t i = 0; i < count; i++) {
+        long double value = with_edges && random() % 3 == 0
+                                ? edges[random() % COUNT_OF(edges)]
+                                : (double)(random() % 2001 - 1000) / 128;
+        if (dtype_is_integer(dtype)) /* the lowest i32 never reaches a kernel that could overflow */
+            value = fminl(fmaxl(truncl(value), traits->min + (dtype == TNSR_I32)), traits->max);
+        scalar_set(dtype, data, i, value);
+    }
+}
+
+static void compare(const char *what, tnsr_dtype dtype, int64_t count, double ulps)
+{
+    for (int64_t i = 0; i < count; i++) {
+        const long double a = scalar_get(dtype, got, i), b = scalar_get(dtype, want, i);
+        const long double allowed = dtype == TNSR_F32   ? fabsl(b) * 0x1p-23L + 0x1p-149L
+                                    : dtype == TNSR_F64 ? fabsl(b) * 0x1p-52L + 0x1p-1074L
+                                                        : 0;
+        if (!(a == b || (isnan(a) && isnan(b)) || (isfinite(b) && fabsl(a - b) <= ulps * allowed)))
+            fail_msg("%s %s to %s, element %ld of %ld: %Lg, but not %Lg", tested->name, what,
+                     dtype_name(dtype), (long)i, (long)count, a, b);
+    }
+    assert_int_equal(((uint8_t *)got)[count * dtype_size(dtype)], GUARD);
+}
+
+static void check_map(enum op op, tnsr_dtype from, tnsr_dtype to)
+{
+    map_kernel *reference = kernels_find_map(plain, op, from, to),
+               *kernel = kernels_find_map(tested, op, from, to);
+    for (int n = 0; reference && n < COUNT_OF(lengths); n++) {
+        const tnsr_dtype first = op == OP_WHERE ? TNSR_I32 : from;
+        const int64_t count = lengths[n], size = op_is_check(op) ? 0 : dtype_size(from);
+        bool passes = true;
+        for (int i = 0; i < 3; i++)
+            fill(dtype_part(i ? from : first), operands[i], 2 * count, true);
+        memset(got, GUARD, sizeof got);
+        for (int64_t i = 0; i < count; i++)
+            passes &= reference((char *)want + i * dtype_size(to),
+                                (char *)operands[0] + i * dtype_size(first),
+                                (char *)operands[1] + i * size, (char *)operands[2] + i * size, 1);
+        assert_int_equal(kernel(got, operands[0], operands[1], operands[2], count), passes);
+        if (!op_is_check(op))
+            compare(op_name(op), dtype_part(to), count * (dtype_is_complex(to) ? 2 : 1),
+                    op >= OP_CONVERT ? 0 : 7);
+    }
+}
+
+TEST(maps)
+{
+    for (int i = 0; i < COUNT_OF(lanes); i++) {
+        const tnsr_dtype lane = lanes[i], pair = lane == TNSR_F32   ? TNSR_C64
+                                                 : lane == TNSR_F64 ? TNSR_C128
+                                                                    : lane;
+        for (enum op op = 0; op < OP_CONVERT; op++)
+            check_map(op, op == OP_REAL || op == OP_IMAG ? pair : lane,
+                      op == OP_COMPLEX                        ? pair
+                      : op >= OP_EQUAL && op <= OP_LESS_EQUAL ? TNSR_I32
+                                                              : lane);
+    }
+}
+
+TEST(conversions)
+{
+    for (tnsr_dtype dtype = 0; dtype < TNSR_C64; dtype++) {
+        for (int i = 0; i < COUNT_OF(lanes); i++) {
+            if (dtype != lanes[i] &&
+                (dtype_lane(dtype) == dtype || dtype_lane(dtype) == lanes[i])) {
+                check_map(OP_CONVERT, dtype, lanes[i]);
+                check_map(OP_CONVERT, lanes[i], dtype);
+            }
+        }
+    }
+    check_map(OP_CONVERT_TO_ODD, TNSR_F64, TNSR_F32);
+    check_map(OP_CONVERT_UP, TNSR_F64, TNSR_F32);
+}
+
+static void run_fold(const struct kernels *kernels, tnsr_dtype lane, const struct fold *fold,
+                     int64_t inner, int64_t piece, void *out)
+{
+    const struct fold_kernel *kernel = kernels_find_fold(kernels, fold->op, lane);
+    static uint64_t fold_state[1024];
+    struct fold_call call = {fold,
+                             {1, piece, inner, 1, 0, {piece}, {1}},
+                             inner,
+                             memset(fold_state, 0, sizeof fold_state),
+                             out};
+    if (kernel->start)
+        kernel->start(&call);
+    for (; call.extents.first < fold->length; call.extents.first += piece) {
+        for (int i = 0; i < 2; i++)
+            call.operands[i] = (char *)operands[i] + call.extents.first * inner * dtype_size(lane);
+        call.out = (char *)out +
+                   (kernel->finish ? 0 : call.extents.first * inner * (lane == TNSR_F32 ? 4 : 8));
+        kernel->add(&call);
+    }
+    if (kernel->finish)
+        kernel->finish(&call);
+}
+
+static void compare_reports(enum fold_op op)
+{
+    const struct stats_report *a = (void *)got, *b = (void *)want;
+    const struct diff_report *c = (void *)got, *d = (void *)want;
+    if (op == FOLD_STATS)
+        assert_true(a->nans == b->nans && a->zeros == b->zeros && a->infinities == b->infinities &&
+                    a->max == b->max &&
+                    fabs(a->finite.squares - b->finite.squares) <= 1e-9 * b->finite.squares);
+    else
+        assert_true(c->mismatches == d->mismatches && c->first.index == d->first.index &&
+                    c->worst.index == d->worst.index && c->max_abs == d->max_abs &&
+                    c->max_rel == d->max_rel && fabs(c->dot - d->dot) <= 1e-9 * fabs(d->dot));
+}
+
+static void check_fold(tnsr_dtype lane, enum fold_op op, int64_t length, int64_t inner,
+                       bool with_edges)
+{
+    const bool is_top = op == FOLD_TOPK || op == FOLD_ARGTOPK,
+               is_report = op == FOLD_STATS || op == FOLD_DIFF;
+    const int64_t width = is_top || op == FOLD_HISTOGRAM ? min64(length, 3)
+                          : op == FOLD_STATS             ? (int64_t)sizeof(struct stats_report)
+                          : op == FOLD_DIFF              ? (int64_t)sizeof(struct diff_report)
+                                                         : 1;
+    const struct fold fold = {op, length, width, .low = -9, .high = 9, .atol = 6};
+    const bool adds = op <= FOLD_STD || op == FOLD_CUMSUM,
+               counts = op == FOLD_ARGMIN || op == FOLD_ARGMAX || op == FOLD_ARGTOPK ||
+                        op == FOLD_HISTOGRAM;
+    if (!kernels_find_fold(plain, op, lane)->add || length * inner > MOST ||
+        (inner > 1 && (is_top || op >= FOLD_STATS)))
+        return;
+    for (int i = 0; i < 2; i++)
+        fill(lane, operands[i], length * inner, with_edges && !adds);
+    memset(got, GUARD, sizeof got);
+    run_fold(plain, lane, &fold, inner, 1, want);
+    run_fold(tested, lane, &fold, inner, length, got);
+    if (is_report)
+        compare_reports(op);
+    else
+        compare(fold_name(op), counts || (adds && dtype_is_integer(lane)) ? TNSR_I64 : lane,
+                inner * (op == FOLD_CUMSUM ? length : width), adds ? 64 : 0);
+}
+
+TEST(folds)
+{
+    for (int i = 0; i < COUNT_OF(lanes); i++)
+        for (enum fold_op op = 0; op < FOLD_COUNT; op++)
+            for (int n = 0; n < 4 * COUNT_OF(lengths); n++)
+                check_fold(lanes[i], op, lengths[n / 4], n & 1 ? 17 : 1, n & 2);
+}
+
+static void check_product(tnsr_dtype lane, const struct product_extents *e)
+{
+    static char scratch[PRODUCT_SCRATCH_BYTES];
+    fill(lane, operands[0], e->rows * e->inner, false);
+    fill(lane, operands[1], e->inner * e->columns, false);
+    for (int64_t i = 0; i < e->rows * e->columns; i++) {
+        long double sum = 0;
+        for (int64_t k = 0; k < e->inner; k++)
+            sum += scalar_get(lane, operands[0], i / e->columns * e->a_row + k * e->a_inner) *
+                   scalar_get(lane, operands[1], k * e->b_inner + i % e->columns * e->b_column);
+        scalar_set(lane, want, i, sum);
+    }
+    zero_bytes(memset(got, GUARD, sizeof got), e->rows * e->columns * dtype_size(lane));
+    tested->lanes[lane].product(got, operands[0], operands[1], e, scratch);
+    compare("product", lane, e->rows * e->columns,
+            0); /* the operands' products and sums are exact */
+}
+
+TEST(products)
+{
+    static const int64_t sizes[][3] = {{1, 1, 17}, {1, 35, 9},   {35, 1, 9},
+                                       {7, 16, 3}, {13, 37, 15}, {3, 3, 257}};
+    for (int i = 0; i < COUNT_OF(lanes); i++) {
+        for (int n = 0; n < 4 * COUNT_OF(sizes); n++) {
+            const int64_t rows = sizes[n / 4][0], columns = sizes[n / 4][1],
+                          inner = sizes[n / 4][2];
+            check_product(lanes[i], &(struct product_extents){
+                                        rows, columns, inner, n & 1 ? 1 : inner, n & 1 ? rows : 1,
+                                        n & 2 ? 1 : columns, n & 2 ? inner : 1});
+        }
+    }
+}
+
+TEST(copies)
+{
+    static const int64_t sides[] = {1, 2, 3, 4, 17, 33};
+    fill(TNSR_F64, operands[0], COUNT_OF(operands[0]), false);
+    for (int size = 1; size <= 16; size *= 2) {
+        for (int n = 0; n < 36; n++) {
+            const int64_t rows = sides[n / 6], columns = sides[n % 6];
+            const int64_t strides[][2] = {{columns, 1}, {1, rows}, {1, 0}, {0, 1}, {columns, -1}};
+            for (int s = 0; s < COUNT_OF(strides); s++) {
+                const struct plane plane = {rows, columns,       columns,
+                                            1,    strides[s][0], strides[s][1]};
+                const char *from =
+                    (char *)operands[0] + (plane.from_column < 0 ? columns * size : 0);
+                plane_copy(memset(want, GUARD, sizeof want), from, &plane, size);
+                tested->copy(memset(got, GUARD, sizeof got), from, &plane, size);
+                assert_memory_equal(got, want, sizeof got);
+            }
+        }
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(maps), cmocka_unit_test(conversions),
+                                       cmocka_unit_test(folds), cmocka_unit_test(products),
+                                       cmocka_unit_test(copies)};
+    int failed = 0;
+    plain = kernels_supported()[0];
+    for (int i = 0; (tested = kernels_supported()[i]); i++)
+        failed += cmocka_run_group_tests_name(tested->name, tests, NULL, NULL);
+    return failed;
+}
