@@ -1,5 +1,7 @@
 """The benchmarks' random inputs, each made when it is first needed."""
 import os
+from functools import partial
+from typing import Any, Callable, Optional
 
 import h5py
 import numpy as np
@@ -7,16 +9,21 @@ import numpy as np
 RNG = np.random.default_rng(0)
 
 
-def normal(*shape):
+def normal(*shape: int) -> Any:
     return RNG.standard_normal(shape, "f")
 
 
-def stored(name):
+def stored(name: str) -> Any:
     return np.load(need(name + ".npy"), mmap_mode="r")
 
 
-def hdf5(data, chunks, repeats=1, **options):
-    def write(path):
+def halved(name: str) -> Any:
+    return stored(name).astype("e")
+
+
+def hdf5(data: Callable[[], Any], chunks: Optional[tuple[int, ...]], repeats: int = 1,
+         **options: Any) -> Callable[[str], None]:
+    def write(path: str) -> None:
         values = data()
         with h5py.File(path, "w") as file:
             dataset = file.create_dataset("data", (repeats * len(values), *values.shape[1:]),
@@ -30,12 +37,12 @@ def hdf5(data, chunks, repeats=1, **options):
     return write
 
 
-GZIP = {"shuffle": True, "compression": "gzip", "compression_opts": 4}
-ARRAYS = {
+GZIP: dict[str, Any] = {"shuffle": True, "compression": "gzip", "compression_opts": 4}
+ARRAYS: dict[str, Callable[[], Any]] = {
     "tiny": lambda: normal(2, 3),
     **{name: lambda: normal(8192, 8192) for name in "abc"},
     **{name: lambda: normal(4096, 4096) for name in "mn"},
-    **{name + "16": lambda name=name: stored(name).astype("e") for name in "mn"},
+    **{name + "16": partial(halved, name) for name in "mn"},
     "near": lambda: stored("a") * (1 + normal(8192, 8192) * 1e-5),
     "images": lambda: RNG.integers(0, 256, (64, 512, 512, 3), "u1"),
     "counts": lambda: RNG.poisson(100, (64, 1024, 1024)).astype("u2"),
@@ -53,7 +60,7 @@ ARRAYS = {
     "a10": lambda: np.resize(stored("a"), (25905, 25905)),
     "b10": lambda: np.resize(stored("b"), (25905, 25905)),
 }
-FILES = {
+FILES: dict[str, Callable[[str], None]] = {
     "counts.h5": hdf5(lambda: stored("counts"), (1, 512, 1024), **GZIP),
     "counts10.h5": hdf5(lambda: stored("counts"), (1, 512, 1024), 10, **GZIP),
     "huge-chunk.h5": hdf5(lambda: stored("counts"), None, **GZIP),
@@ -62,10 +69,13 @@ FILES = {
 }
 
 
-def need(path):
+def need(path: str) -> str:
     """Makes the file if it is one of the inputs and is not there yet."""
     if not os.path.exists(path) and (path in FILES or path[:-4] in ARRAYS):
-        partial = "partial-" + path
-        FILES[path](partial) if path in FILES else np.save(partial, ARRAYS[path[:-4]]())
-        os.rename(partial, path)
+        unfinished = "unfinished-" + path
+        if path in FILES:
+            FILES[path](unfinished)
+        else:
+            np.save(unfinished, ARRAYS[path[:-4]]())
+        os.rename(unfinished, path)
     return path

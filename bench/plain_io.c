@@ -1,10 +1,10 @@
 /* The floor for a streaming job: plain_io BYTES FILE... reads the files and writes that many bytes
  * to plain.out, on every CPU, and computes nothing. */
 #include <fcntl.h>
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <unistd.h>
+
+#include "every_cpu.h"
 
 enum { PIECE = 256 * 1024, MOST = 64 };
 
@@ -37,12 +37,6 @@ int main(int argc, char **argv)
     for (; input_count < argc - 2 && input_count < MOST; input_count++)
         if ((inputs[input_count] = open(argv[input_count + 2], O_RDONLY)) < 0)
             return 1;
-    pthread_t threads[MOST];
-    int count = 0;
-    while (count < sysconf(_SC_NPROCESSORS_ONLN) && count < MOST &&
-           pthread_create(&threads[count], NULL, move_pieces, NULL) == 0)
-        count++;
-    while (count > 0)
-        pthread_join(threads[--count], NULL);
+    run_on_every_cpu(move_pieces);
     return 0;
 }

@@ -16,7 +16,7 @@ ROUNDS = 5
 OUTPUTS = ("out.npy", "out.h5", "out.csv", "peer.npy", "peer.h5", "peer.csv", "plain.out")
 IMAGES = "transpose((x/255 - [.485,.456,.406]) / [.229,.224,.225], [0,3,1,2])"
 
-# name: (command, speed-up aimed at, MiB allowed, whether plain I/O is its floor)
+# name: (command, speed-up aimed at, MiB allowed, whether plain I/O is its limit)
 JOBS = {
     "start": ("info tiny.npy --json", 25, 16, False),
     "add": ("run-op add a.npy b.npy -o out.npy", 2.5, 64, True),
@@ -86,7 +86,7 @@ def check_results(name: str, ours: str, theirs: str) -> None:
         assert abs(got - want).max() <= (scale if want.dtype.kind == "f" else 0), name
 
 
-def compare(name: str, text: str, with_floor: bool) -> tuple[str, str, float, str, str, str]:
+def compare(name: str, text: str, streams: bool) -> tuple[str, str, float, str, str, str]:
     """The two run in turns. Where there are several peers, each round takes the fastest."""
     inputs, ours = inputs_of(text), command_of(text)
     peers = [[sys.executable, "-c", PRELUDE + script] for key, script in SCRIPTS.items()
@@ -94,23 +94,25 @@ def compare(name: str, text: str, with_floor: bool) -> tuple[str, str, float, st
     printed = measure(ours, OUTPUTS)[1]
     written = os.path.getsize("out.npy") if os.path.exists("out.npy") else 0
     check_results(name, printed, measure(peers[0])[1])
+    limit = ["plain_io", str(written), *inputs] if streams else \
+        ["plain_flops", str(2 * 4096 ** 3)] if name in ("matmul", "matmul-f16") else None
     rounds = []
     for _ in range(ROUNDS):
         rounds.append((min(measure(peer, OUTPUTS)[0] for peer in peers), measure(ours, OUTPUTS)[0],
-                       measure(["plain_io", str(written), *inputs], OUTPUTS)[0] if with_floor else 0))
+                       measure(limit, OUTPUTS)[0] if limit else 0))
     theirs_ms, ours_ms, floor_ms = (1e3 * statistics.median(times) for times in zip(*rounds))
     return (f"{theirs_ms:.0f}", f"{ours_ms:.{1 if ours_ms < 10 else 0}f}",
             statistics.median(peer / own for peer, own, _ in rounds),
-            f"{floor_ms:.0f}" if with_floor else "", f"{peak_mib(peers[0], OUTPUTS):.0f}",
+            f"{floor_ms:.0f}" if limit else "", f"{peak_mib(peers[0], OUTPUTS):.0f}",
             f"{peak_mib(ours, OUTPUTS):.0f}")
 
 
 def report_jobs(names: list[str]) -> None:
-    print_heading("Job", "Peer, ms", "tnsr, ms", "Speed-up", "Aim", "Plain I/O, ms", "Peer, MiB",
+    print_heading("Job", "Peer, ms", "tnsr, ms", "Speed-up", "Aim", "Limit, ms", "Peer, MiB",
                   "tnsr, MiB", "Aim, MiB")
     for name in names:
-        text, aim, memory, with_floor = JOBS[name]
-        theirs, ours, ratio, floor, *peaks = compare(name, text, with_floor)
+        text, aim, memory, streams = JOBS[name]
+        theirs, ours, ratio, floor, *peaks = compare(name, text, streams)
         print_row(name, theirs, ours, f"{ratio:.2f}x", f"{aim}x" + " (missed)" * (ratio < aim),
                   floor, *peaks, memory)
 
@@ -141,7 +143,7 @@ def main() -> None:
     os.makedirs(f"{build}/bench/data", exist_ok=True)
     os.chdir(f"{build}/bench/data")
     print(f"NumPy {np.__version__}, h5py {h5py.__version__}, {len(os.sched_getaffinity(0))} CPUs")
-    for group, table, report in ("jobs", JOBS, report_jobs), ("cliffs", CLIFFS, report_cliffs):
+    for group, table, report in ("jobs", [*JOBS], report_jobs), ("cliffs", [*CLIFFS], report_cliffs):
         names = [name for name in table if group in wanted or name in wanted]
         if names:
             report(names)

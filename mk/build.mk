@@ -80,7 +80,7 @@ $(BUILD)/libtnsr.so: $(BUILD)/$(SONAME)
 # See src/cli/memory.c.
 WRAP_ALLOCATORS := -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc
 $(BUILD)/tnsr: $(CLI_OBJECTS) $(BUILD)/libtnsr.a
-	$(call say,LD) $(CC) $(ALL_LDFLAGS) $(WRAP_ALLOCATORS) $^ $(PROGRAM_LIBS) -o $@
+	$(call say,LD) $(CC) $(ALL_LDFLAGS) $(WRAP_ALLOCATORS),--wrap=strdup $^ $(PROGRAM_LIBS) -o $@
 
 .PHONY: have-libraries
 have-libraries:

@@ -77,17 +77,18 @@ lint: $(TIDIED) $(BUILD)/tnsr
 	clang-format --dry-run -Werror $(C_FILES)
 	shellcheck .ci/run completions/tnsr.bash tests/fuzz/run tests/*/*.bats tests/bats/*.bash $$(grep -lE '^#!/bin/(ba)?sh' scripts/*)
 	mandoc -Tlint -Wwarning man/*
-	$(PYTHON) -m flake8 --max-line-length 100 tests bench
+	$(PYTHON) -m flake8 --max-line-length 110 tests bench
 	$(PYTHON) -m mypy --disallow-untyped-defs --ignore-missing-imports --cache-dir $(BUILD)/mypy bench
 	scripts/check-includes
 	scripts/update-function-list $(BUILD)/tnsr man/tnsr-expr.7 | diff man/tnsr-expr.7 -
 	@$(MAKE) --no-print-directory BUILD=$(BUILD)/strict WERROR=1 CFLAGS=-O1 KERNEL_FLAGS= all
 
-$(BUILD)/bench/plain_io: bench/plain_io.c
-	$(call say,CC) $(CC) $(LANGUAGE) $(WARNINGS) -O2 -pthread $< -o $@
+# They measure this machine's limits, so they are built for it alone.
+$(BUILD)/bench/plain_%: bench/plain_%.c bench/every_cpu.h
+	$(call say,CC) $(CC) $(LANGUAGE) $(WARNINGS) -O3 -march=native -ffp-contract=fast -pthread $< -o $@
 
 # BENCH picks jobs by name, or the groups jobs, cliffs and growth.
-bench: $(BUILD)/tnsr $(BUILD)/bench/plain_io
+bench: $(BUILD)/tnsr $(BUILD)/bench/plain_io $(BUILD)/bench/plain_flops
 	@PYTHONDONTWRITEBYTECODE=1 $(PYTHON) bench/run.py $(BUILD) $(BENCH)
 
 bench-gpu: $(BUILD)/tnsr

@@ -100,6 +100,7 @@ static tnsr_status dispatch(char **words, int count, tnsr_error *error)
 
 static void end_by_signal(int number)
 {
+    /* NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): it only calls unlink. */
     tool_remove_temporary_files();
     signal(number, SIG_DFL);
     raise(number);

@@ -8,6 +8,7 @@
 void *__real_malloc(size_t size);
 void *__real_calloc(size_t count, size_t size);
 void *__real_realloc(void *memory, size_t size);
+char *__real_strdup(const char *text);
 
 static void *checked(void *memory, bool wanted)
 {
@@ -31,5 +32,10 @@ void *__wrap_calloc(size_t count, size_t size)
 void *__wrap_realloc(void *memory, size_t size)
 {
     return checked(__real_realloc(memory, size), size);
+}
+
+char *__wrap_strdup(const char *text)
+{
+    return checked(__real_strdup(text), true);
 }
 /* NOLINTEND(bugprone-reserved-identifier) */

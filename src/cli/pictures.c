@@ -60,6 +60,13 @@ static void print_left_out(const struct tool_stats *stats)
                stats->infinities);
 }
 
+/* An edge that only rounding keeps from zero is shown as zero. */
+static double bin_edge(const struct tool_picture *picture, double step, int bin)
+{
+    const double edge = bin < picture->rows ? picture->low + bin * step : picture->high;
+    return !picture->whole_bins && fabs(edge) < step * 1e-3 ? 0 : edge;
+}
+
 static void print_histogram(const struct screen *screen, const struct tool_picture *picture)
 {
     static const char *const eighths[] = {"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"};
@@ -73,13 +80,12 @@ static void print_histogram(const struct screen *screen, const struct tool_pictu
     int width = 1;
     for (int i = 0; i <= picture->rows; i++) {
         most = i < picture->rows && picture->counts[i] > most ? picture->counts[i] : most;
-        width = clamp(snprintf(NULL, 0, "%.*g", digits, picture->low + i * step), width, 30);
+        width = clamp(snprintf(NULL, 0, "%.*g", digits, bin_edge(picture, step, i)), width, 30);
     }
     for (int i = 0; i < picture->rows; i++) {
-        int used = printf("%*.*g", width, digits, picture->low + i * step);
+        int used = printf("%*.*g", width, digits, bin_edge(picture, step, i));
         if (!picture->whole_bins)
-            used += printf(" .. %*.*g", width, digits,
-                           i + 1 < picture->rows ? picture->low + (i + 1) * step : picture->high);
+            used += printf(" .. %*.*g", width, digits, bin_edge(picture, step, i + 1));
         used += printf("  %*" PRId64 " ", snprintf(NULL, 0, "%" PRId64, most), picture->counts[i]);
         const int length = (int)ceil((double)picture->counts[i] / (double)most * 8 *
                                      clamp(screen->columns - used - 1, 10, 60));

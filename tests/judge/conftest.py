@@ -1,5 +1,6 @@
 """Fixtures for the tests in which NumPy and h5py write the inputs and judge the outputs."""
 import os
+import shutil
 
 import pytest
 from support import SHARED
@@ -8,6 +9,8 @@ from support import SHARED
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    yield
+    shutil.rmtree(tmp_path)  # some tests write gibibytes
 
 
 @pytest.fixture(params=["cpu", pytest.param("vulkan", marks=pytest.mark.vulkan)])

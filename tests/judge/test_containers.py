@@ -1,7 +1,6 @@
 """What npz, safetensors and HDF5 share, PNG, and the files of other projects."""
 import hashlib
 import json
-import os
 import struct
 import subprocess
 import zipfile
@@ -102,7 +101,6 @@ def test_npz_past_4_gib():
     same(np.load("big.npz")["after"], [0, 1, 2], "f4")
     same(result("convert", "big.npz:after"), [0, 1, 2], "f4")
     same(result("convert", "big.npz:big[-2:]"), [7, 7], "u1")
-    os.remove("big.npz")
 
 
 def test_safetensors_unaligned_with_metadata():

@@ -24,11 +24,10 @@ def test_flat_field_correction_of_a_gibibyte():
                     "x=scan.h5:x", "dark=scan.h5:dark", "flat=scan.h5:flat", "--mem", "64M",
                     "-o", "out.h5")
     assert peak < 80
-    with h5py.File("out.h5", "r+") as file, h5py.File("scan.h5", "r+") as scan:
+    with h5py.File("out.h5") as file:
         for i in 0, 255, 511:
             want = (frame[0].astype("d") + i - dark.mean(0)) / (flat.mean(0) - dark.mean(0))
             close(file["data"][i], want, "f4")
-        del file["data"], scan["x"]
 
 
 @pytest.mark.plain

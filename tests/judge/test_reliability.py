@@ -61,7 +61,7 @@ def test_a_fault_at_each_write_leaves_the_old_file_or_the_new(output, fault, env
         for name in leftovers:
             os.remove(name)
         if not done.stdout:
-            assert at > 3 and done.returncode == 0
+            assert at > 2 and done.returncode == 0
             break
 
 

@@ -113,7 +113,7 @@ tnsr_status cpu_open(struct device **device, struct arena *arena, tnsr_error *er
     struct cpu_device *cpu = ARENA_NEW(arena, struct cpu_device, 1);
     TRY_ALLOC(cpu, error);
     cpu->base = (struct device){"cpu",
-                                .preferred_tile_bytes = 800 * KIB,
+                                .preferred_tile_bytes = 600 * KIB,
                                 .largest_tile_bytes = INT64_MAX,
                                 .tile_nanoseconds = 2000,
                                 .flop_nanoseconds = 0.0125,

@@ -9,8 +9,10 @@
 typedef uint64_t axis_set;
 
 #define AXIS(axis) ((axis) < 0 ? (axis_set)0 : (axis_set)1 << (axis))
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares `axis`. */
 #define FOR_EACH_AXIS(axis, set) \
     for (int axis = axis_next(set, 0); (axis) < MAX_AXES; (axis) = axis_next(set, (axis) + 1))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline int axis_next(axis_set set, int from)
 {
@@ -20,14 +22,14 @@ static inline int axis_next(axis_set set, int from)
 /* Loop axes, outermost first. */
 struct order {
     int rank;
-    int8_t axes[TNSR_MAX_RANK + 1];
+    uint8_t axes[TNSR_MAX_RANK + 1];
     axis_set set;
 };
 
 static inline void order_add(struct order *order, int axis)
 {
     if (axis >= 0)
-        order->axes[order->rank++] = (int8_t)axis;
+        order->axes[order->rank++] = (uint8_t)axis;
     order->set |= AXIS(axis);
 }
 

@@ -151,7 +151,7 @@ struct node *apply_report(struct graph *graph, struct fold fold, tnsr_dtype held
                           struct node *const *args, int count)
 {
     struct node *operands[3];
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i == 0 || i < count; i++)
         if (!(operands[i] = args[i] && args[i]->rank == 0 ? view_flatten(graph, args[i]) : args[i]))
             return NULL;
     struct node *node = fold_node(graph, fold, all_axes(operands[0]->rank), operands, count);

@@ -26,7 +26,7 @@ static struct node *build(struct graph *graph, enum op op, struct typed type,
     node->low = type.bounds.low;
     node->high = type.bounds.high;
     node->wide &= dtype_part(type.held) == TNSR_F64;
-    if (op == OP_WHERE)
+    if (count == 3) /* the condition of a where has no say in this */
         node->literal = args[1]->literal && args[2]->literal;
     return graph_finish(graph, node);
 }

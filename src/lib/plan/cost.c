@@ -73,13 +73,14 @@ static double access_cost(const struct pass *pass, const struct access *access, 
     const double allowed_gap = writes || in_memory ? 0 : STORE_GAP;
     double stride = dtype_size(store->dtype), span = stride, runs = 1;
     bool joined = true;
-    for (int i = access->rank - 1; i >= 0; stride *= (double)access->dims[i--]) {
+    for (int i = access->rank - 1; i >= 0; i--) {
         const struct coordinate *at = &access->coordinates[i];
         const double count = mean_count(pass, tile, at->axis),
                      step = stride * fabs((double)at->step);
         joined &= count == 1 || step - span <= allowed_gap;
         span += joined ? (count - 1) * step : 0;
         runs *= joined ? 1 : count;
+        stride *= (double)access->dims[i];
     }
     return runs * (call + span * byte);
 }
@@ -110,7 +111,7 @@ static double work(const struct pass *pass, const struct step *step, const int64
     if (step->kind == STEP_FOLD)
         return (2 * operands + 10 * results) * ELEMENT_OP;
     return results * (2 * mean_count(pass, tile, step->inner_axis) * pass->flop_nanoseconds +
-                      3 * ELEMENT_OP) +
+                      4 * ELEMENT_OP) +
            (operands + mean_elements(pass, tile, step->args[1]->order.set)) * PACKED_ELEMENT;
 }
 

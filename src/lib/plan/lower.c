@@ -77,8 +77,9 @@ static struct value *new_value(struct draft *d, struct node *node, struct step s
     value->node = node;
     value->kind = step.kind == STEP_MAP ? VALUE_OP : VALUE_STEP;
     value->next = d->values;
-    for (; value->arg_count < count; value->arg_count++) {
-        struct value *arg = value->args[value->arg_count] = args[value->arg_count];
+    value->arg_count = count;
+    for (int i = 0; i < count; i++) {
+        struct value *arg = value->args[i] = args[i];
         value->after = value->after ? value->after : arg->after;
         arg->needs_buffer |= step.kind != STEP_MAP;
     }
@@ -365,10 +366,11 @@ static struct value *lower_fold(struct draft *d, struct node *node, const struct
         inner[i] = !folded ? at[i] : whole_axis(x->dims[i] > 1 ? c.axes[step.folded.rank] : -1);
         order_add(&step.folded, folded ? inner[i].axis : -1);
     }
-    struct value *args[3] = {0};
-    for (int i = 0; i < node->arg_count; i++)
-        if (!(args[i] = lower(d, node->args[i], inner, false)))
-            return NULL;
+    struct value *args[3] = {lower(d, node->args[0], inner, false)};
+    for (int i = 1; i < node->arg_count && args[i - 1]; i++)
+        args[i] = lower(d, node->args[i], inner, false);
+    if (!args[0])
+        return NULL;
     const struct order *own = &args[0]->step->order,
                        order =
                            fold_operand_order(node, own, own->set | step.folded.set, &step.folded);
@@ -406,7 +408,7 @@ static struct value *lower_matmul(struct draft *d, struct node *node, const stru
     c.count = c.extents[0] > 1;
     if (!place_axes(d, &c, order_of(at, node->rank, ~(axis_set)0).set, on_top, false))
         return misfit(d, node);
-    struct value *args[2];
+    struct value *args[3] = {0};
     struct coordinate *inner[2];
     for (int i = 0; i < 2; i++) {
         const int rank = node->args[i]->rank;

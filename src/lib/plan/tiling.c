@@ -1,4 +1,5 @@
-/* Chooses a tile: from the smallest allowed, keep doubling whichever axis saves the most. */
+/* Chooses a tile: from the smallest allowed, keep doubling whichever axis saves the most,
+ * and then trade extent between axes while that saves more. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -12,6 +13,7 @@ struct search {
     const struct pass *pass;
     unsigned respected;
     int64_t grain[MAX_AXES]; /* tiles aim to be multiples of it */
+    int64_t smallest[MAX_AXES];
 };
 
 /* The forward-only accesses that are to be respected: the sink at index -1, and then the loads. */
@@ -111,7 +113,7 @@ static double count_tiles(const struct pass *pass, const int64_t *tile, axis_set
 static double rank_tile(const struct search *s, const int64_t *tile)
 {
     const double tasks = count_tiles(s->pass, tile, s->pass->outer) *
-                         fmin(count_tiles(s->pass, tile, s->pass->streamed), 4);
+                         fmin(count_tiles(s->pass, tile, s->pass->streamed), 1.5);
     return cost_of_pass(s->pass, s->draft->planner->device, tile) * (1 + 0.25 / tasks);
 }
 
@@ -126,33 +128,50 @@ static int64_t memory_share(const struct planner *planner, int64_t parts)
 static bool is_worth(const struct planner *planner, double bytes, double gain)
 {
     if (bytes <= (double)memory_share(planner, 16))
-        return bytes <= (double)planner->device->preferred_tile_bytes || gain > 0.015;
+        return bytes <= (double)planner->device->preferred_tile_bytes || gain > 0.01;
     return bytes <= (double)memory_share(planner, 4) && gain > 0.1;
 }
 
-static bool grow(const struct search *s, int64_t *tile)
+struct move {
+    double cost;
+    int64_t tile[MAX_AXES];
+};
+
+/* Doubles one axis and, unless `halved` is -1, pays for it by halving another. */
+static void consider(const struct search *s, const int64_t *tile, double current, int doubled,
+                     int halved, struct move *best)
 {
     const struct pass *pass = s->pass;
+    struct move trial;
+    if (tile[doubled] == pass->extent[doubled] ||
+        (halved >= 0 && (halved == doubled || tile[halved] % (2 * s->grain[halved]) ||
+                         tile[halved] / 2 < s->smallest[halved])))
+        return;
+    COPY_ITEMS(trial.tile, tile, pass->rank);
+    trial.tile[doubled] =
+        min64(2 * tile[doubled],
+              tile[doubled] < s->grain[doubled] ? s->grain[doubled] : pass->extent[doubled]);
+    if (halved >= 0)
+        trial.tile[halved] /= 2;
+    make_stretches(s, trial.tile);
+    trial.cost = rank_tile(s, trial.tile);
+    const double bytes = cost_tile_bytes(pass, trial.tile), gain = 1 - trial.cost / current;
+    const bool is_free = halved >= 0 && bytes <= cost_tile_bytes(pass, tile);
+    if (trial.cost < best->cost && (halved < 0 || gain > 0.002) &&
+        (is_free || is_worth(s->draft->planner, bytes, gain)))
+        *best = trial;
+}
+
+static bool improve(const struct search *s, int64_t *tile, bool by_trading)
+{
     const double current = rank_tile(s, tile);
-    int64_t best[MAX_AXES], trial[MAX_AXES];
-    double best_cost = INFINITY;
-    for (int axis = pass->rank - 1; axis >= 0; axis--) {
-        if (tile[axis] == pass->extent[axis])
-            continue;
-        COPY_ITEMS(trial, tile, pass->rank);
-        trial[axis] = min64(2 * tile[axis],
-                            tile[axis] < s->grain[axis] ? s->grain[axis] : pass->extent[axis]);
-        make_stretches(s, trial);
-        const double cost = rank_tile(s, trial);
-        if (cost < best_cost &&
-            is_worth(s->draft->planner, cost_tile_bytes(pass, trial), 1 - cost / current)) {
-            best_cost = cost;
-            COPY_ITEMS(best, trial, pass->rank);
-        }
-    }
-    if (best_cost < INFINITY)
-        COPY_ITEMS(tile, best, pass->rank);
-    return best_cost < INFINITY;
+    struct move best = {.cost = INFINITY};
+    for (int doubled = s->pass->rank - 1; doubled >= 0; doubled--)
+        for (int halved = by_trading ? 0 : -1; halved < (by_trading ? s->pass->rank : 0); halved++)
+            consider(s, tile, current, doubled, halved, &best);
+    if (best.cost < INFINITY)
+        COPY_ITEMS(tile, best.tile, s->pass->rank);
+    return best.cost < INFINITY;
 }
 
 struct tiling tiling_choose(const struct draft *draft, unsigned respected)
@@ -161,11 +180,14 @@ struct tiling tiling_choose(const struct draft *draft, unsigned respected)
     const struct planner *planner = draft->planner;
     struct search search = {draft, pass, respected};
     struct tiling tiling;
-    smallest_tile(&search, tiling.tile);
+    smallest_tile(&search, search.smallest);
+    COPY_ITEMS(tiling.tile, search.smallest, pass->rank);
     if (cost_tile_bytes(pass, pass->extent) <=
         (double)min64(memory_share(planner, 16), planner->device->preferred_tile_bytes))
         COPY_ITEMS(tiling.tile, pass->extent, pass->rank);
-    while (grow(&search, tiling.tile))
+    while (improve(&search, tiling.tile, false))
+        continue;
+    while (improve(&search, tiling.tile, true))
         continue;
     /* The same number of tiles, but of even size. */
     for (int axis = 0; axis < pass->rank; axis++)

@@ -158,12 +158,13 @@ static tnsr_status write_entries(struct job *job)
     if (writer->format->begin)
         TRY(writer->format->begin(writer, session->error));
     session->progress_before = 0;
-    for (int i = 0; i < writer->count; i++, session->progress_before += session->progress_share) {
+    for (int i = 0; i < writer->count; i++) {
         struct arena arena = {0};
         session->progress_share = (double)shape_count(&writer->entries[i]->shape) / total;
         const tnsr_status status = write_entry(job, i, &arena);
         arena_free(&arena);
         TRY(status);
+        session->progress_before += session->progress_share;
     }
     TRY(session_finish_inputs(session));
     return writer->format->end ? writer->format->end(writer, session->error) : TNSR_OK;

@@ -224,7 +224,7 @@ static tnsr_status png_create_store(struct writer *writer, int index, struct are
     TRY(codec_create(&codec, writer->arena, writer->bytes, rows, error));
     writer->state = codec;
     codec->row_bytes = entry->shape.dims[1] * channels_of(&entry->shape) * dtype_size(entry->dtype);
-    TRY_ALLOC(codec->row = malloc((size_t)codec->row_bytes), error);
+    TRY_ALLOC(codec->row = bulk_alloc(codec->row_bytes), error);
     TRY(write_header(codec, entry, error));
     return flat_store_open(store, arena, (struct flat_layout){&codec->rows}, entry->dtype,
                            &entry->shape, error);

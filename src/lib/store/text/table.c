@@ -282,7 +282,7 @@ static tnsr_status scan_table(struct text_source *source, struct cells *cells, v
         table->empty_row_line = table->empty_row_line ? table->empty_row_line : pending_empty;
         TRY(read_row(table, cells, line, error));
     }
-    *shape = (struct shape){2, {cells->count / table->columns, table->columns}};
+    *shape = (struct shape){2, {cells->count / max64(table->columns, 1), table->columns}};
     return TNSR_OK;
 }
 
