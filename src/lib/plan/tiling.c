@@ -6,7 +6,7 @@
 #include "base/sizes.h"
 #include "plan/planner.h"
 
-enum { BUFFER_ALIGNMENT = 256, ENOUGH_TASKS = 64 };
+enum { BUFFER_ALIGNMENT = 256, ENOUGH_TASKS = 16, MOST_TASKS = 64 };
 
 struct search {
     const struct draft *draft;
@@ -220,10 +220,12 @@ static int64_t choose_splits(const struct pass *pass)
     /* A task would hold a pipe for all its tiles, and keep the other threads waiting. */
     if (reads_forward)
         return merge * (double)(results * streamed) < pass->nanoseconds ? streamed : 1;
-    const double affordable = 0.05 * pass->nanoseconds / (double)results / merge;
-    return results >= ENOUGH_TASKS / 4 ? 1
-                                       : max64(1, min64(min64(streamed, ENOUGH_TASKS / results),
-                                                        (int64_t)fmin(affordable, ENOUGH_TASKS)));
+    /* Merging may take a twentieth of the time to occupy sixteen cores, and far less beyond. */
+    const double merges_per_result = pass->nanoseconds / (double)results / merge;
+    const double wanted =
+        fmax(fmin((double)ceil_div(ENOUGH_TASKS, results), merges_per_result / 20),
+             fmin((double)ceil_div(MOST_TASKS, results), merges_per_result / 200));
+    return results >= ENOUGH_TASKS ? 1 : max64(1, min64(streamed, (int64_t)wanted));
 }
 
 tnsr_status tiling_apply(const struct draft *draft, const struct tiling *tiling)
