@@ -9,8 +9,7 @@ C_FILES = $(shell find src tests bench -name '*.[ch]')
 VK_ICD_FILENAMES ?= $(wildcard /usr/share/vulkan/icd.d/lvp_icd*.json)
 VALIDATION ?= VK_LAYER_KHRONOS_validation
 TEST_ENV = TNSR_BUILD=$(abspath $(BUILD)) PATH="$(abspath $(BUILD)):$$PATH" TNSR_DEVICE= \
-    VK_ICD_FILENAMES=$(firstword $(VK_ICD_FILENAMES)) VK_INSTANCE_LAYERS=$(VALIDATION) \
-    LSAN_OPTIONS=suppressions=$(abspath tests/faults/leaks.txt):print_suppressions=0
+    VK_ICD_FILENAMES=$(firstword $(VK_ICD_FILENAMES)) VK_INSTANCE_LAYERS=$(VALIDATION)
 
 .PHONY: test test-unit test-bats test-judge test-asan test-tsan test-arm test-packages fuzz lint bench bench-gpu
 test: test-unit test-bats test-judge
@@ -42,6 +41,7 @@ test-judge: all $(BUILD)/axpy.spv $(FAULTS)
 
 test-asan:
 	@$(MAKE) --no-print-directory BUILD=$(BUILD)/asan SANITIZE=address,undefined VALIDATION= test \
+	    LDFLAGS='tests/faults/keep_loaded.c -Wl,--export-dynamic-symbol=dlclose' \
 	    JUDGE="-m 'not plain and (threads or not vulkan)'"
 
 test-tsan:

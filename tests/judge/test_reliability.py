@@ -188,6 +188,7 @@ def test_limits_are_refused_in_little_memory():
 
     little = limited(resource.RLIMIT_AS, 200 << 20)
     shaped = "{'descr': '<f8', 'fortran_order': False, 'shape': (%s)}"
+    crowded = b"{" + b'"":{"dtype":"U8","shape":[0],"data_offsets":[0,0]},' * 1_000_001
     with h5py.File("deep.h5", "w") as file:
         file.create_group("g/" * 300)
     for name, data, why in [
@@ -195,6 +196,7 @@ def test_limits_are_refused_in_little_memory():
             ("a.npy", npy(shaped % ("1," * 33)), "rank"),
             ("a.npy", npy(shaped % "1000000000000,"), "truncated"),
             ("a.npy", npy(shaped % "99999999999,99999999999"), "overflows"),
+            ("a.safetensors", struct.pack("<Q", len(crowded)) + crowded, "more tensors"),
             ("a.safetensors", struct.pack("<Q", 2 ** 31) + b"{}", "limit"),
             ("a.safetensors", struct.pack("<Q", 99_000_000) + b"{}", "truncated")]:
         fails(3, why, "convert", write(name, data) if data else name, "-o", "out.npy", **little)

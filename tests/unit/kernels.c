@@ -26,8 +26,8 @@ static void fill(tnsr_dtype dtype, void *data, int64_t count, bool with_edges)
         long double value = with_edges && random() % 3 == 0
                                 ? edges[random() % COUNT_OF(edges)]
                                 : (double)(random() % 2001 - 1000) / 128;
-        if (dtype_is_integer(dtype)) /* the lowest i32 never reaches a kernel that could overflow */
-            value = fminl(fmaxl(truncl(value), traits->min + (dtype == TNSR_I32)), traits->max);
+        if (dtype_is_integer(dtype))
+            value = fminl(fmaxl(truncl(value), traits->min), traits->max);
         scalar_set(dtype, data, i, value);
     }
 }

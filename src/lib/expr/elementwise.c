@@ -72,11 +72,12 @@ static struct node *arithmetic(struct graph *graph, enum op op, tnsr_dtype dtype
                                struct node *const *args, int count)
 {
     struct node *a = args[0], *b = args[count - 1];
-    if (a->literal && b->literal && dtype_is_integer(dtype) && is_scalar_constant(a) &&
-        is_scalar_constant(b)) {
-        /* Literals keep their value, so 2**63 and -2**63 must not wrap. */
+    const bool integers = a->literal && b->literal && dtype_is_integer(dtype) && dtype != TNSR_BOOL;
+    const bool sums_wholes = a->whole && b->whole && (op == OP_ADD || op == OP_SUBTRACT);
+    if ((integers || sums_wholes) && is_scalar_constant(a) && is_scalar_constant(b)) {
+        /* Literals keep their value, so -2**63 and 2**64 - 1 must neither wrap nor round. */
         const struct interval exact = typing_interval(op, a, b);
-        if (exact.low == exact.high && dtype != TNSR_BOOL)
+        if (exact.low == exact.high)
             return graph_integer(graph, exact.low);
     }
     const struct typed type = type_in(graph, op, dtype, a, b);

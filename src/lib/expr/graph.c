@@ -142,7 +142,10 @@ static tnsr_dtype integer_literal_dtype(long double low, long double high)
 
 struct node *graph_integer(struct graph *graph, long double value)
 {
-    return as_literal(graph_scalar(graph, integer_literal_dtype(value, value), value));
+    struct node *node = as_literal(graph_scalar(graph, integer_literal_dtype(value, value), value));
+    if (node && (node->whole = isfinite((double)value)))
+        node->low = node->high = value;
+    return node;
 }
 
 struct node *graph_float(struct graph *graph, double value)

@@ -41,10 +41,11 @@ struct node {
     int id, depth;
     int rank;
     const int64_t *dims;
-    tnsr_dtype dtype;      /* what users see, and what it is stored as by default */
-    tnsr_dtype held;       /* what its elements are inside the engine, unnarrowed */
-    bool literal;          /* it has no dtype of its own */
-    bool wide;             /* it depends on a literal that f32 cannot hold */
+    tnsr_dtype dtype; /* what users see, and what it is stored as by default */
+    tnsr_dtype held;  /* what its elements are inside the engine, unnarrowed */
+    bool literal;     /* it has no dtype of its own */
+    bool whole;       /* an integer literal, even if it is too large for 64 bits and held as f64 */
+    bool wide;        /* it depends on a literal that f32 cannot hold */
     long double low, high; /* bounds on the values of an integer or a constant */
     int arg_count;
     struct node **args;

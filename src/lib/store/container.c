@@ -15,12 +15,19 @@ tnsr_status container_open(struct container **out, struct input *input, const st
     return format->open(container, error);
 }
 
+tnsr_status container_check_count(const struct container *container, int64_t count,
+                                  tnsr_error *error)
+{
+    if (count <= CONTAINER_MAX_ENTRIES)
+        return TNSR_OK;
+    return fail_data(error, "%s: more tensors than the limit of %d", container->input->path,
+                     CONTAINER_MAX_ENTRIES);
+}
+
 tnsr_status container_add(struct container *container, const char *name,
                           struct tensor_entry **entry, tnsr_error *error)
 {
-    if (container->count == CONTAINER_MAX_ENTRIES)
-        return fail_data(error, "%s: more tensors than the limit of %d", container->input->path,
-                         CONTAINER_MAX_ENTRIES);
+    TRY(container_check_count(container, container->count + 1, error));
     TRY_ALLOC(*entry = ARENA_NEW(container->arena, struct tensor_entry, 1), error);
     TRY_ALLOC(ARENA_GROW(container->arena, container->entries, container->count), error);
     **entry = (struct tensor_entry){.name = name, .layout = layout_nd, .channels = -1};

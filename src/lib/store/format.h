@@ -156,6 +156,9 @@ tnsr_status format_detect(struct input *input, const struct format *from, const 
 tnsr_status container_open(struct container **out, struct input *input, const struct format *format,
                            const struct spec *spec, const struct read_options *options,
                            tnsr_error *error);
+/* For a format that can tell its count before it spends memory on the entries. */
+tnsr_status container_check_count(const struct container *container, int64_t count,
+                                  tnsr_error *error);
 /* `name` must outlive the container. */
 tnsr_status container_add(struct container *container, const char *name,
                           struct tensor_entry **entry, tnsr_error *error);

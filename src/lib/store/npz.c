@@ -150,6 +150,7 @@ static tnsr_status npz_open(struct container *container, tnsr_error *error)
     TRY(open_archive(&archive, container->arena,
                      (struct zip_window){&input->bytes, .size = input->size}, input->path, error));
     container->state = archive;
+    TRY(container_check_count(container, libzip.zip_get_num_entries(archive->zip, 0), error));
     for (int64_t i = 0; i < libzip.zip_get_num_entries(archive->zip, 0); i++) {
         struct member_bytes member;
         TRY(open_member(container, i, container->arena, &member, error));

@@ -105,6 +105,15 @@ static tnsr_status list_metadata(struct container *container, const cJSON *metad
     return container_add_group(container, root, error);
 }
 
+/* Before the header is parsed, which takes ten times its size in memory. */
+static int64_t count_tensors(const char *header)
+{
+    int64_t count = 0;
+    while ((header = strchr(header, '"')))
+        count += text_starts_with(header++, "\"data_offsets\"");
+    return count;
+}
+
 static tnsr_status read_header(struct container *container, cJSON **header, int64_t *data_start,
                                tnsr_error *error)
 {
@@ -122,7 +131,10 @@ static tnsr_status read_header(struct container *container, cJSON **header, int6
                          input->path, input->size, *data_start);
     char *text = malloc(length + 1);
     TRY_ALLOC(text, error);
-    const tnsr_status status = input->bytes.read(&input->bytes, 8, text, (int64_t)length, error);
+    text[length] = '\0';
+    tnsr_status status = input->bytes.read(&input->bytes, 8, text, (int64_t)length, error);
+    if (status == TNSR_OK)
+        status = container_check_count(container, count_tensors(text), error);
     *header = status == TNSR_OK ? cJSON_ParseWithLength(text, length) : NULL;
     free(text);
     TRY(status);

@@ -11,7 +11,8 @@
     X(vkGetInstanceProcAddr)                                                                       \
     X(vkEnumerateInstanceExtensionProperties)                                                      \
     X(vkCreateInstance)                                                                            \
-    X(vkDestroyInstance) X(vkEnumeratePhysicalDevices) X(vkGetPhysicalDeviceProperties) X(         \
+    X(vkDestroyInstance)                                                                           \
+    X(vkEnumeratePhysicalDevices) X(vkGetPhysicalDeviceProperties) X(                              \
         vkGetPhysicalDeviceProperties2) X(vkGetPhysicalDeviceFeatures2)                            \
         X(vkGetPhysicalDeviceMemoryProperties) X(vkGetPhysicalDeviceQueueFamilyProperties) X(      \
             vkEnumerateDeviceExtensionProperties) X(vkCreateDevice) X(vkDestroyDevice)             \

@@ -65,12 +65,14 @@ static inline bool is_negative(lane x)
 /* Division by zero gives 0, and the lowest value over -1 wraps. */
 static inline lane quotient(lane x, lane y)
 {
+    const bool negates = is_negative(y) && y + 1 == 0;
+    const lane divisor = y == 0 || negates ? 1 : y;
 #ifdef LANE_i32
-    /* Exact, and vectorised where integer division is not. */
-    return y == 0 ? 0 : (lane)((double)x / (y == 0 ? 1 : y));
+    const lane whole = (lane)((double)x / divisor); /* exact, and vectorised where idiv is not */
 #else
-    return y == 0 ? 0 : is_negative(y) && y + 1 == 0 ? (lane) - (wrapping)x : x / y;
+    const lane whole = x / divisor;
 #endif
+    return y == 0 ? 0 : negates ? (lane)(0 - (wrapping)x) : whole;
 }
 
 static inline lane remainder_of(lane x, lane y)
