@@ -111,8 +111,10 @@ State read_element(const uint index, const uint item)
     if (OP >= MIN || LANE < F32)
         return State(value, uvec2(item, 0u), uvec2(0u));
     const wide x = LANE == F32 ? widen(FLOAT(value.x)) : to_wide(value);
-    // x - x is NaN for an infinity, whose variance has no value.
-    return State(of_wide(OP == NORM ? times(x, x) : x), of_wide(widen(1.0)), of_wide(plus(x, -x)));
+    // An infinity has no variance. These bits are NaN as either kind of `wide`.
+    const bool finite = LANE == F32 ? is_finite(FLOAT(value.x)) : (value.y & ~SIGN) < 0x7ff00000u;
+    const uvec2 squares = finite ? uvec2(0u) : uvec2(NAN_BITS, 0x7ff80000u);
+    return State(of_wide(OP == NORM ? times(x, x) : x), of_wide(widen(1.0)), squares);
 }
 
 State read_state(const uint base, const uint index)
