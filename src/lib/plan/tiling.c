@@ -144,7 +144,7 @@ static void consider(const struct search *s, const int64_t *tile, double current
     const struct pass *pass = s->pass;
     struct move trial;
     if (tile[doubled] == pass->extent[doubled] ||
-        (halved >= 0 && (halved == doubled || tile[halved] % (2 * s->grain[halved]) ||
+        (halved >= 0 && (halved == doubled || tile[halved] % max64(2 * s->grain[halved], 2) ||
                          tile[halved] / 2 < s->smallest[halved])))
         return;
     COPY_ITEMS(trial.tile, tile, pass->rank);

@@ -187,7 +187,7 @@ static tnsr_status write_header(struct codec *codec, const struct tensor_entry *
     png_set_write_fn(codec->png, codec, on_write, on_flush);
     png_set_IHDR(codec->png, codec->info, (png_uint_32)entry->shape.dims[1],
                  (png_uint_32)entry->shape.dims[0], dtype_bits(entry->dtype),
-                 colours[channels_of(&entry->shape) - 1], PNG_INTERLACE_NONE,
+                 colours[max64(1, min64(channels_of(&entry->shape), 4)) - 1], PNG_INTERLACE_NONE,
                  PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
     png_write_info(codec->png, codec->info);
     png_set_swap(codec->png);

@@ -205,16 +205,23 @@ CHECK(check_or_nan, (x < low) | (x > high))
 CHECK(check_if_finite, ((x < low) | (x > high)) & (LIBM(fabs)(x) < INFINITY))
 
 #ifdef LANE_f32
-/* t / (t + 2), where t is expm1(2|x|) by its series. Inlined, it is twice as fast as SLEEF's. */
+#ifdef FP_FAST_FMAF
+#define TIMES_PLUS fmaf
+#else
+#define TIMES_PLUS(a, b, c) ((a) * (b) + (c))
+#endif
+
+/* t / (t + 2), where t is expm1(2|x|) by its series. Being inline, it is faster than SLEEF's. */
 static inline float inline_tanh(float x)
 {
     const float rounder = 0x1.8p23F, twice = fabsf(x) > 10 ? 20 : 2 * fabsf(x);
-    const float shifted = twice * (float)M_LOG2E + rounder, n = shifted - rounder;
-    const float r = (twice - n * 0.693115234375F) - n * 3.1946184945e-5F, r2 = r * r;
-    const float tail = (1.0F / 24 + r * (1.0F / 120)) + r2 * (1.0F / 720 + r * (1.0F / 5040));
-    const float series = r + r2 * ((0.5F + r * (1.0F / 6)) + r2 * tail);
+    const float shifted = TIMES_PLUS(twice, (float)M_LOG2E, rounder), n = shifted - rounder;
+    const float r = TIMES_PLUS(n, -3.1946184945e-5F, TIMES_PLUS(n, -0.693115234375F, twice));
+    const float r2 = r * r, head = TIMES_PLUS(r, 1.0F / 6, 0.5F);
+    const float tail = TIMES_PLUS(r2, TIMES_PLUS(r, 1.0F / 5040, 1.0F / 720),
+                                  TIMES_PLUS(r, 1.0F / 120, 1.0F / 24));
     const float scale = f32_of_bits((f32_bits(shifted) + 127) << 23);
-    const float t = scale * series + (scale - 1);
+    const float t = TIMES_PLUS(scale, TIMES_PLUS(r2, TIMES_PLUS(r2, tail, head), r), scale - 1);
     return copysignf(t / (t + 2), x);
 }
 

@@ -181,8 +181,9 @@ static inline doubles larger(doubles a, doubles b)
 
 /* A report of whole vectors of pairs, without positions. `max_rel` only says whether it would rise.
  */
-static inline struct diff_report survey_pairs(const struct fold_call *call, int64_t start,
-                                              int64_t count, bool has_distances)
+static inline __attribute__((always_inline)) struct diff_report
+survey_pairs(const struct fold_call *call, int64_t start, int64_t count, bool has_distances,
+             bool may_differ)
 {
     const double atol = call->fold->atol, rtol = call->fold->rtol;
     const double max_rel = fmin(((const struct diff_report *)call->state)->max_rel, DBL_MAX);
@@ -193,7 +194,7 @@ static inline struct diff_report survey_pairs(const struct fold_call *call, int6
         const doubles got = widened(call->operands[0], at), want = widened(call->operands[1], at);
         const doubles distance =
             has_distances ? widened(call->operands[2], at) : magnitude(got - want);
-        const masks differs = distance > atol + rtol * magnitude(want);
+        const masks differs = may_differ ? distance > atol + rtol * magnitude(want) : (masks){0};
         distance_squares += distance * distance;
         got_squares += got * got;
         want_squares += want * want;
@@ -201,7 +202,7 @@ static inline struct diff_report survey_pairs(const struct fold_call *call, int6
         mismatches -= differs;
         rises |= distance > max_rel * magnitude(want);
         max_abs = larger(max_abs, distance);
-        worst = larger(worst, (doubles)(differs & (masks)distance));
+        worst = may_differ ? larger(worst, (doubles)(differs & (masks)distance)) : worst;
     }
     struct diff_report sum = {.pairs = (double)count};
     for (int i = 0; i < WIDTH; i++) {
@@ -223,8 +224,11 @@ static bool diff_quickly(const struct fold_call *call, int64_t start, int64_t co
     struct diff_report *report = call->state;
     if (count % WIDTH)
         return false;
-    struct diff_report block = call->operands[2] ? survey_pairs(call, start, count, true)
-                                                 : survey_pairs(call, start, count, false);
+    /* While the relative maximum is within rtol, a pair that does not raise it cannot differ. */
+    const bool may_differ = report->max_rel > call->fold->rtol;
+    struct diff_report block = call->operands[2] ? survey_pairs(call, start, count, true, true)
+                               : may_differ      ? survey_pairs(call, start, count, false, true)
+                                                 : survey_pairs(call, start, count, false, false);
     const int64_t position = fold_position(&call->extents, start);
     const bool may_move =
         !report->mismatches || position < report->first.index ||
