@@ -18,8 +18,9 @@ int64_t pass_tiles(const struct pass *pass, axis_set axes)
     return tiles;
 }
 
-int64_t step_strides(const struct step *step, const struct pass *pass, const struct tile *tile,
-                     int64_t *strides)
+/* Sets a stride for every loop axis, 0 where the step lacks it. Returns the origin's offset. */
+static int64_t step_strides(const struct step *step, const struct pass *pass,
+                            const struct tile *tile, int64_t *strides)
 {
     int64_t stride = 1, origin = 0;
     zero_bytes(strides, pass->rank * (int64_t)sizeof *strides);

@@ -93,9 +93,6 @@ struct tile {
 int64_t tile_elements(const int64_t *count, axis_set axes);
 /* The number of tiles along these axes. */
 int64_t pass_tiles(const struct pass *pass, axis_set axes);
-/* Sets a stride for every loop axis, 0 where the step lacks it. Returns the origin's offset. */
-int64_t step_strides(const struct step *step, const struct pass *pass, const struct tile *tile,
-                     int64_t *strides);
 int64_t step_bytes(const struct step *step, const int64_t *count);
 /* A product's state is its result. */
 int64_t step_state_bytes(const struct step *step, const int64_t *count);

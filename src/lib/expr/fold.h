@@ -9,8 +9,9 @@
     X(MEAN, mean)                                                                         \
     X(NORM, norm)                                                                         \
     X(PROD, prod)                                                                         \
-    X(VAR, var) X(STD, std) X(MIN, min) X(MAX, max) X(ARGMIN, argmin) X(ARGMAX, argmax)   \
-        X(TOPK, topk) X(ARGTOPK, argtopk) X(CUMSUM, cumsum) X(STATS, stats) X(DIFF, diff) \
+    X(VAR, var)                                                                           \
+    X(STD, std) X(MIN, min) X(MAX, max) X(ARGMIN, argmin) X(ARGMAX, argmax) X(TOPK, topk) \
+        X(ARGTOPK, argtopk) X(CUMSUM, cumsum) X(STATS, stats) X(DIFF, diff)               \
             X(HISTOGRAM, histogram)
 
 enum fold_op {

@@ -12,13 +12,13 @@
     X(vkEnumerateInstanceExtensionProperties)                                                      \
     X(vkCreateInstance)                                                                            \
     X(vkDestroyInstance)                                                                           \
-    X(vkEnumeratePhysicalDevices) X(vkGetPhysicalDeviceProperties) X(                              \
-        vkGetPhysicalDeviceProperties2) X(vkGetPhysicalDeviceFeatures2)                            \
-        X(vkGetPhysicalDeviceMemoryProperties) X(vkGetPhysicalDeviceQueueFamilyProperties) X(      \
-            vkEnumerateDeviceExtensionProperties) X(vkCreateDevice) X(vkDestroyDevice)             \
-            X(vkGetDeviceQueue) X(vkCreateBuffer) X(vkDestroyBuffer) X(                            \
-                vkGetBufferMemoryRequirements) X(vkAllocateMemory) X(vkFreeMemory)                 \
-                X(vkBindBufferMemory) X(vkMapMemory) X(vkCreateShaderModule) X(                    \
+    X(vkEnumeratePhysicalDevices)                                                                  \
+    X(vkGetPhysicalDeviceProperties) X(vkGetPhysicalDeviceProperties2)                             \
+        X(vkGetPhysicalDeviceFeatures2) X(vkGetPhysicalDeviceMemoryProperties) X(                  \
+            vkGetPhysicalDeviceQueueFamilyProperties) X(vkEnumerateDeviceExtensionProperties)      \
+            X(vkCreateDevice) X(vkDestroyDevice) X(vkGetDeviceQueue) X(vkCreateBuffer) X(          \
+                vkDestroyBuffer) X(vkGetBufferMemoryRequirements) X(vkAllocateMemory)              \
+                X(vkFreeMemory) X(vkBindBufferMemory) X(vkMapMemory) X(vkCreateShaderModule) X(    \
                     vkDestroyShaderModule) X(vkCreateDescriptorSetLayout)                          \
                     X(vkDestroyDescriptorSetLayout) X(vkCreatePipelineLayout) X(                   \
                         vkDestroyPipelineLayout) X(vkCreateComputePipelines) X(vkDestroyPipeline)  \
