@@ -130,18 +130,27 @@ def test_the_safetensors_package_agrees():
         same(ours[name], want)
 
 
-def png_chunk(kind, data):
-    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+def png_bytes(size, bits, colour, rows, interlaced=0, **extra):
+    chunks = {"IHDR": struct.pack(">IIBBBBB", size[1], size[0], bits, colour, 0, 0, interlaced), **extra,
+              "IDAT": zlib.compress(b"".join(b"\0" + row.tobytes() for row in rows)), "IEND": b""}
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(data)) + kind.encode() + data +
+        struct.pack(">I", zlib.crc32(kind.encode() + data)) for kind, data in chunks.items())
+
+
+def test_png_interlaced_with_a_palette_and_of_one_bit():
+    x, palette = sample((9, 11), "u1"), sample((256, 3), "u1", 1)
+    passes = [x[::8, ::8], x[::8, 4::8], x[4::8, ::4], x[::4, 2::4], x[2::4, ::2], x[::2, 1::2], x[1::2]]
+    rows = [row for part in passes for row in part]
+    same(result("convert", "-", stdin=png_bytes(x.shape, 8, 3, rows, 1, PLTE=palette.tobytes())), palette[x])
+    same(result("convert", "-", stdin=png_bytes(x.shape, 1, 0, np.packbits(x & 1, 1))), (x & 1) * 255, "u1")
 
 
 @pytest.mark.parametrize("dtype", ["u1", "u2"])
 @pytest.mark.parametrize("channels, colour", [((), 0), ((2,), 4), ((3,), 2), ((4,), 6)])
 def test_png(dtype, channels, colour):
     x = sample((5, 7, *channels), dtype)
-    rows = b"".join(b"\0" + row.astype(">" + dtype).tobytes() for row in x)
-    write("x.png", b"\x89PNG\r\n\x1a\n" +
-          png_chunk(b"IHDR", struct.pack(">IIBBBBB", 7, 5, 8 * x.itemsize, colour, 0, 0, 0)) +
-          png_chunk(b"IDAT", zlib.compress(rows)) + png_chunk(b"IEND", b""))
+    write("x.png", png_bytes(x.shape, 8 * x.itemsize, colour, x.astype(">" + dtype)))
     same(result("convert", "x.png"), x)
     assert info("x.png")[0]["layout"] == ("hwc" if channels else "hw")
     ours = run("convert", "-", "--to", "png", "--mem", "1K", stdin=npy_bytes(x)).stdout
