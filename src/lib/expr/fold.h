@@ -4,15 +4,12 @@
 
 #include "tensor/dtype.h"
 
-#define FOLDS(X)                                                                          \
-    X(SUM, sum)                                                                           \
-    X(MEAN, mean)                                                                         \
-    X(NORM, norm)                                                                         \
-    X(PROD, prod)                                                                         \
-    X(VAR, var)                                                                           \
-    X(STD, std) X(MIN, min) X(MAX, max) X(ARGMIN, argmin) X(ARGMAX, argmax) X(TOPK, topk) \
-        X(ARGTOPK, argtopk) X(CUMSUM, cumsum) X(STATS, stats) X(DIFF, diff)               \
-            X(HISTOGRAM, histogram)
+/* clang-format off */
+#define FOLDS(X) \
+    X(SUM, sum) X(MEAN, mean) X(NORM, norm) X(PROD, prod) X(VAR, var) X(STD, std) X(MIN, min) \
+    X(MAX, max) X(ARGMIN, argmin) X(ARGMAX, argmax) X(TOPK, topk) X(ARGTOPK, argtopk) \
+    X(CUMSUM, cumsum) X(STATS, stats) X(DIFF, diff) X(HISTOGRAM, histogram)
+/* clang-format on */
 
 enum fold_op {
 #define FOLD_ID(id, name) FOLD_##id,

@@ -5,32 +5,25 @@
 #include "tensor/dtype.h"
 
 /* X(ID, name): element-wise ops. The name is that of the C kernel and of the GLSL function. */
-#define OPS_ON_ANY_LANE(X)                                                                      \
-    X(ADD, add)                                                                                 \
-    X(SUBTRACT, subtract)                                                                       \
-    X(MULTIPLY, multiply)                                                                       \
-    X(FLOOR_DIVIDE, floor_divide)                                                               \
-    X(MOD, mod)                                                                                 \
-    X(FMOD, fmod) X(POWER, power) X(MINIMUM, minimum) X(MAXIMUM, maximum) X(NEGATIVE, negative) \
-        X(ABS, abs) X(SIGN, sign) X(EQUAL, equal) X(NOT_EQUAL, not_equal) X(LESS, less)         \
-            X(LESS_EQUAL, less_equal) X(WHERE, where) X(CHECK, check)
+/* clang-format off */
+#define OPS_ON_ANY_LANE(X) \
+    X(ADD, add) X(SUBTRACT, subtract) X(MULTIPLY, multiply) X(FLOOR_DIVIDE, floor_divide) \
+    X(MOD, mod) X(FMOD, fmod) X(POWER, power) X(MINIMUM, minimum) X(MAXIMUM, maximum) \
+    X(NEGATIVE, negative) X(ABS, abs) X(SIGN, sign) X(EQUAL, equal) X(NOT_EQUAL, not_equal) \
+    X(LESS, less) X(LESS_EQUAL, less_equal) X(WHERE, where) X(CHECK, check)
 
 #define OPS_ON_INTEGERS(X) \
     X(AND, and) X(OR, or) X(XOR, xor) X(LEFT_SHIFT, left_shift) X(RIGHT_SHIFT, right_shift)
 
-#define OPS_ON_FLOATS(X)                                                                    \
-    X(DIVIDE, divide)                                                                       \
-    X(ATAN2, atan2)                                                                         \
-    X(HYPOT, hypot)                                                                         \
-    X(SQRT, sqrt)                                                                           \
-    X(EXP, exp)                                                                             \
-    X(EXP2, exp2) X(EXPM1, expm1) X(LOG, log) X(LOG2, log2) X(LOG10, log10) X(LOG1P, log1p) \
-        X(SIN, sin) X(COS, cos) X(TAN, tan) X(ASIN, asin) X(ACOS, acos) X(ATAN, atan)       \
-            X(SINH, sinh) X(COSH, cosh) X(TANH, tanh) X(ASINH, asinh) X(ACOSH, acosh)       \
-                X(ATANH, atanh) X(ERF, erf) X(ERFC, erfc) X(FLOOR, floor) X(CEIL, ceil)     \
-                    X(ROUND, round) X(TRUNC, trunc) X(REAL, real) X(IMAG, imag)             \
-                        X(COMPLEX, complex) X(CHECK_OR_NAN, check_or_nan)                   \
-                            X(CHECK_IF_FINITE, check_if_finite)
+#define OPS_ON_FLOATS(X) \
+    X(DIVIDE, divide) X(ATAN2, atan2) X(HYPOT, hypot) X(SQRT, sqrt) X(EXP, exp) X(EXP2, exp2) \
+    X(EXPM1, expm1) X(LOG, log) X(LOG2, log2) X(LOG10, log10) X(LOG1P, log1p) X(SIN, sin) \
+    X(COS, cos) X(TAN, tan) X(ASIN, asin) X(ACOS, acos) X(ATAN, atan) X(SINH, sinh) \
+    X(COSH, cosh) X(TANH, tanh) X(ASINH, asinh) X(ACOSH, acosh) X(ATANH, atanh) X(ERF, erf) \
+    X(ERFC, erfc) X(FLOOR, floor) X(CEIL, ceil) X(ROUND, round) X(TRUNC, trunc) X(REAL, real) \
+    X(IMAG, imag) X(COMPLEX, complex) X(CHECK_OR_NAN, check_or_nan) \
+    X(CHECK_IF_FINITE, check_if_finite)
+/* clang-format on */
 
 #define OPS(X) OPS_ON_ANY_LANE(X) OPS_ON_INTEGERS(X) OPS_ON_FLOATS(X)
 

@@ -7,16 +7,14 @@
 #include "base/bytes.h"
 #include "base/dynlib.h"
 
-#define ZIP_FUNCTIONS(X)                                                                           \
-    X(zip_source_function_create)                                                                  \
-    X(zip_source_free)                                                                             \
-    X(zip_open_from_source)                                                                        \
-    X(zip_close)                                                                                   \
-    X(zip_discard)                                                                                 \
-    X(zip_get_num_entries) X(zip_stat_index) X(zip_fopen_index) X(zip_fread) X(zip_fseek)          \
-        X(zip_fclose) X(zip_strerror) X(zip_file_strerror) X(zip_error_strerror) X(zip_error_fini) \
-            X(zip_file_add) X(zip_delete) X(zip_set_file_compression) X(zip_file_set_dostime)      \
-                X(zip_stat_init)
+/* clang-format off */
+#define ZIP_FUNCTIONS(X) \
+    X(zip_source_function_create) X(zip_source_free) X(zip_open_from_source) X(zip_close) \
+    X(zip_discard) X(zip_get_num_entries) X(zip_stat_index) X(zip_fopen_index) X(zip_fread) \
+    X(zip_fseek) X(zip_fclose) X(zip_strerror) X(zip_file_strerror) X(zip_error_strerror) \
+    X(zip_error_fini) X(zip_file_add) X(zip_delete) X(zip_set_file_compression) \
+    X(zip_file_set_dostime) X(zip_stat_init)
+/* clang-format on */
 
 extern struct zip_functions {
     ZIP_FUNCTIONS(DYNLIB_POINTER)
