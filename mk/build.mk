@@ -29,8 +29,10 @@ SANITIZER_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover
     -fno-omit-frame-pointer -DTNSR_SANITIZED -Wno-pass-failed)
 LANGUAGE = -std=c11 -D_GNU_SOURCE -Isrc/lib -isystem $(BUILD)/gen $(VULKAN_CFLAGS) $(PACKAGE_CFLAGS) \
     -fopenmp-simd
+# GCC 12 may pass values through MMX registers, which turns later long double arithmetic into NaN.
+MACHINE_FLAGS := $(if $(filter x86_64%,$(MACHINE)),-mno-mmx)
 ALL_CFLAGS = $(LANGUAGE) $(WARNINGS) -fPIC -fvisibility=hidden -ffp-contract=off -pthread -MMD -MP \
-    $(SANITIZER_FLAGS) $(CPPFLAGS) $(CFLAGS)
+    $(MACHINE_FLAGS) $(SANITIZER_FLAGS) $(CPPFLAGS) $(CFLAGS)
 ALL_LDFLAGS = $(SANITIZER_FLAGS) -Wl,--as-needed $(LDFLAGS)
 
 # The kernels are compiled once for each instruction set, and lane_*.c once for each lane too.

@@ -188,7 +188,7 @@ def test_matmul(left, right, dtype, device):
             same(got, a.astype("i8") @ b.astype("i8"), "i4" if dtype[1] == "1" else "i8")
 
 
-@pytest.mark.parametrize("blas", ["", "absent.so"])
+@pytest.mark.parametrize("blas", ["", "libopenblas.so.0", "absent.so"])
 def test_large_matmul_with_and_without_openblas(blas):
     a, b = sample((1300, 1290), seed=1), sample((1290, 1310), seed=2)
     close(evaluate("a @ b", a=a, b=b, env={"TNSR_BLAS": blas}), a @ b, "f4", 1e-4, 1e-3)

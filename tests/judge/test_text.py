@@ -1,6 +1,7 @@
 """CSV, TSV, whitespace columns and JSON, as people save them."""
 import io
 import json
+from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -44,6 +45,7 @@ def test_shapes_and_dtypes(name, text, want, dtype):
     ("a.csv", "id,v\nann,1\nbo,2\n", "line 2: 'ann'"), ("a.tsv", "1,234\t5\n", "thousands"),
     ("a.csv", "1.234;2,5\n", "thousands"), ("a.csv", "1;2\n1.234,5;3\n", "line 2"),
     ("a.csv", "a,b\n", "no row of numbers"), ("a.csv", "99999999999999999999\n", "@f64"),
+    ("a.csv@u64", "18446744073709551616", "does not fit u64"),
     ("a.csv", "1\n1e999\n", "line 2"), ("a.csv@u8", "300\n", "does not fit u8"),
     ("a.json", "[[1],\n[2, 3]]", "line 2: ragged"), ("a.json", "[1, [2]]", "ragged"),
     ("a.json", '{"a": 1}', "object"), ("a.json", "[1, 2", "truncated"),
@@ -75,3 +77,18 @@ def test_text_is_short_in_any_locale():
     assert run(*words, env={"LC_ALL": "de_DE.UTF-8"}).stdout == b"0.1,1.0,1e-07\n-0.0,123456.7,nan\n"
     assert json.loads(run("create", "zeros", "--shape", "2,0,3", "--to", "json").stdout) == [[], []]
     fails(2, "rows and columns", "create", "zeros", "--shape", "1,1,1", "-o", "x.csv")
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_floats_have_the_digits_that_numpy_prints(dtype):
+    limits = np.finfo(dtype)
+    with np.errstate(all="ignore"):
+        tens = np.array([float(f"1e{power}") for power in range(-323, 309)]).astype(dtype)
+        x = np.concatenate([sample(20000, "u" + dtype[1]).view(dtype), sample(5000, dtype), tens,
+                            np.nextafter(tens, limits.max), np.nextafter(tens, -limits.max),
+                            np.array([limits.max, limits.tiny], dtype)])
+    # At a power of two, NumPy may save a digit by printing a decimal that is not the nearest.
+    x = x[np.isfinite(x)]
+    x = x[abs(np.frexp(x)[0]) != 0.5]
+    lines = run("convert", "-", "--to", "txt", stdin=npy_bytes(x)).stdout.decode().split()
+    assert [Decimal(line) for line in lines] == [Decimal(np.format_float_scientific(v)) for v in x]

@@ -90,17 +90,17 @@ def test_a_device_without_64_bit_types():
 @pytest.mark.plain
 @pytest.mark.parametrize("fault, why", [("lost", "lost"), ("no-memory", "out of device memory")])
 def test_a_failing_device(fault, why):
-    np.save("x", np.ones((3200, 3200), "f4"))
+    np.save("x", np.ones((3500, 3500), "f4"))
     words = "run-op", "-e", "x @ y", "y=x.npy", "--threads", 1, "--mem", "32M", "-o", "out.npy"
     env = faulty("discrete " + fault)
     fails(4, why, *words, "x=x.npy", *VULKAN, env=env)
     assert "again on the CPU" in run(*words, "x=x.npy", env=env, warns=True).text
-    same(np.load("out.npy"), np.full((3200, 3200), 3200, "f4"))
+    same(np.load("out.npy"), np.full((3500, 3500), 3500, "f4"))
 
 
 @pytest.mark.plain
 def test_auto_decides_by_cost_before_loading_vulkan():
-    np.save("x", np.ones((3200, 3200), "f4"))
+    np.save("x", np.ones((3500, 3500), "f4"))
     light = run("run-op", "exp", "x.npy", "-v", "--explain", env={"LD_DEBUG": "libs"}, warns=True)
     assert "auto: cpu" in light.text and "libvulkan" not in light.text
     heavy = "run-op", "matmul", "x.npy", "x.npy", "-v", "--explain", "--threads", 1

@@ -166,8 +166,8 @@ TEST(folds)
 {
     for (int i = 0; i < COUNT_OF(lanes); i++)
         for (enum fold_op op = 0; op < FOLD_COUNT; op++)
-            for (int n = 0; n < 4 * COUNT_OF(lengths); n++)
-                check_fold(lanes[i], op, lengths[n / 4], n & 1 ? 17 : 1, n & 2);
+            for (int n = 0; n < 6 * COUNT_OF(lengths); n++)
+                check_fold(lanes[i], op, lengths[n / 6], (int[]){1, 3, 17}[n % 3], n & 1);
 }
 
 static void check_product(tnsr_dtype lane, const struct product_extents *e)
@@ -190,8 +190,9 @@ static void check_product(tnsr_dtype lane, const struct product_extents *e)
 
 TEST(products)
 {
-    static const int64_t sizes[][3] = {{1, 1, 17}, {1, 35, 9},   {35, 1, 9},
-                                       {7, 16, 3}, {13, 37, 15}, {3, 3, 257}};
+    static const int64_t sizes[][3] = {{1, 1, 17},   {1, 35, 9},  {35, 1, 9},  {7, 16, 3},
+                                       {13, 37, 15}, {3, 3, 257}, {3, 3, 370}, {50, 22, 5},
+                                       {7, 48, 9},   {5, 150, 7}};
     for (int i = 0; i < COUNT_OF(lanes); i++) {
         for (int n = 0; n < 4 * COUNT_OF(sizes); n++) {
             const int64_t rows = sizes[n / 4][0], columns = sizes[n / 4][1],

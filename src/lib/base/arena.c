@@ -131,12 +131,12 @@ tnsr_status arena_child(struct arena **child, struct arena *parent, tnsr_error *
 void *bulk_alloc(int64_t bytes)
 {
     /* Huge pages spare large buffers most of their page faults and TLB misses. */
-    const int64_t huge = 2 * MIB, alignment = bytes >= huge ? huge : 64;
+    const int64_t alignment = bytes >= HUGE_PAGE_BYTES ? HUGE_PAGE_BYTES : CACHE_LINE;
     if (bytes < 0 || bytes > INT64_MAX / 2)
         return NULL;
     const size_t size = (size_t)round_up(max64(bytes, 1), alignment);
     void *memory = aligned_alloc((size_t)alignment, size);
-    if (memory && alignment == huge)
+    if (memory && alignment == HUGE_PAGE_BYTES)
         madvise(memory, size, MADV_HUGEPAGE);
     return memory;
 }

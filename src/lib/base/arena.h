@@ -28,6 +28,8 @@ tnsr_status arena_defer(struct arena *arena, void (*cleanup)(void *), void *obje
 tnsr_status arena_child(struct arena **child, struct arena *parent, tnsr_error *error);
 void arena_free(struct arena *arena);
 
+enum { CACHE_LINE = 64, HUGE_PAGE_BYTES = 2 << 20 };
+
 /* Uninitialised memory for bulk data, aligned for any vector; freed by free(). */
 void *bulk_alloc(int64_t bytes);
 

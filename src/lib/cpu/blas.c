@@ -26,23 +26,30 @@ static bool is_limited(int resource)
     return getrlimit((unsigned)resource, &limit) != 0 || limit.rlim_cur != RLIM_INFINITY;
 }
 
+static const char *chosen_library(void)
+{
+    const char *file = getenv("TNSR_BLAS");
+    return file && *file ? file : NULL;
+}
+
 static void load(void)
 {
     static const char *const names[] = {"cblas_sgemm", "cblas_dgemm", "openblas_set_num_threads",
                                         "openblas_get_config", NULL};
-    const char *file = getenv("TNSR_BLAS");
     /* OpenBLAS hangs when it cannot map its buffers, so it is left out wherever that can happen. */
     if (is_limited(RLIMIT_AS) || is_limited(RLIMIT_DATA) ||
-        !dynlib_load(file && *file ? file : "libopenblas.so.0", names, &blas))
+        !dynlib_load(chosen_library() ? chosen_library() : "libopenblas.so.0", names, &blas))
         return;
     blas.set_threads(1);
     /* On a processor newer than itself it falls back to SSE3, far behind the built-in kernel. */
     description = strstr(blas.describe(), "Prescott") ? NULL : blas.describe();
 }
 
-const char *blas_load(void)
+const char *blas_load(const struct kernels *kernels)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (kernels->rivals_blas && !chosen_library())
+        return NULL;
     pthread_once(&once, load);
     return description;
 }

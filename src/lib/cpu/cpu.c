@@ -17,9 +17,9 @@ struct cpu_device {
 static tnsr_status cpu_prepare(struct device *device, const struct pass *pass, struct arena *arena,
                                void **prepared, tnsr_error *error)
 {
-    const struct cpu_worker model = {{pass},
-                                     ((struct cpu_device *)device)->kernels,
-                                     pass->matmul_flops > BLAS_WORTHY_FLOPS && blas_load()};
+    const struct kernels *kernels = ((struct cpu_device *)device)->kernels;
+    const struct cpu_worker model = {
+        {pass}, kernels, pass->matmul_flops > BLAS_WORTHY_FLOPS && blas_load(kernels)};
     TRY_ALLOC(*prepared = arena_copy(arena, &model, 1, sizeof model), error);
     return TNSR_OK;
 }
@@ -112,6 +112,7 @@ tnsr_status cpu_open(struct device **device, struct arena *arena, tnsr_error *er
 {
     struct cpu_device *cpu = ARENA_NEW(arena, struct cpu_device, 1);
     TRY_ALLOC(cpu, error);
+    TRY(kernels_select(&cpu->kernels, error));
     cpu->base = (struct device){"cpu",
                                 .preferred_tile_bytes = 600 * KIB,
                                 .largest_tile_bytes = INT64_MAX,
@@ -119,20 +120,21 @@ tnsr_status cpu_open(struct device **device, struct arena *arena, tnsr_error *er
                                 .flop_nanoseconds = 0.0125,
                                 .most_workers = INT_MAX,
                                 .memory_copies = 1,
+                                .copy_plane = cpu->kernels->copy,
                                 .prepare = cpu_prepare,
                                 .open_worker = cpu_open_worker,
                                 .run = cpu_run,
                                 .merge = cpu_merge,
                                 .fetch = cpu_fetch};
     *device = &cpu->base;
-    return kernels_select(&cpu->kernels, error);
+    return TNSR_OK;
 }
 
 tnsr_status cpu_report(device_reporter *report, void *user, tnsr_error *error)
 {
     const struct kernels *kernels;
     TRY(kernels_select(&kernels, error));
-    const char *blas = blas_load();
+    const char *blas = blas_load(kernels);
     const struct tool_fact facts[] = {
         {"id", "cpu"},          {"name", "CPU"},
         {"type", "cpu"},        {"threads", .number = pool_default_threads()},

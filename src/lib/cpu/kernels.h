@@ -25,7 +25,7 @@ struct fold_kernel {
     void (*finish)(const struct fold_call *);
 };
 
-enum { PRODUCT_SCRATCH_BYTES = 512 * 1024 };
+enum { PRODUCT_SCRATCH_BYTES = (256 + 96) * 1024 };
 
 /* Adds a times b to the dense matrix c. The batch is the caller's. */
 typedef void product_kernel(void *c, const void *a, const void *b, const struct product_extents *,
@@ -43,6 +43,7 @@ struct kernels {
     struct lane_kernels lanes[DTYPE_COUNT];
     map_kernel *(*conversion)(enum op op, tnsr_dtype from, tnsr_dtype to);
     plane_copier *copy;
+    bool rivals_blas; /* its products were measured to be as fast as OpenBLAS's */
 };
 
 /* The sets that this processor runs, plainest first, ended by NULL. */

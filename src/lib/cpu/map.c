@@ -3,7 +3,7 @@
 #include "cpu/worker.h"
 #include "expr/cast.h"
 
-enum { BLOCK = 1024, CACHE_LINE = 64 };
+enum { BLOCK = 1024 };
 
 struct operand {
     bool is_dense;                      /* a block of it is contiguous, and is used where it lies */

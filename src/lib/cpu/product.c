@@ -26,7 +26,10 @@ tnsr_status product_prepare(struct cpu_worker *worker, const struct step *step, 
     struct product_state *state = worker->state[step->index] =
         ARENA_NEW(arena, struct product_state, 1);
     TRY_ALLOC(state, error);
-    TRY(allocate(&state->scratch, PRODUCT_SCRATCH_BYTES, arena, error));
+    /* In one huge page, the packed panels spread evenly over the cache's sets. */
+    const bool is_large = step_bytes(step->args[1], worker->base.pass->tile) >= MIB;
+    TRY(allocate(&state->scratch, is_large ? HUGE_PAGE_BYTES : PRODUCT_SCRATCH_BYTES, arena,
+                 error));
     const int64_t *tile = worker->base.pass->tile;
     const double run = (step->dtype == TNSR_I32 ? 0x1p24 : 0x1p53) / (step->largest_term + 1);
     if (dtype_is_float(step->dtype) || step->dtype == TNSR_U64 || run < SHORTEST_EXACT_RUN ||

@@ -25,8 +25,9 @@ void product_run(struct cpu_worker *worker, const struct step *step, const struc
 void product_add(const struct cpu_worker *worker, tnsr_dtype lane, void *to, const void *from,
                  int64_t count);
 
-/* OpenBLAS's description of itself, or NULL where it is missing or could not get its memory. */
-const char *blas_load(void);
+/* OpenBLAS's description of itself. NULL where it is missing, could not get its memory, or is no
+ * faster than these kernels. */
+const char *blas_load(const struct kernels *kernels);
 /* False where the strides do not suit it. */
 bool blas_product(tnsr_dtype lane, void *c, const void *a, const void *b,
                   const struct product_extents *extents, bool adds);

@@ -27,6 +27,7 @@ struct device {
     int memory_copies;        /* how many times over a worker holds its tile */
     bool gathers_freely;      /* strided operands cost nothing extra, so all maps fuse */
     uint32_t narrow_products; /* a bit for each dtype that matmul takes undecoded */
+    plane_copier *copy_plane; /* in host memory */
 
     /* Fails with TNSR_ERROR_DEVICE where it cannot run the pass. `*prepared` lives in the arena. */
     tnsr_status (*prepare)(struct device *, const struct pass *, struct arena *, void **prepared,

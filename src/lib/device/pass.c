@@ -1,5 +1,7 @@
 #include "device/pass.h"
 
+#include <stdlib.h>
+
 #include "base/sizes.h"
 
 int64_t tile_elements(const int64_t *count, axis_set axes)
@@ -16,6 +18,21 @@ int64_t pass_tiles(const struct pass *pass, axis_set axes)
     FOR_EACH_AXIS (axis, axes)
         tiles *= ceil_div(pass->extent[axis], pass->tile[axis]);
     return tiles;
+}
+
+struct box access_box(const struct access *access, const struct tile *tile)
+{
+    struct box box = {access->rank, access->dims};
+    for (int i = 0; i < access->rank; i++) {
+        const struct coordinate *at = &access->coordinates[i];
+        box.count[i] = at->axis < 0 ? 1 : tile->count[at->axis];
+        box.step[i] = max64(1, llabs(at->step));
+        box.start[i] =
+            at->start + (at->axis < 0 ? 0
+                                      : at->step * (tile->start[at->axis] +
+                                                    (at->step < 0 ? box.count[i] - 1 : 0)));
+    }
+    return box;
 }
 
 /* Sets a stride for every loop axis, 0 where the step lacks it. Returns the origin's offset. */
@@ -37,6 +54,12 @@ static int64_t step_strides(const struct step *step, const struct pass *pass,
 int64_t step_bytes(const struct step *step, const int64_t *count)
 {
     return tile_elements(count, step->order.set) * dtype_size(step->dtype);
+}
+
+bool load_is_shareable(const struct step *step, const int64_t *count)
+{
+    return step->access.store->access != STORE_FORWARD &&
+           step_bytes(step, count) >= (int64_t)2 * LOAD_PIECE_BYTES;
 }
 
 int64_t step_state_bytes(const struct step *step, const int64_t *count)

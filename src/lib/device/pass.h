@@ -50,6 +50,7 @@ struct step {
     tnsr_dtype dtype;
     struct order order;
     axis_set flipped; /* a load's buffer runs backwards along these */
+    bool turned;      /* a load whose buffer is not in the store's order */
     axis_set depends; /* the axes whose tile decides the result */
     int arg_count;
     struct step **args;
@@ -96,6 +97,12 @@ int64_t pass_tiles(const struct pass *pass, axis_set axes);
 int64_t step_bytes(const struct step *step, const int64_t *count);
 /* A product's state is its result. */
 int64_t step_state_bytes(const struct step *step, const int64_t *count);
+
+struct box access_box(const struct access *access, const struct tile *tile);
+
+/* A large load is read in pieces of about this size, which threads may share. */
+enum { LOAD_PIECE_BYTES = 1 << 20 };
+bool load_is_shareable(const struct step *step, const int64_t *count);
 
 /* The operands of a fold, within a tile, as [outer][length][inner]. */
 struct fold_extents {

@@ -6,8 +6,11 @@
 #include "base/sizes.h"
 #include "plan/planner.h"
 
-static const double READ_CALL = 500, READ_BYTE = 0.1, WRITE_CALL = 3000, WRITE_BYTE = 0.25;
-static const double MEMORY_RUN = 10, MEMORY_BYTE = 0.05, CHUNK_CALL = 4000, CHUNK_BYTE = 1;
+static const double READ_CALL = 1200, READ_BYTE = 0.1, WRITE_CALL = 3000, WRITE_BYTE = 0.25;
+/* Scattered runs land in small pages of the file cache, so their first bytes cost more. */
+static const double SCATTERED_BYTE = 0.5, SCATTERED_SPAN = 64 * 1024;
+static const double MEMORY_RUN = 10, MEMORY_BYTE = 0.05, PICKED_RUN = 0.7;
+static const double CHUNK_CALL = 4000, CHUNK_BYTE = 2;
 static const double STEP_CALL = 150, ELEMENT_OP = 0.1, PACKED_ELEMENT = 0.5;
 
 static double elements(const int64_t *tile, axis_set axes)
@@ -18,7 +21,7 @@ static double elements(const int64_t *tile, axis_set axes)
     return count;
 }
 
-static double tiles(const struct pass *pass, const int64_t *tile, axis_set axes)
+double cost_tiles(const struct pass *pass, const int64_t *tile, axis_set axes)
 {
     double count = 1;
     FOR_EACH_AXIS (axis, axes)
@@ -29,12 +32,12 @@ static double tiles(const struct pass *pass, const int64_t *tile, axis_set axes)
 /* Tiles at the edges are smaller, so the mean tile is what work is in proportion to. */
 static double mean_count(const struct pass *pass, const int64_t *tile, int axis)
 {
-    return axis < 0 ? 1 : (double)pass->extent[axis] / tiles(pass, tile, AXIS(axis));
+    return axis < 0 ? 1 : (double)pass->extent[axis] / cost_tiles(pass, tile, AXIS(axis));
 }
 
 static double mean_elements(const struct pass *pass, const int64_t *tile, axis_set axes)
 {
-    return elements(pass->extent, axes) / tiles(pass, tile, axes);
+    return elements(pass->extent, axes) / cost_tiles(pass, tile, axes);
 }
 
 static double chunked_cost(const struct pass *pass, const struct access *access,
@@ -50,7 +53,7 @@ static double chunked_cost(const struct pass *pass, const struct access *access,
         const int64_t span = tile[at->axis] * llabs(at->step), edge = at->start + (at->step < 0);
         const double chunks =
             ceil((double)(pass->extent[at->axis] * llabs(at->step)) / (double)chunk);
-        const double cuts = tiles(pass, tile, AXIS(at->axis)) - 1;
+        const double cuts = cost_tiles(pass, tile, AXIS(at->axis)) - 1;
         /* Each cut that does not fall between chunks makes one chunk count twice. */
         const double aligned = edge % chunk        ? 0
                                : span % chunk == 0 ? cuts
@@ -71,18 +74,22 @@ static double access_cost(const struct pass *pass, const struct access *access, 
     const double call = in_memory ? MEMORY_RUN : writes ? WRITE_CALL : READ_CALL;
     const double byte = in_memory ? MEMORY_BYTE : writes ? WRITE_BYTE : READ_BYTE;
     const double allowed_gap = writes || in_memory ? 0 : STORE_GAP;
-    double stride = dtype_size(store->dtype), span = stride, runs = 1;
-    bool joined = true;
+    double stride = dtype_size(store->dtype), span = stride, runs = 1, picks = 1;
+    bool joined = true, dense = true;
     for (int i = access->rank - 1; i >= 0; i--) {
         const struct coordinate *at = &access->coordinates[i];
         const double count = mean_count(pass, tile, at->axis),
                      step = stride * fabs((double)at->step);
         joined &= count == 1 || step - span <= allowed_gap;
+        dense &= count == 1 || step <= span;
+        picks *= joined && !dense ? count : 1;
         span += joined ? (count - 1) * step : 0;
         runs *= joined ? 1 : count;
         stride *= (double)access->dims[i];
     }
-    return runs * (call + span * byte);
+    const bool scatters = writes && !in_memory && runs > 1;
+    return runs * (call + span * byte + picks * PICKED_RUN +
+                   (scatters ? fmin(span, SCATTERED_SPAN) * SCATTERED_BYTE : 0));
 }
 
 /* A step keeps its result until a tile that it depends on changes. */
@@ -92,7 +99,7 @@ static double executions(const struct pass *pass, const struct step *step, const
     double count = 1, so_far = 1;
     for (int i = 0; i < COUNT_OF(nests); i++) {
         FOR_EACH_AXIS (axis, nests[i]) {
-            so_far *= tiles(pass, tile, AXIS(axis));
+            so_far *= cost_tiles(pass, tile, AXIS(axis));
             if (step->streamed || (step->depends & AXIS(axis) && tile[axis] < pass->extent[axis]))
                 count = so_far;
         }
@@ -104,7 +111,8 @@ static double work(const struct pass *pass, const struct step *step, const int64
 {
     const double results = mean_elements(pass, tile, step->order.set);
     if (step->kind == STEP_LOAD)
-        return access_cost(pass, &step->access, tile, false);
+        return access_cost(pass, &step->access, tile, false) +
+               (step->turned ? results * ELEMENT_OP : 0);
     if (step->kind == STEP_MAP)
         return results * step->program.count * ELEMENT_OP;
     const double operands = mean_elements(pass, tile, step->args[0]->order.set);
@@ -122,9 +130,9 @@ double cost_of_step(const struct pass *pass, const struct step *step, const int6
 
 double cost_of_pass(const struct pass *pass, const struct device *device, const int64_t *tile)
 {
-    double cost =
-        tiles(pass, tile, pass->outer | pass->streamed) * device->tile_nanoseconds +
-        tiles(pass, tile, pass->result->order.set) * access_cost(pass, &pass->sink, tile, true);
+    double cost = cost_tiles(pass, tile, pass->outer | pass->streamed) * device->tile_nanoseconds +
+                  cost_tiles(pass, tile, pass->result->order.set) *
+                      access_cost(pass, &pass->sink, tile, true);
     for (int i = 0; i < pass->step_count; i++)
         cost += cost_of_step(pass, pass->steps[i], tile);
     return cost;

@@ -20,7 +20,9 @@ static void describe_step(char *line, const struct step *step)
     for (int i = 0; i < step->arg_count; i++)
         text_append(line, LINE, " %%%d", step->args[i]->index);
     text_append(line, LINE, " -> %s%s", dtype_name(step->dtype),
-                step->streamed ? ", across tiles" : "");
+                step->streamed ? ", across tiles"
+                : step->turned ? ", rearranged"
+                               : "");
     const char *separator = ": ";
     for (int i = 0; step->kind == STEP_MAP && i < step->program.count; i++) {
         if (step->program.code[i].arg_count == 0)
@@ -39,18 +41,18 @@ void plan_explain(const struct plan *plan, const struct device *device, int thre
     notify(&out, "passes: %d", plan->pass_count);
     for (int p = 0; p < plan->pass_count; p++) {
         const struct pass *pass = plan->passes[p];
-        const int workers = plan_workers(plan, pass, device, threads, memory);
+        const struct crew crew = plan_crew(plan, pass, device, threads, memory);
         const int rank = (int)min64(pass->rank, TNSR_MAX_RANK);
         notify(&out, "pass %d: loop %s, tile %s, tiles %" PRId64 ", threads %d", p + 1,
                dims_format(rank, pass->extent).text, dims_format(rank, pass->tile).text,
-               pass_tiles(pass, pass->outer | pass->streamed), workers);
+               pass_tiles(pass, pass->outer | pass->streamed), crew.workers * crew.readers);
         for (int s = 0; s < pass->step_count; s++) {
             char line[LINE] = "";
             describe_step(line, pass->steps[s]);
             notify(&out, "%s", line);
         }
         notify(&out, "  write %%%d to %s", pass->result->index, pass->sink.store->label);
-        peak = max64(peak, workers * pass->memory_bytes * device->memory_copies);
+        peak = max64(peak, crew.bytes);
     }
     for (const struct intermediate *made = plan->intermediates; made; made = made->next)
         on_disk += made->planned && made->store->access == STORE_FILE ? made->bytes : 0;

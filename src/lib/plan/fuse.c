@@ -128,11 +128,61 @@ static tnsr_status add_step(struct draft *d, struct value *value)
     return append_step(d, step);
 }
 
+static int count_uses(const struct pass *pass, const struct step *used)
+{
+    int uses = 0;
+    for (int i = 0; i < pass->step_count; i++)
+        for (int arg = 0; arg < pass->steps[i]->arg_count; arg++)
+            uses += pass->steps[i]->args[arg] == used;
+    return uses;
+}
+
+/* Whether the step only rearranges a load that nothing else uses, and that can be read in any
+ * pieces. */
+static bool only_turns_load(const struct pass *pass, const struct step *step)
+{
+    if (step->kind != STEP_MAP || !program_is_copy(&step->program))
+        return false;
+    const struct step *load = step->args[0];
+    return load->kind == STEP_LOAD && load->order.set == step->order.set &&
+           !store_is_ordered(load->access.store) && count_uses(pass, load) == 1;
+}
+
+static void replace_step(struct pass *pass, int index, struct step *earlier)
+{
+    const struct step *replaced = pass->steps[index];
+    pass->result = pass->result == replaced ? earlier : pass->result;
+    pass->step_count--;
+    for (int i = index; i < pass->step_count; i++) {
+        struct step *step = pass->steps[i] = pass->steps[i + 1];
+        step->index = i;
+        for (int arg = 0; arg < step->arg_count; arg++)
+            step->args[arg] = step->args[arg] == replaced ? earlier : step->args[arg];
+    }
+}
+
+/* Such a load takes the copy's order and its place, which halves their memory. */
+static void turn_loads(struct pass *pass)
+{
+    for (int i = 0; i < pass->step_count; i++) {
+        struct step *copy = pass->steps[i];
+        if (!only_turns_load(pass, copy))
+            continue;
+        struct step *load = copy->args[0];
+        load->order = copy->order;
+        load->flipped = 0;
+        load->turned = true;
+        replace_step(pass, i--, load);
+    }
+}
+
 tnsr_status fuse_steps(struct draft *draft, struct value *root)
 {
     struct pass *pass = draft->pass;
     TRY(add_step(draft, root));
     pass->result = root->step;
+    if (!draft->planner->device->gathers_freely)
+        turn_loads(pass);
     for (int i = 0; i < pass->step_count; i++)
         pass->steps[i]->late = pass->streamed && !pass->scans && !pass->steps[i]->streamed;
     for (int i = pass->step_count - 1; i >= 0; i--)

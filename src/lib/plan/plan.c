@@ -300,23 +300,3 @@ tnsr_status plan_create(struct plan *plan, struct arena *arena, struct node *roo
             TRY(set_apart(&planner, reread));
     }
 }
-
-static int64_t coding_bytes(const struct store *store)
-{
-    return store->access == STORE_CHUNKED
-               ? 2 * dims_count(store->shape.rank, store->chunk) * dtype_size(store->dtype)
-               : 0;
-}
-
-int plan_workers(const struct plan *plan, const struct pass *pass, const struct device *device,
-                 int threads, int64_t memory)
-{
-    int64_t coding = coding_bytes(pass->sink.store);
-    for (int i = 0; i < pass->step_count; i++)
-        if (pass->steps[i]->kind == STEP_LOAD)
-            coding = max64(coding, coding_bytes(pass->steps[i]->access.store));
-    const int64_t fitting = (memory - memory / 8 - plan->spool_memory) /
-                            (pass->memory_bytes * device->memory_copies + coding);
-    return (int)max64(1, min64(min64(fitting, pass_tiles(pass, pass->outer) * pass->splits),
-                               min64(threads, device->most_workers)));
-}

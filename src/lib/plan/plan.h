@@ -29,8 +29,15 @@ tnsr_status plan_create(struct plan *plan, struct arena *arena, struct node *roo
 /* Sends the plan to `print`, a line at a time. */
 void plan_explain(const struct plan *plan, const struct device *device, int threads, int64_t memory,
                   void (*print)(const char *line));
-/* How many tiles of the pass can be in flight. */
-int plan_workers(const struct plan *plan, const struct pass *pass, const struct device *device,
-                 int threads, int64_t memory);
+
+/* The threads of a pass. Where there are more than tiles in flight, the rest help to read. */
+struct crew {
+    int workers;   /* one for each tile in flight */
+    int readers;   /* of each tile, its worker among them */
+    int64_t bytes; /* that they hold in all */
+};
+
+struct crew plan_crew(const struct plan *plan, const struct pass *pass, const struct device *device,
+                      int threads, int64_t memory);
 
 #endif

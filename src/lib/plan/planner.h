@@ -64,6 +64,7 @@ struct value *lower_root(struct draft *draft, struct node *node, const struct co
 tnsr_status fuse_steps(struct draft *draft, struct value *root);
 
 /* cost.c: estimates for the pass's present tile, or for any other. */
+double cost_tiles(const struct pass *pass, const int64_t *tile, axis_set axes);
 double cost_of_step(const struct pass *pass, const struct step *step, const int64_t *tile);
 double cost_of_pass(const struct pass *pass, const struct device *device, const int64_t *tile);
 double cost_tile_bytes(const struct pass *pass, const int64_t *tile);

@@ -8,6 +8,8 @@
 
 enum { BUFFER_ALIGNMENT = 256, ENOUGH_TASKS = 16, MOST_TASKS = 64 };
 
+static const double TRIVIAL_NANOSECONDS = 1e6;
+
 struct search {
     const struct draft *draft;
     const struct pass *pass;
@@ -101,19 +103,11 @@ static void smallest_tile(struct search *s, int64_t *tile)
     make_stretches(s, tile);
 }
 
-static double count_tiles(const struct pass *pass, const int64_t *tile, axis_set axes)
-{
-    double count = 1;
-    FOR_EACH_AXIS (axis, axes)
-        count *= (double)ceil_div(pass->extent[axis], tile[axis]);
-    return count;
-}
-
 /* The cost, plus what threads would lose by waiting for the last of too few tasks. */
 static double rank_tile(const struct search *s, const int64_t *tile)
 {
-    const double tasks = count_tiles(s->pass, tile, s->pass->outer) *
-                         fmin(count_tiles(s->pass, tile, s->pass->streamed), 1.5);
+    const double tasks = cost_tiles(s->pass, tile, s->pass->outer) *
+                         fmin(cost_tiles(s->pass, tile, s->pass->streamed), 1.5);
     return cost_of_pass(s->pass, s->draft->planner->device, tile) * (1 + 0.25 / tasks);
 }
 
@@ -123,12 +117,12 @@ static int64_t memory_share(const struct planner *planner, int64_t parts)
                  planner->device->largest_tile_bytes);
 }
 
-/* Up to the size that suits the device a tile grows freely. Past that it must earn its memory,
- * and more so past the size at which sixteen still fit. */
+/* Up to the size that suits the device a tile grows unless that leaves threads idle. Past that it
+ * must earn its memory, and more so past the size at which sixteen still fit. */
 static bool is_worth(const struct planner *planner, double bytes, double gain)
 {
     if (bytes <= (double)memory_share(planner, 16))
-        return bytes <= (double)planner->device->preferred_tile_bytes || gain > 0.01;
+        return gain > (bytes <= (double)planner->device->preferred_tile_bytes ? -0.01 : 0.015);
     return bytes <= (double)memory_share(planner, 4) && gain > 0.1;
 }
 
@@ -174,6 +168,33 @@ static bool improve(const struct search *s, int64_t *tile, bool by_trading)
     return best.cost < INFINITY;
 }
 
+/* Returns the rank of the tile that it ends with. */
+static double descend(const struct search *s, int64_t *tile)
+{
+    while (improve(s, tile, false))
+        continue;
+    while (improve(s, tile, true))
+        continue;
+    return rank_tile(s, tile);
+}
+
+/* Whole rows make one long write, a gain that no step on the way to them shows. */
+static void try_whole_rows(const struct search *s, int64_t *best, double best_rank)
+{
+    const struct pass *pass = s->pass;
+    const struct order *order = &pass->result->order;
+    const int last = order->rank ? order->axes[order->rank - 1] : -1;
+    if (last < 0 || best[last] == pass->extent[last] || pass->sink.store->access != STORE_FILE)
+        return;
+    int64_t tile[MAX_AXES];
+    COPY_ITEMS(tile, s->smallest, pass->rank);
+    tile[last] = pass->extent[last];
+    make_stretches(s, tile);
+    const double gain = 1 - descend(s, tile) / best_rank;
+    if (gain > 0 && is_worth(s->draft->planner, cost_tile_bytes(pass, tile), gain))
+        COPY_ITEMS(best, tile, pass->rank);
+}
+
 struct tiling tiling_choose(const struct draft *draft, unsigned respected)
 {
     const struct pass *pass = draft->pass;
@@ -181,14 +202,12 @@ struct tiling tiling_choose(const struct draft *draft, unsigned respected)
     struct search search = {draft, pass, respected};
     struct tiling tiling;
     smallest_tile(&search, search.smallest);
-    COPY_ITEMS(tiling.tile, search.smallest, pass->rank);
-    if (cost_tile_bytes(pass, pass->extent) <=
-        (double)min64(memory_share(planner, 16), planner->device->preferred_tile_bytes))
-        COPY_ITEMS(tiling.tile, pass->extent, pass->rank);
-    while (improve(&search, tiling.tile, false))
-        continue;
-    while (improve(&search, tiling.tile, true))
-        continue;
+    const bool is_trivial =
+        cost_tile_bytes(pass, pass->extent) <=
+            (double)min64(memory_share(planner, 16), planner->device->preferred_tile_bytes) &&
+        cost_of_pass(pass, planner->device, pass->extent) < TRIVIAL_NANOSECONDS;
+    COPY_ITEMS(tiling.tile, is_trivial ? pass->extent : search.smallest, pass->rank);
+    try_whole_rows(&search, tiling.tile, descend(&search, tiling.tile));
     /* The same number of tiles, but of even size. */
     for (int axis = 0; axis < pass->rank; axis++)
         if (search.grain[axis] == 1)
@@ -220,10 +239,10 @@ static int64_t choose_splits(const struct pass *pass)
     /* A task would hold a pipe for all its tiles, and keep the other threads waiting. */
     if (reads_forward)
         return merge * (double)(results * streamed) < pass->nanoseconds ? streamed : 1;
-    /* Merging may take a twentieth of the time to occupy sixteen cores, and far less beyond. */
+    /* Merging may take a tenth of the time to occupy sixteen cores, and far less beyond. */
     const double merges_per_result = pass->nanoseconds / (double)results / merge;
     const double wanted =
-        fmax(fmin((double)ceil_div(ENOUGH_TASKS, results), merges_per_result / 20),
+        fmax(fmin((double)ceil_div(ENOUGH_TASKS, results), merges_per_result / 10),
              fmin((double)ceil_div(MOST_TASKS, results), merges_per_result / 200));
     return results >= ENOUGH_TASKS ? 1 : max64(1, min64(streamed, (int64_t)wanted));
 }
@@ -232,7 +251,7 @@ tnsr_status tiling_apply(const struct draft *draft, const struct tiling *tiling)
 {
     struct pass *pass = draft->pass;
     if (cost_tile_bytes(pass, tiling->tile) > 0x1p50 ||
-        count_tiles(pass, tiling->tile, pass->outer | pass->streamed) > 0x1p60)
+        cost_tiles(pass, tiling->tile, pass->outer | pass->streamed) > 0x1p60)
         return fail_data(draft->planner->error, "the work is too large to plan");
     COPY_ITEMS(pass->tile, tiling->tile, pass->rank);
     pass->nanoseconds = tiling->cost;

@@ -5,7 +5,7 @@
 #include "vulkan/vulkan.h"
 
 /* A driver takes about half a second to start, so a GPU pays only beyond this much arithmetic. */
-static const double WORTHY_SECONDS = 1, CORE_FLOPS = 60e9;
+static const double WORTHY_SECONDS = 1;
 
 static void report_progress(void *user, double fraction, int64_t bytes)
 {
@@ -50,8 +50,8 @@ static bool wants_gpu(struct session *session, const struct plan *plan)
     double flops = 0;
     for (int i = 0; i < plan->pass_count; i++)
         flops += plan->passes[i]->matmul_flops;
-    const double seconds =
-        flops / CORE_FLOPS / (double)min64(session->settings.threads, pool_default_threads());
+    const double seconds = flops * session->cpu->flop_nanoseconds / 1e9 /
+                           (double)min64(session->settings.threads, pool_default_threads());
     notify_verbose(
         &session->notifier,
         "auto: %s, as the CPU needs about %.2g s for matrix products, and a GPU pays above %g s",

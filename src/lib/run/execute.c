@@ -1,13 +1,13 @@
 #include "run/execute.h"
 
-#include <stdlib.h>
-
 #include "base/sizes.h"
+#include "run/load.h"
 
 struct run {
     const struct pass *pass;
     struct execution *execution;
     void *prepared;
+    struct crew crew;
     int64_t streamed_tiles;
     int64_t *read_gates; /* for each step */
     int64_t merge_gate, write_gate;
@@ -51,21 +51,6 @@ static int64_t tile_key(const struct cursor *c, axis_set axes)
     return key + 1;
 }
 
-static struct box box_of(const struct access *access, const struct tile *tile)
-{
-    struct box box = {access->rank, access->dims};
-    for (int i = 0; i < access->rank; i++) {
-        const struct coordinate *at = &access->coordinates[i];
-        box.count[i] = at->axis < 0 ? 1 : tile->count[at->axis];
-        box.step[i] = max64(1, llabs(at->step));
-        box.start[i] =
-            at->start + (at->axis < 0 ? 0
-                                      : at->step * (tile->start[at->axis] +
-                                                    (at->step < 0 ? box.count[i] - 1 : 0)));
-    }
-    return box;
-}
-
 /* This tile's place in line, among the result tiles or among all tiles. */
 static struct turn turn_at(struct cursor *c, int64_t *gate, bool among_results)
 {
@@ -77,12 +62,12 @@ static struct turn turn_at(struct cursor *c, int64_t *gate, bool among_results)
 
 static tnsr_status load(struct cursor *c, const struct step *step)
 {
-    struct store *store = step->access.store;
-    const struct box box = box_of(&step->access, &c->tile);
+    const struct store *store = step->access.store;
     const struct turn turn = turn_at(c, &c->run->read_gates[step->index], step->late);
     if (store->access == STORE_FORWARD)
         TRY(turn_wait(&turn, &c->error));
-    TRY(store->read(store, &box, c->worker->host + step->offset, &c->error));
+    TRY(load_tile(step, &c->tile, c->worker->host + step->offset, c->run->crew.readers,
+                  c->run->execution->device->copy_plane, &c->error));
     if (store->access == STORE_FORWARD)
         turn_pass(&turn);
     c->bytes += step_bytes(step, c->tile.count);
@@ -111,7 +96,7 @@ static tnsr_status write_result(struct cursor *c)
 {
     const struct pass *pass = c->run->pass;
     struct store *sink = pass->sink.store;
-    const struct box box = box_of(&pass->sink, &c->tile);
+    const struct box box = access_box(&pass->sink, &c->tile);
     const struct turn turn = turn_at(c, &c->run->write_gate, !pass->scans);
     TRY(c->run->execution->device->fetch(c->worker, pass->result->offset,
                                          step_bytes(pass->result, c->tile.count), &c->error));
@@ -207,7 +192,7 @@ static void work(struct pool *pool, void *context)
     arena_free(&arena);
 }
 
-static tnsr_status run_pass(struct run *run, int workers, struct arena *arena, tnsr_error *error)
+static tnsr_status run_pass(struct run *run, struct arena *arena, tnsr_error *error)
 {
     const struct pass *pass = run->pass;
     run->streamed_tiles = pass_tiles(pass, pass->streamed);
@@ -223,7 +208,8 @@ static tnsr_status run_pass(struct run *run, int workers, struct arena *arena, t
         TRY(arena_defer(arena, step->access.store->sleep, step->access.store, error));
         TRY(step->access.store->wake(step->access.store, error));
     }
-    return pool_run(workers, pass_tiles(pass, pass->outer) * pass->splits, work, run, error);
+    return pool_run(run->crew.workers, pass_tiles(pass, pass->outer) * pass->splits, work, run,
+                    error);
 }
 
 static tnsr_status run_passes(const struct plan *plan, struct execution *execution,
@@ -244,19 +230,17 @@ static tnsr_status run_passes(const struct plan *plan, struct execution *executi
     execution->started = true;
     for (int i = 0; i < plan->pass_count; i++) {
         const struct pass *pass = plan->passes[i];
-        struct run run = {pass,
-                          execution,
-                          prepared[i],
-                          .progress_lock = PTHREAD_MUTEX_INITIALIZER,
-                          .fraction = done / total,
-                          .fraction_per_tile =
-                              pass->nanoseconds / total /
-                              (double)pass_tiles(pass, pass->outer | pass->streamed)};
+        struct run run = {
+            pass,
+            execution,
+            prepared[i],
+            plan_crew(plan, pass, execution->device, execution->threads, execution->memory),
+            .progress_lock = PTHREAD_MUTEX_INITIALIZER,
+            .fraction = done / total,
+            .fraction_per_tile =
+                pass->nanoseconds / total / (double)pass_tiles(pass, pass->outer | pass->streamed)};
         struct arena scratch = {0};
-        const tnsr_status status = run_pass(
-            &run,
-            plan_workers(plan, pass, execution->device, execution->threads, execution->memory),
-            &scratch, error);
+        const tnsr_status status = run_pass(&run, &scratch, error);
         arena_free(&scratch);
         TRY(status);
         done += pass->nanoseconds;

@@ -77,15 +77,23 @@ long double scalar_below(tnsr_dtype dtype, long double value)
     return best;
 }
 
+/* The most digits whose last is coarser than the dtype's step at this value. Up to that count, a
+ * shorter form shows as trailing zeros; one more is nearly always enough. */
+static int coarse_digits(tnsr_dtype dtype, double value)
+{
+    const int precision = dtype == TNSR_F64 ? DBL_MANT_DIG : dtype == TNSR_F32 ? FLT_MANT_DIG : 11;
+    const int lowest = dtype == TNSR_F64 ? DBL_MIN_EXP : dtype == TNSR_F32 ? FLT_MIN_EXP : -13;
+    const double step_exponent = fmax(logb(value) + 1, lowest) - precision;
+    /* The margin keeps a value just below a power of ten from counting as that power. */
+    return (int)fmax(floor(log10(fabs(value)) - 1e-9) - floor(step_exponent * (M_LN2 / M_LN10)), 1);
+}
+
 int scalar_shortest(char scientific[SCALAR_TEXT], tnsr_dtype dtype, double value)
 {
     /* The coarsest formats would print 448 as 450, so they get the digits of an f32. */
     if (dtype != TNSR_F16 && dtype != TNSR_F64)
         dtype = TNSR_F32;
-    /* Up to these counts, a shorter form shows as trailing zeros. */
-    int digits = dtype == TNSR_F64 ? DBL_DIG : dtype == TNSR_F32 ? FLT_DIG : 1;
-    if (fabs(value) < (dtype == TNSR_F64 ? DBL_MIN : (double)FLT_MIN))
-        digits = 1;
+    int digits = coarse_digits(dtype, value);
     for (;; digits++) {
         text_from_double(scientific, SCALAR_TEXT, 'e', digits - 1, value);
         if (digits == DBL_DECIMAL_DIG ||

@@ -272,6 +272,7 @@ tnsr_status vulkan_open(struct device **out, struct arena *arena, int index, boo
                         .most_workers = MAX_QUEUES,
                         .memory_copies = 2,
                         .gathers_freely = true,
+                        .copy_plane = plane_copy,
                         .narrow_products = 1U << TNSR_F16 | 1U << TNSR_I8 | 1U << TNSR_U8,
                         .prepare = vulkan_prepare,
                         .open_worker = vulkan_open_worker,

@@ -89,6 +89,13 @@ typedef wrapping vector
     __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(lane)), may_alias));
 #endif
 
+/* Fused where the processor can, for uses that either rounding suits. */
+#ifdef FP_FAST_FMA
+#define TIMES_PLUS(a, b, c) _Generic((a), float : fmaf, double : fma)(a, b, c)
+#else
+#define TIMES_PLUS(a, b, c) ((a) * (b) + (c))
+#endif
+
 #define MAP_KERNEL(name)                                                  \
     static bool name(void *restrict out, const void *restrict first,      \
                      __attribute__((unused)) const void *restrict second, \

@@ -1,32 +1,66 @@
 /* The folds of one lane. Each has a way for rows (inner is 1) and a way for columns. */
 #include "cpu/kernels/rows.h"
 
-/* A fold whose state is one `type` for each result. `of_row` reduces x[0 .. length). */
-#define SIMPLE_FOLD(name, type, identity, lift, combine, of_row)                   \
-    static void name##_start(const struct fold_call *call)                         \
-    {                                                                              \
-        for (int64_t i = 0; i < call->results; i++)                                \
-            ((type *)call->state)[i] = identity;                                   \
-    }                                                                              \
-    static void name##_add(const struct fold_call *call)                           \
-    {                                                                              \
-        const int64_t length = call->extents.length, inner = call->extents.inner;  \
-        FOR_EACH_ROW(call)                                                         \
-        {                                                                          \
-            type *restrict state = (type *)call->state + row * inner; /* NOLINT */ \
-            if (inner == 1 && length >= SHORT_ROW)                                 \
-                *state = combine(*state, of_row(x, length));                       \
-            else                                                                   \
-                for (int64_t at = 0; at < length; at++)                            \
-                    for (int64_t i = 0; i < inner; i++)                            \
-                        state[i] = combine(state[i], lift(x[at * inner + i]));     \
-        }                                                                          \
-    }                                                                              \
-    static void name##_merge(const struct fold_call *call, const void *earlier)    \
-    {                                                                              \
-        for (int64_t i = 0; i < call->results; i++)                                \
-            ((type *)call->state)[i] =                                             \
-                combine(((const type *)earlier)[i], ((type *)call->state)[i]);     \
+enum { SHORT_ROW = 16, SHORT_ROWS_TOGETHER = 256, WIDE_ROW = 128 };
+
+/* A fold whose state is one `type` for each result. `of_row` reduces x[0 .. length). Loops over a
+ * few elements are slow, so short rows are taken side by side, and few columns as many. */
+#define SIMPLE_FOLD(name, type, identity, lift, combine, of_row)                             \
+    typedef type name##_state;                                                               \
+    static void name##_start(const struct fold_call *call)                                   \
+    {                                                                                        \
+        for (int64_t i = 0; i < call->results; i++)                                          \
+            ((type *)call->state)[i] = identity;                                             \
+    }                                                                                        \
+    static void name##_short_rows(name##_state *restrict state, const lane *x, int64_t rows, \
+                                  int64_t length)                                            \
+    {                                                                                        \
+        for (int64_t first = 0; first < rows; first += SHORT_ROWS_TOGETHER)                  \
+            for (int64_t at = 0; at < length; at++)                                          \
+                for (int64_t i = first; i < min64(first + SHORT_ROWS_TOGETHER, rows); i++)   \
+                    state[i] = combine(state[i], lift(x[i * length + at]));                  \
+    }                                                                                        \
+    static void name##_columns(name##_state *restrict state, const lane *x, int64_t length,  \
+                               int64_t inner)                                                \
+    {                                                                                        \
+        for (int64_t at = 0; at < length; at++)                                              \
+            for (int64_t i = 0; i < inner; i++)                                              \
+                state[i] = combine(state[i], lift(x[at * inner + i]));                       \
+    }                                                                                        \
+    static void name##_few_columns(name##_state *state, const lane *x, int64_t length,       \
+                                   int64_t inner)                                            \
+    {                                                                                        \
+        const int64_t together = WIDE_ROW / inner, done = length - length % together;        \
+        type wide[WIDE_ROW];                                                                 \
+        name##_start(&(struct fold_call){.results = WIDE_ROW, .state = wide});               \
+        name##_columns(wide, x, done / together, together * inner);                          \
+        for (int64_t i = 0; i < together * inner; i++)                                       \
+            state[i % inner] = combine(state[i % inner], wide[i]);                           \
+        name##_columns(state, x + done * inner, length - done, inner);                       \
+    }                                                                                        \
+    static void name##_add(const struct fold_call *call)                                     \
+    {                                                                                        \
+        const int64_t length = call->extents.length, inner = call->extents.inner;            \
+        if (inner == 1 && length < SHORT_ROW) {                                              \
+            name##_short_rows(call->state, call->operands[0], call->results, length);        \
+            return;                                                                          \
+        }                                                                                    \
+        FOR_EACH_ROW(call)                                                                   \
+        {                                                                                    \
+            name##_state *state = (type *)call->state + row * inner;                         \
+            if (inner == 1)                                                                  \
+                *state = combine(*state, of_row(x, length));                                 \
+            else if (inner < SHORT_ROW && length >= WIDE_ROW)                                \
+                name##_few_columns(state, x, length, inner);                                 \
+            else                                                                             \
+                name##_columns(state, x, length, inner);                                     \
+        }                                                                                    \
+    }                                                                                        \
+    static void name##_merge(const struct fold_call *call, const void *earlier)              \
+    {                                                                                        \
+        for (int64_t i = 0; i < call->results; i++)                                          \
+            ((type *)call->state)[i] =                                                       \
+                combine(((const type *)earlier)[i], ((type *)call->state)[i]);               \
     }
 
 #define FINISH(name, from, to, expression)                  \
@@ -37,8 +71,6 @@
             ((to *)call->out)[i] = (to)(expression);        \
         }                                                   \
     }
-
-enum { SHORT_ROW = 16 };
 
 #if LANE_IS_FLOAT
 typedef lane stored_total;

@@ -205,24 +205,20 @@ CHECK(check_or_nan, (x < low) | (x > high))
 CHECK(check_if_finite, ((x < low) | (x > high)) & (LIBM(fabs)(x) < INFINITY))
 
 #ifdef LANE_f32
-#ifdef FP_FAST_FMAF
-#define TIMES_PLUS fmaf
-#else
-#define TIMES_PLUS(a, b, c) ((a) * (b) + (c))
-#endif
-
-/* t / (t + 2), where t is expm1(2|x|) by its series. Being inline, it is faster than SLEEF's. */
+/* t / (t + 1), where t is expm1(2|x|) / 2. It is within 2.7 ULP and, being inline, faster than
+ * SLEEF's. `half` is a minimax fit of expm1(2r) / 2, for |r| up to ln(2) / 4. */
 static inline float inline_tanh(float x)
 {
-    const float rounder = 0x1.8p23F, twice = fabsf(x) > 10 ? 20 : 2 * fabsf(x);
-    const float shifted = TIMES_PLUS(twice, (float)M_LOG2E, rounder), n = shifted - rounder;
-    const float r = TIMES_PLUS(n, -3.1946184945e-5F, TIMES_PLUS(n, -0.693115234375F, twice));
-    const float r2 = r * r, head = TIMES_PLUS(r, 1.0F / 6, 0.5F);
-    const float tail = TIMES_PLUS(r2, TIMES_PLUS(r, 1.0F / 5040, 1.0F / 720),
-                                  TIMES_PLUS(r, 1.0F / 120, 1.0F / 24));
-    const float scale = f32_of_bits((f32_bits(shifted) + 127) << 23);
-    const float t = TIMES_PLUS(scale, TIMES_PLUS(r2, TIMES_PLUS(r2, tail, head), r), scale - 1);
-    return copysignf(t / (t + 2), x);
+    /* Adding it rounds to a whole n, and leaves the exponent of 2^n in the low bits. */
+    const float rounder = 0x1.8p23F + 127, size = fabsf(x) > 10 ? 10 : fabsf(x);
+    const float shifted = TIMES_PLUS(size, (float)(2 / M_LN2), rounder);
+    const float r = TIMES_PLUS(shifted - rounder, (float)(-M_LN2 / 2), size), r2 = r * r;
+    const float low = TIMES_PLUS(r, 0.66666174F, 0.99999994F),
+                high = TIMES_PLUS(r2, 0.044424053F, TIMES_PLUS(r, 0.13386476F, 0.3333376F));
+    const float half = TIMES_PLUS(r2, TIMES_PLUS(r2, high, low), r);
+    const float scale = f32_of_bits(f32_bits(shifted) << 23);
+    const float t = TIMES_PLUS(scale, half, TIMES_PLUS(scale, 0.5F, -0.5F));
+    return copysignf(t / (t + 1), x);
 }
 
 UNARY(tanh, inline_tanh(x))

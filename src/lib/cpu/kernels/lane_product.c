@@ -1,82 +1,140 @@
-/* The built-in matrix product: for integers, small or thin matrices, and where OpenBLAS is absent.
- * This file alone is compiled with fused multiply-adds. */
+/* The built-in matrix product. This file alone is compiled with fused multiply-adds. */
 #include "cpu/kernels/isa.h"
 
-/* A patch of results stays in registers, a panel of b in the L1 cache, and a block of panels in L2.
- */
+/* A patch of results stays in registers, its rows of a in the L1 cache, and a block of b, packed
+ * as panels of a patch's width, in L2. The rest of the scratch holds a band of a. */
 enum {
-    PATCH_ROWS = VECTOR_BYTES == 64 ? 8 : 6,
-    PATCH_VECTORS = 2,
+    PATCH_ROWS = 6,
+    PATCH_VECTORS = VECTOR_BYTES == 64 ? 4 : 2,
     PATCH_COLUMNS = PATCH_VECTORS * VECTOR_LENGTH,
-    DEPTH = 256,
-    BLOCK_COLUMNS = PRODUCT_SCRATCH_BYTES / DEPTH / sizeof(lane),
+    DEPTH = 2048 / sizeof(lane),
+    BAND_ROWS = 48,
+    BLOCK_COLUMNS = PRODUCT_SCRATCH_BYTES / DEPTH / sizeof(lane) - BAND_ROWS,
 };
+_Static_assert(BLOCK_COLUMNS % PATCH_COLUMNS == 0, "a block is whole panels");
 
 struct patch {
     wrapping *c;
     const wrapping *a, *b;
-    int64_t rows, columns, depth, b_stride;
+    int64_t rows, columns, depth;
+    int64_t c_stride, a_stride, b_stride;
 };
 
-/* `vectors` is a constant where this is used. Rows past the edge repeat the last one. */
-static inline __attribute__((always_inline)) void
-multiply_patch(struct patch p, const struct product_extents *e, int vectors)
+static inline void add_first(wrapping *c, vector sums, int64_t count)
 {
-    vector sums[PATCH_ROWS][PATCH_VECTORS] = {{{0}}};
+    if (count == VECTOR_LENGTH)
+        *(vector *)c += sums;
+    else
+        for (int64_t j = 0; j < count; j++)
+            c[j] += sums[j];
+}
+
+/* Loops over a patch are unrolled early, or the compiler keeps its sums in memory. */
+#define FOR_UNROLLED(i, count) \
+    _Pragma("GCC unroll 8") for (int i = 0; i < (count); i++) /* NOLINT */
+
+/* `vectors` is a constant where this is used. Rows past the edge repeat the last one. */
+static inline __attribute__((always_inline)) void multiply_patch(struct patch p, int vectors)
+{
+    vector sums[PATCH_ROWS][PATCH_VECTORS];
     const wrapping *rows[PATCH_ROWS];
-    for (int i = 0; i < PATCH_ROWS; i++)
-        rows[i] = p.a + min64(i, p.rows - 1) * e->a_row;
-    for (int64_t k = 0, at = 0; k < p.depth; k++, at += e->a_inner, p.b += p.b_stride)
-        for (int i = 0; i < PATCH_ROWS; i++)
-            for (int v = 0; v < vectors; v++)
-                sums[i][v] += rows[i][at] * ((const vector *)p.b)[v];
-    for (int i = 0; i < PATCH_ROWS && i < p.rows; i++) {
-        wrapping *c = p.c + i * e->columns;
-        vector row[PATCH_VECTORS];
-        for (int v = 0; v < vectors; v++)
-            row[v] = sums[i][v];
-        if (p.columns == (int64_t)vectors * VECTOR_LENGTH)
-            for (int v = 0; v < vectors; v++)
-                ((vector *)c)[v] += row[v];
-        else
-            for (int64_t j = 0; j < p.columns; j++)
-                c[j] += ((wrapping *)row)[j];
+    FOR_UNROLLED (i, PATCH_ROWS) {
+        const int64_t row = min64(i, p.rows - 1);
+        rows[i] = p.a + row * p.a_stride;
+        FOR_UNROLLED (v, vectors) {
+            sums[i][v] = (vector){0};
+            __builtin_prefetch((vector *)(p.c + row * p.c_stride) + v, 1);
+        }
+    }
+    for (int64_t k = 0; k < p.depth; k++, p.b += p.b_stride) {
+        /* The rows of the patches below, a piece of each in turn. */
+        __builtin_prefetch(p.a + (PATCH_ROWS + (k & 7)) * p.a_stride + (k & ~7), 0, 2);
+        FOR_UNROLLED (i, PATCH_ROWS)
+            FOR_UNROLLED (v, vectors)
+                sums[i][v] += rows[i][k] * ((const vector *)p.b)[v];
+    }
+    FOR_UNROLLED (i, PATCH_ROWS) {
+        wrapping *c = p.c + i * p.c_stride;
+        if (i >= p.rows)
+            break;
+        FOR_UNROLLED (v, vectors - 1)
+            ((vector *)c)[v] += sums[i][v];
+        add_first(c + (vectors - 1) * (int64_t)VECTOR_LENGTH, sums[i][vectors - 1],
+                  p.columns - (vectors - 1) * (int64_t)VECTOR_LENGTH);
     }
 }
 
-static void pack_panel(wrapping *panel, const wrapping *b, int64_t depth, int64_t columns,
-                       const struct product_extents *e)
+/* `band` is many patches, and its panels of b lie `panel_stride` apart. */
+static void multiply_band(const struct patch *band, int64_t panel_stride)
 {
-    if (columns < PATCH_COLUMNS)
-        zero_bytes(panel, depth * PATCH_COLUMNS * (int64_t)sizeof *panel);
-    FOR_ISA(copy_plane)
-    (panel, b, &(struct plane){depth, columns, PATCH_COLUMNS, 1, e->b_inner, e->b_column},
-     sizeof *panel);
+    for (int64_t i = 0; i < band->rows; i += PATCH_ROWS) {
+        for (int64_t j = 0; j < band->columns; j += PATCH_COLUMNS) {
+            struct patch patch = *band;
+            patch.c += i * band->c_stride + j;
+            patch.a += i * band->a_stride;
+            patch.b += j / PATCH_COLUMNS * panel_stride;
+            patch.rows = min64(PATCH_ROWS, band->rows - i);
+            patch.columns = min64(PATCH_COLUMNS, band->columns - j);
+            FOR_UNROLLED (v, PATCH_VECTORS)
+                if (ceil_div(patch.columns, VECTOR_LENGTH) == v + 1)
+                    multiply_patch(patch, v + 1);
+        }
+    }
+}
+
+static void copy_plane(wrapping *to, const wrapping *from, struct plane plane)
+{
+    FOR_ISA(copy_plane)(to, from, &plane, sizeof *to);
+}
+
+static void pack_panels(wrapping *panels, const wrapping *b, int64_t depth, int64_t columns,
+                        const struct product_extents *e)
+{
+    enum { ROWS_AHEAD = 8 };
+    /* Dense rows are dealt out one at a time, so that b is read in its own order. */
+    const int64_t dealt = e->b_column == 1 ? columns - columns % PATCH_COLUMNS : 0;
+    for (int64_t k = 0; k < depth; k++) {
+        for (int64_t j = 0; j < dealt; j += PATCH_COLUMNS) {
+            FOR_UNROLLED (v, PATCH_VECTORS) {
+                const vector *from = (const vector *)(b + k * e->b_inner + j) + v;
+                __builtin_prefetch((const wrapping *)from + ROWS_AHEAD * e->b_inner);
+                ((vector *)(panels + j * depth + k * PATCH_COLUMNS))[v] = *from;
+            }
+        }
+    }
+    for (int64_t j = dealt; j < columns; j += PATCH_COLUMNS) {
+        const int64_t width = min64(PATCH_COLUMNS, columns - j);
+        if (width < PATCH_COLUMNS)
+            zero_bytes(panels + j * depth, depth * PATCH_COLUMNS * (int64_t)sizeof *panels);
+        copy_plane(panels + j * depth, b + j * e->b_column,
+                   (struct plane){depth, width, PATCH_COLUMNS, 1, e->b_inner, e->b_column});
+    }
 }
 
 static void multiply_block(wrapping *c, const wrapping *a, const wrapping *b, int64_t depth,
-                           int64_t columns, const struct product_extents *e, wrapping *panels)
+                           int64_t columns, const struct product_extents *e, wrapping *scratch)
 {
+    wrapping *panels = scratch, *turned_a = scratch + (int64_t)BLOCK_COLUMNS * DEPTH;
     /* A small b of whole vectors is read where it lies. */
     const bool packs =
         e->b_column != 1 || columns % VECTOR_LENGTH != 0 || e->b_inner > (int64_t)2 * PATCH_COLUMNS;
-    for (int64_t j = 0; packs && j < columns; j += PATCH_COLUMNS)
-        pack_panel(panels + j * depth, b + j * e->b_column, depth,
-                   min64(PATCH_COLUMNS, columns - j), e);
-    for (int64_t i = 0; i < e->rows; i += PATCH_ROWS) {
-        for (int64_t j = 0; j < columns; j += PATCH_COLUMNS) {
-            const struct patch patch = {c + i * e->columns + j,
-                                        a + i * e->a_row,
-                                        packs ? panels + j * depth : b + j,
-                                        min64(PATCH_ROWS, e->rows - i),
-                                        min64(PATCH_COLUMNS, columns - j),
-                                        depth,
-                                        packs ? PATCH_COLUMNS : e->b_inner};
-            if (patch.columns <= VECTOR_LENGTH)
-                multiply_patch(patch, e, 1);
-            else
-                multiply_patch(patch, e, PATCH_VECTORS);
-        }
+    const bool turns = e->a_inner != 1;
+    if (packs)
+        pack_panels(panels, b, depth, columns, e);
+    for (int64_t i = 0; i < e->rows; i += BAND_ROWS) {
+        const struct patch band = {c + i * e->columns,
+                                   turns ? turned_a : a + i * e->a_row,
+                                   packs ? panels : b,
+                                   min64(BAND_ROWS, e->rows - i),
+                                   columns,
+                                   depth,
+                                   e->columns,
+                                   turns ? depth : e->a_row,
+                                   packs ? PATCH_COLUMNS : e->b_inner};
+        if (turns)
+            copy_plane(turned_a, a + i * e->a_row,
+                       (struct plane){band.rows, depth, depth, 1, e->a_row, e->a_inner});
+        multiply_band(&band, PATCH_COLUMNS * (packs ? depth : 1));
     }
 }
 

@@ -156,74 +156,61 @@ static void diff_singly(const struct fold_call *call, int64_t at)
     diff_join(call->state, &pair);
 }
 
-enum { WIDTH = VECTOR_BYTES / sizeof(double) };
-typedef double doubles __attribute__((vector_size(VECTOR_BYTES)));
-typedef int64_t masks __attribute__((vector_size(VECTOR_BYTES)));
-typedef lane lanes
-    __attribute__((vector_size(WIDTH * sizeof(lane)), aligned(sizeof(lane)), may_alias));
-
-static inline doubles widened(const void *operand, int64_t at)
+static inline int64_t double_bits(double value)
 {
-    return __builtin_convertvector(*(const lanes *)((const lane *)operand + at), doubles);
+    int64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
 }
 
-static inline doubles magnitude(doubles x)
+static inline double double_of_bits(int64_t bits)
 {
-    return (doubles)((masks)x & INT64_MAX);
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
 }
 
-/* Magnitudes order as their bits do. */
-static inline doubles larger(doubles a, doubles b)
-{
-    const masks first = (masks)a > (masks)b;
-    return (doubles)((first & (masks)a) | (~first & (masks)b));
-}
-
-/* A report of whole vectors of pairs, without positions. `max_rel` only says whether it would rise.
- */
+/* A report without positions, whose `max_rel` only says whether it would rise. Distances order as
+ * their bits do, and integers vectorise better. */
 static inline __attribute__((always_inline)) struct diff_report
 survey_pairs(const struct fold_call *call, int64_t start, int64_t count, bool has_distances,
              bool may_differ)
 {
     const double atol = call->fold->atol, rtol = call->fold->rtol;
     const double max_rel = fmin(((const struct diff_report *)call->state)->max_rel, DBL_MAX);
-    doubles distance_squares = {0}, got_squares = {0}, want_squares = {0}, dot = {0}, max_abs = {0},
-            worst = {0};
-    masks mismatches = {0}, rises = {0};
-    for (int64_t at = start; at < start + count; at += WIDTH) {
-        const doubles got = widened(call->operands[0], at), want = widened(call->operands[1], at);
-        const doubles distance =
-            has_distances ? widened(call->operands[2], at) : magnitude(got - want);
-        const masks differs = may_differ ? distance > atol + rtol * magnitude(want) : (masks){0};
-        distance_squares += distance * distance;
-        got_squares += got * got;
-        want_squares += want * want;
-        dot += got * want;
-        mismatches -= differs;
-        rises |= distance > max_rel * magnitude(want);
-        max_abs = larger(max_abs, distance);
-        worst = may_differ ? larger(worst, (doubles)(differs & (masks)distance)) : worst;
+    const lane *gots = call->operands[0], *wants = call->operands[1],
+               *distances = call->operands[2];
+    double distance_squares = 0, got_squares = 0, want_squares = 0, dot = 0;
+    int64_t mismatches = 0, margins = 0, max_abs = 0, worst = 0;
+#pragma omp simd reduction(+ : distance_squares, got_squares, want_squares, dot, mismatches) reduction(| : margins) reduction(max : max_abs, worst)
+    for (int64_t at = start; at < start + count; at++) {
+        const double got = gots[at], want = wants[at];
+        const double distance = has_distances ? distances[at] : fabs(got - want);
+        const bool differs = may_differ && distance > atol + rtol * fabs(want);
+        distance_squares = TIMES_PLUS(distance, distance, distance_squares);
+        got_squares = TIMES_PLUS(got, got, got_squares);
+        want_squares = TIMES_PLUS(want, want, want_squares);
+        dot = TIMES_PLUS(got, want, dot);
+        mismatches += differs;
+        margins |= double_bits(TIMES_PLUS(max_rel, fabs(want), -distance));
+        max_abs = max64(max_abs, double_bits(distance));
+        worst = max64(worst, differs ? double_bits(distance) : 0);
     }
-    struct diff_report sum = {.pairs = (double)count};
-    for (int i = 0; i < WIDTH; i++) {
-        sum.mismatches += mismatches[i];
-        sum.worst.distance = worst[i] > sum.worst.distance ? worst[i] : sum.worst.distance;
-        sum.max_abs = max_abs[i] > sum.max_abs ? max_abs[i] : sum.max_abs;
-        sum.max_rel += rises[i] != 0;
-        sum.distance_squares += distance_squares[i];
-        sum.got_squares += got_squares[i];
-        sum.want_squares += want_squares[i];
-        sum.dot += dot[i];
-    }
-    return sum;
+    return (struct diff_report){mismatches,
+                                .worst.distance = double_of_bits(worst),
+                                .max_abs = double_of_bits(max_abs),
+                                margins < 0,
+                                (double)count,
+                                distance_squares,
+                                got_squares,
+                                want_squares,
+                                dot};
 }
 
 /* False, with nothing added, where the block may change a position or the relative maximum. */
 static bool diff_quickly(const struct fold_call *call, int64_t start, int64_t count)
 {
     struct diff_report *report = call->state;
-    if (count % WIDTH)
-        return false;
     /* While the relative maximum is within rtol, a pair that does not raise it cannot differ. */
     const bool may_differ = report->max_rel > call->fold->rtol;
     struct diff_report block = call->operands[2] ? survey_pairs(call, start, count, true, true)

@@ -16,5 +16,8 @@
 
 LANES(DECLARE)
 
-const struct kernels FOR_ISA(kernels) = {
-    QUOTE(ISA), {LANES(ROW)}, FOR_ISA(find_conversion), FOR_ISA(copy_plane)};
+const struct kernels FOR_ISA(kernels) = {QUOTE(ISA),
+                                         {LANES(ROW)},
+                                         FOR_ISA(find_conversion),
+                                         FOR_ISA(copy_plane),
+                                         .rivals_blas = VECTOR_BYTES == 64};

@@ -182,6 +182,15 @@ static tnsr_status fetch_chunk(const struct dataset_store *d, const struct box *
                     H5Dread_chunk(d->dataset.id, H5P_DEFAULT, offset, skipped, coder->data));
 }
 
+static bool is_same_box(const struct box *a, const struct box *b)
+{
+    for (int i = 0; i < a->rank; i++)
+        if (a->start[i] != b->start[i] || a->count[i] != b->count[i] ||
+            (a->count[i] > 1 && a->step[i] != b->step[i]))
+            return false;
+    return true;
+}
+
 static tnsr_status read_chunk(const struct dataset_store *d, const struct box *chunk,
                               struct h5_coder *coder, const struct box *box, void *to,
                               tnsr_error *error)
@@ -198,11 +207,13 @@ static tnsr_status read_chunk(const struct dataset_store *d, const struct box *c
         }
         return library_read_part(d, &inside, box, to, error);
     }
-    const char *failure = h5_decode(&d->pipeline, skipped, coder);
+    const bool is_whole = is_same_box(box, chunk);
+    const char *failure = h5_decode(&d->pipeline, skipped, coder, is_whole ? to : NULL);
     if (failure)
         return fail_data(error, "%s: the chunk at %s cannot be read: %s", d->store.label,
                          dims_format(chunk->rank, chunk->start).text, failure);
-    copy_overlap(box, to, chunk, coder->data, dtype_size(d->store.dtype), true);
+    if (!is_whole)
+        copy_overlap(box, to, chunk, coder->data, dtype_size(d->store.dtype), true);
     return TNSR_OK;
 }
 

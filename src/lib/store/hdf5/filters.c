@@ -6,6 +6,8 @@
 #include "base/sizes.h"
 #include "store/hdf5/h5.h"
 
+#define WRONG_SIZE "it has the wrong size"
+
 /* A stage turns coder->data into coder->spare, and returns the new size or -1. */
 typedef int64_t stage(struct h5_coder *coder, const struct filter *filter, int element_bytes);
 
@@ -127,7 +129,7 @@ static inline int64_t shuffle(struct h5_coder *c, const struct filter *filter, i
 
 static int64_t shuffle_decode(struct h5_coder *c, const struct filter *filter, int element_bytes)
 {
-    return shuffle(c, filter, element_bytes, false);
+    return c->size > c->capacity ? -1 : shuffle(c, filter, element_bytes, false);
 }
 
 static int64_t shuffle_encode(struct h5_coder *c, const struct filter *filter, int element_bytes)
@@ -153,7 +155,7 @@ static int64_t checksum_decode(struct h5_coder *c, const struct filter *filter, 
 {
     (void)filter;
     (void)element_bytes;
-    if (c->size < 4)
+    if (c->size < 4 || c->size - 4 > c->capacity)
         return -1;
     uint32_t stored;
     const uint32_t sum = fletcher32(c->data, c->size - 4);
@@ -181,7 +183,7 @@ static const struct built_in {
     const char *failure;
 } built_ins[] = {
     {FILTER_GZIP, gzip_decode, gzip_encode, "its gzip data is damaged"},
-    {FILTER_SHUFFLE, shuffle_decode, shuffle_encode, ""},
+    {FILTER_SHUFFLE, shuffle_decode, shuffle_encode, WRONG_SIZE},
     {FILTER_FLETCHER32, checksum_decode, checksum_encode,
      "its Fletcher-32 checksum does not match"},
     {FILTER_LZF, lzf_decode, lzf_encode, "its LZF data is damaged"},
@@ -212,17 +214,42 @@ static void take_output(struct h5_coder *coder, int64_t size)
     coder->size = size;
 }
 
-const char *h5_decode(const struct h5_pipeline *pipeline, uint32_t skipped, struct h5_coder *coder)
+/* The spare buffer goes first, so that a huge chunk is never held three times over. */
+static int64_t decode_into(char *to, const struct h5_pipeline *pipeline,
+                           const struct filter *filter, struct h5_coder *coder)
 {
+    free(coder->spare);
+    coder->spare = to;
+    coder->capacity = pipeline->chunk_bytes;
+    const int64_t size = find_built_in(filter->id)->decode(coder, filter, pipeline->element_bytes);
+    coder->spare = NULL;
+    coder->capacity = 0;
+    return size;
+}
+
+const char *h5_decode(const struct h5_pipeline *pipeline, uint32_t skipped, struct h5_coder *coder,
+                      char *to)
+{
+    const int last = __builtin_ffs((int)~skipped) - 1;
     for (int i = pipeline->count - 1; i >= 0; i--) {
         if (skipped >> i & 1)
             continue;
-        const struct built_in *filter = find_built_in(pipeline->filters[i].id);
-        take_output(coder, filter->decode(coder, &pipeline->filters[i], pipeline->element_bytes));
+        const struct filter *filter = &pipeline->filters[i];
+        const struct built_in *built_in = find_built_in(filter->id);
+        if (to && i == last) {
+            coder->size = decode_into(to, pipeline, filter, coder);
+            to = NULL;
+        } else {
+            take_output(coder, built_in->decode(coder, filter, pipeline->element_bytes));
+        }
         if (coder->size < 0)
-            return filter->failure;
+            return built_in->failure;
     }
-    return coder->size == pipeline->chunk_bytes ? NULL : "it has the wrong size";
+    if (coder->size != pipeline->chunk_bytes)
+        return WRONG_SIZE;
+    if (to)
+        copy_bytes(to, coder->data, coder->size);
+    return NULL;
 }
 
 const char *h5_encode(const struct h5_pipeline *pipeline, uint32_t *skipped, struct h5_coder *coder)

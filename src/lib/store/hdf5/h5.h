@@ -105,8 +105,9 @@ bool h5_pipeline_is_built_in(const struct h5_pipeline *pipeline);
 bool h5_coder_reserve(struct h5_coder *coder, int64_t bytes);
 void h5_coder_free(struct h5_coder *coder);
 /* `skipped` has a bit for each filter that the chunk does not go through. Both return why they
- * failed, or NULL. */
-const char *h5_decode(const struct h5_pipeline *pipeline, uint32_t skipped, struct h5_coder *coder);
+ * failed, or NULL. The result is in coder->data, unless `to` is given. */
+const char *h5_decode(const struct h5_pipeline *pipeline, uint32_t skipped, struct h5_coder *coder,
+                      char *to);
 const char *h5_encode(const struct h5_pipeline *pipeline, uint32_t *skipped,
                       struct h5_coder *coder);
 

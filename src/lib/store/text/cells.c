@@ -26,25 +26,32 @@ static struct value read_word(const char *text)
     return (struct value){VALUE_NONE};
 }
 
+/* Returns where the digits end. */
+static inline const char *add_digits(struct value *value, const char *at)
+{
+    for (; *at >= '0' && *at <= '9'; at++) {
+        const uint64_t digit = (uint64_t)(*at - '0');
+        if (value->magnitude >= UINT64_MAX / 10)
+            value->oversized |= value->magnitude > UINT64_MAX / 10 || digit > UINT64_MAX % 10;
+        value->magnitude = value->magnitude * 10 + digit;
+    }
+    return at;
+}
+
 static struct value read_value(const char *text)
 {
     static const double powers[] = {1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
                                     1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
     struct value value = {VALUE_INTEGER, .negative = *text == '-'};
-    const char *first = text + (*text == '-' || *text == '+'), *at = first, *point = NULL;
-    for (; (*at >= '0' && *at <= '9') || (*at == '.' && !point); at++) {
-        if (*at == '.')
-            point = at;
-        else
-            value.oversized |= __builtin_mul_overflow(value.magnitude, 10, &value.magnitude) ||
-                               __builtin_add_overflow(value.magnitude, *at - '0', &value.magnitude);
-    }
+    const char *first = text + value.negative + (*text == '+'), *at = add_digits(&value, first);
+    const char *point = *at == '.' ? at : NULL;
+    at = point ? add_digits(&value, point + 1) : at;
     const int64_t digits = at - first - (point != NULL);
     if (*at || point || digits == 0)
         value.kind = VALUE_REAL;
     /* Both numbers are exact as doubles, so their quotient is correctly rounded. */
     if (!*at && digits > 0 && digits < COUNT_OF(powers)) {
-        value.real = (value.negative ? -1.0 : 1.0) * (double)value.magnitude /
+        value.real = (1 - 2 * value.negative) * (double)(int64_t)value.magnitude /
                      powers[point ? at - point - 1 : 0];
         return value;
     }

@@ -33,7 +33,8 @@ static bool is_blank(char character, char separator)
 
 static char *trim(char *start, char *end)
 {
-    while (start < end && (is_blank(*start, 0) || text_starts_with(start, NO_BREAK_SPACE)))
+    while (start < end &&
+           (is_blank(*start, 0) || (end - start > 1 && memcmp(start, NO_BREAK_SPACE, 2) == 0)))
         start += is_blank(*start, 0) ? 1 : 2;
     while (end > start &&
            (is_blank(end[-1], 0) || (end - start > 1 && memcmp(end - 2, NO_BREAK_SPACE, 2) == 0)))
@@ -49,8 +50,7 @@ static char *next_cell(char **at, char separator)
     while (is_blank(*start, separator))
         start++;
     char *closing = *start == '"' ? strchr(start + 1, '"') : NULL, *end = closing ? closing : start;
-    while (*end && *end != separator && !(separator == ' ' && *end == '\t'))
-        end++;
+    end = separator == ' ' ? end + strcspn(end, " \t") : strchrnul(end, separator);
     *at = *end && (separator != ' ' || end[strspn(end, " \t")]) ? end + 1 : NULL;
     const bool quoted = closing && closing + 1 + strspn(closing + 1, " ") >= end;
     char *cell = quoted ? trim(start + 1, closing) : trim(start, end);
@@ -206,10 +206,10 @@ static tnsr_status find_data(struct table *table, tnsr_error *error)
 /* Turns a decimal comma into a point, and keeps the evidence on whether it was one. */
 static tnsr_status settle_decimal_mark(struct table *table, char *cell, tnsr_error *error)
 {
-    char *mark = strpbrk(cell, ",.");
+    char *comma = strchr(cell, ','), *point = strchr(cell, '.'), *mark = comma ? comma : point;
     if (!mark)
         return TNSR_OK;
-    if (strpbrk(mark + 1, ",."))
+    if ((comma && point) || strchr(mark + 1, *mark))
         return with_hint(FAIL_AT(table, table->source->line, error, "'%s' is not a number", cell),
                          error, "save the file without thousands separators");
     int64_t *seen = *mark == ',' ? &table->comma_line : &table->point_line;
