@@ -13,6 +13,7 @@ from peers import PRELUDE, SCRIPTS
 from timing import measure, peak_mib, print_heading, print_row
 
 ROUNDS = 5
+LARGEST_TILE = 64 << 20  # a quarter of the default --mem
 OUTPUTS = ("out.npy", "out.h5", "out.csv", "peer.npy", "peer.h5", "peer.csv", "plain.out")
 IMAGES = "transpose((x/255 - [.485,.456,.406]) / [.229,.224,.225], [0,3,1,2])"
 
@@ -124,17 +125,31 @@ def report_cliffs(names: list[str]) -> None:
         print_row(name, theirs, ours, f"{ratio:.2f}x", *peaks)
 
 
+def growth_limit(name: str, inputs: list[str]) -> list[str]:
+    if name == "transpose":
+        return ["plain_bands", inputs[0], str(len(np.load(inputs[0], "r"))), str(LARGEST_TILE)]
+    return ["plain_io", str(os.path.getsize(inputs[0])), *inputs] if name == "add" else []
+
+
+def time_and_limit(name: str, text: str) -> tuple[float, float, float]:
+    """The milliseconds of tnsr and of its limit, which run in turns, and tnsr's MiB."""
+    ours, limit = command_of(text), growth_limit(name, inputs_of(text))
+    os.sync()
+    peak = peak_mib(ours, OUTPUTS)
+    rounds = [(measure(ours, OUTPUTS)[0], measure(limit, OUTPUTS)[0] if limit else 0)
+              for _ in range(ROUNDS)]
+    ours_ms, limit_ms = (1e3 * statistics.median(times) for times in zip(*rounds))
+    return ours_ms, limit_ms, peak
+
+
 def report_growth() -> None:
-    print_heading("Job", "ms", "ms at 10x", "Ratio", "MiB", "MiB at 10x")
+    print_heading("Job", "ms", "ms at 10x", "Ratio", "Limit, ms", "Limit at 10x", "MiB", "MiB at 10x")
     for name in GROWTH:
-        times, peaks = [], []
-        for text in JOBS[name][0], re.sub(r"\b(a|b|counts)\.", r"\g<1>10.", JOBS[name][0]):
-            inputs_of(text)
-            os.sync()
-            peaks.append(f"{peak_mib(command_of(text), OUTPUTS):.0f}")
-            times.append(1e3 * statistics.median(measure(command_of(text), OUTPUTS)[0]
-                                                 for _ in range(ROUNDS)))
-        print_row(name, f"{times[0]:.0f}", f"{times[1]:.0f}", f"{times[1] / times[0]:.1f}", *peaks)
+        text = JOBS[name][0]
+        times, limits, peaks = zip(time_and_limit(name, text),
+                                   time_and_limit(name, re.sub(r"\b(a|b|counts)\.", r"\g<1>10.", text)))
+        print_row(name, *(f"{ms:.0f}" for ms in times), f"{times[1] / times[0]:.1f}",
+                  *(f"{value:.0f}" if value else "" for value in limits + peaks))
 
 
 def main() -> None:

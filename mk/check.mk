@@ -88,7 +88,7 @@ $(BUILD)/bench/plain_%: bench/plain_%.c bench/every_cpu.h
 	$(call say,CC) $(CC) $(LANGUAGE) $(WARNINGS) -O3 -march=native -ffp-contract=fast -pthread $< -o $@
 
 # BENCH picks jobs by name, or the groups jobs, cliffs and growth.
-bench: $(BUILD)/tnsr $(BUILD)/bench/plain_io $(BUILD)/bench/plain_flops
+bench: $(BUILD)/tnsr $(patsubst %.c,$(BUILD)/%,$(wildcard bench/plain_*.c))
 	@PYTHONDONTWRITEBYTECODE=1 $(PYTHON) bench/run.py $(BUILD) $(BENCH)
 
 bench-gpu: $(BUILD)/tnsr

@@ -7,6 +7,7 @@
 #include "plan/planner.h"
 
 enum { BUFFER_ALIGNMENT = 256, ENOUGH_TASKS = 16, MOST_TASKS = 64 };
+enum { EDGE = 64 }; /* extents that are not doublings are multiples of it, for whole vectors */
 
 static const double TRIVIAL_NANOSECONDS = 1e6;
 
@@ -122,7 +123,7 @@ static int64_t memory_share(const struct planner *planner, int64_t parts)
 static bool is_worth(const struct planner *planner, double bytes, double gain)
 {
     if (bytes <= (double)memory_share(planner, 16))
-        return gain > (bytes <= (double)planner->device->preferred_tile_bytes ? -0.01 : 0.015);
+        return gain > (bytes <= (double)planner->device->preferred_tile_bytes ? -0.01 : 0.01);
     return bytes <= (double)memory_share(planner, 4) && gain > 0.1;
 }
 
@@ -138,8 +139,9 @@ static void consider(const struct search *s, const int64_t *tile, double current
     const struct pass *pass = s->pass;
     struct move trial;
     if (tile[doubled] == pass->extent[doubled] ||
-        (halved >= 0 && (halved == doubled || tile[halved] % max64(2 * s->grain[halved], 2) ||
-                         tile[halved] / 2 < s->smallest[halved])))
+        (halved >= 0 &&
+         (halved == doubled || tile[halved] % 2 || tile[halved] / 2 % s->grain[halved] ||
+          tile[halved] / 2 < s->smallest[halved])))
         return;
     COPY_ITEMS(trial.tile, tile, pass->rank);
     trial.tile[doubled] =
@@ -168,6 +170,26 @@ static bool improve(const struct search *s, int64_t *tile, bool by_trading)
     return best.cost < INFINITY;
 }
 
+/* A tile that cannot double may still gain by taking what is left of the largest share. */
+static void fill_share(const struct search *s, int64_t *tile)
+{
+    const struct pass *pass = s->pass;
+    const double room = (double)memory_share(s->draft->planner, 4) / cost_tile_bytes(pass, tile);
+    for (int axis = 0; axis < pass->rank && room > 1 && room < 2; axis++) {
+        int64_t trial[MAX_AXES];
+        COPY_ITEMS(trial, tile, pass->rank);
+        trial[axis] = min64((int64_t)((double)tile[axis] * room) / EDGE * EDGE, pass->extent[axis]);
+        if (s->grain[axis] > 1 || trial[axis] <= tile[axis])
+            continue;
+        make_stretches(s, trial);
+        if (is_worth(s->draft->planner, cost_tile_bytes(pass, trial),
+                     1 - rank_tile(s, trial) / rank_tile(s, tile))) {
+            COPY_ITEMS(tile, trial, pass->rank);
+            return;
+        }
+    }
+}
+
 /* Returns the rank of the tile that it ends with. */
 static double descend(const struct search *s, int64_t *tile)
 {
@@ -175,6 +197,7 @@ static double descend(const struct search *s, int64_t *tile)
         continue;
     while (improve(s, tile, true))
         continue;
+    fill_share(s, tile);
     return rank_tile(s, tile);
 }
 
@@ -215,7 +238,7 @@ struct tiling tiling_choose(const struct draft *draft, unsigned respected)
                 min64(tiling.tile[axis],
                       round_up(ceil_div(pass->extent[axis],
                                         ceil_div(pass->extent[axis], tiling.tile[axis])),
-                               64));
+                               EDGE));
     tiling.cost = cost_of_pass(pass, planner->device, tiling.tile);
     tiling.fits = cost_tile_bytes(pass, tiling.tile) <= (double)memory_share(planner, 4);
     return tiling;
