@@ -89,6 +89,24 @@ def test_products_across_blocks(dtype, columns):
             same(evaluate("a @ b", a=left, b=right), want)
 
 
+@pytest.mark.threads
+@pytest.mark.parametrize("blas", ["", "libopenblas.so.0"])
+@pytest.mark.parametrize("order", "CF")
+def test_threads_share_a_product_without_changing_a_bit(order, blas):
+    a, b = (np.asarray(sample(shape), order=order) for shape in ((2100, 1000), (1000, 1025)))
+    one, many = (evaluate("a @ b", "--threads", n, a=a, b=b, env={"TNSR_BLAS": blas}) for n in (1, 16))
+    same(one, many)
+    close(one[::41], a[::41].astype("d") @ b, "f4", 1e-5, 3e-4)
+
+
+@pytest.mark.plain
+def test_a_product_of_several_blocks_each_way():
+    a, b = ((sample((3000, 3000), "i1", seed) // 8).astype("f4") for seed in (1, 2))
+    got = evaluate("a @ b", "--device", "cpu", a=a, b=b)
+    same(got[::89], a[::89] @ b)
+    same(got[:, ::89], a @ b[:, ::89])
+
+
 @pytest.mark.parametrize("name", ["sum", "prod", "min", "max"])
 @pytest.mark.parametrize("shape, axis", [((70001, 3), 1), ((70001, 3), 0), ((5, 1001, 15), 1)])
 def test_folds_over_a_short_axis_or_beside_one(name, shape, axis):

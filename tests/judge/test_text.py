@@ -59,6 +59,15 @@ def test_an_empty_row_inside_the_data_gets_a_warning():
     assert "line 2" in run("convert", write("a.csv", "1,2\n,\n3,4\n"), warns=True).text
 
 
+@pytest.mark.parametrize("text, warns", [
+    ("0,1\n0.5,2.0\n", True), (",0,1\n0,7,8\n", True), ("0,1\n2,3\n", False),
+    ("0.0,1.0\n0.5,2.0\n", False), ("a,b\n0,1\n0.5,2\n", False), ("0\n0.5\n", False)])
+def test_a_first_row_that_may_number_the_columns_gets_a_warning(text, warns):
+    done = run("convert", write("a.csv", text), warns=True)
+    assert ("line 1 is read as data" in done.text) == warns
+    assert len(np.load(io.BytesIO(done.stdout))) == 2
+
+
 @pytest.mark.threads
 @pytest.mark.parametrize("kind, separator", [("csv", ","), ("tsv", "\t"), ("txt", " "), ("json", 0)])
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i8", "u8"])

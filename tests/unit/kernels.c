@@ -199,7 +199,7 @@ TEST(products)
                           inner = sizes[n / 4][2];
             check_product(lanes[i], &(struct product_extents){
                                         rows, columns, inner, n & 1 ? 1 : inner, n & 1 ? rows : 1,
-                                        n & 2 ? 1 : columns, n & 2 ? inner : 1});
+                                        n & 2 ? 1 : columns, n & 2 ? inner : 1, columns});
         }
     }
 }

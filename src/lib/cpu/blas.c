@@ -59,16 +59,16 @@ bool blas_product(tnsr_dtype lane, void *c, const void *a, const void *b,
 {
     const int64_t a_lead = e->a_inner == 1 ? e->a_row : e->a_inner,
                   b_lead = e->b_column == 1 ? e->b_inner : e->b_column;
-    if (max64(max64(a_lead, b_lead), max64(e->inner, max64(e->rows, e->columns))) > INT_MAX)
+    if (max64(max64(a_lead, b_lead), max64(e->inner, max64(e->rows, e->c_row))) > INT_MAX)
         return false;
     const int a_form = e->a_inner == 1 ? AS_IS : TRANSPOSED,
               b_form = e->b_column == 1 ? AS_IS : TRANSPOSED;
     const int m = (int)e->rows, n = (int)e->columns, k = (int)e->inner;
     if (lane == TNSR_F32)
         blas.sgemm(ROW_MAJOR, a_form, b_form, m, n, k, 1, a, (int)a_lead, b, (int)b_lead, adds, c,
-                   n);
+                   (int)e->c_row);
     else
         blas.dgemm(ROW_MAJOR, a_form, b_form, m, n, k, 1, a, (int)a_lead, b, (int)b_lead, adds, c,
-                   n);
+                   (int)e->c_row);
     return true;
 }

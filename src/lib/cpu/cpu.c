@@ -24,12 +24,13 @@ static tnsr_status cpu_prepare(struct device *device, const struct pass *pass, s
     return TNSR_OK;
 }
 
-static tnsr_status cpu_open_worker(void *prepared, struct arena *arena, struct worker **out,
-                                   tnsr_error *error)
+static tnsr_status cpu_open_worker(void *prepared, int threads, struct arena *arena,
+                                   struct worker **out, tnsr_error *error)
 {
     struct cpu_worker *worker = arena_copy(arena, prepared, 1, sizeof *worker);
     TRY_ALLOC(worker, error);
     const struct pass *pass = worker->base.pass;
+    worker->threads = threads;
     TRY_ALLOC(worker->state = ARENA_NEW(arena, void *, pass->step_count), error);
     TRY_ALLOC(worker->base.host = bulk_alloc(pass->memory_bytes), error);
     TRY(arena_defer(arena, free, worker->base.host, error));
@@ -120,6 +121,7 @@ tnsr_status cpu_open(struct device **device, struct arena *arena, tnsr_error *er
                                 .flop_nanoseconds = 0.0125,
                                 .most_workers = INT_MAX,
                                 .memory_copies = 1,
+                                .shares_products = true,
                                 .copy_plane = cpu->kernels->copy,
                                 .prepare = cpu_prepare,
                                 .open_worker = cpu_open_worker,

@@ -25,9 +25,9 @@ struct fold_kernel {
     void (*finish)(const struct fold_call *);
 };
 
-enum { PRODUCT_SCRATCH_BYTES = (256 + 96) * 1024 };
+enum { PRODUCT_SCRATCH_BYTES = (512 + 96) * 1024 };
 
-/* Adds a times b to the dense matrix c. The batch is the caller's. */
+/* Adds a times b to c. The batch is the caller's. */
 typedef void product_kernel(void *c, const void *a, const void *b, const struct product_extents *,
                             void *scratch);
 

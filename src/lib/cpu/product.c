@@ -8,7 +8,8 @@ enum { SMALLEST_FOR_BLAS = 48, SHORTEST_EXACT_RUN = 64 };
 
 /* Integer products are exact in floats over short runs of the inner axis, and far faster. */
 struct product_state {
-    char *scratch;
+    char *scratch; /* `scratch_bytes` for each thread */
+    int64_t scratch_bytes;
     tnsr_dtype float_lane;
     int64_t exact_run; /* 0 where floats are not used for integers */
     char *a, *b, *sums;
@@ -28,8 +29,8 @@ tnsr_status product_prepare(struct cpu_worker *worker, const struct step *step, 
     TRY_ALLOC(state, error);
     /* In one huge page, the packed panels spread evenly over the cache's sets. */
     const bool is_large = step_bytes(step->args[1], worker->base.pass->tile) >= MIB;
-    TRY(allocate(&state->scratch, is_large ? HUGE_PAGE_BYTES : PRODUCT_SCRATCH_BYTES, arena,
-                 error));
+    state->scratch_bytes = is_large ? HUGE_PAGE_BYTES : PRODUCT_SCRATCH_BYTES;
+    TRY(allocate(&state->scratch, worker->threads * state->scratch_bytes, arena, error));
     const int64_t *tile = worker->base.pass->tile;
     const double run = (step->dtype == TNSR_I32 ? 0x1p24 : 0x1p53) / (step->largest_term + 1);
     if (dtype_is_float(step->dtype) || step->dtype == TNSR_U64 || run < SHORTEST_EXACT_RUN ||
@@ -70,33 +71,70 @@ void product_add(const struct cpu_worker *worker, tnsr_dtype lane, void *to, con
     accumulate(worker, lane, to, lane, from, count);
 }
 
-static void multiply(const struct cpu_worker *worker, const struct product_state *state,
-                     tnsr_dtype lane, char *c, const char *a, const char *b,
-                     const struct product_extents *extents, bool adds)
+/* One matrix of a batch, or a block of it. */
+struct product {
+    const struct cpu_worker *worker;
+    const struct product_state *state;
+    tnsr_dtype lane;
+    char *c;
+    const char *a, *b;
+    struct product_extents extents;
+    bool adds;
+    atomic_int scratches_taken;
+};
+
+static void multiply(const struct product *p, char *scratch)
 {
-    const bool large =
-        min64(extents->inner, min64(extents->rows, extents->columns)) >= SMALLEST_FOR_BLAS;
-    if (worker->uses_blas && large && dtype_is_float(lane) &&
-        blas_product(lane, c, a, b, extents, adds))
+    const struct product_extents *e = &p->extents;
+    const int size = dtype_size(p->lane);
+    const bool large = min64(e->inner, min64(e->rows, e->columns)) >= SMALLEST_FOR_BLAS;
+    if (p->worker->uses_blas && large && dtype_is_float(p->lane) &&
+        blas_product(p->lane, p->c, p->a, p->b, e, p->adds))
         return;
-    if (!adds)
-        zero_bytes(c, extents->rows * extents->columns * dtype_size(lane));
-    worker->kernels->lanes[lane].product(c, a, b, extents, state->scratch);
+    const int64_t runs = e->columns == e->c_row ? 1 : e->rows;
+    for (int64_t run = 0; run < runs && !p->adds; run++)
+        zero_bytes(p->c + run * e->c_row * size, e->rows / runs * e->columns * size);
+    p->worker->kernels->lanes[p->lane].product(p->c, p->a, p->b, e, scratch);
 }
 
-static void multiply_as_floats(const struct cpu_worker *worker, const struct product_state *state,
-                               tnsr_dtype lane, char *c, const char *a, const char *b,
-                               const struct product_extents *extents, bool adds)
+static void multiply_blocks(struct pool *pool, void *context)
 {
-    const int size = dtype_size(lane);
-    struct product_extents run = *extents;
-    if (!adds)
-        zero_bytes(c, extents->rows * extents->columns * size);
-    for (int64_t done = 0; done < extents->inner; done += state->exact_run) {
-        run.inner = min64(state->exact_run, extents->inner - done);
-        multiply(worker, state, state->float_lane, state->sums, a + done * run.a_inner * size,
-                 b + done * run.b_inner * size, &run, false);
-        accumulate(worker, lane, c, state->float_lane, state->sums, run.rows * run.columns);
+    struct product *whole = context;
+    const struct product_extents *e = &whole->extents;
+    const int size = dtype_size(whole->lane);
+    const int64_t across = ceil_div(e->columns, PRODUCT_BLOCK_COLUMNS);
+    char *scratch = whole->state->scratch + whole->scratches_taken++ * whole->state->scratch_bytes;
+    for (int64_t number; pool_next(pool, &number);) {
+        const int64_t row = number / across * PRODUCT_BLOCK_ROWS,
+                      column = number % across * PRODUCT_BLOCK_COLUMNS;
+        struct product block = {whole->worker,
+                                whole->state,
+                                whole->lane,
+                                whole->c + (row * e->c_row + column) * size,
+                                whole->a + row * e->a_row * size,
+                                whole->b + column * e->b_column * size,
+                                *e,
+                                whole->adds};
+        block.extents.rows = min64(PRODUCT_BLOCK_ROWS, e->rows - row);
+        block.extents.columns = min64(PRODUCT_BLOCK_COLUMNS, e->columns - column);
+        multiply(&block, scratch);
+    }
+}
+
+static void multiply_as_floats(const struct product *p)
+{
+    const struct product_state *state = p->state;
+    const struct product_extents *e = &p->extents;
+    const int size = dtype_size(p->lane);
+    struct product run = {p->worker, state, state->float_lane, state->sums, .extents = *e};
+    if (!p->adds)
+        zero_bytes(p->c, e->rows * e->columns * size);
+    for (int64_t done = 0; done < e->inner; done += state->exact_run) {
+        run.a = p->a + done * e->a_inner * size;
+        run.b = p->b + done * e->b_inner * size;
+        run.extents.inner = min64(state->exact_run, e->inner - done);
+        multiply(&run, state->scratch);
+        accumulate(p->worker, p->lane, p->c, state->float_lane, state->sums, e->rows * e->columns);
     }
 }
 
@@ -117,12 +155,20 @@ void product_run(struct cpu_worker *worker, const struct step *step, const struc
         b = state->b;
     }
     const struct strided *batch = &extents.batch;
+    const int64_t blocks = product_blocks(step, tile->count);
     int64_t index[MAX_AXES] = {0};
-    char *c = worker->base.host + step->offset;
+    struct product p = {
+        worker, state, step->dtype, worker->base.host + step->offset, .extents = extents, !first};
     do {
-        (state->exact_run ? multiply_as_floats : multiply)(
-            worker, state, step->dtype, c, a + index_offset(batch->rank, index, batch->to) * size,
-            b + index_offset(batch->rank, index, batch->from) * size, &extents, !first);
-        c += extents.rows * extents.columns * size;
+        p.a = a + index_offset(batch->rank, index, batch->to) * size;
+        p.b = b + index_offset(batch->rank, index, batch->from) * size;
+        p.scratches_taken = 0;
+        if (state->exact_run)
+            multiply_as_floats(&p);
+        else if (blocks > 1) /* even on one thread, as OpenBLAS's rounding may follow the shape */
+            (void)pool_run(worker->threads, blocks, multiply_blocks, &p, NULL);
+        else
+            multiply(&p, state->scratch);
+        p.c += extents.rows * extents.columns * size;
     } while (index_advance(batch->rank, index, batch->count));
 }

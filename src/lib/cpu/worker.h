@@ -9,6 +9,7 @@ struct cpu_worker {
     struct worker base;
     const struct kernels *kernels;
     bool uses_blas;
+    int threads;
     void **state; /* for each step: what its *_prepare made */
 };
 

@@ -105,11 +105,15 @@ struct product_extents step_product_extents(const struct step *step, const struc
     int64_t a[MAX_AXES], b[MAX_AXES];
     step_strides(step->args[0], pass, tile, a);
     step_strides(step->args[1], pass, tile, b);
-    struct product_extents extents = {
-        along(tile->count, step->row_axis),   along(tile->count, step->column_axis),
-        along(tile->count, step->inner_axis), along(a, step->row_axis),
-        along(a, step->inner_axis),           along(b, step->inner_axis),
-        along(b, step->column_axis),          1};
+    struct product_extents extents = {along(tile->count, step->row_axis),
+                                      along(tile->count, step->column_axis),
+                                      along(tile->count, step->inner_axis),
+                                      along(a, step->row_axis),
+                                      along(a, step->inner_axis),
+                                      along(b, step->inner_axis),
+                                      along(b, step->column_axis),
+                                      along(tile->count, step->column_axis),
+                                      1};
     for (int i = 0; i < step->order.rank; i++) {
         const int axis = step->order.axes[i];
         if (axis == step->row_axis || axis == step->column_axis)
@@ -118,6 +122,16 @@ struct product_extents step_product_extents(const struct step *step, const struc
         extents.batches *= tile->count[axis];
     }
     return extents;
+}
+
+int64_t product_blocks(const struct step *step, const int64_t *count)
+{
+    enum { DEEP = 256 };
+    if (step->kind != STEP_MATMUL || !step->streamed || !dtype_is_float(step->dtype) ||
+        along(count, step->inner_axis) < DEEP || along(count, step->row_axis) < DEEP)
+        return 1;
+    return ceil_div(count[step->row_axis], PRODUCT_BLOCK_ROWS) *
+           ceil_div(along(count, step->column_axis), PRODUCT_BLOCK_COLUMNS);
 }
 
 struct map_extents step_map_extents(const struct step *step, const struct pass *pass,

@@ -123,16 +123,21 @@ static inline int64_t fold_position(const struct fold_extents *extents, int64_t 
     return extents->rank ? position + local * extents->stride[0] : position;
 }
 
-/* A product within a tile. Strides are in elements, and the result is dense. */
+/* A product within a tile. Strides are in elements. */
 struct product_extents {
     int64_t rows, columns, inner;
-    int64_t a_row, a_inner, b_inner, b_column;
+    int64_t a_row, a_inner, b_inner, b_column, c_row;
     int64_t batches;
     struct strided batch; /* `to` strides are a's, and `from` strides are b's */
 };
 
 struct product_extents step_product_extents(const struct step *step, const struct pass *pass,
                                             const struct tile *tile);
+
+/* A deep float product is computed in blocks of its result, which threads may share. Any other is
+ * one block. */
+enum { PRODUCT_BLOCK_ROWS = 2048, PRODUCT_BLOCK_COLUMNS = 512 };
+int64_t product_blocks(const struct step *step, const int64_t *count);
 
 /* The operands of a map, with its axes merged wherever every operand allows. */
 struct map_extents {

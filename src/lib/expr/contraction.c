@@ -147,14 +147,22 @@ struct node *apply_fold(struct graph *graph, const struct function *function,
     return keepdims != 0 ? result : view_reshape(graph, result, &kept);
 }
 
+static struct node *with_an_axis(struct graph *graph, struct node *node)
+{
+    return node && node->rank == 0 ? view_flatten(graph, node) : node;
+}
+
 struct node *apply_report(struct graph *graph, struct fold fold, tnsr_dtype held,
                           struct node *const *args, int count)
 {
     struct node *operands[3];
-    for (int i = 0; i == 0 || i < count; i++)
-        if (!(operands[i] = args[i] && args[i]->rank == 0 ? view_flatten(graph, args[i]) : args[i]))
+    if (!(operands[0] = with_an_axis(graph, args[0])))
+        return NULL;
+    for (int i = 1; i < count; i++)
+        if (!(operands[i] = with_an_axis(graph, args[i])))
             return NULL;
-    struct node *node = fold_node(graph, fold, all_axes(operands[0]->rank), operands, count);
+    struct node *node =
+        fold_node(graph, fold, all_axes(operands[0]->rank), operands, count);
     if (!node)
         return NULL;
     node_set_type(node, held);

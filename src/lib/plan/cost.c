@@ -12,6 +12,8 @@ static const double SCATTERED_BYTE = 0.5, SCATTERED_SPAN = 64 * 1024;
 static const double MEMORY_RUN = 10, MEMORY_BYTE = 0.05, PICKED_RUN = 0.7;
 static const double CHUNK_CALL = 4000, CHUNK_BYTE = 2;
 static const double STEP_CALL = 150, ELEMENT_OP = 0.1, PACKED_ELEMENT = 0.5;
+static const double SUMMED_IN_REGISTERS =
+    512; /* terms of a product, between visits to its result */
 
 static double elements(const int64_t *tile, axis_set axes)
 {
@@ -118,8 +120,9 @@ static double work(const struct pass *pass, const struct step *step, const int64
     const double operands = mean_elements(pass, tile, step->args[0]->order.set);
     if (step->kind == STEP_FOLD)
         return (2 * operands + 10 * results) * ELEMENT_OP;
-    return results * (2 * mean_count(pass, tile, step->inner_axis) * pass->flop_nanoseconds +
-                      4 * ELEMENT_OP) +
+    const double depth = mean_count(pass, tile, step->inner_axis);
+    return results * (2 * depth * pass->flop_nanoseconds +
+                      fmax(depth / SUMMED_IN_REGISTERS, 1) * 4 * ELEMENT_OP) +
            (operands + mean_elements(pass, tile, step->args[1]->order.set)) * PACKED_ELEMENT;
 }
 
@@ -136,6 +139,14 @@ double cost_of_pass(const struct pass *pass, const struct device *device, const 
     for (int i = 0; i < pass->step_count; i++)
         cost += cost_of_step(pass, pass->steps[i], tile);
     return cost;
+}
+
+int64_t cost_blocks(const struct pass *pass, const struct device *device, const int64_t *tile)
+{
+    int64_t blocks = 1;
+    for (int i = 0; i < pass->step_count && device->shares_products; i++)
+        blocks = max64(blocks, product_blocks(pass->steps[i], tile));
+    return blocks;
 }
 
 double cost_tile_bytes(const struct pass *pass, const int64_t *tile)

@@ -1,6 +1,14 @@
 /* How many threads a pass can keep busy within the memory allowed. */
 #include "base/sizes.h"
-#include "plan/plan.h"
+#include "plan/planner.h"
+
+/* What a tile in flight needs, and how far its work can be shared. */
+struct demand {
+    int64_t tile_bytes;
+    int64_t scratch;      /* of a worker alone */
+    int64_t helper_bytes; /* of each thread, where several share the tile */
+    int64_t parts;
+};
 
 static int64_t chunk_bytes(const struct store *store)
 {
@@ -9,29 +17,59 @@ static int64_t chunk_bytes(const struct store *store)
                : 0;
 }
 
-struct crew plan_crew(const struct plan *plan, const struct pass *pass, const struct device *device,
-                      int threads, int64_t memory)
+/* Coding a chunk takes two buffers of its size, and a shared load one more, for its piece. */
+static struct demand demand_of(const struct pass *pass, const struct device *device, int64_t blocks)
 {
-    /* Coding a chunk takes two buffers of its size, and a shared load one more, for its piece. */
-    int64_t scratch = 2 * chunk_bytes(pass->sink.store), reader_bytes = 0, pieces = 1;
+    struct demand demand = {pass->memory_bytes * device->memory_copies,
+                            2 * chunk_bytes(pass->sink.store), 1, blocks};
     for (int i = 0; i < pass->step_count; i++) {
         const struct step *step = pass->steps[i];
         if (step->kind != STEP_LOAD)
             continue;
-        const int64_t chunk = chunk_bytes(step->access.store), bytes = step_bytes(step, pass->tile);
-        scratch = max64(scratch, step->turned ? min64(bytes, LOAD_PIECE_BYTES) : 2 * chunk);
-        const int64_t piece = max64(chunk, LOAD_PIECE_BYTES);
-        reader_bytes = max64(reader_bytes, 2 * chunk + piece);
-        pieces = max64(pieces, load_is_shareable(step, pass->tile) ? ceil_div(bytes, piece) : 1);
+        const int64_t chunk = chunk_bytes(step->access.store), bytes = step_bytes(step, pass->tile),
+                      piece = max64(chunk, LOAD_PIECE_BYTES);
+        demand.scratch = max64(demand.scratch, step->turned ? min64(bytes, piece) : 2 * chunk);
+        demand.helper_bytes = max64(demand.helper_bytes, 2 * chunk + piece);
+        if (load_is_shareable(step, pass->tile))
+            demand.parts = max64(demand.parts, ceil_div(bytes, piece));
     }
-    const int64_t budget = memory - memory / 8 - plan->spool_memory;
-    const int64_t tile_bytes = pass->memory_bytes * device->memory_copies;
-    const int64_t workers = max64(1, min64(min64(budget / (tile_bytes + scratch),
-                                                 pass_tiles(pass, pass->outer) * pass->splits),
-                                           min64(threads, device->most_workers)));
-    const int64_t readers = min64(min64(pieces, threads / workers),
-                                  (budget / workers - tile_bytes) / max64(reader_bytes, 1));
-    if (readers > 1)
-        scratch = max64(scratch, readers * reader_bytes);
-    return (struct crew){(int)workers, (int)max64(1, readers), workers * (tile_bytes + scratch)};
+    demand.helper_bytes += blocks > 1 ? HUGE_PAGE_BYTES : 0;
+    return demand;
+}
+
+/* The crew in which that many workers have all the helpers that they can use and afford. */
+static struct crew crew_of(int64_t workers, const struct demand *demand, int threads,
+                           int64_t budget)
+{
+    const int64_t affordable = (budget / workers - demand->tile_bytes) / demand->helper_bytes;
+    const int64_t per_worker = max64(1, min64(min64(demand->parts, threads / workers), affordable));
+    const int64_t scratch =
+        max64(demand->scratch, per_worker > 1 ? per_worker * demand->helper_bytes : 0);
+    return (struct crew){(int)workers, (int)per_worker, workers * (demand->tile_bytes + scratch)};
+}
+
+static int64_t rounds_of_blocks(struct crew crew, int64_t tasks, int64_t blocks)
+{
+    return ceil_div(tasks, crew.workers) * ceil_div(blocks, crew.per_worker);
+}
+
+struct crew plan_crew(const struct plan *plan, const struct pass *pass, const struct device *device,
+                      int threads, int64_t memory)
+{
+    const int64_t blocks = cost_blocks(pass, device, pass->tile),
+                  tasks = pass_tiles(pass, pass->outer) * pass->splits,
+                  budget = memory - memory / 8 - plan->spool_memory;
+    const struct demand demand = demand_of(pass, device, blocks);
+    const int64_t most = max64(1, min64(min64(budget / (demand.tile_bytes + demand.scratch), tasks),
+                                        min64(threads, device->most_workers)));
+    struct crew best = crew_of(most, &demand, threads, budget);
+    /* Fewer workers, with more helpers each, may get through a product sooner. Helpers wait while
+     * their worker does the rest of a tile, so they must gain clearly. */
+    for (int64_t workers = most - 1; workers > 0 && blocks > 1; workers--) {
+        const struct crew crew = crew_of(workers, &demand, threads, budget);
+        if ((double)rounds_of_blocks(crew, tasks, blocks) <
+            0.9 * (double)rounds_of_blocks(best, tasks, blocks))
+            best = crew;
+    }
+    return best;
 }

@@ -45,7 +45,7 @@ void plan_explain(const struct plan *plan, const struct device *device, int thre
         const int rank = (int)min64(pass->rank, TNSR_MAX_RANK);
         notify(&out, "pass %d: loop %s, tile %s, tiles %" PRId64 ", threads %d", p + 1,
                dims_format(rank, pass->extent).text, dims_format(rank, pass->tile).text,
-               pass_tiles(pass, pass->outer | pass->streamed), crew.workers * crew.readers);
+               pass_tiles(pass, pass->outer | pass->streamed), crew.workers * crew.per_worker);
         for (int s = 0; s < pass->step_count; s++) {
             char line[LINE] = "";
             describe_step(line, pass->steps[s]);

@@ -30,11 +30,12 @@ tnsr_status plan_create(struct plan *plan, struct arena *arena, struct node *roo
 void plan_explain(const struct plan *plan, const struct device *device, int threads, int64_t memory,
                   void (*print)(const char *line));
 
-/* The threads of a pass. Where there are more than tiles in flight, the rest help to read. */
+/* The threads of a pass. Where there are more than tiles in flight, the rest help to read and
+ * to multiply. */
 struct crew {
-    int workers;   /* one for each tile in flight */
-    int readers;   /* of each tile, its worker among them */
-    int64_t bytes; /* that they hold in all */
+    int workers;    /* one for each tile in flight */
+    int per_worker; /* threads, its own among them */
+    int64_t bytes;  /* that they hold in all */
 };
 
 struct crew plan_crew(const struct plan *plan, const struct pass *pass, const struct device *device,

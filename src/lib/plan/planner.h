@@ -67,6 +67,8 @@ tnsr_status fuse_steps(struct draft *draft, struct value *root);
 double cost_tiles(const struct pass *pass, const int64_t *tile, axis_set axes);
 double cost_of_step(const struct pass *pass, const struct step *step, const int64_t *tile);
 double cost_of_pass(const struct pass *pass, const struct device *device, const int64_t *tile);
+/* How many threads can share the arithmetic of one tile. */
+int64_t cost_blocks(const struct pass *pass, const struct device *device, const int64_t *tile);
 double cost_tile_bytes(const struct pass *pass, const int64_t *tile);
 
 /* tiling.c */

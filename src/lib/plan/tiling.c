@@ -83,7 +83,7 @@ static void note_grain(struct search *s, const struct access *access, int64_t *t
 static void smallest_tile(struct search *s, int64_t *tile)
 {
     const struct pass *pass = s->pass;
-    for (int axis = 0; axis < pass->rank; axis++)
+    for (int axis = 0; axis < MAX_AXES; axis++)
         s->grain[axis] = tile[axis] = 1;
     if (s->respected & RESPECT_SINK)
         note_grain(s, &pass->sink, tile);
@@ -107,9 +107,11 @@ static void smallest_tile(struct search *s, int64_t *tile)
 /* The cost, plus what threads would lose by waiting for the last of too few tasks. */
 static double rank_tile(const struct search *s, const int64_t *tile)
 {
+    const struct device *device = s->draft->planner->device;
     const double tasks = cost_tiles(s->pass, tile, s->pass->outer) *
+                         (double)cost_blocks(s->pass, device, tile) *
                          fmin(cost_tiles(s->pass, tile, s->pass->streamed), 1.5);
-    return cost_of_pass(s->pass, s->draft->planner->device, tile) * (1 + 0.25 / tasks);
+    return cost_of_pass(s->pass, device, tile) * (1 + 0.25 / tasks);
 }
 
 static int64_t memory_share(const struct planner *planner, int64_t parts)
@@ -119,12 +121,17 @@ static int64_t memory_share(const struct planner *planner, int64_t parts)
 }
 
 /* Up to the size that suits the device a tile grows unless that leaves threads idle. Past that it
- * must earn its memory, and more so past the size at which sixteen still fit. */
-static bool is_worth(const struct planner *planner, double bytes, double gain)
+ * must earn its memory, and more so past the size at which sixteen threads still have work. */
+static bool is_worth(const struct search *s, const int64_t *tile, double gain)
 {
-    if (bytes <= (double)memory_share(planner, 16))
-        return gain > (bytes <= (double)planner->device->preferred_tile_bytes ? -0.01 : 0.01);
-    return bytes <= (double)memory_share(planner, 4) && gain > 0.1;
+    const struct planner *planner = s->draft->planner;
+    const double bytes = cost_tile_bytes(s->pass, tile);
+    if (bytes > (double)memory_share(planner, 4))
+        return false;
+    if (bytes / (double)cost_blocks(s->pass, planner->device, tile) >
+        (double)memory_share(planner, 16))
+        return gain > 0.1;
+    return gain > (bytes <= (double)planner->device->preferred_tile_bytes ? -0.01 : 0.01);
 }
 
 struct move {
@@ -151,10 +158,11 @@ static void consider(const struct search *s, const int64_t *tile, double current
         trial.tile[halved] /= 2;
     make_stretches(s, trial.tile);
     trial.cost = rank_tile(s, trial.tile);
-    const double bytes = cost_tile_bytes(pass, trial.tile), gain = 1 - trial.cost / current;
-    const bool is_free = halved >= 0 && bytes <= cost_tile_bytes(pass, tile);
+    const double gain = 1 - trial.cost / current;
+    const bool is_free =
+        halved >= 0 && cost_tile_bytes(pass, trial.tile) <= cost_tile_bytes(pass, tile);
     if (trial.cost < best->cost && (halved < 0 || gain > 0.002) &&
-        (is_free || is_worth(s->draft->planner, bytes, gain)))
+        (is_free || is_worth(s, trial.tile, gain)))
         *best = trial;
 }
 
@@ -182,8 +190,7 @@ static void fill_share(const struct search *s, int64_t *tile)
         if (s->grain[axis] > 1 || trial[axis] <= tile[axis])
             continue;
         make_stretches(s, trial);
-        if (is_worth(s->draft->planner, cost_tile_bytes(pass, trial),
-                     1 - rank_tile(s, trial) / rank_tile(s, tile))) {
+        if (is_worth(s, trial, 1 - rank_tile(s, trial) / rank_tile(s, tile))) {
             COPY_ITEMS(tile, trial, pass->rank);
             return;
         }
@@ -214,7 +221,7 @@ static void try_whole_rows(const struct search *s, int64_t *best, double best_ra
     tile[last] = pass->extent[last];
     make_stretches(s, tile);
     const double gain = 1 - descend(s, tile) / best_rank;
-    if (gain > 0 && is_worth(s->draft->planner, cost_tile_bytes(pass, tile), gain))
+    if (gain > 0 && is_worth(s, tile, gain))
         COPY_ITEMS(best, tile, pass->rank);
 }
 
@@ -245,7 +252,7 @@ struct tiling tiling_choose(const struct draft *draft, unsigned respected)
 }
 
 /* With few result tiles, several tasks share each, for as long as merging them stays cheap. */
-static int64_t choose_splits(const struct pass *pass)
+static int64_t choose_splits(const struct pass *pass, const struct device *device)
 {
     const int64_t results = pass_tiles(pass, pass->outer),
                   streamed = pass_tiles(pass, pass->streamed);
@@ -264,10 +271,13 @@ static int64_t choose_splits(const struct pass *pass)
         return merge * (double)(results * streamed) < pass->nanoseconds ? streamed : 1;
     /* Merging may take a tenth of the time to occupy sixteen cores, and far less beyond. */
     const double merges_per_result = pass->nanoseconds / (double)results / merge;
-    const double wanted =
-        fmax(fmin((double)ceil_div(ENOUGH_TASKS, results), merges_per_result / 10),
-             fmin((double)ceil_div(MOST_TASKS, results), merges_per_result / 200));
-    return results >= ENOUGH_TASKS ? 1 : max64(1, min64(streamed, (int64_t)wanted));
+    const int64_t blocks = cost_blocks(pass, device, pass->tile), busy = results * blocks;
+    const double wanted = fmax(fmin((double)ceil_div(ENOUGH_TASKS, busy), merges_per_result / 10),
+                               fmin((double)ceil_div(MOST_TASKS, busy), merges_per_result / 200));
+    /* A product in blocks has a large state, which is not worth doubling for a few more cores. */
+    return busy >= ENOUGH_TASKS || (blocks > 1 && busy > ENOUGH_TASKS / 2)
+               ? 1
+               : max64(1, min64(streamed, (int64_t)wanted));
 }
 
 tnsr_status tiling_apply(const struct draft *draft, const struct tiling *tiling)
@@ -278,7 +288,7 @@ tnsr_status tiling_apply(const struct draft *draft, const struct tiling *tiling)
         return fail_data(draft->planner->error, "the work is too large to plan");
     COPY_ITEMS(pass->tile, tiling->tile, pass->rank);
     pass->nanoseconds = tiling->cost;
-    pass->splits = choose_splits(pass);
+    pass->splits = choose_splits(pass, draft->planner->device);
     for (int i = 0; i < pass->step_count; i++) {
         struct step *step = pass->steps[i];
         step->state_offset = step->offset = pass->memory_bytes;

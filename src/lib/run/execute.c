@@ -66,7 +66,7 @@ static tnsr_status load(struct cursor *c, const struct step *step)
     const struct turn turn = turn_at(c, &c->run->read_gates[step->index], step->late);
     if (store->access == STORE_FORWARD)
         TRY(turn_wait(&turn, &c->error));
-    TRY(load_tile(step, &c->tile, c->worker->host + step->offset, c->run->crew.readers,
+    TRY(load_tile(step, &c->tile, c->worker->host + step->offset, c->run->crew.per_worker,
                   c->run->execution->device->copy_plane, &c->error));
     if (store->access == STORE_FORWARD)
         turn_pass(&turn);
@@ -175,7 +175,8 @@ static tnsr_status start_worker(struct cursor *c, struct arena *arena)
     const struct pass *pass = c->run->pass;
     COPY_ITEMS(c->tile.count, pass->tile, pass->rank);
     TRY_ALLOC(c->held = ARENA_NEW(arena, int64_t, pass->step_count), &c->error);
-    return c->run->execution->device->open_worker(c->run->prepared, arena, &c->worker, &c->error);
+    return c->run->execution->device->open_worker(c->run->prepared, c->run->crew.per_worker, arena,
+                                                  &c->worker, &c->error);
 }
 
 static void work(struct pool *pool, void *context)

@@ -39,7 +39,7 @@ static void choose_piece(struct loading *l)
         const int64_t grain = chunked            ? store->chunk[i]
                               : i == turned_axis ? TURNED_ROW_BYTES / size
                                                  : 1;
-        const int64_t slice_bytes = dims_count(l->box.rank, l->piece) / l->piece[i] * size;
+        const int64_t slice_bytes = dims_count(l->box.rank, l->piece) / l->box.count[i] * size;
         const int64_t wanted = max64(grain, LOAD_PIECE_BYTES / slice_bytes / grain * grain);
         if (wanted >= l->piece[i] || (chunked && l->box.step[i] > 1))
             continue;

@@ -177,17 +177,20 @@ static int64_t channels_of(const struct shape *shape)
     return shape->rank == 2 ? 1 : shape->rank == 3 ? shape->dims[2] : 0;
 }
 
+static int colour_type(int64_t channels)
+{
+    return (channels > 2 ? PNG_COLOR_MASK_COLOR : 0) | (channels % 2 ? 0 : PNG_COLOR_MASK_ALPHA);
+}
+
 static tnsr_status write_header(struct codec *codec, const struct tensor_entry *entry,
                                 tnsr_error *error)
 {
-    static const int colours[] = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GA, PNG_COLOR_TYPE_RGB,
-                                  PNG_COLOR_TYPE_RGBA};
     if (setjmp(png_jmpbuf(codec->png)))
         return report(codec, error);
     png_set_write_fn(codec->png, codec, on_write, on_flush);
     png_set_IHDR(codec->png, codec->info, (png_uint_32)entry->shape.dims[1],
                  (png_uint_32)entry->shape.dims[0], dtype_bits(entry->dtype),
-                 colours[max64(1, min64(channels_of(&entry->shape), 4)) - 1], PNG_INTERLACE_NONE,
+                 colour_type(channels_of(&entry->shape)), PNG_INTERLACE_NONE,
                  PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
     png_write_info(codec->png, codec->info);
     png_set_swap(codec->png);

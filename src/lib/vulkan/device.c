@@ -146,9 +146,10 @@ static void end_span(struct vulkan_worker *worker, bool is_transfer)
     commands_stamp(worker->commands);
 }
 
-static tnsr_status vulkan_open_worker(void *context, struct arena *arena, struct worker **out,
-                                      tnsr_error *error)
+static tnsr_status vulkan_open_worker(void *context, int threads, struct arena *arena,
+                                      struct worker **out, tnsr_error *error)
 {
+    (void)threads;
     const struct prepared_pass *prepared = context;
     struct gpu *gpu = prepared->device->gpu;
     struct vulkan_worker *worker = ARENA_NEW(arena, struct vulkan_worker, 1);

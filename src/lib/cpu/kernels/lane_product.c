@@ -9,9 +9,10 @@ enum {
     PATCH_COLUMNS = PATCH_VECTORS * VECTOR_LENGTH,
     DEPTH = 2048 / sizeof(lane),
     BAND_ROWS = 48,
-    BLOCK_COLUMNS = PRODUCT_SCRATCH_BYTES / DEPTH / sizeof(lane) - BAND_ROWS,
+    BLOCK_COLUMNS = VECTOR_BYTES == 64 ? 256 : 128, /* processors with AVX-512 have a larger L2 */
 };
-_Static_assert(BLOCK_COLUMNS % PATCH_COLUMNS == 0, "a block is whole panels");
+_Static_assert((BLOCK_COLUMNS + BAND_ROWS) * sizeof(lane) * DEPTH <= PRODUCT_SCRATCH_BYTES,
+               "they fit");
 
 struct patch {
     wrapping *c;
@@ -122,13 +123,13 @@ static void multiply_block(wrapping *c, const wrapping *a, const wrapping *b, in
     if (packs)
         pack_panels(panels, b, depth, columns, e);
     for (int64_t i = 0; i < e->rows; i += BAND_ROWS) {
-        const struct patch band = {c + i * e->columns,
+        const struct patch band = {c + i * e->c_row,
                                    turns ? turned_a : a + i * e->a_row,
                                    packs ? panels : b,
                                    min64(BAND_ROWS, e->rows - i),
                                    columns,
                                    depth,
-                                   e->columns,
+                                   e->c_row,
                                    turns ? depth : e->a_row,
                                    packs ? PATCH_COLUMNS : e->b_inner};
         if (turns)
@@ -167,10 +168,10 @@ void FOR_LANE(product)(void *result, const void *left, const void *right,
     if (min64(e->rows, e->columns) <= 2 && e->a_inner == 1 && e->b_inner == 1) {
         for (int64_t i = 0; i < e->rows; i++)
             for (int64_t j = 0; j < e->columns; j++)
-                c[i * e->columns + j] += dot(a + i * e->a_row, b + j * e->b_column, e->inner);
+                c[i * e->c_row + j] += dot(a + i * e->a_row, b + j * e->b_column, e->inner);
     } else if (e->rows == 1 && e->b_column == 1) {
         add_weighted(c, e->columns, b, e->b_inner, a, e->a_inner, e->inner);
-    } else if (e->columns == 1 && e->a_row == 1) {
+    } else if (e->c_row == 1 && e->a_row == 1) {
         add_weighted(c, e->rows, a, e->a_inner, b, e->b_inner, e->inner);
     } else {
         for (int64_t j = 0; j < e->columns; j += BLOCK_COLUMNS)

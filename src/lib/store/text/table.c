@@ -23,6 +23,8 @@ struct table {
     int64_t point_line, comma_line; /* where each decimal mark was first seen */
     bool comma_is_certain;
     int64_t empty_row_line;
+    bool counts_columns; /* the first row is 0, 1, 2..., as pandas heads unnamed columns */
+    bool has_corner;     /* after an empty cell, as above its index */
 };
 
 static bool is_blank(char character, char separator)
@@ -183,6 +185,16 @@ static tnsr_status fail_without_data(struct table *table, tnsr_error *error)
     }
 }
 
+static void look_for_column_numbers(struct table *table, char *line)
+{
+    int64_t expected = 0, number;
+    table->has_corner = *line == table->separator && *line != ' ';
+    for (char *at = line + table->has_corner; at; expected++)
+        if (!text_to_int(next_cell(&at, table->separator), &number) || number != expected)
+            return;
+    table->counts_columns = expected + table->has_corner > 1;
+}
+
 static tnsr_status find_data(struct table *table, tnsr_error *error)
 {
     char *line;
@@ -198,6 +210,7 @@ static tnsr_status find_data(struct table *table, tnsr_error *error)
         return with_hint(FAIL_AT(table, table->first_line, error,
                                  "'%s' could be two columns or a decimal comma", line),
                          error, "give --from csv for columns, or write a decimal point");
+    look_for_column_numbers(table, line);
     TRY(check_preamble(table, error));
     text_source_rewind(table->source);
     return TNSR_OK;
@@ -300,6 +313,12 @@ tnsr_status table_open(struct container *container, tnsr_error *error)
                "warning: %s: line %" PRId64
                ": a row of empty cells is skipped; write nan to keep it",
                container->input->path, table.empty_row_line);
+    if (table.counts_columns && table.first_line == 1 &&
+        (table.has_corner || table.point_line || table.comma_line))
+        notify(
+            container->options->notifier,
+            "warning: %s: line 1 is read as data; if it only numbers the columns, put # before it",
+            container->input->path);
     /* Whitespace columns drop extents of 1, as numpy.loadtxt does. */
     struct shape *shape = &container->entries[0]->shape;
     if (container->format == &format_txt && (shape->dims[0] == 1 || shape->dims[1] == 1))
