@@ -170,11 +170,19 @@ TEST(folds)
                 check_fold(lanes[i], op, lengths[n / 6], (int[]){1, 3, 17}[n % 3], n & 1);
 }
 
+/* Their products and sums are exact, in any order. */
+static void fill_with_quarters(tnsr_dtype lane, void *data, int64_t count)
+{
+    fill(lane, data, count, false);
+    for (int64_t i = 0; i < count; i++)
+        scalar_set(lane, data, i, truncl(4 * scalar_get(lane, data, i)) / 4);
+}
+
 static void check_product(tnsr_dtype lane, const struct product_extents *e)
 {
     static char scratch[PRODUCT_SCRATCH_BYTES];
-    fill(lane, operands[0], e->rows * e->inner, false);
-    fill(lane, operands[1], e->inner * e->columns, false);
+    fill_with_quarters(lane, operands[0], e->rows * e->inner);
+    fill_with_quarters(lane, operands[1], e->inner * e->columns);
     for (int64_t i = 0; i < e->rows * e->columns; i++) {
         long double sum = 0;
         for (int64_t k = 0; k < e->inner; k++)
@@ -184,15 +192,14 @@ static void check_product(tnsr_dtype lane, const struct product_extents *e)
     }
     zero_bytes(memset(got, GUARD, sizeof got), e->rows * e->columns * dtype_size(lane));
     tested->lanes[lane].product(got, operands[0], operands[1], e, scratch);
-    compare("product", lane, e->rows * e->columns,
-            0); /* the operands' products and sums are exact */
+    compare("product", lane, e->rows * e->columns, 0);
 }
 
 TEST(products)
 {
     static const int64_t sizes[][3] = {{1, 1, 17},   {1, 35, 9},  {35, 1, 9},  {7, 16, 3},
-                                       {13, 37, 15}, {3, 3, 257}, {3, 3, 370}, {50, 22, 5},
-                                       {7, 48, 9},   {5, 150, 7}};
+                                       {13, 37, 15}, {3, 3, 257}, {3, 3, 530}, {50, 22, 5},
+                                       {7, 48, 9},   {5, 300, 7}};
     for (int i = 0; i < COUNT_OF(lanes); i++) {
         for (int n = 0; n < 4 * COUNT_OF(sizes); n++) {
             const int64_t rows = sizes[n / 4][0], columns = sizes[n / 4][1],

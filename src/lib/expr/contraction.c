@@ -161,8 +161,7 @@ struct node *apply_report(struct graph *graph, struct fold fold, tnsr_dtype held
     for (int i = 1; i < count; i++)
         if (!(operands[i] = with_an_axis(graph, args[i])))
             return NULL;
-    struct node *node =
-        fold_node(graph, fold, all_axes(operands[0]->rank), operands, count);
+    struct node *node = fold_node(graph, fold, all_axes(operands[0]->rank), operands, count);
     if (!node)
         return NULL;
     node_set_type(node, held);

@@ -33,18 +33,18 @@ static void choose_piece(struct loading *l)
     const struct store *store = l->step->access.store;
     const int size = dtype_size(store->dtype);
     const int turned_axis = l->step->turned ? store_axis(l->step, l->step->order.rank - 1) : -1;
-    COPY_ITEMS(l->piece, l->box.count, l->box.rank);
+    int64_t bytes = dims_count(l->box.rank, l->box.count) * size;
     for (int i = 0; i < l->box.rank; i++) {
         const bool chunked = store->access == STORE_CHUNKED;
         const int64_t grain = chunked            ? store->chunk[i]
                               : i == turned_axis ? TURNED_ROW_BYTES / size
                                                  : 1;
-        const int64_t slice_bytes = dims_count(l->box.rank, l->piece) / l->box.count[i] * size;
+        const int64_t slice_bytes = bytes / l->box.count[i];
         const int64_t wanted = max64(grain, LOAD_PIECE_BYTES / slice_bytes / grain * grain);
-        if (wanted >= l->piece[i] || (chunked && l->box.step[i] > 1))
-            continue;
-        l->piece[i] = wanted;
-        l->phase[i] = chunked ? l->box.start[i] % grain : 0;
+        const bool cuts = wanted < l->box.count[i] && !(chunked && l->box.step[i] > 1);
+        l->piece[i] = cuts ? wanted : l->box.count[i];
+        l->phase[i] = cuts && chunked ? l->box.start[i] % grain : 0;
+        bytes = slice_bytes * l->piece[i];
     }
 }
 
