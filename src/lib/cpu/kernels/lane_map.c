@@ -1,6 +1,6 @@
 /* The element-wise ops of one lane. */
+#include "cpu/kernels/exponentials.h"
 #include "cpu/kernels/isa.h"
-#include "tensor/minifloat.h"
 
 #define UNARY(name, expression) MAP_EACH(op_##name, lane, lane, expression)
 
@@ -181,7 +181,6 @@ UNARY(trunc, LIBM(trunc)(x))
 SLEEF_BINARY(power, pow, u10)
 SLEEF_BINARY(atan2, atan2, u10)
 SLEEF_BINARY(hypot, hypot, u05)
-SLEEF_UNARY(exp, u10)
 SLEEF_UNARY(exp2, u10)
 SLEEF_UNARY(expm1, u10)
 SLEEF_UNARY(log, u35)
@@ -205,24 +204,10 @@ CHECK(check_or_nan, (x < low) | (x > high))
 CHECK(check_if_finite, ((x < low) | (x > high)) & (LIBM(fabs)(x) < INFINITY))
 
 #ifdef LANE_f32
-/* t / (t + 1), where t is expm1(2|x|) / 2. It is within 2.7 ULP and, being inline, faster than
- * SLEEF's. `half` is a minimax fit of expm1(2r) / 2, for |r| up to ln(2) / 4. */
-static inline float inline_tanh(float x)
-{
-    /* Adding it rounds to a whole n, and leaves the exponent of 2^n in the low bits. */
-    const float rounder = 0x1.8p23F + 127, size = fabsf(x) > 10 ? 10 : fabsf(x);
-    const float shifted = TIMES_PLUS(size, (float)(2 / M_LN2), rounder);
-    const float r = TIMES_PLUS(shifted - rounder, (float)(-M_LN2 / 2), size), r2 = r * r;
-    const float low = TIMES_PLUS(r, 0.66666174F, 0.99999994F),
-                high = TIMES_PLUS(r2, 0.044424053F, TIMES_PLUS(r, 0.13386476F, 0.3333376F));
-    const float half = TIMES_PLUS(r2, TIMES_PLUS(r2, high, low), r);
-    const float scale = f32_of_bits(f32_bits(shifted) << 23);
-    const float t = TIMES_PLUS(scale, half, TIMES_PLUS(scale, 0.5F, -0.5F));
-    return copysignf(t / (t + 1), x);
-}
-
+UNARY(exp, inline_exp(x))
 UNARY(tanh, inline_tanh(x))
 #else
+SLEEF_UNARY(exp, u10)
 SLEEF_UNARY(tanh, u35)
 #endif
 
