@@ -6,7 +6,7 @@
 
 #include "every_cpu.h"
 
-enum { PIECE = 256 * 1024, MOST = 64 };
+enum { PIECE = 1024 * 1024, MOST = 64 };
 
 static int inputs[MOST], input_count, output;
 static off_t output_bytes;

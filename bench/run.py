@@ -12,7 +12,7 @@ from data import need
 from peers import PRELUDE, SCRIPTS
 from timing import measure, peak_mib, print_heading, print_row
 
-ROUNDS = 5
+ROUNDS = int(os.environ.get("ROUNDS", 5))
 LARGEST_TILE = 64 << 20  # a quarter of the default --mem
 OUTPUTS = ("out.npy", "out.h5", "out.csv", "peer.npy", "peer.h5", "peer.csv", "plain.out")
 IMAGES = "transpose((x/255 - [.485,.456,.406]) / [.229,.224,.225], [0,3,1,2])"
