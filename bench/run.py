@@ -125,15 +125,11 @@ def report_cliffs(names: list[str]) -> None:
         print_row(name, theirs, ours, f"{ratio:.2f}x", *peaks)
 
 
-def growth_limit(name: str, inputs: list[str]) -> list[str]:
-    if name == "transpose":
-        return ["plain_bands", inputs[0], str(len(np.load(inputs[0], "r"))), str(LARGEST_TILE)]
-    return ["plain_io", str(os.path.getsize(inputs[0])), *inputs] if name == "add" else []
-
-
 def time_and_limit(name: str, text: str) -> tuple[float, float, float]:
     """The milliseconds of tnsr and of its limit, which run in turns, and tnsr's MiB."""
-    ours, limit = command_of(text), growth_limit(name, inputs_of(text))
+    ours, first = command_of(text), inputs_of(text)[0]
+    limit = ["plain_bands", first, str(len(np.load(first, "r"))), str(LARGEST_TILE)] \
+        if name == "transpose" else None
     os.sync()
     peak = peak_mib(ours, OUTPUTS)
     rounds = [(measure(ours, OUTPUTS)[0], measure(limit, OUTPUTS)[0] if limit else 0)

@@ -9,7 +9,7 @@
 enum { BUFFER_ALIGNMENT = 256, ENOUGH_TASKS = 16, MOST_TASKS = 64 };
 enum { EDGE = 64 }; /* extents that are not doublings are multiples of it, for whole vectors */
 
-static const double TRIVIAL_NANOSECONDS = 1e6;
+static const double TRIVIAL_NANOSECONDS = 1e6, SMALL_GAIN = 0.01, LARGE_GAIN = 0.1;
 
 struct search {
     const struct draft *draft;
@@ -130,8 +130,15 @@ static bool is_worth(const struct search *s, const int64_t *tile, double gain)
         return false;
     if (bytes / (double)cost_blocks(s->pass, planner->device, tile) >
         (double)memory_share(planner, 16))
-        return gain > 0.1;
-    return gain > (bytes <= (double)planner->device->preferred_tile_bytes ? -0.01 : 0.01);
+        return gain > LARGE_GAIN;
+    return gain >
+           (bytes <= (double)planner->device->preferred_tile_bytes ? -SMALL_GAIN : SMALL_GAIN);
+}
+
+static bool can_halve(const struct search *s, const int64_t *tile, int axis)
+{
+    return tile[axis] % 2 == 0 && tile[axis] / 2 % s->grain[axis] == 0 &&
+           tile[axis] / 2 >= s->smallest[axis];
 }
 
 struct move {
@@ -146,9 +153,7 @@ static void consider(const struct search *s, const int64_t *tile, double current
     const struct pass *pass = s->pass;
     struct move trial;
     if (tile[doubled] == pass->extent[doubled] ||
-        (halved >= 0 &&
-         (halved == doubled || tile[halved] % 2 || tile[halved] / 2 % s->grain[halved] ||
-          tile[halved] / 2 < s->smallest[halved])))
+        (halved >= 0 && (halved == doubled || !can_halve(s, tile, halved))))
         return;
     COPY_ITEMS(trial.tile, tile, pass->rank);
     trial.tile[doubled] =
