@@ -51,7 +51,7 @@ tnsr_status map_prepare(struct cpu_worker *worker, const struct step *step, stru
                   machine.operands && machine.strides,
               error);
     TRY_ALLOC(worker->state[step->index] = arena_copy(arena, &machine, 1, sizeof machine), error);
-    memory += -(uintptr_t)memory % CACHE_LINE;
+    memory = first_cache_line(memory);
     for (int i = 0; i < program->count; i++) {
         const struct instruction *instruction = &program->code[i];
         machine.values[i] = machine.registers[i] = memory + instruction->slot * register_bytes;

@@ -95,7 +95,7 @@ static void load_pieces(struct pool *pool, void *context)
     /* Aligned by hand, as glibc's heap grows when aligned blocks come and go. */
     char *memory = malloc(
         (size_t)(dims_count(l->box.rank, l->piece) * dtype_size(l->step->dtype) + CACHE_LINE));
-    char *scratch = memory ? memory + -(uintptr_t)memory % CACHE_LINE : NULL;
+    char *scratch = memory ? first_cache_line(memory) : NULL;
     tnsr_error error = {0};
     for (int64_t number; pool_next(pool, &number);)
         if ((scratch ? load_piece(l, number, scratch, &error) : fail_memory(&error)) != TNSR_OK)
