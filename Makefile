@@ -1,4 +1,4 @@
-# The usual targets: deps, all, demo, test, lint, bench, install, dist, deb.
+# The usual targets: deps, all, demo, test, lint, bench, install, dist, deb, portable.
 # Settings: PREFIX, DESTDIR, BUILD, PYTHON, SANITIZE, STATIC, VULKAN_SDK. See docs/building.md.
 
 BUILD ?= build
@@ -22,10 +22,12 @@ MAKEFLAGS += -j$(shell nproc)
 endif
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
-include mk/build.mk mk/shaders.mk mk/check.mk mk/install.mk
+include mk/build.mk mk/shaders.mk mk/check.mk mk/install.mk mk/systems.mk
 
 endif
 
+# Before other goals it installs only what those need.
+NEEDS = $(if $(LATER_GOALS),$(if $(filter test% bench% fuzz%,$(LATER_GOALS)),test) $(filter lint,$(LATER_GOALS)),test lint)
 .PHONY: deps
 deps:
-	@scripts/install-deps
+	@scripts/install-deps build run $(NEEDS)

@@ -6,18 +6,21 @@ SONAME := libtnsr.so.0
 MACHINE := $(shell $(CC) -dumpmachine 2>/dev/null)
 
 HDF5 := $(shell $(PKG_CONFIG) --exists hdf5-serial 2>/dev/null && echo hdf5-serial || echo hdf5)
+HDF5_VERSION := $(shell $(PKG_CONFIG) --modversion $(HDF5) 2>/dev/null)
 PACKAGES := $(HDF5) libcjson sleef libdeflate libzstd liblzf libpng
 PACKAGE_CFLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES) 2>/dev/null))
 SHARED_LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES) 2>/dev/null) -lm -ldl -pthread
 
 # The shared libhdf5 brings in curl and TLS, which adds 12 ms to every start, so the program takes
-# archives where there are some. STATIC=0 links everything shared, as packagers may prefer.
+# archives where there are some of HDF5 1.x. STATIC=0 links everything shared, as packagers may prefer.
 HDF5_ARCHIVE := $(firstword $(wildcard $(patsubst -L%,%/libhdf5.a,$(filter -L%,$(SHARED_LIBS)))))
-STATIC ?= $(if $(HDF5_ARCHIVE),1,0)
+STATIC ?= $(if $(and $(HDF5_ARCHIVE),$(filter 1.%,$(HDF5_VERSION))),1,0)
 archive_or_shared = $(or $(filter /%,$(shell $(CC) -print-file-name=lib$(1).a)),-l$(1))
 ifeq ($(STATIC),1)
+# From 1.14 the archive reaches curl through its S3 driver, which tnsr never opens a file with.
+WITHOUT_S3 := -Wl,--wrap=H5FD_ros3_init,--defsym=__wrap_H5FD_ros3_init=H5FD_sec2_init
 # Filter plugins must call this libhdf5, and not load a second one.
-PROGRAM_LIBS := $(HDF5_ARCHIVE) '-Wl,--export-dynamic-symbol=H5*' \
+PROGRAM_LIBS := $(WITHOUT_S3) $(HDF5_ARCHIVE) '-Wl,--export-dynamic-symbol=H5*' \
     $(foreach name,png16 deflate zstd sz aec z,$(call archive_or_shared,$(name))) \
     -lcjson -lsleef -llzf -lm -ldl -pthread
 else

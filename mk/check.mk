@@ -55,7 +55,7 @@ test-packages: dist deb $(BUILD)/axpy.spv
 
 # FUZZ holds libFuzzer's flags: -max_total_time=600 gives each target ten minutes.
 FUZZ ?= -runs=20000
-FUZZ_BUILD := $(MAKE) --no-print-directory BUILD=$(BUILD)/fuzz CC=clang SANITIZE=fuzzer-no-link,address,undefined
+FUZZ_BUILD := $(MAKE) --no-print-directory BUILD=$(BUILD)/fuzz CC=clang-19 SANITIZE=fuzzer-no-link,address,undefined
 
 $(BUILD)/%-fuzzer: tests/fuzz/%.c $(BUILD)/libtnsr.a
 	$(call say,CC) $(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) -fsanitize=fuzzer $< $(BUILD)/libtnsr.a $(PROGRAM_LIBS) -o $@
@@ -71,11 +71,11 @@ $(FUZZERS:%=fuzz-%): fuzz-%: fuzzers $(BUILD)/tnsr $(BUILD)/axpy.spv
 TIDIED := $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 $(BUILD)/tidy/%.ok: % .clang-tidy $(filter %.h,$(C_FILES)) $(BUILD)/gen/shaders.h
 	@mkdir -p $(@D); for lane in $(if $(findstring /lane_,$<),f32 i64,none); do \
-	    clang-tidy --quiet $< -- $(LANGUAGE) $(WARNINGS) -DLANE_$$lane >$@.log 2>&1 || { cat $@.log; exit 1; }; done; touch $@
+	    clang-tidy-19 --quiet $< -- $(LANGUAGE) $(WARNINGS) -DLANE_$$lane >$@.log 2>&1 || { cat $@.log; exit 1; }; done; touch $@
 
 lint: $(TIDIED) $(BUILD)/tnsr
-	clang-format --dry-run -Werror $(C_FILES)
-	shellcheck .ci/run completions/tnsr.bash tests/fuzz/run tests/*/*.bats tests/bats/*.bash $$(grep -lE '^#!/bin/(ba)?sh' scripts/*)
+	clang-format-19 --dry-run -Werror $(C_FILES)
+	shellcheck .ci/run completions/tnsr.bash tests/fuzz/run tests/systems/* tests/*/*.bats tests/bats/*.bash $$(grep -lE '^#!/bin/(ba)?sh' scripts/*)
 	mandoc -Tlint -Wwarning man/*
 	$(PYTHON) -m flake8 --max-line-length 110 tests bench
 	$(PYTHON) -m mypy --disallow-untyped-defs --ignore-missing-imports --cache-dir $(BUILD)/mypy bench

@@ -24,18 +24,12 @@ struct option {
     const char *short_name;
 };
 
-#define FLAG(name, field, help)                                                 \
-    {                                                                           \
-        name, OPTION_FLAG, offsetof(struct invocation, field), NULL, help, NULL \
-    }
-#define TEXT(name, field, value, help)                                           \
-    {                                                                            \
-        name, OPTION_TEXT, offsetof(struct invocation, field), value, help, NULL \
-    }
-#define LIST(name, field, value, help)                                           \
-    {                                                                            \
-        name, OPTION_LIST, offsetof(struct invocation, field), value, help, NULL \
-    }
+#define FLAG(name, field, help) \
+    {name, OPTION_FLAG, offsetof(struct invocation, field), NULL, help, NULL}
+#define TEXT(name, field, value, help) \
+    {name, OPTION_TEXT, offsetof(struct invocation, field), value, help, NULL}
+#define LIST(name, field, value, help) \
+    {name, OPTION_LIST, offsetof(struct invocation, field), value, help, NULL}
 
 /* Tables end with an empty row. */
 extern const struct option reading_options[], writing_options[], shard_options[];

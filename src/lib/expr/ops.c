@@ -8,10 +8,10 @@
 #define NEURAL(name, parameters, summary) "Neural", name, parameters, summary
 #define REDUCTION(name, summary) "Reductions", name, "x, axis=None, keepdims=false", summary
 #define SPREAD(name, summary) "Reductions", name, "x, axis=None, keepdims=false, ddof=0", summary
-#define NAN_EXTREME(pick, worst)                                                                   \
-    RULE_KEEP, .on_integers = pick "(x, axis, keepdims)",                                          \
-               .definition = "where(any(x == x, axis, keepdims), " pick "(where(x == x, x, " worst \
-                             "), axis, keepdims), nan)"
+#define NAN_EXTREME(pick, worst)                                                            \
+    RULE_KEEP, .on_integers = pick "(x, axis, keepdims)",                                   \
+        .definition = "where(any(x == x, axis, keepdims), " pick "(where(x == x, x, " worst \
+                      "), axis, keepdims), nan)"
 
 /* clang-format off */
 const struct function function_table[] = {

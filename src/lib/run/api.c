@@ -4,14 +4,8 @@
 #include "expr/parse.h"
 #include "run/memory.h"
 
-#define TEXT(name, field)                                 \
-    {                                                     \
-        name, offsetof(struct tool_options, field), false \
-    }
-#define FLAG(name, field)                                \
-    {                                                    \
-        name, offsetof(struct tool_options, field), true \
-    }
+#define TEXT(name, field) {name, offsetof(struct tool_options, field), false}
+#define FLAG(name, field) {name, offsetof(struct tool_options, field), true}
 
 static const struct {
     const char *name;

@@ -42,6 +42,11 @@ static tnsr_status make_member(struct session *session, const struct selection *
             session->error,
             "%s: --virtual joins only whole datasets of HDF5 files, of 8 bits or more",
             selection->ref.file);
+    /* libhdf5 would convert these numbers to the bytes that tnsr declares for their dtype. */
+    if (dtype_is_float(entry->dtype) && dtype_bits(entry->dtype) == 8 &&
+        !attributes_find(&entry->attributes, "tnsr_dtype"))
+        return fail_usage(session->error, "%s: --virtual cannot join HDF5's own 8-bit floats",
+                          selection->ref.file);
     *member = (struct member){".", selection->only_name, entry->shape};
     if (stat(target.ref.file, &output) != 0 || output.st_ino != selection->status.st_ino ||
         output.st_dev != selection->status.st_dev)

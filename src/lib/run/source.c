@@ -157,6 +157,11 @@ struct node *source_node(struct session *session, struct selection *selection,
         !(node = parse_subscript(graph, selection->ref.slice, node)))
         error_prefix(session->error, store->label);
     node = cast_to_dtype(graph, node, entry->dtype);
+    if (node && session->settings.cf == CF_DECODE && entry->attributes.may_hide_packing) {
+        (void)fail_data(session->error, "%s: --cf decode needs attributes that cannot be read",
+                        store->label);
+        return NULL;
+    }
     if (!node || !has_cf_encoding(entry) || dtype_is_complex(entry->dtype))
         return node;
     if (session->settings.cf == CF_UNSAID && !session->warned_of_cf)

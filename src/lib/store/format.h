@@ -21,6 +21,7 @@ struct attribute {
 struct attributes {
     struct attribute *items;
     int count;
+    bool may_hide_packing; /* some could not be read, and scale_factor may be among them */
 };
 
 enum {

@@ -12,7 +12,7 @@ static void load(void)
 {
     static const char *const names[] = {ZIP_FUNCTIONS(DYNLIB_NAME) NULL};
     loaded =
-        dynlib_load("libzip.so.4", names, &libzip) || dynlib_load("libzip.so.5", names, &libzip);
+        dynlib_load("libzip.so.5", names, &libzip) || dynlib_load("libzip.so.4", names, &libzip);
 }
 
 static zip_int64_t seek(int64_t *position, int64_t size, const zip_source_args_seek_t *args)

@@ -53,15 +53,15 @@ tnsr_status instance_open(struct instance *instance, struct arena *arena, tnsr_e
     uint32_t count = COUNT_OF(extensions);
     TRY(vulkan_result(vk.vkEnumerateInstanceExtensionProperties(NULL, &count, extensions),
                       "listing extensions", error));
-    /* MoltenVK is listed only for those who ask for it. */
-    const char *portability = VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME;
+    /* MoltenVK is listed only for those who ask for it. The first 1.3 headers lack these names. */
+    enum { ENUMERATE_PORTABILITY = 1 };
+    const char *portability = "VK_KHR_portability_enumeration";
     const bool portable = has_extension(extensions, count, portability);
     const VkApplicationInfo application = {VK_STRUCTURE_TYPE_APPLICATION_INFO,
                                            .pApplicationName = "tnsr",
                                            .apiVersion = VK_API_VERSION_1_3};
     const VkInstanceCreateInfo info = {
-        VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
-        .flags = portable ? VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR : 0,
+        VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO, .flags = portable ? ENUMERATE_PORTABILITY : 0,
         .pApplicationInfo = &application, .enabledExtensionCount = portable,
         .ppEnabledExtensionNames = &portability};
     TRY(vulkan_result(vk.vkCreateInstance(&info, NULL, &instance->handle), "starting the driver",

@@ -84,11 +84,12 @@ MAP_EACH(round_to_odd, double, float, f32_round_to_odd(x))
 MAP_EACH(round_upward, double, float, (float)x < x ? nextafterf((float)x, INFINITY) : (float)x)
 
 #define CODEC_ROW(dtype, name, ...) [dtype] = {decode_##name, encode_##name},
-#define LANE_ROW(name)                                                                      \
-    {                                                                                       \
-        [TNSR_I32] = name##_to_i32, [TNSR_I64] = name##_to_i64, [TNSR_U64] = name##_to_u64, \
-        [TNSR_F32] = name##_to_f32, [TNSR_F64] = name##_to_f64                              \
-    }
+#define LANE_ROW(name)           \
+    {[TNSR_I32] = name##_to_i32, \
+     [TNSR_I64] = name##_to_i64, \
+     [TNSR_U64] = name##_to_u64, \
+     [TNSR_F32] = name##_to_f32, \
+     [TNSR_F64] = name##_to_f64}
 
 map_kernel *FOR_ISA(find_conversion)(enum op op, tnsr_dtype from, tnsr_dtype to)
 {

@@ -91,7 +91,7 @@ typedef wrapping vector
 
 /* Fused where the processor can, for uses that either rounding suits. */
 #ifdef FP_FAST_FMA
-#define TIMES_PLUS(a, b, c) _Generic((a), float : fmaf, double : fma)(a, b, c)
+#define TIMES_PLUS(a, b, c) _Generic((a), float: fmaf, double: fma)(a, b, c)
 #else
 #define TIMES_PLUS(a, b, c) ((a) * (b) + (c))
 #endif

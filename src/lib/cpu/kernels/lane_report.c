@@ -182,7 +182,8 @@ survey_pairs(const struct fold_call *call, int64_t start, int64_t count, bool ha
                *distances = call->operands[2];
     double distance_squares = 0, got_squares = 0, want_squares = 0, dot = 0;
     int64_t mismatches = 0, margins = 0, max_abs = 0, worst = 0;
-#pragma omp simd reduction(+ : distance_squares, got_squares, want_squares, dot, mismatches) reduction(| : margins) reduction(max : max_abs, worst)
+#pragma omp simd reduction(+ : distance_squares, got_squares, want_squares, dot, mismatches) \
+    reduction(| : margins) reduction(max : max_abs, worst)
     for (int64_t at = start; at < start + count; at++) {
         const double got = gots[at], want = wants[at];
         const double distance = has_distances ? distances[at] : fabs(got - want);

@@ -2,8 +2,9 @@
 #include "base/text.h"
 #include "store/hdf5/h5.h"
 #include "tensor/packing.h"
+#include "tensor/scalar.h"
 
-enum { MAX_ATTRIBUTE_BYTES = 64 << 20 };
+enum { MAX_ATTRIBUTE_BYTES = 64 << 20, NAME_BYTES = 1024 };
 
 struct collector {
     struct arena *kept;
@@ -33,6 +34,22 @@ static tnsr_status read_texts(const struct h5_scope *scope, hid_t id, hid_t stor
     return copied ? TNSR_OK : fail_memory(scope->error);
 }
 
+/* Floats that tnsr writes as bytes become f32, so that a copy of the attribute keeps its value. */
+static tnsr_status read_numbers(const struct h5_scope *scope, hid_t id, const struct h5_type *type,
+                                struct arena *kept, struct attribute *attribute)
+{
+    const int64_t count = shape_count(&attribute->shape);
+    attribute->dtype = h5_type_exists(type->dtype) ? type->dtype : TNSR_F32;
+    void *numbers = arena_alloc(kept, count, (size_t)dtype_size(attribute->dtype));
+    TRY_ALLOC(attribute->numbers = numbers, scope->error);
+    TRY(h5_check(scope, H5Aread(id, type->memory, numbers)));
+    if (type->big_endian)
+        packing_swap_bytes(type->dtype, numbers, count);
+    for (int64_t i = count - 1; i >= 0 && attribute->dtype != type->dtype; i--)
+        scalar_set(TNSR_F32, numbers, i, scalar_get(type->dtype, numbers, i));
+    return TNSR_OK;
+}
+
 static tnsr_status read_attribute(const struct h5_scope *scope, hid_t object, const char *name,
                                   struct collector *into)
 {
@@ -51,13 +68,7 @@ static tnsr_status read_attribute(const struct h5_scope *scope, hid_t object, co
     } else if (type.unsupported || type.array.rank) {
         return TNSR_OK;
     } else {
-        void *numbers =
-            arena_alloc(into->kept, shape_count(&attribute.shape), (size_t)dtype_size(type.dtype));
-        TRY_ALLOC(attribute.numbers = numbers, scope->error);
-        TRY(h5_check(scope, H5Aread(id, type.memory, numbers)));
-        attribute.dtype = type.dtype;
-        if (type.big_endian)
-            packing_swap_bytes(type.dtype, numbers, shape_count(&attribute.shape));
+        TRY(read_numbers(scope, id, &type, into->kept, &attribute));
     }
     TRY_ALLOC((attribute.name = arena_printf(into->kept, "%s", name)) &&
                   attributes_add(into->attributes, into->kept, &attribute),
@@ -76,14 +87,49 @@ static herr_t visit_attribute(hid_t object, const char *name, const H5A_info_t *
     return collector->status != TNSR_OK;
 }
 
-tnsr_status h5_attributes_read(hid_t object, struct arena *arena, struct attributes *attributes,
-                               tnsr_error *error)
+/* libhdf5 lists an object's attributes all or none, but can often still open one by its place or
+ * its name. Those that change what the values mean are asked for by name. */
+static tnsr_status salvage(hid_t object, struct collector *collector)
 {
-    struct collector collector = {arena, attributes, error, TNSR_OK};
-    TRY(h5_check(
+    static const char *const meaningful[] = {
+        ATTRIBUTE_DTYPE,  ATTRIBUTE_SHAPE, ATTRIBUTE_PACKING, ATTRIBUTE_CHANNELS,
+        ATTRIBUTE_LAYOUT, "MATLAB_class",  "MATLAB_empty",    "NAME",
+        "scale_factor",   "add_offset",    "_FillValue",      "missing_value"};
+    H5O_info_t info;
+    TRY(h5_check(&(struct h5_scope){NULL, "attributes", collector->error},
+                 H5Oget_info2(object, &info, H5O_INFO_NUM_ATTRS)));
+    collector->attributes->count = 0;
+    for (hsize_t i = 0; i < info.num_attrs && collector->status == TNSR_OK; i++) {
+        char name[NAME_BYTES];
+        const ssize_t length = H5Aget_name_by_idx(object, ".", H5_INDEX_NAME, H5_ITER_NATIVE, i,
+                                                  name, sizeof name, H5P_DEFAULT);
+        if (length >= 0 && length < NAME_BYTES)
+            visit_attribute(object, name, NULL, collector);
+    }
+    for (int i = 0; i < COUNT_OF(meaningful) && collector->status == TNSR_OK; i++) {
+        const htri_t exists = H5Aexists(object, meaningful[i]);
+        collector->attributes->may_hide_packing |= exists < 0;
+        if (exists > 0 && !attributes_find(collector->attributes, meaningful[i]))
+            visit_attribute(object, meaningful[i], NULL, collector);
+    }
+    return collector->status;
+}
+
+tnsr_status h5_attributes_read(const struct container *container, hid_t object, const char *name,
+                               struct attributes *attributes, tnsr_error *error)
+{
+    struct collector collector = {container->arena, attributes, error, TNSR_OK};
+    const tnsr_status status = h5_check(
         &(struct h5_scope){NULL, "attributes", error},
-        H5Aiterate2(object, H5_INDEX_NAME, H5_ITER_INC, NULL, visit_attribute, &collector)));
-    return collector.status;
+        H5Aiterate2(object, H5_INDEX_NAME, H5_ITER_INC, NULL, visit_attribute, &collector));
+    if (status == TNSR_OK || !h5_is_too_new(error))
+        return status != TNSR_OK ? status : collector.status;
+    *error = (tnsr_error){0};
+    notify(container->input->notifier,
+           "warning: %s:%s: some attributes are left out, as one " NEEDS_NEWER_HDF5
+           "; " GET_NEWER_HDF5,
+           container->input->path, name);
+    return salvage(object, &collector);
 }
 
 static tnsr_status prepare_texts(const struct h5_scope *scope, const struct attribute *attribute,

@@ -157,8 +157,7 @@ static tnsr_status apply_matlab_empty(const struct h5_scope *scope, hid_t id, co
     return TNSR_OK;
 }
 
-static tnsr_status apply_conventions(const struct h5_scope *scope, hid_t id,
-                                     struct tensor_entry *entry)
+tnsr_status h5_apply_conventions(const struct h5_scope *scope, hid_t id, struct tensor_entry *entry)
 {
     const char *stored_dtype = attributes_text(&entry->attributes, ATTRIBUTE_DTYPE);
     const char *scale = attributes_text(&entry->attributes, "NAME"),
@@ -186,7 +185,6 @@ tnsr_status h5_describe(const struct h5_scope *scope, hid_t id, struct arena *ke
     TRY(h5_own(scope, stored = H5Dget_type(id)));
     TRY(h5_own(scope, space = H5Dget_space(id)));
     TRY(h5_type_read(scope, stored, &dataset->type));
-    TRY(h5_attributes_read(id, kept, &entry->attributes, scope->error));
     const struct shape *array = &dataset->type.array;
     entry->unsupported = dataset->type.unsupported;
     entry->dtype = dataset->type.dtype;
@@ -205,5 +203,5 @@ tnsr_status h5_describe(const struct h5_scope *scope, hid_t id, struct arena *ke
     dataset->chunk = entry->chunk;
     dataset->filters = entry->filters;
     dataset->filter_count = entry->filter_count;
-    return entry->unsupported ? TNSR_OK : apply_conventions(scope, id, entry);
+    return TNSR_OK;
 }

@@ -13,6 +13,9 @@
 #define ATTRIBUTE_CHANNELS "tnsr_channels"
 #define ATTRIBUTE_LAYOUT "layout"
 
+#define NEEDS_NEWER_HDF5 "needs a newer libhdf5 than this tnsr's " H5_PACKAGE_VERSION
+#define GET_NEWER_HDF5 "tnsr's portable tarball (make portable) has the newest"
+
 /* library.c: every call into libhdf5 is made between these two, which nest. */
 void h5_enter(void);
 void h5_leave(void);
@@ -34,7 +37,9 @@ struct h5_scope {
 
 /* Turns a negative result into an error that carries libhdf5's reason. */
 tnsr_status h5_check(const struct h5_scope *scope, int64_t result);
-/* The same for a new identifier, which is then closed with the scope's arena. */
+/* Whether the failure was a part of the file that this libhdf5 is too old for. */
+bool h5_is_too_new(const tnsr_error *error);
+/* h5_check for a new identifier, which is then closed with the scope's arena. */
 tnsr_status h5_own(const struct h5_scope *scope, hid_t id);
 void h5_dims(int rank, const int64_t *dims, hsize_t *out);
 tnsr_status h5_create_space(const struct h5_scope *scope, const struct shape *shape, hid_t *space);
@@ -77,9 +82,10 @@ tnsr_status h5_type_read(const struct h5_scope *scope, hid_t stored, struct h5_t
 bool h5_type_exists(tnsr_dtype dtype);
 tnsr_status h5_type_create(const struct h5_scope *scope, tnsr_dtype dtype, hid_t *type);
 
-/* attributes.c: strings and numbers only, so never a reference. */
-tnsr_status h5_attributes_read(hid_t object, struct arena *arena, struct attributes *attributes,
-                               tnsr_error *error);
+/* attributes.c: strings and numbers only, so never a reference. Those that are too new for this
+ * libhdf5 are left out, with a warning about `name`. */
+tnsr_status h5_attributes_read(const struct container *container, hid_t object, const char *name,
+                               struct attributes *attributes, tnsr_error *error);
 tnsr_status h5_attribute_write(const struct h5_scope *scope, hid_t object,
                                const struct attribute *attribute);
 /* False for what describes the storage, or belongs to dimension scales that are not copied. */
@@ -129,9 +135,12 @@ tnsr_status h5_dataset_store(const struct h5_scope *scope, const struct h5_datas
 tnsr_status h5_transfer_bytes(struct store *store, struct bytes *spool, bool to_store,
                               tnsr_error *error);
 
-/* describe.c */
+/* describe.c: a dataset as it is stored, and then as the entry's attributes say that it is meant.
+ */
 tnsr_status h5_describe(const struct h5_scope *scope, hid_t id, struct arena *kept,
                         struct h5_dataset *dataset, struct tensor_entry *entry);
+tnsr_status h5_apply_conventions(const struct h5_scope *scope, hid_t id,
+                                 struct tensor_entry *entry);
 
 /* sources.c: fails where a dataset's data lies in another file that is missing or forbidden. */
 tnsr_status h5_check_sources(const struct h5_scope *scope, hid_t dataset, bool follow_external);

@@ -41,12 +41,28 @@ static herr_t keep_innermost(unsigned position, const H5E_error2_t *entry, void 
     return 0;
 }
 
+/* libhdf5 has no code for this, so its words are all there is to go by. */
+static bool names_later_version(const char *reason)
+{
+    return text_starts_with(reason, "bad version") ||
+           text_starts_with(reason, "bad superblock version") ||
+           text_starts_with(reason, "unknown datatype class");
+}
+
+bool h5_is_too_new(const tnsr_error *error)
+{
+    return strstr(error->message, NEEDS_NEWER_HDF5) != NULL;
+}
+
 tnsr_status h5_check(const struct h5_scope *scope, int64_t result)
 {
     if (result >= 0)
         return TNSR_OK;
     char reason[REASON_BYTES] = "it gives no reason";
     H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_innermost, reason);
+    if (names_later_version(reason))
+        return fail_data(scope->error, "%s: it " NEEDS_NEWER_HDF5 " (%s); " GET_NEWER_HDF5,
+                         scope->label, reason);
     return fail_data(scope->error, "%s: HDF5 reports: %s", scope->label, reason);
 }
 

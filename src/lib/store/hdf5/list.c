@@ -40,8 +40,11 @@ static tnsr_status add_alias(struct walk *walk, struct tensor_entry *entry, cons
     return TNSR_OK;
 }
 
-static tnsr_status list_unreadable(struct walk *walk, struct tensor_entry *entry, const char *why)
+static tnsr_status list_unreadable(struct walk *walk, struct tensor_entry *entry,
+                                   const tnsr_error *cause)
 {
+    const char *why =
+        h5_is_too_new(cause) ? strstr(cause->message, "it " NEEDS_NEWER_HDF5) : cause->message;
     entry->is_fault = true;
     TRY_ALLOC(entry->unsupported = arena_printf(walk->container->arena, "%s", why), walk->error);
     return TNSR_OK;
@@ -54,12 +57,12 @@ static tnsr_status list_broken_link(struct walk *walk, const char *path, const t
     const char *file = NULL, *object = target;
     struct tensor_entry *entry;
     TRY(container_add(walk->container, path, &entry, walk->error));
-    if (H5Lget_info(walk->file, path, &info, H5P_DEFAULT) < 0 || info.type == H5L_TYPE_HARD ||
-        info.u.val_size > sizeof target ||
+    if (h5_is_too_new(cause) || H5Lget_info(walk->file, path, &info, H5P_DEFAULT) < 0 ||
+        info.type == H5L_TYPE_HARD || info.u.val_size > sizeof target ||
         H5Lget_val(walk->file, path, target, sizeof target, H5P_DEFAULT) < 0 ||
         (info.type != H5L_TYPE_SOFT &&
          H5Lunpack_elink_val(target, info.u.val_size, NULL, &file, &object) < 0))
-        return list_unreadable(walk, entry, cause->message);
+        return list_unreadable(walk, entry, cause);
     TRY_ALLOC(entry->unsupported =
                   arena_printf(walk->container->arena, "a link to %s%s%s, which is missing",
                                file ? file : "", file ? ":" : "", object),
@@ -95,7 +98,7 @@ static tnsr_status visit_group(struct walk *walk, hid_t id, const char *path)
         return fail_data(walk->error, "%s: its groups nest deeper than the limit of %d",
                          scope.label, MAX_GROUP_DEPTH);
     struct group group = {.name = path};
-    TRY(h5_attributes_read(id, walk->container->arena, &group.attributes, walk->error));
+    TRY(h5_attributes_read(walk->container, id, path, &group.attributes, walk->error));
     TRY(container_add_group(walk->container, group, walk->error));
     const char *parent = walk->group;
     walk->group = path;
@@ -104,6 +107,14 @@ static tnsr_status visit_group(struct walk *walk, hid_t id, const char *path)
     walk->depth--;
     walk->group = parent;
     return walk->status;
+}
+
+static tnsr_status describe(const struct h5_scope *scope, const struct container *container,
+                            hid_t id, struct tensor_entry *entry)
+{
+    TRY(h5_attributes_read(container, id, entry->name, &entry->attributes, scope->error));
+    TRY(h5_describe(scope, id, container->arena, &(struct h5_dataset){0}, entry));
+    return entry->unsupported ? TNSR_OK : h5_apply_conventions(scope, id, entry);
 }
 
 static tnsr_status visit_object(struct walk *walk, const char *path, struct arena *scratch)
@@ -129,9 +140,8 @@ static tnsr_status visit_object(struct walk *walk, const char *path, struct aren
     if (info.type != H5O_TYPE_DATASET)
         return info.type == H5O_TYPE_GROUP ? visit_group(walk, id, path) : TNSR_OK;
     TRY(container_add(walk->container, path, &seen->entry, walk->error));
-    if (h5_describe(&scope, id, walk->container->arena, &(struct h5_dataset){0}, seen->entry) !=
-        TNSR_OK)
-        return list_unreadable(walk, seen->entry, cause.message);
+    if (describe(&scope, walk->container, id, seen->entry) != TNSR_OK)
+        return list_unreadable(walk, seen->entry, &cause);
     seen->entry->location = info.rc > 1 && walk->depth == 0 ? (int64_t)info.addr : 0;
     return TNSR_OK;
 }

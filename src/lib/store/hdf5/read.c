@@ -51,7 +51,7 @@ static tnsr_status open_dataset(const struct h5_scope *scope, const struct conta
     TRY(h5_check_sources(scope, id, container->options->follow_external));
     TRY(h5_describe(scope, id, scope->arena, &dataset,
                     &(struct tensor_entry){.layout = layout_nd}));
-    const bool packed = dtype_is_packed(entry->dtype) && !dataset.type.opaque_bytes;
+    const bool packed = dtype_is_packed(entry->dtype) && dataset.type.dtype == TNSR_U8;
     if (shape_count(&entry->shape) == 0)
         return memory_store_open(store, scope->arena, "", entry->dtype, &entry->shape,
                                  scope->error);

@@ -108,8 +108,11 @@ static tnsr_status check_mapping(const struct h5_scope *scope, hid_t dataset, hi
          h5_own(scope, file = H5Fopen(locate_source(scope->arena, folder, file_name),
                                       H5F_ACC_RDONLY, access)) != TNSR_OK) ||
         h5_own(scope, source = H5Dopen2(file, name, H5P_DEFAULT)) != TNSR_OK)
-        return fail_data(scope->error, "%s: its virtual source %s:%s is missing or unreadable",
-                         scope->label, file_name, name);
+        return h5_is_too_new(scope->error)
+                   ? TNSR_ERROR_DATA
+                   : fail_data(scope->error,
+                               "%s: its virtual source %s:%s is missing or unreadable",
+                               scope->label, file_name, name);
     return check_dataset(scope, source, follow_external, depth + 1);
 }
 

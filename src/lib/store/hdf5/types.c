@@ -84,13 +84,15 @@ static tnsr_status read_float(const struct h5_scope *scope, hid_t stored, struct
     static const struct {
         tnsr_dtype dtype;
         size_t exponent_bits;
-    } known[] = {{TNSR_F16, 5}, {TNSR_BF16, 8}, {TNSR_F32, 8}, {TNSR_F64, 11}};
+    } known[] = {{TNSR_F4E2M1, 2}, {TNSR_F8E4M3, 4}, {TNSR_F8E5M2, 5}, {TNSR_F16, 5},
+                 {TNSR_BF16, 8},   {TNSR_F32, 8},    {TNSR_F64, 11}};
     size_t sign, exponent, exponent_bits, mantissa, mantissa_bits;
     TRY(h5_check(
         scope, H5Tget_fields(stored, &sign, &exponent, &exponent_bits, &mantissa, &mantissa_bits)));
-    const size_t bits = 8 * H5Tget_size(stored);
-    const bool ieee = sign == bits - 1 && mantissa == 0 && exponent == mantissa_bits &&
-                      exponent + exponent_bits == sign && H5Tget_norm(stored) == H5T_NORM_IMPLIED &&
+    const size_t bits = sign + 1;
+    const bool ieee = H5Tget_size(stored) == (bits + 7) / 8 && mantissa == 0 &&
+                      exponent == mantissa_bits && exponent + exponent_bits == sign &&
+                      H5Tget_norm(stored) == H5T_NORM_IMPLIED &&
                       H5Tget_order(stored) != H5T_ORDER_VAX;
     for (int i = 0; ieee && i < COUNT_OF(known); i++) {
         if (bits == (size_t)dtype_bits(known[i].dtype) && exponent_bits == known[i].exponent_bits &&
@@ -100,6 +102,9 @@ static tnsr_status read_float(const struct h5_scope *scope, hid_t stored, struct
             return TNSR_OK;
         }
     }
+    /* HDF5 2's have no infinity, but libhdf5 converts their largest values as if they had. */
+    if (ieee && bits == 6)
+        type->unsupported = "6-bit float";
     /* Widening is exact, so libhdf5 can be left to do it. */
     if (mantissa_bits > 52 || exponent_bits > 11)
         type->unsupported = "extended-precision float";
@@ -152,6 +157,20 @@ static tnsr_status read_compound(const struct h5_scope *scope, hid_t stored, str
     return TNSR_OK;
 }
 
+#if H5_VERSION_GE(2, 0, 0)
+static tnsr_status read_complex(const struct h5_scope *scope, hid_t stored, struct h5_type *type)
+{
+    hid_t part;
+    TRY(h5_own(scope, part = H5Tget_super(stored)));
+    TRY(read_float(scope, part, type));
+    if (!type->plain || dtype_bits(type->dtype) < 32)
+        type->unsupported = "complex numbers whose parts are neither f32 nor f64";
+    type->dtype = type->dtype == TNSR_F32 ? TNSR_C64 : TNSR_C128;
+    type->memory = stored;
+    return TNSR_OK;
+}
+#endif
+
 static tnsr_status read_array(const struct h5_scope *scope, hid_t stored, struct h5_type *type)
 {
     hid_t base;
@@ -181,6 +200,9 @@ tnsr_status h5_type_read(const struct h5_scope *scope, hid_t stored, struct h5_t
     case H5T_ENUM: return read_enum(scope, stored, type);
     case H5T_COMPOUND: return read_compound(scope, stored, type);
     case H5T_ARRAY: return read_array(scope, stored, type);
+#if H5_VERSION_GE(2, 0, 0)
+    case H5T_COMPLEX: return read_complex(scope, stored, type);
+#endif
     case H5T_OPAQUE:
         *type = (struct h5_type){
             "opaque datatype", .opaque_bytes = (int)min64((int64_t)H5Tget_size(stored), INT32_MAX),

@@ -1,0 +1,44 @@
+# The portable tarball, and the tests on other systems than this one.
+
+ARCH := $(shell uname -m)
+PORTABLE := $(abspath $(BUILD))/portable
+PORTABLE_NAME := tnsr-$(VERSION)-linux-$(ARCH)
+PORTABLE_MAKE = PKG_CONFIG_PATH= PKG_CONFIG_LIBDIR=$(PORTABLE)/libraries/lib/pkgconfig $(MAKE) --no-print-directory \
+    BUILD=$(PORTABLE)/out CC=$(PORTABLE)/tools/bin/$(ARCH)-conda-linux-gnu-gcc VULKAN_SDK=$(PORTABLE)/tools \
+    STATIC=0 CFLAGS=-O2 CPPFLAGS='-isystem $(PORTABLE)/libraries/include' \
+    LDFLAGS='-L$(PORTABLE)/libraries/lib -Wl,--enable-new-dtags,-rpath,$(PORTABLE)/libraries/lib'
+JUDGES := $(abspath $(BUILD))/judges
+
+.PHONY: portable test-systems test-debian-12 test-debian-13 test-portable test-tarball
+$(PORTABLE)/complete: scripts/portable-fetch
+	@scripts/portable-fetch $(PORTABLE) && touch $@
+
+portable: $(PORTABLE)/complete
+	@rm -rf $(PORTABLE)/$(PORTABLE_NAME)
+	@+$(PORTABLE_MAKE) install PREFIX= DESTDIR=$(PORTABLE)/$(PORTABLE_NAME)
+	@scripts/portable-pack $(PORTABLE) $(PORTABLE_NAME) $(abspath $(BUILD))/$(PORTABLE_NAME).tar.gz
+
+# One after another, since each takes all the cores.
+test-systems:
+	@for system in debian-12 debian-13 portable tarball; do $(MAKE) --no-print-directory test-$$system || exit; done
+
+test-debian-12 test-debian-13: test-debian-%:
+	@tests/systems/in-debian $* $(BUILD) "apt-get install -y -qq make && make deps demo && \
+	    PATH=\$$PWD/build:\$$PATH tests/systems/main-job && make deps $(or $(GOALS),test) JUDGE=\"\$$1\"" "$(JUDGE)"
+
+# conda-forge has NumPy 2, an h5py on HDF5 2, and a lavapipe with cooperative matrices. Its validation
+# layer is named without a folder, which the loader would not search.
+$(JUDGES)/complete: mk/systems.mk
+	@rm -rf $(JUDGES)
+	micromamba create --quiet --yes --prefix $(JUDGES) --override-channels --channel conda-forge python numpy 'hdf5>=2' h5py \
+	    hdf5plugin ml_dtypes safetensors pytest pytest-xdist mesa-lavapipe vulkan-validation-layers
+	@sed -i 's|"libVkLayer|"$(JUDGES)/lib/libVkLayer|' $(JUDGES)/share/vulkan/explicit_layer.d/*validation.json
+	@touch $@
+
+test-portable: portable $(JUDGES)/complete
+	@+HDF5_PLUGIN_PATH=$$($(JUDGES)/bin/python -c 'import hdf5plugin; print(hdf5plugin.PLUGIN_PATH)') \
+	    VK_LAYER_PATH=$(JUDGES)/share/vulkan/explicit_layer.d TNSR_EXPECT_COOPERATIVE=1 $(PORTABLE_MAKE) test \
+	    PYTHON=$(JUDGES)/bin/python VK_ICD_FILENAMES=$(JUDGES)/share/vulkan/icd.d/lvp_icd.$(ARCH).json
+
+test-tarball: portable
+	@tests/systems/tarball $(BUILD) $(PORTABLE_NAME)
