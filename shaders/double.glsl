@@ -26,6 +26,14 @@ bool below(const double x, const double y)
 
 bool same(const double x, const double y) { return !is_nan(x) && (of_f64(x) == of_f64(y) || (is_zero(x) && is_zero(y))); }
 
+// On some processors lavapipe 22 gets roundEven and trunc of an f64 wrong, but not floor.
+double nearest_whole(const double size)
+{
+    precise double whole = floor(size), rest = size - whole, pairs = floor(whole * 0.5lf);
+    const bool rises = rest > 0.5lf || (rest == 0.5lf && pairs * 2.0lf != whole);
+    return is_finite(size) && rises ? whole + 1.0lf : whole;
+}
+
 double f_divide(const double x, const double y)
 {
     precise double quotient = x / y;
@@ -48,7 +56,7 @@ double widen(const float x)
 
 float narrow(const double x)
 {
-    const double steps = roundEven(magnitude(x) * to_f64(uvec2(0u, (1023u + 149u) << 20)));
+    const double steps = nearest_whole(magnitude(x) * to_f64(uvec2(0u, (1023u + 149u) << 20)));
     precise float nearest = float(x);
     return top_size(x) < (1023u - 126u) << 20 ? negated_if(has_sign(x), FLOAT(uint(steps))) : nearest;
 }

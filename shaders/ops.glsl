@@ -77,8 +77,8 @@ uvec2 of_bool(const bool x) { return uvec2(x ? 1u : 0u, 0u); }
     OP(sign, lane, is_nan(x) ? x : is_zero(x) ? type(0) : with_sign(type(1), x)) \
     OP(floor, lane, with_sign(floor(x), x)) \
     OP(ceil, lane, with_sign(ceil(x), x)) \
-    OP(round, lane, with_sign(roundEven(x), x)) \
-    OP(trunc, lane, with_sign(trunc(x), x)) \
+    OP(round, lane, with_sign(nearest_whole(magnitude(x)), x)) \
+    OP(trunc, lane, with_sign(floor(magnitude(x)), x)) \
     CHECK(check_or_nan, lane, below(x, low) || below(high, x)) \
     CHECK(check_if_finite, lane, (below(x, low) || below(high, x)) && is_finite(x))
 
@@ -104,6 +104,7 @@ uvec2 of_bool(const bool x) { return uvec2(x ? 1u : 0u, 0u); }
 #define SATURATE(from, to, low, high, end) \
     CONVERT(from, to, is_nan(x) ? to##_t(0) : x >= from##_t(end) ? high : x > from##_t(low) ? to##_t(x) : low)
 
+float nearest_whole(const float size) { return roundEven(size); }
 bool below(const float x, const float y) { return !is_nan(x) && !is_nan(y) && order_key(x) < order_key(y); }
 bool same(const float x, const float y) { return !is_nan(x) && order_key(x) == order_key(y); }
 

@@ -34,7 +34,7 @@ works_from() {
 }
 
 @test "from the tarball, and uninstalled again" {
-    tar xf "$TNSR_BUILD"/tnsr-*.tar.gz
+    tar xf "$TNSR_BUILD"/tnsr-*.[0-9].tar.gz
     make -s -C tnsr-*/ install PREFIX=/opt/tnsr DESTDIR="$PWD/staged" STATIC=0 CFLAGS=-O0 KERNEL_FLAGS=
     works_from "$PWD/staged/opt/tnsr"
     make -s -C tnsr-*/ uninstall PREFIX=/opt/tnsr DESTDIR="$PWD/staged"

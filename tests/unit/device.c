@@ -67,7 +67,8 @@ static tnsr_shader example_shader(const float *scale)
     static char code[8192], path[4096];
     snprintf(path, sizeof path, "%s/axpy.spv", getenv("TNSR_BUILD"));
     FILE *file = fopen(path, "rb");
-    assert_non_null(file);
+    if (!file)
+        abort();
     const size_t bytes = fread(code, 1, sizeof code, file);
     fclose(file);
     return (tnsr_shader){code, bytes, .push = scale, sizeof *scale};
