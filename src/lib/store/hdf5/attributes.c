@@ -89,7 +89,7 @@ static herr_t visit_attribute(hid_t object, const char *name, const H5A_info_t *
 
 /* libhdf5 lists an object's attributes all or none, but can often still open one by its place or
  * its name. Those that change what the values mean are asked for by name. */
-static tnsr_status salvage(hid_t object, struct collector *collector)
+static tnsr_status salvage(hid_t object, bool by_place, struct collector *collector)
 {
     static const char *const meaningful[] = {
         ATTRIBUTE_DTYPE,  ATTRIBUTE_SHAPE, ATTRIBUTE_PACKING, ATTRIBUTE_CHANNELS,
@@ -99,7 +99,7 @@ static tnsr_status salvage(hid_t object, struct collector *collector)
     TRY(h5_check(&(struct h5_scope){NULL, "attributes", collector->error},
                  H5Oget_info2(object, &info, H5O_INFO_NUM_ATTRS)));
     collector->attributes->count = 0;
-    for (hsize_t i = 0; i < info.num_attrs && collector->status == TNSR_OK; i++) {
+    for (hsize_t i = 0; by_place && i < info.num_attrs && collector->status == TNSR_OK; i++) {
         char name[NAME_BYTES];
         const ssize_t length = H5Aget_name_by_idx(object, ".", H5_INDEX_NAME, H5_ITER_NATIVE, i,
                                                   name, sizeof name, H5P_DEFAULT);
@@ -119,9 +119,12 @@ tnsr_status h5_attributes_read(const struct container *container, hid_t object, 
                                struct attributes *attributes, tnsr_error *error)
 {
     struct collector collector = {container->arena, attributes, error, TNSR_OK};
+    /* libhdf5 may crash when it lists attributes that lie in the object's header, if it cannot decode
+     * one. Looking for a name that is not there decodes them all, and fails safely. */
+    const htri_t decoded = H5Aexists(object, "tnsr_absent");
     const tnsr_status status = h5_check(
         &(struct h5_scope){NULL, "attributes", error},
-        H5Aiterate2(object, H5_INDEX_NAME, H5_ITER_INC, NULL, visit_attribute, &collector));
+        decoded < 0 ? -1 : H5Aiterate2(object, H5_INDEX_NAME, H5_ITER_INC, NULL, visit_attribute, &collector));
     if (status == TNSR_OK || !h5_is_too_new(error))
         return status != TNSR_OK ? status : collector.status;
     *error = (tnsr_error){0};
@@ -129,7 +132,7 @@ tnsr_status h5_attributes_read(const struct container *container, hid_t object, 
            "warning: %s:%s: some attributes are left out, as one " NEEDS_NEWER_HDF5
            "; " GET_NEWER_HDF5,
            container->input->path, name);
-    return salvage(object, &collector);
+    return salvage(object, decoded >= 0, &collector);
 }
 
 static tnsr_status prepare_texts(const struct h5_scope *scope, const struct attribute *attribute,
