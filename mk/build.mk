@@ -34,8 +34,9 @@ LANGUAGE = -std=c11 -D_GNU_SOURCE -Isrc/lib -isystem $(BUILD)/gen $(VULKAN_CFLAG
     -fopenmp-simd
 # GCC 12 may pass values through MMX registers, which turns later long double arithmetic into NaN.
 MACHINE_FLAGS := $(if $(filter x86_64%,$(MACHINE)),-mno-mmx)
+# Assertions are on in the sanitized builds, since the library must never end its host.
 ALL_CFLAGS = $(LANGUAGE) $(WARNINGS) -fPIC -fvisibility=hidden -ffp-contract=off -pthread -MMD -MP \
-    $(MACHINE_FLAGS) $(SANITIZER_FLAGS) $(CPPFLAGS) $(CFLAGS)
+    $(MACHINE_FLAGS) $(or $(SANITIZER_FLAGS),-DNDEBUG) $(CPPFLAGS) $(CFLAGS)
 ALL_LDFLAGS = $(SANITIZER_FLAGS) -Wl,--as-needed $(LDFLAGS)
 
 # The kernels are compiled once for each instruction set, and lane_*.c once for each lane too.
@@ -48,7 +49,7 @@ KERNEL_FLAGS := $(if $(SANITIZE),-O1,-O3) -fno-math-errno -fno-trapping-math
 KERNELS := $(notdir $(basename $(wildcard src/lib/cpu/kernels/*.c)))
 
 LIB_SOURCES := $(sort $(shell find src/lib -name '*.c' -not -path '*/kernels/*'))
-CLI_SOURCES := $(sort $(wildcard src/cli/*.c))
+CLI_SOURCES := $(sort $(wildcard src/commands/*.c))
 KERNEL_OBJECTS := $(foreach isa,$(ISAS),$(patsubst %,$(BUILD)/kernels/$(isa)/%.o,$(filter-out lane_%,$(KERNELS))) \
     $(foreach lane,$(LANES),$(patsubst %,$(BUILD)/kernels/$(isa)/$(lane)/%.o,$(filter lane_%,$(KERNELS)))))
 LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/%.o) $(KERNEL_OBJECTS)
@@ -71,7 +72,7 @@ $(foreach isa,$(ISAS),$(eval $(call kernel_rule,$(isa),,)) \
     $(foreach lane,$(LANES),$(eval $(call kernel_rule,$(isa),$(lane)/,-DLANE_$(lane)))))
 
 $(filter %/lane_product.o,$(KERNEL_OBJECTS)): KERNEL_FLAGS += -ffp-contract=fast
-$(filter %/filters.o %/packing.o,$(LIB_OBJECTS)): CFLAGS += $(if $(SANITIZE),,-O3)
+$(filter %/codec.o %/packing.o,$(LIB_OBJECTS)): CFLAGS += $(if $(SANITIZE),,-O3)
 
 $(BUILD)/libtnsr.a: $(LIB_OBJECTS)
 	$(call say,AR) rm -f $@ && $(AR) qcs $@ $^
@@ -82,7 +83,7 @@ $(BUILD)/$(SONAME): $(LIB_OBJECTS)
 $(BUILD)/libtnsr.so: $(BUILD)/$(SONAME)
 	@ln -sf $(SONAME) $@
 
-# See src/cli/memory.c.
+# See src/commands/memory.c.
 WRAP_ALLOCATORS := -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc
 $(BUILD)/tnsr: $(CLI_OBJECTS) $(BUILD)/libtnsr.a
 	$(call say,LD) $(CC) $(ALL_LDFLAGS) $(WRAP_ALLOCATORS),--wrap=strdup $^ $(PROGRAM_LIBS) -o $@

@@ -26,7 +26,7 @@ $(BUILD)/faults/system.so: tests/faults/system.c
 
 # It stands in for the loader, and finds the real one by the path in an empty library's soname.
 $(BUILD)/faults/libvulkan.so.1: tests/faults/vulkan.c $(BUILD)/gen/vulkan-choice
-	$(call say,CC) $(CC) -shared -x c /dev/null -Wl,-soname,$(realpath $(shell $(CC) -print-file-name=libvulkan.so.1)) -o $(@D)/real.so && \
+	$(call say,CC) $(CC) -shared -x c /dev/null -Wl,-soname,$(realpath $(shell $(PKG_CONFIG) --variable=libdir vulkan)/libvulkan.so.1) -o $(@D)/real.so && \
 	    $(CC) $(LANGUAGE) $(WARNINGS) -O2 -fPIC -shared $< -Wl,--no-as-needed $(@D)/real.so -ldl -o $@
 
 test-unit: $(UNIT_TESTS) $(BUILD)/axpy.spv

@@ -158,7 +158,7 @@ static void check_fold(tnsr_dtype lane, enum fold_op op, int64_t length, int64_t
     if (is_report)
         compare_reports(op);
     else
-        compare(fold_name(op), counts || (adds && dtype_is_integer(lane)) ? TNSR_I64 : lane,
+        compare(fold_table[op].name, counts || (adds && dtype_is_integer(lane)) ? TNSR_I64 : lane,
                 inner * (op == FOLD_CUMSUM ? length : width), adds ? 64 : 0);
 }
 

@@ -58,20 +58,31 @@ static tnsr_status fd_write(struct bytes *bytes, int64_t offset, const void *fro
 
 struct bytes bytes_of_memory(void *memory)
 {
-    return (struct bytes){memory_read,       memory_write,     .access = BYTES_MEMORY,
-                          .label = "memory", .memory = memory, .fd = -1};
+    return (struct bytes){.read = memory_read,
+                          .write = memory_write,
+                          .access = BYTES_MEMORY,
+                          .pace = PACE_OF_MEMORY,
+                          .label = "memory",
+                          .memory = memory,
+                          .fd = -1};
 }
 
 struct bytes bytes_of_file(int fd, const char *label)
 {
-    return (struct bytes){file_read, fd_write, .access = BYTES_FILE, .label = label, .fd = fd};
+    return (struct bytes){.read = file_read,
+                          .write = fd_write,
+                          .access = BYTES_FILE,
+                          .pace = PACE_OF_FILE,
+                          .label = label,
+                          .fd = fd};
 }
 
 struct bytes bytes_of_pipe(int fd, const char *label)
 {
     /* A larger pipe means fewer switches between the stages of a pipeline. */
     fcntl(fd, F_SETPIPE_SZ, (int)MIB);
-    return (struct bytes){.write = fd_write, .access = BYTES_FORWARD, .label = label, .fd = fd};
+    return (struct bytes){
+        .write = fd_write, .access = BYTES_FORWARD, .pace = PACE_OF_FILE, .label = label, .fd = fd};
 }
 
 tnsr_status bytes_copy(struct bytes *to, int64_t to_offset, struct bytes *from, int64_t from_offset,

@@ -10,11 +10,21 @@ enum bytes_access {
     BYTES_FORWARD, /* offsets may only rise, and one caller works at a time */
 };
 
+/* What a read costs before its first byte. */
+struct pace {
+    double latency; /* in nanoseconds */
+    int64_t gap;    /* this many bytes cost less to read than to skip */
+};
+
+#define PACE_OF_MEMORY ((struct pace){.latency = 10, .gap = 4096})
+#define PACE_OF_FILE ((struct pace){.latency = 1200, .gap = 4096})
+
 struct bytes {
     tnsr_status (*read)(struct bytes *, int64_t offset, void *to, int64_t count, tnsr_error *);
     tnsr_status (*write)(struct bytes *, int64_t offset, const void *from, int64_t count,
                          tnsr_error *);
     enum bytes_access access;
+    struct pace pace;
     const char *label;
     char *memory;
     int fd;

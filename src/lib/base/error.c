@@ -46,7 +46,7 @@ void error_prefix(tnsr_error *error, const char *what)
 
 void notify(const struct notifier *notifier, const char *format, ...)
 {
-    if (!notifier->print)
+    if (!notifier->print || (notifier->has_warned && text_starts_with(format, "warning:")))
         return;
     char raw[1024], line[1024];
     va_list args;

@@ -47,6 +47,7 @@ void error_prefix(tnsr_error *error, const char *what);
 struct notifier {
     void (*print)(const char *line);
     bool verbose;
+    bool has_warned; /* it serves a second reading, whose warnings were given at the first */
 };
 
 void notify(const struct notifier *notifier, const char *format, ...) PRINTF_LIKE(2);

@@ -160,10 +160,6 @@ tnsr_status outfile_open(struct outfile **out, struct arena *arena, const char *
     struct outfile *file = *out = ARENA_NEW(arena, struct outfile, 1);
     TRY_ALLOC(file, error);
     *file = (struct outfile){.path = path, .old_fd = -1};
-    if (strcmp(path, "-") == 0) {
-        file->bytes = bytes_of_pipe(STDOUT_FILENO, "standard output");
-        return TNSR_OK;
-    }
     bool is_descriptor;
     TRY(find_target(file, arena, &is_descriptor, error));
     const bool exists = stat(file->target, &file->old) == 0;

@@ -17,7 +17,7 @@ struct outfile {
     struct stat old;
 };
 
-/* "-" is standard output. With `lock`, writers of the same file wait for each other. */
+/* With `lock`, writers of the same file wait for each other. */
 tnsr_status outfile_open(struct outfile **out, struct arena *arena, const char *path, bool lock,
                          const struct notifier *notifier, tnsr_error *error);
 /* Claims disk space, so that a full disk is found before the work and not after it. */

@@ -29,6 +29,12 @@ static inline int64_t round_up(int64_t a, int64_t multiple)
     return ceil_div(a, multiple) * multiple;
 }
 
+/* The greatest common divisor of two numbers that are not negative. */
+static inline int64_t gcd64(int64_t a, int64_t b)
+{
+    return b == 0 ? a : gcd64(b, a % b);
+}
+
 static inline void copy_bytes(void *to, const void *from, int64_t bytes)
 {
     if (bytes > 0)

@@ -137,7 +137,7 @@ tnsr_status cpu_report(device_reporter *report, void *user, tnsr_error *error)
     const struct kernels *kernels;
     TRY(kernels_select(&kernels, error));
     const char *blas = blas_load(kernels);
-    const struct tool_fact facts[] = {
+    const struct device_fact facts[] = {
         {"id", "cpu"},          {"name", "CPU"},
         {"type", "cpu"},        {"threads", .number = pool_default_threads()},
         {"isa", kernels->name}, {"blas", blas ? blas : "built-in"}};

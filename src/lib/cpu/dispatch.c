@@ -47,12 +47,13 @@ tnsr_status kernels_select(const struct kernels **kernels, tnsr_error *error)
 map_kernel *kernels_find_map(const struct kernels *kernels, enum op op, tnsr_dtype from,
                              tnsr_dtype to)
 {
-    return op >= OP_CONVERT ? kernels->conversion(op, from, to)
-                            : kernels->lanes[dtype_part(from)].maps[op];
+    return op_is_conversion(op) ? kernels->conversion(op, from, to)
+                                : kernels->lanes[dtype_part(from)].maps[op];
 }
 
 const struct fold_kernel *kernels_find_fold(const struct kernels *kernels, enum fold_op op,
                                             tnsr_dtype lane)
 {
-    return &(op >= FOLD_STATS ? kernels->lanes[lane].reports : kernels->lanes[lane].folds)[op];
+    return &(fold_table[op].is_report ? kernels->lanes[lane].reports
+                                      : kernels->lanes[lane].folds)[op];
 }

@@ -34,7 +34,7 @@ typedef void product_kernel(void *c, const void *a, const void *b, const struct 
 struct lane_kernels {
     map_kernel *const *maps;           /* by op */
     const struct fold_kernel *folds;   /* by fold */
-    const struct fold_kernel *reports; /* the same, for the folds from FOLD_STATS on */
+    const struct fold_kernel *reports; /* the same, for the folds that are reports */
     product_kernel *product;
 };
 

@@ -3,7 +3,6 @@
 #define TNSR_DEVICE_DEVICE_H
 
 #include "device/pass.h"
-#include "tool.h"
 
 /* One thread's share of a device. Loads are read into `host`, and results taken from it, at the
  * steps' offsets. */
@@ -46,7 +45,13 @@ struct device {
     tnsr_status (*fetch)(struct worker *, int64_t offset, int64_t bytes, tnsr_error *);
 };
 
-/* For `tnsr devices`. */
-typedef void device_reporter(void *user, const struct tool_fact *facts, int count);
+/* For `tnsr devices`: a property that is text, a number or a flag. */
+struct device_fact {
+    const char *key, *text;
+    int64_t number;
+    bool is_flag;
+};
+
+typedef void device_reporter(void *user, const struct device_fact *facts, int count);
 
 #endif

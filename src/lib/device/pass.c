@@ -22,10 +22,10 @@ int64_t pass_tiles(const struct pass *pass, axis_set axes)
 
 struct box access_box(const struct access *access, const struct tile *tile)
 {
-    struct box box = {access->rank, access->dims};
+    struct box box = {.rank = access->rank, .dims = access->dims};
     for (int i = 0; i < access->rank; i++) {
         const struct coordinate *at = &access->coordinates[i];
-        box.count[i] = at->axis < 0 ? 1 : tile->count[at->axis];
+        box.count[i] = at->axis < 0 ? 1 : tile->count[at->axis] + access_halo(access, at->axis);
         box.step[i] = max64(1, llabs(at->step));
         box.start[i] =
             at->start + (at->axis < 0 ? 0
@@ -46,14 +46,17 @@ static int64_t step_strides(const struct step *step, const struct pass *pass,
         const bool flipped = step->flipped & AXIS(axis);
         strides[axis] = flipped ? -stride : stride;
         origin += flipped ? (tile->count[axis] - 1) * stride : 0;
-        stride *= tile->count[axis];
+        stride *= step_extent(step, axis, tile->count[axis]);
     }
     return origin;
 }
 
 int64_t step_bytes(const struct step *step, const int64_t *count)
 {
-    return tile_elements(count, step->order.set) * dtype_size(step->dtype);
+    int64_t bytes = dtype_size(step->dtype);
+    FOR_EACH_AXIS (axis, step->order.set)
+        bytes *= step_extent(step, axis, count[axis]);
+    return bytes;
 }
 
 bool load_is_shareable(const struct step *step, const int64_t *count)
@@ -73,7 +76,7 @@ int64_t step_state_bytes(const struct step *step, const int64_t *count)
 struct fold_extents step_fold_extents(const struct step *step, const struct pass *pass,
                                       const struct tile *tile)
 {
-    struct fold_extents extents = {1, 1, 1, step->folded.rank};
+    struct fold_extents extents = {.outer = 1, .length = 1, .inner = 1, .rank = step->folded.rank};
     const struct order *order = &step->args[0]->order;
     bool passed = false;
     for (int i = 0; i < order->rank; i++) {
@@ -105,15 +108,15 @@ struct product_extents step_product_extents(const struct step *step, const struc
     int64_t a[MAX_AXES], b[MAX_AXES];
     step_strides(step->args[0], pass, tile, a);
     step_strides(step->args[1], pass, tile, b);
-    struct product_extents extents = {along(tile->count, step->row_axis),
-                                      along(tile->count, step->column_axis),
-                                      along(tile->count, step->inner_axis),
-                                      along(a, step->row_axis),
-                                      along(a, step->inner_axis),
-                                      along(b, step->inner_axis),
-                                      along(b, step->column_axis),
-                                      along(tile->count, step->column_axis),
-                                      1};
+    struct product_extents extents = {.rows = along(tile->count, step->row_axis),
+                                      .columns = along(tile->count, step->column_axis),
+                                      .inner = along(tile->count, step->inner_axis),
+                                      .a_row = along(a, step->row_axis),
+                                      .a_inner = along(a, step->inner_axis),
+                                      .b_inner = along(b, step->inner_axis),
+                                      .b_column = along(b, step->column_axis),
+                                      .c_row = along(tile->count, step->column_axis),
+                                      .batches = 1};
     for (int i = 0; i < step->order.rank; i++) {
         const int axis = step->order.axes[i];
         if (axis == step->row_axis || axis == step->column_axis)
@@ -140,6 +143,8 @@ struct map_extents step_map_extents(const struct step *step, const struct pass *
     for (int arg = 0; arg < step->arg_count; arg++) {
         int64_t by_axis[MAX_AXES];
         strides[arg][0] = step_strides(step->args[arg], pass, tile, by_axis);
+        for (int axis = 0; step->shifts[arg] && axis < pass->rank; axis++)
+            strides[arg][0] += step->shifts[arg][axis] * by_axis[axis];
         for (int i = 0; i < step->order.rank; i++)
             strides[arg][1 + i] = by_axis[step->order.axes[i]];
     }

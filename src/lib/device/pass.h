@@ -9,6 +9,7 @@
 typedef uint64_t axis_set;
 
 #define AXIS(axis) ((axis) < 0 ? (axis_set)0 : (axis_set)1 << (axis))
+#define ALL_AXES (~(axis_set)0)
 /* NOLINTBEGIN(bugprone-macro-parentheses): it declares `axis`. */
 #define FOR_EACH_AXIS(axis, set) \
     for (int axis = axis_next(set, 0); (axis) < MAX_AXES; (axis) = axis_next(set, (axis) + 1))
@@ -39,7 +40,14 @@ struct access {
     int rank;
     const int64_t *dims;
     const struct coordinate *coordinates;
+    const int64_t
+        *halo; /* how far a box reaches past its tile, by loop axis; NULL for not at all */
 };
+
+static inline int64_t access_halo(const struct access *access, int axis)
+{
+    return access->halo && axis >= 0 ? access->halo[axis] : 0;
+}
 
 enum step_kind { STEP_LOAD, STEP_MAP, STEP_FOLD, STEP_MATMUL };
 
@@ -59,7 +67,11 @@ struct step {
     int64_t offset, state_offset; /* in a worker's memory */
     union {
         struct access access;
-        struct program program;
+        struct {
+            struct program program;
+            const int64_t *
+                *shifts; /* for each operand: NULL, or where in its halo it is read from */
+        };
         struct {
             const struct fold *fold;
             struct order folded; /* adjacent in the operands' order */
@@ -86,6 +98,12 @@ struct pass {
     double nanoseconds;   /* estimated, on one core */
     double matmul_flops, flop_nanoseconds;
 };
+
+/* The extent of a step's buffer along a loop axis, in a tile of that extent. */
+static inline int64_t step_extent(const struct step *step, int axis, int64_t count)
+{
+    return count + (step->kind == STEP_LOAD ? access_halo(&step->access, axis) : 0);
+}
 
 struct tile {
     int64_t start[MAX_AXES], count[MAX_AXES];

@@ -7,66 +7,69 @@
 #include "expr/parse.h"
 #include "expr/typing.h"
 #include "expr/views.h"
-
-struct call {
-    const struct function *function;
-    int count;
-    int operand_count; /* the leading parameters that take tensors */
-    char names[MAX_PARAMETERS][12], defaults[MAX_PARAMETERS][8];
-    struct node *args[MAX_PARAMETERS];
-};
-
-static void read_parameters(struct call *call)
-{
-    for (const char *at = call->function->parameters; *at; call->count++) {
-        const int64_t name_length = (int64_t)strcspn(at, "=,"), length = (int64_t)strcspn(at, ",");
-        char *name = call->names[call->count];
-        copy_bytes(name, at, name_length);
-        copy_bytes(call->defaults[call->count], at + name_length + 1, length - name_length - 1);
-        call->operand_count +=
-            length == name_length && strcmp(name, "k") != 0 && strcmp(name, "shape") != 0;
-        at += length;
-        at += strspn(at, ", ");
-    }
-}
+#include "tensor/scalar.h"
 
 static int find_parameter(struct graph *graph, const struct call *call, const char *keyword)
 {
     struct nearest nearest = {.word = keyword};
     for (int i = 0; i < call->count; i++) {
-        if (strcmp(call->names[i], keyword) == 0)
+        if (strcmp(call->function->parameters[i].name, keyword) == 0)
             return i;
-        nearest_offer(&nearest, call->names[i]);
+        nearest_offer(&nearest, call->function->parameters[i].name);
     }
-    (void)graph_fail(graph, "%s(%s) has no parameter '%s'", call->function->name,
-                     call->function->parameters, keyword);
+    (void)graph_fail(graph, "%s has no parameter '%s'", function_signature(call->function).text,
+                     keyword);
     nearest_hint(&nearest, graph->error);
     return -1;
+}
+
+static bool check_type(struct graph *graph, struct call *call, int index)
+{
+    const struct parameter *parameter = &call->function->parameters[index];
+    const struct node *node = call->args[index];
+    if (node->kind == NODE_NONE && parameter->takes_none)
+        return true;
+    switch (parameter->type) {
+    case PARAMETER_INTEGERS:
+        return graph_read_integers(graph, node, parameter->name, &call->integers[index]);
+    case PARAMETER_NUMBER:
+        if (node->kind != NODE_CONSTANT || node->rank != 0 || dtype_is_complex(node->held))
+            return graph_fail(graph, "%s must be a number", parameter->name);
+        call->numbers[index] = (double)scalar_get(node->held, node->data, 0);
+        return true;
+    default:
+        if (node->kind == NODE_NONE)
+            return graph_fail(graph, "%s: '%s' cannot be None", call->function->name,
+                              parameter->name);
+        return true;
+    }
 }
 
 static bool bind(struct graph *graph, struct call *call, const struct argument *arguments,
                  int count)
 {
     const struct function *f = call->function;
+    for (; call->count < MAX_PARAMETERS && f->parameters[call->count].name; call->count++)
+        call->tensor_count += f->parameters[call->count].type == PARAMETER_TENSOR;
     if (count > call->count)
-        return graph_fail(graph, "%s(%s) was given %d arguments", f->name, f->parameters, count);
+        return graph_fail(graph, "%s was given %d arguments", function_signature(f).text, count);
     for (int i = 0; i < count; i++) {
         const int slot =
             arguments[i].keyword ? find_parameter(graph, call, arguments[i].keyword) : i;
         if (slot < 0 || !arguments[i].node)
             return false;
         if (call->args[slot])
-            return graph_fail(graph, "%s was given '%s' twice", f->name, call->names[slot]);
+            return graph_fail(graph, "%s was given '%s' twice", f->name, f->parameters[slot].name);
         call->args[slot] = arguments[i].node;
     }
     for (int i = 0; i < call->count; i++) {
-        if (!call->args[i] && !call->defaults[i][0])
-            return graph_fail(graph, "%s(%s) needs '%s'", f->name, f->parameters, call->names[i]);
-        if (!call->args[i] && !(call->args[i] = parse_formula(graph, call->defaults[i], NULL, 0)))
+        const struct parameter *parameter = &f->parameters[i];
+        if (!call->args[i] && !parameter->fallback)
+            return graph_fail(graph, "%s needs '%s'", function_signature(f).text, parameter->name);
+        if (!call->args[i] && !(call->args[i] = parse_formula(graph, parameter->fallback, NULL, 0)))
             return false;
-        const bool is_open_bound = i > 0 && strcmp(f->name, "clip") == 0;
-        if (i < call->operand_count && call->args[i]->kind == NODE_NONE && !is_open_bound)
-            return graph_fail(graph, "%s: '%s' cannot be None", f->name, call->names[i]);
+        if (!check_type(graph, call, i))
+            return false;
     }
     return true;
 }
@@ -76,14 +79,14 @@ static struct node *expand(struct graph *graph, const struct call *call, const c
 {
     struct binding bindings[MAX_PARAMETERS + 4];
     for (int i = 0; i < call->count; i++)
-        bindings[i] = (struct binding){call->names[i], call->args[i]};
+        bindings[i] = (struct binding){call->function->parameters[i].name, call->args[i]};
     COPY_ITEMS(bindings + call->count, extra, extra_count);
     return parse_formula(graph, formula, bindings, call->count + extra_count);
 }
 
 static struct node *expand_complex(struct graph *graph, const struct call *call)
 {
-    struct node *x = call->args[0], *y = call->args[call->operand_count > 1];
+    struct node *x = call->args[0], *y = call->args[call->tensor_count > 1];
     struct binding parts[] = {{"a", parse_unary(graph, "real(x)", x)},
                               {"b", parse_unary(graph, "imag(x)", x)},
                               {"c", parse_unary(graph, "real(x)", y)},
@@ -91,64 +94,66 @@ static struct node *expand_complex(struct graph *graph, const struct call *call)
     return expand(graph, call, call->function->on_complex, parts, COUNT_OF(parts));
 }
 
-static struct node *expand_definition(struct graph *graph, struct call *call)
+struct node *build_definition(struct graph *graph, struct call *call)
 {
-    const struct function *f = call->function;
-    struct node *x = call->args[0];
-    if (f->rule == RULE_FLOAT) {
-        const tnsr_dtype dtype = typing_promote_to_float(x, x);
-        x = cast_to_lane(graph, x, typing_float_lane(graph, dtype, x, x));
-        if (x && x->dtype != dtype)
-            x = x->literal ? parse_unary(graph, "x * 1.0", x) : graph_retype(graph, x, dtype);
-        if (!(call->args[0] = x) || node_count(x) == 0)
-            return x;
-    }
-    /* An open bound of clip is x itself, which changes nothing. */
-    for (int i = 1; i < call->operand_count; i++)
-        if (call->args[i]->kind == NODE_NONE)
-            call->args[i] = i == 1 ? x : apply_operator(graph, "maximum", x, call->args[1]);
-    const struct binding largest = {"largest",
-                                    graph_float(graph, (double)dtype_table[x->dtype].max)};
-    struct node *result = expand(graph, call, f->definition, &largest, 1);
-    return f->rule == RULE_AS_DEFINED || x->literal ? result
-                                                    : graph_retype(graph, result, x->dtype);
+    const struct binding largest = {
+        "largest", graph_float(graph, (double)dtype_table[call->args[0]->dtype].max)};
+    return expand(graph, call, call->function->definition, &largest, 1);
 }
 
-static struct node *apply_shape(struct graph *graph, const struct call *call)
+struct node *build_definition_as_x(struct graph *graph, struct call *call)
 {
-    struct shape list;
-    if (call->function->rule == RULE_TRANSPOSE && call->args[1]->kind == NODE_NONE)
-        return view_permute(graph, call->args[0], NULL);
-    if (!graph_read_integers(graph, call->args[1], call->names[1], &list))
-        return NULL;
-    return call->function->rule == RULE_TRANSPOSE ? view_permute(graph, call->args[0], &list)
-                                                  : view_reshape(graph, call->args[0], &list);
+    const struct node *x = call->args[0];
+    struct node *result = build_definition(graph, call);
+    return x->literal ? result : graph_retype(graph, result, x->dtype);
+}
+
+struct node *build_definition_in_floats(struct graph *graph, struct call *call)
+{
+    struct node *x = call->args[0];
+    const tnsr_dtype dtype = typing_promote_to_float(x, x);
+    x = cast_to_lane(graph, x, typing_float_lane(graph, dtype, x, x));
+    if (x && x->dtype != dtype)
+        x = x->literal ? parse_unary(graph, "x * 1.0", x) : graph_retype(graph, x, dtype);
+    call->args[0] = x;
+    return x && node_count(x) > 0 ? build_definition_as_x(graph, call) : x;
+}
+
+/* An open bound is x itself, which changes nothing. */
+struct node *build_clip(struct graph *graph, struct call *call)
+{
+    struct node **args = call->args;
+    if (args[1]->kind == NODE_NONE)
+        args[1] = args[0];
+    if (args[2]->kind == NODE_NONE)
+        args[2] = apply_operator(graph, "maximum", args[0], args[1]);
+    return build_definition(graph, call);
+}
+
+struct node *build_transpose(struct graph *graph, struct call *call)
+{
+    return view_permute(graph, call->args[0],
+                        call->args[1]->kind == NODE_NONE ? NULL : &call->integers[1]);
+}
+
+struct node *build_reshape(struct graph *graph, struct call *call)
+{
+    return view_reshape(graph, call->args[0], &call->integers[1]);
 }
 
 static struct node *dispatch(struct graph *graph, struct call *call)
 {
     const struct function *f = call->function;
     bool any_complex = false;
-    for (int i = 0; i < call->operand_count; i++)
+    for (int i = 0; i < call->tensor_count; i++)
         any_complex |= dtype_is_complex(call->args[i]->dtype);
-    if (f->rule == RULE_TRANSPOSE || f->rule == RULE_RESHAPE)
-        return apply_shape(graph, call);
     if (any_complex && f->on_complex)
         return expand_complex(graph, call);
-    if (any_complex && f->rule != RULE_AS_DEFINED && f->rule != RULE_PART && f->rule != RULE_WHERE)
+    if (any_complex && !f->passes_complex)
         return graph_fail(graph, "%s does not take complex numbers", f->name);
     if (f->on_integers && dtype_is_integer(call->args[0]->dtype))
         return expand(graph, call, f->on_integers, NULL, 0);
-    if (f->definition)
-        return expand_definition(graph, call);
-    switch (f->rule) {
-    case RULE_SUM:
-    case RULE_AVERAGE:
-    case RULE_EXTREME:
-    case RULE_POSITION: return apply_fold(graph, f, call->args);
-    case RULE_MATMUL: return apply_matmul(graph, call->args[0], call->args[1]);
-    default: return apply_elementwise(graph, f, call->args, call->count);
-    }
+    return f->build(graph, call);
 }
 
 bool apply_knows(struct graph *graph, const char *name)
@@ -173,9 +178,8 @@ struct node *apply_function(struct graph *graph, const char *name, const struct 
     if (!apply_knows(graph, name))
         return NULL;
     tnsr_dtype dtype = TNSR_F32;
-    const struct function cast = {.name = name, .parameters = "x"};
+    const struct function cast = {.name = name, .parameters = {{.name = "x"}}};
     struct call call = {.function = dtype_find(name, &dtype) ? &cast : function_find(name)};
-    read_parameters(&call);
     if (!bind(graph, &call, arguments, count))
         return NULL;
     return call.function == &cast ? cast_to_dtype(graph, call.args[0], dtype)
@@ -185,6 +189,5 @@ struct node *apply_function(struct graph *graph, const char *name, const struct 
 struct node *apply_operator(struct graph *graph, const char *name, struct node *x, struct node *y)
 {
     const struct argument arguments[] = {{NULL, x}, {NULL, y}};
-    return apply_function(graph, name, arguments,
-                          strchr(function_find(name)->parameters, ',') ? 2 : 1);
+    return apply_function(graph, name, arguments, function_find(name)->parameters[1].name ? 2 : 1);
 }

@@ -2,9 +2,7 @@
 #ifndef TNSR_EXPR_APPLY_H
 #define TNSR_EXPR_APPLY_H
 
-#include "expr/graph.h"
-
-enum { MAX_PARAMETERS = 4 };
+#include "expr/function.h"
 
 struct argument {
     const char *keyword; /* NULL when given by position */
@@ -19,12 +17,6 @@ bool apply_knows(struct graph *graph, const char *name);
 /* `y` is ignored by a function of one operand. */
 struct node *apply_operator(struct graph *graph, const char *name, struct node *x, struct node *y);
 
-/* The builders behind the rules. `args` has every parameter, in order. */
-struct node *apply_elementwise(struct graph *graph, const struct function *function,
-                               struct node *const *args, int count);
-struct node *apply_fold(struct graph *graph, const struct function *function,
-                        struct node *const *args);
-struct node *apply_matmul(struct graph *graph, struct node *a, struct node *b);
 /* A fold over every axis, of operands of one shape and lane, into fold->width values of `held`. */
 struct node *apply_report(struct graph *graph, struct fold fold, tnsr_dtype held,
                           struct node *const *args, int count);

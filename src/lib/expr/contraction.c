@@ -7,19 +7,17 @@
 #include "expr/cast.h"
 #include "expr/typing.h"
 #include "expr/views.h"
-#include "tensor/scalar.h"
 
 static uint32_t all_axes(int rank)
 {
     return (uint32_t)((UINT64_C(1) << rank) - 1);
 }
 
-static bool read_axes(struct graph *graph, const struct node *axis, int rank, uint32_t *folded)
+/* The call's second argument. */
+static bool read_axes(struct graph *graph, const struct call *call, int rank, uint32_t *folded)
 {
-    struct shape list = {0};
-    *folded = axis->kind == NODE_NONE ? all_axes(rank) : 0;
-    if (axis->kind != NODE_NONE && !graph_read_integers(graph, axis, "axis", &list))
-        return false;
+    const struct shape list = call->integers[1];
+    *folded = call->args[1]->kind == NODE_NONE ? all_axes(rank) : 0;
     for (int i = 0; i < list.rank; i++) {
         const int found = graph_axis(graph, list.dims[i], rank);
         if (found < 0)
@@ -31,21 +29,12 @@ static bool read_axes(struct graph *graph, const struct node *axis, int rank, ui
     return true;
 }
 
-static bool read_number(struct graph *graph, const struct node *node, const char *what,
-                        double *value)
-{
-    if (node->kind != NODE_CONSTANT || node->rank != 0 || dtype_is_complex(node->held))
-        return graph_fail(graph, "%s must be a number", what);
-    *value = (double)scalar_get(node->held, node->data, 0);
-    return true;
-}
-
 static struct node *fold_node(struct graph *graph, struct fold fold, uint32_t folded,
                               struct node *const *args, int count)
 {
     struct shape shape = node_shape(args[0]);
     fold.length = 1;
-    for (int i = 0; i < shape.rank && fold.op != FOLD_CUMSUM; i++) {
+    for (int i = 0; i < shape.rank && !fold_table[fold.op].scans; i++) {
         if (folded >> i & 1) {
             fold.length *= shape.dims[i];
             shape.dims[i] = i == shape.rank - 1 ? fold.width : 1;
@@ -70,23 +59,22 @@ static struct node *filled(struct graph *graph, const struct node *model, long d
                         model->dtype);
 }
 
-static struct node *finish_fold(struct graph *graph, const struct function *function,
-                                struct node *node)
+static struct node *finish_fold(struct graph *graph, struct node *node)
 {
-    const enum fold_op op = node->fold->op;
-    if (node->fold->length > 0 || op == FOLD_TOPK || op == FOLD_ARGTOPK)
+    const struct fold_traits *traits = &fold_table[node->fold->op];
+    if (node->fold->length > 0 || traits->ranks)
         return graph_finish(graph, node);
-    if (function->rule == RULE_EXTREME || function->rule == RULE_POSITION)
-        return graph_fail(graph, "%s of no elements has no value", function->name);
-    return filled(graph, node, op == FOLD_PROD ? 1 : op == FOLD_SUM || op == FOLD_NORM ? 0 : NAN);
+    if (traits->needs_elements)
+        return graph_fail(graph, "%s of no elements has no value", traits->name);
+    return filled(graph, node, traits->empty);
 }
 
-static struct node *typed_fold(struct graph *graph, const struct function *function,
-                               struct fold fold, uint32_t folded, struct node *x)
+static struct node *typed_fold(struct graph *graph, struct fold fold, uint32_t folded,
+                               struct node *x)
 {
-    const enum rule rule = function->rule;
+    const enum fold_typing typing = fold_table[fold.op].typing;
     tnsr_dtype dtype = x->dtype;
-    if (rule == RULE_AVERAGE || (rule == RULE_SUM && dtype_is_float(dtype))) {
+    if (typing == FOLD_AVERAGES || (typing == FOLD_TOTALS && dtype_is_float(dtype))) {
         dtype = typing_promote_to_float(x, x) == TNSR_F64 ? TNSR_F64 : TNSR_F32;
         const bool needs_f64 = dtype_is_integer(x->held) && typing_magnitude(x) > 0x1p24L;
         x = cast_to_lane(graph, x, needs_f64 ? TNSR_F64 : typing_float_lane(graph, dtype, x, x));
@@ -97,54 +85,59 @@ static struct node *typed_fold(struct graph *graph, const struct function *funct
     if (!node)
         return NULL;
     node->dtype = dtype;
-    if (rule == RULE_POSITION) {
+    if (typing == FOLD_LOCATES) {
         node_set_type(node, TNSR_I64);
         node->low = 0;
         node->high = (long double)node->fold->length;
         node->wide = false;
-    } else if (rule == RULE_SUM && dtype_is_integer(dtype)) {
+    } else if (typing == FOLD_TOTALS && dtype_is_integer(dtype)) {
         node_set_type(node, x->held == TNSR_U64 ? TNSR_U64 : TNSR_I64);
     }
-    return finish_fold(graph, function, node);
+    return finish_fold(graph, node);
 }
 
-static struct node *top(struct graph *graph, const struct function *function, struct node *x,
-                        const struct node *k)
+static struct fold fold_of(const struct call *call, int64_t width)
 {
-    struct shape list;
-    if (!graph_read_integers(graph, k, "k", &list))
-        return NULL;
-    if (x->rank == 0 || k->rank != 0 || list.dims[0] < 0 || list.dims[0] > x->dims[x->rank - 1])
+    return (struct fold){.op = (enum fold_op)call->function->primitive, .width = width};
+}
+
+struct node *build_top(struct graph *graph, struct call *call)
+{
+    struct node *x = call->args[0];
+    const int64_t k = call->integers[1].dims[0];
+    if (x->rank == 0 || call->args[1]->rank != 0 || k < 0 || k > x->dims[x->rank - 1])
         return graph_fail(graph, "%s: k must be from 0 to the last extent of shape %s",
-                          function->name, SHAPE_TEXT(x));
-    const struct fold fold = {(enum fold_op)function->primitive, .width = list.dims[0]};
-    return typed_fold(graph, function, fold, 1U << (x->rank - 1), x);
+                          call->function->name, SHAPE_TEXT(x));
+    return typed_fold(graph, fold_of(call, k), 1U << (x->rank - 1), x);
 }
 
-struct node *apply_fold(struct graph *graph, const struct function *function,
-                        struct node *const *args)
+struct node *build_scan(struct graph *graph, struct call *call)
 {
-    struct fold fold = {(enum fold_op)function->primitive, .width = 1};
-    struct node *x = args[0];
-    if (fold.op == FOLD_TOPK || fold.op == FOLD_ARGTOPK)
-        return top(graph, function, x, args[1]);
-    if (fold.op == FOLD_CUMSUM && args[1]->kind == NODE_NONE && !(x = view_flatten(graph, x)))
-        return NULL;
+    struct node *x =
+        call->args[1]->kind == NODE_NONE ? view_flatten(graph, call->args[0]) : call->args[0];
     uint32_t folded;
-    double keepdims = 1;
-    if (!read_axes(graph, args[1], x->rank, &folded) ||
-        (fold.op != FOLD_CUMSUM && !read_number(graph, args[2], "keepdims", &keepdims)) ||
-        ((fold.op == FOLD_VAR || fold.op == FOLD_STD) &&
-         !read_number(graph, args[3], "ddof", &fold.ddof)))
+    if (!x || !read_axes(graph, call, x->rank, &folded))
         return NULL;
-    if (fold.op == FOLD_CUMSUM && __builtin_popcount(folded) != 1)
-        return graph_fail(graph, "cumsum takes one axis");
-    struct node *result = typed_fold(graph, function, fold, folded, x);
+    if (__builtin_popcount(folded) != 1)
+        return graph_fail(graph, "%s takes one axis", call->function->name);
+    return typed_fold(graph, fold_of(call, 1), folded, x);
+}
+
+/* Its parameters are x, axis, keepdims and, for some, ddof. */
+struct node *build_reduction(struct graph *graph, struct call *call)
+{
+    struct node *x = call->args[0];
+    struct fold fold = fold_of(call, 1);
     struct shape kept = {0};
+    uint32_t folded;
+    if (!read_axes(graph, call, x->rank, &folded))
+        return NULL;
+    fold.ddof = call->numbers[3];
+    struct node *result = typed_fold(graph, fold, folded, x);
     for (int i = 0; i < x->rank; i++)
         if (!(folded >> i & 1))
             kept.dims[kept.rank++] = x->dims[i];
-    return keepdims != 0 ? result : view_reshape(graph, result, &kept);
+    return call->numbers[2] != 0 ? result : view_reshape(graph, result, &kept);
 }
 
 static struct node *with_an_axis(struct graph *graph, struct node *node)
@@ -189,8 +182,9 @@ static bool type_product(struct graph *graph, const struct node *a, const struct
     return true;
 }
 
-struct node *apply_matmul(struct graph *graph, struct node *a, struct node *b)
+struct node *build_matmul(struct graph *graph, struct call *call)
 {
+    struct node *a = call->args[0], *b = call->args[1];
     if (a->rank == 0 || b->rank == 0)
         return graph_fail(graph, "matmul does not take a scalar; use * for that");
     const int64_t length = a->dims[a->rank - 1];

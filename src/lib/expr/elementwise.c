@@ -13,6 +13,11 @@ struct typed {
     struct interval bounds;
 };
 
+static enum op op_of(const struct call *call)
+{
+    return (enum op)call->function->primitive;
+}
+
 static struct node *build(struct graph *graph, enum op op, struct typed type,
                           struct node *const *args, int count)
 {
@@ -143,8 +148,10 @@ static bool fits_f32(const struct node *node)
     return true;
 }
 
-static struct node *compare(struct graph *graph, enum op op, struct node *a, struct node *b)
+struct node *build_comparison(struct graph *graph, struct call *call)
 {
+    const enum op op = op_of(call);
+    struct node *a = call->args[0], *b = call->args[1];
     struct node *args[] = {round_for_comparison(graph, a, b), round_for_comparison(graph, b, a)};
     if (!args[0] || !args[1])
         return NULL;
@@ -164,9 +171,9 @@ static struct node *compare(struct graph *graph, enum op op, struct node *a, str
                          bindings, 2);
 }
 
-static struct node *choose(struct graph *graph, struct node *const *args)
+struct node *build_where(struct graph *graph, struct call *call)
 {
-    struct node *condition = args[0], *a = args[1], *b = args[2];
+    struct node *condition = call->args[0], *a = call->args[1], *b = call->args[2];
     if (dtype_is_complex(a->dtype) || dtype_is_complex(b->dtype)) {
         const struct binding bindings[] = {{"c", condition}, {"a", a}, {"b", b}};
         return parse_formula(
@@ -183,8 +190,10 @@ static struct node *choose(struct graph *graph, struct node *const *args)
                                                        : NULL;
 }
 
-static struct node *take_part(struct graph *graph, enum op op, struct node *x)
+struct node *build_part(struct graph *graph, struct call *call)
 {
+    const enum op op = op_of(call);
+    struct node *x = call->args[0];
     if (dtype_is_complex(x->dtype)) {
         const struct typed type = {dtype_part(x->dtype), x->held, dtype_part(x->held)};
         if (x->kind != NODE_MAP || x->op != OP_COMPLEX || x->literal)
@@ -204,8 +213,9 @@ static struct node *take_part(struct graph *graph, enum op op, struct node *x)
     return zeros;
 }
 
-static struct node *make_complex(struct graph *graph, struct node *const *args)
+struct node *build_complex(struct graph *graph, struct call *call)
 {
+    struct node *const *args = call->args;
     const tnsr_dtype part = typing_promote_to_float(args[0], args[1]);
     const tnsr_dtype lane = typing_float_lane(graph, part, args[0], args[1]);
     const struct typed type = {part == TNSR_F64 ? TNSR_C128 : TNSR_C64, lane,
@@ -213,40 +223,62 @@ static struct node *make_complex(struct graph *graph, struct node *const *args)
     return build(graph, OP_COMPLEX, type, args, 2);
 }
 
-static struct node *invert(struct graph *graph, struct node *x)
+static struct node *promoted(struct graph *graph, struct call *call, bool widens)
 {
+    struct node *a = call->args[0], *b = call->args[call->count - 1];
+    tnsr_dtype dtype;
+    if (!typing_promote(graph, a, b, widens, &dtype))
+        return NULL;
+    return op_of(call) == OP_POWER ? power(graph, dtype, a, b)
+                                   : arithmetic(graph, op_of(call), dtype, call->args, call->count);
+}
+
+struct node *build_arithmetic(struct graph *graph, struct call *call)
+{
+    return promoted(graph, call, true);
+}
+
+struct node *build_selection(struct graph *graph, struct call *call)
+{
+    return promoted(graph, call, false);
+}
+
+struct node *build_float(struct graph *graph, struct call *call)
+{
+    const tnsr_dtype dtype = typing_promote_to_float(call->args[0], call->args[call->count - 1]);
+    return arithmetic(graph, op_of(call), dtype, call->args, call->count);
+}
+
+static bool has_integers(struct graph *graph, const struct call *call)
+{
+    for (int i = 0; i < call->count; i++)
+        if (!dtype_is_integer(call->args[i]->dtype))
+            return graph_fail(graph, "%s needs integers or bools, not floats",
+                              call->function->name);
+    return true;
+}
+
+struct node *build_bitwise(struct graph *graph, struct call *call)
+{
+    if (has_integers(graph, call))
+        return promoted(graph, call,
+                        call->args[0]->dtype != TNSR_BOOL || call->args[1]->dtype != TNSR_BOOL);
+    error_hint(graph->error, "& | ^ bind tighter than comparisons: write (a > 0) & (b > 0)");
+    return NULL;
+}
+
+struct node *build_shift(struct graph *graph, struct call *call)
+{
+    return has_integers(graph, call) ? promoted(graph, call, true) : NULL;
+}
+
+struct node *build_invert(struct graph *graph, struct call *call)
+{
+    if (!has_integers(graph, call))
+        return NULL;
+    struct node *x = call->args[0];
     const struct dtype_traits *traits = &dtype_table[x->dtype];
     struct node *args[] = {x, graph_integer(graph, traits->min < 0 ? -1 : traits->max)};
     return args[1] ? build(graph, OP_XOR, type_in(graph, OP_XOR, x->dtype, x, args[1]), args, 2)
                    : NULL;
-}
-
-struct node *apply_elementwise(struct graph *graph, const struct function *function,
-                               struct node *const *args, int count)
-{
-    const enum op op = (enum op)function->primitive;
-    const enum rule rule = function->rule;
-    struct node *a = args[0], *b = args[count - 1];
-    if ((rule == RULE_BITWISE || rule == RULE_SHIFT || rule == RULE_INVERT) &&
-        (!dtype_is_integer(a->dtype) || !dtype_is_integer(b->dtype))) {
-        (void)graph_fail(graph, "%s needs integers or bools, not floats", function->name);
-        if (rule == RULE_BITWISE)
-            error_hint(graph->error,
-                       "& | ^ bind tighter than comparisons: write (a > 0) & (b > 0)");
-        return NULL;
-    }
-    switch (rule) {
-    case RULE_FLOAT: return arithmetic(graph, op, typing_promote_to_float(a, b), args, count);
-    case RULE_COMPARE: return compare(graph, op, a, b);
-    case RULE_WHERE: return choose(graph, args);
-    case RULE_PART: return take_part(graph, op, a);
-    case RULE_COMPLEX: return make_complex(graph, args);
-    case RULE_INVERT: return invert(graph, a);
-    default: break;
-    }
-    const bool logical = rule == RULE_BITWISE && a->dtype == TNSR_BOOL && b->dtype == TNSR_BOOL;
-    tnsr_dtype dtype;
-    if (!typing_promote(graph, a, b, rule != RULE_SELECT && !logical, &dtype))
-        return NULL;
-    return op == OP_POWER ? power(graph, dtype, a, b) : arithmetic(graph, op, dtype, args, count);
 }

@@ -4,16 +4,24 @@
 
 #include "tensor/dtype.h"
 
-/* clang-format off */
-#define FOLDS(X) \
-    X(SUM, sum) X(MEAN, mean) X(NORM, norm) X(PROD, prod) X(VAR, var) X(STD, std) X(MIN, min) \
-    X(MAX, max) X(ARGMIN, argmin) X(ARGMAX, argmax) X(TOPK, topk) X(ARGTOPK, argtopk) \
-    X(CUMSUM, cumsum) X(STATS, stats) X(DIFF, diff) X(HISTOGRAM, histogram)
-/* clang-format on */
-
 enum fold_op {
-#define FOLD_ID(id, name) FOLD_##id,
-    FOLDS(FOLD_ID) FOLD_COUNT
+    FOLD_SUM,
+    FOLD_MEAN,
+    FOLD_NORM,
+    FOLD_PROD,
+    FOLD_VAR,
+    FOLD_STD,
+    FOLD_MIN,
+    FOLD_MAX,
+    FOLD_ARGMIN,
+    FOLD_ARGMAX,
+    FOLD_TOPK,
+    FOLD_ARGTOPK,
+    FOLD_CUMSUM,
+    FOLD_STATS,
+    FOLD_DIFF,
+    FOLD_HISTOGRAM,
+    FOLD_COUNT
 };
 
 struct fold {
@@ -52,7 +60,23 @@ struct diff_report {
     double pairs, distance_squares, got_squares, want_squares, dot; /* over finite pairs */
 };
 
-const char *fold_name(enum fold_op op);
+/* What its result is typed as: a wide sum, a float, one of the elements, or an index. */
+enum fold_typing { FOLD_TOTALS, FOLD_AVERAGES, FOLD_PICKS, FOLD_LOCATES };
+
+struct fold_traits {
+    const char *name;
+    enum fold_typing typing;
+    int state_bytes;       /* for each unit of its width */
+    bool scans;            /* it gives a result for each element */
+    bool ranks;            /* it keeps the best `width` of the last axis, which must be dense */
+    bool counts_positions; /* so it must meet the elements in C order */
+    bool is_report;        /* its result is a struct or counts, for a command to print */
+    bool needs_elements;   /* it has no value for none */
+    double empty;          /* and this is its value otherwise */
+};
+
+extern const struct fold_traits fold_table[FOLD_COUNT];
+
 /* The state that one result needs while it is being folded. */
 int64_t fold_state_bytes(const struct fold *fold);
 

@@ -35,9 +35,6 @@ struct node *graph_node(struct graph *graph, enum node_kind kind, const struct s
             return NULL;
         depth = (int)max64(depth, args[i]->depth + 1);
     }
-    if (depth > GRAPH_MAX_DEPTH)
-        return graph_fail(graph, "a chain of more than %d operations is past the limit",
-                          GRAPH_MAX_DEPTH);
     if (shape_check(shape, TNSR_ERROR_USAGE, graph->error) != TNSR_OK)
         return NULL;
     struct node *node = graph_alloc(graph, 1, sizeof *node);
@@ -46,11 +43,10 @@ struct node *graph_node(struct graph *graph, enum node_kind kind, const struct s
     if (!node || !dims || !operands)
         return NULL;
     COPY_ITEMS(dims, shape->dims, shape->rank);
-    *node = (struct node){kind,
-                          graph->node_count++,
-                          depth,
-                          shape->rank,
-                          dims,
+    *node = (struct node){.kind = kind,
+                          .depth = depth,
+                          .rank = shape->rank,
+                          .dims = dims,
                           .literal = arg_count > 0,
                           .arg_count = arg_count,
                           .args = operands};
@@ -66,15 +62,37 @@ struct node *graph_node(struct graph *graph, enum node_kind kind, const struct s
     return node;
 }
 
+/* An axis of a view or a map is the axis of the first operand that runs along it. */
+static bool inherit_axes(struct graph *graph, struct node *node)
+{
+    struct axis *axes = NULL;
+    for (int k = node->arg_count - 1; k >= 0 && (node->kind == NODE_VIEW || node->kind == NODE_MAP);
+         k--) {
+        const struct node *arg = node->args[k];
+        if (arg->axes && !axes &&
+            !(node->axes = axes = graph_alloc(graph, node->rank, sizeof *axes)))
+            return false;
+        for (int i = 0; arg->axes && i < arg->rank; i++) {
+            const int axis =
+                node->kind == NODE_VIEW ? node->view[i].axis : i + node->rank - arg->rank;
+            if (axis >= 0 && (node->kind == NODE_VIEW || arg->dims[i] == node->dims[axis]))
+                axes[axis] = arg->axes[i];
+        }
+    }
+    return true;
+}
+
 struct node *graph_finish(struct graph *graph, struct node *node)
 {
+    if (node && !inherit_axes(graph, node))
+        return NULL;
     if (!node || node_count(node) > MAX_FOLDED_CONSTANT)
         return node;
     for (int i = 0; i < node->arg_count; i++)
         if (node->args[i]->kind != NODE_CONSTANT)
             return node;
     void *data = graph_alloc(graph, node_count(node), (size_t)dtype_size(node->held));
-    if (!data || graph->evaluate(graph, node, data) != TNSR_OK)
+    if (!data || graph->evaluator.run(&graph->evaluator, node, data, graph->error) != TNSR_OK)
         return NULL;
     const struct shape shape = node_shape(node);
     struct node *constant = graph_constant(graph, node->held, &shape, data);
@@ -240,6 +258,7 @@ struct node *graph_retype(struct graph *graph, struct node *node, tnsr_dtype dty
     for (int i = 0; i < node->rank; i++)
         view[i] = (struct coordinate){i, 0, 1};
     same->view = view;
+    same->axes = node->axes;
     if (node->kind == NODE_CONSTANT) {
         same->kind = NODE_CONSTANT;
         same->arg_count = 0;

@@ -8,8 +8,6 @@
 #include "expr/ops.h"
 #include "tensor/shape.h"
 
-enum { GRAPH_MAX_DEPTH = 2000 };
-
 enum overflow { OVERFLOW_ERROR, OVERFLOW_SATURATE, OVERFLOW_WRAP };
 
 enum node_kind {
@@ -36,16 +34,24 @@ struct check_reason {
     tnsr_dtype dtype;
 };
 
+/* What is known of an axis, beyond its extent. It follows the axis while the graph is built, and
+ * the planner never looks at it. */
+struct axis {
+    const char *name; /* NULL for none */
+    int64_t chunk;    /* the extent of its source's chunks; 0 for none */
+};
+
 struct node {
     enum node_kind kind;
-    int id, depth;
+    int depth; /* the longest chain of operands below it */
     int rank;
     const int64_t *dims;
-    tnsr_dtype dtype; /* what users see, and what it is stored as by default */
-    tnsr_dtype held;  /* what its elements are inside the engine, unnarrowed */
-    bool literal;     /* it has no dtype of its own */
-    bool whole;       /* an integer literal, even if it is too large for 64 bits and held as f64 */
-    bool wide;        /* it depends on a literal that f32 cannot hold */
+    const struct axis *axes; /* NULL where nothing is known of any */
+    tnsr_dtype dtype;        /* what users see, and what it is stored as by default */
+    tnsr_dtype held;         /* what its elements are inside the engine, unnarrowed */
+    bool literal;            /* it has no dtype of its own */
+    bool whole; /* an integer literal, even if it is too large for 64 bits and held as f64 */
+    bool wide;  /* it depends on a literal that f32 cannot hold */
     long double low, high; /* bounds on the values of an integer or a constant */
     int arg_count;
     struct node **args;
@@ -65,14 +71,18 @@ struct node {
     };
 };
 
+/* Computes a small node into memory, there and then. Any thread may call it. */
+struct evaluator {
+    tnsr_status (*run)(const struct evaluator *, const struct node *node, void *data, tnsr_error *);
+    struct device *device;
+};
+
 struct graph {
     struct arena *arena;
     tnsr_error *error;
-    int node_count;
     enum overflow overflow;
     bool all_f64;
-    /* Computes a node made only of constants, so that literals are known while typing. */
-    tnsr_status (*evaluate)(struct graph *graph, struct node *node, void *data);
+    struct evaluator evaluator; /* for nodes made only of constants, which typing must know */
 };
 
 #define graph_fail(graph, ...) (error_set((graph)->error, TNSR_ERROR_USAGE, __VA_ARGS__), NULL)

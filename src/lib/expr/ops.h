@@ -1,4 +1,4 @@
-/* The primitives that devices implement, and the table of functions that users call. */
+/* The element-wise primitives that devices implement. */
 #ifndef TNSR_EXPR_OPS_H
 #define TNSR_EXPR_OPS_H
 
@@ -15,14 +15,16 @@
 #define OPS_ON_INTEGERS(X) \
     X(AND, and) X(OR, or) X(XOR, xor) X(LEFT_SHIFT, left_shift) X(RIGHT_SHIFT, right_shift)
 
+#define OPS_OF_LIBM(X) \
+    X(ATAN2, atan2) X(HYPOT, hypot) X(EXP, exp) X(EXP2, exp2) X(EXPM1, expm1) X(LOG, log) \
+    X(LOG2, log2) X(LOG10, log10) X(LOG1P, log1p) X(SIN, sin) X(COS, cos) X(TAN, tan) \
+    X(ASIN, asin) X(ACOS, acos) X(ATAN, atan) X(SINH, sinh) X(COSH, cosh) X(TANH, tanh) \
+    X(ASINH, asinh) X(ACOSH, acosh) X(ATANH, atanh) X(ERF, erf) X(ERFC, erfc)
+
 #define OPS_ON_FLOATS(X) \
-    X(DIVIDE, divide) X(ATAN2, atan2) X(HYPOT, hypot) X(SQRT, sqrt) X(EXP, exp) X(EXP2, exp2) \
-    X(EXPM1, expm1) X(LOG, log) X(LOG2, log2) X(LOG10, log10) X(LOG1P, log1p) X(SIN, sin) \
-    X(COS, cos) X(TAN, tan) X(ASIN, asin) X(ACOS, acos) X(ATAN, atan) X(SINH, sinh) \
-    X(COSH, cosh) X(TANH, tanh) X(ASINH, asinh) X(ACOSH, acosh) X(ATANH, atanh) X(ERF, erf) \
-    X(ERFC, erfc) X(FLOOR, floor) X(CEIL, ceil) X(ROUND, round) X(TRUNC, trunc) X(REAL, real) \
-    X(IMAG, imag) X(COMPLEX, complex) X(CHECK_OR_NAN, check_or_nan) \
-    X(CHECK_IF_FINITE, check_if_finite)
+    OPS_OF_LIBM(X) X(DIVIDE, divide) X(SQRT, sqrt) X(FLOOR, floor) X(CEIL, ceil) X(ROUND, round) \
+    X(TRUNC, trunc) X(REAL, real) X(IMAG, imag) X(COMPLEX, complex) \
+    X(CHECK_OR_NAN, check_or_nan) X(CHECK_IF_FINITE, check_if_finite)
 /* clang-format on */
 
 #define OPS(X) OPS_ON_ANY_LANE(X) OPS_ON_INTEGERS(X) OPS_ON_FLOATS(X)
@@ -46,48 +48,13 @@ static inline bool op_is_check(enum op op)
     return op == OP_CHECK || op == OP_CHECK_OR_NAN || op == OP_CHECK_IF_FINITE;
 }
 
+static inline bool op_is_conversion(enum op op)
+{
+    return op == OP_CONVERT || op == OP_CONVERT_TO_ODD || op == OP_CONVERT_UP;
+}
+
 const char *op_name(enum op op);
-
-/* How a function's result is typed and built. */
-enum rule {
-    RULE_ARITHMETIC,
-    RULE_SELECT, /* picks one of its operands, so equal dtypes are not widened */
-    RULE_FLOAT,
-    RULE_COMPARE,
-    RULE_BITWISE,
-    RULE_SHIFT,
-    RULE_INVERT,
-    RULE_WHERE,
-    RULE_PART,
-    RULE_COMPLEX,
-    RULE_AS_DEFINED,
-    RULE_KEEP, /* the result has the dtype of the first operand */
-    RULE_SUM,
-    RULE_AVERAGE,
-    RULE_EXTREME,
-    RULE_POSITION,
-    RULE_MATMUL,
-    RULE_TRANSPOSE,
-    RULE_RESHAPE,
-};
-
-struct function {
-    const char *family;
-    const char *name;
-    const char *parameters;
-    const char *summary;
-    enum rule rule;
-    int primitive; /* an op or a fold, unless there is a definition */
-    /* Expressions over the parameters. `largest` is the largest value of x's dtype. */
-    const char *definition;
-    const char *on_integers;
-    const char *on_complex; /* over a + bi and c + di, the first two operands */
-    const char *alias;
-};
-
-extern const struct function function_table[];
-extern const int function_count;
-
-const struct function *function_find(const char *name);
+/* Roughly, for one f32 element on one core. */
+double op_nanoseconds(enum op op);
 
 #endif

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/sizes.h"
+#include "base/table.h"
 #include "base/text.h"
 #include "expr/apply.h"
 #include "expr/views.h"
@@ -13,11 +14,12 @@
 struct parser {
     struct graph *graph;
     const char *at;
-    const char *spot; /* where the first failure was found */
-    const struct binding *given;
+    const char *spot;            /* where the first failure was found */
+    const struct binding *given; /* the few of a formula */
     int given_count;
-    struct binding *defined;
-    int defined_count;
+    struct table by_name; /* the latest node of each name that a user gave or defined */
+    const char **names;
+    int name_count;
     int nesting;
 };
 
@@ -163,13 +165,11 @@ static struct node *parse_call(struct parser *p, const char *name, struct node *
 static struct node *look_up(struct parser *p, const char *name)
 {
     struct nearest nearest = {.word = name};
-    const int count = p->given_count + p->defined_count;
-    for (int i = count - 1; i >= 0; i--) {
-        const struct binding *b =
-            i < p->given_count ? &p->given[i] : &p->defined[i - p->given_count];
-        if (strcmp(b->name, name) == 0)
-            return b->node;
-    }
+    struct node *defined = table_find(&p->by_name, name, strlen(name));
+    for (int i = p->given_count - 1; i >= 0 && !defined; i--)
+        defined = strcmp(p->given[i].name, name) == 0 ? p->given[i].node : NULL;
+    if (defined)
+        return defined;
     if (strcmp(name, "None") == 0)
         return graph_node(p->graph, NODE_NONE, &(struct shape){0}, 0, NULL);
     for (int i = 0; i < COUNT_OF(constants); i++) {
@@ -181,9 +181,8 @@ static struct node *look_up(struct parser *p, const char *name)
             node->literal = true;
         return node;
     }
-    for (int i = 0; i < count; i++)
-        nearest_offer(&nearest,
-                      i < p->given_count ? p->given[i].name : p->defined[i - p->given_count].name);
+    for (int i = 0; i < p->name_count; i++)
+        nearest_offer(&nearest, p->names[i]);
     for (int i = 0; i < COUNT_OF(constants); i++)
         nearest_offer(&nearest, constants[i].name);
     (void)graph_fail(p->graph, "unknown name '%s'", name);
@@ -343,6 +342,18 @@ static struct node *parse_above(struct parser *p, int precedence)
     return left;
 }
 
+static bool define(struct parser *p, struct binding binding)
+{
+    void **place = table_place(&p->by_name, p->graph->arena, binding.name, strlen(binding.name));
+    if (!place)
+        (void)fail_memory(p->graph->error);
+    if (!place || !make_room(p, &p->names, p->name_count, sizeof *p->names))
+        return false;
+    p->names[p->name_count++] = binding.name;
+    *place = binding.node;
+    return true;
+}
+
 static struct node *parse_statements(struct parser *p)
 {
     while (at_assignment(p)) {
@@ -351,9 +362,8 @@ static struct node *parse_statements(struct parser *p)
             return NULL;
         if (!accept(p, ";"))
             return unexpected(p, "';' and then the result");
-        if (!make_room(p, &p->defined, p->defined_count, sizeof binding))
+        if (!define(p, binding))
             return NULL;
-        p->defined[p->defined_count++] = binding;
     }
     struct node *result = parse_above(p, 0);
     if (result)
@@ -383,9 +393,12 @@ static void point_at(tnsr_error *error, const char *text, const char *spot)
 struct node *parse_expression(struct graph *graph, const char *text, const struct binding *bindings,
                               int count)
 {
-    struct parser p = {.graph = graph, .at = text, .given = bindings, .given_count = count};
+    struct parser p = {.graph = graph, .at = text};
     if (strlen(text) > PARSE_MAX_LENGTH)
         return graph_fail(graph, "expression: longer than the limit of %d bytes", PARSE_MAX_LENGTH);
+    for (int i = 0; i < count; i++)
+        if (!define(&p, bindings[i]))
+            return NULL;
     struct node *result = parse_statements(&p);
     if (result && result->kind == NODE_NONE)
         result = graph_fail(graph, "None is not a tensor");

@@ -4,7 +4,7 @@
 
 #include "expr/graph.h"
 
-enum { PARSE_MAX_LENGTH = 1 << 16, PARSE_MAX_NESTING = 200 };
+enum { PARSE_MAX_LENGTH = 1 << 20, PARSE_MAX_NESTING = 200 };
 
 struct binding {
     const char *name;

@@ -6,16 +6,17 @@
 #include "base/sizes.h"
 #include "plan/planner.h"
 
-static const double READ_CALL = 1200, READ_BYTE = 0.1, WRITE_CALL = 3000, WRITE_BYTE = 0.25;
+static const double READ_BYTE = 0.1, WRITE_CALL = 3000, WRITE_BYTE = 0.25;
 /* Scattered runs land in small pages of the file cache, so their first bytes cost more. */
 static const double SCATTERED_BYTE = 0.5, SCATTERED_SPAN = 64 * 1024;
 static const double MEMORY_RUN = 10, MEMORY_BYTE = 0.05, PICKED_RUN = 0.7;
+static const double STORED_IN_MEMORY_BYTE = 0.15, STORED_ON_DISK_BYTE = 0.5;
 static const double CHUNK_CALL = 4000, CHUNK_BYTE = 2;
 static const double STEP_CALL = 150, ELEMENT_OP = 0.1, PACKED_ELEMENT = 0.5;
 static const double SUMMED_IN_REGISTERS =
     512; /* terms of a product, between visits to its result */
 
-static double elements(const int64_t *tile, axis_set axes)
+double cost_elements(const int64_t *tile, axis_set axes)
 {
     double count = 1;
     FOR_EACH_AXIS (axis, axes)
@@ -39,9 +40,11 @@ static double mean_count(const struct pass *pass, const int64_t *tile, int axis)
 
 static double mean_elements(const struct pass *pass, const int64_t *tile, axis_set axes)
 {
-    return elements(pass->extent, axes) / cost_tiles(pass, tile, axes);
+    return cost_elements(pass->extent, axes) / cost_tiles(pass, tile, axes);
 }
 
+/* Counts the chunks that a mean tile touches. With chunks of 100 rows, tiles of 200 touch two each;
+ * tiles of 150 touch two as well, as every other cut falls inside a chunk. */
 static double chunked_cost(const struct pass *pass, const struct access *access,
                            const int64_t *tile)
 {
@@ -57,15 +60,20 @@ static double chunked_cost(const struct pass *pass, const struct access *access,
             ceil((double)(pass->extent[at->axis] * llabs(at->step)) / (double)chunk);
         const double cuts = cost_tiles(pass, tile, AXIS(at->axis)) - 1;
         /* Each cut that does not fall between chunks makes one chunk count twice. */
-        const double aligned = edge % chunk        ? 0
+        const bool strays =
+            edge % chunk || access->store->off_grid || access_halo(access, at->axis);
+        const double aligned = strays              ? 0
                                : span % chunk == 0 ? cuts
                                : chunk % span == 0 ? chunks - 1
                                                    : 0;
-        touched *= fmin((chunks + cuts - aligned) / (cuts + 1), mean_count(pass, tile, at->axis));
+        touched *= fmin((chunks + cuts - aligned) / (cuts + 1),
+                        mean_count(pass, tile, at->axis) + (double)access_halo(access, at->axis));
     }
     return touched * (CHUNK_CALL + bytes * CHUNK_BYTE);
 }
 
+/* Counts the runs of a mean tile, from the last axis outwards. Of an f32 file of [1000,1000], a
+ * tile of [10,500] is one read, as its gaps of 2,000 bytes are read too, but it is ten writes. */
 static double access_cost(const struct pass *pass, const struct access *access, const int64_t *tile,
                           bool writes)
 {
@@ -73,14 +81,15 @@ static double access_cost(const struct pass *pass, const struct access *access, 
     if (store->access == STORE_CHUNKED)
         return chunked_cost(pass, access, tile);
     const bool in_memory = store->access == STORE_MEMORY;
-    const double call = in_memory ? MEMORY_RUN : writes ? WRITE_CALL : READ_CALL;
+    const double call = in_memory ? MEMORY_RUN : writes ? WRITE_CALL : store->pace.latency;
     const double byte = in_memory ? MEMORY_BYTE : writes ? WRITE_BYTE : READ_BYTE;
-    const double allowed_gap = writes || in_memory ? 0 : STORE_GAP;
+    const double allowed_gap = writes || in_memory ? 0 : (double)store->pace.gap;
     double stride = dtype_size(store->dtype), span = stride, runs = 1, picks = 1;
     bool joined = true, dense = true;
     for (int i = access->rank - 1; i >= 0; i--) {
         const struct coordinate *at = &access->coordinates[i];
-        const double count = mean_count(pass, tile, at->axis),
+        const double count =
+                         mean_count(pass, tile, at->axis) + (double)access_halo(access, at->axis),
                      step = stride * fabs((double)at->step);
         joined &= count == 1 || step - span <= allowed_gap;
         dense &= count == 1 || step <= span;
@@ -141,6 +150,19 @@ double cost_of_pass(const struct pass *pass, const struct device *device, const 
     return cost;
 }
 
+double cost_of_reading_byte(enum store_access access)
+{
+    return access == STORE_CHUNKED ? CHUNK_BYTE : access == STORE_MEMORY ? MEMORY_BYTE : READ_BYTE;
+}
+
+double cost_of_round_trip(const struct planner *planner, double bytes)
+{
+    enum { TILES_PER_START = 5 }; /* starting a pass takes as long as starting this many tiles */
+    return TILES_PER_START * planner->request.device->tile_nanoseconds +
+           bytes * (intermediate_suits_memory(planner, bytes) ? STORED_IN_MEMORY_BYTE
+                                                              : STORED_ON_DISK_BYTE);
+}
+
 int64_t cost_blocks(const struct pass *pass, const struct device *device, const int64_t *tile)
 {
     int64_t blocks = 1;
@@ -154,9 +176,12 @@ double cost_tile_bytes(const struct pass *pass, const int64_t *tile)
     double bytes = 0;
     for (int i = 0; i < pass->step_count; i++) {
         const struct step *step = pass->steps[i];
-        bytes += elements(tile, step->order.set) * dtype_size(step->dtype);
+        double own = dtype_size(step->dtype);
+        FOR_EACH_AXIS (axis, step->order.set)
+            own *= (double)step_extent(step, axis, tile[axis]);
+        bytes += own;
         if (step->kind == STEP_FOLD)
-            bytes += elements(tile, step->args[0]->order.set & ~step->folded.set) *
+            bytes += cost_elements(tile, step->args[0]->order.set & ~step->folded.set) *
                      (double)fold_state_bytes(step->fold);
     }
     return bytes;

@@ -10,24 +10,19 @@ struct demand {
     int64_t parts;
 };
 
-static int64_t chunk_bytes(const struct store *store)
-{
-    return store->access == STORE_CHUNKED
-               ? dims_count(store->shape.rank, store->chunk) * dtype_size(store->dtype)
-               : 0;
-}
-
 /* Coding a chunk takes two buffers of its size, and a shared load one more, for its piece. */
 static struct demand demand_of(const struct pass *pass, const struct device *device, int64_t blocks)
 {
-    struct demand demand = {pass->memory_bytes * device->memory_copies,
-                            2 * chunk_bytes(pass->sink.store), 1, blocks};
+    struct demand demand = {.tile_bytes = pass->memory_bytes * device->memory_copies,
+                            .scratch = 2 * store_chunk_bytes(pass->sink.store),
+                            .helper_bytes = 1,
+                            .parts = blocks};
     for (int i = 0; i < pass->step_count; i++) {
         const struct step *step = pass->steps[i];
         if (step->kind != STEP_LOAD)
             continue;
-        const int64_t chunk = chunk_bytes(step->access.store), bytes = step_bytes(step, pass->tile),
-                      piece = max64(chunk, LOAD_PIECE_BYTES);
+        const int64_t chunk = store_chunk_bytes(step->access.store),
+                      bytes = step_bytes(step, pass->tile), piece = max64(chunk, LOAD_PIECE_BYTES);
         demand.scratch = max64(demand.scratch, step->turned ? min64(bytes, piece) : 2 * chunk);
         demand.helper_bytes = max64(demand.helper_bytes, 2 * chunk + piece);
         if (load_is_shareable(step, pass->tile))
@@ -58,7 +53,7 @@ struct crew plan_crew(const struct plan *plan, const struct pass *pass, const st
 {
     const int64_t blocks = cost_blocks(pass, device, pass->tile),
                   tasks = pass_tiles(pass, pass->outer) * pass->splits,
-                  budget = memory - memory / 8 - plan->spool_memory;
+                  budget = memory - memory / 8 - plan->in_memory.size;
     const struct demand demand = demand_of(pass, device, blocks);
     const int64_t most = max64(1, min64(min64(budget / (demand.tile_bytes + demand.scratch), tasks),
                                         min64(threads, device->most_workers)));

@@ -16,13 +16,14 @@ static void describe_step(char *line, const struct step *step)
         text_append(line, LINE, program_is_copy(&step->program) ? "copy" : "map");
     else
         text_append(line, LINE, "%s",
-                    step->kind == STEP_FOLD ? fold_name(step->fold->op) : "matmul");
+                    step->kind == STEP_FOLD ? fold_table[step->fold->op].name : "matmul");
     for (int i = 0; i < step->arg_count; i++)
         text_append(line, LINE, " %%%d", step->args[i]->index);
     text_append(line, LINE, " -> %s%s", dtype_name(step->dtype),
-                step->streamed ? ", across tiles"
-                : step->turned ? ", rearranged"
-                               : "");
+                step->streamed                                 ? ", across tiles"
+                : step->turned                                 ? ", rearranged"
+                : step->kind == STEP_LOAD && step->access.halo ? ", with a halo"
+                                                               : "");
     const char *separator = ": ";
     for (int i = 0; step->kind == STEP_MAP && i < step->program.count; i++) {
         if (step->program.code[i].arg_count == 0)
@@ -36,7 +37,7 @@ void plan_explain(const struct plan *plan, const struct device *device, int thre
                   void (*print)(const char *line))
 {
     const struct notifier out = {.print = print};
-    int64_t peak = 0, on_disk = 0;
+    int64_t peak = 0;
     notify(&out, "device: %s", device->name);
     notify(&out, "passes: %d", plan->pass_count);
     for (int p = 0; p < plan->pass_count; p++) {
@@ -54,9 +55,7 @@ void plan_explain(const struct plan *plan, const struct device *device, int thre
         notify(&out, "  write %%%d to %s", pass->result->index, pass->sink.store->label);
         peak = max64(peak, crew.bytes);
     }
-    for (const struct intermediate *made = plan->intermediates; made; made = made->next)
-        on_disk += made->planned && made->store->access == STORE_FILE ? made->bytes : 0;
     notify(&out, "memory: %" PRId64 " KiB of %" PRId64 " KiB allowed",
-           ceil_div(peak + plan->spool_memory, KIB), memory / KIB);
-    notify(&out, "temporary files: %" PRId64 " KiB", ceil_div(on_disk, KIB));
+           ceil_div(peak + plan->in_memory.size, KIB), memory / KIB);
+    notify(&out, "temporary files: %" PRId64 " KiB", ceil_div(plan->on_disk.size, KIB));
 }

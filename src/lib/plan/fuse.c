@@ -7,7 +7,7 @@ static tnsr_status add_step(struct draft *d, struct value *value);
 static tnsr_status append_step(struct draft *d, struct step *step)
 {
     struct pass *pass = d->pass;
-    TRY_ALLOC(ARENA_GROW(d->arena, pass->steps, pass->step_count), d->planner->error);
+    TRY_ALLOC(ARENA_GROW(d->planner->arena, pass->steps, pass->step_count), d->planner->error);
     step->index = pass->step_count;
     step->depends = step->order.set;
     for (int i = 0; i < step->arg_count; i++)
@@ -18,7 +18,7 @@ static tnsr_status append_step(struct draft *d, struct step *step)
 
 static tnsr_status append_arg(struct draft *d, struct step *step, struct step *arg)
 {
-    TRY_ALLOC(ARENA_GROW(d->arena, step->args, step->arg_count), d->planner->error);
+    TRY_ALLOC(ARENA_GROW(d->planner->arena, step->args, step->arg_count), d->planner->error);
     step->args[step->arg_count++] = arg;
     return TNSR_OK;
 }
@@ -26,32 +26,36 @@ static tnsr_status append_arg(struct draft *d, struct step *step, struct step *a
 static tnsr_status append_instruction(struct draft *d, struct step *step,
                                       struct instruction instruction, int *index)
 {
-    *index = program_append(&step->program, d->arena, &instruction);
+    *index = program_append(&step->program, d->planner->arena, &instruction);
     return *index < 0 ? fail_memory(d->planner->error) : TNSR_OK;
 }
 
-static tnsr_status append_input(struct draft *d, struct step *step, struct step *input, int *index)
+static tnsr_status append_input(struct draft *d, struct step *step, struct step *input,
+                                const int64_t *shift, int *index)
 {
-    TRY(append_instruction(
-        d, step,
-        (struct instruction){OP_INPUT, input->dtype, input->dtype, .input = step->arg_count},
-        index));
+    const struct instruction instruction = {
+        .op = OP_INPUT, .from = input->dtype, .to = input->dtype, .input = step->arg_count};
+    TRY(append_instruction(d, step, instruction, index));
+    TRY_ALLOC(ARENA_GROW(d->planner->arena, step->shifts, step->arg_count), d->planner->error);
+    step->shifts[step->arg_count] = shift;
     return append_arg(d, step, input);
 }
 
 /* A program reads its operands along its own last axis. One that lies across that axis is
  * transposed first, as a whole tile, which the cache bears far better. */
-static tnsr_status align_input(struct draft *d, const struct step *user, struct step **input)
+static tnsr_status align_input(struct draft *d, const struct step *user, struct step **input,
+                               const int64_t **shift)
 {
     const struct order *own = &(*input)->order;
-    struct step copy = {STEP_MAP, .dtype = (*input)->dtype};
+    struct step copy = {.kind = STEP_MAP, .dtype = (*input)->dtype};
     for (int i = 0; i < user->order.rank; i++)
         order_add(&copy.order, own->set & AXIS(user->order.axes[i]) ? user->order.axes[i] : -1);
-    if (d->planner->device->gathers_freely || own->rank < 2 ||
+    if (d->planner->request.device->gathers_freely || own->rank < 2 ||
         copy.order.axes[own->rank - 1] == own->axes[own->rank - 1])
         return TNSR_OK;
-    TRY(append_input(d, &copy, *input, &copy.program.result));
-    TRY_ALLOC(*input = arena_copy(d->arena, &copy, 1, sizeof copy), d->planner->error);
+    TRY(append_input(d, &copy, *input, *shift, &copy.program.result));
+    *shift = NULL;
+    TRY_ALLOC(*input = arena_copy(d->planner->arena, &copy, 1, sizeof copy), d->planner->error);
     return append_step(d, *input);
 }
 
@@ -60,8 +64,8 @@ static bool is_fused(const struct draft *d, const struct value *value, const str
 {
     return value->kind != VALUE_STEP &&
            (value->step == step || value->kind == VALUE_CONSTANT ||
-            (!value->needs_buffer &&
-             (value->step->order.set == step->order.set || d->planner->device->gathers_freely)));
+            (!value->needs_buffer && (value->step->order.set == step->order.set ||
+                                      d->planner->request.device->gathers_freely)));
 }
 
 static tnsr_status add_operand_steps(struct draft *d, struct value *value, const struct step *step)
@@ -77,20 +81,27 @@ static tnsr_status add_operand_steps(struct draft *d, struct value *value, const
     return TNSR_OK;
 }
 
+/* Appends a value to a step's program, after its operands. For relu(x - mean(x, 1)), the mean and
+ * the load of x have buffers and become inputs, and the rest follows: input, input, subtract,
+ * constant, maximum. */
 static tnsr_status emit(struct draft *d, struct value *value, struct step *step, bool is_plain_copy)
 {
     if (value->emitted_into == step && value->instruction >= 0)
         return TNSR_OK;
     value->emitted_into = step;
     value->instruction = -1;
-    if (!is_fused(d, value, step)) {
-        struct step *input = value->step;
+    const bool is_input = !is_fused(d, value, step);
+    if (is_input || value->shift) {
+        struct step *input = (is_input ? value : value->args[0])->step;
+        const int64_t *shift = is_input ? NULL : value->shift;
         if (!is_plain_copy)
-            TRY(align_input(d, step, &input));
-        return append_input(d, step, input, &value->instruction);
+            TRY(align_input(d, step, &input, &shift));
+        return append_input(d, step, input, shift, &value->instruction);
     }
-    struct instruction instruction = {OP_CONSTANT, value->step->dtype, value->step->dtype,
-                                      value->arg_count};
+    struct instruction instruction = {.op = OP_CONSTANT,
+                                      .from = value->step->dtype,
+                                      .to = value->step->dtype,
+                                      .arg_count = value->arg_count};
     if (value->kind == VALUE_CONSTANT) {
         copy_bytes(instruction.constant, value->constant, dtype_size(instruction.to));
         return append_instruction(d, step, instruction, &value->instruction);
@@ -119,7 +130,7 @@ static tnsr_status add_step(struct draft *d, struct value *value)
         TRY(add_operand_steps(d, value, step));
         TRY(emit(d, value, step, true));
         step->program.result = value->instruction;
-        TRY_ALLOC(program_assign_slots(&step->program, d->arena), d->planner->error);
+        TRY_ALLOC(program_assign_slots(&step->program, d->planner->arena), d->planner->error);
     }
     for (int i = 0; step->kind != STEP_MAP && i < value->arg_count; i++) {
         TRY(add_step(d, value->args[i]));
@@ -145,7 +156,8 @@ static bool only_turns_load(const struct pass *pass, const struct step *step)
         return false;
     const struct step *load = step->args[0];
     return load->kind == STEP_LOAD && load->order.set == step->order.set &&
-           !store_is_ordered(load->access.store) && count_uses(pass, load) == 1;
+           !store_is_ordered(load->access.store) && !load->access.halo &&
+           count_uses(pass, load) == 1;
 }
 
 static void replace_step(struct pass *pass, int index, struct step *earlier)
@@ -181,7 +193,7 @@ tnsr_status fuse_steps(struct draft *draft, struct value *root)
     struct pass *pass = draft->pass;
     TRY(add_step(draft, root));
     pass->result = root->step;
-    if (!draft->planner->device->gathers_freely)
+    if (!draft->planner->request.device->gathers_freely)
         turn_loads(pass);
     for (int i = 0; i < pass->step_count; i++)
         pass->steps[i]->late = pass->streamed && !pass->scans && !pass->steps[i]->streamed;

@@ -1,302 +1,177 @@
-/* Splits a graph into passes, by setting apart what one pass cannot do at a fair cost. */
-
+/* Finishes the drafts as passes. Only now, with a tile, does it show whether a store that must be
+ * taken in order is in the way; a copy of it then goes through an intermediate. */
 #include "base/sizes.h"
 #include "plan/planner.h"
 
-/* Below this, a detour through a spool cannot pay. */
+/* Below this, a detour through an intermediate cannot pay. */
 static const double SLACK_NANOSECONDS = 2e6;
-static const double SPOOLED_BYTE_NANOSECONDS = 0.5;
 
-/* Where a node's elements go: a box of a store. */
-struct destination {
-    struct store *store;
-    struct shape dims;
-    int64_t start[TNSR_MAX_RANK];
-    const struct intermediate *intermediate; /* set where the node is that intermediate itself */
-};
+static tnsr_status finish_draft(struct draft *draft);
 
-/* Several source nodes may stand for one store. */
-static const void *identity(const struct node *node)
-{
-    return node->kind == NODE_SOURCE ? (const void *)node->store : node;
-}
-
-static bool is_listed(const struct planner *planner, const void *key)
-{
-    for (int i = 0; i < planner->apart_count; i++)
-        if (planner->apart[i] == key)
-            return true;
-    return false;
-}
-
-bool planner_is_apart(const struct planner *planner, const struct node *node)
-{
-    return is_listed(planner, identity(node));
-}
-
-static tnsr_status set_apart(struct planner *planner, const void *key)
-{
-    if (is_listed(planner, key))
-        return fail_usage(planner->error,
-                          "the expression needs more than the limit of %d loop axes", MAX_AXES);
-    TRY_ALLOC(ARENA_GROW(planner->arena, planner->apart, planner->apart_count), planner->error);
-    planner->apart[planner->apart_count++] = key;
-    return TNSR_OK;
-}
-
-static bool holds(const struct intermediate *made, const struct node *node,
-                  const struct coordinate *part, const struct shape *counts)
-{
-    bool same = identity(made->node) == identity(node) && shape_equal(&made->store->shape, counts);
-    for (int i = 0; same && i < node->rank; i++)
-        same = made->part[i].start == part[i].start && made->part[i].step == part[i].step;
-    return same;
-}
-
-static tnsr_status add_intermediate(struct planner *planner, struct node *node,
-                                    const struct coordinate *part, const struct shape *counts)
-{
-    struct plan *plan = planner->plan;
-    struct intermediate *made = ARENA_NEW(planner->arena, struct intermediate, 1);
-    TRY_ALLOC(made, planner->error);
-    *made = (struct intermediate){plan->intermediates, node,
-                                  arena_copy(planner->arena, part, node->rank, sizeof *part),
-                                  .bytes = shape_count(counts) * dtype_size(node->held)};
-    TRY_ALLOC(made->part, planner->error);
-    const bool in_memory = plan->spool_memory + made->bytes <= planner->memory / 4;
-    TRY(spool_create(&made->spool, planner->arena, in_memory ? made->bytes + 1 : 0,
-                     planner->error));
-    TRY(flat_store_open(&made->store, planner->arena, (struct flat_layout){&made->spool->bytes},
-                        node->held, counts, planner->error));
-    made->store->access = in_memory ? STORE_MEMORY : STORE_FILE;
-    made->store->label = in_memory ? "a spool in memory" : "a temporary file";
-    plan->spool_memory += in_memory ? made->bytes : 0;
-    plan->intermediates = made;
-    return TNSR_OK;
-}
-
-struct intermediate *planner_intermediate(struct planner *planner, struct node *node,
-                                          const struct coordinate *part, const struct shape *counts)
-{
-    for (struct intermediate *made = planner->plan->intermediates; made; made = made->next)
-        if (holds(made, node, part, counts))
-            return made;
-    return add_intermediate(planner, node, part, counts) == TNSR_OK ? planner->plan->intermediates
-                                                                    : NULL;
-}
-
-static double spool_cost(const struct node *node)
-{
-    return (double)node_count(node) * dtype_size(node->held) * SPOOLED_BYTE_NANOSECONDS;
-}
-
-static bool is_better(const struct tiling *relaxed, double detour, const struct tiling *tiling)
+static bool is_better(const struct draft *d, const struct tiling *relaxed, double detoured_bytes,
+                      const struct tiling *tiling)
 {
     return (relaxed->fits && !tiling->fits) ||
-           relaxed->cost + detour + SLACK_NANOSECONDS < tiling->cost;
+           relaxed->cost + cost_of_round_trip(d->planner, detoured_bytes) + SLACK_NANOSECONDS <
+               tiling->cost;
 }
 
-static struct node *largest_forward_source(const struct draft *d)
+/* The load behind a use, if it reads such a store. */
+static const struct step *load_of(const struct use *use, enum store_access access)
 {
-    struct node *largest = NULL;
-    for (const struct value *v = d->values; v; v = v->next)
-        if (v->step->kind == STEP_LOAD && v->step->access.store->access == STORE_FORWARD &&
-            v->node != d->target && (!largest || node_count(v->node) > node_count(largest)))
-            largest = v->node;
-    return largest;
-}
-
-/* The fold or product that makes the tile largest. */
-static struct node *most_demanding(const struct draft *d)
-{
-    struct node *worst = NULL;
-    double most = 1;
-    for (const struct value *v = d->values; v; v = v->next) {
-        double demand = 1;
-        FOR_EACH_AXIS (axis, v->forces)
-            demand *= (double)d->pass->extent[axis];
-        if (demand > most && v->node != d->target) {
-            most = demand;
-            worst = v->node;
-        }
-    }
-    return worst;
-}
-
-/* A chunked source that the tiles cut across, so that its chunks are decoded many times. */
-static struct node *thrashed_source(const struct draft *d, const struct tiling *tiling)
-{
-    for (const struct value *v = d->values; v; v = v->next) {
-        if (v->step->kind != STEP_LOAD || v->step->access.store->access != STORE_CHUNKED ||
-            v->node == d->target)
-            continue;
-        if (cost_of_step(d->pass, v->step, tiling->tile) >
-            2.5 * cost_of_step(d->pass, v->step, d->pass->extent) + SLACK_NANOSECONDS)
-            return v->node;
-    }
-    return NULL;
-}
-
-/* The node to set apart so that the pass fits in memory at a fair cost; NULL if it is fine as it
- * is. */
-static struct node *find_burden(const struct draft *d, struct node *root,
-                                const struct tiling *tiling)
-{
-    const double ideal = cost_of_pass(d->pass, d->planner->device, d->pass->extent);
-    if (tiling->fits && tiling->cost < 1.5 * ideal + SLACK_NANOSECONDS)
+    if (!use_is_load(use))
         return NULL;
-    const struct tiling unbound = tiling_choose(d, 0), any_sink = tiling_choose(d, RESPECT_SOURCES);
-    struct node *source = largest_forward_source(d), *inner = most_demanding(d);
-    if (inner &&
-        (!unbound.fits || unbound.cost > 1.5 * ideal + spool_cost(inner) + SLACK_NANOSECONDS))
-        return inner;
-    const bool sink_binds =
-        store_is_ordered(d->pass->sink.store) && !planner_is_apart(d->planner, root);
-    if (sink_binds && is_better(&any_sink, spool_cost(root), tiling))
-        return root;
-    if (source && is_better(&unbound, spool_cost(source), tiling))
-        return source;
-    return thrashed_source(d, tiling);
+    const struct step *step = (use->value->shift ? use->value->args[0] : use->value)->step;
+    return step->access.store->access == access ? step : NULL;
 }
 
-static tnsr_status start_draft(struct draft *d, struct node *node, const struct destination *to,
-                               struct value **root)
+/* Copies a source for all its uses in the draft. They are listed side by side, from `first` on. */
+static tnsr_status copy_source(struct use *first)
 {
-    const struct shape shape = to->intermediate ? to->dims : node_shape(node);
-    struct pass *pass = d->pass = draft_alloc(d, 1, sizeof *pass);
-    struct coordinate *at = draft_alloc(d, shape.rank, sizeof *at),
-                      *stored = draft_alloc(d, shape.rank, sizeof *at);
-    const int64_t *dims = arena_copy(d->arena, to->dims.dims, shape.rank, sizeof *dims);
-    TRY_ALLOC(pass && at && stored && dims, d->planner->error);
-    struct order order = {0};
-    for (int i = 0; i < shape.rank; i++) {
-        const int axis = shape.dims[i] > 1 ? pass->rank++ : -1;
-        const struct coordinate part =
-            to->intermediate ? to->intermediate->part[i] : (struct coordinate){-1, 0, 1};
-        at[i] = (struct coordinate){axis, part.start, axis < 0 ? 0 : part.step};
-        stored[i] = (struct coordinate){axis, to->start[i], axis >= 0};
-        order_add(&order, axis);
-        if (axis >= 0)
-            pass->extent[axis] = shape.dims[i];
-    }
-    pass->outer = order.set;
-    pass->flop_nanoseconds = d->planner->device->flop_nanoseconds;
-    pass->sink = (struct access){to->store, shape.rank, dims, stored};
-    *root = lower_root(d, node, at, &order);
-    return *root || d->misfit ? TNSR_OK : d->planner->error->status;
+    struct draft *copy;
+    for (struct use *use = first; use; use = use->sibling)
+        use->sibling = use->next && use->next->term == first->term ? use->next : NULL;
+    TRY(intermediate_of_uses(&copy, first->draft->planner, first));
+    TRY(draft_list(copy->root));
+    return finish_draft(copy);
 }
 
-/* Leaves d->misfit set where the pass must be drafted again without that node. */
-static tnsr_status draft_pass(struct draft *d, struct node *node, const struct destination *to)
+static double largest_forward_bytes(const struct draft *d)
 {
-    struct value *root;
-    TRY(start_draft(d, node, to, &root));
-    if (!root)
-        return TNSR_OK;
-    TRY(fuse_steps(d, root));
-    const struct tiling tiling = tiling_choose(d, RESPECT_SINK | RESPECT_SOURCES);
-    d->misfit = find_burden(d, node, &tiling);
-    return d->misfit ? TNSR_OK : tiling_apply(d, &tiling);
+    int64_t largest = 0;
+    for (const struct use *use = d->uses; use; use = use->next)
+        if (load_of(use, STORE_FORWARD))
+            largest = max64(largest, step_bytes(use->value->step, d->pass->extent));
+    return (double)largest;
 }
 
-static tnsr_status plan_node(struct planner *planner, struct node *node,
-                             const struct destination *to);
-
-static tnsr_status plan_intermediate(struct planner *planner, struct intermediate *intermediate)
+/* One copy often frees the tile. After a few, they are made in bulk, to bound the attempts. */
+static tnsr_status copy_forward_sources(struct draft *d, int attempt)
 {
-    if (intermediate->planned)
-        return TNSR_OK;
-    intermediate->planned = true;
-    const struct destination to = {intermediate->store, intermediate->store->shape,
-                                   .intermediate = intermediate};
-    return plan_node(planner, intermediate->node, &to);
-}
-
-static tnsr_status plan_pass(struct planner *planner, struct node *node,
-                             const struct destination *to)
-{
-    struct plan *plan = planner->plan;
-    struct arena *arena;
-    TRY(arena_child(&arena, planner->arena, planner->error));
-    for (;; arena_free(arena)) {
-        struct draft *d = ARENA_NEW(arena, struct draft, 1);
-        TRY_ALLOC(d, planner->error);
-        *d = (struct draft){planner, arena, .target = to->intermediate ? node : NULL};
-        TRY(draft_pass(d, node, to));
-        if (d->misfit) {
-            TRY(set_apart(planner, identity(d->misfit)));
+    const double largest = largest_forward_bytes(d);
+    for (struct use *use = d->uses; use; use = use->next) {
+        if (!load_of(use, STORE_FORWARD) || (double)step_bytes(use->value->step, d->pass->extent) <
+                                                (attempt < 4 ? largest : largest / 2))
             continue;
-        }
-        for (int i = 0; i < d->need_count; i++)
-            TRY(plan_intermediate(planner, d->needs[i]));
-        TRY_ALLOC(ARENA_GROW(planner->arena, plan->passes, plan->pass_count), planner->error);
-        plan->passes[plan->pass_count++] = d->pass;
-        return TNSR_OK;
-    }
-}
-
-/* Each part of a concatenation is a pass of its own, where the store takes them in that order. */
-static bool takes_parts(const struct destination *to, const struct node *node)
-{
-    return !store_is_ordered(to->store) ||
-           (to->store->access == STORE_FORWARD && dims_count(node->concat_axis, node->dims) == 1);
-}
-
-static tnsr_status plan_node(struct planner *planner, struct node *node,
-                             const struct destination *to)
-{
-    if (node_count(node) == 0)
-        return TNSR_OK;
-    if (node->kind == NODE_RESHAPE && to->store->flat && node_count(node) == shape_count(&to->dims))
-        return plan_node(planner, node->args[0],
-                         &(struct destination){to->store, node_shape(node->args[0])});
-    if (node->kind != NODE_CONCAT || !takes_parts(to, node))
-        return plan_pass(planner, node, to);
-    struct destination part = *to;
-    part.intermediate = NULL;
-    for (int i = 0; i < node->arg_count; i++) {
-        TRY(plan_node(planner, node->args[i], &part));
-        part.start[node->concat_axis] += node->args[i]->dims[node->concat_axis];
+        TRY(copy_source(use));
+        if (attempt < 4)
+            break;
     }
     return TNSR_OK;
 }
 
-/* A forward-only store that more than one load reads; NULL if there is none. */
-static tnsr_status find_reread(const struct planner *planner, const struct store **reread)
+/* Those are chunked sources that the tiles cut across, so that each chunk is decoded many times. */
+static tnsr_status copy_thrashed_sources(struct draft *d, const struct tiling *tiling, bool *copied)
 {
-    const struct store **seen = NULL;
-    int count = 0;
-    *reread = NULL;
-    for (int p = 0; p < planner->plan->pass_count; p++) {
-        const struct pass *pass = planner->plan->passes[p];
-        for (int s = 0; s < pass->step_count; s++) {
-            if (pass->steps[s]->kind != STEP_LOAD ||
-                pass->steps[s]->access.store->access != STORE_FORWARD)
-                continue;
-            TRY_ALLOC(ARENA_GROW(planner->arena, seen, count), planner->error);
-            seen[count] = pass->steps[s]->access.store;
-            for (int i = 0; i < count; i++)
-                *reread = seen[i] == seen[count] ? seen[i] : *reread;
-            count++;
-        }
+    for (struct use *use = d->uses, *first = use; use; use = use->next) {
+        first = use->term == first->term ? first : use;
+        const struct step *load = use->stored ? NULL : load_of(use, STORE_CHUNKED);
+        if (!load || cost_of_step(d->pass, load, tiling->tile) <=
+                         2.5 * cost_of_step(d->pass, load, d->pass->extent) + SLACK_NANOSECONDS)
+            continue;
+        TRY(copy_source(first));
+        *copied = true;
     }
     return TNSR_OK;
 }
 
-tnsr_status plan_create(struct plan *plan, struct arena *arena, struct node *root,
-                        struct store *sink, const struct device *device, int64_t memory,
+/* Sends the draft's result to an intermediate, and opens the draft that copies it on from there. */
+static tnsr_status divert_sink(struct draft *d, struct draft **copy)
+{
+    struct planner *planner = d->planner;
+    const struct destination final = d->to;
+    struct region region = {.counts = final.counts};
+    for (int i = 0; i < region.counts.rank; i++)
+        region.part[i] = (struct coordinate){i, 0, 1};
+    TRY(intermediate_open(&d->to, planner, final.store->dtype, &region));
+    TRY(draft_open(copy, planner, d->root->term, NULL, &final));
+    (*copy)->root->stored = d->to.intermediate;
+    d->to.intermediate->readers++;
+    return draft_list((*copy)->root);
+}
+
+/* Piping in x for x.T, the tile would have to be all of x, so x is copied. Piping out a @ b, it
+ * would be whole rows, and b would be read for every few of them, so the result is. */
+static tnsr_status relieve(struct draft *d, const struct tiling *tiling, int attempt,
+                           struct draft **copy, bool *changed)
+{
+    const double ideal = cost_of_pass(d->pass, d->planner->request.device, d->pass->extent);
+    *changed = false;
+    if ((tiling->fits && tiling->cost < 1.5 * ideal + SLACK_NANOSECONDS) || draft_only_copies(d) ||
+        d->root->stored)
+        return TNSR_OK;
+    if (store_is_ordered(d->to.store)) {
+        const struct tiling any_sink = tiling_choose(d, RESPECT_SOURCES);
+        if ((*changed = is_better(d, &any_sink,
+                                  (double)step_bytes(d->pass->result, d->pass->extent), tiling)))
+            return divert_sink(d, copy);
+    }
+    if (largest_forward_bytes(d) > 0) {
+        const struct tiling unbound = tiling_choose(d, 0);
+        if ((*changed = is_better(d, &unbound, largest_forward_bytes(d), tiling)))
+            return copy_forward_sources(d, attempt);
+    }
+    return copy_thrashed_sources(d, tiling, changed);
+}
+
+static tnsr_status build_steps(struct draft *d)
+{
+    struct planner *planner = d->planner;
+    struct pass *pass = d->pass;
+    const struct destination *to = &d->to;
+    struct coordinate *at = ARENA_NEW(planner->arena, struct coordinate, to->dims.rank);
+    struct value *root;
+    TRY_ALLOC(at, planner->error);
+    for (int i = 0; i < to->dims.rank; i++) {
+        const int axis = d->root->sight.at[i].axis;
+        at[i] = (struct coordinate){axis, to->start[i], axis >= 0};
+    }
+    if (to->intermediate)
+        TRY(intermediate_place(planner, to->intermediate));
+    pass->sink = (struct access){
+        .store = to->store, .rank = to->dims.rank, .dims = to->dims.dims, .coordinates = at};
+    pass->streamed = d->streamed.set;
+    pass->outer &= ~d->streamed.set;
+    pass->step_count = 0;
+    TRY(lower_draft(d, &root));
+    return fuse_steps(d, root);
+}
+
+static tnsr_status finish_draft(struct draft *draft)
+{
+    struct planner *planner = draft->planner;
+    struct plan *plan = planner->plan;
+    struct draft *copy = NULL;
+    struct tiling tiling;
+    bool changed = true;
+    for (int attempt = 0; changed; attempt++) {
+        TRY(build_steps(draft));
+        tiling = tiling_choose(draft, RESPECT_SINK | RESPECT_SOURCES);
+        TRY(relieve(draft, &tiling, attempt, &copy, &changed));
+    }
+    TRY(tiling_apply(draft, &tiling));
+    TRY_ALLOC(ARENA_GROW(planner->arena, plan->passes, plan->pass_count), planner->error);
+    plan->passes[plan->pass_count++] = draft->pass;
+    for (const struct use *use = draft->uses; use; use = use->next)
+        if (use->stored)
+            intermediate_release(use->stored);
+    return copy ? finish_draft(copy) : TNSR_OK;
+}
+
+tnsr_status plan_create(struct plan **plan, struct arena *arena, const struct plan_request *request,
                         tnsr_error *error)
 {
-    struct planner planner = {arena, plan, device, memory, error};
-    for (;;) {
-        const struct store *reread;
-        *plan = (struct plan){0};
-        TRY(plan_node(&planner, root, &(struct destination){sink, node_shape(root)}));
-        TRY(find_reread(&planner, &reread));
-        if (!reread)
-            return TNSR_OK;
-        /* If it was set apart midway, the passes before that still read it directly. */
-        if (!is_listed(&planner, reread))
-            TRY(set_apart(&planner, reread));
-    }
+    TRY_ALLOC(*plan = ARENA_NEW(arena, struct plan, 1), error);
+    (*plan)->in_memory.bytes = bytes_of_memory(NULL);
+    (*plan)->in_memory.bytes.label = "a spool in memory";
+    (*plan)->on_disk.bytes = bytes_of_file(-1, "a temporary file (see TMPDIR)");
+    if (node_count(request->root) == 0)
+        return TNSR_OK;
+    struct planner planner = {.request = *request, .arena = arena, .plan = *plan, .error = error};
+    TRY(survey_graph(&planner));
+    TRY(sweep_terms(&planner));
+    for (struct draft *draft = planner.drafts; draft; draft = draft->next)
+        if (draft->root)
+            TRY(finish_draft(draft));
+    return plan_verify(*plan, error);
 }

@@ -1,31 +1,49 @@
-/* From a graph to passes and tiles. Planning does no I/O, and does not know the thread count. */
+/* From a graph to passes and tiles. Planning does no I/O, changes no node, and does not know the
+ * thread count. */
 #ifndef TNSR_PLAN_PLAN_H
 #define TNSR_PLAN_PLAN_H
 
-#include "base/spool.h"
 #include "device/device.h"
 
-/* A result that one pass writes for later passes to read. */
+/* Room for intermediates, which take turns in it. Whoever runs the plan gives it its memory or its
+ * file. */
+struct scratch {
+    struct bytes bytes;
+    int64_t size;
+    struct intermediate *occupants; /* by offset, while the plan is being made */
+};
+
+/* A result that some passes write for later passes to read. */
 struct intermediate {
-    struct intermediate *next;
-    struct node *node;
-    const struct coordinate *part; /* which of the node's elements it holds */
-    struct spool *spool;
+    struct intermediate *next, *next_occupant;
     struct store *store;
-    int64_t bytes;
-    bool planned;
+    const struct coordinate *part; /* which elements of its node it holds */
+    struct scratch *scratch;       /* NULL until it has a place */
+    int64_t offset, bytes;
+    int readers; /* the loads of it that are in no pass yet */
 };
 
 struct plan {
     struct pass **passes;
     int pass_count;
     struct intermediate *intermediates;
-    int64_t spool_memory; /* of the intermediates that stay in memory */
+    struct scratch in_memory, on_disk;
 };
 
-tnsr_status plan_create(struct plan *plan, struct arena *arena, struct node *root,
-                        struct store *sink, const struct device *device, int64_t memory,
+struct plan_request {
+    const struct node *root;
+    struct store *sink; /* of the root's shape and held dtype */
+    const struct device *device;
+    int64_t memory;
+    /* Optional. With it, the parts of a join may be computed as they are read. */
+    const struct evaluator *evaluator;
+};
+
+/* The plan lives in the arena, and has been verified. */
+tnsr_status plan_create(struct plan **plan, struct arena *arena, const struct plan_request *request,
                         tnsr_error *error);
+/* Fails, naming the rule, if running the plan could give a wrong result. */
+tnsr_status plan_verify(const struct plan *plan, tnsr_error *error);
 /* Sends the plan to `print`, a line at a time. */
 void plan_explain(const struct plan *plan, const struct device *device, int threads, int64_t memory,
                   void (*print)(const char *line));

@@ -1,72 +1,197 @@
-/* What the parts of the planner share. A pass is drafted with every node inside it; where that
- * proves too costly a node is set apart as an intermediate, and the pass is drafted again. */
+/* What the parts of the planner share. It works in three stages:
+ *
+ *   survey  makes one term of all the nodes that compute the same thing, and prices it;
+ *   sweep   visits each term once, users first, and either stores it or leaves it inside the
+ *           drafts that use it;
+ *   finish  turns each draft into a pass: lower, fuse, and choose the tile. */
 #ifndef TNSR_PLAN_PLANNER_H
 #define TNSR_PLAN_PLANNER_H
 
+#include "base/table.h"
 #include "plan/plan.h"
 
 struct planner {
+    struct plan_request request;
     struct arena *arena;
     struct plan *plan;
-    const struct device *device;
-    int64_t memory;
     tnsr_error *error;
-    const void **apart; /* the nodes, and the stores of sources, that become intermediates */
-    int apart_count;
+    struct term **terms; /* each after its operands */
+    int term_count;
+    struct table uses;
+    struct draft *drafts; /* in the order in which they run */
 };
 
-/* A node as one pass sees it: over loop axes, with its views applied. */
+struct term {
+    const struct node *node;
+    struct term **args;
+    int users;
+    struct store *store; /* where it can be read as it is: a source, a list, or a join */
+    /* Nanoseconds for an element: its own work, and that with the work that only it needs. */
+    double own_cost, private_cost;
+    int64_t *grain; /* the extents of the smallest box that is got at a fair cost */
+    bool reads_chunks;
+    struct use *uses;
+    int use_count;
+    double waste;         /* the most work that is repeated on a path from a stored term to it */
+    const void *claimant; /* the part of a join that reads this source */
+};
+
+/* Which element of a term each point of a loop space needs. */
+struct sight {
+    int rank;
+    const int64_t *dims; /* the term's own, unless it is reshaped */
+    const struct coordinate *at;
+    bool is_reshaped;
+    const struct node *spread; /* the term is broadcast to this shape before it is reshaped */
+};
+
+/* Room for a sight while it is worked out. */
+struct sight_room {
+    struct sight sight;
+    int64_t dims[TNSR_MAX_RANK];
+    struct coordinate at[TNSR_MAX_RANK];
+};
+
+/* A term as one draft sees it. */
+struct use {
+    struct term *term;
+    struct draft *draft;
+    struct sight sight;
+    struct use *sibling; /* of the same term */
+    struct use *next;    /* in the draft, which lists each after its operands */
+    bool on_top;         /* no fold or product encloses it */
+    struct intermediate *stored;
+    struct use *args[3];
+    struct order consumed; /* the loop axes of a fold or a product */
+    bool streamed;
+    struct value *value;
+};
+
+/* Where a draft's elements go: a box of a store. */
+struct destination {
+    struct store *store;
+    struct shape dims, counts; /* the store may be seen under other dims if it is flat */
+    int64_t start[TNSR_MAX_RANK];
+    struct intermediate *intermediate; /* NULL for the plan's sink */
+};
+
+struct buffer_estimate {
+    axis_set axes;
+    int element_bytes;
+};
+
+/* A pass in the making. */
+struct draft {
+    struct draft *next;
+    struct planner *planner;
+    struct pass *pass;
+    struct destination to;
+    struct use *root; /* NULL once other drafts have taken its place */
+    struct use *uses;
+    int use_count;
+    struct order streamed;
+    axis_set whole;          /* the axes that no tile may cut */
+    int64_t grain[MAX_AXES]; /* a tile below this would be slow */
+    struct buffer_estimate *buffers;
+    int buffer_count;
+    double least_bytes; /* of those, in the smallest tile */
+};
+
+/* What a use computes, once its views have vanished into the loads. */
 struct value {
-    struct node *node; /* NULL for a copy into another order */
+    const struct node *node; /* NULL for a copy */
     enum { VALUE_CONSTANT, VALUE_STEP, VALUE_OP } kind;
     struct step *step; /* the draft of its step; it has an index once it is in the pass */
     const void *constant;
+    const int64_t *shift; /* where a copy begins in a load that has a halo, by loop axis */
     int arg_count;
     struct value *args[3];
-    struct node *after; /* a streamed node whose result it needs */
-    axis_set forces;    /* the axes that must be whole for it to be inside the pass */
     bool needs_buffer;
     const struct step *emitted_into;
     int instruction;
-    struct value *next;
 };
 
-enum { MEMO_BUCKETS = 128 };
+static inline bool use_is_load(const struct use *use)
+{
+    return use->stored || use->term->store;
+}
 
-struct draft {
-    struct planner *planner;
-    struct arena *arena;
-    struct pass *pass;
-    const struct node *target; /* the intermediate being written, which is thus not read */
-    struct value *values;
-    int value_count;
-    struct memo *memo[MEMO_BUCKETS];
-    struct order streamed;
-    axis_set always_whole;
-    struct intermediate **needs;
-    int need_count;
-    struct node *misfit; /* a node that turned out not to belong in this pass */
+/* survey.c: fills planner->terms, of which the last is the root's. */
+tnsr_status survey_graph(struct planner *planner);
+void grain_of_store(const struct store *store, const struct shape *shape, int64_t *grain);
+
+/* sight.c */
+struct sight sight_of_node(const struct node *node, const struct coordinate *at);
+/* The loop axes, among `only`, in the order in which the sight has them. */
+struct order sight_order(const struct sight *sight, axis_set only);
+/* How a map, a view or a reshape that is seen like this sees an operand. False where no
+ * coordinates can say that. */
+bool sight_of_operand(const struct node *node, const struct sight *sight, int operand,
+                      struct sight_room *room);
+
+/* draft.c */
+/* `part` picks the term's elements; it is NULL for all of them. The caller puts the draft in line.
+ */
+tnsr_status draft_open(struct draft **out, struct planner *planner, struct term *term,
+                       const struct coordinate *part, const struct destination *to);
+/* Finds the use, or adds it to the term's. The sight is copied. */
+tnsr_status draft_use(struct use **out, struct draft *draft, struct term *term,
+                      const struct sight *sight, bool on_top);
+/* Lists a use whose fate is settled. */
+tnsr_status draft_list(struct use *use);
+tnsr_status draft_add_buffer(struct draft *draft, axis_set axes, tnsr_dtype dtype);
+/* The bytes of its buffers so far, in such a tile. */
+double draft_bytes(const struct draft *draft, const int64_t *tile);
+/* Whether more work in it would cost too many buffers, open files or bytes. */
+bool draft_is_full(const struct draft *draft);
+/* Whether all that it does is to copy a store into an intermediate. */
+bool draft_only_copies(const struct draft *draft);
+
+/* intermediate.c */
+/* The smallest box, with steps, that holds all that a list of siblings need. */
+struct region {
+    struct shape counts;
+    struct coordinate part[TNSR_MAX_RANK];
 };
 
-/* plan.c */
-bool planner_is_apart(const struct planner *planner, const struct node *node);
-/* The intermediate that holds that part of the node, which has `counts` elements on each axis. */
-struct intermediate *planner_intermediate(struct planner *planner, struct node *node,
-                                          const struct coordinate *part,
-                                          const struct shape *counts);
+struct region region_of_uses(const struct use *uses);
+bool intermediate_suits_memory(const struct planner *planner, double bytes);
+tnsr_status intermediate_open(struct destination *out, struct planner *planner, tnsr_dtype dtype,
+                              const struct region *region);
+/* Has the siblings read an intermediate, and opens the draft that writes it. */
+tnsr_status intermediate_of_uses(struct draft **writer, struct planner *planner, struct use *uses);
+/* Both are called in the order in which the passes run. */
+tnsr_status intermediate_place(struct planner *planner, struct intermediate *intermediate);
+void intermediate_release(struct intermediate *intermediate);
 
-/* lower.c: NULL on failure, or with draft->misfit set. */
-void *draft_alloc(struct draft *draft, int64_t count, size_t size);
-struct value *lower_root(struct draft *draft, struct node *node, const struct coordinate *at,
-                         const struct order *order);
+/* contraction.c: the loop axes of folds and products. */
+bool contraction_fits(const struct use *use);
+/* Gives it its axes, and its operands their uses. It must fit. */
+tnsr_status contraction_place(struct use *use);
+
+/* joining.c: gives a concatenation a store, where one can stand for its parts. */
+tnsr_status joining_try(struct planner *planner, struct term *term);
+
+/* sweep.c: fills planner->drafts. */
+tnsr_status sweep_terms(struct planner *planner);
+
+/* loads.c and lower.c: give the draft's uses their values. NULL when out of memory. */
+struct value *value_create(struct draft *draft, const struct node *node, const struct step *step,
+                           struct value *const *args, int count);
+tnsr_status lower_loads(struct draft *draft);
+tnsr_status lower_draft(struct draft *draft, struct value **root);
 
 /* fuse.c: turns the values into the pass's steps. */
 tnsr_status fuse_steps(struct draft *draft, struct value *root);
 
-/* cost.c: estimates for the pass's present tile, or for any other. */
+/* cost.c: estimates in nanoseconds, for any tile. */
+double cost_elements(const int64_t *tile, axis_set axes);
 double cost_tiles(const struct pass *pass, const int64_t *tile, axis_set axes);
 double cost_of_step(const struct pass *pass, const struct step *step, const int64_t *tile);
 double cost_of_pass(const struct pass *pass, const struct device *device, const int64_t *tile);
+double cost_of_reading_byte(enum store_access access);
+/* Writing that much to an intermediate in a pass of its own, and reading it once. */
+double cost_of_round_trip(const struct planner *planner, double bytes);
 /* How many threads can share the arithmetic of one tile. */
 int64_t cost_blocks(const struct pass *pass, const struct device *device, const int64_t *tile);
 double cost_tile_bytes(const struct pass *pass, const int64_t *tile);
@@ -80,6 +205,9 @@ struct tiling {
     bool fits;
 };
 
+/* The bytes of a tile that takes one of that many parts of the memory. None takes over a quarter.
+ */
+int64_t tiling_share(const struct planner *planner, int64_t parts);
 struct tiling tiling_choose(const struct draft *draft, unsigned respected);
 /* Fixes the tile, the splits and the steps' places in memory. */
 tnsr_status tiling_apply(const struct draft *draft, const struct tiling *tiling);

@@ -17,6 +17,7 @@ struct search {
     unsigned respected;
     int64_t grain[MAX_AXES]; /* tiles aim to be multiples of it */
     int64_t smallest[MAX_AXES];
+    double least_bytes; /* of that tile */
 };
 
 /* The forward-only accesses that are to be respected: the sink at index -1, and then the loads. */
@@ -30,7 +31,9 @@ static const struct access *forward_access(const struct search *s, int index)
     return access && respected && access->store->access == STORE_FORWARD ? access : NULL;
 }
 
-/* Tiles may cut only those leading axes of a forward store that the loops take in its own order. */
+/* Tiles may cut only those leading axes of a forward store that the loops take in its own order.
+ * Loops (i, j) that read a pipe at (i, j) may cut both; at (j, i) they may cut only j, and at (j)
+ * alone they may not cut i, or each i would read the pipe again. */
 static axis_set uncuttable(const struct pass *pass, const struct access *access, bool late)
 {
     axis_set whole = pass->outer | (late ? 0 : pass->streamed);
@@ -88,8 +91,8 @@ static void smallest_tile(struct search *s, int64_t *tile)
     if (s->respected & RESPECT_SINK)
         note_grain(s, &pass->sink, tile);
     /* The copy of a chunked source into a spool is there to decode each chunk just once. */
-    const bool copies_source = s->draft->target && s->draft->target->kind == NODE_SOURCE;
-    axis_set whole = s->draft->always_whole;
+    const bool copies_source = draft_only_copies(s->draft);
+    axis_set whole = s->draft->whole;
     for (int index = -1; index < pass->step_count; index++) {
         if (index >= 0 && pass->steps[index]->kind == STEP_LOAD)
             note_grain(s, &pass->steps[index]->access, copies_source ? tile : NULL);
@@ -97,8 +100,6 @@ static void smallest_tile(struct search *s, int64_t *tile)
             whole |= uncuttable(pass, forward_access(s, index),
                                 index < 0 ? !pass->scans : pass->steps[index]->late);
     }
-    for (const struct value *value = s->draft->values; value; value = value->next)
-        whole |= value->forces;
     FOR_EACH_AXIS (axis, whole)
         tile[axis] = pass->extent[axis];
     make_stretches(s, tile);
@@ -107,17 +108,17 @@ static void smallest_tile(struct search *s, int64_t *tile)
 /* The cost, plus what threads would lose by waiting for the last of too few tasks. */
 static double rank_tile(const struct search *s, const int64_t *tile)
 {
-    const struct device *device = s->draft->planner->device;
+    const struct device *device = s->draft->planner->request.device;
     const double tasks = cost_tiles(s->pass, tile, s->pass->outer) *
                          (double)cost_blocks(s->pass, device, tile) *
                          fmin(cost_tiles(s->pass, tile, s->pass->streamed), 1.5);
     return cost_of_pass(s->pass, device, tile) * (1 + 0.25 / tasks);
 }
 
-static int64_t memory_share(const struct planner *planner, int64_t parts)
+int64_t tiling_share(const struct planner *planner, int64_t parts)
 {
-    return min64(planner->memory / parts / planner->device->memory_copies,
-                 planner->device->largest_tile_bytes);
+    return min64(planner->request.memory / parts / planner->request.device->memory_copies,
+                 planner->request.device->largest_tile_bytes);
 }
 
 /* Up to the size that suits the device a tile grows unless that leaves threads idle. Past that it
@@ -126,13 +127,16 @@ static bool is_worth(const struct search *s, const int64_t *tile, double gain)
 {
     const struct planner *planner = s->draft->planner;
     const double bytes = cost_tile_bytes(s->pass, tile);
-    if (bytes > (double)memory_share(planner, 4))
+    /* Where even the smallest tile is large, as with a huge top-k, a little more is no burden. */
+    if (gain > SMALL_GAIN && bytes <= 1.125 * s->least_bytes)
+        return true;
+    if (bytes > (double)tiling_share(planner, 4))
         return false;
-    if (bytes / (double)cost_blocks(s->pass, planner->device, tile) >
-        (double)memory_share(planner, 16))
+    if (bytes / (double)cost_blocks(s->pass, planner->request.device, tile) >
+        (double)tiling_share(planner, 16))
         return gain > LARGE_GAIN;
-    return gain >
-           (bytes <= (double)planner->device->preferred_tile_bytes ? -SMALL_GAIN : SMALL_GAIN);
+    return gain > (bytes <= (double)planner->request.device->preferred_tile_bytes ? -SMALL_GAIN
+                                                                                  : SMALL_GAIN);
 }
 
 static bool can_halve(const struct search *s, const int64_t *tile, int axis)
@@ -187,7 +191,7 @@ static bool improve(const struct search *s, int64_t *tile, bool by_trading)
 static void fill_share(const struct search *s, int64_t *tile)
 {
     const struct pass *pass = s->pass;
-    const double room = (double)memory_share(s->draft->planner, 4) / cost_tile_bytes(pass, tile);
+    const double room = (double)tiling_share(s->draft->planner, 4) / cost_tile_bytes(pass, tile);
     for (int axis = 0; axis < pass->rank && room > 1 && room < 2; axis++) {
         int64_t trial[MAX_AXES];
         COPY_ITEMS(trial, tile, pass->rank);
@@ -234,13 +238,15 @@ struct tiling tiling_choose(const struct draft *draft, unsigned respected)
 {
     const struct pass *pass = draft->pass;
     const struct planner *planner = draft->planner;
-    struct search search = {draft, pass, respected};
+    struct search search = {.draft = draft, .pass = pass, .respected = respected};
     struct tiling tiling;
     smallest_tile(&search, search.smallest);
+    search.least_bytes = cost_tile_bytes(pass, search.smallest);
     const bool is_trivial =
         cost_tile_bytes(pass, pass->extent) <=
-            (double)min64(memory_share(planner, 16), planner->device->preferred_tile_bytes) &&
-        cost_of_pass(pass, planner->device, pass->extent) < TRIVIAL_NANOSECONDS;
+            (double)min64(tiling_share(planner, 16),
+                          planner->request.device->preferred_tile_bytes) &&
+        cost_of_pass(pass, planner->request.device, pass->extent) < TRIVIAL_NANOSECONDS;
     COPY_ITEMS(tiling.tile, is_trivial ? pass->extent : search.smallest, pass->rank);
     try_whole_rows(&search, tiling.tile, descend(&search, tiling.tile));
     /* The same number of tiles, but of even size. */
@@ -251,8 +257,8 @@ struct tiling tiling_choose(const struct draft *draft, unsigned respected)
                       round_up(ceil_div(pass->extent[axis],
                                         ceil_div(pass->extent[axis], tiling.tile[axis])),
                                EDGE));
-    tiling.cost = cost_of_pass(pass, planner->device, tiling.tile);
-    tiling.fits = cost_tile_bytes(pass, tiling.tile) <= (double)memory_share(planner, 4);
+    tiling.cost = cost_of_pass(pass, planner->request.device, tiling.tile);
+    tiling.fits = cost_tile_bytes(pass, tiling.tile) <= (double)tiling_share(planner, 4);
     return tiling;
 }
 
@@ -293,7 +299,7 @@ tnsr_status tiling_apply(const struct draft *draft, const struct tiling *tiling)
         return fail_data(draft->planner->error, "the work is too large to plan");
     COPY_ITEMS(pass->tile, tiling->tile, pass->rank);
     pass->nanoseconds = tiling->cost;
-    pass->splits = choose_splits(pass, draft->planner->device);
+    pass->splits = choose_splits(pass, draft->planner->request.device);
     for (int i = 0; i < pass->step_count; i++) {
         struct step *step = pass->steps[i];
         step->state_offset = step->offset = pass->memory_bytes;

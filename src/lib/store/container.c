@@ -5,13 +5,14 @@
 #include "base/text.h"
 #include "store/format.h"
 
-tnsr_status container_open(struct container **out, struct input *input, const struct format *format,
-                           const struct spec *spec, const struct read_options *options,
-                           tnsr_error *error)
+tnsr_status container_open(struct container **out, struct arena *arena, struct input *input,
+                           const struct format *format, const struct spec *spec,
+                           const struct read_options *options, tnsr_error *error)
 {
-    struct container *container = *out = ARENA_NEW(input->arena, struct container, 1);
+    struct container *container = *out = ARENA_NEW(arena, struct container, 1);
     TRY_ALLOC(container, error);
-    *container = (struct container){format, input->arena, input, options, *spec};
+    *container = (struct container){
+        .format = format, .arena = arena, .input = input, .options = options, .spec = *spec};
     return format->open(container, error);
 }
 
@@ -62,7 +63,7 @@ bool entry_has_name(const struct tensor_entry *entry, const char *name)
 
 struct shape entry_stored_shape(const struct tensor_entry *entry)
 {
-    return entry->fortran ? shape_reversed(&entry->shape) : entry->shape;
+    return entry->fortran ? shape_reversed(SHAPE_OF(&entry->shape)) : *SHAPE_OF(&entry->shape);
 }
 
 static bool is_in_group(const struct tensor_entry *entry, const char *group)
@@ -82,19 +83,20 @@ tnsr_status container_select(struct container *container, const char *name,
     *count = container->count;
     if (!name || container->format->scan)
         return TNSR_OK;
-    TRY_ALLOC(*entries = ARENA_NEW(container->arena, struct tensor_entry *, container->count),
-              error);
     *count = 0;
     for (int i = 0; i < container->count; i++) {
-        struct tensor_entry *entry = container->entries[i];
+        const struct tensor_entry *entry = container->entries[i];
         if (entry_has_name(entry, name) && (*count == 0 || strcmp(entry->name, name) == 0)) {
-            (*entries)[0] = entry;
+            *entries = container->entries + i;
             *count = 1;
         }
     }
-    for (int i = 0, exact = *count; i < container->count && !exact; i++)
-        if (container->entries[i]->name && is_in_group(container->entries[i], name))
-            (*entries)[(*count)++] = container->entries[i];
+    for (int i = 0, exact = *count; i < container->count && !exact; i++) {
+        if (!container->entries[i]->name || !is_in_group(container->entries[i], name))
+            continue;
+        TRY_ALLOC(ARENA_GROW(container->arena, *entries, *count), error);
+        (*entries)[(*count)++] = container->entries[i];
+    }
     return TNSR_OK;
 }
 
@@ -149,7 +151,7 @@ const struct attribute *attributes_find(const struct attributes *attributes, con
 const char *attributes_text(const struct attributes *attributes, const char *name)
 {
     const struct attribute *found = attributes_find(attributes, name);
-    return found && found->texts && shape_count(&found->shape) == 1 ? found->texts[0] : NULL;
+    return found && found->texts && ELEMENT_COUNT(&found->shape) == 1 ? found->texts[0] : NULL;
 }
 
 bool attributes_add(struct attributes *attributes, struct arena *arena,

@@ -119,7 +119,8 @@ static tnsr_status flat_read(struct store *store, const struct box *box, void *t
         r.close[r.walk.rank] = true;
         for (int i = r.walk.rank - 1; i >= 0; i--) {
             r.span[i] = r.span[i + 1] + (r.walk.count[i] - 1) * r.walk.from[i];
-            r.close[i] = r.close[i + 1] && (r.walk.from[i] - r.span[i + 1]) * size <= STORE_GAP;
+            r.close[i] =
+                r.close[i + 1] && (r.walk.from[i] - r.span[i + 1]) * size <= store->pace.gap;
         }
         status = read_axes(&r, 0, first, to, error);
         free(r.scratch);
@@ -178,25 +179,27 @@ static tnsr_status flat_write(struct store *store, const struct box *box, const 
     return TNSR_OK;
 }
 
+void flat_store_move(struct store *store, struct flat_layout layout)
+{
+    layout.packed &= dtype_is_packed(store->dtype);
+    /* Packed boxes share bytes with their neighbours, so they are written in order. */
+    const bool forward = layout.bytes->access == BYTES_FORWARD || (layout.packed && layout.writes);
+    ((struct flat_store *)store)->layout = layout;
+    store->access = forward                              ? STORE_FORWARD
+                    : layout.bytes->access == BYTES_FILE ? STORE_FILE
+                                                         : STORE_MEMORY;
+    store->pace = layout.bytes->pace;
+    store->label = layout.bytes->label;
+}
+
 tnsr_status flat_store_open(struct store **out, struct arena *arena, struct flat_layout layout,
                             tnsr_dtype dtype, const struct shape *shape, tnsr_error *error)
 {
     struct flat_store *flat = ARENA_NEW(arena, struct flat_store, 1);
     TRY_ALLOC(flat, error);
-    layout.packed &= dtype_is_packed(dtype);
-    /* Packed boxes share bytes with their neighbours, so they are written in order. */
-    const bool forward = layout.bytes->access == BYTES_FORWARD || (layout.packed && layout.writes);
-    flat->layout = layout;
-    flat->store = (struct store){flat_read,
-                                 flat_write,
-                                 .dtype = dtype,
-                                 .shape = *shape,
-                                 .flat = true,
-                                 .access = forward                              ? STORE_FORWARD
-                                           : layout.bytes->access == BYTES_FILE ? STORE_FILE
-                                                                                : STORE_MEMORY,
-                                 .label = layout.bytes->label};
-    *out = &flat->store;
+    flat->store = (struct store){
+        .read = flat_read, .write = flat_write, .dtype = dtype, .shape = *shape, .flat = true};
+    flat_store_move(*out = &flat->store, layout);
     return TNSR_OK;
 }
 

@@ -2,7 +2,7 @@
 #ifndef TNSR_STORE_FORMAT_H
 #define TNSR_STORE_FORMAT_H
 
-#include "base/outfile.h"
+#include "store/codec.h"
 #include "store/input.h"
 #include "store/store.h"
 #include "tensor/layout.h"
@@ -11,7 +11,7 @@ enum { CONTAINER_MAX_ENTRIES = 1000000 };
 
 struct attribute {
     const char *name;
-    struct shape shape;
+    struct extents shape;
     const char **texts; /* NULL where it holds numbers */
     bool fixed_length;  /* HDF5 has two kinds of string, and some readers take only one */
     tnsr_dtype dtype;
@@ -24,27 +24,10 @@ struct attributes {
     bool may_hide_packing; /* some could not be read, and scale_factor may be among them */
 };
 
-enum {
-    FILTER_GZIP = 1,
-    FILTER_SHUFFLE = 2,
-    FILTER_FLETCHER32 = 3,
-    FILTER_LZF = 32000,
-    FILTER_ZSTD = 32015,
-    FILTER_MAX_VALUES = 24,
-};
-
-/* A stage of compression, numbered as in HDF5. */
-struct filter {
-    int id;
-    const char *name;
-    int value_count;
-    unsigned values[FILTER_MAX_VALUES];
-};
-
 /* One part of a virtual dataset. */
 struct member {
     const char *path, *name;
-    struct shape shape;
+    struct extents shape;
 };
 
 /* A tensor, or something that is not one, as a file lists it or is to hold it. */
@@ -58,7 +41,7 @@ struct tensor_entry {
     int opaque_bytes;        /* it is unsupported until @dtype names a type of this size */
     const char *note;
     tnsr_dtype dtype;
-    struct shape shape;
+    struct extents shape;
     bool fortran; /* its store has the axes reversed */
     const struct layout *layout;
     int64_t channels; /* of a blocked layout; -1 if unknown */
@@ -80,14 +63,14 @@ struct group {
 
 struct read_options {
     const struct notifier *notifier;
-    const struct format *from;
     bool follow_external;
     int64_t spool_memory;
 };
 
 struct container {
     const struct format *format;
-    struct arena *arena;
+    struct arena
+        *arena; /* for the listing, which outlives the input; `state` goes into the input's */
     struct input *input;
     const struct read_options *options;
     struct spec spec;
@@ -118,23 +101,36 @@ struct writer {
     void *state;
 };
 
+/* What a format's files can hold, beyond the tensors themselves. */
+struct format_abilities {
+    bool compresses;
+    int only_codec; /* the one that it compresses with; 0 where it takes any */
+    bool has_chunks;
+    bool updates_in_place;
+    bool has_virtual; /* tensors that refer to those of other files in the format */
+    bool is_picture;  /* so bools and float matrices are drawn as pixels */
+};
+
 struct format {
-    const char *name;
+    const char *name, *alias;
     const char *title;      /* for messages: "an HDF5 file" */
     const char *extensions; /* separated by spaces */
     bool is_container;
-    bool takes_dtype; /* it has none of its own, so a SPEC may give one */
-    bool has_signature;
+    bool takes_dtype, takes_shape; /* it has none of its own, so a SPEC may give one */
+    struct format_abilities can;
 
+    /* Looks for its signature; NULL where it has none. Of a stream it may see only the head. */
+    tnsr_status (*probe)(struct input *, bool *matches, tnsr_error *);
     /* Lists the entries, unless the format has `scan` to list only those that are asked for. */
     tnsr_status (*open)(struct container *, tnsr_error *);
     /* Replaces the list by what is at or below `name`; by everything where that is NULL. */
     tnsr_status (*scan)(struct container *, const char *name, tnsr_error *);
+    /* The entry may be from an earlier opening of the same file. Any thread may call it. */
     tnsr_status (*open_store)(struct container *, const struct tensor_entry *, struct arena *,
                               struct store **, tnsr_error *);
 
     /* Each entry in turn gets a store, which lives in its own arena, and is then finished.
-     * All but create_store are optional. */
+     * A format that is only read has none of these; any other needs only create_store. */
     tnsr_status (*begin)(struct writer *, tnsr_error *);
     tnsr_status (*create_store)(struct writer *, int index, struct arena *, struct store **,
                                 tnsr_error *);
@@ -142,9 +138,14 @@ struct format {
     tnsr_status (*end)(struct writer *, tnsr_error *);
 };
 
-extern const struct format format_npy, format_npz, format_hdf5, format_safetensors, format_raw,
-    format_csv, format_tsv, format_txt, format_json, format_png;
+extern const struct format *const format_of_pipes;
 
+/* "a, b or c": an extension for each format that is written, or for each such container. */
+struct format_list {
+    char text[256];
+};
+
+struct format_list formats_written(bool only_containers);
 tnsr_status format_parse(const char *what, const char *name, const struct format **format,
                          tnsr_error *error);
 /* By the extension that the first `length` bytes of a path end in; NULL if it is unknown. */
@@ -154,9 +155,10 @@ tnsr_status format_of_signature(struct input *input, const struct format **forma
 tnsr_status format_detect(struct input *input, const struct format *from, const struct spec *spec,
                           const struct format **format, tnsr_error *error);
 
-tnsr_status container_open(struct container **out, struct input *input, const struct format *format,
-                           const struct spec *spec, const struct read_options *options,
-                           tnsr_error *error);
+/* `arena` may be the input's. */
+tnsr_status container_open(struct container **out, struct arena *arena, struct input *input,
+                           const struct format *format, const struct spec *spec,
+                           const struct read_options *options, tnsr_error *error);
 /* For a format that can tell its count before it spends memory on the entries. */
 tnsr_status container_check_count(const struct container *container, int64_t count,
                                   tnsr_error *error);

@@ -5,22 +5,17 @@
 #include "base/text.h"
 #include "store/format.h"
 
+extern const struct format format_npy, format_npz, format_safetensors, format_png, format_hdf5,
+    format_raw, format_csv, format_tsv, format_txt, format_json;
+
+/* They are probed in this order. HDF5's signature may lie inside another format's file. */
 static const struct format *const formats[] = {
-    &format_npy, &format_npz, &format_hdf5, &format_safetensors, &format_raw,
-    &format_csv, &format_tsv, &format_txt,  &format_json,        &format_png};
+    &format_npy, &format_npz, &format_safetensors, &format_png, &format_hdf5,
+    &format_raw, &format_csv, &format_tsv,         &format_txt, &format_json};
+
+const struct format *const format_of_pipes = &format_npy;
 
 #define SIGNATURE(text) text, sizeof(text) - 1
-
-static const struct {
-    const char *bytes;
-    int64_t length;
-    const struct format *format;
-} signatures[] = {
-    {SIGNATURE("\x93NUMPY"), &format_npy},
-    {SIGNATURE("PK\3\4"), &format_npz},
-    {SIGNATURE("PK\5\6"), &format_npz},
-    {SIGNATURE("\x89PNG\r\n\x1a\n"), &format_png},
-};
 
 static const struct {
     const char *bytes;
@@ -49,9 +44,11 @@ tnsr_status format_parse(const char *what, const char *name, const struct format
 {
     const char *names[COUNT_OF(formats) + 1] = {0};
     int index;
-    for (int i = 0; i < COUNT_OF(formats); i++)
+    for (int i = 0; i < COUNT_OF(formats); i++) {
         names[i] = formats[i]->name;
-    TRY(text_choose(what, strcmp(name, "hdf5") == 0 ? "h5" : name, names, &index, error));
+        name = formats[i]->alias && strcmp(name, formats[i]->alias) == 0 ? names[i] : name;
+    }
+    TRY(text_choose(what, name, names, &index, error));
     *format = formats[index];
     return TNSR_OK;
 }
@@ -70,39 +67,34 @@ const struct format *format_of_extension(const char *path, size_t length)
     return NULL;
 }
 
-/* Its header is an 8-byte length, far below 4 GiB, and then a JSON object. */
-static bool looks_like_safetensors(const struct input *input)
+struct format_list formats_written(bool only_containers)
 {
-    const unsigned char *head = input->head;
-    return input->head_size >= 10 && memcmp(head + 4, "\0\0\0\0{", 5) == 0 && head[9] &&
-           strchr("\"} \t\r\n", head[9]);
-}
-
-#define HDF5_SIGNATURE "\x89HDF\r\n\x1a\n"
-
-/* HDF5 may start after a user block of 512 bytes, or any power of two above. */
-static tnsr_status find_user_block(struct input *input, const struct format **format,
-                                   tnsr_error *error)
-{
-    for (int64_t offset = 512; offset + 8 <= input->size && !*format; offset *= 2) {
-        char found[8];
-        TRY(input->bytes.read(&input->bytes, offset, found, 8, error));
-        if (memcmp(found, HDF5_SIGNATURE, 8) == 0)
-            *format = &format_hdf5;
-    }
-    return TNSR_OK;
+    struct format_list list = {""};
+    const char *extensions[COUNT_OF(formats)];
+    int count = 0;
+    for (int i = 0; i < COUNT_OF(formats); i++)
+        if (formats[i]->create_store && (formats[i]->is_container || !only_containers))
+            extensions[count++] = formats[i]->extensions;
+    for (int i = 0; i < count; i++)
+        text_append(list.text, sizeof list.text, "%s%.*s",
+                    i == 0          ? ""
+                    : i < count - 1 ? ", "
+                                    : " or ",
+                    (int)strcspn(extensions[i], " "), extensions[i]);
+    return list;
 }
 
 tnsr_status format_of_signature(struct input *input, const struct format **format,
                                 tnsr_error *error)
 {
-    *format = input_starts_with(input, SIGNATURE(HDF5_SIGNATURE)) ? &format_hdf5
-              : looks_like_safetensors(input)                     ? &format_safetensors
-                                                                  : NULL;
-    for (int i = 0; i < COUNT_OF(signatures); i++)
-        if (input_starts_with(input, signatures[i].bytes, signatures[i].length))
-            *format = signatures[i].format;
-    return find_user_block(input, format, error);
+    *format = NULL;
+    for (int i = 0; i < COUNT_OF(formats) && !*format; i++) {
+        bool matches = false;
+        if (formats[i]->probe)
+            TRY(formats[i]->probe(input, &matches, error));
+        *format = matches ? formats[i] : NULL;
+    }
+    return TNSR_OK;
 }
 
 static tnsr_status refuse_foreign(const struct input *input, tnsr_error *error)
@@ -132,7 +124,7 @@ tnsr_status format_detect(struct input *input, const struct format *from, const 
     }
     TRY(refuse_foreign(input, error));
     TRY(input_make_seekable(input, error));
-    TRY(find_user_block(input, format, error));
+    TRY(format_of_signature(input, format, error));
     if (*format)
         return TNSR_OK;
     if (input->size == 0)
@@ -141,7 +133,7 @@ tnsr_status format_detect(struct input *input, const struct format *from, const 
         return with_hint(
             fail_data(error, "%s: not a format that tnsr knows", input->path), error,
             "name it with --from FORMAT, or give raw bytes a shape and dtype: FILE@2x3xf32");
-    if (named->has_signature)
+    if (named->probe)
         return fail_data(error, "%s: not %s: its signature is missing or truncated", input->path,
                          named->title);
     *format = named;

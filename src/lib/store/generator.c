@@ -60,8 +60,9 @@ tnsr_status generator_store_open(struct store **out, struct arena *arena,
     static const tnsr_dtype dtypes[] = {TNSR_I64, TNSR_F64, TNSR_U64};
     struct generated_bytes *source = ARENA_NEW(arena, struct generated_bytes, 1);
     TRY_ALLOC(source, error);
-    *source = (struct generated_bytes){{generate, .access = BYTES_MEMORY, .label = "generator"},
-                                       generator};
+    *source = (struct generated_bytes){
+        {.read = generate, .access = BYTES_MEMORY, .pace = PACE_OF_MEMORY, .label = "generator"},
+        generator};
     return flat_store_open(out, arena, (struct flat_layout){&source->bytes}, dtypes[generator.kind],
                            shape, error);
 }

@@ -1,9 +1,6 @@
 #include "store/input.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <unistd.h>
 
 #include "base/sizes.h"
 #include "base/spool.h"
@@ -51,42 +48,40 @@ static tnsr_status stream_read(struct bytes *bytes, int64_t offset, void *to, in
     return got == count ? TNSR_OK : fail_truncated(input, bytes->position, offset + count, error);
 }
 
-tnsr_status input_adopt(struct input **out, struct arena *arena, int fd, const char *path,
-                        const struct notifier *notifier, tnsr_error *error)
+/* Its bytes and its status are set. */
+static tnsr_status read_head(struct input *input, struct arena *arena,
+                             const struct notifier *notifier, tnsr_error *error)
 {
-    struct input *input = *out = ARENA_NEW(arena, struct input, 1);
-    TRY_ALLOC(input, error);
-    *input = (struct input){bytes_of_file(fd, path), arena, notifier, path, .size = -1};
-    if (fstat(fd, &input->status) != 0)
-        return fail_errno(error, path);
-    if (S_ISDIR(input->status.st_mode))
-        return fail_data(error, "%s: is a directory", path);
-    input->is_stream = !S_ISREG(input->status.st_mode) || lseek(fd, 0, SEEK_CUR) != 0;
+    input->arena = arena;
+    input->notifier = notifier;
+    input->path = input->bytes.label;
+    if (input->status.kind == LOCATION_FOLDER)
+        return fail_data(error, "%s: is a directory", input->path);
+    input->is_stream = input->bytes.access == BYTES_FORWARD;
+    input->size = input->is_stream ? -1 : input->status.size;
     if (!input->is_stream) {
-        input->size = input->status.st_size;
         input->head_size = min64(INPUT_HEAD, input->size);
         return input->bytes.read(&input->bytes, 0, input->head, input->head_size, error);
     }
-    input->bytes = bytes_of_pipe(fd, path);
     input->bytes.read = stream_read;
-    input->head_size = fd_read_fully(fd, input->head, INPUT_HEAD);
-    return input->head_size < 0 ? fail_errno(error, path) : TNSR_OK;
+    input->head_size = fd_read_fully(input->bytes.fd, input->head, INPUT_HEAD);
+    return input->head_size < 0 ? fail_errno(error, input->path) : TNSR_OK;
+}
+
+tnsr_status input_adopt(struct input **out, struct arena *arena, int fd, const char *path,
+                        const struct notifier *notifier, tnsr_error *error)
+{
+    TRY_ALLOC(*out = ARENA_NEW(arena, struct input, 1), error);
+    TRY(location_adopt(fd, path, &(*out)->bytes, &(*out)->status, error));
+    return read_head(*out, arena, notifier, error);
 }
 
 tnsr_status input_open(struct input **out, struct arena *arena, const char *path,
                        const struct notifier *notifier, tnsr_error *error)
 {
-    if (strcmp(path, "-") == 0) {
-        if (isatty(STDIN_FILENO))
-            return fail_usage(error,
-                              "standard input is a terminal; pipe a tensor in, or name a file");
-        return input_adopt(out, arena, STDIN_FILENO, "standard input", notifier, error);
-    }
-    const int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return fail_errno(error, path);
-    TRY(fd_close_with(arena, fd, error));
-    return input_adopt(out, arena, fd, path, notifier, error);
+    TRY_ALLOC(*out = ARENA_NEW(arena, struct input, 1), error);
+    TRY(location_of(path)->open(path, arena, &(*out)->bytes, &(*out)->status, error));
+    return read_head(*out, arena, notifier, error);
 }
 
 tnsr_status input_make_seekable(struct input *input, tnsr_error *error)
@@ -128,7 +123,7 @@ tnsr_status input_finish(struct input *input, tnsr_error *error)
         return fail_truncated(input, input->bytes.position, input->expected, error);
     TRY(take(input, first, INPUT_TAIL, &got, error));
     /* A device such as /dev/zero never ends. */
-    if (!S_ISCHR(input->status.st_mode))
+    if (input->status.kind != LOCATION_DEVICE)
         TRY(skip_to(input, INT64_MAX, error));
     input->size = input->bytes.position;
     return got ? input->on_surplus(input, first, input->size - input->expected, error) : TNSR_OK;

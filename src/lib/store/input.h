@@ -2,18 +2,16 @@
 #ifndef TNSR_STORE_INPUT_H
 #define TNSR_STORE_INPUT_H
 
-#include <sys/stat.h>
-
-#include "base/bytes.h"
+#include "store/location.h"
 
 enum { INPUT_HEAD = 256, INPUT_TAIL = 8 };
 
 struct input {
     struct bytes bytes;
-    struct arena *arena;
+    struct arena *arena; /* it ends when the input is closed, and holds what must end with it */
     const struct notifier *notifier;
     const char *path; /* "standard input" for "-" */
-    struct stat status;
+    struct location_status status;
     bool is_stream; /* it cannot be opened a second time */
     int64_t size;   /* -1 while it is a stream that has not been spooled */
     unsigned char head[INPUT_HEAD];

@@ -48,13 +48,20 @@ static tnsr_status npy_create_store(struct writer *writer, int index, struct are
     TRY(outfile_reserve(writer->file, length + npy_data_bytes(entry), error));
     TRY(writer->bytes->write(writer->bytes, 0, header, length, error));
     return flat_store_open(store, arena, (struct flat_layout){writer->bytes, length}, entry->dtype,
-                           &entry->shape, error);
+                           SHAPE_OF(&entry->shape), error);
 }
 
-const struct format format_npy = {"npy",
-                                  "an .npy file",
-                                  ".npy",
-                                  .has_signature = true,
+static tnsr_status npy_probe(struct input *input, bool *matches, tnsr_error *error)
+{
+    (void)error;
+    *matches = input_starts_with(input, "\x93NUMPY", 6);
+    return TNSR_OK;
+}
+
+const struct format format_npy = {.name = "npy",
+                                  .title = "an .npy file",
+                                  .extensions = ".npy",
+                                  .probe = npy_probe,
                                   .open = npy_open,
                                   .open_store = npy_open_store,
                                   .create_store = npy_create_store};

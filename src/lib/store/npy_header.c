@@ -86,7 +86,7 @@ static bool scan_description(struct scanner *s, struct description *type)
 }
 
 static bool scan_dictionary(struct scanner *s, struct description *type, struct tensor_entry *entry,
-                            bool *too_deep)
+                            struct shape *shape, bool *too_deep)
 {
     unsigned seen = 0;
     if (!accept(s, "{"))
@@ -97,7 +97,7 @@ static bool scan_dictionary(struct scanner *s, struct description *type, struct 
             return false;
         if (strcmp(key, "descr") == 0 && scan_description(s, type))
             seen |= 1;
-        else if (strcmp(key, "shape") == 0 && scan_shape(s, &entry->shape, too_deep))
+        else if (strcmp(key, "shape") == 0 && scan_shape(s, shape, too_deep))
             seen |= 2;
         else if (strcmp(key, "fortran_order") == 0 &&
                  ((entry->fortran = accept(s, "True")) || accept(s, "False")))
@@ -150,18 +150,20 @@ static tnsr_status parse_header(const char *text, const char *label, struct aren
                                 struct tensor_entry *entry, int64_t *data_bytes, tnsr_error *error)
 {
     struct description type = {0};
+    struct shape shape = {0};
     bool too_deep = false;
-    if (!scan_dictionary(&(struct scanner){text}, &type, entry, &too_deep))
+    if (!scan_dictionary(&(struct scanner){text}, &type, entry, &shape, &too_deep))
         return too_deep
                    ? fail_data(error, "%s: its rank is above the limit of %d", label, TNSR_MAX_RANK)
                    : fail_data(error, "%s: the .npy header is damaged", label);
-    if (shape_check(&entry->shape, TNSR_ERROR_DATA, error) != TNSR_OK) {
+    if (shape_check(&shape, TNSR_ERROR_DATA, error) != TNSR_OK) {
         error_prefix(error, label);
         return TNSR_ERROR_DATA;
     }
+    TRY(extents_keep(&entry->shape, arena, &shape, error));
     int64_t size;
     const char *why = interpret(&type, entry, &size);
-    *data_bytes = size < 0 || size > 16 ? -1 : size * shape_count(&entry->shape);
+    *data_bytes = size < 0 || size > 16 ? -1 : size * ELEMENT_COUNT(&entry->shape);
     if (why)
         TRY_ALLOC(entry->unsupported =
                       arena_printf(arena, "%s%s%s", why, type.code[0] ? " " : "", type.code),
@@ -220,5 +222,5 @@ int64_t npy_format_header(char header[NPY_WRITTEN_HEADER], const struct tensor_e
 
 int64_t npy_data_bytes(const struct tensor_entry *entry)
 {
-    return shape_count(&entry->shape) * dtype_size(entry->dtype);
+    return ELEMENT_COUNT(&entry->shape) * dtype_size(entry->dtype);
 }

@@ -79,7 +79,9 @@ static tnsr_status open_member(struct container *container, int64_t index, struc
                                struct member_bytes *member, tnsr_error *error)
 {
     struct archive *archive = container->state;
-    *member = (struct member_bytes){{member_read, .access = BYTES_FORWARD}, archive};
+    *member = (struct member_bytes){
+        .bytes = {.read = member_read, .access = BYTES_FORWARD, .pace = PACE_OF_FILE},
+        .archive = archive};
     if (libzip.zip_stat_index(archive->zip, (zip_uint64_t)index, ZIP_FL_ENC_RAW, &member->stat) !=
             0 ||
         !member->stat.name)
@@ -147,13 +149,13 @@ static tnsr_status npz_open(struct container *container, tnsr_error *error)
     struct input *input = container->input;
     struct archive *archive;
     TRY(input_make_seekable(input, error));
-    TRY(open_archive(&archive, container->arena,
+    TRY(open_archive(&archive, input->arena,
                      (struct zip_window){&input->bytes, .size = input->size}, input->path, error));
     container->state = archive;
     TRY(container_check_count(container, libzip.zip_get_num_entries(archive->zip, 0), error));
     for (int64_t i = 0; i < libzip.zip_get_num_entries(archive->zip, 0); i++) {
         struct member_bytes member;
-        TRY(open_member(container, i, container->arena, &member, error));
+        TRY(open_member(container, i, input->arena, &member, error));
         const tnsr_status status = list_member(container, &member, error);
         close_member(&member);
         TRY(status);
@@ -242,7 +244,7 @@ static tnsr_status npz_create_store(struct writer *writer, int index, struct are
     for (int i = 0; i <= entry->alias_count; i++)
         TRY(add_member(writer, entry, entry_name(entry, i), range, error));
     return flat_store_open(store, arena, (struct flat_layout){&spool->bytes, range.offset + length},
-                           entry->dtype, &entry->shape, error);
+                           entry->dtype, SHAPE_OF(&entry->shape), error);
 }
 
 static tnsr_status npz_end(struct writer *writer, tnsr_error *error)
@@ -254,11 +256,19 @@ static tnsr_status npz_end(struct writer *writer, tnsr_error *error)
     return TNSR_OK;
 }
 
-const struct format format_npz = {"npz",
-                                  "an .npz file",
-                                  ".npz",
+static tnsr_status npz_probe(struct input *input, bool *matches, tnsr_error *error)
+{
+    (void)error;
+    *matches = input_starts_with(input, "PK\3\4", 4) || input_starts_with(input, "PK\5\6", 4);
+    return TNSR_OK;
+}
+
+const struct format format_npz = {.name = "npz",
+                                  .title = "an .npz file",
+                                  .extensions = ".npz",
+                                  .can = {.compresses = true, .only_codec = FILTER_GZIP},
+                                  .probe = npz_probe,
                                   .is_container = true,
-                                  .has_signature = true,
                                   .open = npz_open,
                                   .open_store = npz_open_store,
                                   .begin = npz_begin,

@@ -7,7 +7,7 @@
 #include "store/format.h"
 
 /* libpng reports failure by a long jump, so each function that calls it begins with setjmp. */
-struct codec {
+struct png_state {
     struct bytes rows; /* of an image being written */
     struct bytes *file;
     png_structp png;
@@ -21,9 +21,9 @@ struct codec {
 
 static void on_error(png_structp png, png_const_charp message)
 {
-    struct codec *codec = png_get_error_ptr(png);
-    if (codec->failure.status == TNSR_OK)
-        error_set(&codec->failure, TNSR_ERROR_DATA, "%s: PNG: %s", codec->file->label, message);
+    struct png_state *state = png_get_error_ptr(png);
+    if (state->failure.status == TNSR_OK)
+        error_set(&state->failure, TNSR_ERROR_DATA, "%s: PNG: %s", state->file->label, message);
     png_longjmp(png, 1);
 }
 
@@ -33,27 +33,27 @@ static void on_warning(png_structp png, png_const_charp message)
     (void)message;
 }
 
-static tnsr_status report(const struct codec *codec, tnsr_error *error)
+static tnsr_status report(const struct png_state *state, tnsr_error *error)
 {
-    return fail_data(error, "%s", codec->failure.message);
+    return fail_data(error, "%s", state->failure.message);
 }
 
 static void on_read(png_structp png, png_bytep data, size_t length)
 {
-    struct codec *codec = png_get_io_ptr(png);
-    if (codec->file->read(codec->file, codec->position, data, (int64_t)length, &codec->failure) !=
+    struct png_state *state = png_get_io_ptr(png);
+    if (state->file->read(state->file, state->position, data, (int64_t)length, &state->failure) !=
         TNSR_OK)
         png_error(png, "");
-    codec->position += (int64_t)length;
+    state->position += (int64_t)length;
 }
 
 static void on_write(png_structp png, png_bytep data, size_t length)
 {
-    struct codec *codec = png_get_io_ptr(png);
-    if (codec->file->write(codec->file, codec->position, data, (int64_t)length, &codec->failure) !=
+    struct png_state *state = png_get_io_ptr(png);
+    if (state->file->write(state->file, state->position, data, (int64_t)length, &state->failure) !=
         TNSR_OK)
         png_error(png, "");
-    codec->position += (int64_t)length;
+    state->position += (int64_t)length;
 }
 
 static void on_flush(png_structp png)
@@ -61,100 +61,102 @@ static void on_flush(png_structp png)
     (void)png;
 }
 
-static void codec_free(void *object)
+static void state_free(void *object)
 {
-    struct codec *codec = object;
-    if (codec->rows.write)
-        png_destroy_write_struct(&codec->png, &codec->info);
+    struct png_state *state = object;
+    if (state->rows.write)
+        png_destroy_write_struct(&state->png, &state->info);
     else
-        png_destroy_read_struct(&codec->png, &codec->info, NULL);
-    free(codec->row);
+        png_destroy_read_struct(&state->png, &state->info, NULL);
+    free(state->row);
 }
 
-static tnsr_status codec_create(struct codec **out, struct arena *arena, struct bytes *file,
+static tnsr_status state_create(struct png_state **out, struct arena *arena, struct bytes *file,
                                 struct bytes rows, tnsr_error *error)
 {
-    struct codec *codec = *out = ARENA_NEW(arena, struct codec, 1);
-    TRY_ALLOC(codec, error);
-    *codec = (struct codec){rows, file};
-    TRY(arena_defer(arena, codec_free, codec, error));
-    codec->png = (rows.write ? png_create_write_struct : png_create_read_struct)(
-        PNG_LIBPNG_VER_STRING, codec, on_error, on_warning);
-    TRY_ALLOC(codec->png && (codec->info = png_create_info_struct(codec->png)), error);
+    struct png_state *state = *out = ARENA_NEW(arena, struct png_state, 1);
+    TRY_ALLOC(state, error);
+    *state = (struct png_state){rows, file};
+    TRY(arena_defer(arena, state_free, state, error));
+    state->png = (rows.write ? png_create_write_struct : png_create_read_struct)(
+        PNG_LIBPNG_VER_STRING, state, on_error, on_warning);
+    TRY_ALLOC(state->png && (state->info = png_create_info_struct(state->png)), error);
     return TNSR_OK;
 }
 
-static tnsr_status read_header(struct codec *codec, tnsr_error *error)
+static tnsr_status read_header(struct png_state *state, tnsr_error *error)
 {
-    if (setjmp(png_jmpbuf(codec->png)))
-        return report(codec, error);
-    png_set_read_fn(codec->png, codec, on_read);
-    png_read_info(codec->png, codec->info);
-    if (png_get_color_type(codec->png, codec->info) == PNG_COLOR_TYPE_PALETTE)
-        png_set_palette_to_rgb(codec->png);
-    else if (png_get_bit_depth(codec->png, codec->info) < 8)
-        png_set_expand_gray_1_2_4_to_8(codec->png);
-    png_set_swap(codec->png);
-    codec->passes = png_set_interlace_handling(codec->png);
-    png_read_update_info(codec->png, codec->info);
-    codec->row_bytes = (int64_t)png_get_rowbytes(codec->png, codec->info);
+    if (setjmp(png_jmpbuf(state->png)))
+        return report(state, error);
+    png_set_read_fn(state->png, state, on_read);
+    png_read_info(state->png, state->info);
+    if (png_get_color_type(state->png, state->info) == PNG_COLOR_TYPE_PALETTE)
+        png_set_palette_to_rgb(state->png);
+    else if (png_get_bit_depth(state->png, state->info) < 8)
+        png_set_expand_gray_1_2_4_to_8(state->png);
+    png_set_swap(state->png);
+    state->passes = png_set_interlace_handling(state->png);
+    png_read_update_info(state->png, state->info);
+    state->row_bytes = (int64_t)png_get_rowbytes(state->png, state->info);
     return TNSR_OK;
 }
 
 static tnsr_status png_open(struct container *container, tnsr_error *error)
 {
-    struct codec *codec;
+    struct png_state *state;
     struct tensor_entry *entry;
     TRY(input_make_seekable(container->input, error));
-    TRY(codec_create(&codec, container->arena, &container->input->bytes, (struct bytes){0}, error));
-    TRY(read_header(codec, error));
+    TRY(state_create(&state, container->input->arena, &container->input->bytes, (struct bytes){0},
+                     error));
+    TRY(read_header(state, error));
     TRY(container_add(container, NULL, &entry, error));
-    const int channels = png_get_channels(codec->png, codec->info);
-    entry->dtype = png_get_bit_depth(codec->png, codec->info) == 16 ? TNSR_U16 : TNSR_U8;
-    entry->shape = (struct shape){channels == 1 ? 2 : 3,
-                                  {png_get_image_height(codec->png, codec->info),
-                                   png_get_image_width(codec->png, codec->info), channels}};
+    const int channels = png_get_channels(state->png, state->info);
+    entry->dtype = png_get_bit_depth(state->png, state->info) == 16 ? TNSR_U16 : TNSR_U8;
+    const struct shape shape = {channels == 1 ? 2 : 3,
+                                {png_get_image_height(state->png, state->info),
+                                 png_get_image_width(state->png, state->info), channels}};
+    TRY(extents_keep(&entry->shape, container->arena, &shape, error));
     return layout_parse(channels == 1 ? "hw" : "hwc", &entry->layout, error);
 }
 
 /* Each pass of an interlaced image adds to the rows that the spool already holds. */
-static tnsr_status read_rows(struct codec *codec, int64_t height, struct spool *spool,
+static tnsr_status read_rows(struct png_state *state, int64_t height, struct spool *spool,
                              tnsr_error *error)
 {
-    if (setjmp(png_jmpbuf(codec->png)))
-        return report(codec, error);
-    for (int64_t line = 0; line < codec->passes * height; line++) {
-        const int64_t offset = line % height * codec->row_bytes;
+    if (setjmp(png_jmpbuf(state->png)))
+        return report(state, error);
+    for (int64_t line = 0; line < state->passes * height; line++) {
+        const int64_t offset = line % height * state->row_bytes;
         if (line >= height)
-            TRY(spool->bytes.read(&spool->bytes, offset, codec->row, codec->row_bytes, error));
-        png_read_row(codec->png, codec->row, NULL);
-        TRY(spool_reserve(spool, offset + codec->row_bytes, error));
-        TRY(spool->bytes.write(&spool->bytes, offset, codec->row, codec->row_bytes, error));
+            TRY(spool->bytes.read(&spool->bytes, offset, state->row, state->row_bytes, error));
+        png_read_row(state->png, state->row, NULL);
+        TRY(spool_reserve(spool, offset + state->row_bytes, error));
+        TRY(spool->bytes.write(&spool->bytes, offset, state->row, state->row_bytes, error));
     }
-    png_read_end(codec->png, NULL);
+    png_read_end(state->png, NULL);
     return TNSR_OK;
 }
 
 static tnsr_status png_open_store(struct container *container, const struct tensor_entry *entry,
                                   struct arena *arena, struct store **store, tnsr_error *error)
 {
-    struct codec *codec;
+    struct png_state *state;
     struct spool *spool;
-    TRY(codec_create(&codec, arena, &container->input->bytes, (struct bytes){0}, error));
-    TRY(read_header(codec, error));
-    TRY_ALLOC(codec->row = calloc((size_t)codec->row_bytes, 1), error);
+    TRY(state_create(&state, arena, &container->input->bytes, (struct bytes){0}, error));
+    TRY(read_header(state, error));
+    TRY_ALLOC(state->row = calloc((size_t)state->row_bytes, 1), error);
     TRY(spool_create(&spool, arena, container->options->spool_memory, error));
-    TRY(read_rows(codec, entry->shape.dims[0], spool, error));
+    TRY(read_rows(state, entry->shape.dims[0], spool, error));
     return flat_store_open(store, arena, (struct flat_layout){&spool->bytes}, entry->dtype,
-                           &entry->shape, error);
+                           SHAPE_OF(&entry->shape), error);
 }
 
-static tnsr_status write_row(struct codec *codec, tnsr_error *error)
+static tnsr_status write_row(struct png_state *state, tnsr_error *error)
 {
-    if (setjmp(png_jmpbuf(codec->png)))
-        return report(codec, error);
-    png_write_row(codec->png, codec->row);
-    codec->row_filled = 0;
+    if (setjmp(png_jmpbuf(state->png)))
+        return report(state, error);
+    png_write_row(state->png, state->row);
+    state->row_filled = 0;
     return TNSR_OK;
 }
 
@@ -162,12 +164,12 @@ static tnsr_status write_rows(struct bytes *rows, int64_t offset, const void *fr
                               tnsr_error *error)
 {
     (void)offset;
-    struct codec *codec = (struct codec *)rows;
+    struct png_state *state = (struct png_state *)rows;
     for (int64_t done = 0, taken; done < count; done += taken) {
-        taken = min64(count - done, codec->row_bytes - codec->row_filled);
-        copy_bytes(codec->row + codec->row_filled, (const char *)from + done, taken);
-        if ((codec->row_filled += taken) == codec->row_bytes)
-            TRY(write_row(codec, error));
+        taken = min64(count - done, state->row_bytes - state->row_filled);
+        copy_bytes(state->row + state->row_filled, (const char *)from + done, taken);
+        if ((state->row_filled += taken) == state->row_bytes)
+            TRY(write_row(state, error));
     }
     return TNSR_OK;
 }
@@ -182,27 +184,27 @@ static int colour_type(int64_t channels)
     return (channels > 2 ? PNG_COLOR_MASK_COLOR : 0) | (channels % 2 ? 0 : PNG_COLOR_MASK_ALPHA);
 }
 
-static tnsr_status write_header(struct codec *codec, const struct tensor_entry *entry,
+static tnsr_status write_header(struct png_state *state, const struct tensor_entry *entry,
                                 tnsr_error *error)
 {
-    if (setjmp(png_jmpbuf(codec->png)))
-        return report(codec, error);
-    png_set_write_fn(codec->png, codec, on_write, on_flush);
-    png_set_IHDR(codec->png, codec->info, (png_uint_32)entry->shape.dims[1],
+    if (setjmp(png_jmpbuf(state->png)))
+        return report(state, error);
+    png_set_write_fn(state->png, state, on_write, on_flush);
+    png_set_IHDR(state->png, state->info, (png_uint_32)entry->shape.dims[1],
                  (png_uint_32)entry->shape.dims[0], dtype_bits(entry->dtype),
-                 colour_type(channels_of(&entry->shape)), PNG_INTERLACE_NONE,
+                 colour_type(channels_of(SHAPE_OF(&entry->shape))), PNG_INTERLACE_NONE,
                  PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
-    png_write_info(codec->png, codec->info);
-    png_set_swap(codec->png);
+    png_write_info(state->png, state->info);
+    png_set_swap(state->png);
     return TNSR_OK;
 }
 
 static tnsr_status png_begin(struct writer *writer, tnsr_error *error)
 {
     const struct tensor_entry *entry = writer->entries[0];
-    const int64_t channels = channels_of(&entry->shape);
+    const int64_t channels = channels_of(SHAPE_OF(&entry->shape));
     const char *path = writer->file->path;
-    if (channels < 1 || channels > 4 || shape_count(&entry->shape) == 0 ||
+    if (channels < 1 || channels > 4 || ELEMENT_COUNT(&entry->shape) == 0 ||
         max64(entry->shape.dims[0], entry->shape.dims[1]) > PNG_USER_WIDTH_MAX ||
         (entry->layout != layout_nd && entry->shape.rank == 3 &&
          strcmp(entry->layout->name, "hwc") != 0))
@@ -223,29 +225,38 @@ static tnsr_status png_create_store(struct writer *writer, int index, struct are
     const struct tensor_entry *entry = writer->entries[index];
     const struct bytes rows = {
         .write = write_rows, .access = BYTES_FORWARD, .label = writer->file->path};
-    struct codec *codec;
-    TRY(codec_create(&codec, writer->arena, writer->bytes, rows, error));
-    writer->state = codec;
-    codec->row_bytes = entry->shape.dims[1] * channels_of(&entry->shape) * dtype_size(entry->dtype);
-    TRY_ALLOC(codec->row = bulk_alloc(codec->row_bytes), error);
-    TRY(write_header(codec, entry, error));
-    return flat_store_open(store, arena, (struct flat_layout){&codec->rows}, entry->dtype,
-                           &entry->shape, error);
+    struct png_state *state;
+    TRY(state_create(&state, writer->arena, writer->bytes, rows, error));
+    writer->state = state;
+    state->row_bytes =
+        entry->shape.dims[1] * channels_of(SHAPE_OF(&entry->shape)) * dtype_size(entry->dtype);
+    TRY_ALLOC(state->row = bulk_alloc(state->row_bytes), error);
+    TRY(write_header(state, entry, error));
+    return flat_store_open(store, arena, (struct flat_layout){&state->rows}, entry->dtype,
+                           SHAPE_OF(&entry->shape), error);
 }
 
 static tnsr_status png_end(struct writer *writer, tnsr_error *error)
 {
-    struct codec *codec = writer->state;
-    if (setjmp(png_jmpbuf(codec->png)))
-        return report(codec, error);
-    png_write_end(codec->png, NULL);
+    struct png_state *state = writer->state;
+    if (setjmp(png_jmpbuf(state->png)))
+        return report(state, error);
+    png_write_end(state->png, NULL);
     return TNSR_OK;
 }
 
-const struct format format_png = {"png",
-                                  "a PNG image",
-                                  ".png",
-                                  .has_signature = true,
+static tnsr_status png_probe(struct input *input, bool *matches, tnsr_error *error)
+{
+    (void)error;
+    *matches = input_starts_with(input, "\x89PNG\r\n\x1a\n", 8);
+    return TNSR_OK;
+}
+
+const struct format format_png = {.name = "png",
+                                  .title = "a PNG image",
+                                  .extensions = ".png",
+                                  .can = {.is_picture = true},
+                                  .probe = png_probe,
                                   .open = png_open,
                                   .open_store = png_open_store,
                                   .begin = png_begin,

@@ -4,6 +4,7 @@
 #include <limits.h>
 
 #include "base/sizes.h"
+#include "base/text.h"
 
 static bool ends_file(char character)
 {
@@ -16,10 +17,10 @@ size_t ref_file_length(const char *text)
     for (size_t length = strnlen(text, sizeof path - 1); length > 0; length--) {
         if (!ends_file(text[length]))
             continue;
-        struct stat status;
+        struct location_status status;
         memcpy(path, text, length);
         path[length] = '\0';
-        if (strcmp(path, "-") == 0 || (stat(path, &status) == 0 && !S_ISDIR(status.st_mode)))
+        if (location_look(path, &status) && status.kind != LOCATION_FOLDER)
             return length;
     }
     return 0;
@@ -32,9 +33,9 @@ tnsr_status ref_fail_missing(const char *text, tnsr_error *error)
         if (ends_file(text[end]) && format_of_extension(text, end))
             length = end;
     char path[PATH_MAX] = "";
-    struct stat status;
+    struct location_status status;
     copy_bytes(path, text, min64((int64_t)length, PATH_MAX - 1));
-    if (stat(path, &status) == 0)
+    if (location_look(path, &status))
         errno = EISDIR;
     return fail_errno(error, path[0] ? path : "''");
 }
@@ -102,17 +103,17 @@ tnsr_status ref_parse_output(const char *text, struct arena *arena, struct ref *
     TRY_ALLOC(ref->file = arena_text(arena, text, (int64_t)length), error);
     if (!*format)
         *format = named;
-    /* Devices and pipes have no extension, and get .npy as standard output does. */
-    struct stat status;
-    if (!*format &&
-        (strcmp(text, "-") == 0 || strncmp(text, "/dev/", 5) == 0 ||
-         (stat(text, &status) == 0 && !S_ISREG(status.st_mode))) &&
-        strncmp(text, "/dev/shm/", 9) != 0)
-        *format = &format_npy;
+    /* Devices and pipes have no extension, and get what standard output does. */
+    struct location_status status;
+    if (!*format && !text_starts_with(text, "/dev/shm/") &&
+        (text_starts_with(text, "/dev/") ||
+         (location_look(text, &status) && status.kind != LOCATION_FILE)))
+        *format = format_of_pipes;
     if (!*format)
         return with_hint(fail_usage(error, "%s: the extension does not name a format", text), error,
-                         "end it in .npy, .npz, .h5, .safetensors, .bin, .csv, .tsv, .txt, .json "
-                         "or .png, or give --to");
+                         "end it in %s, or give --to", formats_written(false).text);
+    if (!(*format)->create_store)
+        return fail_usage(error, "%s: tnsr can read %s, but not write one", text, (*format)->title);
     if (ref->name && !(*format)->is_container)
         return fail_usage(error, "%s: %s holds one tensor, which has no name", text,
                           (*format)->title);

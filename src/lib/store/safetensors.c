@@ -34,11 +34,6 @@ struct pieces {
     int count;
 };
 
-static void delete_json(void *json)
-{
-    cJSON_Delete(json);
-}
-
 static bool read_integers(const cJSON *array, int64_t *values, int most, int *count)
 {
     *count = 0;
@@ -53,95 +48,133 @@ static bool read_integers(const cJSON *array, int64_t *values, int most, int *co
     return cJSON_IsArray(array);
 }
 
-static tnsr_status list_tensor(struct container *container, const cJSON *item, int64_t data_start,
-                               tnsr_error *error)
+static tnsr_status type_tensor(struct container *container, struct tensor_entry *entry,
+                               const char *type, struct piece *piece, tnsr_error *error)
 {
-    const char *path = container->input->path;
-    const char *type = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(item, "dtype"));
-    struct pieces *pieces = container->state;
-    struct tensor_entry *entry;
-    int64_t range[2];
-    int bounds;
-    TRY(container_add(container, item->string, &entry, error));
-    if (!type ||
-        !read_integers(cJSON_GetObjectItemCaseSensitive(item, "data_offsets"), range, 2, &bounds) ||
-        bounds != 2 || range[0] > range[1] ||
-        !read_integers(cJSON_GetObjectItemCaseSensitive(item, "shape"), entry->shape.dims,
-                       TNSR_MAX_RANK, &entry->shape.rank) ||
-        shape_check(&entry->shape, TNSR_ERROR_DATA, NULL) != TNSR_OK)
-        return fail_data(error,
-                         "%s: tensor '%s' has a bad dtype, shape or offsets, or a rank above %d",
-                         path, item->string, TNSR_MAX_RANK);
-    if (data_start + range[1] > container->input->size)
-        return fail_data(error, "%s: truncated: it has %" PRId64 " bytes, but '%s' needs %" PRId64,
-                         path, container->input->size, item->string, data_start + range[1]);
-    entry->location = data_start + range[0];
-    pieces->items[pieces->count++] = (struct piece){
-        entry->name, type, entry, entry->location, range[1] - range[0], .is_old = true};
     for (int i = 0; i < DTYPE_COUNT; i++) {
         if (!type_names[i] || strcmp(type, type_names[i]) != 0)
             continue;
-        entry->dtype = (tnsr_dtype)i;
-        if (dtype_packed_bytes(entry->dtype, shape_count(&entry->shape)) == range[1] - range[0])
+        piece->type = type_names[entry->dtype = (tnsr_dtype)i];
+        if (dtype_packed_bytes(entry->dtype, ELEMENT_COUNT(&entry->shape)) == piece->bytes)
             return TNSR_OK;
         return fail_data(error, "%s: tensor '%s' has %" PRId64 " bytes, which do not fit %s %s",
-                         path, item->string, range[1] - range[0], type, SHAPE_TEXT(&entry->shape));
+                         container->input->path, entry->name, piece->bytes, type,
+                         SHAPE_TEXT(&entry->shape));
     }
     entry->is_fault = true;
+    TRY_ALLOC(piece->type = arena_printf(container->arena, "%s", type), error);
     TRY_ALLOC(entry->unsupported = arena_printf(container->arena, "unknown dtype %s", type), error);
     return TNSR_OK;
+}
+
+static tnsr_status list_tensor(struct container *container, const char *key, const cJSON *item,
+                               int64_t data_start, tnsr_error *error)
+{
+    const char *path = container->input->path,
+               *name = arena_text(container->arena, key, (int64_t)strlen(key));
+    const char *type = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(item, "dtype"));
+    struct pieces *pieces = container->state;
+    struct tensor_entry *entry;
+    struct shape shape;
+    int64_t range[2];
+    int bounds;
+    TRY_ALLOC(name, error);
+    TRY(container_add(container, name, &entry, error));
+    if (!type ||
+        !read_integers(cJSON_GetObjectItemCaseSensitive(item, "data_offsets"), range, 2, &bounds) ||
+        bounds != 2 || range[0] > range[1] ||
+        !read_integers(cJSON_GetObjectItemCaseSensitive(item, "shape"), shape.dims, TNSR_MAX_RANK,
+                       &shape.rank) ||
+        shape_check(&shape, TNSR_ERROR_DATA, NULL) != TNSR_OK)
+        return fail_data(error,
+                         "%s: tensor '%s' has a bad dtype, shape or offsets, or a rank above %d",
+                         path, name, TNSR_MAX_RANK);
+    if (data_start + range[1] > container->input->size)
+        return fail_data(error, "%s: truncated: it has %" PRId64 " bytes, but '%s' needs %" PRId64,
+                         path, container->input->size, name, data_start + range[1]);
+    TRY(extents_keep(&entry->shape, container->arena, &shape, error));
+    entry->location = data_start + range[0];
+    struct piece *piece = &pieces->items[pieces->count++];
+    *piece = (struct piece){.name = name,
+                            .entry = entry,
+                            .offset = entry->location,
+                            .bytes = range[1] - range[0],
+                            .is_old = true};
+    return type_tensor(container, entry, type, piece, error);
 }
 
 static tnsr_status list_metadata(struct container *container, const cJSON *metadata,
                                  tnsr_error *error)
 {
+    struct arena *arena = container->arena;
     struct group root = {.name = "/"};
     for (cJSON *item = cJSON_IsObject(metadata) ? metadata->child : NULL; item; item = item->next) {
-        const struct attribute attribute = {item->string,
-                                            .texts = (const char **)&item->valuestring};
-        if (cJSON_IsString(item))
-            TRY_ALLOC(attributes_add(&root.attributes, container->arena, &attribute), error);
+        if (!cJSON_IsString(item))
+            continue;
+        const struct attribute attribute = {.name = arena_printf(arena, "%s", item->string),
+                                            .texts = ARENA_NEW(arena, const char *, 1)};
+        TRY_ALLOC(attribute.name && attribute.texts &&
+                      (*attribute.texts = arena_printf(arena, "%s", item->valuestring)) &&
+                      attributes_add(&root.attributes, arena, &attribute),
+                  error);
     }
     return container_add_group(container, root, error);
 }
 
-/* Before the header is parsed, which takes ten times its size in memory. */
-static int64_t count_tensors(const char *header)
+/* Takes the next character that is not a space, if it is this one. */
+static bool accept(const char **at, char wanted)
+{
+    *at += strspn(*at, " \t\r\n");
+    return **at == wanted && ++*at;
+}
+
+/* cJSON's tree of a whole header would take ten times its size, so it gets a member at a time. */
+static tnsr_status list_members(struct container *container, const char *at, const char *end,
+                                int64_t data_start, tnsr_error *error)
+{
+    bool is_valid = accept(&at, '{');
+    for (bool is_first = true; is_valid && !accept(&at, '}'); is_first = false) {
+        cJSON *key = is_first || accept(&at, ',')
+                         ? cJSON_ParseWithLengthOpts(at, (size_t)(end - at), &at, false)
+                         : NULL;
+        cJSON *item = cJSON_IsString(key) && accept(&at, ':')
+                          ? cJSON_ParseWithLengthOpts(at, (size_t)(end - at), &at, false)
+                          : NULL;
+        tnsr_status status = TNSR_OK;
+        if ((is_valid = item != NULL))
+            status = strcmp(key->valuestring, METADATA) == 0
+                         ? list_metadata(container, item, error)
+                         : list_tensor(container, key->valuestring, item, data_start, error);
+        cJSON_Delete(key);
+        cJSON_Delete(item);
+        TRY(status);
+    }
+    return is_valid ? TNSR_OK
+                    : fail_data(error, "%s: the safetensors header is not valid JSON",
+                                container->input->path);
+}
+
+static int64_t count_marks(const char *at, const char *end, const char *mark)
 {
     int64_t count = 0;
-    while ((header = strchr(header, '"')))
-        count += text_starts_with(header++, "\"data_offsets\"");
+    for (; (at = memmem(at, (size_t)(end - at), mark, strlen(mark))); at++)
+        count++;
     return count;
 }
 
-static tnsr_status read_header(struct container *container, cJSON **header, int64_t *data_start,
+static tnsr_status read_header(struct container *container, char *text, int64_t length,
                                tnsr_error *error)
 {
     struct input *input = container->input;
-    uint64_t length;
-    TRY(input_make_seekable(input, error));
-    TRY(input->bytes.read(&input->bytes, 0, &length, 8, error));
-    if (length > MAX_HEADER)
-        return fail_data(error, "%s: its header of %" PRIu64 " bytes is past the limit of %d",
-                         input->path, length, MAX_HEADER);
-    *data_start = 8 + (int64_t)length;
-    if (*data_start > input->size)
-        return fail_data(error,
-                         "%s: truncated: it has %" PRId64 " bytes, but its header needs %" PRId64,
-                         input->path, input->size, *data_start);
-    char *text = malloc(length + 1);
-    TRY_ALLOC(text, error);
     text[length] = '\0';
-    tnsr_status status = input->bytes.read(&input->bytes, 8, text, (int64_t)length, error);
-    if (status == TNSR_OK)
-        status = container_check_count(container, count_tensors(text), error);
-    *header = status == TNSR_OK ? cJSON_ParseWithLength(text, length) : NULL;
-    free(text);
-    TRY(status);
-    TRY(arena_defer(container->arena, delete_json, *header, error));
-    return cJSON_IsObject(*header)
-               ? TNSR_OK
-               : fail_data(error, "%s: the safetensors header is not valid JSON", input->path);
+    TRY(input->bytes.read(&input->bytes, 8, text, length, error));
+    TRY(container_check_count(container, count_marks(text, text + length, "\"data_offsets\""),
+                              error));
+    struct pieces *pieces = container->state = ARENA_NEW(input->arena, struct pieces, 1);
+    TRY_ALLOC(pieces, error);
+    const int64_t most = min64(count_marks(text, text + length, "{"), CONTAINER_MAX_ENTRIES);
+    TRY_ALLOC(pieces->items = ARENA_NEW(input->arena, struct piece, most), error);
+    return list_members(container, text, text + length, 8 + length, error);
 }
 
 static int by_offset(const void *left, const void *right)
@@ -154,7 +187,7 @@ static int by_offset(const void *left, const void *right)
 static tnsr_status check_distinct(struct container *container, tnsr_error *error)
 {
     struct pieces *pieces = container->state;
-    const char **names = ARENA_NEW(container->arena, const char *, pieces->count);
+    const char **names = ARENA_NEW(container->input->arena, const char *, pieces->count);
     TRY_ALLOC(names, error);
     qsort(pieces->items, (size_t)pieces->count, sizeof *pieces->items, by_offset);
     for (int i = 0; i < pieces->count; i++) {
@@ -172,16 +205,22 @@ static tnsr_status check_distinct(struct container *container, tnsr_error *error
 
 static tnsr_status safetensors_open(struct container *container, tnsr_error *error)
 {
-    cJSON *header;
-    int64_t data_start;
-    TRY(read_header(container, &header, &data_start, error));
-    struct pieces *pieces = container->state = ARENA_NEW(container->arena, struct pieces, 1);
-    TRY_ALLOC(pieces, error);
-    TRY_ALLOC(pieces->items = ARENA_NEW(container->arena, struct piece, cJSON_GetArraySize(header)),
-              error);
-    for (const cJSON *item = header->child; item; item = item->next)
-        TRY(strcmp(item->string, METADATA) == 0 ? list_metadata(container, item, error)
-                                                : list_tensor(container, item, data_start, error));
+    struct input *input = container->input;
+    uint64_t length;
+    TRY(input_make_seekable(input, error));
+    TRY(input->bytes.read(&input->bytes, 0, &length, 8, error));
+    if (length > MAX_HEADER)
+        return fail_data(error, "%s: its header of %" PRIu64 " bytes is past the limit of %d",
+                         input->path, length, MAX_HEADER);
+    if (8 + (int64_t)length > input->size)
+        return fail_data(error,
+                         "%s: truncated: it has %" PRId64 " bytes, but its header needs %" PRIu64,
+                         input->path, input->size, 8 + length);
+    char *text = malloc(length + 1);
+    TRY_ALLOC(text, error);
+    const tnsr_status status = read_header(container, text, (int64_t)length, error);
+    free(text);
+    TRY(status);
     return check_distinct(container, error);
 }
 
@@ -191,7 +230,7 @@ static tnsr_status safetensors_open_store(struct container *container,
 {
     return flat_store_open(store, arena,
                            (struct flat_layout){&container->input->bytes, entry->location},
-                           entry->dtype, &entry->shape, error);
+                           entry->dtype, SHAPE_OF(&entry->shape), error);
 }
 
 static bool is_utf8(const char *text)
@@ -211,7 +250,6 @@ static tnsr_status add_piece(struct writer *writer, struct piece piece, tnsr_err
     if (strcmp(piece.name, METADATA) == 0 || !is_utf8(piece.name))
         return fail_usage(error, "%s: safetensors cannot hold the name '%s'", writer->file->path,
                           piece.name);
-    TRY_ALLOC(ARENA_GROW(writer->arena, pieces->items, pieces->count), error);
     piece.order = pieces->count;
     pieces->items[pieces->count++] = piece;
     return TNSR_OK;
@@ -230,15 +268,21 @@ static tnsr_status collect_pieces(struct writer *writer, tnsr_error *error)
     struct pieces *pieces = writer->state = ARENA_NEW(writer->arena, struct pieces, 1);
     TRY_ALLOC(pieces, error);
     const struct pieces *old = writer->old ? writer->old->state : NULL;
+    int64_t most = old ? old->count : 0;
+    for (int i = 0; i < writer->count; i++)
+        most += 1 + writer->entries[i]->alias_count;
+    TRY_ALLOC(pieces->items = ARENA_NEW(writer->arena, struct piece, most), error);
     for (int i = 0; old && i < old->count; i++)
         if (!writer_replaces(writer, old->items[i].name))
             TRY(add_piece(writer, old->items[i], error));
     for (int i = 0; i < writer->count; i++) {
         const struct tensor_entry *entry = writer->entries[i];
-        const int64_t bytes = dtype_packed_bytes(entry->dtype, shape_count(&entry->shape));
+        const int64_t bytes = dtype_packed_bytes(entry->dtype, ELEMENT_COUNT(&entry->shape));
         for (int name = 0; name <= entry->alias_count; name++)
             TRY(add_piece(writer,
-                          (struct piece){entry_name(entry, name), type_names[entry->dtype], entry,
+                          (struct piece){.name = entry_name(entry, name),
+                                         .type = type_names[entry->dtype],
+                                         .entry = entry,
                                          .bytes = bytes},
                           error));
     }
@@ -267,42 +311,87 @@ static bool add_metadata(cJSON *header, const struct group *groups, int count)
     return true;
 }
 
-static tnsr_status format_header(struct writer *writer, char **text, tnsr_error *error)
+/* The header's text, which goes to the file in pieces. */
+struct header {
+    struct bytes *out;
+    int64_t written, waiting;
+    char text[32 * 1024];
+};
+
+static tnsr_status flush_header(struct header *header, tnsr_error *error)
+{
+    TRY(header->out->write(header->out, 8 + header->written, header->text, header->waiting, error));
+    header->written += header->waiting;
+    header->waiting = 0;
+    return TNSR_OK;
+}
+
+static tnsr_status put_text(struct header *header, const char *text, int64_t length,
+                            tnsr_error *error)
+{
+    for (int64_t taken; length > 0; text += taken, length -= taken) {
+        taken = min64(length, (int64_t)sizeof header->text - header->waiting);
+        copy_bytes(header->text + header->waiting, text, taken);
+        if ((header->waiting += taken) == sizeof header->text)
+            TRY(flush_header(header, error));
+    }
+    return TNSR_OK;
+}
+
+/* Adds an object's members to the header's, if it could be made, and frees it. */
+static tnsr_status put_members(struct header *header, cJSON *object, bool is_made,
+                               tnsr_error *error)
+{
+    char *text = is_made ? cJSON_PrintUnformatted(object) : NULL;
+    cJSON_Delete(object);
+    TRY_ALLOC(text, error);
+    const int64_t length = (int64_t)strlen(text) - 1;
+    text[0] = header->written + header->waiting > 0 ? ',' : '{';
+    const tnsr_status status = length > 1 ? put_text(header, text, length, error) : TNSR_OK;
+    cJSON_free(text);
+    return status;
+}
+
+static tnsr_status write_header(struct writer *writer, int64_t *length, tnsr_error *error)
 {
     const struct pieces *pieces = writer->state;
-    cJSON *header = cJSON_CreateObject();
-    bool made =
-        header &&
-        (!writer->old || add_metadata(header, writer->old->groups, writer->old->group_count)) &&
-        add_metadata(header, writer->groups, writer->group_count);
-    int64_t offset = 0;
-    for (const struct piece *piece = pieces->items; made && piece < pieces->items + pieces->count;
+    struct header header = {.out = writer->bytes};
+    cJSON *object = cJSON_CreateObject();
+    TRY(put_members(
+        &header, object,
+        object &&
+            (!writer->old || add_metadata(object, writer->old->groups, writer->old->group_count)) &&
+            add_metadata(object, writer->groups, writer->group_count),
+        error));
+    int64_t range[2] = {0};
+    for (const struct piece *piece = pieces->items; piece < pieces->items + pieces->count;
          piece++) {
-        const int64_t range[] = {offset, offset + piece->bytes};
-        cJSON *item = cJSON_AddObjectToObject(header, piece->name);
-        made = item && cJSON_AddStringToObject(item, "dtype", piece->type) &&
-               cJSON_AddRawToObject(item, "shape", SHAPE_TEXT(&piece->entry->shape)) &&
-               cJSON_AddRawToObject(item, "data_offsets", dims_format(2, range).text);
-        offset = range[1];
+        range[0] = range[1];
+        range[1] += piece->bytes;
+        cJSON *item = cJSON_AddObjectToObject(object = cJSON_CreateObject(), piece->name);
+        TRY(put_members(&header, object,
+                        item && cJSON_AddStringToObject(item, "dtype", piece->type) &&
+                            cJSON_AddRawToObject(item, "shape", SHAPE_TEXT(&piece->entry->shape)) &&
+                            cJSON_AddRawToObject(item, "data_offsets", dims_format(2, range).text),
+                        error));
     }
-    *text = made ? cJSON_PrintUnformatted(header) : NULL;
-    cJSON_Delete(header);
-    TRY_ALLOC(*text, error);
-    return arena_defer(writer->arena, cJSON_free, *text, error);
+    const int64_t used = header.written + header.waiting;
+    if ((*length = round_up(used + 1, 8)) > MAX_HEADER)
+        return fail_data(error, "%s: its header would pass the format's limit of %d bytes",
+                         writer->file->path, MAX_HEADER);
+    TRY(put_text(&header, "}       ", *length - used, error));
+    TRY(flush_header(&header, error));
+    return writer->bytes->write(writer->bytes, 0, length, 8, error);
 }
 
 static tnsr_status safetensors_begin(struct writer *writer, tnsr_error *error)
 {
-    char *text;
+    int64_t length;
     TRY(collect_pieces(writer, error));
-    TRY(format_header(writer, &text, error));
+    TRY(write_header(writer, &length, error));
     struct bytes *out = writer->bytes;
     const struct pieces *pieces = writer->state;
-    const int64_t used = (int64_t)strlen(text), length = round_up(used, 8);
     int64_t offset = 8 + length;
-    TRY(out->write(out, 0, &length, 8, error));
-    TRY(out->write(out, 8, text, used, error));
-    TRY(out->write(out, 8 + used, "        ", length - used, error));
     for (struct piece *piece = pieces->items; piece < pieces->items + pieces->count; piece++) {
         if (piece->is_old)
             TRY(bytes_copy(out, offset, &writer->old->input->bytes, piece->offset, piece->bytes,
@@ -320,7 +409,7 @@ static tnsr_status safetensors_create_store(struct writer *writer, int index, st
 {
     const struct tensor_entry *entry = writer->entries[index];
     return flat_store_open(store, arena, (struct flat_layout){writer->bytes, entry->location},
-                           entry->dtype, &entry->shape, error);
+                           entry->dtype, SHAPE_OF(&entry->shape), error);
 }
 
 /* The format has no links, so an alias is a copy. */
@@ -334,11 +423,20 @@ static tnsr_status safetensors_end(struct writer *writer, tnsr_error *error)
     return TNSR_OK;
 }
 
-const struct format format_safetensors = {"safetensors",
-                                          "a safetensors file",
-                                          ".safetensors",
+/* Its header is an 8-byte length, far below 4 GiB, and then a JSON object. */
+static tnsr_status safetensors_probe(struct input *input, bool *matches, tnsr_error *error)
+{
+    (void)error;
+    *matches = input->head_size >= 10 && memcmp(input->head + 4, "\0\0\0\0{", 5) == 0 &&
+               input->head[9] && strchr("\"} \t\r\n", input->head[9]);
+    return TNSR_OK;
+}
+
+const struct format format_safetensors = {.name = "safetensors",
+                                          .title = "a safetensors file",
+                                          .extensions = ".safetensors",
+                                          .probe = safetensors_probe,
                                           .is_container = true,
-                                          .has_signature = true,
                                           .open = safetensors_open,
                                           .open_store = safetensors_open_store,
                                           .begin = safetensors_begin,

@@ -4,15 +4,7 @@
 
 #include "base/bytes.h"
 #include "base/pool.h"
-#include "tensor/shape.h"
-
-/* Elements start + i * step on each axis, with positive steps. In memory they are dense,
- * in C order, little-endian and unpacked. */
-struct box {
-    int rank;
-    const int64_t *dims; /* the store's shape, or any of the same count if the store is flat */
-    int64_t start[TNSR_MAX_RANK], step[TNSR_MAX_RANK], count[TNSR_MAX_RANK];
-};
+#include "store/box.h"
 
 enum store_access {
     STORE_MEMORY,
@@ -21,24 +13,44 @@ enum store_access {
     STORE_CHUNKED, /* touching a chunk costs all of it; written boxes are whole chunks */
 };
 
-/* A gap of this many bytes costs less to read than to skip. */
-enum { STORE_GAP = 4096 };
-
 struct store {
     tnsr_status (*read)(struct store *, const struct box *, void *to, tnsr_error *);
     /* A forward or chunked store waits for its turn before it commits what it has prepared. */
     tnsr_status (*write)(struct store *, const struct box *, const void *from, const struct turn *,
                          tnsr_error *);
-    /* Optional, and called around each pass that reads the store. */
+    /* Optional. A store is read only while it is awake. Calls nest, and any thread may make them.
+     */
     tnsr_status (*wake)(struct store *, tnsr_error *);
-    void (*sleep)(void *store);
+    void (*sleep)(struct store *);
     tnsr_dtype dtype;
     struct shape shape;
     enum store_access access;
-    bool flat;
-    int64_t chunk[TNSR_MAX_RANK];
+    struct pace pace;
+    const int64_t *chunk; /* of a chunked store: the grain of its reads and writes */
+    bool off_grid;        /* its chunks are of about that size, but begin elsewhere */
+    bool flat;            /* it can be seen under any shape of the same count */
+    int64_t awake_bytes;  /* the memory that it holds while it is awake */
     const char *label;
 };
+
+static inline tnsr_status store_wake(struct store *store, tnsr_error *error)
+{
+    return store->wake ? store->wake(store, error) : TNSR_OK;
+}
+
+static inline void store_sleep(void *object)
+{
+    struct store *store = object;
+    if (store->sleep)
+        store->sleep(store);
+}
+
+static inline int64_t store_chunk_bytes(const struct store *store)
+{
+    return store->access == STORE_CHUNKED
+               ? dims_count(store->shape.rank, store->chunk) * dtype_size(store->dtype)
+               : 0;
+}
 
 static inline bool store_is_ordered(const struct store *store)
 {
@@ -57,6 +69,8 @@ struct flat_layout {
 tnsr_status flat_store_open(struct store **out, struct arena *arena, struct flat_layout layout,
                             tnsr_dtype dtype, const struct shape *shape, tnsr_error *error);
 struct flat_layout flat_store_layout(const struct store *store);
+/* For a store that is made before it is known where its elements will lie. */
+void flat_store_move(struct store *store, struct flat_layout layout);
 /* Unpacked memory, to read or write. */
 tnsr_status memory_store_open(struct store **out, struct arena *arena, const void *memory,
                               tnsr_dtype dtype, const struct shape *shape, tnsr_error *error);

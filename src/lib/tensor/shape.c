@@ -16,6 +16,15 @@ struct shape shape_make(int rank, const int64_t *dims)
     return shape;
 }
 
+tnsr_status extents_keep(struct extents *extents, struct arena *arena, const struct shape *shape,
+                         tnsr_error *error)
+{
+    extents->rank = shape->rank;
+    TRY_ALLOC(extents->dims = arena_copy(arena, shape->dims, shape->rank, sizeof *shape->dims),
+              error);
+    return TNSR_OK;
+}
+
 int64_t dims_count(int rank, const int64_t *dims)
 {
     int64_t count = 1;

@@ -2,6 +2,7 @@
 #ifndef TNSR_TENSOR_SHAPE_H
 #define TNSR_TENSOR_SHAPE_H
 
+#include "base/arena.h"
 #include "tensor/dtype.h"
 
 /* Small enough that any count times any element size fits an int64_t. */
@@ -12,11 +13,24 @@ struct shape {
     int64_t dims[TNSR_MAX_RANK];
 };
 
+/* A shape whose extents lie elsewhere, for what there may be a million of. */
+struct extents {
+    int rank;
+    const int64_t *dims;
+};
+
+/* For anything that has a rank and dims. The result lasts until the end of the block. */
+#define SHAPE_OF(holder) ((const struct shape[]){shape_make((holder)->rank, (holder)->dims)})
+#define ELEMENT_COUNT(holder) dims_count((holder)->rank, (holder)->dims)
+
 struct shape_text {
     char text[TNSR_MAX_RANK * 21 + 4];
 };
 
 struct shape shape_make(int rank, const int64_t *dims);
+/* Copies the extents into the arena. */
+tnsr_status extents_keep(struct extents *extents, struct arena *arena, const struct shape *shape,
+                         tnsr_error *error);
 int64_t dims_count(int rank, const int64_t *dims);
 /* C-order strides in elements. */
 void dims_strides(int rank, const int64_t *dims, int64_t *strides);

@@ -116,7 +116,7 @@ static tnsr_status report_devices(struct arena *arena, device_reporter *report, 
         snprintf(id, sizeof id, "vulkan:%u", i);
         snprintf(version, sizeof version, "%u.%u", VK_API_VERSION_MAJOR(can.properties.apiVersion),
                  VK_API_VERSION_MINOR(can.properties.apiVersion));
-        const struct tool_fact facts[] = {
+        const struct device_fact facts[] = {
             {"id", id},
             {"name", can.properties.deviceName},
             {"type", types[can.properties.deviceType % COUNT_OF(types)]},

@@ -76,8 +76,9 @@ static tnsr_status check_step(const struct vulkan_device *device, const struct s
 {
     if (dtype_is_complex(step->dtype))
         return fail_device(error, "vulkan: complex numbers run only on the CPU");
-    if (step->kind == STEP_FOLD && step->fold->op > FOLD_ARGMAX)
-        return fail_device(error, "vulkan: %s runs only on the CPU", fold_name(step->fold->op));
+    if (step->kind == STEP_FOLD && vulkan_fold_number(step->fold->op) < 0)
+        return fail_device(error, "vulkan: %s runs only on the CPU",
+                           fold_table[step->fold->op].name);
     if (step->kind == STEP_MAP)
         return vulkan_map_check(device, step, error);
     return step_check_lanes(

@@ -7,8 +7,18 @@
 enum { ITEMS_PER_INVOCATION = 64, SCRATCH_ALIGNMENT = 256 };
 enum { FROM_ELEMENTS, FROM_STATES, FINISH };
 
-_Static_assert(FOLD_SUM == 0 && FOLD_VAR == 4 && FOLD_MIN == 6 && FOLD_ARGMAX == 9,
-               "fold.comp numbers the folds");
+/* The folds that fold.comp has, in the order in which it numbers them. */
+static const enum fold_op shader_folds[] = {FOLD_SUM,    FOLD_MEAN,  FOLD_NORM, FOLD_PROD,
+                                            FOLD_VAR,    FOLD_STD,   FOLD_MIN,  FOLD_MAX,
+                                            FOLD_ARGMIN, FOLD_ARGMAX};
+
+int vulkan_fold_number(enum fold_op op)
+{
+    for (int i = 0; i < COUNT_OF(shader_folds); i++)
+        if (shader_folds[i] == op)
+            return i;
+    return -1;
+}
 
 struct call {
     uint32_t mode, source, target, outer, items, inner, parts, joins_target, arguments, rank;
@@ -35,7 +45,8 @@ tnsr_status vulkan_fold_prepare(struct vulkan_device *device, const struct pass 
          (items = ceil_div(items, ITEMS_PER_INVOCATION)) > 1;)
         prepared->scratch_bytes += round_up(items * states, SCRATCH_ALIGNMENT);
     prepared->parameter_words = 2 + (int64_t)3 * step->folded.rank;
-    const uint32_t constants[] = {step->fold->op, lanes[step->args[0]->dtype],
+    const uint32_t constants[] = {(uint32_t)vulkan_fold_number(step->fold->op),
+                                  lanes[step->args[0]->dtype],
                                   word_offset(fold_state_bytes(step->fold))};
     return step_pipeline(device, module_for_fold(has_f64(device)), constants, COUNT_OF(constants),
                          prepared->pipelines, error);

@@ -57,7 +57,7 @@ static uint32_t function_for(const struct kernel_source *library,
         snprintf(name, sizeof name, "%s", op);
     else if (instruction->op == OP_INPUT)
         snprintf(name, sizeof name, "%s_%d", op, dtype_size(instruction->to));
-    else if (instruction->op >= OP_CONVERT)
+    else if (op_is_conversion(instruction->op))
         snprintf(name, sizeof name, "%s_%s_%s", op, dtype_name(instruction->from),
                  dtype_name(instruction->to));
     else

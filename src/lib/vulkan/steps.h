@@ -87,4 +87,7 @@ void vulkan_product_run(struct vulkan_worker *worker, const struct step *step,
 void vulkan_product_merge(struct vulkan_worker *worker, const struct step *step,
                           const struct tile *tile);
 
+/* -1 for a fold that runs only on the CPU. */
+int vulkan_fold_number(enum fold_op op);
+
 #endif

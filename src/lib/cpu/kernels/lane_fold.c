@@ -123,12 +123,6 @@ static void cumsum_add(const struct fold_call *call)
     }
 }
 
-/* A value and where it stands. `place` is its position plus one, so that zero bytes are "none". */
-struct candidate {
-    lane value;
-    int64_t place;
-};
-
 /* For argmin and argmax: NaN beats all, and ties go to the first. */
 static inline bool is_more_extreme(struct candidate a, struct candidate b, bool greatest)
 {
@@ -179,83 +173,6 @@ static void position_merge(const struct fold_call *call, const void *earlier)
 }
 
 FINISH(position, struct candidate, int64_t, x.place - 1)
-
-/* For top-k: larger first, then NaN, and ties go to the first. */
-static inline bool ranks_above(struct candidate a, struct candidate b)
-{
-    if (!a.place || !b.place)
-        return a.place;
-    if (IS_NAN(a.value) != IS_NAN(b.value))
-        return IS_NAN(b.value);
-    return a.value > b.value || (!(a.value < b.value) && a.place < b.place);
-}
-
-/* The state is a heap with the worst of the k at its root, which `next` replaces. */
-static void replace_worst(struct candidate *heap, int64_t size, struct candidate next)
-{
-    int64_t at = 0;
-    for (int64_t child = 1; child < size; at = child, child = 2 * at + 1) {
-        child += child + 1 < size && ranks_above(heap[child], heap[child + 1]);
-        if (!ranks_above(next, heap[child]))
-            break;
-        heap[at] = heap[child];
-    }
-    heap[at] = next;
-}
-
-static inline bool any_above(const lane *x, int64_t count, lane threshold)
-{
-    int found = 0;
-    for (int64_t i = 0; i < count; i++)
-        found |= x[i] > threshold;
-    return found;
-}
-
-static void top_add(const struct fold_call *call)
-{
-    enum { STRETCH = 64 };
-    const int64_t k = call->fold->width, length = call->extents.length;
-    FOR_EACH_ROW(call)
-    {
-        struct candidate *heap = (struct candidate *)call->state + row * k;
-        for (int64_t start = 0; start < length; start += STRETCH) {
-            const int64_t end = min64(start + STRETCH, length);
-            if (end - start == STRETCH && heap->place && !IS_NAN(heap->value) &&
-                !any_above(x + start, STRETCH, heap->value))
-                continue;
-            for (int64_t at = start; at < end; at++) {
-                const struct candidate next = {x[at], call->extents.first + at + 1};
-                if (!(heap->place && next.value < heap->value) && ranks_above(next, *heap))
-                    replace_worst(heap, k, next);
-            }
-        }
-    }
-}
-
-static void top_merge(const struct fold_call *call, const void *earlier)
-{
-    const int64_t k = call->fold->width;
-    for (int64_t i = 0; i < call->results * k; i++) {
-        struct candidate *heap = (struct candidate *)call->state + i / k * k;
-        if (ranks_above(((const struct candidate *)earlier)[i], *heap))
-            replace_worst(heap, k, ((const struct candidate *)earlier)[i]);
-    }
-}
-
-static void top_finish(const struct fold_call *call)
-{
-    const int64_t k = call->fold->width;
-    for (int64_t row = 0; row < call->results; row++) {
-        struct candidate *heap = (struct candidate *)call->state + row * k;
-        for (int64_t left = k - 1; left >= 0; left--) {
-            if (call->fold->op == FOLD_TOPK)
-                ((lane *)call->out)[row * k + left] = heap->value;
-            else
-                ((int64_t *)call->out)[row * k + left] = heap->place - 1;
-            replace_worst(heap, left, heap[left]);
-        }
-    }
-}
 
 #if LANE_IS_FLOAT
 
@@ -351,8 +268,8 @@ const struct fold_kernel FOR_LANE(folds)[FOLD_COUNT] = {
     [FOLD_MAX] = {max_start, max_add, max_merge, extreme_finish},
     [FOLD_ARGMIN] = {NULL, position_add, position_merge, position_finish},
     [FOLD_ARGMAX] = {NULL, position_add, position_merge, position_finish},
-    [FOLD_TOPK] = {NULL, top_add, top_merge, top_finish},
-    [FOLD_ARGTOPK] = {NULL, top_add, top_merge, top_finish},
+    [FOLD_TOPK] = {NULL, FOR_LANE(top_add), FOR_LANE(top_merge), FOR_LANE(top_finish)},
+    [FOLD_ARGTOPK] = {NULL, FOR_LANE(top_add), FOR_LANE(top_merge), FOR_LANE(top_finish)},
     [FOLD_CUMSUM] = {NULL, cumsum_add, NULL, NULL},
 #if LANE_IS_FLOAT
     [FOLD_MEAN] = {sum_start, sum_add, sum_merge, mean_finish},

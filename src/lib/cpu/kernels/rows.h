@@ -45,4 +45,15 @@ static inline struct moments moments_join(struct moments a, struct moments b)
                             a.squares + b.squares + gap * gap * (a.count * b.count / count)};
 }
 
+/* A value and where it stands. `place` is its position plus one, so that zero bytes are "none". */
+struct candidate {
+    lane value;
+    int64_t place;
+};
+
+/* lane_top.c */
+void FOR_LANE(top_add)(const struct fold_call *call);
+void FOR_LANE(top_merge)(const struct fold_call *call, const void *earlier);
+void FOR_LANE(top_finish)(const struct fold_call *call);
+
 #endif

@@ -16,7 +16,7 @@ struct collector {
 static tnsr_status read_texts(const struct h5_scope *scope, hid_t id, hid_t stored,
                               struct arena *kept, struct attribute *attribute)
 {
-    const int64_t count = shape_count(&attribute->shape), size = (int64_t)H5Tget_size(stored);
+    const int64_t count = ELEMENT_COUNT(&attribute->shape), size = (int64_t)H5Tget_size(stored);
     attribute->fixed_length = H5Tis_variable_str(stored) <= 0;
     char *raw =
         arena_alloc(scope->arena, count, attribute->fixed_length ? (size_t)size : sizeof(char *));
@@ -38,7 +38,7 @@ static tnsr_status read_texts(const struct h5_scope *scope, hid_t id, hid_t stor
 static tnsr_status read_numbers(const struct h5_scope *scope, hid_t id, const struct h5_type *type,
                                 struct arena *kept, struct attribute *attribute)
 {
-    const int64_t count = shape_count(&attribute->shape);
+    const int64_t count = ELEMENT_COUNT(&attribute->shape);
     attribute->dtype = h5_type_exists(type->dtype) ? type->dtype : TNSR_F32;
     void *numbers = arena_alloc(kept, count, (size_t)dtype_size(attribute->dtype));
     TRY_ALLOC(attribute->numbers = numbers, scope->error);
@@ -56,13 +56,15 @@ static tnsr_status read_attribute(const struct h5_scope *scope, hid_t object, co
     hid_t id, stored, space;
     struct attribute attribute = {0};
     struct h5_type type;
+    struct shape shape;
     TRY(h5_own(scope, id = H5Aopen(object, name, H5P_DEFAULT)));
     TRY(h5_own(scope, stored = H5Aget_type(id)));
     TRY(h5_own(scope, space = H5Aget_space(id)));
     TRY(h5_type_read(scope, stored, &type));
-    if (!h5_space_shape(space, &attribute.shape) ||
-        (double)shape_count(&attribute.shape) * (double)H5Tget_size(stored) > MAX_ATTRIBUTE_BYTES)
+    if (!h5_space_shape(space, &shape) ||
+        (double)shape_count(&shape) * (double)H5Tget_size(stored) > MAX_ATTRIBUTE_BYTES)
         return TNSR_OK;
+    TRY(extents_keep(&attribute.shape, into->kept, &shape, scope->error));
     if (H5Tget_class(stored) == H5T_STRING) {
         TRY(read_texts(scope, id, stored, into->kept, &attribute));
     } else if (type.unsupported || type.array.rank) {
@@ -119,12 +121,14 @@ tnsr_status h5_attributes_read(const struct container *container, hid_t object, 
                                struct attributes *attributes, tnsr_error *error)
 {
     struct collector collector = {container->arena, attributes, error, TNSR_OK};
-    /* libhdf5 may crash when it lists attributes that lie in the object's header, if it cannot decode
-     * one. Looking for a name that is not there decodes them all, and fails safely. */
+    /* libhdf5 may crash when it lists attributes that lie in the object's header, if it cannot
+     * decode one. Looking for a name that is not there decodes them all, and fails safely. */
     const htri_t decoded = H5Aexists(object, "tnsr_absent");
-    const tnsr_status status = h5_check(
-        &(struct h5_scope){NULL, "attributes", error},
-        decoded < 0 ? -1 : H5Aiterate2(object, H5_INDEX_NAME, H5_ITER_INC, NULL, visit_attribute, &collector));
+    const tnsr_status status =
+        h5_check(&(struct h5_scope){NULL, "attributes", error},
+                 decoded < 0 ? -1
+                             : H5Aiterate2(object, H5_INDEX_NAME, H5_ITER_INC, NULL,
+                                           visit_attribute, &collector));
     if (status == TNSR_OK || !h5_is_too_new(error))
         return status != TNSR_OK ? status : collector.status;
     *error = (tnsr_error){0};
@@ -138,7 +142,7 @@ tnsr_status h5_attributes_read(const struct container *container, hid_t object, 
 static tnsr_status prepare_texts(const struct h5_scope *scope, const struct attribute *attribute,
                                  hid_t *type, const void **data)
 {
-    const int64_t count = shape_count(&attribute->shape);
+    const int64_t count = ELEMENT_COUNT(&attribute->shape);
     TRY(h5_own(scope, *type = H5Tcopy(H5T_C_S1)));
     *data = attribute->texts;
     if (!attribute->fixed_length) {
@@ -166,7 +170,7 @@ tnsr_status h5_attribute_write(const struct h5_scope *scope, hid_t object,
     const void *data = attribute->numbers;
     TRY(attribute->texts ? prepare_texts(scope, attribute, &type, &data)
                          : h5_type_create(scope, attribute->dtype, &type));
-    TRY(h5_create_space(scope, &attribute->shape, &space));
+    TRY(h5_create_space(scope, SHAPE_OF(&attribute->shape), &space));
     TRY(h5_own(scope,
                id = H5Acreate2(object, attribute->name, type, space, H5P_DEFAULT, H5P_DEFAULT)));
     return h5_check(scope, H5Awrite(id, type, data));

@@ -5,31 +5,6 @@
 #include "tensor/packing.h"
 #include "tensor/scalar.h"
 
-static const char *filter_name(int id)
-{
-    static const struct {
-        int id;
-        const char *name;
-    } names[] = {{FILTER_GZIP, "gzip"},
-                 {FILTER_SHUFFLE, "shuffle"},
-                 {FILTER_FLETCHER32, "fletcher32"},
-                 {H5Z_FILTER_SZIP, "szip"},
-                 {H5Z_FILTER_NBIT, "nbit"},
-                 {H5Z_FILTER_SCALEOFFSET, "scaleoffset"},
-                 {307, "bzip2"},
-                 {FILTER_LZF, "lzf"},
-                 {32001, "blosc"},
-                 {32004, "lz4"},
-                 {32008, "bitshuffle"},
-                 {32013, "zfp"},
-                 {FILTER_ZSTD, "zstd"},
-                 {32026, "blosc2"}};
-    for (int i = 0; i < COUNT_OF(names); i++)
-        if (names[i].id == id)
-            return names[i].name;
-    return NULL;
-}
-
 static tnsr_status read_filters(const struct h5_scope *scope, hid_t creation, struct arena *kept,
                                 struct tensor_entry *entry)
 {
@@ -43,9 +18,9 @@ static tnsr_status read_filters(const struct h5_scope *scope, hid_t creation, st
         TRY(h5_check(scope, filter->id = H5Pget_filter2(creation, (unsigned)i, NULL, &count,
                                                         filter->values, sizeof name, name, NULL)));
         filter->value_count = (int)min64((int64_t)count, FILTER_MAX_VALUES);
-        TRY_ALLOC(filter->name = filter_name(filter->id)
-                                     ? filter_name(filter->id)
-                                     : arena_printf(kept, "%s", name[0] ? name : "unnamed"),
+        const struct codec *codec = codec_find(filter->id);
+        TRY_ALLOC(filter->name =
+                      codec ? codec->name : arena_printf(kept, "%s", name[0] ? name : "unnamed"),
                   scope->error);
         if (entry->unsupported || H5Zfilter_avail(filter->id) > 0)
             continue;
@@ -65,7 +40,7 @@ static tnsr_status read_storage(const struct h5_scope *scope, struct arena *kept
     if (H5Pget_layout(creation) != H5D_CHUNKED)
         return TNSR_OK;
     hsize_t extents[H5S_MAX_RANK];
-    struct shape chunk = entry->shape;
+    struct shape chunk = dataset->shape;
     const int rank = H5Pget_chunk(creation, H5S_MAX_RANK, extents);
     bool sound = rank == entry->shape.rank - dataset->type.array.rank;
     for (int i = 0; i < rank; i++)
@@ -81,9 +56,9 @@ static tnsr_status read_storage(const struct h5_scope *scope, struct arena *kept
 static bool attribute_extents(const struct attribute *attribute, struct shape *shape)
 {
     if (!attribute || attribute->texts || !dtype_is_integer(attribute->dtype) ||
-        shape_count(&attribute->shape) > TNSR_MAX_RANK)
+        ELEMENT_COUNT(&attribute->shape) > TNSR_MAX_RANK)
         return false;
-    shape->rank = (int)shape_count(&attribute->shape);
+    shape->rank = (int)ELEMENT_COUNT(&attribute->shape);
     for (int i = 0; i < shape->rank; i++) {
         const long double extent = scalar_get(attribute->dtype, attribute->numbers, i);
         shape->dims[i] = extent > INT64_MAX ? -1 : (int64_t)extent;
@@ -92,24 +67,23 @@ static bool attribute_extents(const struct attribute *attribute, struct shape *s
 }
 
 /* Returns why the bytes are not what the attributes say, or NULL. */
-static const char *apply_stored_dtype(struct tensor_entry *entry, const char *name)
+static const char *apply_stored_dtype(struct tensor_entry *entry, const char *name,
+                                      struct shape *shape)
 {
     tnsr_dtype dtype;
-    struct shape shape;
     const char *packing = attributes_text(&entry->attributes, ATTRIBUTE_PACKING);
     if (!dtype_find(name, &dtype) || h5_type_exists(dtype))
         return "its " ATTRIBUTE_DTYPE " is unknown";
     if (!packing || strcmp(packing, packing_name(dtype)) != 0)
         return "its " ATTRIBUTE_PACKING " is unknown";
     if (entry->dtype != TNSR_U8 ||
-        !attribute_extents(attributes_find(&entry->attributes, ATTRIBUTE_SHAPE), &shape) ||
+        !attribute_extents(attributes_find(&entry->attributes, ATTRIBUTE_SHAPE), shape) ||
         (dtype_is_packed(dtype)
              ? entry->shape.rank != 1 ||
-                   entry->shape.dims[0] != dtype_packed_bytes(dtype, shape_count(&shape))
-             : !shape_equal(&shape, &entry->shape)))
+                   entry->shape.dims[0] != dtype_packed_bytes(dtype, shape_count(shape))
+             : !shape_equal(shape, SHAPE_OF(&entry->shape))))
         return "its bytes do not fit its " ATTRIBUTE_SHAPE;
     entry->dtype = dtype;
-    entry->shape = shape;
     if (dtype_is_packed(dtype))
         entry->chunk = NULL;
     return NULL;
@@ -121,7 +95,7 @@ static void apply_layout(struct tensor_entry *entry)
     const struct layout *layout;
     struct shape channels;
     if (!name || layout_parse(name, &layout, NULL) != TNSR_OK ||
-        layout_check_stored(layout, &entry->shape, NULL) != TNSR_OK)
+        layout_check_stored(layout, SHAPE_OF(&entry->shape), NULL) != TNSR_OK)
         return;
     entry->layout = layout;
     if (attribute_extents(attributes_find(&entry->attributes, ATTRIBUTE_CHANNELS), &channels) &&
@@ -130,15 +104,15 @@ static void apply_layout(struct tensor_entry *entry)
 }
 
 /* MATLAB stores an empty array as the list of its extents. */
-static tnsr_status apply_matlab_empty(const struct h5_scope *scope, hid_t id, const char *class,
-                                      struct tensor_entry *entry)
+static tnsr_status apply_matlab_empty(const struct h5_scope *scope, hid_t id, struct arena *kept,
+                                      const char *class, struct tensor_entry *entry)
 {
     const char *name = strcmp(class, "double") == 0    ? "f64"
                        : strcmp(class, "single") == 0  ? "f32"
                        : strcmp(class, "logical") == 0 ? "u8"
                        : strcmp(class, "char") == 0    ? "u16"
                                                        : class;
-    struct shape extents = {.rank = (int)min64(shape_count(&entry->shape), INT32_MAX)};
+    struct shape extents = {.rank = (int)min64(ELEMENT_COUNT(&entry->shape), INT32_MAX)};
     entry->unsupported = "an empty MATLAB value that is not numeric";
     entry->holds_nothing = true;
     if (!dtype_is_integer(entry->dtype) || !dtype_find(name, &entry->dtype) ||
@@ -146,18 +120,20 @@ static tnsr_status apply_matlab_empty(const struct h5_scope *scope, hid_t id, co
         return TNSR_OK;
     TRY(h5_check(scope,
                  H5Dread(id, H5T_NATIVE_INT64, H5S_ALL, H5S_ALL, H5P_DEFAULT, extents.dims)));
-    if (shape_check(&extents, TNSR_ERROR_DATA, NULL) == TNSR_OK && shape_count(&extents) == 0)
-        *entry = (struct tensor_entry){entry->name,
-                                       .note = entry->note,
-                                       entry->dtype,
-                                       shape_reversed(&extents),
-                                       .layout = layout_nd,
-                                       .channels = -1,
-                                       .attributes = entry->attributes};
-    return TNSR_OK;
+    if (shape_check(&extents, TNSR_ERROR_DATA, NULL) != TNSR_OK || shape_count(&extents) > 0)
+        return TNSR_OK;
+    *entry = (struct tensor_entry){.name = entry->name,
+                                   .note = entry->note,
+                                   .dtype = entry->dtype,
+                                   .layout = layout_nd,
+                                   .channels = -1,
+                                   .attributes = entry->attributes};
+    extents = shape_reversed(&extents);
+    return extents_keep(&entry->shape, kept, &extents, scope->error);
 }
 
-tnsr_status h5_apply_conventions(const struct h5_scope *scope, hid_t id, struct tensor_entry *entry)
+tnsr_status h5_apply_conventions(const struct h5_scope *scope, hid_t id, struct arena *kept,
+                                 struct tensor_entry *entry)
 {
     const char *stored_dtype = attributes_text(&entry->attributes, ATTRIBUTE_DTYPE);
     const char *scale = attributes_text(&entry->attributes, "NAME"),
@@ -166,12 +142,15 @@ tnsr_status h5_apply_conventions(const struct h5_scope *scope, hid_t id, struct 
         entry->unsupported = "a netCDF dimension, which holds no values";
         entry->holds_nothing = true;
     } else if (stored_dtype) {
-        entry->unsupported = apply_stored_dtype(entry, stored_dtype);
+        struct shape shape;
+        entry->unsupported = apply_stored_dtype(entry, stored_dtype, &shape);
         entry->is_fault = entry->unsupported != NULL;
+        if (!entry->is_fault)
+            TRY(extents_keep(&entry->shape, kept, &shape, scope->error));
     } else if (class) {
         entry->note = "MATLAB shows the axes reversed";
         if (attributes_find(&entry->attributes, "MATLAB_empty"))
-            return apply_matlab_empty(scope, id, class, entry);
+            return apply_matlab_empty(scope, id, kept, class, entry);
     }
     apply_layout(entry);
     return TNSR_OK;
@@ -188,18 +167,19 @@ tnsr_status h5_describe(const struct h5_scope *scope, hid_t id, struct arena *ke
     const struct shape *array = &dataset->type.array;
     entry->unsupported = dataset->type.unsupported;
     entry->dtype = dataset->type.dtype;
-    if (!h5_space_shape(space, &entry->shape) || entry->shape.rank + array->rank > TNSR_MAX_RANK) {
+    struct shape *shape = &dataset->shape;
+    if (!h5_space_shape(space, shape) || shape->rank + array->rank > TNSR_MAX_RANK) {
         entry->unsupported = H5Sget_simple_extent_type(space) == H5S_NULL
                                  ? "null dataspace (it has no shape)"
                                  : "its size or rank is past the limit";
         return TNSR_OK;
     }
-    COPY_ITEMS(entry->shape.dims + entry->shape.rank, array->dims, array->rank);
-    entry->shape.rank += array->rank;
-    TRY(shape_check(&entry->shape, TNSR_ERROR_DATA, scope->error));
+    COPY_ITEMS(shape->dims + shape->rank, array->dims, array->rank);
+    shape->rank += array->rank;
+    TRY(shape_check(shape, TNSR_ERROR_DATA, scope->error));
+    TRY(extents_keep(&entry->shape, kept, shape, scope->error));
     entry->opaque_bytes = dataset->type.opaque_bytes;
     TRY(read_storage(scope, kept, dataset, entry));
-    dataset->shape = entry->shape;
     dataset->chunk = entry->chunk;
     dataset->filters = entry->filters;
     dataset->filter_count = entry->filter_count;

@@ -91,31 +91,8 @@ tnsr_status h5_attribute_write(const struct h5_scope *scope, hid_t object,
 /* False for what describes the storage, or belongs to dimension scales that are not copied. */
 bool h5_attribute_carries_over(const struct attributes *all, const struct attribute *attribute);
 
-/* filters.c: the built-in filters, which run outside the lock. */
-struct h5_pipeline {
-    const struct filter *filters;
-    int count;
-    int element_bytes;
-    int64_t chunk_bytes;
-};
-
-/* Two buffers that the stages of a pipeline pass data between. */
-struct h5_coder {
-    char *data, *spare;
-    int64_t size, capacity;
-    void *inflater, *deflater;
-};
-
+/* filters.c */
 void h5_filters_register(void);
-bool h5_pipeline_is_built_in(const struct h5_pipeline *pipeline);
-bool h5_coder_reserve(struct h5_coder *coder, int64_t bytes);
-void h5_coder_free(struct h5_coder *coder);
-/* `skipped` has a bit for each filter that the chunk does not go through. Both return why they
- * failed, or NULL. The result is in coder->data, unless `to` is given. */
-const char *h5_decode(const struct h5_pipeline *pipeline, uint32_t skipped, struct h5_coder *coder,
-                      char *to);
-const char *h5_encode(const struct h5_pipeline *pipeline, uint32_t *skipped,
-                      struct h5_coder *coder);
 
 /* dataset.c: a dataset as a store. */
 struct h5_dataset {
@@ -139,11 +116,27 @@ tnsr_status h5_transfer_bytes(struct store *store, struct bytes *spool, bool to_
  */
 tnsr_status h5_describe(const struct h5_scope *scope, hid_t id, struct arena *kept,
                         struct h5_dataset *dataset, struct tensor_entry *entry);
-tnsr_status h5_apply_conventions(const struct h5_scope *scope, hid_t id,
+tnsr_status h5_apply_conventions(const struct h5_scope *scope, hid_t id, struct arena *kept,
                                  struct tensor_entry *entry);
 
 /* sources.c: fails where a dataset's data lies in another file that is missing or forbidden. */
 tnsr_status h5_check_sources(const struct h5_scope *scope, hid_t dataset, bool follow_external);
+
+/* What one mapping of a virtual dataset reads. */
+struct h5_source {
+    const char *file, *name;
+    bool is_pattern; /* it stands for any number of datasets */
+};
+
+tnsr_status h5_name_source(const struct h5_scope *scope, hid_t creation, size_t index,
+                           struct h5_source *source);
+tnsr_status h5_open_source(const struct h5_scope *scope, hid_t dataset,
+                           const struct h5_source *source, hid_t *id);
+
+/* virtual.c: h5_dataset_store for reading, by which a virtual dataset is a join of its sources
+ * wherever it can be. Its sources must have been checked. */
+tnsr_status h5_readable_store(const struct h5_scope *scope, const struct h5_dataset *dataset,
+                              struct store **store);
 
 /* list.c and write.c */
 tnsr_status h5_scan(struct container *container, const char *name, tnsr_error *error);

@@ -114,7 +114,7 @@ static tnsr_status describe(const struct h5_scope *scope, const struct container
 {
     TRY(h5_attributes_read(container, id, entry->name, &entry->attributes, scope->error));
     TRY(h5_describe(scope, id, container->arena, &(struct h5_dataset){0}, entry));
-    return entry->unsupported ? TNSR_OK : h5_apply_conventions(scope, id, entry);
+    return entry->unsupported ? TNSR_OK : h5_apply_conventions(scope, id, container->arena, entry);
 }
 
 static tnsr_status visit_object(struct walk *walk, const char *path, struct arena *scratch)

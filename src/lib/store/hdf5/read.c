@@ -11,13 +11,11 @@ static tnsr_status h5_open(struct container *container, tnsr_error *error)
     TRY(input_make_seekable(input, error));
     TRY(h5_lock_file(input->bytes.fd, LOCK_SH, input->path, input->notifier, error));
     /* A writer that we waited for may have made the file longer. */
-    struct stat status;
-    if (fstat(input->bytes.fd, &status) != 0)
-        return fail_errno(error, input->path);
-    input->size = status.st_size;
+    struct location_status status;
+    TRY(location_adopt(input->bytes.fd, input->path, &(struct bytes){0}, &status, error));
+    input->size = status.size;
     input->status = input->is_stream ? input->status : status;
-    TRY(H5_LOCKED(
-        h5_file_open(&file, container->arena, input->bytes.fd, input->path, H5_READ, error)));
+    TRY(H5_LOCKED(h5_file_open(&file, input->arena, input->bytes.fd, input->path, H5_READ, error)));
     container->state = file;
     return TNSR_OK;
 }
@@ -37,7 +35,8 @@ static tnsr_status open_packed(const struct h5_scope *scope, const struct contai
         layout = (struct flat_layout){&spool->bytes};
     }
     layout.packed = true;
-    return flat_store_open(store, scope->arena, layout, entry->dtype, &entry->shape, scope->error);
+    return flat_store_open(store, scope->arena, layout, entry->dtype, SHAPE_OF(&entry->shape),
+                           scope->error);
 }
 
 static tnsr_status open_dataset(const struct h5_scope *scope, const struct container *container,
@@ -52,11 +51,12 @@ static tnsr_status open_dataset(const struct h5_scope *scope, const struct conta
     TRY(h5_describe(scope, id, scope->arena, &dataset,
                     &(struct tensor_entry){.layout = layout_nd}));
     const bool packed = dtype_is_packed(entry->dtype) && dataset.type.dtype == TNSR_U8;
-    if (shape_count(&entry->shape) == 0)
-        return memory_store_open(store, scope->arena, "", entry->dtype, &entry->shape,
+    if (ELEMENT_COUNT(&entry->shape) == 0)
+        return memory_store_open(store, scope->arena, "", entry->dtype, SHAPE_OF(&entry->shape),
                                  scope->error);
     dataset.type.dtype = packed ? TNSR_U8 : entry->dtype;
-    TRY(h5_dataset_store(scope, &dataset, store));
+    /* open_packed reads under libhdf5's lock, and a join takes its own locks before that one. */
+    TRY((packed ? h5_dataset_store : h5_readable_store)(scope, &dataset, store));
     return packed ? open_packed(scope, container, entry, store) : TNSR_OK;
 }
 
@@ -69,15 +69,31 @@ static tnsr_status h5_open_store(struct container *container, const struct tenso
     return H5_LOCKED(open_dataset(&scope, container, entry, store));
 }
 
-const struct format format_hdf5 = {"h5",
-                                   "an HDF5 file",
-                                   ".h5 .hdf5",
-                                   .is_container = true,
-                                   .has_signature = true,
-                                   .open = h5_open,
-                                   .scan = h5_scan,
-                                   .open_store = h5_open_store,
-                                   .begin = h5_begin,
-                                   .create_store = h5_create_store,
-                                   .finish_store = h5_finish_store,
-                                   .end = h5_end};
+/* HDF5 may start after a user block of 512 bytes, or any power of two above. */
+static tnsr_status h5_probe(struct input *input, bool *matches, tnsr_error *error)
+{
+    static const char signature[] = "\x89HDF\r\n\x1a\n";
+    *matches = input_starts_with(input, signature, 8);
+    for (int64_t offset = 512; offset + 8 <= input->size && !*matches; offset *= 2) {
+        char found[8];
+        TRY(input->bytes.read(&input->bytes, offset, found, 8, error));
+        *matches = memcmp(found, signature, 8) == 0;
+    }
+    return TNSR_OK;
+}
+
+const struct format format_hdf5 = {
+    .name = "h5",
+    .title = "an HDF5 file",
+    .extensions = ".h5 .hdf5",
+    .alias = "hdf5",
+    .can = {.compresses = true, .has_chunks = true, .updates_in_place = true, .has_virtual = true},
+    .probe = h5_probe,
+    .is_container = true,
+    .open = h5_open,
+    .scan = h5_scan,
+    .open_store = h5_open_store,
+    .begin = h5_begin,
+    .create_store = h5_create_store,
+    .finish_store = h5_finish_store,
+    .end = h5_end};

@@ -90,30 +90,48 @@ static const char *locate_source(struct arena *arena, const char *folder, const 
     return beside && access(beside, F_OK) == 0 ? beside : name;
 }
 
-static tnsr_status check_mapping(const struct h5_scope *scope, hid_t dataset, hid_t creation,
-                                 size_t index, bool follow_external, int depth)
+tnsr_status h5_name_source(const struct h5_scope *scope, hid_t creation, size_t index,
+                           struct h5_source *source)
 {
-    char file_name[PATH_MAX] = "", name[PATH_MAX] = "";
+    char file[PATH_MAX] = "", name[PATH_MAX] = "";
+    TRY(h5_check(scope, H5Pget_virtual_filename(creation, index, file, sizeof file - 1)));
+    TRY(h5_check(scope, H5Pget_virtual_dsetname(creation, index, name, sizeof name - 1)));
+    *source = (struct h5_source){.is_pattern = !make_literal(file) || !make_literal(name)};
+    TRY_ALLOC((source->file = arena_printf(scope->arena, "%s", file)) &&
+                  (source->name = arena_printf(scope->arena, "%s", name)),
+              scope->error);
+    return TNSR_OK;
+}
+
+tnsr_status h5_open_source(const struct h5_scope *scope, hid_t dataset,
+                           const struct h5_source *source, hid_t *id)
+{
     const char *folder;
     hid_t own_file, access, file;
-    TRY(h5_check(scope, H5Pget_virtual_filename(creation, index, file_name, sizeof file_name - 1)));
-    TRY(h5_check(scope, H5Pget_virtual_dsetname(creation, index, name, sizeof name - 1)));
-    if (!make_literal(file_name) || !make_literal(name))
-        return TNSR_OK;
     TRY(find_folder(scope, dataset, &folder));
     TRY(h5_own(scope, file = own_file = H5Iget_file_id(dataset)));
     TRY(h5_own(scope, access = H5Fget_access_plist(own_file)));
-    hid_t source;
-    if ((strcmp(file_name, ".") != 0 &&
-         h5_own(scope, file = H5Fopen(locate_source(scope->arena, folder, file_name),
-                                      H5F_ACC_RDONLY, access)) != TNSR_OK) ||
-        h5_own(scope, source = H5Dopen2(file, name, H5P_DEFAULT)) != TNSR_OK)
-        return h5_is_too_new(scope->error)
-                   ? TNSR_ERROR_DATA
-                   : fail_data(scope->error,
-                               "%s: its virtual source %s:%s is missing or unreadable",
-                               scope->label, file_name, name);
-    return check_dataset(scope, source, follow_external, depth + 1);
+    if ((strcmp(source->file, ".") == 0 ||
+         h5_own(scope, file = H5Fopen(locate_source(scope->arena, folder, source->file),
+                                      H5F_ACC_RDONLY, access)) == TNSR_OK) &&
+        h5_own(scope, *id = H5Dopen2(file, source->name, H5P_DEFAULT)) == TNSR_OK)
+        return TNSR_OK;
+    return h5_is_too_new(scope->error)
+               ? TNSR_ERROR_DATA
+               : fail_data(scope->error, "%s: its virtual source %s:%s is missing or unreadable",
+                           scope->label, source->file, source->name);
+}
+
+static tnsr_status check_mapping(const struct h5_scope *scope, hid_t dataset, hid_t creation,
+                                 size_t index, bool follow_external, int depth)
+{
+    struct h5_source source;
+    hid_t id;
+    TRY(h5_name_source(scope, creation, index, &source));
+    if (source.is_pattern)
+        return TNSR_OK;
+    TRY(h5_open_source(scope, dataset, &source, &id));
+    return check_dataset(scope, id, follow_external, depth + 1);
 }
 
 static tnsr_status check_dataset(const struct h5_scope *scope, hid_t dataset, bool follow_external,

@@ -178,13 +178,13 @@ static tnsr_status set_members(const struct h5_scope *scope, hid_t creation, hid
     hsize_t start[TNSR_MAX_RANK] = {0}, count[TNSR_MAX_RANK];
     for (const struct member *member = entry->members;
          member < entry->members + entry->member_count; member++) {
-        if (shape_count(&member->shape) == 0)
+        if (ELEMENT_COUNT(&member->shape) == 0)
             continue;
         const char *path = double_percents(scope->arena, member->path),
                    *name = double_percents(scope->arena, member->name);
         hid_t source;
         TRY_ALLOC(path && name, scope->error);
-        TRY(h5_create_space(scope, &member->shape, &source));
+        TRY(h5_create_space(scope, SHAPE_OF(&member->shape), &source));
         h5_dims(entry->shape.rank, entry->shape.dims, count);
         count[entry->member_axis] = member->shape.rank < entry->shape.rank
                                         ? 1
@@ -200,12 +200,14 @@ static tnsr_status create_dataset(const struct h5_scope *scope, struct h5_writer
                                   const struct tensor_entry *entry)
 {
     struct h5_dataset *dataset = &w->dataset;
-    *dataset = (struct h5_dataset){w->file, .type = {.dtype = entry->dtype, .plain = true},
-                                   entry->shape, .writes = true};
+    *dataset = (struct h5_dataset){.file = w->file,
+                                   .type = {.dtype = entry->dtype, .plain = true},
+                                   .shape = *SHAPE_OF(&entry->shape),
+                                   .writes = true};
     if (dtype_is_packed(entry->dtype)) {
         dataset->type.dtype = TNSR_U8;
         dataset->shape =
-            (struct shape){1, {dtype_packed_bytes(entry->dtype, shape_count(&entry->shape))}};
+            (struct shape){1, {dtype_packed_bytes(entry->dtype, ELEMENT_COUNT(&entry->shape))}};
     }
     hid_t creation, space;
     TRY(h5_type_create(scope, entry->dtype, &dataset->type.memory));
@@ -244,7 +246,8 @@ static tnsr_status create_locked(struct h5_writer *w, const struct tensor_entry 
         layout = (struct flat_layout){&w->spool->bytes};
     }
     layout.packed = layout.writes = true;
-    return flat_store_open(store, scope->arena, layout, entry->dtype, &entry->shape, scope->error);
+    return flat_store_open(store, scope->arena, layout, entry->dtype, SHAPE_OF(&entry->shape),
+                           scope->error);
 }
 
 tnsr_status h5_create_store(struct writer *writer, int index, struct arena *arena,
@@ -269,7 +272,7 @@ static tnsr_status write_own_attributes(const struct h5_scope *scope, hid_t id,
         TRY(write_text(scope, id, ATTRIBUTE_PACKING, packing_name(entry->dtype)));
         TRY(h5_attribute_write(scope, id,
                                &(struct attribute){ATTRIBUTE_SHAPE,
-                                                   {1, {entry->shape.rank}},
+                                                   {1, (const int64_t[]){entry->shape.rank}},
                                                    .dtype = TNSR_I64,
                                                    .numbers = entry->shape.dims}));
     }

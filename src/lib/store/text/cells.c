@@ -102,11 +102,13 @@ tnsr_status text_scan(struct container *container, text_scanner *scan, void *sta
     const struct spec *spec = &container->spec;
     struct text_source *source;
     struct tensor_entry *entry;
-    struct cells *cells = container->state = ARENA_NEW(container->arena, struct cells, 1);
+    struct shape shape = {0};
+    struct cells *cells = container->state = ARENA_NEW(container->input->arena, struct cells, 1);
     TRY_ALLOC(cells, error);
     TRY(text_source_open(&source, container, error));
     TRY(container_add(container, NULL, &entry, error));
-    TRY(spool_create(&cells->spool, container->arena, container->options->spool_memory, error));
+    TRY(spool_create(&cells->spool, container->input->arena, container->options->spool_memory,
+                     error));
     cells->source = source;
     cells->lane = !spec->has_dtype                ? TNSR_I64
                   : spec->dtype == TNSR_U64       ? TNSR_U64
@@ -117,8 +119,9 @@ tnsr_status text_scan(struct container *container, text_scanner *scan, void *sta
         cells->all_bool = true;
         cells->spool->size = cells->count = cells->oversized_line = cells->buffered = 0;
         text_source_rewind(source);
-        TRY(scan(source, cells, state, &entry->shape, error));
+        TRY(scan(source, cells, state, &shape, error));
     } while (cells->start_over);
+    TRY(extents_keep(&entry->shape, container->arena, &shape, error));
     if (cells->oversized_line)
         return with_hint(fail_data(error, "%s: line %" PRId64 ": an integer does not fit %s",
                                    source->path, cells->oversized_line, dtype_name(cells->lane)),
@@ -135,7 +138,7 @@ tnsr_status text_open_store(struct container *container, const struct tensor_ent
 {
     const struct cells *cells = container->state;
     TRY(flat_store_open(store, arena, (struct flat_layout){&cells->spool->bytes}, cells->lane,
-                        &entry->shape, error));
+                        SHAPE_OF(&entry->shape), error));
     (*store)->label = container->input->path;
     return TNSR_OK;
 }

@@ -21,8 +21,8 @@ static tnsr_status convert_utf16(struct text_source *source, struct container *c
     iconv_t converter = iconv_open("UTF-8", "UTF-16");
     if ((intptr_t)converter == -1)
         return fail_errno(error, source->path);
-    TRY(arena_defer(container->arena, close_converter, converter, error));
-    TRY(spool_create(&spool, container->arena, container->options->spool_memory, error));
+    TRY(arena_defer(container->input->arena, close_converter, converter, error));
+    TRY(spool_create(&spool, container->input->arena, container->options->spool_memory, error));
     for (int64_t offset = 0; offset < source->size;) {
         char wide[16 * 1024], narrow[2 * sizeof wide], *in = wide, *out = narrow;
         size_t left = (size_t)min64(sizeof wide, source->size - offset), room = sizeof narrow;
@@ -48,14 +48,14 @@ tnsr_status text_source_open(struct text_source **out, struct container *contain
                              tnsr_error *error)
 {
     struct input *input = container->input;
-    struct text_source *source = *out = ARENA_NEW(container->arena, struct text_source, 1);
+    struct text_source *source = *out = ARENA_NEW(container->input->arena, struct text_source, 1);
     TRY_ALLOC(source, error);
     TRY(input_make_seekable(input, error));
     *source = (struct text_source){&input->bytes, input->path,
                                    input_starts_with(input, "\xef\xbb\xbf", 3) ? 3 : 0, input->size,
                                    .capacity = FIRST_CAPACITY};
     TRY_ALLOC(source->buffer = malloc(FIRST_CAPACITY + 1), error);
-    TRY(arena_defer(container->arena, free_buffer, source, error));
+    TRY(arena_defer(container->input->arena, free_buffer, source, error));
     if (input_starts_with(input, "\xff\xfe", 2) || input_starts_with(input, "\xfe\xff", 2))
         return convert_utf16(source, container, error);
     return TNSR_OK;

@@ -320,8 +320,8 @@ tnsr_status table_open(struct container *container, tnsr_error *error)
             "warning: %s: line 1 is read as data; if it only numbers the columns, put # before it",
             container->input->path);
     /* Whitespace columns drop extents of 1, as numpy.loadtxt does. */
-    struct shape *shape = &container->entries[0]->shape;
+    struct extents *shape = &container->entries[0]->shape;
     if (container->format == &format_txt && (shape->dims[0] == 1 || shape->dims[1] == 1))
-        *shape = (struct shape){shape_count(shape) > 1, {shape_count(shape)}};
+        *shape = (struct extents){ELEMENT_COUNT(shape) > 1, shape->dims + (shape->dims[0] == 1)};
     return TNSR_OK;
 }

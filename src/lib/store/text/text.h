@@ -5,6 +5,8 @@
 #include "base/spool.h"
 #include "store/format.h"
 
+extern const struct format format_csv, format_tsv, format_txt, format_json;
+
 /* A window that moves over the text. `at` to `end` is unread, and a NUL follows it. */
 struct text_source {
     struct bytes *bytes;

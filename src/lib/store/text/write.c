@@ -119,15 +119,15 @@ static tnsr_status text_create_store(struct writer *writer, int index, struct ar
     TRY_ALLOC(text, error);
     *text = (struct text_store){{.write = text_write,
                                  .dtype = entry->dtype,
-                                 .shape = entry->shape,
+                                 .shape = *SHAPE_OF(&entry->shape),
                                  .access = STORE_FORWARD,
                                  .flat = true,
                                  .label = writer->file->path},
                                 writer->bytes,
                                 writer->format};
     *store = &text->store;
-    if (writer->format == &format_json && shape_count(&entry->shape) == 0)
-        return write_empty_lists(writer->bytes, &entry->shape, error);
+    if (writer->format == &format_json && ELEMENT_COUNT(&entry->shape) == 0)
+        return write_empty_lists(writer->bytes, SHAPE_OF(&entry->shape), error);
     return TNSR_OK;
 }
 
@@ -135,7 +135,11 @@ static tnsr_status text_create_store(struct writer *writer, int index, struct ar
     .takes_dtype = true, .open = (reader), .open_store = text_open_store, .begin = text_begin, \
     .create_store = text_create_store
 
-const struct format format_csv = {"csv", "a CSV file", ".csv", TEXT_FORMAT(table_open)};
-const struct format format_tsv = {"tsv", "a TSV file", ".tsv", TEXT_FORMAT(table_open)};
-const struct format format_txt = {"txt", "a text file", ".txt", TEXT_FORMAT(table_open)};
-const struct format format_json = {"json", "a JSON file", ".json", TEXT_FORMAT(json_open)};
+const struct format format_csv = {
+    .name = "csv", .title = "a CSV file", .extensions = ".csv", TEXT_FORMAT(table_open)};
+const struct format format_tsv = {
+    .name = "tsv", .title = "a TSV file", .extensions = ".tsv", TEXT_FORMAT(table_open)};
+const struct format format_txt = {
+    .name = "txt", .title = "a text file", .extensions = ".txt", TEXT_FORMAT(table_open)};
+const struct format format_json = {
+    .name = "json", .title = "a JSON file", .extensions = ".json", TEXT_FORMAT(json_open)};

@@ -1,0 +1,175 @@
+/* tnsr reshape */
+#include "command.h"
+#include "expr/cast.h"
+#include "expr/views.h"
+
+struct layout_change {
+    const struct layout *from, *to; /* NULL where they were not given */
+};
+
+struct flags {
+    struct layout_change layout;
+    struct given_integer channels;
+    struct given_shape permute, shape;
+    bool transpose, squeeze, resize;
+    const struct layout *relabel;
+};
+
+static tnsr_status parse_layout(const struct option *option, const char *text, void *layout,
+                                tnsr_error *error)
+{
+    (void)option;
+    return layout_parse(text, layout, error);
+}
+
+static tnsr_status parse_layout_change(const struct option *option, const char *text, void *field,
+                                       tnsr_error *error)
+{
+    struct layout_change *change = field;
+    const char *colon = strchr(text, ':');
+    char name[64] = "";
+    text_append(name, sizeof name, "%.*s", (int)strcspn(text, ":"), text);
+    if (colon)
+        TRY(layout_parse(name, &change->from, error));
+    return parse_layout(option, colon ? colon + 1 : text, &change->to, error);
+}
+
+/* Padding must be the zero of the dtype that is stored. */
+static struct node *ready_to_pad(struct session *session, struct node *node)
+{
+    const struct given_dtype dtype = session->settings.dtype;
+    return cast_to_dtype(&session->graph, node, dtype.is_given ? dtype.value : node->dtype);
+}
+
+static tnsr_status change_layout(struct session *session, struct layout_change change,
+                                 struct result *result)
+{
+    struct tensor_entry *entry = &result->entry;
+    const struct layout *from = change.from ? change.from : entry->layout;
+    if (from == layout_nd)
+        return with_hint(fail_usage(session->error, "--layout: the input has no layout label"),
+                         session->error, "say what it is now: --layout FROM:%s", change.to->name);
+    if (change.to->blocked)
+        result->node = ready_to_pad(session, result->node);
+    TRY_NODE(session, result->node = view_layout(&session->graph, result->node, from, change.to,
+                                                 &entry->channels));
+    entry->layout = change.to;
+    return TNSR_OK;
+}
+
+static struct node *squeeze(struct graph *graph, struct node *node)
+{
+    struct shape shape = {0};
+    for (int i = 0; node && i < node->rank; i++)
+        if (node->dims[i] != 1)
+            shape.dims[shape.rank++] = node->dims[i];
+    return view_reshape(graph, node, &shape);
+}
+
+static tnsr_status change_shape(struct session *session, const struct flags *flags,
+                                struct result *result)
+{
+    struct graph *graph = &session->graph;
+    const struct shape before = node_shape(result->node);
+    const bool reorders = flags->permute.is_given || flags->transpose;
+    struct node *node = result->node;
+    if (reorders)
+        node = view_permute(graph, node, flags->transpose ? NULL : &flags->permute.value);
+    if (flags->squeeze)
+        node = squeeze(graph, node);
+    TRY_NODE(session, node);
+    if (flags->resize)
+        node = view_resize(graph, ready_to_pad(session, node), &flags->shape.value);
+    else if (flags->shape.is_given && !(node = view_reshape(graph, node, &flags->shape.value)))
+        error_hint(session->error, "--resize lets the number of elements change");
+    TRY_NODE(session, result->node = node);
+    if (reorders || !shape_equal(&before, SHAPE_OF(node)))
+        result->entry.layout = layout_nd;
+    return TNSR_OK;
+}
+
+static tnsr_status relabel(struct session *session, const struct layout *layout,
+                           struct result *result)
+{
+    const struct shape shape = node_shape(result->node);
+    const int64_t channels = result->entry.channels;
+    TRY(layout_check_stored(result->entry.layout = layout, &shape, session->error));
+    if (layout->blocked && channels >= 0 && ceil_div(channels, LAYOUT_BLOCK) != shape.dims[0])
+        return fail_usage(session->error,
+                          "--channels: that many do not fill the blocks of shape %s",
+                          SHAPE_TEXT(&shape));
+    return TNSR_OK;
+}
+
+static tnsr_status run(struct session *session, const void *own, struct words arguments)
+{
+    const struct flags *flags = own;
+    if (flags->permute.is_given && flags->transpose)
+        return fail_usage(session->error, "reshape: give --permute or --transpose, not both");
+    if (flags->resize && !flags->shape.is_given)
+        return fail_usage(session->error, "reshape: --resize needs --shape");
+    struct result result = {0};
+    const struct node *original = result.node =
+        source_of_ref(session, arguments.items[0], &result.input);
+    TRY_NODE(session, original);
+    TRY(source_describe(session, result.input, original, &result.entry));
+    if (flags->channels.is_given)
+        result.entry.channels = flags->channels.value;
+    if (flags->layout.to)
+        TRY(change_layout(session, flags->layout, &result));
+    TRY(change_shape(session, flags, &result));
+    if (flags->relabel)
+        TRY(relabel(session, flags->relabel, &result));
+    if (result.node != original)
+        result.entry.chunk = NULL;
+    return save_result(session, result);
+}
+
+static const struct option options[] = {
+    {.name = "--layout",
+     .value = "[FROM:]TO",
+     FLAG(layout),
+     .parse = parse_layout_change,
+     .help = "convert between layouts, such as nhwc:nchw"},
+    {.name = "--channels",
+     .value = "C",
+     FLAG(channels),
+     .parse = option_integer,
+     .high = INT64_MAX,
+     .help = "the real channel count of a blocked input"},
+    {.name = "--permute",
+     .value = "AXES",
+     FLAG(permute),
+     .parse = option_shape,
+     .help = "reorder the axes, as in 0,2,1"},
+    {.name = "--transpose", FLAG(transpose), .help = "reverse the axes"},
+    {.name = "--squeeze", FLAG(squeeze), .help = "drop the axes of extent 1"},
+    {.name = "--shape",
+     .value = "SHAPE",
+     FLAG(shape),
+     .parse = option_shape,
+     .help = "the new shape; one extent may be -1"},
+    {.name = "--resize",
+     FLAG(resize),
+     .help = "let --shape cut the elements, or pad them with zeros"},
+    {.name = "--relabel",
+     .value = "LAYOUT",
+     FLAG(relabel),
+     .parse = parse_layout,
+     .help = "set the layout label, and move nothing"},
+    {0},
+};
+
+const struct command command_reshape = {
+    .name = "reshape",
+    .summary = "change a tensor's shape, axis order or layout",
+    .usage = "reshape REF [OPTION]... [-o REF]",
+    .examples = "tnsr reshape x.npy --shape 4,-1 -o y.npy\n"
+                "tnsr reshape img.png --layout nchw --dtype f16 -o input.bin",
+    .fewest = 1,
+    .most = 1,
+    .options = options,
+    .flags_size = sizeof(struct flags),
+    .shared = {writing_options, reading_options},
+    .run = run,
+};

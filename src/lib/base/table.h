@@ -1,0 +1,18 @@
+/* A hash table from runs of bytes to pointers. A zeroed table is ready for use. */
+#ifndef TNSR_BASE_TABLE_H
+#define TNSR_BASE_TABLE_H
+
+#include "base/arena.h"
+
+struct table {
+    struct table_item **buckets;
+    int64_t count, capacity;
+};
+
+/* NULL where the key is absent. */
+void *table_find(const struct table *table, const void *key, size_t bytes);
+/* Where the key's value is kept, which is NULL for a new key. The key is copied, and the place
+ * stays valid as the table grows. Returns NULL when out of memory. */
+void **table_place(struct table *table, struct arena *arena, const void *key, size_t bytes);
+
+#endif

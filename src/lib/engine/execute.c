@@ -1,0 +1,274 @@
+#include "engine/execute.h"
+
+#include <stdlib.h>
+
+#include "base/sizes.h"
+#include "base/spool.h"
+#include "engine/load.h"
+
+struct run {
+    const struct pass *pass;
+    struct execution *execution;
+    void *prepared;
+    struct crew crew;
+    int64_t streamed_tiles;
+    int64_t *read_gates; /* for each step */
+    int64_t merge_gate, write_gate;
+    char **merged; /* for each streamed step, the state of the splits so far */
+    pthread_mutex_t progress_lock;
+    double fraction, fraction_per_tile;
+};
+
+/* One thread's place in the pass. */
+struct cursor {
+    struct run *run;
+    struct pool *pool;
+    struct worker *worker;
+    int64_t *held; /* for each step, which tile its buffer holds, counted from 1 */
+    int64_t task, result_tile, streamed_tile;
+    struct tile tile;
+    int64_t bytes;
+    tnsr_error error;
+};
+
+static void place_tile(struct cursor *c, axis_set axes, int64_t number)
+{
+    const struct pass *pass = c->run->pass;
+    for (int axis = pass->rank - 1; axis >= 0; axis--) {
+        if (!(axes & AXIS(axis)))
+            continue;
+        const int64_t tiles = ceil_div(pass->extent[axis], pass->tile[axis]);
+        c->tile.start[axis] = number % tiles * pass->tile[axis];
+        c->tile.count[axis] = min64(pass->tile[axis], pass->extent[axis] - c->tile.start[axis]);
+        number /= tiles;
+    }
+}
+
+static int64_t tile_key(const struct cursor *c, axis_set axes)
+{
+    const struct pass *pass = c->run->pass;
+    int64_t key = 0;
+    FOR_EACH_AXIS (axis, axes)
+        key = key * ceil_div(pass->extent[axis], pass->tile[axis]) +
+              c->tile.start[axis] / pass->tile[axis];
+    return key + 1;
+}
+
+/* This tile's place in line, among the result tiles or among all tiles. */
+static struct turn turn_at(struct cursor *c, int64_t *gate, bool among_results)
+{
+    return (struct turn){c->pool, gate,
+                         among_results ? c->result_tile
+                                       : c->result_tile * c->run->streamed_tiles + c->streamed_tile,
+                         c->task};
+}
+
+static tnsr_status load(struct cursor *c, const struct step *step)
+{
+    const struct store *store = step->access.store;
+    const struct turn turn = turn_at(c, &c->run->read_gates[step->index], step->late);
+    if (store->access == STORE_FORWARD)
+        TRY(turn_wait(&turn, &c->error));
+    TRY(load_tile(step, &c->tile, c->worker->host + step->offset, c->run->crew.per_worker,
+                  c->run->execution->device->copy_plane, &c->error));
+    if (store->access == STORE_FORWARD)
+        turn_pass(&turn);
+    c->bytes += step_bytes(step, c->tile.count);
+    return TNSR_OK;
+}
+
+static tnsr_status run_steps(struct cursor *c, bool late, bool first)
+{
+    const struct pass *pass = c->run->pass;
+    for (int i = 0; i < pass->step_count; i++) {
+        const struct step *step = pass->steps[i];
+        const int64_t key = tile_key(c, step->depends);
+        if (step->late != late || (key == c->held[i] && !step->streamed))
+            continue;
+        c->held[i] = key;
+        if (step->kind == STEP_LOAD)
+            TRY(load(c, step));
+        TRY(c->run->execution->device->run(c->worker, step, &c->tile,
+                                           step->streamed && !first ? PHASE_NEXT : PHASE_FIRST,
+                                           &c->error));
+    }
+    return TNSR_OK;
+}
+
+static tnsr_status write_result(struct cursor *c)
+{
+    const struct pass *pass = c->run->pass;
+    struct store *sink = pass->sink.store;
+    const struct box box = access_box(&pass->sink, &c->tile);
+    const struct turn turn = turn_at(c, &c->run->write_gate, !pass->scans);
+    TRY(c->run->execution->device->fetch(c->worker, pass->result->offset,
+                                         step_bytes(pass->result, c->tile.count), &c->error));
+    TRY(sink->write(sink, &box, c->worker->host + pass->result->offset, &turn, &c->error));
+    if (store_is_ordered(sink))
+        turn_pass(&turn);
+    return TNSR_OK;
+}
+
+/* Splits merge in their order, so the result does not depend on which thread was quicker. */
+static tnsr_status merge_split(struct cursor *c, int64_t split)
+{
+    const struct pass *pass = c->run->pass;
+    struct device *device = c->run->execution->device;
+    const struct turn turn = {c->pool, &c->run->merge_gate, c->task, c->task};
+    TRY(turn_wait(&turn, &c->error));
+    for (int i = 0; i < pass->step_count; i++) {
+        const struct step *step = pass->steps[i];
+        if (step->streamed && split > 0)
+            TRY(device->merge(c->worker, step, &c->tile, c->run->merged[i], &c->error));
+        if (!step->streamed || split == pass->splits - 1)
+            continue;
+        const int64_t bytes = step_state_bytes(step, c->tile.count);
+        TRY(device->fetch(c->worker, step->state_offset, bytes, &c->error));
+        copy_bytes(c->run->merged[i], c->worker->host + step->state_offset, bytes);
+    }
+    turn_pass(&turn);
+    return TNSR_OK;
+}
+
+static void report_progress(struct cursor *c)
+{
+    struct run *run = c->run;
+    if (!run->execution->progress)
+        return;
+    pthread_mutex_lock(&run->progress_lock);
+    run->execution->progress(run->execution->user, run->fraction += run->fraction_per_tile,
+                             c->bytes);
+    pthread_mutex_unlock(&run->progress_lock);
+    c->bytes = 0;
+}
+
+static tnsr_status run_task(struct cursor *c)
+{
+    const struct pass *pass = c->run->pass;
+    struct device *device = c->run->execution->device;
+    const int64_t split = c->task % pass->splits, share = c->run->streamed_tiles / pass->splits,
+                  extra = c->run->streamed_tiles % pass->splits;
+    const int64_t first = split * share + min64(split, extra),
+                  end = first + share + (split < extra);
+    place_tile(c, pass->outer, c->result_tile = c->task / pass->splits);
+    for (c->streamed_tile = first; c->streamed_tile < end; c->streamed_tile++) {
+        if (c->pool->failed_task < c->task)
+            return fail_data(&c->error, "an earlier tile failed");
+        place_tile(c, pass->streamed, c->streamed_tile);
+        TRY(run_steps(c, false, c->streamed_tile == first));
+        TRY(pass->streamed && !pass->scans ? device->fetch(c->worker, 0, 0, &c->error)
+                                           : write_result(c));
+        report_progress(c);
+    }
+    if (!pass->streamed || pass->scans)
+        return TNSR_OK;
+    if (pass->splits > 1)
+        TRY(merge_split(c, split));
+    if (split < pass->splits - 1)
+        return TNSR_OK;
+    for (int i = 0; i < pass->step_count; i++)
+        if (pass->steps[i]->streamed)
+            TRY(device->run(c->worker, pass->steps[i], &c->tile, PHASE_FINISH, &c->error));
+    TRY(run_steps(c, true, true));
+    return write_result(c);
+}
+
+static tnsr_status start_worker(struct cursor *c, struct arena *arena)
+{
+    const struct pass *pass = c->run->pass;
+    COPY_ITEMS(c->tile.count, pass->tile, pass->rank);
+    TRY_ALLOC(c->held = ARENA_NEW(arena, int64_t, pass->step_count), &c->error);
+    return c->run->execution->device->open_worker(c->run->prepared, c->run->crew.per_worker, arena,
+                                                  &c->worker, &c->error);
+}
+
+static void work(struct pool *pool, void *context)
+{
+    struct arena arena = {0};
+    struct cursor cursor = {context, pool};
+    while (pool_next(pool, &cursor.task)) {
+        if ((!cursor.worker && start_worker(&cursor, &arena) != TNSR_OK) ||
+            run_task(&cursor) != TNSR_OK) {
+            pool_fail(pool, cursor.task, &cursor.error);
+            break;
+        }
+    }
+    arena_free(&arena);
+}
+
+static tnsr_status run_pass(struct run *run, struct arena *arena, tnsr_error *error)
+{
+    const struct pass *pass = run->pass;
+    run->streamed_tiles = pass_tiles(pass, pass->streamed);
+    TRY_ALLOC(run->read_gates = ARENA_NEW(arena, int64_t, pass->step_count), error);
+    TRY_ALLOC(run->merged = ARENA_NEW(arena, char *, pass->step_count), error);
+    for (int i = 0; i < pass->step_count; i++) {
+        const struct step *step = pass->steps[i];
+        if (step->streamed && pass->splits > 1)
+            TRY_ALLOC(run->merged[i] = arena_alloc(arena, step_state_bytes(step, pass->tile), 1),
+                      error);
+        if (step->kind != STEP_LOAD)
+            continue;
+        TRY(store_wake(step->access.store, error));
+        TRY(arena_defer(arena, store_sleep, step->access.store, error));
+    }
+    return pool_run(run->crew.workers, pass_tiles(pass, pass->outer) * pass->splits, work, run,
+                    error);
+}
+
+static tnsr_status provide_scratch(struct plan *plan, struct arena *arena, tnsr_error *error)
+{
+    struct spool *file;
+    if (plan->in_memory.size > 0) {
+        TRY_ALLOC(plan->in_memory.bytes.memory = bulk_alloc(plan->in_memory.size), error);
+        TRY(arena_defer(arena, free, plan->in_memory.bytes.memory, error));
+    }
+    if (plan->on_disk.size > 0) {
+        TRY(spool_create(&file, arena, 0, error));
+        TRY(spool_reserve(file, plan->on_disk.size, error));
+        plan->on_disk.bytes.fd = file->bytes.fd;
+    }
+    return TNSR_OK;
+}
+
+static tnsr_status run_passes(struct plan *plan, struct execution *execution, struct arena *arena,
+                              tnsr_error *error)
+{
+    void **prepared = ARENA_NEW(arena, void *, plan->pass_count);
+    double total = 0, done = 0;
+    TRY_ALLOC(prepared, error);
+    /* The device answers for every pass before any is run. */
+    for (int i = 0; i < plan->pass_count; i++) {
+        TRY(execution->device->prepare(execution->device, plan->passes[i], arena, &prepared[i],
+                                       error));
+        total += plan->passes[i]->nanoseconds;
+    }
+    TRY(provide_scratch(plan, arena, error));
+    execution->started = true;
+    for (int i = 0; i < plan->pass_count; i++) {
+        const struct pass *pass = plan->passes[i];
+        struct run run = {
+            .pass = pass,
+            .execution = execution,
+            .prepared = prepared[i],
+            .crew = plan_crew(plan, pass, execution->device, execution->threads, execution->memory),
+            .progress_lock = PTHREAD_MUTEX_INITIALIZER,
+            .fraction = done / total,
+            .fraction_per_tile =
+                pass->nanoseconds / total / (double)pass_tiles(pass, pass->outer | pass->streamed)};
+        struct arena scratch = {0};
+        const tnsr_status status = run_pass(&run, &scratch, error);
+        arena_free(&scratch);
+        TRY(status);
+        done += pass->nanoseconds;
+    }
+    return TNSR_OK;
+}
+
+tnsr_status execute_plan(struct plan *plan, struct execution *execution, tnsr_error *error)
+{
+    struct arena arena = {0};
+    const tnsr_status status = run_passes(plan, execution, &arena, error);
+    arena_free(&arena);
+    return status;
+}

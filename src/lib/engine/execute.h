@@ -1,0 +1,19 @@
+/* The tile loop: threads take tasks, read boxes, have the device compute, and write the results. */
+#ifndef TNSR_ENGINE_EXECUTE_H
+#define TNSR_ENGINE_EXECUTE_H
+
+#include "plan/plan.h"
+
+struct execution {
+    struct device *device;
+    int threads;
+    int64_t memory;
+    /* Optional. `fraction` is of the whole plan, and `bytes` were moved since the last call. */
+    void (*progress)(void *user, double fraction, int64_t bytes);
+    void *user;
+    bool started; /* set once a store may have been read or written */
+};
+
+tnsr_status execute_plan(struct plan *plan, struct execution *execution, tnsr_error *error);
+
+#endif

@@ -1,0 +1,167 @@
+/* Picks the device for a graph, plans it and runs it. */
+#include "base/sizes.h"
+#include "base/spool.h"
+#include "engine/execute.h"
+#include "engine/session.h"
+#include "vulkan/vulkan.h"
+
+/* A driver takes about half a second to start, so a GPU pays only beyond this much arithmetic. */
+static const double WORTHY_SECONDS = 1;
+
+static void report_progress(void *user, double fraction, int64_t bytes)
+{
+    struct session *session = user;
+    session->reporter.progress(session->progress_before + fraction * session->progress_share,
+                               session->bytes_moved += bytes);
+}
+
+static tnsr_status run_plan(struct session *session, struct plan *plan, struct execution *execution)
+{
+    const struct settings *settings = &session->settings;
+    *execution = (struct execution){.device = execution->device,
+                                    .threads = (int)settings->threads.value,
+                                    .memory = settings->memory,
+                                    .progress = session->reporter.progress ? report_progress : NULL,
+                                    .user = session};
+    if (settings->explain || settings->verbose)
+        plan_explain(plan, execution->device, execution->threads, settings->memory,
+                     settings->explain ? session->reporter.explain : session->reporter.notify);
+    return settings->explain ? TNSR_OK : execute_plan(plan, execution, session->error);
+}
+
+static tnsr_status plan_for(struct session *session, struct device *device, struct node *node,
+                            struct store *sink, struct arena *arena, struct plan **plan)
+{
+    const struct plan_request request = {
+        .root = node,
+        .sink = sink,
+        .device = device,
+        .memory = session->settings.memory,
+        .evaluator = device == session->cpu ? &session->graph.evaluator : NULL};
+    return plan_create(plan, arena, &request, session->error);
+}
+
+static tnsr_status run_on_vulkan(struct session *session, struct node *node, struct store *sink,
+                                 struct arena *arena, struct execution *execution)
+{
+    const struct device_choice *choice = &session->settings.device;
+    struct plan *plan;
+    if (!session->vulkan)
+        TRY(vulkan_open(&session->vulkan, &session->arena, choice->index,
+                        choice->kind == DEVICE_AUTO, session->error));
+    execution->device = session->vulkan;
+    TRY(plan_for(session, session->vulkan, node, sink, arena, &plan));
+    for (int i = 0; i < plan->pass_count; i++)
+        TRY(vulkan_check(session->vulkan, plan->passes[i], session->error));
+    TRY(run_plan(session, plan, execution));
+    vulkan_notify_times(session->vulkan, &session->notifier);
+    return TNSR_OK;
+}
+
+static bool wants_gpu(struct session *session, const struct plan *plan)
+{
+    double flops = 0;
+    for (int i = 0; i < plan->pass_count; i++)
+        flops += plan->passes[i]->matmul_flops;
+    const double seconds = flops * session->cpu->flop_nanoseconds / 1e9 /
+                           (double)min64(session->settings.threads.value, pool_default_threads());
+    notify_verbose(
+        &session->notifier,
+        "auto: %s, as the CPU needs about %.2g s for matrix products, and a GPU pays above %g s",
+        seconds > WORTHY_SECONDS ? "trying Vulkan" : "cpu", seconds, WORTHY_SECONDS);
+    return seconds > WORTHY_SECONDS;
+}
+
+static bool can_run_again(const struct plan *plan, const struct store *sink)
+{
+    for (int p = 0; p < plan->pass_count; p++)
+        for (int s = 0; s < plan->passes[p]->step_count; s++)
+            if (plan->passes[p]->steps[s]->kind == STEP_LOAD &&
+                plan->passes[p]->steps[s]->access.store->access == STORE_FORWARD)
+                return false;
+    return sink->access != STORE_FORWARD;
+}
+
+static tnsr_status choose_and_run(struct session *session, struct node *node, struct store *sink,
+                                  struct arena *arena)
+{
+    struct execution execution = {0};
+    if (session->settings.device.kind == DEVICE_VULKAN)
+        return run_on_vulkan(session, node, sink, arena, &execution);
+    struct plan *plan;
+    TRY(plan_for(session, session->cpu, node, sink, arena, &plan));
+    if (session->settings.device.kind == DEVICE_AUTO && wants_gpu(session, plan)) {
+        const tnsr_status status = run_on_vulkan(session, node, sink, arena, &execution);
+        if (status != TNSR_ERROR_DEVICE || (execution.started && !can_run_again(plan, sink)))
+            return status;
+        if (execution.started)
+            notify(&session->notifier, "warning: %s; starting again on the CPU",
+                   session->error->message);
+        else
+            notify_verbose(&session->notifier, "auto: cpu, as %s", session->error->message);
+        session->error->status = TNSR_OK;
+    }
+    execution.device = session->cpu;
+    return run_plan(session, plan, &execution);
+}
+
+tnsr_status engine_run(struct session *session, struct node *node, struct store *sink)
+{
+    struct arena arena = {0};
+    const tnsr_status status = choose_and_run(session, node, sink, &arena);
+    arena_free(&arena);
+    return status;
+}
+
+tnsr_status engine_to_memory(struct session *session, struct node *node, void *data)
+{
+    struct store *sink;
+    TRY_NODE(session, node);
+    const struct shape shape = node_shape(node);
+    TRY(memory_store_open(&sink, session->graph.arena, data, node->held, &shape, session->error));
+    return engine_run(session, node, sink);
+}
+
+struct node *engine_spool(struct session *session, struct node *node)
+{
+    if (!node)
+        return NULL;
+    const struct shape shape = node_shape(node);
+    struct spool *spool;
+    struct store *store;
+    if (spool_create(&spool, session->graph.arena, session->settings.memory / 8, session->error) !=
+            TNSR_OK ||
+        spool_reserve(spool, node_count(node) * dtype_size(node->held), session->error) !=
+            TNSR_OK ||
+        flat_store_open(&store, session->graph.arena, (struct flat_layout){&spool->bytes},
+                        node->held, &shape, session->error) != TNSR_OK ||
+        engine_run(session, node, store) != TNSR_OK)
+        return NULL;
+    return graph_retype(&session->graph, graph_source(&session->graph, store, node->held, &shape),
+                        node->dtype);
+}
+
+static tnsr_status evaluate_in(struct device *cpu, const struct node *node, void *data,
+                               struct arena *arena, tnsr_error *error)
+{
+    struct execution execution = {.device = cpu, .threads = 1, .memory = 64 * MIB};
+    struct plan_request request = {.root = node, .device = cpu, .memory = execution.memory};
+    struct plan *plan;
+    TRY(memory_store_open(&request.sink, arena, data, node->held, SHAPE_OF(node), error));
+    TRY(plan_create(&plan, arena, &request, error));
+    return execute_plan(plan, &execution, error);
+}
+
+static tnsr_status evaluate(const struct evaluator *evaluator, const struct node *node, void *data,
+                            tnsr_error *error)
+{
+    struct arena arena = {0};
+    const tnsr_status status = evaluate_in(evaluator->device, node, data, &arena, error);
+    arena_free(&arena);
+    return status;
+}
+
+struct evaluator engine_evaluator(struct device *cpu)
+{
+    return (struct evaluator){evaluate, cpu};
+}

@@ -1,0 +1,271 @@
+#include "engine/settings.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include "base/sizes.h"
+#include "base/text.h"
+
+enum { MAX_THREADS = 1024, MOST_OFFERED_CODECS = 16 };
+
+struct settings settings_default(void)
+{
+    return (struct settings){.threads.value = min64(pool_default_threads(), MAX_THREADS),
+                             .memory = 256 * MIB,
+                             .device.index = -1};
+}
+
+static tnsr_status parse_size(const struct option *option, const char *text, void *bytes,
+                              tnsr_error *error)
+{
+    static const char units[] = "KMGT";
+    const char *end;
+    double size = text_to_double(text, &end);
+    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
+    if (unit) {
+        size *= (double)(KIB << 10 * (unit - units));
+        end++;
+    }
+    if (!(size >= 1 && size <= 0x1p60) ||
+        (*end && strcasecmp(end, "B") != 0 && !(unit && strcasecmp(end, "iB") == 0)))
+        return fail_usage(error, "%s: '%s' is not a size such as 64M or 2G", option->name, text);
+    *(int64_t *)bytes = max64((int64_t)size, KIB);
+    return TNSR_OK;
+}
+
+static tnsr_status parse_format(const struct option *option, const char *text, void *format,
+                                tnsr_error *error)
+{
+    return format_parse(option->name, text, format, error);
+}
+
+static tnsr_status parse_compression(const struct option *option, const char *text, void *field,
+                                     tnsr_error *error)
+{
+    const struct codec *offered[MOST_OFFERED_CODECS + 1] = {0};
+    const char *names[MOST_OFFERED_CODECS + 2] = {0}, *colon = strchr(text, ':');
+    char name[64] = "";
+    int count = 0, index;
+    for (const struct codec *codec = codec_table; codec->name && count < MOST_OFFERED_CODECS;
+         codec++) {
+        if (codec->is_offered) {
+            offered[count] = codec;
+            names[count++] = codec->name;
+        }
+    }
+    names[count] = "none";
+    text_append(name, sizeof name, "%.*s", (int)strcspn(text, ":"), text);
+    TRY(text_choose(option->name, name, names, &index, error));
+    const struct codec *codec = offered[index];
+    int64_t level = codec ? codec->usual_level : 0;
+    if (colon && !level)
+        return fail_usage(error, "--compress: %s takes no level", name);
+    if (colon)
+        TRY(integer_parse("--compress level", colon + 1, codec->lowest_level, codec->highest_level,
+                          &level, error));
+    struct compression *compression = field;
+    *compression = (struct compression){.is_given = true, .count = codec ? 2 : 0};
+    compression->filters[0] = (struct filter){.id = FILTER_SHUFFLE, .name = "shuffle"};
+    if (codec)
+        compression->filters[1] = (struct filter){
+            .id = codec->id, .name = codec->name, .value_count = 1, .values = {(unsigned)level}};
+    return TNSR_OK;
+}
+
+static tnsr_status parse_chunk(const struct option *option, const char *text, void *field,
+                               tnsr_error *error)
+{
+    const struct shape *chunk = &((struct given_shape *)field)->value;
+    TRY(option_shape(option, text, field, error));
+    for (int i = 0; i < chunk->rank; i++)
+        if (chunk->dims[i] < 1)
+            return fail_usage(error, "--chunks: every extent must be 1 or more");
+    return TNSR_OK;
+}
+
+static tnsr_status parse_device(const struct option *option, const char *text, void *field,
+                                tnsr_error *error)
+{
+    static const char *const names[] = {
+        [DEVICE_CPU] = "cpu", [DEVICE_AUTO] = "auto", [DEVICE_VULKAN] = "vulkan", NULL};
+    int kind = DEVICE_VULKAN;
+    int64_t index = -1;
+    if (text_starts_with(text, "vulkan:"))
+        TRY(integer_parse(option->name, text + strlen("vulkan:"), 0, 1023, &index, error));
+    else
+        TRY(text_choose(option->name, text, names, &kind, error));
+    *(struct device_choice *)field =
+        (struct device_choice){.is_given = true, .kind = (unsigned)kind, .index = (int)index};
+    return TNSR_OK;
+}
+
+tnsr_status settings_choose_device(struct settings *settings, tnsr_error *error)
+{
+    const struct option variable = {.name = "TNSR_DEVICE"};
+    const char *text = getenv(variable.name);
+    if (settings->device.is_given)
+        return TNSR_OK;
+    TRY(parse_device(&variable, text && *text ? text : "auto", &settings->device, error));
+    settings->device.is_given = false;
+    return TNSR_OK;
+}
+
+static tnsr_status shard_from_launcher(struct shard *shard, tnsr_error *error)
+{
+    /* The innermost launcher comes first: mpirun may itself run under Slurm. */
+    static const char *const variables[][2] = {{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+                                               {"PMI_RANK", "PMI_SIZE"},
+                                               {"SLURM_PROCID", "SLURM_NTASKS"}};
+    for (int i = 0; i < COUNT_OF(variables); i++) {
+        const char *rank = getenv(variables[i][0]), *size = getenv(variables[i][1]);
+        if (!rank || !size)
+            continue;
+        TRY(integer_parse(variables[i][1], size, 1, INT32_MAX, &shard->count, error));
+        return integer_parse(variables[i][0], rank, 0, shard->count - 1, &shard->index, error);
+    }
+    return with_hint(fail_usage(error, "--shard auto: not started by Open MPI, MPICH or Slurm"),
+                     error, "give the part yourself: --shard K/N");
+}
+
+static tnsr_status parse_shard(const struct option *option, const char *text, void *field,
+                               tnsr_error *error)
+{
+    (void)option;
+    struct shard *shard = field;
+    if (strcmp(text, "auto") == 0)
+        return shard_from_launcher(shard, error);
+    const char *slash = strchr(text, '/');
+    if (!slash)
+        return fail_usage(error, "--shard: '%s' is neither K/N nor auto", text);
+    char part[32] = "";
+    text_append(part, sizeof part, "%.*s", (int)(slash - text), text);
+    TRY(integer_parse("--shard N", slash + 1, 1, INT32_MAX, &shard->count, error));
+    return integer_parse("--shard K", part, 0, shard->count - 1, &shard->index, error);
+}
+
+#define SETTING(field) .offset = offsetof(struct settings, field)
+
+static const char *const cf_modes[] = {"decode", "raw", NULL}, *const checks[] = {"finite", NULL};
+static const char *const overflow_modes[] = {"error", "saturate", "wrap",
+                                             NULL}; /* as enum overflow */
+
+const struct option reading_options[] = {
+    {.name = "--from",
+     .value = "FORMAT",
+     SETTING(from),
+     .parse = parse_format,
+     .help = "the format of an input with no signature or extension"},
+    {.name = "--cf",
+     .value = "decode|raw",
+     SETTING(cf),
+     .parse = option_choice,
+     .choices = cf_modes,
+     .help = "apply scale_factor, add_offset and _FillValue, or not"},
+    {.name = "--follow-external",
+     SETTING(follow_external),
+     .help = "read HDF5 external storage outside its file's folder"},
+    {.name = "--threads",
+     .value = "N",
+     SETTING(threads),
+     .parse = option_integer,
+     .low = 1,
+     .high = MAX_THREADS,
+     .help = "threads to use (default: the CPUs allowed)"},
+    {.name = "--mem",
+     .value = "SIZE",
+     SETTING(memory),
+     .parse = parse_size,
+     .help = "memory for tiles (default: 256M)"},
+    {.name = "--progress",
+     SETTING(progress),
+     .is_for_program = true,
+     .help = "show progress, even if not on a terminal"},
+    {.name = "--no-progress",
+     SETTING(no_progress),
+     .is_for_program = true,
+     .help = "never show progress"},
+    {.name = "--verbose",
+     .short_name = "-v",
+     SETTING(verbose),
+     .is_for_program = true,
+     .help = "say what is being done"},
+    {0},
+};
+
+const struct option writing_options[] = {
+    {.name = "--output",
+     .short_name = "-o",
+     .value = "REF",
+     SETTING(output),
+     .is_for_program = true,
+     .help = "where to write (default: standard output)"},
+    {.name = "--to",
+     .value = "FORMAT",
+     SETTING(to),
+     .parse = parse_format,
+     .help = "the output's format, such as npy, h5 or csv"},
+    {.name = "--dtype",
+     .value = "T",
+     SETTING(dtype),
+     .parse = option_dtype,
+     .help = "the result's dtype"},
+    {.name = "--overflow",
+     .value = "MODE",
+     SETTING(overflow),
+     .parse = option_choice,
+     .choices = overflow_modes,
+     .help = "error, saturate or wrap, for a value that does not fit"},
+    {.name = "--check",
+     .value = "finite",
+     SETTING(check),
+     .parse = option_choice,
+     .choices = checks,
+     .help = "write nothing if the result has NaN or an infinity"},
+    {.name = "--compress",
+     .value = "HOW",
+     SETTING(compression),
+     .parse = parse_compression,
+     .help = "gzip[:LEVEL], lzf, zstd[:LEVEL] or none"},
+    {.name = "--chunks",
+     .value = "SHAPE",
+     SETTING(chunk),
+     .parse = parse_chunk,
+     .help = "the HDF5 chunk shape"},
+    {.name = "--alias",
+     .value = "NAME",
+     SETTING(aliases),
+     .repeats = true,
+     .is_for_program = true,
+     .help = "a further name for the tensor; may be repeated"},
+    {.name = "--no-clobber", SETTING(no_clobber), .help = "fail if the output exists"},
+    {.name = "--force", SETTING(force), .help = "replace a container, even if tensors are lost"},
+    {.name = "--in-place",
+     SETTING(in_place),
+     .is_for_program = true,
+     .help = "update an HDF5 file without copying it (not crash-safe)"},
+    {.name = "--sync", SETTING(sync), .help = "flush the output to disk before it appears"},
+    {0},
+};
+
+const struct option shard_options[] = {
+    {.name = "--shard",
+     .value = "K/N|auto",
+     SETTING(shard),
+     .parse = parse_shard,
+     .help = "compute only part K of N along the first axis"},
+    {0},
+};
+
+const struct option device_options[] = {
+    {.name = "--device",
+     .value = "D",
+     SETTING(device),
+     .parse = parse_device,
+     .help = "auto, cpu or vulkan[:N] (default: $TNSR_DEVICE, or auto)"},
+    {.name = "--explain",
+     SETTING(explain),
+     .is_for_program = true,
+     .help = "print the plan, and run nothing"},
+    {0},
+};

@@ -1,0 +1,57 @@
+/* What the options that commands share have been set to. */
+#ifndef TNSR_ENGINE_SETTINGS_H
+#define TNSR_ENGINE_SETTINGS_H
+
+#include "engine/option.h"
+#include "store/format.h"
+
+enum cf_mode { CF_DECODE, CF_RAW };
+
+struct device_choice {
+    bool is_given;
+    enum { DEVICE_CPU, DEVICE_AUTO, DEVICE_VULKAN } kind;
+    int index; /* of a Vulkan device; -1 for the best */
+};
+
+struct compression {
+    bool is_given;
+    struct filter filters[2]; /* a shuffle, and the codec */
+    int count;
+};
+
+struct shard {
+    int64_t index, count; /* the count is 0 without --shard */
+};
+
+struct settings {
+    const struct format *from;
+    struct given_integer cf, threads;
+    int64_t memory;
+    bool follow_external, progress, no_progress, verbose;
+
+    const char *output;
+    const struct format *to;
+    struct given_dtype dtype;
+    struct given_integer overflow, check;
+    struct compression compression;
+    struct given_shape chunk;
+    struct words aliases;
+    bool no_clobber, force, in_place, sync;
+
+    struct shard shard;
+    struct device_choice device;
+    bool explain;
+};
+
+extern const struct option reading_options[], writing_options[], shard_options[], device_options[];
+
+struct settings settings_default(void);
+/* For work that may run on a GPU: without --device, $TNSR_DEVICE chooses, and else "auto". */
+tnsr_status settings_choose_device(struct settings *settings, tnsr_error *error);
+
+static inline bool settings_decode_cf(const struct settings *settings)
+{
+    return settings->cf.is_given && settings->cf.value == CF_DECODE;
+}
+
+#endif

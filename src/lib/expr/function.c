@@ -1,0 +1,219 @@
+#include "expr/function.h"
+
+#include "base/sizes.h"
+#include "base/text.h"
+
+/* clang-format off */
+#define TENSOR(word) {.name = (word), .type = PARAMETER_TENSOR}
+#define BOUND(word) {.name = (word), .type = PARAMETER_TENSOR, .takes_none = true}
+#define INTEGERS(word) {.name = (word), .type = PARAMETER_INTEGERS}
+#define AXES(word, usual) \
+    {.name = (word), .type = PARAMETER_INTEGERS, .fallback = (usual), .takes_none = true}
+#define NUMBER(word, usual) {.name = (word), .type = PARAMETER_NUMBER, .fallback = (usual)}
+
+#define ROW(group, word, text, ...) \
+    .family = (group), .name = (word), .summary = (text), .parameters = {__VA_ARGS__}
+#define BINARY(word, text) ROW("Binary", word, text, TENSOR("x"), TENSOR("y"))
+#define UNARY(word, text) ROW("Unary", word, text, TENSOR("x"))
+#define NEURAL(word, text) ROW("Neural", word, text, TENSOR("x"))
+#define OVER_AXES TENSOR("x"), AXES("axis", "None"), NUMBER("keepdims", "false")
+#define REDUCTION(word, text) ROW("Reductions", word, text, OVER_AXES)
+#define SPREAD(word, text) ROW("Reductions", word, text, OVER_AXES, NUMBER("ddof", "0"))
+
+#define BY(builder, number) .build = (builder), .primitive = (number)
+#define DEFINED .build = build_definition, .passes_complex = true
+#define IN_FLOATS .build = build_definition_in_floats
+#define NAN_EXTREME(pick, worst) \
+    .build = build_definition_as_x, .on_integers = pick "(x, axis, keepdims)", \
+    .definition = "where(any(x == x, axis, keepdims), " \
+                  pick "(where(x == x, x, " worst "), axis, keepdims), nan)"
+
+const struct function function_table[] = {
+    {BINARY("add", "x + y"), BY(build_arithmetic, OP_ADD), .on_complex = "complex(a + c, b + d)"},
+    {BINARY("subtract", "x - y"), BY(build_arithmetic, OP_SUBTRACT), .alias = "sub",
+     .on_complex = "complex(a - c, b - d)"},
+    {BINARY("multiply", "x * y"), BY(build_arithmetic, OP_MULTIPLY), .alias = "mul",
+     .on_complex = "complex(a*c - b*d, a*d + b*c)"},
+    /* Smith's division, which does not square the divisor. */
+    {BINARY("divide", "x / y, always a float"), BY(build_float, OP_DIVIDE), .alias = "div",
+     .on_complex = "flat = abs(c) >= abs(d); p = where(flat, c, d); q = where(flat, d, c);"
+                   "r = where(q == 0, 0, q / p); s = p + q*r;"
+                   "complex(where(flat, a + b*r, a*r + b) / s, where(flat, b - a*r, b*r - a) / s)"},
+    {BINARY("floor_divide", "x // y, rounded down"), BY(build_arithmetic, OP_FLOOR_DIVIDE)},
+    {BINARY("mod", "x % y, with the sign of y"), BY(build_arithmetic, OP_MOD),
+     .alias = "remainder"},
+    {BINARY("power", "x ** y"), BY(build_arithmetic, OP_POWER), .alias = "pow"},
+    {BINARY("minimum", "the smaller; NaN if either is"), BY(build_selection, OP_MINIMUM)},
+    {BINARY("maximum", "the larger; NaN if either is"), BY(build_selection, OP_MAXIMUM)},
+    {BINARY("fmod", "the remainder, with the sign of x"), BY(build_arithmetic, OP_FMOD)},
+    {BINARY("atan2", "the angle whose tangent is x / y"), BY(build_float, OP_ATAN2),
+     .alias = "arctan2"},
+    {BINARY("hypot", "sqrt(x*x + y*y), without overflow"), BY(build_float, OP_HYPOT)},
+    {BINARY("equal", "x == y"), BY(build_comparison, OP_EQUAL),
+     .on_complex = "(a == c) & (b == d)"},
+    {BINARY("not_equal", "x != y"), BY(build_comparison, OP_NOT_EQUAL),
+     .on_complex = "(a != c) | (b != d)"},
+    {BINARY("less", "x < y"), BY(build_comparison, OP_LESS)},
+    {BINARY("less_equal", "x <= y"), BY(build_comparison, OP_LESS_EQUAL)},
+    {BINARY("greater", "x > y"), DEFINED, .definition = "less(y, x)"},
+    {BINARY("greater_equal", "x >= y"), DEFINED, .definition = "less_equal(y, x)"},
+    {BINARY("logical_and", "both are non-zero"), DEFINED,
+     .definition = "(x != 0) & (y != 0)"},
+    {BINARY("logical_or", "either is non-zero"), DEFINED,
+     .definition = "(x != 0) | (y != 0)"},
+    {BINARY("logical_xor", "just one is non-zero"), DEFINED,
+     .definition = "(x != 0) ^ (y != 0)"},
+    {BINARY("bitwise_and", "x & y"), BY(build_bitwise, OP_AND)},
+    {BINARY("bitwise_or", "x | y"), BY(build_bitwise, OP_OR)},
+    {BINARY("bitwise_xor", "x ^ y"), BY(build_bitwise, OP_XOR)},
+    {BINARY("left_shift", "x << y"), BY(build_shift, OP_LEFT_SHIFT)},
+    {BINARY("right_shift", "x >> y"), BY(build_shift, OP_RIGHT_SHIFT)},
+    {BINARY("complex", "the complex number x + yi"), .build = build_complex},
+
+    {UNARY("negative", "-x"), BY(build_arithmetic, OP_NEGATIVE), .on_complex = "complex(-a, -b)"},
+    {UNARY("abs", "the magnitude"), BY(build_arithmetic, OP_ABS), .alias = "absolute",
+     .on_complex = "hypot(a, b)"},
+    {UNARY("sign", "-1, 0 or 1"), BY(build_arithmetic, OP_SIGN)},
+    {UNARY("reciprocal", "1 / x"), DEFINED, .definition = "1 / x"},
+    {UNARY("square", "x * x"), DEFINED, .definition = "x * x"},
+    {UNARY("sqrt", "the square root"), BY(build_float, OP_SQRT)},
+    {UNARY("rsqrt", "1 / sqrt(x)"), IN_FLOATS, .definition = "1 / sqrt(x)"},
+    {UNARY("exp", "e to the x"), BY(build_float, OP_EXP)},
+    {UNARY("exp2", "2 to the x"), BY(build_float, OP_EXP2)},
+    {UNARY("expm1", "exp(x) - 1, accurate near 0"), BY(build_float, OP_EXPM1)},
+    {UNARY("log", "the natural logarithm"), BY(build_float, OP_LOG)},
+    {UNARY("log2", "the logarithm to base 2"), BY(build_float, OP_LOG2)},
+    {UNARY("log10", "the logarithm to base 10"), BY(build_float, OP_LOG10)},
+    {UNARY("log1p", "log(1 + x), accurate near 0"), BY(build_float, OP_LOG1P)},
+    {UNARY("sin", "the sine of radians"), BY(build_float, OP_SIN)},
+    {UNARY("cos", "the cosine of radians"), BY(build_float, OP_COS)},
+    {UNARY("tan", "the tangent of radians"), BY(build_float, OP_TAN)},
+    {UNARY("asin", "the inverse sine"), BY(build_float, OP_ASIN), .alias = "arcsin"},
+    {UNARY("acos", "the inverse cosine"), BY(build_float, OP_ACOS), .alias = "arccos"},
+    {UNARY("atan", "the inverse tangent"), BY(build_float, OP_ATAN), .alias = "arctan"},
+    {UNARY("sinh", "the hyperbolic sine"), BY(build_float, OP_SINH)},
+    {UNARY("cosh", "the hyperbolic cosine"), BY(build_float, OP_COSH)},
+    {UNARY("tanh", "the hyperbolic tangent"), BY(build_float, OP_TANH)},
+    {UNARY("asinh", "the inverse of sinh"), BY(build_float, OP_ASINH), .alias = "arcsinh"},
+    {UNARY("acosh", "the inverse of cosh"), BY(build_float, OP_ACOSH), .alias = "arccosh"},
+    {UNARY("atanh", "the inverse of tanh"), BY(build_float, OP_ATANH), .alias = "arctanh"},
+    {UNARY("erf", "the error function"), BY(build_float, OP_ERF)},
+    {UNARY("erfc", "1 - erf(x), accurate for large x"), BY(build_float, OP_ERFC)},
+    {UNARY("floor", "rounded down"), BY(build_arithmetic, OP_FLOOR), .on_integers = "x"},
+    {UNARY("ceil", "rounded up"), BY(build_arithmetic, OP_CEIL), .on_integers = "x"},
+    {UNARY("round", "rounded to the nearest, halves to even"), BY(build_arithmetic, OP_ROUND),
+     .on_integers = "x", .alias = "rint"},
+    {UNARY("trunc", "rounded toward zero"), BY(build_arithmetic, OP_TRUNC), .on_integers = "x"},
+    {UNARY("isnan", "x is NaN"), DEFINED, .definition = "x != x"},
+    {UNARY("isinf", "x is infinite"), DEFINED, .definition = "abs(x) == inf",
+     .on_integers = "x != x", .on_complex = "isinf(a) | isinf(b)"},
+    {UNARY("isfinite", "x is neither NaN nor infinite"), DEFINED,
+     .definition = "abs(x) < inf", .on_integers = "x == x",
+     .on_complex = "isfinite(a) & isfinite(b)"},
+    {UNARY("logical_not", "x is zero"), DEFINED, .definition = "x == 0"},
+    {UNARY("invert", "~x, on the bits of x's dtype"), .build = build_invert},
+    {UNARY("nan_to_num", "0 for NaN, the dtype's extremes for infinities"), DEFINED,
+     .definition = "where(x == inf, largest, where(x == -inf, -largest, where(x == x, x, 0)))",
+     .on_integers = "x", .on_complex = "complex(nan_to_num(a), nan_to_num(b))"},
+    {UNARY("real", "the real part"), BY(build_part, OP_REAL),
+     .passes_complex = true},
+    {UNARY("imag", "the imaginary part"), BY(build_part, OP_IMAG),
+     .passes_complex = true},
+    {UNARY("conj", "the complex conjugate"), DEFINED, .definition = "x",
+     .on_complex = "complex(a, -b)"},
+
+    {NEURAL("relu", "maximum(x, 0)"), DEFINED, .definition = "maximum(x, 0)"},
+    {NEURAL("sigmoid", "1 / (1 + exp(-x))"), IN_FLOATS, .definition = "1 / (1 + exp(-x))"},
+    {NEURAL("silu", "x * sigmoid(x)"), IN_FLOATS, .definition = "x / (1 + exp(-x))"},
+    {NEURAL("gelu", "x * (1 + erf(x / sqrt(2))) / 2"), IN_FLOATS,
+     .definition = "0.5 * x * erfc(x * -0.7071067811865476)"},
+    {NEURAL("softplus", "log(1 + exp(x)), without overflow"), IN_FLOATS,
+     .definition = "maximum(x, 0) + log1p(exp(-abs(x)))"},
+    {ROW("Neural", "softmax", "exp(x), scaled to sum to 1",
+         TENSOR("x"), AXES("axis", "-1")), IN_FLOATS,
+     .definition = "p = exp(x - max(x, axis, true)); p / sum(p, axis, true)"},
+    {ROW("Neural", "log_softmax", "log(softmax(x)), without underflow",
+         TENSOR("x"), AXES("axis", "-1")), IN_FLOATS,
+     .definition = "s = x - max(x, axis, true); s - log(sum(exp(s), axis, true))"},
+
+    {ROW("Choice", "where", "a where c is non-zero, else b",
+         TENSOR("c"), TENSOR("a"), TENSOR("b")),
+     .build = build_where, .passes_complex = true},
+    {ROW("Choice", "clip", "x held between lo and hi; either may be None",
+         TENSOR("x"), BOUND("lo"), BOUND("hi")),
+     .build = build_clip, .passes_complex = true, .definition = "minimum(maximum(x, lo), hi)"},
+
+    {REDUCTION("sum", "the sum"), BY(build_reduction, FOLD_SUM),
+     .on_complex = "complex(sum(a, axis, keepdims), sum(b, axis, keepdims))"},
+    {REDUCTION("prod", "the product"), BY(build_reduction, FOLD_PROD)},
+    {REDUCTION("mean", "the mean"), BY(build_reduction, FOLD_MEAN),
+     .on_complex = "complex(mean(a, axis, keepdims), mean(b, axis, keepdims))"},
+    {SPREAD("var", "the variance, over n - ddof"), BY(build_reduction, FOLD_VAR)},
+    {SPREAD("std", "the square root of var"), BY(build_reduction, FOLD_STD)},
+    {REDUCTION("min", "the least; NaN if there is one"), BY(build_reduction, FOLD_MIN)},
+    {REDUCTION("max", "the greatest; NaN if there is one"), BY(build_reduction, FOLD_MAX)},
+    {REDUCTION("argmin", "the index of the first min"), BY(build_reduction, FOLD_ARGMIN)},
+    {REDUCTION("argmax", "the index of the first max"), BY(build_reduction, FOLD_ARGMAX)},
+    {REDUCTION("any", "some element is non-zero"), DEFINED,
+     .definition = "sum(x != 0, axis, keepdims) > 0"},
+    {REDUCTION("all", "no element is zero"), DEFINED,
+     .definition = "sum(x == 0, axis, keepdims) == 0"},
+    {REDUCTION("count_nonzero", "how many are non-zero"), DEFINED,
+     .definition = "sum(x != 0, axis, keepdims)"},
+    {REDUCTION("norm", "the Euclidean norm"), BY(build_reduction, FOLD_NORM),
+     .on_complex = "norm(hypot(a, b), axis, keepdims)"},
+    {REDUCTION("nansum", "sum, skipping NaN"), DEFINED,
+     .definition = "sum(where(x == x, x, 0), axis, keepdims)"},
+    {REDUCTION("nanmean", "mean, skipping NaN"), DEFINED,
+     .definition = "nansum(x, axis, keepdims) / sum(x == x, axis, keepdims)",
+     .on_integers = "mean(x, axis, keepdims)"},
+    {REDUCTION("nanmin", "min, skipping NaN"), NAN_EXTREME("min", "inf")},
+    {REDUCTION("nanmax", "max, skipping NaN"), NAN_EXTREME("max", "-inf")},
+
+    {ROW("Along an axis", "cumsum", "running sums",
+         TENSOR("x"), AXES("axis", "None")),
+     BY(build_scan, FOLD_CUMSUM),
+     .on_complex = "complex(cumsum(a, axis), cumsum(b, axis))"},
+    {ROW("Along an axis", "topk", "the k largest on the last axis, largest first",
+         TENSOR("x"), INTEGERS("k")),
+     BY(build_top, FOLD_TOPK)},
+    {ROW("Along an axis", "argtopk", "the indices of topk",
+         TENSOR("x"), INTEGERS("k")),
+     BY(build_top, FOLD_ARGTOPK)},
+
+    {ROW("Shape", "matmul", "x @ y, batched and broadcast",
+         TENSOR("x"), TENSOR("y")),
+     .build = build_matmul,
+     .on_complex = "complex(a@c - b@d, a@d + b@c)"},
+    {ROW("Shape", "transpose", "the axes reordered, or reversed",
+         TENSOR("x"), AXES("axes", "None")),
+     .build = build_transpose, .passes_complex = true},
+    {ROW("Shape", "reshape", "the same elements in another shape",
+         TENSOR("x"), INTEGERS("shape")),
+     .build = build_reshape, .passes_complex = true},
+};
+/* clang-format on */
+
+const int function_count = COUNT_OF(function_table);
+
+const struct function *function_find(const char *name)
+{
+    for (const struct function *f = function_table; f < function_table + function_count; f++)
+        if (strcmp(name, f->name) == 0 || (f->alias && strcmp(name, f->alias) == 0))
+            return f;
+    return NULL;
+}
+
+struct signature_text function_signature(const struct function *function)
+{
+    struct signature_text signature = {""};
+    text_append(signature.text, sizeof signature.text, "%s(", function->name);
+    for (int i = 0; i < MAX_PARAMETERS && function->parameters[i].name; i++) {
+        const struct parameter *parameter = &function->parameters[i];
+        text_append(signature.text, sizeof signature.text, "%s%s%s%s", i ? ", " : "",
+                    parameter->name, parameter->fallback ? "=" : "",
+                    parameter->fallback ? parameter->fallback : "");
+    }
+    text_append(signature.text, sizeof signature.text, ")");
+    return signature;
+}

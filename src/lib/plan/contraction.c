@@ -1,0 +1,260 @@
+/* Finds loop axes for a fold or a product, and judges whether a draft can bear them. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/sizes.h"
+#include "plan/planner.h"
+
+/* With fewer tiles than this, some threads would have none. */
+enum { FEW_TILES = 8 };
+
+/* The draft's loop as it would be with the contraction inside it. */
+struct placing {
+    int rank;
+    int64_t extent[MAX_AXES], grain[MAX_AXES];
+    struct order consumed;
+    bool streamed;
+    axis_set kept;      /* the result's axes */
+    axis_set broadcast; /* other axes, along which every tile would compute it again */
+    axis_set whole;
+    struct coordinate at[3][TNSR_MAX_RANK]; /* of each operand */
+};
+
+static struct coordinate whole_axis(int axis)
+{
+    return (struct coordinate){axis, 0, axis >= 0};
+}
+
+static bool covers_axis(const struct pass *pass, struct coordinate at, int64_t extent)
+{
+    return extent == 1 ||
+           (at.axis >= 0 && at.start == 0 && at.step == 1 && pass->extent[at.axis] == extent);
+}
+
+static bool can_stream(const struct use *use, const struct shape *extents, axis_set kept)
+{
+    const struct draft *d = use->draft;
+    if (!use->on_top || extents->rank == 0 || d->pass->scans || kept != d->pass->outer)
+        return false;
+    for (int i = 0; i < d->streamed.rank; i++)
+        if (d->streamed.rank != extents->rank ||
+            d->pass->extent[d->streamed.axes[i]] != extents->dims[i])
+            return false;
+    return true;
+}
+
+/* On top, the axes are streamed: sum(x, 0) walks down x, tile by tile. Otherwise they must be whole
+ * in a tile, and so must the axes that the result is broadcast along. A fold takes those for its
+ * own where the extents agree: in x - mean(x, 1) both then see x at (i, j), and load it once. */
+static bool place_axes(const struct use *use, const struct shape *extents, bool may_reuse,
+                       struct placing *p)
+{
+    const struct draft *d = use->draft;
+    int axes[TNSR_MAX_RANK];
+    axis_set taken = p->kept;
+    p->streamed = can_stream(use, extents, p->kept);
+    for (int i = extents->rank - 1; i >= 0; i--) {
+        axes[i] = p->streamed && d->streamed.rank ? d->streamed.axes[i] : -1;
+        for (int axis = p->rank - 1; axis >= 0 && may_reuse && !p->streamed && axes[i] < 0; axis--)
+            if (p->extent[axis] == extents->dims[i] && !(taken & AXIS(axis)))
+                axes[i] = axis;
+        taken |= AXIS(axes[i]);
+    }
+    for (int i = 0; i < extents->rank; i++) {
+        if (axes[i] < 0 && p->rank == MAX_AXES)
+            return false;
+        if (axes[i] < 0) {
+            axes[i] = p->rank++;
+            p->extent[axes[i]] = extents->dims[i];
+            p->grain[axes[i]] = 1;
+        }
+        order_add(&p->consumed, axes[i]);
+    }
+    if (!p->streamed) {
+        p->broadcast =
+            (d->pass->outer | (p->kept & d->streamed.set ? d->streamed.set : 0)) & ~p->kept;
+        p->whole |= p->broadcast | p->consumed.set;
+    }
+    return true;
+}
+
+/* A scan's axis is both the result's and streamed, so a draft can have only one. */
+static bool place_scan(const struct use *use, struct placing *p)
+{
+    const struct node *node = use->term->node;
+    const struct draft *d = use->draft;
+    const int dim = __builtin_ctz(node->folded), axis = use->sight.at[dim].axis;
+    order_add(&p->consumed, axis);
+    p->streamed = axis >= 0;
+    COPY_ITEMS(p->at[0], use->sight.at, node->rank);
+    return use->on_top && covers_axis(d->pass, use->sight.at[dim], node->dims[dim]) &&
+           p->kept == d->pass->outer &&
+           (d->streamed.rank == 0 || (d->pass->scans && d->streamed.set == AXIS(axis)));
+}
+
+static bool place_fold(const struct use *use, struct placing *p)
+{
+    const struct node *node = use->term->node, *x = node->args[0];
+    const struct coordinate *at = use->sight.at,
+                            width = node->fold->width > 1 ? at[node->rank - 1] : whole_axis(-1);
+    struct shape extents = {0};
+    for (int i = 0; i < x->rank; i++)
+        if (node->folded >> i & 1 && x->dims[i] > 1)
+            extents.dims[extents.rank++] = x->dims[i];
+    if (!covers_axis(use->draft->pass, width, node->fold->width) ||
+        !place_axes(use, &extents, true, p))
+        return false;
+    p->whole |= AXIS(width.axis);
+    for (int i = 0, next = 0; i < x->rank; i++) {
+        p->at[0][i] = !(node->folded >> i & 1)
+                          ? at[i]
+                          : whole_axis(x->dims[i] > 1 ? p->consumed.axes[next++] : -1);
+        p->at[1][i] = p->at[2][i] = p->at[0][i];
+    }
+    return true;
+}
+
+static bool place_product(const struct use *use, struct placing *p)
+{
+    const struct node *node = use->term->node;
+    const int64_t depth = node->args[0]->dims[node->args[0]->rank - 1];
+    if (!place_axes(use, &(struct shape){depth > 1, {depth}}, false, p))
+        return false;
+    for (int i = 0; i < 2; i++) {
+        const struct node *operand = node->args[i];
+        const int rank = operand->rank;
+        for (int k = 0; k < rank - 2; k++)
+            p->at[i][k] =
+                operand->dims[k] == 1 ? whole_axis(-1) : use->sight.at[k + node->rank - rank];
+        p->at[i][rank - 2 + i] = use->sight.at[node->rank - 2 + i];
+        p->at[i][rank - 1 - i] = whole_axis(depth > 1 ? p->consumed.axes[0] : -1);
+    }
+    return true;
+}
+
+static void widen_grain(struct placing *p, const struct term *term, const struct coordinate *at)
+{
+    for (int i = 0; i < term->node->rank; i++)
+        if (at[i].axis >= 0)
+            p->grain[at[i].axis] =
+                max64(p->grain[at[i].axis],
+                      min64(ceil_div(term->grain[i], llabs(at[i].step)), p->extent[at[i].axis]));
+}
+
+/* Changes nothing but `p`. False where the loop has no axes for it. */
+static bool try_placing(const struct use *use, struct placing *p)
+{
+    const struct draft *d = use->draft;
+    const struct node *node = use->term->node;
+    if (use->sight.is_reshaped)
+        return false;
+    p->rank = d->pass->rank;
+    COPY_ITEMS(p->extent, d->pass->extent, p->rank);
+    COPY_ITEMS(p->grain, d->grain, p->rank);
+    p->consumed = (struct order){0};
+    p->kept = sight_order(&use->sight, ALL_AXES).set;
+    p->broadcast = 0;
+    p->whole = d->whole;
+    if (!(node->kind == NODE_MATMUL          ? place_product
+          : fold_table[node->fold->op].scans ? place_scan
+                                             : place_fold)(use, p))
+        return false;
+    widen_grain(p, use->term, use->sight.at);
+    if (node->kind == NODE_FOLD)
+        widen_grain(p, use->term->args[0], p->at[0]);
+    return true;
+}
+
+static axis_set operand_axes(const struct node *node, const struct placing *p, int operand)
+{
+    const struct sight sight = sight_of_node(node->args[operand], p->at[operand]);
+    return sight_order(&sight, ALL_AXES).set;
+}
+
+/* The draft's bytes with the contraction inside it, in a tile that has these axes whole and, along
+ * the others, the grain or a single element. */
+static double bytes_with(const struct use *use, const struct placing *p, axis_set whole,
+                         bool at_grain)
+{
+    const struct node *node = use->term->node;
+    int64_t tile[MAX_AXES];
+    for (int axis = 0; axis < p->rank; axis++)
+        tile[axis] = whole & AXIS(axis) ? p->extent[axis] : at_grain ? p->grain[axis] : 1;
+    double bytes =
+        draft_bytes(use->draft, tile) + cost_elements(tile, p->kept) * dtype_size(node->held);
+    for (int i = 0; i < node->arg_count; i++)
+        bytes += cost_elements(tile, operand_axes(node, p, i)) * dtype_size(node->args[i]->held);
+    return bytes;
+}
+
+static double tiles_at_grain(const struct placing *p)
+{
+    double tiles = 1;
+    for (int axis = 0; axis < p->rank; axis++)
+        tiles *= p->whole & AXIS(axis) ? 1 : (double)ceil_div(p->extent[axis], p->grain[axis]);
+    return tiles;
+}
+
+/* Storing a deep product adds little to its time, and frees it to take the tile that suits it. It
+ * goes to disk for that only where it would otherwise cramp the draft's own axes. */
+static bool is_better_alone(const struct use *use, const struct placing *p)
+{
+    const struct planner *planner = use->draft->planner;
+    const double count = cost_elements(p->extent, p->kept),
+                 bytes = count * dtype_size(use->term->node->held);
+    return use->term->node->kind == NODE_MATMUL &&
+           count * use->term->own_cost > 20 * cost_of_round_trip(planner, bytes) &&
+           (p->broadcast || intermediate_suits_memory(planner, bytes));
+}
+
+/* With x of f32 [8192,8192], x - mean(x, 1) needs a row whole, which a read would bring anyway: it
+ * fits. x - mean(x, 0) needs a column whole and, for reads of a fair length, all the columns: it
+ * does not, so the mean is stored and x is read twice. */
+bool contraction_fits(const struct use *use)
+{
+    const struct planner *planner = use->draft->planner;
+    const double share = (double)tiling_share(planner, 4);
+    struct placing p;
+    if (!try_placing(use, &p))
+        return false;
+    if (p.streamed || use == use->draft->root)
+        return true;
+    if (bytes_with(use, &p, p.whole, false) > share || is_better_alone(use, &p))
+        return false;
+    const double bytes = bytes_with(use, &p, p.whole, true);
+    if (use->term->node->kind == NODE_FOLD &&
+        bytes <= 2 * bytes_with(use, &p, use->draft->whole, true))
+        return true;
+    return bytes <= (tiles_at_grain(&p) < FEW_TILES
+                         ? fmin(share, 8 * (double)planner->request.device->preferred_tile_bytes)
+                         : share);
+}
+
+tnsr_status contraction_place(struct use *use)
+{
+    struct draft *d = use->draft;
+    const struct node *node = use->term->node;
+    struct placing p;
+    if (!try_placing(use, &p))
+        return fail_data(d->planner->error,
+                         "a fault in tnsr's planner: a fold or a product has no axes");
+    d->pass->rank = p.rank;
+    COPY_ITEMS(d->pass->extent, p.extent, p.rank);
+    COPY_ITEMS(d->grain, p.grain, p.rank);
+    d->whole = p.whole;
+    d->streamed = p.streamed ? p.consumed : d->streamed;
+    d->pass->scans |= p.streamed && node->kind == NODE_FOLD && fold_table[node->fold->op].scans;
+    use->consumed = p.consumed;
+    use->streamed = p.streamed;
+    for (int axis = 0; axis < p.rank; axis++)
+        p.extent[axis] = p.whole & AXIS(axis) ? p.extent[axis] : 1;
+    d->least_bytes = draft_bytes(d, p.extent);
+    TRY(draft_add_buffer(d, p.kept, node->held));
+    for (int i = 0; i < node->arg_count; i++) {
+        const struct sight sight = sight_of_node(node->args[i], p.at[i]);
+        TRY(draft_use(&use->args[i], d, use->term->args[i], &sight, false));
+        if (!use->term->args[i]->store)
+            TRY(draft_add_buffer(d, operand_axes(node, &p, i), node->args[i]->held));
+    }
+    return TNSR_OK;
+}

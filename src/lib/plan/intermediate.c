@@ -1,0 +1,125 @@
+/* What an intermediate holds, and where it lies for as long as it has readers. */
+#include <assert.h>
+#include <stdlib.h>
+
+#include "base/sizes.h"
+#include "plan/planner.h"
+
+/* A scan needs all that comes before an element, and a top-k all k. */
+static bool is_indivisible(const struct node *node, int axis)
+{
+    return node->kind == NODE_CONCAT || (node->kind == NODE_FOLD && node->folded >> axis & 1);
+}
+
+/* For x[2:10:4] and x[4], the positions 2, 6 and 4 make start 2, step 2 and count 3. */
+static int64_t cover_axis(const struct use *uses, int axis, struct coordinate *part)
+{
+    const int64_t origin = uses->sight.at[axis].start;
+    int64_t low = origin, high = origin, step = 0;
+    for (const struct use *use = uses; use; use = use->sibling) {
+        const struct coordinate at = use->sight.at[axis];
+        const int64_t end =
+            at.start + (at.axis < 0 ? 0 : (use->draft->pass->extent[at.axis] - 1) * at.step);
+        low = min64(low, min64(at.start, end));
+        high = max64(high, max64(at.start, end));
+        step = gcd64(gcd64(step, llabs(at.step)), llabs(at.start - origin));
+    }
+    *part = (struct coordinate){axis, low, max64(step, 1)};
+    return (high - low) / part->step + 1;
+}
+
+struct region region_of_uses(const struct use *uses)
+{
+    const struct term *term = uses->term;
+    struct region region;
+    bool is_reshaped = false;
+    for (const struct use *use = uses; use; use = use->sibling)
+        is_reshaped |= use->sight.is_reshaped;
+    region.counts = node_shape(term->node);
+    for (int i = 0; i < term->node->rank; i++) {
+        region.part[i] = (struct coordinate){i, 0, 1};
+        if (!is_reshaped && (term->store || !is_indivisible(term->node, i)))
+            region.counts.dims[i] = cover_axis(uses, i, &region.part[i]);
+    }
+    return region;
+}
+
+/* Two of these fit at once: one that is read while the next is written. */
+bool intermediate_suits_memory(const struct planner *planner, double bytes)
+{
+    return 4 * bytes <= (double)planner->request.memory;
+}
+
+tnsr_status intermediate_open(struct destination *out, struct planner *planner, tnsr_dtype dtype,
+                              const struct region *region)
+{
+    struct plan *plan = planner->plan;
+    struct intermediate *made = ARENA_NEW(planner->arena, struct intermediate, 1);
+    TRY_ALLOC(made, planner->error);
+    *made = (struct intermediate){
+        .next = plan->intermediates,
+        .part = arena_copy(planner->arena, region->part, region->counts.rank, sizeof *region->part),
+        .bytes = round_up(shape_count(&region->counts) * dtype_size(dtype), CACHE_LINE)};
+    TRY_ALLOC(made->part, planner->error);
+    struct scratch *likely =
+        intermediate_suits_memory(planner, (double)made->bytes) ? &plan->in_memory : &plan->on_disk;
+    TRY(flat_store_open(&made->store, planner->arena, (struct flat_layout){.bytes = &likely->bytes},
+                        dtype, &region->counts, planner->error));
+    plan->intermediates = made;
+    *out = (struct destination){.store = made->store,
+                                .dims = region->counts,
+                                .counts = region->counts,
+                                .intermediate = made};
+    return TNSR_OK;
+}
+
+tnsr_status intermediate_of_uses(struct draft **writer, struct planner *planner, struct use *uses)
+{
+    const struct region region = region_of_uses(uses);
+    struct destination to;
+    TRY(intermediate_open(&to, planner, uses->term->node->held, &region));
+    for (struct use *use = uses; use; use = use->sibling) {
+        use->stored = to.intermediate;
+        to.intermediate->readers++;
+    }
+    return draft_open(writer, planner, uses->term, region.part, &to);
+}
+
+/* Takes the first gap that is large enough, if that ends below the limit. */
+static bool occupy(struct scratch *scratch, struct intermediate *intermediate, int64_t limit)
+{
+    int64_t offset = 0;
+    struct intermediate **link = &scratch->occupants;
+    for (; *link && (*link)->offset - offset < intermediate->bytes; link = &(*link)->next_occupant)
+        offset = (*link)->offset + (*link)->bytes;
+    if (intermediate->bytes > limit - offset)
+        return false;
+    intermediate->scratch = scratch;
+    intermediate->offset = offset;
+    intermediate->next_occupant = *link;
+    *link = intermediate;
+    scratch->size = max64(scratch->size, offset + intermediate->bytes);
+    flat_store_move(intermediate->store,
+                    (struct flat_layout){.bytes = &scratch->bytes, .offset = offset});
+    return true;
+}
+
+tnsr_status intermediate_place(struct planner *planner, struct intermediate *intermediate)
+{
+    if (intermediate->scratch ||
+        occupy(&planner->plan->in_memory, intermediate, planner->request.memory / 2) ||
+        occupy(&planner->plan->on_disk, intermediate, INT64_MAX))
+        return TNSR_OK;
+    return fail_data(planner->error, "the work is too large to plan");
+}
+
+void intermediate_release(struct intermediate *intermediate)
+{
+    assert(intermediate->readers > 0 && intermediate->scratch);
+    if (--intermediate->readers > 0)
+        return;
+    struct intermediate **link = &intermediate->scratch->occupants;
+    while (*link != intermediate)
+        link = &(*link)->next_occupant;
+    *link = intermediate->next_occupant;
+}

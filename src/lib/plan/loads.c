@@ -1,0 +1,158 @@
+/* Gives values to the uses that read a store. Reads that are only a little apart share one load,
+ * which has a halo: for x[:-2] + x[1:-1] + x[2:], a tile of 100 rows loads 102 once, and the map
+ * reads them from rows 0, 1 and 2 on. */
+#include "base/sizes.h"
+#include "plan/planner.h"
+#include "store/reshaped.h"
+
+enum { WIDEST_HALO = 8 };
+
+struct shared_load {
+    struct shared_load *next;
+    struct access access;
+    struct coordinate *at; /* the access's, with the least start of any reader */
+    int64_t *halo;         /* by loop axis; NULL while there is none */
+    struct value *value;
+};
+
+struct reader {
+    struct reader *next;
+    struct use *use;
+    const struct coordinate *at;
+    struct shared_load *load;
+};
+
+static tnsr_status reshape_store(struct planner *planner, const struct use *use,
+                                 struct store **store)
+{
+    const struct node *node = use->term->node,
+                      *spread = use->sight.spread ? use->sight.spread : node;
+    int64_t held[TNSR_MAX_RANK];
+    for (int i = 0, missing = spread->rank - node->rank; i < spread->rank; i++)
+        held[i] = i < missing ? 1 : node->dims[i - missing];
+    const struct reshaping reshaping = {.held = held,
+                                        .spread = node_shape(spread),
+                                        .shape = shape_make(use->sight.rank, use->sight.dims)};
+    return reshaped_store_open(store, planner->arena, *store, &reshaping, planner->error);
+}
+
+static tnsr_status access_of_use(struct planner *planner, const struct use *use,
+                                 struct access *access)
+{
+    const struct sight *sight = &use->sight;
+    *access = (struct access){.store = use->stored ? use->stored->store : use->term->store,
+                              .rank = sight->rank,
+                              .dims = sight->dims,
+                              .coordinates = sight->at};
+    if (sight->spread || (sight->is_reshaped && !access->store->flat))
+        return reshape_store(planner, use, &access->store);
+    if (!use->stored || sight->is_reshaped)
+        return TNSR_OK;
+    struct coordinate *within = ARENA_NEW(planner->arena, struct coordinate, sight->rank);
+    TRY_ALLOC(within, planner->error);
+    for (int i = 0; i < sight->rank; i++) {
+        const struct coordinate at = sight->at[i], part = use->stored->part[i];
+        within[i] =
+            (struct coordinate){at.axis, (at.start - part.start) / part.step, at.step / part.step};
+    }
+    access->dims = access->store->shape.dims;
+    access->coordinates = within;
+    return TNSR_OK;
+}
+
+/* The halo along an axis of the store, if the load served this start too. */
+static int64_t halo_with(const struct shared_load *load, int i, int64_t start)
+{
+    const struct coordinate at = load->at[i];
+    return max64(at.start + (load->halo ? load->halo[at.axis] : 0), start) - min64(at.start, start);
+}
+
+static bool can_share(const struct pass *pass, const struct shared_load *load,
+                      const struct access *access)
+{
+    bool can = load->access.store == access->store && load->access.rank == access->rank;
+    for (int i = 0; can && i < access->rank; i++) {
+        const struct coordinate own = load->at[i], other = access->coordinates[i];
+        can = load->access.dims[i] == access->dims[i] && own.axis == other.axis &&
+              own.step == other.step &&
+              (own.start == other.start ||
+               (own.step == 1 &&
+                halo_with(load, i, other.start) <= min64(WIDEST_HALO, pass->extent[own.axis])));
+    }
+    return can;
+}
+
+static tnsr_status share_load(const struct draft *d, struct shared_load **loads,
+                              const struct access *access, struct shared_load **out)
+{
+    struct arena *arena = d->planner->arena;
+    struct shared_load *load = *loads;
+    while (load && !can_share(d->pass, load, access))
+        load = load->next;
+    if (!load) {
+        struct coordinate *at = arena_copy(arena, access->coordinates, access->rank, sizeof *at);
+        TRY_ALLOC(at && (load = ARENA_NEW(arena, struct shared_load, 1)), d->planner->error);
+        *load = (struct shared_load){.next = *loads, .access = *access, .at = at};
+        load->access.coordinates = at;
+        *loads = load;
+    }
+    for (int i = 0; i < access->rank; i++) {
+        const int64_t start = access->coordinates[i].start;
+        if (start == load->at[i].start)
+            continue;
+        if (!load->halo)
+            TRY_ALLOC(load->access.halo = load->halo = ARENA_NEW(arena, int64_t, d->pass->rank),
+                      d->planner->error);
+        load->halo[load->at[i].axis] = halo_with(load, i, start);
+        load->at[i].start = min64(load->at[i].start, start);
+    }
+    *out = load;
+    return TNSR_OK;
+}
+
+static struct value *value_of_reader(struct draft *d, const struct reader *reader)
+{
+    struct shared_load *load = reader->load;
+    struct step step = {
+        .kind = STEP_LOAD, .dtype = load->access.store->dtype, .access = load->access};
+    for (int i = 0; i < load->access.rank; i++) {
+        order_add(&step.order, load->at[i].axis);
+        step.flipped |= load->at[i].step < 0 ? AXIS(load->at[i].axis) : 0;
+    }
+    if (!load->value)
+        load->value = value_create(d, NULL, &step, NULL, 0);
+    if (!load->value || !load->halo)
+        return load->value;
+    int64_t *shift = ARENA_NEW(d->planner->arena, int64_t, d->pass->rank);
+    struct value *window = value_create(
+        d, NULL, &(struct step){.kind = STEP_MAP, .dtype = step.dtype, .order = step.order},
+        &load->value, 1);
+    if (!shift || !window)
+        return NULL;
+    for (int i = 0; i < load->access.rank; i++)
+        if (load->at[i].axis >= 0)
+            shift[load->at[i].axis] = reader->at[i].start - load->at[i].start;
+    window->shift = shift;
+    return window;
+}
+
+tnsr_status lower_loads(struct draft *draft)
+{
+    struct planner *planner = draft->planner;
+    struct shared_load *loads = NULL;
+    struct reader *readers = NULL;
+    for (struct use *use = draft->uses; use; use = use->next) {
+        struct access access;
+        if (!use_is_load(use))
+            continue;
+        struct reader *reader = ARENA_NEW(planner->arena, struct reader, 1);
+        TRY_ALLOC(reader, planner->error);
+        TRY(access_of_use(planner, use, &access));
+        *reader = (struct reader){.next = readers, .use = use, .at = access.coordinates};
+        TRY(share_load(draft, &loads, &access, &reader->load));
+        readers = reader;
+    }
+    for (const struct reader *reader = readers; reader; reader = reader->next)
+        TRY_ALLOC(reader->use->value = value_of_reader(draft, reader), planner->error);
+    return TNSR_OK;
+}

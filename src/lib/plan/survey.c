@@ -1,0 +1,257 @@
+/* Turns a graph into terms, and learns what each costs. A graph may be far deeper than the stack,
+ * so nothing here recurses. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/sizes.h"
+#include "plan/planner.h"
+
+/* A read shorter than this spends much of its time on being started. */
+enum { FILE_RUN_BYTES = 32 * 1024, MEMORY_RUN_BYTES = 1024 };
+/* With fewer rows or columns than this, a product spends much of its time on packing. */
+enum { PRODUCT_GRAIN = 64 };
+
+struct survey {
+    struct planner *planner;
+    struct table by_node, by_meaning;
+};
+
+/* All that decides a node's values. */
+struct meaning {
+    int count;
+    int64_t words[4 * TNSR_MAX_RANK + 16];
+};
+
+static struct term *term_of(const struct survey *survey, const struct node *node)
+{
+    return table_find(&survey->by_node, (const void *)&node, sizeof(const struct node *));
+}
+
+static void add_word(struct meaning *meaning, int64_t word)
+{
+    meaning->words[meaning->count++] = word;
+}
+
+static void add_bytes(struct meaning *meaning, const void *bytes, int64_t count)
+{
+    int64_t words[2] = {0};
+    copy_bytes(words, bytes, count);
+    for (int i = 0; i < ceil_div(count, 8); i++)
+        add_word(meaning, words[i]);
+}
+
+static void add_particulars(struct meaning *meaning, const struct node *node)
+{
+    if (node->kind == NODE_SOURCE) {
+        add_word(meaning, (intptr_t)node->store);
+    } else if (node->kind == NODE_CONSTANT && node_count(node) == 1) {
+        add_bytes(meaning, node->data, dtype_size(node->held));
+    } else if (node->kind == NODE_MAP) {
+        add_word(meaning, node->op);
+        add_word(meaning, (int64_t)node->reason.kind * DTYPE_COUNT + node->reason.dtype);
+    } else if (node->kind == NODE_VIEW) {
+        for (int i = 0; i < node->args[0]->rank; i++) {
+            add_word(meaning, node->view[i].axis);
+            add_word(meaning, node->view[i].start);
+            add_word(meaning, node->view[i].step);
+        }
+    } else if (node->kind == NODE_FOLD && !fold_table[node->fold->op].is_report) {
+        add_word(meaning, node->fold->op);
+        add_word(meaning, node->folded);
+        add_bytes(meaning, &node->fold->ddof, sizeof node->fold->ddof);
+    } else if (node->kind != NODE_RESHAPE && node->kind != NODE_MATMUL) {
+        add_word(meaning, -1);
+        add_word(meaning, (intptr_t)node); /* it is like no other */
+    }
+}
+
+static bool changes_nothing(const struct node *node)
+{
+    bool same = node->kind == NODE_VIEW && node->rank == node->args[0]->rank;
+    for (int i = 0; same && i < node->rank; i++)
+        same = node->dims[i] == node->args[0]->dims[i] &&
+               (node->dims[i] == 1 || (node->view[i].axis == i && node->view[i].step == 1));
+    return same;
+}
+
+static tnsr_status add_term(const struct survey *survey, const struct node *node, struct term **out)
+{
+    struct planner *planner = survey->planner;
+    struct term *term = *out = ARENA_NEW(planner->arena, struct term, 1);
+    TRY_ALLOC(term && ARENA_GROW(planner->arena, planner->terms, planner->term_count),
+              planner->error);
+    *term = (struct term){.node = node,
+                          .args = ARENA_NEW(planner->arena, struct term *, node->arg_count),
+                          .store = node->kind == NODE_SOURCE ? node->store : NULL,
+                          .grain = ARENA_NEW(planner->arena, int64_t, node->rank)};
+    TRY_ALLOC(term->args && term->grain, planner->error);
+    planner->terms[planner->term_count++] = term;
+    for (int i = 0; i < node->arg_count; i++) {
+        term->args[i] = term_of(survey, node->args[i]);
+        /* x * x computes x once. */
+        term->args[i]->users +=
+            node->kind != NODE_MAP || i == 0 || term->args[i] != term->args[i - 1];
+    }
+    if (node->kind != NODE_CONSTANT || node_count(node) == 1)
+        return TNSR_OK;
+    const struct shape shape = node_shape(node);
+    return memory_store_open(&term->store, planner->arena, node->data, node->held, &shape,
+                             planner->error);
+}
+
+/* Its operands have their terms. In `z = sigmoid(h @ w); z * tanh(h @ w)` the two products have
+ * the same operand terms, and so become one term, whose two users then share it. */
+static tnsr_status identify(struct survey *survey, const struct node *node)
+{
+    struct planner *planner = survey->planner;
+    void **own = table_place(&survey->by_node, planner->arena, (const void *)&node,
+                             sizeof(const struct node *));
+    TRY_ALLOC(own, planner->error);
+    if (changes_nothing(node)) {
+        *own = term_of(survey, node->args[0]);
+        return TNSR_OK;
+    }
+    struct meaning meaning;
+    meaning.count = 0;
+    add_word(&meaning, ((int64_t)node->kind * DTYPE_COUNT + node->held) * MAX_AXES + node->rank);
+    for (int i = 0; i < node->rank; i++)
+        add_word(&meaning, node->dims[i]);
+    for (int i = 0; node->kind != NODE_CONCAT && i < node->arg_count; i++)
+        add_word(&meaning, (intptr_t)term_of(survey, node->args[i]));
+    add_particulars(&meaning, node);
+    void **shared = table_place(&survey->by_meaning, planner->arena, meaning.words,
+                                (size_t)meaning.count * sizeof *meaning.words);
+    TRY_ALLOC(shared, planner->error);
+    struct term *term = *shared;
+    if (!term)
+        TRY(add_term(survey, node, &term));
+    *own = *shared = term;
+    return TNSR_OK;
+}
+
+static int deepest_operand(const struct node *node)
+{
+    int deepest = 0;
+    for (int i = 1; i < node->arg_count; i++)
+        deepest = node->args[i]->depth > node->args[deepest]->depth ? i : deepest;
+    return deepest;
+}
+
+/* The deepest operand goes first, so that few results wait while a long chain is computed. */
+static tnsr_status identify_all(struct survey *survey, const struct node *root)
+{
+    struct visit {
+        const struct node *node;
+        int next; /* -1 for the deepest operand */
+    } *path = ARENA_NEW(survey->planner->arena, struct visit, root->depth + 1);
+    TRY_ALLOC(path, survey->planner->error);
+    path[0] = (struct visit){root, -1};
+    for (int top = 0; top >= 0;) {
+        const struct node *node = path[top].node;
+        const int next = path[top].next++;
+        if (node->arg_count == 0 || next == node->arg_count) {
+            TRY(identify(survey, path[top--].node));
+            continue;
+        }
+        const struct node *operand = node->args[next < 0 ? deepest_operand(node) : next];
+        if (!term_of(survey, operand))
+            path[++top] = (struct visit){operand, -1};
+    }
+    return TNSR_OK;
+}
+
+static void grain_of_run(int64_t elements, int rank, const int64_t *dims, int64_t *grain)
+{
+    for (int i = rank - 1; i >= 0; i--) {
+        grain[i] = max64(1, min64(elements, dims[i]));
+        elements = ceil_div(elements, grain[i]);
+    }
+}
+
+void grain_of_store(const struct store *store, const struct shape *shape, int64_t *grain)
+{
+    if (store->access == STORE_CHUNKED)
+        COPY_ITEMS(grain, store->chunk, shape->rank);
+    else
+        grain_of_run((store->access == STORE_MEMORY ? MEMORY_RUN_BYTES : FILE_RUN_BYTES) /
+                         dtype_size(store->dtype),
+                     shape->rank, shape->dims, grain);
+}
+
+static void inherit_grain(struct term *term, const struct term *operand)
+{
+    const struct node *node = term->node;
+    for (int i = 0; i < operand->node->rank; i++) {
+        const struct coordinate at =
+            node->kind == NODE_VIEW
+                ? node->view[i]
+                : (struct coordinate){i + node->rank - operand->node->rank, 0, 1};
+        if (at.axis >= 0)
+            term->grain[at.axis] =
+                max64(term->grain[at.axis],
+                      min64(ceil_div(operand->grain[i], llabs(at.step)), node->dims[at.axis]));
+    }
+}
+
+static void find_grain(struct term *term)
+{
+    const struct node *node = term->node;
+    const struct shape shape = node_shape(node);
+    const bool regroups = node->kind == NODE_RESHAPE || node->kind == NODE_CONCAT;
+    grain_of_run(regroups ? FILE_RUN_BYTES / dtype_size(node->held) : 1, node->rank, node->dims,
+                 term->grain);
+    if (term->store) {
+        grain_of_store(term->store, &shape, term->grain);
+        term->reads_chunks = term->store->access == STORE_CHUNKED;
+    }
+    for (int i = 0; i < node->arg_count; i++) {
+        term->reads_chunks |= term->args[i]->reads_chunks;
+        if (node->kind == NODE_MATMUL)
+            term->grain[node->rank - 2 + i] = PRODUCT_GRAIN;
+        else if (!regroups)
+            inherit_grain(term, term->args[i]);
+    }
+}
+
+static double own_cost(const struct planner *planner, const struct term *term)
+{
+    const struct node *node = term->node, *first = node->arg_count ? node->args[0] : node;
+    const double words = fmax(dtype_size(first->held) / 4.0, 1);
+    if (term->store)
+        return cost_of_reading_byte(term->store->access) * dtype_size(node->held);
+    switch (node->kind) {
+    case NODE_MAP: return op_nanoseconds(node->op) * words;
+    case NODE_FOLD: return 2 * op_nanoseconds(OP_ADD) * words * (double)node->fold->length;
+    case NODE_MATMUL:
+        return 2 * planner->request.device->flop_nanoseconds * words *
+               (double)first->dims[first->rank - 1];
+    default: return 0;
+    }
+}
+
+/* An operand that others use too counts as a load, since the sweep weighs it when it gets there. */
+static void find_costs(const struct planner *planner, struct term *term)
+{
+    const struct node *node = term->node;
+    term->private_cost = term->own_cost = own_cost(planner, term);
+    for (int i = 0; i < node->arg_count; i++) {
+        const struct term *operand = term->args[i];
+        const double share = (double)node_count(operand->node) / (double)max64(node_count(node), 1);
+        const double cost =
+            operand->users == 1 || operand->node->arg_count == 0
+                ? operand->private_cost
+                : cost_of_reading_byte(STORE_MEMORY) * dtype_size(operand->node->held);
+        if (i == 0 || operand != term->args[i - 1])
+            term->private_cost += cost * (node->kind == NODE_VIEW ? fmin(share, 1) : share);
+    }
+}
+
+tnsr_status survey_graph(struct planner *planner)
+{
+    TRY(identify_all(&(struct survey){.planner = planner}, planner->request.root));
+    for (int i = 0; i < planner->term_count; i++) {
+        find_grain(planner->terms[i]);
+        find_costs(planner, planner->terms[i]);
+    }
+    return TNSR_OK;
+}

@@ -1,0 +1,103 @@
+#include "store/chunked.h"
+
+#include <stdlib.h>
+
+#include "base/sizes.h"
+#include "tensor/packing.h"
+
+tnsr_status chunked_reserve(const struct chunked_store *chunked, struct coder *coder, uint64_t size,
+                            tnsr_error *error)
+{
+    if (size > 2 * (uint64_t)chunked->pipeline.chunk_bytes + 4096)
+        return fail_data(error, "%s: a chunk is damaged: it is far larger than its elements",
+                         chunked->store.label);
+    TRY_ALLOC(coder_reserve(coder, max64((int64_t)size, chunked->pipeline.chunk_bytes)), error);
+    coder->size = (int64_t)size;
+    return TNSR_OK;
+}
+
+static tnsr_status read_chunk(struct chunked_store *chunked, const struct box *chunk,
+                              struct coder *coder, const struct box *box, char *to,
+                              tnsr_error *error)
+{
+    const int size = dtype_size(chunked->store.dtype);
+    struct box wanted;
+    uint32_t skipped = 0;
+    box_intersect(box, chunk, &wanted);
+    coder->size = 0;
+    TRY(chunked->fetch(chunked, chunk, coder, &skipped, error));
+    if (coder->size == 0) {
+        TRY_ALLOC(coder_reserve(coder, box_count(&wanted) * size), error);
+        TRY(chunked->read_absent(chunked, &wanted, coder->data, error));
+        box_copy_common(box, to, &wanted, coder->data, size);
+        return TNSR_OK;
+    }
+    /* A chunk that is the whole box is decoded in place, so that a huge one is held once less. */
+    const bool is_whole = box_equal(box, chunk);
+    const char *failure = pipeline_decode(&chunked->pipeline, skipped, coder, is_whole ? to : NULL);
+    if (failure)
+        return fail_data(error, "%s: the chunk at %s cannot be read: %s", chunked->store.label,
+                         dims_format(chunk->rank, chunk->start).text, failure);
+    if (!is_whole)
+        box_copy_common(box, to, chunk, coder->data, size);
+    return TNSR_OK;
+}
+
+tnsr_status chunked_read(struct store *store, const struct box *box, void *to, tnsr_error *error)
+{
+    struct chunked_store *chunked = (struct chunked_store *)store;
+    struct coder coder = {0};
+    struct box chunk = box_first_cell(box, store->chunk);
+    tnsr_status status;
+    do
+        status = read_chunk(chunked, &chunk, &coder, box, to, error);
+    while (status == TNSR_OK && box_next_cell(box, &chunk));
+    coder_free(&coder);
+    if (chunked->big_endian)
+        packing_swap_bytes(store->dtype, to, box_count(box));
+    return status;
+}
+
+static tnsr_status encode_chunks(const struct chunked_store *chunked, const struct box *box,
+                                 const void *from, struct coder *coder, struct coded_chunk **list,
+                                 tnsr_error *error)
+{
+    const struct store *store = &chunked->store;
+    struct box chunk = box_first_cell(box, store->chunk);
+    do {
+        TRY_ALLOC(coder_reserve(coder, coder->size = chunked->pipeline.chunk_bytes), error);
+        for (int i = 0; i < box->rank; i++)
+            if (box_last(&chunk, i) >= store->shape.dims[i])
+                zero_bytes(coder->data, coder->size);
+        box_copy_common(&chunk, coder->data, box, from, dtype_size(store->dtype));
+        uint32_t skipped;
+        const char *failure = pipeline_encode(&chunked->pipeline, &skipped, coder);
+        if (failure)
+            return fail_data(error, "%s: %s", store->label, failure);
+        TRY_ALLOC(*list = malloc(sizeof **list + (size_t)coder->size), error);
+        **list = (struct coded_chunk){.skipped = skipped, .size = coder->size};
+        copy_bytes((*list)->data, coder->data, coder->size);
+        list = &(*list)->next;
+    } while (box_next_cell(box, &chunk));
+    return TNSR_OK;
+}
+
+tnsr_status chunked_write(struct store *store, const struct box *box, const void *from,
+                          const struct turn *turn, tnsr_error *error)
+{
+    struct chunked_store *chunked = (struct chunked_store *)store;
+    struct coder coder = {0};
+    struct coded_chunk *list = NULL;
+    tnsr_status status = encode_chunks(chunked, box, from, &coder, &list, error);
+    coder_free(&coder);
+    if (status == TNSR_OK && turn)
+        status = turn_wait(turn, error);
+    struct box chunk = box_first_cell(box, store->chunk);
+    for (struct coded_chunk *next; list; list = next, box_next_cell(box, &chunk)) {
+        if (status == TNSR_OK)
+            status = chunked->commit(chunked, &chunk, list, error);
+        next = list->next;
+        free(list);
+    }
+    return status;
+}

@@ -1,0 +1,39 @@
+/* The store of a tensor that is kept in coded chunks. A format says only where their bytes are;
+ * they are coded here, on as many threads as call. */
+#ifndef TNSR_STORE_CHUNKED_H
+#define TNSR_STORE_CHUNKED_H
+
+#include "store/codec.h"
+#include "store/store.h"
+
+struct coded_chunk {
+    struct coded_chunk *next;
+    uint32_t skipped; /* as in pipeline_decode */
+    int64_t size;
+    char data[];
+};
+
+struct chunked_store {
+    struct store store;
+    struct pipeline pipeline;
+    bool big_endian;
+    /* Puts a chunk's stored bytes into the coder, or leaves its size at 0 where it has none. */
+    tnsr_status (*fetch)(struct chunked_store *, const struct box *chunk, struct coder *,
+                         uint32_t *skipped, tnsr_error *);
+    /* Gives the elements of a part of such a chunk, in the stored byte order. */
+    tnsr_status (*read_absent)(struct chunked_store *, const struct box *part, void *to,
+                               tnsr_error *);
+    /* Called for one chunk at a time, in order. */
+    tnsr_status (*commit)(struct chunked_store *, const struct box *chunk,
+                          const struct coded_chunk *, tnsr_error *);
+};
+
+/* The `read` and `write` of its store. Without a turn, a write is committed at once. */
+tnsr_status chunked_read(struct store *store, const struct box *box, void *to, tnsr_error *error);
+tnsr_status chunked_write(struct store *store, const struct box *box, const void *from,
+                          const struct turn *turn, tnsr_error *error);
+/* For `fetch`: makes room for that many stored bytes, unless no sound chunk could have them. */
+tnsr_status chunked_reserve(const struct chunked_store *chunked, struct coder *coder, uint64_t size,
+                            tnsr_error *error);
+
+#endif

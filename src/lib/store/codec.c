@@ -1,0 +1,305 @@
+#include "store/codec.h"
+
+#include <libdeflate.h>
+#include <lzf.h>
+#include <stdlib.h>
+#include <zstd.h>
+
+#include "base/sizes.h"
+
+#define WRONG_SIZE "it has the wrong size"
+
+bool coder_reserve(struct coder *coder, int64_t bytes)
+{
+    bytes += bytes / 64 + 1024; /* for checksums, and data that grows when compressed */
+    if (bytes <= coder->capacity)
+        return true;
+    char *data = realloc(coder->data, (size_t)bytes);
+    coder->data = data ? data : coder->data;
+    char *spare = data ? realloc(coder->spare, (size_t)bytes) : NULL;
+    coder->spare = spare ? spare : coder->spare;
+    coder->capacity = spare ? bytes : coder->capacity;
+    return spare != NULL;
+}
+
+void coder_free(struct coder *coder)
+{
+    free(coder->data);
+    free(coder->spare);
+    libdeflate_free_decompressor(coder->inflater);
+    libdeflate_free_compressor(coder->deflater);
+}
+
+static int level_of(const struct filter *filter, int fallback)
+{
+    return filter->value_count ? (int)filter->values[0] : fallback;
+}
+
+static int64_t gzip_decode(struct coder *c, const struct filter *filter, int element_bytes)
+{
+    (void)filter;
+    (void)element_bytes;
+    size_t size;
+    if (!c->inflater && !(c->inflater = libdeflate_alloc_decompressor()))
+        return -1;
+    return libdeflate_zlib_decompress(c->inflater, c->data, (size_t)c->size, c->spare,
+                                      (size_t)c->capacity, &size) == LIBDEFLATE_SUCCESS
+               ? (int64_t)size
+               : -1;
+}
+
+static int64_t gzip_encode(struct coder *c, const struct filter *filter, int element_bytes)
+{
+    (void)element_bytes;
+    if (!c->deflater &&
+        !(c->deflater = libdeflate_alloc_compressor((int)min64(max64(level_of(filter, 4), 0), 9))))
+        return -1;
+    const size_t size = libdeflate_zlib_compress(c->deflater, c->data, (size_t)c->size, c->spare,
+                                                 (size_t)c->capacity);
+    return size ? (int64_t)size : -1;
+}
+
+static int64_t lzf_decode(struct coder *c, const struct filter *filter, int element_bytes)
+{
+    (void)filter;
+    (void)element_bytes;
+    const unsigned size = lzf_decompress(c->data, (unsigned)c->size, c->spare,
+                                         (unsigned)min64(c->capacity, UINT32_MAX));
+    return size ? (int64_t)size : -1;
+}
+
+/* Returns 0 for data that does not shrink, which is then stored as it is. */
+static int64_t lzf_encode(struct coder *c, const struct filter *filter, int element_bytes)
+{
+    (void)filter;
+    (void)element_bytes;
+    return lzf_compress(c->data, (unsigned)c->size, c->spare, (unsigned)c->size);
+}
+
+static int64_t zstd_decode(struct coder *c, const struct filter *filter, int element_bytes)
+{
+    (void)filter;
+    (void)element_bytes;
+    const size_t size = ZSTD_decompress(c->spare, (size_t)c->capacity, c->data, (size_t)c->size);
+    return ZSTD_isError(size) ? -1 : (int64_t)size;
+}
+
+static int64_t zstd_encode(struct coder *c, const struct filter *filter, int element_bytes)
+{
+    (void)element_bytes;
+    ZSTD_CCtx *context = ZSTD_createCCtx();
+    if (!context)
+        return -1;
+    ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, level_of(filter, 3));
+    ZSTD_CCtx_setParameter(context, ZSTD_c_checksumFlag, 1);
+    const size_t size =
+        ZSTD_compress2(context, c->spare, (size_t)c->capacity, c->data, (size_t)c->size);
+    ZSTD_freeCCtx(context);
+    return ZSTD_isError(size) ? -1 : (int64_t)size;
+}
+
+static inline void regroup(char *restrict to, const char *restrict from, int64_t count,
+                           int64_t size, bool to_planes)
+{
+    for (int64_t i = 0; i < count; i++)
+        for (int64_t byte = 0; byte < size; byte++)
+            if (to_planes)
+                to[byte * count + i] = from[i * size + byte];
+            else
+                to[i * size + byte] = from[byte * count + i];
+}
+
+static inline int64_t shuffle(struct coder *c, const struct filter *filter, int element_bytes,
+                              bool to_planes)
+{
+    const int64_t size = max64(1, filter->value_count ? (int64_t)filter->values[0] : element_bytes),
+                  count = c->size / size;
+    switch (size) { /* a constant size lets the loop vectorise */
+    case 1: copy_bytes(c->spare, c->data, count); break;
+    case 2: regroup(c->spare, c->data, count, 2, to_planes); break;
+    case 4: regroup(c->spare, c->data, count, 4, to_planes); break;
+    case 8: regroup(c->spare, c->data, count, 8, to_planes); break;
+    default: regroup(c->spare, c->data, count, size, to_planes);
+    }
+    copy_bytes(c->spare + count * size, c->data + count * size, c->size - count * size);
+    return c->size;
+}
+
+static int64_t shuffle_decode(struct coder *c, const struct filter *filter, int element_bytes)
+{
+    return c->size > c->capacity ? -1 : shuffle(c, filter, element_bytes, false);
+}
+
+static int64_t shuffle_encode(struct coder *c, const struct filter *filter, int element_bytes)
+{
+    return shuffle(c, filter, element_bytes, true);
+}
+
+/* Fletcher's sums over big-endian words, where a non-zero multiple of 65535 stays 65535. */
+static uint32_t fletcher32(const char *data, int64_t size)
+{
+    const uint8_t *bytes = (const uint8_t *)data;
+    uint64_t low = 0, high = 0;
+    for (int64_t i = 0; i < size;) {
+        for (const int64_t end = min64(size, i + MIB); i < end; i += 2)
+            high += low += (uint64_t)bytes[i] << 8 | (i + 1 < size ? bytes[i + 1] : 0);
+        low = low ? (low - 1) % 65535 + 1 : 0;
+        high = high ? (high - 1) % 65535 + 1 : 0;
+    }
+    return (uint32_t)(high << 16 | low);
+}
+
+static int64_t checksum_decode(struct coder *c, const struct filter *filter, int element_bytes)
+{
+    (void)filter;
+    (void)element_bytes;
+    if (c->size < 4 || c->size - 4 > c->capacity)
+        return -1;
+    uint32_t stored;
+    const uint32_t sum = fletcher32(c->data, c->size - 4);
+    copy_bytes(&stored, c->data + c->size - 4, 4);
+    copy_bytes(c->spare, c->data, c->size - 4);
+    /* HDF5 before 1.6.3 swapped the bytes of each half. */
+    return stored == sum || stored == ((sum & 0x00ff00ff) << 8 | (sum >> 8 & 0x00ff00ff))
+               ? c->size - 4
+               : -1;
+}
+
+static int64_t checksum_encode(struct coder *c, const struct filter *filter, int element_bytes)
+{
+    (void)filter;
+    (void)element_bytes;
+    const uint32_t sum = fletcher32(c->data, c->size);
+    copy_bytes(c->spare, c->data, c->size);
+    copy_bytes(c->spare + c->size, &sum, 4);
+    return c->size + 4;
+}
+
+const struct codec codec_table[] = {
+    {.id = FILTER_GZIP,
+     .name = "gzip",
+     .decode = gzip_decode,
+     .encode = gzip_encode,
+     .failure = "its gzip data is damaged",
+     .is_offered = true,
+     .usual_level = 4,
+     .highest_level = 9},
+    {.id = FILTER_ZSTD,
+     .name = "zstd",
+     .decode = zstd_decode,
+     .encode = zstd_encode,
+     .failure = "its zstd data is damaged",
+     .is_offered = true,
+     .lowest_level = 1,
+     .usual_level = 3,
+     .highest_level = 22},
+    {.id = FILTER_LZF,
+     .name = "lzf",
+     .decode = lzf_decode,
+     .encode = lzf_encode,
+     .failure = "its LZF data is damaged",
+     .is_offered = true},
+    {.id = FILTER_SHUFFLE,
+     .name = "shuffle",
+     .decode = shuffle_decode,
+     .encode = shuffle_encode,
+     .failure = WRONG_SIZE},
+    {.id = FILTER_FLETCHER32,
+     .name = "fletcher32",
+     .decode = checksum_decode,
+     .encode = checksum_encode,
+     .failure = "its Fletcher-32 checksum does not match"},
+    {.id = 4, .name = "szip"},
+    {.id = 5, .name = "nbit"},
+    {.id = 6, .name = "scaleoffset"},
+    {.id = 307, .name = "bzip2"},
+    {.id = 32001, .name = "blosc"},
+    {.id = 32004, .name = "lz4"},
+    {.id = 32008, .name = "bitshuffle"},
+    {.id = 32013, .name = "zfp"},
+    {.id = 32026, .name = "blosc2"},
+    {0},
+};
+
+const struct codec *codec_find(int id)
+{
+    for (const struct codec *codec = codec_table; codec->name; codec++)
+        if (codec->id == id)
+            return codec;
+    return NULL;
+}
+
+bool pipeline_is_built_in(const struct pipeline *pipeline)
+{
+    for (int i = 0; i < pipeline->count; i++) {
+        const struct codec *codec = codec_find(pipeline->filters[i].id);
+        if (!codec || !codec->decode)
+            return false;
+    }
+    return true;
+}
+
+static void take_output(struct coder *coder, int64_t size)
+{
+    char *input = coder->data;
+    coder->data = coder->spare;
+    coder->spare = input;
+    coder->size = size;
+}
+
+/* The spare buffer goes first, so that a huge chunk is never held three times over. */
+static int64_t decode_into(char *to, const struct pipeline *pipeline, const struct filter *filter,
+                           struct coder *coder)
+{
+    free(coder->spare);
+    coder->spare = to;
+    coder->capacity = pipeline->chunk_bytes;
+    const int64_t size = codec_find(filter->id)->decode(coder, filter, pipeline->element_bytes);
+    coder->spare = NULL;
+    coder->capacity = 0;
+    return size;
+}
+
+const char *pipeline_decode(const struct pipeline *pipeline, uint32_t skipped, struct coder *coder,
+                            char *to)
+{
+    const int last = __builtin_ffs((int)~skipped) - 1;
+    for (int i = pipeline->count - 1; i >= 0; i--) {
+        if (skipped >> i & 1)
+            continue;
+        const struct filter *filter = &pipeline->filters[i];
+        const struct codec *codec = codec_find(filter->id);
+        if (to && i == last) {
+            coder->size = decode_into(to, pipeline, filter, coder);
+            to = NULL;
+        } else {
+            take_output(coder, codec->decode(coder, filter, pipeline->element_bytes));
+        }
+        if (coder->size < 0)
+            return codec->failure;
+    }
+    if (coder->size != pipeline->chunk_bytes)
+        return WRONG_SIZE;
+    if (to)
+        copy_bytes(to, coder->data, coder->size);
+    return NULL;
+}
+
+const char *pipeline_encode(const struct pipeline *pipeline, uint32_t *skipped, struct coder *coder)
+{
+    *skipped = 0;
+    for (int i = 0; i < pipeline->count; i++) {
+        const int64_t size =
+            !coder_reserve(coder, coder->size)
+                ? -1
+                : codec_find(pipeline->filters[i].id)
+                      ->encode(coder, &pipeline->filters[i], pipeline->element_bytes);
+        if (size < 0)
+            return "out of memory";
+        if (size == 0)
+            *skipped |= 1U << i;
+        else
+            take_output(coder, size);
+    }
+    return NULL;
+}

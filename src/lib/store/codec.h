@@ -1,0 +1,66 @@
+/* The stages through which a chunk's bytes pass on their way to a file, in any format. */
+#ifndef TNSR_STORE_CODEC_H
+#define TNSR_STORE_CODEC_H
+
+#include "base/error.h"
+
+enum {
+    FILTER_GZIP = 1,
+    FILTER_SHUFFLE = 2,
+    FILTER_FLETCHER32 = 3,
+    FILTER_LZF = 32000,
+    FILTER_ZSTD = 32015,
+    FILTER_MAX_VALUES = 24,
+};
+
+/* A codec, numbered as in HDF5, with its settings. */
+struct filter {
+    int id;
+    const char *name;
+    int value_count;
+    unsigned values[FILTER_MAX_VALUES];
+};
+
+/* Two buffers that the stages of a pipeline pass data between. A zeroed one is ready for use. */
+struct coder {
+    char *data, *spare;
+    int64_t size, capacity;
+    void *inflater, *deflater;
+};
+
+/* Turns coder->data into coder->spare, and returns the new size or -1. An encoder returns 0 for
+ * data that is better left as it is. */
+typedef int64_t codec_stage(struct coder *coder, const struct filter *filter, int element_bytes);
+
+struct codec {
+    int id;
+    const char *name;
+    codec_stage *decode, *encode; /* NULL where tnsr knows only the name */
+    const char *failure;          /* what is wrong with a chunk that does not decode */
+    bool is_offered;              /* by --compress */
+    int lowest_level, usual_level, highest_level;
+};
+
+/* Ended by an empty row. */
+extern const struct codec codec_table[];
+const struct codec *codec_find(int id);
+
+struct pipeline {
+    const struct filter *filters;
+    int count;
+    int element_bytes;
+    int64_t chunk_bytes;
+};
+
+bool coder_reserve(struct coder *coder, int64_t bytes);
+void coder_free(struct coder *coder);
+
+bool pipeline_is_built_in(const struct pipeline *pipeline);
+/* `skipped` has a bit for each filter that the chunk does not go through. Both return why they
+ * failed, or NULL. The result is in coder->data, unless `to` is given. */
+const char *pipeline_decode(const struct pipeline *pipeline, uint32_t skipped, struct coder *coder,
+                            char *to);
+const char *pipeline_encode(const struct pipeline *pipeline, uint32_t *skipped,
+                            struct coder *coder);
+
+#endif

@@ -1,0 +1,55 @@
+/* Where bytes are kept, whatever their format. Nothing above this asks the file system about a
+ * path that a user gave. */
+#ifndef TNSR_STORE_LOCATION_H
+#define TNSR_STORE_LOCATION_H
+
+#include "base/outfile.h"
+
+/* Equal for two paths to one thing. */
+struct identity {
+    uint64_t volume, object;
+};
+
+struct location_status {
+    enum { LOCATION_FILE, LOCATION_FOLDER, LOCATION_PIPE, LOCATION_DEVICE } kind;
+    struct identity identity;
+    int64_t size;
+    uint64_t version; /* it changes when the bytes do */
+};
+
+/* A kind of place. The table in location.c gives a path to the first that claims it. */
+struct location {
+    bool (*claims)(const char *path);
+    /* False, with errno set, where nothing is there. */
+    bool (*look)(const char *path, struct location_status *);
+    /* The bytes stay open until the arena ends, and are BYTES_FORWARD if they can be read only
+     * once. */
+    tnsr_status (*open)(const char *path, struct arena *, struct bytes *, struct location_status *,
+                        tnsr_error *);
+    /* With `lock`, writers of one path wait for each other. */
+    tnsr_status (*create)(struct outfile **, struct arena *, const char *path, bool lock,
+                          const struct notifier *, tnsr_error *);
+    /* As outfile_publish; NULL where bytes appear as they are written. */
+    tnsr_status (*publish)(struct outfile *, bool sync, bool *collided, tnsr_error *);
+    bool is_standard; /* its path stands for standard input or output, and names nothing */
+};
+
+const struct location *location_of(const char *path);
+
+static inline bool location_look(const char *path, struct location_status *status)
+{
+    return location_of(path)->look(path, status);
+}
+
+/* `open`, for a local file that is open already. */
+tnsr_status location_adopt(int fd, const char *label, struct bytes *bytes,
+                           struct location_status *status, tnsr_error *error);
+/* Whether publishing the output would replace that. */
+bool location_is_replaced(const struct location_status *status, const struct outfile *file);
+
+static inline bool identity_equal(struct identity a, struct identity b)
+{
+    return a.volume == b.volume && a.object == b.object;
+}
+
+#endif
