@@ -37,6 +37,16 @@ def hdf5(data: Callable[[], Any], chunks: Optional[tuple[int, ...]], repeats: in
     return write
 
 
+def virtual(path: str) -> None:
+    layout = h5py.VirtualLayout((64, 1024, 1024), "u2")
+    for i in range(4):
+        frames = slice(16 * i, 16 * i + 16)
+        hdf5(lambda: stored("counts")[frames], (1, 512, 1024), **GZIP)(f"counts-{i}.h5")
+        layout[frames] = h5py.VirtualSource(f"counts-{i}.h5", "data", (16, 1024, 1024))
+    with h5py.File(path, "w") as file:
+        file.create_virtual_dataset("data", layout)
+
+
 GZIP: dict[str, Any] = {"shuffle": True, "compression": "gzip", "compression_opts": 4}
 ARRAYS: dict[str, Callable[[], Any]] = {
     "tiny": lambda: normal(2, 3),
@@ -48,6 +58,10 @@ ARRAYS: dict[str, Callable[[], Any]] = {
     "counts": lambda: RNG.poisson(100, (64, 1024, 1024)).astype("u2"),
     "q": lambda: normal(1000, 64),
     "e": lambda: normal(200000, 64),
+    "grid": lambda: normal(2000, 2000),
+    "kernel": lambda: RNG.random((2000, 3000), "f"),
+    "tokens": lambda: normal(8192, 1024),
+    "weights": lambda: normal(1024, 1024) / 32,
     "u8": lambda: RNG.integers(0, 256, (8192, 8192), "u1"),
     "i16": lambda: RNG.integers(-9999, 9999, (8192, 8192), "i2"),
     "i8": lambda: RNG.integers(-128, 128, (2048, 2048), "i1"),
@@ -65,6 +79,7 @@ FILES: dict[str, Callable[[str], None]] = {
     "counts10.h5": hdf5(lambda: stored("counts"), (1, 512, 1024), 10, **GZIP),
     "huge-chunk.h5": hdf5(lambda: stored("counts"), None, **GZIP),
     "tiny-chunks.h5": hdf5(lambda: normal(1000, 1600), (4, 4)),
+    "virtual.h5": virtual,
     "rows.csv": lambda path: np.savetxt(path, stored("rows"), "%.9g", ","),
 }
 

@@ -5,10 +5,13 @@ or on standard output as JSON.
 """
 
 PRELUDE = """
+import time
 import numpy as np
 def load(name): return np.load(name + '.npy', mmap_mode='r')
 def save(x): np.save('peer.npy', x)
 """
+# Ends a script that sets `started` after its imports.
+STOP_CLOCK = "\nprint(time.perf_counter() - started)"
 
 SCRIPTS = {
     "start": "x = load('tiny'); print(list(x.shape))",
@@ -49,6 +52,31 @@ with h5py.File('peer.h5', 'w') as f:
     "matmul-f16": "save((load('m16').astype('f') @ load('n16').astype('f')).astype(np.float16))",
     "search": """
 s = load('q') @ load('e').T; s.partition(-10, 1); save(np.sort(s[:, -10:], 1)[:, ::-1])""",
+
+    "stencil": """
+started = time.perf_counter(); x = load('grid')
+for _ in range(20):
+    y = x[:-2, 1:-1] + x[2:, 1:-1]; y += x[1:-1, :-2]; y += x[1:-1, 2:]; y *= np.float32(0.25); x = y
+save(x)""",
+    "sinkhorn": """
+started = time.perf_counter(); k = np.load('kernel.npy')
+for _ in range(30):
+    k /= k.sum(1, keepdims=True); k /= k.sum(0, keepdims=True)
+save(k)""",
+    "residual": """
+import torch
+started = time.perf_counter(); x, w = (torch.from_numpy(np.load(n)) for n in ('tokens.npy', 'weights.npy'))
+y = torch.empty_like(x)
+for _ in range(6):
+    x.add_(torch.mm(x, w, out=y).relu_(), alpha=0.1)
+save(x.numpy())""",
+    "virtual-sum": """
+import h5py
+started = time.perf_counter(); frames = h5py.File('virtual.h5')['data']
+total = np.zeros(frames.shape[1:], np.int64)
+for first in range(0, len(frames), 8):
+    total += frames[first:first + 8].sum(0, dtype=np.uint32)
+save(total)""",
 
     "u8": "x = load('u8').astype(np.uint16); x += load('u8')[::-1]; x //= 2; save(x.astype('u1'))",
     "i16": "x = load('i16') // 4; x *= 3; x += 7; save(x)",

@@ -9,7 +9,7 @@ import sys
 import h5py
 import numpy as np
 from data import need
-from peers import PRELUDE, SCRIPTS
+from peers import PRELUDE, SCRIPTS, STOP_CLOCK
 from timing import measure, peak_mib, print_heading, print_row
 
 ROUNDS = int(os.environ.get("ROUNDS", 5))
@@ -33,6 +33,16 @@ JOBS = {
     "matmul": ("run-op matmul m.npy n.npy -o out.npy", 1.1, 288, False),
     "matmul-f16": ("run-op matmul m16.npy n16.npy -o out.npy", 1.2, 288, False),
     "search": ("run-op -e 'topk(q @ e.T, 10)' q=q.npy e=e.npy -o out.npy", 2, 288, False),
+}
+STENCIL = "x = (x[:-2, 1:-1] + x[2:, 1:-1] + x[1:-1, :-2] + x[1:-1, 2:]) * 0.25;"
+SINKHORN = "k = k / sum(k, 1, true); k = k / sum(k, 0, true);"
+RESIDUAL = "x = x + relu(x @ w) * 0.1;"
+# The same, beside the best library for the job. Its clock starts after its imports.
+CONTESTS = {
+    "stencil": (f"run-op -e '{STENCIL * 20} x' x=grid.npy -o out.npy", 1.5, 288, False),
+    "sinkhorn": (f"run-op -e '{SINKHORN * 30} k' k=kernel.npy -o out.npy", 1, 288, False),
+    "residual": (f"run-op -e '{RESIDUAL * 6} x' x=tokens.npy w=weights.npy -o out.npy", 0.9, 288, False),
+    "virtual-sum": ("run-op sum virtual.h5 --axis 0 -o out.npy", 3, 64, False),
 }
 CLIFFS = {
     "u8": "run-op -e '(x + x[::-1]) // 2' x=u8.npy -o out.npy",
@@ -87,11 +97,16 @@ def check_results(name: str, ours: str, theirs: str) -> None:
         assert abs(got - want).max() <= (scale if want.dtype.kind == "f" else 0), name
 
 
+def time_peer(name: str, peer: list[str]) -> float:
+    seconds, printed = measure(peer, OUTPUTS)
+    return float(printed) if name in CONTESTS else seconds
+
+
 def compare(name: str, text: str, streams: bool) -> tuple[str, str, float, str, str, str]:
     """The two run in turns. Where there are several peers, each round takes the fastest."""
     inputs, ours = inputs_of(text), command_of(text)
-    peers = [[sys.executable, "-c", PRELUDE + script] for key, script in SCRIPTS.items()
-             if key.split()[0] == name]
+    peers = [[sys.executable, "-c", PRELUDE + script + STOP_CLOCK * (name in CONTESTS)]
+             for key, script in SCRIPTS.items() if key.split()[0] == name]
     printed = measure(ours, OUTPUTS)[1]
     written = os.path.getsize("out.npy") if os.path.exists("out.npy") else 0
     check_results(name, printed, measure(peers[0])[1])
@@ -99,7 +114,7 @@ def compare(name: str, text: str, streams: bool) -> tuple[str, str, float, str, 
         ["plain_flops", str(2 * 4096 ** 3)] if name in ("matmul", "matmul-f16") else None
     rounds = []
     for _ in range(ROUNDS):
-        rounds.append((min(measure(peer, OUTPUTS)[0] for peer in peers), measure(ours, OUTPUTS)[0],
+        rounds.append((min(time_peer(name, peer) for peer in peers), measure(ours, OUTPUTS)[0],
                        measure(limit, OUTPUTS)[0] if limit else 0))
     theirs_ms, ours_ms, floor_ms = (1e3 * statistics.median(times) for times in zip(*rounds))
     return (f"{theirs_ms:.0f}", f"{ours_ms:.{1 if ours_ms < 10 else 0}f}",
@@ -112,7 +127,7 @@ def report_jobs(names: list[str]) -> None:
     print_heading("Job", "Peer, ms", "tnsr, ms", "Speed-up", "Aim", "Limit, ms", "Peer, MiB",
                   "tnsr, MiB", "Aim, MiB")
     for name in names:
-        text, aim, memory, streams = JOBS[name]
+        text, aim, memory, streams = {**JOBS, **CONTESTS}[name]
         theirs, ours, ratio, floor, *peaks = compare(name, text, streams)
         print_row(name, theirs, ours, f"{ratio:.2f}x", f"{aim}x" + " (missed)" * (ratio < aim),
                   floor, *peaks, memory)
@@ -154,7 +169,8 @@ def main() -> None:
     os.makedirs(f"{build}/bench/data", exist_ok=True)
     os.chdir(f"{build}/bench/data")
     print(f"NumPy {np.__version__}, h5py {h5py.__version__}, {len(os.sched_getaffinity(0))} CPUs")
-    for group, table, report in ("jobs", [*JOBS], report_jobs), ("cliffs", [*CLIFFS], report_cliffs):
+    for group, table, report in [("jobs", [*JOBS, *CONTESTS], report_jobs),
+                                 ("cliffs", [*CLIFFS], report_cliffs)]:
         names = [name for name in table if group in wanted or name in wanted]
         if names:
             report(names)

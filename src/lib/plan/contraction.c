@@ -225,6 +225,10 @@ bool contraction_fits(const struct use *use)
     if (use->term->node->kind == NODE_FOLD &&
         bytes <= 2 * bytes_with(use, &p, use->draft->whole, true))
         return true;
+    /* Tiles of half the grain are still quicker than a result on disk. */
+    if (!intermediate_suits_memory(planner, cost_elements(p.extent, p.kept) *
+                                                dtype_size(use->term->node->held)))
+        return bytes <= 2 * share;
     return bytes <= (tiles_at_grain(&p) < FEW_TILES
                          ? fmin(share, 8 * (double)planner->request.device->preferred_tile_bytes)
                          : share);
