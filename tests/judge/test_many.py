@@ -90,7 +90,7 @@ def test_virtual_datasets_read_as_h5py_reads_them(name, dtype):
         want = file["v"][()].astype(dtype[1:])
     for subscript in "[...]", "[1::3, ::-1]", "[-1]":
         same(result("convert", f"v.h5:v{subscript}", "--mem", "2K", "--threads", 3), eval("want" + subscript))
-    same(result("run-op", "-e", "max(reshape(x + 0, [-1, 4]), 1)", "x=v.h5:v"), want.reshape(-1, 4).max(1))
+    same(result("run-op", "-e", "max(reshape(x + 0, [-1, 10]), 1)", "x=v.h5:v"), want.reshape(-1, 10).max(1))
 
 
 def write_small_files(count):

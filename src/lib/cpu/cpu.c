@@ -1,7 +1,6 @@
 #include "cpu/cpu.h"
 
 #include <limits.h>
-#include <stdlib.h>
 
 #include "base/sizes.h"
 #include "cpu/worker.h"
@@ -24,7 +23,7 @@ static tnsr_status cpu_prepare(struct device *device, const struct pass *pass, s
     return TNSR_OK;
 }
 
-static tnsr_status cpu_open_worker(void *prepared, int threads, struct arena *arena,
+static tnsr_status cpu_open_worker(void *prepared, int threads, char *memory, struct arena *arena,
                                    struct worker **out, tnsr_error *error)
 {
     struct cpu_worker *worker = arena_copy(arena, prepared, 1, sizeof *worker);
@@ -32,8 +31,7 @@ static tnsr_status cpu_open_worker(void *prepared, int threads, struct arena *ar
     const struct pass *pass = worker->base.pass;
     worker->threads = threads;
     TRY_ALLOC(worker->state = ARENA_NEW(arena, void *, pass->step_count), error);
-    TRY_ALLOC(worker->base.host = bulk_alloc(pass->memory_bytes), error);
-    TRY(arena_defer(arena, free, worker->base.host, error));
+    worker->base.host = memory;
     for (int i = 0; i < pass->step_count; i++) {
         if (pass->steps[i]->kind == STEP_MAP)
             TRY(map_prepare(worker, pass->steps[i], arena, error));
@@ -114,7 +112,8 @@ tnsr_status cpu_open(struct device **device, struct arena *arena, tnsr_error *er
     struct cpu_device *cpu = ARENA_NEW(arena, struct cpu_device, 1);
     TRY_ALLOC(cpu, error);
     TRY(kernels_select(&cpu->kernels, error));
-    cpu->base = (struct device){"cpu",
+    cpu->base = (struct device){.name = "cpu",
+                                .works_in_place = true,
                                 .preferred_tile_bytes = 600 * KIB,
                                 .largest_tile_bytes = INT64_MAX,
                                 .tile_nanoseconds = 2000,

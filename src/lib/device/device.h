@@ -24,6 +24,7 @@ struct device {
     double flop_nanoseconds; /* in a matrix product */
     int most_workers;
     int memory_copies;        /* how many times over a worker holds its tile */
+    bool works_in_place;      /* a worker computes in plain host memory, which it is given */
     bool gathers_freely;      /* strided operands cost nothing extra, so all maps fuse */
     bool shares_products;     /* a worker's helpers take blocks of a product */
     uint32_t narrow_products; /* a bit for each dtype that matmul takes undecoded */
@@ -32,9 +33,10 @@ struct device {
     /* Fails with TNSR_ERROR_DEVICE where it cannot run the pass. `*prepared` lives in the arena. */
     tnsr_status (*prepare)(struct device *, const struct pass *, struct arena *, void **prepared,
                            tnsr_error *);
-    /* The worker may keep `threads` busy, its own among them. */
-    tnsr_status (*open_worker)(void *prepared, int threads, struct arena *, struct worker **,
-                               tnsr_error *);
+    /* The worker may keep `threads` busy, its own among them. `memory` is NULL unless it works in
+     * place. */
+    tnsr_status (*open_worker)(void *prepared, int threads, char *memory, struct arena *,
+                               struct worker **, tnsr_error *);
     /* For a load, this hands over what was read into `host`. The work may only be queued. */
     tnsr_status (*run)(struct worker *, const struct step *, const struct tile *, enum phase,
                        tnsr_error *);

@@ -6,11 +6,24 @@
 #include "base/spool.h"
 #include "engine/load.h"
 
+/* A worker's memory. It is kept from pass to pass, as fresh pages cost as much as a light pass. */
+struct room {
+    char *memory;
+    int64_t bytes;
+};
+
+struct rooms {
+    struct room *items;
+    int count; /* one for each thread */
+};
+
 struct run {
     const struct pass *pass;
     struct execution *execution;
     void *prepared;
     struct crew crew;
+    struct rooms *rooms;
+    atomic_int rooms_taken;
     int64_t streamed_tiles;
     int64_t *read_gates; /* for each step */
     int64_t merge_gate, write_gate;
@@ -178,8 +191,12 @@ static tnsr_status start_worker(struct cursor *c, struct arena *arena)
     const struct pass *pass = c->run->pass;
     COPY_ITEMS(c->tile.count, pass->tile, pass->rank);
     TRY_ALLOC(c->held = ARENA_NEW(arena, int64_t, pass->step_count), &c->error);
-    return c->run->execution->device->open_worker(c->run->prepared, c->run->crew.per_worker, arena,
-                                                  &c->worker, &c->error);
+    struct device *device = c->run->execution->device;
+    struct room *room = &c->run->rooms->items[c->run->rooms_taken++];
+    if (device->works_in_place && !room->memory)
+        TRY_ALLOC(room->memory = bulk_alloc(room->bytes = pass->memory_bytes), &c->error);
+    return device->open_worker(c->run->prepared, c->run->crew.per_worker, room->memory, arena,
+                               &c->worker, &c->error);
 }
 
 static void work(struct pool *pool, void *context)
@@ -194,6 +211,30 @@ static void work(struct pool *pool, void *context)
         }
     }
     arena_free(&arena);
+}
+
+static void vacate(struct room *room)
+{
+    free(room->memory);
+    *room = (struct room){0};
+}
+
+static void vacate_all(void *object)
+{
+    const struct rooms *rooms = object;
+    for (int i = 0; i < rooms->count; i++)
+        vacate(&rooms->items[i]);
+}
+
+/* Keeps the rooms that the crew can use, as far as its allowance goes. */
+static void fit_rooms(const struct run *run, int64_t allowance)
+{
+    for (int i = 0; i < run->rooms->count; i++) {
+        struct room *room = &run->rooms->items[i];
+        const int64_t surplus = room->bytes - run->pass->memory_bytes;
+        if (i >= run->crew.workers || surplus < 0 || surplus > allowance / run->crew.workers)
+            vacate(room);
+    }
 }
 
 static tnsr_status run_pass(struct run *run, struct arena *arena, tnsr_error *error)
@@ -235,8 +276,13 @@ static tnsr_status run_passes(struct plan *plan, struct execution *execution, st
                               tnsr_error *error)
 {
     void **prepared = ARENA_NEW(arena, void *, plan->pass_count);
+    struct rooms *rooms = ARENA_NEW(arena, struct rooms, 1);
     double total = 0, done = 0;
-    TRY_ALLOC(prepared, error);
+    TRY_ALLOC(prepared && rooms &&
+                  (rooms->items = ARENA_NEW(arena, struct room, execution->threads)),
+              error);
+    rooms->count = execution->threads;
+    TRY(arena_defer(arena, vacate_all, rooms, error));
     /* The device answers for every pass before any is run. */
     for (int i = 0; i < plan->pass_count; i++) {
         TRY(execution->device->prepare(execution->device, plan->passes[i], arena, &prepared[i],
@@ -252,11 +298,14 @@ static tnsr_status run_passes(struct plan *plan, struct execution *execution, st
             .execution = execution,
             .prepared = prepared[i],
             .crew = plan_crew(plan, pass, execution->device, execution->threads, execution->memory),
+            .rooms = rooms,
             .progress_lock = PTHREAD_MUTEX_INITIALIZER,
             .fraction = done / total,
             .fraction_per_tile =
                 pass->nanoseconds / total / (double)pass_tiles(pass, pass->outer | pass->streamed)};
         struct arena scratch = {0};
+        fit_rooms(&run, max64(0, execution->memory - execution->memory / 8 - plan->in_memory.size -
+                                     run.crew.bytes));
         const tnsr_status status = run_pass(&run, &scratch, error);
         arena_free(&scratch);
         TRY(status);

@@ -28,7 +28,8 @@ struct term {
     struct store *store; /* where it can be read as it is: a source, a list, or a join */
     /* Nanoseconds for an element: its own work, and that with the work that only it needs. */
     double own_cost, private_cost;
-    int64_t *grain; /* the extents of the smallest box that is got at a fair cost */
+    double alone_cost; /* what it would cost more in a pass of its own */
+    int64_t *grain;    /* the extents of the smallest box that is got at a fair cost */
     bool reads_chunks;
     struct use *uses;
     int use_count;

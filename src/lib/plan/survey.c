@@ -229,7 +229,9 @@ static double own_cost(const struct planner *planner, const struct term *term)
     }
 }
 
-/* An operand that others use too counts as a load, since the sweep weighs it when it gets there. */
+/* An operand that others use too counts as a load, since the sweep weighs it when it gets there. A
+ * fold of such an operand mostly shares that load, as in x / sum(x, 1), and pays for it only alone.
+ */
 static void find_costs(const struct planner *planner, struct term *term)
 {
     const struct node *node = term->node;
@@ -241,7 +243,9 @@ static void find_costs(const struct planner *planner, struct term *term)
             operand->users == 1 || operand->node->arg_count == 0
                 ? operand->private_cost
                 : cost_of_reading_byte(STORE_MEMORY) * dtype_size(operand->node->held);
-        if (i == 0 || operand != term->args[i - 1])
+        if (node->kind == NODE_FOLD && operand->users > 1)
+            term->alone_cost += cost * share;
+        else if (i == 0 || operand != term->args[i - 1])
             term->private_cost += cost * (node->kind == NODE_VIEW ? fmin(share, 1) : share);
     }
 }

@@ -55,12 +55,15 @@ static bool is_worth_storing(const struct planner *planner, struct term *term)
     const double size = dtype_size(term->node->held),
                  repeated = fmax(demand.used - demand.covered, 0),
                  unneeded = fmax(demand.covered - demand.used, 0),
-                 overhead = term->waste + (term->use_count - 1) * USE_NANOSECONDS;
-    const double saved = overhead + repeated * (term->private_cost -
-                                                size * cost_of_reading_byte(STORE_MEMORY)),
+                 overhead = (term->use_count - 1) * USE_NANOSECONDS;
+    /* Storing a fold of a shared operand would leave that with as many uses as before. */
+    const double ended = term->alone_cost > 0 ? 0 : term->waste;
+    const double saved =
+                     ended + overhead +
+                     repeated * (term->private_cost - size * cost_of_reading_byte(STORE_MEMORY)),
                  spent = cost_of_round_trip(planner, demand.covered * size) +
-                         unneeded * term->private_cost;
-    term->waste = overhead + repeated * term->own_cost;
+                         unneeded * term->private_cost + demand.covered * term->alone_cost;
+    term->waste += overhead + repeated * term->own_cost;
     return saved > spent || term->use_count > MOST_USES;
 }
 

@@ -147,10 +147,11 @@ static void end_span(struct vulkan_worker *worker, bool is_transfer)
     commands_stamp(worker->commands);
 }
 
-static tnsr_status vulkan_open_worker(void *context, int threads, struct arena *arena,
+static tnsr_status vulkan_open_worker(void *context, int threads, char *memory, struct arena *arena,
                                       struct worker **out, tnsr_error *error)
 {
     (void)threads;
+    (void)memory;
     const struct prepared_pass *prepared = context;
     struct gpu *gpu = prepared->device->gpu;
     struct vulkan_worker *worker = ARENA_NEW(arena, struct vulkan_worker, 1);
@@ -266,7 +267,7 @@ tnsr_status vulkan_open(struct device **out, struct arena *arena, int index, boo
               256 * MIB);
     device->arena = arena;
     device->base =
-        (struct device){device->gpu->name,
+        (struct device){.name = device->gpu->name,
                         .preferred_tile_bytes = 64 * MIB,
                         .largest_tile_bytes = largest,
                         .tile_nanoseconds = 100000,
