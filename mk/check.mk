@@ -11,7 +11,7 @@ VALIDATION ?= VK_LAYER_KHRONOS_validation
 TEST_ENV = TNSR_BUILD=$(abspath $(BUILD)) PATH="$(abspath $(BUILD)):$$PATH" TNSR_DEVICE= \
     VK_ICD_FILENAMES=$(firstword $(VK_ICD_FILENAMES)) VK_INSTANCE_LAYERS=$(VALIDATION)
 
-.PHONY: test test-unit test-bats test-judge test-asan test-tsan test-arm test-packages fuzz lint bench bench-gpu
+.PHONY: test test-unit test-bats test-judge test-compat test-asan test-tsan test-arm test-packages fuzz lint bench bench-gpu
 test: test-unit test-bats test-judge
 
 $(BUILD)/axpy.spv: examples/axpy.comp
@@ -38,6 +38,9 @@ test-bats: $(BUILD)/tnsr
 
 test-judge: all $(BUILD)/axpy.spv $(FAULTS)
 	@$(TEST_ENV) PYTHONDONTWRITEBYTECODE=1 $(PYTHON) -m pytest -q -p no:cacheprovider -n "$$(nproc)" tests/judge $(JUDGE)
+
+test-compat: all $(BUILD)/axpy.spv
+	@$(TEST_ENV) PYTHONDONTWRITEBYTECODE=1 $(PYTHON) -m pytest -q -rs -p no:cacheprovider tests/compat
 
 test-asan:
 	@$(MAKE) --no-print-directory BUILD=$(BUILD)/asan SANITIZE=address,undefined VALIDATION= test \
