@@ -73,7 +73,8 @@ def release(tmp_path_factory):
 
 
 def shell(build, command, folder):
-    return subprocess.run(["bash", "-o", "pipefail", "-c", command], cwd=folder, capture_output=True, text=True,
+    return subprocess.run(["bash", "-o", "pipefail", "-c", command], cwd=folder, capture_output=True,
+                          text=True,
                           env={**os.environ, "PATH": f"{build}:{os.environ['PATH']}"})
 
 
@@ -94,7 +95,8 @@ def test_its_commands_do_the_same(release, tmp_path):
     for side in "old", "new":
         (tmp_path / side).mkdir()
     for command in SCRIPT:
-        old, new = shell(release / "build", command, tmp_path / "old"), shell(BUILD, command, tmp_path / "new")
+        old, new = shell(release / "build", command, tmp_path / "old"), shell(BUILD, command,
+                                                                              tmp_path / "new")
         assert new.returncode == old.returncode == int(command.partition("#")[2] or 0), (command, new.stderr)
         if "--json" in command:
             assert_keeps(json.loads(new.stdout), json.loads(old.stdout), command)

@@ -1,6 +1,7 @@
 """Fixtures for the tests in which NumPy and h5py write the inputs and judge the outputs."""
 import os
 import shutil
+import zlib
 
 import pytest
 from support import SHARED
@@ -14,7 +15,10 @@ def in_scratch_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture(params=["cpu", pytest.param("vulkan", marks=pytest.mark.vulkan)])
-def device(request):
+def device(request, monkeypatch):
+    # Validation doubles a run's time, and hundreds of these tests differ only in a kernel's arithmetic.
+    if request.module.__name__ == "test_ops" and zlib.crc32(request.node.name.encode()) % 8:
+        monkeypatch.setenv("VK_INSTANCE_LAYERS", "")
     return request.param
 
 

@@ -96,8 +96,11 @@ def test_npz_storage():
 
 @pytest.mark.plain
 def test_npz_past_4_gib():
-    run("create", "full", 7, "--shape", 2 ** 32 + 5, "--dtype", "u8", "-o", "big.npz:big")
-    run("create", "arange", 3, "-o", "big.npz:after")
+    with open("big.bin", "wb") as file:
+        file.seek(2 ** 32 + 3)
+        file.write(b"\7\7")
+    np.save("after", np.arange(3, dtype="f4"))
+    run("convert", "big.bin@u8", "after.npy", "-o", "big.npz")
     same(np.load("big.npz")["after"], [0, 1, 2], "f4")
     same(result("convert", "big.npz:after"), [0, 1, 2], "f4")
     same(result("convert", "big.npz:big[-2:]"), [7, 7], "u1")

@@ -59,7 +59,8 @@ class Program:
     def stencil(self, x, shape):
         cuts = [min(self.random.choice([0, 1, 2, 5]), extent // 8) for extent in shape]
         starts = ([self.random.randint(0, cut) for cut in cuts] for _ in range(self.random.randint(2, 4)))
-        return " + ".join(x + "[" + ", ".join(f"{at}:{at + n - cut}" for at, n, cut in zip(start, shape, cuts))
+        return " + ".join(x + "[" + ", ".join(f"{at}:{at + n - cut}" for at, n,
+                                              cut in zip(start, shape, cuts))
                           + "]" for start in starts)
 
     def pool(self, x, shape):

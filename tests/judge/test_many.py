@@ -19,7 +19,8 @@ def save_part(choice, name, part):
     kind = choice(["npy", "fortran", "sliced", "reversed", "npz", "h5", "chunked"])
     if kind in ("h5", "chunked"):
         with h5py.File(f"{name}.h5", "w") as file:
-            chunks = tuple(choice(range(1, n + 1)) for n in part.shape) if kind == "chunked" and part.size else None
+            chunks = tuple(choice(range(1, n + 1))
+                           for n in part.shape) if kind == "chunked" and part.size else None
             file.create_dataset("x", data=part, chunks=chunks)
         return f"{name}.h5"
     if kind == "npz":
@@ -35,14 +36,16 @@ def save_part(choice, name, part):
 def test_random_join(seed):
     choice = random.Random(seed).choice
     shape = [choice([1, 3, 8, 21]) for _ in range(choice([1, 2, 3]))]
-    axis, stacks, dtypes = choice(range(len(shape))), choice([False, False, True]), choice([["i4"], ["i4", "u1"]])
+    axis, stacks, dtypes = choice(range(len(shape))), choice([False, False, True]), \
+        choice([["i4"], ["i4", "u1"]])
     parts = []
     for i in range(choice([1, 2, 5, 40])):
         shape[axis] = shape[axis] if stacks else choice([0, 1, 2, 7])
         parts.append(sample(shape, choice(dtypes), i))
     refs = [save_part(choice, f"p{i}", part) for i, part in enumerate(parts)]
     want = (np.stack if stacks else np.concatenate)(parts, axis).astype("i8")
-    flags = ["--axis", axis, "--dtype", "i64", "--threads", 3, "--mem", choice(["3K", "256M"])] + ["--stack"] * stacks
+    flags = ["--axis", axis, "--dtype", "i64", "--threads", 3, "--mem",
+             choice(["3K", "256M"])] + ["--stack"] * stacks
     same(result("concat", "-", *refs[1:], *flags, stdin=npy_bytes(parts[0])), want)
     run("concat", *refs, *flags, "-o", "out.npy")
     same(np.load("out.npy"), want)
@@ -64,7 +67,8 @@ def virtual_layouts():
         "overlapping": ((16, 10), [(np.s_[:12], a), (np.s_[4:], b)]),
         "reshaped": ((2, 120), [(np.s_[0], a), (np.s_[1], b)]),
         "blocks": ((24, 10), [(h5py.MultiBlockSlice(0, 4, 6, 2), a)]),
-        "converted": ((24, 10), [(np.s_[:12], a), (np.s_[12:], h5py.VirtualSource("small.h5", "x", (12, 10)))])}
+        "converted": ((24, 10), [(np.s_[:12], a),
+                                 (np.s_[12:], h5py.VirtualSource("small.h5", "x", (12, 10)))])}
 
 
 def write_virtual(path, shape, mappings, dtype, **datasets):
@@ -80,7 +84,8 @@ def write_virtual(path, shape, mappings, dtype, **datasets):
 @pytest.mark.parametrize("dtype", ["<f4", ">i2"])
 @pytest.mark.parametrize("name", virtual_layouts())
 def test_virtual_datasets_read_as_h5py_reads_them(name, dtype):
-    for path, kind, options in [("a.h5", dtype, {"chunks": (5, 4), "compression": "gzip"}), ("b.h5", dtype, {}),
+    for path, kind, options in [("a.h5", dtype, {"chunks": (5, 4), "compression": "gzip"}),
+                                ("b.h5", dtype, {}),
                                 ("small.h5", "u1", {})]:
         with h5py.File(path, "w") as file:
             file.create_dataset("x", data=sample((12, 10), kind, len(options)), **options)
@@ -105,7 +110,8 @@ def test_more_files_than_may_be_open():
     paths = write_small_files(300)
     run("convert", *paths, "-o", "all.npz", **FEW_FILES)
     with np.load("all.npz") as archive:
-        assert len(archive) == 600 and all(archive[f"x{i}"][1, 2] == archive[f"y{i}"][0] == i for i in range(300))
+        assert len(archive) == 600 and all(archive[f"x{i}"][1, 2] == archive[f"y{i}"][0] == i
+                                           for i in range(300))
     run("concat", *(f"{path}:x{i}" for i, path in enumerate(paths)), "--virtual", "-o", "v.h5", **FEW_FILES)
     same(result("run-op", "sum", "v.h5", "--axis", 1, **FEW_FILES), np.arange(300).repeat(2) * 3)
     assert peak_mib("run-op", "sum", "v.h5", "-o", "out.npy") < 64
@@ -136,10 +142,12 @@ def test_a_warning_is_given_once_though_its_file_is_opened_again():
 def test_many_tiny_tensors_take_little_memory():
     count = 50000
     values = sample((count, 16))
-    header = json.dumps({f"layer.{i}.w": {"dtype": "F32", "shape": [16], "data_offsets": [64 * i, 64 * i + 64]}
+    header = json.dumps({f"layer.{i}.w": {"dtype": "F32", "shape": [16],
+                                          "data_offsets": [64 * i, 64 * i + 64]}
                          for i in range(count)}).encode()
     write("in.safetensors", struct.pack("<Q", len(header)) + header + values.tobytes())
-    assert peak_mib("convert", "in.safetensors", "--dtype", "f16", "--mem", "16M", "-o", "out.safetensors") < 48
+    assert peak_mib("convert", "in.safetensors", "--dtype", "f16", "--mem", "16M", "-o",
+                    "out.safetensors") < 48
     data = read("out.safetensors")
     length = struct.unpack_from("<Q", data)[0]
     assert json.loads(data[8:8 + length])["layer.49999.w"]["data_offsets"] == [32 * (count - 1), 32 * count]

@@ -76,7 +76,8 @@ def test_one_pass_is_enough(expression):
     assert (made.passes, made.disk) == (1, 0)
 
 
-@pytest.mark.parametrize("expression, passes", [("x - mean(x, 0)", 2), ("softmax(x, 0)", 3), ("x / sum(x)", 2)])
+@pytest.mark.parametrize("expression, passes",
+                         [("x - mean(x, 0)", 2), ("softmax(x, 0)", 3), ("x / sum(x)", 2)])
 def test_a_large_input_is_read_again_and_not_copied(expression, passes):
     made = plan(expression, x=(100000, 8192))
     assert (made.passes, made.disk) == (passes, 0)
@@ -87,7 +88,8 @@ def test_attention_does_not_store_its_scores():
 
 
 def test_only_the_corners_of_a_product_are_computed():
-    made = plan("s = a @ a; sum(s[:9, :9] * s[:9, :9].T) + sum(s[-9:, -9:] * s[-9:, -9:].T)", a=(40000, 40000))
+    made = plan("s = a @ a; sum(s[:9, :9] * s[:9, :9].T) + sum(s[-9:, -9:] * s[-9:, -9:].T)",
+                a=(40000, 40000))
     assert made.disk == 0 and "loop [40000" not in made.text
 
 
@@ -127,7 +129,8 @@ def test_long_chains_give_numpys_values():
              "sum": lambda x, axis, keep: x.sum(axis, keepdims=keep), "true": True}
     for text, arrays in [
             (RESIDUAL * 6 + "x", {"x": sample((700, 600)), "w": sample((600, 600), seed=1) / 25}),
-            (SINKHORN * 30 + "k", {"k": abs(sample((700, 900)))}), (STENCIL * 25 + "x", {"x": sample((600, 700))}),
+            (SINKHORN * 30 + "k", {"k": abs(sample((700, 900)))}),
+            (STENCIL * 25 + "x", {"x": sample((600, 700))}),
             (POOLING * 7 + "x", {"x": sample((128, 128))}),
             (recurrent(200), {"h": sample((64, 64)), "w": sample((64, 64), seed=1) / 16,
                               "x": sample((200, 64, 64))})]:

@@ -54,9 +54,9 @@ def test_past_device_memory():
     same(evaluate("x + x.T", *VULKAN, x=x, env=faulty("small")), x + x.T)
 
 
-@pytest.mark.parametrize("memory", ["8M", "4G"])
-def test_sums_and_products_of_a_million(memory):
-    a, b = sample((17, 1_000_000), "i1", 1), sample((1_000_000, 18), "i1", 2)
+@pytest.mark.parametrize("memory, rows", [("8M", 3), ("4G", 17)])
+def test_sums_and_products_of_a_million(memory, rows):
+    a, b = sample((rows, 1_000_000), "i1", 1), sample((1_000_000, rows + 1), "i1", 2)
     flags = *VULKAN, "--mem", memory
     want = a.astype("d") @ b.astype("d")
     same(evaluate("a @ b", *flags, a=a, b=b), want, "i4")

@@ -143,10 +143,11 @@ struct map_extents step_map_extents(const struct step *step, const struct pass *
     for (int arg = 0; arg < step->arg_count; arg++) {
         int64_t by_axis[MAX_AXES];
         strides[arg][0] = step_strides(step->args[arg], pass, tile, by_axis);
-        for (int axis = 0; step->shifts[arg] && axis < pass->rank; axis++)
-            strides[arg][0] += step->shifts[arg][axis] * by_axis[axis];
-        for (int i = 0; i < step->order.rank; i++)
-            strides[arg][1 + i] = by_axis[step->order.axes[i]];
+        for (int i = 0; i < step->order.rank; i++) {
+            const int axis = step->order.axes[i];
+            strides[arg][0] += step->shifts[arg] ? step->shifts[arg][axis] * by_axis[axis] : 0;
+            strides[arg][1 + i] = by_axis[axis];
+        }
     }
     struct map_extents extents = {0};
     for (int i = 0; i < step->order.rank; i++) {

@@ -35,12 +35,12 @@ struct function {
     const char *family, *name, *alias, *summary;
     struct parameter parameters[MAX_PARAMETERS];
     function_builder *build;
-    int primitive; /* the op or the fold that the builder uses */
     /* Expressions over the parameters. `largest` is the largest value of x's dtype. */
     const char *definition;
     const char *on_integers;
     const char *on_complex; /* over a + bi and c + di, the first two operands */
-    bool passes_complex;    /* without that, its builder takes complex numbers as they are */
+    int primitive;          /* the op or the fold that the builder uses */
+    bool passes_complex;    /* without on_complex, its builder takes complex numbers as they are */
 };
 
 extern const struct function function_table[];

@@ -141,7 +141,7 @@ static void widen_grain(struct placing *p, const struct term *term, const struct
                       min64(ceil_div(term->grain[i], llabs(at[i].step)), p->extent[at[i].axis]));
 }
 
-/* Changes nothing but `p`. False where the loop has no axes for it. */
+/* Changes nothing but `p`, which starts zeroed. False where the loop has no axes for it. */
 static bool try_placing(const struct use *use, struct placing *p)
 {
     const struct draft *d = use->draft;
@@ -151,9 +151,7 @@ static bool try_placing(const struct use *use, struct placing *p)
     p->rank = d->pass->rank;
     COPY_ITEMS(p->extent, d->pass->extent, p->rank);
     COPY_ITEMS(p->grain, d->grain, p->rank);
-    p->consumed = (struct order){0};
     p->kept = sight_order(&use->sight, ALL_AXES).set;
-    p->broadcast = 0;
     p->whole = d->whole;
     if (!(node->kind == NODE_MATMUL          ? place_product
           : fold_table[node->fold->op].scans ? place_scan
@@ -214,7 +212,7 @@ bool contraction_fits(const struct use *use)
 {
     const struct planner *planner = use->draft->planner;
     const double share = (double)tiling_share(planner, 4);
-    struct placing p;
+    struct placing p = {0};
     if (!try_placing(use, &p))
         return false;
     if (p.streamed || use == use->draft->root)
@@ -238,7 +236,7 @@ tnsr_status contraction_place(struct use *use)
 {
     struct draft *d = use->draft;
     const struct node *node = use->term->node;
-    struct placing p;
+    struct placing p = {0};
     if (!try_placing(use, &p))
         return fail_data(d->planner->error,
                          "a fault in tnsr's planner: a fold or a product has no axes");

@@ -126,7 +126,7 @@ static tnsr_status open_computed(struct store **out, struct planner *planner,
 static struct store *find_box(struct term *const *part, struct box *taken)
 {
     struct term *term = *part;
-    struct coordinate at[TNSR_MAX_RANK];
+    struct coordinate at[TNSR_MAX_RANK] = {0};
     struct sight_room room;
     const int64_t *counts = term->node->dims;
     bool is_shared = term->users > 1;

@@ -28,7 +28,7 @@ static bool intersect_axis(const struct box *a, const struct box *b, int i, stru
 {
     const struct box *sparse = a->step[i] > b->step[i] ? a : b, *dense = sparse == a ? b : a;
     const int64_t step = sparse->step[i], last = min64(box_last(a, i), box_last(b, i)),
-                  period = dense->step[i] / gcd64(step, dense->step[i]);
+                  period = dense->step[i] / max64(gcd64(step, dense->step[i]), 1);
     int64_t at = sparse->start[i] + round_up(max64(dense->start[i] - sparse->start[i], 0), step);
     for (int64_t tried = 0; tried < period && at <= last; tried++, at += step) {
         if ((at - dense->start[i]) % dense->step[i] != 0)

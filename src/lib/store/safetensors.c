@@ -141,7 +141,7 @@ static tnsr_status list_members(struct container *container, const char *at, con
                           ? cJSON_ParseWithLengthOpts(at, (size_t)(end - at), &at, false)
                           : NULL;
         tnsr_status status = TNSR_OK;
-        if ((is_valid = item != NULL))
+        if ((is_valid = key && item))
             status = strcmp(key->valuestring, METADATA) == 0
                          ? list_metadata(container, item, error)
                          : list_tensor(container, key->valuestring, item, data_start, error);
