@@ -9,8 +9,6 @@ const uint TOP_INFINITY = 0x7ff00000u;
 
 uint top_size(const double x) { return of_f64(x).y & ~SIGN; }
 bool is_nan(const double x) { return (top_size(x) | min(of_f64(x).x, 1u)) > TOP_INFINITY; }
-bool is_finite(const double x) { return top_size(x) < TOP_INFINITY; }
-bool is_zero(const double x) { return (top_size(x) | of_f64(x).x) == 0u; }
 bool has_sign(const double x) { return of_f64(x).y >= SIGN; }
 double magnitude(const double x) { return to_f64(uvec2(of_f64(x).x, top_size(x))); }
 double negated_if(const bool negate, const double x) { return to_f64(of_f64(x) ^ uvec2(0u, negate ? SIGN : 0u)); }
@@ -34,15 +32,9 @@ double nearest_whole(const double size)
     return is_finite(size) && rises ? whole + 1.0lf : whole;
 }
 
-double f_divide(const double x, const double y)
-{
-    precise double quotient = x / y;
-    return quotient;
-}
-
 double f_sqrt(const double x)
 {
-    precise double root = sqrt(x);
+    const double root = nearest_root(x);
     return is_zero(x) ? x : has_sign(x) ? NAN_64 : is_finite(x) ? root : x;
 }
 

@@ -21,6 +21,7 @@ layout(push_constant) uniform Call {
 
 #include "bits.glsl"
 #include "memory.glsl"
+#include "quotient.glsl"
 
 // Float totals are f64, or pairs of f32 on a device without it.
 #if WITH_F64
@@ -31,8 +32,8 @@ wide widen(const float x) { return double(x); }
 float narrow(const wide x) { return float(x); }
 wide plus(const wide a, const wide b) { precise wide result = a + b; return result; }
 wide times(const wide a, const wide b) { precise wide result = a * b; return result; }
-wide over(const wide a, const wide b) { precise wide result = a / b; return result; }
-wide root(const wide x) { precise wide result = sqrt(x); return result; }
+wide over(const wide a, const wide b) { return nearest_quotient(a, b); }
+wide root(const wide x) { return nearest_root(x); }
 #else
 #include "pair.glsl"
 #define wide vec2
@@ -43,7 +44,7 @@ wide to_wide(const uvec2 v) { return FLOAT(v); }
 uvec2 of_wide(const wide x) { return BITS(x); }
 wide widen(const float x) { return vec2(x, 0.0); }
 float narrow(const wide x) { return x.x; }
-wide root(const wide x) { return widen(sqrt(x.x)); }
+wide root(const wide x) { return widen(nearest_root(x.x)); }
 #endif
 
 uvec2 add64(const uvec2 a, const uvec2 b)
@@ -62,8 +63,9 @@ uvec2 multiply64(const uvec2 a, const uvec2 b)
 
 bool below64(const uvec2 a, const uvec2 b) { return a.y < b.y || (a.y == b.y && a.x < b.x); }
 
-// A total, an extreme or a mean; then a position or a count; then squared deviations.
-struct State { uvec2 value, tally, squares; };
+// A total, an extreme or a mean; then a position or a count; then squared deviations; then what
+// rounding took from the mean.
+struct State { uvec2 value, tally, squares, rest; };
 
 // Unsigned keys that put the wanted extreme highest, and NaN above that.
 uvec2 key_of(const uvec2 value)
@@ -81,10 +83,11 @@ uvec2 key_of(const uvec2 value)
 State join_moments(const State a, const State b)
 {
     const wide count = plus(to_wide(a.tally), to_wide(b.tally)), share = over(to_wide(b.tally), count);
-    const wide gap = plus(to_wide(b.value), -to_wide(a.value));
+    const wide gap = plus(plus(to_wide(b.value), -to_wide(a.value)), plus(to_wide(b.rest), -to_wide(a.rest)));
     const wide between = times(times(gap, gap), times(to_wide(a.tally), share));
-    return State(of_wide(plus(to_wide(a.value), times(gap, share))), of_wide(count),
-                 of_wide(plus(plus(to_wide(a.squares), to_wide(b.squares)), between)));
+    const wide step = plus(to_wide(a.rest), times(gap, share)), mean = plus(to_wide(a.value), step);
+    return State(of_wide(mean), of_wide(count), of_wide(plus(plus(to_wide(a.squares), to_wide(b.squares)), between)),
+                 of_wide(plus(step, -plus(mean, -to_wide(a.value)))));
 }
 
 State join(const State a, const State b)
@@ -109,18 +112,18 @@ State read_element(const uint index, const uint item)
     if (LANE == I32)
         value.y = uint(int(value.x) >> 31);
     if (OP >= MIN || LANE < F32)
-        return State(value, uvec2(item, 0u), uvec2(0u));
+        return State(value, uvec2(item, 0u), uvec2(0u), uvec2(0u));
     const wide x = LANE == F32 ? widen(FLOAT(value.x)) : to_wide(value);
     // An infinity has no variance. These bits are NaN as either kind of `wide`.
     const bool finite = LANE == F32 ? is_finite(FLOAT(value.x)) : (value.y & ~SIGN) < 0x7ff00000u;
     const uvec2 squares = finite ? uvec2(0u) : uvec2(NAN_BITS, 0x7ff80000u);
-    return State(of_wide(OP == NORM ? times(x, x) : x), of_wide(widen(1.0)), squares);
+    return State(of_wide(OP == NORM ? times(x, x) : x), of_wide(widen(1.0)), squares, uvec2(0u));
 }
 
 State read_state(const uint base, const uint index)
 {
     const uint at = base + index * STATE_WORDS;
-    return State(read_pair(at), STATE_WORDS > 2u ? read_pair(at + 2u) : uvec2(0u), STATE_WORDS > 4u ? read_pair(at + 4u) : uvec2(0u));
+    return State(read_pair(at), STATE_WORDS > 2u ? read_pair(at + 2u) : uvec2(0u), STATE_WORDS > 4u ? read_pair(at + 4u) : uvec2(0u), STATE_WORDS > 4u ? read_pair(at + 6u) : uvec2(0u));
 }
 
 void write_state(const uint index, const State state)
@@ -129,8 +132,10 @@ void write_state(const uint index, const State state)
     write_pair(at, state.value);
     if (STATE_WORDS > 2u)
         write_pair(at + 2u, state.tally);
-    if (STATE_WORDS > 4u)
+    if (STATE_WORDS > 4u) {
         write_pair(at + 4u, state.squares);
+        write_pair(at + 6u, state.rest);
+    }
 }
 
 // From a position in the tile to one in the whole fold. The parameters are the first position,

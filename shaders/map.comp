@@ -12,6 +12,7 @@ layout(push_constant) uniform Call { uint count, rank, arguments, result, failur
 
 #include "bits.glsl"
 #include "memory.glsl"
+#include "quotient.glsl"
 #include "pair.glsl"
 #include "math.glsl"
 
@@ -24,6 +25,7 @@ void note_check(const bool fails, const uvec2 value)
     if (fails && words[failure] == 0u && atomicCompSwap(words[failure], 0u, parameters[cursor]) == 0u) {
         words[failure + 1u] = parameters[cursor + 1u];
         write_pair(failure + 2u, value);
+        words[failure + 4u] = element;
     }
     cursor += 2u;
 }

@@ -7,17 +7,11 @@
 const float LN2_HIGH = 0.693115234375, LN2_LOW = 3.1946184945e-5; // n * LN2_HIGH is exact
 const float LN2 = 0.69314718056, LOG2_E = 1.44269504089, PI = 3.14159265359;
 
-// Dividing by more than 2^126 is undefined.
-float f_divide(const float x, const float y)
-{
-    const float scale = magnitude(y) > 1e37 ? 0.0625 : 1.0;
-    precise float quotient = (x * scale) / (y * scale);
-    return quotient;
-}
+#define f_divide nearest_quotient
 
 float f_sqrt(const float x)
 {
-    precise float root = sqrt(x);
+    const float root = nearest_root(x);
     return is_zero(x) || BITS(x) == INFINITY_BITS ? x : BITS(x) > INFINITY_BITS ? NAN : root;
 }
 

@@ -15,7 +15,7 @@ struct command {
     int fewest, most;             /* arguments; -1 for any number */
     const struct option *options; /* its own, which fill a zeroed struct of `flags_size` bytes */
     size_t flags_size;
-    const struct option *shared[5]; /* tables that fill the session's settings */
+    const struct option *shared[6]; /* tables that fill the session's settings */
     tnsr_status (*run)(struct session *, const void *flags, struct words arguments);
 };
 
@@ -72,7 +72,7 @@ struct values {
 tnsr_status print_values(const struct values *values, tnsr_error *error);
 
 /* show.c and pictures.c */
-tnsr_status show_values(struct session *session, struct node *node);
+tnsr_status show_values(struct session *session, struct node *node, const char *name);
 tnsr_status print_picture(struct session *session, const char *ref, bool is_histogram);
 
 /* shader.c */

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 
 #include "command.h"
+#include "engine/cf.h"
+#include "engine/gather.h"
 #include "expr/cast.h"
 #include "expr/views.h"
 
@@ -36,8 +38,8 @@ static tnsr_status make_member(struct session *session, const struct target *tar
                                struct pick pick, struct member *member)
 {
     const struct ref *ref = &pick.selection->ref;
-    const struct input_file *file = pick.selection->file;
-    const struct tensor_entry *entry = pick.entry;
+    const struct input_file *file = pick_file(pick);
+    const struct tensor_entry *entry = pick_own_entry(pick);
     struct location_status output;
     if (file->format != target->format || file->is_stream || location_of(ref->file)->is_standard ||
         ref->slice || ref->spec || dtype_is_packed(entry->dtype))
@@ -49,10 +51,17 @@ static tnsr_status make_member(struct session *session, const struct target *tar
         !attributes_find(&entry->attributes, "tnsr_dtype"))
         return fail_usage(session->error, "%s: --virtual cannot join HDF5's own 8-bit floats",
                           ref->file);
-    *member = (struct member){.path = ".", .name = entry->name, .shape = entry->shape};
+    if (entry->is_padded)
+        return fail_usage(
+            session->error,
+            "%s:%s: --virtual cannot join a variable that is shorter than its dimension", ref->file,
+            entry->name);
+    *member = (struct member){.path = ".",
+                              .name = entry->stored_name ? entry->stored_name : entry->name,
+                              .shape = entry->shape};
     if (!location_look(target->ref.file, &output) ||
         !identity_equal(output.identity, file->status.identity))
-        return relative_path(session, target->ref.file, ref->file, &member->path);
+        return relative_path(session, target->ref.file, file->path, &member->path);
     if (!target->ref.name || entry_has_name(entry, target->ref.name))
         return fail_usage(session->error, "%s: a virtual dataset cannot replace its own source",
                           target->ref.file);
@@ -73,33 +82,90 @@ static tnsr_status check_virtual(struct session *session, struct target *target)
     return TNSR_OK;
 }
 
-static struct node *add_axis(struct graph *graph, struct node *node, int64_t axis)
+static bool same_filters(const struct tensor_entry *a, const struct tensor_entry *b)
 {
-    const int at = node->rank < TNSR_MAX_RANK ? graph_axis(graph, axis, node->rank + 1) : 0;
-    struct slice_item items[TNSR_MAX_RANK + 1];
-    for (int i = 0; i <= at; i++)
-        items[i] = (struct slice_item){i < at ? SLICE_RANGE : SLICE_NEW_AXIS, .step = 1};
-    return at < 0 ? NULL : view_slice(graph, node, items, at + 1);
+    bool same = a->filter_count == b->filter_count;
+    for (int i = 0; same && i < a->filter_count; i++)
+        same =
+            a->filters[i].id == b->filters[i].id &&
+            (a->filters[i].id != FILTER_GZIP || a->filters[i].values[0] == b->filters[i].values[0]);
+    return same;
 }
 
-/* Parts that agree in their dtype are joined as they are, and cast together when they are saved. */
-static tnsr_status cast_parts(struct session *session, struct words refs, struct node **parts)
+static bool is_packed_alike(const struct tensor_entry *a, const struct tensor_entry *b)
 {
-    const struct given_dtype given = session->settings.dtype;
-    int odd = 1;
-    while (odd < refs.count && parts[odd]->dtype == parts[0]->dtype)
-        odd++;
-    if (odd < refs.count && !given.is_given)
-        return with_hint(fail_usage(session->error, "%s: it is %s, but %s is %s", refs.items[odd],
-                                    dtype_name(parts[odd]->dtype), refs.items[0],
-                                    dtype_name(parts[0]->dtype)),
-                         session->error, "give the result's dtype with --dtype");
-    bool waits = odd == refs.count;
-    for (int i = 0; i < refs.count; i++)
-        waits &= parts[i]->held == parts[i]->dtype;
-    for (int i = 0; i < refs.count && !waits; i++)
-        TRY_NODE(session, parts[i] = cast_to_dtype(&session->graph, parts[i],
-                                                   given.is_given ? given.value : parts[i]->dtype));
+    for (int i = 0; i < a->attributes.count; i++) {
+        const struct attribute *own = &a->attributes.items[i],
+                               *other = attributes_find(&b->attributes, own->name);
+        if (cf_is_spent(a, own->name) && !(other && attribute_equal(own, other)))
+            return false;
+    }
+    return true;
+}
+
+/* What is true of every part so far. */
+struct common {
+    struct result result;
+    struct tensor_entry first;
+    const char *first_ref;
+    bool packings_differ;
+};
+
+static void keep_common(struct session *session, struct common *common,
+                        const struct tensor_entry *part, const char *ref)
+{
+    struct tensor_entry *entry = &common->result.entry;
+    if (!common->packings_differ &&
+        (cf_changing_attribute(&common->first) || cf_changing_attribute(part)) &&
+        !(is_packed_alike(&common->first, part) && is_packed_alike(part, &common->first))) {
+        notify(&session->notifier,
+               "warning: %s and %s are packed differently, so the joined values cannot be decoded; "
+               "--cf decode joins the decoded ones",
+               common->first_ref, ref);
+        common->packings_differ = true;
+    }
+    for (int i = entry->attributes.count - 1; i >= 0; i--) {
+        const struct attribute *own = &entry->attributes.items[i],
+                               *other = attributes_find(&part->attributes, own->name);
+        if (!other || !attribute_equal(own, other) ||
+            (common->packings_differ && cf_is_spent(&common->first, own->name)))
+            attributes_remove(&entry->attributes, own);
+    }
+    if (!entry->chunk || !part->chunk ||
+        !shape_equal(SHAPE_OF(&((struct extents){entry->shape.rank, entry->chunk})),
+                     SHAPE_OF(&((struct extents){part->shape.rank, part->chunk}))))
+        entry->chunk = NULL;
+    if (!same_filters(entry, part))
+        entry->filter_count = 0;
+}
+
+/* `joined` is the part with its new axis, if it gets one. */
+static tnsr_status describe_part(struct session *session, struct common *common, struct pick pick,
+                                 const struct node *joined, const char *ref)
+{
+    struct tensor_entry part;
+    int64_t *chunk = ARENA_NEW(&session->arena, int64_t, joined->rank);
+    TRY_ALLOC(chunk, session->error);
+    TRY(source_describe(session, pick, joined, &part));
+    for (int i = 0; i < joined->rank; i++)
+        chunk[i] = max64(joined->axes ? joined->axes[i].chunk : 0, 1);
+    part.chunk = pick.entry->chunk ? chunk : NULL;
+    part.shape = (struct extents){joined->rank, joined->dims};
+    if (common->first_ref) {
+        if (common->result.input.selection &&
+            pick_file(common->result.input)->format != pick_file(pick)->format)
+            common->result.input.selection = NULL;
+        keep_common(session, common, &part, ref);
+        return TNSR_OK;
+    }
+    *common =
+        (struct common){.result = {.entry = part, .input = pick}, .first = part, .first_ref = ref};
+    common->result.entry.name = NULL;
+    common->result.entry.layout = layout_nd;
+    TRY_ALLOC(common->result.entry.attributes.items =
+                  arena_copy(&session->arena, part.attributes.items, part.attributes.count,
+                             sizeof(struct attribute)),
+              session->error);
     return TNSR_OK;
 }
 
@@ -110,6 +176,7 @@ static tnsr_status run(struct session *session, const void *own, struct words ar
     struct member *members =
         ARENA_NEW(&session->arena, struct member, flags->virtual ? arguments.count : 0);
     struct target target;
+    struct common common = {0};
     TRY_ALLOC(parts && members, session->error);
     if (flags->virtual)
         TRY(check_virtual(session, &target));
@@ -119,16 +186,20 @@ static tnsr_status run(struct session *session, const void *own, struct words ar
         if (flags->virtual)
             TRY(make_member(session, &target, pick, &members[i]));
         if (flags->stack)
-            TRY_NODE(session, parts[i] = add_axis(&session->graph, parts[i], flags->axis.value));
+            TRY_NODE(session,
+                     parts[i] = view_new_axis(&session->graph, parts[i], flags->axis.value));
+        TRY(describe_part(session, &common, pick, parts[i], arguments.items[i]));
     }
-    TRY(cast_parts(session, arguments, parts));
-    struct result result =
-        result_of_node(view_concat(&session->graph, arguments.count, parts, flags->axis.value));
+    TRY(gather_cast_parts(session, arguments, parts));
+    struct result result = common.result;
+    TRY_NODE(session,
+             result.node = view_concat(&session->graph, arguments.count, parts, flags->axis.value));
     if (flags->virtual) {
         TRY(result_describe(session, &result, result.node));
         result.entry.members = members;
         result.entry.member_count = arguments.count;
         result.entry.member_axis = result.node->concat_axis;
+        result.entry.filter_count = 0;
         result.node = NULL;
     }
     return save_result(session, result);

@@ -1,10 +1,13 @@
 /* tnsr convert */
 #include "command.h"
+#include "engine/gather.h"
 #include "engine/walk.h"
 
 struct conversion {
     struct results results;
-    bool into_container, has_several_inputs;
+    bool into_container, into_text, has_several_inputs, has_container;
+    struct selection
+        *rest; /* of the first container, while that is being added under --keep-rest */
     const char *text, *name; /* the input being added, and its NAME= */
 };
 
@@ -17,66 +20,47 @@ static const char *file_stem(struct arena *arena, const char *path)
                : arena_text(arena, base, dot && dot > base ? dot - base : (int64_t)strlen(base));
 }
 
-static tnsr_status add_result(struct session *session, struct results *results, struct pick input,
-                              bool is_one_of_many)
-{
-    struct result *result = ARENA_NEW(&session->arena, struct result, 1);
-    TRY_ALLOC(result && ARENA_GROW(&session->arena, results->items, results->count),
-              session->error);
-    results->items[results->count++] = result;
-    struct node *node = source_node(session, input);
-    TRY_NODE(session, node);
-    *result = (struct result){.node = node,
-                              .input = input,
-                              .keeps_dtype = is_one_of_many && session->settings.dtype.is_given &&
-                                             dtype_is_float(session->settings.dtype.value) &&
-                                             !dtype_is_float(node->dtype)};
-    TRY(source_describe(session, input, node, &result->entry));
-    TRY(result_describe(session, result, result_build(session, result)));
-    result->node = NULL;
-    return TNSR_OK;
-}
-
 static tnsr_status add_member(struct session *session, const struct row *row, void *context)
 {
     struct conversion *c = context;
     const struct pick input = row->picks[0];
-    TRY(add_result(session, &c->results, input, true));
-    struct tensor_entry *entry = &c->results.items[c->results.count - 1]->entry;
-    entry->alias_count = input.entry->alias_count;
-    TRY_ALLOC(entry->aliases = arena_copy(&session->arena, input.entry->aliases, entry->alias_count,
-                                          sizeof *entry->aliases),
-              session->error);
-    for (int i = 0; i < entry->alias_count; i++)
-        TRY(walk_rename(session, input.selection, c->name, &entry->aliases[i]));
-    return walk_rename(session, input.selection, c->name, &entry->name);
+    if (row->is_chosen && !(c->rest && input.entry->unsupported))
+        return gather_member(session, &c->results, input, c->name);
+    return gather_rest(session, &c->results, (struct pick){c->rest, input.entry}, c->name);
 }
 
 static tnsr_status add_container(struct session *session, struct conversion *c,
                                  struct selection *selection)
 {
     struct results *results = &c->results;
-    int count;
-    TRY(walk_entries(
-        session,
-        &(struct walk){.sides = &selection, .side_count = 1, .visit = add_member, .context = c},
-        &count));
-    if (count == 0)
+    const int before = results->count;
+    c->rest = NULL;
+    if (session->settings.keep_rest && !c->has_container)
+        TRY(gather_open_rest(session, results, selection, &c->rest));
+    c->has_container = true;
+    TRY(walk_entries(session, &(struct walk){.sides = &selection,
+                                             .side_count = 1,
+                                             .visits_unchosen = c->rest != NULL,
+                                             .visit = add_member,
+                                             .context = c}));
+    if (results->count == before && !session->settings.includes.count &&
+        !session->settings.excludes.count)
         return fail_data(session->error, "%s: it holds no tensor", selection->file->label);
     /* With only one tensor, NAME= names that tensor. */
-    if (c->name && count == 1) {
-        results->items[results->count - 1]->entry.name = c->name;
-        results->items[results->count - 1]->entry.alias_count = 0;
+    if (c->name && results->count == before + 1) {
+        results->items[before]->entry.name = c->name;
+        results->items[before]->entry.alias_count = 0;
         return TNSR_OK;
     }
-    for (int i = 0; i < selection->group_count; i++) {
-        TRY_ALLOC(ARENA_GROW(&session->arena, results->groups, results->group_count),
-                  session->error);
-        results->groups[results->group_count] = selection->groups[i];
-        TRY(walk_rename(session, selection, c->name,
-                        &results->groups[results->group_count++].name));
-    }
-    return TNSR_OK;
+    return gather_groups(session, results, selection, c->name);
+}
+
+static bool has_several_tensors(const struct selection *selection)
+{
+    int count = 0;
+    for (int i = 0; i < selection->count; i++)
+        count += !selection->entries[i]->unsupported;
+    return count > 1;
 }
 
 static tnsr_status add_input(struct session *session, void *context)
@@ -87,16 +71,22 @@ static tnsr_status add_input(struct session *session, void *context)
     const char *ref;
     TRY(session_split_name(session, c->text, &c->name, &ref));
     TRY(session_select(session, ref, session->graph.arena, &selection));
-    if (selection->is_whole && c->into_container)
+    const bool chooses = session->settings.includes.count || session->settings.excludes.count;
+    if (selection->is_whole &&
+        (c->into_container || chooses || (c->into_text && has_several_tensors(selection))))
         return add_container(session, c, selection);
     TRY(selection_single(session, selection, &input));
-    TRY(add_result(session, &c->results, input, false));
+    TRY(gather_input(session, &c->results, input, false));
+    TRY(gather_groups(session, &c->results, selection, NULL));
     struct tensor_entry *entry = &c->results.items[c->results.count - 1]->entry;
     if (c->name)
         entry->name = c->name;
     else if (!entry->name && c->has_several_inputs)
         TRY_ALLOC(entry->name = file_stem(&session->arena, selection->ref.file), session->error);
-    return TNSR_OK;
+    if (!entry->name || c->name)
+        return TNSR_OK;
+    entry->name = name_without_slash(entry->name);
+    return chooser_rename(session->chooser, &session->arena, &entry->name, session->error);
 }
 
 static tnsr_status refuse_several(struct session *session, struct words arguments,
@@ -120,9 +110,13 @@ static tnsr_status run(struct session *session, const void *own, struct words ar
     struct target target;
     (void)own;
     TRY(save_find_target(session, &target));
-    struct conversion c = {.into_container = target.format->is_container,
-                           .has_several_inputs = arguments.count > 1};
-    if (c.has_several_inputs && !c.into_container)
+    struct conversion c = {
+        .into_container = target.format->is_container,
+        .into_text = target.format->can.takes_collections ||
+                     (session->reporter.show && !session->settings.output && !session->settings.to),
+        .has_several_inputs = arguments.count > 1};
+    session->copies_from = target.format->can.takes_over ? target.format : NULL;
+    if (c.has_several_inputs && !c.into_container && !target.format->can.takes_collections)
         return refuse_several(session, arguments, target.format);
     session->only_describes = true;
     for (int i = 0; i < arguments.count; i++) {
@@ -130,6 +124,9 @@ static tnsr_status run(struct session *session, const void *own, struct words ar
         TRY(session_scope(session, add_input, &c));
     }
     session->only_describes = false;
+    TRY(chooser_finish(session->chooser, &session->notifier, session->error));
+    if (c.results.count == 0)
+        return fail_usage(session->error, "convert: --include and --exclude leave no tensor");
     return save_results(session, &c.results);
 }
 
@@ -138,9 +135,10 @@ const struct command command_convert = {
     .summary = "change the format or dtype of tensors",
     .usage = "convert [NAME=]REF... [-o REF]",
     .examples = "tnsr convert x.npy -o x.h5 --compress zstd\n"
-                "tnsr convert model.npz --dtype bf16 -o model.safetensors",
+                "tnsr convert model.npz --dtype bf16 -o model.safetensors\n"
+                "tnsr convert ckpt/ --dtype f16 --exclude '*norm*' --keep-rest -o small/",
     .fewest = 1,
     .most = -1,
-    .shared = {shard_options, writing_options, reading_options},
+    .shared = {choosing_options, shard_options, writing_options, reading_options},
     .run = run,
 };

@@ -69,11 +69,11 @@ static cJSON *json_stats(const struct stats *stats)
 void describe_in_json(cJSON *object, const struct description *description)
 {
     const struct tensor_entry *stored = description->stored, *seen = &description->seen;
-    const struct format *format = description->selection->file->format;
+    const struct format *format = description_format(description);
     const int rank = seen->shape.rank;
     int64_t strides[TNSR_MAX_RANK], byte_strides[TNSR_MAX_RANK];
     json_add(object, "file", json_text(description->selection->ref.file));
-    json_add(object, "name", json_text(stored->name));
+    json_add(object, "name", json_text(description->name));
     json_add(object, "format", json_text(format->name));
     json_add(object, "dtype", json_text(stored->unsupported ? NULL : dtype_name(seen->dtype)));
     json_add(object, "shape", json_extents(rank, seen->shape.dims));
@@ -167,7 +167,7 @@ void describe_in_text(const struct description *description)
     const struct tensor_entry *stored = description->stored, *seen = &description->seen;
     const int rank = seen->shape.rank;
     int64_t strides[TNSR_MAX_RANK], byte_strides[TNSR_MAX_RANK];
-    print_heading(description->selection->ref.file, stored->name);
+    print_heading(description->selection->ref.file, description->name);
     if (stored->unsupported) {
         print_item("  unsupported: ", stored->unsupported, 0, 1);
         return;
@@ -176,7 +176,7 @@ void describe_in_text(const struct description *description)
     printf("  %s", dtype_name(seen->dtype));
     print_bracketed(" ", rank, seen->shape.dims, "");
     printf("  %" PRId64 " bytes  %s\n  layout   %s", description_bytes(description),
-           description->selection->file->format->name, seen->layout->name);
+           description_format(description)->name, seen->layout->name);
     if (seen->layout->blocked && seen->channels >= 0)
         printf(" of %" PRId64 " channels", seen->channels);
     print_bracketed(", strides ", rank, strides, has_bytes ? "" : "\n");

@@ -8,9 +8,15 @@
 struct description {
     const struct selection *selection;
     const struct tensor_entry *stored;
+    const char *name;          /* after --rename */
     struct tensor_entry seen;  /* with the REF's slice and --cf applied */
     const struct stats *stats; /* NULL unless they were asked for */
 };
+
+static inline const struct format *description_format(const struct description *d)
+{
+    return pick_file((struct pick){(struct selection *)d->selection, d->stored})->format;
+}
 
 static inline int64_t description_bytes(const struct description *d)
 {

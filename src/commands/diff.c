@@ -1,175 +1,195 @@
 /* tnsr diff */
-#include <inttypes.h>
+#include <string.h>
 
-#include "command.h"
-#include "engine/compare.h"
+#include "base/text.h"
 #include "engine/walk.h"
-#include "tensor/scalar.h"
+#include "verdict.h"
 
 struct flags {
     struct given_real atol, rtol, min_cosine;
-    bool equal_nan, json;
+    bool equal_nan, json, table, attrs;
 };
 
-struct verdict {
+struct judging {
     const struct flags *flags;
-    cJSON *tensors;
-    bool equal;
+    struct tolerance tolerance;
+    struct verdict verdict;
+    int count;
 };
 
-struct pair {
-    const char *name;
-    const struct node *got, *want;
-    const char *reason; /* why the values were not compared */
-    struct difference difference;
-    bool equal;
-};
-
-static void add_to_json(cJSON *object, const struct pair *pair)
+static bool is_bookkeeping(const char *name)
 {
-    const struct difference *d = &pair->difference;
-    const struct {
-        const char *key;
-        double value;
-    } measures[] = {
-        {"max_abs", d->max_abs}, {"max_rel", d->max_rel}, {"rmse", d->rmse}, {"cosine", d->cosine}};
-    json_add(object, "name", json_text(pair->name));
-    json_add(object, "equal", cJSON_CreateBool(pair->equal));
-    json_add(object, "mismatches",
-             pair->reason ? cJSON_CreateNull() : json_number(TNSR_I64, d->mismatches));
-    json_add(object, "first",
-             d->mismatches ? json_extents(pair->got->rank, d->first.index) : cJSON_CreateNull());
-    json_add(object, "worst",
-             d->mismatches ? json_extents(pair->got->rank, d->worst.index) : cJSON_CreateNull());
-    for (int i = 0; i < COUNT_OF(measures); i++)
-        json_add(object, measures[i].key,
-                 pair->reason ? cJSON_CreateNull() : json_number(TNSR_F64, measures[i].value));
-    if (pair->reason)
-        json_add(object, "reason", json_text(pair->reason));
+    return text_starts_with(name, "tnsr_") || text_starts_with(name, "_Netcdf4") ||
+           strcmp(name, "_NCProperties") == 0;
 }
 
-/* The report holds doubles, which may only be near a 64-bit integer. */
-static const char *format_value(char text[SCALAR_TEXT], tnsr_dtype dtype, double value)
+static tnsr_status compare_attributes(struct session *session,
+                                      const struct attributes *const sides[2], struct pair *pair)
 {
-    const bool is_exact_integer =
-        tnsr_dtype_kind(dtype) < TNSR_KIND_FLOAT && value < 0x1p53 && value > -0x1p53;
-    return scalar_format(
-        text, is_exact_integer || tnsr_dtype_kind(dtype) == TNSR_KIND_FLOAT ? dtype : TNSR_F64,
-        value);
-}
-
-static void print_mismatch(const char *label, const struct pair *pair,
-                           const struct located_mismatch *mismatch)
-{
-    char got[SCALAR_TEXT], want[SCALAR_TEXT];
-    const bool magnitudes =
-        dtype_is_complex(pair->got->dtype) || dtype_is_complex(pair->want->dtype);
-    printf("  %s at [", label);
-    print_extents(pair->got->rank, mismatch->index);
-    printf("]: got %s, want %s%s, off by %g\n",
-           format_value(got, magnitudes ? TNSR_F64 : pair->got->dtype, mismatch->got),
-           format_value(want, magnitudes ? TNSR_F64 : pair->want->dtype, mismatch->want),
-           magnitudes ? " (magnitudes)" : "", mismatch->distance);
-}
-
-static void print_pair(const struct pair *pair)
-{
-    const struct difference *d = &pair->difference;
-    print_safely(stdout, pair->name ? pair->name : "");
-    fputs(pair->name ? ": " : "", stdout);
-    if (pair->reason) {
-        puts(pair->reason);
-        return;
+    if (sides[0]->is_partial || sides[1]->is_partial)
+        notify(&session->notifier,
+               "warning: %s: attributes that are neither text nor numbers are not compared",
+               pair->name ? pair->name : "/");
+    for (int side = 0; side < 2; side++) {
+        for (const struct attribute *own = sides[side]->items;
+             own < sides[side]->items + sides[side]->count; own++) {
+            const struct attribute *other = attributes_find(sides[1 - side], own->name);
+            if (is_bookkeeping(own->name) || (other && (side == 1 || attribute_equal(own, other))))
+                continue;
+            TRY_ALLOC(ARENA_GROW(session->graph.arena, pair->attributes, pair->attribute_count),
+                      session->error);
+            pair->attributes[pair->attribute_count++] =
+                (struct odd_attribute){own->name, other  ? "differs"
+                                                  : side ? "is missing from GOT"
+                                                         : "is missing from WANT"};
+        }
     }
-    printf("%s%" PRId64 " of %" PRId64 " elements differ\n", pair->equal ? "accepted: " : "",
-           d->mismatches, node_count(pair->got));
-    if (d->mismatches) {
-        print_mismatch("first", pair, &d->first);
-        print_mismatch("worst", pair, &d->worst);
-    }
-    printf("  max abs %g, max rel %g, rmse %g, cosine %.9g\n", d->max_abs, d->max_rel, d->rmse,
-           d->cosine);
-}
-
-static tnsr_status compare_picks(struct session *session, const struct flags *flags,
-                                 const struct pick *picks, struct pair *pair)
-{
-    struct node *got, *want;
-    TRY_NODE(session, pair->got = got = source_node(session, picks[0]));
-    TRY_NODE(session, pair->want = want = source_node(session, picks[1]));
-    if (!shape_equal(SHAPE_OF(got), SHAPE_OF(want))) {
-        pair->reason = arena_printf(session->graph.arena, "shapes differ: %s and %s",
-                                    SHAPE_TEXT(got), SHAPE_TEXT(want));
-        return pair->reason ? TNSR_OK : fail_memory(session->error);
-    }
-    const struct tolerance tolerance = {
-        .atol = flags->atol.value, .rtol = flags->rtol.value, .equal_nan = flags->equal_nan};
-    const struct difference *d = &pair->difference;
-    const bool by_cosine_alone =
-        flags->min_cosine.is_given && !flags->atol.is_given && !flags->rtol.is_given;
-    TRY(compare_nodes(session, got, want, tolerance, &pair->difference));
-    pair->equal = (by_cosine_alone ? d->nonfinite_mismatches : d->mismatches) == 0 &&
-                  (!flags->min_cosine.is_given || d->cosine >= flags->min_cosine.value);
     return TNSR_OK;
+}
+
+/* Whether an entry that only one side has is one that the other's format has no place for. */
+static bool cannot_be_there(struct pick own, const struct selection *other)
+{
+    const struct format *format = other->file->format;
+    return own.entry->unsupported && !own.entry->is_fault &&
+           (!format->can.holds_more ||
+            (own.entry->is_native && !other->folder && format != pick_file(own)->format));
 }
 
 static tnsr_status judge_row(struct session *session, const struct row *row, void *context)
 {
-    struct verdict *verdict = context;
-    struct pair pair = {.name = row->name,
-                        .reason = !row->picks[0].entry   ? "missing from GOT"
-                                  : !row->picks[1].entry ? "missing from WANT"
-                                                         : NULL};
-    if (!pair.reason)
-        TRY(compare_picks(session, verdict->flags, row->picks, &pair));
-    verdict->equal &= pair.equal;
-    progress_clear();
-    if (verdict->flags->json)
-        add_to_json(json_add(verdict->tensors, NULL, cJSON_CreateObject()), &pair);
-    else if (!pair.equal || session->settings.verbose)
-        print_pair(&pair);
+    struct judging *judging = context;
+    const struct pick *picks = row->picks;
+    struct pair pair = {.name = row->name};
+    if (picks[0].entry && picks[1].entry) {
+        TRY(compare_entries(session, picks[0], picks[1], &judging->tolerance, &pair.comparison));
+        if (judging->flags->attrs)
+            TRY(compare_attributes(session,
+                                   (const struct attributes *[]){&picks[0].entry->attributes,
+                                                                 &picks[1].entry->attributes},
+                                   &pair));
+    } else {
+        const struct pick own = picks[!picks[0].entry];
+        if (own.entry->is_damaged || cannot_be_there(own, picks[!picks[1].entry].selection))
+            return selection_skip(session, own);
+        pair.comparison.reason = picks[0].entry ? "missing from WANT" : "missing from GOT";
+    }
+    judging->count++;
+    return verdict_add(&judging->verdict, &pair, session->error);
+}
+
+struct group_pair {
+    struct judging *judging;
+    const char *name;
+    const struct attributes *sides[2];
+};
+
+static tnsr_status judge_group(struct session *session, void *context)
+{
+    const struct group_pair *groups = context;
+    struct pair pair = {
+        .name = *groups->name ? groups->name : "/", .is_group = true, .comparison.equal = true};
+    struct choice choice = {0};
+    if (*groups->name)
+        chooser_weigh(session->chooser, groups->name,
+                      &(struct tensor_entry){.unsupported = "a group"}, &choice);
+    if (*groups->name && !choice_takes(choice))
+        return TNSR_OK;
+    TRY(compare_attributes(session, groups->sides, &pair));
+    return groups->sides[0]->count || groups->sides[1]->count
+               ? verdict_add(&groups->judging->verdict, &pair, session->error)
+               : TNSR_OK;
+}
+
+static tnsr_status judge_groups(struct session *session, struct selection *const *sides,
+                                struct judging *judging)
+{
+    static const struct attributes none;
+    struct group_pair *pairs = ARENA_NEW(&session->arena, struct group_pair,
+                                         sides[0]->group_count + sides[1]->group_count);
+    struct table by_name = {0};
+    int count = 0;
+    TRY_ALLOC(pairs, session->error);
+    for (int side = 0; side < 2; side++) {
+        for (const struct group *group = sides[side]->groups;
+             group < sides[side]->groups + sides[side]->group_count; group++) {
+            const char *name = side ? walk_group_name(sides[side], group->name) : group->name;
+            if (side == 0)
+                TRY(walk_rename_group(session, sides[side], NULL, &name));
+            void **place = table_place(&by_name, &session->arena, name, strlen(name));
+            TRY_ALLOC(place, session->error);
+            if (!*place)
+                *(struct group_pair *)(*place = &pairs[count++]) =
+                    (struct group_pair){judging, name, {&none, &none}};
+            ((struct group_pair *)*place)->sides[side] = &group->attributes;
+        }
+    }
+    for (int i = 0; i < count; i++)
+        TRY(session_scope(session, judge_group, &pairs[i]));
     return TNSR_OK;
 }
 
-static tnsr_status judge(struct session *session, const char *const *refs, struct verdict *verdict)
+static tnsr_status judge_singles(struct session *session, struct selection *const *sides,
+                                 struct judging *judging)
+{
+    struct pick picks[2];
+    bool are_no_tensors = true;
+    TRY(chooser_finish(session->chooser, &session->notifier, session->error));
+    for (int i = 0; i < 2; i++) {
+        picks[i] = (struct pick){sides[i], sides[i]->is_whole ? NULL : sides[i]->entries[0]};
+        are_no_tensors &=
+            picks[i].entry && picks[i].entry->unsupported && !picks[i].entry->holds_nothing;
+    }
+    for (int i = 0; i < 2 && !are_no_tensors; i++)
+        TRY(selection_single(session, sides[i], &picks[i]));
+    return judge_row(session, &(struct row){picks[picks[0].entry->name ? 0 : 1].entry->name, picks},
+                     judging);
+}
+
+static tnsr_status judge(struct session *session, const char *const *refs, struct judging *judging)
 {
     struct selection *sides[2];
-    struct pick picks[2];
     for (int i = 0; i < 2; i++)
         TRY(session_select(session, refs[i], &session->arena, &sides[i]));
     if (sides[0]->is_whole && sides[1]->is_whole) {
-        int count;
-        TRY(walk_entries(
-            session,
-            &(struct walk){.sides = sides, .side_count = 2, .visit = judge_row, .context = verdict},
-            &count));
-        if (count == 0)
+        TRY(walk_entries(session, &(struct walk){.sides = sides,
+                                                 .side_count = 2,
+                                                 .in_reading_order =
+                                                     judging->flags->table && !judging->flags->json,
+                                                 .is_last = true,
+                                                 .visit = judge_row,
+                                                 .context = judging}));
+        if (judging->count == 0)
             return fail_data(session->error, "%s and %s hold no tensors to compare", refs[0],
                              refs[1]);
+        if (judging->flags->attrs)
+            TRY(judge_groups(session, sides, judging));
     } else {
-        for (int i = 0; i < 2; i++)
-            TRY(selection_single(session, sides[i], &picks[i]));
-        TRY(judge_row(session,
-                      &(struct row){picks[picks[0].entry->name ? 0 : 1].entry->name, picks},
-                      verdict));
+        TRY(judge_singles(session, sides, judging));
     }
-    TRY(session_finish_inputs(session));
-    return verdict->equal
-               ? TNSR_OK
-               : fail(session->error, TNSR_ERROR_CHECK, "%s", ""); /* the report has said it */
+    return session_finish_inputs(session);
 }
 
 static tnsr_status run(struct session *session, const void *own, struct words arguments)
 {
     const struct flags *flags = own;
-    struct verdict verdict = {.flags = flags, .equal = true};
-    if (!flags->json)
-        return judge(session, arguments.items, &verdict);
-    cJSON *document = json_document();
-    verdict.tensors = json_add(document, "tensors", cJSON_CreateArray());
-    const tnsr_status status = judge(session, arguments.items, &verdict);
-    json_add(document, "equal", cJSON_CreateBool(verdict.equal));
-    return json_print(document, status, session->error);
+    struct judging judging = {.flags = flags,
+                              .tolerance = {.atol = flags->atol.value,
+                                            .rtol = flags->rtol.value,
+                                            .equal_nan = flags->equal_nan,
+                                            .min_cosine = flags->min_cosine,
+                                            .by_cosine_alone = flags->min_cosine.is_given &&
+                                                               !flags->atol.is_given &&
+                                                               !flags->rtol.is_given},
+                              .verdict = {.arena = &session->arena,
+                                          .form = flags->json    ? VERDICT_JSON
+                                                  : flags->table ? VERDICT_TABLE
+                                                                 : VERDICT_TEXT,
+                                          .shows_equal = session->settings.verbose,
+                                          .has_attributes = flags->attrs}};
+    verdict_start(&judging.verdict);
+    return verdict_finish(&judging.verdict, judge(session, arguments.items, &judging),
+                          session->error);
 }
 
 static const struct option options[] = {
@@ -193,6 +213,10 @@ static const struct option options[] = {
      .high = 1,
      .help = "require this cosine similarity"},
     {.name = "--equal-nan", FLAG(equal_nan), .help = "let NaN match NaN"},
+    {.name = "--table",
+     FLAG(table),
+     .help = "print a line for every pair, in the order of the layers"},
+    {.name = "--attrs", FLAG(attrs), .help = "compare attributes and metadata too"},
     {.name = "--json", FLAG(json), .help = "print one JSON object"},
     {0},
 };
@@ -207,6 +231,6 @@ const struct command command_diff = {
     .most = 2,
     .options = options,
     .flags_size = sizeof(struct flags),
-    .shared = {reading_options},
+    .shared = {choosing_options, reading_options},
     .run = run,
 };

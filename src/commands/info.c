@@ -1,11 +1,11 @@
 /* tnsr info */
 #include <inttypes.h>
+#include <string.h>
 
+#include "base/text.h"
 #include "describe.h"
 #include "engine/walk.h"
-
-enum field { FIELD_SHAPE, FIELD_DTYPE, FIELD_SIZE, FIELD_NBYTES, FIELD_LAYOUT, FIELD_NAME };
-static const char *const fields[] = {"shape", "dtype", "size", "nbytes", "layout", "name", NULL};
+#include "inventory.h"
 
 struct expectation {
     const char *text; /* NULL where there is none */
@@ -13,15 +13,19 @@ struct expectation {
 };
 
 struct flags {
-    bool stats, json;
-    struct given_integer field;
+    bool stats, json, table;
+    struct given_integer sort;
+    struct words fields;
     struct expectation expect;
 };
 
 struct listing {
     const struct flags *flags;
     const char *ref;
-    cJSON *document, *tensors, *groups;
+    struct chooser *chooser; /* one for all REFs */
+    bool is_last;
+    struct inventory inventory;
+    cJSON *groups;
     int expected_count;
     tnsr_error unexpected; /* the first tensor that did not fit --expect */
 };
@@ -41,7 +45,7 @@ static void check_expectation(const struct expectation *expect, const struct des
 {
     const struct spec *spec = &expect->spec;
     const struct tensor_entry *seen = &d->seen;
-    const char *name = d->stored->name, *unsupported = d->stored->unsupported;
+    const char *name = d->name, *unsupported = d->stored->unsupported;
     bool fits = !unsupported && (!spec->has_dtype || spec->dtype == seen->dtype) &&
                 (!spec->has_shape || spec->shape.rank == seen->shape.rank);
     for (int i = 0; fits && i < spec->shape.rank; i++)
@@ -52,21 +56,19 @@ static void check_expectation(const struct expectation *expect, const struct des
                   unsupported ? unsupported : dtype_name(seen->dtype), SHAPE_TEXT(&seen->shape));
 }
 
-static tnsr_status print_field(const struct description *d, enum field field, tnsr_error *error)
+static tnsr_status parse_fields(struct session *session, struct listing *listing)
 {
-    if (d->stored->unsupported)
-        return d->selection->is_whole ? TNSR_OK
-                                      : fail_data(error, "%s: not a tensor: %s",
-                                                  d->selection->ref.file, d->stored->unsupported);
-    switch (field) {
-    case FIELD_SHAPE: print_extents(d->seen.shape.rank, d->seen.shape.dims); break;
-    case FIELD_DTYPE: fputs(dtype_name(d->seen.dtype), stdout); break;
-    case FIELD_SIZE: printf("%" PRId64, ELEMENT_COUNT(&d->seen.shape)); break;
-    case FIELD_NBYTES: printf("%" PRId64, description_bytes(d)); break;
-    case FIELD_LAYOUT: fputs(d->seen.layout->name, stdout); break;
-    case FIELD_NAME: print_safely(stdout, d->stored->name ? d->stored->name : ""); break;
+    for (int i = 0; i < listing->flags->fields.count; i++) {
+        char *rest = arena_printf(&session->arena, "%s", listing->flags->fields.items[i]);
+        TRY_ALLOC(rest, session->error);
+        for (int index; rest;
+             listing->inventory.fields[listing->inventory.field_count++] = (enum info_field)index) {
+            TRY(text_choose("--field", strsep(&rest, ","), field_names, &index, session->error));
+            TRY_ALLOC(ARENA_GROW(&session->arena, listing->inventory.fields,
+                                 listing->inventory.field_count),
+                      session->error);
+        }
     }
-    putchar('\n');
     return TNSR_OK;
 }
 
@@ -76,7 +78,7 @@ static tnsr_status list_tensor(struct session *session, const struct row *row, v
     const struct flags *flags = listing->flags;
     const struct pick pick = row->picks[0];
     struct description description = {
-        .selection = pick.selection, .stored = pick.entry, .seen = *pick.entry};
+        .selection = pick.selection, .stored = pick.entry, .name = row->name, .seen = *pick.entry};
     struct stats stats;
     if (!pick.entry->unsupported &&
         (flags->stats || pick.selection->ref.slice || settings_decode_cf(&session->settings))) {
@@ -93,23 +95,19 @@ static tnsr_status list_tensor(struct session *session, const struct row *row, v
         listing->expected_count++;
         check_expectation(&flags->expect, &description, &listing->unexpected);
     }
-    if (flags->field.is_given)
-        return print_field(&description, (enum field)flags->field.value, session->error);
-    if (flags->json)
-        describe_in_json(json_add(listing->tensors, NULL, cJSON_CreateObject()), &description);
-    else if (!flags->expect.text || description.stats)
-        describe_in_text(&description);
-    return TNSR_OK;
+    if (flags->expect.text && !description.stats && listing->inventory.form == INVENTORY_TEXT)
+        return TNSR_OK;
+    return inventory_add(&listing->inventory, &description, session->error);
 }
 
 static void list_group(struct listing *listing, const char *file, const struct group *group)
 {
     const struct flags *flags = listing->flags;
     if (flags->json && !listing->groups)
-        listing->groups = json_add(listing->document, "groups", cJSON_CreateArray());
+        listing->groups = json_add(listing->inventory.document, "groups", cJSON_CreateArray());
     if (flags->json)
         describe_group_in_json(json_add(listing->groups, NULL, cJSON_CreateObject()), file, group);
-    else if (!flags->field.is_given && !flags->expect.text)
+    else if (listing->inventory.form == INVENTORY_TEXT && !flags->expect.text)
         describe_group_in_text(file, group);
 }
 
@@ -118,20 +116,21 @@ static tnsr_status list_ref(struct session *session, void *context)
     struct listing *listing = context;
     const bool reads_values = listing->flags->stats;
     struct selection *selection;
-    int count;
+    session->chooser = listing->chooser;
     TRY(session_select(session, listing->ref, &session->arena, &selection));
     /* Where the values are read, a lone entry that has none is an error. */
     if (reads_values && !selection->is_whole && selection->entries[0]->unsupported)
         return selection_skip(session, (struct pick){selection, selection->entries[0]});
-    session->warned_of_cf = !reads_values;
+    if (!reads_values && !session->settings.cf.is_given)
+        session->settings.cf = (struct given_integer){true, CF_RAW};
     if (!reads_values)
         TRY(session_finish_inputs(session));
     const struct walk walk = {.sides = &selection,
                               .side_count = 1,
-                              .visits_unsupported = true,
+                              .is_last = listing->is_last,
                               .visit = list_tensor,
                               .context = listing};
-    TRY(walk_entries(session, &walk, &count));
+    TRY(walk_entries(session, &walk));
     for (int i = 0; selection->is_whole && i < selection->group_count; i++)
         if (selection->groups[i].attributes.count)
             list_group(listing, selection->ref.file, &selection->groups[i]);
@@ -145,6 +144,7 @@ static tnsr_status list_refs(const struct session *session, struct words refs,
     const char *expected = listing->flags->expect.text;
     for (int i = 0; i < refs.count; i++) {
         listing->ref = refs.items[i];
+        listing->is_last = i == refs.count - 1;
         TRY(session_run(&session->settings, &session->reporter, list_ref, listing, session->error));
     }
     if (expected && listing->expected_count == 0)
@@ -156,23 +156,41 @@ static tnsr_status list_refs(const struct session *session, struct words refs,
 static tnsr_status run(struct session *session, const void *own, struct words arguments)
 {
     const struct flags *flags = own;
-    struct listing listing = {.flags = flags};
-    if (flags->field.is_given && flags->json)
+    struct listing listing = {
+        .flags = flags,
+        .chooser = session->chooser,
+        .inventory = {.arena = &session->arena, .sort = flags->sort, .has_stats = flags->stats}};
+    TRY(parse_fields(session, &listing));
+    if (listing.inventory.field_count && flags->json)
         return fail_usage(session->error, "info: give --field or --json, not both");
-    if (!flags->json)
-        return list_refs(session, arguments, &listing);
-    listing.tensors = json_add(listing.document = json_document(), "tensors", cJSON_CreateArray());
-    return json_print(listing.document, list_refs(session, arguments, &listing), session->error);
+    if (flags->sort.is_given && flags->sort.value >= SORT_MIN && !flags->stats)
+        return with_hint(fail_usage(session->error, "--sort %s: it needs the values",
+                                    sort_names[flags->sort.value]),
+                         session->error, "give --stats too");
+    listing.inventory.form = flags->json                            ? INVENTORY_JSON
+                             : listing.inventory.field_count        ? INVENTORY_FIELDS
+                             : flags->table || flags->sort.is_given ? INVENTORY_TABLE
+                                                                    : INVENTORY_TEXT;
+    listing.inventory.names_files = arguments.count > 1;
+    inventory_start(&listing.inventory);
+    return inventory_finish(&listing.inventory, list_refs(session, arguments, &listing),
+                            session->error);
 }
 
 static const struct option options[] = {
     {.name = "--stats", FLAG(stats), .help = "read the values: min, max, mean, std and counts"},
+    {.name = "--table", FLAG(table), .help = "print a line for each tensor, and their totals"},
+    {.name = "--sort",
+     .value = "KEY",
+     FLAG(sort),
+     .parse = option_choice,
+     .choices = sort_names,
+     .help = "by name, size, nbytes, min, max or std"},
     {.name = "--json", FLAG(json), .help = "print one JSON object"},
     {.name = "--field",
-     .value = "F",
-     FLAG(field),
-     .parse = option_choice,
-     .choices = fields,
+     .value = "F[,F]",
+     FLAG(fields),
+     .repeats = true,
      .help = "print only shape, dtype, size, nbytes, layout or name"},
     {.name = "--expect",
      .value = "SPEC",
@@ -187,12 +205,13 @@ const struct command command_info = {
     .summary = "describe tensors",
     .usage = "info REF... [--stats] [--json]",
     .examples = "tnsr info model.h5\n"
+                "tnsr info ckpt/ --table --sort nbytes\n"
                 "tnsr info x.npy --stats --json\n"
                 "tnsr info x.npy --expect '*x256xf32'",
     .fewest = 1,
     .most = -1,
     .options = options,
     .flags_size = sizeof(struct flags),
-    .shared = {reading_options},
+    .shared = {choosing_options, reading_options},
     .run = run,
 };

@@ -1,10 +1,13 @@
 #include <fcntl.h>
+#include <limits.h>
 #include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/outfolder.h"
+#include "base/text.h"
 #include "command.h"
 
 static const struct command *const commands[] = {
@@ -110,9 +113,42 @@ static void end_by_signal(int number)
 {
     /* NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): it only calls unlink. */
     outfile_abandon();
+    outfolder_abandon();
     signal(number, SIG_DFL);
     raise(number);
 }
+
+#ifndef TNSR_SANITIZED
+/* NOLINTBEGIN(bugprone-signal-handler,cert-sig30-c): these only read, write and unlink. */
+/* libhdf5 trusts the parts of a file that have no checksum. */
+static void end_by_crash(int number)
+{
+    const char *file = h5_present_file();
+    char line[PATH_MAX] = "tnsr: ";
+    if (!file) {
+        end_by_signal(number);
+        return;
+    }
+    outfile_abandon();
+    outfolder_abandon();
+    for (size_t used = strlen(line); *file && used < sizeof line / 2; file++)
+        line[used++] = (char)((unsigned char)*file < ' ' || *file == 0x7f ? '?' : *file);
+    const char *end = stpcpy(line + strlen(line), ": it is damaged, and libhdf5 crashed on it\n");
+    (void)!write(STDERR_FILENO, line, (size_t)(end - line));
+    _exit(TNSR_ERROR_DATA);
+}
+/* NOLINTEND(bugprone-signal-handler,cert-sig30-c) */
+
+static void catch_crashes(void)
+{
+    static const int crashes[] = {SIGSEGV, SIGBUS, SIGFPE, SIGABRT};
+    static char stack[64 * 1024]; /* the crash may be an endless recursion */
+    sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL);
+    for (int i = 0; i < COUNT_OF(crashes); i++)
+        sigaction(crashes[i],
+                  &(struct sigaction){.sa_handler = end_by_crash, .sa_flags = SA_ONSTACK}, NULL);
+}
+#endif
 
 static void prepare_process(void)
 {
@@ -123,6 +159,10 @@ static void prepare_process(void)
     /* A closed pipe ends the program quietly, while a file size limit is an error to report. */
     signal(SIGPIPE, end_by_signal);
     signal(SIGXFSZ, SIG_IGN);
+#ifndef TNSR_SANITIZED
+    catch_crashes();
+#endif
+
     /* Otherwise a file could be opened as a closed standard stream, and get its text. */
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
         if (fcntl(fd, F_GETFD) < 0 &&

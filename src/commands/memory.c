@@ -2,6 +2,7 @@
  * all the code in the program here, where a failure ends it cleanly: no output has a name yet. */
 #include <unistd.h>
 
+#include "base/outfolder.h"
 #include "command.h"
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap sets these names. */
@@ -15,6 +16,7 @@ static void *checked(void *memory, bool wanted)
     if (memory || !wanted)
         return memory;
     outfile_abandon();
+    outfolder_abandon();
     fputs("tnsr: out of memory\n", stderr);
     _exit(TNSR_ERROR_DATA);
 }

@@ -81,7 +81,10 @@ static tnsr_status change_shape(struct session *session, const struct flags *fla
     if (flags->resize)
         node = view_resize(graph, ready_to_pad(session, node), &flags->shape.value);
     else if (flags->shape.is_given && !(node = view_reshape(graph, node, &flags->shape.value)))
-        error_hint(session->error, "--resize lets the number of elements change");
+        error_hint(session->error,
+                   before.rank > 1 && flags->shape.value.rank > 1
+                       ? "tnsr lacks a function to resample an image; a slice crops one"
+                       : "--resize cuts the elements short, or pads them with zeros");
     TRY_NODE(session, result->node = node);
     if (reorders || !shape_equal(&before, SHAPE_OF(node)))
         result->entry.layout = layout_nd;
@@ -91,14 +94,8 @@ static tnsr_status change_shape(struct session *session, const struct flags *fla
 static tnsr_status relabel(struct session *session, const struct layout *layout,
                            struct result *result)
 {
-    const struct shape shape = node_shape(result->node);
-    const int64_t channels = result->entry.channels;
-    TRY(layout_check_stored(result->entry.layout = layout, &shape, session->error));
-    if (layout->blocked && channels >= 0 && ceil_div(channels, LAYOUT_BLOCK) != shape.dims[0])
-        return fail_usage(session->error,
-                          "--channels: that many do not fill the blocks of shape %s",
-                          SHAPE_TEXT(&shape));
-    return TNSR_OK;
+    return layout_check_stored(result->entry.layout = layout, SHAPE_OF(result->node),
+                               session->error);
 }
 
 static tnsr_status run(struct session *session, const void *own, struct words arguments)
@@ -122,6 +119,7 @@ static tnsr_status run(struct session *session, const void *own, struct words ar
         TRY(relabel(session, flags->relabel, &result));
     if (result.node != original)
         result.entry.chunk = NULL;
+    TRY(source_relabel(session, result.node, &result.entry.attributes));
     return save_result(session, result);
 }
 

@@ -1,12 +1,14 @@
 /* tnsr run-op, by name and with -e */
 #include "base/table.h"
 #include "command.h"
+#include "engine/each.h"
+#include "engine/gather.h"
 #include "expr/apply.h"
 #include "expr/parse.h"
 
 struct flags {
     const char *expression, *axis, *ddof; /* all three are in the language of expressions */
-    bool keepdims, list;
+    bool keepdims, list, each, stack;
     struct shader_flags shader;
 };
 
@@ -26,36 +28,52 @@ static void list_functions(void)
     putchar('\n');
 }
 
-static tnsr_status bind_operand(struct session *session, const char *text, struct table *taken,
-                                struct binding *binding)
-{
-    const char *operand;
-    TRY(session_split_name(session, text, &binding->name, &operand));
-    if (!binding->name || binding->name[parse_name_length(binding->name)])
-        return with_hint(fail_usage(session->error,
-                                    "%s: an operand of -e needs a name of letters, digits and _",
-                                    text),
-                         session->error, "write it as x=%s", operand);
-    void **place = table_place(taken, &session->arena, binding->name, strlen(binding->name));
-    TRY_ALLOC(place, session->error);
-    if (*place)
-        return fail_usage(session->error, "%s: two operands have this name", binding->name);
-    TRY_NODE(session, *place = binding->node = source_of_operand(session, operand));
-    return TNSR_OK;
-}
+/* What is computed from the operands: an expression over their names, or a function of them. */
+struct request {
+    struct formula formula;
+    const struct flags *flags;
+    const char *function;
+    const char **names;
+    struct words operands;
+};
 
-static tnsr_status evaluate_expression(struct session *session, const struct flags *flags,
-                                       struct words operands, struct node **node)
+static tnsr_status name_operands(struct session *session, struct request *request)
 {
+    const struct flags *flags = request->flags;
+    struct table taken = {0};
     if (flags->axis || flags->keepdims || flags->ddof)
         return fail_usage(session->error,
                           "run-op: with -e, give axis, keepdims and ddof inside the expression");
-    struct table taken = {0};
-    struct binding *bindings = ARENA_NEW(&session->arena, struct binding, operands.count);
+    TRY_ALLOC(request->names = ARENA_NEW(&session->arena, const char *, request->operands.count),
+              session->error);
+    for (int i = 0; i < request->operands.count; i++) {
+        const char *text = request->operands.items[i], *name;
+        TRY(session_split_name(session, text, &name, &request->operands.items[i]));
+        if (!name || name[parse_name_length(name)])
+            return with_hint(
+                fail_usage(session->error,
+                           "%s: an operand of -e needs a name of letters, digits and _", text),
+                session->error, "write it as x=%s", request->operands.items[i]);
+        void **place = table_place(&taken, &session->arena, name, strlen(name));
+        TRY_ALLOC(place, session->error);
+        if (*place)
+            return fail_usage(session->error, "%s: two operands have this name", name);
+        *place = (void *)(request->names[i] = name);
+    }
+    return TNSR_OK;
+}
+
+static tnsr_status apply_expression(struct session *session, const struct formula *formula,
+                                    struct node *const *operands, struct bindings *outcome)
+{
+    const struct request *request = (const struct request *)formula;
+    struct binding *bindings =
+        ARENA_NEW(session->graph.arena, struct binding, request->operands.count);
     TRY_ALLOC(bindings, session->error);
-    for (int i = 0; i < operands.count; i++)
-        TRY(bind_operand(session, operands.items[i], &taken, &bindings[i]));
-    *node = parse_expression(&session->graph, flags->expression, bindings, operands.count);
+    for (int i = 0; i < request->operands.count; i++)
+        bindings[i] = (struct binding){request->names[i], operands[i]};
+    TRY_NODE(session, parse_results(&session->graph, request->flags->expression, bindings,
+                                    request->operands.count, outcome));
     return TNSR_OK;
 }
 
@@ -64,7 +82,7 @@ static tnsr_status add_keyword(struct session *session, const char *keyword, con
 {
     if (!text)
         return TNSR_OK;
-    const char *bracketed = arena_printf(&session->arena, "(%s)", text);
+    const char *bracketed = arena_printf(session->graph.arena, "(%s)", text);
     TRY_ALLOC(bracketed, session->error);
     arguments[*count] =
         (struct argument){keyword, parse_formula(&session->graph, bracketed, NULL, 0)};
@@ -74,39 +92,71 @@ static tnsr_status add_keyword(struct session *session, const char *keyword, con
                             text);
 }
 
-static tnsr_status evaluate_by_name(struct session *session, const struct flags *flags,
-                                    struct words words, struct node **node)
+static tnsr_status apply_by_name(struct session *session, const struct formula *formula,
+                                 struct node *const *operands, struct bindings *outcome)
 {
+    const struct request *request = (const struct request *)formula;
+    const struct flags *flags = request->flags;
     struct argument arguments[MAX_PARAMETERS + 3];
     int count = 0;
-    TRY_NODE(session, apply_knows(&session->graph, words.items[0]));
-    if (words.count - 1 > MAX_PARAMETERS)
-        return fail_usage(session->error, "%s: too many operands", words.items[0]);
-    for (; count < words.count - 1; count++) {
-        arguments[count] =
-            (struct argument){NULL, source_of_operand(session, words.items[count + 1])};
-        TRY_NODE(session, arguments[count].node);
-    }
+    for (; count < request->operands.count; count++)
+        arguments[count] = (struct argument){NULL, operands[count]};
     TRY(add_keyword(session, "axis", flags->axis, arguments, &count));
     TRY(add_keyword(session, "keepdims", flags->keepdims ? "true" : NULL, arguments, &count));
     TRY(add_keyword(session, "ddof", flags->ddof, arguments, &count));
-    *node = apply_function(&session->graph, words.items[0], arguments, count);
+    *outcome = (struct bindings){ARENA_NEW(session->graph.arena, struct binding, 1), 1};
+    TRY_ALLOC(outcome->items, session->error);
+    TRY_NODE(session, outcome->items->node =
+                          apply_function(&session->graph, request->function, arguments, count));
     return TNSR_OK;
+}
+
+static tnsr_status evaluate(struct session *session, const struct flags *flags,
+                            struct words arguments)
+{
+    const struct settings *settings = &session->settings;
+    struct request request = {
+        .formula.apply = apply_expression, .flags = flags, .operands = arguments};
+    if (flags->expression) {
+        TRY(name_operands(session, &request));
+    } else {
+        request = (struct request){.formula.apply = apply_by_name,
+                                   .flags = flags,
+                                   .function = arguments.items[0],
+                                   .operands = {arguments.items + 1, arguments.count - 1}};
+        TRY_NODE(session, apply_knows(&session->graph, request.function));
+        if (request.operands.count > MAX_PARAMETERS)
+            return fail_usage(session->error, "%s: too many operands", request.function);
+    }
+    if (flags->each)
+        return each_save(session, request.operands, &request.formula, flags->stack);
+    if (flags->stack || settings->keep_rest || settings->includes.count ||
+        settings->excludes.count || settings->renames.count)
+        return fail_usage(
+            session->error,
+            "run-op: --stack, --include, --exclude, --keep-rest and --rename go with --each");
+    struct node **nodes = ARENA_NEW(&session->arena, struct node *, request.operands.count);
+    struct bindings outcome;
+    TRY_ALLOC(nodes, session->error);
+    for (int i = 0; i < request.operands.count; i++)
+        TRY_NODE(session, nodes[i] = source_of_operand(session, request.operands.items[i]));
+    TRY(request.formula.apply(session, &request.formula, nodes, &outcome));
+    return gather_and_save(session, outcome);
 }
 
 static tnsr_status run(struct session *session, const void *own, struct words arguments)
 {
     const struct flags *flags = own;
     const struct shader_flags *shader = &flags->shader;
-    struct node *node;
     if (flags->list) {
         list_functions();
         return TNSR_OK;
     }
     TRY(settings_choose_device(&session->settings, session->error));
-    if (shader->path &&
-        (flags->expression || session->settings.shard.count || session->settings.explain))
-        return fail_usage(session->error, "--shader cannot be given with -e, --shard or --explain");
+    if (shader->path && (flags->expression || flags->each || session->settings.shard.count ||
+                         session->settings.explain))
+        return fail_usage(session->error,
+                          "--shader cannot be given with -e, --each, --shard or --explain");
     if (shader->path)
         return run_shader(session, shader, arguments);
     if (shader->out_spec || shader->groups.is_given || shader->push || shader->repeats.is_given ||
@@ -118,9 +168,7 @@ static tnsr_status run(struct session *session, const void *own, struct words ar
         return with_hint(
             fail_usage(session->error, "run-op: give a function's name, or an expression after -e"),
             session->error, "tnsr run-op --list shows the functions");
-    TRY((flags->expression ? evaluate_expression : evaluate_by_name)(session, flags, arguments,
-                                                                     &node));
-    return save_result(session, result_of_node(node));
+    return evaluate(session, flags, arguments);
 }
 
 static const struct option options[] = {
@@ -135,6 +183,8 @@ static const struct option options[] = {
      .value = "N",
      FLAG(ddof),
      .help = "var and std divide by the count minus this"},
+    {.name = "--each", FLAG(each), .help = "compute it for every tensor of the containers"},
+    {.name = "--stack", FLAG(stack), .help = "with --each: stack the results into one tensor"},
     {.name = "--list", FLAG(list), .help = "list the functions"},
     {.name = "--shader",
      .value = "K.spv",
@@ -173,12 +223,15 @@ const struct command command_run_op = {
     .summary = "compute a function, an expression or a shader",
     .usage = "run-op FUNCTION OPERAND... [-o REF]\n"
              "run-op -e EXPR NAME=OPERAND... [-o REF]\n"
+             "run-op --each -e EXPR NAME=CONTAINER... [-o REF]\n"
              "run-op --shader K.spv REF... --out-spec SPEC [-o REF]",
-    .examples = "tnsr run-op mean x.npy --axis 0 -o mean.npy\n"
-                "tnsr run-op -e 'relu(x @ w + b)' x=x.npy w=model.h5:/w b=model.h5:/b -o out.h5:/y",
+    .examples =
+        "tnsr run-op mean x.npy --axis 0 -o mean.npy\n"
+        "tnsr run-op -e 'relu(x @ w + b)' x=x.npy w=model.h5:/w b=model.h5:/b -o out.h5:/y\n"
+        "tnsr run-op --each -e '0.7*a + 0.3*b' a=base/ b=tuned/ -o merged/",
     .most = -1,
     .options = options,
     .flags_size = sizeof(struct flags),
-    .shared = {device_options, shard_options, writing_options, reading_options},
+    .shared = {choosing_options, device_options, shard_options, writing_options, reading_options},
     .run = run,
 };

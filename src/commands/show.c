@@ -70,8 +70,11 @@ static tnsr_status print_node(struct session *session, struct node *node, bool i
     return print_values(&window->values, session->error);
 }
 
-tnsr_status show_values(struct session *session, struct node *node)
+tnsr_status show_values(struct session *session, struct node *node, const char *name)
 {
+    progress_clear();
+    print_safely(stdout, name ? name : "");
+    fputs(!name ? "" : node->rank == 0 ? ": " : ":\n", stdout);
     return print_node(session, node, false);
 }
 

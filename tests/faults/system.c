@@ -1,6 +1,7 @@
 /* Preloaded into tnsr to break the Nth system call that changes a file, or the Nth allocation.
  * FAULT_AT is N. FAULT is "full", "kill", "term", "interrupt" or "memory". With FAULT_NO_TMPFILE
- * the file system seems to lack nameless files, as NFS does. */
+ * the file system seems to lack nameless files, as NFS does. FAULT_LOCKS is "nfs", where flock is a
+ * lock on all the bytes, or "none". */
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -9,6 +10,8 @@
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 static atomic_long calls;
@@ -47,6 +50,7 @@ BREAKABLE(int, ftruncate, (int fd, off_t size), (fd, size))
 BREAKABLE(int, fsync, (int fd), (fd))
 BREAKABLE(int, linkat, (int a, const char *from, int b, const char *to, int flags),
           (a, from, b, to, flags))
+BREAKABLE(int, mkdir, (const char *path, mode_t mode), (path, mode))
 BREAKABLE(int, rename, (const char *from, const char *to), (from, to))
 
 int open_unless_nameless(const char *path, int flags, mode_t mode) __asm__("open");
@@ -56,6 +60,30 @@ int open_unless_nameless(const char *path, int flags, mode_t mode)
         return openat(AT_FDCWD, path, flags, mode);
     errno = EOPNOTSUPP;
     return -1;
+}
+
+static bool locks_are(const char *kind)
+{
+    return getenv("FAULT_LOCKS") && strcmp(getenv("FAULT_LOCKS"), kind) == 0;
+}
+
+int fcntl_unless_locking(int fd, int command, void *argument) __asm__("fcntl");
+int fcntl_unless_locking(int fd, int command, void *argument)
+{
+    if (!locks_are("none") || (command != F_OFD_SETLK && command != F_OFD_SETLKW))
+        return (int)syscall(SYS_fcntl, fd, command, argument);
+    errno = ENOLCK;
+    return -1;
+}
+
+int flock(int fd, int operation)
+{
+    if (!getenv("FAULT_LOCKS"))
+        return (int)syscall(SYS_flock, fd, operation);
+    struct flock range = {.l_type = F_RDLCK};
+    if (!(operation & LOCK_SH))
+        range.l_type = operation & LOCK_EX ? F_WRLCK : F_UNLCK;
+    return fcntl_unless_locking(fd, operation & LOCK_NB ? F_OFD_SETLK : F_OFD_SETLKW, &range);
 }
 
 #define ALLOCATOR(name, real, parameters, arguments)        \

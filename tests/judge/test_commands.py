@@ -47,7 +47,8 @@ def test_info_json():
         "file": "a.h5", "name": "/x", "format": "h5", "dtype": "f32", "shape": [2, 3], "size": 6,
         "nbytes": 24, "layout": "nd", "strides": [3, 1], "byte_strides": [12, 4], "aliases": [],
         "chunks": None, "filters": [], "attrs": {}, "stats": {
-            "min": 0, "max": 5, "mean": 2.5, "std": 1.707825127659933, "nan": 0, "inf": 0, "zeros": 1}}]}
+            "min": 0, "max": 5, "mean": 2.5, "std": 1.707825127659933, "nan": 0, "inf": 0, "zeros": 1}}],
+        "total": {"tensors": 1, "size": 6, "nbytes": 24}}
 
 
 @pytest.mark.threads

@@ -118,7 +118,8 @@ def test_what_is_not_a_tensor_is_listed_refused_and_skipped():
             tensor["unsupported"]} == {"/text", "/record", "/nothing"}
     fails(3, "string", "convert", "x.h5:text", "-o", "out.npy")
     assert run("convert", "x.h5", "-o", "x.npz", warns=True).text.count("skipped") == 3
-    assert run("diff", "x.h5", "x.npz", warns=True).text.count("skipped") == 3
+    done = run("diff", "x.h5", "x.npz", code=1)
+    assert done.text.count("skipped") == 2 and done.stdout == b"/record: missing from WANT\n"
     fails(3, "destroy", "convert", "x.h5:number", "-o", "x.h5")
 
 
@@ -127,7 +128,7 @@ def test_a_missing_filter_is_named_and_never_skipped():
         file["fine"] = [1]
         file.create_dataset("odd", (4,), "i4", compression=32099, allow_unknown_filter=True)
     fails(3, "filter 32099", "convert", "x.h5:odd", "-o", "out.npy")
-    fails(3, "filter 32099", "diff", "x.h5", "x.h5")
+    fails(3, "HDF5_PLUGIN_PATH", "convert", "x.h5", "-o", "out.npz")
 
 
 @pytest.mark.parametrize("storage", [{"fletcher32": True}, {"compression": "gzip"}])

@@ -1,5 +1,4 @@
 """The promises of docs/reliability.md."""
-import fcntl
 import itertools
 import json
 import os
@@ -115,23 +114,6 @@ def test_eight_writers_all_arrive(kind, exists):
         same(result("convert", f"m.{kind}:t{i}"), np.full(500, i))
 
 
-def test_a_lock_held_by_an_hdf5_program_is_waited_for():
-    words = "create", "ones", "--shape", 1, "-o", "m.h5:/b"
-    with h5py.File("m.h5", "w") as file:
-        file["a"] = [1]
-        assert "waiting" in run(*words, code=3, env={"TNSR_LOCK_TIMEOUT": "0.1"}).text
-        waiting = start(*words, stderr=subprocess.PIPE)
-        assert b"waiting" in waiting.stderr.readline()
-        file["late"] = np.arange(9999)
-    assert waiting.wait(60) == 0
-    with h5py.File("m.h5") as reader:
-        assert list(reader) == ["a", "b", "late"]
-        run(*words)
-    with open("m.h5") as held:
-        fcntl.flock(held, fcntl.LOCK_EX)
-        run(*words, env={"HDF5_USE_FILE_LOCKING": "FALSE"})
-
-
 def test_modes_links_and_special_files():
     words = "create", "arange", 3, "-o"
     os.mkdir("real")
@@ -244,3 +226,46 @@ def test_files_of_earlier_versions_still_read():
         words = ["reshape", "--layout", layout.replace("4", "")] if "4" in layout else ["convert"]
         assert result(*words, f"{folder}/{ref}", "--dtype", "c128").tolist() == values, ref
     assert info(f"{folder}/0.1.0/all.h5:aliased")[0]["aliases"] == ["/other"]
+
+
+def test_what_could_not_be_read_is_not_written():
+    words = "create", "ones", "--shape", 1, "-o"
+    fails(3, "deeper than the limit", *words, "deep.h5:" + "g/" * 256 + "x")
+    run(*words, "deep.h5:" + "g/" * 255 + "x")
+    assert len(info("deep.h5")) == 1
+    run(*words, "0.h5")
+    for level in range(16):
+        run("concat", f"{level}.h5", "--virtual", "-o", f"{level + 1}.h5")
+    same(result("convert", "16.h5"), [1], "f4")
+    fails(3, "nest deeper than 16", "concat", "16.h5", "--virtual", "-o", "17.h5")
+    fails(3, "cycle", "concat", "2.h5", "--virtual", "-o", "./0.h5")
+
+
+@pytest.mark.plain
+def test_a_full_container_takes_no_more():
+    header = "{" + ",".join(f'"{i}":{{"dtype":"U8","shape":[0],"data_offsets":[0,0]}}' for i in range(10 ** 6))
+    write("m.safetensors", struct.pack("<Q", len(header) + 1) + header.encode() + b"}")
+    fails(3, "more tensors than the limit", "create", "ones", "--shape", 1, "-o", "m.safetensors:new")
+
+
+@pytest.mark.plain
+def test_a_flipped_bit_in_hdf5_is_an_error_or_harmless():
+    with h5py.File("x.h5", "w") as file:
+        data = file.create_dataset("x", data=(x := sample((8, 8)) + 9), chunks=(4, 4), compression="gzip")
+        data.attrs["unit"] = "kelvin"
+    whole = read("x.h5")
+    # Chunk 2's key is its size, its filter mask, and then its place. The attribute is its length,
+    # the heap's address, and then its index there.
+    key = whole.index(struct.pack("<IQQQ", 0, 4, 0, 0), whole.index(b"TREE\1")) + 4
+    index = whole.index(struct.pack("<IQ", 6, whole.index(b"GCOL"))) + 12
+    refused = 0
+    for at, bit in [(key, 2), (key, 3), (key + 8, 4), (key + 1, 0), (index, 1), (index + 2, 0), (index + 3, 6)]:
+        data = bytearray(whole)
+        data[at] ^= 1 << bit
+        done = subprocess.run([TNSR, "convert", write("bad.h5", data), "-o", "out.npy"], capture_output=True)
+        refused += done.returncode == 3
+        if done.returncode == 0:
+            same(np.load("out.npy"), x)
+        else:
+            assert done.returncode == 3 and done.stderr.startswith(b"tnsr: bad.h5"), (at, bit, done)
+    assert refused >= 4

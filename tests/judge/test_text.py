@@ -1,6 +1,7 @@
 """CSV, TSV, whitespace columns and JSON, as people save them."""
 import io
 import json
+import re
 from decimal import Decimal
 
 import numpy as np
@@ -13,7 +14,7 @@ TABLE = [[1.5, -2], [3, 4e-3]]
 @pytest.mark.parametrize("name, text", [
     ("a.csv", "1.5,-2\n3,4e-3"), ("a.csv", "\ufeff1.5,-2\r\n3,0.004\r\n"),
     ("a.csv", "1.5,-2\r3,.004\r"), ("a.csv", "x,y\n1.5,-2\n3,4e-3\n"),
-    ("a.csv", "Run 7, second try, by hand\n\n# note\nx (mm),y\n1.5, -2\n\n3 ,4e-3 # late\n,\n"),
+    ("a.csv", "A run, second try, by hand\n\n# note\nx (mm),y\n1.5, -2\n\n3 ,4e-3 # late\n"),
     ("a.csv", '"x, mm","y"\n"1.5","-2"\n"3","4E-03"\n'), ("a.csv", "sep=;\nx;y\n1,5;-2\n3;0,004\n"),
     ("a.csv", '"1,5",-2\n3,"0,004"\n'), ("a.csv", "1.5,-2,\n3,4e-3,\n"),
     ("a.csv", "+1.5,\u22122\n3\u00a0,4e-3\n"), ("a.CSV", "1.5\t-2\n3\t4e-3\n"),
@@ -55,8 +56,43 @@ def test_ambiguous_or_ragged_text_is_refused(name, text, why):
     fails(3, why, "convert", name, "-o", "out.npy")
 
 
-def test_an_empty_row_inside_the_data_gets_a_warning():
-    assert "line 2" in run("convert", write("a.csv", "1,2\n,\n3,4\n"), warns=True).text
+@pytest.mark.parametrize("text, lines, want", [
+    ("1,2\n,\n3,4\n", [2], [[1, 2], [3, 4]]), (",\n1,2\n,\n", [1, 3], [[1, 2]]),
+    ("1,2,bad\n3,4,bad\n5,6\n", [1, 2], [[5, 6]]), ("1.5,2.5 3.5\n4.5,5.5,6.5\n", [1], [[4.5, 5.5, 6.5]]),
+    ("T,I\nERR,ERR\n2.5,3\n", [2], [[2.5, 3]]), ("T,I\ns,mA\n2.5,3\n", [2], [[2.5, 3]]),
+    ("T,I\nERR\n,\n2.5,3\n", [2, 3], [[2.5, 3]]), ("Run 7\nx,y\n1,2\n", [1], [[1, 2]]),
+    ("x\n1\n\n3\n", [3], [[1], [3]]), ('""\n1\n', [1], [[1]]), ("x\n1\n\n\n", [], [[1]]),
+    ("Title,\n,\nChannel 1,Channel 2\n1,2\n", [], [[1, 2]]), ("x,y\n\n1,2\n\n3,4\n", [], [[1, 2], [3, 4]])])
+def test_no_row_vanishes_in_silence(text, lines, want):
+    done = run("convert", write("a.csv", text), warns=True)
+    assert [int(line) for line in re.findall(r"line (\d+):", done.text)] == lines
+    assert np.load(io.BytesIO(done.stdout)).tolist() == want
+
+
+def test_a_comma_below_a_lone_cell():
+    fails(3, "line 2: ragged, or ambiguous", "convert", write("a.csv", "3\n10,20\n30,40\n"), "-o", "out.npy")
+    same(result("convert", "a.csv", "--from", "tsv"), [[3], [10.2], [30.4]])
+    same(result("convert", write("a.csv", '3\n"10,20"\n')), [[3], [10.2]])
+    assert "decimal mark" in run("convert", write("a.txt", "3\n10,20\n"), warns=True).text
+
+
+@pytest.mark.parametrize("name, text, where", [
+    ("a.csv", "0.5,1700000000123456789\n", "line 1: column 2"), ("a.json", "[0.5,\n9007199254740993]", "line 2"),
+    ("a.csv", "1,100000000000000000000001\n0.5,1\n", "column 2")])
+def test_an_integer_that_is_rounded(name, text, where):
+    assert where in run("convert", write(name, text), warns=True).text
+    run("convert", name + "@f64")
+    run("convert", write("exact.csv", f"{2 ** 60},0.5,{2 ** 70}\n"))
+
+
+def test_a_lone_column_that_meets_a_vector():
+    np.save("p", [1, 0, 1])
+    words = "run-op", "-e", "mean(p == y)", "p=p.npy"
+    done = run(*words, "y=" + write("y.csv", "1\n0\n0\n"), warns=True)
+    assert "'y.csv[:,0]'" in done.text and np.load(io.BytesIO(done.stdout)) == np.float32(4 / 9)
+    assert result(*words, "y=y.csv[:,0]") == np.float32(2 / 3)
+    assert "square" in run("run-op", "-e", "p - y * 2", "p=p.npy", "y=y.csv", warns=True).text
+    run("run-op", "-e", "y + y.T", "y=y.csv")
 
 
 @pytest.mark.parametrize("text, warns", [

@@ -136,3 +136,28 @@ def test_shaders_are_checked_before_they_run():
             (4, "shaderFloat64", ["d.spv"])]:
         fails(code, why, "run-op", "--out-spec", "8xf32", "-o", "out.npy", "--shader", *words,
               env=faulty("32-bit"))
+
+
+@pytest.mark.parametrize("dtype, scales", [("f4", [1, 2.0 ** -110, 2.0 ** 100]), ("f8", [1, 2.0 ** -990])])
+def test_an_exact_quotient_is_exact_where_the_device_multiplies_by_a_reciprocal(dtype, scales):
+    y = (np.arange(1, 1001)[:, None, None] * np.array(scales)[:, None]).astype(dtype)
+    whole = np.arange(1, 200, 7).astype(dtype)
+    assert (y * whole * (1 / y) != whole).any()
+    env = faulty("reciprocal")
+    same(evaluate("x / y", *VULKAN, x=y * whole, y=y, env=env), y * whole / y)
+    a, b = sample(9999, dtype), sample(9999, dtype, 1)
+    same(evaluate("a / b", *VULKAN, a=a, b=b, env=env), a / b)
+    same(evaluate("mean(x, 1)", *VULKAN, x=np.repeat(whole[:, None], 49, 1), env=env), whole)
+
+
+def test_the_stand_in_changes_a_plain_division():
+    np.save("x", x := np.arange(1, 1001, dtype="f4"))
+    write("divide.comp", """#version 450
+        layout(local_size_x = 50) in;
+        layout(binding = 0) buffer A { float a[]; };
+        layout(binding = 1) buffer B { float b[]; };
+        layout(binding = 2) buffer C { float c[]; };
+        void main() { uint i = gl_GlobalInvocationID.x; c[i] = min(a[i] / b[i], 1.0); }""")
+    subprocess.run(["glslangValidator", "--quiet", "-V", "divide.comp", "-o", "divide.spv"], check=True)
+    words = "run-op", "--shader", "divide.spv", "x.npy", "x.npy", "--out-spec", "1000xf32"
+    same(result(*words, env=faulty("reciprocal")), np.minimum(x * (1 / x), 1))

@@ -30,12 +30,13 @@ static struct plan *planned(const char *expression)
                              &(struct shape){2, {600, 600}}, &error));
     struct graph graph = {.arena = &arena, .error = &error, .evaluator = engine_evaluator(cpu)};
     const struct binding x = {"x", graph_source(&graph, source, TNSR_F32, &source->shape)};
-    struct plan_request request = {
-        .root = parse_expression(&graph, expression, &x, 1), .device = cpu, .memory = MIB};
-    if (!request.root)
+    struct plan_root root = {parse_expression(&graph, expression, &x, 1)};
+    const struct plan_request request = {
+        .roots = &root, .root_count = 1, .device = cpu, .memory = MIB};
+    if (!root.node)
         abort();
-    succeeds(flat_store_open(&request.sink, &arena, (struct flat_layout){.bytes = &file},
-                             request.root->held, SHAPE_OF(request.root), &error));
+    succeeds(flat_store_open(&root.sink, &arena, (struct flat_layout){.bytes = &file},
+                             root.node->held, SHAPE_OF(root.node), &error));
     succeeds(plan_create(&plan, &arena, &request, &error));
     return plan;
 }

@@ -11,18 +11,28 @@
 #include <unistd.h>
 
 #include <linux/magic.h>
+#include <string.h>
 
 #include "base/sizes.h"
 
-enum { MAX_LINKS = 40, MAX_NAME_TRIES = 1000 };
+enum { MAX_LINKS = 40, MAX_NAME_TRIES = 1000, USUAL_WAIT_SECONDS = 600 };
 
-static _Atomic(const char *) pending_temporary;
+static _Atomic(const char *) pending_temporary, pending_lock;
 
 void outfile_abandon(void)
 {
-    const char *path = pending_temporary;
-    if (path)
-        unlink(path);
+    const char *paths[] = {pending_temporary, atomic_exchange(&pending_lock, NULL)};
+    for (int i = 0; i < COUNT_OF(paths); i++)
+        if (paths[i])
+            unlink(paths[i]);
+}
+
+static sigset_t block_signals(void)
+{
+    sigset_t all, previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &previous);
+    return previous;
 }
 
 static void forget_temporary(struct outfile *file)
@@ -68,35 +78,90 @@ static tnsr_status find_target(struct outfile *file, struct arena *arena, bool *
     return fail_errno(error, file->path);
 }
 
-/* An open-file lock keeps writers apart and, unlike flock, leaves HDF5's readers alone. */
-static tnsr_status lock_old_file(struct outfile *file, const struct notifier *notifier,
-                                 tnsr_error *error)
+static bool has_name(int fd, const char *path, struct stat *status)
 {
-    for (;;) {
-        file->old_fd = open(file->target, O_RDWR | O_CLOEXEC);
-        file->exists = file->old_fd >= 0;
-        if (!file->exists)
-            return errno == ENOENT ? TNSR_OK : fail_errno(error, file->path);
-        struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
-        while (fcntl(file->old_fd, F_OFD_SETLKW, &lock) != 0) {
-            if (errno == EINTR)
-                continue;
-            notify(notifier, "warning: %s: cannot be locked (%m), so no other writer may run now",
-                   file->path);
-            break;
-        }
-        /* The writer before us may have renamed a new file into place. */
-        struct stat current;
-        if (fstat(file->old_fd, &file->old) != 0)
-            return fail_errno(error, file->path);
-        if (stat(file->target, &current) == 0 && current.st_ino == file->old.st_ino &&
-            current.st_dev == file->old.st_dev)
+    struct stat named;
+    return fstat(fd, status) == 0 && stat(path, &named) == 0 && named.st_ino == status->st_ino &&
+           named.st_dev == status->st_dev;
+}
+
+static void remove_lock_file(void *object)
+{
+    const struct outfile *file = object;
+    const sigset_t signals = block_signals();
+    atomic_compare_exchange_strong(&pending_lock, &(const char *){file->lock_path}, NULL);
+    unlink(file->lock_path);
+    pthread_sigmask(SIG_SETMASK, &signals, NULL);
+}
+
+static tnsr_status try_lock_file(struct outfile *file, struct arena *arena, const char *path,
+                                 bool by_name, tnsr_error *error)
+{
+    const int fd =
+        open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW | (by_name ? O_EXCL : 0), 0600);
+    if (fd < 0)
+        return errno == EEXIST ? TNSR_OK : fail_errno(error, path);
+    /* Its last holder may have removed it since it was opened. */
+    if (!by_name && !(lock_try(fd) && has_name(fd, path, &(struct stat){0}))) {
+        close(fd);
+        return TNSR_OK;
+    }
+    fchmod(fd, file->old.st_mode & 0666);
+    pending_lock = file->lock_path = path;
+    TRY(fd_close_with(arena, fd, error));
+    return arena_defer(arena, remove_lock_file, file, error);
+}
+
+/* Leaves old_fd at -1 where there is no file, or another writer has it. */
+static tnsr_status try_old_file(struct outfile *file, bool is_locked, tnsr_error *error)
+{
+    const int fd = open(file->target, O_RDWR | O_CLOEXEC);
+    if (!(file->exists = fd >= 0))
+        return errno == ENOENT ? TNSR_OK : fail_errno(error, file->path);
+    /* The writer before us may have renamed a new file into place. */
+    if ((is_locked || lock_try(fd)) && has_name(fd, file->target, &file->old))
+        file->old_fd = fd;
+    else
+        close(fd);
+    return TNSR_OK;
+}
+
+static tnsr_status lock_old_file(struct outfile *file, struct arena *arena,
+                                 const struct patience *patience, tnsr_error *error)
+{
+    const enum lock_method method = lock_choose_method(file->bytes.fd);
+    const char *slash = strrchr(file->target, '/'),
+               *lock_path = arena_printf(arena, "%s/.%.200s.tnsr-lock", file->folder,
+                                         slash ? slash + 1 : file->target);
+    struct wait wait = {patience, file->path, "another writer", USUAL_WAIT_SECONDS};
+    TRY_ALLOC(lock_path, error);
+    for (struct stat seen = file->old, now;;) {
+        const sigset_t signals = block_signals();
+        const tnsr_status status =
+            method == LOCK_ON_FILE || file->lock_path
+                ? TNSR_OK
+                : try_lock_file(file, arena, lock_path, method == LOCK_BY_NAME, error);
+        pthread_sigmask(SIG_SETMASK, &signals, NULL);
+        TRY(status);
+        if (method == LOCK_ON_FILE || file->lock_path)
+            TRY(try_old_file(file, file->lock_path != NULL, error));
+        if (file->old_fd >= 0 || !file->exists)
             return TNSR_OK;
-        close(file->old_fd);
+        /* A queue that moves may be of any length. */
+        if (stat(file->target, &now) == 0 &&
+            (now.st_ino != seen.st_ino || now.st_size != seen.st_size)) {
+            seen = now;
+            wait.waited = 0;
+        }
+        if (wait_more(&wait, error) == TNSR_OK)
+            continue;
+        if (method == LOCK_BY_NAME)
+            error_hint(error, "if no tnsr is writing it, remove %s", lock_path);
+        return TNSR_ERROR_DATA;
     }
 }
 
-static int link_descriptor(int fd, const char *path)
+int outfile_link(int fd, const char *path)
 {
     char source[40];
     snprintf(source, sizeof source, "/proc/self/fd/%d", fd);
@@ -109,7 +174,7 @@ static int take_temporary_name(struct outfile *file, int fd)
     for (int attempt = 0; attempt < MAX_NAME_TRIES; attempt++) {
         char name[PATH_MAX];
         snprintf(name, sizeof name, "%s/.tnsr-%d-%d", file->folder, getpid(), attempt);
-        const int result = fd >= 0 ? link_descriptor(fd, name)
+        const int result = fd >= 0 ? outfile_link(fd, name)
                                    : open(name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
         if (result >= 0) {
             memcpy(file->temporary, name, sizeof name);
@@ -122,20 +187,16 @@ static int take_temporary_name(struct outfile *file, int fd)
     return -1;
 }
 
-static sigset_t block_signals(void)
+/* A nameless file cannot outlive the process, but naming it later needs /proc. */
+int outfile_open_nameless(const char *folder)
 {
-    sigset_t all, previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &previous);
-    return previous;
+    return access("/proc/self/fd", X_OK) == 0 ? open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0666)
+                                              : -1;
 }
 
 static tnsr_status create_temporary(struct outfile *file, struct arena *arena, tnsr_error *error)
 {
-    /* A nameless file cannot outlive the process, but naming it later needs /proc. */
-    int fd = access("/proc/self/fd", X_OK) == 0
-                 ? open(file->folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0666)
-                 : -1;
+    int fd = outfile_open_nameless(file->folder);
     if (fd < 0) {
         const sigset_t signals = block_signals();
         fd = take_temporary_name(file, -1);
@@ -144,18 +205,19 @@ static tnsr_status create_temporary(struct outfile *file, struct arena *arena, t
     if (fd < 0)
         return fail_errno(error, file->path);
     file->bytes = bytes_of_file(fd, file->path);
-    TRY(fd_close_with(arena, fd, error));
-    if (file->exists) {
-        /* Only root may give a file away, but anyone may keep a group that they are in. */
-        if (fchown(fd, file->old.st_uid, file->old.st_gid) != 0)
-            (void)!fchown(fd, (uid_t)-1, file->old.st_gid);
-        fchmod(fd, file->old.st_mode & 07777);
-    }
-    return TNSR_OK;
+    return fd_close_with(arena, fd, error);
 }
 
-tnsr_status outfile_open(struct outfile **out, struct arena *arena, const char *path, bool lock,
-                         const struct notifier *notifier, tnsr_error *error)
+static void take_owner_and_mode(const struct outfile *file)
+{
+    /* Only root may give a file away, but anyone may keep a group that they are in. */
+    if (fchown(file->bytes.fd, file->old.st_uid, file->old.st_gid) != 0)
+        (void)!fchown(file->bytes.fd, (uid_t)-1, file->old.st_gid);
+    fchmod(file->bytes.fd, file->old.st_mode & 07777);
+}
+
+tnsr_status outfile_open(struct outfile **out, struct arena *arena, const char *path,
+                         const struct patience *lock, tnsr_error *error)
 {
     struct outfile *file = *out = ARENA_NEW(arena, struct outfile, 1);
     TRY_ALLOC(file, error);
@@ -175,9 +237,26 @@ tnsr_status outfile_open(struct outfile **out, struct arena *arena, const char *
         return fail_errno(error, path);
     TRY_ALLOC(file->temporary = arena_alloc(arena, PATH_MAX, 1), error);
     TRY(arena_defer(arena, outfile_free, file, error));
-    if (lock)
-        TRY(lock_old_file(file, notifier, error));
-    return create_temporary(file, arena, error);
+    TRY(create_temporary(file, arena, error));
+    if (lock && exists)
+        TRY(lock_old_file(file, arena, lock, error));
+    if (file->exists)
+        take_owner_and_mode(file);
+    return TNSR_OK;
+}
+
+tnsr_status outfile_rehearse(struct outfile **out, struct arena *arena, const char *path,
+                             bool is_forward, tnsr_error *error)
+{
+    TRY_ALLOC(*out = ARENA_NEW(arena, struct outfile, 1), error);
+    const int fd = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    if (fd < 0)
+        return fail_errno(error, "/dev/null");
+    **out = (struct outfile){.bytes = (is_forward ? bytes_of_pipe : bytes_of_file)(fd, path),
+                             .path = path,
+                             .old_fd = -1,
+                             .is_rehearsal = true};
+    return fd_close_with(arena, fd, error);
 }
 
 tnsr_status outfile_reserve(struct outfile *file, int64_t size, tnsr_error *error)
@@ -194,7 +273,7 @@ static int move_into_place(struct outfile *file, bool replace)
 {
     if (!file->exists) {
         const int linked = file->temporary[0] ? link(file->temporary, file->target)
-                                              : link_descriptor(file->bytes.fd, file->target);
+                                              : outfile_link(file->bytes.fd, file->target);
         if (linked == 0 || (errno == EEXIST && !replace))
             return linked;
     }
@@ -206,13 +285,13 @@ static int move_into_place(struct outfile *file, bool replace)
     return 0;
 }
 
-static tnsr_status sync_folder(const struct outfile *file, tnsr_error *error)
+tnsr_status outfile_sync_folder(const char *folder, tnsr_error *error)
 {
-    const int fd = open(file->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    const int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0)
         return TNSR_OK;
     const tnsr_status status =
-        fsync(fd) == 0 || errno == EINVAL ? TNSR_OK : fail_errno(error, file->folder);
+        fsync(fd) == 0 || errno == EINVAL ? TNSR_OK : fail_errno(error, folder);
     close(fd);
     return status;
 }
@@ -235,5 +314,5 @@ tnsr_status outfile_publish(struct outfile *file, bool sync, bool *collided, tns
     errno = failure;
     if (failure)
         return fail_errno(error, file->path);
-    return sync ? sync_folder(file, error) : TNSR_OK;
+    return sync ? outfile_sync_folder(file->folder, error) : TNSR_OK;
 }

@@ -27,6 +27,13 @@ int text_character_length(const char *text)
     return code >= least && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff) ? length : 0;
 }
 
+bool text_is_utf8(const char *text)
+{
+    while (*text && text_character_length(text))
+        text += text_character_length(text);
+    return *text == '\0';
+}
+
 char *text_escape(char *out, size_t size, const char *text)
 {
     size_t used = 0;
@@ -59,6 +66,41 @@ void text_append(char *buffer, size_t size, const char *format, ...)
 bool text_starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool text_ends_with(const char *text, const char *suffix)
+{
+    return strlen(text) >= strlen(suffix) &&
+           strcmp(text + strlen(text) - strlen(suffix), suffix) == 0;
+}
+
+bool text_accept(const char **at, const char *token)
+{
+    *at += strspn(*at, " \t\r\n");
+    if (!text_starts_with(*at, token))
+        return false;
+    *at += strlen(token);
+    return true;
+}
+
+/* strverscmp would take 010 for a fraction, and put it before 9. */
+int text_compare_naturally(const char *a, const char *b)
+{
+    for (const char *x = a, *y = b; *x || *y;) {
+        if (!isdigit((unsigned char)*x) || !isdigit((unsigned char)*y)) {
+            if (*x++ != *y++)
+                return (unsigned char)x[-1] - (unsigned char)y[-1];
+            continue;
+        }
+        const size_t left = strspn(x += strspn(x, "0"), "0123456789"),
+                     right = strspn(y += strspn(y, "0"), "0123456789");
+        const int order = left != right ? (left > right) - (left < right) : memcmp(x, y, left);
+        if (order)
+            return order;
+        x += left;
+        y += right;
+    }
+    return strcmp(a, b);
 }
 
 bool text_to_int(const char *text, int64_t *value)

@@ -8,10 +8,16 @@
 char *text_escape(char *out, size_t size, const char *text);
 /* The length of the UTF-8 character at `text`, or 0 where there is none. */
 int text_character_length(const char *text);
+bool text_is_utf8(const char *text);
 
 /* Appends to a NUL-ended buffer, cutting at its size. */
 void text_append(char *buffer, size_t size, const char *format, ...) PRINTF_LIKE(3);
 bool text_starts_with(const char *text, const char *prefix);
+bool text_ends_with(const char *text, const char *suffix);
+/* Skips blanks, and then the token if it comes next. */
+bool text_accept(const char **at, const char *token);
+/* As strcmp, but runs of digits compare as numbers: layer2 comes before layer10. */
+int text_compare_naturally(const char *a, const char *b);
 bool text_to_int(const char *text, int64_t *value);
 double text_to_double(const char *text, const char **end);
 /* printf's %.*e and %.*f, as the C locale prints them. */

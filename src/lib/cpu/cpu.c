@@ -73,12 +73,13 @@ static void run_fold(const struct cpu_worker *worker, const struct step *step,
 static tnsr_status cpu_run(struct worker *base, const struct step *step, const struct tile *tile,
                            enum phase phase, tnsr_error *error)
 {
+    (void)error;
     struct cpu_worker *worker = (struct cpu_worker *)base;
     if (step->kind == STEP_FOLD)
         run_fold(worker, step, tile, phase);
     if (step->kind == STEP_MATMUL && phase != PHASE_FINISH)
         product_run(worker, step, tile, phase == PHASE_FIRST);
-    return step->kind == STEP_MAP ? map_run(worker, step, tile, error) : TNSR_OK;
+    return step->kind == STEP_MAP ? map_run(worker, step, tile) : TNSR_OK;
 }
 
 static tnsr_status cpu_merge(struct worker *base, const struct step *step, const struct tile *tile,

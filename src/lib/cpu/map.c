@@ -1,7 +1,6 @@
 /* Runs a program over a tile, in blocks small enough for its registers to stay in the L1 cache. */
 #include "base/sizes.h"
 #include "cpu/worker.h"
-#include "expr/cast.h"
 
 enum { BLOCK = 1024 };
 
@@ -96,18 +95,26 @@ static void load_input(const struct cpu_worker *worker, const struct step *step,
     *operand = (struct operand){false, offset, rows};
 }
 
-static tnsr_status report_failure(const struct machine *machine, const struct instruction *check,
-                                  map_kernel *kernel, tnsr_error *error)
+static tnsr_status note_failure(struct cpu_worker *worker, const struct step *step, int at,
+                                const char *out)
 {
+    const struct machine *machine = worker->state[step->index];
+    const struct instruction *check = &step->program.code[at];
     const char *value = machine->values[check->args[0]];
-    while (kernel(NULL, value, machine->values[check->args[1]], machine->values[check->args[2]], 1))
+    struct failed_element *failed = &worker->base.failed;
+    *failed = (struct failed_element){
+        step, check->site, (out - worker->base.host - step->offset) / dtype_size(step->dtype)};
+    for (; machine->kernels[at](NULL, value, machine->values[check->args[1]],
+                                machine->values[check->args[2]], 1);
+         failed->position++)
         value += dtype_size(check->from);
-    return cast_check_failure(check->reason, check->from, value, error);
+    copy_bytes(&failed->bits, value, dtype_size(check->from));
+    return TNSR_ERROR_CHECK;
 }
 
-static tnsr_status run_block(const struct cpu_worker *worker, const struct step *step,
+static tnsr_status run_block(struct cpu_worker *worker, const struct step *step,
                              const struct blocking *blocking, const int64_t *index, int64_t rows,
-                             char *out, tnsr_error *error)
+                             char *out)
 {
     const struct machine *machine = worker->state[step->index];
     const struct program *program = &step->program;
@@ -123,7 +130,7 @@ static tnsr_status run_block(const struct cpu_worker *worker, const struct step 
         machine->values[i] = to;
         if (!machine->kernels[i](to, machine->values[args[0]], machine->values[args[1]],
                                  machine->values[args[2]], count))
-            return report_failure(machine, instruction, machine->kernels[i], error);
+            return note_failure(worker, step, i, out);
     }
     if (machine->values[program->result] != out)
         copy_bytes(out, machine->values[program->result], count * dtype_size(step->dtype));
@@ -149,8 +156,7 @@ static struct blocking choose_blocking(const struct cpu_worker *worker, const st
     return b;
 }
 
-tnsr_status map_run(struct cpu_worker *worker, const struct step *step, const struct tile *tile,
-                    tnsr_error *error)
+tnsr_status map_run(struct cpu_worker *worker, const struct step *step, const struct tile *tile)
 {
     const struct machine *machine = worker->state[step->index];
     const struct blocking b = choose_blocking(worker, step, tile);
@@ -168,7 +174,7 @@ tnsr_status map_run(struct cpu_worker *worker, const struct step *step, const st
         for (index[b.split] = 0; index[b.split] < b.extents.count[b.split];
              index[b.split] += b.rows) {
             const int64_t rows = min64(b.rows, b.extents.count[b.split] - index[b.split]);
-            TRY(run_block(worker, step, &b, index, rows, out, error));
+            TRY(run_block(worker, step, &b, index, rows, out));
             out += rows * b.row_length * size;
         }
     } while (index_advance(b.split, index, b.extents.count));

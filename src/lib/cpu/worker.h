@@ -15,8 +15,7 @@ struct cpu_worker {
 
 tnsr_status map_prepare(struct cpu_worker *worker, const struct step *step, struct arena *arena,
                         tnsr_error *error);
-tnsr_status map_run(struct cpu_worker *worker, const struct step *step, const struct tile *tile,
-                    tnsr_error *error);
+tnsr_status map_run(struct cpu_worker *worker, const struct step *step, const struct tile *tile);
 
 tnsr_status product_prepare(struct cpu_worker *worker, const struct step *step, struct arena *arena,
                             tnsr_error *error);

@@ -4,11 +4,20 @@
 
 #include "device/pass.h"
 
+/* A device that meets a value which fails a check fills this in, and returns TNSR_ERROR_CHECK. */
+struct failed_element {
+    const struct step *step; /* NULL while none has failed */
+    const struct check_site *site;
+    int64_t position; /* in the step's buffer */
+    uint64_t bits;
+};
+
 /* One thread's share of a device. Loads are read into `host`, and results taken from it, at the
  * steps' offsets. */
 struct worker {
     const struct pass *pass;
     char *host;
+    struct failed_element failed;
 };
 
 enum phase {

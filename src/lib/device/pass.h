@@ -83,6 +83,12 @@ struct step {
     };
 };
 
+/* A further result of a pass, on the same axes. */
+struct side_output {
+    struct step *step;
+    struct access sink;
+};
+
 struct pass {
     int rank;
     int64_t extent[MAX_AXES], tile[MAX_AXES];
@@ -94,6 +100,8 @@ struct pass {
     struct step **steps; /* each after its operands */
     struct step *result;
     struct access sink;
+    struct side_output *sides;
+    int side_count;
     int64_t memory_bytes; /* of one worker */
     double nanoseconds;   /* estimated, on one core */
     double matmul_flops, flop_nanoseconds;

@@ -89,6 +89,11 @@ static tnsr_status load(struct session *session, void *context)
     struct pick pick;
     struct result result = {.node = source_of_ref(session, request->text, &pick)};
     TRY_NODE(session, result.node);
+    if (pick.entry->has_false_channels)
+        return with_hint(fail_data(session->error,
+                                   "%s: its count of channels does not fit its shape",
+                                   request->text),
+                         session->error, "set the right one with tnsr reshape --channels C");
     TRY(source_describe(session, pick, result.node, &result.entry));
     result.entry.aliases = pick.entry->aliases;
     result.entry.alias_count = pick.entry->alias_count;

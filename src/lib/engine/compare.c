@@ -72,26 +72,46 @@ static double cosine_of(const struct diff_report *r, bool magnitudes)
                                                        : cosine;
 }
 
+tnsr_status compare_give_up(struct session *session, struct comparison *comparison,
+                            const char *reason)
+{
+    *comparison = (struct comparison){.reason = reason};
+    return reason ? TNSR_OK : fail_memory(session->error);
+}
+
 tnsr_status compare_nodes(struct session *session, struct node *got, struct node *want,
-                          struct tolerance tolerance, struct difference *difference)
+                          const struct tolerance *tolerance, struct comparison *comparison)
 {
     struct graph *graph = &session->graph;
+    TRY_NODE(session, got && want);
+    if (!shape_equal(SHAPE_OF(got), SHAPE_OF(want)))
+        return compare_give_up(session, comparison,
+                               arena_printf(graph->arena, "shapes differ: %s and %s",
+                                            SHAPE_TEXT(got), SHAPE_TEXT(want)));
     struct diff_report r;
     struct fold fold = {.op = FOLD_DIFF,
                         .width = sizeof r,
-                        .atol = tolerance.atol,
-                        .rtol = tolerance.rtol,
-                        .equal_nan = tolerance.equal_nan};
+                        .atol = tolerance->atol,
+                        .rtol = tolerance->rtol,
+                        .equal_nan = tolerance->equal_nan};
     struct node *operands[3];
     const int count = choose_operands(graph, got, want, &fold, operands);
     TRY(engine_to_memory(session, apply_report(graph, fold, TNSR_U8, operands, count), &r));
-    *difference = (struct difference){.mismatches = r.mismatches,
-                                      .nonfinite_mismatches = r.nonfinite_mismatches,
-                                      .first = locate(&r.first, got),
-                                      .worst = locate(&r.worst, got),
-                                      .max_abs = r.max_abs,
-                                      .max_rel = r.max_rel,
-                                      .rmse = r.pairs > 0 ? sqrt(r.distance_squares / r.pairs) : 0,
-                                      .cosine = cosine_of(&r, fold.magnitudes)};
+    *comparison = (struct comparison){.rank = got->rank,
+                                      .count = node_count(got),
+                                      .got_dtype = got->dtype,
+                                      .want_dtype = want->dtype};
+    comparison->difference =
+        (struct difference){.mismatches = r.mismatches,
+                            .nonfinite_mismatches = r.nonfinite_mismatches,
+                            .first = locate(&r.first, got),
+                            .worst = locate(&r.worst, got),
+                            .max_abs = r.max_abs,
+                            .max_rel = r.max_rel,
+                            .rmse = r.pairs > 0 ? sqrt(r.distance_squares / r.pairs) : 0,
+                            .cosine = cosine_of(&r, fold.magnitudes)};
+    comparison->equal = (tolerance->by_cosine_alone ? r.nonfinite_mismatches : r.mismatches) == 0 &&
+                        (!tolerance->min_cosine.is_given ||
+                         comparison->difference.cosine >= tolerance->min_cosine.value);
     return TNSR_OK;
 }

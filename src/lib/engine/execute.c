@@ -27,8 +27,9 @@ struct run {
     int64_t streamed_tiles;
     int64_t *read_gates; /* for each step */
     int64_t merge_gate, write_gate;
-    char **merged; /* for each streamed step, the state of the splits so far */
-    pthread_mutex_t progress_lock;
+    char **merged;                 /* for each streamed step, the state of the splits so far */
+    pthread_mutex_t progress_lock; /* and for the failure */
+    int64_t failed_task;
     double fraction, fraction_per_tile;
 };
 
@@ -108,15 +109,25 @@ static tnsr_status run_steps(struct cursor *c, bool late, bool first)
     return TNSR_OK;
 }
 
+static tnsr_status write_step(struct cursor *c, const struct step *step, const struct access *sink,
+                              const struct turn *turn)
+{
+    const struct box box = access_box(sink, &c->tile);
+    TRY(c->run->execution->device->fetch(c->worker, step->offset, step_bytes(step, c->tile.count),
+                                         &c->error));
+    return sink->store->write(sink->store, &box, c->worker->host + step->offset, turn, &c->error);
+}
+
 static tnsr_status write_result(struct cursor *c)
 {
     const struct pass *pass = c->run->pass;
     struct store *sink = pass->sink.store;
-    const struct box box = access_box(&pass->sink, &c->tile);
+
     const struct turn turn = turn_at(c, &c->run->write_gate, !pass->scans);
-    TRY(c->run->execution->device->fetch(c->worker, pass->result->offset,
-                                         step_bytes(pass->result, c->tile.count), &c->error));
-    TRY(sink->write(sink, &box, c->worker->host + pass->result->offset, &turn, &c->error));
+    for (const struct side_output *side = pass->sides; side < pass->sides + pass->side_count;
+         side++)
+        TRY(write_step(c, side->step, &side->sink, NULL));
+    TRY(write_step(c, pass->result, &pass->sink, &turn));
     if (store_is_ordered(sink))
         turn_pass(&turn);
     return TNSR_OK;
@@ -199,6 +210,19 @@ static tnsr_status start_worker(struct cursor *c, struct arena *arena)
                                &c->worker, &c->error);
 }
 
+/* The lowest task's counts, as in the pool. */
+static void note_failed_check(struct cursor *c)
+{
+    struct run *run = c->run;
+    c->error.status = TNSR_ERROR_CHECK;
+    pthread_mutex_lock(&run->progress_lock);
+    if (!run->execution->failure.site || c->task < run->failed_task) {
+        run->execution->failure = failure_locate(c->worker, &c->tile, run->execution->device);
+        run->failed_task = c->task;
+    }
+    pthread_mutex_unlock(&run->progress_lock);
+}
+
 static void work(struct pool *pool, void *context)
 {
     struct arena arena = {0};
@@ -206,6 +230,8 @@ static void work(struct pool *pool, void *context)
     while (pool_next(pool, &cursor.task)) {
         if ((!cursor.worker && start_worker(&cursor, &arena) != TNSR_OK) ||
             run_task(&cursor) != TNSR_OK) {
+            if (cursor.worker && cursor.worker->failed.step)
+                note_failed_check(&cursor);
             pool_fail(pool, cursor.task, &cursor.error);
             break;
         }

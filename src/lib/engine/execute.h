@@ -2,6 +2,7 @@
 #ifndef TNSR_ENGINE_EXECUTE_H
 #define TNSR_ENGINE_EXECUTE_H
 
+#include "engine/failure.h"
 #include "plan/plan.h"
 
 struct execution {
@@ -12,8 +13,10 @@ struct execution {
     void (*progress)(void *user, double fraction, int64_t bytes);
     void *user;
     bool started; /* set once a store may have been read or written */
+    struct check_failure failure;
 };
 
+/* Where a check fails, this returns TNSR_ERROR_CHECK and leaves the wording to the caller. */
 tnsr_status execute_plan(struct plan *plan, struct execution *execution, tnsr_error *error);
 
 #endif

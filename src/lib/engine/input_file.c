@@ -1,9 +1,22 @@
 #include "engine/input_file.h"
+#include "engine/save.h"
 
 #include <assert.h>
 
 /* Most commands have no more files than this, and so open each just once. */
 enum { LINGERING_FILES = 16 };
+
+static tnsr_status fail_changed(const struct input_file *file, tnsr_error *error)
+{
+    return fail_data(error, "%s: it changed while it was being read", file->label);
+}
+
+static void look_for_change(struct input_file *file)
+{
+    const struct container *container = file->container;
+    if (container && !file->may_change && !file->format->is_read_at_opening)
+        file->has_changed |= container->link_has_changed || input_has_changed(container->input);
+}
 
 static void close_file(void *object)
 {
@@ -22,9 +35,9 @@ static tnsr_status reopen(struct input_file *file, tnsr_error *error)
     notifier->has_warned = true;
     reading->notifier = notifier;
     TRY(input_open(&input, &file->handles, file->path, notifier, error));
-    if (!identity_equal(input->status.identity, file->status.identity) ||
-        input->status.size != file->status.size || input->status.version != file->status.version)
-        return fail_data(error, "%s: it changed while it was being read", file->label);
+    if (file->may_change ? !identity_equal(input->status.identity, file->status.identity)
+                         : !location_status_equal(&input->status, &file->status))
+        return fail_changed(file, error);
     return container_open(&file->container, &file->handles, input, file->format, &file->spec,
                           reading, error);
 }
@@ -46,8 +59,10 @@ void input_file_release(void *object)
     struct input_file *file = object;
     pthread_mutex_lock(&file->lock);
     assert(file->holders > 0);
-    if (--file->holders == 0)
+    if (--file->holders == 0) {
+        look_for_change(file);
         close_file(file);
+    }
     pthread_mutex_unlock(&file->lock);
 }
 
@@ -55,6 +70,26 @@ tnsr_status input_file_hold_with(struct input_file *file, struct arena *arena, t
 {
     TRY(input_file_hold(file, error));
     return arena_defer(arena, input_file_release, file, error);
+}
+
+tnsr_status input_file_keep_open(struct input_file *file, struct recent_files *recent,
+                                 tnsr_error *error)
+{
+    if (file->lingers)
+        return TNSR_OK;
+    TRY(input_file_hold(file, error));
+    pthread_mutex_lock(&recent->lock);
+    struct input_file *dropped = recent->files[recent->oldest];
+    for (int i = 0; i < RECENT_FILES; i++)
+        dropped = recent->files[i] == file ? file : dropped;
+    if (dropped != file) {
+        recent->files[recent->oldest] = file;
+        recent->oldest = (recent->oldest + 1) % RECENT_FILES;
+    }
+    pthread_mutex_unlock(&recent->lock);
+    if (dropped)
+        input_file_release(dropped);
+    return TNSR_OK;
 }
 
 static tnsr_status create_file(struct input_file **out, struct session *session, const char *path)
@@ -75,6 +110,7 @@ static void take_container(struct input_file *file, struct container *container)
     file->spec = container->spec;
     file->status = container->input->status;
     file->is_stream = container->input->is_stream;
+    file->may_change = container->is_growing;
 }
 
 tnsr_status input_file_adopt(struct input_file **out, struct session *session,
@@ -110,9 +146,19 @@ tnsr_status input_file_open(struct input_file **out, struct session *session, co
     struct container *container;
     TRY(create_file(out, session, path));
     file = *out;
+    TRY(save_claim_output(session, path));
     TRY(input_open(&input, &file->handles, path, &session->notifier, error));
-    TRY(format_detect(input, session->settings.from, spec, &format, error));
-    TRY(container_open(&container, &session->arena, input, format, spec, &session->reading, error));
+    file->label = input->path;
+    tnsr_status status = format_detect(input, session->settings.from, spec, &format, error);
+    if (status == TNSR_OK)
+        status = container_open(&container, &session->arena, input, format, spec, &session->reading,
+                                error);
+    if (status == TNSR_OK ? format->is_read_at_opening && input_has_changed(input)
+                          : input_has_changed(input))
+        return fail_changed(file, error);
+    TRY(status);
+    file->next = session->files;
+    session->files = file;
     take_container(file, container);
     file->lingers = file->is_stream || session->file_count++ < LINGERING_FILES;
     file->holders += file->lingers;
@@ -123,9 +169,20 @@ tnsr_status input_file_open(struct input_file **out, struct session *session, co
     return TNSR_OK;
 }
 
+tnsr_status session_check_inputs(struct session *session)
+{
+    for (struct input_file *file = session->files; file && !session->has_published;
+         file = file->next) {
+        look_for_change(file);
+        if (file->has_changed)
+            return fail_changed(file, session->error);
+    }
+    return TNSR_OK;
+}
+
 tnsr_status session_finish_inputs(struct session *session)
 {
     for (const struct input_file *stream = session->streams; stream; stream = stream->next_stream)
         TRY(input_finish(stream->container->input, session->error));
-    return TNSR_OK;
+    return session_check_inputs(session);
 }

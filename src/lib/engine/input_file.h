@@ -5,15 +5,25 @@
 
 #include "engine/session.h"
 
+enum { RECENT_FILES = 16 };
+
+struct recent_files {
+    pthread_mutex_t lock;
+    struct input_file *files[RECENT_FILES];
+    int oldest;
+};
+
 struct input_file {
     const char *path, *label; /* "-" has the label "standard input" */
     const struct format *format;
     struct spec spec;
     struct location_status status;
     const struct read_options *reading;
-    bool is_stream; /* it can be read only once */
-    bool lingers;   /* the session holds it: it is a stream, or among the first few files */
-    struct input_file *next_stream;
+    bool is_stream;  /* it can be read only once */
+    bool lingers;    /* the session holds it: it is a stream, or among the first few files */
+    bool may_change; /* it is growing, or this command updates it in place */
+    bool has_changed;
+    struct input_file *next, *next_stream;
     struct store *stream_store;
     pthread_mutex_t lock;
     int holders;
@@ -34,7 +44,13 @@ void input_file_release(void *file);
 /* Holds it until the arena ends. */
 tnsr_status input_file_hold_with(struct input_file *file, struct arena *arena, tnsr_error *error);
 
-/* Reads every pipe to its end, which may find it truncated. */
+/* Holds it until a few others have been kept, so that it is not opened for each of its tensors. Any
+ * thread may call it. */
+tnsr_status input_file_keep_open(struct input_file *file, struct recent_files *recent,
+                                 tnsr_error *error);
+/* Fails if a file has been written to since it was first opened. */
+tnsr_status session_check_inputs(struct session *session);
+/* Does that, and reads every pipe to its end, which may find it truncated. */
 tnsr_status session_finish_inputs(struct session *session);
 
 #endif

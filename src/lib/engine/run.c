@@ -8,6 +8,11 @@
 /* A driver takes about half a second to start, so a GPU pays only beyond this much arithmetic. */
 static const double WORTHY_SECONDS = 1;
 
+struct roots {
+    const struct plan_root *items;
+    int count;
+};
+
 static void report_progress(void *user, double fraction, int64_t bytes)
 {
     struct session *session = user;
@@ -26,23 +31,28 @@ static tnsr_status run_plan(struct session *session, struct plan *plan, struct e
     if (settings->explain || settings->verbose)
         plan_explain(plan, execution->device, execution->threads, settings->memory,
                      settings->explain ? session->reporter.explain : session->reporter.notify);
-    return settings->explain ? TNSR_OK : execute_plan(plan, execution, session->error);
+    const tnsr_status status =
+        settings->explain ? TNSR_OK : execute_plan(plan, execution, session->error);
+    if (status != TNSR_ERROR_CHECK || !execution->failure.site)
+        return status;
+    failure_find_first(session, &execution->failure);
+    return failure_describe(&execution->failure, session->destination, session->error);
 }
 
-static tnsr_status plan_for(struct session *session, struct device *device, struct node *node,
-                            struct store *sink, struct arena *arena, struct plan **plan)
+static tnsr_status plan_for(struct session *session, struct device *device, struct roots roots,
+                            struct arena *arena, struct plan **plan)
 {
     const struct plan_request request = {
-        .root = node,
-        .sink = sink,
+        .roots = roots.items,
+        .root_count = roots.count,
         .device = device,
         .memory = session->settings.memory,
         .evaluator = device == session->cpu ? &session->graph.evaluator : NULL};
     return plan_create(plan, arena, &request, session->error);
 }
 
-static tnsr_status run_on_vulkan(struct session *session, struct node *node, struct store *sink,
-                                 struct arena *arena, struct execution *execution)
+static tnsr_status run_on_vulkan(struct session *session, struct roots roots, struct arena *arena,
+                                 struct execution *execution)
 {
     const struct device_choice *choice = &session->settings.device;
     struct plan *plan;
@@ -50,7 +60,7 @@ static tnsr_status run_on_vulkan(struct session *session, struct node *node, str
         TRY(vulkan_open(&session->vulkan, &session->arena, choice->index,
                         choice->kind == DEVICE_AUTO, session->error));
     execution->device = session->vulkan;
-    TRY(plan_for(session, session->vulkan, node, sink, arena, &plan));
+    TRY(plan_for(session, session->vulkan, roots, arena, &plan));
     for (int i = 0; i < plan->pass_count; i++)
         TRY(vulkan_check(session->vulkan, plan->passes[i], session->error));
     TRY(run_plan(session, plan, execution));
@@ -82,17 +92,17 @@ static bool can_run_again(const struct plan *plan, const struct store *sink)
     return sink->access != STORE_FORWARD;
 }
 
-static tnsr_status choose_and_run(struct session *session, struct node *node, struct store *sink,
-                                  struct arena *arena)
+static tnsr_status choose_and_run(struct session *session, struct roots roots, struct arena *arena)
 {
     struct execution execution = {0};
     if (session->settings.device.kind == DEVICE_VULKAN)
-        return run_on_vulkan(session, node, sink, arena, &execution);
+        return run_on_vulkan(session, roots, arena, &execution);
     struct plan *plan;
-    TRY(plan_for(session, session->cpu, node, sink, arena, &plan));
+    TRY(plan_for(session, session->cpu, roots, arena, &plan));
     if (session->settings.device.kind == DEVICE_AUTO && wants_gpu(session, plan)) {
-        const tnsr_status status = run_on_vulkan(session, node, sink, arena, &execution);
-        if (status != TNSR_ERROR_DEVICE || (execution.started && !can_run_again(plan, sink)))
+        const tnsr_status status = run_on_vulkan(session, roots, arena, &execution);
+        if (status != TNSR_ERROR_DEVICE ||
+            (execution.started && !can_run_again(plan, roots.items[0].sink)))
             return status;
         if (execution.started)
             notify(&session->notifier, "warning: %s; starting again on the CPU",
@@ -105,12 +115,27 @@ static tnsr_status choose_and_run(struct session *session, struct node *node, st
     return run_plan(session, plan, &execution);
 }
 
-tnsr_status engine_run(struct session *session, struct node *node, struct store *sink)
+tnsr_status engine_run_all(struct session *session, struct node *const *nodes,
+                           struct store *const *sinks, int count)
 {
+    struct plan_root *roots = ARENA_NEW(session->graph.arena, struct plan_root, count);
+    TRY_ALLOC(roots, session->error);
+    for (int i = 0; i < count; i++) {
+        roots[i] = (struct plan_root){nodes[i], sinks[i]};
+        if (shape_count(&sinks[i]->shape) != node_count(nodes[i]) ||
+            sinks[i]->dtype != nodes[i]->held)
+            return fail_data(session->error, "a fault in tnsr: %s does not fit a result of %s %s",
+                             sinks[i]->label, dtype_name(nodes[i]->held), SHAPE_TEXT(nodes[i]));
+    }
     struct arena arena = {0};
-    const tnsr_status status = choose_and_run(session, node, sink, &arena);
+    const tnsr_status status = choose_and_run(session, (struct roots){roots, count}, &arena);
     arena_free(&arena);
     return status;
+}
+
+tnsr_status engine_run(struct session *session, struct node *node, struct store *sink)
+{
+    return engine_run_all(session, &node, &sink, 1);
 }
 
 tnsr_status engine_to_memory(struct session *session, struct node *node, void *data)
@@ -145,11 +170,16 @@ static tnsr_status evaluate_in(struct device *cpu, const struct node *node, void
                                struct arena *arena, tnsr_error *error)
 {
     struct execution execution = {.device = cpu, .threads = 1, .memory = 64 * MIB};
-    struct plan_request request = {.root = node, .device = cpu, .memory = execution.memory};
+    struct plan_root root = {node};
+    const struct plan_request request = {
+        .roots = &root, .root_count = 1, .device = cpu, .memory = execution.memory};
     struct plan *plan;
-    TRY(memory_store_open(&request.sink, arena, data, node->held, SHAPE_OF(node), error));
+    TRY(memory_store_open(&root.sink, arena, data, node->held, SHAPE_OF(node), error));
     TRY(plan_create(&plan, arena, &request, error));
-    return execute_plan(plan, &execution, error);
+    const tnsr_status status = execute_plan(plan, &execution, error);
+    return status == TNSR_ERROR_CHECK && execution.failure.site
+               ? failure_describe(&execution.failure, (struct destination_name){0}, error)
+               : status;
 }
 
 static tnsr_status evaluate(const struct evaluator *evaluator, const struct node *node, void *data,

@@ -5,41 +5,48 @@
 #include <stdio.h>
 
 #include "base/sizes.h"
+#include "engine/compute.h"
+#include "engine/folder.h"
 #include "engine/picture.h"
 #include "expr/cast.h"
 #include "expr/parse.h"
 #include "expr/views.h"
+#include "store/folder_writer.h"
 
 #define SHARD_MARK "{shard}"
 
 struct result result_of_node(struct node *node)
 {
-    return (struct result){.entry = {.layout = layout_nd, .channels = -1}, .node = node};
+    return (struct result){.entry = {.layout = layout_nd, .channels = -1},
+                           .node = node,
+                           .is_cast = node && node->is_cast};
 }
 
 /* As numpy.array_split: the first parts are one longer. */
+static int64_t shard_start(const struct shard *shard, int64_t extent)
+{
+    return shard->index * (extent / shard->count) + min64(shard->index, extent % shard->count);
+}
+
 static struct node *take_shard(struct session *session, struct node *node)
 {
-    const int64_t part = session->settings.shard.index, parts = session->settings.shard.count;
+    const struct shard own = session->settings.shard, next = {own.index + 1, own.count};
     if (node->rank == 0)
         return graph_fail(&session->graph,
                           "--shard: the result is a scalar, which has no axis to split");
-    const int64_t share = node->dims[0] / parts, extra = node->dims[0] % parts,
-                  start = part * share + min64(part, extra);
-    return view_range(&session->graph, node, 0, start, start + share + (part < extra));
+    return view_range(&session->graph, node, 0, shard_start(&own, node->dims[0]),
+                      shard_start(&next, node->dims[0]));
 }
 
-struct node *result_build(struct session *session, const struct result *result)
+struct node *result_narrow(struct session *session, const struct result *result, struct node *node)
 {
     const struct settings *settings = &session->settings;
-    struct node *node =
-        result->node || !result->input.entry ? result->node : source_node(session, result->input);
     if (!node)
         return NULL;
-    node = cast_to_dtype(&session->graph, node,
-                         settings->dtype.is_given && !result->keeps_dtype ? settings->dtype.value
-                                                                          : node->dtype);
-    if (settings->check.is_given)
+    const struct given_dtype given =
+        settings->dtype.is_given && !result->keeps_dtype ? settings->dtype : result->dtype;
+    node = cast_to_dtype(&session->graph, node, given.is_given ? given.value : node->dtype);
+    if (settings->check.is_given && !result->is_rest)
         node = cast_require_finite(&session->graph, node);
     return node && settings->shard.count ? take_shard(session, node) : node;
 }
@@ -48,13 +55,28 @@ tnsr_status result_describe(struct session *session, struct result *result,
                             const struct node *built)
 {
     TRY_NODE(session, built);
-    result->entry.dtype = built->held;
+    struct tensor_entry *entry = &result->entry;
+    entry->dtype = built->held;
+    /* Shards cut a blocked tensor between its blocks. */
+    if (entry->layout->blocked && entry->channels >= 0 && session->settings.shard.count &&
+        built->rank > 0) {
+        const int64_t first = shard_start(&session->settings.shard,
+                                          ceil_div(result->input.entry->channels, LAYOUT_BLOCK));
+        entry->channels = max64(0, min64(result->input.entry->channels - first * LAYOUT_BLOCK,
+                                         built->dims[0] * LAYOUT_BLOCK));
+    }
+    if (entry->layout->blocked && !layout_channels_fit(entry->channels, SHAPE_OF(built)))
+        return fail_usage(session->error,
+                          "--channels: %" PRId64 " do not fill the blocks of shape %s",
+                          entry->channels, SHAPE_TEXT(built));
     return extents_keep(&result->entry.shape, &session->arena, SHAPE_OF(built), session->error);
 }
 
 tnsr_status result_finish(struct session *session, struct result *result)
 {
-    result->node = result_build(session, result);
+    result->node = result_narrow(
+        session, result,
+        result->node || !result->input.entry ? result->node : source_node(session, result->input));
     return result_describe(session, result, result->node);
 }
 
@@ -77,7 +99,7 @@ static tnsr_status fill_in_shard(struct session *session, const char **text)
 /* The option that the target's format cannot honour, or NULL. */
 static const char *find_misfit(const struct settings *settings, const struct target *target)
 {
-    const struct format_abilities *can = &target->format->can;
+    const struct format_abilities *can = &target->of_files->can;
     const struct compression *compression = &settings->compression;
     if (compression->count &&
         (!can->compresses || (can->only_codec && can->only_codec != compression->filters[1].id)))
@@ -86,9 +108,19 @@ static const char *find_misfit(const struct settings *settings, const struct tar
         return "--chunks";
     if (settings->aliases.count && !target->format->is_container)
         return "--alias";
+    if (settings->max_file_size &&
+        !(target->ref.is_folder && target->of_files == format_of_checkpoints))
+        return "--max-file-size, which is for a checkpoint's folder";
     if (settings->in_place && !(can->updates_in_place && target->ref.name))
         return "--in-place, which updates FILE.h5:NAME";
     return NULL;
+}
+
+const struct checkpoint *save_source_checkpoint(const struct session *session)
+{
+    return session->first_folder && session->first_folder->checkpoint.folder
+               ? &session->first_folder->checkpoint
+               : NULL;
 }
 
 tnsr_status save_find_target(struct session *session, struct target *target)
@@ -97,34 +129,113 @@ tnsr_status save_find_target(struct session *session, struct target *target)
     const char *text = settings->output ? settings->output : "-";
     if (settings->shard.count)
         TRY(fill_in_shard(session, &text));
-    target->format = settings->to;
-    TRY(ref_parse_output(text, &session->arena, &target->ref, &target->format, session->error));
+    target->of_files = settings->to;
+    TRY(ref_parse_output(text, &session->arena, &target->ref, &target->of_files, session->error));
+    /* Until an input is open, it may yet be a checkpoint. */
+    if (!target->of_files)
+        target->of_files =
+            save_source_checkpoint(session) || (!session->selections && settings->max_file_size)
+                ? format_of_checkpoints
+                : format_of_pipes;
+    target->format = target->ref.is_folder ? &format_of_folders : target->of_files;
     const char *misfit = find_misfit(settings, target);
-    return misfit ? fail_usage(session->error, "%s: %s cannot take %s", text, target->format->title,
-                               misfit)
+    return misfit ? fail_usage(session->error, "%s: %s cannot take %s", text,
+                               target->of_files->title, misfit)
                   : TNSR_OK;
 }
 
+tnsr_status save_claim_output(struct session *session, const char *path)
+{
+    struct location_status before, input, after;
+    struct target target;
+    if (!session->output_file) {
+        /* A mistake in the output is reported in its turn. */
+        const bool is_file = session->settings.output && !session->settings.explain &&
+                             save_find_target(session, &target) == TNSR_OK;
+        session->error->status = TNSR_OK;
+        session->output_file = is_file ? target.ref.file : "";
+    }
+    const char *output = session->output_file;
+    if (session->claimed || !*output)
+        return TNSR_OK;
+    /* Another writer may replace it between two looks. */
+    do {
+        if (!location_look(output, &before) || before.kind != LOCATION_FILE ||
+            !location_look(path, &input))
+            return TNSR_OK;
+    } while (!identity_equal(before.identity, input.identity) && location_look(output, &after) &&
+             !identity_equal(before.identity, after.identity));
+    if (!identity_equal(before.identity, input.identity))
+        return TNSR_OK;
+    return location_of(output)->create(&session->claimed, &session->arena, output,
+                                       &session->reading.patience, session->error);
+}
+
+/* An unknown filter's settings were worked out for the old values, and may ruin new ones. */
+static void replace_doubtful_filters(struct session *session, const struct result *result,
+                                     struct tensor_entry *entry, bool *has_warned)
+{
+    static const struct filter safe[] = {{FILTER_SHUFFLE, "shuffle"},
+                                         {FILTER_GZIP, "gzip", 1, {4}}};
+    for (int i = 0; i < entry->filter_count; i++) {
+        const struct codec *codec = codec_find(entry->filters[i].id);
+        if (codec && codec->carries_over)
+            continue;
+        if (!*has_warned)
+            notify(&session->notifier,
+                   "warning: %s: its %s filter does not carry over, so gzip takes its place; "
+                   "--compress chooses another",
+                   result->input.selection->file->label, entry->filters[i].name);
+        *has_warned = true;
+        entry->filters = safe;
+        entry->filter_count = COUNT_OF(safe);
+        return;
+    }
+}
+
+static tnsr_status take_given_chunk(struct session *session, struct tensor_entry *entry)
+{
+    const struct shape *given = &session->settings.chunk.value;
+    int64_t *chunk = ARENA_NEW(&session->arena, int64_t, given->rank);
+    TRY_ALLOC(entry->chunk = chunk, session->error);
+    for (int i = 0; i < given->rank; i++)
+        chunk[i] = given->dims[i] < 0 ? max64(entry->shape.dims[i], 1) : given->dims[i];
+    return TNSR_OK;
+}
+
 static tnsr_status choose_storage(struct session *session, const struct target *target,
-                                  struct result *result)
+                                  struct results *results)
 {
     const struct compression *compression = &session->settings.compression;
-    const struct shape *chunk = &session->settings.chunk.value;
-    const bool keeps_format =
-        result->input.selection && result->input.selection->file->format == target->format;
-    struct tensor_entry *entry = &result->entry;
-    if (!keeps_format || compression->is_given) {
-        entry->chunk = keeps_format && compression->count ? entry->chunk : NULL;
-        entry->filters = compression->filters;
-        entry->filter_count = compression->count;
+    const struct given_shape *chunk = &session->settings.chunk;
+    bool has_warned = false, chunk_fits = !chunk->is_given;
+    for (int i = 0; i < results->count; i++) {
+        struct result *result = results->items[i];
+        struct tensor_entry *entry = &result->entry;
+        const bool keeps_format =
+            result->input.selection && pick_file(result->input)->format == target->of_files;
+        if (entry->is_copied)
+            continue;
+        if (!keeps_format || compression->is_given) {
+            entry->chunk = keeps_format && compression->count ? entry->chunk : NULL;
+            entry->filters = compression->filters;
+            entry->filter_count = compression->count;
+        }
+        replace_doubtful_filters(session, result, entry, &has_warned);
+        if (chunk->is_given && chunk->value.rank == entry->shape.rank) {
+            TRY(take_given_chunk(session, entry));
+            chunk_fits = true;
+        }
     }
-    if (!session->settings.chunk.is_given)
+    if (chunk_fits)
         return TNSR_OK;
-    if (chunk->rank != entry->shape.rank)
-        return fail_usage(session->error, "--chunks: %s does not fit shape %s", SHAPE_TEXT(chunk),
-                          SHAPE_TEXT(&entry->shape));
-    entry->chunk = chunk->dims;
-    return TNSR_OK;
+    const struct result *first = results->items[0];
+    return fail_usage(session->error, "--chunks: %s does not fit %s%s%s, of shape %s%s",
+                      SHAPE_TEXT(&chunk->value),
+                      first->input.selection ? first->input.selection->file->label : "the result",
+                      first->entry.name ? ":" : "", first->entry.name ? first->entry.name : "",
+                      SHAPE_TEXT(&first->entry.shape),
+                      results->count > 1 ? ", or any other tensor" : "");
 }
 
 /* Where the target names a group, or several tensors go under its NAME, that comes first. */
@@ -143,8 +254,8 @@ static tnsr_status assign_names(struct session *session, const struct target *ta
 {
     const struct words *aliases = &session->settings.aliases;
     const char *given = target->ref.name ? name_without_slash(target->ref.name) : NULL;
-    const bool names_tensor =
-        given && *given && given[strlen(given) - 1] != '/' && results->count == 1;
+    const bool names_tensor = given && *given && given[strlen(given) - 1] != '/' &&
+                              results->count == 1 && !results->is_collection;
     if (aliases->count && results->count > 1)
         return fail_usage(session->error, "--alias: it names one tensor, but there are %d",
                           results->count);
@@ -171,10 +282,14 @@ static tnsr_status assign_names(struct session *session, const struct target *ta
 
 static tnsr_status make_drawable(struct session *session, struct result *result)
 {
+    if (result->work) {
+        TRY(result->work->build(session, result->work, &result->node));
+        result->work = NULL;
+        TRY(result_finish(session, result));
+    }
     if (result->entry.dtype == TNSR_BOOL)
         result->node = parse_unary(&session->graph, "u8(x * 255)", result->node);
-    else if (dtype_is_float(result->entry.dtype) && result->entry.shape.rank == 2 &&
-             !session->settings.explain)
+    else if (dtype_is_float(result->entry.dtype) && result->entry.shape.rank == 2)
         result->node = picture_of_matrix(session, result->node);
     else
         return TNSR_OK;
@@ -184,43 +299,59 @@ static tnsr_status make_drawable(struct session *session, struct result *result)
     return TNSR_OK;
 }
 
-static tnsr_status explain(struct session *session, const struct target *target,
-                           const struct result *result)
+static tnsr_status show_together(struct session *session, void *context)
 {
-    const bool in_order =
-        location_of(target->ref.file)->is_standard && !target->format->is_container;
-    struct store sink = {.dtype = result->entry.dtype,
-                         .shape = node_shape(result->node),
-                         .access = in_order ? STORE_FORWARD : STORE_FILE,
-                         .flat = true,
-                         .label = in_order ? "standard output" : target->ref.file};
-    return engine_run(session, result->node, &sink);
+    struct result *const *results = context;
+    struct store **stores;
+    TRY(compute_together(session, results, NULL, session->settings.memory / 8, &stores));
+    for (int i = 0; i < result_company(results[0]) && !session->settings.explain; i++) {
+        struct node *node =
+            graph_source(&session->graph, stores[i], stores[i]->dtype, &stores[i]->shape);
+        TRY_NODE(session, node);
+        TRY(session->reporter.show(session, node, results[i]->entry.name));
+    }
+    return TNSR_OK;
+}
+
+static tnsr_status show_results(struct session *session, struct results *results)
+{
+    if (!results->is_collection)
+        results->items[0]->entry.name = NULL;
+    for (int i = 0; i < results->count; i += result_company(results->items[i]))
+        TRY(session_scope(session, show_together, (void *)(results->items + i)));
+    return TNSR_OK;
 }
 
 tnsr_status save_results(struct session *session, struct results *results)
 {
     const struct settings *settings = &session->settings;
+    const bool shows = session->reporter.show && !settings->output && !settings->to;
     struct target target;
     struct result *first = results->items[0];
     TRY(save_find_target(session, &target));
-    if (results->count > 1 && !target.format->is_container)
+    const bool holds_several =
+        target.format->is_container || target.format->can.takes_collections || shows;
+    if (results->count > 1 && !holds_several)
         return with_hint(fail_usage(session->error, "there are %d tensors, but %s holds one",
                                     results->count, target.format->title),
-                         session->error, "name one as FILE:NAME, or write %s",
+                         session->error,
+                         "write %s, or a folder; or take one of them, as FILE:NAME does",
                          formats_written(true).text);
+    results->is_collection = holds_several && (results->is_collection || results->count > 1);
     for (int i = 0; i < results->count; i++) {
         struct result *result = results->items[i];
-        if (!result->entry.members && (result->node || !result->input.entry || results->count == 1))
+        if (!result->entry.members && !result->entry.is_copied && !result->work &&
+            (result->node || !result->input.entry || results->count == 1))
             TRY(result_finish(session, result));
-        TRY(choose_storage(session, &target, result));
     }
+    TRY(choose_storage(session, &target, results));
     if (target.format->can.is_picture)
         TRY(make_drawable(session, first));
-    if (settings->explain)
-        return explain(session, &target, first);
-    if (session->reporter.show && !settings->output && !settings->to)
-        return session->reporter.show(session, engine_spool(session, first->node));
+    if (shows)
+        return show_results(session, results);
     TRY(assign_names(session, &target, results));
+    TRY(groups_merge(results->groups, &results->group_count, &session->arena, &session->notifier,
+                     session->error));
     return write_results(session, &target, results);
 }
 

@@ -4,13 +4,25 @@
 
 #include "engine/selection.h"
 
-/* A tensor to be written. It has a node; or an input, from which a node is built only while it is
- * written, as there may be a million; or neither, if it is a virtual dataset. */
+/* Makes the nodes of several results, which follow each other and are computed in one plan. It may
+ * be called from any thread, with a session of that thread's own. */
+struct work {
+    tnsr_status (*build)(struct session *, const struct work *, struct node **nodes);
+    int count;
+    int64_t input_bytes;
+};
+
+/* A tensor to be written. It has a node; or work or an input, from which a node is built only while
+ * it is written, as there may be a million; or none of these, if its format makes it. */
 struct result {
     struct tensor_entry entry; /* its dtype and shape are set from the node */
     struct node *node;
-    struct pick input; /* compression carries over from it, within a format */
-    bool keeps_dtype;  /* --dtype does not apply to it */
+    const struct work *work;
+    struct pick input;        /* compression carries over from it, within a format */
+    struct given_dtype dtype; /* where --dtype is not given */
+    bool keeps_dtype;         /* --dtype does not apply to it */
+    bool is_cast;             /* its expression ends in one */
+    bool is_rest;             /* it is written unchanged */
 };
 
 struct results {
@@ -18,12 +30,14 @@ struct results {
     int count;
     struct group *groups;
     int group_count;
+    bool is_collection;        /* they go by their names, even if there is only one */
+    struct input_file *origin; /* see struct writer */
 };
 
 /* A result with no name and no label. */
 struct result result_of_node(struct node *node);
-/* Its node with --dtype, --check and --shard applied, built in the present scope. */
-struct node *result_build(struct session *session, const struct result *result);
+/* A node of it, with --dtype, --check and --shard applied. */
+struct node *result_narrow(struct session *session, const struct result *result, struct node *node);
 /* Sets the entry's dtype and shape to those of such a node. */
 tnsr_status result_describe(struct session *session, struct result *result,
                             const struct node *built);
@@ -38,9 +52,16 @@ tnsr_status save_result(struct session *session, struct result result);
 struct target {
     struct ref ref;
     const struct format *format;
+    const struct format *of_files; /* the same, unless that is the format of folders */
 };
 
 tnsr_status save_find_target(struct session *session, struct target *target);
+/* Locks the output now if it is the file at this path, so that no other writer comes between its
+ * reading and its replacement. */
+tnsr_status save_claim_output(struct session *session, const char *path);
+/* The checkpoint whose name and other files a new one gets, or NULL. */
+const struct checkpoint *save_source_checkpoint(const struct session *session);
+
 /* write.c: the results are described and named, and those that have a node are finished. */
 tnsr_status write_results(struct session *session, const struct target *target,
                           struct results *results);

@@ -1,9 +1,30 @@
 #include "engine/selection.h"
+#include "engine/folder.h"
+
+const char *pick_label(struct pick pick, struct arena *arena)
+{
+    const char *file = pick.selection->file->label;
+    return pick.entry->name ? arena_printf(arena, "%s:%s", file, pick.entry->name) : file;
+}
+
+tnsr_status pick_as_dtype(struct pick *pick, tnsr_dtype dtype, struct arena *arena,
+                          tnsr_error *error)
+{
+    struct folder_entry *copy = ARENA_NEW(arena, struct folder_entry, 1);
+    struct tensor_entry *own = arena_copy(arena, pick_own_entry(*pick), 1, sizeof *own);
+    TRY_ALLOC(copy && own, error);
+    *copy = (struct folder_entry){*pick->entry, own, pick_file(*pick)};
+    copy->entry.dtype = own->dtype = dtype;
+    copy->entry.unsupported = own->unsupported = NULL;
+    pick->entry = &copy->entry;
+    return TNSR_OK;
+}
 
 static tnsr_status apply_spec(struct session *session, struct selection *selection)
 {
     tnsr_error *error = session->error;
-    const struct format *format = selection->file->format;
+    const struct format *from = session->settings.from,
+                        *format = selection->folder && from ? from : selection->file->format;
     const char *path = selection->file->label;
     struct spec spec;
     TRY(spec_parse(selection->ref.spec, &spec, error));
@@ -19,9 +40,9 @@ static tnsr_status apply_spec(struct session *session, struct selection *selecti
     if (entry->opaque_bytes != dtype_size(spec.dtype))
         return fail_usage(error, "%s: its elements have %d bytes, but %s has %d", path,
                           entry->opaque_bytes, dtype_name(spec.dtype), dtype_size(spec.dtype));
-    TRY_ALLOC(selection->entries[0] = arena_copy(&session->arena, entry, 1, sizeof *entry), error);
-    selection->entries[0]->dtype = spec.dtype;
-    selection->entries[0]->unsupported = NULL;
+    struct pick pick = {selection, entry};
+    TRY(pick_as_dtype(&pick, spec.dtype, &session->arena, error));
+    selection->entries[0] = (struct tensor_entry *)pick.entry;
     return TNSR_OK;
 }
 
@@ -60,12 +81,43 @@ static tnsr_status find_entries(struct session *session, struct selection *selec
     return selection->ref.spec ? apply_spec(session, selection) : TNSR_OK;
 }
 
-tnsr_status session_select(struct session *session, const char *text, struct arena *holder,
-                           struct selection **out)
+static tnsr_status open_file(struct session *session, struct selection *selection, const char *path,
+                             const struct spec *spec)
+{
+    struct folder *folder;
+    TRY(folder_open(&folder, &selection->file, session, path, spec));
+    selection->folder = folder;
+    session->first_folder = session->selections ? session->first_folder : folder;
+    return folder ? TNSR_OK : input_file_open(&selection->file, session, path, spec);
+}
+
+/* Patterns mostly come several to a file, which is then listed once. */
+static tnsr_status select_whole(struct session *session, struct selection *selection,
+                                struct ref ref)
+{
+    ref.name = NULL;
+    for (const struct selection *s = session->selections; s; s = s->next) {
+        if (s->is_whole && !s->ref.name && !ref.spec && strcmp(s->ref.file, ref.file) == 0) {
+            *selection = *s;
+            selection->ref = ref;
+            return TNSR_OK;
+        }
+    }
+    TRY(open_file(session, selection, ref.file, &(struct spec){0}));
+    selection->next = session->selections;
+    session->selections = selection;
+    if (!selection->file->format->is_container)
+        return fail_usage(session->error, "%s: it is %s, whose one tensor has no name", ref.file,
+                          selection->file->format->title);
+    return find_entries(session, selection, &ref, 1);
+}
+
+static tnsr_status select_text(struct session *session, const char *text, struct arena *holder,
+                               struct selection **out, const char **pattern)
 {
     tnsr_error *error = session->error;
-    const size_t file_length = ref_file_length(text);
-    if (file_length == 0)
+    size_t file_length = ref_file_length(text);
+    if (file_length == 0 && (file_length = ref_folder_length(text)) == 0)
         return ref_fail_missing(text, error);
     struct ref readings[3];
     struct spec spec = {0};
@@ -79,21 +131,45 @@ tnsr_status session_select(struct session *session, const char *text, struct are
         return TNSR_ERROR_USAGE;
     struct selection *selection = *out = ARENA_NEW(&session->arena, struct selection, 1);
     TRY_ALLOC(selection, error);
-    TRY(input_file_open(&selection->file, session, plainest->file, &spec));
+    if (pattern && (*pattern = plainest->name && strstr(plainest->name, "{}")
+                                   ? name_without_slash(plainest->name)
+                                   : NULL))
+        return select_whole(session, selection, *plainest);
+    TRY(open_file(session, selection, plainest->file, &spec));
     TRY(arena_defer(holder, input_file_release, selection->file, error));
     selection->next = session->selections;
     session->selections = selection;
     return find_entries(session, selection, readings, count);
 }
 
-static tnsr_status fail_unsupported(const struct selection *selection,
-                                    const struct tensor_entry *entry, tnsr_error *error)
+tnsr_status session_select(struct session *session, const char *text, struct arena *holder,
+                           struct selection **selection)
 {
+    return select_text(session, text, holder, selection, NULL);
+}
+
+tnsr_status session_select_pattern(struct session *session, const char *text,
+                                   struct selection **selection, const char **pattern)
+{
+    return select_text(session, text, &session->arena, selection, pattern);
+}
+
+tnsr_status pick_refuse(struct pick pick, tnsr_error *error)
+{
+    const struct selection *selection = pick.selection;
+    const struct tensor_entry *entry = pick.entry;
     error_set(error, TNSR_ERROR_DATA, "%s%s%s: cannot be read as a tensor: %s",
               selection->file->label, entry->name ? ":" : "", entry->name ? entry->name : "",
               entry->unsupported);
-    if (entry->opaque_bytes)
-        error_hint(error, "say what the bytes are, as in FILE@bf16");
+    if (entry->opaque_bytes == 1 || entry->opaque_bytes == 2 || entry->opaque_bytes == 4 ||
+        entry->opaque_bytes == 8)
+        error_hint(error, "say what the bytes are, as in FILE%s@%s", entry->name ? ":NAME" : "",
+                   entry->opaque_bytes == 1   ? "u8"
+                   : entry->opaque_bytes == 2 ? "bf16"
+                   : entry->opaque_bytes == 4 ? "f32"
+                                              : "f64");
+    if (entry->way_out)
+        error_hint(error, "%s", entry->way_out);
     return TNSR_ERROR_DATA;
 }
 
@@ -119,16 +195,17 @@ tnsr_status selection_single(struct session *session, struct selection *selectio
     }
     selection->only_name = entry->name;
     *pick = (struct pick){selection, entry};
-    return entry->unsupported ? fail_unsupported(selection, entry, session->error) : TNSR_OK;
+    return entry->unsupported ? pick_refuse(*pick, session->error) : TNSR_OK;
 }
 
 tnsr_status selection_skip(struct session *session, struct pick pick)
 {
     if (pick.entry->is_fault || !pick.selection->is_whole)
-        return fail_unsupported(pick.selection, pick.entry, session->error);
+        return pick_refuse(pick, session->error);
     if (!pick.entry->holds_nothing)
-        notify(&session->notifier, "warning: %s:%s: skipped: %s", pick.selection->file->label,
-               pick.entry->name, pick.entry->unsupported);
+        notify(&session->notifier, "warning: %s:%s: skipped: %s%s", pick.selection->file->label,
+               pick.entry->name, pick.entry->unsupported,
+               pick_file(pick)->format == session->copies_from ? "; --keep-rest keeps it" : "");
     return TNSR_OK;
 }
 
@@ -139,6 +216,12 @@ tnsr_status session_split_name(struct session *session, const char *text, const 
     *name = NULL;
     *operand = text;
     if (!equals || equals == text || ref_file_length(text) > 0)
+        return TNSR_OK;
+    /* A folder is tried last: ./lr=0.1/ is one, unless what follows its = is an operand. */
+    const bool is_operand = ref_file_length(equals + 1) > 0 ||
+                            (!memchr(text, '/', (size_t)(equals - text)) &&
+                             (source_is_literal(equals + 1) || ref_folder_length(equals + 1) > 0));
+    if (!is_operand && ref_folder_length(text) > (size_t)(equals - text))
         return TNSR_OK;
     *operand = equals + 1;
     TRY_ALLOC(*name = arena_text(&session->arena, text, equals - text), session->error);

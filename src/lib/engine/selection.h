@@ -15,8 +15,10 @@ struct selection {
     int count;
     const struct group *groups;
     int group_count;
-    bool is_whole;         /* a container or a group, however many it holds */
-    const char *only_name; /* of the tensor that selection_single chose */
+    const struct folder *folder; /* NULL unless the entries are those of a folder's files */
+    bool is_verbatim;            /* --cf does not apply */
+    bool is_whole;               /* a container or a group, however many it holds */
+    const char *only_name;       /* of the tensor that selection_single chose */
 };
 
 /* A tensor of an input. */
@@ -25,9 +27,40 @@ struct pick {
     const struct tensor_entry *entry;
 };
 
+/* What a folder lists: an entry of one of its files, under the name that it has in the folder. */
+struct folder_entry {
+    struct tensor_entry entry;
+    const struct tensor_entry *own;
+    struct input_file *file;
+};
+
+static inline struct input_file *pick_file(struct pick pick)
+{
+    return pick.selection->folder && pick.entry ? ((const struct folder_entry *)pick.entry)->file
+                                                : pick.selection->file;
+}
+
+/* The entry as that file knows it. */
+static inline const struct tensor_entry *pick_own_entry(struct pick pick)
+{
+    return pick.selection->folder ? ((const struct folder_entry *)pick.entry)->own : pick.entry;
+}
+
+/* FILE:NAME */
+const char *pick_label(struct pick pick, struct arena *arena);
+/* Makes it a copy whose opaque bytes have that dtype. */
+tnsr_status pick_as_dtype(struct pick *pick, tnsr_dtype dtype, struct arena *arena,
+                          tnsr_error *error);
+/* Fails, saying why the entry is unsupported. */
+tnsr_status pick_refuse(struct pick pick, tnsr_error *error);
+
 /* The file is held until `holder` ends. */
 tnsr_status session_select(struct session *session, const char *text, struct arena *holder,
                            struct selection **selection);
+/* The same, held for the session. But where NAME has {} in it, that is put into `*pattern`, and
+ * the whole file is selected. */
+tnsr_status session_select_pattern(struct session *session, const char *text,
+                                   struct selection **selection, const char **pattern);
 /* The tensor that the REF names, or the only one of its file. */
 tnsr_status selection_single(struct session *session, struct selection *selection,
                              struct pick *pick);
@@ -42,11 +75,17 @@ struct node *source_node(struct session *session, struct pick pick);
 /* The same for a REF that must name one tensor. Its file may be closed until it is read. `pick` may
  * be NULL. */
 struct node *source_of_ref(struct session *session, const char *text, struct pick *pick);
+/* Whether it is a number or a list, and no file. */
+bool source_is_literal(const char *text);
 /* A REF, or else a number or a list. */
 struct node *source_of_operand(struct session *session, const char *text);
 /* The name, label, chunks and attributes of an entry, as far as they hold for a node made from it.
  * They last as long as the session. */
 tnsr_status source_describe(struct session *session, struct pick pick, const struct node *node,
                             struct tensor_entry *description);
+
+/* Makes the labels among such attributes those of the node's axes. */
+tnsr_status source_relabel(struct session *session, const struct node *node,
+                           struct attributes *attributes);
 
 #endif

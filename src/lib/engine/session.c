@@ -1,38 +1,79 @@
 #include "engine/session.h"
 
+#include "base/text.h"
 #include "cpu/cpu.h"
+#include "engine/choice.h"
+#include "engine/input_file.h"
 #include "engine/selection.h"
+#include <stdlib.h>
+
+static double lock_seconds(const struct settings *settings)
+{
+    const char *text = getenv("TNSR_LOCK_TIMEOUT");
+    return settings->lock_timeout.is_given ? settings->lock_timeout.value
+           : text && *text                 ? text_to_double(text, NULL)
+                                           : -1;
+}
 
 static tnsr_status run_work(struct session *session, session_work *work, void *context)
 {
     const struct settings *settings = &session->settings;
     TRY(cpu_open(&session->cpu, &session->arena, session->error));
-    session->reading = (struct read_options){.notifier = &session->notifier,
-                                             .follow_external = settings->follow_external,
-                                             .spool_memory = settings->memory / 16};
+    session->reading =
+        (struct read_options){.notifier = &session->notifier,
+                              .patience = {&session->notifier, lock_seconds(settings)},
+                              .follow_external = settings->follow_external,
+                              .spool_memory = settings->memory / 16};
     session->graph = (struct graph){.arena = &session->arena,
                                     .error = session->error,
+                                    .notifier = &session->notifier,
                                     .overflow = (enum overflow)settings->overflow.value,
                                     .all_f64 = settings->dtype.is_given &&
                                                dtype_part(settings->dtype.value) == TNSR_F64,
                                     .evaluator = engine_evaluator(session->cpu)};
-    TRY(work(session, context));
-    return session_finish_inputs(session);
+    TRY(chooser_open(&session->chooser, &session->arena, settings, session->error));
+    if (settings->shard.misses_array)
+        notify(&session->notifier,
+               "warning: --shard auto: every task of this job array does the same work; to share "
+               "it among N, give --shard $SLURM_ARRAY_TASK_ID/N");
+    const tnsr_status status = work(session, context);
+    if (status == TNSR_OK)
+        return session_finish_inputs(session);
+    /* What looks like damage may be another program's writing. */
+    return status == TNSR_ERROR_USAGE || session_check_inputs(session) == TNSR_OK ? status
+                                                                                  : TNSR_ERROR_DATA;
 }
 
 tnsr_status session_run(const struct settings *settings, const struct reporter *reporter,
                         session_work *work, void *context, tnsr_error *error)
 {
     tnsr_error unseen;
+    struct recent_files recent = {.lock = PTHREAD_MUTEX_INITIALIZER};
     struct session session = {.settings = *settings,
                               .reporter = *reporter,
                               .notifier = {.print = reporter->notify, .verbose = settings->verbose},
                               .error = error ? error : &unseen,
+                              .recent = &recent,
                               .progress_share = 1};
     session.error->status = TNSR_OK;
     const tnsr_status status = run_work(&session, work, context);
     arena_free(&session.arena);
     return status;
+}
+
+void session_branch(struct session *branch, const struct session *parent, int64_t memory,
+                    tnsr_error *error)
+{
+    *branch = *parent;
+    branch->arena = (struct arena){0};
+    branch->cf_warnings = (struct table){0};
+    branch->error = branch->graph.error = error;
+    branch->graph.arena = &branch->arena;
+    branch->graph.notifier = &branch->notifier;
+    branch->reporter.progress = NULL;
+    branch->settings.threads.value = 1;
+    branch->settings.memory = memory;
+    branch->settings.device.kind = DEVICE_CPU;
 }
 
 tnsr_status session_scope(struct session *session, session_work *work, void *context)

@@ -7,14 +7,19 @@
 
 struct session;
 
+/* Of the tensor being written, for messages. Either may be NULL. */
+struct destination_name {
+    const char *path, *name;
+};
+
 /* The library never prints. Each of these may be NULL. */
 struct reporter {
     void (*notify)(const char *line);
     void (*explain)(const char *line);
     /* May be called from any thread, but by one at a time. */
     void (*progress)(double fraction, int64_t bytes);
-    /* Takes a result that has no output, in place of standard output. */
-    tnsr_status (*show)(struct session *, struct node *);
+    /* Takes a result that has no output, in place of standard output. One of several has a name. */
+    tnsr_status (*show)(struct session *, struct node *, const char *name);
 };
 
 struct session {
@@ -27,11 +32,20 @@ struct session {
     tnsr_error *error;
     struct device *cpu, *vulkan;
     struct selection *selections;
-    struct input_file *streams;
+    struct input_file *files, *streams;
     int file_count;
+    struct recent_files *recent;
+    const struct folder *first_folder; /* the first input, if it is one */
+    const char *output_file; /* once it has been asked for; empty where there is none to claim */
+    struct outfile *claimed; /* the output, locked before it was read as an input */
+    bool has_published;
+    struct destination_name destination;
+    struct chooser *chooser;
+    const struct format
+        *copies_from;        /* the output's, if it can take over whatever such a file holds */
     int64_t kept_open_bytes; /* of the scope's sources that wait, open, to be read */
     bool only_describes; /* the nodes now built will not be run, so their sources need no stores */
-    bool warned_of_cf;
+    struct table cf_warnings;               /* the variables that were warned of */
     double progress_before, progress_share; /* of the present evaluation, in the whole command */
     int64_t bytes_moved;
 };
@@ -43,6 +57,11 @@ tnsr_status session_run(const struct settings *settings, const struct reporter *
 /* Runs the work for one tensor among many. Its nodes and their stores are freed when it ends. */
 tnsr_status session_scope(struct session *session, session_work *work, void *context);
 
+/* A session for one thread, which reads the files that the parent has selected. The caller frees
+ * its arena. */
+void session_branch(struct session *branch, const struct session *parent, int64_t memory,
+                    tnsr_error *error);
+
 /* The status of a graph builder's result. */
 #define TRY_NODE(session, node) TRY((node) ? TNSR_OK : session_failure(session))
 
@@ -53,6 +72,10 @@ static inline tnsr_status session_failure(const struct session *session)
 
 /* run.c: computes a node into a store of its shape and held dtype. */
 tnsr_status engine_run(struct session *session, struct node *node, struct store *sink);
+/* In one plan, so that costly work is shared. All sinks but the first must be flat files or memory.
+ */
+tnsr_status engine_run_all(struct session *session, struct node *const *nodes,
+                           struct store *const *sinks, int count);
 tnsr_status engine_to_memory(struct session *session, struct node *node, void *data);
 /* Computes it now, and gives a node that reads the result as often as needed. */
 struct node *engine_spool(struct session *session, struct node *node);

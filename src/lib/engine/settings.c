@@ -79,8 +79,9 @@ static tnsr_status parse_chunk(const struct option *option, const char *text, vo
     const struct shape *chunk = &((struct given_shape *)field)->value;
     TRY(option_shape(option, text, field, error));
     for (int i = 0; i < chunk->rank; i++)
-        if (chunk->dims[i] < 1)
-            return fail_usage(error, "--chunks: every extent must be 1 or more");
+        if (chunk->dims[i] < 1 && chunk->dims[i] != -1)
+            return fail_usage(error,
+                              "--chunks: every extent must be 1 or more, or -1 for a whole axis");
     return TNSR_OK;
 }
 
@@ -117,15 +118,24 @@ static tnsr_status shard_from_launcher(struct shard *shard, tnsr_error *error)
     static const char *const variables[][2] = {{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
                                                {"PMI_RANK", "PMI_SIZE"},
                                                {"SLURM_PROCID", "SLURM_NTASKS"}};
+    shard->misses_array = getenv("SLURM_ARRAY_TASK_ID") != NULL;
     for (int i = 0; i < COUNT_OF(variables); i++) {
         const char *rank = getenv(variables[i][0]), *size = getenv(variables[i][1]);
         if (!rank || !size)
             continue;
         TRY(integer_parse(variables[i][1], size, 1, INT32_MAX, &shard->count, error));
+        if (i == COUNT_OF(variables) - 1 && shard->count > 1 && getenv("SLURM_JOB_ID") &&
+            !getenv("SLURM_STEP_ID"))
+            return with_hint(fail_usage(error,
+                                        "--shard auto: the job has %s tasks, but a batch script "
+                                        "runs once, so only shard 0 would be made",
+                                        size),
+                             error, "start it with srun");
         return integer_parse(variables[i][0], rank, 0, shard->count - 1, &shard->index, error);
     }
     return with_hint(fail_usage(error, "--shard auto: not started by Open MPI, MPICH or Slurm"),
-                     error, "give the part yourself: --shard K/N");
+                     error, "give the part yourself: --shard %s/N",
+                     shard->misses_array ? "$SLURM_ARRAY_TASK_ID" : "K");
 }
 
 static tnsr_status parse_shard(const struct option *option, const char *text, void *field,
@@ -161,7 +171,7 @@ const struct option reading_options[] = {
      SETTING(cf),
      .parse = option_choice,
      .choices = cf_modes,
-     .help = "apply scale_factor, add_offset and _FillValue, or not"},
+     .help = "unpack netCDF values and mask missing ones, or not"},
     {.name = "--follow-external",
      SETTING(follow_external),
      .help = "read HDF5 external storage outside its file's folder"},
@@ -177,6 +187,12 @@ const struct option reading_options[] = {
      SETTING(memory),
      .parse = parse_size,
      .help = "memory for tiles (default: 256M)"},
+    {.name = "--lock-timeout",
+     .value = "SECONDS",
+     SETTING(lock_timeout),
+     .parse = option_real,
+     .high = INT64_MAX,
+     .help = "how long to wait for a locked file"},
     {.name = "--progress",
      SETTING(progress),
      .is_for_program = true,
@@ -231,7 +247,12 @@ const struct option writing_options[] = {
      .value = "SHAPE",
      SETTING(chunk),
      .parse = parse_chunk,
-     .help = "the HDF5 chunk shape"},
+     .help = "the HDF5 chunk shape; -1 is a whole axis"},
+    {.name = "--max-file-size",
+     .value = "SIZE",
+     SETTING(max_file_size),
+     .parse = parse_size,
+     .help = "for the files of a checkpoint (default: 5G)"},
     {.name = "--alias",
      .value = "NAME",
      SETTING(aliases),
@@ -267,5 +288,27 @@ const struct option device_options[] = {
      SETTING(explain),
      .is_for_program = true,
      .help = "print the plan, and run nothing"},
+    {0},
+};
+
+const struct option choosing_options[] = {
+    {.name = "--include",
+     .value = "PATTERN",
+     SETTING(includes),
+     .repeats = true,
+     .help = "take only the tensors that match; may be repeated"},
+    {.name = "--exclude",
+     .value = "PATTERN",
+     SETTING(excludes),
+     .repeats = true,
+     .help = "leave out the tensors that match; may be repeated"},
+    {.name = "--rename",
+     .value = "s/ERE/TEXT/",
+     SETTING(renames),
+     .repeats = true,
+     .help = "change names, as sed -E does; may be repeated"},
+    {.name = "--keep-rest",
+     SETTING(keep_rest),
+     .help = "also write what was not chosen, unchanged"},
     {0},
 };

@@ -21,12 +21,14 @@ struct compression {
 
 struct shard {
     int64_t index, count; /* the count is 0 without --shard */
+    bool misses_array;    /* it was left to a launcher, in a task of a Slurm job array */
 };
 
 struct settings {
     const struct format *from;
     struct given_integer cf, threads;
     int64_t memory;
+    struct given_real lock_timeout;
     bool follow_external, progress, no_progress, verbose;
 
     const char *output;
@@ -35,15 +37,20 @@ struct settings {
     struct given_integer overflow, check;
     struct compression compression;
     struct given_shape chunk;
+    int64_t max_file_size; /* 0 unless given */
     struct words aliases;
     bool no_clobber, force, in_place, sync;
+
+    struct words includes, excludes, renames;
+    bool keep_rest;
 
     struct shard shard;
     struct device_choice device;
     bool explain;
 };
 
-extern const struct option reading_options[], writing_options[], shard_options[], device_options[];
+extern const struct option reading_options[], writing_options[], shard_options[], device_options[],
+    choosing_options[];
 
 struct settings settings_default(void);
 /* For work that may run on a GPU: without --device, $TNSR_DEVICE chooses, and else "auto". */

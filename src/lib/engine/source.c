@@ -8,6 +8,8 @@
 #include "expr/views.h"
 #include "store/lazy.h"
 
+#define AXIS_LABELS "DIMENSION_LABELS"
+
 struct source {
     struct lazy_store lazy;
     struct pick pick;
@@ -17,15 +19,15 @@ static tnsr_status open_entry(struct lazy_store *lazy, struct arena *arena, stru
                               tnsr_error *error)
 {
     const struct pick pick = ((struct source *)lazy)->pick;
-    struct input_file *file = pick.selection->file;
+    struct input_file *file = pick_file(pick);
     TRY(input_file_hold_with(file, arena, error));
-    return file->format->open_store(file->container, pick.entry, arena, store, error);
+    return file->format->open_store(file->container, pick_own_entry(pick), arena, store, error);
 }
 
 static tnsr_status open_source(struct session *session, struct pick pick, const char *label,
                                struct store **store)
 {
-    struct input_file *file = pick.selection->file;
+    struct input_file *file = pick_file(pick);
     /* One store for one pipe is how the planner sees that it is read twice. */
     const bool is_shared = file->is_stream && !pick.entry->name;
     if (is_shared && (*store = file->stream_store) && (*store)->dtype == pick.entry->dtype)
@@ -34,9 +36,12 @@ static tnsr_status open_source(struct session *session, struct pick pick, const 
     struct source *source = ARENA_NEW(arena, struct source, 1);
     TRY_ALLOC(source && (label = arena_printf(arena, "%s", label)), session->error);
     source->pick = pick;
+    if (pick.selection->is_whole && file->format->is_container)
+        TRY(input_file_keep_open(file, session->recent, session->error));
     TRY(lazy_store_open(&source->lazy, arena, open_entry, label, session->error));
     *store = &source->lazy.store;
-    file->stream_store = is_shared ? *store : NULL;
+    if (is_shared)
+        file->stream_store = *store;
     /* It may have been costly to open, so it stays so if it is the only one, or while there is
      * room. */
     const int64_t bytes = session->kept_open_bytes + (*store)->awake_bytes;
@@ -47,41 +52,75 @@ static tnsr_status open_source(struct session *session, struct pick pick, const 
     return TNSR_OK;
 }
 
-static struct node *with_axes(struct graph *graph, struct node *node,
-                              const struct tensor_entry *entry)
+static const struct attribute *find_labels(const struct attributes *attributes)
 {
+    const struct attribute *labels = attributes_find(attributes, AXIS_LABELS);
+    return labels && labels->texts ? labels : NULL;
+}
+
+static struct node *with_axes(struct graph *graph, struct node *node, struct pick pick)
+{
+    const struct tensor_entry *entry = pick.entry;
+    const struct attribute *labels = find_labels(&entry->attributes);
     const char *letters = entry->layout->blocked ? NULL : entry->layout->axes;
-    if (!node || (!letters && !entry->chunk))
+    const bool is_column =
+        pick_file(pick)->format->is_table && entry->shape.rank == 2 && entry->shape.dims[1] == 1;
+    if (!node || (!letters && !entry->chunk && !labels && !is_column))
         return node;
     struct axis *axes = graph_alloc(graph, node->rank, sizeof *axes);
     char *names = graph_alloc(graph, node->rank, 2);
     for (int i = 0; axes && names && i < node->rank; i++, names += 2) {
         copy_bytes(names, letters ? letters + i : "", 1);
-        axes[i] = (struct axis){.name = letters ? names : NULL,
-                                .chunk = entry->chunk ? entry->chunk[i] : 0};
+        axes[i] = (struct axis){
+            .name = letters ? names : NULL,
+            .chunk = entry->chunk ? entry->chunk[i] : 0,
+            .label = labels && i < ELEMENT_COUNT(&labels->shape) ? labels->texts[i] : NULL,
+            .lone_column_of = is_column && i == 1 ? pick_file(pick)->path : NULL};
     }
     node->axes = axes;
     return axes && names ? node : NULL;
+}
+
+/* A variable is warned of once, and only in the first few of a long series of files. */
+static tnsr_status may_warn_of(struct session *session, const struct tensor_entry *entry,
+                               const char *label, bool *may)
+{
+    enum { MOST_FILES = 8 };
+    const char *name = entry->name ? entry->name : "";
+    void **files = table_place(&session->cf_warnings, &session->arena, name, strlen(name) + 1);
+    TRY_ALLOC(files, session->error);
+    if (!(*may = (intptr_t)*files < MOST_FILES &&
+                 !table_find(&session->cf_warnings, label, strlen(label))))
+        return TNSR_OK;
+    *files = (void *)((intptr_t)*files + 1);
+    void **own = table_place(&session->cf_warnings, &session->arena, label, strlen(label));
+    TRY_ALLOC(own, session->error);
+    *own = session;
+    return TNSR_OK;
 }
 
 static struct node *apply_cf(struct session *session, const struct tensor_entry *entry,
                              struct node *node, const char *label)
 {
     const bool decodes = settings_decode_cf(&session->settings);
+    const char *cause = session->settings.cf.is_given ? NULL : cf_changing_attribute(entry);
+    struct notifier notifier = session->notifier;
+    bool may_warn = false;
     if (node && decodes && entry->attributes.may_hide_packing) {
         (void)fail_data(session->error, "%s: --cf decode needs attributes that cannot be read",
                         label);
         return NULL;
     }
-    if (!node || !cf_is_encoded(entry) || dtype_is_complex(entry->dtype))
-        return node;
-    if (!session->settings.cf.is_given && !session->warned_of_cf)
-        notify(&session->notifier,
-               "warning: %s: read as stored, though it has scale_factor, add_offset or _FillValue; "
-               "--cf decode applies them, and --cf raw silences this",
-               label);
-    session->warned_of_cf = true;
-    return decodes ? cf_decode(&session->graph, entry, node) : node;
+    if (!node || ((cause || (decodes && entry->attributes.count)) &&
+                  may_warn_of(session, entry, label, &may_warn) != TNSR_OK))
+        return NULL;
+    notifier.has_warned = !may_warn;
+    if (cause)
+        notify(&notifier,
+               "warning: %s: read as stored, though it has %s; --cf decode applies that, and --cf "
+               "raw silences this",
+               label, cause);
+    return decodes ? cf_decode(&session->graph, entry, node, label, &notifier) : node;
 }
 
 struct node *source_node(struct session *session, struct pick pick)
@@ -99,11 +138,22 @@ struct node *source_node(struct session *session, struct pick pick)
     if (!label ||
         (!session->only_describes && open_source(session, pick, label, &store) != TNSR_OK))
         return NULL;
+    if (entry->has_false_channels)
+        notify(&session->notifier,
+               "warning: %s: its count of channels does not fit its shape, and is ignored", label);
     struct node *node = graph_source(graph, store, store ? store->dtype : entry->dtype, &shape);
-    node = with_axes(graph, entry->fortran ? view_permute(graph, node, NULL) : node, entry);
+    node = with_axes(graph, entry->fortran ? view_permute(graph, node, NULL) : node, pick);
     if (node && ref->slice && !(node = parse_subscript(graph, ref->slice, node)))
         error_prefix(session->error, label);
-    return apply_cf(session, entry, cast_to_dtype(graph, node, entry->dtype), label);
+    const char *whole_label =
+        ref->slice ? arena_printf(graph->arena, "%s%s", label, ref->slice) : label;
+    if (node)
+        node->label = whole_label;
+    node = cast_for(graph, CAST_OF_TEXT, node, entry->dtype);
+    node = pick.selection->is_verbatim ? node : apply_cf(session, entry, node, label);
+    if (node)
+        node->label = whole_label;
+    return node;
 }
 
 struct node *source_of_ref(struct session *session, const char *text, struct pick *pick)
@@ -129,11 +179,16 @@ static bool is_literal_text(const char *text)
            strcmp(text, "pi") == 0;
 }
 
+bool source_is_literal(const char *text)
+{
+    return ref_file_length(text) == 0 && is_literal_text(text);
+}
+
 struct node *source_of_operand(struct session *session, const char *text)
 {
-    if (ref_file_length(text) > 0 || !is_literal_text(text))
+    if (!source_is_literal(text))
         return source_of_ref(session, text, NULL);
-    const char *bracketed = arena_printf(&session->arena, "(%s)", text);
+    const char *bracketed = arena_printf(session->graph.arena, "(%s)", text);
     if (!bracketed)
         (void)fail_memory(session->error);
     return bracketed ? parse_expression(&session->graph, bracketed, NULL, 0) : NULL;
@@ -159,11 +214,30 @@ static bool keeps_chunks(const struct tensor_entry *entry, const struct node *no
     return keeps;
 }
 
+tnsr_status source_relabel(struct session *session, const struct node *node,
+                           struct attributes *attributes)
+{
+    struct attribute *labels = (struct attribute *)find_labels(attributes);
+    if (!labels)
+        return TNSR_OK;
+    bool has_any = false;
+    TRY_ALLOC(labels->texts = ARENA_NEW(&session->arena, const char *, node->rank), session->error);
+    TRY(extents_keep(&labels->shape, &session->arena, &(struct shape){1, {node->rank}},
+                     session->error));
+    for (int i = 0; i < node->rank; i++) {
+        labels->texts[i] = node->axes && node->axes[i].label ? node->axes[i].label : "";
+        has_any |= labels->texts[i][0] != '\0';
+    }
+    if (!has_any)
+        attributes_remove(attributes, labels);
+    return TNSR_OK;
+}
+
 tnsr_status source_describe(struct session *session, struct pick pick, const struct node *node,
                             struct tensor_entry *description)
 {
     const struct tensor_entry *entry = pick.entry;
-    const bool is_decoded = settings_decode_cf(&session->settings) && cf_is_encoded(entry);
+    const bool is_decoded = settings_decode_cf(&session->settings) && !pick.selection->is_verbatim;
     *description =
         (struct tensor_entry){.name = entry->name,
                               .dtype = node->dtype,
@@ -174,10 +248,10 @@ tnsr_status source_describe(struct session *session, struct pick pick, const str
                               .filter_count = entry->filter_count};
     for (int i = 0; i < entry->attributes.count; i++) {
         const struct attribute *attribute = &entry->attributes.items[i];
-        if (!(is_decoded && cf_is_spent(attribute->name)) &&
+        if (!(is_decoded && cf_is_spent(entry, attribute->name)) &&
             !(entry->layout != layout_nd && strcmp(attribute->name, "layout") == 0))
             TRY_ALLOC(attributes_add(&description->attributes, &session->arena, attribute),
                       session->error);
     }
-    return TNSR_OK;
+    return source_relabel(session, node, &description->attributes);
 }

@@ -13,7 +13,7 @@ tnsr_status stats_compute(struct session *session, struct node *node, struct sta
     if (node && dtype_is_complex(node->dtype))
         node = parse_unary(graph, "abs(x)", node);
     TRY_NODE(session, node = cast_decode(graph, node));
-    struct stats_report report;
+    struct stats_report report = {0};
     TRY(engine_to_memory(session,
                          apply_report(graph,
                                       (struct fold){.op = FOLD_STATS, .width = sizeof report},

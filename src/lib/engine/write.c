@@ -4,7 +4,9 @@
 
 #include "base/sizes.h"
 #include "base/spool.h"
+#include "engine/compute.h"
 #include "engine/save.h"
+#include "store/folder_writer.h"
 
 struct job {
     struct session *session;
@@ -12,9 +14,9 @@ struct job {
     struct results *results;
     struct arena *arena;
     struct writer writer;
-    bool is_own_input;
-    int index;               /* of the result being written */
-    struct input_file *held; /* so that it is not opened again for each of its tensors */
+    struct container *replaced;          /* the old file, where all of it is written anew */
+    const struct location_status *basis; /* of the old file, where the new one is made from it */
+    struct folder_output folder;
 };
 
 static tnsr_status open_container(struct job *job, int fd, struct container **container)
@@ -57,7 +59,9 @@ static tnsr_status collect_entries(struct job *job, struct tensor_entry *const *
         struct tensor_entry *entry = writer->entries[writer->count] =
             &job->results->items[writer->count]->entry;
         entry->name = entry->name ? entry->name : inherited_name(job, old, old_count);
-        for (int i = 0; i <= entry->alias_count && writer->format->is_container; i++) {
+        for (int i = 0;
+             i <= (writer->format->is_container ? entry->alias_count : writer->is_collection - 1);
+             i++) {
             TRY_ALLOC(ARENA_GROW(job->arena, names, count), error);
             if (!*(names[count++] = entry_name(entry, i)))
                 return fail_usage(error, "%s: a tensor's name cannot be empty", writer->file->path);
@@ -67,7 +71,9 @@ static tnsr_status collect_entries(struct job *job, struct tensor_entry *const *
     if (repeat)
         return with_hint(
             fail_usage(error, "%s: two tensors would be named '%s'", writer->file->path, repeat),
-            error, "name each input: NAME=FILE");
+            error,
+            job->session->settings.renames.count ? "--rename must keep the names apart"
+                                                 : "name each input: NAME=FILE");
     writer->names = (struct name_set){names, count};
     return TNSR_OK;
 }
@@ -113,7 +119,7 @@ static tnsr_status inspect_old(struct job *job)
     if (file->exists && settings->no_clobber && !updates)
         return fail_data(job->session->error, "%s: it exists, and --no-clobber was given",
                          file->path);
-    if (file->old_fd >= 0) {
+    if (file->old_fd >= 0 && job->target->format->is_container) {
         const tnsr_status status = open_container(job, file->old_fd, &old);
         if (status != TNSR_OK && (updates || !settings->force))
             return updates ? status
@@ -121,63 +127,36 @@ static tnsr_status inspect_old(struct job *job)
                                        "give --force to replace it all the same");
         old = status == TNSR_OK ? old : NULL;
     }
+    if (old && old->is_being_written && (updates || !settings->force))
+        return with_hint(
+            fail_data(
+                job->session->error,
+                "%s: it is open for writing in another program, whose later data would be lost",
+                file->path),
+            job->session->error,
+            "write to another file; or, if that program has died, clear its mark with h5clear -s");
     if (old && !updates)
         TRY(container_select(old, NULL, &entries, &count, job->session->error));
     TRY(collect_entries(job, entries, count));
-    job->writer.old = updates ? old : NULL;
+    *(updates ? &job->writer.old : &job->replaced) = old;
+    job->basis = job->writer.old ? &old->input->status : NULL;
     job->writer.in_place = job->writer.old && settings->in_place;
     if (job->writer.old && settings->no_clobber)
         return refuse_clobbering(job, old);
     return settings->force ? TNSR_OK : refuse_loss(job, entries, count);
 }
 
-static void release_input(void *job)
-{
-    if (((struct job *)job)->held)
-        input_file_release(((struct job *)job)->held);
-}
-
-static tnsr_status write_entry(struct session *session, void *context)
-{
-    struct job *job = context;
-    struct writer *writer = &job->writer;
-    const struct result *result = job->results->items[job->index];
-    struct node *node = result->node;
-    struct store *store;
-    if (!node && result->input.entry) {
-        TRY(input_file_hold(result->input.selection->file, session->error));
-        release_input(job);
-        job->held = result->input.selection->file;
-        TRY_NODE(session, node = result_build(session, result));
-    }
-    TRY(writer->format->create_store(writer, job->index, session->graph.arena, &store,
-                                     session->error));
-    if (node)
-        TRY(engine_run(session, node, store));
-    return writer->format->finish_store
-               ? writer->format->finish_store(writer, job->index, session->error)
-               : TNSR_OK;
-}
-
 static tnsr_status write_entries(struct job *job)
 {
     struct session *session = job->session;
     struct writer *writer = &job->writer;
-    double total = 1;
-    for (int i = 0; i < writer->count; i++)
-        total += (double)ELEMENT_COUNT(&writer->entries[i]->shape);
     if (writer->format->begin)
         TRY(writer->format->begin(writer, session->error));
-    session->progress_before = 0;
-    TRY(arena_defer(job->arena, release_input, job, session->error));
-    for (job->index = 0; job->index < writer->count; job->index++) {
-        session->progress_share =
-            (double)ELEMENT_COUNT(&writer->entries[job->index]->shape) / total;
-        TRY(session_scope(session, write_entry, job));
-        session->progress_before += session->progress_share;
-    }
+    TRY(compute_results(session, writer, job->results));
     TRY(session_finish_inputs(session));
-    return writer->format->end ? writer->format->end(writer, session->error) : TNSR_OK;
+    return writer->format->end && !writer->file->is_rehearsal
+               ? writer->format->end(writer, session->error)
+               : TNSR_OK;
 }
 
 /* Containers are written out of order, so one that is bound for a pipe is finished in a file first.
@@ -190,7 +169,11 @@ static tnsr_status write_through_spool(struct job *job)
     TRY(spool_create(&spool, job->arena, 0, error));
     TRY(spool_reserve(spool, 0, error));
     job->writer.bytes = &spool->bytes;
+    if (job->writer.file->bytes.access != BYTES_FORWARD)
+        spool->bytes.label = job->writer.file->path;
     TRY(write_entries(job));
+    if (job->writer.file->is_rehearsal)
+        return TNSR_OK;
     if (fstat(spool->bytes.fd, &status) != 0)
         return fail_errno(error, spool->bytes.label);
     return bytes_copy(&job->writer.file->bytes, 0, &spool->bytes, 0, status.st_size, error);
@@ -209,7 +192,8 @@ static tnsr_status retry_as_update(struct session *session, void *context)
         struct result *result = job->results->items[i];
         TRY(container_select(container, result->entry.name, &finished.entries, &finished.count,
                              session->error));
-        if (!result->entry.members)
+        result->work = NULL;
+        if (!result->entry.members && !result->entry.is_copied)
             TRY_NODE(session, result->node = source_node(
                                   session, (struct pick){&finished, finished.entries[0]}));
     }
@@ -219,49 +203,161 @@ static tnsr_status retry_as_update(struct session *session, void *context)
 /* An input that is updated in place is held from here on, as it could not be opened again. */
 static tnsr_status hold_own_inputs(struct job *job)
 {
-    for (const struct selection *s = job->session->selections; s; s = s->next) {
-        if (!location_is_replaced(&s->file->status, job->writer.file))
+    for (struct input_file *file = job->session->files; file; file = file->next) {
+        if (!location_is_replaced(&file->status, job->writer.file))
             continue;
-        job->is_own_input = true;
+        job->basis = job->basis ? job->basis : &file->status;
         if (!job->writer.in_place)
             continue;
-        TRY(input_file_hold_with(s->file, job->arena, job->session->error));
+        file->may_change = true;
+        TRY(input_file_hold_with(file, job->arena, job->session->error));
         /* Our own readers must not keep us waiting for the exclusive lock. */
-        flock(s->file->container->input->bytes.fd, LOCK_UN);
+        flock(file->container->input->bytes.fd, LOCK_UN);
     }
+    return TNSR_OK;
+}
+
+/* What the old file has in a result's place, if the file is updated or is an input. */
+static tnsr_status find_replaced(struct job *job, const char *name, const struct tensor_entry **old)
+{
+    struct container *container = job->writer.old ? job->writer.old : job->replaced;
+    *old = NULL;
+    if (container && job->basis)
+        return container_find(container, name, old, job->session->error);
+    for (const struct selection *s = job->session->selections;
+         s && job->basis && !job->writer.format->is_container; s = s->next)
+        if (location_is_replaced(&s->file->status, job->writer.file) && s->count == 1)
+            *old = s->entries[0];
+    return TNSR_OK;
+}
+
+static tnsr_status warn_of_new_dtypes(struct job *job)
+{
+    enum { MOST_WARNINGS = 10 };
+    const struct session *session = job->session;
+    for (int i = 0, warned = 0; i < job->results->count && warned < MOST_WARNINGS; i++) {
+        const struct result *result = job->results->items[i];
+        const struct tensor_entry *old = NULL;
+        if (!result->is_cast && !session->settings.dtype.is_given)
+            TRY(find_replaced(job, result->entry.name, &old));
+        if (!old || old->unsupported || old->dtype == result->entry.dtype ||
+            (job->writer.format->takes_dtype && !job->writer.format->takes_shape))
+            continue;
+        notify(&session->notifier,
+               "warning: %s%s%s: it was %s, and becomes %s; --dtype %s keeps it so",
+               job->writer.file->path, old->name ? ":" : "", old->name ? old->name : "",
+               dtype_name(old->dtype), dtype_name(result->entry.dtype), dtype_name(old->dtype));
+        warned++;
+    }
+    return TNSR_OK;
+}
+
+static tnsr_status open_output(struct job *job, struct outfile **file)
+{
+    struct session *session = job->session;
+    const char *path = job->target->ref.file;
+    const struct location *location = location_of(path);
+    struct location_status status;
+    if (session->settings.explain) {
+        TRY(outfile_rehearse(file, job->arena, path,
+                             location->is_standard ||
+                                 (!job->target->ref.is_folder && location_look(path, &status) &&
+                                  status.kind != LOCATION_FILE),
+                             session->error));
+        (*file)->bytes.label = location->is_standard ? "standard output" : path;
+        return TNSR_OK;
+    }
+    if (job->target->ref.is_folder) {
+        TRY_ALLOC(*file = ARENA_NEW(job->arena, struct outfile, 1), session->error);
+        **file = (struct outfile){.bytes = bytes_of_file(-1, path), .path = path, .old_fd = -1};
+        return outfolder_open(&job->folder.files, job->arena, path, session->settings.sync,
+                              session->error);
+    }
+    *file = session->claimed;
+    session->claimed = NULL;
+    session->output_file = "";
+    return *file ? TNSR_OK
+                 : location->create(file, job->arena, path,
+                                    job->target->format->is_container ? &session->reading.patience
+                                                                      : NULL,
+                                    session->error);
+}
+
+static tnsr_status publish(struct job *job)
+{
+    struct session *session = job->session;
+    const struct settings *settings = &session->settings;
+    struct outfile *file = job->writer.file;
+    const struct location *location = location_of(file->path);
+    const bool is_container = job->target->format->is_container;
+    struct location_status now;
+    bool collided = false;
+    /* Other programs do not heed tnsr's lock. */
+    if (job->basis && location_look(file->path, &now) && !location_status_equal(&now, job->basis))
+        return fail_data(session->error,
+                         "%s: another program changed it meanwhile, so it is left as that made it",
+                         file->path);
+    /* A sync is slow, and so is done unasked only where old data is at stake. */
+    if (job->folder.files)
+        TRY(outfolder_publish(job->folder.files, session->error));
+    else if (location->publish)
+        TRY(location->publish(file, settings->sync || job->basis,
+                              is_container || settings->no_clobber ? &collided : NULL,
+                              session->error));
+    session->has_published = true;
+    if (collided && !is_container)
+        return fail_data(session->error, "%s: it exists, and --no-clobber was given", file->path);
+    return collided ? session_scope(session, retry_as_update, job) : TNSR_OK;
+}
+
+static tnsr_status prepare_folder(struct job *job)
+{
+    const struct settings *settings = &job->session->settings;
+    const struct checkpoint *source = save_source_checkpoint(job->session);
+    const char *configuration =
+        source ? location_child(job->arena, source->folder, "config.json") : "";
+    TRY_ALLOC(configuration, job->session->error);
+    job->folder.format = job->target->of_files;
+    job->folder.source = source;
+    job->folder.max_file_size = settings->max_file_size ? settings->max_file_size : 5 * KIB * MIB;
+    job->writer.folder = &job->folder;
+    if (settings->dtype.is_given && job->folder.format == format_of_checkpoints &&
+        location_look(configuration, &(struct location_status){0}))
+        notify(&job->session->notifier,
+               "warning: %sconfig.json is a copy, and still names the old dtype",
+               job->target->ref.file);
     return TNSR_OK;
 }
 
 static tnsr_status write_job(struct job *job)
 {
-    struct session *session = job->session;
-    const struct settings *settings = &session->settings;
     const struct format *format = job->target->format;
     struct outfile *file;
-    const struct location *location = location_of(job->target->ref.file);
-    TRY(location->create(&file, job->arena, job->target->ref.file, format->is_container,
-                         &session->notifier, session->error));
+    TRY(open_output(job, &file));
     job->writer = (struct writer){.format = format,
                                   .arena = job->arena,
                                   .file = file,
                                   .bytes = &file->bytes,
+                                  .force = job->session->settings.force,
+                                  .is_collection = job->results->is_collection,
+                                  .notifier = &job->session->notifier,
                                   .groups = job->results->groups,
                                   .group_count = job->results->group_count};
+    if (job->target->ref.is_folder)
+        TRY(prepare_folder(job));
+    if (job->results->origin) {
+        TRY(input_file_hold_with(job->results->origin, job->arena, job->session->error));
+        job->writer.origin = job->results->origin->container;
+    }
     TRY(inspect_old(job));
     TRY(hold_own_inputs(job));
-    TRY(format->is_container && file->bytes.access == BYTES_FORWARD ? write_through_spool(job)
-                                                                    : write_entries(job));
+    TRY(warn_of_new_dtypes(job));
+    TRY(format->is_container && (file->bytes.access == BYTES_FORWARD || file->is_rehearsal)
+            ? write_through_spool(job)
+            : write_entries(job));
     if (job->writer.in_place)
-        return fsync(file->old_fd) == 0 ? TNSR_OK : fail_errno(session->error, file->path);
-    /* A sync is slow, and so is done unasked only where old data is at stake. */
-    bool collided = false;
-    if (location->publish)
-        TRY(location->publish(file, settings->sync || job->writer.old || job->is_own_input,
-                              format->is_container || settings->no_clobber ? &collided : NULL,
-                              session->error));
-    if (collided && !format->is_container)
-        return fail_data(session->error, "%s: it exists, and --no-clobber was given", file->path);
-    return collided ? session_scope(session, retry_as_update, job) : TNSR_OK;
+        return fsync(file->old_fd) == 0 ? TNSR_OK : fail_errno(job->session->error, file->path);
+    return file->is_rehearsal ? TNSR_OK : publish(job);
 }
 
 tnsr_status write_results(struct session *session, const struct target *target,

@@ -161,6 +161,8 @@ bool apply_knows(struct graph *graph, const char *name)
     tnsr_dtype dtype;
     if (function_find(name) || dtype_find(name, &dtype))
         return true;
+    if (function_is_lacking(name))
+        return graph_fail(graph, "unknown function '%s': NumPy has it, but tnsr lacks it", name);
     struct nearest nearest = {.word = name};
     for (int i = 0; i < function_count; i++)
         nearest_offer(&nearest, function_table[i].name);
@@ -182,8 +184,12 @@ struct node *apply_function(struct graph *graph, const char *name, const struct 
     struct call call = {.function = dtype_find(name, &dtype) ? &cast : function_find(name)};
     if (!bind(graph, &call, arguments, count))
         return NULL;
-    return call.function == &cast ? cast_to_dtype(graph, call.args[0], dtype)
-                                  : dispatch(graph, &call);
+    if (call.function != &cast)
+        return dispatch(graph, &call);
+    struct node *narrowed = cast_for(graph, CAST_IN_EXPRESSION, call.args[0], dtype);
+    if (narrowed)
+        narrowed->is_cast = true;
+    return narrowed;
 }
 
 struct node *apply_operator(struct graph *graph, const char *name, struct node *x, struct node *y)

@@ -3,6 +3,7 @@
 #include <float.h>
 #include <math.h>
 
+#include "base/sizes.h"
 #include "expr/parse.h"
 #include "expr/typing.h"
 #include "expr/views.h"
@@ -42,6 +43,7 @@ struct node *cast_check(struct graph *graph, enum op check, struct node *node, l
     struct node *checked = graph_map(graph, check, node->held, 3, args);
     if (checked) {
         checked->reason = reason;
+        checked->reason.origin = graph->cast_origin;
         checked->low = fmaxl(node->low, low);
         checked->high = fmaxl(checked->low, fminl(node->high, high));
     }
@@ -158,10 +160,13 @@ static struct node *narrow(struct graph *graph, struct node *node, tnsr_dtype dt
 {
     if (dtype == TNSR_BOOL)
         return convert(graph, OP_CONVERT, parse_unary(graph, "x != 0", node), TNSR_BOOL);
-    if (dtype_is_complex(dtype))
+    if (dtype_is_complex(dtype)) {
+        const enum cast_origin origin =
+            graph->cast_origin == CAST_OF_RESULT ? CAST_OF_PARTS : graph->cast_origin;
         return join_parts(
-            graph, cast_to_dtype(graph, parse_unary(graph, "real(x)", node), dtype_part(dtype)),
-            cast_to_dtype(graph, parse_unary(graph, "imag(x)", node), dtype_part(dtype)), dtype);
+            graph, cast_for(graph, origin, parse_unary(graph, "real(x)", node), dtype_part(dtype)),
+            cast_for(graph, origin, parse_unary(graph, "imag(x)", node), dtype_part(dtype)), dtype);
+    }
     if (dtype_is_complex(node->held)) {
         (void)graph_fail(graph, "a cast from %s to %s would lose the imaginary part",
                          dtype_name(node->dtype), dtype_name(dtype));
@@ -214,21 +219,24 @@ struct node *cast_require_finite(struct graph *graph, struct node *node)
     return convert(graph, OP_CONVERT, checked, node->held);
 }
 
-tnsr_status cast_check_failure(struct check_reason reason, tnsr_dtype lane, const void *value,
-                               tnsr_error *error)
+struct node *cast_for(struct graph *graph, enum cast_origin origin, struct node *node,
+                      tnsr_dtype dtype)
 {
-    char text[SCALAR_TEXT], low[SCALAR_TEXT], high[SCALAR_TEXT];
-    scalar_format(text, lane, scalar_get(lane, value, 0));
-    if (reason.kind == CHECK_FINITE)
-        return fail(error, TNSR_ERROR_CHECK, "--check finite: the result holds %s", text);
-    if (reason.kind == CHECK_EXPONENT)
-        return with_hint(
-            fail_data(error, "power: an integer cannot be raised to the negative power %s", text),
-            error, "cast the base to a float: f64(x) ** y");
-    const struct dtype_traits *to = &dtype_table[reason.dtype];
-    error_set(error, TNSR_ERROR_DATA, "value out of range: %s does not fit %s (%s to %s)", text,
-              to->name, scalar_format(low, to->lane, to->min),
-              scalar_format(high, to->lane, to->max));
-    error_hint(error, "use a wider --dtype, or --overflow saturate, or --overflow wrap");
-    return TNSR_ERROR_DATA;
+    const enum cast_origin outer = graph->cast_origin;
+    graph->cast_origin = origin;
+    node = cast_to_dtype(graph, node, dtype);
+    graph->cast_origin = outer;
+    return node;
+}
+
+struct node *cast_failures(struct graph *graph, const struct node *check)
+{
+    const struct binding bindings[] = {{"x", graph_retype(graph, check->args[0], check->held)},
+                                       {"lo", check->args[1]},
+                                       {"hi", check->args[2]}};
+    return parse_formula(graph,
+                         check->op == OP_CHECK          ? "~((x >= lo) & (x <= hi))"
+                         : check->op == OP_CHECK_OR_NAN ? "(x < lo) | (x > hi)"
+                                                        : "((x < lo) | (x > hi)) & isfinite(x)",
+                         bindings, COUNT_OF(bindings));
 }

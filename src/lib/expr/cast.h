@@ -15,8 +15,10 @@ struct node *cast_check(struct graph *graph, enum op check, struct node *node, l
                         long double high, struct check_reason reason);
 /* For --check finite. The node is held in its dtype, and so is the result. */
 struct node *cast_require_finite(struct graph *graph, struct node *node);
-/* Words the failure of a check. */
-tnsr_status cast_check_failure(struct check_reason reason, tnsr_dtype lane, const void *value,
-                               tnsr_error *error);
+/* cast_to_dtype, for something other than the storing of a result. */
+struct node *cast_for(struct graph *graph, enum cast_origin origin, struct node *node,
+                      tnsr_dtype dtype);
+/* True where the operand of a check fails it. */
+struct node *cast_failures(struct graph *graph, const struct node *check);
 
 #endif

@@ -35,8 +35,10 @@ struct fold {
     bool magnitudes; /* diff's operands are the magnitudes of complex numbers */
 };
 
+/* The mean is a sum of two, as rounding it would swamp a small spread about a large mean. */
 struct moments {
     double count, mean, squares; /* squares: the sum of squared deviations */
+    double mean_rest;
 };
 
 /* The state of FOLD_STATS, and its result. */

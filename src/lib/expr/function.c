@@ -2,6 +2,8 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
+#include <stdio.h>
+#include <string.h>
 
 /* clang-format off */
 #define TENSOR(word) {.name = (word), .type = PARAMETER_TENSOR}
@@ -216,4 +218,23 @@ struct signature_text function_signature(const struct function *function)
     }
     text_append(signature.text, sizeof signature.text, ")");
     return signature;
+}
+
+bool function_is_lacking(const char *name)
+{
+    static const char names[] =
+        " allclose angle append arange argpartition argsort argwhere array_equal average "
+        "bincount broadcast_to cbrt column_stack compress concat concatenate convolve copysign "
+        "corrcoef correlate cov cross cummax cummin cumprod deg2rad degrees det diag diagonal "
+        "diff digitize divmod dot dstack eig einsum expand_dims eye fft fix flatten flip fliplr "
+        "flipud fmax fmin frexp full gcd gradient heaviside histogram hstack ifft inner interp "
+        "inv irfft isclose isin isneginf isposinf kron lcm ldexp linspace logaddexp median "
+        "meshgrid modf moveaxis nanargmax nanargmin nancumprod nancumsum nanmedian "
+        "nanpercentile nanprod nanquantile nanstd nanvar nonzero ones ones_like outer packbits "
+        "pad partition percentile ptp quantile rad2deg radians ravel repeat resize rfft roll "
+        "rot90 searchsorted select signbit sinc solve sort split squeeze stack svd swapaxes "
+        "take take_along_axis tensordot tile trace trapezoid tril triu unique unpackbits unwrap "
+        "vdot vstack zeros zeros_like ";
+    char word[40];
+    return snprintf(word, sizeof word, " %s ", name) < (int)sizeof word && strstr(names, word);
 }

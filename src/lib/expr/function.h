@@ -47,6 +47,8 @@ extern const struct function function_table[];
 extern const int function_count;
 
 const struct function *function_find(const char *name);
+/* Whether it is a function of NumPy's, which must not be taken for a misspelling of another. */
+bool function_is_lacking(const char *name);
 
 /* "sum(x, axis=None, keepdims=false)" */
 struct signature_text {

@@ -10,6 +10,9 @@
 
 enum overflow { OVERFLOW_ERROR, OVERFLOW_SATURATE, OVERFLOW_WRAP };
 
+/* What asked for a cast, which decides the way out when a value does not fit. */
+enum cast_origin { CAST_OF_RESULT, CAST_OF_PARTS, CAST_IN_EXPRESSION, CAST_OF_TEXT };
+
 enum node_kind {
     NODE_NONE, /* Python's None, as an argument */
     NODE_SOURCE,
@@ -32,13 +35,16 @@ struct coordinate {
 struct check_reason {
     enum { CHECK_NARROWING, CHECK_EXPONENT, CHECK_FINITE } kind;
     tnsr_dtype dtype;
+    enum cast_origin origin;
 };
 
 /* What is known of an axis, beyond its extent. It follows the axis while the graph is built, and
  * the planner never looks at it. */
 struct axis {
-    const char *name; /* NULL for none */
-    int64_t chunk;    /* the extent of its source's chunks; 0 for none */
+    const char *name;           /* NULL for none */
+    int64_t chunk;              /* the extent of its source's chunks; 0 for none */
+    const char *label;          /* HDF5's */
+    const char *lone_column_of; /* a text file, whose writer may think of it as a vector */
 };
 
 struct node {
@@ -49,6 +55,8 @@ struct node {
     const struct axis *axes; /* NULL where nothing is known of any */
     tnsr_dtype dtype;        /* what users see, and what it is stored as by default */
     tnsr_dtype held;         /* what its elements are inside the engine, unnarrowed */
+    const char *label;       /* of the REF that it is */
+    bool is_cast;            /* by a function that the user wrote */
     bool literal;            /* it has no dtype of its own */
     bool whole; /* an integer literal, even if it is too large for 64 bits and held as f64 */
     bool wide;  /* it depends on a literal that f32 cannot hold */
@@ -61,6 +69,7 @@ struct node {
         struct {
             enum op op;
             struct check_reason reason;
+            struct store *sink; /* of a tee */
         };
         const struct coordinate *view; /* one for each axis of the operand */
         struct {
@@ -80,8 +89,11 @@ struct evaluator {
 struct graph {
     struct arena *arena;
     tnsr_error *error;
+    const struct notifier *notifier; /* may be NULL */
     enum overflow overflow;
+    enum cast_origin cast_origin;
     bool all_f64;
+    bool has_warned_of_column;
     struct evaluator evaluator; /* for nodes made only of constants, which typing must know */
 };
 

@@ -21,6 +21,7 @@ struct parser {
     const char **names;
     int name_count;
     int nesting;
+    struct bindings *results; /* NULL where no dictionary is taken */
 };
 
 enum { COMPARISON = 1, UNARY = 8 };
@@ -354,6 +355,56 @@ static bool define(struct parser *p, struct binding binding)
     return true;
 }
 
+static char *parse_key(struct parser *p)
+{
+    const char quote = *here(p);
+    if (quote != '"' && quote != '\'')
+        return (char *)unexpected(p, "a name in quotes");
+    const char *end = ++p->at;
+    for (; *end && *end != quote; end++)
+        end += *end == '\\' && end[1];
+    char *key = graph_alloc(p->graph, end - p->at + 1, 1);
+    for (char *to = key; key && p->at < end; *to++ = *p->at++)
+        p->at += *p->at == '\\' && strchr("\\\"'", p->at[1]);
+    if (key && !*end)
+        return (char *)unexpected(p, "the closing quote");
+    p->at += key != NULL;
+    return key;
+}
+
+/* Returns its last value. */
+static struct node *parse_dictionary(struct parser *p)
+{
+    struct bindings *results = p->results;
+    struct binding item;
+    if (!results)
+        return blame(
+            p, p->at - 1,
+            graph_fail(p->graph, "a dictionary gives several results, and only one is taken here"));
+    do {
+        const char *start = here(p);
+        if (!(item.name = parse_key(p)) || (!accept(p, ":") && !unexpected(p, "':'")) ||
+            !(item.node = parse_above(p, 0)))
+            return NULL;
+        for (int i = 0; i < results->count; i++)
+            if (strcmp(results->items[i].name, item.name) == 0)
+                return blame(p, start,
+                             graph_fail(p->graph, "two results are named '%s'", item.name));
+        if (!*item.name || item.node->kind == NODE_NONE)
+            return blame(p, start, graph_fail(p->graph, "a result needs a name and a tensor"));
+        if (results->count == PARSE_MAX_RESULTS)
+            return blame(
+                p, start,
+                graph_fail(p->graph, "more results than the limit of %d", PARSE_MAX_RESULTS));
+        if (!make_room(p, &results->items, results->count, sizeof item))
+            return NULL;
+        results->items[results->count++] = item;
+        if (!accept(p, ",") && *here(p) != '}')
+            return unexpected(p, "',' or '}'");
+    } while (!accept(p, "}"));
+    return item.node;
+}
+
 static struct node *parse_statements(struct parser *p)
 {
     while (at_assignment(p)) {
@@ -365,7 +416,7 @@ static struct node *parse_statements(struct parser *p)
         if (!define(p, binding))
             return NULL;
     }
-    struct node *result = parse_above(p, 0);
+    struct node *result = accept(p, "{") ? parse_dictionary(p) : parse_above(p, 0);
     if (result)
         accept(p, ";");
     return result && *here(p) ? unexpected(p, "an operator") : result;
@@ -390,10 +441,10 @@ static void point_at(tnsr_error *error, const char *text, const char *spot)
         error_hint(error, "%s", hint);
 }
 
-struct node *parse_expression(struct graph *graph, const char *text, const struct binding *bindings,
-                              int count)
+static struct node *parse_typed(struct graph *graph, const char *text,
+                                const struct binding *bindings, int count, struct bindings *results)
 {
-    struct parser p = {.graph = graph, .at = text};
+    struct parser p = {.graph = graph, .at = text, .results = results};
     if (strlen(text) > PARSE_MAX_LENGTH)
         return graph_fail(graph, "expression: longer than the limit of %d bytes", PARSE_MAX_LENGTH);
     for (int i = 0; i < count; i++)
@@ -407,6 +458,23 @@ struct node *parse_expression(struct graph *graph, const char *text, const struc
         point_at(graph->error, text, p.spot ? p.spot : text);
     }
     return result;
+}
+
+struct node *parse_expression(struct graph *graph, const char *text, const struct binding *bindings,
+                              int count)
+{
+    return parse_typed(graph, text, bindings, count, NULL);
+}
+
+bool parse_results(struct graph *graph, const char *text, const struct binding *bindings, int count,
+                   struct bindings *results)
+{
+    *results = (struct bindings){0};
+    struct node *last = parse_typed(graph, text, bindings, count, results);
+    if (last && results->count == 0 &&
+        (results->items = graph_alloc(graph, 1, sizeof *results->items)))
+        results->items[results->count++].node = last;
+    return last && results->count > 0;
 }
 
 struct node *parse_subscript(struct graph *graph, const char *text, struct node *node)

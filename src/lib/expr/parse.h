@@ -4,7 +4,7 @@
 
 #include "expr/graph.h"
 
-enum { PARSE_MAX_LENGTH = 1 << 20, PARSE_MAX_NESTING = 200 };
+enum { PARSE_MAX_LENGTH = 1 << 20, PARSE_MAX_NESTING = 200, PARSE_MAX_RESULTS = 1024 };
 
 struct binding {
     const char *name;
@@ -14,6 +14,13 @@ struct binding {
 /* For what a user typed: a failure points at the spot. */
 struct node *parse_expression(struct graph *graph, const char *text, const struct binding *bindings,
                               int count);
+/* The same, but it may end in a dictionary. The one result of any other has no name. */
+struct bindings {
+    struct binding *items;
+    int count;
+};
+bool parse_results(struct graph *graph, const char *text, const struct binding *bindings, int count,
+                   struct bindings *results);
 /* Applies text such as "[0, ::2]" to a node. */
 struct node *parse_subscript(struct graph *graph, const char *text, struct node *node);
 /* For tnsr's own formulas. */

@@ -4,6 +4,15 @@
 
 #include "expr/graph.h"
 
+/* Which element of a check each point of a loop space is. The dims are the node's, or a reshaping.
+ */
+struct check_site {
+    const struct node *node;
+    int rank;
+    const int64_t *dims;
+    const struct coordinate *at;
+};
+
 struct instruction {
     enum op op;
     tnsr_dtype from, to; /* the operands' type (where's condition aside), and the result's */
@@ -11,7 +20,7 @@ struct instruction {
     int args[3]; /* earlier instructions; a check defines no value, so none names one */
     int input;   /* OP_INPUT: which operand of the step */
     uint64_t constant[2];
-    struct check_reason reason;
+    const struct check_site *site;
     int slot; /* the register of its value */
 };
 

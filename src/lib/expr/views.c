@@ -111,6 +111,15 @@ struct node *view_range(struct graph *graph, struct node *node, int axis, int64_
     return view_slice(graph, node, items, axis + 1);
 }
 
+struct node *view_new_axis(struct graph *graph, struct node *node, int64_t axis)
+{
+    const int at = node->rank < TNSR_MAX_RANK ? graph_axis(graph, axis, node->rank + 1) : 0;
+    struct slice_item items[TNSR_MAX_RANK + 1];
+    for (int i = 0; i <= at; i++)
+        items[i] = (struct slice_item){i < at ? SLICE_RANGE : SLICE_NEW_AXIS, .step = 1};
+    return at < 0 ? NULL : view_slice(graph, node, items, at + 1);
+}
+
 struct node *view_permute(struct graph *graph, struct node *node, const struct shape *axes)
 {
     if (!node)

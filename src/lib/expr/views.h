@@ -17,6 +17,8 @@ struct node *view_slice(struct graph *graph, struct node *node, const struct sli
 /* [start, stop) of one axis. */
 struct node *view_range(struct graph *graph, struct node *node, int axis, int64_t start,
                         int64_t stop);
+/* Puts an axis of extent 1 at that place in the result. */
+struct node *view_new_axis(struct graph *graph, struct node *node, int64_t axis);
 /* `axes` may be NULL to reverse them. */
 struct node *view_permute(struct graph *graph, struct node *node, const struct shape *axes);
 /* One extent may be -1. */

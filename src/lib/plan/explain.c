@@ -53,6 +53,9 @@ void plan_explain(const struct plan *plan, const struct device *device, int thre
             notify(&out, "%s", line);
         }
         notify(&out, "  write %%%d to %s", pass->result->index, pass->sink.store->label);
+        for (const struct side_output *side = pass->sides; side < pass->sides + pass->side_count;
+             side++)
+            notify(&out, "  write %%%d to %s", side->step->index, side->sink.store->label);
         peak = max64(peak, crew.bytes);
     }
     notify(&out, "memory: %" PRId64 " KiB of %" PRId64 " KiB allowed",

@@ -113,7 +113,11 @@ static tnsr_status emit(struct draft *d, struct value *value, struct step *step,
     }
     if (value->node) {
         instruction.op = value->node->op;
-        instruction.reason = value->node->reason;
+        const struct check_site site = {value->node, value->sight->rank, value->sight->dims,
+                                        value->sight->at};
+        if (op_is_check(instruction.op))
+            TRY_ALLOC(instruction.site = arena_copy(d->planner->arena, &site, 1, sizeof site),
+                      d->planner->error);
         TRY(append_instruction(d, step, instruction, &value->instruction));
     }
     if (!value->node || op_is_check(instruction.op))
@@ -141,7 +145,9 @@ static tnsr_status add_step(struct draft *d, struct value *value)
 
 static int count_uses(const struct pass *pass, const struct step *used)
 {
-    int uses = 0;
+    int uses = pass->result == used;
+    for (int i = 0; i < pass->side_count; i++)
+        uses += pass->sides[i].step == used;
     for (int i = 0; i < pass->step_count; i++)
         for (int arg = 0; arg < pass->steps[i]->arg_count; arg++)
             uses += pass->steps[i]->args[arg] == used;
@@ -164,6 +170,8 @@ static void replace_step(struct pass *pass, int index, struct step *earlier)
 {
     const struct step *replaced = pass->steps[index];
     pass->result = pass->result == replaced ? earlier : pass->result;
+    for (int i = 0; i < pass->side_count; i++)
+        pass->sides[i].step = pass->sides[i].step == replaced ? earlier : pass->sides[i].step;
     pass->step_count--;
     for (int i = index; i < pass->step_count; i++) {
         struct step *step = pass->steps[i] = pass->steps[i + 1];
@@ -191,7 +199,10 @@ static void turn_loads(struct pass *pass)
 tnsr_status fuse_steps(struct draft *draft, struct value *root)
 {
     struct pass *pass = draft->pass;
+    root->needs_buffer = true;
     TRY(add_step(draft, root));
+    for (int i = 0; i < pass->side_count; i++)
+        TRY(add_step(draft, draft->side_values[i]));
     pass->result = root->step;
     if (!draft->planner->request.device->gathers_freely)
         turn_loads(pass);

@@ -41,6 +41,25 @@ static struct value *arrange(struct draft *d, struct value *value, const struct 
         &value, 1);
 }
 
+static struct value *lower_tee(const struct use *use)
+{
+    struct draft *d = use->draft;
+    struct pass *pass = d->pass;
+    const struct order order = sight_order(&use->sight, ALL_AXES);
+    struct value *side = arrange(d, use->args[1]->value, &order);
+    if (!side || !ARENA_GROW(d->planner->arena, pass->sides, pass->side_count) ||
+        !ARENA_GROW(d->planner->arena, d->side_values, pass->side_count))
+        return NULL;
+    side->needs_buffer = true;
+    d->side_values[pass->side_count] = side;
+    pass->sides[pass->side_count++] = (struct side_output){side->step,
+                                                           {.store = use->term->node->sink,
+                                                            .rank = use->sight.rank,
+                                                            .dims = use->sight.dims,
+                                                            .coordinates = use->sight.at}};
+    return use->args[0]->value;
+}
+
 static struct value *lower_map(const struct use *use)
 {
     const struct node *node = use->term->node;
@@ -55,7 +74,10 @@ static struct value *lower_map(const struct use *use)
                               .dtype = node->held,
                               .order = node->arg_count == 1 ? args[0]->step->order
                                                             : sight_order(&use->sight, axes)};
-    return value_create(use->draft, node, &step, args, node->arg_count);
+    struct value *value = value_create(use->draft, node, &step, args, node->arg_count);
+    if (value)
+        value->sight = &use->sight;
+    return value;
 }
 
 /* A kernel sees its operand as [outer][folded][inner]. Folding j, an operand in the order (i, j, k)
@@ -162,7 +184,7 @@ static struct value *lower_constant(const struct use *use)
 static struct value *lower_use(const struct use *use)
 {
     switch (use->term->node->kind) {
-    case NODE_MAP: return lower_map(use);
+    case NODE_MAP: return use->term->node->op == OP_TEE ? lower_tee(use) : lower_map(use);
     case NODE_VIEW:
     case NODE_RESHAPE: return use->args[0]->value;
     case NODE_FOLD: return lower_fold(use);

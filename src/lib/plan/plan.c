@@ -132,7 +132,7 @@ static tnsr_status build_steps(struct draft *d)
         .store = to->store, .rank = to->dims.rank, .dims = to->dims.dims, .coordinates = at};
     pass->streamed = d->streamed.set;
     pass->outer &= ~d->streamed.set;
-    pass->step_count = 0;
+    pass->step_count = pass->side_count = 0;
     TRY(lower_draft(d, &root));
     return fuse_steps(d, root);
 }
@@ -158,6 +158,25 @@ static tnsr_status finish_draft(struct draft *draft)
     return copy ? finish_draft(copy) : TNSR_OK;
 }
 
+/* Roots of one shape become one, so that a pass that computes both does their shared work once. */
+static tnsr_status add_root(struct planner *planner, struct plan_root root)
+{
+    struct plan_root *alike = planner->roots;
+    while (alike < planner->roots + planner->root_count &&
+           !shape_equal(SHAPE_OF(alike->node), SHAPE_OF(root.node)))
+        alike++;
+    if (alike == planner->roots + planner->root_count) {
+        planner->roots[planner->root_count++] = root;
+        return TNSR_OK;
+    }
+    struct node *pair[] = {(struct node *)alike->node, (struct node *)root.node};
+    struct node *tee = graph_map(&(struct graph){.arena = planner->arena, .error = planner->error},
+                                 OP_TEE, alike->node->held, 2, pair);
+    TRY_ALLOC(alike->node = tee, planner->error);
+    tee->sink = root.sink;
+    return TNSR_OK;
+}
+
 tnsr_status plan_create(struct plan **plan, struct arena *arena, const struct plan_request *request,
                         tnsr_error *error)
 {
@@ -165,9 +184,11 @@ tnsr_status plan_create(struct plan **plan, struct arena *arena, const struct pl
     (*plan)->in_memory.bytes = bytes_of_memory(NULL);
     (*plan)->in_memory.bytes.label = "a spool in memory";
     (*plan)->on_disk.bytes = bytes_of_file(-1, "a temporary file (see TMPDIR)");
-    if (node_count(request->root) == 0)
-        return TNSR_OK;
     struct planner planner = {.request = *request, .arena = arena, .plan = *plan, .error = error};
+    TRY_ALLOC(planner.roots = ARENA_NEW(arena, struct plan_root, request->root_count), error);
+    for (int i = 0; i < request->root_count; i++)
+        if (node_count(request->roots[i].node) > 0)
+            TRY(add_root(&planner, request->roots[i]));
     TRY(survey_graph(&planner));
     TRY(sweep_terms(&planner));
     for (struct draft *draft = planner.drafts; draft; draft = draft->next)

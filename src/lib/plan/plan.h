@@ -30,9 +30,15 @@ struct plan {
     struct scratch in_memory, on_disk;
 };
 
+struct plan_root {
+    const struct node *node;
+    struct store *sink; /* of its shape and held dtype */
+};
+
 struct plan_request {
-    const struct node *root;
-    struct store *sink; /* of the root's shape and held dtype */
+    const struct plan_root
+        *roots; /* all sinks but the first must be flat, and take boxes in any order */
+    int root_count;
     const struct device *device;
     int64_t memory;
     /* Optional. With it, the parts of a join may be computed as they are read. */

@@ -17,6 +17,9 @@ struct planner {
     tnsr_error *error;
     struct term **terms; /* each after its operands */
     int term_count;
+    struct plan_root *roots; /* those of one shape are teed into one */
+    struct term **root_terms;
+    int root_count;
     struct table uses;
     struct draft *drafts; /* in the order in which they run */
 };
@@ -95,14 +98,16 @@ struct draft {
     int64_t grain[MAX_AXES]; /* a tile below this would be slow */
     struct buffer_estimate *buffers;
     int buffer_count;
-    double least_bytes; /* of those, in the smallest tile */
+    double least_bytes;         /* of those, in the smallest tile */
+    struct value **side_values; /* one for each of the pass's side outputs */
 };
 
 /* What a use computes, once its views have vanished into the loads. */
 struct value {
     const struct node *node; /* NULL for a copy */
     enum { VALUE_CONSTANT, VALUE_STEP, VALUE_OP } kind;
-    struct step *step; /* the draft of its step; it has an index once it is in the pass */
+    struct step *step;         /* the draft of its step; it has an index once it is in the pass */
+    const struct sight *sight; /* of a map */
     const void *constant;
     const int64_t *shift; /* where a copy begins in a load that has a halo, by loop axis */
     int arg_count;
@@ -117,7 +122,7 @@ static inline bool use_is_load(const struct use *use)
     return use->stored || use->term->store;
 }
 
-/* survey.c: fills planner->terms, of which the last is the root's. */
+/* survey.c: fills planner->terms and root_terms. */
 tnsr_status survey_graph(struct planner *planner);
 void grain_of_store(const struct store *store, const struct shape *shape, int64_t *grain);
 

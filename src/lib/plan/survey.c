@@ -252,7 +252,13 @@ static void find_costs(const struct planner *planner, struct term *term)
 
 tnsr_status survey_graph(struct planner *planner)
 {
-    TRY(identify_all(&(struct survey){.planner = planner}, planner->request.root));
+    struct survey survey = {.planner = planner};
+    TRY_ALLOC(planner->root_terms = ARENA_NEW(planner->arena, struct term *, planner->root_count),
+              planner->error);
+    for (int i = 0; i < planner->root_count; i++) {
+        TRY(identify_all(&survey, planner->roots[i].node));
+        (planner->root_terms[i] = term_of(&survey, planner->roots[i].node))->users++;
+    }
     for (int i = 0; i < planner->term_count; i++) {
         find_grain(planner->terms[i]);
         find_costs(planner, planner->terms[i]);

@@ -263,11 +263,14 @@ static tnsr_status settle(struct planner *planner, struct term *term)
 
 tnsr_status sweep_terms(struct planner *planner)
 {
-    const struct shape shape = node_shape(planner->request.root);
-    assert(shape_count(&shape) > 0);
-    TRY(draft_open(
-        &planner->drafts, planner, planner->terms[planner->term_count - 1], NULL,
-        &(struct destination){.store = planner->request.sink, .dims = shape, .counts = shape}));
+    for (int i = planner->root_count - 1; i >= 0; i--) {
+        const struct shape shape = node_shape(planner->roots[i].node);
+        struct draft *later = planner->drafts;
+        TRY(draft_open(&planner->drafts, planner, planner->root_terms[i], NULL,
+                       &(struct destination){
+                           .store = planner->roots[i].sink, .dims = shape, .counts = shape}));
+        planner->drafts->next = later;
+    }
     for (int i = planner->term_count - 1; i >= 0; i--)
         if (planner->terms[i]->uses)
             TRY(settle(planner, planner->terms[i]));

@@ -101,6 +101,15 @@ static const char *check_pass(const struct pass *pass)
         REQUIRE(!(cut_axes(pass) & AXIS(axis)) || pass->tile[axis] % sink->store->chunk[i] == 0,
                 "chunks are written whole");
     }
+    for (const struct side_output *side = pass->sides; side < pass->sides + pass->side_count;
+         side++) {
+        const char *broken = check_access(pass, &side->sink);
+        REQUIRE(!broken, broken);
+        REQUIRE(side->step->dtype == side->sink.store->dtype &&
+                    side->step->order.set == pass->result->order.set &&
+                    !store_is_ordered(side->sink.store),
+                "a further result has the first one's axes, and a sink that takes any box");
+    }
     return check_access(pass, sink);
 }
 

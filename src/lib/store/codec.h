@@ -37,7 +37,9 @@ struct codec {
     const char *name;
     codec_stage *decode, *encode; /* NULL where tnsr knows only the name */
     const char *failure;          /* what is wrong with a chunk that does not decode */
-    bool is_offered;              /* by --compress */
+    const char *package;          /* Debian's, with its HDF5 plugin */
+    bool carries_over; /* to a copy: it is lossless, and its stored settings suit other values */
+    bool is_offered;   /* by --compress */
     int lowest_level, usual_level, highest_level;
 };
 

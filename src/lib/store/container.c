@@ -1,9 +1,11 @@
 /* What all containers share: their lists of entries, and finding names in them. */
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/sizes.h"
 #include "base/text.h"
 #include "store/format.h"
+#include "tensor/scalar.h"
 
 tnsr_status container_open(struct container **out, struct arena *arena, struct input *input,
                            const struct format *format, const struct spec *spec,
@@ -100,6 +102,37 @@ tnsr_status container_select(struct container *container, const char *name,
     return TNSR_OK;
 }
 
+static tnsr_status index_names(struct container *container, tnsr_error *error)
+{
+    for (int i = 0; i < container->count; i++) {
+        for (int k = 0; container->entries[i]->name && k <= container->entries[i]->alias_count;
+             k++) {
+            const char *name = name_without_slash(entry_name(container->entries[i], k));
+            void **place = table_place(&container->by_name, container->arena, name, strlen(name));
+            TRY_ALLOC(place, error);
+            *place = container->entries[i];
+        }
+    }
+    return TNSR_OK;
+}
+
+tnsr_status container_find(struct container *container, const char *name,
+                           const struct tensor_entry **entry, tnsr_error *error)
+{
+    name = name_without_slash(name);
+    if (container->format->scan) {
+        TRY(container->format->scan(container, name, error));
+        *entry = container->count == 1 && entry_has_name(container->entries[0], name)
+                     ? container->entries[0]
+                     : NULL;
+        return TNSR_OK;
+    }
+    if (container->by_name.count == 0)
+        TRY(index_names(container, error));
+    *entry = table_find(&container->by_name, name, strlen(name));
+    return TNSR_OK;
+}
+
 void entries_hint(struct tensor_entry *const *entries, int count, tnsr_error *error)
 {
     enum { SHOWN = 12 };
@@ -161,6 +194,91 @@ bool attributes_add(struct attributes *attributes, struct arena *arena,
         return false;
     attributes->items[attributes->count++] = *attribute;
     return true;
+}
+
+void attributes_remove(struct attributes *attributes, const struct attribute *item)
+{
+    for (int64_t i = item - attributes->items + 1; i < attributes->count; i++)
+        attributes->items[i - 1] = attributes->items[i];
+    attributes->count--;
+}
+
+bool attribute_equal(const struct attribute *a, const struct attribute *b)
+{
+    const int parts = !a->texts && dtype_is_complex(a->dtype) ? 2 : 1;
+    const int64_t count = ELEMENT_COUNT(&a->shape);
+    /* Some writers give one value the shape [1], and others none. */
+    bool same = !a->texts == !b->texts &&
+                (a->texts || dtype_is_complex(a->dtype) == dtype_is_complex(b->dtype)) &&
+                (count == 1 ? ELEMENT_COUNT(&b->shape) == 1
+                            : shape_equal(SHAPE_OF(&a->shape), SHAPE_OF(&b->shape)));
+    for (int64_t i = 0; same && i < parts * count; i++) {
+        if (a->texts) {
+            same = strcmp(a->texts[i], b->texts[i]) == 0;
+            continue;
+        }
+        const long double x = scalar_get(dtype_part(a->dtype), a->numbers, i),
+                          y = scalar_get(dtype_part(b->dtype), b->numbers, i);
+        same = x == y || (isnan(x) && isnan(y));
+    }
+    return same;
+}
+
+static tnsr_status merge_attributes(struct group *into, const struct attributes *later,
+                                    struct arena *arena, struct table *warned,
+                                    const struct notifier *notifier, tnsr_error *error)
+{
+    struct attributes merged = {0};
+    bool adds = false;
+    for (const struct attribute *own = later->items; own < later->items + later->count; own++) {
+        const struct attribute *first = attributes_find(&into->attributes, own->name);
+        adds |= !first;
+        if (!first || attribute_equal(first, own) ||
+            table_find(warned, own->name, strlen(own->name)))
+            continue;
+        void **place = table_place(warned, arena, own->name, strlen(own->name));
+        TRY_ALLOC(place, error);
+        *place = into;
+        notify(notifier, "warning: the inputs differ in their metadata '%s'; the first is kept",
+               own->name);
+    }
+    /* Into a new list, as the old is an input's. */
+    for (int i = 0; adds && i < into->attributes.count + later->count; i++) {
+        const struct attribute *own = i < into->attributes.count
+                                          ? &into->attributes.items[i]
+                                          : &later->items[i - into->attributes.count];
+        if (!attributes_find(&merged, own->name))
+            TRY_ALLOC(attributes_add(&merged, arena, own), error);
+    }
+    into->attributes = adds ? merged : into->attributes;
+    return TNSR_OK;
+}
+
+tnsr_status groups_merge(struct group *groups, int *count, struct arena *arena,
+                         const struct notifier *notifier, tnsr_error *error)
+{
+    struct table by_name = {0}, warned = {0};
+    int kept = 0;
+    for (int i = 0; i < *count; i++) {
+        const char *name = name_without_slash(groups[i].name);
+        void **first =
+            table_place(&by_name, arena, name, strlen(name) - (*name && text_ends_with(name, "/")));
+        TRY_ALLOC(first, error);
+        if (*first)
+            TRY(merge_attributes(*first, &groups[i].attributes, arena, &warned, notifier, error));
+        else
+            *(struct group *)(*first = &groups[kept++]) = groups[i];
+    }
+    *count = kept;
+    return TNSR_OK;
+}
+
+tnsr_status writer_check_count(const struct writer *writer, int64_t count, tnsr_error *error)
+{
+    if (count <= CONTAINER_MAX_ENTRIES)
+        return TNSR_OK;
+    return fail_data(error, "%s: it would hold more tensors than the limit of %d",
+                     writer->file->path, CONTAINER_MAX_ENTRIES);
 }
 
 bool writer_replaces(const struct writer *writer, const char *name)

@@ -2,10 +2,13 @@
 #ifndef TNSR_STORE_FORMAT_H
 #define TNSR_STORE_FORMAT_H
 
+#include "base/table.h"
 #include "store/codec.h"
+#include "store/dissection.h"
 #include "store/input.h"
 #include "store/store.h"
 #include "tensor/layout.h"
+#include <stdatomic.h>
 
 enum { CONTAINER_MAX_ENTRIES = 1000000 };
 
@@ -21,6 +24,7 @@ struct attribute {
 struct attributes {
     struct attribute *items;
     int count;
+    bool is_partial;       /* some are neither text nor numbers, and are left out */
     bool may_hide_packing; /* some could not be read, and scale_factor may be among them */
 };
 
@@ -39,12 +43,23 @@ struct tensor_entry {
     bool holds_nothing;      /* it is unsupported, and skipping it loses no data */
     bool is_fault;           /* it is unsupported though it is a tensor, so it may not be skipped */
     int opaque_bytes;        /* it is unsupported until @dtype names a type of this size */
+    bool is_native;          /* it is unsupported, and no other format has such things */
+    bool is_link;            /* it is unsupported, as it leads nowhere */
+    bool is_damaged;         /* it is a fault, and not even its bytes can be had */
+    const char *way_out;     /* a hint, for when it is refused */
+    const char *type_text;   /* an unsupported type as its file spells it */
+    const char *stored_name; /* where the file knows it by another */
+    const void
+        *default_fill; /* an element that marks a missing value, unless attributes name one */
     const char *note;
     tnsr_dtype dtype;
     struct extents shape;
-    bool fortran; /* its store has the axes reversed */
+    bool lies_elsewhere; /* its bytes are in other files */
+    bool is_padded;      /* its store is shorter, and the rest is its fill value */
+    bool fortran;        /* its store has the axes reversed */
     const struct layout *layout;
-    int64_t channels; /* of a blocked layout; -1 if unknown */
+    int64_t channels;        /* of a blocked layout; -1 if unknown */
+    bool has_false_channels; /* the file gives a count that does not fit its shape */
     const int64_t *chunk;
     const struct filter *filters;
     int filter_count;
@@ -53,16 +68,20 @@ struct tensor_entry {
     bool big_endian;
     const struct member *members; /* to be written as a virtual dataset */
     int member_count, member_axis;
+    const struct tensor_entry *origin; /* what it is made from, in the writer's origin */
+    bool is_copied;                    /* from that, by the format itself */
 };
 
 /* The attributes of a group, or of the whole file where the name is "/". */
 struct group {
     const char *name;
     struct attributes attributes;
+    const char *origin; /* its name in the writer's origin, or NULL */
 };
 
 struct read_options {
     const struct notifier *notifier;
+    struct patience patience;
     bool follow_external;
     int64_t spool_memory;
 };
@@ -78,6 +97,10 @@ struct container {
     int count;
     struct group *groups;
     int group_count;
+    struct table by_name;         /* filled by container_find */
+    bool is_being_written;        /* it is marked as open in another program */
+    bool is_growing;              /* that program only appends, so what was listed can be read */
+    atomic_bool link_has_changed; /* so has another file that it was read through */
     void *state;
 };
 
@@ -92,12 +115,16 @@ struct writer {
     struct outfile *file;
     struct bytes *bytes;   /* the file's, or a spool's where the format must seek and cannot */
     struct container *old; /* what is being updated, or NULL */
-    bool in_place;
+    bool in_place, force;
     struct tensor_entry **entries;
     int count;
     struct name_set names; /* of the entries and their aliases, without leading slashes */
     const struct group *groups;
     int group_count;
+    bool is_collection;       /* the entries go by their names, even in a format of one tensor */
+    struct container *origin; /* a file of this format, whose other contents are taken over */
+    const struct folder_output *folder;
+    const struct notifier *notifier;
     void *state;
 };
 
@@ -106,6 +133,10 @@ struct format_abilities {
     bool compresses;
     int only_codec; /* the one that it compresses with; 0 where it takes any */
     bool has_chunks;
+    bool takes_collections; /* it is no container, but can write several tensors down by name */
+    bool takes_over;        /* from another file of its own, whatever that holds */
+    bool holds_more;        /* than tensors: strings, records and opaque bytes */
+    bool keeps_order;       /* that in which its tensors were written */
     bool updates_in_place;
     bool has_virtual; /* tensors that refer to those of other files in the format */
     bool is_picture;  /* so bools and float matrices are drawn as pixels */
@@ -117,6 +148,9 @@ struct format {
     const char *extensions; /* separated by spaces */
     bool is_container;
     bool takes_dtype, takes_shape; /* it has none of its own, so a SPEC may give one */
+    bool shares_signature;         /* with files of other kinds */
+    bool is_table;                 /* of rows and columns, even where it has one column */
+    bool is_read_at_opening;       /* all of it, so that a later change does no harm */
     struct format_abilities can;
 
     /* Looks for its signature; NULL where it has none. Of a stream it may see only the head. */
@@ -129,6 +163,10 @@ struct format {
     tnsr_status (*open_store)(struct container *, const struct tensor_entry *, struct arena *,
                               struct store **, tnsr_error *);
 
+    /* For an unsupported entry. NULL where the format has none. */
+    tnsr_status (*dissect)(struct container *, const struct tensor_entry *, struct dissection *,
+                           tnsr_error *);
+
     /* Each entry in turn gets a store, which lives in its own arena, and is then finished.
      * A format that is only read has none of these; any other needs only create_store. */
     tnsr_status (*begin)(struct writer *, tnsr_error *);
@@ -138,7 +176,7 @@ struct format {
     tnsr_status (*end)(struct writer *, tnsr_error *);
 };
 
-extern const struct format *const format_of_pipes;
+extern const struct format *const format_of_pipes, *const format_of_checkpoints;
 
 /* "a, b or c": an extension for each format that is written, or for each such container. */
 struct format_list {
@@ -169,6 +207,9 @@ tnsr_status container_add_group(struct container *container, struct group group,
 /* The entry of that name, or those of the group of that name, or all where it is NULL. */
 tnsr_status container_select(struct container *container, const char *name,
                              struct tensor_entry ***entries, int *count, tnsr_error *error);
+/* The entry that has this name, or NULL. It is quick for any number of calls. */
+tnsr_status container_find(struct container *container, const char *name,
+                           const struct tensor_entry **entry, tnsr_error *error);
 /* Fails, naming the nearest tensor or listing some. */
 tnsr_status container_fail_missing(struct container *container, const char *name,
                                    tnsr_error *error);
@@ -186,6 +227,19 @@ const struct attribute *attributes_find(const struct attributes *attributes, con
 const char *attributes_text(const struct attributes *attributes, const char *name);
 bool attributes_add(struct attributes *attributes, struct arena *arena,
                     const struct attribute *attribute);
+void attributes_remove(struct attributes *attributes, const struct attribute *item);
+/* Makes one group of those that have one name. Where their attributes conflict, the first wins with
+ * a warning. */
+tnsr_status groups_merge(struct group *groups, int *count, struct arena *arena,
+                         const struct notifier *notifier, tnsr_error *error);
+/* Numbers are compared by value, and NaN equals NaN. */
+bool attribute_equal(const struct attribute *a, const struct attribute *b);
+
 bool writer_replaces(const struct writer *writer, const char *name);
+/* Fails if the file would hold more entries than can be read. */
+tnsr_status writer_check_count(const struct writer *writer, int64_t count, tnsr_error *error);
+
+/* For a signal handler: the file that this thread has libhdf5 working on, or NULL. */
+const char *h5_present_file(void);
 
 #endif

@@ -13,7 +13,8 @@ static const struct format *const formats[] = {
     &format_npy, &format_npz, &format_safetensors, &format_png, &format_hdf5,
     &format_raw, &format_csv, &format_tsv,         &format_txt, &format_json};
 
-const struct format *const format_of_pipes = &format_npy;
+const struct format *const format_of_pipes = &format_npy, *const format_of_checkpoints =
+                                                              &format_safetensors;
 
 #define SIGNATURE(text) text, sizeof(text) - 1
 

@@ -129,6 +129,15 @@ tnsr_status input_finish(struct input *input, tnsr_error *error)
     return got ? input->on_surplus(input, first, input->size - input->expected, error) : TNSR_OK;
 }
 
+bool input_has_changed(const struct input *input)
+{
+    struct location_status now;
+    return !input->is_stream &&
+           location_adopt(input->bytes.fd, input->path, &(struct bytes){0}, &now, NULL) ==
+               TNSR_OK &&
+           !location_status_equal(&now, &input->status);
+}
+
 bool input_starts_with(const struct input *input, const char *signature, int64_t length)
 {
     return input->head_size >= length && memcmp(input->head, signature, (size_t)length) == 0;

@@ -31,6 +31,8 @@ tnsr_status input_make_seekable(struct input *input, tnsr_error *error);
 tnsr_status input_expect(struct input *input, int64_t end, tnsr_error *error);
 /* Reads the rest of a stream, which finds a truncation and spares its writer a broken pipe. */
 tnsr_status input_finish(struct input *input, tnsr_error *error);
+/* Whether something has written to the file since it was opened. */
+bool input_has_changed(const struct input *input);
 bool input_starts_with(const struct input *input, const char *signature, int64_t length);
 
 #endif

@@ -1,5 +1,8 @@
 #include "store/location.h"
+#include "base/text.h"
 
+#include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -59,10 +62,9 @@ static tnsr_status standard_open(const char *path, struct arena *arena, struct b
 }
 
 static tnsr_status standard_create(struct outfile **file, struct arena *arena, const char *path,
-                                   bool lock, const struct notifier *notifier, tnsr_error *error)
+                                   const struct patience *lock, tnsr_error *error)
 {
     (void)lock;
-    (void)notifier;
     TRY_ALLOC(*file = ARENA_NEW(arena, struct outfile, 1), error);
     **file = (struct outfile){
         .bytes = bytes_of_pipe(STDOUT_FILENO, "standard output"), .path = path, .old_fd = -1};
@@ -88,6 +90,31 @@ static tnsr_status local_open(const char *path, struct arena *arena, struct byte
     return location_adopt(fd, path, bytes, status, error);
 }
 
+static tnsr_status local_list(const char *path, struct arena *arena, struct names *names,
+                              tnsr_error *error)
+{
+    DIR *folder = opendir(path);
+    bool has_room = true;
+    if (!folder)
+        return fail_errno(error, path);
+    *names = (struct names){0};
+    for (const struct dirent *item; has_room && (errno = 0, item = readdir(folder));)
+        if (strcmp(item->d_name, ".") != 0 && strcmp(item->d_name, "..") != 0)
+            has_room = ARENA_GROW(arena, names->items, names->count) &&
+                       (names->items[names->count++] =
+                            arena_text(arena, item->d_name, (int64_t)strlen(item->d_name)));
+    const tnsr_status status = !has_room ? fail_memory(error)
+                               : errno   ? fail_errno(error, path)
+                                         : TNSR_OK;
+    closedir(folder);
+    return status;
+}
+
+const char *location_child(struct arena *arena, const char *folder, const char *name)
+{
+    return arena_printf(arena, "%s%s%s", folder, text_ends_with(folder, "/") ? "" : "/", name);
+}
+
 /* The last takes whatever the others leave. */
 static const struct location locations[] = {
     {.claims = standard_claims,
@@ -95,7 +122,11 @@ static const struct location locations[] = {
      .open = standard_open,
      .create = standard_create,
      .is_standard = true},
-    {.look = local_look, .open = local_open, .create = outfile_open, .publish = outfile_publish},
+    {.look = local_look,
+     .open = local_open,
+     .create = outfile_open,
+     .publish = outfile_publish,
+     .list = local_list},
 };
 
 const struct location *location_of(const char *path)

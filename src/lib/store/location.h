@@ -17,6 +17,11 @@ struct location_status {
     uint64_t version; /* it changes when the bytes do */
 };
 
+struct names {
+    const char **items;
+    int count;
+};
+
 /* A kind of place. The table in location.c gives a path to the first that claims it. */
 struct location {
     bool (*claims)(const char *path);
@@ -27,10 +32,12 @@ struct location {
     tnsr_status (*open)(const char *path, struct arena *, struct bytes *, struct location_status *,
                         tnsr_error *);
     /* With `lock`, writers of one path wait for each other. */
-    tnsr_status (*create)(struct outfile **, struct arena *, const char *path, bool lock,
-                          const struct notifier *, tnsr_error *);
+    tnsr_status (*create)(struct outfile **, struct arena *, const char *path,
+                          const struct patience *lock, tnsr_error *);
     /* As outfile_publish; NULL where bytes appear as they are written. */
     tnsr_status (*publish)(struct outfile *, bool sync, bool *collided, tnsr_error *);
+    /* The names in a folder, in no order. NULL where there are no folders. */
+    tnsr_status (*list)(const char *path, struct arena *, struct names *, tnsr_error *);
     bool is_standard; /* its path stands for standard input or output, and names nothing */
 };
 
@@ -41,6 +48,8 @@ static inline bool location_look(const char *path, struct location_status *statu
     return location_of(path)->look(path, status);
 }
 
+/* FOLDER/NAME, with one slash between. NULL when out of memory. */
+const char *location_child(struct arena *arena, const char *folder, const char *name);
 /* `open`, for a local file that is open already. */
 tnsr_status location_adopt(int fd, const char *label, struct bytes *bytes,
                            struct location_status *status, tnsr_error *error);
@@ -50,6 +59,13 @@ bool location_is_replaced(const struct location_status *status, const struct out
 static inline bool identity_equal(struct identity a, struct identity b)
 {
     return a.volume == b.volume && a.object == b.object;
+}
+
+static inline bool location_status_equal(const struct location_status *a,
+                                         const struct location_status *b)
+{
+    return identity_equal(a->identity, b->identity) && a->size == b->size &&
+           a->version == b->version;
 }
 
 #endif

@@ -39,6 +39,16 @@ static tnsr_status npy_open_store(struct container *container, const struct tens
     return flat_store_open(store, arena, layout, entry->dtype, &shape, error);
 }
 
+static tnsr_status dissect(struct container *container, const struct tensor_entry *entry,
+                           struct dissection *d, tnsr_error *error)
+{
+    struct input *input = container->input;
+    if (input->size < 0)
+        return fail_data(error, "%s: it is no tensor, and cannot be compared from a pipe: %s",
+                         input->path, entry->unsupported);
+    return npy_dissect(&input->bytes, entry->location, input->size, entry, d, error);
+}
+
 static tnsr_status npy_create_store(struct writer *writer, int index, struct arena *arena,
                                     struct store **store, tnsr_error *error)
 {
@@ -64,4 +74,5 @@ const struct format format_npy = {.name = "npy",
                                   .probe = npy_probe,
                                   .open = npy_open,
                                   .open_store = npy_open_store,
+                                  .dissect = dissect,
                                   .create_store = npy_create_store};

@@ -13,4 +13,10 @@ tnsr_status npy_read_header(struct bytes *bytes, struct arena *arena, struct ten
 int64_t npy_format_header(char header[NPY_WRITTEN_HEADER], const struct tensor_entry *entry);
 int64_t npy_data_bytes(const struct tensor_entry *entry);
 
+/* NumPy's letters, in the order of tnsr_kind. */
+extern const char npy_kind_letters[];
+/* The data lies from `start` to `end`. */
+tnsr_status npy_dissect(struct bytes *bytes, int64_t start, int64_t end,
+                        const struct tensor_entry *entry, struct dissection *d, tnsr_error *error);
+
 #endif

@@ -7,104 +7,95 @@
 #include "base/text.h"
 #include "store/npy.h"
 
-/* NumPy's letters, in the order of tnsr_kind. */
-static const char kind_letters[] = "biufc";
+const char npy_kind_letters[] = "biufc";
 
 /* The header is a Python dictionary. Each function here returns false where it is not valid. */
-struct scanner {
-    const char *at;
-};
-
-static bool accept(struct scanner *s, const char *token)
-{
-    s->at += strspn(s->at, " \t\r\n");
-    if (!text_starts_with(s->at, token))
-        return false;
-    s->at += strlen(token);
-    return true;
-}
 
 /* A string too long for `text` is cut. */
-static bool scan_string(struct scanner *s, char text[32])
+static bool scan_string(const char **at, char text[32])
 {
-    if (!accept(s, "'") && !accept(s, "\"") && !accept(s, "u'"))
+    if (!text_accept(at, "'") && !text_accept(at, "\"") && !text_accept(at, "u'"))
         return false;
-    const char quote = s->at[-1];
+    const char quote = (*at)[-1];
     int length = 0;
-    for (; *s->at && *s->at != quote; s->at++) {
-        s->at += s->at[0] == '\\' && s->at[1];
+    for (; **at && **at != quote; (*at)++) {
+        *at += (*at)[0] == '\\' && (*at)[1];
         if (length < 31)
-            text[length++] = *s->at;
+            text[length++] = **at;
     }
     text[length] = '\0';
-    return accept(s, (char[]){quote, '\0'});
+    return text_accept(at, (char[]){quote, '\0'});
 }
 
-static bool skip_list(struct scanner *s)
+static bool skip_list(const char **at)
 {
     char ignored[32];
     for (int depth = 1; depth > 0;) {
-        if (scan_string(s, ignored))
+        if (scan_string(at, ignored))
             continue;
-        if (!*s->at)
+        if (!**at)
             return false;
-        depth += (*s->at == '[') - (*s->at == ']');
-        s->at++;
+        depth += (**at == '[') - (**at == ']');
+        (*at)++;
     }
     return true;
 }
 
-static bool scan_shape(struct scanner *s, struct shape *shape, bool *too_deep)
+static bool scan_shape(const char **at, struct shape *shape, bool *too_deep)
 {
-    if (!accept(s, "("))
+    if (!text_accept(at, "("))
         return false;
-    for (shape->rank = 0; !accept(s, ")");) {
-        if (!isdigit((unsigned char)*s->at) || (*too_deep = shape->rank == TNSR_MAX_RANK))
+    for (shape->rank = 0; !text_accept(at, ")");) {
+        if (!isdigit((unsigned char)**at) || (*too_deep = shape->rank == TNSR_MAX_RANK))
             return false;
-        shape->dims[shape->rank++] = strtoll(s->at, (char **)&s->at, 10);
-        accept(s, "L"); /* Python 2's long integers */
-        if (!accept(s, ",") && *s->at != ')')
+        shape->dims[shape->rank++] = strtoll(*at, (char **)at, 10);
+        text_accept(at, "L"); /* Python 2's long integers */
+        if (!text_accept(at, ",") && **at != ')')
             return false;
     }
     return true;
 }
 
 struct description {
-    char code[32];  /* "<f4"; empty for a record that is not tnsr's */
-    char field[32]; /* the name of a record's only field */
+    char code[32];           /* "<f4"; empty for a record that is not tnsr's */
+    const char *start, *end; /* of its text */
+    char field[32];          /* the name of a record's only field */
 };
 
-static bool scan_description(struct scanner *s, struct description *type)
+static bool scan_description(const char **at, struct description *type)
 {
-    if (!accept(s, "["))
-        return scan_string(s, type->code);
-    struct scanner record = *s;
-    if (!(accept(&record, "(") && scan_string(&record, type->field) && accept(&record, ",") &&
-          scan_string(&record, type->code) && accept(&record, ")") && accept(&record, "]")))
+    if (!text_accept(at, "["))
+        return scan_string(at, type->code);
+    const char *record = *at;
+    if (!(text_accept(&record, "(") && scan_string(&record, type->field) &&
+          text_accept(&record, ",") && scan_string(&record, type->code) &&
+          text_accept(&record, ")") && text_accept(&record, "]")))
         type->code[0] = '\0';
-    return skip_list(s);
+    return skip_list(at);
 }
 
-static bool scan_dictionary(struct scanner *s, struct description *type, struct tensor_entry *entry,
+static bool scan_dictionary(const char **at, struct description *type, struct tensor_entry *entry,
                             struct shape *shape, bool *too_deep)
 {
     unsigned seen = 0;
-    if (!accept(s, "{"))
+    if (!text_accept(at, "{"))
         return false;
-    while (!accept(s, "}")) {
+    while (!text_accept(at, "}")) {
         char key[32];
-        if (!scan_string(s, key) || !accept(s, ":"))
+        if (!scan_string(at, key) || !text_accept(at, ":"))
             return false;
-        if (strcmp(key, "descr") == 0 && scan_description(s, type))
+        const char *start = *at;
+        if (strcmp(key, "descr") == 0 && scan_description(at, type) && (type->start = start) &&
+            (type->end = *at))
             seen |= 1;
-        else if (strcmp(key, "shape") == 0 && scan_shape(s, shape, too_deep))
+        else if (strcmp(key, "shape") == 0 && scan_shape(at, shape, too_deep))
             seen |= 2;
         else if (strcmp(key, "fortran_order") == 0 &&
-                 ((entry->fortran = accept(s, "True")) || accept(s, "False")))
+                 ((entry->fortran = text_accept(at, "True")) || text_accept(at, "False")))
             seen |= 4;
         else
             return false;
-        if (!accept(s, ",") && *s->at != '}')
+        if (!text_accept(at, ",") && **at != '}')
             return false;
     }
     return seen == 7;
@@ -130,9 +121,9 @@ static const char *interpret(const struct description *type, struct tensor_entry
                              !numpy_has(entry->dtype) && dtype_size(entry->dtype) == *size;
         return is_ours ? NULL : "structured dtype (records)";
     }
-    const char *letter = strchr(kind_letters, *code);
+    const char *letter = strchr(npy_kind_letters, *code);
     if (letter && *size > 0 &&
-        dtype_of_kind((tnsr_kind)(letter - kind_letters), *size * 8, &entry->dtype))
+        dtype_of_kind((tnsr_kind)(letter - npy_kind_letters), *size * 8, &entry->dtype))
         return NULL;
     if (*size > 0 && (*code == 'V' || (*code == 'f' && *size == 1))) {
         entry->opaque_bytes = (int)*size;
@@ -152,7 +143,7 @@ static tnsr_status parse_header(const char *text, const char *label, struct aren
     struct description type = {0};
     struct shape shape = {0};
     bool too_deep = false;
-    if (!scan_dictionary(&(struct scanner){text}, &type, entry, &shape, &too_deep))
+    if (!scan_dictionary(&text, &type, entry, &shape, &too_deep))
         return too_deep
                    ? fail_data(error, "%s: its rank is above the limit of %d", label, TNSR_MAX_RANK)
                    : fail_data(error, "%s: the .npy header is damaged", label);
@@ -164,10 +155,13 @@ static tnsr_status parse_header(const char *text, const char *label, struct aren
     int64_t size;
     const char *why = interpret(&type, entry, &size);
     *data_bytes = size < 0 || size > 16 ? -1 : size * ELEMENT_COUNT(&entry->shape);
-    if (why)
-        TRY_ALLOC(entry->unsupported =
-                      arena_printf(arena, "%s%s%s", why, type.code[0] ? " " : "", type.code),
-                  error);
+    if (!why)
+        return TNSR_OK;
+    TRY_ALLOC(entry->unsupported =
+                  arena_printf(arena, "%s%s%s", why, type.code[0] ? " " : "", type.code),
+              error);
+    TRY_ALLOC(entry->type_text = arena_text(arena, type.start, type.end - type.start), error);
+    entry->is_native = strpbrk(type.code, "OMm") != NULL;
     return TNSR_OK;
 }
 
@@ -204,7 +198,7 @@ int64_t npy_format_header(char header[NPY_WRITTEN_HEADER], const struct tensor_e
     char *text = header + PREFIX;
     if (numpy_has(entry->dtype))
         snprintf(text, ROOM, "{'descr': '%c%c%d'", order,
-                 kind_letters[dtype_table[entry->dtype].kind], size);
+                 npy_kind_letters[dtype_table[entry->dtype].kind], size);
     else
         snprintf(text, ROOM, "{'descr': [('%s', '%cu%d')]", dtype_name(entry->dtype), order, size);
     text_append(text, ROOM, ", 'fortran_order': False, 'shape': (");

@@ -4,8 +4,11 @@
 
 #include "base/sizes.h"
 #include "base/spool.h"
+#include "base/text.h"
 #include "store/npy.h"
 #include "store/zip.h"
+
+static const char not_npy[] = "not an .npy member";
 
 struct archive {
     struct zip_window window;
@@ -93,23 +96,18 @@ static tnsr_status open_member(struct container *container, int64_t index, struc
     return TNSR_OK;
 }
 
-static bool ends_with(const char *text, const char *end)
-{
-    return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
-}
-
 static tnsr_status list_member(struct container *container, struct member_bytes *member,
                                tnsr_error *error)
 {
     const char *file = member->stat.name;
-    if (ends_with(file, "/data.pkl"))
+    if (text_ends_with(file, "/data.pkl"))
         return with_hint(fail_data(error, "%s: it is a PyTorch pickle, which tnsr does not read",
                                    container->input->path),
                          error, "save it as safetensors or .npy");
-    if (ends_with(file, "/"))
+    if (text_ends_with(file, "/"))
         return TNSR_OK;
     struct tensor_entry *entry;
-    const bool is_npy = ends_with(file, ".npy");
+    const bool is_npy = text_ends_with(file, ".npy");
     const char *name = arena_text(container->arena, file, (int64_t)strlen(file) - (is_npy ? 4 : 0));
     TRY_ALLOC(name, error);
     TRY(container_add(container, name, &entry, error));
@@ -124,7 +122,8 @@ static tnsr_status list_member(struct container *container, struct member_bytes 
     if (member->stat.size >= 6)
         TRY(member_read(&member->bytes, 0, signature, 6, error));
     if (memcmp(signature, "\x93NUMPY", 6) != 0) {
-        entry->unsupported = "not an .npy member";
+        entry->unsupported = not_npy;
+        entry->is_native = true;
         return TNSR_OK;
     }
     TRY(npy_read_header(&member->bytes, container->arena, entry, &header_bytes, &data_bytes,
@@ -160,22 +159,55 @@ static tnsr_status npz_open(struct container *container, tnsr_error *error)
         close_member(&member);
         TRY(status);
     }
-    return TNSR_OK;
+    for (int i = 0; i < container->count; i++)
+        if (container->entries[i]->unsupported != not_npy)
+            return TNSR_OK;
+    if (container->count == 0)
+        return TNSR_OK;
+    error_set(error, TNSR_ERROR_DATA, "%s: it is a zip archive, but not %s: it has no .npy member",
+              input->path, container->format->title);
+    for (int i = 0; i < container->count; i++)
+        if (strcmp(container->entries[i]->name, "xl/workbook.xml") == 0 ||
+            strcmp(container->entries[i]->name, "content.xml") == 0)
+            error_hint(error, "save the spreadsheet as CSV");
+    return TNSR_ERROR_DATA;
+}
+
+static tnsr_status keep_member(struct member_bytes **member, struct container *container,
+                               const struct tensor_entry *entry, struct arena *arena,
+                               tnsr_error *error)
+{
+    TRY_ALLOC(*member = ARENA_NEW(arena, struct member_bytes, 1), error);
+    TRY(open_member(container, entry->location, arena, *member, error));
+    return arena_defer(arena, close_member, *member, error);
 }
 
 static tnsr_status npz_open_store(struct container *container, const struct tensor_entry *entry,
                                   struct arena *arena, struct store **store, tnsr_error *error)
 {
-    struct member_bytes *member = ARENA_NEW(arena, struct member_bytes, 1);
-    TRY_ALLOC(member, error);
-    TRY(open_member(container, entry->location, arena, member, error));
-    TRY(arena_defer(arena, close_member, member, error));
+    struct member_bytes *member;
+    TRY(keep_member(&member, container, entry, arena, error));
     struct flat_layout layout = {&member->bytes, .big_endian = entry->big_endian};
     int64_t data_bytes;
     TRY(npy_read_header(&member->bytes, arena, &(struct tensor_entry){0}, &layout.offset,
                         &data_bytes, error));
     const struct shape shape = entry_stored_shape(entry);
     return flat_store_open(store, arena, layout, entry->dtype, &shape, error);
+}
+
+static tnsr_status npz_dissect(struct container *container, const struct tensor_entry *entry,
+                               struct dissection *d, tnsr_error *error)
+{
+    struct member_bytes *member;
+    int64_t start = 0, data_bytes;
+    TRY(keep_member(&member, container, entry, d->arena, error));
+    if (!entry->type_text) {
+        TRY(dissection_emit_range(d, &member->bytes, 0, (int64_t)member->stat.size, error));
+        return dissection_end_stored(d, error);
+    }
+    TRY(npy_read_header(&member->bytes, d->arena, &(struct tensor_entry){0}, &start, &data_bytes,
+                        error));
+    return npy_dissect(&member->bytes, start, (int64_t)member->stat.size, entry, d, error);
 }
 
 static tnsr_status fail_writing(const struct writer *writer, tnsr_error *error)
@@ -194,12 +226,16 @@ static tnsr_status npz_begin(struct writer *writer, tnsr_error *error)
     struct archive *archive;
     TRY(open_archive(&archive, writer->arena, window, writer->file->path, error));
     writer->state = archive;
+    int64_t count = libzip.zip_get_num_entries(archive->zip, 0) + writer->names.count;
     for (int i = 0; writer->old && i < writer->old->count; i++) {
         const struct tensor_entry *old = writer->old->entries[i];
-        if (writer_replaces(writer, old->name) &&
-            libzip.zip_delete(archive->zip, (zip_uint64_t)old->location) != 0)
+        if (!writer_replaces(writer, old->name))
+            continue;
+        if (libzip.zip_delete(archive->zip, (zip_uint64_t)old->location) != 0)
             return fail_writing(writer, error);
+        count--;
     }
+    TRY(writer_check_count(writer, count, error));
     return spool_create(&archive->spool, writer->arena, 0, error);
 }
 
@@ -263,14 +299,17 @@ static tnsr_status npz_probe(struct input *input, bool *matches, tnsr_error *err
     return TNSR_OK;
 }
 
-const struct format format_npz = {.name = "npz",
-                                  .title = "an .npz file",
-                                  .extensions = ".npz",
-                                  .can = {.compresses = true, .only_codec = FILTER_GZIP},
-                                  .probe = npz_probe,
-                                  .is_container = true,
-                                  .open = npz_open,
-                                  .open_store = npz_open_store,
-                                  .begin = npz_begin,
-                                  .create_store = npz_create_store,
-                                  .end = npz_end};
+const struct format format_npz = {
+    .name = "npz",
+    .title = "an .npz file",
+    .extensions = ".npz",
+    .can = {.compresses = true, .only_codec = FILTER_GZIP, .holds_more = true, .keeps_order = true},
+    .probe = npz_probe,
+    .is_container = true,
+    .shares_signature = true,
+    .open = npz_open,
+    .open_store = npz_open_store,
+    .dissect = npz_dissect,
+    .begin = npz_begin,
+    .create_store = npz_create_store,
+    .end = npz_end};

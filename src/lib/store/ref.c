@@ -11,7 +11,7 @@ static bool ends_file(char character)
     return character == '\0' || strchr(":@[", character);
 }
 
-size_t ref_file_length(const char *text)
+static size_t existing_length(const char *text, bool of_folder)
 {
     char path[PATH_MAX];
     for (size_t length = strnlen(text, sizeof path - 1); length > 0; length--) {
@@ -20,10 +20,20 @@ size_t ref_file_length(const char *text)
         struct location_status status;
         memcpy(path, text, length);
         path[length] = '\0';
-        if (location_look(path, &status) && status.kind != LOCATION_FOLDER)
+        if (location_look(path, &status) && (status.kind == LOCATION_FOLDER) == of_folder)
             return length;
     }
     return 0;
+}
+
+size_t ref_file_length(const char *text)
+{
+    return existing_length(text, false);
+}
+
+size_t ref_folder_length(const char *text)
+{
+    return existing_length(text, true);
 }
 
 tnsr_status ref_fail_missing(const char *text, tnsr_error *error)
@@ -33,10 +43,9 @@ tnsr_status ref_fail_missing(const char *text, tnsr_error *error)
         if (ends_file(text[end]) && format_of_extension(text, end))
             length = end;
     char path[PATH_MAX] = "";
-    struct location_status status;
     copy_bytes(path, text, min64((int64_t)length, PATH_MAX - 1));
-    if (location_look(path, &status))
-        errno = EISDIR;
+    if (location_look(path, &(struct location_status){0}))
+        errno = ENOENT;
     return fail_errno(error, path[0] ? path : "''");
 }
 
@@ -101,10 +110,15 @@ tnsr_status ref_parse_output(const char *text, struct arena *arena, struct ref *
         return fail_usage(error, "-o: the file name is empty");
     *ref = (struct ref){.name = text[length] && text[length + 1] ? text + length + 1 : NULL};
     TRY_ALLOC(ref->file = arena_text(arena, text, (int64_t)length), error);
+    if ((ref->is_folder = !ref->name && text_ends_with(ref->file, "/")))
+        return TNSR_OK;
     if (!*format)
         *format = named;
     /* Devices and pipes have no extension, and get what standard output does. */
     struct location_status status;
+    if (location_look(ref->file, &status) && status.kind == LOCATION_FOLDER)
+        return with_hint(fail_data(error, "%s: Is a directory", ref->file), error,
+                         "to write a folder, end its name in a slash");
     if (!*format && !text_starts_with(text, "/dev/shm/") &&
         (text_starts_with(text, "/dev/") ||
          (location_look(text, &status) && status.kind != LOCATION_FILE)))

@@ -121,23 +121,16 @@ static tnsr_status list_metadata(struct container *container, const cJSON *metad
     return container_add_group(container, root, error);
 }
 
-/* Takes the next character that is not a space, if it is this one. */
-static bool accept(const char **at, char wanted)
-{
-    *at += strspn(*at, " \t\r\n");
-    return **at == wanted && ++*at;
-}
-
 /* cJSON's tree of a whole header would take ten times its size, so it gets a member at a time. */
 static tnsr_status list_members(struct container *container, const char *at, const char *end,
                                 int64_t data_start, tnsr_error *error)
 {
-    bool is_valid = accept(&at, '{');
-    for (bool is_first = true; is_valid && !accept(&at, '}'); is_first = false) {
-        cJSON *key = is_first || accept(&at, ',')
+    bool is_valid = text_accept(&at, "{");
+    for (bool is_first = true; is_valid && !text_accept(&at, "}"); is_first = false) {
+        cJSON *key = is_first || text_accept(&at, ",")
                          ? cJSON_ParseWithLengthOpts(at, (size_t)(end - at), &at, false)
                          : NULL;
-        cJSON *item = cJSON_IsString(key) && accept(&at, ':')
+        cJSON *item = cJSON_IsString(key) && text_accept(&at, ":")
                           ? cJSON_ParseWithLengthOpts(at, (size_t)(end - at), &at, false)
                           : NULL;
         tnsr_status status = TNSR_OK;
@@ -233,11 +226,19 @@ static tnsr_status safetensors_open_store(struct container *container,
                            entry->dtype, SHAPE_OF(&entry->shape), error);
 }
 
-static bool is_utf8(const char *text)
+static tnsr_status safetensors_dissect(struct container *container,
+                                       const struct tensor_entry *entry, struct dissection *d,
+                                       tnsr_error *error)
 {
-    while (*text && text_character_length(text))
-        text += text_character_length(text);
-    return *text == '\0';
+    const struct pieces *pieces = container->state;
+    const struct piece *piece = pieces->items;
+    while (strcmp(piece->name, entry->name) != 0)
+        piece++;
+    TRY(dissection_emit(d, piece->type, (int64_t)strlen(piece->type) + 1, error));
+    TRY(dissection_emit(d, entry->shape.dims,
+                        entry->shape.rank * (int64_t)sizeof *entry->shape.dims, error));
+    TRY(dissection_emit_range(d, &container->input->bytes, piece->offset, piece->bytes, error));
+    return dissection_end_stored(d, error);
 }
 
 static tnsr_status add_piece(struct writer *writer, struct piece piece, tnsr_error *error)
@@ -247,7 +248,7 @@ static tnsr_status add_piece(struct writer *writer, struct piece piece, tnsr_err
         return with_hint(fail_usage(error, "%s: safetensors cannot hold '%s', which is %s",
                                     writer->file->path, piece.name, dtype_name(piece.entry->dtype)),
                          error, "give another --dtype, or write .npz or .h5");
-    if (strcmp(piece.name, METADATA) == 0 || !is_utf8(piece.name))
+    if (strcmp(piece.name, METADATA) == 0 || !text_is_utf8(piece.name))
         return fail_usage(error, "%s: safetensors cannot hold the name '%s'", writer->file->path,
                           piece.name);
     piece.order = pieces->count;
@@ -287,7 +288,7 @@ static tnsr_status collect_pieces(struct writer *writer, tnsr_error *error)
                           error));
     }
     qsort(pieces->items, (size_t)pieces->count, sizeof *pieces->items, by_alignment);
-    return TNSR_OK;
+    return writer_check_count(writer, pieces->count, error);
 }
 
 /* What is there first stays, and only text can be metadata. */
@@ -299,7 +300,7 @@ static bool add_metadata(cJSON *header, const struct group *groups, int count)
             const char *name = groups[g].attributes.items[i].name,
                        *text = attributes_text(&groups[g].attributes, name);
             cJSON *metadata = cJSON_GetObjectItemCaseSensitive(header, METADATA);
-            if (!text || !is_utf8(text) || !is_utf8(name) ||
+            if (!text || !text_is_utf8(text) || !text_is_utf8(name) ||
                 cJSON_GetObjectItemCaseSensitive(metadata, name))
                 continue;
             if (!metadata && !(metadata = cJSON_AddObjectToObject(header, METADATA)))
@@ -439,6 +440,7 @@ const struct format format_safetensors = {.name = "safetensors",
                                           .is_container = true,
                                           .open = safetensors_open,
                                           .open_store = safetensors_open_store,
+                                          .dissect = safetensors_dissect,
                                           .begin = safetensors_begin,
                                           .create_store = safetensors_create_store,
                                           .end = safetensors_end};

@@ -80,3 +80,9 @@ tnsr_status layout_match(const struct layout *from, const struct shape *shape,
                               from->name, to->name, from->axes[i], SHAPE_TEXT(shape));
     return TNSR_OK;
 }
+
+bool layout_channels_fit(int64_t channels, const struct shape *stored)
+{
+    return channels < 0 ||
+           (stored->rank > 0 && ceil_div(channels, LAYOUT_BLOCK) == stored->dims[0]);
+}

@@ -21,6 +21,8 @@ tnsr_status layout_check_rank(const struct layout *layout, int rank, tnsr_error 
 tnsr_status layout_check_stored(const struct layout *layout, const struct shape *shape,
                                 tnsr_error *error);
 struct shape layout_stored_shape(const struct layout *layout, const struct shape *logical);
+/* Whether that many channels, or -1 for an unknown count, fill the blocks of a stored array. */
+bool layout_channels_fit(int64_t channels, const struct shape *stored);
 
 /* For each logical axis of `to`, the axis of `from` that it is, or -1 for a new batch of 1. */
 tnsr_status layout_match(const struct layout *from, const struct shape *shape,

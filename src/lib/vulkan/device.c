@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "base/sizes.h"
-#include "expr/cast.h"
 #include "vulkan/steps.h"
 #include "vulkan/vulkan.h"
 
@@ -222,8 +221,10 @@ static tnsr_status vulkan_fetch(struct worker *base, int64_t offset, int64_t byt
     memcpy(failure, base->host + worker->prepared->failure_offset, sizeof failure);
     if (!failure[0])
         return TNSR_OK;
-    const struct instruction *check = &base->pass->steps[failure[0] - 1]->program.code[failure[1]];
-    return cast_check_failure(check->reason, check->from, failure + 2, error);
+    const struct step *step = base->pass->steps[failure[0] - 1];
+    base->failed = (struct failed_element){step, step->program.code[failure[1]].site, failure[4],
+                                           (uint64_t)failure[3] << 32 | failure[2]};
+    return TNSR_ERROR_CHECK;
 }
 
 static tnsr_status vulkan_merge(struct worker *base, const struct step *step,

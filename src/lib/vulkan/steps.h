@@ -6,7 +6,7 @@
 #include "device/device.h"
 #include "vulkan/modules.h"
 
-enum { GROUP_SIZE = 128, FAILURE_WORDS = 4, MAX_PIPELINES = 2 };
+enum { GROUP_SIZE = 128, FAILURE_WORDS = 5, MAX_PIPELINES = 2 };
 
 struct vulkan_device {
     struct device base;

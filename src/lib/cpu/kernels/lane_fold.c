@@ -181,25 +181,24 @@ static inline double square(double x)
     return x * x;
 }
 
-static inline double row_squares_about(const lane *x, int64_t count, double centre)
+static inline double row_squares(const lane *x, int64_t count)
 {
     double sum = 0;
 #pragma omp simd reduction(+ : sum)
     for (int64_t i = 0; i < count; i++)
-        sum += square(x[i] - centre);
+        sum += square(x[i]);
     return sum;
 }
 
-#define ROW_SQUARES(x, count) row_squares_about(x, count, 0)
-
-SIMPLE_FOLD(norm, double, 0, square, PLUS, ROW_SQUARES)
+SIMPLE_FOLD(norm, double, 0, square, PLUS, row_squares)
 FINISH(norm, double, lane, sqrt(x))
 FINISH(mean, double, lane, x / (double)call->fold->length)
 
-/* The moments lie in three planes, so that columns vectorise. */
+/* The moments lie in four planes, so that columns vectorise. */
 static struct moments moments_at(const double *state, int64_t results, int64_t i)
 {
-    return (struct moments){state[i], state[results + i], state[2 * results + i]};
+    return (struct moments){state[i], state[results + i], state[2 * results + i],
+                            state[3 * results + i]};
 }
 
 static void set_moments(double *state, int64_t results, int64_t i, struct moments moments)
@@ -207,17 +206,34 @@ static void set_moments(double *state, int64_t results, int64_t i, struct moment
     state[i] = moments.count;
     state[results + i] = moments.mean;
     state[2 * results + i] = moments.squares;
+    state[3 * results + i] = moments.mean_rest;
 }
 
-/* Welford's update of `inner` columns by one row. */
-static inline void add_to_columns(double *restrict means, double *restrict squares, const lane *x,
-                                  int64_t inner, double count)
+/* The second pass also finds what rounding took from the mean. */
+static inline struct moments row_moments(const lane *x, int64_t length)
+{
+    const double count = (double)length, mean = row_sum(x, length) / count;
+    double gaps = 0, squares = 0;
+#pragma omp simd reduction(+ : gaps, squares)
+    for (int64_t i = 0; i < length; i++) {
+        gaps += x[i] - mean;
+        squares += square(x[i] - mean);
+    }
+    const double rest = isfinite(squares) ? gaps / count : 0;
+    return (struct moments){count, mean,
+                            isfinite(squares) ? fmax(squares - gaps * rest, 0) : squares, rest};
+}
+
+/* Welford's update of `inner` columns by one row. Only the rest of each mean moves. */
+static inline void add_to_columns(const double *restrict means, double *restrict squares,
+                                  double *restrict rests, const lane *x, int64_t inner,
+                                  double count)
 {
     const double share = 1 / count;
     for (int64_t i = 0; i < inner; i++) {
-        const double gap = x[i] - means[i];
-        means[i] += gap * share;
-        squares[i] += gap * (x[i] - means[i]);
+        const double value = x[i] - means[i], gap = value - rests[i];
+        rests[i] += gap * share;
+        squares[i] += gap * (value - rests[i]);
     }
 }
 
@@ -229,14 +245,15 @@ static void spread_add(const struct fold_call *call)
     {
         double *state = (double *)call->state + row * inner;
         if (inner == 1) {
-            const double mean = row_sum(x, length) / (double)length;
-            const struct moments own = {(double)length, mean, row_squares_about(x, length, mean)};
-            set_moments(state, results, 0, moments_join(moments_at(state, results, 0), own));
+            set_moments(state, results, 0,
+                        moments_join(moments_at(state, results, 0), row_moments(x, length)));
             continue;
         }
+        for (int64_t i = 0; i < inner && state[0] == 0; i++)
+            state[results + i] = x[i];
         for (int64_t at = 0; at < length; at++)
-            add_to_columns(state + results, state + 2 * results, x + at * inner, inner,
-                           state[0] + (double)at + 1);
+            add_to_columns(state + results, state + 2 * results, state + 3 * results,
+                           x + at * inner, inner, state[0] + (double)at + 1);
         for (int64_t i = 0; i < inner; i++)
             state[i] += (double)length;
     }

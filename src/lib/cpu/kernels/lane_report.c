@@ -53,8 +53,9 @@ static struct stats_report stats_of_finite(const lane *x, int64_t count)
         greatest = x[i] > greatest ? x[i] : greatest;
     }
     const double spread = isinf(squares) ? squares : fmax(squares - sum * (sum / n), 0);
+    const double mean = origin + sum / n, rest = isfinite(mean) ? sum / n - (mean - origin) : 0;
     return (struct stats_report){
-        {n, origin + sum / n, spread}, to_bits(least), to_bits(greatest), .zeros = zeros};
+        {n, mean, spread, rest}, to_bits(least), to_bits(greatest), .zeros = zeros};
 }
 
 static void stats_add(const struct fold_call *call)

@@ -40,9 +40,11 @@ static inline struct moments moments_join(struct moments a, struct moments b)
 {
     if (a.count == 0 || b.count == 0)
         return a.count == 0 ? b : a;
-    const double count = a.count + b.count, gap = b.mean - a.mean;
-    return (struct moments){count, a.mean + gap * (b.count / count),
-                            a.squares + b.squares + gap * gap * (a.count * b.count / count)};
+    const double count = a.count + b.count, gap = (b.mean - a.mean) + (b.mean_rest - a.mean_rest);
+    const double step = a.mean_rest + gap * (b.count / count), mean = a.mean + step;
+    return (struct moments){count, mean,
+                            a.squares + b.squares + gap * gap * (a.count * b.count / count),
+                            isfinite(mean) ? step - (mean - a.mean) : 0};
 }
 
 /* A value and where it stands. `place` is its position plus one, so that zero bytes are "none". */

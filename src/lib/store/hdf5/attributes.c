@@ -61,6 +61,9 @@ static tnsr_status read_attribute(const struct h5_scope *scope, hid_t object, co
     TRY(h5_own(scope, stored = H5Aget_type(id)));
     TRY(h5_own(scope, space = H5Aget_space(id)));
     TRY(h5_type_read(scope, stored, &type));
+    const bool was_partial = into->attributes->is_partial;
+    into->attributes->is_partial |=
+        strcmp(name, "DIMENSION_LIST") != 0 && strcmp(name, "REFERENCE_LIST") != 0;
     if (!h5_space_shape(space, &shape) ||
         (double)shape_count(&shape) * (double)H5Tget_size(stored) > MAX_ATTRIBUTE_BYTES)
         return TNSR_OK;
@@ -72,6 +75,7 @@ static tnsr_status read_attribute(const struct h5_scope *scope, hid_t object, co
     } else {
         TRY(read_numbers(scope, id, &type, into->kept, &attribute));
     }
+    into->attributes->is_partial = was_partial;
     TRY_ALLOC((attribute.name = arena_printf(into->kept, "%s", name)) &&
                   attributes_add(into->attributes, into->kept, &attribute),
               scope->error);
@@ -94,9 +98,11 @@ static herr_t visit_attribute(hid_t object, const char *name, const H5A_info_t *
 static tnsr_status salvage(hid_t object, bool by_place, struct collector *collector)
 {
     static const char *const meaningful[] = {
-        ATTRIBUTE_DTYPE,  ATTRIBUTE_SHAPE, ATTRIBUTE_PACKING, ATTRIBUTE_CHANNELS,
-        ATTRIBUTE_LAYOUT, "MATLAB_class",  "MATLAB_empty",    "NAME",
-        "scale_factor",   "add_offset",    "_FillValue",      "missing_value"};
+        ATTRIBUTE_DTYPE,        ATTRIBUTE_SHAPE, ATTRIBUTE_PACKING, ATTRIBUTE_CHANNELS,
+        ATTRIBUTE_LAYOUT,       "MATLAB_class",  "MATLAB_empty",    "NAME",
+        "scale_factor",         "add_offset",    "_FillValue",      "missing_value",
+        "valid_range",          "valid_min",     "valid_max",       "_Unsigned",
+        "MATLAB_object_decode", "MATLAB_sparse"};
     H5O_info_t info;
     TRY(h5_check(&(struct h5_scope){NULL, "attributes", collector->error},
                  H5Oget_info2(object, &info, H5O_INFO_NUM_ATTRS)));

@@ -11,18 +11,18 @@
 struct dataset_store {
     struct chunked_store chunked;
     struct h5_dataset dataset;
+    bool is_sparse; /* it has been found to have chunks that were never written */
 };
 
-static tnsr_status select_box(const struct h5_scope *scope, const struct h5_dataset *dataset,
-                              const struct box *box, hid_t *in_file, hid_t *in_memory)
+tnsr_status h5_select_box(const struct h5_scope *scope, hid_t dataset, int rank,
+                          const struct box *box, hid_t *in_file, hid_t *in_memory)
 {
-    const int rank = box->rank - dataset->type.array.rank;
     const struct shape counts = shape_make(rank, box->count);
     hsize_t start[TNSR_MAX_RANK], step[TNSR_MAX_RANK], count[TNSR_MAX_RANK];
     h5_dims(rank, box->start, start);
     h5_dims(rank, box->step, step);
     h5_dims(rank, box->count, count);
-    TRY(h5_own(scope, *in_file = H5Dget_space(dataset->id)));
+    TRY(h5_own(scope, *in_file = H5Dget_space(dataset)));
     if (rank > 0)
         TRY(h5_check(scope,
                      H5Sselect_hyperslab(*in_file, H5S_SELECT_SET, start, step, count, NULL)));
@@ -33,7 +33,8 @@ static tnsr_status transfer_locked(const struct h5_scope *scope, const struct h5
                                    const struct box *box, void *data)
 {
     hid_t in_file, in_memory;
-    TRY(select_box(scope, dataset, box, &in_file, &in_memory));
+    TRY(h5_select_box(scope, dataset->id, box->rank - dataset->type.array.rank, box, &in_file,
+                      &in_memory));
     const tnsr_status status = h5_check(
         scope,
         dataset->writes
@@ -51,8 +52,10 @@ static tnsr_status library_transfer(const struct dataset_store *d, const struct 
     if (!d->dataset.writes)
         zero_bytes(data, box_count(box) * dtype_size(d->dataset.type.dtype));
     struct arena scratch = {0};
-    const tnsr_status status = H5_LOCKED(transfer_locked(
-        &(struct h5_scope){&scratch, d->chunked.store.label, error}, &d->dataset, box, data));
+    const tnsr_status status =
+        H5_LOCKED(d->chunked.store.label,
+                  transfer_locked(&(struct h5_scope){&scratch, d->chunked.store.label, error},
+                                  &d->dataset, box, data));
     arena_free(&scratch);
     return status;
 }
@@ -95,13 +98,29 @@ static tnsr_status library_write(struct store *store, const struct box *box, con
     return library_transfer((struct dataset_store *)store, box, (void *)from, error);
 }
 
-/* A chunk that libhdf5 will not hand over counts as never written. */
-static tnsr_status fetch_locked(const struct dataset_store *d, const hsize_t *offset,
+/* Old indexes have no checksums, and one wrong bit in a key hides a chunk but still counts it. */
+static tnsr_status check_absence(struct dataset_store *d, const struct box *chunk,
+                                 tnsr_error *error)
+{
+    const hid_t space = H5Dget_space(d->dataset.id);
+    hsize_t stored = 0, grid = 1;
+    H5Dget_num_chunks(d->dataset.id, space, &stored);
+    H5Sclose(space);
+    for (int i = 0; i < chunk->rank; i++)
+        grid *= (hsize_t)ceil_div(d->dataset.shape.dims[i], d->dataset.chunk[i]);
+    if ((d->is_sparse = stored != grid || d->dataset.file->is_growing))
+        return TNSR_OK;
+    return fail_data(error, "%s: its index of chunks is damaged: the chunk at %s cannot be found",
+                     d->chunked.store.label, dims_format(chunk->rank, chunk->start).text);
+}
+
+static tnsr_status fetch_locked(struct dataset_store *d, const struct box *chunk,
                                 struct coder *coder, uint32_t *skipped, tnsr_error *error)
 {
-    hsize_t size = 0;
+    hsize_t size = 0, offset[TNSR_MAX_RANK + 1] = {0};
+    h5_dims(chunk->rank, chunk->start, offset);
     if (H5Dget_chunk_storage_size(d->dataset.id, offset, &size) < 0 || size == 0)
-        return TNSR_OK;
+        return d->is_sparse ? TNSR_OK : check_absence(d, chunk, error);
     TRY(chunked_reserve(&d->chunked, coder, size, error));
     return h5_check(&(struct h5_scope){NULL, d->chunked.store.label, error},
                     H5Dread_chunk(d->dataset.id, H5P_DEFAULT, offset, skipped, coder->data));
@@ -110,9 +129,8 @@ static tnsr_status fetch_locked(const struct dataset_store *d, const hsize_t *of
 static tnsr_status fetch_chunk(struct chunked_store *chunked, const struct box *chunk,
                                struct coder *coder, uint32_t *skipped, tnsr_error *error)
 {
-    hsize_t offset[TNSR_MAX_RANK + 1] = {0};
-    h5_dims(chunk->rank, chunk->start, offset);
-    return H5_LOCKED(fetch_locked((struct dataset_store *)chunked, offset, coder, skipped, error));
+    return H5_LOCKED(chunked->store.label,
+                     fetch_locked((struct dataset_store *)chunked, chunk, coder, skipped, error));
 }
 
 static tnsr_status read_fill_values(struct chunked_store *chunked, const struct box *part, void *to,
@@ -127,7 +145,8 @@ static tnsr_status commit_chunk(struct chunked_store *chunked, const struct box 
     const struct h5_dataset *dataset = &((struct dataset_store *)chunked)->dataset;
     hsize_t offset[TNSR_MAX_RANK + 1] = {0};
     h5_dims(chunk->rank, chunk->start, offset);
-    TRY(H5_LOCKED(h5_check(&(struct h5_scope){NULL, chunked->store.label, error},
+    TRY(H5_LOCKED(chunked->store.label,
+                  h5_check(&(struct h5_scope){NULL, chunked->store.label, error},
                            H5Dwrite_chunk(dataset->id, H5P_DEFAULT, coded->skipped, offset,
                                           (size_t)coded->size, coded->data))));
     return h5_file_check(dataset->file, error);
@@ -151,7 +170,7 @@ static tnsr_status open_contiguous(const struct h5_scope *scope, const struct h5
     TRY_ALLOC(bytes, scope->error);
     *bytes = bytes_of_file(h5_object_fd(dataset->id), scope->label);
     /* It is only an aid: writes into claimed space are quicker, and a lack of it shows then. */
-    if (dataset->writes)
+    if (dataset->writes && !dataset->file->is_rehearsal)
         fallocate(bytes->fd, FALLOC_FL_KEEP_SIZE, offset, size);
     return flat_store_open(store, scope->arena,
                            (struct flat_layout){bytes, offset, dataset->type.big_endian},

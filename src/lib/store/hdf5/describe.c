@@ -27,7 +27,15 @@ static tnsr_status read_filters(const struct h5_scope *scope, hid_t creation, st
         entry->is_fault = true;
         entry->unsupported = arena_printf(
             kept, "it needs HDF5 filter %d (%s), which is not installed", filter->id, filter->name);
-        TRY_ALLOC(entry->unsupported, scope->error);
+        entry->way_out =
+            codec && codec->package
+                ? arena_printf(kept,
+                               "install Debian's %s, or set HDF5_PLUGIN_PATH to a folder with the "
+                               "plugin, such as that of Python's hdf5plugin",
+                               codec->package)
+                : "set HDF5_PLUGIN_PATH to a folder with the plugin, such as that of Python's "
+                  "package hdf5plugin";
+        TRY_ALLOC(entry->unsupported && entry->way_out, scope->error);
     }
     return TNSR_OK;
 }
@@ -37,6 +45,8 @@ static tnsr_status read_storage(const struct h5_scope *scope, struct arena *kept
 {
     hid_t creation;
     TRY(h5_own(scope, creation = H5Dget_create_plist(dataset->id)));
+    entry->lies_elsewhere =
+        H5Pget_layout(creation) == H5D_VIRTUAL || H5Pget_external_count(creation) > 0;
     if (H5Pget_layout(creation) != H5D_CHUNKED)
         return TNSR_OK;
     hsize_t extents[H5S_MAX_RANK];
@@ -98,9 +108,13 @@ static void apply_layout(struct tensor_entry *entry)
         layout_check_stored(layout, SHAPE_OF(&entry->shape), NULL) != TNSR_OK)
         return;
     entry->layout = layout;
-    if (attribute_extents(attributes_find(&entry->attributes, ATTRIBUTE_CHANNELS), &channels) &&
-        channels.rank == 1)
+    const struct attribute *given =
+        layout->blocked ? attributes_find(&entry->attributes, ATTRIBUTE_CHANNELS) : NULL;
+    if (attribute_extents(given, &channels) && channels.rank == 1 &&
+        layout_channels_fit(channels.dims[0], SHAPE_OF(&entry->shape)))
         entry->channels = channels.dims[0];
+    else if (given)
+        entry->has_false_channels = true;
 }
 
 /* MATLAB stores an empty array as the list of its extents. */
@@ -147,6 +161,12 @@ tnsr_status h5_apply_conventions(const struct h5_scope *scope, hid_t id, struct 
         entry->is_fault = entry->unsupported != NULL;
         if (!entry->is_fault)
             TRY(extents_keep(&entry->shape, kept, &shape, scope->error));
+    } else if (class && attributes_find(&entry->attributes, "MATLAB_object_decode")) {
+        TRY_ALLOC(entry->unsupported = arena_printf(
+                      kept, "a MATLAB %s object, whose numbers are only handles", class),
+                  scope->error);
+        entry->is_native = true;
+        entry->way_out = "turn it into numbers in MATLAB, as posixtime or double does";
     } else if (class) {
         entry->note = "MATLAB shows the axes reversed";
         if (attributes_find(&entry->attributes, "MATLAB_empty"))
@@ -172,6 +192,7 @@ tnsr_status h5_describe(const struct h5_scope *scope, hid_t id, struct arena *ke
         entry->unsupported = H5Sget_simple_extent_type(space) == H5S_NULL
                                  ? "null dataspace (it has no shape)"
                                  : "its size or rank is past the limit";
+        entry->is_native = true;
         return TNSR_OK;
     }
     COPY_ITEMS(shape->dims + shape->rank, array->dims, array->rank);
@@ -179,6 +200,8 @@ tnsr_status h5_describe(const struct h5_scope *scope, hid_t id, struct arena *ke
     TRY(shape_check(shape, TNSR_ERROR_DATA, scope->error));
     TRY(extents_keep(&entry->shape, kept, shape, scope->error));
     entry->opaque_bytes = dataset->type.opaque_bytes;
+    entry->is_native = H5Tis_variable_str(stored) > 0 || H5Tdetect_class(stored, H5T_VLEN) > 0 ||
+                       H5Tdetect_class(stored, H5T_REFERENCE) > 0;
     TRY(read_storage(scope, kept, dataset, entry));
     dataset->chunk = entry->chunk;
     dataset->filters = entry->filters;

@@ -29,11 +29,36 @@ static void note_failure(struct h5_file *file)
         file->failure = errno;
 }
 
+/* A linked file is opened and closed again and again, and must be the same throughout. */
+static void look_for_change(struct h5_file *file, int fd)
+{
+    struct location_status now;
+    if (!file->link_has_changed ||
+        location_adopt(fd, file->path, &(struct bytes){0}, &now, NULL) != TNSR_OK)
+        return;
+    void **first = table_place(&file->linked, file->arena, &now.identity, sizeof now.identity);
+    if (first && !*first && (*first = arena_copy(file->arena, &now, 1, sizeof now)) &&
+        h5_read_marks(fd) & H5_MARK_APPENDER)
+        ((struct location_status *)*first)->size = -1;
+    if (!first || !*first)
+        file->failure = ENOMEM;
+    else if (((struct location_status *)*first)->size >= 0 && !location_status_equal(*first, &now))
+        *file->link_has_changed = true;
+}
+
+static bool is_own_name(const struct h5_file *file, const char *name)
+{
+    struct stat status;
+    return strcmp(name, file->path) == 0 ||
+           (file->replaces && stat(name, &status) == 0 && status.st_ino == file->replaces->st_ino &&
+            status.st_dev == file->replaces->st_dev);
+}
+
 static H5FD_t *driver_open(const char *name, unsigned flags, hid_t access, haddr_t most)
 {
     (void)most;
     struct h5_file *file = *(struct h5_file *const *)H5Pget_driver_info(access);
-    const bool is_linked = strcmp(name, file->path) != 0, writes = flags & H5F_ACC_RDWR;
+    const bool is_linked = !is_own_name(file, name), writes = flags & H5F_ACC_RDWR;
     if (is_linked && writes)
         return NULL;
     struct stat status;
@@ -46,6 +71,8 @@ static H5FD_t *driver_open(const char *name, unsigned flags, hid_t access, haddr
     if (handle)
         *handle =
             (struct handle){.file = file, bytes_of_file(fd, file->path), is_linked, writes, status};
+    if (handle && is_linked)
+        look_for_change(file, fd);
     else if (is_linked && fd >= 0)
         close(fd);
     return (H5FD_t *)handle;
@@ -54,8 +81,10 @@ static H5FD_t *driver_open(const char *name, unsigned flags, hid_t access, haddr
 static herr_t driver_close(H5FD_t *public)
 {
     struct handle *handle = (struct handle *)public;
-    if (handle->is_linked)
+    if (handle->is_linked) {
+        look_for_change(handle->file, handle->bytes.fd);
         close(handle->bytes.fd);
+    }
     free(handle);
     return 0;
 }
@@ -78,7 +107,7 @@ static herr_t driver_query(const H5FD_t *public, unsigned long *features)
 {
     (void)public;
     *features = H5FD_FEAT_AGGREGATE_METADATA | H5FD_FEAT_ACCUMULATE_METADATA |
-                H5FD_FEAT_DATA_SIEVE | H5FD_FEAT_AGGREGATE_SMALLDATA;
+                H5FD_FEAT_DATA_SIEVE | H5FD_FEAT_AGGREGATE_SMALLDATA | H5FD_FEAT_SUPPORTS_SWMR_IO;
     return 0;
 }
 
@@ -122,6 +151,8 @@ static herr_t driver_read(H5FD_t *public, H5FD_mem_t type, hid_t transfer, haddr
     (void)type;
     (void)transfer;
     struct handle *handle = (struct handle *)public;
+    if (handle->file->is_growing && address + size > (haddr_t)handle->status.st_size)
+        fstat(handle->bytes.fd, &handle->status);
     const int64_t present =
         max64(0, min64((int64_t)size, handle->status.st_size - (int64_t)address));
     zero_bytes((char *)to + present, (int64_t)size - present);
@@ -193,8 +224,8 @@ tnsr_status h5_file_close(struct h5_file *file, tnsr_error *error)
 {
     if (file->id < 0)
         return TNSR_OK;
-    const tnsr_status status =
-        H5_LOCKED(h5_check(&(struct h5_scope){NULL, file->path, error}, H5Fclose(file->id)));
+    const tnsr_status status = H5_LOCKED(
+        file->path, h5_check(&(struct h5_scope){NULL, file->path, error}, H5Fclose(file->id)));
     file->id = H5I_INVALID_HID;
     TRY(h5_file_check(file, error));
     return status;
@@ -216,7 +247,8 @@ tnsr_status h5_file_open(struct h5_file **out, struct arena *arena, int fd, cons
     }
     struct h5_file *file = *out = ARENA_NEW(arena, struct h5_file, 1);
     TRY_ALLOC(file, error);
-    *file = (struct h5_file){H5I_INVALID_HID, fd, path};
+    *file = (struct h5_file){H5I_INVALID_HID, fd, path, .is_growing = mode == H5_READ_GROWING};
+    TRY(arena_child(&file->arena, arena, error));
     hid_t access, creation;
     TRY(h5_own(&scope, access = H5Pcreate(H5P_FILE_ACCESS)));
     TRY(h5_check(&scope, H5Pset_driver(access, driver, &file)));
@@ -227,7 +259,11 @@ tnsr_status h5_file_open(struct h5_file **out, struct arena *arena, int fd, cons
         TRY(h5_check(&scope, H5Pset_libver_bounds(access, H5F_LIBVER_V18, H5F_LIBVER_V110)));
         file->id = H5Fcreate(path, H5F_ACC_TRUNC, creation, access);
     } else {
-        file->id = H5Fopen(path, mode == H5_UPDATE ? H5F_ACC_RDWR : H5F_ACC_RDONLY, access);
+        file->id = H5Fopen(path,
+                           mode == H5_UPDATE  ? H5F_ACC_RDWR
+                           : file->is_growing ? H5F_ACC_SWMR_READ
+                                              : H5F_ACC_RDONLY,
+                           access);
     }
     TRY(h5_check(&scope, file->id));
     return arena_defer(arena, close_file, file, error);

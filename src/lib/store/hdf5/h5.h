@@ -7,6 +7,7 @@
 
 #include "store/format.h"
 
+#define H5_SIGNATURE "\x89HDF\r\n\x1a\n"
 #define ATTRIBUTE_DTYPE "tnsr_dtype"
 #define ATTRIBUTE_SHAPE "tnsr_shape"
 #define ATTRIBUTE_PACKING "tnsr_packing"
@@ -16,13 +17,13 @@
 #define NEEDS_NEWER_HDF5 "needs a newer libhdf5 than this tnsr's " H5_PACKAGE_VERSION
 #define GET_NEWER_HDF5 "tnsr's portable tarball (make portable) has the newest"
 
-/* library.c: every call into libhdf5 is made between these two, which nest. */
-void h5_enter(void);
+/* library.c: every call into libhdf5 is made between these two, which nest. `label` names the file,
+ * in case libhdf5 crashes. */
+void h5_enter(const char *label);
 void h5_leave(void);
-
-#define H5_LOCKED(call)                     \
+#define H5_LOCKED(label, call)              \
     __extension__({                         \
-        h5_enter();                         \
+        h5_enter(label);                    \
         const tnsr_status locked_ = (call); \
         h5_leave();                         \
         locked_;                            \
@@ -46,8 +47,13 @@ tnsr_status h5_create_space(const struct h5_scope *scope, const struct shape *sh
 /* False for a null dataspace, or one too large. */
 bool h5_space_shape(hid_t space, struct shape *shape);
 /* Takes a flock as HDF5 programs do, waiting for one that another holds. */
-tnsr_status h5_lock_file(int fd, int operation, const char *path, const struct notifier *notifier,
+tnsr_status h5_lock_file(int fd, int operation, const char *path, const struct patience *patience,
                          tnsr_error *error);
+/* What a writer has marked in the superblock, and clears when it closes the file. */
+enum { H5_MARK_WRITER = 1, H5_MARK_APPENDER = 4 };
+unsigned h5_read_marks(int fd);
+/* Where the superblock begins, or -1. */
+int64_t h5_find_superblock(int fd);
 
 /* driver.c: libhdf5 on a descriptor that tnsr has opened. */
 struct h5_file {
@@ -55,9 +61,15 @@ struct h5_file {
     int fd;
     const char *path;
     int failure; /* the errno of the first failed system call */
+    struct arena *arena;
+    bool is_growing, is_rehearsal;
+    const struct stat *replaces;   /* a link to that file leads to this one */
+    struct table linked;           /* the status of each file that it links to, when first opened */
+    atomic_bool *link_has_changed; /* may be NULL */
+    struct table dimensions;       /* the lengths of netCDF's unlimited ones */
 };
 
-enum h5_mode { H5_READ, H5_CREATE, H5_UPDATE };
+enum h5_mode { H5_READ, H5_READ_GROWING, H5_CREATE, H5_UPDATE };
 
 tnsr_status h5_file_open(struct h5_file **out, struct arena *arena, int fd, const char *path,
                          enum h5_mode mode, tnsr_error *error);
@@ -108,6 +120,9 @@ struct h5_dataset {
 
 tnsr_status h5_dataset_store(const struct h5_scope *scope, const struct h5_dataset *dataset,
                              struct store **store);
+/* The spaces for a transfer of the first `rank` axes of a box. */
+tnsr_status h5_select_box(const struct h5_scope *scope, hid_t dataset, int rank,
+                          const struct box *box, hid_t *in_file, hid_t *in_memory);
 /* Copies all of a one-axis store of bytes to or from a spool. */
 tnsr_status h5_transfer_bytes(struct store *store, struct bytes *spool, bool to_store,
                               tnsr_error *error);
@@ -118,6 +133,17 @@ tnsr_status h5_describe(const struct h5_scope *scope, hid_t id, struct arena *ke
                         struct h5_dataset *dataset, struct tensor_entry *entry);
 tnsr_status h5_apply_conventions(const struct h5_scope *scope, hid_t id, struct arena *kept,
                                  struct tensor_entry *entry);
+
+/* netcdf.c */
+tnsr_status h5_apply_netcdf(const struct h5_scope *scope, const struct container *container,
+                            hid_t id, struct tensor_entry *entry);
+/* Turns the store of a padded entry's dataset into the entry's. */
+tnsr_status h5_pad_store(const struct h5_scope *scope, const struct tensor_entry *entry,
+                         struct store **store);
+/* A variable that has a dimension's name but is not its coordinate is stored under another. The
+ * first gives that path, or NULL; the second says whether a path is such a one. */
+const char *h5_netcdf_variable_of(hid_t file, struct arena *arena, const char *dimension);
+bool h5_netcdf_lists_elsewhere(hid_t file, struct arena *arena, const char *path);
 
 /* sources.c: fails where a dataset's data lies in another file that is missing or forbidden. */
 tnsr_status h5_check_sources(const struct h5_scope *scope, hid_t dataset, bool follow_external);
@@ -137,6 +163,20 @@ tnsr_status h5_open_source(const struct h5_scope *scope, hid_t dataset,
  * wherever it can be. Its sources must have been checked. */
 tnsr_status h5_readable_store(const struct h5_scope *scope, const struct h5_dataset *dataset,
                               struct store **store);
+
+/* records.c */
+tnsr_status h5_dissect(struct container *container, const struct tensor_entry *entry,
+                       struct dissection *d, tnsr_error *error);
+
+/* keep.c: for a writer that has an origin. The first copies an entry, whose names are free; the
+ * second comes once all entries are there. */
+tnsr_status h5_keep_entry(const struct h5_scope *scope, const struct writer *writer, hid_t to,
+                          const struct tensor_entry *entry);
+tnsr_status h5_keep_attributes(const struct writer *writer, hid_t to, tnsr_error *error);
+
+/* limits.c */
+enum { H5_MAX_GROUP_DEPTH = 256 };
+tnsr_status h5_check_writable(const struct writer *writer, tnsr_error *error);
 
 /* list.c and write.c */
 tnsr_status h5_scan(struct container *container, const char *name, tnsr_error *error);

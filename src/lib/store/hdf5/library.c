@@ -5,19 +5,28 @@
 #include <strings.h>
 #include <sys/file.h>
 #include <time.h>
+#include <unistd.h>
 
+#include "base/sizes.h"
 #include "base/text.h"
 #include "store/hdf5/h5.h"
 
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static int depth;
+static _Thread_local const char *present_file;
 static H5E_auto2_t host_printer; /* a program that also uses HDF5 gets its printer back */
 static void *host_printer_data;
 
-void h5_enter(void)
+const char *h5_present_file(void)
+{
+    return present_file;
+}
+
+void h5_enter(const char *label)
 {
     pthread_mutex_lock(&lock);
     if (depth++ == 0) {
+        present_file = label;
         H5Eget_auto2(H5E_DEFAULT, &host_printer, &host_printer_data);
         H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
     }
@@ -28,6 +37,7 @@ void h5_leave(void)
     if (--depth == 0) {
         H5Eclear2(H5E_DEFAULT);
         H5Eset_auto2(H5E_DEFAULT, host_printer, host_printer_data);
+        present_file = NULL;
     }
     pthread_mutex_unlock(&lock);
 }
@@ -68,7 +78,7 @@ tnsr_status h5_check(const struct h5_scope *scope, int64_t result)
 
 static void close_identifier(void *id)
 {
-    h5_enter();
+    h5_enter("an HDF5 file");
     H5Idec_ref((hid_t)(intptr_t)id);
     h5_leave();
 }
@@ -106,23 +116,38 @@ bool h5_space_shape(hid_t space, struct shape *shape)
     return true;
 }
 
-tnsr_status h5_lock_file(int fd, int operation, const char *path, const struct notifier *notifier,
+tnsr_status h5_lock_file(int fd, int operation, const char *path, const struct patience *patience,
                          tnsr_error *error)
 {
-    enum { TRIES_PER_SECOND = 20, DEFAULT_SECONDS = 60 };
-    const char *setting = getenv("HDF5_USE_FILE_LOCKING"), *timeout = getenv("TNSR_LOCK_TIMEOUT");
+    enum { USUAL_WAIT_SECONDS = 60 };
+    const char *setting = getenv("HDF5_USE_FILE_LOCKING");
     if (setting && (strcasecmp(setting, "FALSE") == 0 || strcmp(setting, "0") == 0))
         return TNSR_OK;
-    const double seconds = timeout && *timeout ? text_to_double(timeout, NULL) : DEFAULT_SECONDS;
+    struct wait wait = {patience, path, "another program", USUAL_WAIT_SECONDS};
     /* Any other failure means a file system without locks, where nobody holds one. */
-    for (int tries = 0; flock(fd, operation | LOCK_NB) != 0 && errno == EWOULDBLOCK; tries++) {
-        if (tries == 0)
-            notify(notifier, "%s: locked by another program; waiting up to %g s", path, seconds);
-        if (!(tries < seconds * TRIES_PER_SECOND))
-            return with_hint(
-                fail_data(error, "%s: still locked by another program after %g s", path, seconds),
-                error, "close it there, or raise TNSR_LOCK_TIMEOUT");
-        nanosleep(&(struct timespec){.tv_nsec = 1000000000 / TRIES_PER_SECOND}, NULL);
-    }
+    while (flock(fd, operation | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+        TRY(wait_more(&wait, error));
     return TNSR_OK;
+}
+
+/* HDF5 may start after a user block of 512 bytes, or any power of two above. */
+int64_t h5_find_superblock(int fd)
+{
+    char found[8];
+    for (int64_t offset = 0; pread(fd, found, 8, offset) == 8; offset = max64(512, 2 * offset))
+        if (memcmp(found, H5_SIGNATURE, 8) == 0)
+            return offset;
+    return -1;
+}
+
+/* libhdf5 has no call that tells them. They came with version 3 of the superblock. */
+unsigned h5_read_marks(int fd)
+{
+    enum { VERSION = 8, MARKS = 11 };
+    const int64_t offset = h5_find_superblock(fd);
+    unsigned char start[MARKS + 1];
+    return offset >= 0 && pread(fd, start, sizeof start, offset) == sizeof start &&
+                   start[VERSION] >= 3
+               ? start[MARKS]
+               : 0;
 }

@@ -5,8 +5,6 @@
 #include "base/sizes.h"
 #include "store/hdf5/h5.h"
 
-enum { MAX_GROUP_DEPTH = 256 };
-
 struct visited {
     unsigned long file;
     haddr_t address;
@@ -45,7 +43,7 @@ static tnsr_status list_unreadable(struct walk *walk, struct tensor_entry *entry
 {
     const char *why =
         h5_is_too_new(cause) ? strstr(cause->message, "it " NEEDS_NEWER_HDF5) : cause->message;
-    entry->is_fault = true;
+    entry->is_fault = entry->is_damaged = true;
     TRY_ALLOC(entry->unsupported = arena_printf(walk->container->arena, "%s", why), walk->error);
     return TNSR_OK;
 }
@@ -63,6 +61,7 @@ static tnsr_status list_broken_link(struct walk *walk, const char *path, const t
         (info.type != H5L_TYPE_SOFT &&
          H5Lunpack_elink_val(target, info.u.val_size, NULL, &file, &object) < 0))
         return list_unreadable(walk, entry, cause);
+    entry->is_native = entry->is_link = true;
     TRY_ALLOC(entry->unsupported =
                   arena_printf(walk->container->arena, "a link to %s%s%s, which is missing",
                                file ? file : "", file ? ":" : "", object),
@@ -91,14 +90,28 @@ static herr_t on_link(hid_t group, const char *name, const H5L_info_t *info, voi
     return (walk->status = follow_link(walk, name, info)) != TNSR_OK;
 }
 
+static tnsr_status list_sparse_matrix(struct walk *walk, const struct group *group)
+{
+    struct tensor_entry *entry;
+    TRY(container_add(walk->container, group->name, &entry, walk->error));
+    entry->unsupported = "a MATLAB sparse matrix";
+    entry->is_native = true;
+    entry->attributes = group->attributes;
+    entry->way_out =
+        "save full(S) from MATLAB; or read its parts, as NAME/data, NAME/ir and NAME/jc";
+    return TNSR_OK;
+}
+
 static tnsr_status visit_group(struct walk *walk, hid_t id, const char *path)
 {
     const struct h5_scope scope = {NULL, walk->container->input->path, walk->error};
-    if (walk->depth == MAX_GROUP_DEPTH)
+    if (walk->depth == H5_MAX_GROUP_DEPTH)
         return fail_data(walk->error, "%s: its groups nest deeper than the limit of %d",
-                         scope.label, MAX_GROUP_DEPTH);
+                         scope.label, H5_MAX_GROUP_DEPTH);
     struct group group = {.name = path};
     TRY(h5_attributes_read(walk->container, id, path, &group.attributes, walk->error));
+    if (attributes_find(&group.attributes, "MATLAB_sparse"))
+        return list_sparse_matrix(walk, &group);
     TRY(container_add_group(walk->container, group, walk->error));
     const char *parent = walk->group;
     walk->group = path;
@@ -112,9 +125,20 @@ static tnsr_status visit_group(struct walk *walk, hid_t id, const char *path)
 static tnsr_status describe(const struct h5_scope *scope, const struct container *container,
                             hid_t id, struct tensor_entry *entry)
 {
+    const hid_t file = ((const struct h5_file *)container->state)->id;
     TRY(h5_attributes_read(container, id, entry->name, &entry->attributes, scope->error));
     TRY(h5_describe(scope, id, container->arena, &(struct h5_dataset){0}, entry));
-    return entry->unsupported ? TNSR_OK : h5_apply_conventions(scope, id, container->arena, entry);
+    if (!entry->unsupported)
+        TRY(h5_apply_conventions(scope, id, container->arena, entry));
+    const char *variable = entry->holds_nothing && !entry->stored_name
+                               ? h5_netcdf_variable_of(file, container->arena, entry->name)
+                               : NULL;
+    if (!variable)
+        return entry->unsupported ? TNSR_OK : h5_apply_netcdf(scope, container, id, entry);
+    *entry = (struct tensor_entry){
+        .name = entry->name, .stored_name = variable, .layout = layout_nd, .channels = -1};
+    TRY(h5_own(scope, id = H5Dopen2(file, variable, H5P_DEFAULT)));
+    return describe(scope, container, id, entry);
 }
 
 static tnsr_status visit_object(struct walk *walk, const char *path, struct arena *scratch)
@@ -137,6 +161,8 @@ static tnsr_status visit_object(struct walk *walk, const char *path, struct aren
     TRY_ALLOC(first, walk->error);
     if (*first != seen)
         return (*first)->entry ? add_alias(walk, (*first)->entry, path) : TNSR_OK;
+    if (walk->depth > 0 && h5_netcdf_lists_elsewhere(walk->file, scratch, path))
+        return TNSR_OK;
     if (info.type != H5O_TYPE_DATASET)
         return info.type == H5O_TYPE_GROUP ? visit_group(walk, id, path) : TNSR_OK;
     TRY(container_add(walk->container, path, &seen->entry, walk->error));
@@ -212,7 +238,7 @@ tnsr_status h5_scan(struct container *container, const char *name, tnsr_error *e
     const struct h5_file *file = container->state;
     struct walk walk = {container, file->id, .error = error};
     container->count = container->group_count = 0;
-    const tnsr_status status = H5_LOCKED(walk_from(&walk, name));
+    const tnsr_status status = H5_LOCKED(file->path, walk_from(&walk, name));
     tdestroy(walk.visited, keep_node);
     arena_free(&walk.arena);
     TRY(h5_file_check(file, error));

@@ -1,6 +1,7 @@
 /* Opening HDF5 files and their datasets, and the format's row in the table. */
 #include <sys/file.h>
 
+#include "base/sizes.h"
 #include "base/spool.h"
 #include "store/hdf5/h5.h"
 
@@ -9,13 +10,19 @@ static tnsr_status h5_open(struct container *container, tnsr_error *error)
     struct input *input = container->input;
     struct h5_file *file;
     TRY(input_make_seekable(input, error));
-    TRY(h5_lock_file(input->bytes.fd, LOCK_SH, input->path, input->notifier, error));
+    TRY(h5_lock_file(input->bytes.fd, LOCK_SH, input->path, &container->options->patience, error));
     /* A writer that we waited for may have made the file longer. */
     struct location_status status;
     TRY(location_adopt(input->bytes.fd, input->path, &(struct bytes){0}, &status, error));
     input->size = status.size;
     input->status = input->is_stream ? input->status : status;
-    TRY(H5_LOCKED(h5_file_open(&file, input->arena, input->bytes.fd, input->path, H5_READ, error)));
+    const unsigned marks = h5_read_marks(input->bytes.fd);
+    container->is_being_written = marks & (H5_MARK_WRITER | H5_MARK_APPENDER);
+    container->is_growing = marks & H5_MARK_APPENDER;
+    TRY(H5_LOCKED(input->path,
+                  h5_file_open(&file, input->arena, input->bytes.fd, input->path,
+                               container->is_growing ? H5_READ_GROWING : H5_READ, error)));
+    file->link_has_changed = &container->link_has_changed;
     container->state = file;
     return TNSR_OK;
 }
@@ -46,7 +53,9 @@ static tnsr_status open_dataset(const struct h5_scope *scope, const struct conta
     hid_t access, id;
     TRY(h5_own(scope, access = H5Pcreate(H5P_DATASET_ACCESS)));
     TRY(h5_check(scope, H5Pset_efile_prefix(access, "${ORIGIN}")));
-    TRY(h5_own(scope, id = H5Dopen2(dataset.file->id, entry->name, access)));
+    TRY(h5_own(scope,
+               id = H5Dopen2(dataset.file->id,
+                             entry->stored_name ? entry->stored_name : entry->name, access)));
     TRY(h5_check_sources(scope, id, container->options->follow_external));
     TRY(h5_describe(scope, id, scope->arena, &dataset,
                     &(struct tensor_entry){.layout = layout_nd}));
@@ -55,8 +64,13 @@ static tnsr_status open_dataset(const struct h5_scope *scope, const struct conta
         return memory_store_open(store, scope->arena, "", entry->dtype, SHAPE_OF(&entry->shape),
                                  scope->error);
     dataset.type.dtype = packed ? TNSR_U8 : entry->dtype;
+    /* What was appended since it was listed is left out. */
+    for (int i = 0; !packed && i < entry->shape.rank; i++)
+        dataset.shape.dims[i] = min64(dataset.shape.dims[i], entry->shape.dims[i]);
     /* open_packed reads under libhdf5's lock, and a join takes its own locks before that one. */
     TRY((packed ? h5_dataset_store : h5_readable_store)(scope, &dataset, store));
+    if (entry->is_padded)
+        return h5_pad_store(scope, entry, store);
     return packed ? open_packed(scope, container, entry, store) : TNSR_OK;
 }
 
@@ -66,34 +80,34 @@ static tnsr_status h5_open_store(struct container *container, const struct tenso
     const struct h5_scope scope = {
         arena, arena_printf(arena, "%s:%s", container->input->path, entry->name), error};
     TRY_ALLOC(scope.label, error);
-    return H5_LOCKED(open_dataset(&scope, container, entry, store));
+    return H5_LOCKED(scope.label, open_dataset(&scope, container, entry, store));
 }
 
-/* HDF5 may start after a user block of 512 bytes, or any power of two above. */
 static tnsr_status h5_probe(struct input *input, bool *matches, tnsr_error *error)
 {
-    static const char signature[] = "\x89HDF\r\n\x1a\n";
-    *matches = input_starts_with(input, signature, 8);
-    for (int64_t offset = 512; offset + 8 <= input->size && !*matches; offset *= 2) {
-        char found[8];
-        TRY(input->bytes.read(&input->bytes, offset, found, 8, error));
-        *matches = memcmp(found, signature, 8) == 0;
-    }
+    (void)error;
+    *matches = input_starts_with(input, H5_SIGNATURE, 8) ||
+               (input->size > 0 && h5_find_superblock(input->bytes.fd) >= 0);
     return TNSR_OK;
 }
 
-const struct format format_hdf5 = {
-    .name = "h5",
-    .title = "an HDF5 file",
-    .extensions = ".h5 .hdf5",
-    .alias = "hdf5",
-    .can = {.compresses = true, .has_chunks = true, .updates_in_place = true, .has_virtual = true},
-    .probe = h5_probe,
-    .is_container = true,
-    .open = h5_open,
-    .scan = h5_scan,
-    .open_store = h5_open_store,
-    .begin = h5_begin,
-    .create_store = h5_create_store,
-    .finish_store = h5_finish_store,
-    .end = h5_end};
+const struct format format_hdf5 = {.name = "h5",
+                                   .title = "an HDF5 file",
+                                   .extensions = ".h5 .hdf5",
+                                   .alias = "hdf5",
+                                   .can = {.compresses = true,
+                                           .has_chunks = true,
+                                           .takes_over = true,
+                                           .holds_more = true,
+                                           .updates_in_place = true,
+                                           .has_virtual = true},
+                                   .probe = h5_probe,
+                                   .is_container = true,
+                                   .open = h5_open,
+                                   .scan = h5_scan,
+                                   .open_store = h5_open_store,
+                                   .dissect = h5_dissect,
+                                   .begin = h5_begin,
+                                   .create_store = h5_create_store,
+                                   .finish_store = h5_finish_store,
+                                   .end = h5_end};

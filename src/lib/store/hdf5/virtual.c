@@ -45,7 +45,8 @@ static tnsr_status open_locked(const struct h5_scope *scope, struct source_store
 static tnsr_status open_source(struct lazy_store *lazy, struct arena *arena, struct store **store,
                                tnsr_error *error)
 {
-    return H5_LOCKED(open_locked(&(struct h5_scope){arena, lazy->store.label, error},
+    return H5_LOCKED(lazy->store.label,
+                     open_locked(&(struct h5_scope){arena, lazy->store.label, error},
                                  (struct source_store *)lazy, store));
 }
 

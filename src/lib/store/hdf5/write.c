@@ -74,7 +74,8 @@ static tnsr_status prepare_names(const struct h5_scope *scope, const struct writ
         TRY(make_groups(scope, w, group->name, true));
         TRY(h5_own(scope,
                    id = H5Gopen2(w->file->id, *group->name ? group->name : "/", H5P_DEFAULT)));
-        TRY(write_attributes(scope, id, &group->attributes));
+        if (!group->origin)
+            TRY(write_attributes(scope, id, &group->attributes));
     }
     return TNSR_OK;
 }
@@ -85,6 +86,8 @@ static tnsr_status begin_locked(struct writer *writer, int fd, tnsr_error *error
     const struct h5_scope scope = {writer->arena, writer->file->path, error};
     TRY(h5_file_open(&w->file, writer->arena, fd, scope.label, writer->old ? H5_UPDATE : H5_CREATE,
                      error));
+    w->file->is_rehearsal = writer->file->is_rehearsal;
+    w->file->replaces = writer->file->exists ? &writer->file->old : NULL;
     TRY(h5_own(&scope, w->groups = H5Pcreate(H5P_GROUP_CREATE)));
     TRY(h5_check(&scope, H5Pset_obj_track_times(w->groups, false)));
     struct arena scratch = {0};
@@ -98,13 +101,15 @@ tnsr_status h5_begin(struct writer *writer, tnsr_error *error)
 {
     TRY_ALLOC(writer->state = ARENA_NEW(writer->arena, struct h5_writer, 1), error);
     struct input *old = writer->old ? writer->old->input : NULL;
+    TRY(H5_LOCKED(writer->file->path, h5_check_writable(writer, error)));
     if (old && writer->in_place) {
-        TRY(h5_lock_file(old->bytes.fd, LOCK_EX, old->path, old->notifier, error));
-        return H5_LOCKED(begin_locked(writer, old->bytes.fd, error));
+        TRY(h5_lock_file(old->bytes.fd, LOCK_EX, old->path, &writer->old->options->patience,
+                         error));
+        return H5_LOCKED(writer->file->path, begin_locked(writer, old->bytes.fd, error));
     }
     if (old)
         TRY(bytes_copy(writer->bytes, 0, &old->bytes, 0, old->size, error));
-    return H5_LOCKED(begin_locked(writer, writer->bytes->fd, error));
+    return H5_LOCKED(writer->file->path, begin_locked(writer, writer->bytes->fd, error));
 }
 
 /* Whole trailing axes, up to about 1 MiB. */
@@ -233,7 +238,6 @@ static tnsr_status create_locked(struct h5_writer *w, const struct tensor_entry 
     const struct h5_scope *scope = &w->scope;
     TRY(create_dataset(scope, w, entry));
     TRY(h5_dataset_store(scope, &w->dataset, store));
-    w->bytes_store = NULL;
     if (!dtype_is_packed(entry->dtype))
         return h5_file_check(w->file, scope->error);
     struct flat_layout layout;
@@ -255,7 +259,10 @@ tnsr_status h5_create_store(struct writer *writer, int index, struct arena *aren
 {
     struct h5_writer *w = writer->state;
     w->scope = (struct h5_scope){arena, writer->file->path, error};
-    return H5_LOCKED(create_locked(w, writer->entries[index], store));
+    w->bytes_store = NULL;
+    return writer->entries[index]->is_copied
+               ? TNSR_OK
+               : H5_LOCKED(writer->file->path, create_locked(w, writer->entries[index], store));
 }
 
 static tnsr_status write_text(const struct h5_scope *scope, hid_t id, const char *name,
@@ -289,6 +296,13 @@ static tnsr_status finish_locked(const struct writer *writer, const struct tenso
 {
     struct h5_writer *w = writer->state;
     const struct h5_scope *scope = &w->scope;
+    for (int i = 0; entry->is_copied && i <= entry->alias_count; i++)
+        TRY(clear_name(scope, w, entry_name(entry, i), writer->in_place));
+    if (entry->is_copied)
+        return h5_keep_entry(scope, writer, w->file->id, entry);
+    /* Only a name shows a cycle, but in place it would be too late to refuse then. */
+    if (entry->members && writer->in_place)
+        TRY(h5_check_sources(scope, w->dataset.id, true));
     TRY(write_own_attributes(scope, w->dataset.id, entry));
     TRY(write_attributes(scope, w->dataset.id, &entry->attributes));
     for (int i = 0; i <= entry->alias_count; i++) {
@@ -296,6 +310,8 @@ static tnsr_status finish_locked(const struct writer *writer, const struct tenso
         TRY(h5_check(scope, H5Olink(w->dataset.id, w->file->id, entry_name(entry, i), H5P_DEFAULT,
                                     H5P_DEFAULT)));
     }
+    if (entry->members && !writer->in_place)
+        TRY(h5_check_sources(scope, w->dataset.id, true));
     return h5_file_check(w->file, scope->error);
 }
 
@@ -304,10 +320,13 @@ tnsr_status h5_finish_store(struct writer *writer, int index, tnsr_error *error)
     struct h5_writer *w = writer->state;
     if (w->bytes_store)
         TRY(h5_transfer_bytes(w->bytes_store, &w->spool->bytes, true, error));
-    return H5_LOCKED(finish_locked(writer, writer->entries[index]));
+    return H5_LOCKED(writer->file->path, finish_locked(writer, writer->entries[index]));
 }
 
 tnsr_status h5_end(struct writer *writer, tnsr_error *error)
 {
-    return h5_file_close(((struct h5_writer *)writer->state)->file, error);
+    struct h5_file *file = ((struct h5_writer *)writer->state)->file;
+    if (writer->origin)
+        TRY(H5_LOCKED(writer->origin->input->path, h5_keep_attributes(writer, file->id, error)));
+    return h5_file_close(file, error);
 }

@@ -1,6 +1,8 @@
 /* From the text of one cell to a number in the spool. */
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 #include <strings.h>
 
 #include "base/sizes.h"
@@ -73,6 +75,35 @@ static tnsr_status flush(struct cells *cells, tnsr_error *error)
     return spool_append(cells->spool, cells->buffer, bytes, error);
 }
 
+static void note_rounding(struct cells *cells, const struct value *value, const char *text)
+{
+    char exact[400];
+    for (int i = 0; i < cells->rounding_count; i++)
+        if (cells->roundings[i].column == cells->column)
+            return;
+    if (value->oversized)
+        text_from_double(exact, sizeof exact, 'f', 0, fabs(value->real));
+    const bool is_exact = value->oversized ? strcmp(exact, text + strspn(text, "+-0")) == 0
+                                           : (long double)value->magnitude == fabs(value->real);
+    if (!is_exact && cells->rounding_count < MOST_TEXT_WARNINGS)
+        cells->roundings[cells->rounding_count++] =
+            (struct rounding){cells->source->line, cells->column};
+}
+
+static void warn_of_roundings(const struct container *container, const struct cells *cells)
+{
+    for (const struct rounding *r = cells->roundings; r < cells->roundings + cells->rounding_count;
+         r++) {
+        char column[40] = "";
+        if (r->column)
+            text_append(column, sizeof column, "column %" PRId64 ": ", r->column);
+        notify(container->options->notifier,
+               "warning: %s: line %" PRId64 ": %san integer is rounded to f64, as other cells are "
+               "not integers; FILE@f64 silences this",
+               container->input->path, r->line, column);
+    }
+}
+
 tnsr_status cells_add(struct cells *cells, const char *text, bool *valid, tnsr_error *error)
 {
     const struct value value = read_value(text);
@@ -81,6 +112,8 @@ tnsr_status cells_add(struct cells *cells, const char *text, bool *valid, tnsr_e
     cells->all_bool &= value.kind == VALUE_BOOL;
     if (cells->lane == TNSR_F64) {
         cells->buffer[cells->buffered].real = value.real;
+        if (value.kind == VALUE_INTEGER && (value.oversized || value.magnitude >> DBL_MANT_DIG))
+            note_rounding(cells, &value, text);
     } else if (value.kind == VALUE_REAL) {
         cells->lane = TNSR_F64;
         cells->start_over = true;
@@ -117,6 +150,7 @@ tnsr_status text_scan(struct container *container, text_scanner *scan, void *sta
     do {
         cells->start_over = false;
         cells->all_bool = true;
+        cells->rounding_count = 0;
         cells->spool->size = cells->count = cells->oversized_line = cells->buffered = 0;
         text_source_rewind(source);
         TRY(scan(source, cells, state, &shape, error));
@@ -126,6 +160,8 @@ tnsr_status text_scan(struct container *container, text_scanner *scan, void *sta
         return with_hint(fail_data(error, "%s: line %" PRId64 ": an integer does not fit %s",
                                    source->path, cells->oversized_line, dtype_name(cells->lane)),
                          error, "name a dtype that holds it: FILE@u64 or FILE@f64");
+    if (!spec->has_dtype || dtype_is_integer(spec->dtype))
+        warn_of_roundings(container, cells);
     entry->dtype = spec->has_dtype                   ? spec->dtype
                    : cells->all_bool && cells->count ? TNSR_BOOL
                                                      : cells->lane;

@@ -6,7 +6,7 @@
 #include "base/sizes.h"
 #include "store/text/text.h"
 
-enum { FIRST_CAPACITY = 64 * 1024, MAX_LINE = 1 << 30 };
+enum { FIRST_CAPACITY = 64 * 1024 };
 
 static void close_converter(void *converter)
 {
@@ -76,7 +76,7 @@ tnsr_status text_source_refill(struct text_source *source, bool *more, tnsr_erro
     const int64_t kept = source->end - source->at;
     memmove(source->buffer, source->at, (size_t)kept);
     if (kept == source->capacity) {
-        if (kept >= MAX_LINE)
+        if (kept >= TEXT_MAX_LINE)
             return fail_data(error, "%s: line %" PRId64 " is longer than the limit of 1 GiB",
                              source->path, source->line + 1);
         char *grown = realloc(source->buffer, (size_t)(2 * kept + 1));

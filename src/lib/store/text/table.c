@@ -13,16 +13,25 @@
 #define NO_BREAK_SPACE "\xc2\xa0"
 #define MINUS_SIGN "\xe2\x88\x92"
 
-struct table {
+#define EMPTY_ROW "a row of empty cells is skipped; write nan to keep it"
+
+struct text_table {
     struct container *container;
     struct text_source *source;
     char separator;      /* a space stands for any run of blanks */
     int64_t first_line;  /* of data */
+    int64_t header_line; /* 0 for none */
     int64_t first_cells; /* how many cells that line has */
     int64_t columns;     /* how many of them are in use; the rest are empty in every row */
     int64_t point_line, comma_line; /* where each decimal mark was first seen */
     bool comma_is_certain;
-    int64_t empty_row_line;
+    int64_t bare_comma_line; /* in a table of one column, where it might have been a separator */
+    int64_t blank_line;      /* the last that next_line passed over */
+    struct skipped {
+        int64_t line;
+        const char *why;
+    } skipped[MOST_TEXT_WARNINGS];
+    int64_t skipped_count, skipped_above; /* in all, and before the data */
     bool counts_columns; /* the first row is 0, 1, 2..., as pandas heads unnamed columns */
     bool has_corner;     /* after an empty cell, as above its index */
 };
@@ -78,14 +87,22 @@ static void strip_comment(char *line)
 }
 
 /* The next line that is not blank or a comment. */
-static tnsr_status next_line(struct table *table, char **line, tnsr_error *error)
+static tnsr_status next_line(struct text_table *table, char **line, tnsr_error *error)
 {
     do {
         TRY(text_source_line(table->source, line, error));
+        if (*line && (*line)[strspn(*line, " ")] == '\0')
+            table->blank_line = table->source->line;
         if (*line)
             strip_comment(*line);
     } while (*line && (*line)[strspn(*line, " \t\f\x1a")] == '\0' && !strchr(*line, '\t'));
     return TNSR_OK;
+}
+
+static void note_skipped(struct text_table *table, int64_t line, const char *why)
+{
+    if (table->skipped_count++ < MOST_TEXT_WARNINGS)
+        table->skipped[table->skipped_count - 1] = (struct skipped){line, why};
 }
 
 struct survey {
@@ -121,7 +138,7 @@ static tnsr_status survey_line(const char *line, char separator, struct survey *
 }
 
 /* Finds a separator under which the line is all values. */
-static tnsr_status try_as_data(struct table *table, const char *line, bool *is_data,
+static tnsr_status try_as_data(struct text_table *table, const char *line, bool *is_data,
                                tnsr_error *error)
 {
     *is_data = false;
@@ -141,31 +158,60 @@ static tnsr_status try_as_data(struct table *table, const char *line, bool *is_d
     return TNSR_OK;
 }
 
+static bool has_number(const char *line)
+{
+    static const char between[] = " \t;,|\":=";
+    for (; *line; line += strcspn(line, between)) {
+        line += strspn(line, between);
+        if (isdigit((unsigned char)line[strspn(line, "+-.")]))
+            return true;
+    }
+    return false;
+}
+
 /* A line above the data is a title or a header, unless it could be a row with a typing mistake. */
-static tnsr_status check_preamble(struct table *table, tnsr_error *error)
+static tnsr_status check_preamble(struct text_table *table, tnsr_error *error)
 {
     struct text_source *source = table->source;
+    int64_t header_line = 0, empty_line = 0;
     char *line;
     text_source_rewind(source);
     for (;;) {
         struct survey survey;
         TRY(next_line(table, &line, error));
         if (!line || source->line >= table->first_line)
-            return TNSR_OK;
+            break;
         TRY(survey_line(line, table->separator, &survey, error));
-        if (survey.used < table->columns || survey.used > table->first_cells)
-            continue;
-        if (survey.numeric_starts > 0)
+        const bool fits = survey.used >= table->columns && survey.used <= table->first_cells;
+        if (fits && survey.numeric_starts > 0)
             return with_hint(
                 FAIL_AT(table, source->line, error,
                         "'%s' is not a number, so this could be a header or a damaged row",
                         survey.first_text),
                 error, "if it is a header, put # before it");
-        table->columns = survey.used;
+        if (survey.used == 0 && header_line)
+            note_skipped(table, source->line, EMPTY_ROW);
+        else if (header_line)
+            note_skipped(table, source->line,
+                         "it follows the header, but is not a row of numbers, and is skipped; a # "
+                         "before it silences this");
+        else if (!fits && has_number(line))
+            note_skipped(table, source->line,
+                         "it has a number, but is not a row of the table, and is skipped; a # "
+                         "before it silences this");
+        empty_line = empty_line || survey.used > 0 ? empty_line : source->line;
+        header_line = header_line || !fits ? header_line : source->line;
+        table->columns = fits ? survey.used : table->columns;
     }
+    /* Above a header, an empty row only sets off the title. */
+    if (empty_line && !header_line)
+        note_skipped(table, empty_line, EMPTY_ROW);
+    table->skipped_above = table->skipped_count;
+    table->header_line = header_line;
+    return TNSR_OK;
 }
 
-static tnsr_status fail_without_data(struct table *table, tnsr_error *error)
+static tnsr_status fail_without_data(struct text_table *table, tnsr_error *error)
 {
     char *line;
     text_source_rewind(table->source);
@@ -185,7 +231,7 @@ static tnsr_status fail_without_data(struct table *table, tnsr_error *error)
     }
 }
 
-static void look_for_column_numbers(struct table *table, char *line)
+static void look_for_column_numbers(struct text_table *table, char *line)
 {
     int64_t expected = 0, number;
     table->has_corner = *line == table->separator && *line != ' ';
@@ -195,7 +241,7 @@ static void look_for_column_numbers(struct table *table, char *line)
     table->counts_columns = expected + table->has_corner > 1;
 }
 
-static tnsr_status find_data(struct table *table, tnsr_error *error)
+static tnsr_status find_data(struct text_table *table, tnsr_error *error)
 {
     char *line;
     for (bool is_data = false; !is_data;) {
@@ -217,7 +263,7 @@ static tnsr_status find_data(struct table *table, tnsr_error *error)
 }
 
 /* Turns a decimal comma into a point, and keeps the evidence on whether it was one. */
-static tnsr_status settle_decimal_mark(struct table *table, char *cell, tnsr_error *error)
+static tnsr_status settle_decimal_mark(struct text_table *table, char *cell, tnsr_error *error)
 {
     char *comma = strchr(cell, ','), *point = strchr(cell, '.'), *mark = comma ? comma : point;
     if (!mark)
@@ -242,7 +288,8 @@ static tnsr_status settle_decimal_mark(struct table *table, char *cell, tnsr_err
     return TNSR_OK;
 }
 
-static tnsr_status read_row(struct table *table, struct cells *cells, char *line, tnsr_error *error)
+static tnsr_status read_row(struct text_table *table, struct cells *cells, char *line,
+                            tnsr_error *error)
 {
     const int64_t number = table->source->line;
     int64_t count = 0, used = 0;
@@ -252,7 +299,11 @@ static tnsr_status read_row(struct table *table, struct cells *cells, char *line
         used = *cell ? count + 1 : used;
         if (count >= table->columns)
             continue;
+        if (table->first_cells == 1 && !table->bare_comma_line && strchr(cell, ',') &&
+            !memchr(line, '"', (size_t)(cell - line)))
+            table->bare_comma_line = number;
         TRY(settle_decimal_mark(table, cell, error));
+        cells->column = count + 1;
         TRY(cells_add(cells, cell, &valid, error));
         if (!valid)
             return FAIL_AT(table, number, error, "column %" PRId64 ": '%s' is not a number",
@@ -267,7 +318,7 @@ static tnsr_status read_row(struct table *table, struct cells *cells, char *line
     return TNSR_OK;
 }
 
-static bool is_empty_row(const struct table *table, const char *line)
+static bool is_empty_row(const struct text_table *table, const char *line)
 {
     /* A lone "" is how one column's missing value is written. */
     const char blanks[] = {' ', '\t', table->separator, table->first_cells > 1 ? '"' : '\0', '\0'};
@@ -277,42 +328,67 @@ static bool is_empty_row(const struct table *table, const char *line)
 static tnsr_status scan_table(struct text_source *source, struct cells *cells, void *state,
                               struct shape *shape, tnsr_error *error)
 {
-    struct table *table = state;
+    struct text_table *table = state;
     table->source = source;
     if (!table->first_line)
         TRY(find_data(table, error));
-    for (int64_t pending_empty = 0; !cells->start_over;) {
+    table->skipped_count = table->skipped_above;
+    table->blank_line = 0;
+    for (int64_t previous = table->header_line; !cells->start_over;) {
         char *line;
         TRY(next_line(table, &line, error));
         if (!line)
             break;
         if (source->line < table->first_line)
             continue;
-        if (is_empty_row(table, line)) {
-            pending_empty = table->separator == ' ' ? 0 : source->line;
-            continue;
-        }
-        table->empty_row_line = table->empty_row_line ? table->empty_row_line : pending_empty;
-        TRY(read_row(table, cells, line, error));
+        /* A spreadsheet saves the empty cell of a lone column as a blank line. */
+        if (previous && table->blank_line > previous && table->first_cells == 1 &&
+            table->container->format->is_table)
+            note_skipped(table, table->blank_line,
+                         "a blank line is skipped; write nan to keep it as a row");
+        previous = source->line;
+        if (!is_empty_row(table, line))
+            TRY(read_row(table, cells, line, error));
+        else if (table->separator != ' ')
+            note_skipped(table, source->line, EMPTY_ROW);
     }
     *shape = (struct shape){2, {cells->count / max64(table->columns, 1), table->columns}};
     return TNSR_OK;
 }
 
+static void warn_of_skipped(const struct text_table *table)
+{
+    const struct notifier *notifier = table->container->options->notifier;
+    const char *path = table->source->path;
+    for (int i = 0; i < min64(table->skipped_count, MOST_TEXT_WARNINGS); i++)
+        notify(notifier, "warning: %s: line %" PRId64 ": %s", path, table->skipped[i].line,
+               table->skipped[i].why);
+    if (table->skipped_count > MOST_TEXT_WARNINGS)
+        notify(notifier, "warning: %s: %" PRId64 " more lines are skipped", path,
+               table->skipped_count - MOST_TEXT_WARNINGS);
+}
+
 tnsr_status table_open(struct container *container, tnsr_error *error)
 {
-    struct table table = {.container = container};
+    struct text_table table = {.container = container};
     TRY(text_scan(container, scan_table, &table, error));
     if (table.comma_line && !table.comma_is_certain)
         return with_hint(
             FAIL_AT(&table, table.comma_line, error, "%s",
                     "the comma in a number could be a decimal mark or separate thousands"),
             error, "save the file with decimal points and no thousands separators");
-    if (table.empty_row_line)
+    if (table.bare_comma_line && container->format == &format_csv)
+        return with_hint(FAIL_AT(&table, table.bare_comma_line, error,
+                                 "ragged, or ambiguous: its comma could be a decimal mark, or "
+                                 "separate two columns where line %" PRId64 " has one",
+                                 table.first_line),
+                         error, "give --from tsv if it is a decimal mark");
+    if (table.bare_comma_line && container->format == &format_txt)
         notify(container->options->notifier,
                "warning: %s: line %" PRId64
-               ": a row of empty cells is skipped; write nan to keep it",
-               container->input->path, table.empty_row_line);
+               ": its comma is read as a decimal mark, as line %" PRId64 " has one column",
+               container->input->path, table.bare_comma_line, table.first_line);
+    warn_of_skipped(&table);
     if (table.counts_columns && table.first_line == 1 &&
         (table.has_corner || table.point_line || table.comma_line))
         notify(

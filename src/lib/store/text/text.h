@@ -7,6 +7,8 @@
 
 extern const struct format format_csv, format_tsv, format_txt, format_json;
 
+enum { TEXT_MAX_LINE = 1 << 30 };
+
 /* A window that moves over the text. `at` to `end` is unread, and a NUL follows it. */
 struct text_source {
     struct bytes *bytes;
@@ -25,7 +27,7 @@ tnsr_status text_source_refill(struct text_source *source, bool *more, tnsr_erro
 /* The next line, without its ending, or NULL. It may be written on. */
 tnsr_status text_source_line(struct text_source *source, char **line, tnsr_error *error);
 
-enum { CELLS_BUFFERED = 4096 };
+enum { CELLS_BUFFERED = 4096, MOST_TEXT_WARNINGS = 8 };
 
 struct cells {
     struct spool *spool;
@@ -35,6 +37,11 @@ struct cells {
     bool all_bool;
     int64_t oversized_line; /* of the first integer that the lane cannot hold */
     int64_t count;
+    int64_t column; /* of the next cell, from 1; 0 where there are no columns */
+    struct rounding {
+        int64_t line, column;
+    } roundings[MOST_TEXT_WARNINGS]; /* the first integer of each column that f64 does not hold */
+    int rounding_count;
     int buffered;
     union {
         uint64_t integer;
@@ -57,5 +64,14 @@ tnsr_status table_open(struct container *container, tnsr_error *error);
 tnsr_status json_open(struct container *container, tnsr_error *error);
 tnsr_status text_open_store(struct container *container, const struct tensor_entry *entry,
                             struct arena *arena, struct store **store, tnsr_error *error);
+
+/* collection.c: several tensors by name. A table of vectors has a state, in which they wait to be
+ * written side by side. */
+tnsr_status collection_write_name(struct writer *writer, int index, struct arena *arena,
+                                  tnsr_error *error);
+tnsr_status columns_begin(struct writer *writer, tnsr_error *error);
+tnsr_status columns_create_store(struct writer *writer, int index, struct arena *arena,
+                                 struct store **store, tnsr_error *error);
+tnsr_status columns_end(struct writer *writer, tnsr_error *error);
 
 #endif

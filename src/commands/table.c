@@ -1,0 +1,53 @@
+#include "table.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+
+static int width_of(const char *cell)
+{
+    int width = 0;
+    for (; *cell && *cell != '\t'; cell++)
+        width += (*cell & 0xc0) != 0x80;
+    return width;
+}
+
+const char *columns_add(struct columns *columns, struct arena *arena, const char *first,
+                        const char *rest)
+{
+    const size_t room = 4 * strlen(first) + 8;
+    char *escaped = malloc(room);
+    const char *line = escaped
+                           ? arena_printf(arena, "%s\t%s", text_escape(escaped, room, first), rest)
+                           : NULL,
+               *cell = line;
+    free(escaped);
+    for (int i = 0; cell && i < TABLE_MOST_COLUMNS; i++) {
+        const char *next = strchr(cell, '\t');
+        /* A remark at the end of a line may run on. */
+        if (width_of(cell) > columns->widths[i] && (next || columns->to_the_right >> i & 1))
+            columns->widths[i] = width_of(cell);
+        cell = next ? next + 1 : NULL;
+    }
+    return line;
+}
+
+void columns_print(const struct columns *columns, const char *line)
+{
+    for (int i = 0, owed = 0; i < TABLE_MOST_COLUMNS; i++) {
+        const int length = (int)strcspn(line, "\t"),
+                  padding =
+                      columns->widths[i] > width_of(line) ? columns->widths[i] - width_of(line) : 0;
+        const bool to_the_right = columns->to_the_right >> i & 1;
+        owed += to_the_right ? padding : 0;
+        if (length)
+            printf("%*s%.*s", owed, "", length, line);
+        owed = (length ? 0 : owed) + (to_the_right ? 0 : padding) + 2;
+        if (!line[length])
+            break;
+        line += length + 1;
+    }
+    putchar('\n');
+}

@@ -1,0 +1,37 @@
+/* How tnsr diff writes down what it found: as text, a table or JSON. */
+#ifndef TNSR_COMMANDS_VERDICT_H
+#define TNSR_COMMANDS_VERDICT_H
+
+#include "command.h"
+#include "engine/compare.h"
+#include "table.h"
+
+struct odd_attribute {
+    const char *name, *how;
+};
+
+struct pair {
+    const char *name;
+    bool is_group; /* it has only attributes */
+    struct comparison comparison;
+    struct odd_attribute *attributes;
+    int attribute_count;
+};
+
+/* Set the first four fields. */
+struct verdict {
+    struct arena *arena;
+    enum { VERDICT_TEXT, VERDICT_TABLE, VERDICT_JSON } form;
+    bool shows_equal, has_attributes;
+    bool equal;
+    cJSON *document, *tensors, *groups;
+    struct columns columns;
+    struct words lines;
+};
+
+void verdict_start(struct verdict *verdict);
+tnsr_status verdict_add(struct verdict *verdict, const struct pair *pair, tnsr_error *error);
+/* Takes the status of the comparing, and returns the command's. */
+tnsr_status verdict_finish(struct verdict *verdict, tnsr_status status, tnsr_error *error);
+
+#endif

@@ -1,0 +1,21 @@
+/* A folder that appears whole or not at all. Its files have no names for as long as they are few,
+ * and are then gathered in a hidden folder, which is renamed. */
+#ifndef TNSR_BASE_OUTFOLDER_H
+#define TNSR_BASE_OUTFOLDER_H
+
+#include "base/outfile.h"
+
+struct outfolder;
+
+/* Fails unless the path is absent, or an empty folder. */
+tnsr_status outfolder_open(struct outfolder **out, struct arena *arena, const char *path, bool sync,
+                           tnsr_error *error);
+/* A new file, which can be used until the next call but one. The name must stay within the folder.
+ */
+tnsr_status outfolder_add(struct outfolder *folder, const char *name, struct outfile *file,
+                          tnsr_error *error);
+tnsr_status outfolder_publish(struct outfolder *folder, tnsr_error *error);
+/* For a signal handler: removes the hidden folder. */
+void outfolder_abandon(void);
+
+#endif

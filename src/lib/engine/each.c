@@ -1,0 +1,255 @@
+#include "engine/each.h"
+
+#include <string.h>
+
+#include "base/sizes.h"
+#include "base/text.h"
+#include "engine/gather.h"
+#include "engine/pairing.h"
+#include "engine/walk.h"
+#include "expr/cast.h"
+#include "expr/views.h"
+
+enum { MOST_NAMED = 6 };
+
+struct each {
+    const struct formula *formula;
+    struct pairing pairing;
+    struct node *
+        *piped; /* for each operand that is the same each time, but can be read only once */
+    struct results results;
+    struct selection *rest;
+    const struct pair *present;
+    bool has_floats;
+    int floated_count; /* the lead's integers whose results are floats */
+    char floated[600];
+};
+
+struct row_work {
+    struct work work;
+    const struct each *each;
+    const struct pair *pair;
+};
+
+static tnsr_status apply_to_pair(struct session *session, const struct each *each,
+                                 const struct pair *pair, struct node **lead,
+                                 struct bindings *outcome)
+{
+    const struct pairing *p = &each->pairing;
+    struct node **nodes = ARENA_NEW(session->graph.arena, struct node *, p->operand_count);
+    TRY_ALLOC(nodes, session->error);
+    for (int i = 0; i < p->operand_count; i++)
+        TRY_NODE(session,
+                 nodes[i] = each->piped[i] ? each->piped[i]
+                            : pair->entries[i]
+                                ? source_node(session, (struct pick){p->operands[i].pick.selection,
+                                                                     pair->entries[i]})
+                                : source_of_operand(session, p->operands[i].text));
+    *lead = nodes[p->lead - p->operands];
+    const tnsr_status status = each->formula->apply(session, each->formula, nodes, outcome);
+    if (status != TNSR_OK)
+        error_prefix(session->error, pair->name);
+    return status;
+}
+
+static tnsr_status build_row(struct session *session, const struct work *work, struct node **nodes)
+{
+    const struct row_work *row = (const struct row_work *)work;
+    struct bindings outcome;
+    struct node *lead;
+    TRY(apply_to_pair(session, row->each, row->pair, &lead, &outcome));
+    for (int i = 0; i < outcome.count; i++)
+        nodes[i] = outcome.items[i].node;
+    return TNSR_OK;
+}
+
+/* Whether the result stands for the lead, and has its shape. */
+static bool replaces_lead(const struct binding *item, const struct node *lead)
+{
+    return (!item->name || strcmp(item->name, "{}") == 0) &&
+           shape_equal(SHAPE_OF(item->node), SHAPE_OF(lead));
+}
+
+/* A checkpoint in bf16 stays so, though an f32 adapter is added to it. */
+static struct given_dtype inherited_dtype(const struct binding *item, const struct node *lead)
+{
+    return (struct given_dtype){replaces_lead(item, lead) && !item->node->is_cast &&
+                                    dtype_is_float(item->node->dtype) &&
+                                    dtype_is_float(lead->dtype) && dtype_bits(lead->dtype) >= 16,
+                                lead->dtype};
+}
+
+static tnsr_status name_result(struct session *session, const struct each *each, const char *key,
+                               const char **name)
+{
+    const char *own = walk_relative_name(each->pairing.lead->pick.selection, each->present->name);
+    TRY_ALLOC(*name = !key                ? own
+                      : strstr(key, "{}") ? pattern_fill(&session->arena, key, own)
+                                          : arena_printf(&session->arena, "%s.%s", own, key),
+              session->error);
+    return chooser_rename(session->chooser, &session->arena, name, session->error);
+}
+
+static tnsr_status add_result(struct session *session, struct each *each, const struct work *work,
+                              const struct binding *item, const struct node *lead)
+{
+    const struct pick input = {each->pairing.lead->pick.selection, each->present->lead};
+    const bool is_successor = replaces_lead(item, lead);
+    struct result *result;
+    TRY(gather_result(session, &each->results, &result));
+    if (is_successor) {
+        TRY(source_describe(session, input, lead, &result->entry));
+        result->entry.attributes.count = each->results.origin ? result->entry.attributes.count : 0;
+        result->input = input;
+    }
+    result->work = work;
+    result->is_cast = item->node->is_cast;
+    result->dtype = inherited_dtype(item, lead);
+    TRY(name_result(session, each, item->name, &result->entry.name));
+    if (gather_describe(session, result, item->node, true) != TNSR_OK) {
+        error_prefix(session->error, each->present->name);
+        return session_failure(session);
+    }
+    if (is_successor)
+        gather_origin(&each->results, result, input);
+    if (is_successor && dtype_is_integer(lead->dtype) && dtype_is_float(result->entry.dtype) &&
+        each->floated_count++ <= MOST_NAMED)
+        text_append(each->floated, sizeof each->floated, "%s%s",
+                    each->floated_count > 1 ? ", " : "",
+                    each->floated_count > MOST_NAMED ? "..." : each->present->name);
+    return TNSR_OK;
+}
+
+static tnsr_status describe_row(struct session *session, void *context)
+{
+    struct each *each = context;
+    const struct pair *pair = each->present;
+    struct row_work *row = ARENA_NEW(&session->arena, struct row_work, 1);
+    struct bindings outcome;
+    struct node *lead;
+    TRY_ALLOC(row, session->error);
+    TRY(apply_to_pair(session, each, pair, &lead, &outcome));
+    *row = (struct row_work){{build_row, outcome.count}, each, pair};
+    for (int i = 0; i < each->pairing.operand_count; i++)
+        if (pair->entries[i])
+            row->work.input_bytes =
+                min64(row->work.input_bytes + ELEMENT_COUNT(&pair->entries[i]->shape) *
+                                                  dtype_size(pair->entries[i]->dtype),
+                      SHAPE_MAX_COUNT);
+    for (int i = 0; i < outcome.count; i++)
+        TRY(add_result(session, each, &row->work, &outcome.items[i], lead));
+    return TNSR_OK;
+}
+
+/* An entry with aliases is one pair for each of its names. It stays one if none is computed. */
+static tnsr_status describe_rest(struct session *session, void *context)
+{
+    struct each *each = context;
+    const struct pair *pair = each->present, *first = pair;
+    const int before = each->results.count;
+    bool is_split = false;
+    while (first > each->pairing.pairs && first[-1].lead == pair->lead)
+        first--;
+    for (int i = 0; i <= pair->lead->alias_count; i++)
+        is_split |= first[i].entries != NULL;
+    if (is_split || pair == first)
+        TRY(gather_rest(session, &each->results, (struct pick){each->rest, pair->lead}, NULL));
+    if (!is_split || each->results.count == before)
+        return TNSR_OK;
+    each->results.items[before]->entry.alias_count = 0;
+    return name_result(session, each, NULL, &each->results.items[before]->entry.name);
+}
+
+static tnsr_status save_apart(struct session *session, struct each *each)
+{
+    const struct pairing *p = &each->pairing;
+    const struct selection *lead = p->lead->pick.selection;
+    if (session->settings.keep_rest)
+        TRY(gather_open_rest(session, &each->results, lead, &each->rest));
+    session->only_describes = true;
+    for (each->present = p->pairs; each->present < p->pairs + p->count; each->present++) {
+        each->has_floats |=
+            !each->present->lead->unsupported && dtype_is_float(each->present->lead->dtype);
+        if (each->present->entries || each->rest)
+            TRY(session_scope(session, each->present->entries ? describe_row : describe_rest,
+                              each));
+    }
+    session->only_describes = false;
+    if (each->has_floats && each->floated_count)
+        notify(&session->notifier,
+               "warning: integers became floats: %s; --exclude with --keep-rest leaves them as "
+               "they are",
+               each->floated);
+    TRY(gather_groups(session, &each->results, lead, NULL));
+    return save_results(session, &each->results);
+}
+
+static tnsr_status save_stacked(struct session *session, struct each *each)
+{
+    const struct pairing *p = &each->pairing;
+    struct words names = {ARENA_NEW(&session->arena, const char *, p->count)};
+    struct bindings outcome = {0};
+    struct node **parts = NULL, *lead;
+    TRY_ALLOC(names.items, session->error);
+    for (const struct pair *pair = p->pairs; pair < p->pairs + p->count; pair++) {
+        if (!pair->entries)
+            continue;
+        TRY(apply_to_pair(session, each, pair, &lead, &outcome));
+        if (!parts)
+            TRY_ALLOC(parts = ARENA_NEW(&session->arena, struct node *,
+                                        (int64_t)p->count * outcome.count),
+                      session->error);
+        for (int i = 0; i < outcome.count; i++) {
+            const struct given_dtype dtype = inherited_dtype(&outcome.items[i], lead);
+            struct node *node = outcome.items[i].node, **column = parts + (int64_t)i * p->count;
+            if (names.count && (node->rank != column[0]->rank - 1 ||
+                                memcmp(node->dims, column[0]->dims + 1,
+                                       (size_t)node->rank * sizeof *node->dims) != 0))
+                return fail_usage(session->error, "--stack: %s gives shape %s, but %s gives %s",
+                                  pair->name, SHAPE_TEXT(node), names.items[0],
+                                  dims_format(column[0]->rank - 1, column[0]->dims + 1).text);
+            TRY_NODE(session, node = dtype.is_given && !session->settings.dtype.is_given
+                                         ? cast_to_dtype(&session->graph, node, dtype.value)
+                                         : node);
+            TRY_NODE(session, column[names.count] = view_new_axis(&session->graph, node, 0));
+        }
+        names.items[names.count++] = pair->name;
+    }
+    for (int i = 0; i < outcome.count; i++) {
+        if (outcome.items[i].name && strstr(outcome.items[i].name, "{}"))
+            return fail_usage(session->error,
+                              "--stack: the key '%s' would name each tensor, but they become one",
+                              outcome.items[i].name);
+        TRY(gather_cast_parts(session, names, parts + (int64_t)i * p->count));
+        TRY_NODE(session, outcome.items[i].node = view_concat(&session->graph, names.count,
+                                                              parts + (int64_t)i * p->count, 0));
+    }
+    return gather_and_save(session, outcome);
+}
+
+tnsr_status each_save(struct session *session, struct words operands, const struct formula *formula,
+                      bool stacks)
+{
+    struct each each = {.formula = formula,
+                        .piped = ARENA_NEW(&session->arena, struct node *, operands.count),
+                        .results.is_collection = true};
+    struct target target;
+    bool has_any = false;
+    TRY_ALLOC(each.piped, session->error);
+    if (stacks && session->settings.keep_rest)
+        return fail_usage(session->error, "run-op: give --stack or --keep-rest, not both");
+    TRY(save_find_target(session, &target));
+    session->copies_from = target.format->can.takes_over && !stacks ? target.format : NULL;
+    TRY(pairing_make(&each.pairing, session, operands));
+    for (int i = 0; i < each.pairing.count; i++)
+        has_any |= each.pairing.pairs[i].entries != NULL;
+    if (!has_any)
+        return fail_data(session->error, "--each: no tensor of %s is both chosen and paired",
+                         each.pairing.lead->text);
+    for (int i = 0; i < operands.count; i++) {
+        const struct pick pick = each.pairing.operands[i].pick;
+        if (pick.entry && pick.selection->file->is_stream)
+            TRY_NODE(session, each.piped[i] = engine_spool(session, source_node(session, pick)));
+    }
+    return stacks ? save_stacked(session, &each) : save_apart(session, &each);
+}

@@ -1,0 +1,25 @@
+/* A folder as one container. Its files are opened only when a name that is asked for may be in
+ * them. */
+#ifndef TNSR_ENGINE_FOLDER_H
+#define TNSR_ENGINE_FOLDER_H
+
+#include "engine/input_file.h"
+#include "store/checkpoint.h"
+
+struct folder {
+    struct session *session;
+    const char *path;
+    struct spec spec;
+    struct checkpoint checkpoint; /* its `folder` is NULL unless this is one */
+    struct folder_part *parts;
+    int count;
+    int left_out; /* files that are in no tensor format, and have not been warned of */
+    const char *first_left_out;
+};
+
+/* The path is a folder's or an index's; for any other, `*out` is left NULL. The entries of the
+ * file's container are folder_entries. */
+tnsr_status folder_open(struct folder **out, struct input_file **file, struct session *session,
+                        const char *path, const struct spec *spec);
+
+#endif

@@ -1,0 +1,34 @@
+/* Which tensors go together under --each. All of it is settled before any work. */
+#ifndef TNSR_ENGINE_PAIRING_H
+#define TNSR_ENGINE_PAIRING_H
+
+#include "engine/selection.h"
+
+struct operand {
+    const char *text;
+    struct pick
+        pick; /* it has an entry if it is the same each time, and nothing if it is a literal */
+    const char *pattern; /* its NAME, where that has {} in it */
+    bool is_paired;
+    struct table by_key; /* its entries */
+};
+
+/* A name of the lead's container. */
+struct pair {
+    const char *name;
+    const struct tensor_entry *lead;
+    const struct tensor_entry **entries; /* one for each operand; NULL where it is not computed */
+};
+
+struct pairing {
+    struct operand *operands, *lead;
+    int operand_count;
+    struct pair *pairs; /* in the lead's order */
+    int count;
+};
+
+tnsr_status pairing_make(struct pairing *pairing, struct session *session, struct words operands);
+/* The pattern with the text for each {}. NULL when out of memory. */
+const char *pattern_fill(struct arena *arena, const char *pattern, const char *text);
+
+#endif

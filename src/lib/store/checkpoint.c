@@ -1,0 +1,185 @@
+#include "store/checkpoint.h"
+
+#include <cJSON.h>
+#include <fnmatch.h>
+#include <libgen.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/sizes.h"
+#include "base/text.h"
+#include "store/format.h"
+
+enum { MAX_INDEX_VALUES = CONTAINER_MAX_ENTRIES + 100 };
+
+static int by_natural_order(const void *a, const void *b)
+{
+    return text_compare_naturally(*(const char *const *)a, *(const char *const *)b);
+}
+
+void names_sort_naturally(struct names names)
+{
+    if (names.count > 1)
+        qsort((void *)names.items, (size_t)names.count, sizeof *names.items, by_natural_order);
+}
+
+static bool leaves_folder(const char *path)
+{
+    return !*path || *path == '/' || strcmp(path, "..") == 0 || text_starts_with(path, "../") ||
+           text_ends_with(path, "/..") || strstr(path, "/../");
+}
+
+static tnsr_status add_name(struct names *names, struct arena *arena, const char *name,
+                            tnsr_error *error)
+{
+    TRY_ALLOC(ARENA_GROW(arena, names->items, names->count) &&
+                  (names->items[names->count++] = arena_text(arena, name, (int64_t)strlen(name))),
+              error);
+    return TNSR_OK;
+}
+
+static tnsr_status take_map(struct checkpoint *c, struct arena *arena, const cJSON *map,
+                            tnsr_error *error)
+{
+    struct table files = {0};
+    if (!cJSON_IsObject(map))
+        return fail_data(
+            error, "%s: not a checkpoint's index: it is not JSON with a \"weight_map\"", c->index);
+    for (const cJSON *item = map->child; item; item = item->next) {
+        const char *file = cJSON_GetStringValue(item);
+        if (!file || leaves_folder(file))
+            return fail_data(error, "%s: it puts '%s' in '%s', which is no file within its folder",
+                             c->index, item->string, file ? file : "");
+        void **known = table_place(&files, arena, file, strlen(file)),
+             **place = table_place(&c->file_of, arena, item->string, strlen(item->string));
+        TRY_ALLOC(known && place, error);
+        if (*place)
+            return fail_data(error, "%s: it lists '%s' twice", c->index, item->string);
+        if (!*known) {
+            TRY(add_name(&c->files, arena, file, error));
+            *known = (void *)c->files.items[c->files.count - 1];
+        }
+        *place = *known;
+        TRY(add_name(&c->tensors, arena, item->string, error));
+    }
+    names_sort_naturally(c->files);
+    return TNSR_OK;
+}
+
+static tnsr_status read_index(struct checkpoint *c, struct arena *arena, struct input *input,
+                              tnsr_error *error)
+{
+    if (input->size < 0 || input->size > CHECKPOINT_MAX_INDEX_BYTES)
+        return fail_data(error, "%s: an index must be a file, within the limit of %d bytes",
+                         c->index, CHECKPOINT_MAX_INDEX_BYTES);
+    char *text = arena_alloc(input->arena, input->size + 1, 1);
+    int64_t values = 0;
+    TRY_ALLOC(text, error);
+    TRY(input->bytes.read(&input->bytes, 0, text, input->size, error));
+    /* Each value costs cJSON far more memory than its text. */
+    for (int64_t i = 0; i < input->size; i++)
+        values += text[i] == ',' || text[i] == '[' || text[i] == '{';
+    if (values > MAX_INDEX_VALUES)
+        return fail_data(error, "%s: more tensors than the limit of %d", c->index,
+                         CONTAINER_MAX_ENTRIES);
+    cJSON *root = cJSON_ParseWithOpts(text, NULL, true);
+    const tnsr_status status =
+        take_map(c, arena, cJSON_GetObjectItemCaseSensitive(root, "weight_map"), error);
+    cJSON_Delete(root);
+    return status;
+}
+
+static tnsr_status set_base(struct checkpoint *c, struct arena *arena, const char *name,
+                            tnsr_error *error)
+{
+    char *base = arena_text(arena, name,
+                            (int64_t)(strlen(name) - (text_ends_with(name, CHECKPOINT_INDEX_ENDING)
+                                                          ? strlen(CHECKPOINT_INDEX_ENDING)
+                                                          : 0)));
+    TRY_ALLOC(base, error);
+    if (text_ends_with(base, ".safetensors") || text_ends_with(base, ".bin"))
+        *strrchr(base, '.') = '\0';
+    c->base = !*base || strcmp(base, "pytorch_model") == 0 ? "model" : base;
+    return TNSR_OK;
+}
+
+static tnsr_status open_index(struct checkpoint *c, struct arena *arena, const char *path,
+                              bool may_be_list, struct arena *scratch, tnsr_error *error)
+{
+    struct input *input;
+    char *copy = arena_printf(arena, "%s", path);
+    TRY_ALLOC(copy, error);
+    TRY(input_open(&input, scratch, path, &(struct notifier){0}, error));
+    if (may_be_list && !memchr(input->head, '{', (size_t)input->head_size))
+        return TNSR_OK;
+    c->index = path;
+    c->folder = dirname(copy);
+    TRY(set_base(c, arena, strrchr(path, '/') ? strrchr(path, '/') + 1 : path, error));
+    return read_index(c, arena, input, error);
+}
+
+static tnsr_status take_index(struct checkpoint *c, struct arena *arena, const char *path,
+                              bool may_be_list, tnsr_error *error)
+{
+    struct arena scratch = {0};
+    const tnsr_status status = open_index(c, arena, path, may_be_list, &scratch, error);
+    arena_free(&scratch);
+    return status;
+}
+
+tnsr_status checkpoint_of_index(struct checkpoint *checkpoint, struct arena *arena,
+                                const char *path, tnsr_error *error)
+{
+    return text_ends_with(path, CHECKPOINT_INDEX_ENDING)
+               ? take_index(checkpoint, arena, path, true, error)
+               : TNSR_OK;
+}
+
+static int count_matches(struct names names, const char *pattern, const char **last)
+{
+    int count = 0;
+    for (int i = 0; i < names.count; i++) {
+        if (fnmatch(pattern, names.items[i], FNM_PERIOD) == 0) {
+            *last = names.items[i];
+            count++;
+        }
+    }
+    return count;
+}
+
+tnsr_status checkpoint_find(struct checkpoint *checkpoint, struct arena *arena, const char *folder,
+                            struct names names, tnsr_error *error)
+{
+    static const struct {
+        const char *only, *beside;
+    } signs[] = {{"model.safetensors.index.json"}, {"model.safetensors"},
+                 {"*.safetensors.index.json"},     {"*.safetensors", "*config.json"},
+                 {"pytorch_model.bin.index.json"}, {"pytorch_model.bin"}};
+    for (int i = 0; i < COUNT_OF(signs); i++) {
+        const char *name, *other;
+        if (count_matches(names, signs[i].only, &name) != 1 ||
+            (signs[i].beside && count_matches(names, signs[i].beside, &other) == 0))
+            continue;
+        if (text_ends_with(name, CHECKPOINT_INDEX_ENDING)) {
+            TRY_ALLOC(name = location_child(arena, folder, name), error);
+            return take_index(checkpoint, arena, name, false, error);
+        }
+        checkpoint->folder = folder;
+        TRY(add_name(&checkpoint->files, arena, name, error));
+        return set_base(checkpoint, arena, name, error);
+    }
+    return TNSR_OK;
+}
+
+bool checkpoint_keeps_file(const struct checkpoint *checkpoint, const char *name)
+{
+    /* A trainer's training_args.bin is not weights. */
+    static const char *const weights[] = {
+        "*.index.json", "*.safetensors", "*model*.bin", "*.pt",      "*.pth", "*.ckpt", "*.gguf",
+        "*.onnx",       "*.onnx_data",   "*.h5",        "*.msgpack", "*.ot",  ".tnsr-*"};
+    for (int i = 0; i < COUNT_OF(weights); i++)
+        if (fnmatch(weights[i], name, 0) == 0)
+            return false;
+    return !bsearch((const void *)&name, (const void *)checkpoint->files.items,
+                    (size_t)checkpoint->files.count, sizeof name, by_natural_order);
+}

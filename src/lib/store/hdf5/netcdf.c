@@ -1,0 +1,188 @@
+/* What netCDF-4 means beyond HDF5: fill values that no attribute names, variables that are shorter
+ * than their unlimited dimension, and variables that have a dimension's name. */
+#include <string.h>
+
+#include "base/sizes.h"
+#include "base/text.h"
+#include "store/hdf5/h5.h"
+#include "store/join.h"
+
+#define NOT_COORDINATE "_nc4_non_coord_"
+
+enum { MOST_ATTACHED = 1 << 20 };
+
+static const void *default_fill(tnsr_dtype dtype)
+{
+    static const union {
+        int64_t integer; /* whose first bytes are those of a narrower one */
+        float f32;
+        double f64;
+    } fills[DTYPE_COUNT] = {[TNSR_I8] = {-127},
+                            [TNSR_I16] = {-32767},
+                            [TNSR_I32] = {-2147483647},
+                            [TNSR_I64] = {-9223372036854775806},
+                            [TNSR_U8] = {-1},
+                            [TNSR_U16] = {-1},
+                            [TNSR_U32] = {-1},
+                            [TNSR_U64] = {-2},
+                            [TNSR_F32] = {.f32 = 0x1.ep122F},
+                            [TNSR_F64] = {.f64 = 0x1.ep122}};
+    return fills[dtype].integer ? &fills[dtype] : NULL;
+}
+
+/* The scale of each axis, or H5I_INVALID_HID. A coordinate is its own. */
+static tnsr_status find_scales(const struct h5_scope *scope, hid_t id, int rank, hid_t *scales)
+{
+    hvl_t lists[TNSR_MAX_RANK];
+    hid_t attribute, space, type;
+    for (int i = 0; i < rank; i++)
+        scales[i] = i == 0 && H5Aexists(id, "_Netcdf4Dimid") > 0 && H5Aexists(id, "NAME") > 0
+                        ? id
+                        : H5I_INVALID_HID;
+    if (H5Aexists(id, "DIMENSION_LIST") <= 0)
+        return TNSR_OK;
+    TRY(h5_own(scope, attribute = H5Aopen(id, "DIMENSION_LIST", H5P_DEFAULT)));
+    TRY(h5_own(scope, space = H5Aget_space(attribute)));
+    TRY(h5_own(scope, type = H5Tvlen_create(H5T_STD_REF_OBJ)));
+    if (H5Sget_simple_extent_npoints(space) != rank || H5Aread(attribute, type, lists) < 0)
+        return TNSR_OK;
+    for (int i = 0; i < rank; i++) {
+        const hid_t scale = lists[i].len ? H5Rdereference2(id, H5P_DEFAULT, H5R_OBJECT, lists[i].p)
+                                         : H5I_INVALID_HID;
+        H5free_memory(lists[i].p);
+        if (scale >= 0)
+            TRY(h5_own(scope, scales[i] = scale));
+    }
+    return TNSR_OK;
+}
+
+/* 0 unless the axis is unlimited. */
+static int64_t unlimited_extent(hid_t id, int axis)
+{
+    hsize_t dims[H5S_MAX_RANK], most[H5S_MAX_RANK];
+    const hid_t space = H5Dget_space(id);
+    const int rank = H5Sget_simple_extent_dims(space, dims, most);
+    H5Sclose(space);
+    return axis >= 0 && axis < rank && most[axis] == H5S_UNLIMITED ? (int64_t)dims[axis] : 0;
+}
+
+/* An unlimited dimension is as long as the longest variable that has it. */
+static tnsr_status measure_dimension(const struct h5_scope *scope, hid_t scale, int64_t *length)
+{
+    struct attachment {
+        hobj_ref_t dataset;
+        int axis;
+    } *list;
+    hid_t attribute, space, type;
+    *length = unlimited_extent(scale, 0);
+    if (H5Aexists(scale, "REFERENCE_LIST") <= 0)
+        return TNSR_OK;
+    TRY(h5_own(scope, attribute = H5Aopen(scale, "REFERENCE_LIST", H5P_DEFAULT)));
+    TRY(h5_own(scope, space = H5Aget_space(attribute)));
+    TRY(h5_own(scope, type = H5Tcreate(H5T_COMPOUND, sizeof *list)));
+    TRY(h5_check(
+        scope, H5Tinsert(type, "dataset", offsetof(struct attachment, dataset), H5T_STD_REF_OBJ)));
+    TRY(h5_check(scope,
+                 H5Tinsert(type, "dimension", offsetof(struct attachment, axis), H5T_NATIVE_INT)));
+    const int64_t count = H5Sget_simple_extent_npoints(space);
+    if (count < 0 || count > MOST_ATTACHED)
+        return TNSR_OK;
+    TRY_ALLOC(list = ARENA_NEW(scope->arena, struct attachment, count), scope->error);
+    TRY(h5_check(scope, H5Aread(attribute, type, list)));
+    for (int64_t i = 0; i < count; i++) {
+        const hid_t variable = H5Rdereference2(scale, H5P_DEFAULT, H5R_OBJECT, &list[i].dataset);
+        *length = max64(*length, unlimited_extent(variable, list[i].axis));
+        H5Oclose(variable);
+    }
+    return TNSR_OK;
+}
+
+static tnsr_status find_length(const struct h5_scope *scope, struct h5_file *file, hid_t scale,
+                               int64_t *length)
+{
+    H5O_info_t info;
+    TRY(h5_check(scope, H5Oget_info2(scale, &info, H5O_INFO_BASIC)));
+    const uint64_t key[] = {info.fileno, info.addr};
+    void **known = table_place(&file->dimensions, file->arena, key, sizeof key);
+    TRY_ALLOC(known, scope->error);
+    if (!*known) {
+        TRY(measure_dimension(scope, scale, length));
+        TRY_ALLOC(*known = arena_copy(file->arena, length, 1, sizeof *length), scope->error);
+    }
+    *length = *(const int64_t *)*known;
+    return TNSR_OK;
+}
+
+tnsr_status h5_apply_netcdf(const struct h5_scope *scope, const struct container *container,
+                            hid_t id, struct tensor_entry *entry)
+{
+    hid_t scales[TNSR_MAX_RANK], creation, space;
+    hsize_t most[H5S_MAX_RANK] = {0};
+    H5D_fill_value_t fill;
+    struct shape shape = *SHAPE_OF(&entry->shape);
+    bool is_netcdf = H5Aexists_by_name(id, "/", "_NCProperties", H5P_DEFAULT) > 0;
+    TRY(find_scales(scope, id, shape.rank, scales));
+    for (int i = 0; i < shape.rank; i++)
+        is_netcdf |= scales[i] >= 0 && H5Aexists(scales[i], "_Netcdf4Dimid") > 0;
+    if (!is_netcdf || !default_fill(entry->dtype))
+        return TNSR_OK;
+    TRY(h5_own(scope, creation = H5Dget_create_plist(id)));
+    TRY(h5_check(scope, H5Pfill_value_defined(creation, &fill)));
+    /* Bytes have so few values that one is taken for missing only where it was filled in. */
+    entry->default_fill = dtype_size(entry->dtype) > 1 || fill == H5D_FILL_VALUE_USER_DEFINED
+                              ? default_fill(entry->dtype)
+                              : NULL;
+    TRY(h5_own(scope, space = H5Dget_space(id)));
+    TRY(h5_check(scope, H5Sget_simple_extent_dims(space, NULL, most)));
+    for (int i = 0; i < shape.rank; i++) {
+        int64_t length = 0;
+        if (most[i] == H5S_UNLIMITED && scales[i] >= 0)
+            TRY(find_length(scope, container->state, scales[i], &length));
+        entry->is_padded |= length > shape.dims[i];
+        shape.dims[i] = max64(shape.dims[i], length);
+    }
+    TRY(shape_check(&shape, TNSR_ERROR_DATA, scope->error));
+    return entry->is_padded ? extents_keep(&entry->shape, container->arena, &shape, scope->error)
+                            : TNSR_OK;
+}
+
+tnsr_status h5_pad_store(const struct h5_scope *scope, const struct tensor_entry *entry,
+                         struct store **store)
+{
+    const struct attribute *named = attributes_find(&entry->attributes, "_FillValue");
+    struct join_recipe recipe = {.dtype = entry->dtype,
+                                 .shape = *SHAPE_OF(&entry->shape),
+                                 .fill = default_fill(entry->dtype)};
+    if (named && !named->texts && named->dtype == entry->dtype && ELEMENT_COUNT(&named->shape) == 1)
+        recipe.fill = named->numbers;
+    /* A join needs a part, so one element of fill stands in for an empty dataset. */
+    if (shape_count(&(*store)->shape) == 0) {
+        struct shape ones = {.rank = entry->shape.rank};
+        for (int i = 0; i < ones.rank; i++)
+            ones.dims[i] = 1;
+        TRY(memory_store_open(store, scope->arena, recipe.fill, entry->dtype, &ones, scope->error));
+    }
+    const struct box stored = box_of_whole(entry->shape.rank, (*store)->shape.dims);
+    TRY(join_add(&recipe, scope->arena, &stored, *store, &stored, scope->error));
+    TRY(join_store_open(store, scope->arena, &recipe, scope->label, scope->error));
+    return *store ? TNSR_OK
+                  : fail_data(scope->error, "%s: its chunks do not fit its shape", scope->label);
+}
+
+const char *h5_netcdf_variable_of(hid_t file, struct arena *arena, const char *dimension)
+{
+    const char *own = strrchr(dimension, '/') + 1,
+               *path = arena_printf(arena, "%.*s" NOT_COORDINATE "%s", (int)(own - dimension),
+                                    dimension, own);
+    return path && H5Lexists(file, path, H5P_DEFAULT) > 0 ? path : NULL;
+}
+
+bool h5_netcdf_lists_elsewhere(hid_t file, struct arena *arena, const char *path)
+{
+    const char *own = strrchr(path, '/') + 1;
+    const char *dimension =
+        text_starts_with(own, NOT_COORDINATE)
+            ? arena_printf(arena, "%.*s%s", (int)(own - path), path, own + strlen(NOT_COORDINATE))
+            : NULL;
+    return dimension && H5Aexists_by_name(file, dimension, "_Netcdf4Dimid", H5P_DEFAULT) > 0;
+}
