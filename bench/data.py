@@ -1,4 +1,5 @@
 """The benchmarks' random inputs, each made when it is first needed."""
+import json
 import os
 from functools import partial
 from typing import Any, Callable, Optional
@@ -47,6 +48,43 @@ def virtual(path: str) -> None:
         file.create_virtual_dataset("data", layout)
 
 
+def llama_shapes() -> dict[str, tuple[int, ...]]:
+    width, inner, tokens = 1024, 2816, 16000
+    parts = {**{f"self_attn.{name}_proj": (width, width) for name in "qkvo"}, "mlp.gate_proj": (inner, width),
+             "mlp.up_proj": (inner, width), "mlp.down_proj": (width, inner), "input_layernorm": (width,),
+             "post_attention_layernorm": (width,)}
+    return {"model.embed_tokens": (tokens, width),
+            **{f"model.layers.{i}.{name}": shape for i in range(16) for name, shape in parts.items()},
+            "model.norm": (width,), "lm_head": (tokens, width)}
+
+
+def checkpoint(path: str) -> None:
+    import torch
+    from safetensors.torch import save_file
+    shapes, places = list(llama_shapes().items()), {}
+    os.mkdir(path)
+    for shard in range(3):
+        file = f"model-{shard + 1:05}-of-00003.safetensors"
+        tensors = {name + ".weight": torch.from_numpy(normal(*shape)).bfloat16()
+                   for name, shape in shapes[49 * shard:49 * shard + 49]}
+        save_file(tensors, f"{path}/{file}", {"format": "pt"})
+        places.update(dict.fromkeys(tensors, file))
+    with open(f"{path}/model.safetensors.index.json", "w") as index:
+        json.dump({"weight_map": places}, index)
+
+
+def safetensors(tensors: Callable[[], dict[str, Any]]) -> Callable[[str], None]:
+    def write(path: str) -> None:
+        from safetensors.numpy import save_file
+        save_file(tensors(), path)
+    return write
+
+
+def adapter() -> dict[str, Any]:
+    return {f"{name}.lora_{part}.weight": normal(*own) / 8 for name, shape in llama_shapes().items() if "proj" in name
+            for part, own in (("A", (16, shape[1])), ("B", (shape[0], 16)))}
+
+
 GZIP: dict[str, Any] = {"shuffle": True, "compression": "gzip", "compression_opts": 4}
 ARRAYS: dict[str, Callable[[], Any]] = {
     "tiny": lambda: normal(2, 3),
@@ -80,6 +118,10 @@ FILES: dict[str, Callable[[str], None]] = {
     "huge-chunk.h5": hdf5(lambda: stored("counts"), None, **GZIP),
     "tiny-chunks.h5": hdf5(lambda: normal(1000, 1600), (4, 4)),
     "virtual.h5": virtual,
+    "base.model": checkpoint,
+    "tuned.model": checkpoint,
+    "lora.safetensors": safetensors(adapter),
+    "many.safetensors": safetensors(lambda: {f"tensor.{i}": normal(16) for i in range(50000)}),
     "rows.csv": lambda path: np.savetxt(path, stored("rows"), "%.9g", ","),
 }
 

@@ -13,6 +13,20 @@ def save(x): np.save('peer.npy', x)
 # Ends a script that sets `started` after its imports.
 STOP_CLOCK = "\nprint(time.perf_counter() - started)"
 
+# Goes through a checkpoint a file at a time, and has change(file, name, tensor) work on each in place.
+EACH_SHARD = """
+os.mkdir('peer')
+for file in sorted(os.listdir('base.model')):
+    if file.endswith('.safetensors'):
+        tensors = load_file('base.model/' + file)
+        for name, tensor in tensors.items():
+            change(file, name, tensor)
+        save_file(tensors, 'peer/' + file, {'format': 'pt'})"""
+TORCH = """
+import functools, os, torch
+from safetensors.torch import load_file, save_file
+started = time.perf_counter()"""
+
 SCRIPTS = {
     "start": "x = load('tiny'); print(list(x.shape))",
     "add": "save(load('a') + load('b'))",
@@ -77,6 +91,23 @@ total = np.zeros(frames.shape[1:], np.int64)
 for first in range(0, len(frames), 8):
     total += frames[first:first + 8].sum(0, dtype=np.uint32)
 save(total)""",
+    "merge": TORCH + """
+other = functools.lru_cache(1)(lambda file: load_file('tuned.model/' + file))
+def change(file, name, a): a.lerp_(other(file)[name], 0.3)""" + EACH_SHARD,
+    "lora": TORCH + """
+lora = load_file('lora.safetensors')
+def change(file, name, w):
+    if (a := name.replace('.weight', '.lora_A.weight')) in lora:
+        w.copy_(w.float().addmm_(lora[a.replace('lora_A', 'lora_B')], lora[a], alpha=2))""" + EACH_SHARD,
+    "many-tensors": """
+from safetensors.numpy import load_file, save_file
+started = time.perf_counter()
+save_file({name: x.astype(np.float16) for name, x in load_file('many.safetensors').items()}, 'peer.safetensors')""",
+    "knn": """
+import torch
+started = time.perf_counter(); q, e = (torch.from_numpy(np.load(n)) for n in ('q.npy', 'e.npy'))
+scores, ids = map(torch.cat, zip(*((part @ e.T).topk(10) for part in q.split(250))))
+np.savez('peer.npz', ids=ids.numpy(), scores=scores.numpy())""",
 
     "u8": "x = load('u8').astype(np.uint16); x += load('u8')[::-1]; x //= 2; save(x.astype('u1'))",
     "i16": "x = load('i16') // 4; x *= 3; x += 7; save(x)",

@@ -1,4 +1,5 @@
 """Times tnsr beside its peers: run.py BUILD [jobs | cliffs | growth | NAME]..."""
+import glob
 import json
 import os
 import re
@@ -14,7 +15,8 @@ from timing import measure, peak_mib, print_heading, print_row
 
 ROUNDS = int(os.environ.get("ROUNDS", 5))
 LARGEST_TILE = 64 << 20  # a quarter of the default --mem
-OUTPUTS = ("out.npy", "out.h5", "out.csv", "peer.npy", "peer.h5", "peer.csv", "plain.out")
+OUTPUTS = ("plain.out", *(side + ending for side in ("out", "peer")
+                          for ending in ("", ".npy", ".npz", ".h5", ".csv", ".safetensors")))
 IMAGES = "transpose((x/255 - [.485,.456,.406]) / [.229,.224,.225], [0,3,1,2])"
 
 # name: (command, speed-up aimed at, MiB allowed, whether plain I/O is its limit)
@@ -43,6 +45,12 @@ CONTESTS = {
     "sinkhorn": (f"run-op -e '{SINKHORN * 30} k' k=kernel.npy -o out.npy", 1, 288, False),
     "residual": (f"run-op -e '{RESIDUAL * 6} x' x=tokens.npy w=weights.npy -o out.npy", 0.9, 288, False),
     "virtual-sum": ("run-op sum virtual.h5 --axis 0 -o out.npy", 3, 64, False),
+    "merge": ("run-op --each -e '0.7*a + 0.3*b' a=base.model b=tuned.model -o out/", 2, 64, False),
+    "lora": ("run-op --each -e 'w + 2*(B @ A)' w=base.model:{}.weight A=lora.safetensors:{}.lora_A.weight "
+             "B=lora.safetensors:{}.lora_B.weight --keep-rest -o out/", 2, 96, False),
+    "many-tensors": ("convert many.safetensors --dtype f16 -o out.safetensors", 1.5, 48, False),
+    "knn": ("""run-op -e 's = q @ e.T; {"ids": argtopk(s, 10), "scores": topk(s, 10)}' q=q.npy e=e.npy -o out.npz""",
+            2, 64, False),
 }
 CLIFFS = {
     "u8": "run-op -e '(x + x[::-1]) // 2' x=u8.npy -o out.npy",
@@ -69,7 +77,7 @@ GROWTH = ("add", "transpose", "gzip-mean")
 
 
 def inputs_of(text: str) -> list[str]:
-    names = re.findall(r"[\w-]+\.(?:npy|h5|csv)", text)
+    names = re.findall(r"[\w-]+\.(?:npy|h5|csv|model|safetensors)", text)
     return [need(name) for name in dict.fromkeys(names) if name not in OUTPUTS]
 
 
@@ -77,10 +85,27 @@ def command_of(text: str) -> list[str]:
     return ["sh", "-c", "tnsr " + text] if " | " in text else ["tnsr", *shlex.split(text)]
 
 
+def check_tensors(ours: list[str], theirs: list[str]) -> None:
+    import torch
+    from safetensors.torch import load_file
+    got, want = ({name: x for path in paths for name, x in load_file(path).items()} for paths in (ours, theirs))
+    assert got.keys() == want.keys()
+    for name in want:
+        torch.testing.assert_close(got[name], want[name], rtol=2 ** -7, atol=2 ** -6)
+
+
 def check_results(name: str, ours: str, theirs: str) -> None:
     if name == "gzip-write":
         assert np.array_equal(h5py.File("out.h5")["data"], h5py.File("peer.h5")["data"])
         assert os.path.getsize("out.h5") <= 1.05 * os.path.getsize("peer.h5")
+    elif name in ("merge", "lora"):
+        check_tensors(glob.glob("out/*.safetensors"), glob.glob("peer/*.safetensors"))
+    elif name == "many-tensors":
+        check_tensors(["out.safetensors"], ["peer.safetensors"])
+    elif name == "knn":
+        found, known = np.load("out.npz"), np.load("peer.npz")
+        np.testing.assert_allclose(found["scores"], known["scores"], 1e-5)
+        assert (found["ids"] == known["ids"]).mean() > 0.999  # rounding may swap near ties
     elif name in ("start", "stats", "diff"):
         report = json.loads(ours)["tensors"][0]
         report = report.get("stats", report)

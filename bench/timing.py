@@ -1,5 +1,6 @@
 """Timing whole processes."""
 import os
+import shutil
 import subprocess
 import time
 
@@ -7,7 +8,9 @@ import time
 def measure(command: list[str], outputs: tuple[str, ...] = ()) -> tuple[float, str]:
     """Seconds, and what the command printed. Old outputs go first, so no run pays for another's."""
     for path in outputs:
-        if os.path.exists(path):
+        if os.path.isdir(path):
+            shutil.rmtree(path)
+        elif os.path.exists(path):
             os.remove(path)
     start = time.perf_counter()
     done = subprocess.run(command, check=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)

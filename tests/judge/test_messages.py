@@ -2,6 +2,8 @@
 import ctypes
 import os
 import re
+import subprocess
+import sys
 import zipfile
 
 import h5py
@@ -67,7 +69,7 @@ def test_the_hint_for_a_value_out_of_range_keeps_it(words, want):
     ("run-op summ x.npy", "'sum'", "run-op sum x.npy", 15),
     ("run-op -e x+y x=1", "y=FILE", "run-op -e x+y x=1 y=m.npz:weight", [8]),
     ("run-op -e x x.npy", "x=x.npy", "run-op -e x[0,1] x=x.npy", 1),
-    ("run-op -e i**-1 i=m.npz:weight", "f64(x) ** y", "run-op -e f64(i)**-1 i=m.npz:weight", [1 / 7]),
+    ("run-op -e i**-i i=m.npz:weight", "f64(x) ** y", "run-op -e f64(i)**-(i-6) i=m.npz:weight", [1 / 7]),
     ("convert c.npy --dtype f32", "abs(x)", "run-op abs c.npy", [5]),
     ("concat c.npy m.npz:weight", "--dtype", "concat c.npy m.npz:weight --dtype c64", [3 + 4j, 7]),
     ("convert x.npy --dtype f4", "'f32'", "convert x.npy[0,1] --dtype f32", 1),
@@ -154,22 +156,27 @@ def test_variance_about_a_large_mean(shape, axis, device):
 
 @pytest.mark.parametrize("number, name", [(32013, "zfp"), (32008, "bitshuffle")])
 def test_only_safe_filters_carry_over(number, name):
-    try:
-        with h5py.File("p.h5", "w") as file:
-            file.create_dataset("x", data=sample((64, 64)), chunks=(32, 32), compression=number,
-                                compression_opts=(3, 0, 0, 1062232653) if name == "zfp" else (0, 2))
-    except ValueError:
+    # In a process of its own, as loading these plugins may turn subnormal numbers off.
+    options = (3, 0, 0, 1062232653) if name == "zfp" else (0, 2)
+    if subprocess.run([sys.executable, "-c", f"""if True:
+            import h5py, numpy
+            x = numpy.sin(numpy.arange(4096, dtype="f4")).reshape(64, 64)
+            with h5py.File("p.h5", "w") as file:
+                file.create_dataset("x", data=x, compression={number}, compression_opts={options})
+            numpy.save("x", h5py.File("p.h5")["x"])"""], capture_output=True).returncode:
         pytest.skip(f"the {name} plugin is not installed")
     assert name in run("convert", "p.h5:/x", "--dtype", "f64", "-o", "o.h5", warns=True).text
-    with h5py.File("p.h5") as old, h5py.File("o.h5") as new:
-        same(new["x"][...], old["x"][...], "f8")
+    with h5py.File("o.h5") as new:
+        same(new["x"][...], np.load("x.npy"), "f8")
         assert new["x"].compression == "gzip"
+    np.save("tiny", np.float32([1e-40]))
+    same(result("run-op", "-e", "tiny * 2 + x[0, 0] * 0", "x=p.h5", "tiny=tiny.npy"), np.load("tiny.npy") * 2)
 
 
 @pytest.mark.plain
 def test_a_count_of_channels_always_fits_its_shape():
     run("create", "ones", "--shape", "1,10,2,2", "-o", "x.npy")
-    run("reshape", "x.npy", "--layout", "nchw:nchw4", "-o", "b.h5")
+    run("reshape", "x.npy", "--layout", "nchw:nc4hw4", "-o", "b.h5")
     fails(2, "do not fill the blocks", "reshape", "b.h5", "--channels", 1, "-o", "c.h5")
     for part, channels in enumerate([8, 2]):
         run("convert", "b.h5", "--shard", f"{part}/2", "-o", "{shard}.h5")

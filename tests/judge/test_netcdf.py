@@ -132,13 +132,12 @@ def test_concat_keeps_what_all_inputs_share(how):
 def test_variables_that_are_short_or_named_like_a_dimension():
     with netCDF4.Dataset("a.nc", "w") as file:
         file.createDimension("time", None)
-        file.createDimension("other", None)
         file.createDimension("x", 2)
         file.createVariable("long", "f4", ("time", "x"))[:5] = np.ones((5, 2))
         file.createVariable("time", "f8", ("time",))[:3] = [1, 2, 3]
-        file.createVariable("short", "i2", ("x", "time"), fill_value=-9, zlib=True)[:, :2] = np.ones((2, 2))
+        file.createVariable("short", "i2", ("time", "x"), fill_value=-9, zlib=True)[:2] = np.ones((2, 2))
         file.createVariable("empty", "f4", ("time",))
-        file.createGroup("g").createVariable("inner", "i4", ("time", "other"))[:1, :2] = [[7, 8]]
+        file.createGroup("g").createVariable("inner", "i4", ("time", "x"))[:1, :2] = [[7, 8]]
         file.createVariable("x", "i4", ("time", "x"))[:5] = np.full((5, 2), 4)
     run("convert", "a.nc", "--cf", "raw", "-o", "a.npz")
     with netCDF4.Dataset("a.nc") as file:

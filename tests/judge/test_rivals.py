@@ -108,8 +108,8 @@ def test_a_live_swmr_file_is_read_but_not_replaced():
         write("dead.h5", read("s.h5"))
     run("run-op", "mean", "s.h5:/x", "-o", "s.h5:/mean")
     assert [tensor["shape"] for tensor in info("s.h5")] == [[], [1002]]
-    fails(3, "h5clear -s", "run-op", "mean", "dead.h5:/x", "-o", "dead.h5:/mean")
-    subprocess.run(["h5clear", "-s", "dead.h5"], check=True)
+    fails(3, "h5clear -s --increment", "run-op", "mean", "dead.h5:/x", "-o", "dead.h5:/mean")
+    subprocess.run(["h5clear", "-s", "--increment", "dead.h5"], check=True)
     run("run-op", "mean", "dead.h5:/x", "-o", "dead.h5:/mean")
 
 

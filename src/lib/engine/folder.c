@@ -181,8 +181,16 @@ static bool may_hold(const struct folder *folder, const struct folder_part *part
 {
     const struct checkpoint *checkpoint = &folder->checkpoint;
     const char *file = table_find(&checkpoint->file_of, name, strlen(name));
-    return part->stem ? leads_to(part->stem, name) || leads_to(name, part->stem)
-                      : !file || file == part->name;
+    if (part->stem)
+        return leads_to(part->stem, name) || leads_to(name, part->stem);
+    if (!checkpoint->index || !*name || file)
+        return !file || file == part->name;
+    for (const char *const *own = checkpoint->tensors.items;
+         own < checkpoint->tensors.items + checkpoint->tensors.count; own++)
+        if (leads_to(name, *own) &&
+            table_find(&checkpoint->file_of, *own, strlen(*own)) == part->name)
+            return true;
+    return false;
 }
 
 static tnsr_status check_names(const struct folder *folder, struct container *container,

@@ -134,7 +134,8 @@ static tnsr_status inspect_old(struct job *job)
                 "%s: it is open for writing in another program, whose later data would be lost",
                 file->path),
             job->session->error,
-            "write to another file; or, if that program has died, clear its mark with h5clear -s");
+            "write to another file; or, if that program has died, clear its mark with h5clear -s "
+            "--increment");
     if (old && !updates)
         TRY(container_select(old, NULL, &entries, &count, job->session->error));
     TRY(collect_entries(job, entries, count));

@@ -164,6 +164,16 @@ tnsr_status h5_open_source(const struct h5_scope *scope, hid_t dataset,
 tnsr_status h5_readable_store(const struct h5_scope *scope, const struct h5_dataset *dataset,
                               struct store **store);
 
+/* slabs.c: a stretch of a dataset's C order, in the dataset's own type. */
+struct h5_slab {
+    hid_t type, in_file, in_memory;
+    int64_t first, count;
+    char *data;
+};
+typedef tnsr_status h5_slab_taker(const struct h5_scope *, const struct h5_slab *, void *context);
+tnsr_status h5_read_slabs(const struct h5_scope *scope, hid_t id, h5_slab_taker *take,
+                          void *context);
+
 /* records.c */
 tnsr_status h5_dissect(struct container *container, const struct tensor_entry *entry,
                        struct dissection *d, tnsr_error *error);

@@ -46,16 +46,42 @@ static tnsr_status copy_link(const struct h5_scope *scope, hid_t from, hid_t to,
                     H5Lcreate_external(file, object, to, entry->name, H5P_DEFAULT, H5P_DEFAULT));
 }
 
+/* libhdf5's own copy loses references, and leaves a string's fill value pointing into the old file.
+ */
+static bool needs_rewriting(const struct tensor_entry *entry, hid_t object)
+{
+    const hid_t type = entry && entry->is_copied && !entry->origin->is_fault ? H5Dget_type(object)
+                                                                             : H5I_INVALID_HID;
+    const bool needs = H5Tdetect_class(type, H5T_REFERENCE) > 0 ||
+                       H5Tdetect_class(type, H5T_VLEN) > 0 || H5Tdetect_class(type, H5T_STRING) > 0;
+    H5Tclose(type);
+    return needs;
+}
+
+static tnsr_status create_like(const struct h5_scope *scope, hid_t source, hid_t to,
+                               const char *name)
+{
+    hid_t stored, type, space, creation;
+    TRY(h5_own(scope, stored = H5Dget_type(source)));
+    TRY(h5_own(scope, type = H5Tcopy(stored)));
+    TRY(h5_own(scope, space = H5Dget_space(source)));
+    TRY(h5_own(scope, creation = H5Dget_create_plist(source)));
+    TRY(h5_check(scope, H5Pset_obj_track_times(creation, false)));
+    return h5_own(scope, H5Dcreate2(to, name, type, space, H5P_DEFAULT, creation, H5P_DEFAULT));
+}
+
 tnsr_status h5_keep_entry(const struct h5_scope *scope, const struct writer *writer, hid_t to,
                           const struct tensor_entry *entry)
 {
-    hid_t copying;
+    hid_t copying, source;
     if (entry->origin->is_link)
         return copy_link(scope, origin_of(writer), to, entry);
+    TRY(h5_own(scope, source = H5Oopen(origin_of(writer), old_name(entry), H5P_DEFAULT)));
     TRY(h5_own(scope, copying = H5Pcreate(H5P_OBJECT_COPY)));
     TRY(h5_check(scope, H5Pset_copy_object(copying, H5O_COPY_WITHOUT_ATTR_FLAG)));
-    TRY(h5_check(
-        scope, H5Ocopy(origin_of(writer), old_name(entry), to, entry->name, copying, H5P_DEFAULT)));
+    TRY(needs_rewriting(entry, source)
+            ? create_like(scope, source, to, entry->name)
+            : h5_check(scope, H5Ocopy(source, ".", to, entry->name, copying, H5P_DEFAULT)));
     for (int i = 0; i < entry->alias_count; i++)
         TRY(h5_check(scope, H5Lcreate_hard(to, entry->name, to, entry->aliases[i], H5P_DEFAULT,
                                            H5P_DEFAULT)));
@@ -109,7 +135,7 @@ static void redirect_all(struct keeping *k, hid_t type, char *items, int64_t cou
     H5Tclose(base);
 }
 
-/* An attribute, or a dataset, read whole. */
+/* Of an attribute. */
 struct contents {
     hid_t type, space;
     char *data;
@@ -125,19 +151,17 @@ static void reclaim(void *object)
 static tnsr_status read_redirected(const struct h5_scope *scope, struct keeping *k, hid_t id,
                                    struct contents **out)
 {
-    const bool is_attribute = H5Iget_type(id) == H5I_ATTR;
+
     struct contents *c = *out = ARENA_NEW(scope->arena, struct contents, 1);
     hid_t stored;
     TRY_ALLOC(c, scope->error);
-    TRY(h5_own(scope, stored = is_attribute ? H5Aget_type(id) : H5Dget_type(id)));
+    TRY(h5_own(scope, stored = H5Aget_type(id)));
     TRY(h5_own(scope, c->type = H5Tcopy(stored)));
-    TRY(h5_own(scope, c->space = is_attribute ? H5Aget_space(id) : H5Dget_space(id)));
+    TRY(h5_own(scope, c->space = H5Aget_space(id)));
     TRY(h5_check(scope, c->count = H5Sget_simple_extent_npoints(c->space)));
     TRY_ALLOC(c->data = arena_alloc(scope->arena, c->count + 1, H5Tget_size(c->type)),
               scope->error);
-    TRY(h5_check(scope, is_attribute
-                            ? H5Aread(id, c->type, c->data)
-                            : H5Dread(id, c->type, H5S_ALL, H5S_ALL, H5P_DEFAULT, c->data)));
+    TRY(h5_check(scope, H5Aread(id, c->type, c->data)));
     TRY(arena_defer(scope->arena, reclaim, c, scope->error));
     k->has_lost = false;
     redirect_all(k, c->type, c->data, c->count);
@@ -187,26 +211,31 @@ static herr_t on_attribute(hid_t object, const char *name, const H5A_info_t *inf
     return k->status != TNSR_OK;
 }
 
+static tnsr_status rewrite_slab(const struct h5_scope *scope, const struct h5_slab *slab,
+                                void *context)
+{
+    struct keeping *k = context;
+    redirect_all(k, slab->type, slab->data, slab->count);
+    return h5_check(scope, H5Dwrite(k->target, slab->type, slab->in_memory, slab->in_file,
+                                    H5P_DEFAULT, slab->data));
+}
+
 static tnsr_status complete(const struct h5_scope *scope, struct keeping *k, const char *old)
 {
-    struct contents *c;
-    hid_t type;
     TRY(h5_own(scope, k->source = H5Oopen(k->from, old, H5P_DEFAULT)));
     TRY(h5_own(scope, k->target = H5Oopen(k->to, k->name, H5P_DEFAULT)));
     /* As in attributes.c: listing would crash on one that cannot be decoded. */
     TRY(h5_check(scope, H5Aexists(k->source, "tnsr_absent")));
     TRY(h5_check(scope, H5Aiterate2(k->source, H5_INDEX_NAME, H5_ITER_INC, NULL, on_attribute, k)));
-    if (k->status != TNSR_OK || H5Iget_type(k->source) != H5I_DATASET)
+    if (k->status != TNSR_OK || !needs_rewriting(k->entry, k->source))
         return k->status;
-    TRY(h5_own(scope, type = H5Dget_type(k->source)));
-    if (H5Tdetect_class(type, H5T_REFERENCE) <= 0)
-        return TNSR_OK;
-    TRY(read_redirected(scope, k, k->source, &c));
+    k->has_lost = false;
+    TRY(h5_read_slabs(scope, k->source, rewrite_slab, k));
     if (k->has_lost)
         notify(k->writer->notifier,
                "warning: %s:%s: its references to what is left out are now null", scope->label,
                k->name);
-    return h5_check(scope, H5Dwrite(k->target, c->type, H5S_ALL, H5S_ALL, H5P_DEFAULT, c->data));
+    return TNSR_OK;
 }
 
 /* Object `index` among the entries and then the groups. Returns its old name, or NULL if it has

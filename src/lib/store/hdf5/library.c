@@ -1,5 +1,6 @@
 /* libhdf5's lock, errors and identifiers. */
 #include <errno.h>
+#include <fenv.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -13,6 +14,7 @@
 
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static int depth;
+static fenv_t arithmetic; /* a plugin built with -ffast-math turns subnormals off as it is loaded */
 static _Thread_local const char *present_file;
 static H5E_auto2_t host_printer; /* a program that also uses HDF5 gets its printer back */
 static void *host_printer_data;
@@ -27,6 +29,7 @@ void h5_enter(const char *label)
     pthread_mutex_lock(&lock);
     if (depth++ == 0) {
         present_file = label;
+        fegetenv(&arithmetic);
         H5Eget_auto2(H5E_DEFAULT, &host_printer, &host_printer_data);
         H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
     }
@@ -38,6 +41,7 @@ void h5_leave(void)
         H5Eclear2(H5E_DEFAULT);
         H5Eset_auto2(H5E_DEFAULT, host_printer, host_printer_data);
         present_file = NULL;
+        fesetenv(&arithmetic);
     }
     pthread_mutex_unlock(&lock);
 }

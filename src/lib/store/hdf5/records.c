@@ -210,47 +210,11 @@ static tnsr_status add_type(struct reading *r, struct fields *fields, hid_t type
     return fields_add(fields, r->d, &field, r->scope.error);
 }
 
-static tnsr_status take_box(const struct h5_scope *scope, struct reading *r, hid_t type,
-                            const struct box *box, int64_t first)
+static tnsr_status take_slab(const struct h5_scope *scope, const struct h5_slab *slab,
+                             void *context)
 {
-    const int64_t size = (int64_t)H5Tget_size(type);
-    char *records = arena_alloc(scope->arena, box_count(box), (size_t)size);
-    hid_t in_file, in_memory;
-    TRY_ALLOC(records, scope->error);
-    TRY(h5_select_box(scope, r->id, box->rank, box, &in_file, &in_memory));
-    TRY(h5_check(scope, H5Dread(r->id, type, in_memory, in_file, H5P_DEFAULT, records)));
-    const tnsr_status status =
-        dissection_take(r->d, first, box_count(box), records, size, scope->error);
-    H5Dvlen_reclaim(type, in_memory, H5P_DEFAULT, records);
-    return status;
-}
-
-/* In stretches of C order. A variable-length item may be of any size, so few are taken at once. */
-static tnsr_status take_records(struct reading *r, hid_t type)
-{
-    const struct shape *shape = &r->d->shape;
-    const struct box whole = box_of_whole(shape->rank, shape->dims);
-    int64_t slab[TNSR_MAX_RANK],
-        first = 0,
-        room = H5Tdetect_class(type, H5T_VLEN) > 0 || H5Tis_variable_str(type) > 0
-                   ? 1024
-                   : 4 * MIB / (int64_t)H5Tget_size(type);
-    TRY(dissection_start(r->d, r->scope.error));
-    if (shape_count(shape) == 0)
-        return TNSR_OK;
-    for (int i = shape->rank - 1; i >= 0; room /= shape->dims[i--])
-        slab[i] = max64(1, min64(room, shape->dims[i]));
-    struct box cell = box_first_cell(&whole, slab), box;
-    do {
-        struct arena scratch = {0};
-        box_intersect(&whole, &cell, &box);
-        const tnsr_status status = take_box(
-            &(struct h5_scope){&scratch, r->scope.label, r->scope.error}, r, type, &box, first);
-        arena_free(&scratch);
-        TRY(status);
-        first += box_count(&box);
-    } while (box_next_cell(&whole, &cell));
-    return TNSR_OK;
+    return dissection_take(context, slab->first, slab->count, slab->data,
+                           (int64_t)H5Tget_size(slab->type), scope->error);
 }
 
 /* Chunks that no installed filter decodes. */
@@ -357,7 +321,8 @@ static tnsr_status dissect_locked(struct reading *r, struct container *container
     /* These are numbers, but stand for something else. */
     r->d->is_stored_only |=
         entry->is_fault || attributes_find(&entry->attributes, "MATLAB_object_decode");
-    return take_records(r, type);
+    TRY(dissection_start(r->d, scope->error));
+    return h5_read_slabs(scope, r->id, take_slab, r->d);
 }
 
 tnsr_status h5_dissect(struct container *container, const struct tensor_entry *entry,
