@@ -81,7 +81,8 @@ def safetensors(tensors: Callable[[], dict[str, Any]]) -> Callable[[str], None]:
 
 
 def adapter() -> dict[str, Any]:
-    return {f"{name}.lora_{part}.weight": normal(*own) / 8 for name, shape in llama_shapes().items() if "proj" in name
+    return {f"{name}.lora_{part}.weight": normal(*own) / 8
+            for name, shape in llama_shapes().items() if "proj" in name
             for part, own in (("A", (16, shape[1])), ("B", (shape[0], 16)))}
 
 

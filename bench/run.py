@@ -88,7 +88,8 @@ def command_of(text: str) -> list[str]:
 def check_tensors(ours: list[str], theirs: list[str]) -> None:
     import torch
     from safetensors.torch import load_file
-    got, want = ({name: x for path in paths for name, x in load_file(path).items()} for paths in (ours, theirs))
+    got, want = ({name: x for path in paths for name, x in load_file(path).items()}
+                 for paths in (ours, theirs))
     assert got.keys() == want.keys()
     for name in want:
         torch.testing.assert_close(got[name], want[name], rtol=2 ** -7, atol=2 ** -6)

@@ -10,6 +10,7 @@ _tnsr_candidates() {
     --compress) echo gzip lzf zstd none ;;
     --device) echo auto cpu vulkan ;;
     --field) echo shape dtype size nbytes layout name ;;
+    --sort) echo name size nbytes min max std ;;
     --cf) echo decode raw ;;
     --check) echo finite ;;
     tnsr | */tnsr | help) tnsr help | sed -n 's/^  \([a-z-]*\) .*/\1/p' ;;
@@ -20,7 +21,7 @@ _tnsr_candidates() {
     -*) tnsr help "$1" 2>/dev/null | sed -n 's/^  \(-., \)\{0,1\}\(--[a-z-]*\).*/\2/p' ;;
     *:*)
         case $3 in *=*) name=${3%%=*}= ref=${3#*=} ;; esac
-        [ -f "${ref%%:*}" ] && tnsr info "${ref%%:*}" --field name 2>/dev/null |
+        { [ -f "${ref%%:*}" ] || [ -d "${ref%%:*}" ]; } && tnsr info "${ref%%:*}" --field name 2>/dev/null |
             while IFS= read -r tensor; do printf '%s\n' "$name${ref%%:*}:$tensor"; done
         ;;
     esac

@@ -9,7 +9,7 @@ PORTABLE_MAKE = PKG_CONFIG_PATH= PKG_CONFIG_LIBDIR=$(PORTABLE)/libraries/lib/pkg
     LDFLAGS='-L$(PORTABLE)/libraries/lib -Wl,--enable-new-dtags,-rpath,$(PORTABLE)/libraries/lib'
 JUDGES := $(abspath $(BUILD))/judges
 
-.PHONY: portable test-systems test-debian-12 test-debian-13 test-portable test-tarball
+.PHONY: portable test-systems test-debian-12 test-debian-13 test-portable test-tarball test-clients
 $(PORTABLE)/complete: scripts/portable-fetch
 	@scripts/portable-fetch $(PORTABLE) && touch $@
 
@@ -42,3 +42,13 @@ test-portable: portable $(JUDGES)/complete
 
 test-tarball: portable
 	@tests/systems/tarball $(BUILD) $(PORTABLE_NAME)
+
+CLIENTS := $(abspath $(BUILD))/clients
+$(CLIENTS)/complete: mk/systems.mk
+	@rm -rf $(CLIENTS)
+	micromamba create --quiet --yes --prefix $(CLIENTS) --override-channels --channel conda-forge python pytorch-cpu \
+	    transformers peft pytest
+	@touch $@
+
+test-clients: $(BUILD)/tnsr $(CLIENTS)/complete
+	@$(TEST_ENV) HF_HUB_OFFLINE=1 PYTHONDONTWRITEBYTECODE=1 $(CLIENTS)/bin/python -m pytest -q -p no:cacheprovider tests/clients

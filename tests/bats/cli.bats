@@ -103,7 +103,10 @@ load common
     }
     tnsr convert weights=x.npy 'a b=x.npy' -o m.h5
     completes 'tnsr con' 'convert concat'
-    completes 'tnsr diff --r' --rtol
+    tnsr convert m.h5 -o folder/
+    completes 'tnsr show folder/:w' weights
+    completes 'tnsr info --sort nb' nbytes
+    completes 'tnsr diff --r' '--rtol --rename'
     completes 'tnsr convert x.npy --dtype bf' bf16
     completes 'tnsr run-op -e w w=m.h5:/w' /weights
     completes 'tnsr show m.h5:' '/a\ b /weights'

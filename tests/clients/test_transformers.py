@@ -17,14 +17,16 @@ def tnsr(*words):
 def make(folder, seed, dtype):
     torch.manual_seed(seed)
     model = transformers.LlamaForCausalLM(transformers.LlamaConfig(
-        vocab_size=100, hidden_size=32, intermediate_size=64, num_hidden_layers=2, num_attention_heads=4)).to(dtype)
+        vocab_size=100, hidden_size=32, intermediate_size=64, num_hidden_layers=2,
+        num_attention_heads=4)).to(dtype)
     model.save_pretrained(folder, max_shard_size="20KB")
     assert os.path.exists(f"{folder}/model.safetensors.index.json")
     return load(folder)
 
 
 def load(folder):
-    model, report = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype="auto", output_loading_info=True)
+    model, report = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype="auto",
+                                                                      output_loading_info=True)
     assert not any(report.values()), report
     return model.eval()
 
@@ -55,7 +57,8 @@ def test_a_merged_adapter_gives_pefts_logits(dtype, tolerance):
     adapted = peft.get_peft_model(base, peft.LoraConfig(r=4, lora_alpha=8, target_modules="all-linear",
                                                         init_lora_weights=False))
     adapted.save_pretrained("lora")
-    tnsr("run-op", "--each", "-e", "w + 2*(B @ A)", "w=base/:{}.weight", "A=lora/:base_model.model.{}.lora_A.weight",
+    tnsr("run-op", "--each", "-e", "w + 2*(B @ A)", "w=base/:{}.weight",
+         "A=lora/:base_model.model.{}.lora_A.weight",
          "B=lora/:base_model.model.{}.lora_B.weight", "--keep-rest", "-o", "merged/")
     want = adapted.merge_and_unload().eval()(TOKENS).logits
     assert (want - before).abs().max() > 10 * tolerance

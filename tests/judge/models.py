@@ -6,7 +6,8 @@ import struct
 import numpy as np
 from support import read, write
 
-TYPES = {"F64": "f8", "F32": "f4", "F16": "f2", "I64": "i8", "I8": "i1", "U8": "u1", "BOOL": "?", "BF16": "u2"}
+TYPES = {"F64": "f8", "F32": "f4", "F16": "f2", "I64": "i8", "I8": "i1", "U8": "u1", "BOOL": "?",
+         "BF16": "u2"}
 
 
 def bf16(values):
@@ -25,7 +26,8 @@ def save_file(path, tensors, metadata=None):
     for name, values in tensors.items():
         values = np.asarray(values)
         kind = next(key for key, code in TYPES.items() if values.dtype == code)
-        header[name] = {"dtype": kind, "shape": values.shape, "data_offsets": [offset, offset + values.nbytes]}
+        header[name] = {"dtype": kind, "shape": values.shape,
+                        "data_offsets": [offset, offset + values.nbytes]}
         offset += values.nbytes
         data.append(values.tobytes())
     text = json.dumps(header).encode()
@@ -37,7 +39,8 @@ def load_file(path):
     start = 8 + struct.unpack_from("<Q", data)[0]
     header = json.loads(data[8:start])
     metadata = header.pop("__metadata__", {})
-    return {name: np.frombuffer(data[start:][slice(*item["data_offsets"])], TYPES[item["dtype"]]).reshape(item["shape"])
+    return {name: np.frombuffer(data[start:][slice(*item["data_offsets"])],
+                                TYPES[item["dtype"]]).reshape(item["shape"])
             for name, item in header.items()}, metadata
 
 
@@ -64,6 +67,7 @@ def load_checkpoint(folder):
 
 def model(seed=0, width=8):
     rng = np.random.default_rng(seed)
-    tensors = {f"layers.{i}.{part}.weight": bf16(rng.standard_normal((width, width) if part != "norm" else width))
+    tensors = \
+        {f"layers.{i}.{part}.weight": bf16(rng.standard_normal((width, width) if part != "norm" else width))
                for i in (0, 2, 10) for part in ("q", "norm")}
     return {**tensors, "steps": np.int64([seed, 3])}

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from support import fails, read, run, write
 
-RECORD = np.dtype([("id", ">i4"), ("pos", "f8", (2,)), ("tag", "S3"), ("in", [("a", "u1"), ("b", "f4")], (2,))])
+RECORD = \
+    np.dtype([("id", ">i4"), ("pos", "f8", (2,)), ("tag", "S3"), ("in", [("a", "u1"), ("b", "f4")], (2,))])
 
 
 def records(**changes):
@@ -76,7 +77,8 @@ def test_records_compare_by_field_with_the_tolerances():
     assert (found["field"], found["first"], found["mismatches"]) == ("pos", [1, 2, 1], 1)
     assert found["max_abs"] == pytest.approx(0.001)
     verdict(got, "b.npz", "--atol", 0.01, code=0)
-    assert "field tag is missing from WANT" in verdict(got, save("c.npz", x=records()[["id", "pos"]]))["reason"]
+    assert "field tag is missing from WANT" in verdict(got,
+                                                       save("c.npz", x=records()[["id", "pos"]]))["reason"]
 
 
 def test_text_is_the_same_however_it_is_stored():
@@ -94,7 +96,8 @@ def test_references_compare_by_their_targets_path():
         return lambda file: file[name].regionref[region] if region else file[name].ref
 
     a = save("a.h5", other=[1, 2], x=pointing("other"))
-    verdict(a, save("b.h5", first=np.zeros(999), other=[1, 2], x=pointing("other")), "--exclude", "first", code=0)
+    verdict(a, save("b.h5", first=np.zeros(999), other=[1, 2], x=pointing("other")), "--exclude", "first",
+            code=0)
     verdict(a, save("c.h5", other=[1, 2], x=pointing("fine")))
     parts = [save(f"{i}.h5", other=[1, 2], x=pointing("other", slice(i % 2, i % 2 + 1))) for i in range(3)]
     verdict(parts[0], parts[1])

@@ -84,11 +84,13 @@ def test_cast_and_reshard():
     ckpt, tensors = save_checkpoint("ckpt", model(width=32)), model(width=32)
     for name in "tokenizer.json", "training_args.bin", "pytorch_model.bin":
         write(ckpt + name, name)
-    done = run("convert", ckpt, "--dtype", "f32", "--exclude", "*norm*", "--keep-rest", "--max-file-size", "5K",
+    done = run("convert", ckpt, "--dtype", "f32", "--exclude", "*norm*", "--keep-rest", "--max-file-size",
+               "5K",
                "-o", "out/", warns=True)
     assert "config.json" in done.text
     shards = [f"model-0000{i}-of-00003.safetensors" for i in (1, 2, 3)]
-    assert sorted(os.listdir("out")) == ["config.json", *shards, "model.safetensors.index.json", "tokenizer.json",
+    assert sorted(os.listdir("out")) == ["config.json", *shards, "model.safetensors.index.json",
+                                         "tokenizer.json",
                                          "training_args.bin"]
     got = load_checkpoint("out")
     for name, values in tensors.items():
@@ -120,7 +122,8 @@ def test_a_file_for_each_tensor():
         run("convert", "m.h5", "--to", kind, "-o", kind + "/")
         run("diff", f"{kind}/g/w.{kind}", "m.h5:g/w", "--rtol", 1e-7)
     for name in "../x", "a/../../x", "a//b", "..":
-        fails(3, "no path within the folder", "convert", save_file("bad.safetensors", {name: 1}), "-o", "new/")
+        fails(3, "no path within the folder", "convert", save_file("bad.safetensors", {name: 1}), "-o",
+              "new/")
 
 
 def test_more_files_than_may_be_open():
@@ -134,18 +137,21 @@ def test_more_files_than_may_be_open():
 
 @pytest.mark.plain
 @pytest.mark.parametrize("fault, env", [
-    ("kill", {}), ("full", {}), ("term", {}), ("full", {"FAULT_NO_TMPFILE": "1"}), ("term", {"FAULT_NO_TMPFILE": "1"})])
+    ("kill", {}), ("full", {}), ("term", {}), ("full", {"FAULT_NO_TMPFILE": "1"}),
+    ("term", {"FAULT_NO_TMPFILE": "1"})])
 def test_a_folder_appears_whole_or_not_at_all(fault, env):
     words = TNSR, "convert", save_checkpoint("ckpt", model()), "--max-file-size", "1K", "-o", "out/"
     for at in itertools.count(1):
         done = subprocess.run(words, capture_output=True, env={
-            **os.environ, "LD_PRELOAD": f"{BUILD}/faults/system.so", "FAULT": fault, "FAULT_AT": str(at), **env})
+            **os.environ, "LD_PRELOAD": f"{BUILD}/faults/system.so", "FAULT": fault, "FAULT_AT": str(at),
+            **env})
         assert done.returncode != 0 or os.path.exists("out")
         if os.path.exists("out"):
             run("diff", "out", "ckpt")
             assert read("out/config.json") == read("ckpt/config.json")
         # Only in the last few calls do the files have names.
-        assert set(os.listdir()) <= {"ckpt", "out"} or (fault == "kill" and done.stdout in (b"linkat", b"rename"))
+        assert set(os.listdir()) <= {"ckpt", "out"} or (fault == "kill" and
+                                                        done.stdout in (b"linkat", b"rename"))
         subprocess.run("rm -rf out .tnsr-*", shell=True, check=True)
         if not done.stdout:
             assert at > 8 and done.returncode == 0
@@ -165,14 +171,17 @@ def test_choosing():
 
 
 @pytest.mark.parametrize("script", [
-    r"s/^blk_/layers./", r"s/(\w+)_([0-9]+)/\2-\1&/", r"s,/,.,g", r"s/\//\&/", r"s/x*/-/g", r"s/^.|$/_/g", r"s|[.]|\||g",
+    r"s/^blk_/layers./", r"s/(\w+)_([0-9]+)/\2-\1&/", r"s,/,.,g", r"s/\//\&/", r"s/x*/-/g", r"s/^.|$/_/g",
+    r"s|[.]|\||g",
     r"s/B/c/Ig", r"s/(z)?b/<\1>/"])
 def test_renaming_is_as_sed(script):
     old = ["blk_1.w", "a/blk_22/b", "xxb"]
     np.savez("m", **dict.fromkeys(old, 1))
     run("convert", "m.npz", "--rename", script, "--rename", "s/w/v/", "-o", "out.npz")
-    want = subprocess.check_output(["sed", "-E", "-e", script, "-e", "s/w/v/"], input="\n".join(old), text=True)
-    assert list(np.load("out.npz")) == names("m.npz", "--rename", script, "--rename", "s/w/v/") == want.split()
+    want = subprocess.check_output(["sed", "-E", "-e", script, "-e", "s/w/v/"], input="\n".join(old),
+                                   text=True)
+    assert list(np.load("out.npz")) == names("m.npz", "--rename", script, "--rename",
+                                             "s/w/v/") == want.split()
 
 
 def test_bad_renamings():
@@ -210,7 +219,8 @@ def test_keep_rest_keeps_all_that_hdf5_holds(command):
         assert (file["g/w"].dtype, file["g/n"].maxshape, file["g/n"].fillvalue) == ("f4", (None,), 7)
         assert file["twin"] == file["g/n"] and [file[ref].name for ref in file["refs"]] == ["/g/w", "/g"]
         for item in file, file["g"], file["g/w"], file["text"]:
-            assert sorted(item.attrs) == ["none", "pair", "to", "unit"] and file[item.attrs["to"]] == file["g/n"]
+            assert sorted(item.attrs) == ["none", "pair", "to",
+                                          "unit"] and file[item.attrs["to"]] == file["g/n"]
 
 
 def test_keep_rest_keeps_netcdf_dimensions():
@@ -222,12 +232,15 @@ def test_keep_rest_keeps_netcdf_dimensions():
         file.createVariable("name", str, ("x",))[:] = np.array(["a", "b"], object)
     run("convert", "a.nc", "--include", "t", "--dtype", "f32", "--keep-rest", "--to", "h5", "-o", "b.nc")
     with netCDF4.Dataset("b.nc") as file:
-        assert (file["t"].dimensions, file["t"].dtype, list(file["name"][:])) == (("x", "y"), "f4", ["a", "b"])
+        assert (file["t"].dimensions, file["t"].dtype, list(file["name"][:])) == (("x", "y"), "f4",
+                                                                                  ["a", "b"])
 
 
 def test_info_as_a_table():
-    ckpt = save_checkpoint("ckpt", {"l10": bf16([[1, 2], [3, np.nan]]), "l9": np.int64([-5, 9]), "a": np.int8(1)})
-    rows = [line.split() for line in run("info", ckpt, "--table", "--stats", "--sort", "name").stdout.decode().splitlines()]
+    ckpt = save_checkpoint("ckpt",
+                           {"l10": bf16([[1, 2], [3, np.nan]]), "l9": np.int64([-5, 9]), "a": np.int8(1)})
+    rows = [line.split() for line in run("info", ckpt, "--table", "--stats", "--sort",
+                                         "name").stdout.decode().splitlines()]
     assert rows[0] == "name dtype shape count size min max mean std nan inf".split()
     assert rows[3] == "l10 bf16 [2,2] 4 8 B 1 3 2 0.816497 1 0".split() and rows[2][0] == "l9"
     assert rows[4] == "total: 3 tensors 7 25 B".split()
@@ -240,7 +253,8 @@ def test_info_as_a_table():
 
 def test_diff_as_a_table_finds_the_first_layer_that_diverges():
     def table(*words):
-        lines = run("diff", *words, "--table", "--rename", "s/^blk_/layers./", code=1).stdout.decode().splitlines()
+        lines = run("diff", *words, "--table", "--rename", "s/^blk_/layers./",
+                    code=1).stdout.decode().splitlines()
         return [line.split()[:2] for line in lines[1:]]
 
     np.savez("port", blk_10=[3.5], blk_2=[2.5], blk_1=[1.0], extra=[0], out=[4.0])
@@ -259,6 +273,7 @@ def test_diff_of_attributes():
     run("diff", "a.h5", "b.h5")
     run("diff", "a.h5", "a.h5", "--attrs")
     assert run("diff", "a.h5", "b.h5", "--attrs", code=1).stdout.decode().splitlines() == [
-        "/g/x: attribute unit differs", "g: attribute a is missing from WANT", "g: attribute b is missing from GOT"]
+        "/g/x: attribute unit differs", "g: attribute a is missing from WANT",
+        "g: attribute b is missing from GOT"]
     report = json.loads(run("diff", "a.h5", "b.h5", "--attrs", "--json", code=1).stdout)
     assert report["tensors"][0]["attrs"] == ["unit"] and report["groups"][0]["attrs"] == ["a", "b"]

@@ -82,7 +82,8 @@ def test_hints_can_be_followed(words, hint, followed, want):
     np.save("v", np.float32([1]).view("V4"))
     np.save("c", np.complex64([3 + 4j]))
     np.savez("m", weight=[7], bias=[8])
-    for name, data in ("x.bin", x.tobytes()), ("x.dat", x.tobytes()), ("big.csv", f"{2 ** 63}"), ("two.tsv", "1,5"):
+    for name, data in ("x.bin", x.tobytes()), ("x.dat", x.tobytes()), ("big.csv", f"{2 ** 63}"), ("two.tsv",
+                                                                                                  "1,5"):
         write(name, data)
     code = 3 if re.search(r"x\.dat|v\.npy|weigth|\*\*|csv|tsv", words) else 2
     fails(code, hint, *words.split(), "-o", "out.npy")
@@ -116,7 +117,8 @@ def test_several_fields():
 @pytest.mark.parametrize("ref", ["m.safetensors:w", "m.h5:w", "m.npz:w", "m.npy", "m.h5"])
 def test_a_replaced_tensor_that_changes_dtype(ref):
     np.save("d", sample(3))
-    for expression, flags, warns in ("w + d", [], 1), ("w + d", ["--dtype", "f32"], 0), ("f32(w)", [], 0), ("w * 2", [], 0):
+    for expression, flags, warns in ("w + d", [], 1), ("w + d", ["--dtype", "f32"], 0), ("f32(w)", [],
+                                                                                         0), ("w * 2", [], 0):
         run("create", "ones", "--shape", 3, "--dtype", "bf16", "-o", ref)
         text = run("run-op", "-e", expression, f"w={ref}", "d=d.npy", "-o", ref, *flags, warns=warns).text
         assert ("it was bf16, and becomes f32; --dtype bf16 keeps it" in text) == warns
@@ -146,7 +148,8 @@ def test_explain_gives_the_plan_that_runs(output):
     assert explained == ran
 
 
-@pytest.mark.parametrize("shape, axis", [((3, 40001), 0), ((40001, 3), 1), ((40001, 3), 0), ((2, 300, 70), 1)])
+@pytest.mark.parametrize("shape, axis",
+                         [((3, 40001), 0), ((40001, 3), 1), ((40001, 3), 0), ((2, 300, 70), 1)])
 def test_variance_about_a_large_mean(shape, axis, device):
     x = sample(shape, "f8") + 1e12
     want = (x - 1e12).var(axis)
@@ -184,6 +187,8 @@ def test_a_count_of_channels_always_fits_its_shape():
     with h5py.File("b.h5", "r+") as file:
         file["data"].attrs["tnsr_channels"] = 1
     assert "does not fit" in run("reshape", "b.h5", "--channels", 10, "-o", "c.h5", warns=True).text
-    library, tensor, error = ctypes.CDLL(f"{BUILD}/libtnsr.so"), ctypes.c_void_p(), ctypes.create_string_buffer(4096)
+    library, tensor, error = ctypes.CDLL(f"{BUILD}/libtnsr.so"), ctypes.c_void_p(), \
+        ctypes.create_string_buffer(4096)
     for ref, option, status in (b"b.h5", None, 3), (b"c.h5", None, 0), (b"c.h5", b"device=bogus", 2):
-        assert library.tnsr_load(ctypes.byref(tensor), ref, (ctypes.c_char_p * 2)(option, None), error) == status
+        assert library.tnsr_load(ctypes.byref(tensor), ref, (ctypes.c_char_p * 2)(option, None),
+                                 error) == status

@@ -243,7 +243,8 @@ def test_what_could_not_be_read_is_not_written():
 
 @pytest.mark.plain
 def test_a_full_container_takes_no_more():
-    header = "{" + ",".join(f'"{i}":{{"dtype":"U8","shape":[0],"data_offsets":[0,0]}}' for i in range(10 ** 6))
+    header = "{" + ",".join(f'"{i}":{{"dtype":"U8","shape":[0],"data_offsets":[0,0]}}'
+                            for i in range(10 ** 6))
     write("m.safetensors", struct.pack("<Q", len(header) + 1) + header.encode() + b"}")
     fails(3, "more tensors than the limit", "create", "ones", "--shape", 1, "-o", "m.safetensors:new")
 
@@ -259,7 +260,8 @@ def test_a_flipped_bit_in_hdf5_is_an_error_or_harmless():
     key = whole.index(struct.pack("<IQQQ", 0, 4, 0, 0), whole.index(b"TREE\1")) + 4
     index = whole.index(struct.pack("<IQ", 6, whole.index(b"GCOL"))) + 12
     refused = 0
-    for at, bit in [(key, 2), (key, 3), (key + 8, 4), (key + 1, 0), (index, 1), (index + 2, 0), (index + 3, 6)]:
+    for at, bit in [(key, 2), (key, 3), (key + 8, 4), (key + 1, 0), (index, 1), (index + 2, 0),
+                    (index + 3, 6)]:
         data = bytearray(whole)
         data[at] ^= 1 << bit
         done = subprocess.run([TNSR, "convert", write("bad.h5", data), "-o", "out.npy"], capture_output=True)

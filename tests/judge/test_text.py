@@ -77,7 +77,8 @@ def test_a_comma_below_a_lone_cell():
 
 
 @pytest.mark.parametrize("name, text, where", [
-    ("a.csv", "0.5,1700000000123456789\n", "line 1: column 2"), ("a.json", "[0.5,\n9007199254740993]", "line 2"),
+    ("a.csv", "0.5,1700000000123456789\n", "line 1: column 2"),
+    ("a.json", "[0.5,\n9007199254740993]", "line 2"),
     ("a.csv", "1,100000000000000000000001\n0.5,1\n", "column 2")])
 def test_an_integer_that_is_rounded(name, text, where):
     assert where in run("convert", write(name, text), warns=True).text

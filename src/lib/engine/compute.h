@@ -18,4 +18,30 @@ tnsr_status compute_together(struct session *session, struct result *const *resu
 tnsr_status compute_results(struct session *session, struct writer *writer,
                             const struct results *results);
 
+/* What compute.c shares with batches.c. */
+struct computing {
+    struct session *session;
+    struct writer *writer;
+    struct result *const *results;
+    double total_bytes;
+    int index; /* of the next result to be written */
+};
+
+static inline int64_t entry_held_bytes(const struct tensor_entry *entry)
+{
+    return ELEMENT_COUNT(&entry->shape) * dtype_size(entry->dtype);
+}
+
+/* Builds a company's nodes in the present scope, and computes them. */
+tnsr_status compute_into(struct session *session, struct result *const *results,
+                         struct store **stores);
+void compute_name_destination(struct session *session, const struct writer *writer, int index);
+tnsr_status compute_finish_store(struct writer *writer, int index, tnsr_error *error);
+/* Of the whole job. */
+double compute_share(const struct computing *job, int first, int end);
+
+/* batches.c: writes the small results that come next, if some do. */
+bool batches_begin_here(const struct computing *job);
+session_work batches_write;
+
 #endif

@@ -72,6 +72,9 @@ tnsr_status session_split_name(struct session *session, const char *text, const 
 
 /* source.c: an entry as a node, with the REF's slice and --cf applied. */
 struct node *source_node(struct session *session, struct pick pick);
+/* Whether that node would be just the entry's store, which source_read_whole can then read. */
+bool source_is_as_stored(const struct session *session, struct pick pick);
+tnsr_status source_read_whole(struct session *session, struct pick pick, void *to);
 /* The same for a REF that must name one tensor. Its file may be closed until it is read. `pick` may
  * be NULL. */
 struct node *source_of_ref(struct session *session, const char *text, struct pick *pick);

@@ -15,13 +15,26 @@ struct source {
     struct pick pick;
 };
 
-static tnsr_status open_entry(struct lazy_store *lazy, struct arena *arena, struct store **store,
+static tnsr_status open_store(struct pick pick, struct arena *arena, struct store **store,
                               tnsr_error *error)
 {
-    const struct pick pick = ((struct source *)lazy)->pick;
     struct input_file *file = pick_file(pick);
     TRY(input_file_hold_with(file, arena, error));
     return file->format->open_store(file->container, pick_own_entry(pick), arena, store, error);
+}
+
+static tnsr_status open_entry(struct lazy_store *lazy, struct arena *arena, struct store **store,
+                              tnsr_error *error)
+{
+    return open_store(((struct source *)lazy)->pick, arena, store, error);
+}
+
+static tnsr_status keep_file_open(struct session *session, struct pick pick)
+{
+    struct input_file *file = pick_file(pick);
+    return pick.selection->is_whole && file->format->is_container
+               ? input_file_keep_open(file, session->recent, session->error)
+               : TNSR_OK;
 }
 
 static tnsr_status open_source(struct session *session, struct pick pick, const char *label,
@@ -36,8 +49,7 @@ static tnsr_status open_source(struct session *session, struct pick pick, const 
     struct source *source = ARENA_NEW(arena, struct source, 1);
     TRY_ALLOC(source && (label = arena_printf(arena, "%s", label)), session->error);
     source->pick = pick;
-    if (pick.selection->is_whole && file->format->is_container)
-        TRY(input_file_keep_open(file, session->recent, session->error));
+    TRY(keep_file_open(session, pick));
     TRY(lazy_store_open(&source->lazy, arena, open_entry, label, session->error));
     *store = &source->lazy.store;
     if (is_shared)
@@ -154,6 +166,26 @@ struct node *source_node(struct session *session, struct pick pick)
     if (node)
         node->label = whole_label;
     return node;
+}
+
+bool source_is_as_stored(const struct session *session, struct pick pick)
+{
+    return !pick.selection->ref.slice && !pick.entry->fortran &&
+           !pick_file(pick)->format->is_read_at_opening &&
+           (pick.selection->is_verbatim || !settings_decode_cf(&session->settings));
+}
+
+tnsr_status source_read_whole(struct session *session, struct pick pick, void *to)
+{
+    const struct box whole = box_of_whole(pick.entry->shape.rank, pick.entry->shape.dims);
+    struct arena arena = {0};
+    struct store *store;
+    TRY(keep_file_open(session, pick));
+    tnsr_status status = open_store(pick, &arena, &store, session->error);
+    if (status == TNSR_OK && box_count(&whole) > 0)
+        status = store->read(store, &whole, to, session->error);
+    arena_free(&arena);
+    return status;
 }
 
 struct node *source_of_ref(struct session *session, const char *text, struct pick *pick)

@@ -27,9 +27,11 @@ struct member_bytes {
 static void close_member(void *object)
 {
     struct member_bytes *member = object;
+    pthread_mutex_lock(&member->archive->lock);
     if (member->file)
         libzip.zip_fclose(member->file);
     member->file = NULL;
+    pthread_mutex_unlock(&member->archive->lock);
 }
 
 static tnsr_status pull(struct member_bytes *member, void *to, int64_t count, tnsr_error *error)
@@ -139,7 +141,7 @@ static tnsr_status open_archive(struct archive **out, struct arena *arena, struc
 {
     struct archive *archive = *out = ARENA_NEW(arena, struct archive, 1);
     TRY_ALLOC(archive, error);
-    *archive = (struct archive){window, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *archive = (struct archive){window, .lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP};
     return zip_window_open(&archive->window, label, arena, &archive->zip, error);
 }
 
@@ -178,7 +180,11 @@ static tnsr_status keep_member(struct member_bytes **member, struct container *c
                                tnsr_error *error)
 {
     TRY_ALLOC(*member = ARENA_NEW(arena, struct member_bytes, 1), error);
-    TRY(open_member(container, entry->location, arena, *member, error));
+    struct archive *archive = container->state;
+    pthread_mutex_lock(&archive->lock);
+    const tnsr_status status = open_member(container, entry->location, arena, *member, error);
+    pthread_mutex_unlock(&archive->lock);
+    TRY(status);
     return arena_defer(arena, close_member, *member, error);
 }
 

@@ -1,0 +1,22 @@
+#include "fuzz.h"
+#include "store/npy.h"
+
+/* The input is the descr of an .npy file, and its data too. */
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static const int64_t dims[] = {2, 1};
+    struct arena arena = {0};
+    struct bytes bytes = bytes_of_memory((void *)data);
+    struct dissection dissection;
+    tnsr_error error;
+    const struct tensor_entry entry = {.type_text =
+                                           arena_text(&arena, (const char *)data, (int64_t)size),
+                                       .shape = {2, dims},
+                                       .fortran = size % 2};
+    if (dissection_open(&dissection, &arena, "input", 1 << 20, &error) != TNSR_OK)
+        abort();
+    if (npy_dissect(&bytes, 0, (int64_t)size, &entry, &dissection, &error) != TNSR_OK)
+        check_outcome(error.status, &error, NULL);
+    arena_free(&arena);
+    return 0;
+}
