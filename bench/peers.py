@@ -102,7 +102,8 @@ def change(file, name, w):
     "many-tensors": """
 from safetensors.numpy import load_file, save_file
 started = time.perf_counter()
-save_file({name: x.astype(np.float16) for name, x in load_file('many.safetensors').items()}, 'peer.safetensors')""",
+tensors = load_file('many.safetensors')
+save_file({name: x.astype(np.float16) for name, x in tensors.items()}, 'peer.safetensors')""",
     "knn": """
 import torch
 started = time.perf_counter(); q, e = (torch.from_numpy(np.load(n)) for n in ('q.npy', 'e.npy'))

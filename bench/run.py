@@ -49,8 +49,8 @@ CONTESTS = {
     "lora": ("run-op --each -e 'w + 2*(B @ A)' w=base.model:{}.weight A=lora.safetensors:{}.lora_A.weight "
              "B=lora.safetensors:{}.lora_B.weight --keep-rest -o out/", 2, 96, False),
     "many-tensors": ("convert many.safetensors --dtype f16 -o out.safetensors", 1.5, 48, False),
-    "knn": ("""run-op -e 's = q @ e.T; {"ids": argtopk(s, 10), "scores": topk(s, 10)}' q=q.npy e=e.npy -o out.npz""",
-            2, 64, False),
+    "knn": ("""run-op -e 's = q @ e.T; {"ids": argtopk(s, 10), "scores": topk(s, 10)}' """
+            "q=q.npy e=e.npy -o out.npz", 2, 64, False),
 }
 CLIFFS = {
     "u8": "run-op -e '(x + x[::-1]) // 2' x=u8.npy -o out.npy",

@@ -1,4 +1,5 @@
 """Fixtures for the tests in which NumPy and h5py write the inputs and judge the outputs."""
+import ctypes
 import os
 import shutil
 import zlib
@@ -12,6 +13,12 @@ def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     yield
     shutil.rmtree(tmp_path)  # some tests write gibibytes
+
+
+@pytest.fixture(autouse=True)
+def with_subnormal_numbers():
+    # An HDF5 plugin built with -ffast-math turns them off in the process that h5py loads it into.
+    ctypes.CDLL("libm.so.6").fesetenv(ctypes.c_void_p(-1))
 
 
 @pytest.fixture(params=["cpu", pytest.param("vulkan", marks=pytest.mark.vulkan)])

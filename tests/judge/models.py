@@ -67,7 +67,7 @@ def load_checkpoint(folder):
 
 def model(seed=0, width=8):
     rng = np.random.default_rng(seed)
-    tensors = \
-        {f"layers.{i}.{part}.weight": bf16(rng.standard_normal((width, width) if part != "norm" else width))
-               for i in (0, 2, 10) for part in ("q", "norm")}
-    return {**tensors, "steps": np.int64([seed, 3])}
+    shapes = {"q": (width, width), "norm": width}
+    tensors = {f"layers.{i}.{part}.weight": bf16(rng.standard_normal(shapes[part]))
+               for i in (0, 2, 10) for part in shapes}
+return {**tensors, "steps": np.int64([seed, 3])}
