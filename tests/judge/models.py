@@ -70,4 +70,4 @@ def model(seed=0, width=8):
     shapes = {"q": (width, width), "norm": width}
     tensors = {f"layers.{i}.{part}.weight": bf16(rng.standard_normal(shapes[part]))
                for i in (0, 2, 10) for part in shapes}
-return {**tensors, "steps": np.int64([seed, 3])}
+    return {**tensors, "steps": np.int64([seed, 3])}

@@ -1,12 +1,11 @@
 """netCDF-4 and its CF attributes, as netCDF4-python reads them; and MATLAB's conventions."""
 import io
-import warnings
 
 import h5py
 import netCDF4
 import numpy as np
 import pytest
-from support import fails, info, result, run, same, sample
+from support import fails, info, read, result, run, same, sample
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 DTYPES = ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8"]
@@ -23,12 +22,6 @@ def add(file, name, values, dimensions=None, fill=None, **attributes):
     variable[:] = values
     variable.setncatts(attributes)
     return variable
-
-
-def judged(path, name):
-    with netCDF4.Dataset(path) as file, warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return np.ma.filled(file[name][:].astype("f8"), np.nan)
 
 
 def random_variable(rng):
@@ -61,11 +54,12 @@ def test_decoding_agrees_with_netcdf4_python(seed):
     warned = run("convert", "a.nc", "-o", "raw.npz", warns=True).text
     run("convert", "a.nc", "--cf", "decode", "-o", "decoded.h5", warns=True)
     run("convert", "decoded.h5", "-o", "decoded.npz")
-    raw, decoded = np.load("raw.npz"), np.load("decoded.npz")
+    raw, decoded = dict(np.load("raw.npz")), dict(np.load("decoded.npz"))
+    judge = netCDF4.Dataset("judge.nc", memory=read("a.nc"))
     for name, (values, attributes) in variables.items():
         same(raw[name], values)
         try:
-            want = judged("a.nc", name)
+            want = np.ma.filled(judge[name][:].astype("f8"), np.nan)
         except TypeError:  # it cannot make its own masked array of some unsigned bytes
             continue
         if decoded[name].dtype.kind != "f":
