@@ -111,9 +111,10 @@ static tnsr_status dispatch(char **words, int count, tnsr_error *error)
 
 static void end_by_signal(int number)
 {
-    /* NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): it only calls unlink. */
+    /* NOLINTBEGIN(bugprone-signal-handler,cert-sig30-c): these only remove files. */
     outfile_abandon();
     outfolder_abandon();
+    /* NOLINTEND(bugprone-signal-handler,cert-sig30-c) */
     signal(number, SIG_DFL);
     raise(number);
 }

@@ -64,7 +64,8 @@ int open_unless_nameless(const char *path, int flags, mode_t mode)
 
 static bool locks_are(const char *kind)
 {
-    return getenv("FAULT_LOCKS") && strcmp(getenv("FAULT_LOCKS"), kind) == 0;
+    const char *locks = getenv("FAULT_LOCKS");
+    return locks && strcmp(locks, kind) == 0;
 }
 
 int fcntl_unless_locking(int fd, int command, void *argument) __asm__("fcntl");

@@ -140,9 +140,9 @@ static tnsr_status inspect_old(struct job *job)
         TRY(container_select(old, NULL, &entries, &count, job->session->error));
     TRY(collect_entries(job, entries, count));
     *(updates ? &job->writer.old : &job->replaced) = old;
-    job->basis = job->writer.old ? &old->input->status : NULL;
+    job->basis = old && updates ? &old->input->status : NULL;
     job->writer.in_place = job->writer.old && settings->in_place;
-    if (job->writer.old && settings->no_clobber)
+    if (old && updates && settings->no_clobber)
         return refuse_clobbering(job, old);
     return settings->force ? TNSR_OK : refuse_loss(job, entries, count);
 }

@@ -36,40 +36,42 @@ struct member {
 
 /* A tensor, or something that is not one, as a file lists it or is to hold it. */
 struct tensor_entry {
-    const char *name; /* NULL in a single-tensor file */
+    const char *name;        /* NULL in a single-tensor file */
+    const char *stored_name; /* where the file knows it by another */
     const char **aliases;
     int alias_count;
-    const char *unsupported; /* why it cannot be read */
-    bool holds_nothing;      /* it is unsupported, and skipping it loses no data */
-    bool is_fault;           /* it is unsupported though it is a tensor, so it may not be skipped */
-    int opaque_bytes;        /* it is unsupported until @dtype names a type of this size */
-    bool is_native;          /* it is unsupported, and no other format has such things */
-    bool is_link;            /* it is unsupported, as it leads nowhere */
-    bool is_damaged;         /* it is a fault, and not even its bytes can be had */
-    const char *way_out;     /* a hint, for when it is refused */
-    const char *type_text;   /* an unsupported type as its file spells it */
-    const char *stored_name; /* where the file knows it by another */
-    const void
-        *default_fill; /* an element that marks a missing value, unless attributes name one */
-    const char *note;
     tnsr_dtype dtype;
     struct extents shape;
-    bool lies_elsewhere; /* its bytes are in other files */
-    bool is_padded;      /* its store is shorter, and the rest is its fill value */
-    bool fortran;        /* its store has the axes reversed */
+    struct attributes attributes;
+    const char *note;
+    const void *default_fill; /* marks a missing value, unless attributes name one */
+
+    int64_t location; /* the format's own: an offset or an index */
     const struct layout *layout;
-    int64_t channels;        /* of a blocked layout; -1 if unknown */
-    bool has_false_channels; /* the file gives a count that does not fit its shape */
+    int64_t channels; /* of a blocked layout; -1 if unknown */
     const int64_t *chunk;
     const struct filter *filters;
     int filter_count;
-    struct attributes attributes;
-    int64_t location; /* the format's own: an offset or an index */
+    bool has_false_channels; /* the file gives a count that does not fit its shape */
+    bool lies_elsewhere;     /* its bytes are in other files */
+    bool is_padded;          /* its store is shorter, and the rest is its fill value */
+    bool fortran;            /* its store has the axes reversed */
     bool big_endian;
-    const struct member *members; /* to be written as a virtual dataset */
-    int member_count, member_axis;
+
+    bool is_copied;                    /* from `origin`, by the format itself */
     const struct tensor_entry *origin; /* what it is made from, in the writer's origin */
-    bool is_copied;                    /* from that, by the format itself */
+    const struct member *members;      /* to be written as a virtual dataset */
+    int member_count, member_axis;
+
+    const char *unsupported; /* why it cannot be read; the fields below go with it */
+    const char *way_out;     /* a hint, for when it is refused */
+    const char *type_text;   /* the type as its file spells it */
+    int opaque_bytes;        /* it can be read once @dtype names a type of this size */
+    bool holds_nothing;      /* skipping it loses no data */
+    bool is_fault;           /* it is a tensor, so it may not be skipped */
+    bool is_damaged;         /* it is a fault, and not even its bytes can be had */
+    bool is_native;          /* no other format has such things */
+    bool is_link;            /* it leads nowhere */
 };
 
 /* The attributes of a group, or of the whole file where the name is "/". */
