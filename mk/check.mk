@@ -58,7 +58,9 @@ test-packages: dist deb $(BUILD)/axpy.spv
 
 # FUZZ holds libFuzzer's flags: -max_total_time=600 gives each target ten minutes.
 FUZZ ?= -runs=20000
-FUZZ_BUILD := $(MAKE) --no-print-directory BUILD=$(BUILD)/fuzz CC=clang-19 SANITIZE=fuzzer-no-link,address,undefined
+# An empty list is NULL with a count of 0. C2y defines their sum, but clang 19 reports it.
+FUZZ_BUILD := $(MAKE) --no-print-directory BUILD=$(BUILD)/fuzz CC=clang-19 \
+    SANITIZE='fuzzer-no-link,address,undefined -fno-sanitize=pointer-overflow'
 
 $(BUILD)/%-fuzzer: tests/fuzz/%.c $(BUILD)/libtnsr.a
 	$(call say,CC) $(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) -fsanitize=fuzzer $< $(BUILD)/libtnsr.a $(PROGRAM_LIBS) -o $@
