@@ -73,7 +73,7 @@ tnsr_status print_values(const struct values *values, tnsr_error *error);
 
 /* show.c and pictures.c */
 tnsr_status show_values(struct session *session, struct node *node, const char *name);
-tnsr_status print_picture(struct session *session, const char *ref, bool is_histogram);
+tnsr_status print_picture(struct session *session, const char *ref, bool is_histogram, int bins);
 
 /* shader.c */
 struct shader_flags {

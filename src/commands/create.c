@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "command.h"
+#include "expr/apply.h"
 #include "expr/parse.h"
 #include "expr/views.h"
 #include "tensor/scalar.h"
@@ -33,14 +34,6 @@ static struct node *generated(const struct request *r, struct generator generato
     return graph_source(r->graph, store, store->dtype, shape);
 }
 
-static struct node *indices(const struct request *r, long double count)
-{
-    if (!(count >= 0 && count <= SHAPE_MAX_COUNT) || count != floorl(count))
-        return graph_fail(r->graph, "create: %Lg is not a count of elements that a tensor can have",
-                          count);
-    return generated(r, (struct generator){GENERATE_INDEX}, &(struct shape){1, {(int64_t)count}});
-}
-
 static struct node *formula(const struct request *r, const char *text, struct node *x,
                             struct node *a, struct node *b, struct node *c)
 {
@@ -63,38 +56,34 @@ static struct node *make_values(const struct request *r)
     return r->args[0];
 }
 
+/* By the function of the same name. The arguments from `first_count` on may be written as 1e6. */
+static struct node *call(const struct request *r, const char *name, int first_count)
+{
+    struct argument arguments[3];
+    for (int i = 0; i < r->count; i++)
+        arguments[i] =
+            (struct argument){NULL, i >= first_count && r->numbers[i] == floorl(r->numbers[i])
+                                        ? graph_integer(r->graph, r->numbers[i])
+                                        : r->args[i]};
+    struct node *made = apply_function(r->graph, name, arguments, r->count);
+    if (!made)
+        error_prefix(r->graph->error, "create");
+    return made;
+}
+
 static struct node *make_arange(const struct request *r)
 {
-    struct node *start = r->count > 1 ? r->args[0] : graph_integer(r->graph, 0),
-                *step = r->count > 2 ? r->args[2] : graph_integer(r->graph, 1);
-    const long double span = r->count > 1 ? r->numbers[1] - r->numbers[0] : r->numbers[0],
-                      stride = r->count > 2 ? r->numbers[2] : 1;
-    bool whole = true;
-    for (int i = 0; i < r->count; i++)
-        whole &= dtype_is_integer(r->args[i]->dtype);
-    if (stride == 0)
-        return graph_fail(r->graph, "create arange: the step cannot be 0");
-    /* Floats are counted in f64, to get NumPy's length. */
-    const long double count =
-        fmaxl(0, whole ? ceill(span / stride) : (long double)ceil((double)span / (double)stride));
-    return formula(r,
-                   whole && r->numbers[r->count > 1] > INT64_MAX ? "u64(x) * b + a" : "x * b + a",
-                   indices(r, count), start, step, step);
+    return call(r, "arange", r->count);
 }
 
 static struct node *make_linspace(const struct request *r)
 {
-    struct node *index = indices(r, r->numbers[2]);
-    return formula(r,
-                   r->numbers[2] > 1 ? "where(x == c - 1, b, x * ((b * 1.0 - a) / (c - 1)) + a)"
-                                     : "x * 0.0 + a",
-                   index, r->args[0], r->args[1], r->args[2]);
+    return call(r, "linspace", 2);
 }
 
 static struct node *make_eye(const struct request *r)
 {
-    struct node *columns = indices(r, r->numbers[r->count - 1]);
-    return formula(r, "x[:, None] == a", indices(r, r->numbers[0]), columns, columns, columns);
+    return call(r, "eye", 0);
 }
 
 static struct node *make_uniform(const struct request *r)

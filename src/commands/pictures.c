@@ -115,13 +115,14 @@ static void print_cells(const struct screen *screen, double upper, double lower)
     fputs(isnan(upper) ? "▄" : "▀", stdout);
 }
 
-static void print_heatmap(const struct screen *screen, struct picture *picture)
+static void print_heatmap(const struct screen *screen, struct picture *picture, bool has_range)
 {
     enum { LEGEND = 27 };
     /* Means span less than the values do, so the colours are spread over what is drawn. */
-    double low = INFINITY, high = -INFINITY, *cells = picture->cells;
+    double low = has_range ? picture->low : INFINITY, high = has_range ? picture->high : -INFINITY,
+           *cells = picture->cells;
     const int count = picture->rows * picture->columns;
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < count && !has_range; i++) {
         low = fmin(low, cells[i]);
         high = fmax(high, cells[i]);
     }
@@ -139,11 +140,11 @@ static void print_heatmap(const struct screen *screen, struct picture *picture)
     printf("%s %.4g\n", screen->colour ? "\033[0m" : "", high);
 }
 
-tnsr_status print_picture(struct session *session, const char *ref, bool is_histogram)
+tnsr_status print_picture(struct session *session, const char *ref, bool is_histogram, int bins)
 {
     static struct picture picture;
     const struct screen screen = inspect_screen();
-    picture.rows = 2 * (screen.rows - 4);
+    picture.rows = is_histogram ? bins : 2 * (screen.rows - 4);
     picture.columns = screen.columns;
     TRY((is_histogram ? picture_histogram : picture_heatmap)(session, ref, &picture));
     TRY(session_finish_inputs(session));
@@ -153,7 +154,9 @@ tnsr_status print_picture(struct session *session, const char *ref, bool is_hist
     else if (is_histogram)
         print_histogram(&screen, &picture);
     else
-        print_heatmap(&screen, &picture);
+        print_heatmap(&screen, &picture, session->settings.range.is_given);
+    if (picture.outside)
+        printf("not drawn: %" PRId64 " outside the range\n", picture.outside);
     print_left_out(&picture.stats);
     return TNSR_OK;
 }

@@ -33,6 +33,8 @@ struct request {
     struct formula formula;
     const struct flags *flags;
     const char *function;
+    const struct parameter *parameters; /* NULL for a cast */
+    const char *texts[MAX_PARAMETERS];  /* the arguments that are no operands */
     const char **names;
     struct words operands;
 };
@@ -97,10 +99,19 @@ static tnsr_status apply_by_name(struct session *session, const struct formula *
 {
     const struct request *request = (const struct request *)formula;
     const struct flags *flags = request->flags;
-    struct argument arguments[MAX_PARAMETERS + 3];
-    int count = 0;
-    for (; count < request->operands.count; count++)
-        arguments[count] = (struct argument){NULL, operands[count]};
+    struct graph *graph = &session->graph;
+    struct argument *arguments =
+        ARENA_NEW(graph->arena, struct argument, request->operands.count + MAX_PARAMETERS + 3);
+    int count = 0, used = 0;
+    TRY_ALLOC(arguments, session->error);
+    if (request->parameters && request->parameters->type == PARAMETER_TENSORS)
+        TRY_NODE(session, arguments[count++].node =
+                              graph_list(graph, used = request->operands.count, operands));
+    for (const char *text; (text = count < MAX_PARAMETERS ? request->texts[count] : NULL) ||
+                           used < request->operands.count;
+         count++)
+        TRY_NODE(session,
+                 arguments[count].node = text ? graph_text(graph, text) : operands[used++]);
     TRY(add_keyword(session, "axis", flags->axis, arguments, &count));
     TRY(add_keyword(session, "keepdims", flags->keepdims ? "true" : NULL, arguments, &count));
     TRY(add_keyword(session, "ddof", flags->ddof, arguments, &count));
@@ -108,6 +119,22 @@ static tnsr_status apply_by_name(struct session *session, const struct formula *
     TRY_ALLOC(outcome->items, session->error);
     TRY_NODE(session, outcome->items->node =
                           apply_function(&session->graph, request->function, arguments, count));
+    return TNSR_OK;
+}
+
+static tnsr_status set_texts_apart(struct session *session, struct request *request)
+{
+    const struct function *function = function_find(request->function);
+    const struct words given = request->operands;
+    struct words *operands = &request->operands;
+    request->parameters = function ? function->parameters : NULL;
+    *operands = (struct words){ARENA_NEW(&session->arena, const char *, given.count), 0};
+    TRY_ALLOC(operands->items, session->error);
+    for (int i = 0; i < given.count; i++) {
+        const bool is_text =
+            function && i < MAX_PARAMETERS && function->parameters[i].type == PARAMETER_TEXT;
+        *(is_text ? &request->texts[i] : &operands->items[operands->count++]) = given.items[i];
+    }
     return TNSR_OK;
 }
 
@@ -125,8 +152,7 @@ static tnsr_status evaluate(struct session *session, const struct flags *flags,
                                    .function = arguments.items[0],
                                    .operands = {arguments.items + 1, arguments.count - 1}};
         TRY_NODE(session, apply_knows(&session->graph, request.function));
-        if (request.operands.count > MAX_PARAMETERS)
-            return fail_usage(session->error, "%s: too many operands", request.function);
+        TRY(set_texts_apart(session, &request));
     }
     if (flags->each)
         return each_save(session, request.operands, &request.formula, flags->stack);

@@ -1,5 +1,6 @@
 /* tnsr show */
 #include "command.h"
+#include "engine/picture.h"
 #include "expr/cast.h"
 #include "expr/views.h"
 #include "tensor/scalar.h"
@@ -9,6 +10,7 @@ enum { MOST_IN_FULL = 1000, MOST_ELIDED_AXES = 8, WINDOW = 4096 };
 
 struct flags {
     bool all, hist, heatmap;
+    struct given_integer bins;
 };
 
 struct window {
@@ -83,14 +85,25 @@ static tnsr_status run(struct session *session, const void *own, struct words ar
     const struct flags *flags = own;
     if (flags->hist + flags->heatmap + flags->all > 1)
         return fail_usage(session->error, "show: give just one of --all, --hist and --heatmap");
+    if ((flags->bins.is_given && !flags->hist) ||
+        (session->settings.range.is_given && !flags->hist && !flags->heatmap))
+        return fail_usage(session->error,
+                          "show: --bins goes with --hist, and --range with that or --heatmap");
     if (flags->hist || flags->heatmap)
-        return print_picture(session, arguments.items[0], flags->hist);
+        return print_picture(session, arguments.items[0], flags->hist, (int)flags->bins.value);
     return print_node(session, source_of_ref(session, arguments.items[0], NULL), flags->all);
 }
 
 static const struct option options[] = {
     {.name = "--all", FLAG(all), .help = "print every value"},
     {.name = "--hist", FLAG(hist), .help = "draw a histogram"},
+    {.name = "--bins",
+     .value = "N",
+     FLAG(bins),
+     .parse = option_integer,
+     .low = 1,
+     .high = PICTURE_MOST_BINS,
+     .help = "of the histogram (default: 20)"},
     {.name = "--heatmap", FLAG(heatmap), .help = "draw a matrix as a picture"},
     {0},
 };
@@ -98,13 +111,13 @@ static const struct option options[] = {
 const struct command command_show = {
     .name = "show",
     .summary = "print a tensor's values, or draw them",
-    .usage = "show REF [--all | --hist | --heatmap]",
+    .usage = "show REF [--all | --hist [--bins N] | --heatmap] [--range LO,HI]",
     .examples = "tnsr show 'x.npy[:4,:4]'\n"
                 "tnsr show model.h5:/w --hist",
     .fewest = 1,
     .most = 1,
     .options = options,
     .flags_size = sizeof(struct flags),
-    .shared = {reading_options},
+    .shared = {picture_options, reading_options},
     .run = run,
 };

@@ -47,7 +47,7 @@ static struct fold_call fold_call_for(const struct worker *worker, const struct 
 {
     struct fold_call call = {step->fold, step_fold_extents(step, worker->pass, tile),
                              .state = worker->host + step->state_offset,
-                             .out = worker->host + step->offset};
+                             .out = worker->host + step->offset, .lane = step->args[0]->dtype};
     call.results = call.extents.outer * call.extents.inner;
     for (int i = 0; i < step->arg_count; i++)
         call.operands[i] = worker->host + step->args[i]->offset;

@@ -54,6 +54,8 @@ map_kernel *kernels_find_map(const struct kernels *kernels, enum op op, tnsr_dty
 const struct fold_kernel *kernels_find_fold(const struct kernels *kernels, enum fold_op op,
                                             tnsr_dtype lane)
 {
+    if (fold_table[op].orders)
+        return kernels->order;
     return &(fold_table[op].is_report ? kernels->lanes[lane].reports
                                       : kernels->lanes[lane].folds)[op];
 }

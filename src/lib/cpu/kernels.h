@@ -3,6 +3,7 @@
 #ifndef TNSR_CPU_KERNELS_H
 #define TNSR_CPU_KERNELS_H
 
+#include "cpu/keys.h"
 #include "device/pass.h"
 
 /* Contiguous operands of `count` elements. Only a check returns false. */
@@ -15,6 +16,7 @@ struct fold_call {
     int64_t results; /* outer * inner */
     void *state, *out;
     const void *operands[3];
+    tnsr_dtype lane;
 };
 
 /* State starts as zero bytes, unless there is a `start`. A scan's `add` writes its results. */
@@ -43,7 +45,9 @@ struct kernels {
     struct lane_kernels lanes[DTYPE_COUNT];
     map_kernel *(*conversion)(enum op op, tnsr_dtype from, tnsr_dtype to);
     plane_copier *copy;
-    bool rivals_blas; /* its products were measured to be as fast as OpenBLAS's */
+    const struct fold_kernel *order; /* for all the folds that order, in any lane */
+    const struct key_kernels *keys;  /* by their bytes / 8 */
+    bool rivals_blas;                /* its products were measured to be as fast as OpenBLAS's */
 };
 
 /* The sets that this processor runs, plainest first, ended by NULL. */

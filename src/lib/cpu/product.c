@@ -34,16 +34,17 @@ tnsr_status product_prepare(struct cpu_worker *worker, const struct step *step, 
     const int64_t *tile = worker->base.pass->tile;
     const double run = (step->dtype == TNSR_I32 ? 0x1p24 : 0x1p53) / (step->largest_term + 1);
     if (dtype_is_float(step->dtype) || step->dtype == TNSR_U64 || run < SHORTEST_EXACT_RUN ||
-        min64(tile_elements(tile, AXIS(step->row_axis)),
-              tile_elements(tile, AXIS(step->column_axis))) < SMALLEST_FOR_BLAS)
+        min64(tile_elements(tile, step->row_axes), tile_elements(tile, step->column_axes)) <
+            SMALLEST_FOR_BLAS)
         return TNSR_OK;
     state->float_lane = step->dtype == TNSR_I32 ? TNSR_F32 : TNSR_F64;
     state->exact_run = (int64_t)run;
     TRY(allocate(&state->a, step_bytes(step->args[0], tile), arena, error));
     TRY(allocate(&state->b, step_bytes(step->args[1], tile), arena, error));
     return allocate(&state->sums,
-                    tile[step->row_axis] * tile[step->column_axis] * dtype_size(step->dtype), arena,
-                    error);
+                    tile_elements(tile, step->row_axes | step->column_axes) *
+                        dtype_size(step->dtype),
+                    arena, error);
 }
 
 /* With `from_lane` a float, the values are first made integers. */

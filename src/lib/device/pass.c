@@ -70,7 +70,8 @@ int64_t step_state_bytes(const struct step *step, const int64_t *count)
     if (step->kind != STEP_FOLD)
         return step_bytes(step, count);
     return tile_elements(count, step->args[0]->order.set & ~step->folded.set) *
-           fold_state_bytes(step->fold);
+               fold_state_bytes(step->fold) +
+           fold_scratch_bytes(step->fold);
 }
 
 struct fold_extents step_fold_extents(const struct step *step, const struct pass *pass,
@@ -97,9 +98,13 @@ struct fold_extents step_fold_extents(const struct step *step, const struct pass
     return extents;
 }
 
-static int64_t along(const int64_t *values, int axis)
+/* The stride of the axes as one, which is their innermost's. */
+static int64_t joint_stride(const struct step *step, const int64_t *strides, axis_set axes)
 {
-    return axis < 0 ? 1 : values[axis];
+    for (int i = step->order.rank - 1; i >= 0; i--)
+        if (axes & AXIS(step->order.axes[i]))
+            return strides[step->order.axes[i]];
+    return 1;
 }
 
 struct product_extents step_product_extents(const struct step *step, const struct pass *pass,
@@ -108,18 +113,18 @@ struct product_extents step_product_extents(const struct step *step, const struc
     int64_t a[MAX_AXES], b[MAX_AXES];
     step_strides(step->args[0], pass, tile, a);
     step_strides(step->args[1], pass, tile, b);
-    struct product_extents extents = {.rows = along(tile->count, step->row_axis),
-                                      .columns = along(tile->count, step->column_axis),
-                                      .inner = along(tile->count, step->inner_axis),
-                                      .a_row = along(a, step->row_axis),
-                                      .a_inner = along(a, step->inner_axis),
-                                      .b_inner = along(b, step->inner_axis),
-                                      .b_column = along(b, step->column_axis),
-                                      .c_row = along(tile->count, step->column_axis),
+    struct product_extents extents = {.rows = tile_elements(tile->count, step->row_axes),
+                                      .columns = tile_elements(tile->count, step->column_axes),
+                                      .inner = tile_elements(tile->count, step->inner_axes),
+                                      .a_row = joint_stride(step->args[0], a, step->row_axes),
+                                      .a_inner = joint_stride(step->args[0], a, step->inner_axes),
+                                      .b_inner = joint_stride(step->args[1], b, step->inner_axes),
+                                      .b_column = joint_stride(step->args[1], b, step->column_axes),
+                                      .c_row = tile_elements(tile->count, step->column_axes),
                                       .batches = 1};
     for (int i = 0; i < step->order.rank; i++) {
         const int axis = step->order.axes[i];
-        if (axis == step->row_axis || axis == step->column_axis)
+        if ((step->row_axes | step->column_axes) & AXIS(axis))
             continue;
         strided_add(&extents.batch, tile->count[axis], a[axis], b[axis]);
         extents.batches *= tile->count[axis];
@@ -131,10 +136,11 @@ int64_t product_blocks(const struct step *step, const int64_t *count)
 {
     enum { DEEP = 256 };
     if (step->kind != STEP_MATMUL || !step->streamed || !dtype_is_float(step->dtype) ||
-        along(count, step->inner_axis) < DEEP || along(count, step->row_axis) < DEEP)
+        tile_elements(count, step->inner_axes) < DEEP ||
+        tile_elements(count, step->row_axes) < DEEP)
         return 1;
-    return ceil_div(count[step->row_axis], PRODUCT_BLOCK_ROWS) *
-           ceil_div(along(count, step->column_axis), PRODUCT_BLOCK_COLUMNS);
+    return ceil_div(tile_elements(count, step->row_axes), PRODUCT_BLOCK_ROWS) *
+           ceil_div(tile_elements(count, step->column_axes), PRODUCT_BLOCK_COLUMNS);
 }
 
 struct map_extents step_map_extents(const struct step *step, const struct pass *pass,

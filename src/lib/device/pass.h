@@ -77,8 +77,8 @@ struct step {
             struct order folded; /* adjacent in the operands' order */
         };
         struct {
-            int row_axis, column_axis, inner_axis; /* -1 where the extent is 1 */
-            double largest_term;                   /* of an integer product */
+            axis_set row_axes, column_axes, inner_axes; /* each lies in its buffers as one axis */
+            double largest_term;                        /* of an integer product */
         };
     };
 };

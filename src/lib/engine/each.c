@@ -128,7 +128,14 @@ static tnsr_status describe_row(struct session *session, void *context)
     struct bindings outcome;
     struct node *lead;
     TRY_ALLOC(row, session->error);
-    TRY(apply_to_pair(session, each, pair, &lead, &outcome));
+    tnsr_status status = apply_to_pair(session, each, pair, &lead, &outcome);
+    if (session->lacks_values) {
+        session->lacks_values = session->only_describes = false;
+        session->error->status = TNSR_OK;
+        status = apply_to_pair(session, each, pair, &lead, &outcome);
+        session->only_describes = true;
+    }
+    TRY(status);
     *row = (struct row_work){{build_row, outcome.count}, each, pair};
     for (int i = 0; i < each->pairing.operand_count; i++)
         if (pair->entries[i])

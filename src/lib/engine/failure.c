@@ -168,6 +168,11 @@ static tnsr_status fail_check(const struct node *check, const char *at, const ch
 {
     if (check->reason.kind == CHECK_FINITE)
         return fail(error, TNSR_ERROR_CHECK, "--check finite: the result holds %s%s", value, at);
+    if (check->reason.kind == CHECK_INDEX)
+        return fail_data(error, "index %s%s is out of range for an axis of %.0Lf elements", value,
+                         at, check->args[2]->high + 1);
+    if (check->reason.kind == CHECK_STATED)
+        return fail_data(error, "%s%s", check->reason.complaint, at);
     if (check->reason.kind == CHECK_EXPONENT)
         return with_hint(fail_data(error,
                                    "power: an integer cannot be raised to the negative power %s%s",

@@ -27,15 +27,41 @@ void picture_heat_colour(double level, int rgb[3])
     }
 }
 
+/* From the least finite value to the greatest, unless --range says otherwise. */
+static tnsr_status find_range(struct session *session, struct node *node, struct stats *stats,
+                              double *low, double *high)
+{
+    const struct value_range *range = &session->settings.range;
+    struct graph *graph = &session->graph;
+    double found[2] = {0};
+    TRY(stats_compute(session, node, stats));
+    *low = stats->has_finite ? (double)stats->min : 0;
+    *high = stats->has_finite ? (double)stats->max : 0;
+    if (!range->is_given || !stats->has_finite)
+        return TNSR_OK;
+    if (range->in_percent[0] || range->in_percent[1])
+        TRY(engine_to_memory(
+            session,
+            FORMULA(graph, "f64(nanpercentile(where(isfinite(x), x, nan), [low, high]))",
+                    {"x", node},
+                    {"low", graph_float(graph, range->in_percent[0] ? range->ends[0] : 0)},
+                    {"high", graph_float(graph, range->in_percent[1] ? range->ends[1] : 100)}),
+            found));
+    *low = range->in_percent[0] ? found[0] : range->ends[0];
+    *high = range->in_percent[1] ? found[1] : range->ends[1];
+    return *low <= *high
+               ? TNSR_OK
+               : fail_data(session->error, "--range: it would fall from %g to %g", *low, *high);
+}
+
 struct node *picture_of_matrix(struct session *session, struct node *matrix)
 {
     struct graph *graph = &session->graph;
     struct stats stats;
     matrix = engine_spool(session, matrix);
-    if (stats_compute(session, matrix, &stats) != TNSR_OK)
+    double low, high;
+    if (find_range(session, matrix, &stats, &low, &high) != TNSR_OK)
         return NULL;
-    const double low = stats.has_finite ? (double)stats.min : 0,
-                 high = stats.has_finite ? (double)stats.max : 0;
     /* The sum of ramps in picture_heat_colour, with NaN in black. */
     char formula[512] = "t = ((f64(x) / 2 - low) * scale)[:, :, None]; u8(where(t == t, round(0";
     for (int i = 0; i <= HEAT_SPANS; i++) {
@@ -62,10 +88,7 @@ static tnsr_status open_for_drawing(struct session *session, const char *ref,
         TRY_NODE(session, *node = engine_spool(session, *node));
     if (dtype_is_complex((*node)->dtype))
         *node = parse_unary(&session->graph, "abs(x)", *node);
-    TRY(stats_compute(session, *node, &picture->stats));
-    picture->low = (double)picture->stats.min;
-    picture->high = (double)picture->stats.max;
-    return TNSR_OK;
+    return find_range(session, *node, &picture->stats, &picture->low, &picture->high);
 }
 
 tnsr_status picture_histogram(struct session *session, const char *ref, struct picture *picture)
@@ -73,17 +96,24 @@ tnsr_status picture_histogram(struct session *session, const char *ref, struct p
     struct node *node;
     TRY(open_for_drawing(session, ref, picture, &node));
     const double span = picture->high - picture->low;
-    picture->whole_bins = span == 0 || (dtype_is_integer(node->dtype) && span < PICTURE_BINS);
+    const bool is_free = picture->rows == 0 && !session->settings.range.is_given;
+    picture->whole_bins =
+        span == 0 || (is_free && dtype_is_integer(node->dtype) && span < PICTURE_BINS);
     picture->rows = !picture->stats.has_finite ? 0
                     : picture->whole_bins      ? (int)span + 1
+                    : picture->rows            ? picture->rows
                                                : PICTURE_BINS;
     if (picture->rows == 0)
         return TNSR_OK;
     const struct fold fold = {FOLD_HISTOGRAM, .width = picture->rows, .low = picture->low,
                               .high = picture->high};
     node = cast_decode(&session->graph, node);
-    return engine_to_memory(session, apply_report(&session->graph, fold, TNSR_I64, &node, 1),
-                            picture->counts);
+    TRY(engine_to_memory(session, apply_report(&session->graph, fold, TNSR_I64, &node, 1),
+                         picture->counts));
+    picture->outside = node_count(node) - picture->stats.nans - picture->stats.infinities;
+    for (int i = 0; i < picture->rows; i++)
+        picture->outside -= picture->counts[i];
+    return TNSR_OK;
 }
 
 /* Replaces an axis by the means of `count` bands of it. */
@@ -124,6 +154,10 @@ tnsr_status picture_heatmap(struct session *session, const char *ref, struct pic
         (int)fmax(round((double)shape.dims[0] * scale), (double)min64(shape.dims[0], 8));
     picture->columns =
         (int)fmax(round((double)shape.dims[1] * scale), (double)min64(shape.dims[1], 8));
+    if (session->settings.range.is_given)
+        node = FORMULA(&session->graph, "where(isfinite(x), clip(f64(x), low, high), nan)",
+                       {"x", node}, {"low", graph_float(&session->graph, picture->low)},
+                       {"high", graph_float(&session->graph, picture->high)});
     node = shrink(&session->graph, view_reshape(&session->graph, node, &shape), 0, picture->rows);
     return engine_to_memory(session, shrink(&session->graph, node, 1, picture->columns),
                             picture->cells);

@@ -4,6 +4,7 @@
 #include "engine/execute.h"
 #include "engine/session.h"
 #include "vulkan/vulkan.h"
+#include <stdlib.h>
 
 /* A driver takes about half a second to start, so a GPU pays only beyond this much arithmetic. */
 static const double WORTHY_SECONDS = 1;
@@ -147,22 +148,59 @@ tnsr_status engine_to_memory(struct session *session, struct node *node, void *d
     return engine_run(session, node, sink);
 }
 
+struct reservation {
+    struct bytes bytes;
+    struct session *session;
+    int64_t size;
+};
+
+static void release(void *object)
+{
+    const struct reservation *reservation = object;
+    reservation->session->reserved_bytes -= reservation->size;
+    reservation->session->settings.memory += reservation->size;
+    free(reservation->bytes.memory);
+}
+
+tnsr_status engine_reserve(struct session *session, int64_t size, int64_t memory_limit,
+                           struct bytes **bytes)
+{
+    struct arena *arena = session->graph.arena;
+    if (size > 0 &&
+        (size > memory_limit || session->reserved_bytes + size > session->settings.memory - size)) {
+        struct spool *spool;
+        TRY(spool_create(&spool, arena, 0, session->error));
+        *bytes = &spool->bytes;
+        return spool_reserve(spool, size, session->error);
+    }
+    struct reservation *reservation = ARENA_NEW(arena, struct reservation, 1);
+    TRY_ALLOC(reservation, session->error);
+    *reservation = (struct reservation){bytes_of_memory(bulk_alloc(max64(size, 1))), session, size};
+    TRY_ALLOC(reservation->bytes.memory, session->error);
+    session->reserved_bytes += size;
+    session->settings.memory -= size;
+    *bytes = &reservation->bytes;
+    return arena_defer(arena, release, reservation, session->error);
+}
+
+tnsr_status engine_open_spool(struct session *session, const struct node *node,
+                              int64_t memory_limit, struct store **store)
+{
+    struct bytes *bytes;
+    TRY(engine_reserve(session, node_count(node) * dtype_size(node->held), memory_limit, &bytes));
+    return flat_store_open(store, session->graph.arena, (struct flat_layout){bytes}, node->held,
+                           SHAPE_OF(node), session->error);
+}
+
 struct node *engine_spool(struct session *session, struct node *node)
 {
-    if (!node)
-        return NULL;
-    const struct shape shape = node_shape(node);
-    struct spool *spool;
     struct store *store;
-    if (spool_create(&spool, session->graph.arena, session->settings.memory / 8, session->error) !=
-            TNSR_OK ||
-        spool_reserve(spool, node_count(node) * dtype_size(node->held), session->error) !=
-            TNSR_OK ||
-        flat_store_open(&store, session->graph.arena, (struct flat_layout){&spool->bytes},
-                        node->held, &shape, session->error) != TNSR_OK ||
+    if (!node ||
+        engine_open_spool(session, node, session->settings.memory / 8, &store) != TNSR_OK ||
         engine_run(session, node, store) != TNSR_OK)
         return NULL;
-    return graph_retype(&session->graph, graph_source(&session->graph, store, node->held, &shape),
+    return graph_retype(&session->graph,
+                        graph_source(&session->graph, store, node->held, &store->shape),
                         node->dtype);
 }
 

@@ -45,7 +45,10 @@ struct node *result_narrow(struct session *session, const struct result *result,
         return NULL;
     const struct given_dtype given =
         settings->dtype.is_given && !result->keeps_dtype ? settings->dtype : result->dtype;
-    node = cast_to_dtype(&session->graph, node, given.is_given ? given.value : node->dtype);
+    node = cast_to_dtype(&session->graph, node,
+                         given.is_given       ? given.value
+                         : node->floats_alone ? TNSR_F64
+                                              : node->dtype);
     if (settings->check.is_given && !result->is_rest)
         node = cast_require_finite(&session->graph, node);
     return node && settings->shard.count ? take_shard(session, node) : node;
@@ -106,6 +109,8 @@ static const char *find_misfit(const struct settings *settings, const struct tar
         return "that --compress";
     if (settings->chunk.is_given && !can->has_chunks)
         return "--chunks";
+    if (settings->range.is_given && !can->is_picture)
+        return "--range, which is for pictures";
     if (settings->aliases.count && !target->format->is_container)
         return "--alias";
     if (settings->max_file_size &&
@@ -287,9 +292,13 @@ static tnsr_status make_drawable(struct session *session, struct result *result)
         result->work = NULL;
         TRY(result_finish(session, result));
     }
-    if (result->entry.dtype == TNSR_BOOL)
+    const bool has_range = session->settings.range.is_given;
+    if (has_range && (result->entry.shape.rank != 2 || dtype_is_complex(result->entry.dtype)))
+        return fail_usage(session->error, "--range: it colours a real matrix, not %s of shape %s",
+                          dtype_name(result->entry.dtype), SHAPE_TEXT(&result->entry.shape));
+    if (result->entry.dtype == TNSR_BOOL && !has_range)
         result->node = parse_unary(&session->graph, "u8(x * 255)", result->node);
-    else if (dtype_is_float(result->entry.dtype) && result->entry.shape.rank == 2)
+    else if ((has_range || dtype_is_float(result->entry.dtype)) && result->entry.shape.rank == 2)
         result->node = picture_of_matrix(session, result->node);
     else
         return TNSR_OK;

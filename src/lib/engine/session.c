@@ -30,7 +30,8 @@ static tnsr_status run_work(struct session *session, session_work *work, void *c
                                     .overflow = (enum overflow)settings->overflow.value,
                                     .all_f64 = settings->dtype.is_given &&
                                                dtype_part(settings->dtype.value) == TNSR_F64,
-                                    .evaluator = engine_evaluator(session->cpu)};
+                                    .evaluator = engine_evaluator(session->cpu),
+                                    .stager = &engine_stager};
     TRY(chooser_open(&session->chooser, &session->arena, settings, session->error));
     if (settings->shard.misses_array)
         notify(&session->notifier,
@@ -39,6 +40,10 @@ static tnsr_status run_work(struct session *session, session_work *work, void *c
     const tnsr_status status = work(session, context);
     if (status == TNSR_OK)
         return session_finish_inputs(session);
+    if (session->lacks_values) {
+        session->reporter.explain(session->error->message);
+        return session->error->status = TNSR_OK;
+    }
     /* What looks like damage may be another program's writing. */
     return status == TNSR_ERROR_USAGE || session_check_inputs(session) == TNSR_OK ? status
                                                                                   : TNSR_ERROR_DATA;
@@ -73,6 +78,7 @@ void session_branch(struct session *branch, const struct session *parent, int64_
     branch->reporter.progress = NULL;
     branch->settings.threads.value = 1;
     branch->settings.memory = memory;
+    branch->reserved_bytes = 0;
     branch->settings.device.kind = DEVICE_CPU;
 }
 

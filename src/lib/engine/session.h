@@ -45,7 +45,9 @@ struct session {
         *copies_from;        /* the output's, if it can take over whatever such a file holds */
     int64_t kept_open_bytes; /* of the scope's sources that wait, open, to be read */
     bool only_describes; /* the nodes now built will not be run, so their sources need no stores */
-    struct table cf_warnings;               /* the variables that were warned of */
+    bool lacks_values;   /* a description or --explain has met a shape that depends on the data */
+    int64_t reserved_bytes;   /* of --mem, which settings.memory is short of meanwhile */
+    struct table cf_warnings; /* the variables that were warned of */
     double progress_before, progress_share; /* of the present evaluation, in the whole command */
     int64_t bytes_moved;
 };
@@ -77,8 +79,18 @@ tnsr_status engine_run(struct session *session, struct node *node, struct store 
 tnsr_status engine_run_all(struct session *session, struct node *const *nodes,
                            struct store *const *sinks, int count);
 tnsr_status engine_to_memory(struct session *session, struct node *node, void *data);
+/* Scratch that lasts as long as the scope: memory, if it is within the limit and half of --mem is
+ * left for tiles, or else a temporary file. */
+tnsr_status engine_reserve(struct session *session, int64_t size, int64_t memory_limit,
+                           struct bytes **bytes);
+/* Such scratch for the node's values. */
+tnsr_status engine_open_spool(struct session *session, const struct node *node,
+                              int64_t memory_limit, struct store **store);
 /* Computes it now, and gives a node that reads the result as often as needed. */
 struct node *engine_spool(struct session *session, struct node *node);
 struct evaluator engine_evaluator(struct device *cpu);
+
+/* stage.c: for the graph of a session. */
+extern const struct stager engine_stager;
 
 #endif

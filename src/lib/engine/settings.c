@@ -1,6 +1,7 @@
 #include "engine/settings.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -85,6 +86,26 @@ static tnsr_status parse_chunk(const struct option *option, const char *text, vo
     return TNSR_OK;
 }
 
+static tnsr_status parse_range(const struct option *option, const char *text, void *field,
+                               tnsr_error *error)
+{
+    struct value_range *range = field;
+    const char *at = text, *end;
+    for (int i = 0; i < 2; i++, at = end + 1) {
+        const double value = range->ends[i] = text_to_double(at, &end);
+        const bool is_number = end > at && isfinite(value);
+        end += range->in_percent[i] = *end == '%';
+        if (!is_number || *end != (i ? '\0' : ',') ||
+            (range->in_percent[i] && (value < 0 || value > 100)))
+            return fail_usage(error, "%s: '%s' is not a range such as 0,255 or 1%%,99%%",
+                              option->name, text);
+    }
+    if (range->in_percent[0] == range->in_percent[1] && range->ends[0] >= range->ends[1])
+        return fail_usage(error, "%s: '%s' does not rise", option->name, text);
+    range->is_given = true;
+    return TNSR_OK;
+}
+
 static tnsr_status parse_device(const struct option *option, const char *text, void *field,
                                 tnsr_error *error)
 {
@@ -155,6 +176,9 @@ static tnsr_status parse_shard(const struct option *option, const char *text, vo
 }
 
 #define SETTING(field) .offset = offsetof(struct settings, field)
+#define RANGE_OPTION                                                           \
+    .name = "--range", .value = "LO,HI", SETTING(range), .parse = parse_range, \
+    .help = "the values that a picture spans, or 1%,99%"
 
 static const char *const cf_modes[] = {"decode", "raw", NULL}, *const checks[] = {"finite", NULL};
 static const char *const overflow_modes[] = {"error", "saturate", "wrap",
@@ -248,6 +272,7 @@ const struct option writing_options[] = {
      SETTING(chunk),
      .parse = parse_chunk,
      .help = "the HDF5 chunk shape; -1 is a whole axis"},
+    {RANGE_OPTION},
     {.name = "--max-file-size",
      .value = "SIZE",
      SETTING(max_file_size),
@@ -268,6 +293,8 @@ const struct option writing_options[] = {
     {.name = "--sync", SETTING(sync), .help = "flush the output to disk before it appears"},
     {0},
 };
+
+const struct option picture_options[] = {{RANGE_OPTION}, {0}};
 
 const struct option shard_options[] = {
     {.name = "--shard",

@@ -19,6 +19,12 @@ struct compression {
     int count;
 };
 
+/* The values that a picture spans. */
+struct value_range {
+    bool is_given, in_percent[2];
+    double ends[2];
+};
+
 struct shard {
     int64_t index, count; /* the count is 0 without --shard */
     bool misses_array;    /* it was left to a launcher, in a task of a Slurm job array */
@@ -37,6 +43,7 @@ struct settings {
     struct given_integer overflow, check;
     struct compression compression;
     struct given_shape chunk;
+    struct value_range range;
     int64_t max_file_size; /* 0 unless given */
     struct words aliases;
     bool no_clobber, force, in_place, sync;
@@ -50,7 +57,7 @@ struct settings {
 };
 
 extern const struct option reading_options[], writing_options[], shard_options[], device_options[],
-    choosing_options[];
+    choosing_options[], picture_options[];
 
 struct settings settings_default(void);
 /* For work that may run on a GPU: without --device, $TNSR_DEVICE chooses, and else "auto". */

@@ -23,39 +23,93 @@ static int find_parameter(struct graph *graph, const struct call *call, const ch
     return -1;
 }
 
+/* As in NumPy, a tensor stands for the list of its rows. */
+static bool check_tensors(struct graph *graph, struct node **list)
+{
+    enum { MOST_ROWS = 1 << 16 };
+    struct node *node = *list;
+    if (node->kind != NODE_LIST && node->item_count == 0) {
+        if (node->rank == 0 || node->dims[0] == 0 || node->dims[0] > MOST_ROWS)
+            return graph_blame(graph, node, "expected a list of tensors, such as [a, b]");
+        if (!(*list = graph_node(graph, NODE_LIST, &(struct shape){0}, 0, NULL)) ||
+            !((*list)->items = graph_alloc(graph, node->dims[0], sizeof(struct node *))))
+            return false;
+        for (int i = 0; i < node->dims[0]; i++)
+            (*list)->items[(*list)->item_count++] =
+                view_slice(graph, node, &(struct slice_item){SLICE_INDEX, .start = i}, 1);
+    }
+    for (int i = 0; i < (*list)->item_count; i++)
+        if (!graph_require_tensor(graph, (*list)->items[i]))
+            return false;
+    return true;
+}
+
 static bool check_type(struct graph *graph, struct call *call, int index)
 {
     const struct parameter *parameter = &call->function->parameters[index];
-    const struct node *node = call->args[index];
-    if (node->kind == NODE_NONE && parameter->takes_none)
+    struct node *node = call->args[index];
+    if (node_is_none(node) && parameter->takes_none)
         return true;
     switch (parameter->type) {
+    case PARAMETER_INTEGER:
+        if (node->kind != NODE_CONSTANT || node->rank != 0 || !dtype_is_integer(node->dtype))
+            return graph_blame(graph, node, "%s must be a whole number", parameter->name);
+    /* fall through */
     case PARAMETER_INTEGERS:
         return graph_read_integers(graph, node, parameter->name, &call->integers[index]);
     case PARAMETER_NUMBER:
         if (node->kind != NODE_CONSTANT || node->rank != 0 || dtype_is_complex(node->held))
-            return graph_fail(graph, "%s must be a number", parameter->name);
+            return graph_blame(graph, node, "%s must be a number", parameter->name);
         call->numbers[index] = (double)scalar_get(node->held, node->data, 0);
         return true;
+    case PARAMETER_TEXT:
+        return node->kind == NODE_TEXT ||
+               graph_blame(graph, node, "%s must be a string in quotes", parameter->name);
+    case PARAMETER_TENSORS:
+    case PARAMETER_REST: return check_tensors(graph, &call->args[index]);
     default:
-        if (node->kind == NODE_NONE)
-            return graph_fail(graph, "%s: '%s' cannot be None", call->function->name,
-                              parameter->name);
-        return true;
+        if (node_is_none(node))
+            return graph_blame(graph, node, "%s: '%s' cannot be None", call->function->name,
+                               parameter->name);
+        return graph_require_tensor(graph, node);
     }
+}
+
+/* Makes the arguments for the last parameter and beyond one list. */
+static bool bind_rest(struct graph *graph, struct call *call, const struct argument *arguments,
+                      int *count)
+{
+    const int last = call->count - 1;
+    struct node *list = call->args[last] =
+        graph_node(graph, NODE_LIST, &(struct shape){0}, 0, NULL);
+    if (!list || !(list->items = graph_alloc(graph, *count, sizeof(struct node *))))
+        return false;
+    for (int i = last; i < *count; i++) {
+        if (arguments[i].keyword)
+            return graph_blame(graph, arguments[i].node, "%s has no parameter '%s'",
+                               function_signature(call->function).text, arguments[i].keyword);
+        list->items[list->item_count++] = arguments[i].node;
+    }
+    *count = last;
+    return true;
 }
 
 static bool bind(struct graph *graph, struct call *call, const struct argument *arguments,
                  int count)
 {
     const struct function *f = call->function;
-    for (; call->count < MAX_PARAMETERS && f->parameters[call->count].name; call->count++)
-        call->tensor_count += f->parameters[call->count].type == PARAMETER_TENSOR;
+    while (call->count < MAX_PARAMETERS && f->parameters[call->count].name)
+        call->count++;
+    if (count >= call->count && f->parameters[call->count - 1].type == PARAMETER_REST &&
+        !bind_rest(graph, call, arguments, &count))
+        return false;
     if (count > call->count)
         return graph_fail(graph, "%s was given %d arguments", function_signature(f).text, count);
     for (int i = 0; i < count; i++) {
         const int slot =
             arguments[i].keyword ? find_parameter(graph, call, arguments[i].keyword) : i;
+        if (slot < 0)
+            graph->culprit = arguments[i].node;
         if (slot < 0 || !arguments[i].node)
             return false;
         if (call->args[slot])
@@ -84,9 +138,60 @@ static struct node *expand(struct graph *graph, const struct call *call, const c
     return parse_formula(graph, formula, bindings, call->count + extra_count);
 }
 
+struct node *call_formula(struct graph *graph, const struct call *call, const char *formula)
+{
+    return expand(graph, call, formula, NULL, 0);
+}
+
+int call_axis(struct graph *graph, const struct call *call, int index, int rank)
+{
+    const int axis = graph_axis(graph, call->integers[index].dims[0], rank);
+    graph->culprit = axis < 0 ? call->args[index] : NULL;
+    return axis;
+}
+
+bool call_axes(struct graph *graph, const struct call *call, int index, int rank, uint32_t *axes)
+{
+    const struct shape *list = &call->integers[index];
+    *axes = node_is_none(call->args[index]) ? (uint32_t)((UINT64_C(1) << rank) - 1) : 0;
+    for (int i = 0; i < list->rank; i++) {
+        const int found = graph_axis(graph, list->dims[i], rank);
+        if (found < 0) {
+            graph->culprit = call->args[index];
+            return false;
+        }
+        if (*axes >> found & 1)
+            return graph_blame(graph, call->args[index], "axis %d is named twice", found);
+        *axes |= 1U << found;
+    }
+    return true;
+}
+
+bool call_axis_list(struct graph *graph, struct call *call, int index, int rank)
+{
+    struct shape *list = &call->integers[index];
+    if (!call_axes(graph, call, index, rank, &(uint32_t){0}))
+        return false;
+    for (int i = 0; i < list->rank; i++)
+        list->dims[i] += list->dims[i] < 0 ? rank : 0;
+    return true;
+}
+
+int call_choice(struct graph *graph, const struct call *call, int index, const char *const *words)
+{
+    int choice;
+    if (text_choose(call->function->parameters[index].name, call->args[index]->text, words, &choice,
+                    graph->error) == TNSR_OK)
+        return choice;
+    graph->culprit = call->args[index];
+    return -1;
+}
+
 static struct node *expand_complex(struct graph *graph, const struct call *call)
 {
-    struct node *x = call->args[0], *y = call->args[call->tensor_count > 1];
+    struct node
+        *x = call->args[0],
+        *y = call->args[call->count > 1 && call->function->parameters[1].type == PARAMETER_TENSOR];
     struct binding parts[] = {{"a", parse_unary(graph, "real(x)", x)},
                               {"b", parse_unary(graph, "imag(x)", x)},
                               {"c", parse_unary(graph, "real(x)", y)},
@@ -98,7 +203,11 @@ struct node *build_definition(struct graph *graph, struct call *call)
 {
     const struct binding largest = {
         "largest", graph_float(graph, (double)dtype_table[call->args[0]->dtype].max)};
-    return expand(graph, call, call->function->definition, &largest, 1);
+    const struct function *f = call->function;
+    struct node *result = expand(graph, call, f->definition, &largest, 1);
+    return result && f->condition
+               ? cast_provided(graph, result, call_formula(graph, call, f->condition), f->complaint)
+               : result;
 }
 
 struct node *build_definition_as_x(struct graph *graph, struct call *call)
@@ -132,12 +241,14 @@ struct node *build_clip(struct graph *graph, struct call *call)
 
 struct node *build_transpose(struct graph *graph, struct call *call)
 {
+    graph->culprit = call->args[1];
     return view_permute(graph, call->args[0],
-                        call->args[1]->kind == NODE_NONE ? NULL : &call->integers[1]);
+                        node_is_none(call->args[1]) ? NULL : &call->integers[1]);
 }
 
 struct node *build_reshape(struct graph *graph, struct call *call)
 {
+    graph->culprit = call->args[1];
     return view_reshape(graph, call->args[0], &call->integers[1]);
 }
 
@@ -145,15 +256,19 @@ static struct node *dispatch(struct graph *graph, struct call *call)
 {
     const struct function *f = call->function;
     bool any_complex = false;
-    for (int i = 0; i < call->tensor_count; i++)
+    for (int i = 0; i < call->count; i++)
         any_complex |= dtype_is_complex(call->args[i]->dtype);
     if (any_complex && f->on_complex)
         return expand_complex(graph, call);
     if (any_complex && !f->passes_complex)
         return graph_fail(graph, "%s does not take complex numbers", f->name);
     if (f->on_integers && dtype_is_integer(call->args[0]->dtype))
-        return expand(graph, call, f->on_integers, NULL, 0);
-    return f->build(graph, call);
+        return call_formula(graph, call, f->on_integers);
+    if (f->on_empty && node_count(call->args[0]) == 0)
+        return call_formula(graph, call, f->on_empty);
+    struct node *result = f->build(graph, call);
+    graph->culprit = result ? NULL : graph->culprit;
+    return result;
 }
 
 bool apply_knows(struct graph *graph, const char *name)

@@ -17,6 +17,12 @@ bool apply_knows(struct graph *graph, const char *name);
 /* `y` is ignored by a function of one operand. */
 struct node *apply_operator(struct graph *graph, const char *name, struct node *x, struct node *y);
 
+/* A fold of those axes, typed like its first operand, to be adjusted and then finished. */
+struct node *apply_fold(struct graph *graph, struct fold fold, uint32_t folded,
+                        struct node *const *args, int count);
+/* [batch][rows][inner] times [batch][inner][columns], where each may be any number of axes. */
+struct node *apply_product(struct graph *graph, struct node *a, struct node *b,
+                           struct product_ranks ranks);
 /* A fold over every axis, of operands of one shape and lane, into fold->width values of `held`. */
 struct node *apply_report(struct graph *graph, struct fold fold, tnsr_dtype held,
                           struct node *const *args, int count);

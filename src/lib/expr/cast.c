@@ -50,6 +50,16 @@ struct node *cast_check(struct graph *graph, enum op check, struct node *node, l
     return graph_finish(graph, checked);
 }
 
+struct node *cast_provided(struct graph *graph, struct node *node, struct node *condition,
+                           const char *complaint)
+{
+    const struct binding bindings[] = {
+        {"x", node},
+        {"met", cast_check(graph, OP_CHECK, cast_decode(graph, condition), 1, 1,
+                           (struct check_reason){CHECK_STATED, .complaint = complaint})}};
+    return parse_formula(graph, "where(met, x, x)", bindings, COUNT_OF(bindings));
+}
+
 /* Applies a formula in the node's own lane. */
 static struct node *adjust(struct graph *graph, const char *formula, struct node *node,
                            long double low, long double high)
@@ -200,7 +210,7 @@ struct node *cast_to_dtype(struct graph *graph, struct node *node, tnsr_dtype dt
     struct node *narrowed = narrow(graph, node, dtype);
     if (narrowed) {
         narrowed->dtype = dtype;
-        narrowed->literal = narrowed->wide = false;
+        narrowed->literal = narrowed->wide = narrowed->floats_alone = false;
     }
     return narrowed;
 }

@@ -13,6 +13,9 @@ struct node *cast_to_dtype(struct graph *graph, struct node *node, tnsr_dtype dt
 /* The same values, which must lie within [low, high] when they are computed. */
 struct node *cast_check(struct graph *graph, enum op check, struct node *node, long double low,
                         long double high, struct check_reason reason);
+/* The same values, but the run fails with the complaint where the condition is false. */
+struct node *cast_provided(struct graph *graph, struct node *node, struct node *condition,
+                           const char *complaint);
 /* For --check finite. The node is held in its dtype, and so is the result. */
 struct node *cast_require_finite(struct graph *graph, struct node *node);
 /* cast_to_dtype, for something other than the storing of a result. */

@@ -13,24 +13,8 @@ static uint32_t all_axes(int rank)
     return (uint32_t)((UINT64_C(1) << rank) - 1);
 }
 
-/* The call's second argument. */
-static bool read_axes(struct graph *graph, const struct call *call, int rank, uint32_t *folded)
-{
-    const struct shape list = call->integers[1];
-    *folded = call->args[1]->kind == NODE_NONE ? all_axes(rank) : 0;
-    for (int i = 0; i < list.rank; i++) {
-        const int found = graph_axis(graph, list.dims[i], rank);
-        if (found < 0)
-            return false;
-        if (*folded >> found & 1)
-            return graph_fail(graph, "axis %d is named twice", found);
-        *folded |= 1U << found;
-    }
-    return true;
-}
-
-static struct node *fold_node(struct graph *graph, struct fold fold, uint32_t folded,
-                              struct node *const *args, int count)
+struct node *apply_fold(struct graph *graph, struct fold fold, uint32_t folded,
+                        struct node *const *args, int count)
 {
     struct shape shape = node_shape(args[0]);
     fold.length = 1;
@@ -81,7 +65,7 @@ static struct node *typed_fold(struct graph *graph, struct fold fold, uint32_t f
     } else {
         x = cast_decode(graph, x);
     }
-    struct node *node = x ? fold_node(graph, fold, folded, &x, 1) : NULL;
+    struct node *node = x ? apply_fold(graph, fold, folded, &x, 1) : NULL;
     if (!node)
         return NULL;
     node->dtype = dtype;
@@ -89,7 +73,7 @@ static struct node *typed_fold(struct graph *graph, struct fold fold, uint32_t f
         node_set_type(node, TNSR_I64);
         node->low = 0;
         node->high = (long double)node->fold->length;
-        node->wide = false;
+        node->wide = node->floats_alone = false;
     } else if (typing == FOLD_TOTALS && dtype_is_integer(dtype)) {
         node_set_type(node, x->held == TNSR_U64 ? TNSR_U64 : TNSR_I64);
     }
@@ -106,8 +90,9 @@ struct node *build_top(struct graph *graph, struct call *call)
     struct node *x = call->args[0];
     const int64_t k = call->integers[1].dims[0];
     if (x->rank == 0 || call->args[1]->rank != 0 || k < 0 || k > x->dims[x->rank - 1])
-        return graph_fail(graph, "%s: k must be from 0 to the last extent of shape %s",
-                          call->function->name, SHAPE_TEXT(x));
+        return graph_blame(graph, call->args[1],
+                           "%s: k must be from 0 to the last extent of shape %s",
+                           call->function->name, SHAPE_TEXT(x));
     return typed_fold(graph, fold_of(call, k), 1U << (x->rank - 1), x);
 }
 
@@ -116,10 +101,10 @@ struct node *build_scan(struct graph *graph, struct call *call)
     struct node *x =
         call->args[1]->kind == NODE_NONE ? view_flatten(graph, call->args[0]) : call->args[0];
     uint32_t folded;
-    if (!x || !read_axes(graph, call, x->rank, &folded))
+    if (!x || !call_axes(graph, call, 1, x->rank, &folded))
         return NULL;
     if (__builtin_popcount(folded) != 1)
-        return graph_fail(graph, "%s takes one axis", call->function->name);
+        return graph_blame(graph, call->args[1], "%s takes one axis", call->function->name);
     return typed_fold(graph, fold_of(call, 1), folded, x);
 }
 
@@ -130,7 +115,7 @@ struct node *build_reduction(struct graph *graph, struct call *call)
     struct fold fold = fold_of(call, 1);
     struct shape kept = {0};
     uint32_t folded;
-    if (!read_axes(graph, call, x->rank, &folded))
+    if (!call_axes(graph, call, 1, x->rank, &folded))
         return NULL;
     fold.ddof = call->numbers[3];
     struct node *result = typed_fold(graph, fold, folded, x);
@@ -154,7 +139,7 @@ struct node *apply_report(struct graph *graph, struct fold fold, tnsr_dtype held
     for (int i = 1; i < count; i++)
         if (!(operands[i] = with_an_axis(graph, args[i])))
             return NULL;
-    struct node *node = fold_node(graph, fold, all_axes(operands[0]->rank), operands, count);
+    struct node *node = apply_fold(graph, fold, all_axes(operands[0]->rank), operands, count);
     if (!node)
         return NULL;
     node_set_type(node, held);
@@ -182,6 +167,35 @@ static bool type_product(struct graph *graph, const struct node *a, const struct
     return true;
 }
 
+struct node *apply_product(struct graph *graph, struct node *a, struct node *b,
+                           struct product_ranks ranks)
+{
+    if (!a || !b)
+        return NULL;
+    const int64_t length = dims_count(ranks.inner, a->dims + a->rank - ranks.inner);
+    struct node type = {0};
+    struct shape shape = shape_make(a->rank - ranks.rows - ranks.inner, a->dims);
+    if (!type_product(graph, a, b, length, &type) ||
+        !graph_broadcast_shapes(graph, &shape, b->rank - ranks.inner - ranks.columns, b->dims))
+        return NULL;
+    if (shape.rank + ranks.rows + ranks.columns > TNSR_MAX_RANK)
+        return graph_fail(graph, "the rank is above the limit of %d", TNSR_MAX_RANK);
+    COPY_ITEMS(shape.dims + shape.rank, a->dims + a->rank - ranks.inner - ranks.rows, ranks.rows);
+    COPY_ITEMS(shape.dims + shape.rank + ranks.rows, b->dims + b->rank - ranks.columns,
+               ranks.columns);
+    shape.rank += ranks.rows + ranks.columns;
+    struct node *operands[] = {cast_to_lane(graph, a, type.held),
+                               cast_to_lane(graph, b, type.held)};
+    struct node *node = graph_node(graph, NODE_MATMUL, &shape, 2, operands);
+    if (!node)
+        return NULL;
+    node->ranks = ranks;
+    node->dtype = type.dtype;
+    node->low = type.low;
+    node->high = type.high;
+    return length > 0 ? graph_finish(graph, node) : filled(graph, node, 0);
+}
+
 struct node *build_matmul(struct graph *graph, struct call *call)
 {
     struct node *a = call->args[0], *b = call->args[1];
@@ -193,30 +207,5 @@ struct node *build_matmul(struct graph *graph, struct call *call)
                           "matmul: shapes %s and %s do not fit: the inner extents are %" PRId64
                           " and %" PRId64,
                           SHAPE_TEXT(a), SHAPE_TEXT(b), length, b->dims[max64(b->rank - 2, 0)]);
-    struct node type = {0};
-    struct shape shape = shape_make((int)max64(a->rank - 2, 0), a->dims);
-    if (!type_product(graph, a, b, length, &type) ||
-        !graph_broadcast_shapes(graph, &shape, (int)max64(b->rank - 2, 0), b->dims))
-        return NULL;
-    /* A vector is a matrix of one row or one column, which the result then drops. */
-    struct shape result = shape;
-    shape.dims[shape.rank++] =
-        a->rank > 1 ? (result.dims[result.rank++] = a->dims[a->rank - 2]) : 1;
-    shape.dims[shape.rank++] =
-        b->rank > 1 ? (result.dims[result.rank++] = b->dims[b->rank - 1]) : 1;
-    struct node *operands[] = {
-        cast_to_lane(graph,
-                     a->rank > 1 ? a : view_reshape(graph, a, &(struct shape){2, {1, length}}),
-                     type.held),
-        cast_to_lane(graph,
-                     b->rank > 1 ? b : view_reshape(graph, b, &(struct shape){2, {length, 1}}),
-                     type.held)};
-    struct node *node = graph_node(graph, NODE_MATMUL, &shape, 2, operands);
-    if (!node)
-        return NULL;
-    node->dtype = type.dtype;
-    node->low = type.low;
-    node->high = type.high;
-    return view_reshape(graph, length > 0 ? graph_finish(graph, node) : filled(graph, node, 0),
-                        &result);
+    return apply_product(graph, a, b, (struct product_ranks){a->rank > 1, 1, b->rank > 1});
 }

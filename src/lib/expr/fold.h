@@ -18,9 +18,15 @@ enum fold_op {
     FOLD_TOPK,
     FOLD_ARGTOPK,
     FOLD_CUMSUM,
+    FOLD_CUMPROD,
+    FOLD_SORT,
+    FOLD_ARGSORT,
+    FOLD_QUANTILE,
     FOLD_STATS,
     FOLD_DIFF,
     FOLD_HISTOGRAM,
+    FOLD_TALLY, /* how often each whole number from `first` on occurs, or the sum of its f64 weights
+                 */
     FOLD_COUNT
 };
 
@@ -29,7 +35,11 @@ struct fold {
     int64_t length; /* how many elements make one result */
     int64_t width;  /* results for each: k, the bins, or the bytes of a report; else 1 */
     double ddof;
-    double low, high; /* of a histogram */
+    double low, high;        /* of a histogram */
+    int64_t first;           /* of a tally */
+    const double *fractions; /* of quantiles, rising */
+    int key_bytes;           /* of a fold that orders */
+    bool skips_nan;
     double atol, rtol;
     bool equal_nan;
     bool magnitudes; /* diff's operands are the magnitudes of complex numbers */
@@ -71,6 +81,7 @@ struct fold_traits {
     int state_bytes;       /* for each unit of its width */
     bool scans;            /* it gives a result for each element */
     bool ranks;            /* it keeps the best `width` of the last axis, which must be dense */
+    bool orders;           /* it needs its rows whole, and its results lie along the last axis */
     bool counts_positions; /* so it must meet the elements in C order */
     bool is_report;        /* its result is a struct or counts, for a command to print */
     bool needs_elements;   /* it has no value for none */
@@ -79,7 +90,15 @@ struct fold_traits {
 
 extern const struct fold_traits fold_table[FOLD_COUNT];
 
+/* Roughly how many additions an element costs it. */
+double fold_effort(const struct fold *fold);
 /* The state that one result needs while it is being folded. */
 int64_t fold_state_bytes(const struct fold *fold);
+
+/* Short rows are ordered side by side, in keys of this many bytes in all. */
+enum { ORDER_SHORT_ROW = 512, ORDER_ABREAST_BYTES = 256 };
+int64_t fold_key_room(const struct fold *fold);
+/* The room that it needs besides, however many results there are. */
+int64_t fold_scratch_bytes(const struct fold *fold);
 
 #endif

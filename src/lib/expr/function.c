@@ -13,6 +13,12 @@
     {.name = (word), .type = PARAMETER_INTEGERS, .fallback = (usual), .takes_none = true}
 #define NUMBER(word, usual) {.name = (word), .type = PARAMETER_NUMBER, .fallback = (usual)}
 
+#define OPTIONAL(word) {.name = (word), .type = PARAMETER_TENSOR, .fallback = "None", .takes_none = true}
+#define INTEGER(word, usual) {.name = (word), .type = PARAMETER_INTEGER, .fallback = (usual)}
+#define AXIS_OR_NONE(word, usual) \
+    {.name = (word), .type = PARAMETER_INTEGER, .fallback = (usual), .takes_none = true}
+#define TEXT(word, usual) {.name = (word), .type = PARAMETER_TEXT, .fallback = (usual)}
+#define TENSORS(word) {.name = (word), .type = PARAMETER_TENSORS}
 #define ROW(group, word, text, ...) \
     .family = (group), .name = (word), .summary = (text), .parameters = {__VA_ARGS__}
 #define BINARY(word, text) ROW("Binary", word, text, TENSOR("x"), TENSOR("y"))
@@ -24,11 +30,26 @@
 
 #define BY(builder, number) .build = (builder), .primitive = (number)
 #define DEFINED .build = build_definition, .passes_complex = true
+#define MOVES(builder) .build = (builder), .passes_complex = true
 #define IN_FLOATS .build = build_definition_in_floats
 #define NAN_EXTREME(pick, worst) \
     .build = build_definition_as_x, .on_integers = pick "(x, axis, keepdims)", \
     .definition = "where(any(x == x, axis, keepdims), " \
                   pick "(where(x == x, x, " worst "), axis, keepdims), nan)"
+
+#define NAN_PLACE(pick, worst) \
+    .build = build_definition, .on_integers = pick "(x, axis, keepdims)", \
+    .definition = pick "(where(x == x, x, " worst "), axis, keepdims)", \
+    .condition = "any(x == x, axis, keepdims)", .complaint = "nan" pick ": all the elements are NaN"
+#define TRIANGLE(word, text, comparison) \
+    ROW("Shape", word, text, TENSOR("x"), INTEGER("k", "0")), MOVES(build_definition_as_x), \
+    .definition = "rows = x.shape[-2:][0];" \
+                  "where(arange(x.shape[-1]) - arange(rows)[:, None] " comparison " k, x, 0)"
+#define SORTING(word, text) \
+    ROW("Order", word, text, TENSOR("x"), AXIS_OR_NONE("axis", "-1"), TEXT("kind", "'stable'"))
+#define QUANTILES(word, text) \
+    ROW("Order", word, text, TENSOR("x"), TENSOR("q"), AXES("axis", "None"), NUMBER("keepdims", "false"), \
+        TEXT("method", "'linear'"))
 
 const struct function function_table[] = {
     {BINARY("add", "x + y"), BY(build_arithmetic, OP_ADD), .on_complex = "complex(a + c, b + d)"},
@@ -176,6 +197,10 @@ const struct function function_table[] = {
          TENSOR("x"), AXES("axis", "None")),
      BY(build_scan, FOLD_CUMSUM),
      .on_complex = "complex(cumsum(a, axis), cumsum(b, axis))"},
+    {ROW("Along an axis", "cumprod", "running products", TENSOR("x"), AXES("axis", "None")),
+     BY(build_scan, FOLD_CUMPROD)},
+    {ROW("Along an axis", "diff", "each element less the one before, n times over", TENSOR("x"),
+         INTEGER("n", "1"), INTEGER("axis", "-1")), MOVES(build_diff)},
     {ROW("Along an axis", "topk", "the k largest on the last axis, largest first",
          TENSOR("x"), INTEGERS("k")),
      BY(build_top, FOLD_TOPK)},
@@ -183,16 +208,116 @@ const struct function function_table[] = {
          TENSOR("x"), INTEGERS("k")),
      BY(build_top, FOLD_ARGTOPK)},
 
-    {ROW("Shape", "matmul", "x @ y, batched and broadcast",
-         TENSOR("x"), TENSOR("y")),
-     .build = build_matmul,
-     .on_complex = "complex(a@c - b@d, a@d + b@c)"},
+    /* The second sum takes out what rounding the mean put in. */
+    {ROW("Statistics", "nanvar", "var, skipping NaN", OVER_AXES, NUMBER("ddof", "0")),
+     .build = build_definition, .on_integers = "var(x, axis, keepdims, ddof)",
+     .definition = "n = sum(x == x, axis, keepdims); d = where(x == x, x - nanmean(x, axis, true), 0);"
+                   "s = sum(d, axis, keepdims); squares = maximum(sum(d * d, axis, keepdims) - s * (s / n), 0);"
+                   "where(n > ddof, squares / (squares * 0 + n - ddof), nan)"},
+    {ROW("Statistics", "nanstd", "std, skipping NaN", OVER_AXES, NUMBER("ddof", "0")),
+     .build = build_definition, .definition = "sqrt(nanvar(x, axis, keepdims, ddof))"},
+    {ROW("Statistics", "nanargmin", "argmin, skipping NaN", OVER_AXES), NAN_PLACE("argmin", "inf")},
+    {ROW("Statistics", "nanargmax", "argmax, skipping NaN", OVER_AXES), NAN_PLACE("argmax", "-inf")},
+    {ROW("Statistics", "average", "the weighted mean", TENSOR("x"), AXES("axis", "None"), OPTIONAL("weights"),
+         NUMBER("keepdims", "false")), MOVES(build_average),
+     .definition = "sum(x * weights, axis, keepdims) / sum(weights, axis, keepdims)",
+     .condition = "sum(weights, axis, keepdims) != 0", .complaint = "average: the weights sum to zero"},
+    {ROW("Statistics", "logsumexp", "log(sum(exp(x))), without overflow", OVER_AXES),
+     .build = build_definition, .on_empty = "log(sum(x * 1.0, axis, keepdims))",
+     .definition = "f = x * 1.0; top = max(f, axis, true); top = where(isfinite(top), top, 0);"
+                   "log(sum(exp(f - top), axis, keepdims)) + max(top, axis, keepdims)"},
+    {ROW("Statistics", "cov", "the covariances of the rows", TENSOR("x"), OPTIONAL("y"), NUMBER("rowvar", "true"),
+         NUMBER("bias", "false"), AXIS_OR_NONE("ddof", "None")), MOVES(build_cov)},
+    {ROW("Statistics", "corrcoef", "the correlations of the rows", TENSOR("x"), OPTIONAL("y"),
+         NUMBER("rowvar", "true")), .build = build_definition,
+     .definition = "c = cov(x, y, rowvar); n = maximum(c.shape[:1].sum(), 1); m = reshape(c, [n, n]);"
+                   "s = sqrt(diagonal(m)); reshape(clip(m / s[:, None] / s, -1, 1), c.shape)"},
+
+    {SORTING("sort", "the elements in rising order, NaN last"), BY(build_sort, FOLD_SORT)},
+    {SORTING("argsort", "the indices of sort; ties keep their order"), BY(build_sort, FOLD_ARGSORT)},
+    {ROW("Order", "median", "the middle value", OVER_AXES), BY(build_median, 0)},
+    {ROW("Order", "nanmedian", "median, skipping NaN", OVER_AXES), BY(build_median, QUANTILE_SKIPS_NAN)},
+    {QUANTILES("quantile", "the value below which the share q lies"), BY(build_quantile, 0)},
+    {QUANTILES("nanquantile", "quantile, skipping NaN"), BY(build_quantile, QUANTILE_SKIPS_NAN)},
+    {QUANTILES("percentile", "quantile, with q from 0 to 100"), BY(build_quantile, QUANTILE_IN_PERCENT)},
+    {QUANTILES("nanpercentile", "percentile, skipping NaN"),
+     BY(build_quantile, QUANTILE_IN_PERCENT | QUANTILE_SKIPS_NAN)},
+    {ROW("Order", "unique", "each value once, in rising order", TENSOR("x")), .build = build_unique},
+    {ROW("Order", "searchsorted", "where each of v would go in the sorted vector x", TENSOR("x"), TENSOR("v"),
+         TEXT("side", "'left'")), .build = build_searchsorted},
+
+    {ROW("Counting", "bincount", "how often each of 0, 1, 2 and so on occurs", TENSOR("x"), OPTIONAL("weights"),
+         INTEGER("minlength", "0")), .build = build_bincount},
+    {ROW("Counting", "histogram", "the counts of the finite values, in even bins or between edges", TENSOR("x"),
+         {.name = "bins", .fallback = "10"}, OPTIONAL("range")), .build = build_histogram},
+
+    {ROW("Indexing", "take", "the elements at these indices of an axis", TENSOR("x"), TENSOR("indices"),
+         AXIS_OR_NONE("axis", "None")), MOVES(build_take)},
+    {ROW("Indexing", "take_along_axis", "take, with indices for each row", TENSOR("x"), TENSOR("indices"),
+         AXIS_OR_NONE("axis", "-1")), MOVES(build_take_along_axis)},
+    {ROW("Indexing", "flatnonzero", "the flat indices of the non-zero elements", TENSOR("x")),
+     MOVES(build_flatnonzero)},
+    {ROW("Indexing", "argwhere", "the indices of the non-zero elements, a row each", TENSOR("x")),
+     MOVES(build_argwhere)},
+
+    {ROW("Products", "matmul", "x @ y, batched and broadcast", TENSOR("x"), TENSOR("y")),
+     .build = build_matmul, .on_complex = "complex(a@c - b@d, a@d + b@c)"},
+    {ROW("Products", "einsum", "sums of products, such as 'bij,bjk->bik'", TEXT("subscripts", NULL),
+         {.name = "operands", .type = PARAMETER_REST}), .build = build_einsum},
+    {ROW("Products", "outer", "each element of x times each of y", TENSOR("x"), TENSOR("y")), DEFINED,
+     .definition = "reshape(x, [x.size, 1]) * reshape(y, y.size)"},
+
+    {ROW("Making", "arange", "from start up to stop, or from 0 up to start", NUMBER("start", NULL),
+         {.name = "stop", .type = PARAMETER_NUMBER, .fallback = "None", .takes_none = true}, NUMBER("step", "1")),
+     .build = build_arange},
+    {ROW("Making", "linspace", "num evenly spaced values", NUMBER("start", NULL), NUMBER("stop", NULL),
+         INTEGER("num", "50"), NUMBER("endpoint", "true")), .build = build_linspace},
+    {ROW("Making", "zeros", "all 0", INTEGERS("shape")), BY(build_filled, 0)},
+    {ROW("Making", "ones", "all 1", INTEGERS("shape")), BY(build_filled, 1)},
+    {ROW("Making", "full", "all one value", INTEGERS("shape"), TENSOR("fill_value")), DEFINED,
+     .definition = "broadcast_to(fill_value, shape)"},
+    {ROW("Making", "eye", "1 on a diagonal, and 0 elsewhere", INTEGER("N", NULL), AXIS_OR_NONE("M", "None"),
+         INTEGER("k", "0")), .build = build_eye},
+
     {ROW("Shape", "transpose", "the axes reordered, or reversed",
          TENSOR("x"), AXES("axes", "None")),
      .build = build_transpose, .passes_complex = true},
     {ROW("Shape", "reshape", "the same elements in another shape",
          TENSOR("x"), INTEGERS("shape")),
      .build = build_reshape, .passes_complex = true},
+    {ROW("Shape", "concatenate", "tensors joined along an axis", TENSORS("tensors"), AXIS_OR_NONE("axis", "0")),
+     MOVES(build_concatenate), .alias = "concat"},
+    {ROW("Shape", "stack", "tensors joined along a new axis", TENSORS("tensors"), INTEGER("axis", "0")),
+     MOVES(build_stack)},
+    {ROW("Shape", "pad", "x with margins: constant, edge, reflect, symmetric or wrap", TENSOR("x"),
+         TENSOR("pad_width"), TEXT("mode", "'constant'"), {.name = "constant_values", .fallback = "0"}),
+     MOVES(build_pad)},
+    {ROW("Shape", "flip", "the order reversed along axes", TENSOR("x"), AXES("axis", "None")), MOVES(build_flip)},
+    {ROW("Shape", "roll", "the elements moved on, round the end", TENSOR("x"), INTEGERS("shift"),
+         AXES("axis", "None")), MOVES(build_roll)},
+    {ROW("Shape", "tile", "the whole repeated along each axis", TENSOR("x"), INTEGERS("reps")), MOVES(build_tile)},
+    {ROW("Shape", "repeat", "each element repeated", TENSOR("x"), INTEGER("repeats", NULL),
+         AXIS_OR_NONE("axis", "None")), MOVES(build_repeat)},
+    {ROW("Shape", "broadcast_to", "x spread over a shape", TENSOR("x"), INTEGERS("shape")),
+     MOVES(build_broadcast_to)},
+    {ROW("Shape", "squeeze", "x without axes of extent 1", TENSOR("x"), AXES("axis", "None")),
+     MOVES(build_squeeze)},
+    {ROW("Shape", "expand_dims", "x with new axes of extent 1", TENSOR("x"), INTEGERS("axis")),
+     MOVES(build_expand_dims)},
+    {ROW("Shape", "swapaxes", "two axes exchanged", TENSOR("x"), INTEGER("axis1", NULL), INTEGER("axis2", NULL)),
+     MOVES(build_swapaxes)},
+    {ROW("Shape", "moveaxis", "axes moved to new places", TENSOR("x"), INTEGERS("source"),
+         INTEGERS("destination")), MOVES(build_moveaxis)},
+    {ROW("Shape", "diagonal", "a diagonal of two axes, as the last axis", TENSOR("x"), INTEGER("offset", "0"),
+         INTEGER("axis1", "0"), INTEGER("axis2", "1")), MOVES(build_diagonal)},
+    {TRIANGLE("tril", "0 above diagonal k", "<=")},
+    {TRIANGLE("triu", "0 below diagonal k", ">=")},
+    {ROW("Shape", "view", "the same bytes as another dtype", TENSOR("x"), TEXT("dtype", NULL)), MOVES(build_view)},
+
+    {ROW("Windows", "sliding_window_view", "every window of that shape, on new last axes", TENSOR("x"),
+         INTEGERS("window_shape"), AXES("axis", "None")), MOVES(build_windows)},
+    {ROW("Windows", "resample", "axes resized: linear, cubic or nearest", TENSOR("x"), INTEGERS("size"),
+         AXES("axes", "None"), TEXT("method", "'linear'")), MOVES(build_resample)},
 };
 /* clang-format on */
 
@@ -212,9 +337,9 @@ struct signature_text function_signature(const struct function *function)
     text_append(signature.text, sizeof signature.text, "%s(", function->name);
     for (int i = 0; i < MAX_PARAMETERS && function->parameters[i].name; i++) {
         const struct parameter *parameter = &function->parameters[i];
-        text_append(signature.text, sizeof signature.text, "%s%s%s%s", i ? ", " : "",
-                    parameter->name, parameter->fallback ? "=" : "",
-                    parameter->fallback ? parameter->fallback : "");
+        text_append(signature.text, sizeof signature.text, "%s%s%s%s%s", i ? ", " : "",
+                    parameter->type == PARAMETER_REST ? "*" : "", parameter->name,
+                    parameter->fallback ? "=" : "", parameter->fallback ? parameter->fallback : "");
     }
     text_append(signature.text, sizeof signature.text, ")");
     return signature;
@@ -223,18 +348,18 @@ struct signature_text function_signature(const struct function *function)
 bool function_is_lacking(const char *name)
 {
     static const char names[] =
-        " allclose angle append arange argpartition argsort argwhere array_equal average "
-        "bincount broadcast_to cbrt column_stack compress concat concatenate convolve copysign "
-        "corrcoef correlate cov cross cummax cummin cumprod deg2rad degrees det diag diagonal "
-        "diff digitize divmod dot dstack eig einsum expand_dims eye fft fix flatten flip fliplr "
-        "flipud fmax fmin frexp full gcd gradient heaviside histogram hstack ifft inner interp "
-        "inv irfft isclose isin isneginf isposinf kron lcm ldexp linspace logaddexp median "
-        "meshgrid modf moveaxis nanargmax nanargmin nancumprod nancumsum nanmedian "
-        "nanpercentile nanprod nanquantile nanstd nanvar nonzero ones ones_like outer packbits "
-        "pad partition percentile ptp quantile rad2deg radians ravel repeat resize rfft roll "
-        "rot90 searchsorted select signbit sinc solve sort split squeeze stack svd swapaxes "
-        "take take_along_axis tensordot tile trace trapezoid tril triu unique unpackbits unwrap "
-        "vdot vstack zeros zeros_like ";
+        " allclose amax amin angle append argpartition array array_equal asarray "
+        "ascontiguousarray astype atleast_1d atleast_2d atleast_3d block cbrt choose "
+        "column_stack compress convolve copy copysign correlate cross cummax cummin deg2rad "
+        "degrees delete det diag diagflat digitize divmod dot dstack ediff1d eig empty "
+        "empty_like extract fft fix flatten fliplr flipud fmax fmin frexp full_like gcd "
+        "geomspace gradient heaviside histogram2d histogramdd hsplit hstack identity ifft inner "
+        "insert interp intersect1d inv irfft isclose isin isneginf isposinf isreal kron lcm "
+        "ldexp lexsort logaddexp logspace matrix_power meshgrid modf nancumprod nancumsum "
+        "nanprod nonzero ones_like packbits partition polyfit polyval ptp put rad2deg radians "
+        "ravel ravel_multi_index resize rfft rollaxis rot90 select setdiff1d signbit sinc solve "
+        "split svd tensordot trace trapezoid trapz tri union1d unpackbits unravel_index unwrap "
+        "vdot vsplit vstack zeros_like ";
     char word[40];
     return snprintf(word, sizeof word, " %s ", name) < (int)sizeof word && strstr(names, word);
 }

@@ -4,12 +4,16 @@
 
 #include "expr/graph.h"
 
-enum { MAX_PARAMETERS = 4 };
+enum { MAX_PARAMETERS = 5 };
 
 enum parameter_type {
     PARAMETER_TENSOR,
     PARAMETER_INTEGERS, /* a whole number or a list of them: axes, a shape, a count */
+    PARAMETER_INTEGER,
     PARAMETER_NUMBER,
+    PARAMETER_TEXT,
+    PARAMETER_TENSORS, /* a list of them */
+    PARAMETER_REST,    /* all further arguments, which become such a list */
 };
 
 struct parameter {
@@ -23,7 +27,6 @@ struct parameter {
 struct call {
     const struct function *function;
     int count;
-    int tensor_count; /* the leading parameters that take tensors */
     struct node *args[MAX_PARAMETERS];
     struct shape integers[MAX_PARAMETERS];
     double numbers[MAX_PARAMETERS];
@@ -38,9 +41,11 @@ struct function {
     /* Expressions over the parameters. `largest` is the largest value of x's dtype. */
     const char *definition;
     const char *on_integers;
-    const char *on_complex; /* over a + bi and c + di, the first two operands */
-    int primitive;          /* the op or the fold that the builder uses */
-    bool passes_complex;    /* without on_complex, its builder takes complex numbers as they are */
+    const char *on_empty;
+    const char *condition, *complaint; /* the run fails where the condition is false */
+    const char *on_complex;            /* over a + bi and c + di, the first two operands */
+    int primitive;                     /* the op or the fold that the builder uses */
+    bool passes_complex; /* without on_complex, its builder takes complex numbers as they are */
 };
 
 extern const struct function function_table[];
@@ -57,6 +62,16 @@ struct signature_text {
 
 struct signature_text function_signature(const struct function *function);
 
+/* apply.c: an argument's axis, or its axes as bits, where None means all. */
+int call_axis(struct graph *graph, const struct call *call, int index, int rank);
+bool call_axes(struct graph *graph, const struct call *call, int index, int rank, uint32_t *axes);
+/* Makes the integers of a list of axes positive, and fails if one is named twice. */
+bool call_axis_list(struct graph *graph, struct call *call, int index, int rank);
+/* Which of a NULL-ended list of words the argument is, or -1. */
+int call_choice(struct graph *graph, const struct call *call, int index, const char *const *words);
+/* Evaluates a formula over the call's parameters. */
+struct node *call_formula(struct graph *graph, const struct call *call, const char *formula);
+
 /* apply.c: by the row's definition. The result has the dtype that the definition gives, or x's, or
  * the float dtype that x promotes to. */
 function_builder build_definition, build_definition_as_x, build_definition_in_floats;
@@ -68,5 +83,21 @@ function_builder build_arithmetic, build_selection, build_float, build_compariso
 
 /* contraction.c */
 function_builder build_reduction, build_scan, build_top, build_matmul;
+
+/* making.c, shaping.c, mapping.c, indexing.c, bits.c and einsum.c */
+function_builder build_arange, build_linspace, build_filled, build_eye;
+function_builder build_concatenate, build_stack, build_flip, build_broadcast_to, build_squeeze,
+    build_expand_dims, build_swapaxes, build_moveaxis;
+function_builder build_pad, build_roll, build_tile, build_repeat, build_diagonal, build_windows,
+    build_resample;
+function_builder build_take, build_take_along_axis, build_flatnonzero, build_argwhere;
+function_builder build_view, build_einsum;
+
+enum { QUANTILE_SKIPS_NAN = 1, QUANTILE_IN_PERCENT = 2 };
+
+/* order.c, counting.c and statistics.c */
+function_builder build_sort, build_quantile, build_median, build_unique, build_searchsorted;
+function_builder build_bincount, build_histogram;
+function_builder build_average, build_diff, build_cov;
 
 #endif

@@ -59,6 +59,8 @@ struct node *graph_node(struct graph *graph, enum node_kind kind, const struct s
         node->low = args[i]->low;
         node->high = args[i]->high;
     }
+    for (int i = 0; i < arg_count; i++)
+        node->floats_alone |= node->literal && args[i]->floats_alone;
     return node;
 }
 
@@ -86,6 +88,8 @@ struct node *graph_finish(struct graph *graph, struct node *node)
 {
     if (node && !inherit_axes(graph, node))
         return NULL;
+    if (node)
+        node->floats_alone &= node->literal && node->dtype != TNSR_BOOL;
     if (!node || node_count(node) > MAX_FOLDED_CONSTANT)
         return node;
     for (int i = 0; i < node->arg_count; i++)
@@ -99,6 +103,7 @@ struct node *graph_finish(struct graph *graph, struct node *node)
     if (constant) {
         constant->dtype = node->dtype;
         constant->literal = node->literal;
+        constant->floats_alone = node->floats_alone;
         constant->wide &= node->literal || node->wide;
     }
     return constant;
@@ -186,21 +191,23 @@ static tnsr_dtype list_dtype(int count, struct node *const *items)
     return all_bool ? TNSR_BOOL : all_integer ? integer_literal_dtype(low, high) : TNSR_F64;
 }
 
-struct node *graph_list(struct graph *graph, int count, struct node *const *items)
+/* The first item that keeps a list from being a constant, or the count. */
+static int find_odd_item(int count, struct node *const *items)
 {
-    struct shape shape = {1, {count}};
-    for (int i = 0; i < count; i++) {
-        const struct shape first = node_shape(items[0]), item = node_shape(items[i]);
-        if (items[i]->kind != NODE_CONSTANT)
-            return graph_fail(graph, "a list can hold only numbers");
-        if (!shape_equal(&first, &item))
-            return graph_fail(graph, "the list is ragged: its items have shapes %s and %s",
-                              SHAPE_TEXT(&first), SHAPE_TEXT(&item));
-        if (item.rank == TNSR_MAX_RANK)
-            return graph_fail(graph, "the rank is above the limit of %d", TNSR_MAX_RANK);
-        shape.rank = item.rank + 1;
-        COPY_ITEMS(shape.dims + 1, item.dims, item.rank);
-    }
+    int i = 0;
+    while (i < count && items[i]->kind == NODE_CONSTANT &&
+           shape_equal(SHAPE_OF(items[i]), SHAPE_OF(items[0])))
+        i++;
+    return i;
+}
+
+static struct node *list_constant(struct graph *graph, int count, struct node *const *items)
+{
+    struct shape shape = {count ? items[0]->rank + 1 : 1, {count}};
+    if (shape.rank > TNSR_MAX_RANK)
+        return graph_fail(graph, "the rank is above the limit of %d", TNSR_MAX_RANK);
+    if (count)
+        COPY_ITEMS(shape.dims + 1, items[0]->dims, items[0]->rank);
     const tnsr_dtype dtype = list_dtype(count, items);
     void *data = graph_alloc(graph, shape_count(&shape), (size_t)dtype_size(dtype));
     const int parts = dtype_is_complex(dtype) ? 2 : 1;
@@ -213,6 +220,55 @@ struct node *graph_list(struct graph *graph, int count, struct node *const *item
                     scalar_get(dtype_part(items[i]->held), items[i]->data, j * item_parts + part));
     }
     return as_literal(graph_constant(graph, dtype, &shape, data));
+}
+
+struct node *graph_list(struct graph *graph, int count, struct node *const *items)
+{
+    struct node *list = find_odd_item(count, items) == count
+                            ? list_constant(graph, count, items)
+                            : graph_node(graph, NODE_LIST, &scalar_shape, 0, NULL);
+    if (!list || !(list->items = graph_alloc(graph, count, sizeof(struct node *))))
+        return NULL;
+    for (; list->item_count < count; list->item_count++)
+        list->items[list->item_count] = items[list->item_count];
+    return list;
+}
+
+struct node *graph_text(struct graph *graph, const char *text)
+{
+    struct node *node = text ? graph_node(graph, NODE_TEXT, &scalar_shape, 0, NULL) : NULL;
+    if (node)
+        node->text = text;
+    return node;
+}
+
+struct node *graph_index(struct graph *graph, int64_t count)
+{
+    struct node *node = graph_node(graph, NODE_INDEX, &(struct shape){1, {count}}, 0, NULL);
+    if (node) {
+        node->dtype = node->held = TNSR_I64;
+        node->high = (long double)max64(count - 1, 0);
+    }
+    return graph_finish(graph, as_literal(node));
+}
+
+struct node *graph_require_tensor(struct graph *graph, struct node *node)
+{
+    if (node && (node->kind == NODE_NONE || node->kind == NODE_TEXT))
+        return graph_blame(graph, node, "%s is not a tensor",
+                           node_is_none(node) ? "None" : "a string");
+    if (!node || node->kind != NODE_LIST)
+        return node;
+    struct node *odd = node->items[find_odd_item(node->item_count, node->items)];
+    if (odd->kind == NODE_CONSTANT)
+        (void)graph_fail(graph, "the list is ragged: its items have shapes %s and %s",
+                         SHAPE_TEXT(node->items[0]), SHAPE_TEXT(odd));
+    else if (graph_require_tensor(graph, odd)) {
+        (void)graph_fail(graph, "a list can hold only numbers");
+        error_hint(graph->error, "stack([a, b]) makes one tensor of several");
+    }
+    graph->culprit = node;
+    return NULL;
 }
 
 bool graph_broadcast_shapes(struct graph *graph, struct shape *shape, int rank, const int64_t *dims)
@@ -281,7 +337,7 @@ struct node *graph_retype(struct graph *graph, struct node *node, tnsr_dtype dty
         same->data = node->data;
     }
     same->dtype = dtype;
-    same->literal = false;
+    same->literal = same->floats_alone = false;
     return same;
 }
 
@@ -291,8 +347,8 @@ bool graph_read_integers(struct graph *graph, const struct node *node, const cha
     const int64_t count = node_count(node);
     if (node->kind != NODE_CONSTANT || node->rank > 1 || count > TNSR_MAX_RANK ||
         (count > 0 && (!dtype_is_integer(node->dtype) || node->high > INT64_MAX)))
-        return graph_fail(graph, "%s must be a whole number, or a list of at most %d", what,
-                          TNSR_MAX_RANK);
+        return graph_blame(graph, node, "%s must be a whole number, or a list of at most %d", what,
+                           TNSR_MAX_RANK);
     list->rank = (int)count;
     for (int i = 0; i < list->rank; i++)
         list->dims[i] = (int64_t)scalar_get(node->held, node->data, i);

@@ -6,6 +6,7 @@
 #include "base/arena.h"
 #include "expr/fold.h"
 #include "expr/ops.h"
+#include "tensor/axis_map.h"
 #include "tensor/shape.h"
 
 enum overflow { OVERFLOW_ERROR, OVERFLOW_SATURATE, OVERFLOW_WRAP };
@@ -14,15 +15,19 @@ enum overflow { OVERFLOW_ERROR, OVERFLOW_SATURATE, OVERFLOW_WRAP };
 enum cast_origin { CAST_OF_RESULT, CAST_OF_PARTS, CAST_IN_EXPRESSION, CAST_OF_TEXT };
 
 enum node_kind {
-    NODE_NONE, /* Python's None, as an argument */
+    NODE_NONE, /* Python's None; it and the next two can only be arguments */
+    NODE_TEXT,
+    NODE_LIST,  /* of items that make no constant */
+    NODE_INDEX, /* 0, 1, 2 and so on */
     NODE_SOURCE,
     NODE_CONSTANT,
     NODE_MAP, /* operands broadcast as in NumPy */
     NODE_VIEW,
     NODE_RESHAPE,
     NODE_FOLD,   /* keeps its rank: folded axes have extent 1, or the last has the fold's width */
-    NODE_MATMUL, /* operands of rank 2 or more */
+    NODE_MATMUL, /* [batch][rows][inner] times [batch][inner][columns]; the batches broadcast */
     NODE_CONCAT,
+    NODE_GATHER, /* of a table and, if an axis is listed, a vector of i64 positions */
 };
 
 /* An index that is start + step * (position along `axis`), or just start where axis is -1. */
@@ -33,9 +38,10 @@ struct coordinate {
 
 /* Why a check is there, which decides what its failure says. */
 struct check_reason {
-    enum { CHECK_NARROWING, CHECK_EXPONENT, CHECK_FINITE } kind;
+    enum { CHECK_NARROWING, CHECK_EXPONENT, CHECK_FINITE, CHECK_INDEX, CHECK_STATED } kind;
     tnsr_dtype dtype;
     enum cast_origin origin;
+    const char *complaint; /* of CHECK_STATED */
 };
 
 /* What is known of an axis, beyond its extent. It follows the axis while the graph is built, and
@@ -45,6 +51,10 @@ struct axis {
     int64_t chunk;              /* the extent of its source's chunks; 0 for none */
     const char *label;          /* HDF5's */
     const char *lone_column_of; /* a text file, whose writer may think of it as a vector */
+};
+
+struct product_ranks {
+    int rows, inner, columns;
 };
 
 struct node {
@@ -58,11 +68,14 @@ struct node {
     const char *label;       /* of the REF that it is */
     bool is_cast;            /* by a function that the user wrote */
     bool literal;            /* it has no dtype of its own */
-    bool whole; /* an integer literal, even if it is too large for 64 bits and held as f64 */
-    bool wide;  /* it depends on a literal that f32 cannot hold */
+    bool whole;        /* an integer literal, even if it is too large for 64 bits and held as f64 */
+    bool wide;         /* it depends on a literal that f32 cannot hold */
+    bool floats_alone; /* an integer literal that is stored as f64, as zeros() is */
+    bool is_tuple;
     long double low, high; /* bounds on the values of an integer or a constant */
-    int arg_count;
+    int arg_count, item_count;
     struct node **args;
+    struct node **items; /* of what was written as a list or a tuple */
     union {
         struct store *store;
         const void *data;
@@ -77,6 +90,9 @@ struct node {
             uint32_t folded; /* a bit for each axis */
         };
         int concat_axis;
+        struct product_ranks ranks;
+        const struct gathering *gathering;
+        const char *text;
     };
 };
 
@@ -84,6 +100,22 @@ struct node {
 struct evaluator {
     tnsr_status (*run)(const struct evaluator *, const struct node *node, void *data, tnsr_error *);
     struct device *device;
+};
+
+struct graph;
+
+/* Work that is done while the graph is built: what decides a shape, so that every plan has fixed
+ * shapes, and what takes several passes. `name` is that of the function that needs it. */
+struct stager {
+    int64_t (*memory)(struct graph *);
+    /* The same values, fit to be read several times. With `stores`, they lie in C order. */
+    struct node *(*keep)(struct graph *, struct node *, bool stores);
+    /* Where `name` is NULL, no shape depends on the data, and a rehearsal leaves it as it is. */
+    bool (*read)(struct graph *, struct node *, void *data, const char *name);
+    /* The flat positions at which a node of bools is true. */
+    struct node *(*find)(struct graph *, struct node *, const char *name);
+    /* A fold that orders, whose rows are too long for a tile. */
+    struct node *(*order)(struct graph *, struct node *);
 };
 
 struct graph {
@@ -95,9 +127,18 @@ struct graph {
     bool all_f64;
     bool has_warned_of_column;
     struct evaluator evaluator; /* for nodes made only of constants, which typing must know */
+    const struct stager *stager;
+    const struct node *culprit; /* the argument that a failure is about */
 };
 
 #define graph_fail(graph, ...) (error_set((graph)->error, TNSR_ERROR_USAGE, __VA_ARGS__), NULL)
+
+#define graph_blame(graph, node, ...) ((graph)->culprit = (node), graph_fail(graph, __VA_ARGS__))
+
+static inline bool node_is_none(const struct node *node)
+{
+    return node->kind == NODE_NONE;
+}
 
 static inline int64_t node_count(const struct node *node)
 {
@@ -126,6 +167,11 @@ struct node *graph_scalar(struct graph *graph, tnsr_dtype dtype, long double val
 struct node *graph_integer(struct graph *graph, long double value);
 struct node *graph_float(struct graph *graph, double value);
 struct node *graph_list(struct graph *graph, int count, struct node *const *items);
+struct node *graph_text(struct graph *graph, const char *text);
+/* The i64 literals from 0 up to the count. */
+struct node *graph_index(struct graph *graph, int64_t count);
+/* Fails for None, text, and a list that makes no tensor. */
+struct node *graph_require_tensor(struct graph *graph, struct node *node);
 
 /* An op on operands that are already in its lane. */
 struct node *graph_map(struct graph *graph, enum op op, tnsr_dtype held, int arg_count,

@@ -3,8 +3,13 @@
 const char *op_name(enum op op)
 {
 #define OP_NAME(id, name) #name,
-    static const char *const names[OP_COUNT] = {
-        OPS(OP_NAME) "convert", "convert_to_odd", "convert_up", "tee", "input", "constant"};
+    static const char *const names[OP_COUNT] = {OPS(OP_NAME) "convert",
+                                                "convert_to_odd",
+                                                "convert_up",
+                                                "reinterpret",
+                                                "tee",
+                                                "input",
+                                                "constant"};
     return names[op];
 }
 

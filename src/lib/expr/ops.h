@@ -38,6 +38,7 @@ enum op {
     OP_CONVERT,
     OP_CONVERT_TO_ODD, /* f64 to f32, on the way to a smaller float */
     OP_CONVERT_UP,     /* f64 to f32, on the way to thresholds that must be exceeded */
+    OP_REINTERPRET,    /* the same bits as another dtype of that size, which takes no instruction */
     OP_TEE, /* the planner's: it yields its first operand, and writes its second to a store */
     OP_INPUT,
     OP_CONSTANT,

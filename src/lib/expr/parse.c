@@ -9,6 +9,7 @@
 #include "base/table.h"
 #include "base/text.h"
 #include "expr/apply.h"
+#include "expr/indexing.h"
 #include "expr/views.h"
 
 struct parser {
@@ -122,6 +123,23 @@ static bool make_room(struct parser *p, void *array_pointer, int count, size_t s
     return false;
 }
 
+static char *parse_quoted(struct parser *p)
+{
+    const char quote = *here(p);
+    if (quote != '"' && quote != '\'')
+        return (char *)unexpected(p, "a name in quotes");
+    const char *end = ++p->at;
+    for (; *end && *end != quote; end++)
+        end += *end == '\\' && end[1];
+    char *key = graph_alloc(p->graph, end - p->at + 1, 1);
+    for (char *to = key; key && p->at < end; *to++ = *p->at++)
+        p->at += *p->at == '\\' && strchr("\\\"'", p->at[1]);
+    if (key && !*end)
+        return (char *)unexpected(p, "the closing quote");
+    p->at += key != NULL;
+    return key;
+}
+
 static struct node *parse_number(struct parser *p)
 {
     const char *start = p->at, *end;
@@ -145,14 +163,19 @@ static struct node *parse_number(struct parser *p)
 
 static struct node *parse_call(struct parser *p, const char *name, struct node *receiver)
 {
-    struct argument arguments[MAX_PARAMETERS + 1] = {{NULL, receiver}};
-    int count = receiver != NULL;
+    struct argument *arguments = NULL;
+    const char **spots = NULL;
+    int count = 0;
     if (!apply_knows(p->graph, name))
         return NULL;
-    while (!accept(p, ")")) {
-        if (count == COUNT_OF(arguments))
-            return graph_fail(p->graph, "%s was given too many arguments", name);
+    for (; receiver || !accept(p, ")"); receiver = NULL) {
+        if (!make_room(p, &arguments, count, sizeof *arguments) ||
+            !make_room(p, &spots, count, sizeof *spots))
+            return NULL;
+        spots[count] = receiver ? NULL : here(p);
         struct argument *argument = &arguments[count++];
+        if ((argument->node = receiver))
+            continue;
         if (at_assignment(p) && !((argument->keyword = take_name(p)) && accept(p, "=")))
             return NULL;
         if (!(argument->node = parse_above(p, 0)))
@@ -160,7 +183,11 @@ static struct node *parse_call(struct parser *p, const char *name, struct node *
         if (!accept(p, ",") && *here(p) != ')')
             return unexpected(p, "',' or ')'");
     }
-    return apply_function(p->graph, name, arguments, count);
+    struct node *result = apply_function(p->graph, name, arguments, count);
+    for (int i = 0; !result && i < count; i++)
+        if (arguments[i].node == p->graph->culprit)
+            blame(p, spots[i], NULL);
+    return result;
 }
 
 static struct node *look_up(struct parser *p, const char *name)
@@ -210,8 +237,12 @@ static struct node *parse_bracketed(struct parser *p, const char *closer)
         else if (*here(p) != *closer)
             return unexpected(p, *closer == ')' ? "')'" : "',' or ']'");
     }
-    return *closer == ')' && count == 1 && !has_comma ? items[0]
-                                                      : graph_list(p->graph, count, items);
+    if (*closer == ')' && count == 1 && !has_comma)
+        return items[0];
+    struct node *list = graph_list(p->graph, count, items);
+    if (list)
+        list->is_tuple = *closer == ')';
+    return list;
 }
 
 static struct node *parse_atom(struct parser *p)
@@ -221,6 +252,8 @@ static struct node *parse_atom(struct parser *p)
         return blame(p, start, parse_number(p));
     if (accept(p, "(") || accept(p, "["))
         return blame(p, start, parse_bracketed(p, *start == '(' ? ")" : "]"));
+    if (*start == '"' || *start == '\'')
+        return graph_text(p->graph, parse_quoted(p));
     if (!parse_name_length(start))
         return unexpected(p, "a value");
     const char *name = take_name(p);
@@ -229,52 +262,93 @@ static struct node *parse_atom(struct parser *p)
     return blame(p, start, accept(p, "(") ? parse_call(p, name, NULL) : look_up(p, name));
 }
 
-/* One of start, stop and step, which may be left out or None. */
-static bool parse_bound(struct parser *p, bool *present, int64_t *value)
+/* One of start, stop and step, which may be left out, as None is. */
+static bool parse_bound(struct parser *p, struct node **node)
 {
-    *present = false;
-    if (*here(p) && strchr(":,]", *p->at))
-        return true;
-    const char *start = p->at;
-    const struct node *node = parse_above(p, 0);
-    if (!node || node->kind == NODE_NONE)
-        return node != NULL;
+    *node = NULL;
+    return (*here(p) && strchr(":,]", *p->at)) || (*node = parse_above(p, 0));
+}
+
+static bool read_bound(struct parser *p, const char *spot, const struct node *node, bool *present,
+                       int64_t *value)
+{
     struct shape list;
+    if (!(*present = node && !node_is_none(node)))
+        return true;
     if (node->rank != 0 || node->dtype == TNSR_BOOL ||
         !graph_read_integers(p->graph, node, "", &list))
-        return blame(p, start, graph_fail(p->graph, "an index must be a whole number"));
-    *present = true;
+        return blame(p, spot, graph_fail(p->graph, "an index must be a whole number"));
     *value = list.dims[0];
     return true;
 }
 
+static bool parse_next_bound(struct parser *p, bool *present, int64_t *value)
+{
+    const char *spot = here(p);
+    struct node *node;
+    return parse_bound(p, &node) && read_bound(p, spot, node, present, value);
+}
+
+/* An item that is no range is left as a node, for index_apply to make sense of. */
 static bool parse_slice_item(struct parser *p, struct slice_item *item)
 {
     *item = (struct slice_item){SLICE_ELLIPSIS, .step = 1};
     if (accept(p, "..."))
         return true;
-    if (*here(p) == ',' || *p->at == ']')
-        return unexpected(p, "an index");
-    if (!parse_bound(p, &item->has_start, &item->start))
-        return false;
-    item->kind = accept(p, ":") ? SLICE_RANGE : item->has_start ? SLICE_INDEX : SLICE_NEW_AXIS;
+    const char *spot = here(p);
+    struct node *first;
     bool has_step;
-    return item->kind != SLICE_RANGE ||
-           (parse_bound(p, &item->has_stop, &item->stop) &&
-            (!accept(p, ":") || parse_bound(p, &has_step, &item->step)));
+    if (!*spot || *spot == ',' || *spot == ']')
+        return unexpected(p, "an index");
+    if (!parse_bound(p, &first))
+        return false;
+    item->kind = accept(p, ":") ? SLICE_RANGE : SLICE_NODE;
+    item->node = first;
+    return item->kind == SLICE_NODE ||
+           (read_bound(p, spot, first, &item->has_start, &item->start) &&
+            parse_next_bound(p, &item->has_stop, &item->stop) &&
+            (!accept(p, ":") || parse_next_bound(p, &has_step, &item->step)));
 }
 
 static struct node *parse_slice(struct parser *p, struct node *node)
 {
     struct slice_item *items = NULL;
+    const char **spots = NULL;
     int count = 0;
+    bool has_comma = false;
     do {
-        if (!make_room(p, &items, count, sizeof *items) || !parse_slice_item(p, &items[count++]))
+        if (!make_room(p, &items, count, sizeof *items) ||
+            !make_room(p, &spots, count, sizeof *spots))
             return NULL;
-        if (!accept(p, ",") && *here(p) != ']')
+        spots[count] = here(p);
+        if (!parse_slice_item(p, &items[count++]))
+            return NULL;
+        if (accept(p, ","))
+            has_comma = true;
+        else if (*here(p) != ']')
             return unexpected(p, "',' or ']'");
     } while (!accept(p, "]"));
-    return view_slice(p->graph, node, items, count);
+    struct node *result = !has_comma && items->kind == SLICE_NODE && items->node->is_tuple
+                              ? index_by_tuple(p->graph, node, items->node)
+                              : index_apply(p->graph, node, items, count);
+    for (int i = 0; !result && i < count; i++)
+        if (items[i].node && items[i].node == p->graph->culprit)
+            blame(p, spots[i], NULL);
+    return result;
+}
+
+static struct node *shape_literal(struct graph *graph, const struct node *node)
+{
+    struct node *extents[TNSR_MAX_RANK];
+    for (int i = 0; i < node->rank; i++)
+        if (!(extents[i] = graph_integer(graph, node->dims[i])))
+            return NULL;
+    struct node *tuple = graph_list(graph, node->rank, extents);
+    if (tuple) {
+        tuple->is_tuple = true;
+        tuple->dtype = tuple->held = TNSR_I64;
+    }
+    return tuple;
 }
 
 static struct node *parse_attribute(struct parser *p, struct node *node)
@@ -288,13 +362,20 @@ static struct node *parse_attribute(struct parser *p, struct node *node)
         return view_permute(p->graph, node, NULL);
     if (strcmp(name, "real") == 0 || strcmp(name, "imag") == 0)
         return apply_operator(p->graph, name, node, NULL);
-    return graph_fail(p->graph, "unknown attribute '%s': there are T, real and imag", name);
+    if (strcmp(name, "shape") == 0)
+        return shape_literal(p->graph, node);
+    if (strcmp(name, "size") == 0 || strcmp(name, "ndim") == 0)
+        return graph_integer(p->graph, *name == 's' ? node_count(node) : node->rank);
+    return graph_fail(
+        p->graph, "unknown attribute '%s': there are T, real, imag, shape, size and ndim", name);
 }
 
 static struct node *parse_trailers(struct parser *p, struct node *node)
 {
     while (node && node->kind != NODE_NONE && (accept(p, "[") || accept(p, "."))) {
         const char *start = p->at - 1;
+        if (!blame(p, start, graph_require_tensor(p->graph, node)))
+            return NULL;
         node = blame(p, start, *start == '[' ? parse_slice(p, node) : parse_attribute(p, node));
     }
     return node;
@@ -355,23 +436,6 @@ static bool define(struct parser *p, struct binding binding)
     return true;
 }
 
-static char *parse_key(struct parser *p)
-{
-    const char quote = *here(p);
-    if (quote != '"' && quote != '\'')
-        return (char *)unexpected(p, "a name in quotes");
-    const char *end = ++p->at;
-    for (; *end && *end != quote; end++)
-        end += *end == '\\' && end[1];
-    char *key = graph_alloc(p->graph, end - p->at + 1, 1);
-    for (char *to = key; key && p->at < end; *to++ = *p->at++)
-        p->at += *p->at == '\\' && strchr("\\\"'", p->at[1]);
-    if (key && !*end)
-        return (char *)unexpected(p, "the closing quote");
-    p->at += key != NULL;
-    return key;
-}
-
 /* Returns its last value. */
 static struct node *parse_dictionary(struct parser *p)
 {
@@ -383,7 +447,7 @@ static struct node *parse_dictionary(struct parser *p)
             graph_fail(p->graph, "a dictionary gives several results, and only one is taken here"));
     do {
         const char *start = here(p);
-        if (!(item.name = parse_key(p)) || (!accept(p, ":") && !unexpected(p, "':'")) ||
+        if (!(item.name = parse_quoted(p)) || (!accept(p, ":") && !unexpected(p, "':'")) ||
             !(item.node = parse_above(p, 0)))
             return NULL;
         for (int i = 0; i < results->count; i++)
@@ -392,6 +456,8 @@ static struct node *parse_dictionary(struct parser *p)
                              graph_fail(p->graph, "two results are named '%s'", item.name));
         if (!*item.name || item.node->kind == NODE_NONE)
             return blame(p, start, graph_fail(p->graph, "a result needs a name and a tensor"));
+        if (!graph_require_tensor(p->graph, item.node))
+            return blame(p, start, NULL);
         if (results->count == PARSE_MAX_RESULTS)
             return blame(
                 p, start,
@@ -450,9 +516,7 @@ static struct node *parse_typed(struct graph *graph, const char *text,
     for (int i = 0; i < count; i++)
         if (!define(&p, bindings[i]))
             return NULL;
-    struct node *result = parse_statements(&p);
-    if (result && result->kind == NODE_NONE)
-        result = graph_fail(graph, "None is not a tensor");
+    struct node *result = graph_require_tensor(graph, parse_statements(&p));
     if (!result && graph->error->status == TNSR_ERROR_USAGE) {
         error_prefix(graph->error, "expression");
         point_at(graph->error, text, p.spot ? p.spot : text);

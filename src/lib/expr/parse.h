@@ -27,6 +27,10 @@ struct node *parse_subscript(struct graph *graph, const char *text, struct node 
 struct node *parse_formula(struct graph *graph, const char *text, const struct binding *bindings,
                            int count);
 struct node *parse_unary(struct graph *graph, const char *formula, struct node *x);
+/* FORMULA(graph, "x + y", {"x", one}, {"y", other}) */
+#define FORMULA(graph, text, ...)                                     \
+    parse_formula(graph, text, (const struct binding[]){__VA_ARGS__}, \
+                  (int)(sizeof((const struct binding[]){__VA_ARGS__}) / sizeof(struct binding)))
 
 /* The length of the name that starts the text; 0 where none does. */
 int parse_name_length(const char *text);

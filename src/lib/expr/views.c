@@ -1,6 +1,7 @@
 #include "expr/views.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "base/sizes.h"
 #include "tensor/scalar.h"
@@ -139,6 +140,60 @@ struct node *view_permute(struct graph *graph, struct node *node, const struct s
         shape.dims[i] = node->dims[from];
     }
     return make_view(graph, node, &shape, coordinates);
+}
+
+struct node *view_move_axes(struct graph *graph, struct node *node, const struct shape *from,
+                            const struct shape *to)
+{
+    if (!node)
+        return NULL;
+    struct shape order = {node->rank};
+    uint32_t moved = 0, taken = 0;
+    for (int i = 0; i < from->rank; i++) {
+        order.dims[to->dims[i]] = from->dims[i];
+        moved |= 1U << from->dims[i];
+        taken |= 1U << to->dims[i];
+    }
+    for (int place = 0, next = 0; place < node->rank; place++) {
+        if (taken >> place & 1)
+            continue;
+        while (moved >> next & 1)
+            next++;
+        order.dims[place] = next++;
+    }
+    return view_permute(graph, node, &order);
+}
+
+struct node *view_move_axis(struct graph *graph, struct node *node, int from, int to)
+{
+    return view_move_axes(graph, node, &(struct shape){1, {from}}, &(struct shape){1, {to}});
+}
+
+struct node *view_gather(struct graph *graph, struct node *table, struct node *list,
+                         const struct shape *shape, struct gathering gathering)
+{
+    struct node *node =
+        graph_node(graph, NODE_GATHER, shape, list ? 2 : 1, (struct node *[]){table, list});
+    struct gathering *copy = graph_alloc(graph, 1, sizeof *copy);
+    if (!node || !copy)
+        return NULL;
+    *copy = gathering;
+    if (!(copy->maps = graph_alloc(graph, shape->rank, sizeof *copy->maps)))
+        return NULL;
+    COPY_ITEMS(copy->maps, gathering.maps, shape->rank);
+    node->gathering = copy;
+    node->literal = table->literal;
+    node->floats_alone = table->floats_alone;
+    for (int i = 0; i < shape->rank && !dtype_is_complex(node->held); i++) {
+        const long double fill = scalar_get(node->held, copy->fill, 0);
+        node->low = copy->maps[i].edge == EDGE_FILL ? fminl(node->low, fill) : node->low;
+        node->high = copy->maps[i].edge == EDGE_FILL ? fmaxl(node->high, fill) : node->high;
+    }
+    if (node_count(node) > 0 && node_count(table) > 0)
+        return graph_finish(graph, node);
+    struct node *empty = view_broadcast(
+        graph, graph_constant(graph, node->held, &(struct shape){0}, copy->fill), shape);
+    return graph_retype(graph, empty, node->dtype);
 }
 
 /* Where shapes differ only by extents of 1, a view can say which axis is which. */

@@ -7,9 +7,10 @@
 
 /* One item between the brackets of NumPy's basic indexing. */
 struct slice_item {
-    enum { SLICE_INDEX, SLICE_RANGE, SLICE_ELLIPSIS, SLICE_NEW_AXIS } kind;
+    enum { SLICE_INDEX, SLICE_RANGE, SLICE_ELLIPSIS, SLICE_NEW_AXIS, SLICE_NODE } kind;
     bool has_start, has_stop;
     int64_t start, stop, step;
+    struct node *node; /* of SLICE_NODE, which only index_apply takes */
 };
 
 struct node *view_slice(struct graph *graph, struct node *node, const struct slice_item *items,
@@ -21,6 +22,13 @@ struct node *view_range(struct graph *graph, struct node *node, int axis, int64_
 struct node *view_new_axis(struct graph *graph, struct node *node, int64_t axis);
 /* `axes` may be NULL to reverse them. */
 struct node *view_permute(struct graph *graph, struct node *node, const struct shape *axes);
+/* Moves the axes `from` to the places `to`; the others keep their order. None is negative. */
+struct node *view_move_axes(struct graph *graph, struct node *node, const struct shape *from,
+                            const struct shape *to);
+struct node *view_move_axis(struct graph *graph, struct node *node, int from, int to);
+/* `list` is NULL unless one of the maps is listed. The maps are copied. */
+struct node *view_gather(struct graph *graph, struct node *table, struct node *list,
+                         const struct shape *shape, struct gathering gathering);
 /* One extent may be -1. */
 struct node *view_reshape(struct graph *graph, struct node *node, const struct shape *shape);
 struct node *view_flatten(struct graph *graph, struct node *node);

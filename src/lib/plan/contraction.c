@@ -34,7 +34,9 @@ static bool covers_axis(const struct pass *pass, struct coordinate at, int64_t e
 static bool can_stream(const struct use *use, const struct shape *extents, axis_set kept)
 {
     const struct draft *d = use->draft;
-    if (!use->on_top || extents->rank == 0 || d->pass->scans || kept != d->pass->outer)
+    const struct node *node = use->term->node;
+    if (!use->on_top || (node->kind == NODE_FOLD && fold_table[node->fold->op].orders) ||
+        extents->rank == 0 || d->pass->scans || kept != d->pass->outer)
         return false;
     for (int i = 0; i < d->streamed.rank; i++)
         if (d->streamed.rank != extents->rank ||
@@ -116,19 +118,26 @@ static bool place_fold(const struct use *use, struct placing *p)
 
 static bool place_product(const struct use *use, struct placing *p)
 {
-    const struct node *node = use->term->node;
-    const int64_t depth = node->args[0]->dims[node->args[0]->rank - 1];
-    if (!place_axes(use, &(struct shape){depth > 1, {depth}}, false, p))
+    const struct node *node = use->term->node, *a = node->args[0], *b = node->args[1];
+    const struct product_ranks ranks = node->ranks;
+    const struct coordinate *at = use->sight.at;
+    const int batch = node->rank - ranks.rows - ranks.columns;
+    const int batches[] = {a->rank - ranks.rows - ranks.inner,
+                           b->rank - ranks.inner - ranks.columns};
+    struct shape depths = {0};
+    for (int k = a->rank - ranks.inner; k < a->rank; k++)
+        if (a->dims[k] > 1)
+            depths.dims[depths.rank++] = a->dims[k];
+    if (!place_axes(use, &depths, false, p))
         return false;
-    for (int i = 0; i < 2; i++) {
-        const struct node *operand = node->args[i];
-        const int rank = operand->rank;
-        for (int k = 0; k < rank - 2; k++)
-            p->at[i][k] =
-                operand->dims[k] == 1 ? whole_axis(-1) : use->sight.at[k + node->rank - rank];
-        p->at[i][rank - 2 + i] = use->sight.at[node->rank - 2 + i];
-        p->at[i][rank - 1 - i] = whole_axis(depth > 1 ? p->consumed.axes[0] : -1);
-    }
+    for (int i = 0; i < 2; i++)
+        for (int k = 0; k < batches[i]; k++)
+            p->at[i][k] = node->args[i]->dims[k] == 1 ? whole_axis(-1) : at[k + batch - batches[i]];
+    COPY_ITEMS(p->at[0] + batches[0], at + batch, ranks.rows);
+    COPY_ITEMS(p->at[1] + b->rank - ranks.columns, at + batch + ranks.rows, ranks.columns);
+    for (int k = 0, next = 0; k < ranks.inner; k++)
+        p->at[0][a->rank - ranks.inner + k] = p->at[1][batches[1] + k] =
+            whole_axis(b->dims[batches[1] + k] > 1 ? p->consumed.axes[next++] : -1);
     return true;
 }
 

@@ -128,8 +128,8 @@ static double work(const struct pass *pass, const struct step *step, const int64
         return results * step->program.count * ELEMENT_OP;
     const double operands = mean_elements(pass, tile, step->args[0]->order.set);
     if (step->kind == STEP_FOLD)
-        return (2 * operands + 10 * results) * ELEMENT_OP;
-    const double depth = mean_count(pass, tile, step->inner_axis);
+        return (fold_effort(step->fold) * operands + 10 * results) * ELEMENT_OP;
+    const double depth = mean_elements(pass, tile, step->inner_axes);
     return results * (2 * depth * pass->flop_nanoseconds +
                       fmax(depth / SUMMED_IN_REGISTERS, 1) * 4 * ELEMENT_OP) +
            (operands + mean_elements(pass, tile, step->args[1]->order.set)) * PACKED_ELEMENT;
@@ -182,7 +182,8 @@ double cost_tile_bytes(const struct pass *pass, const int64_t *tile)
         bytes += own;
         if (step->kind == STEP_FOLD)
             bytes += cost_elements(tile, step->args[0]->order.set & ~step->folded.set) *
-                     (double)fold_state_bytes(step->fold);
+                         (double)fold_state_bytes(step->fold) +
+                     (double)fold_scratch_bytes(step->fold);
     }
     return bytes;
 }

@@ -80,6 +80,9 @@ tnsr_status draft_list(struct use *use)
 {
     use->next = use->draft->uses;
     use->draft->uses = use;
+    use->holds = !use->stored;
+    for (int i = 0; use->holds && i < use->term->held_count; i++)
+        use->term->held[i]->readers++;
     return use_is_load(use) ? draft_add_buffer(use->draft, sight_order(&use->sight, ALL_AXES).set,
                                                use->term->node->held)
                             : TNSR_OK;

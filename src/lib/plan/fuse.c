@@ -111,7 +111,8 @@ static tnsr_status emit(struct draft *d, struct value *value, struct step *step,
         instruction.args[i] = value->args[i]->instruction;
         instruction.from = value->args[i]->step->dtype;
     }
-    if (value->node) {
+    const bool is_instruction = value->node && value->node->op != OP_REINTERPRET;
+    if (is_instruction) {
         instruction.op = value->node->op;
         const struct check_site site = {value->node, value->sight->rank, value->sight->dims,
                                         value->sight->at};
@@ -120,7 +121,7 @@ static tnsr_status emit(struct draft *d, struct value *value, struct step *step,
                       d->planner->error);
         TRY(append_instruction(d, step, instruction, &value->instruction));
     }
-    if (!value->node || op_is_check(instruction.op))
+    if (!is_instruction || op_is_check(instruction.op))
         value->instruction = instruction.args[0];
     return TNSR_OK;
 }
@@ -161,9 +162,9 @@ static bool only_turns_load(const struct pass *pass, const struct step *step)
     if (step->kind != STEP_MAP || !program_is_copy(&step->program))
         return false;
     const struct step *load = step->args[0];
-    return load->kind == STEP_LOAD && load->order.set == step->order.set &&
-           !store_is_ordered(load->access.store) && !load->access.halo &&
-           count_uses(pass, load) == 1;
+    return load->kind == STEP_LOAD && load->dtype == step->dtype &&
+           load->order.set == step->order.set && !store_is_ordered(load->access.store) &&
+           !load->access.halo && count_uses(pass, load) == 1;
 }
 
 static void replace_step(struct pass *pass, int index, struct step *earlier)

@@ -82,16 +82,15 @@ static bool find_sources(struct walk *walk, struct term *term)
             walk->sources[walk->source_count++] = term->store;
         return term->store->access != STORE_FORWARD && claim(term, walk->part);
     }
-    bool is_plain =
-        node->kind == NODE_CONSTANT || node->kind == NODE_MAP || node->kind == NODE_VIEW;
+    bool is_plain = node->kind == NODE_CONSTANT || node->kind == NODE_INDEX ||
+                    node->kind == NODE_MAP || node->kind == NODE_VIEW;
     for (int i = 0; is_plain && i < node->arg_count; i++)
         is_plain = find_sources(walk, term->args[i]);
     return is_plain;
 }
 
-/* Leaves `*out` NULL where the part is too much work. */
-static tnsr_status open_computed(struct store **out, struct planner *planner,
-                                 struct term *const *part)
+tnsr_status joining_open_computed(struct store **out, struct planner *planner,
+                                  struct term *const *part)
 {
     const struct term *term = *part;
     struct walk walk = {.part = (const void *)part};
@@ -164,7 +163,7 @@ tnsr_status joining_try(struct planner *planner, struct term *term)
         struct store *part = find_box(&term->args[i], &taken);
         if (!part) {
             taken = box_of_whole(node->rank, node->args[i]->dims);
-            TRY(open_computed(&part, planner, &term->args[i]));
+            TRY(joining_open_computed(&part, planner, &term->args[i]));
         }
         if (!part)
             return TNSR_OK;

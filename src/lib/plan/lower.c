@@ -1,5 +1,6 @@
 /* Gives each use of a draft its value, and each value the order of axes that its user needs. */
 #include <assert.h>
+#include <string.h>
 
 #include "base/sizes.h"
 #include "expr/typing.h"
@@ -124,16 +125,35 @@ static struct value *lower_fold(const struct use *use)
     return value_create(use->draft, node, &step, args, node->arg_count);
 }
 
-/* Kernels take either order of a matrix's two axes, so long as one of them is dense. */
-static struct value *arrange_matrix(struct draft *d, struct value *value, const struct sight *sight)
+/* Whether the group's axes follow each other in the order. */
+static bool is_together(const struct order *order, const struct order *group)
+{
+    return group->rank == 0 ||
+           memmem(order->axes, (size_t)order->rank, group->axes, (size_t)group->rank);
+}
+
+/* Kernels take either order of a matrix's two sides, so long as one of them is dense. A side of
+ * several axes must lie as if it were one. */
+static struct value *arrange_matrix(struct draft *d, struct value *value, const struct sight *sight,
+                                    const struct order *outer, const struct order *inner)
 {
     const struct order *own = &value->step->order;
-    const axis_set matrix =
-        AXIS(sight->at[sight->rank - 2].axis) | AXIS(sight->at[sight->rank - 1].axis);
-    const bool usable =
-        (own->set & matrix) == matrix && (!matrix || matrix & AXIS(own->axes[own->rank - 1]));
-    const struct order order = usable ? *own : sight_order(sight, own->set | matrix);
-    return arrange(d, value, &order);
+    const axis_set matrix = outer->set | inner->set;
+    const bool usable = is_together(own, outer) && is_together(own, inner) &&
+                        (!matrix || matrix & AXIS(own->axes[own->rank - 1]));
+    struct order order = sight_order(sight, own->set & ~matrix);
+    /* Copying is quickest where the dense axis stays so. */
+    const bool ends_outer = own->rank > 0 && outer->set & AXIS(own->axes[own->rank - 1]);
+    const struct order *sides[] = {ends_outer ? inner : outer, ends_outer ? outer : inner};
+    for (int i = 0; i < 2; i++)
+        for (int k = 0; k < sides[i]->rank; k++)
+            order_add(&order, sides[i]->axes[k]);
+    return arrange(d, value, usable ? own : &order);
+}
+
+static struct order order_of_axes(const struct coordinate *at, int count)
+{
+    return sight_order(&(struct sight){.rank = count, .at = at}, ALL_AXES);
 }
 
 static bool is_narrow_operand(const struct draft *d, const struct value *value)
@@ -145,24 +165,25 @@ static bool is_narrow_operand(const struct draft *d, const struct value *value)
 static struct value *lower_product(const struct use *use)
 {
     const struct node *node = use->term->node;
-    const int row_axis = use->sight.at[node->rank - 2].axis,
-              column_axis = use->sight.at[node->rank - 1].axis;
+    const struct coordinate *first_column = use->sight.at + node->rank - node->ranks.columns;
+    const struct order sides[] = {order_of_axes(first_column - node->ranks.rows, node->ranks.rows),
+                                  order_of_axes(first_column, node->ranks.columns)};
     struct value *args[] = {use->args[0]->value, use->args[1]->value};
     const bool narrow = is_narrow_operand(use->draft, args[0]) &&
                         is_narrow_operand(use->draft, args[1]) &&
                         args[0]->args[0]->step->dtype == args[1]->args[0]->step->dtype;
     const axis_set axes =
-        args[0]->step->order.set | args[1]->step->order.set | AXIS(row_axis) | AXIS(column_axis);
+        args[0]->step->order.set | args[1]->step->order.set | sides[0].set | sides[1].set;
     for (int i = 0; i < 2; i++)
-        args[i] =
-            arrange_matrix(use->draft, narrow ? args[i]->args[0] : args[i], &use->args[i]->sight);
+        args[i] = arrange_matrix(use->draft, narrow ? args[i]->args[0] : args[i],
+                                 &use->args[i]->sight, &sides[i], &use->consumed);
     const struct step step = {.kind = STEP_MATMUL,
                               .dtype = node->held,
                               .order = sight_order(&use->sight, axes),
                               .streamed = use->streamed,
-                              .row_axis = row_axis,
-                              .column_axis = column_axis,
-                              .inner_axis = use->consumed.rank ? use->consumed.axes[0] : -1,
+                              .row_axes = sides[0].set,
+                              .column_axes = sides[1].set,
+                              .inner_axes = use->consumed.set,
                               .largest_term = (double)(typing_magnitude(node->args[0]) *
                                                        typing_magnitude(node->args[1]))};
     return value_create(use->draft, node, &step, args, 2);

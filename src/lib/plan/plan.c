@@ -152,9 +152,12 @@ static tnsr_status finish_draft(struct draft *draft)
     TRY(tiling_apply(draft, &tiling));
     TRY_ALLOC(ARENA_GROW(planner->arena, plan->passes, plan->pass_count), planner->error);
     plan->passes[plan->pass_count++] = draft->pass;
-    for (const struct use *use = draft->uses; use; use = use->next)
+    for (const struct use *use = draft->uses; use; use = use->next) {
         if (use->stored)
             intermediate_release(use->stored);
+        for (int i = 0; use->holds && i < use->term->held_count; i++)
+            intermediate_release(use->term->held[i]);
+    }
     return copy ? finish_draft(copy) : TNSR_OK;
 }
 

@@ -28,7 +28,7 @@ struct term {
     const struct node *node;
     struct term **args;
     int users;
-    struct store *store; /* where it can be read as it is: a source, a list, or a join */
+    struct store *store; /* where it can be read as it is: a source, a list, a join or a gather */
     /* Nanoseconds for an element: its own work, and that with the work that only it needs. */
     double own_cost, private_cost;
     double alone_cost; /* what it would cost more in a pass of its own */
@@ -38,6 +38,8 @@ struct term {
     int use_count;
     double waste;         /* the most work that is repeated on a path from a stored term to it */
     const void *claimant; /* the part of a join that reads this source */
+    struct intermediate **held; /* what the store of a gather reads */
+    int held_count;
 };
 
 /* Which element of a term each point of a loop space needs. */
@@ -64,6 +66,7 @@ struct use {
     struct use *sibling; /* of the same term */
     struct use *next;    /* in the draft, which lists each after its operands */
     bool on_top;         /* no fold or product encloses it */
+    bool holds;          /* it counts as a reader of what its term holds */
     struct intermediate *stored;
     struct use *args[3];
     struct order consumed; /* the loop axes of a fold or a product */
@@ -177,6 +180,14 @@ tnsr_status contraction_place(struct use *use);
 
 /* joining.c: gives a concatenation a store, where one can stand for its parts. */
 tnsr_status joining_try(struct planner *planner, struct term *term);
+/* A store that computes an operand as it is read. Leaves `*out` NULL where that is too much work.
+ */
+tnsr_status joining_open_computed(struct store **out, struct planner *planner,
+                                  struct term *const *operand);
+
+/* gathering.c: gives a gather its store. `writers` gets the drafts that must run before it is read.
+ */
+tnsr_status gathering_open(struct planner *planner, struct term *term, struct draft **writers);
 
 /* sweep.c: fills planner->drafts. */
 tnsr_status sweep_terms(struct planner *planner);

@@ -40,15 +40,21 @@ static void add_bytes(struct meaning *meaning, const void *bytes, int64_t count)
         add_word(meaning, words[i]);
 }
 
+static struct store *store_of_source(const struct node *node)
+{
+    return node->store->copy ? node->store->copy : node->store;
+}
+
 static void add_particulars(struct meaning *meaning, const struct node *node)
 {
     if (node->kind == NODE_SOURCE) {
-        add_word(meaning, (intptr_t)node->store);
+        add_word(meaning, (intptr_t)store_of_source(node));
     } else if (node->kind == NODE_CONSTANT && node_count(node) == 1) {
         add_bytes(meaning, node->data, dtype_size(node->held));
     } else if (node->kind == NODE_MAP) {
         add_word(meaning, node->op);
         add_word(meaning, (int64_t)node->reason.kind * DTYPE_COUNT + node->reason.dtype);
+        add_word(meaning, (intptr_t)node->reason.complaint);
     } else if (node->kind == NODE_VIEW) {
         for (int i = 0; i < node->args[0]->rank; i++) {
             add_word(meaning, node->view[i].axis);
@@ -59,7 +65,11 @@ static void add_particulars(struct meaning *meaning, const struct node *node)
         add_word(meaning, node->fold->op);
         add_word(meaning, node->folded);
         add_bytes(meaning, &node->fold->ddof, sizeof node->fold->ddof);
-    } else if (node->kind != NODE_RESHAPE && node->kind != NODE_MATMUL) {
+        add_word(meaning, (intptr_t)node->fold->fractions);
+        add_word(meaning, node->fold->skips_nan);
+    } else if (node->kind == NODE_MATMUL) {
+        add_bytes(meaning, &node->ranks, sizeof node->ranks);
+    } else if (node->kind != NODE_RESHAPE && node->kind != NODE_INDEX) {
         add_word(meaning, -1);
         add_word(meaning, (intptr_t)node); /* it is like no other */
     }
@@ -82,7 +92,7 @@ static tnsr_status add_term(const struct survey *survey, const struct node *node
               planner->error);
     *term = (struct term){.node = node,
                           .args = ARENA_NEW(planner->arena, struct term *, node->arg_count),
-                          .store = node->kind == NODE_SOURCE ? node->store : NULL,
+                          .store = node->kind == NODE_SOURCE ? store_of_source(node) : NULL,
                           .grain = ARENA_NEW(planner->arena, int64_t, node->rank)};
     TRY_ALLOC(term->args && term->grain, planner->error);
     planner->terms[planner->term_count++] = term;
@@ -92,6 +102,10 @@ static tnsr_status add_term(const struct survey *survey, const struct node *node
         term->args[i]->users +=
             node->kind != NODE_MAP || i == 0 || term->args[i] != term->args[i - 1];
     }
+    if (node->kind == NODE_INDEX)
+        return generator_store_open(&term->store, planner->arena,
+                                    (struct generator){GENERATE_INDEX}, SHAPE_OF(node),
+                                    planner->error);
     if (node->kind != NODE_CONSTANT || node_count(node) == 1)
         return TNSR_OK;
     const struct shape shape = node_shape(node);
@@ -197,7 +211,8 @@ static void find_grain(struct term *term)
 {
     const struct node *node = term->node;
     const struct shape shape = node_shape(node);
-    const bool regroups = node->kind == NODE_RESHAPE || node->kind == NODE_CONCAT;
+    const bool regroups =
+        node->kind == NODE_RESHAPE || node->kind == NODE_CONCAT || node->kind == NODE_GATHER;
     grain_of_run(regroups ? FILE_RUN_BYTES / dtype_size(node->held) : 1, node->rank, node->dims,
                  term->grain);
     if (term->store) {
@@ -206,11 +221,16 @@ static void find_grain(struct term *term)
     }
     for (int i = 0; i < node->arg_count; i++) {
         term->reads_chunks |= term->args[i]->reads_chunks;
-        if (node->kind == NODE_MATMUL)
-            term->grain[node->rank - 2 + i] = PRODUCT_GRAIN;
-        else if (!regroups)
+        if (!regroups && node->kind != NODE_MATMUL)
             inherit_grain(term, term->args[i]);
     }
+    if (node->kind != NODE_MATMUL)
+        return;
+    const int first_column = node->rank - node->ranks.columns,
+              first_row = first_column - node->ranks.rows;
+    grain_of_run(PRODUCT_GRAIN, node->ranks.rows, node->dims + first_row, term->grain + first_row);
+    grain_of_run(PRODUCT_GRAIN, node->ranks.columns, node->dims + first_column,
+                 term->grain + first_column);
 }
 
 static double own_cost(const struct planner *planner, const struct term *term)
@@ -221,10 +241,14 @@ static double own_cost(const struct planner *planner, const struct term *term)
         return cost_of_reading_byte(term->store->access) * dtype_size(node->held);
     switch (node->kind) {
     case NODE_MAP: return op_nanoseconds(node->op) * words;
-    case NODE_FOLD: return 2 * op_nanoseconds(OP_ADD) * words * (double)node->fold->length;
+    case NODE_GATHER: return cost_of_reading_byte(STORE_FILE) * dtype_size(node->held);
+    case NODE_FOLD:
+        return fold_effort(node->fold) * op_nanoseconds(OP_ADD) * words *
+               (double)node->fold->length /
+               (double)(fold_table[node->fold->op].orders ? node->fold->width : 1);
     case NODE_MATMUL:
         return 2 * planner->request.device->flop_nanoseconds * words *
-               (double)first->dims[first->rank - 1];
+               (double)dims_count(node->ranks.inner, first->dims + first->rank - node->ranks.inner);
     default: return 0;
     }
 }

@@ -239,10 +239,8 @@ static bool must_be_stored(const struct planner *planner, struct term *term)
            is_worth_storing(planner, term);
 }
 
-static tnsr_status settle(struct planner *planner, struct term *term)
+static tnsr_status place_uses(struct planner *planner, struct term *term)
 {
-    if (term->node->kind == NODE_CONCAT)
-        TRY(joining_try(planner, term));
     if (must_be_stored(planner, term))
         return store_uses(planner, term->uses);
     /* One use of a contraction may take the axes or the room that another needed. */
@@ -259,6 +257,22 @@ static tnsr_status settle(struct planner *planner, struct term *term)
     for (int i = 0; i < term->node->arg_count; i++)
         term->args[i]->waste = fmax(term->args[i]->waste, term->waste);
     return crowded_out ? store_uses(planner, crowded_out) : TNSR_OK;
+}
+
+static tnsr_status settle(struct planner *planner, struct term *term)
+{
+    struct draft *writers = NULL;
+    if (term->node->kind == NODE_CONCAT && !term->store)
+        TRY(joining_try(planner, term));
+    if (term->node->kind == NODE_GATHER)
+        TRY(gathering_open(planner, term, &writers));
+    TRY(place_uses(planner, term));
+    for (struct draft *writer = writers; writer; writer = writers) {
+        writers = writer->next;
+        writer->next = planner->drafts;
+        planner->drafts = writer;
+    }
+    return TNSR_OK;
 }
 
 tnsr_status sweep_terms(struct planner *planner)

@@ -310,7 +310,7 @@ tnsr_status tiling_apply(const struct draft *draft, const struct tiling *tiling)
         }
         if (step->kind == STEP_MATMUL)
             pass->matmul_flops += 2 * (double)tile_elements(pass->extent, step->order.set) *
-                                  (double)tile_elements(pass->extent, AXIS(step->inner_axis));
+                                  (double)tile_elements(pass->extent, step->inner_axes);
     }
     return TNSR_OK;
 }

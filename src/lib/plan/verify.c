@@ -3,6 +3,7 @@
 #include "base/sizes.h"
 #include "base/table.h"
 #include "plan/plan.h"
+#include "store/gathered.h"
 
 #define REQUIRE(condition, rule) \
     do {                         \
@@ -59,10 +60,9 @@ static axis_set cut_axes(const struct pass *pass)
 
 static const char *check_step(const struct pass *pass, const struct step *step, int64_t *end)
 {
-    const axis_set cut = cut_axes(pass), consumed = step->kind == STEP_FOLD ? step->folded.set
-                                                    : step->kind == STEP_MATMUL
-                                                        ? AXIS(step->inner_axis)
-                                                        : 0;
+    const axis_set cut = cut_axes(pass), consumed = step->kind == STEP_FOLD     ? step->folded.set
+                                                    : step->kind == STEP_MATMUL ? step->inner_axes
+                                                                                : 0;
     REQUIRE(step->streamed ? consumed == pass->streamed : !(consumed & cut),
             "a fold or a product sees all of its axes");
     REQUIRE(!step->late || !(step->order.set & pass->streamed & cut),
@@ -161,6 +161,24 @@ static tnsr_status fail_rule(int pass, const char *rule, tnsr_error *error)
                      rule);
 }
 
+static tnsr_status audit_read(struct audit *audit, const struct plan *plan, int pass,
+                              const struct store *store, tnsr_error *error)
+{
+    const struct gathered_recipe *gathered = gathered_store_recipe(store);
+    struct history *history = history_of(audit, store);
+    TRY_ALLOC(history, error);
+    if (history->intermediate && (!history->is_intact || store == plan->passes[pass]->sink.store))
+        return fail_rule(
+            pass, "an intermediate is read after it is written, and before its room is used again",
+            error);
+    if (store->access == STORE_FORWARD && history->was_read)
+        return fail_rule(pass, "a pipe is read once", error);
+    history->was_read = true;
+    if (gathered && gathered->list)
+        TRY(audit_read(audit, plan, pass, gathered->list, error));
+    return gathered ? audit_read(audit, plan, pass, gathered->table, error) : TNSR_OK;
+}
+
 static tnsr_status audit_stores(struct audit *audit, const struct plan *plan, tnsr_error *error)
 {
     struct history *history;
@@ -172,20 +190,9 @@ static tnsr_status audit_stores(struct audit *audit, const struct plan *plan, tn
         const struct pass *pass = plan->passes[p];
         TRY_ALLOC(history = history_of(audit, pass->sink.store), error);
         note_writing(audit, history);
-        for (int s = 0; s < pass->step_count; s++) {
-            if (pass->steps[s]->kind != STEP_LOAD)
-                continue;
-            const struct store *store = pass->steps[s]->access.store;
-            TRY_ALLOC(history = history_of(audit, store), error);
-            if (history->intermediate && (!history->is_intact || store == pass->sink.store))
-                return fail_rule(p,
-                                 "an intermediate is read after it is written, and before its room "
-                                 "is used again",
-                                 error);
-            if (store->access == STORE_FORWARD && history->was_read)
-                return fail_rule(p, "a pipe is read once", error);
-            history->was_read = true;
-        }
+        for (int s = 0; s < pass->step_count; s++)
+            if (pass->steps[s]->kind == STEP_LOAD)
+                TRY(audit_read(audit, plan, p, pass->steps[s]->access.store, error));
     }
     return TNSR_OK;
 }

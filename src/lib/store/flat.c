@@ -208,6 +208,15 @@ struct flat_layout flat_store_layout(const struct store *store)
     return ((const struct flat_store *)store)->layout;
 }
 
+const char *flat_store_memory(const struct store *store)
+{
+    const struct flat_layout *layout = &((const struct flat_store *)store)->layout;
+    return store->read == flat_read && layout->bytes->memory && !layout->packed &&
+                   !layout->big_endian
+               ? layout->bytes->memory + layout->offset
+               : NULL;
+}
+
 tnsr_status memory_store_open(struct store **out, struct arena *arena, const void *memory,
                               tnsr_dtype dtype, const struct shape *shape, tnsr_error *error)
 {

@@ -31,6 +31,7 @@ struct store {
     bool flat;            /* it can be seen under any shape of the same count */
     int64_t awake_bytes;  /* the memory that it holds while it is awake */
     const char *label;
+    struct store *copy; /* of a forward store that has been read; plans take this in its place */
 };
 
 static inline tnsr_status store_wake(struct store *store, tnsr_error *error)
@@ -69,6 +70,8 @@ struct flat_layout {
 tnsr_status flat_store_open(struct store **out, struct arena *arena, struct flat_layout layout,
                             tnsr_dtype dtype, const struct shape *shape, tnsr_error *error);
 struct flat_layout flat_store_layout(const struct store *store);
+/* Where any store's elements lie in memory just as a read would give them, or else NULL. */
+const char *flat_store_memory(const struct store *store);
 /* For a store that is made before it is known where its elements will lie. */
 void flat_store_move(struct store *store, struct flat_layout layout);
 /* Unpacked memory, to read or write. */

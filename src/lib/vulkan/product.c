@@ -64,10 +64,10 @@ tnsr_status vulkan_product_prepare(struct vulkan_device *device, const struct pa
                                    const struct step *step, struct prepared_step *prepared,
                                    tnsr_error *error)
 {
-    const int64_t rows = tile_elements(pass->tile, AXIS(step->row_axis)),
-                  columns = tile_elements(pass->tile, AXIS(step->column_axis));
+    const int64_t rows = tile_elements(pass->tile, step->row_axes),
+                  columns = tile_elements(pass->tile, step->column_axes);
     const int64_t results = tile_elements(pass->tile, step->order.set),
-                  inner = tile_elements(pass->tile, AXIS(step->inner_axis));
+                  inner = tile_elements(pass->tile, step->inner_axes);
     TRY(prepare_multiplier(device, step, min64(rows, columns), prepared, error));
     const int64_t invocations =
         prepared->block_rows

@@ -107,21 +107,26 @@ SIMPLE_FOLD(max, lane, LANE_LOWEST, (lane), LARGER, row_max)
 FINISH(total, total, stored_total, x)
 FINISH(extreme, lane, lane, x)
 
-static void cumsum_add(const struct fold_call *call)
-{
-    const int64_t length = call->extents.length, inner = call->extents.inner;
-    FOR_EACH_ROW(call)
-    {
-        total *restrict carry = (total *)call->state + row * inner, running = *carry;
-        stored_total *restrict out = (stored_total *)call->out + row * length * inner;
-        for (int64_t at = 0; at < length && inner == 1; at++)
-            out[at] = (stored_total)(running += (total)x[at]);
-        *carry = running;
-        for (int64_t at = 0; at < length && inner > 1; at++)
-            for (int64_t i = 0; i < inner; i++)
-                out[at * inner + i] = (stored_total)(carry[i] += (total)x[at * inner + i]);
+#define SCAN(name, combine)                                                                     \
+    static void name##_add(const struct fold_call *call)                                        \
+    {                                                                                           \
+        const int64_t length = call->extents.length, inner = call->extents.inner;               \
+        FOR_EACH_ROW(call)                                                                      \
+        {                                                                                       \
+            total *restrict carry = (total *)call->state + row * inner, running = *carry;       \
+            stored_total *restrict out = (stored_total *)call->out + row * length * inner;      \
+            for (int64_t at = 0; at < length && inner == 1; at++)                               \
+                out[at] = (stored_total)(running = combine(running, (total)x[at]));             \
+            *carry = running;                                                                   \
+            for (int64_t at = 0; at < length && inner > 1; at++)                                \
+                for (int64_t i = 0; i < inner; i++)                                             \
+                    out[at * inner + i] =                                                       \
+                        (stored_total)(carry[i] = combine(carry[i], (total)x[at * inner + i])); \
+        }                                                                                       \
     }
-}
+
+SCAN(cumsum, PLUS)
+SCAN(cumprod, TIMES)
 
 /* For argmin and argmax: NaN beats all, and ties go to the first. */
 static inline bool is_more_extreme(struct candidate a, struct candidate b, bool greatest)
@@ -288,6 +293,7 @@ const struct fold_kernel FOR_LANE(folds)[FOLD_COUNT] = {
     [FOLD_TOPK] = {NULL, FOR_LANE(top_add), FOR_LANE(top_merge), FOR_LANE(top_finish)},
     [FOLD_ARGTOPK] = {NULL, FOR_LANE(top_add), FOR_LANE(top_merge), FOR_LANE(top_finish)},
     [FOLD_CUMSUM] = {NULL, cumsum_add, NULL, NULL},
+    [FOLD_CUMPROD] = {prod_start, cumprod_add, NULL, NULL},
 #if LANE_IS_FLOAT
     [FOLD_MEAN] = {sum_start, sum_add, sum_merge, mean_finish},
     [FOLD_NORM] = {norm_start, norm_add, norm_merge, norm_finish},

@@ -86,16 +86,36 @@ static void stats_merge(const struct fold_call *call, const void *earlier)
     stats_join(call->state, earlier);
 }
 
+#if LANE_IS_FLOAT
+typedef lane edge;
+#else
+typedef double edge;
+#endif
+
+/* As in NumPy, the edges decide, and they are rounded to the values' type. Halving keeps the span
+ * of any two doubles finite. */
 static void histogram_add(const struct fold_call *call)
 {
     const struct fold *fold = call->fold;
-    /* Halving keeps the span of any two doubles finite. */
-    const double scale = (double)fold->width / (fold->high / 2 - fold->low / 2);
-    for (int64_t i = 0; i < call->extents.length; i++) {
-        const double value = (double)((const lane *)call->operands[0])[i];
-        if (isfinite(value))
-            ((int64_t *)call->state)[(int64_t)fmin(fmax((value / 2 - fold->low / 2) * scale, 0),
-                                                   (double)fold->width - 1)]++;
+    const double low = fold->low / 2, step = (fold->high / 2 - low) / (double)fold->width,
+                 scale = step > 0 ? 1 / step : 0;
+    const double last = (double)fold->width - 1, largest = sizeof(edge) == 4 ? FLT_MAX : DBL_MAX;
+    const edge least = (edge)fmax(fold->low, -largest), greatest = (edge)fmin(fold->high, largest);
+    int64_t *restrict counts = call->state;
+    for (int64_t done = 0; done < call->extents.length; done += BLOCK) {
+        const lane *x = (const lane *)call->operands[0] + done;
+        const int64_t count = min64(BLOCK, call->extents.length - done);
+        int32_t bins[BLOCK], weights[BLOCK];
+        for (int64_t i = 0; i < count; i++) {
+            const edge value = (edge)x[i];
+            const double guess = ((double)value / 2 - low) * scale, above = guess > 0 ? guess : 0;
+            const int32_t bin = (int32_t)(above < last ? above : last);
+            bins[i] = bin - ((bin > 0) & (value < (edge)(2 * (bin * step + low)))) +
+                      ((bin < last) & (value >= (edge)(2 * ((bin + 1) * step + low))));
+            weights[i] = (value >= least) & (value <= greatest);
+        }
+        for (int64_t i = 0; i < count; i++)
+            counts[bins[i]] += weights[i];
     }
 }
 
@@ -104,6 +124,29 @@ static void histogram_merge(const struct fold_call *call, const void *earlier)
     for (int64_t i = 0; i < call->fold->width; i++)
         ((int64_t *)call->state)[i] += ((const int64_t *)earlier)[i];
 }
+
+#ifdef LANE_i64
+static void tally_add(const struct fold_call *call)
+{
+    const double *weights = call->operands[1];
+    const uint64_t first = (uint64_t)call->fold->first, width = (uint64_t)call->fold->width;
+    for (int64_t i = 0; i < call->extents.length; i++) {
+        const uint64_t bin = (uint64_t)((const lane *)call->operands[0])[i] - first;
+        if (bin < width && weights)
+            ((double *)call->state)[bin] += weights[i];
+        else if (bin < width)
+            ((int64_t *)call->state)[bin]++;
+    }
+}
+
+static void tally_merge(const struct fold_call *call, const void *earlier)
+{
+    if (!call->operands[1])
+        histogram_merge(call, earlier);
+    for (int64_t i = 0; call->operands[1] && i < call->fold->width; i++)
+        ((double *)call->state)[i] += ((const double *)earlier)[i];
+}
+#endif
 
 #if LANE_IS_FLOAT
 
@@ -254,6 +297,9 @@ static void diff_merge(const struct fold_call *call, const void *earlier)
 const struct fold_kernel FOR_LANE(reports)[FOLD_COUNT] = {
     [FOLD_STATS] = {NULL, stats_add, stats_merge, report_finish},
     [FOLD_HISTOGRAM] = {NULL, histogram_add, histogram_merge, report_finish},
+#ifdef LANE_i64
+    [FOLD_TALLY] = {NULL, tally_add, tally_merge, report_finish},
+#endif
 #if LANE_IS_FLOAT
     [FOLD_DIFF] = {NULL, diff_add, diff_merge, report_finish},
 #endif

@@ -15,9 +15,9 @@
 #define QUOTE(name) QUOTE_(name)
 
 LANES(DECLARE)
+extern const struct fold_kernel FOR_ISA(order);
+extern const struct key_kernels FOR_ISA(keys)[];
 
-const struct kernels FOR_ISA(kernels) = {QUOTE(ISA),
-                                         {LANES(ROW)},
-                                         FOR_ISA(find_conversion),
-                                         FOR_ISA(copy_plane),
-                                         .rivals_blas = VECTOR_BYTES == 64};
+const struct kernels FOR_ISA(kernels) = {
+    QUOTE(ISA),      {LANES(ROW)},  FOR_ISA(find_conversion),         FOR_ISA(copy_plane),
+    &FOR_ISA(order), FOR_ISA(keys), .rivals_blas = VECTOR_BYTES == 64};

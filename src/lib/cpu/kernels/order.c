@@ -1,0 +1,174 @@
+/* The folds that order: sort, argsort and quantiles of rows that lie whole in a tile. */
+#include "cpu/kernels/isa.h"
+
+enum { DIGIT_BITS = 11, FEW_KEYS = 24 };
+
+/* A sign bit is flipped, and with it all the bits of a negative float. -0 ties with 0 only where
+ * the values need not come back. */
+#define ORDINALS(bits, infinity, nan)                                                       \
+    typedef uint##bits##_t bits_##bits __attribute__((may_alias));                          \
+    static inline uint##bits##_t ordinal_##bits(struct keying keying, uint##bits##_t value) \
+    {                                                                                       \
+        const uint##bits##_t top = (uint##bits##_t)1 << ((bits) - 1);                       \
+        if (keying.lane != TNSR_F##bits)                                                    \
+            return keying.lane == TNSR_U64 ? value : value ^ top;                           \
+        value = value == (keying.has_places ? top : 0) ? 0 : value;                         \
+        return (value & ~top) > (infinity) ? UINT##bits##_MAX                               \
+               : value & top               ? ~value                                         \
+                                           : value ^ top;                                                 \
+    }                                                                                       \
+    static inline uint##bits##_t value_##bits(struct keying keying, uint##bits##_t key)     \
+    {                                                                                       \
+        const uint##bits##_t top = (uint##bits##_t)1 << ((bits) - 1);                       \
+        if (keying.lane != TNSR_F##bits)                                                    \
+            return keying.lane == TNSR_U64 ? key : key ^ top;                               \
+        return key == UINT##bits##_MAX ? (nan) : key & top ? key ^ top : ~key;              \
+    }
+
+ORDINALS(32, UINT32_C(0x7f8) << 20, UINT32_C(0x7fc) << 20)
+ORDINALS(64, UINT64_C(0x7ff) << 52, UINT64_C(0x7ff8) << 48)
+
+#define KEY uint32_t
+#define SIZED(name) name##_4
+#include "cpu/kernels/keys_of_size.h"
+#define KEY uint64_t
+#define SIZED(name) name##_8
+#include "cpu/kernels/keys_of_size.h"
+#define KEY any_key
+#define SIZED(name) name##_16
+#include "cpu/kernels/keys_of_size.h"
+
+const struct key_kernels FOR_ISA(keys)[] = {
+    {encode_4, decode_4, sort_4, select_4, count_4, deal_4},
+    {encode_8, decode_8, sort_8, select_8, count_8, deal_8},
+    {encode_16, decode_16, sort_16, select_16, count_16, deal_16}};
+
+struct rows {
+    const struct fold_call *call;
+    const struct key_kernels *kernels;
+    struct keying keying;
+    int size, out_size; /* of a value, and of a result */
+    struct ranks ranks;
+};
+
+static int64_t start_of_row(const struct fold_extents *extents, int64_t row)
+{
+    return row / extents->inner * extents->length * extents->inner + row % extents->inner;
+}
+
+static void pick(void *to, const char *from, const int64_t *offsets, int64_t count, int size)
+{
+    for (int64_t i = 0; size == 4 && i < count; i++)
+        ((bits_32 *)to)[i] = ((const bits_32 *)from)[offsets[i]];
+    for (int64_t i = 0; size == 8 && i < count; i++)
+        ((bits_64 *)to)[i] = ((const bits_64 *)from)[offsets[i]];
+}
+
+static uint64_t key_at(const void *keys, int size, int64_t index)
+{
+    return size == 4 ? ((const uint32_t *)keys)[index] : ((const uint64_t *)keys)[index];
+}
+
+static void quantiles_abreast(struct rows *r, int64_t first, int64_t count)
+{
+    const struct fold *fold = r->call->fold;
+    const int64_t abreast = ORDER_ABREAST_BYTES / r->size;
+    const uint64_t top = r->size == 4 ? UINT32_MAX : UINT64_MAX;
+    for (int64_t i = 0, ranked = -1; i < count; i++) {
+        int64_t tops = 0;
+        while (tops < fold->length &&
+               key_at(r->call->state, r->size, (fold->length - 1 - tops) * abreast + i) == top)
+            tops++;
+        const int64_t population = quantile_population(fold, r->keying.lane, tops);
+        if (population != ranked)
+            quantile_ranks(fold, ranked = population, &r->ranks);
+        for (int64_t k = 0; k < r->ranks.count; k++)
+            r->ranks.keys[k] = key_at(r->call->state, r->size, r->ranks.items[k] * abreast + i);
+        quantile_values(fold, r->keying.lane, population, r->ranks,
+                        (double *)r->call->out + (first + i) * fold->width);
+    }
+}
+
+static void order_abreast(struct rows *r, int64_t first, int64_t count)
+{
+    const struct fold_call *call = r->call;
+    const int64_t length = call->extents.length, inner = call->extents.inner;
+    const bool lie_together = first % inner + count <= inner;
+    int64_t starts[ORDER_ABREAST_BYTES / 4];
+    uint64_t values[ORDER_ABREAST_BYTES / 4];
+    for (int64_t i = 0; i < (lie_together ? 1 : count); i++)
+        starts[i] = start_of_row(&call->extents, first + i);
+    for (int64_t at = 0; at < length; at++) {
+        const char *from = (const char *)call->operands[0] + at * inner * r->size;
+        if (!lie_together)
+            pick(values, from, starts, count, r->size);
+        r->kernels->encode(r->keying, (char *)call->state + at * ORDER_ABREAST_BYTES,
+                           lie_together ? from + starts[0] * r->size : (const char *)values, count,
+                           at, 0);
+    }
+    (call->fold->key_bytes == 4   ? sort_abreast_4
+     : call->fold->key_bytes == 8 ? sort_abreast_8
+                                  : sort_abreast_16)(call->state, length);
+    if (call->fold->op == FOLD_QUANTILE) {
+        quantiles_abreast(r, first, count);
+        return;
+    }
+    const int64_t abreast = ORDER_ABREAST_BYTES / call->fold->key_bytes;
+    r->kernels->decode(r->keying, call->state, call->state, length * abreast);
+    FOR_ISA(copy_plane)((char *)call->out + first * length * r->out_size, call->state,
+                        &(struct plane){count, length, length, 1, 1, abreast}, r->out_size);
+}
+
+static void order_row(struct rows *r, int64_t row)
+{
+    const struct fold_call *call = r->call;
+    const struct fold *fold = call->fold;
+    const int64_t length = call->extents.length, inner = call->extents.inner;
+    const char *from =
+        (const char *)call->operands[0] + start_of_row(&call->extents, row) * r->size;
+    char *keys = call->state, *spare = keys + length * fold->key_bytes;
+    if (inner > 1)
+        FOR_ISA(copy_plane)(spare, from, &(struct plane){1, length, 0, 1, 0, inner}, r->size);
+    r->kernels->encode(r->keying, keys, inner > 1 ? spare : from, length, 0, 1);
+    if (fold->op != FOLD_QUANTILE) {
+        r->kernels->sort(keys, spare, length);
+        r->kernels->decode(r->keying, (char *)call->out + row * length * r->out_size, keys, length);
+        return;
+    }
+    const struct census census =
+        r->size == 4 ? survey_4(call->state, length) : survey_8(call->state, length);
+    const int64_t population = quantile_population(fold, r->keying.lane, census.tops);
+    quantile_ranks(fold, population, &r->ranks);
+    if (population > 0)
+        r->kernels->select(keys, spare, length, 0, r->ranks);
+    quantile_values(fold, r->keying.lane, population, r->ranks,
+                    (double *)call->out + row * fold->width);
+}
+
+static void order_rows(const struct fold_call *call)
+{
+    const struct fold *fold = call->fold;
+    const int64_t abreast = ORDER_ABREAST_BYTES / fold->key_bytes;
+    int64_t *ranks = (int64_t *)((char *)call->state + fold_key_room(fold));
+    struct rows rows = {.call = call,
+                        .kernels = &FOR_ISA(keys)[fold->key_bytes / 8],
+                        .keying = {call->lane, fold->op == FOLD_ARGSORT},
+                        .size = dtype_size(call->lane),
+                        .out_size = fold->op == FOLD_SORT ? dtype_size(call->lane) : 8};
+    if (fold->op == FOLD_QUANTILE)
+        rows.ranks = (struct ranks){0, ranks, (uint64_t *)ranks + 2 * fold->width};
+    for (int64_t row = 0; row<call->results; row += fold->length> ORDER_SHORT_ROW ? 1 : abreast) {
+        if (fold->length > ORDER_SHORT_ROW)
+            order_row(&rows, row);
+        else
+            order_abreast(&rows, row, min64(abreast, call->results - row));
+    }
+}
+
+/* Its state is only scratch. */
+static void order_start(const struct fold_call *call)
+{
+    (void)call;
+}
+
+const struct fold_kernel FOR_ISA(order) = {order_start, order_rows, NULL, NULL};

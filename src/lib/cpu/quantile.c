@@ -1,0 +1,56 @@
+/* From fractions to ranks, and from the keys of those ranks to quantiles. */
+#include <math.h>
+
+#include "base/sizes.h"
+#include "cpu/keys.h"
+
+void quantile_ranks(const struct fold *fold, int64_t population, struct ranks *ranks)
+{
+    ranks->count = 0;
+    for (int64_t i = 0; i < fold->width && population > 0; i++) {
+        const double at = fold->fractions[i] * (double)(population - 1);
+        const int64_t below = min64((int64_t)at, population - 1);
+        for (int64_t rank = below; rank <= min64(below + (at > (double)below), population - 1);
+             rank++)
+            if (ranks->count == 0 || rank > ranks->items[ranks->count - 1])
+                ranks->items[ranks->count++] = rank;
+    }
+}
+
+static double value_of(tnsr_dtype lane, uint64_t key)
+{
+    const uint64_t top = UINT64_C(1) << (lane == TNSR_I32 || lane == TNSR_F32 ? 31 : 63);
+    const uint64_t bits = key & top ? key ^ top : ~key;
+    float narrow;
+    double wide;
+    memcpy(&narrow, &bits, sizeof narrow);
+    memcpy(&wide, &bits, sizeof wide);
+    return lane == TNSR_F32   ? narrow
+           : lane == TNSR_F64 ? wide
+           : lane == TNSR_U64 ? (double)key
+                              : (double)(int64_t)(key - top);
+}
+
+/* NumPy's rule, but for a median and where the difference is not finite. */
+static double between(double a, double b, double share)
+{
+    if (a == b)
+        return a;
+    if (share == 0.5 || !isfinite(b - a))
+        return a * (1 - share) + b * share;
+    return share < 0.5 ? a + (b - a) * share : b - (b - a) * (1 - share);
+}
+
+void quantile_values(const struct fold *fold, tnsr_dtype lane, int64_t population,
+                     struct ranks ranks, double *out)
+{
+    for (int64_t i = 0, k = 0; i < fold->width; i++) {
+        const double at = fold->fractions[i] * (double)(population - 1);
+        while (k + 1 < ranks.count && (double)ranks.items[k + 1] <= at)
+            k++;
+        const double share = population ? at - (double)ranks.items[k] : 0;
+        out[i] = population ? between(value_of(lane, ranks.keys[k]),
+                                      value_of(lane, ranks.keys[k + (share > 0)]), share)
+                            : NAN;
+    }
+}

@@ -1,0 +1,234 @@
+#include "expr/indexing.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/sizes.h"
+#include "expr/cast.h"
+#include "expr/function.h"
+#include "expr/parse.h"
+
+/* As i64, from 0 up to the extent, which is checked as they are computed. */
+static struct node *positions(struct graph *graph, struct node *indices, int64_t extent)
+{
+    if (!indices)
+        return NULL;
+    if (node_count(indices) == 0)
+        return view_zeros(graph, TNSR_I64, SHAPE_OF(indices));
+    if (!dtype_is_integer(indices->dtype))
+        return graph_blame(graph, indices, "an index must be a whole number, not %s",
+                           dtype_name(indices->dtype));
+    if (extent == 0) {
+        (void)fail_data(graph->error, "any index is out of range for an axis of 0 elements");
+        return NULL;
+    }
+    struct node *at = cast_to_lane(graph, indices, indices->held == TNSR_U64 ? TNSR_U64 : TNSR_I64);
+    if (at && (at->low < -extent || at->high >= extent))
+        at = cast_check(graph, OP_CHECK, at, at->held == TNSR_U64 ? 0 : -extent, extent - 1,
+                        (struct check_reason){CHECK_INDEX});
+    if (at && at->low < 0)
+        at = FORMULA(graph, "where(i < 0, i + n, i)", {"i", graph_retype(graph, at, TNSR_I64)},
+                     {"n", graph_integer(graph, extent)});
+    return cast_to_lane(graph, at, TNSR_I64);
+}
+
+static struct node *take_positions(struct graph *graph, struct node *x, struct node *at, int axis,
+                                   bool rises)
+{
+    if (!x || !at)
+        return NULL;
+    struct axis_map maps[TNSR_MAX_RANK];
+    struct shape listed = node_shape(x), shape = shape_make(axis, x->dims);
+    if (x->rank - 1 + at->rank > TNSR_MAX_RANK)
+        return graph_fail(graph, "the rank is above the limit of %d", TNSR_MAX_RANK);
+    for (int i = 0; i < x->rank; i++)
+        maps[i] = axis_map_plain(i);
+    maps[axis].kind = rises ? MAP_LISTED_RISING : MAP_LISTED;
+    listed.dims[axis] = node_count(at);
+    for (int i = 0; i < at->rank; i++)
+        shape.dims[shape.rank++] = at->dims[i];
+    for (int i = axis + 1; i < x->rank; i++)
+        shape.dims[shape.rank++] = x->dims[i];
+    struct node *list = view_flatten(graph, at);
+    return list ? view_reshape(
+                      graph, view_gather(graph, x, list, &listed, (struct gathering){maps}), &shape)
+                : NULL;
+}
+
+struct node *index_take(struct graph *graph, struct node *x, struct node *indices, int axis)
+{
+    return x ? take_positions(graph, x, positions(graph, indices, x->dims[axis]), axis, false)
+             : NULL;
+}
+
+static struct node *find_nonzero(struct graph *graph, struct node *x, const char *name)
+{
+    struct node *mask = view_flatten(graph, x ? cast_to_dtype(graph, x, TNSR_BOOL) : NULL);
+    if (!mask || mask->kind != NODE_CONSTANT)
+        return mask ? graph->stager->find(graph, mask, name) : NULL;
+    struct shape found = {1};
+    int64_t *at = graph_alloc(graph, mask->dims[0], sizeof *at);
+    for (int64_t i = 0; at && i < mask->dims[0]; i++)
+        if (((const uint8_t *)mask->data)[i])
+            at[found.dims[0]++] = i;
+    struct node *list = graph_constant(graph, TNSR_I64, &found, at);
+    if (list)
+        list->literal = x->literal;
+    return list;
+}
+
+struct node *index_select(struct graph *graph, struct node *x, struct node *mask, const char *name)
+{
+    return take_positions(graph, x, find_nonzero(graph, mask, name), 0, true);
+}
+
+/* The mask's axes, from `axis` on, become one. */
+static struct node *take_masked(struct graph *graph, struct node *x, struct node *mask, int axis)
+{
+    if (!x)
+        return NULL;
+    struct shape merged = shape_make(axis, x->dims);
+    if (!shape_equal(SHAPE_OF(mask), (struct shape[]){shape_make(mask->rank, x->dims + axis)}))
+        return graph_blame(graph, mask, "a mask of shape %s does not fit axes of shape %s",
+                           SHAPE_TEXT(mask), dims_format(mask->rank, x->dims + axis).text);
+    merged.dims[merged.rank++] = node_count(mask);
+    for (int i = axis + mask->rank; i < x->rank; i++)
+        merged.dims[merged.rank++] = x->dims[i];
+    return take_positions(graph, view_reshape(graph, x, &merged),
+                          find_nonzero(graph, mask, "a mask"), axis, true);
+}
+
+/* Makes None and whole numbers basic items. Returns the place of the one other, or the count. */
+static int settle_items(struct graph *graph, struct slice_item *items, int count)
+{
+    int advanced = count;
+    for (int i = 0; i < count; i++) {
+        struct node *node = items[i].node;
+        struct shape number;
+        if (items[i].kind != SLICE_NODE)
+            continue;
+        if (node_is_none(node)) {
+            items[i].kind = SLICE_NEW_AXIS;
+        } else if (!graph_require_tensor(graph, node)) {
+            return -1;
+        } else if (node->rank == 0 && (node->kind == NODE_CONSTANT || node->dtype == TNSR_BOOL)) {
+            if (node->dtype == TNSR_BOOL || !graph_read_integers(graph, node, "", &number))
+                return (void)graph_blame(graph, node, "an index must be a whole number"), -1;
+            items[i].kind = SLICE_INDEX;
+            items[i].start = number.dims[0];
+        } else if (advanced < count) {
+            (void)graph_blame(graph, node, "a subscript can hold only one list, tensor or mask");
+            error_hint(graph->error, "x[i][:, j] takes those rows and columns, and take(x, i * "
+                                     "x.shape[1] + j) those pairs");
+            return -1;
+        } else {
+            advanced = i;
+        }
+    }
+    return advanced;
+}
+
+/* In NumPy, numbers beside a list count as lists. If a range comes between them, the list's axes go
+ * first in the result. */
+static bool goes_first(const struct slice_item *items, int count)
+{
+    int groups = 0;
+    for (int i = 0, was_index = false; i < count; i++) {
+        const bool is_index = items[i].kind == SLICE_INDEX || items[i].kind == SLICE_NODE;
+        groups += is_index && !was_index;
+        was_index = is_index;
+    }
+    return groups > 1;
+}
+
+struct node *index_apply(struct graph *graph, struct node *x, struct slice_item *items, int count)
+{
+    const int advanced = settle_items(graph, items, count);
+    if (advanced < 0 || advanced == count)
+        return advanced < 0 ? NULL : view_slice(graph, x, items, count);
+    struct node *index = items[advanced].node;
+    const int span = index->dtype == TNSR_BOOL ? index->rank : 1;
+    struct slice_item *basic = graph_alloc(graph, count + span, sizeof *basic);
+    int before = 0, after = 0;
+    bool follows_ellipsis = false;
+    for (int i = 0, used = 0; basic && i < count; i++) {
+        for (int k = 0; k < (i == advanced ? span : 1); k++)
+            basic[used++] = i == advanced ? (struct slice_item){SLICE_RANGE, .step = 1} : items[i];
+        *(i < advanced ? &before : &after) +=
+            items[i].kind == SLICE_RANGE || items[i].kind == SLICE_NEW_AXIS;
+        follows_ellipsis |= i < advanced && items[i].kind == SLICE_ELLIPSIS;
+    }
+    if (!basic || !(x = view_slice(graph, x, basic, count + span - 1)))
+        return NULL;
+    const int omitted = x->rank - before - span - after;
+    const int axis = follows_ellipsis ? before + omitted : before;
+    struct node *taken = index->dtype == TNSR_BOOL ? take_masked(graph, x, index, axis)
+                                                   : index_take(graph, x, index, axis);
+    struct shape from = {index->dtype == TNSR_BOOL ? 1 : index->rank}, to = from;
+    for (int i = 0; i < from.rank; i++)
+        from.dims[i] = axis + (to.dims[i] = i);
+    return goes_first(items, count) ? view_move_axes(graph, taken, &from, &to) : taken;
+}
+
+struct node *index_by_tuple(struct graph *graph, struct node *x, const struct node *tuple)
+{
+    struct slice_item *items = graph_alloc(graph, tuple->item_count, sizeof *items);
+    for (int i = 0; items && i < tuple->item_count; i++)
+        items[i] = (struct slice_item){SLICE_NODE, .node = tuple->items[i]};
+    return items ? index_apply(graph, x, items, tuple->item_count) : NULL;
+}
+
+struct node *build_take(struct graph *graph, struct call *call)
+{
+    struct node *x = node_is_none(call->args[2]) || call->args[0]->rank == 0
+                         ? view_flatten(graph, call->args[0])
+                         : call->args[0];
+    const int axis = x ? call_axis(graph, call, 2, x->rank) : -1;
+    return axis < 0 ? NULL : index_take(graph, x, call->args[1], axis);
+}
+
+/* It takes from the flattened tensor, with the axis last, so that a row's elements lie together. */
+struct node *build_take_along_axis(struct graph *graph, struct call *call)
+{
+    struct node *x = node_is_none(call->args[2]) ? view_flatten(graph, call->args[0])
+                                                 : call->args[0],
+                *indices = call->args[1];
+    const int axis = x ? call_axis(graph, call, 2, x->rank) : -1;
+    if (axis < 0)
+        return NULL;
+    if (indices->rank != x->rank || indices->dtype == TNSR_BOOL)
+        return graph_blame(
+            graph, indices,
+            "take_along_axis: the indices must be integers, with as many axes as shape %s",
+            SHAPE_TEXT(x));
+    struct shape rows = node_shape(x);
+    rows.dims[axis] = 1;
+    struct node *row = view_reshape(graph, graph_index(graph, shape_count(&rows)), &rows);
+    graph->culprit = indices;
+    struct node *flat =
+        FORMULA(graph, "row * n + i", {"row", row}, {"n", graph_integer(graph, x->dims[axis])},
+                {"i", positions(graph, indices, x->dims[axis])});
+    const int last = x->rank - 1;
+    struct node *taken = take_positions(
+        graph, view_flatten(graph, view_move_axis(graph, x, axis, last)),
+        view_move_axis(graph, cast_to_lane(graph, flat, TNSR_I64), axis, last), 0, false);
+    return view_move_axis(graph, taken, last, axis);
+}
+
+struct node *build_flatnonzero(struct graph *graph, struct call *call)
+{
+    return find_nonzero(graph, call->args[0], "flatnonzero");
+}
+
+struct node *build_argwhere(struct graph *graph, struct call *call)
+{
+    struct node *x = call->args[0], *found = find_nonzero(graph, x, "argwhere");
+    int64_t *strides = graph_alloc(graph, x->rank, sizeof *strides);
+    if (!strides)
+        return NULL;
+    dims_strides(x->rank, x->dims, strides);
+    const struct shape each = {1, {x->rank}};
+    return FORMULA(graph, "found[:, None] // strides % extents", {"found", found},
+                   {"strides", graph_constant(graph, TNSR_I64, &each, strides)},
+                   {"extents", graph_constant(graph, TNSR_I64, &each, x->dims)});
+}

@@ -1,0 +1,159 @@
+/* Functions that join tensors or rearrange their axes. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/sizes.h"
+#include "expr/cast.h"
+#include "expr/function.h"
+#include "expr/typing.h"
+#include "expr/views.h"
+
+/* The type that the parts meet in, with the bounds of them all. */
+static bool type_parts(struct graph *graph, int count, struct node *const *parts, struct node *type)
+{
+    bool is_alike = true, is_complex = false;
+    *type = *parts[0];
+    for (int i = 0; i < count; i++) {
+        const struct node *part = parts[i];
+        is_alike &= part->held == parts[0]->held && part->dtype == parts[0]->dtype;
+        is_complex |= dtype_is_complex(part->dtype);
+        if (!typing_promote(graph, type, part, false, &type->dtype))
+            return false;
+        type->literal &= part->literal;
+        type->wide |= part->wide;
+        type->low = fminl(type->low, part->low);
+        type->high = fmaxl(type->high, part->high);
+    }
+    if (is_alike && type->dtype == parts[0]->dtype)
+        return true;
+    if (is_complex)
+        type->held = type->dtype = dtype_part(type->dtype) == TNSR_F64 ? TNSR_C128 : TNSR_C64;
+    else if (dtype_is_float(type->dtype))
+        type->held = typing_float_lane(graph, type->dtype, type, type);
+    else
+        type->held = typing_integer_lane(type->dtype, type, type, &(struct interval){0, 0});
+    if (type->held == TNSR_U64 && type->low < 0)
+        return graph_fail(graph, "u64 cannot hold a negative number");
+    return true;
+}
+
+static struct node *join(struct graph *graph, int count, struct node **parts, int axis)
+{
+    struct node type;
+    for (int i = 0; i < count; i++)
+        if (!parts[i])
+            return NULL;
+    if (!type_parts(graph, count, parts, &type))
+        return NULL;
+    for (int i = 0; i < count; i++)
+        if (parts[i]->held != type.held)
+            parts[i] = (dtype_is_complex(type.held) ? cast_to_dtype : cast_to_lane)(graph, parts[i],
+                                                                                    type.held);
+    struct node *joined = view_concat(graph, count, parts, axis);
+    if (joined) {
+        joined->dtype = type.dtype;
+        joined->low = type.low;
+        joined->high = type.high;
+    }
+    return graph_finish(graph, joined);
+}
+
+struct node *build_concatenate(struct graph *graph, struct call *call)
+{
+    const struct node *list = call->args[0];
+    const bool flattens = node_is_none(call->args[1]);
+    const int axis = flattens ? 0 : call_axis(graph, call, 1, list->items[0]->rank);
+    struct node **parts =
+        axis < 0 ? NULL : graph_alloc(graph, list->item_count, sizeof(struct node *));
+    for (int i = 0; parts && i < list->item_count; i++)
+        parts[i] = flattens ? view_flatten(graph, list->items[i]) : list->items[i];
+    graph->culprit = parts ? list : graph->culprit;
+    return parts ? join(graph, list->item_count, parts, axis) : NULL;
+}
+
+struct node *build_stack(struct graph *graph, struct call *call)
+{
+    const struct node *list = call->args[0], *first = list->items[0];
+    const int axis = call_axis(graph, call, 1, first->rank + 1);
+    struct node **parts =
+        axis < 0 ? NULL : graph_alloc(graph, list->item_count, sizeof(struct node *));
+    for (int i = 0; parts && i < list->item_count; i++) {
+        if (!shape_equal(SHAPE_OF(list->items[i]), SHAPE_OF(first)))
+            return graph_blame(graph, list, "stack: tensor %d has shape %s, but the first has %s",
+                               i + 1, SHAPE_TEXT(list->items[i]), SHAPE_TEXT(first));
+        parts[i] = view_new_axis(graph, list->items[i], axis);
+    }
+    return parts ? join(graph, list->item_count, parts, axis) : NULL;
+}
+
+struct node *build_flip(struct graph *graph, struct call *call)
+{
+    struct node *x = call->args[0];
+    struct slice_item items[TNSR_MAX_RANK];
+    uint32_t axes;
+    if (!call_axes(graph, call, 1, x->rank, &axes))
+        return NULL;
+    for (int i = 0; i < x->rank; i++)
+        items[i] = (struct slice_item){SLICE_RANGE, .step = axes >> i & 1 ? -1 : 1};
+    return view_slice(graph, x, items, x->rank);
+}
+
+struct node *build_broadcast_to(struct graph *graph, struct call *call)
+{
+    graph->culprit = call->args[1];
+    return view_broadcast(graph, call->args[0], &call->integers[1]);
+}
+
+struct node *build_squeeze(struct graph *graph, struct call *call)
+{
+    struct node *x = call->args[0];
+    struct shape shape = {0};
+    uint32_t axes;
+    if (!call_axes(graph, call, 1, x->rank, &axes))
+        return NULL;
+    for (int i = 0; i < x->rank; i++) {
+        if (axes >> i & 1 && x->dims[i] != 1 && !node_is_none(call->args[1]))
+            return graph_blame(graph, call->args[1],
+                               "squeeze: axis %d of shape %s does not have extent 1", i,
+                               SHAPE_TEXT(x));
+        if (!(axes >> i & 1) || x->dims[i] != 1)
+            shape.dims[shape.rank++] = x->dims[i];
+    }
+    return view_reshape(graph, x, &shape);
+}
+
+struct node *build_expand_dims(struct graph *graph, struct call *call)
+{
+    struct node *x = call->args[0];
+    struct shape shape = {x->rank + call->integers[1].rank};
+    uint32_t axes;
+    if (shape.rank > TNSR_MAX_RANK)
+        return graph_blame(graph, call->args[1], "the rank is above the limit of %d",
+                           TNSR_MAX_RANK);
+    if (!call_axes(graph, call, 1, shape.rank, &axes))
+        return NULL;
+    for (int i = 0, next = 0; i < shape.rank; i++)
+        shape.dims[i] = axes >> i & 1 ? 1 : x->dims[next++];
+    return view_reshape(graph, x, &shape);
+}
+
+struct node *build_swapaxes(struct graph *graph, struct call *call)
+{
+    struct node *x = call->args[0];
+    const int one = call_axis(graph, call, 1, x->rank),
+              other = one < 0 ? -1 : call_axis(graph, call, 2, x->rank);
+    return other < 0 ? NULL
+                     : view_move_axes(graph, x, &(struct shape){2, {one, other}},
+                                      &(struct shape){2, {other, one}});
+}
+
+struct node *build_moveaxis(struct graph *graph, struct call *call)
+{
+    struct node *x = call->args[0];
+    if (!call_axis_list(graph, call, 1, x->rank) || !call_axis_list(graph, call, 2, x->rank))
+        return NULL;
+    if (call->integers[1].rank != call->integers[2].rank)
+        return graph_blame(graph, call->args[2],
+                           "moveaxis: it needs as many destinations as sources");
+    return view_move_axes(graph, x, &call->integers[1], &call->integers[2]);
+}

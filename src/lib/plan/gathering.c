@@ -1,0 +1,110 @@
+/* Makes a gather a store, so that it is read inside a pass like any source. Its table and its list
+ * are read where they lie, or computed as they are read, or else stored first. */
+#include <math.h>
+
+#include "base/sizes.h"
+#include "plan/planner.h"
+#include "store/gathered.h"
+
+enum { DEEPEST_NESTING = 4 };
+/* Each read of a computed store is planned anew. */
+static const double PLANNING_NANOSECONDS = 20000;
+
+struct opening {
+    struct planner *planner;
+    struct term *outermost; /* which holds the intermediates */
+    struct draft **writers;
+    double share; /* of its elements, that are needed */
+};
+
+static tnsr_status open_gather(const struct opening *o, struct term *term, int depth);
+
+/* The axis whose positions come from a list, or -1. */
+static int listed_axis(const struct node *node)
+{
+    for (int i = 0; i < node->rank; i++)
+        if (node->gathering->maps[i].kind != MAP_COMPUTED)
+            return i;
+    return -1;
+}
+
+/* Whether the gather is quicker from a copy of its table than from this store. */
+static bool needs_copy(const struct opening *o, const struct node *node, const struct store *table,
+                       bool is_computed)
+{
+    const int axis = listed_axis(node);
+    const double bytes = (double)node_count(node->args[0]) * dtype_size(node->held),
+                 picks = axis < 0 ? 0 : (double)node->dims[axis] * o->share;
+    if (table->access == STORE_CHUNKED)
+        return axis < 0 ? o->share * (double)node_count(node) * dtype_size(node->held) > bytes / 8
+                        : picks > 2 * (double)ceil_div(table->shape.dims[axis], table->chunk[axis]);
+    if (axis < 0 || node->gathering->maps[axis].kind == MAP_LISTED_RISING ||
+        flat_store_memory(table) || node->args[0]->kind == NODE_CONSTANT)
+        return false;
+    return picks * (is_computed ? PLANNING_NANOSECONDS : fmax(table->pace.latency, 200)) >
+               cost_of_round_trip(o->planner, bytes) &&
+           (is_computed || 2 * bytes <= (double)o->planner->request.memory);
+}
+
+static tnsr_status store_operand(const struct opening *o, struct term *operand, struct store **out)
+{
+    struct planner *planner = o->planner;
+    struct term *holder = o->outermost;
+    struct region region = {.counts = node_shape(operand->node)};
+    struct destination to;
+    struct draft *writer;
+    for (int i = 0; i < region.counts.rank; i++)
+        region.part[i] = (struct coordinate){i, 0, 1};
+    TRY(intermediate_open(&to, planner, operand->node->held, &region));
+    TRY(draft_open(&writer, planner, operand, NULL, &to));
+    TRY_ALLOC(ARENA_GROW(planner->arena, holder->held, holder->held_count), planner->error);
+    holder->held[holder->held_count++] = to.intermediate;
+    writer->next = *o->writers;
+    *o->writers = writer;
+    *out = to.store;
+    return TNSR_OK;
+}
+
+static tnsr_status open_operand(const struct opening *o, struct term *term, int index, int depth,
+                                struct store **out)
+{
+    struct term *operand = term->args[index];
+    const enum node_kind kind = operand->node->kind;
+    if (kind == NODE_CONCAT && !operand->store)
+        TRY(joining_try(o->planner, operand));
+    if (kind == NODE_GATHER && operand->users == 1 && depth < DEEPEST_NESTING &&
+        term->node->arg_count == 1)
+        TRY(open_gather(o, operand, depth + 1));
+    const struct store *unshaped = kind == NODE_RESHAPE ? operand->args[0]->store : NULL;
+    const bool is_computed =
+        !(*out = unshaped && unshaped->flat ? operand->args[0]->store : operand->store);
+    if (is_computed)
+        TRY(joining_open_computed(out, o->planner, &term->args[index]));
+    if (*out && (*out)->access != STORE_FORWARD &&
+        (kind == NODE_GATHER || !(index == 0 ? needs_copy(o, term->node, *out, is_computed)
+                                             : (*out)->access == STORE_CHUNKED)))
+        return TNSR_OK;
+    return store_operand(o, operand, out);
+}
+
+static tnsr_status open_gather(const struct opening *o, struct term *term, int depth)
+{
+    const struct node *node = term->node;
+    struct gathered_recipe recipe = {.gathering = node->gathering,
+                                     .table_shape = node_shape(node->args[0]),
+                                     .shape = node_shape(node)};
+    TRY(open_operand(o, term, 0, depth, &recipe.table));
+    if (node->arg_count > 1)
+        TRY(open_operand(o, term, 1, depth, &recipe.list));
+    return gathered_store_open(&term->store, o->planner->arena, &recipe, o->planner->error);
+}
+
+tnsr_status gathering_open(struct planner *planner, struct term *term, struct draft **writers)
+{
+    struct opening opening = {planner, term, writers};
+    for (const struct use *use = term->uses; use; use = use->sibling)
+        opening.share +=
+            cost_elements(use->draft->pass->extent, sight_order(&use->sight, ALL_AXES).set) /
+            (double)node_count(term->node);
+    return open_gather(&opening, term, 0);
+}
