@@ -97,6 +97,8 @@ ARRAYS: dict[str, Callable[[], Any]] = {
     "counts": lambda: RNG.poisson(100, (64, 1024, 1024)).astype("u2"),
     "q": lambda: normal(1000, 64),
     "e": lambda: normal(200000, 64),
+    "ids": lambda: RNG.integers(0, 200000, 1000000),
+    "values": lambda: normal(32 << 20),
     "grid": lambda: normal(2000, 2000),
     "kernel": lambda: RNG.random((2000, 3000), "f"),
     "tokens": lambda: normal(8192, 1024),
@@ -112,6 +114,9 @@ ARRAYS: dict[str, Callable[[], Any]] = {
     "rows": lambda: normal(1000000, 4),
     "a10": lambda: np.resize(stored("a"), (25905, 25905)),
     "b10": lambda: np.resize(stored("b"), (25905, 25905)),
+    "counts10": lambda: np.tile(stored("counts"), (1, 10, 1)),
+    "ids10": lambda: RNG.integers(0, 200000, 10000000),
+    "values10": lambda: normal(320 << 20),
 }
 FILES: dict[str, Callable[[str], None]] = {
     "counts.h5": hdf5(lambda: stored("counts"), (1, 512, 1024), **GZIP),

@@ -109,6 +109,21 @@ import torch
 started = time.perf_counter(); q, e = (torch.from_numpy(np.load(n)) for n in ('q.npy', 'e.npy'))
 scores, ids = map(torch.cat, zip(*((part @ e.T).topk(10) for part in q.split(250))))
 np.savez('peer.npz', ids=ids.numpy(), scores=scores.numpy())""",
+    "gather": "started = time.perf_counter(); save(np.take(load('e'), load('ids'), 0))",
+    "gather (PyTorch)": """
+import torch
+started = time.perf_counter(); e, ids = (torch.from_numpy(np.load(n)) for n in ('e.npy', 'ids.npy'))
+save(e.index_select(0, ids).numpy())""",
+    "median": """
+started = time.perf_counter(); x = np.sort(load('counts'), 0)
+middle = x[31].astype(np.float32); middle += x[32]; middle *= 0.5; save(middle)""",
+    "quantile": """
+started = time.perf_counter(); save(np.quantile(load('a'), [0.01, 0.5, 0.99]).astype(np.float32))""",
+    "sort": "started = time.perf_counter(); x = np.load('values.npy'); x.sort(); save(x)",
+    "histogram": "started = time.perf_counter(); save(np.histogram(load('a'), 256, (-4, 4))[0])",
+    "smooth": """
+from scipy.ndimage import uniform_filter
+started = time.perf_counter(); save(uniform_filter(load('a'), 5, mode='nearest'))""",
 
     "u8": "x = load('u8').astype(np.uint16); x += load('u8')[::-1]; x //= 2; save(x.astype('u1'))",
     "i16": "x = load('i16') // 4; x *= 3; x += 7; save(x)",

@@ -39,6 +39,7 @@ JOBS = {
 STENCIL = "x = (x[:-2, 1:-1] + x[2:, 1:-1] + x[1:-1, :-2] + x[1:-1, 2:]) * 0.25;"
 SINKHORN = "k = k / sum(k, 1, true); k = k / sum(k, 0, true);"
 RESIDUAL = "x = x + relu(x @ w) * 0.1;"
+SMOOTH = 'mean(sliding_window_view(pad(a, 2, "edge"), [5, 5]), [2, 3])'
 # The same, beside the best library for the job. Its clock starts after its imports.
 CONTESTS = {
     "stencil": (f"run-op -e '{STENCIL * 20} x' x=grid.npy -o out.npy", 1.5, 288, False),
@@ -51,6 +52,12 @@ CONTESTS = {
     "many-tensors": ("convert many.safetensors --dtype f16 -o out.safetensors", 1.5, 48, False),
     "knn": ("""run-op -e 's = q @ e.T; {"ids": argtopk(s, 10), "scores": topk(s, 10)}' """
             "q=q.npy e=e.npy -o out.npz", 2, 64, False),
+    "gather": ("run-op -e 'e[ids]' e=e.npy ids=ids.npy -o out.npy", 1.2, 288, False),
+    "median": ("run-op median counts.npy --axis 0 -o out.npy", 3, 64, False),
+    "quantile": ("run-op -e 'quantile(a, [0.01, 0.5, 0.99])' a=a.npy -o out.npy", 2, 64, False),
+    "sort": ("run-op sort values.npy -o out.npy", 0.7, 288, False),
+    "histogram": ("run-op -e 'histogram(a, 256, [-4, 4])' a=a.npy -o out.npy", 8, 64, False),
+    "smooth": (f"run-op -e '{SMOOTH}' a=a.npy -o out.npy", 2, 64, False),
 }
 CLIFFS = {
     "u8": "run-op -e '(x + x[::-1]) // 2' x=u8.npy -o out.npy",
@@ -73,7 +80,7 @@ CLIFFS = {
     "csv-read": "convert rows.csv -o out.npy",
     "csv-write": "convert rows.npy -o out.csv",
 }
-GROWTH = ("add", "transpose", "gzip-mean")
+GROWTH = ("add", "transpose", "gzip-mean", "gather", "median", "quantile", "sort", "histogram", "smooth")
 
 
 def inputs_of(text: str) -> list[str]:
@@ -182,9 +189,9 @@ def time_and_limit(name: str, text: str) -> tuple[float, float, float]:
 def report_growth() -> None:
     print_heading("Job", "ms", "ms at 10x", "Ratio", "Limit, ms", "Limit at 10x", "MiB", "MiB at 10x")
     for name in GROWTH:
-        text = JOBS[name][0]
-        times, limits, peaks = zip(time_and_limit(name, text),
-                                   time_and_limit(name, re.sub(r"\b(a|b|counts)\.", r"\g<1>10.", text)))
+        text = {**JOBS, **CONTESTS}[name][0]
+        larger = re.sub(r"\b(a|b|counts|ids|values)\.", r"\g<1>10.", text)
+        times, limits, peaks = zip(time_and_limit(name, text), time_and_limit(name, larger))
         print_row(name, *(f"{ms:.0f}" for ms in times), f"{times[1] / times[0]:.1f}",
                   *(f"{value:.0f}" if value else "" for value in limits + peaks))
 

@@ -63,7 +63,8 @@ FUZZ_BUILD := $(MAKE) --no-print-directory BUILD=$(BUILD)/fuzz CC=clang-19 \
     SANITIZE='fuzzer-no-link,address,undefined -fno-sanitize=pointer-overflow'
 
 $(BUILD)/%-fuzzer: tests/fuzz/%.c $(BUILD)/libtnsr.a
-	$(call say,CC) $(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) -fsanitize=fuzzer $< $(BUILD)/libtnsr.a $(PROGRAM_LIBS) -o $@
+	$(call say,CC) $(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) -fsanitize=fuzzer $< $(BUILD)/libtnsr.a $(PROGRAM_LIBS) $(WRAP) -o $@
+$(BUILD)/expression-fuzzer: WRAP := -Wl,--wrap=graph_finish
 
 .PHONY: fuzzers $(FUZZERS:%=fuzz-%)
 fuzzers:

@@ -66,6 +66,22 @@ static struct node *squeeze(struct graph *graph, struct node *node)
     return view_reshape(graph, node, &shape);
 }
 
+static void hint_at_resizing(const struct shape *from, const struct shape *to, tnsr_error *error)
+{
+    struct shape axes = {0}, size = {0};
+    for (int i = 0; i < to->rank && i < from->rank; i++) {
+        if (to->dims[i] > 0 && to->dims[i] != from->dims[i]) {
+            axes.dims[axes.rank++] = i;
+            size.dims[size.rank++] = to->dims[i];
+        }
+    }
+    if (from->rank > 1 && to->rank > 1 && axes.rank > 0)
+        error_hint(error, "to resize an image: tnsr run-op -e 'resample(x, %s, axes=%s)' x=FILE",
+                   SHAPE_TEXT(&size), SHAPE_TEXT(&axes));
+    else
+        error_hint(error, "--resize cuts the elements short, or pads them with zeros");
+}
+
 static tnsr_status change_shape(struct session *session, const struct flags *flags,
                                 struct result *result)
 {
@@ -81,10 +97,7 @@ static tnsr_status change_shape(struct session *session, const struct flags *fla
     if (flags->resize)
         node = view_resize(graph, ready_to_pad(session, node), &flags->shape.value);
     else if (flags->shape.is_given && !(node = view_reshape(graph, node, &flags->shape.value)))
-        error_hint(session->error,
-                   before.rank > 1 && flags->shape.value.rank > 1
-                       ? "tnsr lacks a function to resample an image; a slice crops one"
-                       : "--resize cuts the elements short, or pads them with zeros");
+        hint_at_resizing(&before, &flags->shape.value, session->error);
     TRY_NODE(session, result->node = node);
     if (reorders || !shape_equal(&before, SHAPE_OF(node)))
         result->entry.layout = layout_nd;

@@ -1,4 +1,17 @@
+#include "expr/graph.h"
 #include "fuzz.h"
+
+struct node *__real_graph_finish(struct graph *graph, struct node *node);
+struct node *__wrap_graph_finish(struct graph *graph, struct node *node);
+
+/* A few characters can ask for days of work, as sum(arange(1e15)) does. */
+struct node *__wrap_graph_finish(struct graph *graph, struct node *node)
+{
+    for (int i = -1; node && i < node->arg_count; i++)
+        if (node_count(i < 0 ? node : node->args[i]) > 5000)
+            return graph_fail(graph, "too large to fuzz");
+    return __real_graph_finish(graph, node);
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -109,7 +109,7 @@ class Case:
         return self.choice([text, text + "[::2]"] + [f"max({text}, -1)"] * (x.dtype.kind != "c"))
 
     def bits(self, kinds):
-        self.tensor(self.shape(0)[:2] + [16 * self.randint(0, 9)], kinds.replace("b", ""), specials=False)
+        self.tensor(self.shape(0, longest=90)[:2] + [16 * self.randint(0, 9)], kinds.replace("b", ""), specials=False)
         self.dtype = np.dtype(NUMPY_DTYPES[to := self.choice("u8 i8 u16 i16 u32 i32 i64 u64".split())])
         name = next(name for name, code in NUMPY_DTYPES.items() if self.inputs["x"].dtype == code)
         if self.randint(0, 1):
@@ -138,7 +138,7 @@ class Case:
         return self.choice([
             f"nanvar(x, {self.over(x)}, ddof={self.randint(0, 1)})", f"nanstd(x, {self.over(x)})",
             f"average(x, {axis}, w)", "average(x, weights=abs(x) + 1)", f"logsumexp(x * 99, {self.over(x)})",
-            f"diff(x, {self.randint(0, 3)}, {axis})", f"cov({matrix} + 0, rowvar={axis > 0})",
+            f"diff(x, {self.randint(0, 3)}, {axis})", f"cov({matrix} + 0, rowvar={axis > 0 or 1 in x.shape})",
             f"corrcoef({matrix} + arange({matrix}.shape[-1]))"])
 
     def products(self, kinds):
@@ -188,13 +188,17 @@ class Case:
         return self.choice([f"argsort(x, {axis})"] * 2 + [f"searchsorted(s, x, '{self.choice(['left', 'right'])}')"])
 
     def quantiles(self, kinds):
+        name, nan = self.choice(["median", "quantile", "percentile"]), self.choice(["", "nan"])
         x = self.tensor(self.shape(least=1, longest=20000), "iuf", specials="nan")
+        over = self.over(x)
+        # NumPy takes rows with NaN one at a time.
+        while nan and eval(f"np.any(x, {over})").size > 1000:
+            over = self.over(x)
         self.is_exact = False
         self.dtype = np.dtype("f8" if x.dtype == "f8" or (x.dtype.kind != "f" and x.itemsize > 2) else "f4")
         q = self.choice([0, 1, 0.5, self.random.random(), [0.99, 0.01, 0.5, 0.5], [k / 40 for k in range(41)]])
-        name, nan = self.choice(["median", "quantile", "percentile"]), self.choice(["", "nan"])
         given = "" if name == "median" else f"{(np.array(q) * (100 if name == 'percentile' else 1)).tolist()}, "
-        return f"{nan}{name}(x, {given}{self.over(x)})"
+        return f"{nan}{name}(x, {given}{over})"
 
     def count(self, kinds):
         self.dtype = np.dtype("i8")

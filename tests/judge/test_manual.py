@@ -24,9 +24,9 @@ def blocks(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if page.startswith("man") or blocks(page)])
 def test_examples_run_as_printed(page):
     os.symlink(f"{ROOT}/examples/axpy.comp", "axpy.comp")
-    # A command follows "$ ", and goes on after a line that ends in a backslash or a pipe.
+    # A command follows "$ ", and goes on within quotes, and after a backslash or a pipe.
     examples = [example for block in blocks(page) for example in
-                re.findall(r"^\$ ((?:.*[\\|]\n)*.*)\n((?:(?!\$ ).*\n)*)", block, re.M)]
+                re.findall(r"^\$ ((?:'[^']*'|[\\|]\n|.)*)\n((?:(?!\$ ).*\n)*)", block, re.M)]
     assert examples or page.endswith(".3")
     for command, printed in examples:
         done = subprocess.run(["bash", "-o", "pipefail", "-c", command], stdout=subprocess.PIPE,

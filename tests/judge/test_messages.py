@@ -91,14 +91,20 @@ def test_hints_can_be_followed(words, hint, followed, want):
 
 
 def test_what_tnsr_lacks_is_not_taken_for_something_else():
-    run("create", "zeros", "--shape", "8,8,3", "--dtype", "u8", "-o", "photo.png")
-    done = fails(2, "tnsr lacks", "reshape", "photo.png", "--shape", "4,4,3", "-o", "out.npy")
-    assert "--resize" not in done.text
-    for name in "median", "sort", "cumprod", "nanstd", "fmax":
-        assert "did you mean" not in fails(2, "tnsr lacks it", "run-op", name, "photo.png").text
+    for name in "fmax fabs around unstack put_along_axis pinv eigh fftshift nancumsum".split():
+        assert "did you mean" not in fails(2, "tnsr lacks it", "run-op", name, 1).text
     with zipfile.ZipFile("log.xlsx", "w") as archive:
         archive.writestr("xl/workbook.xml", "<workbook/>")
     fails(3, "save the spreadsheet as CSV", "info", "log.xlsx")
+
+
+@pytest.mark.parametrize("shape", ["4,6,3", "4,6"])
+def test_the_hints_for_resizing_a_photograph(shape):
+    run("create", "full", 7, "--shape", "8,8,3", "--dtype", "u8", "-o", "photo.png")
+    hint = fails(2, "resample", "reshape", "photo.png", "--shape", shape, "-o", "out.npy").text.split("'")[-2]
+    same(result("run-op", "-e", hint, "x=photo.png"), np.full((4, 6, 3), 7), "f4")
+    hint = fails(2, "colours", "run-op", "-e", "resample(x, [4, 6])", "x=photo.png").text.split(": ")[-1]
+    same(result("run-op", "-e", f"resample(x, [4, 6], {hint})", "x=photo.png"), np.full((4, 6, 3), 7), "f4")
 
 
 def test_chunks_apply_to_the_tensors_of_their_rank():

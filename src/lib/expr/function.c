@@ -348,18 +348,21 @@ struct signature_text function_signature(const struct function *function)
 bool function_is_lacking(const char *name)
 {
     static const char names[] =
-        " allclose amax amin angle append argpartition array array_equal asarray "
-        "ascontiguousarray astype atleast_1d atleast_2d atleast_3d block cbrt choose "
-        "column_stack compress convolve copy copysign correlate cross cummax cummin deg2rad "
-        "degrees delete det diag diagflat digitize divmod dot dstack ediff1d eig empty "
-        "empty_like extract fft fix flatten fliplr flipud fmax fmin frexp full_like gcd "
-        "geomspace gradient heaviside histogram2d histogramdd hsplit hstack identity ifft inner "
-        "insert interp intersect1d inv irfft isclose isin isneginf isposinf isreal kron lcm "
-        "ldexp lexsort logaddexp logspace matrix_power meshgrid modf nancumprod nancumsum "
-        "nanprod nonzero ones_like packbits partition polyfit polyval ptp put rad2deg radians "
-        "ravel ravel_multi_index resize rfft rollaxis rot90 select setdiff1d signbit sinc solve "
-        "split svd tensordot trace trapezoid trapz tri union1d unpackbits unravel_index unwrap "
-        "vdot vsplit vstack zeros_like ";
+        " allclose amax amin angle append apply_along_axis argpartition around array array_equal "
+        "asarray ascontiguousarray astype atleast_1d atleast_2d atleast_3d bitwise_count "
+        "bitwise_not block bmat cbrt cholesky choose column_stack compress cond convolve copy "
+        "copysign correlate cross cummax cummin cumproduct cumulative_prod cumulative_sum "
+        "deg2rad degrees delete det diag diagflat digitize divmod dot dstack ediff1d eig eigh "
+        "empty empty_like extract fabs fft fft2 fftshift fix flatten fliplr flipud fmax fmin "
+        "frexp full_like gcd geomspace gradient heaviside histogram2d histogramdd hsplit hstack "
+        "i0 identity ifft ifftshift in1d indices inner insert interp intersect1d inv irfft "
+        "isclose iscomplex isin isnat isneginf isposinf isreal kron lcm ldexp lexsort load "
+        "loadtxt logaddexp logspace lstsq matrix_power meshgrid modf msort nancumprod nancumsum "
+        "nanprod ndim nonzero ones_like packbits partition pinv poly polyfit polyval ptp put "
+        "put_along_axis qr rad2deg radians ravel ravel_multi_index resize rfft rollaxis rot90 "
+        "save select setdiff1d shape signbit sinc size solve split svd tensordot trace "
+        "trapezoid trapz tri union1d unpackbits unravel_index unstack unwrap vander vdot vecdot "
+        "vsplit vstack zeros_like ";
     char word[40];
     return snprintf(word, sizeof word, " %s ", name) < (int)sizeof word && strstr(names, word);
 }
