@@ -151,6 +151,16 @@ def test_memory_does_not_grow(text):
     assert peak_mib("run-op", "-e", text, "x=x.npy", "--mem", "8M", "--threads", 2, "-o", "out.npy") < 24
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_values_beside_a_histograms_edges(dtype):
+    for bins, low, high in (256, -4, 4), (1000, 0.1, 0.7), (7, 1000.1, 1000.2), (33, -1e30, 1e-3):
+        edges = np.linspace(low, high, bins + 1).astype(dtype)
+        near = np.concatenate([edges, np.nextafter(edges, -edges - 1e4), np.nextafter(edges, edges * 2)])
+        # Each has a batch to itself.
+        x = np.pad(near[:, None], [(0, 0), (0, 255)], constant_values=np.nan)
+        same(evaluate(f"histogram(x, {bins}, [{low}, {high}])", x=x), np.histogram(near, edges)[0])
+
+
 def test_bins_and_range_of_a_histogram():
     np.save("x", x := np.append(sample(1000), np.float32([1e6, np.nan])))
     for flag, ends in ("-1,2", (-1, 2)), ("1%,99%", np.nanpercentile(x, [1, 99])):

@@ -70,7 +70,8 @@ class Case:
         return tuple(axis - x.ndim * self.randint(0, 1) for axis in picked)
 
     def over(self, x):
-        return f"axis={self.choice([None, self.axis(x), self.axes(x)])}, keepdims={self.choice([True, False])}"
+        axis = self.choice([None, self.axis(x), self.axes(x)])
+        return f"axis={axis}, keepdims={self.choice([True, False])}"
 
     def rearrange(self, kinds):
         x = self.tensor(self.shape(2), kinds)
@@ -82,14 +83,15 @@ class Case:
             f"expand_dims(x, {self.choice([a, (0, -1)])})", f"diagonal(x, {k}, {a}, {b})", f"triu(x, {k})",
             f"broadcast_to(x[..., :1], {[2, *x.shape[:-1], 3 * min(x.shape[-1], 1)]})",
             f"concatenate([x, x[::-1], x], axis={self.choice([None, self.axis(x)])})",
-            f"stack([x, flip(x)], {self.axis(x)})", 
+            f"stack([x, flip(x)], {self.axis(x)})",
             "reshape(x, [x.shape[0], x.size // x.shape[0]])" if len(x) else "x"])
 
     def repeat(self, kinds):
         x = self.tensor(self.shape(), kinds)
         axes = self.axes(x)
         return self.choice([
-            f"roll(x, {self.randint(-50, 50)})", f"tile(x, {[self.randint(0, 3) for _ in range(len(axes) + 1)]})",
+            f"roll(x, {self.randint(-50, 50)})",
+            f"tile(x, {[self.randint(0, 3) for _ in range(len(axes) + 1)]})",
             f"roll(x, {[self.randint(-900, 900) for _ in axes]}, {axes})", f"tile(x, {self.randint(1, 4)})",
             f"repeat(x, {self.randint(0, 4)}, {self.choice([None, self.axis(x)])})"])
 
@@ -109,7 +111,8 @@ class Case:
         return self.choice([text, text + "[::2]"] + [f"max({text}, -1)"] * (x.dtype.kind != "c"))
 
     def bits(self, kinds):
-        self.tensor(self.shape(0, longest=90)[:2] + [16 * self.randint(0, 9)], kinds.replace("b", ""), specials=False)
+        shape = self.shape(0, longest=90)[:2] + [16 * self.randint(0, 9)]
+        self.tensor(shape, kinds.replace("b", ""), specials=False)
         self.dtype = np.dtype(NUMPY_DTYPES[to := self.choice("u8 i8 u16 i16 u32 i32 i64 u64".split())])
         name = next(name for name, code in NUMPY_DTYPES.items() if self.inputs["x"].dtype == code)
         if self.randint(0, 1):
@@ -121,8 +124,8 @@ class Case:
         n, k = self.choice([0, 1, 7, 300]), self.randint(-3, 3)
         self.is_exact = False
         return self.choice([
-            f"arange({n * n})", f"arange({k}, {n * k * 200}, {k or 1})", f"arange(0.5, {n}, 0.003)", f"eye({n})",
-            f"linspace({k}, 2.5, {n * n}, {k > 0})", f"eye({n}, {n + 2}, {k})", f"zeros([{n}, 300])",
+            f"arange({n * n})", f"arange({k}, {n * k * 200}, {k or 1})", f"arange(0.5, {n}, 0.003)",
+            f"eye({n})", f"linspace({k}, 2.5, {n * n}, {k > 0})", f"eye({n}, {n + 2}, {k})", f"zeros([{n}, 300])",
             f"ones({n}) / 4", f"full([{n}, 3], {k})", f"outer(arange({n}), linspace(0, 1, 301))"])
 
     def statistics(self, kinds):
@@ -145,7 +148,8 @@ class Case:
         extents = {letter: self.choice([1, 2, 3, 9, 20]) for letter in "abcde"}
         extents[self.choice("abcde")] = self.choice([0, 1, 70, 70, 70])
         spread = self.choice(["", "", "..."])
-        terms = ["".join(self.random.choices("abcde", k=self.randint(0, 3))) for _ in range(self.randint(1, 4))]
+        terms = ["".join(self.random.choices("abcde", k=self.randint(0, 3)))
+                 for _ in range(self.randint(1, 4))]
         self.dtype = np.dtype(self.choice(["f4", "f8", "i8"] + ["c8"] * ("c" in kinds)))
         for k, term in enumerate(terms):
             shape = [self.choice([1, 2])] * bool(spread) + [extents[letter] for letter in term]
@@ -166,7 +170,8 @@ class Case:
         self.indices(self.choice([[], [0], [5], [3, 2], [200000 // x.size + 1][:1]]), x.shape[axis])
         items = [self.choice([":", "::-2", "0", "-1", "None, :"]) for _ in x.shape]
         items[axis] = self.choice(["i", "i", str([self.random.randrange(x.shape[axis]) for _ in "abc"])])
-        self.inputs["i"] = self.inputs["i"].astype("i8") if self.inputs["i"].dtype == "u8" else self.inputs["i"]
+        if self.inputs["i"].dtype == "u8":
+            self.inputs["i"] = self.inputs["i"].astype("i8")
         return self.choice([f"x[{', '.join(items)}]"] * 3 + [f"take(x, i, {axis})", "take(x, i)"])
 
     def mask(self, kinds):
@@ -176,7 +181,8 @@ class Case:
         if self.randint(0, 2) == 0:
             self.dtype = np.dtype("i8")
             return self.choice(["flatnonzero(x > 0)", "argwhere(x)", "argwhere(x != x) + 1"])
-        return self.choice(["x[x > 0]", f"x[{':, ' * axis}m]", "x[x == x][::-1]", "concat([x[x > 0], x[x < 0]])"])
+        return self.choice(["x[x > 0]", f"x[{':, ' * axis}m]", "x[x == x][::-1]",
+                            "concat([x[x > 0], x[x < 0]])"])
 
     def sort(self, kinds):
         x = self.tensor(self.shape(longest=20000), "biuf")
@@ -185,7 +191,8 @@ class Case:
             return self.choice([f"sort(x, {axis})", f"sort(x, {axis})[::-3]", "unique(x)"])
         self.dtype = np.dtype("i8")
         self.inputs["s"] = np.sort(x, None)[::self.choice([1, 7, 5000])]
-        return self.choice([f"argsort(x, {axis})"] * 2 + [f"searchsorted(s, x, '{self.choice(['left', 'right'])}')"])
+        return self.choice([f"argsort(x, {axis})"] * 2
+                           + [f"searchsorted(s, x, '{self.choice(['left', 'right'])}')"])
 
     def quantiles(self, kinds):
         name, nan = self.choice(["median", "quantile", "percentile"]), self.choice(["", "nan"])
@@ -196,8 +203,10 @@ class Case:
             over = self.over(x)
         self.is_exact = False
         self.dtype = np.dtype("f8" if x.dtype == "f8" or (x.dtype.kind != "f" and x.itemsize > 2) else "f4")
-        q = self.choice([0, 1, 0.5, self.random.random(), [0.99, 0.01, 0.5, 0.5], [k / 40 for k in range(41)]])
-        given = "" if name == "median" else f"{(np.array(q) * (100 if name == 'percentile' else 1)).tolist()}, "
+        q = self.choice([0, 1, 0.5, self.random.random(), [0.99, 0.01, 0.5, 0.5],
+                         [k / 40 for k in range(41)]])
+        whole = 100 if name == "percentile" else 1
+        given = "" if name == "median" else f"{(np.array(q) * whole).tolist()}, "
         return f"{nan}{name}(x, {given}{over})"
 
     def count(self, kinds):
@@ -205,7 +214,8 @@ class Case:
         if self.randint(0, 1):
             self.tensor(self.shape(), "iuf")
             self.inputs["x"] = self.inputs["x"].astype(self.choice(["f4", "f8"])).clip(-1e3, 1e3)
-            return f"histogram(x, {self.choice([f'{self.randint(1, 300)}, (-1.5, 0.7)', '[-2, 0, 0.25, 1000]'])})"
+            bins = self.choice([f"{self.randint(1, 300)}, (-1.5, 0.7)", "[-2, 0, 0.25, 1000]"])
+            return f"histogram(x, {bins})"
         count, top = self.choice([0, 5, 9000]), self.choice([1, 9, 5000, 30000])
         self.inputs["x"] = np.random.default_rng(self.seed).integers(0, top, count).astype("i4")
         if count and self.randint(0, 1):
@@ -249,9 +259,11 @@ def check(family, seed, device):
     case = Case(seed)
     text = getattr(case, family)("biufc" if device == "cpu" else "biuf")
     want, (operands, piped) = case.judge(text), case.operands()
-    words = ["run-op", "-e", text, *operands, "--device", device, "--mem", case.choice(["24K", "300K", "256M"])]
+    memory = case.choice(["24K", "300K", "256M"])
+    words = ["run-op", "-e", text, *operands, "--device", device, "--mem", memory]
     written = run(*words, "--threads", 3, stdin=piped).stdout
-    got, about = np.load(io.BytesIO(written)), f"seed {seed}: {words} {[x.dtype.name + str(x.shape) for x in case.inputs.values()]}"
+    got = np.load(io.BytesIO(written))
+    about = f"seed {seed}: {words} {[x.dtype.name + str(x.shape) for x in case.inputs.values()]}"
     assert (got.shape, got.dtype) == (want.shape, case.dtype or want.dtype), about
     if case.is_exact:
         np.testing.assert_array_equal(got, want, about)

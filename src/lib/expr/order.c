@@ -12,7 +12,7 @@
 #include "tensor/scalar.h"
 
 /* A tile holds a row as its operand, twice as keys, and as its result. */
-enum { ROW_COPIES = 4, LEAST_RUN_BYTES = 1024, MOST_QUANTILES = 1 << 16 };
+enum { ROW_COPIES = 4, LEAST_RUN_BYTES = 1024, MOST_QUANTILES = 1 << 16, FEW_ELEMENTS = 24 };
 
 /* Moves those axes to the end, and folds them. A row that no tile holds is ordered by the stager.
  * Long columns are first turned into rows, as a tile would be too narrow to read. */
@@ -161,7 +161,7 @@ struct node *build_unique(struct graph *graph, struct call *call)
         "unique");
 }
 
-/* A binary search, in which each halving is a gather. */
+/* A binary search, in which each halving is a gather. A few elements are just compared. */
 struct node *build_searchsorted(struct graph *graph, struct call *call)
 {
     static const char *const sides[] = {"left", "right", NULL};
@@ -181,6 +181,10 @@ struct node *build_searchsorted(struct graph *graph, struct call *call)
     x = graph->stager->keep(graph, x, node_count(v) > left / 64);
     v = graph->stager->keep(graph, view_flatten(graph, v), false);
     struct node *below = graph_scalar(graph, TNSR_I64, 0);
+    for (; x && v && x->dims[0] <= FEW_ELEMENTS && left > 0; left--)
+        below = apply_operator(graph, "add", below,
+                               FORMULA(graph, precedes[side],
+                                       {"x", view_range(graph, x, 0, left - 1, left)}, {"v", v}));
     for (int64_t half; x && v && below && left > 0; left -= half) {
         struct node *step = graph_integer(graph, half = max64(left / 2, 1));
         struct node *probe = index_take(

@@ -5,11 +5,13 @@
 
 #include "base/sizes.h"
 #include "plan/planner.h"
+#include "store/gathered.h"
 
 static const double READ_BYTE = 0.1, WRITE_CALL = 3000, WRITE_BYTE = 0.25;
 /* Scattered runs land in small pages of the file cache, so their first bytes cost more. */
 static const double SCATTERED_BYTE = 0.5, SCATTERED_SPAN = 64 * 1024;
 static const double MEMORY_RUN = 10, MEMORY_BYTE = 0.05, PICKED_RUN = 0.7;
+static const double CACHE_BYTES = 1 << 20, UNCACHED_BYTE = 0.2;
 static const double STORED_IN_MEMORY_BYTE = 0.15, STORED_ON_DISK_BYTE = 0.5;
 static const double CHUNK_CALL = 4000, CHUNK_BYTE = 2;
 static const double STEP_CALL = 150, ELEMENT_OP = 0.1, PACKED_ELEMENT = 0.5;
@@ -72,35 +74,72 @@ static double chunked_cost(const struct pass *pass, const struct access *access,
     return touched * (CHUNK_CALL + bytes * CHUNK_BYTE);
 }
 
-/* Counts the runs of a mean tile, from the last axis outwards. Of an f32 file of [1000,1000], a
- * tile of [10,500] is one read, as its gaps of 2,000 bytes are read too, but it is ten writes. */
-static double access_cost(const struct pass *pass, const struct access *access, const int64_t *tile,
-                          bool writes)
+/* The box of a store that a mean tile is. */
+struct mean_box {
+    int rank;
+    const int64_t *dims;
+    double count[TNSR_MAX_RANK], step[TNSR_MAX_RANK];
+};
+
+/* Counts the runs, from the last axis outwards. Of an f32 file of [1000,1000], a box of [10,500]
+ * is one read, as its gaps of 2,000 bytes are read too, but it is ten writes. */
+static double runs_cost(const struct store *store, const struct mean_box *box, bool writes)
 {
-    const struct store *store = access->store;
-    if (store->access == STORE_CHUNKED)
-        return chunked_cost(pass, access, tile);
     const bool in_memory = store->access == STORE_MEMORY;
     const double call = in_memory ? MEMORY_RUN : writes ? WRITE_CALL : store->pace.latency;
     const double byte = in_memory ? MEMORY_BYTE : writes ? WRITE_BYTE : READ_BYTE;
     const double allowed_gap = writes || in_memory ? 0 : (double)store->pace.gap;
     double stride = dtype_size(store->dtype), span = stride, runs = 1, picks = 1;
     bool joined = true, dense = true;
-    for (int i = access->rank - 1; i >= 0; i--) {
-        const struct coordinate *at = &access->coordinates[i];
-        const double count =
-                         mean_count(pass, tile, at->axis) + (double)access_halo(access, at->axis),
-                     step = stride * fabs((double)at->step);
+    for (int i = box->rank - 1; i >= 0; i--) {
+        const double count = box->count[i], step = stride * box->step[i];
         joined &= count == 1 || step - span <= allowed_gap;
         dense &= count == 1 || step <= span;
         picks *= joined && !dense ? count : 1;
         span += joined ? (count - 1) * step : 0;
         runs *= joined ? 1 : count;
-        stride *= (double)access->dims[i];
+        stride *= (double)box->dims[i];
     }
     const bool scatters = writes && !in_memory && runs > 1;
     return runs * (call + span * byte + picks * PICKED_RUN +
                    (scatters ? fmin(span, SCATTERED_SPAN) * SCATTERED_BYTE : 0));
+}
+
+/* Windows overlap, so they read less than they give, and the time goes into spreading it out. */
+static double windows_cost(const struct gathered_recipe *recipe, const struct mean_box *box)
+{
+    struct mean_box span = {recipe->table_shape.rank, recipe->table_shape.dims};
+    double elements = 1;
+    for (int axis = 0; axis < span.rank; axis++)
+        span.count[axis] = span.step[axis] = 1;
+    for (int i = 0; i < box->rank; i++) {
+        const struct axis_map *map = &recipe->gathering->maps[i];
+        span.count[__builtin_ctz(map->feeds)] +=
+            (box->count[i] - 1) * box->step[i] * (double)map->step / (double)map->divisor;
+        elements *= box->count[i];
+    }
+    const double bytes = elements * dtype_size(recipe->table->dtype);
+    return runs_cost(recipe->table, &span, false) +
+           elements / box->count[box->rank - 1] * MEMORY_RUN +
+           bytes * (bytes > CACHE_BYTES ? UNCACHED_BYTE : MEMORY_BYTE);
+}
+
+static double access_cost(const struct pass *pass, const struct access *access, const int64_t *tile,
+                          bool writes)
+{
+    if (access->store->access == STORE_CHUNKED)
+        return chunked_cost(pass, access, tile);
+    const struct gathered_recipe *recipe = gathered_store_recipe(access->store);
+    struct mean_box box;
+    box.rank = access->rank;
+    box.dims = access->dims;
+    for (int i = 0; i < access->rank; i++) {
+        const struct coordinate *at = &access->coordinates[i];
+        box.count[i] = mean_count(pass, tile, at->axis) + (double)access_halo(access, at->axis);
+        box.step[i] = fabs((double)at->step);
+    }
+    return recipe && box.rank > recipe->table_shape.rank ? windows_cost(recipe, &box)
+                                                         : runs_cost(access->store, &box, writes);
 }
 
 /* A step keeps its result until a tile that it depends on changes. */

@@ -1,6 +1,6 @@
 #include "store/checkpoint.h"
 
-#include <cJSON.h>
+#include <cjson/cJSON.h>
 #include <fnmatch.h>
 #include <libgen.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "store/folder_writer.h"
 
-#include <cJSON.h>
+#include <cjson/cJSON.h>
 #include <limits.h>
 #include <string.h>
 

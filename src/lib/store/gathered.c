@@ -20,6 +20,7 @@ struct line {
     struct pick {
         int64_t position, place; /* the place is in the box */
     } *picks;
+    bool is_shuffled;
 };
 
 struct reading {
@@ -195,6 +196,12 @@ static tnsr_status read_span(struct reading *r, const struct box *span, char *to
     return TNSR_OK;
 }
 
+static int by_position(const void *left, const void *right)
+{
+    const struct pick *a = left, *b = right;
+    return (a->position > b->position) - (a->position < b->position);
+}
+
 static tnsr_status read_piece(struct reading *r, char *to)
 {
     int axis = -1;
@@ -202,7 +209,11 @@ static tnsr_status read_piece(struct reading *r, char *to)
     const struct box span = r->table ? box_of_whole(shape->rank, shape->dims) : find_span(r, &axis);
     if ((axis = axis_to_halve(r, &span, axis)) < 0)
         return read_span(r, &span, to);
-    struct line *line = &r->lines[axis], whole = *line;
+    struct line *line = &r->lines[axis];
+    if (line->picks && line->is_shuffled)
+        qsort(line->picks, (size_t)line->count, sizeof *line->picks, by_position);
+    line->is_shuffled = false;
+    const struct line whole = *line;
     const int64_t half = line->count /= 2;
     TRY(read_piece(r, to));
     *line = (struct line){whole.count - half, whole.first + half * whole.stride, whole.stride,
@@ -251,30 +262,21 @@ static int64_t even_run(const struct axis_map *map, int64_t extent, int64_t inde
     return run >= left ? left : period / step >= SHORTEST_PERIOD ? run : 0;
 }
 
-static int by_position(const void *left, const void *right)
-{
-    const struct pick *a = left, *b = right;
-    return (a->position > b->position) - (a->position < b->position);
-}
-
 /* Positions are read into the upper half of the picks' memory, and spread out from there. */
 static tnsr_status read_list(struct reading *r, int axis, int64_t index, int64_t extent)
 {
     struct line *line = &r->lines[axis];
     struct store *list = r->recipe->list;
     const int64_t *positions = (int64_t *)line->picks + line->count;
-    bool rises = true;
     TRY(list->read(
         list, &(struct box){1, &r->box->dims[axis], {index}, {r->box->step[axis]}, {line->count}},
         (void *)positions, r->error));
     for (int64_t i = 0; i < line->count; i++) {
         line->picks[i] = (struct pick){positions[i], i};
-        rises &= i == 0 || line->picks[i].position >= line->picks[i - 1].position;
+        line->is_shuffled |= i > 0 && line->picks[i].position < line->picks[i - 1].position;
         if ((uint64_t)line->picks[i].position >= (uint64_t)extent)
             return fail_data(r->error, "%s: an index changed while it was being read", list->label);
     }
-    if (!rises && !r->table)
-        qsort(line->picks, (size_t)line->count, sizeof *line->picks, by_position);
     return TNSR_OK;
 }
 

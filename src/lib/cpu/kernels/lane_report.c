@@ -94,28 +94,65 @@ typedef double edge;
 
 /* As in NumPy, the edges decide, and they are rounded to the values' type. Halving keeps the span
  * of any two doubles finite. */
+static void bins_by_edges(int32_t *restrict bins, const struct fold *fold, const lane *x,
+                          int64_t count)
+{
+    const double low = fold->low / 2, step = (fold->high / 2 - low) / (double)fold->width,
+                 scale = step > 0 ? 1 / step : 0, last = (double)fold->width - 1;
+    for (int64_t i = 0; i < count; i++) {
+        const edge value = (edge)x[i];
+        const double guess = ((double)value / 2 - low) * scale, above = guess > 0 ? guess : 0;
+        const int32_t bin = (int32_t)(above < last ? above : last);
+        bins[i] = bin - ((bin > 0) & (value < (edge)(2 * (bin * step + low)))) +
+                  ((bin < last) & (value >= (edge)(2 * ((bin + 1) * step + low))));
+    }
+}
+
+/* Several are loaded before any is counted: many virtual machines keep a load from passing a store
+ * whose address is not yet known. */
+static void count_bins(int64_t *counts, const volatile int32_t *bins, const int32_t *weights,
+                       int64_t count)
+{
+    enum { TOGETHER = 8 };
+    int64_t done = 0;
+    for (; done + TOGETHER <= count; done += TOGETHER) {
+        int64_t loaded[TOGETHER];
+        for (int i = 0; i < TOGETHER; i++)
+            loaded[i] = bins[done + i];
+        for (int i = 0; i < TOGETHER; i++)
+            counts[loaded[i]] += weights[done + i];
+    }
+    for (; done < count; done++)
+        counts[bins[done]] += weights[done];
+}
+
+/* Bins are estimated, and the edges are asked only for a batch in which rounding could matter. */
 static void histogram_add(const struct fold_call *call)
 {
+    enum { BATCH = 256 };
     const struct fold *fold = call->fold;
-    const double low = fold->low / 2, step = (fold->high / 2 - low) / (double)fold->width,
-                 scale = step > 0 ? 1 / step : 0;
-    const double last = (double)fold->width - 1, largest = sizeof(edge) == 4 ? FLT_MAX : DBL_MAX;
-    const edge least = (edge)fmax(fold->low, -largest), greatest = (edge)fmin(fold->high, largest);
-    int64_t *restrict counts = call->state;
-    for (int64_t done = 0; done < call->extents.length; done += BLOCK) {
+    const bool is_f32 = sizeof(edge) == 4;
+    const double largest = is_f32 ? FLT_MAX : DBL_MAX, epsilon = is_f32 ? FLT_EPSILON : DBL_EPSILON,
+                 size = fmax(fmax(fabs(fold->low), fabs(fold->high)), is_f32 ? FLT_MIN : DBL_MIN);
+    const edge least = (edge)fmax(fold->low, -largest), greatest = (edge)fmin(fold->high, largest),
+               last = (edge)(fold->width - 1),
+               scale = (edge)((double)fold->width / (fold->high - fold->low)),
+               doubt = (edge)(size < largest / 4 ? 8 * epsilon * size * scale : 1);
+    for (int64_t done = 0; done < call->extents.length; done += BATCH) {
         const lane *x = (const lane *)call->operands[0] + done;
-        const int64_t count = min64(BLOCK, call->extents.length - done);
-        int32_t bins[BLOCK], weights[BLOCK];
+        const int64_t count = min64(BATCH, call->extents.length - done);
+        int32_t bins[BATCH], weights[BATCH], unsure = !(doubt < 0.5);
         for (int64_t i = 0; i < count; i++) {
-            const edge value = (edge)x[i];
-            const double guess = ((double)value / 2 - low) * scale, above = guess > 0 ? guess : 0;
-            const int32_t bin = (int32_t)(above < last ? above : last);
-            bins[i] = bin - ((bin > 0) & (value < (edge)(2 * (bin * step + low)))) +
-                      ((bin < last) & (value >= (edge)(2 * ((bin + 1) * step + low))));
+            const edge value = (edge)x[i], guess = (value - least) * scale,
+                       above = guess > 0 ? guess : 0;
+            bins[i] = (int32_t)(above < last ? above : last);
             weights[i] = (value >= least) & (value <= greatest);
+            const edge rest = guess - (edge)bins[i];
+            unsure |= weights[i] & ((rest <= doubt) | (rest >= 1 - doubt));
         }
-        for (int64_t i = 0; i < count; i++)
-            counts[bins[i]] += weights[i];
+        if (unsure)
+            bins_by_edges(bins, fold, x, count);
+        count_bins(call->state, bins, weights, count);
     }
 }
 

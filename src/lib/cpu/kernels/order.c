@@ -1,7 +1,7 @@
 /* The folds that order: sort, argsort and quantiles of rows that lie whole in a tile. */
 #include "cpu/kernels/isa.h"
 
-enum { DIGIT_BITS = 11, FEW_KEYS = 24 };
+enum { DIGIT_BITS = 11, FEW_KEYS = 24, AHEAD = 6 };
 
 /* A sign bit is flipped, and with it all the bits of a negative float. -0 ties with 0 only where
  * the values need not come back. */
@@ -100,6 +100,10 @@ static void order_abreast(struct rows *r, int64_t first, int64_t count)
         starts[i] = start_of_row(&call->extents, first + i);
     for (int64_t at = 0; at < length; at++) {
         const char *from = (const char *)call->operands[0] + at * inner * r->size;
+        /* Each row is a stream of its own, and there are more than the processor follows. */
+        for (int64_t line = 0; lie_together && at + AHEAD < length && line < count * r->size;
+             line += CACHE_LINE)
+            __builtin_prefetch(from + (starts[0] + AHEAD * inner) * r->size + line);
         if (!lie_together)
             pick(values, from, starts, count, r->size);
         r->kernels->encode(r->keying, (char *)call->state + at * ORDER_ABREAST_BYTES,

@@ -1,5 +1,5 @@
 /* Several tensors as text: a JSON object, rows of a name and a value, or columns under a header. */
-#include <cJSON.h>
+#include <cjson/cJSON.h>
 #include <string.h>
 
 #include "base/sizes.h"
