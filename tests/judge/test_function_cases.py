@@ -78,7 +78,7 @@ def test_properties_and_literals():
     same(evaluate("reshape(x, [x.shape[0], -1, x.ndim]) + zeros(2)", x=x), x.reshape(4, 3, 2))
     same(evaluate("x[x.shape[0] - 1, :x.size // 8]", x=x), x[3, :3])
     same(evaluate("sort = x[(1, 2)]; sort + ones(1) * sort([0, -1])[1]", x=x), x[1, 2:3])
-    same(evaluate("arange(10**15)[-2:] + eye(10**8)[5, 5]"), [10**15 - 1, 10**15])
+    same(evaluate("arange(10**15)[-2:] + eye(10**8)[5, 5]"), [10**15 - 1, 10**15], "f8")
     same(evaluate("quantile(x, [0, 0.5, 1])", x=np.array([1, np.inf])), [1, np.inf, np.inf])
     same(evaluate("median(x, 0)", x=np.zeros((0, 2))), [np.nan, np.nan])
 

@@ -2,12 +2,13 @@
 import io
 import os
 import random
+import subprocess
 import warnings
 
 import h5py
 import numpy as np
 import pytest
-from support import NUMPY_DTYPES, npy_bytes, run, sample
+from support import TNSR, NUMPY_DTYPES, npy_bytes, run, sample
 
 CASES = int(os.environ.get("TNSR_CASES", 40))
 
@@ -125,8 +126,9 @@ class Case:
         self.is_exact = False
         return self.choice([
             f"arange({n * n})", f"arange({k}, {n * k * 200}, {k or 1})", f"arange(0.5, {n}, 0.003)",
-            f"eye({n})", f"linspace({k}, 2.5, {n * n}, {k > 0})", f"eye({n}, {n + 2}, {k})", f"zeros([{n}, 300])",
-            f"ones({n}) / 4", f"full([{n}, 3], {k})", f"outer(arange({n}), linspace(0, 1, 301))"])
+            f"eye({n})", f"linspace({k}, 2.5, {n * n}, {k > 0})", f"eye({n}, {n + 2}, {k})",
+            f"zeros([{n}, 300])", f"ones({n}) / 4", f"full([{n}, 3], {k})",
+            f"outer(arange({n}), linspace(0, 1, 301))"])
 
     def statistics(self, kinds):
         x = self.tensor(self.shape(least=1), "f", specials="nan")
@@ -280,6 +282,15 @@ def check(family, seed, device):
 def test_random_calls(family):
     for seed in range(CASES):
         check(family, seed, "cpu")
+
+
+@pytest.mark.parametrize("isa", ["baseline", "avx2"])
+def test_order_and_counting_with_older_instructions(isa, monkeypatch):
+    monkeypatch.setenv("TNSR_ISA", isa)
+    if subprocess.run([TNSR, "run-op", "-e", "1"], capture_output=True).returncode:
+        pytest.skip("this processor lacks them")
+    for seed in range(CASES // 2):
+        check(["sort", "quantiles", "count"][seed % 3], 20000 + seed, "cpu")
 
 
 @pytest.mark.vulkan

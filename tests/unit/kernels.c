@@ -144,10 +144,11 @@ static void check_fold(tnsr_dtype lane, enum fold_op op, int64_t length, int64_t
                           : op == FOLD_DIFF              ? (int64_t)sizeof(struct diff_report)
                                                          : 1;
     const struct fold fold = {op, length, width, .low = -9, .high = 9, .atol = 6};
-    const bool adds = op <= FOLD_STD || op == FOLD_CUMSUM,
+    const bool adds = op <= FOLD_STD || fold_table[op].scans,
                counts = op == FOLD_ARGMIN || op == FOLD_ARGMAX || op == FOLD_ARGTOPK ||
                         op == FOLD_HISTOGRAM;
-    if (!kernels_find_fold(plain, op, lane)->add || length * inner > MOST ||
+    /* NumPy judges the folds that order or tally, under each instruction set. */
+    if (fold_table[op].orders || op == FOLD_TALLY || !kernels_find_fold(plain, op, lane)->add || length * inner > MOST ||
         (inner > 1 && (is_top || op >= FOLD_STATS)))
         return;
     for (int i = 0; i < 2; i++)
@@ -159,7 +160,7 @@ static void check_fold(tnsr_dtype lane, enum fold_op op, int64_t length, int64_t
         compare_reports(op);
     else
         compare(fold_table[op].name, counts || (adds && dtype_is_integer(lane)) ? TNSR_I64 : lane,
-                inner * (op == FOLD_CUMSUM ? length : width), adds ? 64 : 0);
+                inner * (fold_table[op].scans ? length : width), adds ? 64 : 0);
 }
 
 TEST(folds)

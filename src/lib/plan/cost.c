@@ -130,9 +130,7 @@ static double access_cost(const struct pass *pass, const struct access *access, 
     if (access->store->access == STORE_CHUNKED)
         return chunked_cost(pass, access, tile);
     const struct gathered_recipe *recipe = gathered_store_recipe(access->store);
-    struct mean_box box;
-    box.rank = access->rank;
-    box.dims = access->dims;
+    struct mean_box box = {access->rank, access->dims};
     for (int i = 0; i < access->rank; i++) {
         const struct coordinate *at = &access->coordinates[i];
         box.count[i] = mean_count(pass, tile, at->axis) + (double)access_halo(access, at->axis);
