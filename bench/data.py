@@ -86,6 +86,40 @@ def adapter() -> dict[str, Any]:
             for part, own in (("A", (16, shape[1])), ("B", (shape[0], 16)))}
 
 
+def gguf_q4(path: str) -> None:
+    import gguf
+    blocks = RNG.integers(0, 256, (8192, 32, 144), "u1")
+    blocks[..., :4] = (RNG.random((8192, 32, 2)) / 100).astype("e").view("u1")
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_tensor("w", blocks.reshape(8192, -1), raw_dtype=gguf.GGMLQuantizationType.Q4_K)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def zarr_counts(path: str) -> None:
+    import zarr
+    zarr.create_array(path, data=np.array(stored("counts")), chunks=(1, 512, 1024),
+                      compressors=zarr.codecs.ZstdCodec(level=1))
+
+
+def bitshuffled(path: str) -> None:
+    import hdf5plugin
+    hdf5(lambda: stored("counts"), (1, 1024, 1024), **hdf5plugin.Bitshuffle())(path)
+
+
+def photos(path: str) -> None:
+    """Smooth patches with some grain, which code to about the size of a photograph."""
+    from PIL import Image
+    os.mkdir(path)
+    for i in range(200):
+        height, width = (int(side) for side in RNG.integers((330, 450), (420, 550)))
+        patches = Image.fromarray(RNG.integers(30, 226, (24, 32, 3), "u1")).resize((width, height))
+        pixels = (np.asarray(patches) + 8 * normal(height, width, 1)).clip(0, 255).astype("u1")
+        Image.fromarray(pixels).save(f"{path}/{i:03}.jpg", quality=90)
+
+
 GZIP: dict[str, Any] = {"shuffle": True, "compression": "gzip", "compression_opts": 4}
 ARRAYS: dict[str, Callable[[], Any]] = {
     "tiny": lambda: normal(2, 3),
@@ -128,6 +162,11 @@ FILES: dict[str, Callable[[str], None]] = {
     "tuned.model": checkpoint,
     "lora.safetensors": safetensors(adapter),
     "many.safetensors": safetensors(lambda: {f"tensor.{i}": normal(16) for i in range(50000)}),
+    "q4.gguf": gguf_q4,
+    "counts.zarr": zarr_counts,
+    "bitshuffle.h5": bitshuffled,
+    "album.photos": photos,
+    "table.csv": lambda path: np.savetxt(path, normal(500000, 8), "%.6f", ","),
     "rows.csv": lambda path: np.savetxt(path, stored("rows"), "%.9g", ","),
 }
 

@@ -124,6 +124,41 @@ started = time.perf_counter(); save(np.quantile(load('a'), [0.01, 0.5, 0.99]).as
     "smooth": """
 from scipy.ndimage import uniform_filter
 started = time.perf_counter(); save(uniform_filter(load('a'), 5, mode='nearest'))""",
+    "dequantise": """
+import gguf
+started = time.perf_counter(); tensor = gguf.GGUFReader('q4.gguf').tensors[0]
+save(gguf.dequantize(tensor.data, tensor.tensor_type).astype(np.float16))""",
+    "zarr-mean": """
+import tensorstore
+started = time.perf_counter()
+x = tensorstore.open({'driver': 'zarr3', 'kvstore': {'driver': 'file', 'path': 'counts.zarr'}}).result()
+save(x.read().result().mean(0, np.float32))""",
+    "zarr-mean (Dask)": """
+import dask.array, zarr
+started = time.perf_counter(); save(dask.array.from_zarr('counts.zarr').mean(0, np.float32).compute())""",
+    "zarr-write": """
+import zarr
+started = time.perf_counter(); x = load('counts')
+zarr.create_array('peer.zarr', shape=x.shape, dtype=x.dtype, chunks=(1, 512, 1024),
+                  compressors=zarr.codecs.ZstdCodec(level=1))[...] = x""",
+    "bitshuffle-sum": """
+import h5py, hdf5plugin
+started = time.perf_counter(); x = h5py.File('bitshuffle.h5')['data']; total = np.zeros(x.shape[1:], np.uint32)
+for frame in x:
+    total += frame
+save(total)""",
+    "photos": """
+import glob
+from PIL import Image
+started = time.perf_counter(); paths = sorted(glob.glob('album.photos/*'))
+batch = np.empty((len(paths), 3, 224, 224), np.float32)
+for i, path in enumerate(paths):
+    batch[i] = np.asarray(Image.open(path).resize((224, 224), Image.BILINEAR)).transpose(2, 0, 1)
+save(batch)""",
+    "csv": "started = time.perf_counter(); save(np.loadtxt('table.csv', delimiter=','))",
+    "csv (pandas)": """
+import pandas
+started = time.perf_counter(); save(pandas.read_csv('table.csv', header=None).to_numpy())""",
 
     "u8": "x = load('u8').astype(np.uint16); x += load('u8')[::-1]; x //= 2; save(x.astype('u1'))",
     "i16": "x = load('i16') // 4; x *= 3; x += 7; save(x)",

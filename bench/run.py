@@ -16,7 +16,7 @@ from timing import measure, peak_mib, print_heading, print_row
 ROUNDS = int(os.environ.get("ROUNDS", 5))
 LARGEST_TILE = 64 << 20  # a quarter of the default --mem
 OUTPUTS = ("plain.out", *(side + ending for side in ("out", "peer")
-                          for ending in ("", ".npy", ".npz", ".h5", ".csv", ".safetensors")))
+                          for ending in ("", ".npy", ".npz", ".h5", ".csv", ".safetensors", ".zarr")))
 IMAGES = "transpose((x/255 - [.485,.456,.406]) / [.229,.224,.225], [0,3,1,2])"
 
 # name: (command, speed-up aimed at, MiB allowed, whether plain I/O is its limit)
@@ -58,6 +58,13 @@ CONTESTS = {
     "sort": ("run-op sort values.npy -o out.npy", 0.7, 288, False),
     "histogram": ("run-op -e 'histogram(a, 256, [-4, 4])' a=a.npy -o out.npy", 8, 64, False),
     "smooth": (f"run-op -e '{SMOOTH}' a=a.npy -o out.npy", 2, 64, False),
+    "dequantise": ("convert q4.gguf --dtype f16 -o out.npy", 8, 64, False),
+    "zarr-mean": ("run-op mean counts.zarr --axis 0 --dtype f32 -o out.npy", 1.3, 64, False),
+    "zarr-write": ("convert counts.npy --chunks 1,512,1024 --compress zstd:1 -o out.zarr", 1, 64, False),
+    "bitshuffle-sum": ("run-op sum bitshuffle.h5 --axis 0 --dtype u32 -o out.npy", 2, 64, False),
+    "photos": ("run-op -e 'transpose(resample(x, [224, 224], [0, 1]), [2, 0, 1])' x=album.photos --each --stack "
+               "-o out.npy", 1.5, 64, False),
+    "csv": ("convert table.csv -o out.npy", 2.5, 64, False),
 }
 CLIFFS = {
     "u8": "run-op -e '(x + x[::-1]) // 2' x=u8.npy -o out.npy",
@@ -84,7 +91,7 @@ GROWTH = ("add", "transpose", "gzip-mean", "gather", "median", "quantile", "sort
 
 
 def inputs_of(text: str) -> list[str]:
-    names = re.findall(r"[\w-]+\.(?:npy|h5|csv|model|safetensors)", text)
+    names = re.findall(r"[\w-]+\.(?:npy|h5|csv|model|safetensors|gguf|zarr|photos)", text)
     return [need(name) for name in dict.fromkeys(names) if name not in OUTPUTS]
 
 
@@ -106,6 +113,11 @@ def check_results(name: str, ours: str, theirs: str) -> None:
     if name == "gzip-write":
         assert np.array_equal(h5py.File("out.h5")["data"], h5py.File("peer.h5")["data"])
         assert os.path.getsize("out.h5") <= 1.05 * os.path.getsize("peer.h5")
+    elif name == "zarr-write":
+        import zarr
+        assert np.array_equal(zarr.open_array("out.zarr")[...], zarr.open_array("peer.zarr")[...])
+    elif name == "photos":
+        assert abs(np.load("out.npy") - np.load("peer.npy")).max() <= 1  # Pillow rounds to u8, twice
     elif name in ("merge", "lora"):
         check_tensors(glob.glob("out/*.safetensors"), glob.glob("peer/*.safetensors"))
     elif name == "many-tensors":

@@ -7,7 +7,7 @@ MACHINE := $(shell $(CC) -dumpmachine 2>/dev/null)
 
 HDF5 := $(shell $(PKG_CONFIG) --exists hdf5-serial 2>/dev/null && echo hdf5-serial || echo hdf5)
 HDF5_VERSION := $(shell $(PKG_CONFIG) --modversion $(HDF5) 2>/dev/null)
-PACKAGES := $(HDF5) libcjson sleef libdeflate libzstd liblzf libpng
+PACKAGES := $(HDF5) libcjson sleef libdeflate libzstd liblz4 liblzf libpng
 PACKAGE_CFLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES) 2>/dev/null))
 SHARED_LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES) 2>/dev/null) -lm -ldl -pthread
 
@@ -21,7 +21,7 @@ ifeq ($(STATIC),1)
 WITHOUT_S3 := -Wl,--wrap=H5FD_ros3_init,--defsym=__wrap_H5FD_ros3_init=H5FD_sec2_init
 # Filter plugins must call this libhdf5, and not load a second one.
 PROGRAM_LIBS := $(WITHOUT_S3) $(HDF5_ARCHIVE) '-Wl,--export-dynamic-symbol=H5*' \
-    $(foreach name,png16 deflate zstd sz aec z,$(call archive_or_shared,$(name))) \
+    $(foreach name,png16 deflate zstd lz4 sz aec z,$(call archive_or_shared,$(name))) \
     -lcjson -lsleef -llzf -lm -ldl -pthread
 else
 PROGRAM_LIBS := $(SHARED_LIBS)
@@ -72,7 +72,7 @@ $(foreach isa,$(ISAS),$(eval $(call kernel_rule,$(isa),,)) \
     $(foreach lane,$(LANES),$(eval $(call kernel_rule,$(isa),$(lane)/,-DLANE_$(lane)))))
 
 $(filter %/lane_product.o,$(KERNEL_OBJECTS)): KERNEL_FLAGS += -ffp-contract=fast
-$(filter %/codec.o %/packing.o,$(LIB_OBJECTS)): CFLAGS += $(if $(SANITIZE),,-O3)
+$(filter %/codec.o %/blocks.o %/quantised.o %/packing.o,$(LIB_OBJECTS)): CFLAGS += $(if $(SANITIZE),,-O3)
 
 $(BUILD)/libtnsr.a: $(LIB_OBJECTS)
 	$(call say,AR) rm -f $@ && $(AR) qcs $@ $^

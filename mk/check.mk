@@ -72,7 +72,7 @@ fuzzers:
 
 fuzz: $(FUZZERS:%=fuzz-%)
 $(FUZZERS:%=fuzz-%): fuzz-%: fuzzers $(BUILD)/tnsr $(BUILD)/axpy.spv
-	@tests/fuzz/run $(BUILD) $* $(FUZZ)
+	@PYTHON=$(PYTHON) tests/fuzz/run $(BUILD) $* $(FUZZ)
 
 TIDIED := $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 $(BUILD)/tidy/%.ok: % .clang-tidy $(filter %.h,$(C_FILES)) $(BUILD)/gen/shaders.h

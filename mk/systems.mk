@@ -31,7 +31,8 @@ test-debian-12 test-debian-13: test-debian-%:
 $(JUDGES)/complete: mk/systems.mk
 	@rm -rf $(JUDGES)
 	micromamba create --quiet --yes --prefix $(JUDGES) --override-channels --channel conda-forge python numpy 'hdf5>=2' h5py \
-	    hdf5plugin netcdf4 ml_dtypes pillow safetensors pytest pytest-xdist mesa-lavapipe vulkan-validation-layers
+	    hdf5plugin netcdf4 ml_dtypes pillow safetensors zarr tifffile onnx pytest pytest-xdist \
+	    mesa-lavapipe vulkan-validation-layers
 	@sed -i 's|"libVkLayer|"$(JUDGES)/lib/libVkLayer|' $(JUDGES)/share/vulkan/explicit_layer.d/*validation.json
 	@touch $@
 
@@ -47,8 +48,10 @@ CLIENTS := $(abspath $(BUILD))/clients
 $(CLIENTS)/complete: mk/systems.mk
 	@rm -rf $(CLIENTS)
 	micromamba create --quiet --yes --prefix $(CLIENTS) --override-channels --channel conda-forge python pytorch-cpu \
-	    transformers peft pytest
+	    transformers peft pytest pytest-xdist gguf onnx ml_dtypes zarr tensorstore xarray tifffile imagecodecs h5py \
+	    hdf5plugin
 	@touch $@
 
 test-clients: $(BUILD)/tnsr $(CLIENTS)/complete
-	@$(TEST_ENV) HF_HUB_OFFLINE=1 PYTHONDONTWRITEBYTECODE=1 $(CLIENTS)/bin/python -m pytest -q -p no:cacheprovider tests/clients
+	@$(TEST_ENV) HF_HUB_OFFLINE=1 PYTHONDONTWRITEBYTECODE=1 $(CLIENTS)/bin/python -m pytest -q -p no:cacheprovider -n "$$(nproc)" \
+	    tests/clients

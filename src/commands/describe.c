@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/text.h"
 #include "tensor/scalar.h"
 
 enum { MOST_ATTRIBUTE_VALUES = 8, ELEMENT_TEXT = 2 * SCALAR_TEXT + 2 };
@@ -33,6 +34,14 @@ static const char *format_element(char text[ELEMENT_TEXT], const struct attribut
 static cJSON *json_attribute(const struct attribute *attribute, int axis, int64_t *next)
 {
     char text[ELEMENT_TEXT];
+    /* Python writes NaN into what it calls JSON, and that is shown as text. */
+    cJSON *parsed = attribute->is_json && text_is_utf8(attribute->texts[0])
+                        ? cJSON_Parse(attribute->texts[0])
+                        : NULL;
+    if (parsed) {
+        cJSON_Delete(parsed);
+        return cJSON_CreateRaw(attribute->texts[0]);
+    }
     if (axis == attribute->shape.rank)
         return attribute->texts || dtype_is_complex(attribute->dtype)
                    ? json_text(format_element(text, attribute, (*next)++))
@@ -51,6 +60,14 @@ static cJSON *json_attributes(const struct attributes *attributes)
         json_add(object, attributes->items[i].name,
                  json_attribute(&attributes->items[i], 0, &(int64_t){0}));
     return object;
+}
+
+static cJSON *json_names(struct names names)
+{
+    cJSON *array = cJSON_CreateArray();
+    for (int i = 0; i < names.count; i++)
+        json_add(array, NULL, json_text(*names.items[i] ? names.items[i] : NULL));
+    return array;
 }
 
 static cJSON *json_stats(const struct stats *stats)
@@ -93,7 +110,7 @@ void describe_in_json(cJSON *object, const struct description *description)
         json_add(aliases, NULL, json_text(stored->aliases[i]));
     if (seen->layout->blocked && seen->channels >= 0)
         json_add(object, "channels", json_number(TNSR_I64, seen->channels));
-    if (format->is_container) {
+    if (format->is_container || format->can.has_attributes) {
         json_add(object, "chunks",
                  seen->chunk ? json_extents(rank, seen->chunk) : cJSON_CreateNull());
         cJSON *filters = json_add(object, "filters", cJSON_CreateArray());
@@ -101,6 +118,16 @@ void describe_in_json(cJSON *object, const struct description *description)
             json_add(filters, NULL, json_text(stored->filters[i].name));
         json_add(object, "attrs", json_attributes(&stored->attributes));
     }
+    if (seen->shard)
+        json_add(object, "shards", json_extents(rank, seen->shard));
+    if (stored->encoding) {
+        json_add(object, "encoding", json_text(stored->encoding));
+        json_add(object, "stored_bytes", json_number(TNSR_I64, stored->stored_bytes));
+    }
+    if (stored->parts)
+        json_add(object, format->has_columns ? "columns" : "fields", json_names(*stored->parts));
+    if (seen->axis_names)
+        json_add(object, "axes", json_names((struct names){(const char **)seen->axis_names, rank}));
     if (stored->note)
         json_add(object, "note", json_text(stored->note));
     if (description->stats)
@@ -162,6 +189,14 @@ static void print_stats(const struct stats *stats)
            stats->infinities, stats->zeros);
 }
 
+static void print_parts(const struct description *description)
+{
+    const struct names *parts = description->stored->parts;
+    for (int i = 0; parts && i < parts->count; i++)
+        print_item(description_format(description)->has_columns ? "  columns  " : "  fields   ",
+                   parts->items[i], i, parts->count);
+}
+
 void describe_in_text(const struct description *description)
 {
     const struct tensor_entry *stored = description->stored, *seen = &description->seen;
@@ -170,6 +205,7 @@ void describe_in_text(const struct description *description)
     print_heading(description->selection->ref.file, description->name);
     if (stored->unsupported) {
         print_item("  unsupported: ", stored->unsupported, 0, 1);
+        print_parts(description);
         return;
     }
     const bool has_bytes = find_strides(seen, strides, byte_strides);
@@ -184,6 +220,13 @@ void describe_in_text(const struct description *description)
         print_bracketed(", byte strides ", rank, byte_strides, "\n");
     if (seen->chunk)
         print_bracketed("  chunks   ", rank, seen->chunk, "\n");
+    if (seen->shard)
+        print_bracketed("  shards   ", rank, seen->shard, "\n");
+    if (stored->encoding)
+        printf("  encoding %s, in %" PRId64 " bytes\n", stored->encoding, stored->stored_bytes);
+    for (int i = 0; seen->axis_names && i < rank; i++)
+        print_item("  axes     ", seen->axis_names[i], i, rank);
+    print_parts(description);
     for (int i = 0; i < stored->filter_count; i++)
         print_item("  filters  ", stored->filters[i].name, i, stored->filter_count);
     for (int i = 0; i < stored->alias_count; i++)

@@ -132,7 +132,7 @@ static tnsr_status run(struct session *session, const void *own, struct words ar
         TRY(relabel(session, flags->relabel, &result));
     if (result.node != original)
         result.entry.chunk = NULL;
-    TRY(source_relabel(session, result.node, &result.entry.attributes));
+    TRY(source_relabel(session, result.node, &result.entry));
     return save_result(session, result);
 }
 

@@ -17,6 +17,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         abort();
     if (npy_dissect(&bytes, 0, (int64_t)size, &entry, &dissection, &error) != TNSR_OK)
         check_outcome(error.status, &error, NULL);
+    struct tensor_entry listed = entry;
+    if (npy_list_fields(&listed, &arena, &error) != TNSR_OK)
+        abort();
     arena_free(&arena);
     return 0;
 }

@@ -2,6 +2,7 @@
 import io
 import json
 import os
+import resource
 import subprocess
 
 import numpy as np
@@ -116,3 +117,19 @@ def peak_mib(*words):
     """The peak resident memory of a successful command, by GNU time."""
     subprocess.run(["/usr/bin/time", "-f%M", "-o", "peak", TNSR, *map(str, words)], check=True)
     return int(read("peak")) / 1024
+
+
+def refuses_each_truncation(path, *suffix, tries=24):
+    """A file that is cut short must be refused, or else read as it was. Returns how often it was refused."""
+    whole, want = read(path), run("convert", path + "".join(suffix), "--cf", "raw").stdout
+    short, refused = "short-" + path, 0
+    for end in np.linspace(3, len(whole) - 1, tries, dtype=int):
+        done = subprocess.run([TNSR, "convert", write(short, whole[:end]) + "".join(suffix), "--cf", "raw"],
+                              capture_output=True)
+        assert done.returncode == 3 or (done.returncode, done.stdout) == (0, want), (end, done.stderr)
+        refused += done.returncode == 3
+    return refused
+
+
+def under_memory_cap(mib):
+    return {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_AS, (mib << 20, mib << 20))}

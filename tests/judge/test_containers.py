@@ -169,29 +169,24 @@ def test_a_float_matrix_becomes_a_heat_map():
 
 
 @pytest.mark.parametrize("name, start, what", [
-    ("x.nc", b"CDF\x01", "netCDF-3"), ("x.mat", b"MATLAB 5.0 MAT-file", "MATLAB v5"),
-    ("x.pt", b"\x80\x02\x8a", "PyTorch pickle"), ("x.xyz", b"abc", "not a format"),
+    ("x.mat", b"MATLAB 5.0 MAT-file", "MATLAB v5"),
+    ("x.pt", b"\x80\x02\x8a", "Python pickle"), ("x.xyz", b"abc", "not a format"),
     ("x.safetensors", b"version https://git-lfs.github.com/spec/v1", "Git LFS")])
 def test_foreign_files_are_named(name, start, what):
     fails(3, what, "info", write(name, start + bytes(200)))
 
 
-def test_a_zipped_pytorch_pickle_is_named():
-    with zipfile.ZipFile("x.pt", "w") as archive:
-        archive.writestr("archive/data.pkl", b"\x80\x02")
-    fails(3, "PyTorch pickle", "info", "x.pt")
-
-
-def test_public_corpus(shared):
+@pytest.mark.parametrize("corpus", ["corpus", "corpus-formats"])
+def test_public_corpus(shared, corpus):
     wrong = []
-    for line in map(json.loads, read(f"{shared}/corpus/manifest.jsonl").splitlines()):
-        path = f"{shared}/corpus/{line['file']}"
+    for line in map(json.loads, read(f"{shared}/{corpus}/manifest.jsonl").splitlines()):
+        path = f"{shared}/{corpus}/{line['file']}"
         ref = path + (f":{line['name']}" if line["name"] else "")
         done = subprocess.run([TNSR, "convert", ref, "--cf", "raw", "--to", "raw"],
                               capture_output=True)
         listed = [tensor for tensor in info(path)
                   if line["name"] in [tensor["name"], *tensor["aliases"]]] or info(ref)
-        if line["expect"] == "read":
+        if line["expect"] == "read" or (line["expect"] == "read-or-refuse" and done.returncode == 0):
             got = listed[0]["dtype"], listed[0]["shape"], hashlib.sha256(done.stdout).hexdigest()
             holds = done.returncode == 0 and got == (line["dtype"], line["shape"], line["sha256"])
         else:

@@ -237,3 +237,20 @@ def test_updating_in_place():
     assert os.stat("x.h5").st_ino == inode
     same(load("x.h5", "w"), [2.0, 4.0])
     same(load("x.h5", "keep"), [5])
+
+
+@pytest.mark.threads
+@pytest.mark.parametrize("how", ["bitshuffle", "lz4", "blosc", "blosc:9"])
+def test_block_codecs_need_no_plugin(how):
+    without = {"env": {"HDF5_PLUGIN_PATH": "/nonexistent"}}
+    for dtype, shape in ("u2", (3, 5003)), ("f8", (300, 70)), ("u1", (5,)), ("c16", (999,)):
+        np.save("x", x := sample(shape, dtype) * (sample(shape, "f4") > 0))
+        run("convert", "x.npy", "--compress", how, "-o", "x.h5", **without)
+        run("convert", "x.h5", "--dtype", "c128", "-o", "y.h5", **without)
+        assert info("y.h5")[0]["filters"][-1] == how.split(":")[0]
+        same(result("convert", "y.h5", "--threads", 3, **without), x, "c16")
+        with h5py.File("x.h5", "r+") as file:
+            start = (0,) * x.ndim
+            mask, stored = file["data"].id.read_direct_chunk(start)
+            file["data"].id.write_direct_chunk(start, stored[:-1], mask)
+        fails(3, "cannot be read", "convert", "x.h5", "-o", "y.npy", **without)

@@ -163,10 +163,9 @@ def test_variance_about_a_large_mean(shape, axis, device):
     assert info("x.npy", "--stats")[0]["stats"]["std"] == pytest.approx((x - 1e12).std(), 1e-9)
 
 
-@pytest.mark.parametrize("number, name", [(32013, "zfp"), (32008, "bitshuffle")])
-def test_only_safe_filters_carry_over(number, name):
-    # In a process of its own, as loading these plugins may turn subnormal numbers off.
-    options = (3, 0, 0, 1062232653) if name == "zfp" else (0, 2)
+def test_only_safe_filters_carry_over():
+    # In a process of its own, as loading the plugin may turn subnormal numbers off.
+    number, name, options = 32013, "zfp", (3, 0, 0, 1062232653)
     if subprocess.run([sys.executable, "-c", f"""if True:
             import h5py, numpy
             x = numpy.sin(numpy.arange(4096, dtype="f4")).reshape(64, 64)

@@ -5,7 +5,7 @@ import h5py
 import netCDF4
 import numpy as np
 import pytest
-from support import fails, info, read, result, run, same, sample
+from support import fails, info, read, refuses_each_truncation, result, run, same, sample
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 DTYPES = ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8"]
@@ -181,3 +181,31 @@ def test_matlab_objects_and_sparse_matrices_are_refused():
     done = run("convert", "a.mat", "--to", "npz", warns=True)
     assert done.text.count("skipped") == 2 and list(np.load(io.BytesIO(done.stdout))) == ["plain"]
     run("diff", "a.mat", "a.mat")
+
+
+@pytest.mark.parametrize("form", ["NETCDF3_CLASSIC", "NETCDF3_64BIT_OFFSET", "NETCDF3_64BIT_DATA"])
+@pytest.mark.parametrize("in_records", [["i2"], ["i1", "f8", "i2", "S1"]])
+def test_netcdf_3(form, in_records):
+    fixed = ["i1", "i2", "i4", "f4", "f8"] + ["u1", "u2", "u4", "i8", "u8"] * form.endswith("DATA")
+    for path, own in ("x.nc", form), ("four.nc", "NETCDF4"):
+        with netCDF4.Dataset(path, "w", format=own) as file:
+            file.title = "odd"
+            for name, length in ("time", None), ("y", 3), ("x", 5):
+                file.createDimension(name, length)
+            for code in fixed:
+                file.createVariable(code, code, ("y", "x"))[:] = sample((3, 5), code)
+            for code in in_records:
+                values = np.full((70, 5), b"c") if code == "S1" else sample((70, 5), code)
+                file.createVariable("r" + code, code, ("time", "x"))[:] = values
+            packed = file.createVariable("packed", "i2", "x")
+            packed.scale_factor, packed.valid_range = np.float32(0.5), np.int16([0, 50])
+            packed[:2] = [1.5, 40]
+    for code in fixed:
+        same(result("convert", "x.nc:" + code, "--cf", "raw"), sample((3, 5), code))
+    same(result("convert", "-:ri2[::-3,1:]", "--cf", "raw", stdin=read("x.nc")), sample((70, 5), "i2")[::-3, 1:])
+    same(result("convert", "x.nc:packed", "--cf", "decode"), [1.5] + [np.nan] * 4, "f4")
+    run("diff", "x.nc", "four.nc", "--cf", "raw")
+    assert [info("x.nc:ri2")[0][key] for key in ("format", "axes")] == ["nc", ["time", "x"]]
+    assert refuses_each_truncation("x.nc", ":ri2") > 20
+    streamed = read("x.nc")[:4] + b"\xff" * (8 if form.endswith("DATA") else 4)
+    assert info(write("s.nc", streamed + read("x.nc")[len(streamed):]) + ":ri2")[0]["shape"] == [70, 5]

@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -27,7 +28,7 @@ void outfile_abandon(void)
             unlink(paths[i]);
 }
 
-static sigset_t block_signals(void)
+sigset_t outfile_block_signals(void)
 {
     sigset_t all, previous;
     sigfillset(&all);
@@ -88,7 +89,7 @@ static bool has_name(int fd, const char *path, struct stat *status)
 static void remove_lock_file(void *object)
 {
     const struct outfile *file = object;
-    const sigset_t signals = block_signals();
+    const sigset_t signals = outfile_block_signals();
     atomic_compare_exchange_strong(&pending_lock, &(const char *){file->lock_path}, NULL);
     unlink(file->lock_path);
     pthread_sigmask(SIG_SETMASK, &signals, NULL);
@@ -106,7 +107,7 @@ static tnsr_status try_lock_file(struct outfile *file, struct arena *arena, cons
         close(fd);
         return TNSR_OK;
     }
-    fchmod(fd, file->old.st_mode & 0666);
+    fchmod(fd, file->exists ? file->old.st_mode & 0666 : 0644);
     pending_lock = file->lock_path = path;
     TRY(fd_close_with(arena, fd, error));
     return arena_defer(arena, remove_lock_file, file, error);
@@ -115,7 +116,8 @@ static tnsr_status try_lock_file(struct outfile *file, struct arena *arena, cons
 /* Leaves old_fd at -1 where there is no file, or another writer has it. */
 static tnsr_status try_old_file(struct outfile *file, bool is_locked, tnsr_error *error)
 {
-    const int fd = open(file->target, O_RDWR | O_CLOEXEC);
+    const int fd =
+        open(file->target, (file->is_folder ? O_RDONLY | O_DIRECTORY : O_RDWR) | O_CLOEXEC);
     if (!(file->exists = fd >= 0))
         return errno == ENOENT ? TNSR_OK : fail_errno(error, file->path);
     /* The writer before us may have renamed a new file into place. */
@@ -129,14 +131,16 @@ static tnsr_status try_old_file(struct outfile *file, bool is_locked, tnsr_error
 static tnsr_status lock_old_file(struct outfile *file, struct arena *arena,
                                  const struct patience *patience, tnsr_error *error)
 {
-    const enum lock_method method = lock_choose_method(file->bytes.fd);
+    enum lock_method method = lock_choose_method(file->bytes.fd);
+    /* A folder cannot be opened for writing, as a lock on it would need. */
+    method = file->is_folder && method == LOCK_ON_FILE ? LOCK_BESIDE : method;
     const char *slash = strrchr(file->target, '/'),
                *lock_path = arena_printf(arena, "%s/.%.200s.tnsr-lock", file->folder,
                                          slash ? slash + 1 : file->target);
     struct wait wait = {patience, file->path, "another writer", USUAL_WAIT_SECONDS};
     TRY_ALLOC(lock_path, error);
     for (struct stat seen = file->old, now;;) {
-        const sigset_t signals = block_signals();
+        const sigset_t signals = outfile_block_signals();
         const tnsr_status status =
             method == LOCK_ON_FILE || file->lock_path
                 ? TNSR_OK
@@ -145,11 +149,12 @@ static tnsr_status lock_old_file(struct outfile *file, struct arena *arena,
         TRY(status);
         if (method == LOCK_ON_FILE || file->lock_path)
             TRY(try_old_file(file, file->lock_path != NULL, error));
-        if (file->old_fd >= 0 || !file->exists)
+        if (file->old_fd >= 0 || (!file->exists && (file->lock_path || !file->is_folder)))
             return TNSR_OK;
         /* A queue that moves may be of any length. */
         if (stat(file->target, &now) == 0 &&
-            (now.st_ino != seen.st_ino || now.st_size != seen.st_size)) {
+            (now.st_ino != seen.st_ino || now.st_size != seen.st_size ||
+             (file->is_folder && now.st_mtime != seen.st_mtime))) {
             seen = now;
             wait.waited = 0;
         }
@@ -198,7 +203,7 @@ static tnsr_status create_temporary(struct outfile *file, struct arena *arena, t
 {
     int fd = outfile_open_nameless(file->folder);
     if (fd < 0) {
-        const sigset_t signals = block_signals();
+        const sigset_t signals = outfile_block_signals();
         fd = take_temporary_name(file, -1);
         pthread_sigmask(SIG_SETMASK, &signals, NULL);
     }
@@ -243,6 +248,37 @@ tnsr_status outfile_open(struct outfile **out, struct arena *arena, const char *
     if (file->exists)
         take_owner_and_mode(file);
     return TNSR_OK;
+}
+
+tnsr_status outfile_find_folder(struct outfile *file, struct arena *arena, const char *path,
+                                tnsr_error *error)
+{
+    char *target = arena_alloc(arena, max64(PATH_MAX, (int64_t)strlen(path) + 1), 1), *copy;
+    TRY_ALLOC(target, error);
+    *file = (struct outfile){.path = path, .target = target, .old_fd = -1, .is_folder = true};
+    if (!(file->exists = realpath(path, target) && stat(target, &file->old) == 0) &&
+        errno != ENOENT)
+        return fail_errno(error, path);
+    for (char *end = file->exists ? target : stpcpy(target, path);
+         end > target + 1 && end[-1] == '/';)
+        *--end = '\0';
+    TRY_ALLOC(copy = arena_printf(arena, "%s", target), error);
+    file->folder = dirname(copy);
+    return TNSR_OK;
+}
+
+tnsr_status outfile_claim_folder(struct outfile **out, struct arena *arena, const char *path,
+                                 const struct patience *lock, tnsr_error *error)
+{
+    struct outfile *file = *out = ARENA_NEW(arena, struct outfile, 1);
+    TRY_ALLOC(file, error);
+    TRY(outfile_find_folder(file, arena, path, error));
+    if (file->exists && access(file->target, W_OK) != 0)
+        return fail_errno(error, path);
+    TRY_ALLOC(file->temporary = arena_alloc(arena, PATH_MAX, 1), error);
+    TRY(arena_defer(arena, outfile_free, file, error));
+    TRY(create_temporary(file, arena, error));
+    return lock_old_file(file, arena, lock, error);
 }
 
 tnsr_status outfile_rehearse(struct outfile **out, struct arena *arena, const char *path,
@@ -304,7 +340,7 @@ tnsr_status outfile_publish(struct outfile *file, bool sync, bool *collided, tns
     const int duplicate = dup(file->bytes.fd);
     if ((duplicate >= 0 && close(duplicate) != 0) || (sync && fsync(file->bytes.fd) != 0))
         return fail_errno(error, file->path);
-    const sigset_t signals = block_signals();
+    const sigset_t signals = outfile_block_signals();
     const int failure = move_into_place(file, collided == NULL) == 0 ? 0 : errno;
     pthread_sigmask(SIG_SETMASK, &signals, NULL);
     if (failure == EEXIST && collided) {

@@ -2,6 +2,7 @@
 #ifndef TNSR_BASE_OUTFILE_H
 #define TNSR_BASE_OUTFILE_H
 
+#include <signal.h>
 #include <sys/stat.h>
 
 #include "base/bytes.h"
@@ -15,13 +16,19 @@ struct outfile {
     char *temporary;       /* NULL while the new file has no name */
     int old_fd;            /* the locked file that is being replaced, or -1 */
     const char *lock_path; /* of the second file that stands for its lock, while that is held */
-    bool exists, is_rehearsal;
+    bool exists, is_rehearsal, is_folder;
     struct stat old;
 };
 
 /* With `lock`, writers of the same file wait for each other. */
 tnsr_status outfile_open(struct outfile **out, struct arena *arena, const char *path,
                          const struct patience *lock, tnsr_error *error);
+/* Sets the paths, `exists` and `old`, for an output that is a folder. */
+tnsr_status outfile_find_folder(struct outfile *file, struct arena *arena, const char *path,
+                                tnsr_error *error);
+/* Only keeps other writers from a folder, which need not exist yet, and looks at what is there. */
+tnsr_status outfile_claim_folder(struct outfile **out, struct arena *arena, const char *path,
+                                 const struct patience *lock, tnsr_error *error);
 /* One that takes writes as the path's would, and keeps none. */
 tnsr_status outfile_rehearse(struct outfile **out, struct arena *arena, const char *path,
                              bool is_forward, tnsr_error *error);
@@ -35,6 +42,8 @@ int outfile_open_nameless(const char *folder);
 int outfile_link(int nameless_fd, const char *path);
 /* Does nothing for a path that is no folder's. */
 tnsr_status outfile_sync_folder(const char *folder, tnsr_error *error);
+/* Returns the mask to go back to. */
+sigset_t outfile_block_signals(void);
 /* For a signal handler: removes the temporary file and the lock, where they need names. */
 void outfile_abandon(void);
 

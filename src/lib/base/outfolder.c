@@ -5,19 +5,17 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/sizes.h"
+#include "base/text.h"
 
 enum { MOST_OPEN = 128, MAX_NAME_TRIES = 1000 };
-
-struct made {
-    const struct made *earlier;
-    const char *path;
-};
 
 struct open_file {
     const char *name;
@@ -28,22 +26,58 @@ struct open_file {
 struct outfolder {
     struct arena *arena;
     const char *path, *target, *parent;
-    const char *hidden; /* NULL until a file needs a name */
+    _Atomic(const char *) hidden; /* NULL until a file needs a name */
     bool sync, exists;
     mode_t mode;
-    _Atomic(const struct made *) latest;
     struct open_file files[MOST_OPEN];
     int count;
 };
 
 static _Atomic(struct outfolder *) pending;
 
+/* Calls `visit` for all that is in a folder and then for the folder, or just for a file. It follows
+ * no link, and a signal handler may call it. False if a call was. */
+static bool walk_tree(int parent, const char *name, bool (*visit)(int parent, const char *name))
+{
+    _Alignas(struct dirent64) char items[1024];
+    const int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    bool went_well = true;
+    for (long size; fd >= 0 && (size = syscall(SYS_getdents64, fd, items, sizeof items)) > 0;) {
+        for (const char *at = items; at < items + size;
+             at += *(const unsigned short *)(at + offsetof(struct dirent64, d_reclen))) {
+            const char *own = at + offsetof(struct dirent64, d_name);
+            if (strcmp(own, ".") != 0 && strcmp(own, "..") != 0)
+                went_well &= walk_tree(fd, own, visit);
+        }
+    }
+    if (fd >= 0)
+        close(fd);
+    return went_well && visit(parent, name);
+}
+
+static bool remove_item(int parent, const char *name)
+{
+    return unlinkat(parent, name, 0) == 0 || errno == ENOENT ||
+           unlinkat(parent, name, AT_REMOVEDIR) == 0;
+}
+
+static bool sync_item(int parent, const char *name)
+{
+    const int fd = openat(parent, name, O_RDONLY | O_CLOEXEC);
+    const bool went_well = fd >= 0 && (fsync(fd) == 0 || errno == EINVAL);
+    if (fd >= 0)
+        close(fd);
+    return went_well;
+}
+
+/* Under a signal, other threads may still be adding files. */
 static void remove_made(struct outfolder *folder)
 {
-    for (const struct made *made = atomic_exchange(&folder->latest, NULL); made;
-         made = made->earlier)
-        if (unlink(made->path) != 0)
-            rmdir(made->path);
+    enum { MOST_TRIES = 100 };
+    const char *hidden = folder->hidden;
+    for (int tries = 0; hidden && tries < MOST_TRIES && !walk_tree(AT_FDCWD, hidden, remove_item) &&
+                        errno == ENOTEMPTY;)
+        tries++;
 }
 
 void outfolder_abandon(void)
@@ -62,9 +96,8 @@ static void outfolder_free(void *object)
     atomic_compare_exchange_strong(&pending, &folder, NULL);
 }
 
-static tnsr_status check_empty(struct outfolder *folder, const struct stat *own, tnsr_error *error)
+static tnsr_status check_empty(const struct outfolder *folder, tnsr_error *error)
 {
-    struct stat parent, present;
     DIR *listing = opendir(folder->target);
     int count = 0;
     if (!listing)
@@ -76,6 +109,13 @@ static tnsr_status check_empty(struct outfolder *folder, const struct stat *own,
         return with_hint(
             fail_data(error, "%s: it is not empty, and tnsr deletes no folder", folder->path),
             error, "remove it, or name another");
+    return TNSR_OK;
+}
+
+static tnsr_status check_movable(struct outfolder *folder, const struct stat *own,
+                                 tnsr_error *error)
+{
+    struct stat parent, present;
     if ((stat(folder->parent, &parent) == 0 && parent.st_dev != own->st_dev) ||
         (stat(".", &present) == 0 && present.st_dev == own->st_dev &&
          present.st_ino == own->st_ino))
@@ -88,72 +128,75 @@ static tnsr_status check_empty(struct outfolder *folder, const struct stat *own,
     return TNSR_OK;
 }
 
-tnsr_status outfolder_open(struct outfolder **out, struct arena *arena, const char *path, bool sync,
-                           tnsr_error *error)
+tnsr_status outfolder_stage(struct outfolder **out, struct arena *arena, const char *path,
+                            tnsr_error *error)
 {
     struct outfolder *folder = *out = ARENA_NEW(arena, struct outfolder, 1);
-    char *target = arena_alloc(arena, max64(PATH_MAX, (int64_t)strlen(path) + 1), 1), *parent;
-    struct stat own;
-    TRY_ALLOC(folder && target, error);
-    *folder = (struct outfolder){.arena = arena, .path = path, .target = target, .sync = sync};
-    if (!(folder->exists = realpath(path, target) && stat(target, &own) == 0) && errno != ENOENT)
-        return fail_errno(error, path);
-    for (char *end = folder->exists ? target : stpcpy(target, path);
-         end > target + 1 && end[-1] == '/';)
-        *--end = '\0';
-    TRY_ALLOC(parent = arena_printf(arena, "%s", target), error);
-    folder->parent = dirname(parent);
+    struct outfile found;
+    TRY_ALLOC(folder, error);
+    TRY(outfile_find_folder(&found, arena, path, error));
+    *folder = (struct outfolder){.arena = arena,
+                                 .path = path,
+                                 .target = found.target,
+                                 .parent = found.folder,
+                                 .exists = found.exists};
     if (folder->exists)
-        TRY(check_empty(folder, &own, error));
+        TRY(check_movable(folder, &found.old, error));
     if (access(folder->parent, W_OK | X_OK) != 0)
         return fail_errno(error, path);
     pending = folder;
     return arena_defer(arena, outfolder_free, folder, error);
 }
 
-/* It is noted first, so that a signal cannot come between. */
-static const char *note_path(struct outfolder *folder, const char *path)
+tnsr_status outfolder_open(struct outfolder **out, struct arena *arena, const char *path, bool sync,
+                           tnsr_error *error)
 {
-    const struct made *made =
-        path ? arena_copy(folder->arena, &(struct made){folder->latest, path}, 1, sizeof *made)
-             : NULL;
-    if (made)
-        folder->latest = made;
-    return made ? path : NULL;
+    TRY(outfolder_stage(out, arena, path, error));
+    (*out)->sync = sync;
+    return (*out)->exists ? check_empty(*out, error) : TNSR_OK;
 }
 
 static tnsr_status make_hidden(struct outfolder *folder, tnsr_error *error)
 {
     for (int attempt = 0; !folder->hidden; attempt++) {
-        const char *path = note_path(folder, arena_printf(folder->arena, "%s/.tnsr-%d-%d.d",
-                                                          folder->parent, getpid(), attempt));
+        const char *path =
+            arena_printf(folder->arena, "%s/.tnsr-%d-%d.d", folder->parent, getpid(), attempt);
         TRY_ALLOC(path, error);
-        if (mkdir(path, 0777) == 0)
-            folder->hidden = path;
-        else
-            folder->latest = NULL;
-        if (!folder->hidden && (errno != EEXIST || attempt == MAX_NAME_TRIES))
+        const sigset_t signals = outfile_block_signals();
+        const int failure = mkdir(path, 0777) == 0 ? 0 : errno;
+        folder->hidden = failure ? NULL : path;
+        pthread_sigmask(SIG_SETMASK, &signals, NULL);
+        if ((errno = failure) && (failure != EEXIST || attempt == MAX_NAME_TRIES))
             return fail_errno(error, folder->path);
     }
     return TNSR_OK;
 }
 
+static tnsr_status fail_within(const struct outfolder *folder, const char *name, tnsr_error *error)
+{
+    return fail_data(error, "%s%s%s: %m", folder->path,
+                     !*name || text_ends_with(folder->path, "/") ? "" : "/", name);
+}
+
+static bool join_path(char path[PATH_MAX], const char *folder, const char *name)
+{
+    errno = ENAMETOOLONG;
+    return snprintf(path, PATH_MAX, "%s%s%s", folder, *name ? "/" : "", name) < PATH_MAX;
+}
+
 /* Makes the folders above it too. */
-static tnsr_status place_of(struct outfolder *folder, const char *name, const char **path,
+static tnsr_status place_of(struct outfolder *folder, const char *name, char path[PATH_MAX],
                             tnsr_error *error)
 {
     TRY(make_hidden(folder, error));
-    for (const char *slash = name; (slash = strchr(slash + 1, '/'));) {
-        char above[PATH_MAX];
-        snprintf(above, sizeof above, "%s/%.*s", folder->hidden, (int)(slash - name), name);
-        if (access(above, F_OK) == 0)
-            continue;
-        TRY_ALLOC(note_path(folder, arena_printf(folder->arena, "%s", above)), error);
-        if (mkdir(above, 0777) != 0)
-            return fail_data(error, "%s%s: %m", folder->path, name);
+    if (!join_path(path, folder->hidden, name))
+        return fail_within(folder, name, error);
+    for (char *slash = path + strlen(folder->hidden); (slash = strchr(slash + 1, '/'));
+         *slash = '/') {
+        *slash = '\0';
+        if (access(path, F_OK) != 0 && mkdir(path, 0777) != 0)
+            return fail_within(folder, name, error);
     }
-    TRY_ALLOC(*path = note_path(folder, arena_printf(folder->arena, "%s/%s", folder->hidden, name)),
-              error);
     return TNSR_OK;
 }
 
@@ -162,15 +205,15 @@ static tnsr_status settle_files(struct outfolder *folder, int kept, tnsr_error *
 {
     while (folder->count > kept) {
         const struct open_file file = folder->files[0];
-        const char *path = NULL;
+        char path[PATH_MAX];
         if (!file.has_name)
-            TRY(place_of(folder, file.name, &path, error));
-        if ((path && outfile_link(file.fd, path) != 0) || (folder->sync && fsync(file.fd) != 0))
-            return fail_data(error, "%s%s: %m", folder->path, file.name);
+            TRY(place_of(folder, file.name, path, error));
+        if (!file.has_name && outfile_link(file.fd, path) != 0)
+            return fail_within(folder, file.name, error);
         memmove(folder->files, folder->files + 1, (size_t)--folder->count * sizeof file);
         /* Network file systems report failed writes at a close. */
         if (close(file.fd) != 0)
-            return fail_data(error, "%s%s: %m", folder->path, file.name);
+            return fail_within(folder, file.name, error);
     }
     return TNSR_OK;
 }
@@ -178,31 +221,90 @@ static tnsr_status settle_files(struct outfolder *folder, int kept, tnsr_error *
 tnsr_status outfolder_add(struct outfolder *folder, const char *name, struct outfile *file,
                           tnsr_error *error)
 {
-    const char *label = arena_printf(folder->arena, "%s%s", folder->path, name), *path = NULL;
+    const char *label = arena_printf(folder->arena, "%s%s", folder->path, name);
+    char path[PATH_MAX] = "";
     TRY_ALLOC(label, error);
     TRY(settle_files(folder, folder->hidden || folder->count == MOST_OPEN ? 1 : MOST_OPEN, error));
     int fd = folder->hidden ? -1 : outfile_open_nameless(folder->parent);
     if (fd < 0)
-        TRY(place_of(folder, name, &path, error));
-    if (path && (fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) < 0)
+        TRY(place_of(folder, name, path, error));
+    if (*path && (fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) < 0)
         return fail_errno(error, label);
     folder->files[folder->count++] =
-        (struct open_file){label + strlen(folder->path), fd, path != NULL};
+        (struct open_file){label + strlen(folder->path), fd, *path != '\0'};
     *file = (struct outfile){.bytes = bytes_of_file(fd, label), .path = label, .old_fd = -1};
     return TNSR_OK;
+}
+
+tnsr_status outfolder_append(struct outfolder *folder, const char *name, const void *data,
+                             int64_t size, int64_t *offset, tnsr_error *error)
+{
+    char path[PATH_MAX];
+    TRY(place_of(folder, name, path, error));
+    struct bytes file =
+        bytes_of_file(open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666), folder->path);
+    if (file.fd < 0)
+        return fail_within(folder, name, error);
+    const int64_t end = lseek(file.fd, 0, SEEK_END);
+    const tnsr_status status = file.write(&file, end, data, size, error);
+    if (offset)
+        *offset = end;
+    return close(file.fd) == 0 || status != TNSR_OK ? status : fail_within(folder, name, error);
+}
+
+bool outfolder_has(const struct outfolder *folder, const char *name)
+{
+    char path[PATH_MAX];
+    return folder->hidden && join_path(path, folder->hidden, name) && access(path, F_OK) == 0;
+}
+
+/* Leaves the old one where the new one was. Where the file system cannot do that in one step, as
+ * NFS cannot, neither is in place for a moment. */
+static int exchange(const char *staged, const char *target, const char *hidden)
+{
+    char aside[PATH_MAX];
+    if (syscall(SYS_renameat2, AT_FDCWD, staged, AT_FDCWD, target, RENAME_EXCHANGE) == 0)
+        return 0;
+    if ((errno != EINVAL && errno != ENOSYS) ||
+        snprintf(aside, sizeof aside, "%s.old", hidden) >= PATH_MAX || rename(target, aside) != 0)
+        return -1;
+    if (rename(staged, target) == 0)
+        return rename(aside, staged);
+    const int failure = errno;
+    rename(aside, target);
+    errno = failure;
+    return -1;
+}
+
+static tnsr_status move(struct outfolder *folder, const char *name, bool replaces, bool sync,
+                        tnsr_error *error)
+{
+    char staged[PATH_MAX], target[PATH_MAX];
+    TRY(make_hidden(folder, error));
+    TRY_ALLOC(name, error);
+    if (folder->exists && !*name)
+        chmod(folder->hidden, folder->mode);
+    if (!join_path(staged, folder->hidden, name) || !join_path(target, folder->target, name) ||
+        (sync && !walk_tree(AT_FDCWD, staged, sync_item)))
+        return fail_within(folder, name, error);
+    const sigset_t signals = outfile_block_signals();
+    const bool is_taken = replaces && lstat(target, &(struct stat){0}) == 0;
+    const int failure =
+        (is_taken ? exchange(staged, target, folder->hidden) : rename(staged, target)) == 0 ? 0
+                                                                                            : errno;
+    pthread_sigmask(SIG_SETMASK, &signals, NULL);
+    if ((errno = failure))
+        return fail_within(folder, name, error);
+    return sync ? outfile_sync_folder(dirname(target), error) : TNSR_OK;
+}
+
+tnsr_status outfolder_move(struct outfolder *folder, const char *name, bool sync, tnsr_error *error)
+{
+    return move(folder, name, true, sync, error);
 }
 
 tnsr_status outfolder_publish(struct outfolder *folder, tnsr_error *error)
 {
     TRY(settle_files(folder, 0, error));
-    TRY(make_hidden(folder, error));
-    if (folder->exists)
-        chmod(folder->hidden, folder->mode);
-    for (const struct made *made = folder->latest; made && folder->sync; made = made->earlier)
-        TRY(outfile_sync_folder(made->path, error));
-    /* Afterwards the noted paths lead nowhere, so a signal does no harm. */
-    if (rename(folder->hidden, folder->target) != 0)
-        return fail_errno(error, folder->path);
-    folder->latest = NULL;
-    return folder->sync ? outfile_sync_folder(folder->parent, error) : TNSR_OK;
+    return move(folder, "", false, folder->sync, error);
 }

@@ -15,6 +15,18 @@ tnsr_status outfolder_open(struct outfolder **out, struct arena *arena, const ch
 tnsr_status outfolder_add(struct outfolder *folder, const char *name, struct outfile *file,
                           tnsr_error *error);
 tnsr_status outfolder_publish(struct outfolder *folder, tnsr_error *error);
+
+/* For a folder whose parts take the place of old ones, which the caller has found fit to delete. */
+tnsr_status outfolder_stage(struct outfolder **out, struct arena *arena, const char *path,
+                            tnsr_error *error);
+/* Makes the file if need be. `offset`, which may be NULL, gets where the bytes went. */
+tnsr_status outfolder_append(struct outfolder *folder, const char *name, const void *data,
+                             int64_t size, int64_t *offset, tnsr_error *error);
+bool outfolder_has(const struct outfolder *folder, const char *name);
+/* Moves a file or a folder in; all of it, where the name is empty. */
+tnsr_status outfolder_move(struct outfolder *folder, const char *name, bool sync,
+                           tnsr_error *error);
+
 /* For a signal handler: removes the hidden folder. */
 void outfolder_abandon(void);
 

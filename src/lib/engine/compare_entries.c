@@ -204,8 +204,9 @@ tnsr_status compare_entries(struct session *session, struct pick got, struct pic
                              comparison);
     }
     for (int i = 0; i < 2; i++)
-        if (picks[i].entry->is_damaged ||
-            (picks[i].entry->unsupported && picks[i].selection->ref.slice))
+        if (picks[i].entry->is_damaged || (picks[i].entry->unsupported &&
+                                           (picks[i].selection->ref.slice || picks[i].entry->part ||
+                                            !pick_file(picks[i])->format->dissect)))
             return pick_refuse(picks[i], session->error);
     if (!got.entry->unsupported || !want.entry->unsupported)
         return compare_with_tensor(session, picks, comparison);

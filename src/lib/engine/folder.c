@@ -52,7 +52,8 @@ static tnsr_status find_files(struct folder *folder, const char *within, struct 
         TRY_ALLOC(path, error);
         if (names.items[i][0] == '.')
             continue;
-        if (!location_look(path, &status) || status.kind != LOCATION_FOLDER) {
+        if (!location_look(path, &status) || status.kind != LOCATION_FOLDER ||
+            format_of_folder(path)) {
             TRY_ALLOC(ARENA_GROW(arena, files->items, files->count), error);
             files->items[files->count++] = name;
             continue;
@@ -80,17 +81,23 @@ static tnsr_status find_format(const struct session *session, const char *path,
     struct location_status status;
     struct input *input;
     *format = NULL;
+    const bool exists = location_look(path, &status);
+    named = exists && status.kind == LOCATION_FOLDER ? format_of_folder(path) : named;
     /* A link that leads nowhere is an error if its name says that it is a tensor's. */
-    if ((location_look(path, &status) ? status.kind != LOCATION_FILE : !named) ||
-        (session->settings.from && named != session->settings.from))
+    if ((exists ? status.kind != LOCATION_FILE && status.kind != LOCATION_FOLDER : !named) ||
+        (session->settings.from &&
+         !(named && (named == session->settings.from ||
+                     (named->is_folder && session->settings.from->is_folder)))))
         return TNSR_OK;
-    if (session->settings.from) {
+    if (session->settings.from || (exists && status.kind == LOCATION_FOLDER)) {
         *format = named;
         return TNSR_OK;
     }
     TRY(input_open(&input, scratch, path, &session->notifier, session->error));
-    TRY(format_of_signature(input, format, session->error));
-    *format = *format ? *format : named && named->is_table ? named : NULL;
+    TRY(format_of_signature(input, false, format, session->error));
+    *format = *format                                                 ? *format
+              : named && (named->is_table || named->is_known_by_name) ? named
+                                                                      : NULL;
     return TNSR_OK;
 }
 
@@ -280,11 +287,6 @@ static tnsr_status find_parts(struct folder *folder, const struct location_statu
     struct names names, files = {0};
     if (status->kind == LOCATION_FOLDER) {
         TRY(location_of(folder->path)->list(folder->path, &session->arena, &names, session->error));
-        for (int i = 0; i < names.count; i++)
-            if (strcmp(names.items[i], "zarr.json") == 0 ||
-                strcmp(names.items[i], ".zgroup") == 0 || strcmp(names.items[i], ".zarray") == 0)
-                return fail_data(session->error, "%s: it is a Zarr store, which tnsr does not read",
-                                 folder->path);
         TRY(checkpoint_find(&folder->checkpoint, &session->arena, folder->path, names,
                             session->error));
         if (!folder->checkpoint.folder)
@@ -309,7 +311,7 @@ tnsr_status folder_open(struct folder **out, struct input_file **file, struct se
         return TNSR_OK;
     if (status.kind == LOCATION_FILE)
         TRY(checkpoint_of_index(&checkpoint, arena, path, session->error));
-    if (status.kind != LOCATION_FOLDER && !checkpoint.folder)
+    if (status.kind == LOCATION_FOLDER ? format_of_folder(path) != NULL : !checkpoint.folder)
         return TNSR_OK;
     struct input *input = ARENA_NEW(arena, struct input, 1);
     struct container *container = ARENA_NEW(arena, struct container, 1);

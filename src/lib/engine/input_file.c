@@ -14,7 +14,7 @@ static tnsr_status fail_changed(const struct input_file *file, tnsr_error *error
 static void look_for_change(struct input_file *file)
 {
     const struct container *container = file->container;
-    if (container && !file->may_change && !file->format->is_read_at_opening)
+    if (container && !file->may_change && !file->format->is_read_at_listing)
         file->has_changed |= container->link_has_changed || input_has_changed(container->input);
 }
 
@@ -153,8 +153,7 @@ tnsr_status input_file_open(struct input_file **out, struct session *session, co
     if (status == TNSR_OK)
         status = container_open(&container, &session->arena, input, format, spec, &session->reading,
                                 error);
-    if (status == TNSR_OK ? format->is_read_at_opening && input_has_changed(input)
-                          : input_has_changed(input))
+    if (status != TNSR_OK && input_has_changed(input))
         return fail_changed(file, error);
     TRY(status);
     file->next = session->files;

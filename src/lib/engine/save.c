@@ -104,11 +104,15 @@ static const char *find_misfit(const struct settings *settings, const struct tar
 {
     const struct format_abilities *can = &target->of_files->can;
     const struct compression *compression = &settings->compression;
-    if (compression->count &&
-        (!can->compresses || (can->only_codec && can->only_codec != compression->filters[1].id)))
+    bool has_codec = compression->count == 0;
+    for (const int *id = can->codecs; *id && !has_codec; id++)
+        has_codec = *id == compression->filters[compression->count - 1].id;
+    if (!has_codec)
         return "that --compress";
     if (settings->chunk.is_given && !can->has_chunks)
         return "--chunks";
+    if (settings->zarr_shards.is_given && !can->has_shards)
+        return "--zarr-shards, which is for version 3 of Zarr";
     if (settings->range.is_given && !can->is_picture)
         return "--range, which is for pictures";
     if (settings->aliases.count && !target->format->is_container)
@@ -159,6 +163,10 @@ tnsr_status save_claim_output(struct session *session, const char *path)
                              save_find_target(session, &target) == TNSR_OK;
         session->error->status = TNSR_OK;
         session->output_file = is_file ? target.ref.file : "";
+        /* Any input may lie within a folder. */
+        if (is_file && target.format->is_folder)
+            return outfile_claim_folder(&session->claimed, &session->arena, target.ref.file,
+                                        &session->reading.patience, session->error);
     }
     const char *output = session->output_file;
     if (session->claimed || !*output)
@@ -198,49 +206,71 @@ static void replace_doubtful_filters(struct session *session, const struct resul
     }
 }
 
-static tnsr_status take_given_chunk(struct session *session, struct tensor_entry *entry)
+/* Sets the chunks or the shards of the results that have the given rank. -1 is a whole axis, in
+ * whole chunks. */
+static tnsr_status apply_grid(struct session *session, const struct given_shape *given,
+                              struct results *results)
 {
-    const struct shape *given = &session->settings.chunk.value;
-    int64_t *chunk = ARENA_NEW(&session->arena, int64_t, given->rank);
-    TRY_ALLOC(entry->chunk = chunk, session->error);
-    for (int i = 0; i < given->rank; i++)
-        chunk[i] = given->dims[i] < 0 ? max64(entry->shape.dims[i], 1) : given->dims[i];
-    return TNSR_OK;
+    const bool is_of_shards = given == &session->settings.zarr_shards;
+    const struct result *first = results->items[0];
+    bool fits = !given->is_given;
+    for (int i = 0; i < results->count && given->is_given; i++) {
+        struct tensor_entry *entry = &results->items[i]->entry;
+        if (entry->is_copied || given->value.rank != entry->shape.rank)
+            continue;
+        int64_t *grid = ARENA_NEW(&session->arena, int64_t, entry->shape.rank);
+        TRY_ALLOC(grid, session->error);
+        entry->chunk = session->settings.chunk.is_given ? entry->chunk : NULL;
+        for (int k = 0; k < entry->shape.rank; k++)
+            grid[k] = given->value.dims[k] >= 0
+                          ? given->value.dims[k]
+                          : round_up(max64(entry->shape.dims[k], 1),
+                                     is_of_shards && entry->chunk ? entry->chunk[k] : 1);
+        entry->shard = is_of_shards ? grid : NULL;
+        entry->chunk = is_of_shards ? entry->chunk : grid;
+        fits = true;
+    }
+    if (fits)
+        return TNSR_OK;
+    return fail_usage(session->error, "%s: %s does not fit %s%s%s, of shape %s%s",
+                      is_of_shards ? "--zarr-shards" : "--chunks", SHAPE_TEXT(&given->value),
+                      first->input.selection ? first->input.selection->file->label : "the result",
+                      first->entry.name ? ":" : "", first->entry.name ? first->entry.name : "",
+                      SHAPE_TEXT(&first->entry.shape),
+                      results->count > 1 ? ", or any other tensor" : "");
 }
 
 static tnsr_status choose_storage(struct session *session, const struct target *target,
                                   struct results *results)
 {
-    const struct compression *compression = &session->settings.compression;
-    const struct given_shape *chunk = &session->settings.chunk;
-    bool has_warned = false, chunk_fits = !chunk->is_given;
+    const struct format_abilities *can = &target->of_files->can;
+    struct compression *compression =
+        arena_copy(&session->arena, &session->settings.compression, 1, sizeof *compression);
+    bool has_warned = false;
+    TRY_ALLOC(compression, session->error);
+    if (!compression->is_given && can->is_compressed_by_default)
+        compression->filters[compression->count++] =
+            codec_filter(codec_find(can->codecs[0]), codec_find(can->codecs[0])->usual_level);
     for (int i = 0; i < results->count; i++) {
         struct result *result = results->items[i];
         struct tensor_entry *entry = &result->entry;
-        const bool keeps_format =
-            result->input.selection && pick_file(result->input)->format == target->of_files;
+        const struct format *from =
+            result->input.selection ? pick_file(result->input)->format : NULL;
+        const bool keeps_format = format_is_same(from, target->of_files) ||
+                                  (from && from->is_folder && target->of_files->is_folder);
         if (entry->is_copied)
             continue;
         if (!keeps_format || compression->is_given) {
-            entry->chunk = keeps_format && compression->count ? entry->chunk : NULL;
+            entry->chunk =
+                keeps_format && (compression->count || from->is_folder) ? entry->chunk : NULL;
             entry->filters = compression->filters;
             entry->filter_count = compression->count;
         }
+        entry->shard = entry->chunk && can->has_shards ? entry->shard : NULL;
         replace_doubtful_filters(session, result, entry, &has_warned);
-        if (chunk->is_given && chunk->value.rank == entry->shape.rank) {
-            TRY(take_given_chunk(session, entry));
-            chunk_fits = true;
-        }
     }
-    if (chunk_fits)
-        return TNSR_OK;
-    const struct result *first = results->items[0];
-    return fail_usage(session->error, "--chunks: %s does not fit %s%s%s, of shape %s%s",
-                      SHAPE_TEXT(&chunk->value),
-                      first->input.selection ? first->input.selection->file->label : "the result",
-                      first->entry.name ? ":" : "", first->entry.name ? first->entry.name : "",
-                      SHAPE_TEXT(&first->entry.shape),
-                      results->count > 1 ? ", or any other tensor" : "");
+    TRY(apply_grid(session, &session->settings.chunk, results));
+    return apply_grid(session, &session->settings.zarr_shards, results);
 }
 
 /* Where the target names a group, or several tensors go under its NAME, that comes first. */

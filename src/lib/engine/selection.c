@@ -50,17 +50,19 @@ static tnsr_status find_entries(struct session *session, struct selection *selec
                                 const struct ref *readings, int count)
 {
     struct container *container = selection->file->container;
-    if (readings[count - 1].name && !container->format->is_container)
+    const bool takes_names = container->format->is_container ||
+                             (container->format->find_part && readings[count - 1].name);
+    if (readings[count - 1].name && !takes_names)
         return fail_usage(session->error, "%s: it is %s, whose one tensor has no name",
                           container->input->path, container->format->title);
-    for (int i = container->format->is_container ? 0 : count - 1;
-         i < count && selection->count == 0; i++) {
+    for (int i = takes_names ? 0 : count - 1; i < count && selection->count == 0; i++) {
         selection->ref = readings[i];
         TRY(container_select(container, readings[i].name, &selection->entries, &selection->count,
                              session->error));
     }
     const char *name = selection->ref.name;
-    if (selection->count == 0 && name && *name_without_slash(name))
+    if (selection->count == 0 && name &&
+        (*name_without_slash(name) || !container->format->is_container))
         return container_fail_missing(container, name, session->error);
     selection->groups = container->groups;
     selection->group_count = container->group_count;
@@ -129,6 +131,7 @@ static tnsr_status select_text(struct session *session, const char *text, struct
         spec_parse(plainest->spec, &spec, plainest->name ? NULL : error) != TNSR_OK &&
         !plainest->name)
         return TNSR_ERROR_USAGE;
+    spec.follows_name = plainest->name != NULL;
     struct selection *selection = *out = ARENA_NEW(&session->arena, struct selection, 1);
     TRY_ALLOC(selection, error);
     if (pattern && (*pattern = plainest->name && strstr(plainest->name, "{}")
@@ -168,6 +171,11 @@ tnsr_status pick_refuse(struct pick pick, tnsr_error *error)
                    : entry->opaque_bytes == 2 ? "bf16"
                    : entry->opaque_bytes == 4 ? "f32"
                                               : "f64");
+    if (entry->parts && !entry->way_out)
+        names_hint(*entry->parts,
+                   entry->name ? "name a field, as in FILE:NAME/FIELD: "
+                               : "name a field, as in FILE:FIELD: ",
+                   error);
     if (entry->way_out)
         error_hint(error, "%s", entry->way_out);
     return TNSR_ERROR_DATA;

@@ -89,6 +89,6 @@ tnsr_status source_describe(struct session *session, struct pick pick, const str
 
 /* Makes the labels among such attributes those of the node's axes. */
 tnsr_status source_relabel(struct session *session, const struct node *node,
-                           struct attributes *attributes);
+                           struct tensor_entry *entry);
 
 #endif

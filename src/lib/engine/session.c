@@ -23,7 +23,8 @@ static tnsr_status run_work(struct session *session, session_work *work, void *c
         (struct read_options){.notifier = &session->notifier,
                               .patience = {&session->notifier, lock_seconds(settings)},
                               .follow_external = settings->follow_external,
-                              .spool_memory = settings->memory / 16};
+                              .spool_memory = settings->memory / 16,
+                              .threads = (int)settings->threads.value};
     session->graph = (struct graph){.arena = &session->arena,
                                     .error = session->error,
                                     .notifier = &session->notifier,

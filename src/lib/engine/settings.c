@@ -66,11 +66,12 @@ static tnsr_status parse_compression(const struct option *option, const char *te
         TRY(integer_parse("--compress level", colon + 1, codec->lowest_level, codec->highest_level,
                           &level, error));
     struct compression *compression = field;
-    *compression = (struct compression){.is_given = true, .count = codec ? 2 : 0};
-    compression->filters[0] = (struct filter){.id = FILTER_SHUFFLE, .name = "shuffle"};
+    *compression = (struct compression){.is_given = true};
+    if (codec && !codec->shuffles)
+        compression->filters[compression->count++] =
+            (struct filter){.id = FILTER_SHUFFLE, .name = "shuffle"};
     if (codec)
-        compression->filters[1] = (struct filter){
-            .id = codec->id, .name = codec->name, .value_count = 1, .values = {(unsigned)level}};
+        compression->filters[compression->count++] = codec_filter(codec, (int)level);
     return TNSR_OK;
 }
 
@@ -81,8 +82,8 @@ static tnsr_status parse_chunk(const struct option *option, const char *text, vo
     TRY(option_shape(option, text, field, error));
     for (int i = 0; i < chunk->rank; i++)
         if (chunk->dims[i] < 1 && chunk->dims[i] != -1)
-            return fail_usage(error,
-                              "--chunks: every extent must be 1 or more, or -1 for a whole axis");
+            return fail_usage(error, "%s: every extent must be 1 or more, or -1 for a whole axis",
+                              option->name);
     return TNSR_OK;
 }
 
@@ -266,12 +267,17 @@ const struct option writing_options[] = {
      .value = "HOW",
      SETTING(compression),
      .parse = parse_compression,
-     .help = "gzip[:LEVEL], lzf, zstd[:LEVEL] or none"},
+     .help = "gzip, zstd, blosc (each [:LEVEL]), lzf, lz4, bitshuffle or none"},
     {.name = "--chunks",
      .value = "SHAPE",
      SETTING(chunk),
      .parse = parse_chunk,
-     .help = "the HDF5 chunk shape; -1 is a whole axis"},
+     .help = "the chunk shape in HDF5 or Zarr; -1 is a whole axis"},
+    {.name = "--zarr-shards",
+     .value = "SHAPE",
+     SETTING(zarr_shards),
+     .parse = parse_chunk,
+     .help = "pack Zarr chunks into files of this shape"},
     {RANGE_OPTION},
     {.name = "--max-file-size",
      .value = "SIZE",

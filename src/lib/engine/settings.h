@@ -15,7 +15,7 @@ struct device_choice {
 
 struct compression {
     bool is_given;
-    struct filter filters[2]; /* a shuffle, and the codec */
+    struct filter filters[2]; /* a shuffle, unless the codec has its own, and the codec */
     int count;
 };
 
@@ -42,7 +42,7 @@ struct settings {
     struct given_dtype dtype;
     struct given_integer overflow, check;
     struct compression compression;
-    struct given_shape chunk;
+    struct given_shape chunk, zarr_shards;
     struct value_range range;
     int64_t max_file_size; /* 0 unless given */
     struct words aliases;

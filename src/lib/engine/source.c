@@ -77,17 +77,19 @@ static struct node *with_axes(struct graph *graph, struct node *node, struct pic
     const char *letters = entry->layout->blocked ? NULL : entry->layout->axes;
     const bool is_column =
         pick_file(pick)->format->is_table && entry->shape.rank == 2 && entry->shape.dims[1] == 1;
-    if (!node || (!letters && !entry->chunk && !labels && !is_column))
+    if (!node || (!letters && !entry->chunk && !labels && !entry->axis_names && !is_column))
         return node;
     struct axis *axes = graph_alloc(graph, node->rank, sizeof *axes);
     char *names = graph_alloc(graph, node->rank, 2);
     for (int i = 0; axes && names && i < node->rank; i++, names += 2) {
         copy_bytes(names, letters ? letters + i : "", 1);
-        axes[i] = (struct axis){
-            .name = letters ? names : NULL,
-            .chunk = entry->chunk ? entry->chunk[i] : 0,
-            .label = labels && i < ELEMENT_COUNT(&labels->shape) ? labels->texts[i] : NULL,
-            .lone_column_of = is_column && i == 1 ? pick_file(pick)->path : NULL};
+        axes[i] =
+            (struct axis){.name = letters ? names : NULL,
+                          .chunk = entry->chunk ? entry->chunk[i] : 0,
+                          .label = entry->axis_names ? entry->axis_names[i]
+                                   : labels && i < ELEMENT_COUNT(&labels->shape) ? labels->texts[i]
+                                                                                 : NULL,
+                          .lone_column_of = is_column && i == 1 ? pick_file(pick)->path : NULL};
     }
     node->axes = axes;
     return axes && names ? node : NULL;
@@ -171,7 +173,7 @@ struct node *source_node(struct session *session, struct pick pick)
 bool source_is_as_stored(const struct session *session, struct pick pick)
 {
     return !pick.selection->ref.slice && !pick.entry->fortran &&
-           !pick_file(pick)->format->is_read_at_opening &&
+           !pick_file(pick)->format->is_read_at_listing &&
            (pick.selection->is_verbatim || !settings_decode_cf(&session->settings));
 }
 
@@ -246,23 +248,35 @@ static bool keeps_chunks(const struct tensor_entry *entry, const struct node *no
     return keeps;
 }
 
-tnsr_status source_relabel(struct session *session, const struct node *node,
-                           struct attributes *attributes)
+/* `*names` is NULL where no axis has a label. */
+static tnsr_status name_axes(struct session *session, const struct node *node,
+                             const char *const **names)
 {
-    struct attribute *labels = (struct attribute *)find_labels(attributes);
-    if (!labels)
-        return TNSR_OK;
-    bool has_any = false;
-    TRY_ALLOC(labels->texts = ARENA_NEW(&session->arena, const char *, node->rank), session->error);
-    TRY(extents_keep(&labels->shape, &session->arena, &(struct shape){1, {node->rank}},
-                     session->error));
+    const char **labels = ARENA_NEW(&session->arena, const char *, node->rank);
+    TRY_ALLOC(labels, session->error);
+    *names = NULL;
     for (int i = 0; i < node->rank; i++) {
-        labels->texts[i] = node->axes && node->axes[i].label ? node->axes[i].label : "";
-        has_any |= labels->texts[i][0] != '\0';
+        labels[i] = node->axes && node->axes[i].label ? node->axes[i].label : "";
+        *names = *labels[i] ? labels : *names;
     }
-    if (!has_any)
-        attributes_remove(attributes, labels);
     return TNSR_OK;
+}
+
+tnsr_status source_relabel(struct session *session, const struct node *node,
+                           struct tensor_entry *entry)
+{
+    struct attribute *labels = (struct attribute *)find_labels(&entry->attributes);
+    const char *const *names = NULL;
+    if (labels || entry->axis_names)
+        TRY(name_axes(session, node, &names));
+    entry->axis_names = entry->axis_names ? names : NULL;
+    if (labels && !names)
+        attributes_remove(&entry->attributes, labels);
+    if (!labels || !names)
+        return TNSR_OK;
+    labels->texts = (const char **)names;
+    return extents_keep(&labels->shape, &session->arena, &(struct shape){1, {node->rank}},
+                        session->error);
 }
 
 tnsr_status source_describe(struct session *session, struct pick pick, const struct node *node,
@@ -275,7 +289,9 @@ tnsr_status source_describe(struct session *session, struct pick pick, const str
                               .dtype = node->dtype,
                               .layout = keeps_layout(pick, node) ? entry->layout : layout_nd,
                               .channels = entry->channels,
+                              .axis_names = entry->axis_names,
                               .chunk = keeps_chunks(entry, node) ? entry->chunk : NULL,
+                              .shard = keeps_chunks(entry, node) ? entry->shard : NULL,
                               .filters = entry->filters,
                               .filter_count = entry->filter_count};
     for (int i = 0; i < entry->attributes.count; i++) {
@@ -285,5 +301,5 @@ tnsr_status source_describe(struct session *session, struct pick pick, const str
             TRY_ALLOC(attributes_add(&description->attributes, &session->arena, attribute),
                       session->error);
     }
-    return source_relabel(session, node, &description->attributes);
+    return source_relabel(session, node, description);
 }

@@ -27,8 +27,10 @@ static tnsr_status open_container(struct job *job, int fd, struct container **co
     *container = NULL;
     TRY(input_adopt(&input, job->arena, fd, job->target->ref.file, &session->notifier,
                     session->error));
-    TRY(format_of_signature(input, &found, session->error));
-    if (found == job->target->format)
+    TRY(format_of_signature(input, false, &found, session->error));
+    found = job->target->format->is_folder ? format_of_folder(input->path) : found;
+    if (found == job->target->format ||
+        (found && found->is_folder && job->target->format->is_folder))
         return container_open(container, job->arena, input, found, &(struct spec){0},
                               &session->reading, session->error);
     if (input->size > 0 && job->target->ref.name)
@@ -38,12 +40,13 @@ static tnsr_status open_container(struct job *job, int fd, struct container **co
 }
 
 /* An unnamed result takes the place of the file's only tensor, if that was an input. */
-static const char *inherited_name(const struct job *job, struct tensor_entry *const *old, int count)
+static const char *inherited_name(struct job *job, struct tensor_entry *const *old, int count)
 {
     for (const struct selection *s = job->session->selections; s && count == 1; s = s->next)
         if (location_is_replaced(&s->file->status, job->writer.file) && s->only_name &&
             entry_has_name(old[0], s->only_name))
             return name_without_slash(s->only_name);
+    job->writer.is_anonymous = job->results->count == 1;
     return "data";
 }
 
@@ -81,14 +84,14 @@ static tnsr_status collect_entries(struct job *job, struct tensor_entry *const *
 static tnsr_status refuse_loss(struct job *job, struct tensor_entry *const *old, int count)
 {
     for (int i = 0; i < count; i++) {
-        bool survives = old[i]->holds_nothing;
-        for (int name = 0; name <= old[i]->alias_count; name++)
+        bool survives = old[i]->holds_nothing || (!old[i]->name && job->writer.count == 1);
+        for (int name = 0; old[i]->name && name <= old[i]->alias_count; name++)
             survives |= writer_replaces(&job->writer, entry_name(old[i], name));
         if (!survives)
-            return with_hint(fail_data(job->session->error,
-                                       "%s: writing the whole file would destroy '%s'",
-                                       job->writer.file->path, old[i]->name),
-                             job->session->error, "add to it with -o FILE:NAME, or give --force");
+            return with_hint(
+                fail_data(job->session->error, "%s: writing the whole file would destroy '%s'",
+                          job->writer.file->path, old[i]->name ? old[i]->name : "its array"),
+                job->session->error, "add to it with -o FILE:NAME, or give --force");
     }
     return TNSR_OK;
 }
@@ -277,6 +280,9 @@ static tnsr_status open_output(struct job *job, struct outfile **file)
     *file = session->claimed;
     session->claimed = NULL;
     session->output_file = "";
+    if (!*file && job->target->format->is_folder)
+        return outfile_claim_folder(file, job->arena, path, &session->reading.patience,
+                                    session->error);
     return *file ? TNSR_OK
                  : location->create(file, job->arena, path,
                                     job->target->format->is_container ? &session->reading.patience
@@ -299,10 +305,13 @@ static tnsr_status publish(struct job *job)
                          "%s: another program changed it meanwhile, so it is left as that made it",
                          file->path);
     /* A sync is slow, and so is done unasked only where old data is at stake. */
+    job->writer.sync = settings->sync || job->basis;
     if (job->folder.files)
         TRY(outfolder_publish(job->folder.files, session->error));
+    else if (job->writer.format->publish)
+        TRY(job->writer.format->publish(&job->writer, session->error));
     else if (location->publish)
-        TRY(location->publish(file, settings->sync || job->basis,
+        TRY(location->publish(file, job->writer.sync,
                               is_container || settings->no_clobber ? &collided : NULL,
                               session->error));
     session->has_published = true;
@@ -353,7 +362,8 @@ static tnsr_status write_job(struct job *job)
     TRY(inspect_old(job));
     TRY(hold_own_inputs(job));
     TRY(warn_of_new_dtypes(job));
-    TRY(format->is_container && (file->bytes.access == BYTES_FORWARD || file->is_rehearsal)
+    TRY((format->is_container || format->seeks) && !format->is_folder &&
+                (file->bytes.access == BYTES_FORWARD || file->is_rehearsal)
             ? write_through_spool(job)
             : write_entries(job));
     if (job->writer.in_place)

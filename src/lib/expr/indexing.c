@@ -72,7 +72,7 @@ static struct node *find_nonzero(struct graph *graph, struct node *x, const char
         if (((const uint8_t *)mask->data)[i])
             at[found.dims[0]++] = i;
     struct node *list = graph_constant(graph, TNSR_I64, &found, at);
-    if (list)
+    if (list && x)
         list->literal = x->literal;
     return list;
 }

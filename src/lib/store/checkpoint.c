@@ -23,19 +23,10 @@ void names_sort_naturally(struct names names)
         qsort((void *)names.items, (size_t)names.count, sizeof *names.items, by_natural_order);
 }
 
-static bool leaves_folder(const char *path)
+bool path_leaves_folder(const char *path)
 {
     return !*path || *path == '/' || strcmp(path, "..") == 0 || text_starts_with(path, "../") ||
            text_ends_with(path, "/..") || strstr(path, "/../");
-}
-
-static tnsr_status add_name(struct names *names, struct arena *arena, const char *name,
-                            tnsr_error *error)
-{
-    TRY_ALLOC(ARENA_GROW(arena, names->items, names->count) &&
-                  (names->items[names->count++] = arena_text(arena, name, (int64_t)strlen(name))),
-              error);
-    return TNSR_OK;
 }
 
 static tnsr_status take_map(struct checkpoint *c, struct arena *arena, const cJSON *map,
@@ -47,7 +38,7 @@ static tnsr_status take_map(struct checkpoint *c, struct arena *arena, const cJS
             error, "%s: not a checkpoint's index: it is not JSON with a \"weight_map\"", c->index);
     for (const cJSON *item = map->child; item; item = item->next) {
         const char *file = cJSON_GetStringValue(item);
-        if (!file || leaves_folder(file))
+        if (!file || path_leaves_folder(file))
             return fail_data(error, "%s: it puts '%s' in '%s', which is no file within its folder",
                              c->index, item->string, file ? file : "");
         void **known = table_place(&files, arena, file, strlen(file)),
@@ -56,11 +47,11 @@ static tnsr_status take_map(struct checkpoint *c, struct arena *arena, const cJS
         if (*place)
             return fail_data(error, "%s: it lists '%s' twice", c->index, item->string);
         if (!*known) {
-            TRY(add_name(&c->files, arena, file, error));
+            TRY_ALLOC(names_add(&c->files, arena, file), error);
             *known = (void *)c->files.items[c->files.count - 1];
         }
         *place = *known;
-        TRY(add_name(&c->tensors, arena, item->string, error));
+        TRY_ALLOC(names_add(&c->tensors, arena, item->string), error);
     }
     names_sort_naturally(c->files);
     return TNSR_OK;
@@ -69,7 +60,7 @@ static tnsr_status take_map(struct checkpoint *c, struct arena *arena, const cJS
 static tnsr_status read_index(struct checkpoint *c, struct arena *arena, struct input *input,
                               tnsr_error *error)
 {
-    if (input->size < 0 || input->size > CHECKPOINT_MAX_INDEX_BYTES)
+    if (input->status.kind != LOCATION_FILE || input->size > CHECKPOINT_MAX_INDEX_BYTES)
         return fail_data(error, "%s: an index must be a file, within the limit of %d bytes",
                          c->index, CHECKPOINT_MAX_INDEX_BYTES);
     char *text = arena_alloc(input->arena, input->size + 1, 1);
@@ -165,7 +156,7 @@ tnsr_status checkpoint_find(struct checkpoint *checkpoint, struct arena *arena, 
             return take_index(checkpoint, arena, name, false, error);
         }
         checkpoint->folder = folder;
-        TRY(add_name(&checkpoint->files, arena, name, error));
+        TRY_ALLOC(names_add(&checkpoint->files, arena, name), error);
         return set_base(checkpoint, arena, name, error);
     }
     return TNSR_OK;

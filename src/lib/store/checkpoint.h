@@ -28,5 +28,7 @@ tnsr_status checkpoint_of_index(struct checkpoint *checkpoint, struct arena *are
 bool checkpoint_keeps_file(const struct checkpoint *checkpoint, const char *name);
 
 void names_sort_naturally(struct names names);
+/* For a path that a file gives, which should be one within its own folder. */
+bool path_leaves_folder(const char *path);
 
 #endif

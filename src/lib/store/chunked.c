@@ -4,6 +4,7 @@
 
 #include "base/sizes.h"
 #include "tensor/packing.h"
+#include "tensor/strided.h"
 
 tnsr_status chunked_reserve(const struct chunked_store *chunked, struct coder *coder, uint64_t size,
                             tnsr_error *error)
@@ -14,6 +15,19 @@ tnsr_status chunked_reserve(const struct chunked_store *chunked, struct coder *c
     TRY_ALLOC(coder_reserve(coder, max64((int64_t)size, chunked->pipeline.chunk_bytes)), error);
     coder->size = (int64_t)size;
     return TNSR_OK;
+}
+
+static void put_in_c_order(const struct chunked_store *chunked, const char *from, char *to)
+{
+    const struct store *store = &chunked->store;
+    int64_t stored[TNSR_MAX_RANK], dense[TNSR_MAX_RANK], stride = 1;
+    struct strided walk = {0};
+    dims_strides(store->shape.rank, store->chunk, dense);
+    for (int i = store->shape.rank - 1; i >= 0; stride *= store->chunk[chunked->order[i--]])
+        stored[chunked->order[i]] = stride;
+    for (int i = 0; i < store->shape.rank; i++)
+        strided_add(&walk, store->chunk[i], dense[i], stored[i]);
+    strided_copy(to, from, &walk, dtype_size(store->dtype), plane_copy);
 }
 
 static tnsr_status read_chunk(struct chunked_store *chunked, const struct box *chunk,
@@ -34,12 +48,15 @@ static tnsr_status read_chunk(struct chunked_store *chunked, const struct box *c
     }
     /* A chunk that is the whole box is decoded in place, so that a huge one is held once less. */
     const bool is_whole = box_equal(box, chunk);
-    const char *failure = pipeline_decode(&chunked->pipeline, skipped, coder, is_whole ? to : NULL);
+    const char *failure = pipeline_decode(&chunked->pipeline, skipped, coder,
+                                          is_whole && !chunked->order ? to : NULL);
     if (failure)
         return fail_data(error, "%s: the chunk at %s cannot be read: %s", chunked->store.label,
                          dims_format(chunk->rank, chunk->start).text, failure);
+    if (chunked->order)
+        put_in_c_order(chunked, coder->data, is_whole ? to : coder->spare);
     if (!is_whole)
-        box_copy_common(box, to, chunk, coder->data, size);
+        box_copy_common(box, to, chunk, chunked->order ? coder->spare : coder->data, size);
     return TNSR_OK;
 }
 
@@ -100,4 +117,24 @@ tnsr_status chunked_write(struct store *store, const struct box *box, const void
         free(list);
     }
     return status;
+}
+
+void chunked_choose(const struct shape *shape, int size, int64_t *chunk)
+{
+    int64_t room = MIB / size;
+    for (int i = shape->rank - 1; i >= 0; i--) {
+        const int64_t extent = max64(shape->dims[i], 1);
+        chunk[i] = ceil_div(extent, ceil_div(extent, max64(room, 1)));
+        room = chunk[i] < extent ? 1 : room / chunk[i];
+    }
+}
+
+void chunked_divide(const struct shape *whole, int size, int64_t *part)
+{
+    int64_t room = 2 * MIB / size;
+    for (int i = whole->rank - 1; i >= 0; i--) {
+        for (part[i] = min64(whole->dims[i], room); whole->dims[i] % part[i];)
+            part[i]--;
+        room = part[i] < whole->dims[i] ? 1 : room / part[i];
+    }
 }

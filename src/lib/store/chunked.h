@@ -17,6 +17,7 @@ struct chunked_store {
     struct store store;
     struct pipeline pipeline;
     bool big_endian;
+    const int *order; /* of the axes in a chunk that is read, outermost first; NULL for C order */
     /* Puts a chunk's stored bytes into the coder, or leaves its size at 0 where it has none. */
     tnsr_status (*fetch)(struct chunked_store *, const struct box *chunk, struct coder *,
                          uint32_t *skipped, tnsr_error *);
@@ -35,5 +36,10 @@ tnsr_status chunked_write(struct store *store, const struct box *box, const void
 /* For `fetch`: makes room for that many stored bytes, unless no sound chunk could have them. */
 tnsr_status chunked_reserve(const struct chunked_store *chunked, struct coder *coder, uint64_t size,
                             tnsr_error *error);
+
+/* The usual chunk for elements of that size: whole trailing axes, up to about 1 MiB. */
+void chunked_choose(const struct shape *shape, int size, int64_t *chunk);
+/* A part of about that size that goes into the whole evenly, and is one run of its C order. */
+void chunked_divide(const struct shape *whole, int size, int64_t *part);
 
 #endif

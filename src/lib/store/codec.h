@@ -2,16 +2,36 @@
 #ifndef TNSR_STORE_CODEC_H
 #define TNSR_STORE_CODEC_H
 
-#include "base/error.h"
+#include "base/dynlib.h"
 
 enum {
     FILTER_GZIP = 1,
     FILTER_SHUFFLE = 2,
     FILTER_FLETCHER32 = 3,
     FILTER_LZF = 32000,
+    FILTER_BLOSC = 32001,
+    FILTER_LZ4 = 32004,
+    FILTER_BITSHUFFLE = 32008,
     FILTER_ZSTD = 32015,
+    /* Zarr's, which HDF5 has no numbers for. HDF5's "gzip" is really a zlib stream. */
+    FILTER_GZIP_FILE = 1 << 16,
+    FILTER_LZ4_BLOCK,
+    FILTER_CRC32C,
     FILTER_MAX_VALUES = 24,
 };
+
+/* The places of their settings in a filter's values. */
+enum {
+    BLOSC_AT_SIZE = 2,
+    BLOSC_AT_CHUNK,
+    BLOSC_AT_LEVEL,
+    BLOSC_AT_SHUFFLE,
+    BLOSC_AT_CODEC,
+    BLOSC_VALUES
+};
+enum { BITSHUFFLE_AT_SIZE = 2, BITSHUFFLE_AT_BLOCK, BITSHUFFLE_AT_CODEC, BITSHUFFLE_AT_LEVEL };
+/* By their numbers, and ended by NULL. */
+extern const char *const blosc_codec_names[];
 
 /* A codec, numbered as in HDF5, with its settings. */
 struct filter {
@@ -41,11 +61,24 @@ struct codec {
     bool carries_over; /* to a copy: it is lossless, and its stored settings suit other values */
     bool is_offered;   /* by --compress */
     int lowest_level, usual_level, highest_level;
+    int level_at, value_count; /* the rest of its values are as here */
+    unsigned values[BLOSC_VALUES];
+    bool shuffles;          /* by itself */
+    struct dynlib *library; /* NULL where it is linked */
 };
 
 /* Ended by an empty row. */
 extern const struct codec codec_table[];
 const struct codec *codec_find(int id);
+struct filter codec_filter(const struct codec *codec, int level);
+int filter_level(const struct filter *filter);
+
+/* blocks.c */
+codec_stage lz4_decode, lz4_encode, lz4_block_decode, bitshuffle_decode, bitshuffle_encode,
+    blosc_decode, blosc_encode;
+extern struct dynlib blosc_library;
+/* Between elements of `size` bytes and a plane for each of their bytes. */
+void shuffle_bytes(char *to, const char *from, int64_t count, int64_t size, bool to_planes);
 
 struct pipeline {
     const struct filter *filters;
@@ -58,6 +91,8 @@ bool coder_reserve(struct coder *coder, int64_t bytes);
 void coder_free(struct coder *coder);
 
 bool pipeline_is_built_in(const struct pipeline *pipeline);
+/* Loads the libraries that it needs. */
+tnsr_status pipeline_prepare(const struct pipeline *pipeline, const char *label, tnsr_error *error);
 /* `skipped` has a bit for each filter that the chunk does not go through. Both return why they
  * failed, or NULL. The result is in coder->data, unless `to` is given. */
 const char *pipeline_decode(const struct pipeline *pipeline, uint32_t skipped, struct coder *coder,

@@ -1,11 +1,10 @@
 /* What all containers share: their lists of entries, and finding names in them. */
-#include <math.h>
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/sizes.h"
 #include "base/text.h"
 #include "store/format.h"
-#include "tensor/scalar.h"
 
 tnsr_status container_open(struct container **out, struct arena *arena, struct input *input,
                            const struct format *format, const struct spec *spec,
@@ -27,15 +26,65 @@ tnsr_status container_check_count(const struct container *container, int64_t cou
                      CONTAINER_MAX_ENTRIES);
 }
 
+tnsr_status container_make_entry(const struct container *container, const char *name,
+                                 struct tensor_entry **entry, tnsr_error *error)
+{
+    TRY_ALLOC(*entry = ARENA_NEW(container->arena, struct tensor_entry, 1), error);
+    **entry = (struct tensor_entry){.name = name, .layout = layout_nd, .channels = -1};
+    return TNSR_OK;
+}
+
 tnsr_status container_add(struct container *container, const char *name,
                           struct tensor_entry **entry, tnsr_error *error)
 {
     TRY(container_check_count(container, container->count + 1, error));
-    TRY_ALLOC(*entry = ARENA_NEW(container->arena, struct tensor_entry, 1), error);
+    TRY(container_make_entry(container, name, entry, error));
     TRY_ALLOC(ARENA_GROW(container->arena, container->entries, container->count), error);
-    **entry = (struct tensor_entry){.name = name, .layout = layout_nd, .channels = -1};
     container->entries[container->count++] = *entry;
     return TNSR_OK;
+}
+
+tnsr_status container_add_tensor(struct container *container, const char *name, tnsr_dtype dtype,
+                                 const struct shape *shape, struct tensor_entry **entry,
+                                 tnsr_error *error)
+{
+    TRY(container_add(container, name, entry, error));
+    (*entry)->dtype = dtype;
+    if (shape_check(shape, TNSR_ERROR_DATA, error) == TNSR_OK)
+        return extents_keep(&(*entry)->shape, container->arena, shape, error);
+    if (name)
+        error_prefix(error, name);
+    error_prefix(error, container->input->path);
+    return TNSR_ERROR_DATA;
+}
+
+tnsr_status container_check_names(const struct container *container, tnsr_error *error)
+{
+    const char **names = ARENA_NEW(container->input->arena, const char *, container->count);
+    TRY_ALLOC(names, error);
+    for (int i = 0; i < container->count; i++)
+        names[i] = container->entries[i]->name;
+    const char *repeat = names_find_repeat(names, container->count);
+    return repeat
+               ? fail_data(error, "%s: two tensors are named '%s'", container->input->path, repeat)
+               : TNSR_OK;
+}
+
+tnsr_status container_check_end(const struct container *container, const struct tensor_entry *entry,
+                                int64_t end, tnsr_error *error)
+{
+    if (end <= container->input->size)
+        return TNSR_OK;
+    return fail_data(error, "%s: truncated: it has %" PRId64 " bytes, but '%s' needs %" PRId64,
+                     container->input->path, container->input->size,
+                     entry->name ? entry->name : "its tensor", end);
+}
+
+const char *container_label(const struct container *container, const struct tensor_entry *entry,
+                            struct arena *arena)
+{
+    const char *path = container->input->path;
+    return entry->name ? arena_printf(arena, "%s:%s", path, entry->name) : path;
 }
 
 tnsr_status container_add_group(struct container *container, struct group group, tnsr_error *error)
@@ -43,29 +92,6 @@ tnsr_status container_add_group(struct container *container, struct group group,
     TRY_ALLOC(ARENA_GROW(container->arena, container->groups, container->group_count), error);
     container->groups[container->group_count++] = group;
     return TNSR_OK;
-}
-
-const char *name_without_slash(const char *name)
-{
-    return name + strspn(name, "/");
-}
-
-const char *entry_name(const struct tensor_entry *entry, int index)
-{
-    return index == 0 ? entry->name : entry->aliases[index - 1];
-}
-
-bool entry_has_name(const struct tensor_entry *entry, const char *name)
-{
-    for (int i = 0; entry->name && i <= entry->alias_count; i++)
-        if (strcmp(name_without_slash(entry_name(entry, i)), name_without_slash(name)) == 0)
-            return true;
-    return false;
-}
-
-struct shape entry_stored_shape(const struct tensor_entry *entry)
-{
-    return entry->fortran ? shape_reversed(SHAPE_OF(&entry->shape)) : *SHAPE_OF(&entry->shape);
 }
 
 static bool is_in_group(const struct tensor_entry *entry, const char *group)
@@ -76,8 +102,8 @@ static bool is_in_group(const struct tensor_entry *entry, const char *group)
            (strncmp(name, group, length) == 0 && (group[length - 1] == '/' || name[length] == '/'));
 }
 
-tnsr_status container_select(struct container *container, const char *name,
-                             struct tensor_entry ***entries, int *count, tnsr_error *error)
+static tnsr_status select_listed(struct container *container, const char *name,
+                                 struct tensor_entry ***entries, int *count, tnsr_error *error)
 {
     if (container->format->scan)
         TRY(container->format->scan(container, name, error));
@@ -99,6 +125,22 @@ tnsr_status container_select(struct container *container, const char *name,
         TRY_ALLOC(ARENA_GROW(container->arena, *entries, *count), error);
         (*entries)[(*count)++] = container->entries[i];
     }
+    return TNSR_OK;
+}
+
+tnsr_status container_select(struct container *container, const char *name,
+                             struct tensor_entry ***entries, int *count, tnsr_error *error)
+{
+    struct tensor_entry *part = NULL;
+    *count = 0;
+    if (!name || container->format->is_container)
+        TRY(select_listed(container, name, entries, count, error));
+    if (name && *count == 0 && container->format->find_part)
+        TRY(container->format->find_part(container, name, &part, error));
+    if (!part)
+        return TNSR_OK;
+    TRY_ALLOC(*entries = ARENA_NEW(container->arena, struct tensor_entry *, 1), error);
+    (*entries)[(*count)++] = part;
     return TNSR_OK;
 }
 
@@ -133,15 +175,45 @@ tnsr_status container_find(struct container *container, const char *name,
     return TNSR_OK;
 }
 
+enum { NAMES_SHOWN = 12 };
+
+void names_hint(struct names names, const char *before, tnsr_error *error)
+{
+    char list[900] = "";
+    for (int i = 0; i < names.count && i < NAMES_SHOWN; i++)
+        text_append(list, sizeof list, "%s%s", i ? ", " : "", names.items[i]);
+    if (names.count > 0)
+        error_hint(error, "%s%s%s", before, list,
+                   names.count > NAMES_SHOWN ? ", ... (tnsr info lists them all)" : "");
+}
+
 void entries_hint(struct tensor_entry *const *entries, int count, tnsr_error *error)
 {
-    enum { SHOWN = 12 };
-    char list[900] = "";
-    for (int i = 0; i < count && i < SHOWN; i++)
-        text_append(list, sizeof list, "%s%s", i ? ", " : "", entries[i]->name);
-    if (count > 0)
-        error_hint(error, "it holds %s%s", list,
-                   count > SHOWN ? ", ... (tnsr info lists them all)" : "");
+    const char *names[NAMES_SHOWN];
+    for (int i = 0; i < count && i < NAMES_SHOWN; i++)
+        names[i] = entries[i]->name;
+    names_hint((struct names){names, count}, "it holds ", error);
+}
+
+/* The name may be a list of columns, of which one is wrong. */
+static tnsr_status fail_missing_part(const struct container *container,
+                                     const struct tensor_entry *whole, const char *name,
+                                     tnsr_error *error)
+{
+    const struct names parts = *whole->parts;
+    char *rest = arena_printf(container->arena, "%s", name);
+    struct nearest nearest = {0};
+    TRY_ALLOC(rest, error);
+    while (rest && (!nearest.word || names_find(parts, nearest.word) >= 0))
+        nearest.word = strsep(&rest, container->format->has_columns ? "," : "");
+    for (int i = 0; i < parts.count; i++)
+        nearest_offer(&nearest, parts.items[i]);
+    error_set(error, TNSR_ERROR_DATA, "%s%s%s: no %s named '%s'", container->input->path,
+              whole->name ? ":" : "", whole->name ? whole->name : "",
+              container->format->has_columns ? "column" : "field", nearest.word);
+    if (!nearest_hint(&nearest, error))
+        names_hint(parts, "it has ", error);
+    return TNSR_ERROR_DATA;
 }
 
 tnsr_status container_fail_missing(struct container *container, const char *name, tnsr_error *error)
@@ -149,6 +221,15 @@ tnsr_status container_fail_missing(struct container *container, const char *name
     struct tensor_entry **entries;
     int count;
     TRY(container_select(container, NULL, &entries, &count, error));
+    for (int i = 0; i < count; i++)
+        if (entries[i]->parts && entry_part_name(entries[i], name))
+            return fail_missing_part(container, entries[i], entry_part_name(entries[i], name),
+                                     error);
+    if (!container->format->is_container)
+        return fail_usage(
+            error, "%s: it is %s, whose one tensor has no name%s", container->input->path,
+            container->format->title,
+            container->format->has_columns ? ", and it has no header that names its columns" : "");
     struct nearest nearest = {.word = name_without_slash(name)};
     for (int i = 0; i < count; i++)
         nearest_offer(&nearest, name_without_slash(entries[i]->name));
@@ -163,6 +244,20 @@ static int compare_names(const void *a, const void *b)
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
+int names_find(struct names names, const char *name)
+{
+    for (int i = 0; i < names.count; i++)
+        if (strcmp(names.items[i], name) == 0)
+            return i;
+    return -1;
+}
+
+bool names_add(struct names *names, struct arena *arena, const char *name)
+{
+    return ARENA_GROW(arena, names->items, names->count) &&
+           (names->items[names->count++] = arena_text(arena, name, (int64_t)strlen(name)));
+}
+
 const char *names_find_repeat(const char **names, int count)
 {
     if (count > 1)
@@ -171,106 +266,6 @@ const char *names_find_repeat(const char **names, int count)
         if (strcmp(names[i - 1], names[i]) == 0)
             return names[i];
     return NULL;
-}
-
-const struct attribute *attributes_find(const struct attributes *attributes, const char *name)
-{
-    for (int i = 0; i < attributes->count; i++)
-        if (strcmp(attributes->items[i].name, name) == 0)
-            return &attributes->items[i];
-    return NULL;
-}
-
-const char *attributes_text(const struct attributes *attributes, const char *name)
-{
-    const struct attribute *found = attributes_find(attributes, name);
-    return found && found->texts && ELEMENT_COUNT(&found->shape) == 1 ? found->texts[0] : NULL;
-}
-
-bool attributes_add(struct attributes *attributes, struct arena *arena,
-                    const struct attribute *attribute)
-{
-    if (!ARENA_GROW(arena, attributes->items, attributes->count))
-        return false;
-    attributes->items[attributes->count++] = *attribute;
-    return true;
-}
-
-void attributes_remove(struct attributes *attributes, const struct attribute *item)
-{
-    for (int64_t i = item - attributes->items + 1; i < attributes->count; i++)
-        attributes->items[i - 1] = attributes->items[i];
-    attributes->count--;
-}
-
-bool attribute_equal(const struct attribute *a, const struct attribute *b)
-{
-    const int parts = !a->texts && dtype_is_complex(a->dtype) ? 2 : 1;
-    const int64_t count = ELEMENT_COUNT(&a->shape);
-    /* Some writers give one value the shape [1], and others none. */
-    bool same = !a->texts == !b->texts &&
-                (a->texts || dtype_is_complex(a->dtype) == dtype_is_complex(b->dtype)) &&
-                (count == 1 ? ELEMENT_COUNT(&b->shape) == 1
-                            : shape_equal(SHAPE_OF(&a->shape), SHAPE_OF(&b->shape)));
-    for (int64_t i = 0; same && i < parts * count; i++) {
-        if (a->texts) {
-            same = strcmp(a->texts[i], b->texts[i]) == 0;
-            continue;
-        }
-        const long double x = scalar_get(dtype_part(a->dtype), a->numbers, i),
-                          y = scalar_get(dtype_part(b->dtype), b->numbers, i);
-        same = x == y || (isnan(x) && isnan(y));
-    }
-    return same;
-}
-
-static tnsr_status merge_attributes(struct group *into, const struct attributes *later,
-                                    struct arena *arena, struct table *warned,
-                                    const struct notifier *notifier, tnsr_error *error)
-{
-    struct attributes merged = {0};
-    bool adds = false;
-    for (const struct attribute *own = later->items; own < later->items + later->count; own++) {
-        const struct attribute *first = attributes_find(&into->attributes, own->name);
-        adds |= !first;
-        if (!first || attribute_equal(first, own) ||
-            table_find(warned, own->name, strlen(own->name)))
-            continue;
-        void **place = table_place(warned, arena, own->name, strlen(own->name));
-        TRY_ALLOC(place, error);
-        *place = into;
-        notify(notifier, "warning: the inputs differ in their metadata '%s'; the first is kept",
-               own->name);
-    }
-    /* Into a new list, as the old is an input's. */
-    for (int i = 0; adds && i < into->attributes.count + later->count; i++) {
-        const struct attribute *own = i < into->attributes.count
-                                          ? &into->attributes.items[i]
-                                          : &later->items[i - into->attributes.count];
-        if (!attributes_find(&merged, own->name))
-            TRY_ALLOC(attributes_add(&merged, arena, own), error);
-    }
-    into->attributes = adds ? merged : into->attributes;
-    return TNSR_OK;
-}
-
-tnsr_status groups_merge(struct group *groups, int *count, struct arena *arena,
-                         const struct notifier *notifier, tnsr_error *error)
-{
-    struct table by_name = {0}, warned = {0};
-    int kept = 0;
-    for (int i = 0; i < *count; i++) {
-        const char *name = name_without_slash(groups[i].name);
-        void **first =
-            table_place(&by_name, arena, name, strlen(name) - (*name && text_ends_with(name, "/")));
-        TRY_ALLOC(first, error);
-        if (*first)
-            TRY(merge_attributes(*first, &groups[i].attributes, arena, &warned, notifier, error));
-        else
-            *(struct group *)(*first = &groups[kept++]) = groups[i];
-    }
-    *count = kept;
-    return TNSR_OK;
 }
 
 tnsr_status writer_check_count(const struct writer *writer, int64_t count, tnsr_error *error)

@@ -1,4 +1,4 @@
-/* The store of elements that lie one after another in a run of bytes. */
+/* The store of elements that lie in a run of bytes: one after another, or at strides. */
 #include <stdlib.h>
 
 #include "base/sizes.h"
@@ -11,6 +11,7 @@ enum { SPAN_BYTES = 256 * 1024, PACKED_PIECE = 48 * 1024 };
 struct flat_store {
     struct store store;
     struct flat_layout layout;
+    int unit; /* the bytes that walks count in: an element, or a part that divides the strides */
     uint8_t unfinished_group[8]; /* codes that wait for the rest of their packed group */
 };
 
@@ -24,6 +25,27 @@ static struct strided walk_box(const struct box *box, int64_t *first)
     for (int i = 0; i < box->rank; i++)
         strided_add(&walk, box->count[i], dense[i], stored[i] * box->step[i]);
     *first = index_offset(box->rank, box->start, stored);
+    return walk;
+}
+
+/* The axes are taken from the longest stride to the shortest, so that reads move forward. */
+static struct strided walk_strides(const struct flat_store *flat, const struct box *box,
+                                   int64_t *first)
+{
+    const int64_t parts = dtype_size(flat->store.dtype) / flat->unit,
+                  *strides = flat->layout.strides;
+    int64_t dense[TNSR_MAX_RANK];
+    int order[TNSR_MAX_RANK];
+    struct strided walk = {0};
+    dims_strides(box->rank, box->count, dense);
+    for (int i = 0, at; i < box->rank; order[at] = i++)
+        for (at = i; at > 0 && strides[order[at - 1]] < strides[i]; at--)
+            order[at] = order[at - 1];
+    for (const int *i = order; i < order + box->rank; i++)
+        strided_add(&walk, box->count[*i], dense[*i] * parts,
+                    strides[*i] / flat->unit * box->step[*i]);
+    strided_add(&walk, parts, 1, 1);
+    *first = index_offset(box->rank, box->start, strides) / flat->unit;
     return walk;
 }
 
@@ -53,7 +75,7 @@ static tnsr_status read_run(const struct flat_store *flat, int64_t first, int64_
 {
     if (flat->layout.packed)
         return read_packed(flat, first, count, to, error);
-    const int size = dtype_size(flat->store.dtype);
+    const int size = flat->unit;
     return flat->layout.bytes->read(flat->layout.bytes, flat->layout.offset + first * size, to,
                                     count * size, error);
 }
@@ -71,8 +93,9 @@ static tnsr_status read_with_gaps(struct reading *r, int axis, int64_t first, ch
                                   tnsr_error *error)
 {
     const struct strided *walk = &r->walk;
-    const int size = dtype_size(r->flat->store.dtype);
-    const int64_t together = (SPAN_BYTES / size - r->span[axis + 1]) / walk->from[axis] + 1;
+    const int size = r->flat->unit;
+    const int64_t together =
+        (SPAN_BYTES / size - r->span[axis + 1]) / max64(walk->from[axis], 1) + 1;
     if (!r->scratch)
         TRY_ALLOC(r->scratch = malloc(SPAN_BYTES), error);
     for (int64_t done = 0; done < walk->count[axis]; done += together) {
@@ -92,8 +115,9 @@ static tnsr_status read_axes(struct reading *r, int axis, int64_t first, char *t
                              tnsr_error *error)
 {
     const struct strided *walk = &r->walk;
-    const int size = dtype_size(r->flat->store.dtype);
-    if (axis == walk->rank || (axis == walk->rank - 1 && walk->from[axis] == 1))
+    const int size = r->flat->unit;
+    if (axis == walk->rank ||
+        (axis == walk->rank - 1 && walk->from[axis] == 1 && walk->to[axis] == 1))
         return read_run(r->flat, first, r->span[axis], to, error);
     if (r->close[axis] && r->span[axis + 1] * size <= SPAN_BYTES)
         return read_with_gaps(r, axis, first, to, error);
@@ -107,9 +131,11 @@ static tnsr_status flat_read(struct store *store, const struct box *box, void *t
                              tnsr_error *error)
 {
     const struct flat_store *flat = (struct flat_store *)store;
-    const int size = dtype_size(store->dtype);
+    const int size = flat->unit;
     int64_t first;
-    struct reading r = {.flat = flat, .walk = walk_box(box, &first)};
+    struct reading r = {.flat = flat,
+                        .walk = flat->layout.strides ? walk_strides(flat, box, &first)
+                                                     : walk_box(box, &first)};
     tnsr_status status = TNSR_OK;
     if (flat->layout.bytes->memory && !flat->layout.packed) {
         strided_copy(to, flat->layout.bytes->memory + flat->layout.offset + first * size, &r.walk,
@@ -197,8 +223,14 @@ tnsr_status flat_store_open(struct store **out, struct arena *arena, struct flat
 {
     struct flat_store *flat = ARENA_NEW(arena, struct flat_store, 1);
     TRY_ALLOC(flat, error);
-    flat->store = (struct store){
-        .read = flat_read, .write = flat_write, .dtype = dtype, .shape = *shape, .flat = true};
+    flat->store = (struct store){.read = flat_read,
+                                 .write = flat_write,
+                                 .dtype = dtype,
+                                 .shape = *shape,
+                                 .flat = !layout.strides};
+    flat->unit = dtype_size(dtype);
+    for (int i = 0; layout.strides && i < shape->rank; i++)
+        flat->unit = (int)gcd64(flat->unit, layout.strides[i]);
     flat_store_move(*out = &flat->store, layout);
     return TNSR_OK;
 }
@@ -212,7 +244,7 @@ const char *flat_store_memory(const struct store *store)
 {
     const struct flat_layout *layout = &((const struct flat_store *)store)->layout;
     return store->read == flat_read && layout->bytes->memory && !layout->packed &&
-                   !layout->big_endian
+                   !layout->big_endian && !layout->strides
                ? layout->bytes->memory + layout->offset
                : NULL;
 }

@@ -17,6 +17,7 @@ struct attribute {
     struct extents shape;
     const char **texts; /* NULL where it holds numbers */
     bool fixed_length;  /* HDF5 has two kinds of string, and some readers take only one */
+    bool is_json;       /* its one text is a value that is neither text nor numbers */
     tnsr_dtype dtype;
     const void *numbers;
 };
@@ -44,12 +45,20 @@ struct tensor_entry {
     struct extents shape;
     struct attributes attributes;
     const char *note;
-    const void *default_fill; /* marks a missing value, unless attributes name one */
+    const void *default_fill;      /* marks a missing value, unless attributes name one */
+    const char *const *axis_names; /* NULL where it has none; an empty one is no name */
+    const struct names *parts;     /* a record's fields or a table's columns, or NULL */
+    const char *part;              /* which of those it is, of the entry at `stored_name` */
+    int64_t part_offset;           /* in a record, or in a storage that tensors share */
+    const char *encoding;          /* how its values are quantised */
+    int64_t stored_bytes; /* of one that is encoded, or of the records that it is a part of */
 
     int64_t location; /* the format's own: an offset or an index */
     const struct layout *layout;
-    int64_t channels; /* of a blocked layout; -1 if unknown */
+    int64_t channels;       /* of a blocked layout; -1 if unknown */
+    const int64_t *strides; /* as in a flat_layout */
     const int64_t *chunk;
+    const int64_t *shard; /* the chunks that share a file */
     const struct filter *filters;
     int filter_count;
     bool has_false_channels; /* the file gives a count that does not fit its shape */
@@ -86,6 +95,7 @@ struct read_options {
     struct patience patience;
     bool follow_external;
     int64_t spool_memory;
+    int threads;
 };
 
 struct container {
@@ -123,6 +133,8 @@ struct writer {
     struct name_set names; /* of the entries and their aliases, without leading slashes */
     const struct group *groups;
     int group_count;
+    bool is_anonymous; /* its one entry had no name, and is called "data" if it needs one */
+    bool sync;
     bool is_collection;       /* the entries go by their names, even in a format of one tensor */
     struct container *origin; /* a file of this format, whose other contents are taken over */
     const struct folder_output *folder;
@@ -132,9 +144,10 @@ struct writer {
 
 /* What a format's files can hold, beyond the tensors themselves. */
 struct format_abilities {
-    bool compresses;
-    int only_codec; /* the one that it compresses with; 0 where it takes any */
-    bool has_chunks;
+    int codecs[8];                 /* those that --compress may choose */
+    bool is_compressed_by_default; /* with the first of those */
+    bool has_chunks, has_shards;
+    bool has_attributes;    /* even where it holds one tensor */
     bool takes_collections; /* it is no container, but can write several tensors down by name */
     bool takes_over;        /* from another file of its own, whatever that holds */
     bool holds_more;        /* than tensors: strings, records and opaque bytes */
@@ -152,20 +165,32 @@ struct format {
     bool takes_dtype, takes_shape; /* it has none of its own, so a SPEC may give one */
     bool shares_signature;         /* with files of other kinds */
     bool is_table;                 /* of rows and columns, even where it has one column */
-    bool is_read_at_opening;       /* all of it, so that a later change does no harm */
+    bool has_columns;              /* its parts are those, and not fields */
+    bool is_read_at_listing;       /* all of it, so that a later change does no harm */
+    /* Its signature and extensions give way to a SPEC or to a raw, .npy or HDF5 file's name: those
+     * commands had their meaning before it was read. */
+    bool gives_way;
+    bool is_known_by_name; /* it has no signature, and its extension counts even in a folder */
+    bool is_folder;        /* as it is written, at least */
+    bool seeks;            /* as it writes, as containers do too */
     struct format_abilities can;
 
     /* Looks for its signature; NULL where it has none. Of a stream it may see only the head. */
     tnsr_status (*probe)(struct input *, bool *matches, tnsr_error *);
-    /* Lists the entries, unless the format has `scan` to list only those that are asked for. */
+    /* Lists the entries, unless the format has `scan` to list only those that are asked for. It may
+     * set the container's format to a variant, such as one for a file of a single tensor. */
     tnsr_status (*open)(struct container *, tnsr_error *);
     /* Replaces the list by what is at or below `name`; by everything where that is NULL. */
     tnsr_status (*scan)(struct container *, const char *name, tnsr_error *);
+    /* Makes the entry, if there is one, that is not listed but has this name: a field, or columns.
+     */
+    tnsr_status (*find_part)(struct container *, const char *name, struct tensor_entry **,
+                             tnsr_error *);
     /* The entry may be from an earlier opening of the same file. Any thread may call it. */
     tnsr_status (*open_store)(struct container *, const struct tensor_entry *, struct arena *,
                               struct store **, tnsr_error *);
 
-    /* For an unsupported entry. NULL where the format has none. */
+    /* For an unsupported entry. Where this is NULL, such an entry cannot be compared. */
     tnsr_status (*dissect)(struct container *, const struct tensor_entry *, struct dissection *,
                            tnsr_error *);
 
@@ -176,6 +201,8 @@ struct format {
                                 tnsr_error *);
     tnsr_status (*finish_store)(struct writer *, int index, tnsr_error *);
     tnsr_status (*end)(struct writer *, tnsr_error *);
+    /* Of a format that is a folder: makes what was written appear. */
+    tnsr_status (*publish)(struct writer *, tnsr_error *);
 };
 
 extern const struct format *const format_of_pipes, *const format_of_checkpoints;
@@ -190,8 +217,13 @@ tnsr_status format_parse(const char *what, const char *name, const struct format
                          tnsr_error *error);
 /* By the extension that the first `length` bytes of a path end in; NULL if it is unknown. */
 const struct format *format_of_extension(const char *path, size_t length);
-tnsr_status format_of_signature(struct input *input, const struct format **format,
+/* With `may_be_raw`, the formats that give way are passed over. */
+tnsr_status format_of_signature(struct input *input, bool may_be_raw, const struct format **format,
                                 tnsr_error *error);
+/* True for the variants of one format too. */
+bool format_is_same(const struct format *a, const struct format *b);
+/* The format of a folder that is one container, and no set of files; or NULL. */
+const struct format *format_of_folder(const char *path);
 tnsr_status format_detect(struct input *input, const struct format *from, const struct spec *spec,
                           const struct format **format, tnsr_error *error);
 
@@ -205,6 +237,21 @@ tnsr_status container_check_count(const struct container *container, int64_t cou
 /* `name` must outlive the container. */
 tnsr_status container_add(struct container *container, const char *name,
                           struct tensor_entry **entry, tnsr_error *error);
+/* An entry that is not in the list. */
+tnsr_status container_make_entry(const struct container *container, const char *name,
+                                 struct tensor_entry **entry, tnsr_error *error);
+/* container_add, with a shape that is checked. */
+tnsr_status container_add_tensor(struct container *container, const char *name, tnsr_dtype dtype,
+                                 const struct shape *shape, struct tensor_entry **entry,
+                                 tnsr_error *error);
+/* Fails if two entries have one name. */
+tnsr_status container_check_names(const struct container *container, tnsr_error *error);
+/* Fails unless the file reaches to where the entry ends. */
+tnsr_status container_check_end(const struct container *container, const struct tensor_entry *entry,
+                                int64_t end, tnsr_error *error);
+/* FILE or FILE:NAME. NULL when out of memory. */
+const char *container_label(const struct container *container, const struct tensor_entry *entry,
+                            struct arena *arena);
 tnsr_status container_add_group(struct container *container, struct group group, tnsr_error *error);
 /* The entry of that name, or those of the group of that name, or all where it is NULL. */
 tnsr_status container_select(struct container *container, const char *name,
@@ -216,12 +263,29 @@ tnsr_status container_find(struct container *container, const char *name,
 tnsr_status container_fail_missing(struct container *container, const char *name,
                                    tnsr_error *error);
 void entries_hint(struct tensor_entry *const *entries, int count, tnsr_error *error);
+void names_hint(struct names names, const char *before, tnsr_error *error);
 
 /* Name 0 is the entry's own, and its aliases follow. */
 const char *entry_name(const struct tensor_entry *entry, int index);
 bool entry_has_name(const struct tensor_entry *entry, const char *name);
+/* What follows the entry's own name in a name below it; NULL for any other. */
+const char *entry_part_name(const struct tensor_entry *entry, const char *name);
 struct shape entry_stored_shape(const struct tensor_entry *entry);
+/* Sets `strides` and `fortran` from the bytes between neighbours on each axis. `*span` gets the
+ * bytes from the start of the first element to the end of the last, or INT64_MAX. */
+tnsr_status entry_set_strides(struct tensor_entry *entry, struct arena *arena,
+                              const int64_t *strides, int64_t *span, tnsr_error *error);
+/* For an entry whose elements begin at that offset. */
+tnsr_status entry_open_flat(const struct tensor_entry *entry, struct bytes *bytes, int64_t offset,
+                            struct arena *arena, struct store **store, tnsr_error *error);
+/* Makes it a tensor that cannot be read, for that reason. */
+tnsr_status entry_refuse(struct tensor_entry *entry, struct arena *arena, tnsr_error *error,
+                         const char *format, ...) PRINTF_LIKE(4);
 const char *name_without_slash(const char *name);
+/* The place of the first such name, or -1. */
+int names_find(struct names names, const char *name);
+/* Adds a copy. */
+bool names_add(struct names *names, struct arena *arena, const char *name);
 /* Sorts the names, and returns one that stands twice, or NULL. */
 const char *names_find_repeat(const char **names, int count);
 const struct attribute *attributes_find(const struct attributes *attributes, const char *name);
@@ -234,6 +298,8 @@ void attributes_remove(struct attributes *attributes, const struct attribute *it
  * a warning. */
 tnsr_status groups_merge(struct group *groups, int *count, struct arena *arena,
                          const struct notifier *notifier, tnsr_error *error);
+/* False for what describes HDF5's storage, or belongs to dimension scales that are not copied. */
+bool attribute_carries_over(const struct attributes *all, const struct attribute *attribute);
 /* Numbers are compared by value, and NaN equals NaN. */
 bool attribute_equal(const struct attribute *a, const struct attribute *b);
 

@@ -4,14 +4,18 @@
 #include "base/sizes.h"
 #include "base/text.h"
 #include "store/format.h"
+#include "store/zarr/zarr.h"
 
 extern const struct format format_npy, format_npz, format_safetensors, format_png, format_hdf5,
-    format_raw, format_csv, format_tsv, format_txt, format_json;
+    format_raw, format_csv, format_tsv, format_txt, format_json, format_zarr, format_zarr2,
+    format_torch, format_gguf, format_onnx, format_tiff, format_jpeg, format_netcdf;
 
-/* They are probed in this order. HDF5's signature may lie inside another format's file. */
+/* They are probed in this order. Any zip archive passes for .npz. HDF5's signature may lie inside
+ * another format's file, and its user block may begin as a picture does. */
 static const struct format *const formats[] = {
-    &format_npy, &format_npz, &format_safetensors, &format_png, &format_hdf5,
-    &format_raw, &format_csv, &format_tsv,         &format_txt, &format_json};
+    &format_npy,    &format_torch, &format_zarr, &format_zarr2, &format_npz,  &format_safetensors,
+    &format_png,    &format_hdf5,  &format_gguf, &format_onnx,  &format_tiff, &format_jpeg,
+    &format_netcdf, &format_raw,   &format_csv,  &format_tsv,   &format_txt,  &format_json};
 
 const struct format *const format_of_pipes = &format_npy, *const format_of_checkpoints =
                                                               &format_safetensors;
@@ -23,21 +27,16 @@ static const struct {
     int64_t length;
     const char *what, *way_out;
 } foreign_signatures[] = {
-    {SIGNATURE("CDF\1"), "netCDF-3", "nccopy -k nc4 turns it into netCDF-4"},
-    {SIGNATURE("CDF\2"), "netCDF-3", "nccopy -k nc4 turns it into netCDF-4"},
-    {SIGNATURE("CDF\5"), "netCDF-3 (CDF-5)", "nccopy -k nc4 turns it into netCDF-4"},
     {SIGNATURE("MATLAB 5.0"), "MATLAB v5", "save it from MATLAB with -v7.3"},
     {SIGNATURE("version https://git-lfs"), "a Git LFS pointer",
      "git lfs pull fetches the real file"},
-    {SIGNATURE("\x80\x02"), "a Python or PyTorch pickle", "save it as safetensors or .npy"},
-    {SIGNATURE("\x80\x03"), "a Python or PyTorch pickle", "save it as safetensors or .npy"},
-    {SIGNATURE("\x80\x04"), "a Python or PyTorch pickle", "save it as safetensors or .npy"},
-    {SIGNATURE("\x80\x05"), "a Python or PyTorch pickle", "save it as safetensors or .npy"},
+    {SIGNATURE("\x80\x02"), "a Python pickle", "save it as safetensors or .npy"},
+    {SIGNATURE("\x80\x03"), "a Python pickle", "save it as safetensors or .npy"},
+    {SIGNATURE("\x80\x04"), "a Python pickle", "save it as safetensors or .npy"},
+    {SIGNATURE("\x80\x05"), "a Python pickle", "save it as safetensors or .npy"},
     {SIGNATURE("\x0e\x03\x13\x01"), "HDF4", "h4toh5 turns it into HDF5"},
-    {SIGNATURE("GGUF"), "GGUF", "save it as safetensors"},
     {SIGNATURE("\x1f\x8b"), "compressed by gzip", "pipe it through zcat"},
     {SIGNATURE("\x28\xb5\x2f\xfd"), "compressed by zstd", "pipe it through zstdcat"},
-    {SIGNATURE("\xff\xd8\xff"), "JPEG", "turn it into a PNG"},
 };
 
 tnsr_status format_parse(const char *what, const char *name, const struct format **format,
@@ -74,7 +73,8 @@ struct format_list formats_written(bool only_containers)
     const char *extensions[COUNT_OF(formats)];
     int count = 0;
     for (int i = 0; i < COUNT_OF(formats); i++)
-        if (formats[i]->create_store && (formats[i]->is_container || !only_containers))
+        if (formats[i]->create_store && *formats[i]->extensions &&
+            (formats[i]->is_container || !only_containers))
             extensions[count++] = formats[i]->extensions;
     for (int i = 0; i < count; i++)
         text_append(list.text, sizeof list.text, "%s%.*s",
@@ -85,13 +85,23 @@ struct format_list formats_written(bool only_containers)
     return list;
 }
 
-tnsr_status format_of_signature(struct input *input, const struct format **format,
+bool format_is_same(const struct format *a, const struct format *b)
+{
+    return a && b && strcmp(a->name, b->name) == 0;
+}
+
+const struct format *format_of_folder(const char *path)
+{
+    return zarr_is_folder(path) ? &format_zarr : NULL;
+}
+
+tnsr_status format_of_signature(struct input *input, bool may_be_raw, const struct format **format,
                                 tnsr_error *error)
 {
     *format = NULL;
     for (int i = 0; i < COUNT_OF(formats) && !*format; i++) {
         bool matches = false;
-        if (formats[i]->probe)
+        if (formats[i]->probe && !(may_be_raw && formats[i]->gives_way))
             TRY(formats[i]->probe(input, &matches, error));
         *format = matches ? formats[i] : NULL;
     }
@@ -111,21 +121,28 @@ static tnsr_status refuse_foreign(const struct input *input, tnsr_error *error)
 tnsr_status format_detect(struct input *input, const struct format *from, const struct spec *spec,
                           const struct format **format, tnsr_error *error)
 {
+    const bool may_be_raw =
+        from == &format_raw || ((spec->has_shape || spec->has_dtype) && !spec->follows_name);
+    if (input->status.kind == LOCATION_FOLDER)
+        return (*format = format_of_folder(input->path))
+                   ? TNSR_OK
+                   : fail_data(error, "%s: is a directory", input->path);
     *format = &format_raw;
     if (from == &format_raw && spec->has_shape)
         return TNSR_OK;
-    TRY(format_of_signature(input, format, error));
+    TRY(format_of_signature(input, may_be_raw, format, error));
     if (*format)
         return TNSR_OK;
     const struct format *named =
         from ? from : format_of_extension(input->path, strlen(input->path));
+    named = !from && named && named->gives_way && may_be_raw ? NULL : named;
     if (named == &format_raw || (!named && (spec->has_shape || spec->has_dtype))) {
         *format = &format_raw;
         return TNSR_OK;
     }
     TRY(refuse_foreign(input, error));
     TRY(input_make_seekable(input, error));
-    TRY(format_of_signature(input, format, error));
+    TRY(format_of_signature(input, may_be_raw && !from, format, error));
     if (*format)
         return TNSR_OK;
     if (input->size == 0)

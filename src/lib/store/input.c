@@ -56,7 +56,7 @@ static tnsr_status read_head(struct input *input, struct arena *arena,
     input->notifier = notifier;
     input->path = input->bytes.label;
     if (input->status.kind == LOCATION_FOLDER)
-        return fail_data(error, "%s: is a directory", input->path);
+        return TNSR_OK;
     input->is_stream = input->bytes.access == BYTES_FORWARD;
     input->size = input->is_stream ? -1 : input->status.size;
     if (!input->is_stream) {

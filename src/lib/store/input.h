@@ -1,4 +1,5 @@
-/* An opened file or pipe, whose first bytes can be looked at before it is read. */
+/* An opened file or pipe, whose first bytes can be looked at before it is read. A folder has none.
+ */
 #ifndef TNSR_STORE_INPUT_H
 #define TNSR_STORE_INPUT_H
 

@@ -36,6 +36,11 @@ bool location_is_replaced(const struct location_status *status, const struct out
     return file->exists && identity_equal(status->identity, status_of(&file->old).identity);
 }
 
+bool location_is_absent(const char *path)
+{
+    return (errno == ENOENT || errno == ENOTDIR) && lstat(path, &(struct stat){0}) != 0;
+}
+
 static bool standard_claims(const char *path)
 {
     return strcmp(path, "-") == 0;

@@ -48,6 +48,8 @@ static inline bool location_look(const char *path, struct location_status *statu
     return location_of(path)->look(path, status);
 }
 
+/* After a look has failed: whether nothing is there, not even a link that leads nowhere. */
+bool location_is_absent(const char *path);
 /* FOLDER/NAME, with one slash between. NULL when out of memory. */
 const char *location_child(struct arena *arena, const char *folder, const char *name);
 /* `open`, for a local file that is open already. */

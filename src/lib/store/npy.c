@@ -24,19 +24,22 @@ static tnsr_status npy_open(struct container *container, tnsr_error *error)
     TRY(container_add(container, NULL, &entry, error));
     TRY(npy_read_header(&input->bytes, container->arena, entry, &entry->location, &data_bytes,
                         error));
+    /* Several fields may be read. The copy of a pipe begins after its header. */
+    if (entry->parts && input->size < 0) {
+        entry->location = 0;
+        return input_make_seekable(input, error);
+    }
     if (data_bytes < 0)
         return TNSR_OK;
     input->on_surplus = warn_of_surplus;
     return input_expect(input, entry->location + data_bytes, error);
 }
 
-static tnsr_status npy_open_store(struct container *container, const struct tensor_entry *entry,
-                                  struct arena *arena, struct store **store, tnsr_error *error)
+static tnsr_status open_store(struct container *container, const struct tensor_entry *entry,
+                              struct arena *arena, struct store **store, tnsr_error *error)
 {
-    const struct shape shape = entry_stored_shape(entry);
-    const struct flat_layout layout = {&container->input->bytes, entry->location,
-                                       entry->big_endian};
-    return flat_store_open(store, arena, layout, entry->dtype, &shape, error);
+    struct input *input = container->input;
+    return npy_open_store(entry, &input->bytes, entry->location, input->size, arena, store, error);
 }
 
 static tnsr_status dissect(struct container *container, const struct tensor_entry *entry,
@@ -73,6 +76,7 @@ const struct format format_npy = {.name = "npy",
                                   .extensions = ".npy",
                                   .probe = npy_probe,
                                   .open = npy_open,
-                                  .open_store = npy_open_store,
+                                  .find_part = npy_find_field,
+                                  .open_store = open_store,
                                   .dissect = dissect,
                                   .create_store = npy_create_store};

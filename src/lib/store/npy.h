@@ -18,5 +18,13 @@ extern const char npy_kind_letters[];
 /* The data lies from `start` to `end`. */
 tnsr_status npy_dissect(struct bytes *bytes, int64_t start, int64_t end,
                         const struct tensor_entry *entry, struct dissection *d, tnsr_error *error);
+/* Sets the parts of an entry that is a record. */
+tnsr_status npy_list_fields(struct tensor_entry *entry, struct arena *arena, tnsr_error *error);
+tnsr_status npy_find_field(struct container *container, const char *name,
+                           struct tensor_entry **entry, tnsr_error *error);
+/* For an array, or one of its fields. */
+tnsr_status npy_open_store(const struct tensor_entry *entry, struct bytes *bytes, int64_t start,
+                           int64_t end, struct arena *arena, struct store **store,
+                           tnsr_error *error);
 
 #endif

@@ -101,13 +101,6 @@ static bool scan_dictionary(const char **at, struct description *type, struct te
     return seen == 7;
 }
 
-static bool numpy_has(tnsr_dtype dtype)
-{
-    tnsr_dtype standard;
-    return dtype_of_kind(dtype_table[dtype].kind, dtype_bits(dtype), &standard) &&
-           standard == dtype;
-}
-
 /* Returns why the type is not a tensor's, or NULL if it is. */
 static const char *interpret(const struct description *type, struct tensor_entry *entry,
                              int64_t *size)
@@ -118,7 +111,7 @@ static const char *interpret(const struct description *type, struct tensor_entry
         *size = -1;
     if (!*code || type->field[0]) {
         const bool is_ours = *code == 'u' && dtype_find(type->field, &entry->dtype) &&
-                             !numpy_has(entry->dtype) && dtype_size(entry->dtype) == *size;
+                             !dtype_is_in_numpy(entry->dtype) && dtype_size(entry->dtype) == *size;
         return is_ours ? NULL : "structured dtype (records)";
     }
     const char *letter = strchr(npy_kind_letters, *code);
@@ -162,7 +155,7 @@ static tnsr_status parse_header(const char *text, const char *label, struct aren
               error);
     TRY_ALLOC(entry->type_text = arena_text(arena, type.start, type.end - type.start), error);
     entry->is_native = strpbrk(type.code, "OMm") != NULL;
-    return TNSR_OK;
+    return npy_list_fields(entry, arena, error);
 }
 
 tnsr_status npy_read_header(struct bytes *bytes, struct arena *arena, struct tensor_entry *entry,
@@ -196,7 +189,7 @@ int64_t npy_format_header(char header[NPY_WRITTEN_HEADER], const struct tensor_e
     const int size = dtype_size(entry->dtype);
     const char order = size == 1 ? '|' : '<';
     char *text = header + PREFIX;
-    if (numpy_has(entry->dtype))
+    if (dtype_is_in_numpy(entry->dtype))
         snprintf(text, ROOM, "{'descr': '%c%c%d'", order,
                  npy_kind_letters[dtype_table[entry->dtype].kind], size);
     else

@@ -1,4 +1,4 @@
-/* The fields of an .npy array that is no tensor. */
+/* The fields of an .npy array that is no tensor: to compare it, or to read one of them. */
 #include <ctype.h>
 #include <iconv.h>
 #include <inttypes.h>
@@ -17,6 +17,7 @@ struct reading {
     int64_t offset; /* in the record */
     bool is_understood;
     tnsr_error *error;
+    char joiner; /* between the names of nested fields */
 };
 
 static void close_converter(void *converter)
@@ -146,7 +147,8 @@ static tnsr_status read_member(struct reading *r, const char *parent, int depth)
     if (!(r->is_understood =
               own && (!has_title || text_accept(&r->at, ")")) && text_accept(&r->at, ",")))
         return TNSR_OK;
-    TRY_ALLOC(name = field_name(r->d->arena, parent, own), r->error);
+    TRY_ALLOC(name = *parent ? arena_printf(r->d->arena, "%s%c%s", parent, r->joiner, own) : own,
+              r->error);
     TRY(read_string(r, &type));
     if (!type)
         TRY(read_record(r, name, depth + 1));
@@ -171,7 +173,7 @@ static tnsr_status read_record(struct reading *r, const char *parent, int depth)
 tnsr_status npy_dissect(struct bytes *bytes, int64_t start, int64_t end,
                         const struct tensor_entry *entry, struct dissection *d, tnsr_error *error)
 {
-    struct reading r = {d, entry->type_text, .error = error};
+    struct reading r = {d, entry->type_text, .error = error, .joiner = '.'};
     const char *type;
     TRY(read_string(&r, &type));
     TRY(type ? add_atom(&r, "", type, &(struct shape){0}) : read_record(&r, "", 0));
@@ -200,4 +202,92 @@ tnsr_status npy_dissect(struct bytes *bytes, int64_t start, int64_t end,
         TRY(dissection_take(d, done, min64(together, count - done), records, r.offset, error));
     }
     return TNSR_OK;
+}
+
+/* `*record_bytes` is 0 unless it is a record whose fields are all understood. */
+static tnsr_status read_fields(const struct tensor_entry *entry, struct dissection *d,
+                               int64_t *record_bytes, tnsr_error *error)
+{
+    struct reading r = {d, entry->type_text, .error = error, .joiner = '/'};
+    TRY(read_record(&r, "", 0));
+    *record_bytes = r.is_understood ? r.offset : 0;
+    return TNSR_OK;
+}
+
+tnsr_status npy_list_fields(struct tensor_entry *entry, struct arena *arena, tnsr_error *error)
+{
+    struct arena scratch = {0};
+    struct dissection d = {&scratch, ""};
+    struct names names = {0};
+    int64_t record_bytes = 0;
+    /* One with too many fields is still listed. */
+    bool has_room = read_fields(entry, &d, &record_bytes, error) == TNSR_OK ||
+                    d.fields.count == DISSECTION_MAX_FIELDS;
+    for (int i = 0; has_room && record_bytes && i < d.fields.count; i++)
+        has_room = names_add(&names, arena, d.fields.items[i].name);
+    arena_free(&scratch);
+    TRY_ALLOC(has_room &&
+                  (!names.count || (entry->parts = arena_copy(arena, &names, 1, sizeof names))),
+              error);
+    return TNSR_OK;
+}
+
+static tnsr_status describe_field(const struct tensor_entry *record, const struct field *field,
+                                  int64_t record_bytes, struct arena *arena,
+                                  struct tensor_entry *entry, tnsr_error *error)
+{
+    struct shape shape = *SHAPE_OF(&record->shape);
+    int64_t strides[TNSR_MAX_RANK], stride = record_bytes, span;
+    if (shape.rank + field->shape.rank > TNSR_MAX_RANK ||
+        (double)shape_count(&shape) * (double)record_bytes > SHAPE_MAX_COUNT)
+        return entry_refuse(entry, arena, error, "its size or rank is past the limit");
+    for (int k = 0; k < shape.rank; k++) {
+        const int i = record->fortran ? k : shape.rank - 1 - k;
+        strides[i] = stride;
+        stride *= shape_count(&shape) ? shape.dims[i] : 0;
+    }
+    dims_strides(field->shape.rank, field->shape.dims, strides + shape.rank);
+    for (int i = 0; i < field->shape.rank; i++) {
+        strides[shape.rank] *= field->size;
+        shape.dims[shape.rank++] = field->shape.dims[i];
+    }
+    TRY(extents_keep(&entry->shape, arena, &shape, error));
+    if (field->kind)
+        return entry_refuse(entry, arena, error, "the field holds no numbers, but %s", field->kind);
+    entry->dtype = field->dtype;
+    entry->big_endian = field->big_endian;
+    entry->part_offset = field->offset;
+    entry->stored_bytes = stride;
+    return entry_set_strides(entry, arena, strides, &span, error);
+}
+
+tnsr_status npy_find_field(struct container *container, const char *name,
+                           struct tensor_entry **entry, tnsr_error *error)
+{
+    for (int i = 0; i < container->count; i++) {
+        const struct tensor_entry *record = container->entries[i];
+        const char *part = record->parts ? entry_part_name(record, name) : NULL;
+        const int index = part ? names_find(*record->parts, part) : -1;
+        struct dissection d = {container->arena, container->input->path};
+        int64_t record_bytes;
+        if (index < 0)
+            continue;
+        TRY(read_fields(record, &d, &record_bytes, error));
+        TRY(container_make_entry(container, name, entry, error));
+        (*entry)->part = part;
+        (*entry)->location = record->location;
+        return describe_field(record, &d.fields.items[index], record_bytes, container->arena,
+                              *entry, error);
+    }
+    return TNSR_OK;
+}
+
+tnsr_status npy_open_store(const struct tensor_entry *entry, struct bytes *bytes, int64_t start,
+                           int64_t end, struct arena *arena, struct store **store,
+                           tnsr_error *error)
+{
+    if (entry->part && entry->stored_bytes > end - start)
+        return fail_data(error, "%s: truncated: it has %" PRId64 " bytes, but needs %" PRId64,
+                         bytes->label, end, start + entry->stored_bytes);
+    return entry_open_flat(entry, bytes, start + entry->part_offset, arena, store, error);
 }

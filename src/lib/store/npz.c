@@ -10,102 +10,15 @@
 
 static const char not_npy[] = "not an .npy member";
 
-struct archive {
-    struct zip_window window;
-    zip_t *zip;
-    pthread_mutex_t lock; /* members share the archive's position */
-    struct spool *spool;  /* libzip pulls the new members from here while it closes */
+struct npz_writer {
+    struct zip_archive *archive;
+    struct spool *spool; /* libzip pulls the new members from here while it closes */
 };
 
-struct member_bytes {
-    struct bytes bytes;
-    struct archive *archive;
-    zip_file_t *file;
-    zip_stat_t stat;
-};
-
-static void close_member(void *object)
-{
-    struct member_bytes *member = object;
-    pthread_mutex_lock(&member->archive->lock);
-    if (member->file)
-        libzip.zip_fclose(member->file);
-    member->file = NULL;
-    pthread_mutex_unlock(&member->archive->lock);
-}
-
-static tnsr_status pull(struct member_bytes *member, void *to, int64_t count, tnsr_error *error)
-{
-    const int64_t got = libzip.zip_fread(member->file, to, (zip_uint64_t)count);
-    member->bytes.position += count;
-    /* libzip compares the checksum only on a read past the end. */
-    const bool at_end = member->bytes.position == (int64_t)member->stat.size;
-    if (got == count && (!at_end || libzip.zip_fread(member->file, (char[1]){0}, 1) == 0))
-        return TNSR_OK;
-    return zip_window_fail(&member->archive->window, member->bytes.label,
-                           got >= 0 && got < count ? "the member ends early"
-                                                   : libzip.zip_file_strerror(member->file),
-                           error);
-}
-
-static tnsr_status read_locked(struct member_bytes *member, int64_t offset, void *to, int64_t count,
-                               tnsr_error *error)
-{
-    enum { PIECE = 64 * 1024 };
-    struct archive *archive = member->archive;
-    if (offset < member->bytes.position) {
-        close_member(member);
-        member->bytes.position = 0;
-    }
-    if (!member->file &&
-        !(member->file = libzip.zip_fopen_index(archive->zip, member->stat.index, 0)))
-        return zip_window_fail(&archive->window, member->bytes.label,
-                               libzip.zip_strerror(archive->zip), error);
-    if (member->stat.comp_method == ZIP_CM_STORE && offset > member->bytes.position + PIECE &&
-        libzip.zip_fseek(member->file, offset, SEEK_SET) == 0)
-        member->bytes.position = offset;
-    char skipped[PIECE];
-    while (member->bytes.position < offset)
-        TRY(pull(member, skipped, min64(PIECE, offset - member->bytes.position), error));
-    return pull(member, to, count, error);
-}
-
-static tnsr_status member_read(struct bytes *bytes, int64_t offset, void *to, int64_t count,
-                               tnsr_error *error)
-{
-    struct member_bytes *member = (struct member_bytes *)bytes;
-    pthread_mutex_lock(&member->archive->lock);
-    const tnsr_status status = read_locked(member, offset, to, count, error);
-    pthread_mutex_unlock(&member->archive->lock);
-    return status;
-}
-
-static tnsr_status open_member(struct container *container, int64_t index, struct arena *arena,
-                               struct member_bytes *member, tnsr_error *error)
-{
-    struct archive *archive = container->state;
-    *member = (struct member_bytes){
-        .bytes = {.read = member_read, .access = BYTES_FORWARD, .pace = PACE_OF_FILE},
-        .archive = archive};
-    if (libzip.zip_stat_index(archive->zip, (zip_uint64_t)index, ZIP_FL_ENC_RAW, &member->stat) !=
-            0 ||
-        !member->stat.name)
-        return zip_window_fail(&archive->window, container->input->path,
-                               libzip.zip_strerror(archive->zip), error);
-    TRY_ALLOC(member->bytes.label =
-                  arena_printf(arena, "%s:%s", container->input->path, member->stat.name),
-              error);
-    return TNSR_OK;
-}
-
-static tnsr_status list_member(struct container *container, struct member_bytes *member,
+static tnsr_status list_member(struct container *container, struct zip_member *member,
                                tnsr_error *error)
 {
     const char *file = member->stat.name;
-    if (text_ends_with(file, "/data.pkl"))
-        return with_hint(fail_data(error, "%s: it is a PyTorch pickle, which tnsr does not read",
-                                   container->input->path),
-                         error, "save it as safetensors or .npy");
     if (text_ends_with(file, "/"))
         return TNSR_OK;
     struct tensor_entry *entry;
@@ -122,7 +35,7 @@ static tnsr_status list_member(struct container *container, struct member_bytes 
     char signature[6] = "";
     int64_t header_bytes, data_bytes;
     if (member->stat.size >= 6)
-        TRY(member_read(&member->bytes, 0, signature, 6, error));
+        TRY(member->bytes.read(&member->bytes, 0, signature, 6, error));
     if (memcmp(signature, "\x93NUMPY", 6) != 0) {
         entry->unsupported = not_npy;
         entry->is_native = true;
@@ -136,29 +49,19 @@ static tnsr_status list_member(struct container *container, struct member_bytes 
     return TNSR_OK;
 }
 
-static tnsr_status open_archive(struct archive **out, struct arena *arena, struct zip_window window,
-                                const char *label, tnsr_error *error)
-{
-    struct archive *archive = *out = ARENA_NEW(arena, struct archive, 1);
-    TRY_ALLOC(archive, error);
-    *archive = (struct archive){window, .lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP};
-    return zip_window_open(&archive->window, label, arena, &archive->zip, error);
-}
-
 static tnsr_status npz_open(struct container *container, tnsr_error *error)
 {
     struct input *input = container->input;
-    struct archive *archive;
-    TRY(input_make_seekable(input, error));
-    TRY(open_archive(&archive, input->arena,
-                     (struct zip_window){&input->bytes, .size = input->size}, input->path, error));
+    struct zip_archive *archive;
+    TRY(zip_archive_of_input(&archive, input, input->arena, error));
     container->state = archive;
-    TRY(container_check_count(container, libzip.zip_get_num_entries(archive->zip, 0), error));
-    for (int64_t i = 0; i < libzip.zip_get_num_entries(archive->zip, 0); i++) {
-        struct member_bytes member;
-        TRY(open_member(container, i, input->arena, &member, error));
-        const tnsr_status status = list_member(container, &member, error);
-        close_member(&member);
+    for (int64_t i = 0; i < archive->count; i++) {
+        struct arena scratch = {0};
+        struct zip_member *member;
+        tnsr_status status = zip_member_open(&member, archive, i, &scratch, error);
+        if (status == TNSR_OK)
+            status = list_member(container, member, error);
+        arena_free(&scratch);
         TRY(status);
     }
     for (int i = 0; i < container->count; i++)
@@ -175,38 +78,24 @@ static tnsr_status npz_open(struct container *container, tnsr_error *error)
     return TNSR_ERROR_DATA;
 }
 
-static tnsr_status keep_member(struct member_bytes **member, struct container *container,
-                               const struct tensor_entry *entry, struct arena *arena,
-                               tnsr_error *error)
-{
-    TRY_ALLOC(*member = ARENA_NEW(arena, struct member_bytes, 1), error);
-    struct archive *archive = container->state;
-    pthread_mutex_lock(&archive->lock);
-    const tnsr_status status = open_member(container, entry->location, arena, *member, error);
-    pthread_mutex_unlock(&archive->lock);
-    TRY(status);
-    return arena_defer(arena, close_member, *member, error);
-}
-
 static tnsr_status npz_open_store(struct container *container, const struct tensor_entry *entry,
                                   struct arena *arena, struct store **store, tnsr_error *error)
 {
-    struct member_bytes *member;
-    TRY(keep_member(&member, container, entry, arena, error));
-    struct flat_layout layout = {&member->bytes, .big_endian = entry->big_endian};
-    int64_t data_bytes;
-    TRY(npy_read_header(&member->bytes, arena, &(struct tensor_entry){0}, &layout.offset,
-                        &data_bytes, error));
-    const struct shape shape = entry_stored_shape(entry);
-    return flat_store_open(store, arena, layout, entry->dtype, &shape, error);
+    struct zip_member *member;
+    TRY(zip_member_open(&member, container->state, entry->location, arena, error));
+    int64_t start, data_bytes;
+    TRY(npy_read_header(&member->bytes, arena, &(struct tensor_entry){0}, &start, &data_bytes,
+                        error));
+    return npy_open_store(entry, &member->bytes, start, (int64_t)member->stat.size, arena, store,
+                          error);
 }
 
 static tnsr_status npz_dissect(struct container *container, const struct tensor_entry *entry,
                                struct dissection *d, tnsr_error *error)
 {
-    struct member_bytes *member;
+    struct zip_member *member;
     int64_t start = 0, data_bytes;
-    TRY(keep_member(&member, container, entry, d->arena, error));
+    TRY(zip_member_open(&member, container->state, entry->location, d->arena, error));
     if (!entry->type_text) {
         TRY(dissection_emit_range(d, &member->bytes, 0, (int64_t)member->stat.size, error));
         return dissection_end_stored(d, error);
@@ -218,7 +107,7 @@ static tnsr_status npz_dissect(struct container *container, const struct tensor_
 
 static tnsr_status fail_writing(const struct writer *writer, tnsr_error *error)
 {
-    const struct archive *archive = writer->state;
+    const struct zip_archive *archive = ((const struct npz_writer *)writer->state)->archive;
     return zip_window_fail(&archive->window, writer->file->path, libzip.zip_strerror(archive->zip),
                            error);
 }
@@ -229,10 +118,11 @@ static tnsr_status npz_begin(struct writer *writer, tnsr_error *error)
     if (writer->old)
         window = (struct zip_window){&writer->old->input->bytes, writer->bytes,
                                      .size = writer->old->input->size};
-    struct archive *archive;
-    TRY(open_archive(&archive, writer->arena, window, writer->file->path, error));
-    writer->state = archive;
-    int64_t count = libzip.zip_get_num_entries(archive->zip, 0) + writer->names.count;
+    struct npz_writer *w = writer->state = ARENA_NEW(writer->arena, struct npz_writer, 1);
+    TRY_ALLOC(w, error);
+    TRY(zip_archive_open(&w->archive, window, writer->file->path, writer->arena, error));
+    struct zip_archive *archive = w->archive;
+    int64_t count = archive->count + writer->names.count;
     for (int i = 0; writer->old && i < writer->old->count; i++) {
         const struct tensor_entry *old = writer->old->entries[i];
         if (!writer_replaces(writer, old->name))
@@ -242,14 +132,14 @@ static tnsr_status npz_begin(struct writer *writer, tnsr_error *error)
         count--;
     }
     TRY(writer_check_count(writer, count, error));
-    return spool_create(&archive->spool, writer->arena, 0, error);
+    return spool_create(&w->spool, writer->arena, 0, error);
 }
 
 static tnsr_status add_member(struct writer *writer, const struct tensor_entry *entry,
                               const char *name, struct zip_window range, tnsr_error *error)
 {
     enum { JANUARY_1980 = 1 << 5 | 1 };
-    struct archive *archive = writer->state;
+    struct zip_archive *archive = ((const struct npz_writer *)writer->state)->archive;
     struct zip_window *window = arena_copy(writer->arena, &range, 1, sizeof range);
     const char *file = arena_printf(writer->arena, "%s.npy", name);
     zip_source_t *source = window && file ? zip_window_source(window) : NULL;
@@ -273,14 +163,14 @@ static tnsr_status add_member(struct writer *writer, const struct tensor_entry *
 static tnsr_status npz_create_store(struct writer *writer, int index, struct arena *arena,
                                     struct store **store, tnsr_error *error)
 {
-    struct archive *archive = writer->state;
-    struct spool *spool = archive->spool;
+    const struct npz_writer *w = writer->state;
+    struct spool *spool = w->spool;
     const struct tensor_entry *entry = writer->entries[index];
     char header[NPY_WRITTEN_HEADER];
     const int64_t length = npy_format_header(header, entry);
     const struct zip_window range = {&spool->bytes, NULL, spool->size,
                                      length + npy_data_bytes(entry),
-                                     .failure = archive->window.failure};
+                                     .failure = w->archive->window.failure};
     TRY(spool_append(spool, header, length, error));
     TRY(spool_reserve(spool, range.offset + range.size, error));
     for (int i = 0; i <= entry->alias_count; i++)
@@ -291,7 +181,7 @@ static tnsr_status npz_create_store(struct writer *writer, int index, struct are
 
 static tnsr_status npz_end(struct writer *writer, tnsr_error *error)
 {
-    struct archive *archive = writer->state;
+    struct zip_archive *archive = ((const struct npz_writer *)writer->state)->archive;
     if (libzip.zip_close(archive->zip) != 0)
         return fail_writing(writer, error);
     archive->zip = NULL;
@@ -301,7 +191,7 @@ static tnsr_status npz_end(struct writer *writer, tnsr_error *error)
 static tnsr_status npz_probe(struct input *input, bool *matches, tnsr_error *error)
 {
     (void)error;
-    *matches = input_starts_with(input, "PK\3\4", 4) || input_starts_with(input, "PK\5\6", 4);
+    *matches = zip_has_signature(input);
     return TNSR_OK;
 }
 
@@ -309,11 +199,12 @@ const struct format format_npz = {
     .name = "npz",
     .title = "an .npz file",
     .extensions = ".npz",
-    .can = {.compresses = true, .only_codec = FILTER_GZIP, .holds_more = true, .keeps_order = true},
+    .can = {.codecs = {FILTER_GZIP}, .holds_more = true, .keeps_order = true},
     .probe = npz_probe,
     .is_container = true,
     .shares_signature = true,
     .open = npz_open,
+    .find_part = npy_find_field,
     .open_store = npz_open_store,
     .dissect = npz_dissect,
     .begin = npz_begin,

@@ -1,9 +1,11 @@
 /* PNG images as hw or hwc tensors of u8 or u16. */
+#include <inttypes.h>
 #include <png.h>
 #include <stdlib.h>
 
 #include "base/sizes.h"
 #include "base/spool.h"
+#include "store/cursor.h"
 #include "store/format.h"
 
 /* libpng reports failure by a long jump, so each function that calls it begins with setjmp. */
@@ -13,6 +15,8 @@ struct png_state {
     png_structp png;
     png_infop info;
     int passes;
+    bool keeps_indices; /* of a palette */
+    bool has_palette;
     int64_t position;
     png_bytep row;
     int64_t row_bytes, row_filled;
@@ -90,7 +94,10 @@ static tnsr_status read_header(struct png_state *state, tnsr_error *error)
         return report(state, error);
     png_set_read_fn(state->png, state, on_read);
     png_read_info(state->png, state->info);
-    if (png_get_color_type(state->png, state->info) == PNG_COLOR_TYPE_PALETTE)
+    state->has_palette = png_get_color_type(state->png, state->info) == PNG_COLOR_TYPE_PALETTE;
+    if (state->keeps_indices)
+        png_set_packing(state->png);
+    else if (state->has_palette)
         png_set_palette_to_rgb(state->png);
     else if (png_get_bit_depth(state->png, state->info) < 8)
         png_set_expand_gray_1_2_4_to_8(state->png);
@@ -101,6 +108,26 @@ static tnsr_status read_header(struct png_state *state, tnsr_error *error)
     return TNSR_OK;
 }
 
+/* libpng passes over the chunk that counts an animation's frames, which comes before the image. */
+static tnsr_status warn_of_frames(const struct container *container, int64_t image_start,
+                                  tnsr_error *error)
+{
+    struct cursor chunks = {&container->input->bytes, 8,     image_start,
+                            "the PNG header",         error, true};
+    while (chunks.position + 12 <= image_start && chunks.status == TNSR_OK) {
+        const int64_t length = cursor_integer(&chunks, 4), end = chunks.position + length + 8;
+        const int64_t frames =
+            cursor_integer(&chunks, 4) == 0x6163544c /* acTL */ ? cursor_integer(&chunks, 4) : 0;
+        if (frames > 1)
+            notify(container->options->notifier,
+                   "warning: %s: it is an animation of %" PRId64
+                   " frames, and only its first image is read",
+                   container->input->path, frames);
+        chunks.position = end;
+    }
+    return chunks.status;
+}
+
 static tnsr_status png_open(struct container *container, tnsr_error *error)
 {
     struct png_state *state;
@@ -109,7 +136,9 @@ static tnsr_status png_open(struct container *container, tnsr_error *error)
     TRY(state_create(&state, container->input->arena, &container->input->bytes, (struct bytes){0},
                      error));
     TRY(read_header(state, error));
+    TRY(warn_of_frames(container, state->position, error));
     TRY(container_add(container, NULL, &entry, error));
+    container->state = state;
     const int channels = png_get_channels(state->png, state->info);
     entry->dtype = png_get_bit_depth(state->png, state->info) == 16 ? TNSR_U16 : TNSR_U8;
     const struct shape shape = {channels == 1 ? 2 : 3,
@@ -117,6 +146,20 @@ static tnsr_status png_open(struct container *container, tnsr_error *error)
                                  png_get_image_width(state->png, state->info), channels}};
     TRY(extents_keep(&entry->shape, container->arena, &shape, error));
     return layout_parse(channels == 1 ? "hw" : "hwc", &entry->layout, error);
+}
+
+static tnsr_status png_find_indices(struct container *container, const char *name,
+                                    struct tensor_entry **entry, tnsr_error *error)
+{
+    if (strcmp(name, "index") != 0)
+        return TNSR_OK;
+    if (!((const struct png_state *)container->state)->has_palette)
+        return fail_data(error, "%s: it has no palette, and so no index", container->input->path);
+    TRY(container_make_entry(container, name, entry, error));
+    (*entry)->part = name;
+    (*entry)->dtype = TNSR_U8;
+    (*entry)->shape = (struct extents){2, container->entries[0]->shape.dims};
+    return layout_parse("hw", &(*entry)->layout, error);
 }
 
 /* Each pass of an interlaced image adds to the rows that the spool already holds. */
@@ -143,6 +186,7 @@ static tnsr_status png_open_store(struct container *container, const struct tens
     struct png_state *state;
     struct spool *spool;
     TRY(state_create(&state, arena, &container->input->bytes, (struct bytes){0}, error));
+    state->keeps_indices = entry->part != NULL;
     TRY(read_header(state, error));
     TRY_ALLOC(state->row = calloc((size_t)state->row_bytes, 1), error);
     TRY(spool_create(&spool, arena, container->options->spool_memory, error));
@@ -258,6 +302,7 @@ const struct format format_png = {.name = "png",
                                   .can = {.is_picture = true},
                                   .probe = png_probe,
                                   .open = png_open,
+                                  .find_part = png_find_indices,
                                   .open_store = png_open_store,
                                   .begin = png_begin,
                                   .create_store = png_create_store,

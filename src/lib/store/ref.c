@@ -94,26 +94,44 @@ tnsr_status ref_parse(const char *text, size_t file_length, struct arena *arena,
     return TNSR_OK;
 }
 
+/* The format of the first extension that ends FILE, among those that give way or those that do not.
+ * A format that is a folder may have a slash after its extension. */
+static const struct format *find_extension(const char *text, bool gives_way, size_t *length)
+{
+    for (*length = 0; text[*length];) {
+        if (text[++*length] != ':' && text[*length] != '\0')
+            continue;
+        const bool has_slash = text[*length - 1] == '/';
+        const struct format *named = format_of_extension(text, *length - has_slash);
+        if (named && named->gives_way == gives_way && (!has_slash || named->is_folder))
+            return named;
+    }
+    return NULL;
+}
+
 tnsr_status ref_parse_output(const char *text, struct arena *arena, struct ref *ref,
                              const struct format **format, tnsr_error *error)
 {
-    const struct format *named = NULL;
-    size_t length = 0;
-    while (text[length] && !named) {
-        length++;
-        if (text[length] == ':' || text[length] == '\0')
-            named = format_of_extension(text, length);
-    }
+    size_t length;
+    const struct format *named = find_extension(text, false, &length);
+    if (!named && (!*format || (*format)->gives_way))
+        named = find_extension(text, true, &length);
     if (!named && *format && (*format)->is_container)
         length = strcspn(text, ":");
     if (length == 0)
         return fail_usage(error, "-o: the file name is empty");
     *ref = (struct ref){.name = text[length] && text[length + 1] ? text + length + 1 : NULL};
     TRY_ALLOC(ref->file = arena_text(arena, text, (int64_t)length), error);
-    if ((ref->is_folder = !ref->name && text_ends_with(ref->file, "/")))
-        return TNSR_OK;
     if (!*format)
         *format = named;
+    if (*format && (*format)->is_folder)
+        return location_of(ref->file)->list
+                   ? TNSR_OK
+                   : fail_usage(error, "-o: %s is a folder, and needs a name", (*format)->title);
+    if (*format && !(*format)->create_store)
+        return fail_usage(error, "%s: tnsr can read %s, but not write one", text, (*format)->title);
+    if ((ref->is_folder = !ref->name && text_ends_with(ref->file, "/")))
+        return TNSR_OK;
     /* Devices and pipes have no extension, and get what standard output does. */
     struct location_status status;
     if (location_look(ref->file, &status) && status.kind == LOCATION_FOLDER)
@@ -126,8 +144,6 @@ tnsr_status ref_parse_output(const char *text, struct arena *arena, struct ref *
     if (!*format)
         return with_hint(fail_usage(error, "%s: the extension does not name a format", text), error,
                          "end it in %s, or give --to", formats_written(false).text);
-    if (!(*format)->create_store)
-        return fail_usage(error, "%s: tnsr can read %s, but not write one", text, (*format)->title);
     if (ref->name && !(*format)->is_container)
         return fail_usage(error, "%s: %s holds one tensor, which has no name", text,
                           (*format)->title);

@@ -18,7 +18,7 @@ static const char *const type_names[DTYPE_COUNT] = {
     [TNSR_U16] = "U16",        [TNSR_U32] = "U32",        [TNSR_U64] = "U64",
     [TNSR_F16] = "F16",        [TNSR_BF16] = "BF16",      [TNSR_F32] = "F32",
     [TNSR_F64] = "F64",        [TNSR_F8E4M3] = "F8_E4M3", [TNSR_F8E5M2] = "F8_E5M2",
-    [TNSR_F8E8M0] = "F8_E8M0", [TNSR_C64] = "C64"};
+    [TNSR_F8E8M0] = "F8_E8M0", [TNSR_C64] = "C64",        [TNSR_F4E2M1] = "F4"};
 
 /* A tensor's place, in a file that was read or one that is being written. */
 struct piece {
@@ -89,9 +89,7 @@ static tnsr_status list_tensor(struct container *container, const char *key, con
         return fail_data(error,
                          "%s: tensor '%s' has a bad dtype, shape or offsets, or a rank above %d",
                          path, name, TNSR_MAX_RANK);
-    if (data_start + range[1] > container->input->size)
-        return fail_data(error, "%s: truncated: it has %" PRId64 " bytes, but '%s' needs %" PRId64,
-                         path, container->input->size, name, data_start + range[1]);
+    TRY(container_check_end(container, entry, data_start + range[1], error));
     TRY(extents_keep(&entry->shape, container->arena, &shape, error));
     entry->location = data_start + range[0];
     struct piece *piece = &pieces->items[pieces->count++];
@@ -180,20 +178,14 @@ static int by_offset(const void *left, const void *right)
 static tnsr_status check_distinct(struct container *container, tnsr_error *error)
 {
     struct pieces *pieces = container->state;
-    const char **names = ARENA_NEW(container->input->arena, const char *, pieces->count);
-    TRY_ALLOC(names, error);
     qsort(pieces->items, (size_t)pieces->count, sizeof *pieces->items, by_offset);
     for (int i = 0; i < pieces->count; i++) {
         const struct piece *piece = &pieces->items[i];
-        names[i] = piece->name;
         if (i > 0 && piece->bytes > 0 && piece[-1].offset + piece[-1].bytes > piece->offset)
             return fail_data(error, "%s: tensors '%s' and '%s' overlap", container->input->path,
                              piece[-1].name, piece->name);
     }
-    const char *repeat = names_find_repeat(names, pieces->count);
-    return repeat
-               ? fail_data(error, "%s: two tensors are named '%s'", container->input->path, repeat)
-               : TNSR_OK;
+    return container_check_names(container, error);
 }
 
 static tnsr_status safetensors_open(struct container *container, tnsr_error *error)
@@ -221,9 +213,10 @@ static tnsr_status safetensors_open_store(struct container *container,
                                           const struct tensor_entry *entry, struct arena *arena,
                                           struct store **store, tnsr_error *error)
 {
-    return flat_store_open(store, arena,
-                           (struct flat_layout){&container->input->bytes, entry->location},
-                           entry->dtype, SHAPE_OF(&entry->shape), error);
+    return flat_store_open(
+        store, arena,
+        (struct flat_layout){&container->input->bytes, entry->location, .packed = true},
+        entry->dtype, SHAPE_OF(&entry->shape), error);
 }
 
 static tnsr_status safetensors_dissect(struct container *container,
@@ -248,6 +241,13 @@ static tnsr_status add_piece(struct writer *writer, struct piece piece, tnsr_err
         return with_hint(fail_usage(error, "%s: safetensors cannot hold '%s', which is %s",
                                     writer->file->path, piece.name, dtype_name(piece.entry->dtype)),
                          error, "give another --dtype, or write .npz or .h5");
+    const struct extents *shape = &piece.entry->shape;
+    if (!piece.is_old && dtype_is_packed(piece.entry->dtype) &&
+        (shape->rank == 0 || shape->dims[shape->rank - 1] % 2))
+        return fail_usage(
+            error,
+            "%s: safetensors cannot hold '%s', of shape %s: the last axis of %s must be even",
+            writer->file->path, piece.name, SHAPE_TEXT(shape), dtype_name(piece.entry->dtype));
     if (strcmp(piece.name, METADATA) == 0 || !text_is_utf8(piece.name))
         return fail_usage(error, "%s: safetensors cannot hold the name '%s'", writer->file->path,
                           piece.name);
@@ -409,8 +409,10 @@ static tnsr_status safetensors_create_store(struct writer *writer, int index, st
                                             struct store **store, tnsr_error *error)
 {
     const struct tensor_entry *entry = writer->entries[index];
-    return flat_store_open(store, arena, (struct flat_layout){writer->bytes, entry->location},
-                           entry->dtype, SHAPE_OF(&entry->shape), error);
+    return flat_store_open(
+        store, arena,
+        (struct flat_layout){writer->bytes, entry->location, .packed = true, .writes = true},
+        entry->dtype, SHAPE_OF(&entry->shape), error);
 }
 
 /* The format has no links, so an alias is a copy. */

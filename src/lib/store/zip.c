@@ -4,16 +4,14 @@
 #include <stdio.h>
 
 #include "base/sizes.h"
+#include "base/text.h"
+#include "store/format.h"
 
 struct zip_functions libzip;
-static bool loaded;
-
-static void load(void)
-{
-    static const char *const names[] = {ZIP_FUNCTIONS(DYNLIB_NAME) NULL};
-    loaded =
-        dynlib_load("libzip.so.5", names, &libzip) || dynlib_load("libzip.so.4", names, &libzip);
-}
+static struct dynlib library = {{"libzip.so.5", "libzip.so.4"},
+                                "libzip5 or libzip4",
+                                (const char *const[]){ZIP_FUNCTIONS(DYNLIB_NAME) NULL},
+                                &libzip};
 
 static zip_int64_t seek(int64_t *position, int64_t size, const zip_source_args_seek_t *args)
 {
@@ -74,38 +72,184 @@ tnsr_status zip_window_fail(const struct zip_window *window, const char *label, 
 {
     if (window->failure->status != TNSR_OK)
         return fail_data(error, "%s", window->failure->message);
-    return fail_data(error, "%s: a damaged or truncated .npz: %s", label,
+    return fail_data(error, "%s: a damaged or truncated zip archive: %s", label,
                      reason ? reason : "out of memory");
 }
 
 static void discard(void *object)
 {
-    zip_t **archive = object;
-    if (*archive)
-        libzip.zip_discard(*archive);
+    const struct zip_archive *archive = object;
+    if (archive->zip)
+        libzip.zip_discard(archive->zip);
 }
 
-tnsr_status zip_window_open(struct zip_window *window, const char *label, struct arena *arena,
-                            zip_t **archive, tnsr_error *error)
+tnsr_status zip_archive_open(struct zip_archive **out, struct zip_window window, const char *label,
+                             struct arena *arena, tnsr_error *error)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load);
-    if (!loaded)
-        return fail_data(error, "%s: .npz needs libzip, which is not installed", label);
-    TRY_ALLOC(window->failure = ARENA_NEW(arena, tnsr_error, 1), error);
-    zip_source_t *source = zip_window_source(window);
+    TRY(dynlib_need(&library, label, error));
+    struct zip_archive *archive = *out = ARENA_NEW(arena, struct zip_archive, 1);
+    TRY_ALLOC(archive && (window.failure = ARENA_NEW(arena, tnsr_error, 1)), error);
+    *archive = (struct zip_archive){window, label, .lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP};
+    zip_source_t *source = zip_window_source(&archive->window);
     TRY_ALLOC(source, error);
     zip_error_t reason = {0};
-    *archive = libzip.zip_open_from_source(source,
-                                           !window->to    ? ZIP_RDONLY
-                                           : window->size ? 0
-                                                          : ZIP_TRUNCATE,
-                                           &reason);
-    if (*archive)
+    archive->zip = libzip.zip_open_from_source(source,
+                                               !window.to    ? ZIP_RDONLY
+                                               : window.size ? 0
+                                                             : ZIP_TRUNCATE,
+                                               &reason);
+    if (archive->zip) {
+        archive->count = libzip.zip_get_num_entries(archive->zip, 0);
         return arena_defer(arena, discard, archive, error);
+    }
     const tnsr_status status =
-        zip_window_fail(window, label, libzip.zip_error_strerror(&reason), error);
+        zip_window_fail(&window, label, libzip.zip_error_strerror(&reason), error);
     libzip.zip_error_fini(&reason);
     libzip.zip_source_free(source);
     return status;
+}
+
+tnsr_status zip_archive_of_input(struct zip_archive **out, struct input *input, struct arena *arena,
+                                 tnsr_error *error)
+{
+    TRY(input_make_seekable(input, error));
+    TRY(zip_archive_open(out, (struct zip_window){&input->bytes, .size = input->size}, input->path,
+                         arena, error));
+    if ((*out)->count <= CONTAINER_MAX_ENTRIES)
+        return TNSR_OK;
+    return fail_data(error, "%s: more tensors or members than the limit of %d", input->path,
+                     CONTAINER_MAX_ENTRIES);
+}
+
+const char *zip_archive_name(struct zip_archive *archive, int64_t index)
+{
+    pthread_mutex_lock(&archive->lock);
+    const char *name = libzip.zip_get_name(archive->zip, (zip_uint64_t)index, ZIP_FL_ENC_RAW);
+    pthread_mutex_unlock(&archive->lock);
+    return name ? name : "";
+}
+
+bool zip_has_signature(const struct input *input)
+{
+    return input_starts_with(input, "PK\3\4", 4) || input_starts_with(input, "PK\5\6", 4);
+}
+
+tnsr_status zip_probe(struct input *input, bool (*is_telling)(const char *name), bool *matches,
+                      tnsr_error *error)
+{
+    enum { NAME_LENGTH_AT = 26, NAME_AT = 30 };
+    char first[INPUT_HEAD] = "";
+    struct arena scratch = {0};
+    struct zip_archive *archive;
+    if (!(*matches = zip_has_signature(input) && input->head_size > NAME_AT))
+        return TNSR_OK;
+    /* The first member mostly settles it, even in a truncated file. */
+    copy_bytes(first, input->head + NAME_AT,
+               min64(input->head[NAME_LENGTH_AT], input->head_size - NAME_AT));
+    if ((*matches = is_telling(first)) || text_ends_with(first, ".npy") ||
+        text_ends_with(first, "/data.pkl"))
+        return TNSR_OK;
+    TRY(input_make_seekable(input, error));
+    if (zip_archive_of_input(&archive, input, &scratch, &(tnsr_error){0}) == TNSR_OK)
+        for (int64_t i = 0; i < archive->count && !*matches; i++)
+            *matches = is_telling(zip_archive_name(archive, i));
+    arena_free(&scratch);
+    return TNSR_OK;
+}
+
+static void close_member(void *object)
+{
+    struct zip_member *member = object;
+    pthread_mutex_lock(&member->archive->lock);
+    if (member->file)
+        libzip.zip_fclose(member->file);
+    member->file = NULL;
+    pthread_mutex_unlock(&member->archive->lock);
+}
+
+static tnsr_status pull(struct zip_member *member, void *to, int64_t count, tnsr_error *error)
+{
+    const int64_t got = libzip.zip_fread(member->file, to, (zip_uint64_t)count);
+    member->bytes.position += count;
+    /* libzip compares the checksum only on a read past the end. */
+    const bool at_end = member->bytes.position == (int64_t)member->stat.size;
+    if (got == count && (!at_end || libzip.zip_fread(member->file, (char[1]){0}, 1) == 0))
+        return TNSR_OK;
+    return zip_window_fail(&member->archive->window, member->bytes.label,
+                           got >= 0 && got < count ? "the member ends early"
+                                                   : libzip.zip_file_strerror(member->file),
+                           error);
+}
+
+static tnsr_status read_locked(struct zip_member *member, int64_t offset, void *to, int64_t count,
+                               tnsr_error *error)
+{
+    enum { PIECE = 64 * 1024 };
+    struct zip_archive *archive = member->archive;
+    if (offset < member->bytes.position) {
+        close_member(member);
+        member->bytes.position = 0;
+    }
+    if (!member->file &&
+        !(member->file = libzip.zip_fopen_index(archive->zip, member->stat.index, 0)))
+        return zip_window_fail(&archive->window, member->bytes.label,
+                               libzip.zip_strerror(archive->zip), error);
+    if (member->stat.comp_method == ZIP_CM_STORE && offset > member->bytes.position + PIECE &&
+        libzip.zip_fseek(member->file, offset, SEEK_SET) == 0)
+        member->bytes.position = offset;
+    char skipped[PIECE];
+    while (member->bytes.position < offset)
+        TRY(pull(member, skipped, min64(PIECE, offset - member->bytes.position), error));
+    return pull(member, to, count, error);
+}
+
+static tnsr_status member_read(struct bytes *bytes, int64_t offset, void *to, int64_t count,
+                               tnsr_error *error)
+{
+    struct zip_member *member = (struct zip_member *)bytes;
+    pthread_mutex_lock(&member->archive->lock);
+    const tnsr_status status = read_locked(member, offset, to, count, error);
+    pthread_mutex_unlock(&member->archive->lock);
+    return status;
+}
+
+tnsr_status zip_member_open(struct zip_member **out, struct zip_archive *archive, int64_t index,
+                            struct arena *arena, tnsr_error *error)
+{
+    struct zip_member *member = *out = ARENA_NEW(arena, struct zip_member, 1);
+    TRY_ALLOC(member, error);
+    *member = (struct zip_member){
+        .bytes = {.read = member_read, .access = BYTES_FORWARD, .pace = PACE_OF_FILE},
+        .archive = archive};
+    pthread_mutex_lock(&archive->lock);
+    const tnsr_status status = libzip.zip_stat_index(archive->zip, (zip_uint64_t)index,
+                                                     ZIP_FL_ENC_RAW, &member->stat) != 0 ||
+                                       !member->stat.name || member->stat.size > INT64_MAX
+                                   ? zip_window_fail(&archive->window, archive->label,
+                                                     libzip.zip_strerror(archive->zip), error)
+                                   : TNSR_OK;
+    pthread_mutex_unlock(&archive->lock);
+    TRY(status);
+    TRY_ALLOC(member->bytes.label = arena_printf(arena, "%s:%s", archive->label, member->stat.name),
+              error);
+    return arena_defer(arena, close_member, member, error);
+}
+
+/* libzip does not tell, but it reads a stored member without a buffer, so its window shows. */
+tnsr_status zip_member_locate(struct zip_member *member, int64_t *offset, tnsr_error *error)
+{
+    struct zip_archive *archive = member->archive;
+    *offset = -1;
+    if (member->stat.comp_method != ZIP_CM_STORE || member->stat.encryption_method != ZIP_EM_NONE ||
+        member->stat.size < 2 || member->stat.size != member->stat.comp_size)
+        return TNSR_OK;
+    pthread_mutex_lock(&archive->lock);
+    const tnsr_status status = read_locked(member, 0, (char[1]){0}, 1, error);
+    *offset = archive->window.read_position - 1;
+    pthread_mutex_unlock(&archive->lock);
+    TRY(status);
+    return (int64_t)member->stat.size <= archive->window.size - *offset
+               ? TNSR_OK
+               : zip_window_fail(&archive->window, member->bytes.label, "the member ends early",
+                                 error);
 }

@@ -2,10 +2,11 @@
 #ifndef TNSR_STORE_ZIP_H
 #define TNSR_STORE_ZIP_H
 
+#include <pthread.h>
 #include <zip.h>
 
-#include "base/bytes.h"
 #include "base/dynlib.h"
+#include "store/input.h"
 
 /* clang-format off */
 #define ZIP_FUNCTIONS(X) \
@@ -13,7 +14,7 @@
     X(zip_discard) X(zip_get_num_entries) X(zip_stat_index) X(zip_fopen_index) X(zip_fread) \
     X(zip_fseek) X(zip_fclose) X(zip_strerror) X(zip_file_strerror) X(zip_error_strerror) \
     X(zip_error_fini) X(zip_file_add) X(zip_delete) X(zip_set_file_compression) \
-    X(zip_file_set_dostime) X(zip_stat_init)
+    X(zip_file_set_dostime) X(zip_stat_init) X(zip_get_name)
 /* clang-format on */
 
 extern struct zip_functions {
@@ -30,10 +31,40 @@ struct zip_window {
 
 /* The window must outlive the source. NULL when out of memory. */
 zip_source_t *zip_window_source(struct zip_window *window);
-/* `*archive` is discarded with the arena, unless it has been closed and set to NULL. */
-tnsr_status zip_window_open(struct zip_window *window, const char *label, struct arena *arena,
-                            zip_t **archive, tnsr_error *error);
 tnsr_status zip_window_fail(const struct zip_window *window, const char *label, const char *reason,
                             tnsr_error *error);
+
+struct zip_archive {
+    struct zip_window window;
+    const char *label;
+    zip_t *zip; /* it is discarded with the arena, unless it has been closed and set to NULL */
+    int64_t count;
+    pthread_mutex_t lock; /* members share the archive's position */
+};
+
+tnsr_status zip_archive_open(struct zip_archive **out, struct zip_window window, const char *label,
+                             struct arena *arena, tnsr_error *error);
+tnsr_status zip_archive_of_input(struct zip_archive **out, struct input *input, struct arena *arena,
+                                 tnsr_error *error);
+const char *zip_archive_name(struct zip_archive *archive, int64_t index);
+
+bool zip_has_signature(const struct input *input);
+/* Whether it is an archive that has a member with a telling name. */
+tnsr_status zip_probe(struct input *input, bool (*is_telling)(const char *name), bool *matches,
+                      tnsr_error *error);
+
+/* Its checksum is verified when all of it is read. A read that goes back starts it again. */
+struct zip_member {
+    struct bytes bytes;
+    struct zip_archive *archive;
+    zip_file_t *file;
+    zip_stat_t stat;
+};
+
+/* Any thread may call these two. */
+tnsr_status zip_member_open(struct zip_member **out, struct zip_archive *archive, int64_t index,
+                            struct arena *arena, tnsr_error *error);
+/* Where in the archive its bytes lie as they are; -1 if they do not, or are very few. */
+tnsr_status zip_member_locate(struct zip_member *member, int64_t *offset, tnsr_error *error);
 
 #endif

@@ -137,3 +137,10 @@ int64_t dtype_packed_bytes(tnsr_dtype dtype, int64_t count)
 {
     return ceil_div(count, dtype_group_count(dtype)) * dtype_group_bytes(dtype);
 }
+
+bool dtype_is_in_numpy(tnsr_dtype dtype)
+{
+    tnsr_dtype standard;
+    return dtype_of_kind(dtype_table[dtype].kind, dtype_bits(dtype), &standard) &&
+           standard == dtype;
+}

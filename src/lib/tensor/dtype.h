@@ -72,6 +72,7 @@ static inline tnsr_dtype dtype_part(tnsr_dtype dtype)
 bool dtype_find(const char *name, tnsr_dtype *dtype);
 /* The integer, IEEE float or complex dtype of that many bits. */
 bool dtype_of_kind(tnsr_kind kind, int64_t bits, tnsr_dtype *dtype);
+bool dtype_is_in_numpy(tnsr_dtype dtype);
 /* Elements are packed in groups that fill whole bytes. */
 int dtype_group_count(tnsr_dtype dtype);
 int dtype_group_bytes(tnsr_dtype dtype);

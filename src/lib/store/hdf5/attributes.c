@@ -181,13 +181,3 @@ tnsr_status h5_attribute_write(const struct h5_scope *scope, hid_t object,
                id = H5Acreate2(object, attribute->name, type, space, H5P_DEFAULT, H5P_DEFAULT)));
     return h5_check(scope, H5Awrite(id, type, data));
 }
-
-bool h5_attribute_carries_over(const struct attributes *all, const struct attribute *attribute)
-{
-    const char *name = attribute->name, *class = attributes_text(all, "CLASS");
-    const bool is_scale = class && strcmp(class, "DIMENSION_SCALE") == 0;
-    return !text_starts_with(name, "tnsr_") && !text_starts_with(name, "_Netcdf4") &&
-           strcmp(name, "_NCProperties") != 0 && strcmp(name, "_nc3_strict") != 0 &&
-           strcmp(name, "MATLAB_empty") != 0 &&
-           !(is_scale && (strcmp(name, "CLASS") == 0 || strcmp(name, "NAME") == 0));
-}

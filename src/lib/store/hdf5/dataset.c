@@ -206,6 +206,7 @@ tnsr_status h5_dataset_store(const struct h5_scope *scope, const struct h5_datas
                           .count = dataset->filter_count,
                           .element_bytes = size,
                           .chunk_bytes = dims_count(dataset->shape.rank, dataset->chunk) * size};
+    TRY(pipeline_prepare(&chunked->pipeline, scope->label, scope->error));
     /* libhdf5 reads part of a large unfiltered chunk without the rest. */
     if (!dataset->writes && dataset->filter_count == 0 && chunked->pipeline.chunk_bytes > 4 * MIB)
         return TNSR_OK;

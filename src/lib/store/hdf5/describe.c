@@ -183,7 +183,10 @@ tnsr_status h5_describe(const struct h5_scope *scope, hid_t id, struct arena *ke
     dataset->id = id;
     TRY(h5_own(scope, stored = H5Dget_type(id)));
     TRY(h5_own(scope, space = H5Dget_space(id)));
-    TRY(h5_type_read(scope, stored, &dataset->type));
+    TRY(entry->part ? h5_field_read(scope, stored, entry->part, &dataset->type)
+                    : h5_type_read(scope, stored, &dataset->type));
+    if (!entry->part)
+        TRY(h5_list_fields(scope, stored, kept, entry));
     const struct shape *array = &dataset->type.array;
     entry->unsupported = dataset->type.unsupported;
     entry->dtype = dataset->type.dtype;

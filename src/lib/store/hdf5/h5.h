@@ -100,8 +100,6 @@ tnsr_status h5_attributes_read(const struct container *container, hid_t object, 
                                struct attributes *attributes, tnsr_error *error);
 tnsr_status h5_attribute_write(const struct h5_scope *scope, hid_t object,
                                const struct attribute *attribute);
-/* False for what describes the storage, or belongs to dimension scales that are not copied. */
-bool h5_attribute_carries_over(const struct attributes *all, const struct attribute *attribute);
 
 /* filters.c */
 void h5_filters_register(void);
@@ -173,6 +171,15 @@ struct h5_slab {
 typedef tnsr_status h5_slab_taker(const struct h5_scope *, const struct h5_slab *, void *context);
 tnsr_status h5_read_slabs(const struct h5_scope *scope, hid_t id, h5_slab_taker *take,
                           void *context);
+
+/* fields.c: the members of a compound type, where "a/b" is one within another. */
+tnsr_status h5_list_fields(const struct h5_scope *scope, hid_t stored, struct arena *kept,
+                           struct tensor_entry *entry);
+/* h5_type_read, such that a read gives just that field. */
+tnsr_status h5_field_read(const struct h5_scope *scope, hid_t stored, const char *field,
+                          struct h5_type *type);
+tnsr_status h5_find_field(struct container *container, const char *name,
+                          struct tensor_entry **entry, tnsr_error *error);
 
 /* records.c */
 tnsr_status h5_dissect(struct container *container, const struct tensor_entry *entry,

@@ -178,7 +178,7 @@ static bool is_wanted(const struct keeping *k, const char *name)
     const struct attributes *plain = &k->entry->origin->attributes;
     const struct attribute *known = attributes_find(plain, name);
     return !text_starts_with(name, "tnsr_") && strcmp(name, "MATLAB_empty") != 0 &&
-           !(known && h5_attribute_carries_over(plain, known));
+           !(known && attribute_carries_over(plain, known));
 }
 
 static tnsr_status copy_attribute(const struct h5_scope *scope, struct keeping *k, const char *name)

@@ -6,29 +6,11 @@
 #include "base/text.h"
 #include "store/hdf5/h5.h"
 #include "store/join.h"
+#include "store/netcdf.h"
 
 #define NOT_COORDINATE "_nc4_non_coord_"
 
 enum { MOST_ATTACHED = 1 << 20 };
-
-static const void *default_fill(tnsr_dtype dtype)
-{
-    static const union {
-        int64_t integer; /* whose first bytes are those of a narrower one */
-        float f32;
-        double f64;
-    } fills[DTYPE_COUNT] = {[TNSR_I8] = {-127},
-                            [TNSR_I16] = {-32767},
-                            [TNSR_I32] = {-2147483647},
-                            [TNSR_I64] = {-9223372036854775806},
-                            [TNSR_U8] = {-1},
-                            [TNSR_U16] = {-1},
-                            [TNSR_U32] = {-1},
-                            [TNSR_U64] = {-2},
-                            [TNSR_F32] = {.f32 = 0x1.ep122F},
-                            [TNSR_F64] = {.f64 = 0x1.ep122}};
-    return fills[dtype].integer ? &fills[dtype] : NULL;
-}
 
 /* The scale of each axis, or H5I_INVALID_HID. A coordinate is its own. */
 static tnsr_status find_scales(const struct h5_scope *scope, hid_t id, int rank, hid_t *scales)
@@ -124,13 +106,13 @@ tnsr_status h5_apply_netcdf(const struct h5_scope *scope, const struct container
     TRY(find_scales(scope, id, shape.rank, scales));
     for (int i = 0; i < shape.rank; i++)
         is_netcdf |= scales[i] >= 0 && H5Aexists(scales[i], "_Netcdf4Dimid") > 0;
-    if (!is_netcdf || !default_fill(entry->dtype))
+    if (!is_netcdf || !netcdf_default_fill(entry->dtype))
         return TNSR_OK;
     TRY(h5_own(scope, creation = H5Dget_create_plist(id)));
     TRY(h5_check(scope, H5Pfill_value_defined(creation, &fill)));
     /* Bytes have so few values that one is taken for missing only where it was filled in. */
     entry->default_fill = dtype_size(entry->dtype) > 1 || fill == H5D_FILL_VALUE_USER_DEFINED
-                              ? default_fill(entry->dtype)
+                              ? netcdf_default_fill(entry->dtype)
                               : NULL;
     TRY(h5_own(scope, space = H5Dget_space(id)));
     TRY(h5_check(scope, H5Sget_simple_extent_dims(space, NULL, most)));
@@ -152,7 +134,7 @@ tnsr_status h5_pad_store(const struct h5_scope *scope, const struct tensor_entry
     const struct attribute *named = attributes_find(&entry->attributes, "_FillValue");
     struct join_recipe recipe = {.dtype = entry->dtype,
                                  .shape = *SHAPE_OF(&entry->shape),
-                                 .fill = default_fill(entry->dtype)};
+                                 .fill = netcdf_default_fill(entry->dtype)};
     if (named && !named->texts && named->dtype == entry->dtype && ELEMENT_COUNT(&named->shape) == 1)
         recipe.fill = named->numbers;
     /* A join needs a part, so one element of fill stands in for an empty dataset. */

@@ -58,7 +58,7 @@ static tnsr_status open_dataset(const struct h5_scope *scope, const struct conta
                              entry->stored_name ? entry->stored_name : entry->name, access)));
     TRY(h5_check_sources(scope, id, container->options->follow_external));
     TRY(h5_describe(scope, id, scope->arena, &dataset,
-                    &(struct tensor_entry){.layout = layout_nd}));
+                    &(struct tensor_entry){.layout = layout_nd, .part = entry->part}));
     const bool packed = dtype_is_packed(entry->dtype) && dataset.type.dtype == TNSR_U8;
     if (ELEMENT_COUNT(&entry->shape) == 0)
         return memory_store_open(store, scope->arena, "", entry->dtype, SHAPE_OF(&entry->shape),
@@ -68,7 +68,7 @@ static tnsr_status open_dataset(const struct h5_scope *scope, const struct conta
     for (int i = 0; !packed && i < entry->shape.rank; i++)
         dataset.shape.dims[i] = min64(dataset.shape.dims[i], entry->shape.dims[i]);
     /* open_packed reads under libhdf5's lock, and a join takes its own locks before that one. */
-    TRY((packed ? h5_dataset_store : h5_readable_store)(scope, &dataset, store));
+    TRY((packed || entry->part ? h5_dataset_store : h5_readable_store)(scope, &dataset, store));
     if (entry->is_padded)
         return h5_pad_store(scope, entry, store);
     return packed ? open_packed(scope, container, entry, store) : TNSR_OK;
@@ -95,7 +95,8 @@ const struct format format_hdf5 = {.name = "h5",
                                    .title = "an HDF5 file",
                                    .extensions = ".h5 .hdf5",
                                    .alias = "hdf5",
-                                   .can = {.compresses = true,
+                                   .can = {.codecs = {FILTER_GZIP, FILTER_ZSTD, FILTER_LZF,
+                                                      FILTER_BITSHUFFLE, FILTER_LZ4, FILTER_BLOSC},
                                            .has_chunks = true,
                                            .takes_over = true,
                                            .holds_more = true,
@@ -105,6 +106,7 @@ const struct format format_hdf5 = {.name = "h5",
                                    .is_container = true,
                                    .open = h5_open,
                                    .scan = h5_scan,
+                                   .find_part = h5_find_field,
                                    .open_store = h5_open_store,
                                    .dissect = h5_dissect,
                                    .begin = h5_begin,

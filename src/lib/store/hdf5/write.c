@@ -3,6 +3,7 @@
 
 #include "base/sizes.h"
 #include "base/spool.h"
+#include "store/chunked.h"
 #include "store/hdf5/h5.h"
 #include "tensor/packing.h"
 
@@ -56,7 +57,7 @@ static tnsr_status write_attributes(const struct h5_scope *scope, hid_t object,
                                     const struct attributes *attributes)
 {
     for (int i = 0; i < attributes->count; i++)
-        if (h5_attribute_carries_over(attributes, &attributes->items[i]))
+        if (attribute_carries_over(attributes, &attributes->items[i]))
             TRY(h5_attribute_write(scope, object, &attributes->items[i]));
     return TNSR_OK;
 }
@@ -112,21 +113,17 @@ tnsr_status h5_begin(struct writer *writer, tnsr_error *error)
     return H5_LOCKED(writer->file->path, begin_locked(writer, writer->bytes->fd, error));
 }
 
-/* Whole trailing axes, up to about 1 MiB. */
-static void choose_chunk(const struct shape *shape, int size, int64_t *chunk)
-{
-    int64_t room = MIB / size;
-    for (int i = shape->rank - 1; i >= 0; i--) {
-        chunk[i] = ceil_div(shape->dims[i], ceil_div(shape->dims[i], max64(room, 1)));
-        room = chunk[i] < shape->dims[i] ? 1 : room / chunk[i];
-    }
-}
-
 static tnsr_status set_filter(const struct h5_scope *scope, hid_t creation, struct filter *filter,
                               int size, int64_t chunk_bytes)
 {
     if (filter->id == FILTER_SHUFFLE)
         *filter = (struct filter){FILTER_SHUFFLE, filter->name, 1, {(unsigned)size}};
+    if (filter->id == FILTER_BITSHUFFLE)
+        filter->values[BITSHUFFLE_AT_SIZE] = (unsigned)size;
+    if (filter->id == FILTER_BLOSC) {
+        filter->values[BLOSC_AT_SIZE] = (unsigned)size;
+        filter->values[BLOSC_AT_CHUNK] = (unsigned)chunk_bytes;
+    }
     /* h5py's form: the filter's version, LZF's, and the size to decode into. */
     if (filter->id == FILTER_LZF)
         *filter = (struct filter){FILTER_LZF, filter->name, 3, {4, 0x0105, (unsigned)chunk_bytes}};
@@ -144,7 +141,7 @@ static tnsr_status set_chunks(const struct h5_scope *scope, hid_t creation,
     int64_t *chunk = ARENA_NEW(scope->arena, int64_t, shape->rank);
     struct filter *filters = ARENA_NEW(scope->arena, struct filter, entry->filter_count);
     TRY_ALLOC(chunk && filters, scope->error);
-    choose_chunk(shape, size, chunk);
+    chunked_choose(shape, size, chunk);
     for (int i = 0; entry->chunk && !dtype_is_packed(entry->dtype) && i < shape->rank; i++)
         chunk[i] = min64(entry->chunk[i], shape->dims[i]);
     const int64_t chunk_bytes = dims_count(shape->rank, chunk) * size;

@@ -2,7 +2,7 @@
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>
-#include <string.h>
+#include <stdlib.h>
 #include <strings.h>
 
 #include "base/sizes.h"
@@ -40,24 +40,56 @@ static inline const char *add_digits(struct value *value, const char *at)
     return at;
 }
 
+/* digits * 10^exponent, correctly rounded, where integers of 128 bits can do that: 10^n is 5^n *
+ * 2^n. */
+static bool scale_digits(uint64_t digits, int64_t exponent, double *real)
+{
+    static const double tens[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                  1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
+                                  1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+    enum { MOST_FIVES = 27 };
+    /* Both numbers are exact as doubles, so one operation rounds once. */
+    if (digits >> DBL_MANT_DIG == 0 && llabs(exponent) < COUNT_OF(tens)) {
+        *real = exponent < 0 ? (double)(int64_t)digits / tens[-exponent]
+                             : (double)(int64_t)digits * tens[exponent];
+        return true;
+    }
+    if (digits == 0 || exponent >= 0 || exponent < -MOST_FIVES)
+        return false;
+    uint64_t fives = 1;
+    for (uint64_t power = 5, left = (uint64_t)-exponent; left; left >>= 1, power *= power)
+        fives *= left & 1 ? power : 1;
+    /* The quotient has 62 or 63 bits, and its lowest stands for any remainder. */
+    const int shift = __builtin_clzll(digits) - __builtin_clzll(fives) + 62;
+    const unsigned __int128 wide = (unsigned __int128)digits << shift;
+    const uint64_t quotient = (uint64_t)(wide / fives);
+    *real = ldexp((double)(int64_t)(quotient | ((unsigned __int128)quotient * fives != wide)),
+                  (int)exponent - shift);
+    return true;
+}
+
 static struct value read_value(const char *text)
 {
-    static const double powers[] = {1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
-                                    1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
-    struct value value = {VALUE_INTEGER, .negative = *text == '-'};
+    struct value value = {VALUE_INTEGER, .negative = *text == '-'}, power = {0};
     const char *first = text + value.negative + (*text == '+'), *at = add_digits(&value, first);
     const char *point = *at == '.' ? at : NULL;
     at = point ? add_digits(&value, point + 1) : at;
     const int64_t digits = at - first - (point != NULL);
     if (*at || point || digits == 0)
         value.kind = VALUE_REAL;
-    /* Both numbers are exact as doubles, so their quotient is correctly rounded. */
-    if (!*at && digits > 0 && digits < COUNT_OF(powers)) {
-        value.real = (1 - 2 * value.negative) * (double)(int64_t)value.magnitude /
-                     powers[point ? at - point - 1 : 0];
+    const char *power_digits = (*at | 0x20) == 'e' ? at + 1 + (at[1] == '-' || at[1] == '+') : NULL,
+               *end = power_digits ? add_digits(&power, power_digits) : at;
+    const int64_t exponent =
+        (power_digits && at[1] == '-' ? -1 : 1) * (int64_t)(power.magnitude % 1000) -
+        (point ? at - point - 1 : 0);
+    if (!*end && digits > 0 && !value.oversized &&
+        (!power_digits || (end > power_digits && end - power_digits < 4)) &&
+        scale_digits(value.magnitude, exponent, &value.real)) {
+        value.real *= 1 - 2 * value.negative;
         return value;
     }
-    const char *end;
+    if (*at == ',')
+        return (struct value){VALUE_NONE};
     value.real = text_to_double(text, &end);
     const bool overflowed = digits > 0 && isinf(value.real);
     return end == text || *end || *at == 'x' || *at == 'X' || overflowed ? read_word(text) : value;
@@ -75,19 +107,25 @@ static tnsr_status flush(struct cells *cells, tnsr_error *error)
     return spool_append(cells->spool, cells->buffer, bytes, error);
 }
 
+static bool wants_rounding(const struct cells *cells, int64_t column)
+{
+    for (int i = 0; i < cells->rounding_count; i++)
+        if (cells->roundings[i].column == column)
+            return false;
+    return cells->rounding_count < MOST_TEXT_WARNINGS;
+}
+
 static void note_rounding(struct cells *cells, const struct value *value, const char *text)
 {
     char exact[400];
-    for (int i = 0; i < cells->rounding_count; i++)
-        if (cells->roundings[i].column == cells->column)
-            return;
+    if (!wants_rounding(cells, cells->column))
+        return;
     if (value->oversized)
         text_from_double(exact, sizeof exact, 'f', 0, fabs(value->real));
     const bool is_exact = value->oversized ? strcmp(exact, text + strspn(text, "+-0")) == 0
                                            : (long double)value->magnitude == fabs(value->real);
-    if (!is_exact && cells->rounding_count < MOST_TEXT_WARNINGS)
-        cells->roundings[cells->rounding_count++] =
-            (struct rounding){cells->source->line, cells->column};
+    if (!is_exact)
+        cells->roundings[cells->rounding_count++] = (struct rounding){*cells->line, cells->column};
 }
 
 static void warn_of_roundings(const struct container *container, const struct cells *cells)
@@ -121,7 +159,7 @@ tnsr_status cells_add(struct cells *cells, const char *text, bool *valid, tnsr_e
         const uint64_t most = cells->lane == TNSR_U64 ? (value.negative ? 0 : UINT64_MAX)
                                                       : (uint64_t)INT64_MAX + value.negative;
         if ((value.oversized || value.magnitude > most) && !cells->oversized_line)
-            cells->oversized_line = cells->source->line;
+            cells->oversized_line = *cells->line;
         cells->buffer[cells->buffered].integer =
             value.negative ? -value.magnitude : value.magnitude;
     }
@@ -129,52 +167,64 @@ tnsr_status cells_add(struct cells *cells, const char *text, bool *valid, tnsr_e
     return ++cells->buffered == CELLS_BUFFERED ? flush(cells, error) : TNSR_OK;
 }
 
-tnsr_status text_scan(struct container *container, text_scanner *scan, void *state,
-                      tnsr_error *error)
+void cells_start(struct cells *cells, tnsr_dtype lane)
 {
-    const struct spec *spec = &container->spec;
-    struct text_source *source;
-    struct tensor_entry *entry;
-    struct shape shape = {0};
-    struct cells *cells = container->state = ARENA_NEW(container->input->arena, struct cells, 1);
-    TRY_ALLOC(cells, error);
-    TRY(text_source_open(&source, container, error));
-    TRY(container_add(container, NULL, &entry, error));
-    TRY(spool_create(&cells->spool, container->input->arena, container->options->spool_memory,
-                     error));
-    cells->source = source;
-    cells->lane = !spec->has_dtype                ? TNSR_I64
-                  : spec->dtype == TNSR_U64       ? TNSR_U64
-                  : dtype_is_integer(spec->dtype) ? TNSR_I64
-                                                  : TNSR_F64;
-    do {
-        cells->start_over = false;
-        cells->all_bool = true;
-        cells->rounding_count = 0;
-        cells->spool->size = cells->count = cells->oversized_line = cells->buffered = 0;
-        text_source_rewind(source);
-        TRY(scan(source, cells, state, &shape, error));
-    } while (cells->start_over);
-    TRY(extents_keep(&entry->shape, container->arena, &shape, error));
-    if (cells->oversized_line)
-        return with_hint(fail_data(error, "%s: line %" PRId64 ": an integer does not fit %s",
-                                   source->path, cells->oversized_line, dtype_name(cells->lane)),
-                         error, "name a dtype that holds it: FILE@u64 or FILE@f64");
-    if (!spec->has_dtype || dtype_is_integer(spec->dtype))
-        warn_of_roundings(container, cells);
-    entry->dtype = spec->has_dtype                   ? spec->dtype
-                   : cells->all_bool && cells->count ? TNSR_BOOL
-                                                     : cells->lane;
-    return flush(cells, error);
+    cells->lane = lane;
+    cells->start_over = false;
+    cells->all_bool = true;
+    cells->rounding_count = 0;
+    cells->spool->size = cells->count = cells->oversized_line = cells->buffered = 0;
 }
 
-/* The store keeps the scanned lane; its reader narrows that to the entry's dtype. */
-tnsr_status text_open_store(struct container *container, const struct tensor_entry *entry,
-                            struct arena *arena, struct store **store, tnsr_error *error)
+tnsr_status cells_merge(struct cells *cells, struct cells *next, tnsr_error *error)
 {
-    const struct cells *cells = container->state;
-    TRY(flat_store_open(store, arena, (struct flat_layout){&cells->spool->bytes}, cells->lane,
-                        SHAPE_OF(&entry->shape), error));
-    (*store)->label = container->input->path;
-    return TNSR_OK;
+    struct spool *spool = cells->spool, *own = next->spool;
+    const int64_t end = spool->size;
+    cells->lane = next->lane;
+    cells->start_over = next->start_over;
+    cells->all_bool &= next->all_bool;
+    cells->oversized_line = cells->oversized_line ? cells->oversized_line : next->oversized_line;
+    cells->count += next->count;
+    for (int i = 0; i < next->rounding_count; i++)
+        if (wants_rounding(cells, next->roundings[i].column))
+            cells->roundings[cells->rounding_count++] = next->roundings[i];
+    TRY(flush(next, error));
+    if (own->bytes.access == BYTES_MEMORY)
+        return spool_append(spool, own->bytes.memory, own->size, error);
+    TRY(spool_reserve(spool, end + own->size, error));
+    return bytes_copy(&spool->bytes, end, &own->bytes, 0, own->size, error);
+}
+
+tnsr_status text_scan(struct container *container, text_scanner *scan, void *state,
+                      struct text_reading *reading, tnsr_error *error)
+{
+    const struct spec *spec = &container->spec;
+    struct text_source *source = ((struct text_file *)container->state)->source;
+    struct tensor_entry *entry = reading->entry;
+    struct shape shape = {0};
+    struct cells cells = {.line = &source->line};
+    TRY(spool_create(&cells.spool, container->input->arena, container->options->spool_memory,
+                     error));
+    cells.lane = !spec->has_dtype                ? TNSR_I64
+                 : spec->dtype == TNSR_U64       ? TNSR_U64
+                 : dtype_is_integer(spec->dtype) ? TNSR_I64
+                                                 : TNSR_F64;
+    do {
+        cells_start(&cells, cells.lane);
+        text_source_rewind(source);
+        TRY(scan(source, &cells, state, &shape, error));
+    } while (cells.start_over);
+    TRY(extents_keep(&entry->shape, container->arena, &shape, error));
+    if (cells.oversized_line)
+        return with_hint(fail_data(error, "%s: line %" PRId64 ": an integer does not fit %s",
+                                   source->path, cells.oversized_line, dtype_name(cells.lane)),
+                         error, "name a dtype that holds it: FILE@u64 or FILE@f64");
+    if (!spec->has_dtype || dtype_is_integer(spec->dtype))
+        warn_of_roundings(container, &cells);
+    entry->dtype = spec->has_dtype                 ? spec->dtype
+                   : cells.all_bool && cells.count ? TNSR_BOOL
+                                                   : cells.lane;
+    reading->spool = cells.spool;
+    reading->lane = cells.lane;
+    return flush(&cells, error);
 }

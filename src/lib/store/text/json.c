@@ -116,7 +116,7 @@ static tnsr_status scan_json(struct text_source *source, struct cells *cells, vo
                : fail_here(&nest, "ragged: the lists are not nested to one depth", "", error);
 }
 
-tnsr_status json_open(struct container *container, tnsr_error *error)
+tnsr_status json_read(struct container *container, struct text_reading *reading, tnsr_error *error)
 {
-    return text_scan(container, scan_json, NULL, error);
+    return text_scan(container, scan_json, NULL, reading, error);
 }

@@ -56,6 +56,7 @@ tnsr_status text_source_open(struct text_source **out, struct container *contain
                                    .capacity = FIRST_CAPACITY};
     TRY_ALLOC(source->buffer = malloc(FIRST_CAPACITY + 1), error);
     TRY(arena_defer(container->input->arena, free_buffer, source, error));
+    TRY(spool_create(&source->joined, input->arena, INT64_MAX, error));
     if (input_starts_with(input, "\xff\xfe", 2) || input_starts_with(input, "\xfe\xff", 2))
         return convert_utf16(source, container, error);
     return TNSR_OK;

@@ -1,109 +1,12 @@
-/* Rows of numbers: CSV, TSV and whitespace columns, as people save them. */
+/* Rows of numbers: CSV, TSV and whitespace columns, as people save them. This finds where they
+ * begin, and says what was doubtful once they have been read. */
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/sizes.h"
 #include "base/text.h"
-#include "store/text/text.h"
-
-#define FAIL_AT(table, line, error, format, ...) \
-    fail_data(error, "%s: line %" PRId64 ": " format, (table)->source->path, line, __VA_ARGS__)
-
-#define NO_BREAK_SPACE "\xc2\xa0"
-#define MINUS_SIGN "\xe2\x88\x92"
-
-#define EMPTY_ROW "a row of empty cells is skipped; write nan to keep it"
-
-struct text_table {
-    struct container *container;
-    struct text_source *source;
-    char separator;      /* a space stands for any run of blanks */
-    int64_t first_line;  /* of data */
-    int64_t header_line; /* 0 for none */
-    int64_t first_cells; /* how many cells that line has */
-    int64_t columns;     /* how many of them are in use; the rest are empty in every row */
-    int64_t point_line, comma_line; /* where each decimal mark was first seen */
-    bool comma_is_certain;
-    int64_t bare_comma_line; /* in a table of one column, where it might have been a separator */
-    int64_t blank_line;      /* the last that next_line passed over */
-    struct skipped {
-        int64_t line;
-        const char *why;
-    } skipped[MOST_TEXT_WARNINGS];
-    int64_t skipped_count, skipped_above; /* in all, and before the data */
-    bool counts_columns; /* the first row is 0, 1, 2..., as pandas heads unnamed columns */
-    bool has_corner;     /* after an empty cell, as above its index */
-};
-
-static bool is_blank(char character, char separator)
-{
-    return character == ' ' || (character == '\t' && separator != '\t') || character == '\f' ||
-           character == '\x1a';
-}
-
-static char *trim(char *start, char *end)
-{
-    while (start < end &&
-           (is_blank(*start, 0) || (end - start > 1 && memcmp(start, NO_BREAK_SPACE, 2) == 0)))
-        start += is_blank(*start, 0) ? 1 : 2;
-    while (end > start &&
-           (is_blank(end[-1], 0) || (end - start > 1 && memcmp(end - 2, NO_BREAK_SPACE, 2) == 0)))
-        end -= is_blank(end[-1], 0) ? 1 : 2;
-    *end = '\0';
-    return start;
-}
-
-/* Cuts the next cell out of the line. `*at` becomes NULL after the last. */
-static char *next_cell(char **at, char separator)
-{
-    char *start = *at;
-    while (is_blank(*start, separator))
-        start++;
-    char *closing = *start == '"' ? strchr(start + 1, '"') : NULL, *end = closing ? closing : start;
-    end = separator == ' ' ? end + strcspn(end, " \t") : strchrnul(end, separator);
-    *at = *end && (separator != ' ' || end[strspn(end, " \t")]) ? end + 1 : NULL;
-    const bool quoted = closing && closing + 1 + strspn(closing + 1, " ") >= end;
-    char *cell = quoted ? trim(start + 1, closing) : trim(start, end);
-    if (*cell == MINUS_SIGN[0] && text_starts_with(cell, MINUS_SIGN))
-        *(cell += 2) = '-';
-    return cell;
-}
-
-/* A spreadsheet's #N/A or #DIV/0! is a cell, and no comment. */
-static void strip_comment(char *line)
-{
-    static const char *const errors[] = {"#N/A",  "#DIV/0!", "#VALUE!", "#REF!",
-                                         "#NUM!", "#NAME?",  "#NULL!"};
-    for (char *hash = strchr(line, '#'); hash; hash = strchr(hash + 1, '#')) {
-        bool is_cell = hash > line && !is_blank(hash[-1], 0);
-        for (int i = 0; i < COUNT_OF(errors); i++)
-            is_cell |= text_starts_with(hash, errors[i]);
-        if (!is_cell) {
-            *hash = '\0';
-            return;
-        }
-    }
-}
-
-/* The next line that is not blank or a comment. */
-static tnsr_status next_line(struct text_table *table, char **line, tnsr_error *error)
-{
-    do {
-        TRY(text_source_line(table->source, line, error));
-        if (*line && (*line)[strspn(*line, " ")] == '\0')
-            table->blank_line = table->source->line;
-        if (*line)
-            strip_comment(*line);
-    } while (*line && (*line)[strspn(*line, " \t\f\x1a")] == '\0' && !strchr(*line, '\t'));
-    return TNSR_OK;
-}
-
-static void note_skipped(struct text_table *table, int64_t line, const char *why)
-{
-    if (table->skipped_count++ < MOST_TEXT_WARNINGS)
-        table->skipped[table->skipped_count - 1] = (struct skipped){line, why};
-}
+#include "store/text/table.h"
 
 struct survey {
     int64_t cells, used, values, numeric_starts;
@@ -142,7 +45,7 @@ static tnsr_status try_as_data(struct text_table *table, const char *line, bool 
                                tnsr_error *error)
 {
     *is_data = false;
-    for (const char *separator = "\t;,| "; *separator && !*is_data; separator++) {
+    for (const char *separator = SEPARATORS; *separator && !*is_data; separator++) {
         struct survey survey;
         TRY(survey_line(line, *separator, &survey, error));
         *is_data =
@@ -192,13 +95,9 @@ static tnsr_status check_preamble(struct text_table *table, tnsr_error *error)
         if (survey.used == 0 && header_line)
             note_skipped(table, source->line, EMPTY_ROW);
         else if (header_line)
-            note_skipped(table, source->line,
-                         "it follows the header, but is not a row of numbers, and is skipped; a # "
-                         "before it silences this");
+            note_skipped(table, source->line, BELOW_HEADER);
         else if (!fits && has_number(line))
-            note_skipped(table, source->line,
-                         "it has a number, but is not a row of the table, and is skipped; a # "
-                         "before it silences this");
+            note_skipped(table, source->line, ABOVE_TABLE);
         empty_line = empty_line || survey.used > 0 ? empty_line : source->line;
         header_line = header_line || !fits ? header_line : source->line;
         table->columns = fits ? survey.used : table->columns;
@@ -241,12 +140,13 @@ static void look_for_column_numbers(struct text_table *table, char *line)
     table->counts_columns = expected + table->has_corner > 1;
 }
 
-static tnsr_status find_data(struct text_table *table, tnsr_error *error)
+static tnsr_status find_data(struct text_table *table, int64_t last_line, tnsr_error *error)
 {
     char *line;
+    text_source_rewind(table->source);
     for (bool is_data = false; !is_data;) {
         TRY(next_line(table, &line, error));
-        if (!line)
+        if (!line || table->source->line > last_line)
             return fail_without_data(table, error);
         TRY(try_as_data(table, line, &is_data, error));
     }
@@ -257,103 +157,7 @@ static tnsr_status find_data(struct text_table *table, tnsr_error *error)
                                  "'%s' could be two columns or a decimal comma", line),
                          error, "give --from csv for columns, or write a decimal point");
     look_for_column_numbers(table, line);
-    TRY(check_preamble(table, error));
-    text_source_rewind(table->source);
-    return TNSR_OK;
-}
-
-/* Turns a decimal comma into a point, and keeps the evidence on whether it was one. */
-static tnsr_status settle_decimal_mark(struct text_table *table, char *cell, tnsr_error *error)
-{
-    char *comma = strchr(cell, ','), *point = strchr(cell, '.'), *mark = comma ? comma : point;
-    if (!mark)
-        return TNSR_OK;
-    if ((comma && point) || strchr(mark + 1, *mark))
-        return with_hint(FAIL_AT(table, table->source->line, error, "'%s' is not a number", cell),
-                         error, "save the file without thousands separators");
-    int64_t *seen = *mark == ',' ? &table->comma_line : &table->point_line;
-    if (!*seen)
-        *seen = table->source->line;
-    if (*mark == ',') {
-        const char *digits = cell + strspn(cell, "+-");
-        table->comma_is_certain |=
-            table->separator == ';' || strlen(mark) != 4 || mark - digits > 3 || *digits == '0';
-        *mark = '.';
-    }
-    if (table->comma_line && table->point_line)
-        return FAIL_AT(table, table->point_line, error,
-                       "a number has a point, but one on line %" PRId64
-                       " has a comma, so either could separate thousands",
-                       table->comma_line);
-    return TNSR_OK;
-}
-
-static tnsr_status read_row(struct text_table *table, struct cells *cells, char *line,
-                            tnsr_error *error)
-{
-    const int64_t number = table->source->line;
-    int64_t count = 0, used = 0;
-    for (char *at = line; at; count++) {
-        char *cell = next_cell(&at, table->separator);
-        bool valid;
-        used = *cell ? count + 1 : used;
-        if (count >= table->columns)
-            continue;
-        if (table->first_cells == 1 && !table->bare_comma_line && strchr(cell, ',') &&
-            !memchr(line, '"', (size_t)(cell - line)))
-            table->bare_comma_line = number;
-        TRY(settle_decimal_mark(table, cell, error));
-        cells->column = count + 1;
-        TRY(cells_add(cells, cell, &valid, error));
-        if (!valid)
-            return FAIL_AT(table, number, error, "column %" PRId64 ": '%s' is not a number",
-                           count + 1, cell);
-    }
-    if (count < table->columns || used > table->first_cells)
-        return FAIL_AT(table, number, error,
-                       "ragged: it has %" PRId64 " columns, but line %" PRId64 " has %" PRId64,
-                       count, table->first_line, table->columns);
-    cells->start_over |= used > table->columns;
-    table->columns = max64(table->columns, used);
-    return TNSR_OK;
-}
-
-static bool is_empty_row(const struct text_table *table, const char *line)
-{
-    /* A lone "" is how one column's missing value is written. */
-    const char blanks[] = {' ', '\t', table->separator, table->first_cells > 1 ? '"' : '\0', '\0'};
-    return line[strspn(line, blanks)] == '\0';
-}
-
-static tnsr_status scan_table(struct text_source *source, struct cells *cells, void *state,
-                              struct shape *shape, tnsr_error *error)
-{
-    struct text_table *table = state;
-    table->source = source;
-    if (!table->first_line)
-        TRY(find_data(table, error));
-    table->skipped_count = table->skipped_above;
-    table->blank_line = 0;
-    for (int64_t previous = table->header_line; !cells->start_over;) {
-        char *line;
-        TRY(next_line(table, &line, error));
-        if (!line)
-            break;
-        if (source->line < table->first_line)
-            continue;
-        /* A spreadsheet saves the empty cell of a lone column as a blank line. */
-        if (previous && table->blank_line > previous && table->first_cells == 1 &&
-            table->container->format->is_table)
-            note_skipped(table, table->blank_line,
-                         "a blank line is skipped; write nan to keep it as a row");
-        previous = source->line;
-        if (!is_empty_row(table, line))
-            TRY(read_row(table, cells, line, error));
-        else if (table->separator != ' ')
-            note_skipped(table, source->line, EMPTY_ROW);
-    }
-    *shape = (struct shape){2, {cells->count / max64(table->columns, 1), table->columns}};
-    return TNSR_OK;
+    return check_preamble(table, error);
 }
 
 static void warn_of_skipped(const struct text_table *table)
@@ -368,36 +172,97 @@ static void warn_of_skipped(const struct text_table *table)
                table->skipped_count - MOST_TEXT_WARNINGS);
 }
 
-tnsr_status table_open(struct container *container, tnsr_error *error)
+static tnsr_status read_rows(struct text_table *table, struct text_reading *reading,
+                             tnsr_error *error)
 {
-    struct text_table table = {.container = container};
-    TRY(text_scan(container, scan_table, &table, error));
-    if (table.comma_line && !table.comma_is_certain)
+    const struct container *container = table->container;
+    const struct decimal_marks *marks = &table->marks;
+    TRY(text_scan(table->container, scan_rows, table, reading, error));
+    if (marks->comma_line && !marks->comma_is_certain)
         return with_hint(
-            FAIL_AT(&table, table.comma_line, error, "%s",
+            FAIL_AT(table, marks->comma_line, error, "%s",
                     "the comma in a number could be a decimal mark or separate thousands"),
             error, "save the file with decimal points and no thousands separators");
-    if (table.bare_comma_line && container->format == &format_csv)
-        return with_hint(FAIL_AT(&table, table.bare_comma_line, error,
+    if (marks->bare_comma_line && container->format == &format_csv)
+        return with_hint(FAIL_AT(table, marks->bare_comma_line, error,
                                  "ragged, or ambiguous: its comma could be a decimal mark, or "
                                  "separate two columns where line %" PRId64 " has one",
-                                 table.first_line),
+                                 table->first_line),
                          error, "give --from tsv if it is a decimal mark");
-    if (table.bare_comma_line && container->format == &format_txt)
+    if (marks->bare_comma_line && container->format == &format_txt)
         notify(container->options->notifier,
                "warning: %s: line %" PRId64
                ": its comma is read as a decimal mark, as line %" PRId64 " has one column",
-               container->input->path, table.bare_comma_line, table.first_line);
-    warn_of_skipped(&table);
+               container->input->path, marks->bare_comma_line, table->first_line);
+    warn_of_skipped(table);
+    return TNSR_OK;
+}
+
+static tnsr_status refuse_text(const struct header *header, struct arena *arena,
+                               struct tensor_entry *entry, tnsr_error *error)
+{
+    tnsr_error hint = {0};
+    names_hint(header->numeric, "name numeric columns, as in FILE:A or FILE:A,B: ", &hint);
+    TRY(entry_refuse(entry, arena, error, "%s", header->text_column));
+    TRY_ALLOC(entry->way_out = arena_printf(arena, "%s", hint.hint), error);
+    return TNSR_OK;
+}
+
+static tnsr_status read_whole(const struct header *header, struct text_reading *reading,
+                              tnsr_error *error)
+{
+    enum { LONGEST_PREAMBLE = 10000 };
+    struct container *container = header->table.container;
+    struct text_table table = {container, header->table.source};
+    struct tensor_entry *entry = reading->entry;
+    const bool has_names = header->names.count && !header->has_numbers;
+    tnsr_status status =
+        find_data(&table, header->text_column ? LONGEST_PREAMBLE : INT64_MAX, error);
+    if (status == TNSR_OK)
+        status = read_rows(&table, reading, error);
+    if (has_names && (status != TNSR_OK || table.columns == header->names.count))
+        TRY_ALLOC(entry->parts =
+                      arena_copy(container->arena, &header->names, 1, sizeof header->names),
+                  error);
+    if (status != TNSR_OK && has_names && header->text_column) {
+        error->status = TNSR_OK;
+        return refuse_text(header, container->arena, entry, error);
+    }
+    if (status != TNSR_OK && has_names && strstr(error->message, "is not a number"))
+        names_hint(header->numeric,
+                   "its columns can be read by name, as in FILE:A or FILE:A,B: ", error);
+    TRY(status);
     if (table.counts_columns && table.first_line == 1 &&
-        (table.has_corner || table.point_line || table.comma_line))
+        (table.has_corner || table.marks.point_line || table.marks.comma_line))
         notify(
             container->options->notifier,
             "warning: %s: line 1 is read as data; if it only numbers the columns, put # before it",
             container->input->path);
     /* Whitespace columns drop extents of 1, as numpy.loadtxt does. */
-    struct extents *shape = &container->entries[0]->shape;
+    struct extents *shape = &entry->shape;
     if (container->format == &format_txt && (shape->dims[0] == 1 || shape->dims[1] == 1))
         *shape = (struct extents){ELEMENT_COUNT(shape) > 1, shape->dims + (shape->dims[0] == 1)};
     return TNSR_OK;
+}
+
+tnsr_status table_read(struct container *container, struct text_reading *reading, tnsr_error *error)
+{
+    struct text_file *file = container->state;
+    const char *name = reading->entry->name;
+    struct header *header = file->header;
+    if (!header) {
+        TRY_ALLOC(header = ARENA_NEW(container->input->arena, struct header, 1), error);
+        TRY(header_find(container, file->source, header, error));
+    }
+    file->header = header;
+    if (!name)
+        return read_whole(header, reading, error);
+    struct text_table table = header->table;
+    TRY(header_choose(header, name, &table, error));
+    reading->entry = table.chosen ? reading->entry : NULL;
+    if (table.chosen && header->has_numbers)
+        notify(container->options->notifier,
+               "warning: %s: line %" PRId64 " is taken for the header, though it has numbers",
+               container->input->path, table.header_line);
+    return table.chosen ? read_rows(&table, reading, error) : TNSR_OK;
 }

@@ -1,4 +1,5 @@
-/* What the text formats share. A text is scanned once, at opening, into a spool of numbers. */
+/* What the text formats share. A text is scanned into a spool of numbers when it is listed, or when
+ * columns are asked for. */
 #ifndef TNSR_STORE_TEXT_TEXT_H
 #define TNSR_STORE_TEXT_TEXT_H
 
@@ -17,6 +18,7 @@ struct text_source {
     char *buffer, *at, *end;
     int64_t capacity;
     int64_t line;
+    struct spool *joined; /* for a record of several lines */
 };
 
 tnsr_status text_source_open(struct text_source **out, struct container *container,
@@ -31,9 +33,9 @@ enum { CELLS_BUFFERED = 4096, MOST_TEXT_WARNINGS = 8 };
 
 struct cells {
     struct spool *spool;
-    const struct text_source *source;
-    tnsr_dtype lane; /* i64 or u64 until a cell is not an integer, and then f64 */
-    bool start_over; /* the lane has changed, so the scan must be made again */
+    const int64_t *line; /* of the next cell */
+    tnsr_dtype lane;     /* i64 or u64 until a cell is not an integer, and then f64 */
+    bool start_over;     /* the lane has changed, so the scan must be made again */
     bool all_bool;
     int64_t oversized_line; /* of the first integer that the lane cannot hold */
     int64_t count;
@@ -54,14 +56,39 @@ bool cell_is_value(const char *text);
 /* `*valid` is false where the text is not a value. An empty one is NaN. */
 tnsr_status cells_add(struct cells *cells, const char *text, bool *valid, tnsr_error *error);
 
-/* Runs `scan` over the text, again whenever it sets start_over, and lists the result. */
+void cells_start(struct cells *cells, tnsr_dtype lane);
+/* Adds the cells that were read apart, and come next. */
+tnsr_status cells_merge(struct cells *cells, struct cells *next, tnsr_error *error);
+
+/* All of a text, or some columns, as numbers. */
+struct text_reading {
+    struct tensor_entry *entry; /* NULL where there are no such columns */
+    struct spool *spool;
+    tnsr_dtype lane;
+};
+
+/* Runs `scan` over the text, again whenever it sets start_over, and describes the result. */
 typedef tnsr_status text_scanner(struct text_source *, struct cells *, void *state, struct shape *,
                                  tnsr_error *);
 tnsr_status text_scan(struct container *container, text_scanner *scan, void *state,
-                      tnsr_error *error);
+                      struct text_reading *reading, tnsr_error *error);
+/* Each is given an entry that has only its name. */
+tnsr_status table_read(struct container *container, struct text_reading *reading,
+                       tnsr_error *error);
+tnsr_status json_read(struct container *container, struct text_reading *reading, tnsr_error *error);
 
-tnsr_status table_open(struct container *container, tnsr_error *error);
-tnsr_status json_open(struct container *container, tnsr_error *error);
+/* read.c */
+struct text_file {
+    struct text_source *source;
+    struct header *header; /* a table's, once it has been looked for */
+    struct table readings; /* by their names */
+    pthread_mutex_t lock;
+};
+
+tnsr_status text_open(struct container *container, tnsr_error *error);
+tnsr_status text_list(struct container *container, const char *name, tnsr_error *error);
+tnsr_status text_find_columns(struct container *container, const char *name,
+                              struct tensor_entry **entry, tnsr_error *error);
 tnsr_status text_open_store(struct container *container, const struct tensor_entry *entry,
                             struct arena *arena, struct store **store, tnsr_error *error);
 

@@ -159,8 +159,8 @@ static tnsr_status text_create_store(struct writer *writer, int index, struct ar
     return TNSR_OK;
 }
 
-#define TEXT_FORMAT(reader)                                                                \
-    .takes_dtype = true, .is_read_at_opening = true, .open = (reader),                     \
+#define TEXT_FORMAT                                                                        \
+    .takes_dtype = true, .is_read_at_listing = true, .open = text_open, .scan = text_list, \
     .open_store = text_open_store, .begin = text_begin, .create_store = text_create_store, \
     .end = columns_end
 
@@ -169,17 +169,25 @@ const struct format format_csv = {.name = "csv",
                                   .extensions = ".csv",
                                   .is_table = true,
                                   .can.takes_collections = true,
-                                  TEXT_FORMAT(table_open)};
+                                  .has_columns = true,
+                                  .find_part = text_find_columns,
+                                  TEXT_FORMAT};
 const struct format format_tsv = {.name = "tsv",
                                   .title = "a TSV file",
                                   .extensions = ".tsv",
                                   .is_table = true,
                                   .can.takes_collections = true,
-                                  TEXT_FORMAT(table_open)};
-const struct format format_txt = {
-    .name = "txt", .title = "a text file", .extensions = ".txt", TEXT_FORMAT(table_open)};
+                                  .has_columns = true,
+                                  .find_part = text_find_columns,
+                                  TEXT_FORMAT};
+const struct format format_txt = {.name = "txt",
+                                  .title = "a text file",
+                                  .extensions = ".txt",
+                                  .has_columns = true,
+                                  .find_part = text_find_columns,
+                                  TEXT_FORMAT};
 const struct format format_json = {.name = "json",
                                    .title = "a JSON file",
                                    .extensions = ".json",
                                    .can.takes_collections = true,
-                                   TEXT_FORMAT(json_open)};
+                                   TEXT_FORMAT};

@@ -1,0 +1,78 @@
+/* What the parts of the table reader share. */
+#ifndef TNSR_STORE_TEXT_TABLE_H
+#define TNSR_STORE_TEXT_TABLE_H
+
+#include <inttypes.h>
+
+#include "store/text/text.h"
+
+#define FAIL_AT(table, line, error, format, ...) \
+    fail_data(error, "%s: line %" PRId64 ": " format, (table)->source->path, line, __VA_ARGS__)
+
+#define SEPARATORS "\t;,| "
+#define EMPTY_ROW "a row of empty cells is skipped; write nan to keep it"
+#define BELOW_HEADER                                                                              \
+    "it follows the header, but is not a row of numbers, and is skipped; a # before it silences " \
+    "this"
+#define ABOVE_TABLE \
+    "it has a number, but is not a row of the table, and is skipped; a # before it silences this"
+
+/* The evidence on whether a comma in a number is a decimal mark. */
+struct decimal_marks {
+    int64_t point_line, comma_line; /* where each was first seen */
+    bool comma_is_certain;
+    int64_t bare_comma_line; /* in a table of one column, where it might have been a separator */
+};
+
+struct text_table {
+    struct container *container;
+    struct text_source *source;
+    char separator;      /* a space stands for any run of blanks */
+    int64_t first_line;  /* of data */
+    int64_t header_line; /* 0 for none */
+    int64_t first_cells; /* how many cells that line has */
+    int64_t columns;     /* how many of them are in use; the rest are empty in every row */
+    const int *chosen; /* the columns that are read, where they were named; the rest may be text */
+    int chosen_count;
+    bool begins_with_text; /* so a row may begin as a comment does */
+    struct decimal_marks marks;
+    int64_t blank_line; /* the last that next_line passed over */
+    struct skipped {
+        int64_t line;
+        const char *why;
+    } skipped[MOST_TEXT_WARNINGS];
+    int64_t skipped_count, skipped_above; /* in all, and before the data */
+    bool counts_columns; /* the first row is 0, 1, 2..., as pandas heads unnamed columns */
+    bool has_corner;     /* after an empty cell, as above its index */
+};
+
+/* lines.c: cuts the next cell out of the line. `*at` becomes NULL after the last. */
+char *next_cell(char **at, char separator);
+bool is_comment(const char *line);
+void strip_comment(char *line);
+/* The next line that is not blank or a comment. */
+tnsr_status next_line(struct text_table *table, char **line, tnsr_error *error);
+/* The next line, with those that its quoted cells run on into; or NULL. `*number` is the first's.
+ */
+tnsr_status next_record(struct text_source *source, char separator, char **record, int64_t *number,
+                        tnsr_error *error);
+void note_skipped(struct text_table *table, int64_t line, const char *why);
+
+/* header.c: a table's columns, by its first rows. */
+struct header {
+    struct text_table table;     /* for reading columns */
+    struct names names, numeric; /* both empty where there is no header */
+    const char *text_column;     /* what shows that one is not numeric, or NULL */
+    bool has_numbers;            /* so it may be no header, but the first row */
+};
+
+tnsr_status header_find(struct container *container, struct text_source *source,
+                        struct header *header, tnsr_error *error);
+/* Sets the chosen columns, unless the name is neither a column's nor a list of such. */
+tnsr_status header_choose(const struct header *header, const char *name, struct text_table *table,
+                          tnsr_error *error);
+
+/* rows.c: its state is a table whose layout has been found. */
+text_scanner scan_rows;
+
+#endif

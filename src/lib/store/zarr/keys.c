@@ -1,0 +1,210 @@
+/* Getting a store's values, and its nodes' metadata. */
+#include <limits.h>
+#include <stdio.h>
+
+#include "base/text.h"
+#include "store/checkpoint.h"
+#include "store/zarr/zarr.h"
+#include "store/zip.h"
+
+static const char *const node_marks[] = {ZARR_V3, ZARR_V2_ARRAY, ZARR_V2_GROUP, NULL};
+
+bool zarr_is_folder(const char *path)
+{
+    char child[PATH_MAX];
+    for (const char *const *mark = node_marks; *mark; mark++)
+        if (snprintf(child, sizeof child, "%s/%s", path, *mark) < PATH_MAX &&
+            location_look(child, &(struct location_status){0}))
+            return true;
+    return false;
+}
+
+bool zarr_marks_node(const char *key)
+{
+    return names_find((struct names){(const char **)node_marks, 3},
+                      strrchr(key, '/') ? strrchr(key, '/') + 1 : key) >= 0;
+}
+
+const char *zarr_key(struct arena *arena, const char *node, const char *name)
+{
+    return *node ? location_child(arena, node, name) : name;
+}
+
+/* Notes each folder above a node's metadata among the names of its own parent. */
+static tnsr_status note_folders(struct zarr_store *store, const char *key, struct arena *arena,
+                                tnsr_error *error)
+{
+    struct names *parent = table_find(&store->folders, "", 0);
+    int depth = 0;
+    for (const char *start = key, *slash;
+         (slash = strchr(start, '/')) && slash > start && depth++ <= ZARR_MAX_DEPTH;
+         start = slash + 1) {
+        void **own = table_place(&store->folders, arena, key, (size_t)(slash - key));
+        TRY_ALLOC(own, error);
+        if (!*own)
+            TRY_ALLOC(
+                (*own = ARENA_NEW(arena, struct names, 1)) &&
+                    ARENA_GROW(arena, parent->items, parent->count) &&
+                    (parent->items[parent->count++] = arena_text(arena, start, slash - start)),
+                error);
+        parent = *own;
+    }
+    return TNSR_OK;
+}
+
+/* The root is the folder that all nodes are in, as a store is often zipped with its own. Of members
+ * with one name the last counts, as that is how zarr-python changes a value. */
+static tnsr_status index_archive(struct zarr_store *store, struct arena *arena, tnsr_error *error)
+{
+    struct zip_archive *archive = store->archive;
+    const char *root = "";
+    size_t length = SIZE_MAX;
+    for (int64_t i = 0; i < archive->count; i++) {
+        const char *name = zip_archive_name(archive, i);
+        const size_t own = strrchr(name, '/') ? (size_t)(strrchr(name, '/') + 1 - name) : 0;
+        if (!zarr_marks_node(name))
+            continue;
+        root = length == SIZE_MAX ? name : root;
+        for (length = length == SIZE_MAX ? own : length;
+             strncmp(name, root, length) != 0 || (length && root[length - 1] != '/');)
+            length--;
+    }
+    void **top = table_place(&store->folders, arena, "", 0);
+    TRY_ALLOC(top && (*top = ARENA_NEW(arena, struct names, 1)), error);
+    for (int64_t i = 0; i < archive->count && *root; i++) {
+        const char *name = zip_archive_name(archive, i);
+        if (strncmp(name, root, length) != 0)
+            continue;
+        void **place = table_place(&store->members, arena, name + length, strlen(name + length));
+        TRY_ALLOC(place, error);
+        *place = (void *)(intptr_t)(i + 1);
+        if (zarr_marks_node(name))
+            TRY(note_folders(store, name + length, arena, error));
+    }
+    return TNSR_OK;
+}
+
+tnsr_status zarr_store_open(struct zarr_store *store, struct input *input, tnsr_error *error)
+{
+    *store = (struct zarr_store){.path = input->path};
+    if (input->status.kind == LOCATION_FOLDER)
+        return TNSR_OK;
+    TRY(zip_archive_of_input(&store->archive, input, input->arena, error));
+    return index_archive(store, input->arena, error);
+}
+
+static int64_t stamp_of(const struct location_status *status)
+{
+    return (int64_t)((status->version + status->identity.object * 0x9e3779b97f4a7c15 +
+                      (uint64_t)status->size)
+                         << 1 |
+                     1);
+}
+
+int64_t zarr_stamp(const struct zarr_store *store, const char *key, struct arena *arena)
+{
+    const char *path = store->archive ? NULL : location_child(arena, store->path, key);
+    struct location_status status;
+    return store->archive ? (intptr_t)table_find(&store->members, key, strlen(key))
+           : path && location_look(path, &status) ? stamp_of(&status)
+                                                  : 0;
+}
+
+static tnsr_status get_member(const struct zarr_store *store, const char *key, struct arena *arena,
+                              struct zarr_value *value, tnsr_error *error)
+{
+    struct zip_member *member;
+    if ((value->stamp = zarr_stamp(store, key, arena)) == 0)
+        return TNSR_OK;
+    TRY(zip_member_open(&member, store->archive, value->stamp - 1, arena, error));
+    value->bytes = &member->bytes;
+    value->size = (int64_t)member->stat.size;
+    return TNSR_OK;
+}
+
+tnsr_status zarr_get(const struct zarr_store *store, const char *key, struct arena *arena,
+                     struct zarr_value *value, tnsr_error *error)
+{
+    struct location_status status;
+    *value = (struct zarr_value){0};
+    TRY_ALLOC(key, error);
+    if (store->archive)
+        return get_member(store, key, arena, value, error);
+    const char *path = location_child(arena, store->path, key);
+    TRY_ALLOC(path, error);
+    if (!location_look(path, &status))
+        return location_is_absent(path) ? TNSR_OK : fail_errno(error, path);
+    if (status.kind != LOCATION_FILE)
+        return fail_data(error, "%s: it is no file", path);
+    TRY_ALLOC(value->bytes = ARENA_NEW(arena, struct bytes, 1), error);
+    TRY(location_of(path)->open(path, arena, value->bytes, &status, error));
+    value->size = status.size;
+    value->stamp = stamp_of(&status);
+    return TNSR_OK;
+}
+
+tnsr_status zarr_children(const struct zarr_store *store, const char *node, struct arena *arena,
+                          struct names *names, tnsr_error *error)
+{
+    const struct names *listed = table_find(&store->folders, node, strlen(node));
+    const char *path = location_child(arena, store->path, node);
+    struct location_status status;
+    struct names all = {0};
+    TRY_ALLOC(path, error);
+    *names = listed ? *listed : (struct names){0};
+    if (!store->archive && location_look(path, &status) && status.kind == LOCATION_FOLDER)
+        TRY(location_of(path)->list(path, arena, &all, error));
+    for (int i = 0; i < all.count; i++) {
+        const char *child = location_child(arena, path, all.items[i]);
+        TRY_ALLOC(child, error);
+        if (!text_starts_with(all.items[i], ".tnsr-") && location_look(child, &status) &&
+            status.kind == LOCATION_FOLDER)
+            TRY_ALLOC(names_add(names, arena, all.items[i]), error);
+    }
+    names_sort_naturally(*names);
+    return TNSR_OK;
+}
+
+tnsr_status zarr_read_json(const struct zarr_store *store, const char *key, struct arena *arena,
+                           cJSON **json, struct zarr_value *value, tnsr_error *error)
+{
+    struct arena scratch = {0};
+    *json = NULL;
+    tnsr_status status = zarr_get(store, key, &scratch, value, error);
+    if (status == TNSR_OK && value->bytes)
+        status = zarr_parse_json(value->bytes, value->size, &scratch, json, error);
+    value->bytes = NULL;
+    arena_free(&scratch);
+    return *json ? zarr_own_json(arena, *json, error) : status;
+}
+
+tnsr_status zarr_read_node(const struct zarr_store *store, const char *path, struct arena *arena,
+                           struct zarr_node *node, tnsr_error *error)
+{
+    struct zarr_value value;
+    long double version = 0;
+    int mark = 0;
+    for (*node = (struct zarr_node){0}; node_marks[mark] && !node->metadata; mark++)
+        TRY(zarr_read_json(store, node->key = zarr_key(arena, path, node_marks[mark]), arena,
+                           &node->metadata, &value, error));
+    if (!node->metadata)
+        return TNSR_OK;
+    TRY_ALLOC(node->label = location_child(arena, store->path, node->key), error);
+    const char *type = mark == 1   ? zarr_text(node->metadata, "node_type")
+                       : mark == 2 ? "array"
+                                   : "group";
+    node->stamp = value.stamp;
+    node->version = mark == 1 ? 3 : 2;
+    node->kind = strcmp(type, "array") == 0   ? ZARR_ARRAY
+                 : strcmp(type, "group") == 0 ? ZARR_GROUP
+                                              : ZARR_NONE;
+    if (!zarr_number(zarr_member(node->metadata, "zarr_format"), &version) ||
+        version != node->version || node->kind == ZARR_NONE)
+        return fail_data(error,
+                         "%s: damaged: it has no \"zarr_format\" of %d, or no known \"node_type\"",
+                         node->label, node->version);
+    node->attributes = zarr_member(node->metadata, "attributes");
+    return node->version == 3 ? TNSR_OK
+                              : zarr_read_json(store, zarr_key(arena, path, ZARR_V2_ATTRIBUTES),
+                                               arena, &node->attributes, &value, error);
+}

@@ -1,0 +1,137 @@
+/* Listing a store's arrays, and the format's rows in the table. */
+#include "base/text.h"
+#include "store/checkpoint.h"
+#include "store/zarr/zarr.h"
+#include "store/zip.h"
+
+extern const struct format format_zarr_array, format_zarr2_array;
+
+static tnsr_status list_array(struct container *container, const char *name,
+                              const struct zarr_node *node, tnsr_error *error)
+{
+    struct arena *arena = container->arena;
+    struct zarr_array array;
+    struct tensor_entry *entry;
+    TRY(zarr_describe(node, &array, error));
+    TRY(container_add_tensor(container, name, array.dtype, &array.shape, &entry, error));
+    entry->location = node->stamp;
+    TRY(zarr_apply_conventions(node, &array, arena, entry, error));
+    if (array.unsupported[0]) {
+        TRY(entry_refuse(entry, arena, error, "%s", array.unsupported));
+        entry->is_fault = !array.holds_no_numbers;
+        entry->is_native = true;
+        return TNSR_OK;
+    }
+    entry->filter_count = array.filter_count;
+    TRY_ALLOC(
+        (entry->chunk = arena_copy(arena, array.chunk.dims, array.shape.rank, sizeof(int64_t))) &&
+            (entry->filters =
+                 arena_copy(arena, array.filters, array.filter_count, sizeof(struct filter))) &&
+            (!array.is_sharded || (entry->shard = arena_copy(arena, array.file.dims,
+                                                             array.shape.rank, sizeof(int64_t)))),
+        error);
+    return TNSR_OK;
+}
+
+struct walk {
+    struct container *container;
+    int64_t folders;
+    tnsr_error *error;
+};
+
+static tnsr_status visit(struct walk *walk, const char *path, int depth);
+
+/* A folder without metadata is looked into too, as some programs write none for groups. */
+static tnsr_status visit_in(struct walk *walk, const char *path, int depth, struct arena *scratch)
+{
+    struct container *container = walk->container;
+    struct zarr_node node;
+    struct names children;
+    struct group group = {.name = *path ? arena_printf(container->arena, "%s", path) : "/"};
+    TRY_ALLOC(group.name, walk->error);
+    if (depth > ZARR_MAX_DEPTH || ++walk->folders > 2 * (int64_t)CONTAINER_MAX_ENTRIES)
+        return fail_data(walk->error, "%s: it is past the limit of %d groups deep, or %d folders",
+                         container->input->path, ZARR_MAX_DEPTH, 2 * CONTAINER_MAX_ENTRIES);
+    TRY(zarr_read_node(container->state, path, scratch, &node, walk->error));
+    if (node.kind == ZARR_ARRAY)
+        return list_array(container, group.name, &node, walk->error);
+    TRY(zarr_read_attributes(node.attributes, container->arena, &group.attributes, walk->error));
+    if (node.kind == ZARR_GROUP)
+        TRY(container_add_group(container, group, walk->error));
+    arena_free(scratch);
+    TRY(zarr_children(container->state, path, scratch, &children, walk->error));
+    for (int i = 0; i < children.count; i++)
+        TRY(visit(walk, zarr_key(scratch, path, children.items[i]), depth + 1));
+    return TNSR_OK;
+}
+
+static tnsr_status visit(struct walk *walk, const char *path, int depth)
+{
+    struct arena scratch = {0};
+    const tnsr_status status =
+        path ? visit_in(walk, path, depth, &scratch) : fail_memory(walk->error);
+    arena_free(&scratch);
+    return status;
+}
+
+static tnsr_status zarr_scan(struct container *container, const char *name, tnsr_error *error)
+{
+    char *path = arena_printf(container->arena, "%s", name ? name_without_slash(name) : "");
+    container->count = container->group_count = 0;
+    TRY_ALLOC(path, error);
+    while (text_ends_with(path, "/"))
+        path[strlen(path) - 1] = '\0';
+    return *path && path_leaves_folder(path)
+               ? TNSR_OK
+               : visit(&(struct walk){container, .error = error}, path, 0);
+}
+
+static tnsr_status open_root(struct container *container, struct arena *scratch, tnsr_error *error)
+{
+    struct zarr_node root;
+    TRY(zarr_read_node(container->state, "", scratch, &root, error));
+    const bool is_array = root.kind == ZARR_ARRAY;
+    container->format = root.version == 2 ? is_array ? &format_zarr2_array : &format_zarr2
+                        : is_array        ? &format_zarr_array
+                                          : &format_zarr;
+    return is_array ? list_array(container, NULL, &root, error) : TNSR_OK;
+}
+
+static tnsr_status zarr_open(struct container *container, tnsr_error *error)
+{
+    struct arena scratch = {0};
+    TRY_ALLOC(container->state = ARENA_NEW(container->input->arena, struct zarr_store, 1), error);
+    TRY(zarr_store_open(container->state, container->input, error));
+    /* Others may add to its folder. Each array watches its own metadata. */
+    container->is_growing = container->input->status.kind == LOCATION_FOLDER;
+    const tnsr_status status = open_root(container, &scratch, error);
+    arena_free(&scratch);
+    return status;
+}
+
+static tnsr_status zarr_probe(struct input *input, bool *matches, tnsr_error *error)
+{
+    return zip_probe(input, zarr_marks_node, matches, error);
+}
+
+#define ZARR_FORMAT(shards)                                                       \
+    .gives_way = true, .is_folder = true, .probe = zarr_probe, .open = zarr_open, \
+    .open_store = zarr_open_store, .dissect = zarr_dissect,                       \
+    .can = {.codecs = {FILTER_ZSTD, FILTER_GZIP, FILTER_BLOSC},                   \
+            .is_compressed_by_default = true,                                     \
+            .has_chunks = true,                                                   \
+            .has_shards = (shards),                                               \
+            .has_attributes = true,                                               \
+            .holds_more = true}
+#define ZARR_GROUP_FORMAT                                                                  \
+    .title = "a Zarr store", .is_container = true, .scan = zarr_scan, .begin = zarr_begin, \
+    .create_store = zarr_create_store, .finish_store = zarr_finish_store, .publish = zarr_publish
+
+const struct format format_zarr = {
+    .name = "zarr", .extensions = ".zarr", ZARR_FORMAT(true), ZARR_GROUP_FORMAT};
+const struct format format_zarr2 = {
+    .name = "zarr2", .extensions = "", ZARR_FORMAT(false), ZARR_GROUP_FORMAT};
+const struct format format_zarr_array = {
+    .name = "zarr", .title = "a Zarr array", ZARR_FORMAT(true)};
+const struct format format_zarr2_array = {
+    .name = "zarr2", .title = "a Zarr array", ZARR_FORMAT(false)};

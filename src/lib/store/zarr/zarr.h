@@ -1,0 +1,151 @@
+/* What the parts of the Zarr format share. A store maps keys, which are paths, to values: the JSON
+ * metadata of each array and group, and an array's chunks. */
+#ifndef TNSR_STORE_ZARR_ZARR_H
+#define TNSR_STORE_ZARR_ZARR_H
+
+#include <cjson/cJSON.h>
+
+#include "store/format.h"
+
+#define ZARR_V3 "zarr.json"
+#define ZARR_V2_ARRAY ".zarray"
+#define ZARR_V2_GROUP ".zgroup"
+#define ZARR_V2_ATTRIBUTES ".zattrs"
+#define ZARR_V2_CONSOLIDATED ".zmetadata"
+#define ZARR_V2_AXES "_ARRAY_DIMENSIONS"
+#define ZARR_FILL "_FillValue"
+
+enum {
+    ZARR_MAX_DEPTH = 64,
+    ZARR_MAX_CODECS = 8,
+    ZARR_INDEX_ENTRY = 16,
+    ZARR_MOST_CHUNKS_IN_SHARD = 1 << 22
+};
+
+extern const struct format format_zarr, format_zarr2;
+
+/* keys.c: a store in a folder, or in a zip archive. */
+struct zarr_store {
+    const char *path;
+    struct zip_archive *archive;
+    struct table members, folders; /* an index + 1 for each key, and the names in each folder */
+};
+
+struct zarr_value {
+    struct bytes *bytes; /* NULL where the key is absent */
+    int64_t size;
+    int64_t stamp; /* it changes when the value does */
+};
+
+bool zarr_is_folder(const char *path);
+/* Whether a key's last part is one that marks an array or a group. */
+bool zarr_marks_node(const char *key);
+tnsr_status zarr_store_open(struct zarr_store *store, struct input *input, tnsr_error *error);
+/* NODE/NAME, or NAME where the node is the root, which is empty. NULL when out of memory. */
+const char *zarr_key(struct arena *arena, const char *node, const char *name);
+/* Any thread may call these two. The second gives only the stamp, which is 0 for an absent key. */
+tnsr_status zarr_get(const struct zarr_store *store, const char *key, struct arena *arena,
+                     struct zarr_value *value, tnsr_error *error);
+int64_t zarr_stamp(const struct zarr_store *store, const char *key, struct arena *arena);
+/* The folders in one, in natural order. */
+tnsr_status zarr_children(const struct zarr_store *store, const char *node, struct arena *arena,
+                          struct names *names, tnsr_error *error);
+
+struct zarr_node {
+    enum { ZARR_NONE, ZARR_GROUP, ZARR_ARRAY } kind;
+    int version;
+    const char *key, *label; /* of its metadata */
+    int64_t stamp;
+    cJSON *metadata, *attributes; /* the second may be NULL; both end with the arena */
+};
+
+/* `*json` is NULL where the key is absent. */
+tnsr_status zarr_read_json(const struct zarr_store *store, const char *key, struct arena *arena,
+                           cJSON **json, struct zarr_value *value, tnsr_error *error);
+tnsr_status zarr_read_node(const struct zarr_store *store, const char *path, struct arena *arena,
+                           struct zarr_node *node, tnsr_error *error);
+
+/* json.c: numbers are kept as raw text, as cJSON's doubles would lose digits. The caller frees
+ * `*json`; the arena is for scratch. */
+tnsr_status zarr_parse_json(struct bytes *bytes, int64_t size, struct arena *arena, cJSON **json,
+                            tnsr_error *error);
+/* Fails for what would be too large to read. */
+tnsr_status zarr_print_json(const cJSON *json, const char *label, struct arena *arena,
+                            const char **text, tnsr_error *error);
+/* Ends it with the arena. It fails for NULL. */
+tnsr_status zarr_own_json(struct arena *arena, cJSON *json, tnsr_error *error);
+cJSON *zarr_member(const cJSON *object, const char *name);
+/* A member's text; empty if it is none. */
+const char *zarr_text(const cJSON *object, const char *name);
+/* False unless it is a number, or a truth value, or a text for one that is not finite. */
+bool zarr_number(const cJSON *item, long double *value);
+tnsr_status zarr_read_attributes(const cJSON *object, struct arena *arena,
+                                 struct attributes *attributes, tnsr_error *error);
+/* Each returns false, or NULL, when out of memory. The first sets a member or, without a name,
+ * appends an item; it frees one that it cannot add. */
+bool zarr_set(cJSON *object, const char *name, cJSON *item);
+cJSON *zarr_make_number(tnsr_dtype dtype, long double value);
+/* Adds those that the object lacks. */
+bool zarr_add_attributes(cJSON *object, const struct attributes *attributes);
+
+/* metadata.c */
+struct zarr_array {
+    tnsr_dtype dtype;
+    struct shape shape;
+    struct shape file, chunk; /* the same, unless it is sharded */
+    /* The axes in the order of a shard's index, and of a chunk's elements. */
+    int index_order[TNSR_MAX_RANK], order[TNSR_MAX_RANK];
+    bool big_endian, is_sharded, index_leads, index_is_big_endian, index_has_checksum;
+    struct filter filters[ZARR_MAX_CODECS];
+    int filter_count;
+    char separator;
+    bool keys_begin_with_c, has_fill;
+    _Alignas(16) char fill[16];
+    char unsupported[160];
+    bool holds_no_numbers;
+    bool hides_chunks; /* their keys cannot be worked out */
+};
+
+tnsr_status zarr_describe(const struct zarr_node *node, struct zarr_array *array,
+                          tnsr_error *error);
+/* Gives the entry its attributes and the names of its axes, as xarray means them. */
+tnsr_status zarr_apply_conventions(const struct zarr_node *node, const struct zarr_array *array,
+                                   struct arena *arena, struct tensor_entry *entry,
+                                   tnsr_error *error);
+/* The key of the file that holds an element. */
+const char *zarr_chunk_key(const struct zarr_array *array, const char *node, const int64_t *element,
+                           struct arena *arena);
+extern const char zarr_base64[], *const zarr_blosc_shuffles[];
+
+/* store.c */
+tnsr_status zarr_open_store(struct container *container, const struct tensor_entry *entry,
+                            struct arena *arena, struct store **store, tnsr_error *error);
+tnsr_status zarr_dissect(struct container *container, const struct tensor_entry *entry,
+                         struct dissection *d, tnsr_error *error);
+
+/* compose.c: the metadata of a new array or group. Version 2 has the attributes apart. */
+tnsr_status zarr_compose(int version, const struct tensor_entry *entry,
+                         const struct zarr_array *array, const struct attributes *attributes,
+                         struct arena *arena, struct zarr_node *node, tnsr_error *error);
+
+/* write.c builds the new nodes in a hidden folder, and publish.c moves them in. */
+struct zarr_writer {
+    struct outfolder *folder;
+    struct zarr_store old; /* what is at the path now */
+    int version;
+    bool is_array;
+    struct names group_paths; /* parents first */
+    struct table groups;      /* their attributes, by those */
+    struct array_writer *present;
+};
+
+tnsr_status zarr_begin(struct writer *writer, tnsr_error *error);
+tnsr_status zarr_create_store(struct writer *writer, int index, struct arena *arena,
+                              struct store **store, tnsr_error *error);
+tnsr_status zarr_finish_store(struct writer *writer, int index, tnsr_error *error);
+/* Fails if publishing would delete what is no part of a store, or put an array in a group's place.
+ */
+tnsr_status zarr_check_old(const struct writer *writer, tnsr_error *error);
+tnsr_status zarr_publish(struct writer *writer, tnsr_error *error);
+
+#endif

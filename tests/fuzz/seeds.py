@@ -1,0 +1,88 @@
+"""Writes the first inputs for a fuzzer of a binary format into the present folder: seeds.py TARGET"""
+import io
+import json
+import struct
+import sys
+
+import numpy as np
+
+X = np.arange(24, dtype="u2").reshape(2, 4, 3)
+
+
+def gguf():
+    def text(string):
+        return struct.pack("<Q", len(string)) + string
+    keys = text(b"general.alignment") + struct.pack("<II", 4, 8) + text(b"l") + struct.pack("<IIQ", 9, 8, 1) + text(b"w")
+    for kind in 0, 2, 7, 11, 13, 16, 23, 39:
+        yield struct.pack("<4sIQQ", b"GGUF", 3, 1, 2) + keys + text(b"t") + \
+            struct.pack("<IQQIQ", 2, 256 if kind else 3, 1, kind, 0) + bytes(200)
+
+
+def onnx():
+    from onnx import helper, numpy_helper
+    tensors = [numpy_helper.from_array(X, "a"), helper.make_tensor("b", 7, [2], [1, -1]),
+               helper.make_tensor("c", 1, [2], [1, 2]), helper.make_tensor("d", 8, [1], [b"x"])]
+    tensors[0].external_data.add(key="offset", value="8")
+    yield helper.make_model(helper.make_graph([], "g", [], [], tensors)).SerializeToString()
+    yield tensors[1].SerializeToString()
+
+
+def netcdf():
+    import netCDF4
+    for form in "NETCDF3_CLASSIC", "NETCDF3_64BIT_DATA":
+        with netCDF4.Dataset("seed-" + form, "w", format=form) as file:
+            file.createDimension("t", None)
+            file.createDimension("x", 3)
+            file.createVariable("a", "i2", ("t", "x"))[:] = X[0]
+            file.createVariable("c", "S1", ("t", "x")).units = "m"
+            file.createVariable("b", "f8", "x", fill_value=1)
+    return []
+
+
+def pickle():
+    start = b"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19.N.N."
+    tensor = b"ctorch._utils\n_rebuild_tensor_v2\n((U\7storagectorch\nShortStorage\nU\0010NK\6NtQ" \
+        b"K\1K\2K\2\x86K\1K\2\x86\x89}tR"
+    nested = b"ccollections\nOrderedDict\n)R(U\1a" + tensor + b"q\0K\7](h\0G12345678I01\ne\x8c\1o" \
+        b"\x8c\1m\x8c\1n\x93)\x81}U\1xh\0sbU\1l](J1234\x8a\2abeu"
+    return [start + value + b".](U\0010e." + struct.pack("<q", 6) + bytes(12) for value in (tensor, nested)]
+
+
+def tiff():
+    import tifffile
+    for options in ({"photometric": "minisblack"}, {"imagej": True, "truncate": True},
+                    {"compression": "zlib", "tile": (16, 16), "photometric": "rgb", "bigtiff": True},
+                    {"photometric": "minisblack", "planarconfig": "separate", "byteorder": ">"}):
+        tifffile.imwrite(file := io.BytesIO(), X, **options)
+        yield file.getvalue()
+
+
+def jpeg():
+    from PIL import Image
+    exif = Image.Exif()
+    exif[274] = 3
+    Image.fromarray(X.astype("u1")).save(file := io.BytesIO(), "JPEG", exif=exif.tobytes(), optimize=True)
+    return [file.getvalue()]
+
+
+def zarr():
+    def codec(name, **settings):
+        return {"name": name, "configuration": settings}
+    shards = codec("sharding_indexed", chunk_shape=[2], codecs=[codec("bytes")], index_codecs=["bytes"])
+    common = {"zarr_format": 3, "node_type": "array", "shape": [4], "chunk_grid": codec("regular", chunk_shape=[4]),
+              "chunk_key_encoding": "v2", "dimension_names": ["x"], "data_type": "float16", "fill_value": "0x7e00",
+              "attributes": {"_FillValue": "AAAAAAAA+H8=", "a": [[1, 2.5]], "b": {"c": None}}}
+    for metadata in ({**common, "codecs": [codec("transpose", order=[0]), shards]},
+                     {**common, "codecs": ["bytes", "crc32c"]},
+                     {"zarr_format": 2, "shape": [9], "chunks": [5], "dtype": ">c8", "fill_value": [1, "NaN"],
+                      "order": "F", "compressor": None, "filters": [{"id": "shuffle", "elementsize": 2}]}):
+        yield json.dumps(metadata).encode() + b"\0" + struct.pack("<5q", 7, 0, 4, 4, 4)
+
+
+def codecs():
+    return [bytes([codec, 1, 1, 2]) + struct.pack(">QII", 16, 16, 18) + b"\xf0\1" + bytes(16) for codec in range(5)]
+
+
+for number, data in enumerate(globals()[sys.argv[1]]()):
+    with open(f"seed-{number}", "wb") as seed:
+        seed.write(data)
