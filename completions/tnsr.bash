@@ -1,13 +1,22 @@
 # Completes tnsr's commands, options, their values, files, and the names inside a container.
 
+# A container's tensors, a table's columns, or the fields of an .npy file.
+_tnsr_names() {
+    case $1 in
+    *.csv | *.tsv | *.txt | *.npy) tnsr info "$1" | sed -nE '/^  (columns|fields) /{s/^ +[a-z]+ +//; s/, /\n/g; p}' ;;
+    *) tnsr info "$1" --field name ;;
+    esac
+}
+
 # Prints the candidates for the word $3, which follows $2, in the command $1. zsh uses it too.
 _tnsr_candidates() {
-    local name='' ref=$3
+    local name='' ref=$3 written='npy npz h5 zarr zarr2 safetensors raw csv tsv txt json png tiff'
     case $2 in
     --dtype) tnsr run-op --list | sed -n '/^Casts/,$p' | grep -oE '[a-z0-9]+\(' | tr -d '(' ;;
-    --to | --from) echo npy npz h5 safetensors raw csv tsv txt json png ;;
+    --to) echo "$written" ;;
+    --from) echo "$written" torch gguf onnx jpeg nc ;;
     --overflow) echo error saturate wrap ;;
-    --compress) echo gzip lzf zstd none ;;
+    --compress) echo gzip zstd blosc lzf lz4 bitshuffle none ;;
     --device) echo auto cpu vulkan ;;
     --field) echo shape dtype size nbytes layout name ;;
     --sort) echo name size nbytes min max std ;;
@@ -21,7 +30,7 @@ _tnsr_candidates() {
     -*) tnsr help "$1" 2>/dev/null | sed -n 's/^  \(-., \)\{0,1\}\(--[a-z-]*\).*/\2/p' ;;
     *:*)
         case $3 in *=*) name=${3%%=*}= ref=${3#*=} ;; esac
-        { [ -f "${ref%%:*}" ] || [ -d "${ref%%:*}" ]; } && tnsr info "${ref%%:*}" --field name 2>/dev/null |
+        { [ -f "${ref%%:*}" ] || [ -d "${ref%%:*}" ]; } && _tnsr_names "${ref%%:*}" 2>/dev/null |
             while IFS= read -r tensor; do printf '%s\n' "$name${ref%%:*}:$tensor"; done
         ;;
     esac

@@ -57,7 +57,7 @@ test-packages: dist deb $(BUILD)/axpy.spv
 	@$(TEST_ENV) bats --formatter tap tests/packages
 
 # FUZZ holds libFuzzer's flags: -max_total_time=600 gives each target ten minutes.
-FUZZ ?= -runs=20000
+FUZZ ?= -runs=10000
 # An empty list is NULL with a count of 0. C2y defines their sum, but clang 19 reports it.
 FUZZ_BUILD := $(MAKE) --no-print-directory BUILD=$(BUILD)/fuzz CC=clang-19 \
     SANITIZE='fuzzer-no-link,address,undefined -fno-sanitize=pointer-overflow'

@@ -105,6 +105,9 @@ load common
     completes 'tnsr con' 'convert concat'
     tnsr convert m.h5 -o folder/
     completes 'tnsr show folder/:w' weights
+    printf 'day,temp\nMonday,3\n' >log.csv
+    completes 'tnsr show log.csv:t' temp
+    completes 'tnsr convert x.npy --to z' 'zarr zarr2'
     completes 'tnsr info --sort nb' nbytes
     completes 'tnsr diff --r' '--rtol --rename'
     completes 'tnsr convert x.npy --dtype bf' bf16

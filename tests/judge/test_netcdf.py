@@ -5,7 +5,7 @@ import h5py
 import netCDF4
 import numpy as np
 import pytest
-from support import fails, info, read, refuses_each_truncation, result, run, same, sample
+from support import fails, info, read, refuses_each_truncation, result, run, same, sample, write
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 DTYPES = ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8"]

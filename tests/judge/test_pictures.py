@@ -126,3 +126,16 @@ def test_an_animation_gets_a_warning():
     frames[0].save("x.png", save_all=True, append_images=frames[1:])
     assert "3 frames" in run("convert", "x.png", "-o", "x.npy", warns=True).text
     same(np.load("x.npy"), np.asarray(frames[0]))
+
+
+def test_a_missing_library_is_named_with_its_package():
+    Image.new("L", (4, 4)).save("x.jpg")
+    run("convert", "x.jpg", "-o", "x.tif")
+    run("convert", "x.jpg", "--compress", "blosc", "-o", "x.zarr")
+    run("convert", "x.jpg", "-o", "x.npy")
+    for name in "libtiff.so.6", "libjpeg.so.62", "libjpeg.so.8", "libblosc.so.1":
+        write(name, "")
+    without = {"env": {"LD_LIBRARY_PATH": "."}}
+    for path, package in ("x.tif", "libtiff6"), ("x.jpg", "libjpeg62-turbo"), ("x.zarr", "libblosc1"):
+        fails(3, package, "convert", path, **without)
+    same(result("convert", "x.npy", **without), np.zeros((4, 4)), "u1")

@@ -16,7 +16,7 @@ from support import (BUILD, ROOT, TNSR, fails, info, npy_bytes, read, result, ru
                      write)
 
 CONTAINERS = ["h5", "npz", "safetensors"]
-OUTPUTS = ["out.npy", "out.bin", "out.csv", "out.json", "out.png",
+OUTPUTS = ["out.npy", "out.bin", "out.csv", "out.json", "out.png", "out.tif",
            *[f"out.{kind}{name}" for kind in CONTAINERS for name in ("", ":new")]]
 
 

@@ -139,7 +139,7 @@ def test_what_is_not_replaced():
         os.remove("s.zarr/" + stray)
     os.mkdir("mine.zarr")
     fails(3, "no part of a Zarr store", "convert", "x.npy", "-o", os.path.dirname(write("mine.zarr/0", "x")), "--force")
-    fails(3, "it is a file", "convert", "x.npy", "-o", write("file.zarr", "x"))
+    fails(3, "Not a directory", "convert", "x.npy", "-o", write("file.zarr", "x"))
     run("convert", "x.npy", "-o", "s.zarr", "--force")
     assert sorted(contents("s.zarr")) == ["s.zarr/c/0/0", "s.zarr/zarr.json"]
     fails(3, "nothing can be added", "convert", "x.npy", "-o", "s.zarr:a")

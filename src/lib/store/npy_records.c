@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "store/npy.h"
 
-enum { LONGEST_RECORD = 1 << 30 };
+enum { LONGEST_RECORD = 1 << 30, LONGEST_NAME = 4096 };
 
 struct reading {
     struct dissection *d;
@@ -68,9 +68,10 @@ static tnsr_status add_atom(struct reading *r, const char *name, const char *typ
                           .offset = r->offset,
                           .size = *code ? strtoll(code + 1, NULL, 10) : 0,
                           .encode = encode_bytes};
-    if (!(r->is_understood = *code && strchr("biufcSaUVMm", *code) && field.size >= 0 &&
-                             (double)field.size * 4 * (double)max64(shape_count(shape), 1) <
-                                 LONGEST_RECORD - (double)r->offset))
+    if (!(r->is_understood =
+              *code && strchr("biufcSaUVMm", *code) && field.size >= 0 &&
+              (double)max64(field.size, 1) * 4 * (double)max64(shape_count(shape), 1) <
+                  LONGEST_RECORD - (double)r->offset))
         return TNSR_OK;
     if (*code == 'U') {
         field = (struct field){.name = name,
@@ -144,8 +145,8 @@ static tnsr_status read_member(struct reading *r, const char *parent, int depth)
     TRY(read_string(r, &own));
     if (has_title && text_accept(&r->at, ","))
         TRY(read_string(r, &own));
-    if (!(r->is_understood =
-              own && (!has_title || text_accept(&r->at, ")")) && text_accept(&r->at, ",")))
+    if (!(r->is_understood = own && strlen(parent) + strlen(own) < LONGEST_NAME &&
+                             (!has_title || text_accept(&r->at, ")")) && text_accept(&r->at, ",")))
         return TNSR_OK;
     TRY_ALLOC(name = *parent ? arena_printf(r->d->arena, "%s%c%s", parent, r->joiner, own) : own,
               r->error);

@@ -1,5 +1,7 @@
 /* Reads a table's rows. Threads take turns to fetch a batch of lines, turn them into numbers side
  * by side, and take turns again to add those to the spool. */
+#include <strings.h>
+
 #include "base/sizes.h"
 #include "store/text/table.h"
 
@@ -147,6 +149,17 @@ static bool has_all_cells(const struct text_table *table, char *line)
     return count == table->first_cells && table->separator != ' ';
 }
 
+static bool is_of_totals(const char *row, char separator)
+{
+    static const char *const words[] = {"total", "totals", "grand total", "sum"};
+    row += *row == '"';
+    for (int i = 0; i < COUNT_OF(words); i++)
+        if (strncasecmp(row, words[i], strlen(words[i])) == 0 &&
+            strchr((char[]){separator, '"', ':', '\0'}, row[strlen(words[i])]))
+            return true;
+    return false;
+}
+
 static tnsr_status next_row(struct text_table *table, char **row, int64_t *line, tnsr_error *error)
 {
     if (!table->chosen) {
@@ -189,6 +202,10 @@ static tnsr_status fetch_batch(struct scan *scan, struct spool *rows, tnsr_error
                 note_skipped(table, line, EMPTY_ROW);
             continue;
         }
+        if (table->chosen && is_of_totals(row, table->separator))
+            note_skipped(table, line,
+                         "it looks like a row of totals, but is read as data; a slice such as "
+                         "[:-1] leaves it out");
         const int64_t size = (int64_t)strlen(row) + 1;
         TRY(spool_append(rows, &line, sizeof line, error));
         TRY(spool_append(rows, row, size, error));

@@ -168,7 +168,7 @@ static void warn_of_skipped(const struct text_table *table)
         notify(notifier, "warning: %s: line %" PRId64 ": %s", path, table->skipped[i].line,
                table->skipped[i].why);
     if (table->skipped_count > MOST_TEXT_WARNINGS)
-        notify(notifier, "warning: %s: %" PRId64 " more lines are skipped", path,
+        notify(notifier, "warning: %s: %" PRId64 " more lines are skipped or in doubt", path,
                table->skipped_count - MOST_TEXT_WARNINGS);
 }
 
