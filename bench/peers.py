@@ -143,7 +143,8 @@ zarr.create_array('peer.zarr', shape=x.shape, dtype=x.dtype, chunks=(1, 512, 102
                   compressors=zarr.codecs.ZstdCodec(level=1))[...] = x""",
     "bitshuffle-sum": """
 import h5py, hdf5plugin
-started = time.perf_counter(); x = h5py.File('bitshuffle.h5')['data']; total = np.zeros(x.shape[1:], np.uint32)
+started = time.perf_counter(); x = h5py.File('bitshuffle.h5')['data']
+total = np.zeros(x.shape[1:], np.uint32)
 for frame in x:
     total += frame
 save(total)""",

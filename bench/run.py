@@ -62,8 +62,8 @@ CONTESTS = {
     "zarr-mean": ("run-op mean counts.zarr --axis 0 --dtype f32 -o out.npy", 1.3, 64, False),
     "zarr-write": ("convert counts.npy --chunks 1,512,1024 --compress zstd:1 -o out.zarr", 1, 64, False),
     "bitshuffle-sum": ("run-op sum bitshuffle.h5 --axis 0 --dtype u32 -o out.npy", 2, 64, False),
-    "photos": ("run-op -e 'transpose(resample(x, [224, 224], [0, 1]), [2, 0, 1])' x=album.photos --each --stack "
-               "-o out.npy", 1.5, 64, False),
+    "photos": ("run-op -e 'transpose(resample(x, [224, 224], [0, 1]), [2, 0, 1])' x=album.photos "
+               "--each --stack -o out.npy", 1.5, 64, False),
     "csv": ("convert table.csv -o out.npy", 2.5, 64, False),
 }
 CLIFFS = {

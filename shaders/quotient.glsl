@@ -4,7 +4,8 @@
 // Products of two such halves, and of what they leave, are exact.
 float top_half(const float x) { return FLOAT((BITS(x) + 0x800u) & 0xfffff000u); }
 
-// The operands are scaled where the remainder would underflow, or the divisor be past 2^126.
+// The operands are scaled where the remainder or the divisor's lower half would underflow, or the divisor
+// be past 2^126.
 #define NEAREST(type, tiny, huge) \
     type left_over(const type x, const type a, const type b) \
     { \
@@ -16,7 +17,8 @@ float top_half(const float x) { return FLOAT((BITS(x) + 0x800u) & 0xfffff000u); 
     } \
     type nearest_quotient(const type given_x, const type given_y) \
     { \
-        const type scale = abs(given_x) < tiny && abs(given_y) < type(1e20) ? type(281474976710656.0) \
+        const type scale = min(abs(given_x), abs(given_y)) < tiny && max(abs(given_x), abs(given_y)) < type(1e20) \
+            ? type(281474976710656.0) \
             : abs(given_y) > huge || (abs(given_x) > huge && abs(given_y) > tiny) ? type(0.0625) : type(1.0); \
         precise type x = given_x * scale, y = given_y * scale, first = x / y; \
         precise type rest = left_over(x, first, y), second = first + rest / y, second_rest = left_over(x, second, y); \

@@ -15,13 +15,15 @@ NO_PLUGINS = {"env": {"HDF5_PLUGIN_PATH": "/nonexistent"}}
 
 
 def by_tensorstore(path, driver="zarr3", **options):
-    return tensorstore.open({"driver": driver, "kvstore": {"driver": "file", "path": path}, **options}).result()
+    return tensorstore.open({"driver": driver, "kvstore": {"driver": "file", "path": path},
+                             **options}).result()
 
 
 @pytest.mark.parametrize("dtype", NUMPY_DTYPES.values())
 def test_what_tnsr_writes(dtype):
     np.save("x", x := sample((23, 50), dtype))
-    for words in ([], ["--compress", "blosc", "--chunks", "5,7"], ["--compress", "gzip:9", "--zarr-shards", "10,32"],
+    for words in ([], ["--compress", "blosc", "--chunks", "5,7"],
+                  ["--compress", "gzip:9", "--zarr-shards", "10,32"],
                   ["--compress", "none", "--chunks", "4,7", "--zarr-shards", "8,-1"]):
         for name, driver in [("zarr", "zarr3"), ("zarr2", "zarr")][:2 - ("--zarr-shards" in words)]:
             run("convert", "x.npy", "-o", "x.zarr", "--to", name, *words)
@@ -30,16 +32,20 @@ def test_what_tnsr_writes(dtype):
 
 
 @pytest.mark.parametrize("options", [
-    {}, {"shards": (10, 32, 6), "compressors": [codecs.BloscCodec(shuffle="bitshuffle"), codecs.Crc32cCodec()]},
+    {},
+    {"shards": (10, 32, 6), "compressors": [codecs.BloscCodec(shuffle="bitshuffle"), codecs.Crc32cCodec()]},
     {"filters": codecs.TransposeCodec(order=(2, 0, 1)), "serializer": codecs.BytesCodec(endian="big")},
     {"chunk_key_encoding": {"name": "v2", "separator": "."}, "compressors": codecs.GzipCodec()},
     {"chunk_key_encoding": {"name": "default", "separator": "."}, "compressors": None},
-    {"shards": {"shape": (10, 16, 3), "index_location": "start"}, "filters": codecs.TransposeCodec(order=(1, 2, 0))},
+    {"shards": {"shape": (10, 16, 3), "index_location": "start"},
+     "filters": codecs.TransposeCodec(order=(1, 2, 0))},
     {"compressors": [{"name": "numcodecs.shuffle", "configuration": {"elementsize": 4}},
-                     {"name": "numcodecs.lz4", "configuration": {}}, {"name": "numcodecs.zlib", "configuration": {}}]}])
+                     {"name": "numcodecs.lz4", "configuration": {}},
+                     {"name": "numcodecs.zlib", "configuration": {}}]}])
 def test_what_zarr_python_writes(options):
     for store in "x.zarr", zarr.storage.ZipStore("x.zip", mode="w"):
-        array = zarr.create_array(store, shape=(23, 50, 7), dtype="f4", chunks=(5, 16, 3), fill_value=np.nan, **options)
+        array = zarr.create_array(store, shape=(23, 50, 7), dtype="f4", chunks=(5, 16, 3), fill_value=np.nan,
+                                  **options)
         array[3:14] = sample((11, 50, 7))
         array.attrs["changed"] = 1
         want = array[...]
@@ -74,7 +80,8 @@ def test_what_tensorstore_writes():
 
 def test_a_transposition_around_shards():
     inner = sharded([2, 4, 3], turned(1, 2, 0), {"name": "bytes", "configuration": {"endian": "little"}})
-    array = zarr.create((23, 50, 7), chunks=(12, 12, 12), dtype="f4", store="x", codecs=[turned(2, 0, 1), inner])
+    array = zarr.create((23, 50, 7), chunks=(12, 12, 12), dtype="f4", store="x",
+                        codecs=[turned(2, 0, 1), inner])
     array[...] = sample((23, 50, 7))
     same(result("convert", "x"), sample((23, 50, 7)))
 
@@ -91,7 +98,8 @@ def test_xarray(version):
     same(result("convert", "s.zarr:x", "--cf", "decode"), [0, 1, 2])
     for to in "zarr", "zarr2":
         run("convert", "s.zarr", "--cf", "raw", "-o", to, "--to", to)
-        assert xarray.open_zarr(to, consolidated=False, chunks=None).identical(xarray.open_zarr("s.zarr", chunks=None))
+        assert xarray.open_zarr(to, consolidated=False,
+                                chunks=None).identical(xarray.open_zarr("s.zarr", chunks=None))
     run("reshape", "s.zarr:marked", "--permute", "1,0", "--cf", "raw", "-o", "s.zarr:turned")
     turned = xarray.open_zarr("s.zarr", consolidated=True, chunks=None)["turned"]
     assert turned.dims == ("x", "y")
@@ -109,7 +117,8 @@ def test_consolidated_metadata_of_nested_groups():
 
 
 @pytest.mark.parametrize("plugin", [
-    hdf5plugin.Bitshuffle(), hdf5plugin.Bitshuffle(nelems=64, cname="zstd"), hdf5plugin.Bitshuffle(cname="none"),
+    hdf5plugin.Bitshuffle(), hdf5plugin.Bitshuffle(nelems=64, cname="zstd"),
+    hdf5plugin.Bitshuffle(cname="none"),
     hdf5plugin.LZ4(), hdf5plugin.LZ4(nbytes=1000), hdf5plugin.Blosc(), hdf5plugin.Blosc("zstd", shuffle=2)])
 @pytest.mark.parametrize("dtype", ["u1", "u2", "f8"])
 def test_hdf5plugin(plugin, dtype):

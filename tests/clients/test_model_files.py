@@ -25,19 +25,23 @@ def test_pytorch(zipped, protocol):
     names = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float64 complex64 complex128 uint16 uint32 " \
             "uint64 float8_e4m3fn float8_e5m2".split()
     tensors = {"base": base, "turned": base.permute(2, 0, 1), "part": base[3:9:2, :, 4], "t": base[1].T,
-               "spread": base[0, 0].expand(5, 7), "scalar": base[1, 2, 3], "empty": base[:0], "marked": marked,
-               "parameter": torch.nn.Parameter(base[5]), **{name: (base.abs() * 9).to(getattr(torch, name)) for name in names}}
+               "spread": base[0, 0].expand(5, 7), "scalar": base[1, 2, 3], "empty": base[:0],
+               "marked": marked,
+               "parameter": torch.nn.Parameter(base[5]),
+               **{name: (base.abs() * 9).to(getattr(torch, name)) for name in names}}
     model = torch.nn.Linear(3, 2)
     optimizer = torch.optim.Adam(model.parameters())
     model(torch.ones(3)).sum().backward()
     optimizer.step()
-    torch.save({"state_dict": tensors, "model": model.state_dict(), "optimizer_states": [optimizer.state_dict()],
+    torch.save({"state_dict": tensors, "model": model.state_dict(),
+                "optimizer_states": [optimizer.state_dict()],
                 "args": argparse.Namespace(a=1), "random": np.arange(3), "whole": model, "epoch": 4},
                "last.ckpt", pickle_protocol=protocol, _use_new_zipfile_serialization=zipped)
     assert [(own["name"], own["shape"]) for own in info("last.ckpt:state_dict")] == \
         [("state_dict/" + name, list(x.shape)) for name, x in tensors.items()]
     tensors = {"state_dict/" + name: x for name, x in tensors.items()}
-    tensors.update({"model/bias": model.bias, "optimizer_states/0/state/1/exp_avg": optimizer.state[model.bias]["exp_avg"]})
+    tensors.update({"model/bias": model.bias,
+                    "optimizer_states/0/state/1/exp_avg": optimizer.state[model.bias]["exp_avg"]})
     for name, x in tensors.items():
         assert run("convert", "last.ckpt:" + name, "--to", "raw").stdout == raw(x), name
     assert [own["name"] for own in info("last.ckpt") if "unsupported" in own] == ["args", "random", "whole"]
@@ -47,7 +51,8 @@ def test_pytorch(zipped, protocol):
 
 def test_pytorch_tensors_that_are_refused():
     x = torch.ones(2, 2)
-    for tensor, cause in [(x.to_sparse(), "sparse"), (x.to("meta"), "meta"), (x.to(torch.complex64).conj(), "conj"),
+    for tensor, cause in [(x.to_sparse(), "sparse"), (x.to("meta"), "meta"),
+                          (x.to(torch.complex64).conj(), "conj"),
                           (torch.quantize_per_tensor(x, 0.1, 3, torch.qint8), "qtensor"),
                           (x.to(torch.float8_e4m3fnuz), "float8_e4m3fnuz")]:
         torch.save({"x": tensor, "y": x}, "x.pt")
@@ -100,8 +105,9 @@ def test_gguf_encodings():
         same(result("convert", output + ":Q6_K[1,:,200:300]"), want["Q6_K"][1, :, 200:300])
 
 
-@pytest.mark.parametrize("name", ["bfloat16", "float8_e4m3fn", "float8_e5m2", "float8_e8m0fnu", "float4_e2m1fn",
-                                  "int4", "uint4", "uint2"])
+@pytest.mark.parametrize("name",
+                         ["bfloat16", "float8_e4m3fn", "float8_e5m2", "float8_e8m0fnu", "float4_e2m1fn",
+                          "int4", "uint4", "uint2"])
 def test_onnx_narrow_dtypes(name):
     x = np.float32([[1, 2, 1, 1, 2]] * 3).astype(getattr(ml_dtypes, name))
     tensor = onnx.numpy_helper.from_array(x)

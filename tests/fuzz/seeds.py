@@ -12,7 +12,8 @@ X = np.arange(24, dtype="u2").reshape(2, 4, 3)
 def gguf():
     def text(string):
         return struct.pack("<Q", len(string)) + string
-    keys = text(b"general.alignment") + struct.pack("<II", 4, 8) + text(b"l") + struct.pack("<IIQ", 9, 8, 1) + text(b"w")
+    keys = text(b"general.alignment") + struct.pack("<II", 4, 8) + text(b"l") + struct.pack("<IIQ", 9, 8,
+                                                                                            1) + text(b"w")
     for kind in 0, 2, 7, 11, 13, 16, 23, 39:
         yield struct.pack("<4sIQQ", b"GGUF", 3, 1, 2) + keys + text(b"t") + \
             struct.pack("<IQQIQ", 2, 256 if kind else 3, 1, kind, 0) + bytes(200)
@@ -69,8 +70,10 @@ def zarr():
     def codec(name, **settings):
         return {"name": name, "configuration": settings}
     shards = codec("sharding_indexed", chunk_shape=[2], codecs=[codec("bytes")], index_codecs=["bytes"])
-    common = {"zarr_format": 3, "node_type": "array", "shape": [4], "chunk_grid": codec("regular", chunk_shape=[4]),
-              "chunk_key_encoding": "v2", "dimension_names": ["x"], "data_type": "float16", "fill_value": "0x7e00",
+    common = {"zarr_format": 3, "node_type": "array", "shape": [4],
+              "chunk_grid": codec("regular", chunk_shape=[4]),
+              "chunk_key_encoding": "v2", "dimension_names": ["x"], "data_type": "float16",
+              "fill_value": "0x7e00",
               "attributes": {"_FillValue": "AAAAAAAA+H8=", "a": [[1, 2.5]], "b": {"c": None}}}
     for metadata in ({**common, "codecs": [codec("transpose", order=[0]), shards]},
                      {**common, "codecs": ["bytes", "crc32c"]},
@@ -80,7 +83,8 @@ def zarr():
 
 
 def codecs():
-    return [bytes([codec, 1, 1, 2]) + struct.pack(">QII", 16, 16, 18) + b"\xf0\1" + bytes(16) for codec in range(5)]
+    return [bytes([codec, 1, 1, 2]) + struct.pack(">QII", 16, 16, 18) + b"\xf0\1" + bytes(16)
+            for codec in range(5)]
 
 
 for number, data in enumerate(globals()[sys.argv[1]]()):

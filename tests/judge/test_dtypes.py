@@ -96,7 +96,7 @@ def test_rounding_equals_ml_dtypes(dtype, device):
     with np.errstate(all="ignore"):
         assert got.tobytes() == x.astype(theirs).tobytes()
     np.save("theirs", got.view(theirs)[:99])
-    fails(3, "FILE@bf16", "convert", "theirs.npy", "-o", "out.npy")
+    fails(3, "FILE@bf16" if dtype == "bf16" else "FILE@u8", "convert", "theirs.npy", "-o", "out.npy")
     assert result("convert", f"theirs.npy@{dtype}").tobytes() == got[:99].tobytes()
 
 

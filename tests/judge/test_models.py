@@ -12,8 +12,8 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
-from support import (NUMPY_DTYPES, coded, fails, info, read, refuses_each_truncation, result, run, same, sample,
-                     under_memory_cap, write)
+from support import (NUMPY_DTYPES, coded, fails, info, read, refuses_each_truncation, result, run, same,
+                     sample, under_memory_cap, write)
 
 
 def save_model(path, tensors, **options):
@@ -59,7 +59,8 @@ def test_onnx_external_data():
     same(result("convert", "m/m.onnx:w1[3]"), x[3] + 1)
     model = read("m/m.onnx")
     for place in b"../m/ab", b"/etc/xy":
-        fails(3, "within the model's folder", "convert", write("m/bad.onnx", model.replace(b"weights", place)) + ":w0")
+        fails(3, "within the model's folder", "convert",
+              write("m/bad.onnx", model.replace(b"weights", place)) + ":w0")
     write("m/weights", read("m/weights")[:-1])
     fails(3, "truncated", "convert", "m/m.onnx:w1")
 
@@ -114,19 +115,22 @@ def test_torch_views(torch_save, protocol, compression, order):
     storage = sample(200000, ">f4" if order == "big" else "<f4")
     views = [(5, (300, 400), (1, 300)), (7, (30, 40, 50), (50, 1500, 1)), (0, (9, 100), (0, 3)), (3, (), ()),
              (0, (3, 4, 5), (2, 40000, 0)), (1, (190000, 2), (1, 1)), (0, (0, 4), (4, 1))]
-    state = {"layers": [view(storage, *own) for own in views], "epoch": 3, "lr": [0.5, 1], "name": "x", 7: None}
+    state = {"layers": [view(storage, *own) for own in views], "epoch": 3, "lr": [0.5, 1], "name": "x",
+             7: None}
     torch_save("x.pt", collections.OrderedDict(state=state), storage, protocol, compression, order)
     run("convert", "x.pt:state", "-o", "x.npz", "--mem", "64K", "--threads", 3)
     for i, (offset, shape, strides) in enumerate(views):
         want = np.lib.stride_tricks.as_strided(storage[offset:], shape, [4 * stride for stride in strides])
         same(np.load("x.npz")[f"layers/{i}"], want, "f4")
-    assert b'"attrs":{"epoch":3,"lr":[0.5,1.0],"name":"x"}' in run("info", "x.pt", "--json").stdout.replace(b" ", b"")
+    assert b'"attrs":{"epoch":3,"lr":[0.5,1.0],"name":"x"}' in run("info", "x.pt",
+                                                                   "--json").stdout.replace(b" ", b"")
     assert refuses_each_truncation("x.pt", ":state/layers/3") > 20
 
 
 def test_a_pickle_is_only_data(torch_save):
     storage = sample(4)
-    torch_save("x.pt", {"w": view(storage, 0, (4,), (1,)), "evil": Call("os", "system", "touch ran")}, storage)
+    torch_save("x.pt", {"w": view(storage, 0, (4,), (1,)), "evil": Call("os", "system", "touch ran")},
+               storage)
     assert "system" in info("x.pt")[1]["unsupported"]
     assert "skipped" in run("convert", "x.pt", "-o", "x.npz", warns=True).text and not os.path.exists("ran")
     run("diff", "x.pt", write("y.pt", read("x.pt")))
@@ -165,9 +169,11 @@ def test_gguf():
     blocks = np.concatenate([scales.view("i1"), codes], 2).tobytes()
     powers, levels = np.arange(256, dtype="u1")[:, None], np.arange(16, dtype="u1")
     mxfp4 = np.hstack([powers, np.tile(levels | levels[::-1] << 4, (256, 1))]).tobytes()
-    keys = text("words") + struct.pack("<IIQ", 9, 8, 20) + text("w") * 20 + text("n") + struct.pack("<Ii", 5, -3)
-    write("x.gguf", gguf([("q", 8, (300, 96), blocks), ("m", 39, (256, 32), mxfp4), ("i", 16, (256,), bytes(66)),
-                          ("f", 1, (2, 3), scales[:2].tobytes())], keys, 2))
+    keys = text("words") + struct.pack("<IIQ", 9, 8, 20) + text("w") * 20 + text("n") + struct.pack("<Ii", 5,
+                                                                                                    -3)
+    write("x.gguf",
+          gguf([("q", 8, (300, 96), blocks), ("m", 39, (256, 32), mxfp4), ("i", 16, (256,), bytes(66)),
+                ("f", 1, (2, 3), scales[:2].tobytes())], keys, 2))
     want = (codes * scales.astype("f4")).reshape(300, 96)
     same(result("convert", "x.gguf:q", "--mem", "16K", "--threads", 3), want)
     same(result("convert", "x.gguf:q[::7,5:70:3]"), want[::7, 5:70:3])
@@ -184,7 +190,8 @@ def test_gguf():
 
 @pytest.mark.plain
 @pytest.mark.parametrize("data, cause", [
-    (gguf([], version=1), "version 1"), (gguf([], version=3 << 24), "big-endian"), (gguf([], key_count=2**40), "limit"),
+    (gguf([], version=1), "version 1"), (gguf([], version=3 << 24), "big-endian"),
+    (gguf([], key_count=2**40), "limit"),
     (gguf([], text("k") + struct.pack("<IIQ", 9, 8, 2**40), 1), "truncated"),
     (gguf([], text("k") + struct.pack("<I", 9) + struct.pack("<IQ", 9, 1) * 50, 1), "limit"),
     (gguf([("a", 8, (33,), bytes(68))]), "whole blocks"), (gguf([("a", 0, (2**40, 2**40), b"")]), "a: "),

@@ -202,7 +202,8 @@ def test_netcdf_3(form, in_records):
             packed[:2] = [1.5, 40]
     for code in fixed:
         same(result("convert", "x.nc:" + code, "--cf", "raw"), sample((3, 5), code))
-    same(result("convert", "-:ri2[::-3,1:]", "--cf", "raw", stdin=read("x.nc")), sample((70, 5), "i2")[::-3, 1:])
+    same(result("convert", "-:ri2[::-3,1:]", "--cf", "raw", stdin=read("x.nc")),
+         sample((70, 5), "i2")[::-3, 1:])
     same(result("convert", "x.nc:packed", "--cf", "decode"), [1.5] + [np.nan] * 4, "f4")
     run("diff", "x.nc", "four.nc", "--cf", "raw")
     assert [info("x.nc:ri2")[0][key] for key in ("format", "axes")] == ["nc", ["time", "x"]]

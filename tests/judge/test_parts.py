@@ -52,13 +52,15 @@ def test_fields_are_no_tensors_of_their_file():
 
 
 HEADER = ["date", "note, free", "count", "temp\n(K)", "ok"]
-ROWS = [["2020-01-01", 'a "b", c; d', 1, 271.5, "true"], ["2020-01-02", "two\nlines,\n\n7,8", -2, "", "false"],
+ROWS = [["2020-01-01", 'a "b", c; d', 1, 271.5, "true"],
+        ["2020-01-02", "two\nlines,\n\n7,8", -2, "", "false"],
         ["2020-01-03", "Room #4", 2**53 + 1, 1e-5, "TRUE"]]
 
 
 def table(rows, separator=",", **options):
     text = io.StringIO()
-    cells = [[str(cell).replace(".", ",") if separator == ";" and isinstance(cell, float) else cell for cell in row]
+    cells = [[str(cell).replace(".", ",") if separator == ";" and isinstance(cell, float) else cell
+              for cell in row]
              for row in rows]
     csv.writer(text, delimiter=separator, **options).writerows(cells)
     return text.getvalue()
@@ -68,7 +70,8 @@ def table(rows, separator=",", **options):
     table([HEADER, *ROWS]), table([HEADER, *ROWS], ";"), table([HEADER, *ROWS], "\t", lineterminator="\n"),
     table([HEADER, *ROWS], quoting=csv.QUOTE_ALL), "\ufeff" + table([HEADER, *ROWS]),
     table([HEADER, *ROWS], "\t").encode("utf-16"), table([["Station 12, north"], [], HEADER, *ROWS]),
-    table([["Log", "", "", "", ""], [""] * 5, HEADER, *ROWS], ";"), "# a, comment\n" + table([HEADER, *ROWS]) + "\n\n",
+    table([["Log", "", "", "", ""], [""] * 5, HEADER, *ROWS], ";"),
+    "# a, comment\n" + table([HEADER, *ROWS]) + "\n\n",
     table([row + [""] for row in [HEADER, *ROWS]])], ids=range(10))
 def test_columns_as_spreadsheets_save_them(text):
     write("log.csv", text)
@@ -76,7 +79,8 @@ def test_columns_as_spreadsheets_save_them(text):
     same(result("convert", "log.csv:count"), [1, -2, 2**53 + 1])
     same(result("convert", "log.csv:temp (K)"), [271.5, np.nan, 1e-5])
     same(result("convert", "log.csv:ok[1:]"), [False, True])
-    same(result("convert", "log.csv:temp\n(K),ok,temp (K)@f32"), [[271.5, 1, 271.5], [np.nan, 0, np.nan], [1e-5, 1, 1e-5]], "f4")
+    same(result("convert", "log.csv:temp\n(K),ok,temp (K)@f32"),
+         [[271.5, 1, 271.5], [np.nan, 0, np.nan], [1e-5, 1, 1e-5]], "f4")
     assert "count" in fails(3, "its column 'date' is text", "convert", "log.csv").text.split("\n")[1]
     fails(3, "'2020-01-01' is not a number", "convert", "log.csv:date")
     fails(3, "no column named 'cuont'", "convert", "log.csv:ok,cuont")
@@ -97,7 +101,8 @@ def test_kinds_of_header(text, name, want, warning):
 
 @pytest.mark.parametrize("text, name, code, cause", [
     ("a,a\n1,2\n", "a", 3, "both named"), ("1,2\n3,4\n", "a", 2, "no header"),
-    ("n,v\nx,1\ny,z,2\nw,3\n", "v", 3, "line 3: ragged"), ('n,v\nx,1\n"y,2\nz,3\n', "v", 3, "line 3: a quote"),
+    ("n,v\nx,1\ny,z,2\nw,3\n", "v", 3, "line 3: ragged"),
+    ('n,v\nx,1\n"y,2\nz,3\n', "v", 3, "line 3: a quote"),
     ("a;b\n1.234;0,5\n", "a", 3, "could separate thousands"), ('n,v\nx,"1,234"\n', "v", 3, "thousands")])
 def test_columns_that_are_refused(text, name, code, cause):
     fails(code, cause, "convert", write("t.csv", text) + ":" + name)
@@ -108,10 +113,13 @@ def test_a_long_table_on_several_threads():
     x = sample((30000, 3), "f8") * 10.0 ** sample((30000, 3), "i1").clip(-20, 20)
     forms = ["%r", "%.18e", "%.7g"]
     cells = [[form % value for form, value in zip(forms, row)] for row in x.tolist()]
-    write("t.csv", table([["i", "note", "a", "b", "c"]] + [[i, "x\ny" * (i % 2), *row] for i, row in enumerate(cells)]))
+    write("t.csv", table([["i", "note", "a", "b", "c"]] + [[i, "x\ny" * (i % 2), *row] for i,
+                                                           row in enumerate(cells)]))
     want = np.array([[float(cell) for cell in row] for row in cells])
     same(result("convert", "t.csv:a,b,c", "--threads", 4), want)
-    same(result("run-op", "add", "-:i", "-:a", "--from", "csv", stdin=read("t.csv")), np.arange(30000) + want[:, 0])
+    same(result("run-op", "add", "-:i", "-:a", "--from", "csv", stdin=read("t.csv")),
+         np.arange(30000) + want[:, 0])
     write("t.csv", "1,2\n" * 200000 + "0.5,3\n" + "1,x\n" * 100000)
     fails(3, "line 200002: column 2", "convert", "t.csv", "--threads", 4)
-    same(result("convert", write("t.csv", "1,2\n" * 200000 + "0.5,3\n") + "[-2:]", "--threads", 4), [[1, 2], [0.5, 3]])
+    same(result("convert", write("t.csv", "1,2\n" * 200000 + "0.5,3\n") + "[-2:]", "--threads", 4),
+         [[1, 2], [0.5, 3]])

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 import tifffile
 from PIL import Image
-from support import (NUMPY_DTYPES, fails, info, peak_mib, read, refuses_each_truncation, result, run, same, sample,
-                     write)
+from support import (NUMPY_DTYPES, fails, info, peak_mib, read, refuses_each_truncation, result, run, same,
+                     sample, write)
 
 GREY = {"photometric": "minisblack"}
 
@@ -36,7 +36,8 @@ def test_pages_one_by_one():
     for name in "even.tif", "odd.tif":
         same(result("reshape", name, "--permute", "2,0,1"), x.transpose(2, 0, 1))
     tifffile.imwrite("odd.tif", x[0, :5], append=True)
-    assert [(page["name"], page["shape"]) for page in info("odd.tif")[4:]] == [("4", [20, 30]), ("5", [5, 30])]
+    assert [(page["name"], page["shape"]) for page in info("odd.tif")[4:]] == [("4", [20, 30]),
+                                                                               ("5", [5, 30])]
     same(result("convert", "odd.tif:3"), x[3])
     tifffile.imwrite("planes.tif", x[:3], photometric="rgb", planarconfig="separate", metadata=None)
     same(result("convert", "planes.tif"), x[:3].transpose(1, 2, 0))
@@ -60,7 +61,8 @@ def test_codecs_that_libtiff_has(compression):
 
 @pytest.mark.parametrize("dtype", NUMPY_DTYPES)
 def test_writing_tiff(dtype):
-    for shape, how in [((300, 901), "gzip"), ((2, 5, 9, 3), "none"), ((2, 3, 9, 7), "gzip:1"), ((5,), "none")]:
+    for shape, how in [((300, 901), "gzip"), ((2, 5, 9, 3), "none"), ((2, 3, 9, 7), "gzip:1"),
+                       ((5,), "none")]:
         np.save("x", x := sample(shape, NUMPY_DTYPES[dtype]))
         write("x.tif", run("convert", "x.npy", "--to", "tiff", "--compress", how, "--mem", "64K").stdout)
         same(tifffile.imread("x.tif"), x)
@@ -85,7 +87,8 @@ def test_a_large_stack_keeps_to_its_memory():
 
 
 @pytest.mark.parametrize("mode, options", [
-    ("L", {}), ("RGB", {}), ("RGB", {"subsampling": 0, "progressive": True}), ("RGB", {"subsampling": 1}), ("CMYK", {})])
+    ("L", {}), ("RGB", {}), ("RGB", {"subsampling": 0, "progressive": True}), ("RGB", {"subsampling": 1}),
+    ("CMYK", {})])
 def test_jpeg_is_as_pillow_reads_it(mode, options):
     Image.fromarray(sample((201, 155, 3), "u1")).convert(mode).save("x.jpg", **options)
     want = np.asarray(Image.open("x.jpg"))

@@ -16,7 +16,8 @@ VERSION_2 = {"zarr_format": 2} if int(zarr.__version__[0]) > 2 else {}
 
 
 def make(path, x, chunks, **options):
-    array = zarr.open_array(path, mode="w", shape=x.shape, dtype=x.dtype, chunks=chunks, **VERSION_2, **options)
+    array = zarr.open_array(path, mode="w", shape=x.shape, dtype=x.dtype, chunks=chunks, **VERSION_2,
+                            **options)
     array[...] = x
     return array
 
@@ -37,7 +38,8 @@ def edit(path, **members):
 @pytest.mark.threads
 @pytest.mark.parametrize("dtype, options", [
     (">f4", {"compressor": None, "order": "F"}), ("c16", {"compressor": numcodecs.GZip()}),
-    ("?", {"compressor": numcodecs.Zlib(), "dimension_separator": "/"}), (">u8", {"compressor": numcodecs.LZ4()}),
+    ("?", {"compressor": numcodecs.Zlib(), "dimension_separator": "/"}),
+    (">u8", {"compressor": numcodecs.LZ4()}),
     ("f2", {"compressor": numcodecs.Zstd(), "filters": [numcodecs.Shuffle(2)]}),
     *[("i2", {"compressor": numcodecs.Blosc(name, shuffle=shuffle), "order": "F"})
       for shuffle, name in enumerate(["zstd", "lz4", "blosclz"])]])
@@ -50,10 +52,12 @@ def test_reading_version_2(dtype, options):
     assert [info("x.zarr")[0][key] for key in ("format", "name", "chunks")] == ["zarr2", None, [5, 16, 3]]
 
 
-@pytest.mark.parametrize("dtype, fill", [(">f4", np.nan), ("u8", 2**64 - 2), ("i8", 1 - 2**63), ("c8", 1 - 2j),
-                                         ("f8", -np.inf), ("?", True)])
+@pytest.mark.parametrize("dtype, fill",
+                         [(">f4", np.nan), ("u8", 2**64 - 2), ("i8", 1 - 2**63), ("c8", 1 - 2j),
+                          ("f8", -np.inf), ("?", True)])
 def test_absent_chunks_have_the_fill_value(dtype, fill):
-    array = zarr.open_array("x.zarr", mode="w", shape=(5,), chunks=(2,), dtype=dtype, fill_value=fill, **VERSION_2)
+    array = zarr.open_array("x.zarr", mode="w", shape=(5,), chunks=(2,), dtype=dtype, fill_value=fill,
+                            **VERSION_2)
     array[2] = 0
     same(result("convert", "x.zarr"), [fill, fill, 0, fill, fill], dtype.lstrip(">"))
 
@@ -74,22 +78,23 @@ def test_shards_are_the_same_for_any_threads():
     np.save("x", x := sample((100, 90), "f4"))
     made = []
     for threads in 1, 3:
-        run("reshape", "x.npy", "--permute", "1,0", "-o", "x.zarr", "--chunks", "8,10", "--zarr-shards", "32,50",
-            "--mem", "32K", "--threads", threads)
+        run("reshape", "x.npy", "--permute", "1,0", "-o", "x.zarr", "--chunks", "8,10", "--zarr-shards",
+            "32,50", "--mem", "32K", "--threads", threads)
         made.append(contents("x.zarr"))
     assert made[0] == made[1] and len(made[0]) == 1 + 3 * 2
     same(result("convert", "x.zarr", "--threads", 3, "--mem", "32K"), x.T)
     shard = made[0]["x.zarr/c/0/0"]
     write("x.zarr/c/0/0", shard[:-20] + b"\1" + shard[-19:])
     fails(3, "index is damaged", "convert", "x.zarr")
-    fails(2, "no whole number of chunks", "convert", "x.npy", "-o", "y.zarr", "--chunks", "8,10", "--zarr-shards", "9,10")
+    fails(2, "no whole number of chunks", "convert", "x.npy", "-o", "y.zarr", "--chunks", "8,10",
+          "--zarr-shards", "9,10")
     fails(2, "version 3", "convert", "x.npy", "-o", "y.zarr", "--to", "zarr2", "--zarr-shards", "9,10")
 
 
 def test_groups_attributes_and_consolidated_metadata():
     group = zarr.open_group("s.zarr", mode="w", **VERSION_2)
-    attributes = {"big": 2**64 - 1, "list": [[1.5, 2], [3, 4]], "names": ["a", "\u00e9\u6e29\U0001f600"], "yes": True,
-                  "nested": {"a": [1, None, "x"], "exact": 2**63 - 1}, "nothing": None}
+    attributes = {"big": 2**64 - 1, "list": [[1.5, 2], [3, 4]], "names": ["a", "\u00e9\u6e29\U0001f600"],
+                  "yes": True, "nested": {"a": [1, None, "x"], "exact": 2**63 - 1}, "nothing": None}
     group.attrs.update(attributes)
     group.create_group("g")
     make("s.zarr/g/x10", x := sample((4, 3)), (2, 2)).attrs.update(attributes)
@@ -138,7 +143,8 @@ def test_what_is_not_replaced():
             fails(3, stray, "convert", "x.npy", "-o", "s.zarr:a", "--force")
         os.remove("s.zarr/" + stray)
     os.mkdir("mine.zarr")
-    fails(3, "no part of a Zarr store", "convert", "x.npy", "-o", os.path.dirname(write("mine.zarr/0", "x")), "--force")
+    fails(3, "no part of a Zarr store", "convert", "x.npy", "-o", os.path.dirname(write("mine.zarr/0", "x")),
+          "--force")
     fails(3, "Not a directory", "convert", "x.npy", "-o", write("file.zarr", "x"))
     run("convert", "x.npy", "-o", "s.zarr", "--force")
     assert sorted(contents("s.zarr")) == ["s.zarr/c/0/0", "s.zarr/zarr.json"]
@@ -155,8 +161,10 @@ def test_a_fault_at_each_write_leaves_the_old_array_or_the_new(fault, output):
     run("convert", "a=x.npy[:1]", "-o", "s.zarr")
     for at in range(1, 100):
         done = subprocess.run(
-            [TNSR, "convert", "a=x.npy", "-o", output, "--chunks", "1,-1", "--threads", "1"], capture_output=True,
-            env={**os.environ, "LD_PRELOAD": f"{BUILD}/faults/system.so", "FAULT": fault, "FAULT_AT": str(at)})
+            [TNSR, "convert", "a=x.npy", "-o", output, "--chunks", "1,-1", "--threads", "1"],
+            capture_output=True,
+            env={**os.environ, "LD_PRELOAD": f"{BUILD}/faults/system.so", "FAULT": fault,
+                 "FAULT_AT": str(at)})
         got = result("convert", "s.zarr:a")
         same(got, x[:len(got)])
         assert fault == "kill" or sorted(os.listdir()) == ["s.zarr", "x.npy"]
@@ -167,8 +175,10 @@ def test_a_fault_at_each_write_leaves_the_old_array_or_the_new(fault, output):
 
 def test_rival_writers_all_land():
     run("create", "zeros", "--shape", 3, "--dtype", "i64", "-o", "s.zarr:count")
-    rivals = [subprocess.Popen([TNSR, "run-op", "add", "s.zarr:count", "1", "-o", "s.zarr:count"]) for _ in range(8)]
-    rivals += [subprocess.Popen([TNSR, "create", "arange", str(i), "-o", f"new.zarr:g/{i}"]) for i in range(8)]
+    rivals = [subprocess.Popen([TNSR, "run-op", "add", "s.zarr:count", "1", "-o", "s.zarr:count"])
+              for _ in range(8)]
+    rivals += [subprocess.Popen([TNSR, "create", "arange", str(i), "-o", f"new.zarr:g/{i}"])
+               for i in range(8)]
     assert [rival.wait() for rival in rivals] == [0] * 16
     same(result("convert", "s.zarr:count"), [8, 8, 8])
     assert len(info("new.zarr")) == 8 and sorted(os.listdir()) == ["new.zarr", "s.zarr"]
@@ -176,7 +186,8 @@ def test_rival_writers_all_land():
 
 def test_an_array_that_is_replaced_while_it_is_read_is_an_error():
     run("create", "ones", "--shape", "64,65536", "--chunks", "1,-1", "-o", "x.zarr")
-    reader = subprocess.Popen([TNSR, "convert", "x.zarr", "--mem", "1M"], stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    reader = subprocess.Popen([TNSR, "convert", "x.zarr", "--mem", "1M"], stdout=subprocess.PIPE,
+                              stderr=subprocess.PIPE)
     reader.stdout.read(1000)
     time.sleep(0.02)
     run("create", "ones", "--shape", "1", "-o", "x.zarr")
@@ -195,7 +206,8 @@ def test_damage_and_unknown_variants():
     fails(3, "2.0: No such file", "convert", "x.zarr", "-o", "y.npy")
     sound = read("x.zarr/.zarray")
     for members, cause in [({"filters": [{"id": "delta"}]}, "'delta'"), ({"dtype": "<M8[s]"}, "M8"),
-                           ({"chunks": [1]}, "damaged"), ({"chunks": [0, 1]}, "damaged"), ({"order": "K"}, "damaged"),
+                           ({"chunks": [1]}, "damaged"), ({"chunks": [0, 1]}, "damaged"),
+                           ({"order": "K"}, "damaged"),
                            ({"fill_value": "one"}, "fill value"), ({"shape": [2**40, 2**40]}, "limit")]:
         edit(write("x.zarr/.zarray", sound), **members)
         fails(3, cause, "convert", "x.zarr")
@@ -208,7 +220,8 @@ def test_limits_and_memory():
     for text in '{"a":' + "[" * 1000, '{"a":[' + "1," * 3000000 + "1]}", "{" + " " * (65 << 20) + "}":
         write("x.zarr/zarr.json", text)
         fails(3, "limit", "info", "x.zarr", **under_memory_cap(200))
-    run("create", "ones", "--shape", "6000,6000", "--chunks", "3000,6000", "--compress", "none", "-o", "y.zarr")
+    run("create", "ones", "--shape", "6000,6000", "--chunks", "3000,6000", "--compress", "none", "-o",
+        "y.zarr")
     assert peak_mib("run-op", "sum", "y.zarr", "--mem", "16M", "-o", "sum.npy") < 40
     assert np.load("sum.npy") == 36e6
 
