@@ -22,6 +22,13 @@ def test_resample_as_pillow_does(method, device):
         close(got, np.asarray(want), "f4", 1e-5, 1e-5)
 
 
+@pytest.mark.parametrize("length", [40, 400])
+def test_resample_spreads_nan_only_to_its_neighbours(length):
+    x = np.ones(length)
+    x[-1] = np.nan
+    close(evaluate("resample(x, [10])", x=x), [1] * 9 + [np.nan], "f8", 1e-12, 0)
+
+
 def test_resample_nearest_keeps_the_dtype(device):
     x = sample((37, 10, 3), "u1")
     rows, columns = ((2 * np.arange(m) + 1) * n // (2 * m) for m, n in [(16, 37), (23, 10)])

@@ -1,10 +1,12 @@
 """TIFF, judged by tifffile; JPEG and PNG's palettes, judged by Pillow."""
+import os
+
 import numpy as np
 import pytest
 import tifffile
 from PIL import Image
-from support import (NUMPY_DTYPES, fails, info, peak_mib, read, refuses_each_truncation, result, run, same,
-                     sample, write)
+from support import (NUMPY_DTYPES, close, fails, info, peak_mib, read, refuses_each_truncation, result, run,
+                     same, sample, write)
 
 GREY = {"photometric": "minisblack"}
 
@@ -142,3 +144,24 @@ def test_a_missing_library_is_named_with_its_package():
     for path, package in ("x.tif", "libtiff6"), ("x.jpg", "libjpeg62-turbo"), ("x.zarr", "libblosc1"):
         fails(3, package, "convert", path, **without)
     same(result("convert", "x.npy", **without), np.zeros((4, 4)), "u1")
+
+
+@pytest.mark.threads
+@pytest.mark.parametrize("memory", ["256M", "64K"])
+def test_photographs_of_unlike_sizes_become_one_batch(memory):
+    os.mkdir("album")
+    want = []
+    for i in range(12):
+        Image.fromarray(sample((30 + 9 * i, 70 - i, 3), "u1", i)).save(f"album/{i}.jpg")
+        planes = [Image.fromarray(np.asarray(plane, "f4")) for plane in Image.open(f"album/{i}.jpg").split()]
+        want.append([np.asarray(plane.resize((40, 32), Image.BILINEAR)) for plane in planes])
+    words = ["run-op", "--each", "--stack", "x=album", "--mem", memory, "--threads", 3, "-e"]
+    text = "transpose(resample(x, [32, 40], [0, 1]), [2, 0, 1])"
+    close(result(*words, text), want, "f4", 1e-5, 1e-4)
+    close(result(*words, text, "--shard", "1/3"), want[4:8], "f4", 1e-5, 1e-4)
+    run(*words, text, "--chunks", "5,2,7,40", "-o", "batch.zarr")
+    close(result("convert", "batch.zarr"), want, "f4", 1e-5, 1e-4)
+    fails(1, "does not fit", *words, f"i8({text})", "-o", "batch.npy")
+    fails(2, "--stack", *words, "x", "-o", "batch.npy")
+    write("album/7.jpg", read("album/7.jpg")[:-99])
+    fails(3, "7.jpg", *words, text, "-o", "batch.npy")

@@ -234,3 +234,13 @@ def test_new_extensions_give_way_to_old_ones():
     assert [info(name)[0]["format"] for name in ("a.zarr:b.npy", "c.zarr", "d")] == ["npy", "h5", "h5"]
     for name, start in ("a.jpg", b"\xff\xd8\xff\0"), ("b", b"II*\0"), ("c.gguf", b"GGUF"), ("d.pb", b"CDF\1"):
         same(result("convert", write(name, start + b"\3\0") + "@u8"), list(start) + [3, 0], "u1")
+
+
+@pytest.mark.threads
+@pytest.mark.parametrize("axis", [0, 1])
+def test_sums_across_large_chunks(axis):
+    make("x.zarr", x := sample((3, 5, 301, 900), "u2"), (2, 2, 300, 899), compressor=None)
+    same(result("run-op", "sum", "x.zarr", "--axis", axis, "--dtype", "i64", "--threads", 3), x.sum(axis),
+         "i8")
+    got = result("run-op", "-e", f"mean(x / 2 + x[0, 0, 0], {axis})", "x=x.zarr", "--dtype", "f64")
+    np.testing.assert_allclose(got, (x / 2 + x[0, 0, 0]).mean(axis), 1e-14)

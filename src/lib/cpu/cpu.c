@@ -13,12 +13,47 @@ struct cpu_device {
     const struct kernels *kernels;
 };
 
+static bool is_used_once(const struct pass *pass, const struct step *map)
+{
+    int uses = pass->result == map;
+    for (int i = 0; i < pass->side_count; i++)
+        uses += pass->sides[i].step == map;
+    for (int i = 0; i < pass->step_count; i++)
+        for (int k = 0; k < pass->steps[i]->arg_count; k++)
+            uses += pass->steps[i]->args[k] == map;
+    return uses == 1;
+}
+
+/* Large chunks make tiles that no cache holds. A sum down their long columns then takes its operand
+ * as that is made, which spares a trip through memory. */
+static const struct step *find_drained(const struct pass *pass)
+{
+    enum { LEAST_COLUMNS = 64 * 1024 };
+    struct tile whole = {0};
+    COPY_ITEMS(whole.count, pass->tile, pass->rank);
+    for (int i = 0; i < pass->step_count; i++) {
+        const struct step *step = pass->steps[i],
+                          *map = step->kind == STEP_FOLD ? step->args[0] : NULL;
+        bool suits = map && map->kind == STEP_MAP &&
+                     (step->fold->op == FOLD_SUM || step->fold->op == FOLD_MEAN) &&
+                     step_fold_extents(step, pass, &whole).inner >= LEAST_COLUMNS &&
+                     !program_is_copy(&map->program) && is_used_once(pass, map);
+        for (int k = 0; suits && k < map->program.count; k++)
+            suits = !op_is_check(map->program.code[k].op);
+        if (suits)
+            return map;
+    }
+    return NULL;
+}
+
 static tnsr_status cpu_prepare(struct device *device, const struct pass *pass, struct arena *arena,
                                void **prepared, tnsr_error *error)
 {
     const struct kernels *kernels = ((struct cpu_device *)device)->kernels;
-    const struct cpu_worker model = {
-        {pass}, kernels, pass->matmul_flops > BLAS_WORTHY_FLOPS && blas_load(kernels)};
+    const struct cpu_worker model = {{pass},
+                                     kernels,
+                                     pass->matmul_flops > BLAS_WORTHY_FLOPS && blas_load(kernels),
+                                     .drained = find_drained(pass)};
     TRY_ALLOC(*prepared = arena_copy(arena, &model, 1, sizeof model), error);
     return TNSR_OK;
 }
@@ -54,8 +89,31 @@ static struct fold_call fold_call_for(const struct worker *worker, const struct 
     return call;
 }
 
-static void run_fold(const struct cpu_worker *worker, const struct step *step,
-                     const struct tile *tile, enum phase phase)
+struct summing {
+    struct drain drain;
+    const struct fold_kernel *kernel;
+    const struct fold_call *call;
+    int64_t done;
+};
+
+static void add_block(struct drain *drain, const void *block, int64_t count)
+{
+    struct summing *s = (struct summing *)drain;
+    const struct fold_extents *extents = &s->call->extents;
+    struct fold_call part = {s->call->fold, {1, 1}, .operands = {block}, .lane = s->call->lane};
+    for (; count > 0; count -= part.results, s->done += part.results) {
+        const int64_t column = s->done % extents->inner,
+                      row = s->done / extents->inner / extents->length;
+        part.results = part.extents.inner = min64(count, extents->inner - column);
+        part.state = (char *)s->call->state +
+                     (row * extents->inner + column) * fold_table[part.fold->op].state_bytes;
+        s->kernel->add(&part);
+        part.operands[0] = (const char *)part.operands[0] + part.results * dtype_size(part.lane);
+    }
+}
+
+static void run_fold(struct cpu_worker *worker, const struct step *step, const struct tile *tile,
+                     enum phase phase)
 {
     const struct fold_kernel *kernel =
         kernels_find_fold(worker->kernels, step->fold->op, step->args[0]->dtype);
@@ -64,7 +122,9 @@ static void run_fold(const struct cpu_worker *worker, const struct step *step,
         kernel->start(&call);
     else if (phase == PHASE_FIRST)
         zero_bytes(call.state, step_state_bytes(step, tile->count));
-    if (phase != PHASE_FINISH)
+    if (phase != PHASE_FINISH && step->args[0] == worker->drained)
+        map_run(worker, step->args[0], tile, &(struct summing){{add_block}, kernel, &call}.drain);
+    else if (phase != PHASE_FINISH)
         kernel->add(&call);
     if (kernel->finish && (phase == PHASE_FINISH || !step->streamed))
         kernel->finish(&call);
@@ -79,7 +139,8 @@ static tnsr_status cpu_run(struct worker *base, const struct step *step, const s
         run_fold(worker, step, tile, phase);
     if (step->kind == STEP_MATMUL && phase != PHASE_FINISH)
         product_run(worker, step, tile, phase == PHASE_FIRST);
-    return step->kind == STEP_MAP ? map_run(worker, step, tile) : TNSR_OK;
+    return step->kind == STEP_MAP && step != worker->drained ? map_run(worker, step, tile, NULL)
+                                                             : TNSR_OK;
 }
 
 static tnsr_status cpu_merge(struct worker *base, const struct step *step, const struct tile *tile,

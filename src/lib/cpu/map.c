@@ -156,13 +156,14 @@ static struct blocking choose_blocking(const struct cpu_worker *worker, const st
     return b;
 }
 
-tnsr_status map_run(struct cpu_worker *worker, const struct step *step, const struct tile *tile)
+tnsr_status map_run(struct cpu_worker *worker, const struct step *step, const struct tile *tile,
+                    struct drain *drain)
 {
     const struct machine *machine = worker->state[step->index];
     const struct blocking b = choose_blocking(worker, step, tile);
     const int size = dtype_size(step->dtype);
     char *out = worker->base.host + step->offset;
-    if (program_is_copy(&step->program)) {
+    if (program_is_copy(&step->program) && !drain) {
         struct strided walk;
         walk_operand(&walk, &b.extents, machine->strides[0], 0, b.extents.count[0]);
         strided_copy(out, worker->base.host + step->args[0]->offset + machine->strides[0][0] * size,
@@ -175,7 +176,10 @@ tnsr_status map_run(struct cpu_worker *worker, const struct step *step, const st
              index[b.split] += b.rows) {
             const int64_t rows = min64(b.rows, b.extents.count[b.split] - index[b.split]);
             TRY(run_block(worker, step, &b, index, rows, out));
-            out += rows * b.row_length * size;
+            if (drain)
+                drain->take(drain, out, rows * b.row_length);
+            else
+                out += rows * b.row_length * size;
         }
     } while (index_advance(b.split, index, b.extents.count));
     return TNSR_OK;

@@ -10,12 +10,20 @@ struct cpu_worker {
     const struct kernels *kernels;
     bool uses_blas;
     int threads;
-    void **state; /* for each step: what its *_prepare made */
+    void **state;               /* for each step: what its *_prepare made */
+    const struct step *drained; /* a map that its fold runs, a block at a time; or NULL */
 };
 
 tnsr_status map_prepare(struct cpu_worker *worker, const struct step *step, struct arena *arena,
                         tnsr_error *error);
-tnsr_status map_run(struct cpu_worker *worker, const struct step *step, const struct tile *tile);
+/* Takes the next block of a map's result, which is then not kept. */
+struct drain {
+    void (*take)(struct drain *, const void *block, int64_t count);
+};
+
+/* `drain` may be NULL. */
+tnsr_status map_run(struct cpu_worker *worker, const struct step *step, const struct tile *tile,
+                    struct drain *drain);
 
 tnsr_status product_prepare(struct cpu_worker *worker, const struct step *step, struct arena *arena,
                             tnsr_error *error);

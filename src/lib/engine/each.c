@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "engine/gather.h"
 #include "engine/pairing.h"
+#include "engine/stacked.h"
 #include "engine/walk.h"
 #include "expr/cast.h"
 #include "expr/views.h"
@@ -120,6 +121,17 @@ static tnsr_status add_result(struct session *session, struct each *each, const 
     return TNSR_OK;
 }
 
+static int64_t input_bytes(const struct each *each, const struct pair *pair)
+{
+    int64_t bytes = 0;
+    for (int i = 0; i < each->pairing.operand_count; i++)
+        if (pair->entries[i])
+            bytes = min64(bytes + ELEMENT_COUNT(&pair->entries[i]->shape) *
+                                      dtype_size(pair->entries[i]->dtype),
+                          SHAPE_MAX_COUNT);
+    return bytes;
+}
+
 static tnsr_status describe_row(struct session *session, void *context)
 {
     struct each *each = context;
@@ -137,12 +149,7 @@ static tnsr_status describe_row(struct session *session, void *context)
     }
     TRY(status);
     *row = (struct row_work){{build_row, outcome.count}, each, pair};
-    for (int i = 0; i < each->pairing.operand_count; i++)
-        if (pair->entries[i])
-            row->work.input_bytes =
-                min64(row->work.input_bytes + ELEMENT_COUNT(&pair->entries[i]->shape) *
-                                                  dtype_size(pair->entries[i]->dtype),
-                      SHAPE_MAX_COUNT);
+    row->work.input_bytes = input_bytes(each, pair);
     for (int i = 0; i < outcome.count; i++)
         TRY(add_result(session, each, &row->work, &outcome.items[i], lead));
     return TNSR_OK;
@@ -191,13 +198,90 @@ static tnsr_status save_apart(struct session *session, struct each *each)
     return save_results(session, &each->results);
 }
 
+/* A result with the first axis that it is stacked on. */
+static struct node *as_part(struct session *session, const struct binding *item,
+                            const struct node *lead)
+{
+    const struct given_dtype dtype = inherited_dtype(item, lead);
+    return view_new_axis(&session->graph,
+                         dtype.is_given && !session->settings.dtype.is_given
+                             ? cast_to_dtype(&session->graph, item->node, dtype.value)
+                             : item->node,
+                         0);
+}
+
+struct stack {
+    const struct each *each;
+    const struct pair **pairs;
+    int count;
+    struct node first; /* only its dtypes and shape count */
+    struct shape shape;
+    bool is_even; /* they are small, single, and all alike */
+};
+
+/* NULL for a dictionary too. */
+static struct node *build_part(struct session *session, const void *context, int64_t index)
+{
+    const struct stack *stack = context;
+    struct bindings outcome;
+    struct node *lead;
+    if (apply_to_pair(session, stack->each, stack->pairs[index], &lead, &outcome) != TNSR_OK)
+        return NULL;
+    return outcome.items[0].name ? NULL : as_part(session, outcome.items, lead);
+}
+
+/* Whatever is amiss is reported when they are built together. */
+static tnsr_status survey_part(struct session *session, void *context)
+{
+    struct stack *stack = context;
+    const struct node *part = build_part(session, stack, stack->count - 1);
+    if (part && stack->count == 1) {
+        stack->shape = node_shape(part);
+        stack->first = (struct node){.rank = part->rank,
+                                     .dims = stack->shape.dims,
+                                     .dtype = part->dtype,
+                                     .held = part->held};
+    }
+    stack->is_even =
+        part && !part->literal && part->dtype == stack->first.dtype &&
+        part->held == stack->first.held && shape_equal(SHAPE_OF(part), &stack->shape) &&
+        stacked_suits(session, input_bytes(stack->each, stack->pairs[stack->count - 1]),
+                      node_count(part) * dtype_size(part->held));
+    session->lacks_values = false;
+    return session->error->status = TNSR_OK;
+}
+
+static tnsr_status survey_stack(struct session *session, struct stack *stack)
+{
+    const struct pairing *p = &stack->each->pairing;
+    TRY_ALLOC(stack->pairs = ARENA_NEW(&session->arena, const struct pair *, p->count),
+              session->error);
+    stack->is_even = stacked_suits(session, 1, 1);
+    session->only_describes = true;
+    for (const struct pair *pair = p->pairs; pair < p->pairs + p->count && stack->is_even; pair++) {
+        if (!pair->entries)
+            continue;
+        stack->pairs[stack->count++] = pair;
+        TRY(session_scope(session, survey_part, stack));
+    }
+    session->only_describes = false;
+    return TNSR_OK;
+}
+
 static tnsr_status save_stacked(struct session *session, struct each *each)
 {
     const struct pairing *p = &each->pairing;
     struct words names = {ARENA_NEW(&session->arena, const char *, p->count)};
     struct bindings outcome = {0};
     struct node **parts = NULL, *lead;
+    struct stack stack = {each};
     TRY_ALLOC(names.items, session->error);
+    TRY(survey_stack(session, &stack));
+    if (stack.is_even) {
+        TRY_NODE(session,
+                 lead = stacked_node(session, &stack.first, stack.count, build_part, &stack));
+        return save_result(session, result_of_node(lead));
+    }
     for (const struct pair *pair = p->pairs; pair < p->pairs + p->count; pair++) {
         if (!pair->entries)
             continue;
@@ -207,7 +291,6 @@ static tnsr_status save_stacked(struct session *session, struct each *each)
                                         (int64_t)p->count * outcome.count),
                       session->error);
         for (int i = 0; i < outcome.count; i++) {
-            const struct given_dtype dtype = inherited_dtype(&outcome.items[i], lead);
             struct node *node = outcome.items[i].node, **column = parts + (int64_t)i * p->count;
             if (names.count && (node->rank != column[0]->rank - 1 ||
                                 memcmp(node->dims, column[0]->dims + 1,
@@ -215,10 +298,7 @@ static tnsr_status save_stacked(struct session *session, struct each *each)
                 return fail_usage(session->error, "--stack: %s gives shape %s, but %s gives %s",
                                   pair->name, SHAPE_TEXT(node), names.items[0],
                                   dims_format(column[0]->rank - 1, column[0]->dims + 1).text);
-            TRY_NODE(session, node = dtype.is_given && !session->settings.dtype.is_given
-                                         ? cast_to_dtype(&session->graph, node, dtype.value)
-                                         : node);
-            TRY_NODE(session, column[names.count] = view_new_axis(&session->graph, node, 0));
+            TRY_NODE(session, column[names.count] = as_part(session, &outcome.items[i], lead));
         }
         names.items[names.count++] = pair->name;
     }

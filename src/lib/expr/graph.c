@@ -133,8 +133,8 @@ struct node *graph_constant(struct graph *graph, tnsr_dtype dtype, const struct 
         const long double value = scalar_get(dtype_part(dtype), data, i);
         if (!isfinite(value))
             continue;
-        node->low = i ? fminl(node->low, value) : value;
-        node->high = i ? fmaxl(node->high, value) : value;
+        node->low = i && node->low < value ? node->low : value;
+        node->high = i && node->high > value ? node->high : value;
         node->wide |= dtype_part(dtype) == TNSR_F64 && value != 0 &&
                       (fabsl(value) >= dtype_table[TNSR_F32].overflow || fabsl(value) < FLT_MIN);
     }

@@ -251,15 +251,25 @@ struct node *build_windows(struct graph *graph, struct call *call)
 
 enum resampling { LINEAR, CUBIC, NEAREST };
 
+int64_t filtering_taps(const struct filtering *filtering, int64_t n)
+{
+    return ceil_div((filtering->is_cubic ? 4 : 2) * max64(n, filtering->size), filtering->size);
+}
+
 /* Element i of m has its centre at (i + 1/2) * n / m. The filter reaches one element to each side,
  * or two if it is cubic, and is stretched by n / m where the axis shrinks. Its weights are scaled
  * to sum to 1 over the elements that exist. */
-static struct node *filter_axis(struct graph *graph, struct node *x, int axis, int64_t size,
-                                bool is_cubic)
+static struct node *filter_axis(struct graph *graph, struct node *x, const struct filtering *f)
 {
-    const int64_t n = x->dims[axis], stretch = max64(n, size),
+    const int axis = f->axis;
+    const bool is_cubic = f->is_cubic;
+    const int64_t n = x->dims[axis], size = f->size, stretch = max64(n, size),
                   reach = is_cubic ? 2 * stretch : stretch;
-    const int64_t taps = ceil_div(2 * reach, size), margin = ceil_div(reach, size);
+    const int64_t taps = filtering_taps(f, n), margin = ceil_div(reach, size);
+    if (taps <= RESAMPLE_MOST_TAPS && size <= RESAMPLE_LONGEST_TAPPED && !x->literal)
+        return filter_by_taps(graph, x, f);
+    if (!(x = parse_unary(graph, "x * 1.0", x)))
+        return NULL;
     struct mapping m = mapping_of(x);
     add_margins(&m, axis, EDGE_NEAREST, margin, margin + 1);
     if (!(x = finish(graph, x, &m)))
@@ -324,9 +334,12 @@ struct node *build_resample(struct graph *graph, struct call *call)
     if (method < 0 || !read_resampled_axes(graph, call))
         return NULL;
     struct mapping m = mapping_of(x);
-    if (method != NEAREST)
-        x = parse_unary(graph, "x * 1.0", x);
-    const tnsr_dtype dtype = x ? x->dtype : TNSR_F32;
+    struct node *floated = method == NEAREST ? x : parse_unary(graph, "x * 1.0", x);
+    if (!floated)
+        return NULL;
+    struct filtering f = {.dtype = floated->dtype,
+                          .is_cubic = method == CUBIC,
+                          .is_finite = dtype_is_integer(x->dtype)};
     /* The first axis goes first: it is read in whole rows, and mostly leaves less to store. */
     for (int i = 0; x && i < call->integers[1].rank; i++) {
         const int axis = (int)call->integers[2].dims[i];
@@ -338,11 +351,14 @@ struct node *build_resample(struct graph *graph, struct call *call)
                                axis, n, size);
         m.shape.dims[axis] = size;
         m.maps[axis] = (struct axis_map){1U << axis, n, 2 * n, 2 * size, EDGE_NEVER};
+        f.axis = axis;
+        f.size = size;
         if (method != NEAREST && size != n)
-            x = filter_axis(graph, x, axis, size, method == CUBIC);
+            x = filter_axis(graph, x, &f);
     }
+    x = x == call->args[0] ? floated : x;
     return !x                  ? NULL
            : method == NEAREST ? finish(graph, x, &m)
            : x->literal        ? x
-                               : graph_retype(graph, x, dtype);
+                               : graph_retype(graph, x, f.dtype);
 }

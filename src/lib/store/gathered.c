@@ -21,6 +21,7 @@ struct line {
         int64_t position, place; /* the place is in the box */
     } *picks;
     bool is_shuffled;
+    bool is_reordered; /* so its places do not follow each other */
 };
 
 struct reading {
@@ -49,6 +50,14 @@ static inline __attribute__((always_inline)) void copy_picks(char *to, int64_t t
                                                              const struct line *line, int64_t bytes)
 {
     enum { AHEAD = 8 };
+    const struct pick *picks = line->picks, *end = picks + line->count;
+    /* Stores whose addresses need no load are much quicker, and rising positions need no prefetch.
+     */
+    if (!line->is_shuffled && !line->is_reordered) {
+        for (to += picks->place * to_stride; picks < end; picks++, to += to_stride)
+            memcpy(to, from + picks->position * from_stride, (size_t)bytes);
+        return;
+    }
     for (int64_t i = 0; i < line->count; i++) {
         __builtin_prefetch(from +
                            line->picks[min64(i + AHEAD, line->count - 1)].position * from_stride);
@@ -73,6 +82,9 @@ static void copy_axes(const struct copying *c, int axis, char *to, const char *f
     case 2: copy_picks(to, to_stride, from, from_stride, line, 2); return;
     case 4: copy_picks(to, to_stride, from, from_stride, line, 4); return;
     case 8: copy_picks(to, to_stride, from, from_stride, line, 8); return;
+    /* A pixel's colours */
+    case 3: copy_picks(to, to_stride, from, from_stride, line, 3); return;
+    case 12: copy_picks(to, to_stride, from, from_stride, line, 12); return;
     default: copy_picks(to, to_stride, from, from_stride, line, c->run_bytes); return;
     }
     for (int64_t i = 0; i < line->count; i++)
@@ -212,12 +224,14 @@ static tnsr_status read_piece(struct reading *r, char *to)
     struct line *line = &r->lines[axis];
     if (line->picks && line->is_shuffled)
         qsort(line->picks, (size_t)line->count, sizeof *line->picks, by_position);
+    line->is_reordered |= line->is_shuffled;
     line->is_shuffled = false;
     const struct line whole = *line;
     const int64_t half = line->count /= 2;
     TRY(read_piece(r, to));
-    *line = (struct line){whole.count - half, whole.first + half * whole.stride, whole.stride,
-                          whole.picks ? whole.picks + half : NULL};
+    *line =
+        (struct line){whole.count - half, whole.first + half * whole.stride, whole.stride,
+                      whole.picks ? whole.picks + half : NULL, .is_reordered = whole.is_reordered};
     TRY(read_piece(r, whole.picks ? to : to + half * r->to_strides[axis] * r->size));
     *line = whole;
     return TNSR_OK;

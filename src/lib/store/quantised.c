@@ -25,18 +25,37 @@ static inline void add_fields(uint8_t *restrict codes, int count, const uint8_t 
                 codes[done + i] |= (uint8_t)((from[i] >> shift & ((1 << bits) - 1)) << place);
 }
 
+/* Spelt out in vectors, as compilers leave such short loops scalar. */
+typedef uint8_t codes_16 __attribute__((vector_size(16), aligned(1), may_alias));
+typedef uint16_t shorts_16 __attribute__((vector_size(32)));
+typedef int32_t integers_16 __attribute__((vector_size(64)));
+typedef int32_t integers_4 __attribute__((vector_size(16), may_alias));
+typedef float floats_4 __attribute__((vector_size(16), aligned(4), may_alias));
+
+/* An offset of -0 changes nothing. */
+static inline void scale_codes(float *restrict to, const uint8_t *restrict codes, int count,
+                               int centre, float scale, float offset)
+{
+    for (int64_t i = 0; i < count; i += 16) {
+        const integers_16 wide = __builtin_convertvector(
+            __builtin_convertvector(*(const codes_16 *)(codes + i), shorts_16), integers_16);
+        for (int k = 0; k < 4; k++)
+            ((floats_4 *)(to + i))[k] =
+                scale * __builtin_convertvector(((const integers_4 *)&wide)[k] - centre, floats_4) +
+                offset;
+    }
+}
+
 static inline void scale_centred(float *restrict to, const uint8_t *restrict codes, int count,
                                  float scale, int centre)
 {
-    for (int i = 0; i < count; i++)
-        to[i] = scale * (float)(codes[i] - centre);
+    scale_codes(to, codes, count, centre, scale, -0.0F);
 }
 
 static inline void scale_and_add(float *restrict to, const uint8_t *restrict codes, int count,
                                  float scale, float offset)
 {
-    for (int i = 0; i < count; i++)
-        to[i] = scale * (float)codes[i] + offset;
+    scale_codes(to, codes, count, 0, scale, offset);
 }
 
 static inline void scale_levels(float *restrict to, const uint8_t *restrict from, float scale,

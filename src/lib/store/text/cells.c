@@ -11,7 +11,7 @@
 
 struct value {
     enum { VALUE_NONE, VALUE_BOOL, VALUE_INTEGER, VALUE_REAL } kind;
-    bool negative, oversized;
+    bool negative, oversized, is_whole;
     uint64_t magnitude;
     double real;
 };
@@ -31,18 +31,19 @@ static struct value read_word(const char *text)
 /* Returns where the digits end. */
 static inline const char *add_digits(struct value *value, const char *at)
 {
-    for (; *at >= '0' && *at <= '9'; at++) {
-        const uint64_t digit = (uint64_t)(*at - '0');
-        if (value->magnitude >= UINT64_MAX / 10)
-            value->oversized |= value->magnitude > UINT64_MAX / 10 || digit > UINT64_MAX % 10;
-        value->magnitude = value->magnitude * 10 + digit;
+    uint64_t magnitude = value->magnitude;
+    for (uint64_t digit; (digit = (uint64_t)(*at - '0')) <= 9; at++) {
+        if (magnitude >= UINT64_MAX / 10)
+            value->oversized |= magnitude > UINT64_MAX / 10 || digit > UINT64_MAX % 10;
+        magnitude = magnitude * 10 + digit;
     }
+    value->magnitude = magnitude;
     return at;
 }
 
 /* digits * 10^exponent, correctly rounded, where integers of 128 bits can do that: 10^n is 5^n *
  * 2^n. */
-static bool scale_digits(uint64_t digits, int64_t exponent, double *real)
+static inline bool scale_digits(uint64_t digits, int64_t exponent, double *real)
 {
     static const double tens[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
                                   1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
@@ -68,31 +69,43 @@ static bool scale_digits(uint64_t digits, int64_t exponent, double *real)
     return true;
 }
 
-static struct value read_value(const char *text)
+/* Reads a decimal number, and returns where it ends. Its kind stays VALUE_NONE unless its value
+ * could be worked out exactly. It is inlined, as the value is slow to pass through memory. */
+static inline __attribute__((always_inline)) const char *read_decimal(const char *text,
+                                                                      struct value *value)
 {
-    struct value value = {VALUE_INTEGER, .negative = *text == '-'}, power = {0};
-    const char *first = text + value.negative + (*text == '+'), *at = add_digits(&value, first);
+    struct value power = {0};
+    *value = (struct value){.negative = *text == '-'};
+    const char *first = text + value->negative + (*text == '+'), *at = add_digits(value, first);
     const char *point = *at == '.' ? at : NULL;
-    at = point ? add_digits(&value, point + 1) : at;
-    const int64_t digits = at - first - (point != NULL);
-    if (*at || point || digits == 0)
-        value.kind = VALUE_REAL;
+    at = point ? add_digits(value, point + 1) : at;
     const char *power_digits = (*at | 0x20) == 'e' ? at + 1 + (at[1] == '-' || at[1] == '+') : NULL,
                *end = power_digits ? add_digits(&power, power_digits) : at;
     const int64_t exponent =
         (power_digits && at[1] == '-' ? -1 : 1) * (int64_t)(power.magnitude % 1000) -
         (point ? at - point - 1 : 0);
-    if (!*end && digits > 0 && !value.oversized &&
+    value->is_whole = !point && !power_digits && at > first;
+    if (at - first > (point != NULL) && !value->oversized &&
         (!power_digits || (end > power_digits && end - power_digits < 4)) &&
-        scale_digits(value.magnitude, exponent, &value.real)) {
-        value.real *= 1 - 2 * value.negative;
-        return value;
+        scale_digits(value->magnitude, exponent, &value->real)) {
+        value->real *= 1 - 2 * value->negative;
+        value->kind = value->is_whole ? VALUE_INTEGER : VALUE_REAL;
     }
-    if (*at == ',')
+    return end;
+}
+
+static inline __attribute__((always_inline)) struct value read_value(const char *text)
+{
+    struct value value;
+    const char *at = read_decimal(text, &value), *end;
+    if (!*at && value.kind != VALUE_NONE)
+        return value;
+    if (*at == ',' || *at == 'x' || *at == 'X')
         return (struct value){VALUE_NONE};
+    value.kind = value.is_whole && !*at ? VALUE_INTEGER : VALUE_REAL;
     value.real = text_to_double(text, &end);
-    const bool overflowed = digits > 0 && isinf(value.real);
-    return end == text || *end || *at == 'x' || *at == 'X' || overflowed ? read_word(text) : value;
+    const bool overflowed = isinf(value.real) && strpbrk(text, "0123456789");
+    return end == text || *end || overflowed ? read_word(text) : value;
 }
 
 bool cell_is_value(const char *text)
@@ -165,6 +178,26 @@ tnsr_status cells_add(struct cells *cells, const char *text, bool *valid, tnsr_e
     }
     cells->count++;
     return ++cells->buffered == CELLS_BUFFERED ? flush(cells, error) : TNSR_OK;
+}
+
+int64_t cells_add_plain(struct cells *cells, char **at, char separator, int64_t most)
+{
+    char *next = *at;
+    int64_t count = 0;
+    most = cells->lane == TNSR_F64 ? min64(most, CELLS_BUFFERED - 1 - cells->buffered) : 0;
+    for (struct value value; next && count < most; count++) {
+        char *end = (char *)read_decimal(next, &value);
+        if (value.kind == VALUE_NONE || (*end && *end != separator) ||
+            (value.is_whole && value.magnitude >> DBL_MANT_DIG))
+            break;
+        cells->buffer[cells->buffered + count].real = value.real;
+        next = *end ? end + 1 : NULL;
+    }
+    *at = next;
+    cells->all_bool &= count == 0;
+    cells->buffered += (int)count;
+    cells->count += count;
+    return count;
 }
 
 void cells_start(struct cells *cells, tnsr_dtype lane)

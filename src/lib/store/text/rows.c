@@ -105,8 +105,13 @@ static tnsr_status read_chosen(struct batch *b, tnsr_error *error)
 static tnsr_status read_row(struct batch *b, char *line, tnsr_error *error)
 {
     const struct text_table *table = b->table;
-    int64_t count = 0, used = 0;
-    for (char *at = line; at; count++) {
+    char *at = line;
+    /* Until a point has been seen, each cell is looked at for one. */
+    int64_t count = !table->chosen && b->marks.point_line && table->separator != ' '
+                        ? cells_add_plain(&b->cells, &at, table->separator, b->columns)
+                        : 0;
+    int64_t used = count;
+    for (; at; count++) {
         /* Text may have a #, so only one after the last cell begins a comment. */
         if (table->chosen && count == table->first_cells - 1 && at[strspn(at, " ")] != '"')
             strip_comment(at + (*at != '\0'));

@@ -56,6 +56,9 @@ bool cell_is_value(const char *text);
 /* `*valid` is false where the text is not a value. An empty one is NaN. */
 tnsr_status cells_add(struct cells *cells, const char *text, bool *valid, tnsr_error *error);
 
+/* Where cells are f64, adds up to `most` that are bare numbers, which is quicker. It moves on as
+ * next_cell does, and returns how many. */
+int64_t cells_add_plain(struct cells *cells, char **at, char separator, int64_t most);
 void cells_start(struct cells *cells, tnsr_dtype lane);
 /* Adds the cells that were read apart, and come next. */
 tnsr_status cells_merge(struct cells *cells, struct cells *next, tnsr_error *error);
