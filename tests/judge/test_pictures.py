@@ -161,7 +161,7 @@ def test_photographs_of_unlike_sizes_become_one_batch(memory):
     close(result(*words, text, "--shard", "1/3"), want[4:8], "f4", 1e-5, 1e-4)
     run(*words, text, "--chunks", "5,2,7,40", "-o", "batch.zarr")
     close(result("convert", "batch.zarr"), want, "f4", 1e-5, 1e-4)
-    fails(1, "does not fit", *words, f"i8({text})", "-o", "batch.npy")
+    fails(3, "does not fit", *words, f"i8({text})", "-o", "batch.npy")
     fails(2, "--stack", *words, "x", "-o", "batch.npy")
     write("album/7.jpg", read("album/7.jpg")[:-99])
     fails(3, "7.jpg", *words, text, "-o", "batch.npy")

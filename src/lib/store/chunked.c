@@ -46,16 +46,18 @@ static tnsr_status read_chunk(struct chunked_store *chunked, const struct box *c
         box_copy_common(box, to, &wanted, coder->data, size);
         return TNSR_OK;
     }
-    /* A chunk that is the whole box is decoded in place, so that a huge one is held once less. */
-    const bool is_whole = box_equal(box, chunk);
-    const char *failure = pipeline_decode(&chunked->pipeline, skipped, coder,
-                                          is_whole && !chunked->order ? to : NULL);
+    /* A chunk that is one run of the box is decoded in place, so that a huge one is held once less.
+     */
+    const int64_t offset = box_equal(&wanted, chunk) ? box_offset_of_run(box, chunk) : -1;
+    char *place = offset < 0 ? NULL : to + offset * size;
+    const char *failure =
+        pipeline_decode(&chunked->pipeline, skipped, coder, chunked->order ? NULL : place);
     if (failure)
         return fail_data(error, "%s: the chunk at %s cannot be read: %s", chunked->store.label,
                          dims_format(chunk->rank, chunk->start).text, failure);
     if (chunked->order)
-        put_in_c_order(chunked, coder->data, is_whole ? to : coder->spare);
-    if (!is_whole)
+        put_in_c_order(chunked, coder->data, place ? place : coder->spare);
+    if (!place)
         box_copy_common(box, to, chunk, chunked->order ? coder->spare : coder->data, size);
     return TNSR_OK;
 }
