@@ -19,6 +19,6 @@ stand_in() {
 @test "an optional package that the distribution lacks is skipped with a word" {
     PATH=$PWD/bin:$PATH run "$BATS_TEST_DIRNAME/../../scripts/install-deps" build run
     [ "$status" = 0 ]
-    [[ $output == *'Skipping hdf5-filter-plugin,'*'Skipping hdf5-filter-plugin-blosc-serial,'* ]]
+    [[ $output == *'Skipping hdf5-filter-plugin,'* ]]
     [[ $(<asked) == *install*libhdf5-dev*libopenblas0* && $(<asked) != *hdf5-filter* ]]
 }

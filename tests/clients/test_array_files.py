@@ -90,7 +90,7 @@ def test_a_transposition_around_shards():
 def test_xarray(version):
     values = np.float32([[1.5, np.nan, 3], [4, 5, np.nan]])
     dataset = xarray.Dataset({name: (("y", "x"), values) for name in ("packed", "plain", "marked")},
-                             {"x": [0, 1, 2]}, {"title": "t"})
+                             {"x": [0, 1, 2], "height": 2.5}, {"title": "t"})
     dataset.to_zarr("s.zarr", zarr_format=version, encoding={
         "packed": {"dtype": "i2", "scale_factor": 0.5, "_FillValue": -9}, "marked": {"_FillValue": -999.0}})
     for name in dataset:

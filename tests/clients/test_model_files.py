@@ -19,6 +19,7 @@ def raw(tensor):
 
 @pytest.mark.parametrize("zipped, protocol", [(True, 2), (True, 5), (False, 2), (False, 1), (False, 4)])
 def test_pytorch(zipped, protocol):
+    torch.manual_seed(0)
     base = torch.randn(20, 30, 7)
     marked = base[3].clone()
     marked.note = "an attribute"

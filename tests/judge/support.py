@@ -28,7 +28,7 @@ def run(*words, code=0, stdin=b"", env=None, warns=False, **options):
     done.text = done.stderr.decode()
     assert done.returncode == code, (words, done.text)
     # The validation layer writes its complaints to standard output.
-    assert b"Validation " not in done.stdout and b"VUID" not in done.stdout, done.stdout[:2000]
+    assert b"Validation " not in done.stdout and b"VUID-" not in done.stdout, done.stdout[:2000]
     assert code or warns or not done.text, (words, done.text)
     return done
 

@@ -45,6 +45,15 @@ def test_pages_one_by_one():
     same(result("convert", "planes.tif"), x[:3].transpose(1, 2, 0))
 
 
+def test_a_description_that_no_longer_fits_is_not_followed():
+    x = sample((4, 6, 3), "u1")
+    for stored, planes, described in [(x.transpose(2, 0, 1), "separate", [4, 6, 3]), (x, "contig", [3, 4, 6]),
+                                      (x, "contig", [6, 4, 3])]:
+        tifffile.imwrite("x.tif", stored, photometric="rgb", planarconfig=planes, metadata=None,
+                         description=f'{{"shape": {described}}}')
+        same(result("convert", "x.tif"), x)
+
+
 def test_a_slice_reads_only_its_strips():
     tifffile.imwrite("x.tif", x := sample((3, 40, 50), "u2"), compression="zlib", rowsperstrip=10, **GREY)
     with tifffile.TiffFile("x.tif") as file:

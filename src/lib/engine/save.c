@@ -184,6 +184,11 @@ tnsr_status save_claim_output(struct session *session, const char *path)
                                        &session->reading.patience, session->error);
 }
 
+static const char *label_of(const struct result *result)
+{
+    return result->input.selection ? result->input.selection->file->label : "the result";
+}
+
 /* An unknown filter's settings were worked out for the old values, and may ruin new ones. */
 static void replace_doubtful_filters(struct session *session, const struct result *result,
                                      struct tensor_entry *entry, bool *has_warned)
@@ -198,7 +203,7 @@ static void replace_doubtful_filters(struct session *session, const struct resul
             notify(&session->notifier,
                    "warning: %s: its %s filter does not carry over, so gzip takes its place; "
                    "--compress chooses another",
-                   result->input.selection->file->label, entry->filters[i].name);
+                   label_of(result), entry->filters[i].name);
         *has_warned = true;
         entry->filters = safe;
         entry->filter_count = COUNT_OF(safe);
@@ -234,9 +239,8 @@ static tnsr_status apply_grid(struct session *session, const struct given_shape 
         return TNSR_OK;
     return fail_usage(session->error, "%s: %s does not fit %s%s%s, of shape %s%s",
                       is_of_shards ? "--zarr-shards" : "--chunks", SHAPE_TEXT(&given->value),
-                      first->input.selection ? first->input.selection->file->label : "the result",
-                      first->entry.name ? ":" : "", first->entry.name ? first->entry.name : "",
-                      SHAPE_TEXT(&first->entry.shape),
+                      label_of(first), first->entry.name ? ":" : "",
+                      first->entry.name ? first->entry.name : "", SHAPE_TEXT(&first->entry.shape),
                       results->count > 1 ? ", or any other tensor" : "");
 }
 
@@ -256,8 +260,8 @@ static tnsr_status choose_storage(struct session *session, const struct target *
         struct tensor_entry *entry = &result->entry;
         const struct format *from =
             result->input.selection ? pick_file(result->input)->format : NULL;
-        const bool keeps_format = format_is_same(from, target->of_files) ||
-                                  (from && from->is_folder && target->of_files->is_folder);
+        const bool keeps_format = from && (format_is_same(from, target->of_files) ||
+                                           (from->is_folder && target->of_files->is_folder));
         if (entry->is_copied)
             continue;
         if (!keeps_format || compression->is_given) {

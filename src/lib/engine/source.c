@@ -248,13 +248,13 @@ static bool keeps_chunks(const struct tensor_entry *entry, const struct node *no
     return keeps;
 }
 
-/* `*names` is NULL where no axis has a label. */
+/* `*names` is NULL where there are axes, and none has a label. */
 static tnsr_status name_axes(struct session *session, const struct node *node,
                              const char *const **names)
 {
     const char **labels = ARENA_NEW(&session->arena, const char *, node->rank);
     TRY_ALLOC(labels, session->error);
-    *names = NULL;
+    *names = node->rank == 0 ? labels : NULL;
     for (int i = 0; i < node->rank; i++) {
         labels[i] = node->axes && node->axes[i].label ? node->axes[i].label : "";
         *names = *labels[i] ? labels : *names;
@@ -270,9 +270,9 @@ tnsr_status source_relabel(struct session *session, const struct node *node,
     if (labels || entry->axis_names)
         TRY(name_axes(session, node, &names));
     entry->axis_names = entry->axis_names ? names : NULL;
-    if (labels && !names)
+    if (labels && (!names || node->rank == 0))
         attributes_remove(&entry->attributes, labels);
-    if (!labels || !names)
+    if (!labels || !names || node->rank == 0)
         return TNSR_OK;
     labels->texts = (const char **)names;
     return extents_keep(&labels->shape, &session->arena, &(struct shape){1, {node->rank}},

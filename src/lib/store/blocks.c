@@ -101,7 +101,7 @@ int64_t lz4_block_decode(struct coder *c, const struct filter *filter, int eleme
 
 static inline void exchange_bits(uint8_t *a, uint8_t *b, int shift, unsigned mask)
 {
-    const uint8_t differing = (uint8_t)((*a >> shift ^ *b) & mask);
+    const uint8_t differing = (uint8_t)(((unsigned)*a >> shift ^ *b) & mask);
     *a ^= (uint8_t)(differing << shift);
     *b ^= differing;
 }

@@ -15,8 +15,8 @@ enum {
     FILTER_ZSTD = 32015,
     /* Zarr's, which HDF5 has no numbers for. HDF5's "gzip" is really a zlib stream. */
     FILTER_GZIP_FILE = 1 << 16,
-    FILTER_LZ4_BLOCK,
-    FILTER_CRC32C,
+    FILTER_LZ4_BLOCK = FILTER_GZIP_FILE + 1,
+    FILTER_CRC32C = FILTER_GZIP_FILE + 2,
     FILTER_MAX_VALUES = 24,
 };
 

@@ -74,12 +74,13 @@ static tnsr_status read_metadata(struct cursor *c, struct container *container, 
             root.attributes.is_partial = true;
     }
     const struct attribute *given = attributes_find(&root.attributes, "general.alignment");
-    *alignment = !given ? USUAL_ALIGNMENT
-                 : given->dtype == TNSR_U32 && given->shape.rank == 0
-                     ? (int64_t)scalar_get(TNSR_U32, given->numbers, 0)
-                     : 0;
-    if (*alignment == 0)
+    const int64_t asked = !given ? USUAL_ALIGNMENT
+                          : given->dtype == TNSR_U32 && given->shape.rank == 0
+                              ? (int64_t)scalar_get(TNSR_U32, given->numbers, 0)
+                              : 0;
+    if (asked == 0)
         return cursor_fail(c, "general.alignment is no positive 32-bit number");
+    *alignment = asked;
     return container_add_group(container, root, c->error);
 }
 

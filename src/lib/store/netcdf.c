@@ -141,7 +141,7 @@ static tnsr_status read_variable(struct header *h)
         entry->location > SHAPE_MAX_COUNT)
         return cursor_fail(&h->c, "'%s' has a wrong offset", name);
     entry->attributes = attributes;
-    entry->axis_names = rank ? names : NULL;
+    entry->axis_names = names;
     entry->big_endian = true;
     entry->default_fill = netcdf_default_fill(dtype);
     entry->unsupported = is_text ? characters : NULL;

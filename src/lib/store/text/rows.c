@@ -212,8 +212,11 @@ static tnsr_status fetch_batch(struct scan *scan, struct spool *rows, tnsr_error
                          "it looks like a row of totals, but is read as data; a slice such as "
                          "[:-1] leaves it out");
         const int64_t size = (int64_t)strlen(row) + 1;
-        TRY(spool_append(rows, &line, sizeof line, error));
-        TRY(spool_append(rows, row, size, error));
+        const int64_t at = rows->size;
+        /* All of a row or none, as the rows before a failure are still read. */
+        TRY(spool_reserve(rows, at + (int64_t)sizeof line + size, error));
+        copy_bytes(rows->bytes.memory + at, &line, sizeof line);
+        copy_bytes(rows->bytes.memory + at + sizeof line, row, size);
         bytes += size;
     }
     return TNSR_OK;

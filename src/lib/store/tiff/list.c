@@ -135,24 +135,38 @@ static bool read_imagej_shape(const char *description, const struct tiff_page *p
     return true;
 }
 
-/* A description counts only if it is of all the pages. A very large stack has a directory for just
- * its first, which the rest follow. */
+/* Extents of 1 do not count. */
+static bool ends_with(const struct shape *shape, struct shape page)
+{
+    for (int at = shape->rank; page.rank > 0; page.rank--) {
+        while (at > 0 && shape->dims[at - 1] == 1)
+            at--;
+        if (page.dims[page.rank - 1] > 1 &&
+            (at == 0 || shape->dims[--at] != page.dims[page.rank - 1]))
+            return false;
+    }
+    return true;
+}
+
+/* A description counts only if it fits all the pages, as programs that change a file copy it too. A
+ * very large stack has a directory for just its first, which the rest follow. */
 static tnsr_status find_shape(struct survey *s, struct shape *shape, tnsr_error *error)
 {
     struct tiff_file *file = s->file;
     const struct shape page = page_shape(&s->first, false);
     const bool is_listed = read_listed_shape(s->description, shape);
-    const bool is_described = (is_listed || read_imagej_shape(s->description, &s->first, shape)) &&
-                              shape_check(shape, TNSR_ERROR_DATA, NULL) == TNSR_OK &&
-                              shape_count(shape) % shape_count(&page) == 0;
+    const bool has_shape = (is_listed || read_imagej_shape(s->description, &s->first, shape)) &&
+                           shape_check(shape, TNSR_ERROR_DATA, NULL) == TNSR_OK;
+    const bool planes_lead =
+        has_shape && s->first.has_planes && ends_with(shape, page_shape(&s->first, true));
+    const bool is_described = planes_lead || (has_shape && ends_with(shape, page));
     const int64_t pages = is_described ? shape_count(shape) / shape_count(&page) : 0;
     if (pages > file->count && !(file->count == 1 && file->stride))
         return fail_data(error,
                          "%s: truncated: its description has %" PRId64 " pages, but it has %d",
                          s->container->input->path, pages, file->count);
     if (pages >= file->count) {
-        file->planes_lead =
-            s->first.has_planes && (is_listed || shape->dims[shape->rank - 3] == s->first.samples);
+        file->planes_lead = planes_lead;
         return TNSR_OK;
     }
     *shape = (struct shape){file->count > 1, {file->count}};

@@ -47,7 +47,7 @@ static unsigned place_in(const char *const *names, const char *name, unsigned ot
 /* In version 3 a codec, a grid and the like are a name with a configuration, or just the name. */
 static const char *name_of(const cJSON *item)
 {
-    return cJSON_IsString(item) ? item->valuestring : zarr_text(item, "name");
+    return item && cJSON_IsString(item) ? item->valuestring : zarr_text(item, "name");
 }
 
 static const cJSON *setting(const cJSON *item, const char *name)
@@ -305,8 +305,7 @@ static tnsr_status read_axis_names(const cJSON *list, struct arena *arena,
         TRY_ALLOC(*name++ =
                       arena_printf(arena, "%s", cJSON_IsString(item) ? item->valuestring : ""),
                   error);
-        entry->axis_names =
-            cJSON_IsString(item) || entry->shape.rank == 0 ? names : entry->axis_names;
+        entry->axis_names = cJSON_IsString(item) ? names : entry->axis_names;
     }
     return TNSR_OK;
 }
@@ -336,6 +335,9 @@ tnsr_status zarr_apply_conventions(const struct zarr_node *node, const struct za
     TRY_ALLOC(fill.numbers, error);
     TRY(zarr_read_attributes(node->attributes, arena, attributes, error));
     TRY(read_axis_names(axes, arena, entry, error));
+    /* xarray gives a scalar no names in version 3, but needs an empty list of them in version 2. */
+    if (entry->shape.rank == 0 && (axes || node->version == 3))
+        TRY_ALLOC(entry->axis_names = ARENA_NEW(arena, const char *, 0), error);
     if (node->version == 2 && axes && attributes_find(attributes, ZARR_V2_AXES))
         attributes_remove(attributes, attributes_find(attributes, ZARR_V2_AXES));
     const struct attribute *given = attributes_find(attributes, ZARR_FILL);

@@ -108,10 +108,12 @@ tnsr_status zarr_begin(struct writer *writer, tnsr_error *error)
     const char *path = writer->file->path;
     const struct format *format = writer->old ? writer->old->format : writer->format;
     TRY_ALLOC(w, error);
-    *w = (struct zarr_writer){.old.path = path,
-                              .version = format_is_same(format, &format_zarr2) ? 2 : 3,
-                              .is_array = writer->is_anonymous && !writer->entries[0]->axis_names &&
-                                          !writer->entries[0]->alias_count};
+    *w = (struct zarr_writer){
+        .old.path = path,
+        .version = format_is_same(format, &format_zarr2) ? 2 : 3,
+        .is_array = writer->is_anonymous &&
+                    !(writer->entries[0]->axis_names && writer->entries[0]->shape.rank) &&
+                    !writer->entries[0]->alias_count};
     if (!format->is_container)
         return fail_data(error, "%s: it is %s, so nothing can be added to it", path, format->title);
     if (writer->format == &format_zarr2 && w->version == 3)
@@ -222,13 +224,13 @@ static tnsr_status choose_grid(const struct tensor_entry *entry, const char *pat
     if (shape_check(&array->file, TNSR_ERROR_USAGE, NULL) != TNSR_OK ||
         shape_check(&array->chunk, TNSR_ERROR_USAGE, NULL) != TNSR_OK ||
         shape_count(&array->chunk) * size > INT32_MAX - 64 * MIB ||
-        shape_count(&array->file) / shape_count(&array->chunk) > ZARR_MOST_CHUNKS_IN_SHARD)
+        shape_count(&array->file) > shape_count(&array->chunk) * ZARR_MOST_CHUNKS_IN_SHARD)
         return fail_usage(
             error,
             "%s: chunks of %s in files of %s are past the limit of 2 GiB, or of %d in a shard",
             path, SHAPE_TEXT(&array->chunk), SHAPE_TEXT(&array->file), ZARR_MOST_CHUNKS_IN_SHARD);
     for (int i = 0; i < rank; i++)
-        if (array->file.dims[i] % array->chunk.dims[i])
+        if (array->chunk.dims[i] < 1 || array->file.dims[i] % array->chunk.dims[i])
             return fail_usage(error, "%s: shards of %s are no whole number of chunks of %s", path,
                               SHAPE_TEXT(&array->file), SHAPE_TEXT(&array->chunk));
     return TNSR_OK;
