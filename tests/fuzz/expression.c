@@ -1,8 +1,10 @@
 #include "expr/graph.h"
 #include "fuzz.h"
 
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker gives these names */
 struct node *__real_graph_finish(struct graph *graph, struct node *node);
 struct node *__wrap_graph_finish(struct graph *graph, struct node *node);
+/* NOLINTEND(bugprone-reserved-identifier) */
 
 /* A few characters can ask for days of work, as sum(arange(1e15)) does. */
 struct node *__wrap_graph_finish(struct graph *graph, struct node *node)

@@ -100,7 +100,8 @@ static bool bind(struct graph *graph, struct call *call, const struct argument *
     const struct function *f = call->function;
     while (call->count < MAX_PARAMETERS && f->parameters[call->count].name)
         call->count++;
-    if (count >= call->count && f->parameters[call->count - 1].type == PARAMETER_REST &&
+    if (call->count > 0 && count >= call->count &&
+        f->parameters[call->count - 1].type == PARAMETER_REST &&
         !bind_rest(graph, call, arguments, &count))
         return false;
     if (count > call->count)

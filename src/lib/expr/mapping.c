@@ -89,7 +89,7 @@ struct node *build_pad(struct graph *graph, struct call *call)
     struct node *x = call->args[0];
     const int mode = call_choice(graph, call, 2, modes);
     const struct node *given = mode < 0 ? NULL : pairs_for_axes(graph, call, 1);
-    int64_t widths[2 * TNSR_MAX_RANK];
+    int64_t widths[2 * TNSR_MAX_RANK] = {0};
     if (!given)
         return NULL;
     if (!dtype_is_integer(given->dtype) || given->low < 0 || given->high > SHAPE_MAX_COUNT)

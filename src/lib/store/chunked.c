@@ -20,7 +20,7 @@ tnsr_status chunked_reserve(const struct chunked_store *chunked, struct coder *c
 static void put_in_c_order(const struct chunked_store *chunked, const char *from, char *to)
 {
     const struct store *store = &chunked->store;
-    int64_t stored[TNSR_MAX_RANK], dense[TNSR_MAX_RANK], stride = 1;
+    int64_t stored[TNSR_MAX_RANK] = {0}, dense[TNSR_MAX_RANK], stride = 1;
     struct strided walk = {0};
     dims_strides(store->shape.rank, store->chunk, dense);
     for (int i = store->shape.rank - 1; i >= 0; stride *= store->chunk[chunked->order[i--]])
@@ -135,7 +135,7 @@ void chunked_divide(const struct shape *whole, int size, int64_t *part)
 {
     int64_t room = 2 * MIB / size;
     for (int i = whole->rank - 1; i >= 0; i--) {
-        for (part[i] = min64(whole->dims[i], room); whole->dims[i] % part[i];)
+        for (part[i] = max64(min64(whole->dims[i], room), 1); whole->dims[i] % part[i];)
             part[i]--;
         room = part[i] < whole->dims[i] ? 1 : room / part[i];
     }

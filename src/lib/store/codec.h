@@ -53,18 +53,18 @@ struct coder {
 typedef int64_t codec_stage(struct coder *coder, const struct filter *filter, int element_bytes);
 
 struct codec {
-    int id;
     const char *name;
     codec_stage *decode, *encode; /* NULL where tnsr knows only the name */
     const char *failure;          /* what is wrong with a chunk that does not decode */
     const char *package;          /* Debian's, with its HDF5 plugin */
+    struct dynlib *library;       /* NULL where it is linked */
+    int id;
     bool carries_over; /* to a copy: it is lossless, and its stored settings suit other values */
     bool is_offered;   /* by --compress */
+    bool shuffles;     /* by itself */
     int lowest_level, usual_level, highest_level;
     int level_at, value_count; /* the rest of its values are as here */
     unsigned values[BLOSC_VALUES];
-    bool shuffles;          /* by itself */
-    struct dynlib *library; /* NULL where it is linked */
 };
 
 /* Ended by an empty row. */

@@ -72,7 +72,8 @@ int64_t cursor_integer(struct cursor *cursor, int size)
     uint64_t value = 0;
     if (cursor_read(cursor, &value, size) != TNSR_OK)
         return 0;
-    return (int64_t)(cursor->big_endian ? __builtin_bswap64(value) >> (64 - 8 * size) : value);
+    return (int64_t)(cursor->big_endian && size > 0 ? __builtin_bswap64(value) >> (64 - 8 * size)
+                                                    : value);
 }
 
 const char *cursor_text(struct cursor *cursor, struct arena *arena, int64_t count)

@@ -11,29 +11,29 @@
 #include "store/format.h"
 
 enum { MAX_TEXT = 64 * 1024 };
-enum wire { WIRE_VARINT, WIRE_64, WIRE_BYTES, WIRE_32 = 5 };
+enum wire { WIRE_VARINT = 0, WIRE_64 = 1, WIRE_BYTES = 2, WIRE_32 = 5 };
 enum {
     MODEL_GRAPH = 7,
     GRAPH_INITIALIZER = 5,
     GRAPH_SPARSE = 15,
     SPARSE_VALUES = 1,
     PAIR_KEY = 1,
-    PAIR_VALUE
+    PAIR_VALUE = 2
 };
 enum {
     TENSOR_DIMS = 1,
-    TENSOR_TYPE,
-    TENSOR_SEGMENT,
-    TENSOR_FLOATS,
-    TENSOR_INT32S,
-    TENSOR_STRINGS,
-    TENSOR_INT64S,
-    TENSOR_NAME,
-    TENSOR_RAW,
-    TENSOR_DOUBLES,
-    TENSOR_UINT64S,
+    TENSOR_TYPE = 2,
+    TENSOR_SEGMENT = 3,
+    TENSOR_FLOATS = 4,
+    TENSOR_INT32S = 5,
+    TENSOR_STRINGS = 6,
+    TENSOR_INT64S = 7,
+    TENSOR_NAME = 8,
+    TENSOR_RAW = 9,
+    TENSOR_DOUBLES = 10,
+    TENSOR_UINT64S = 11,
     TENSOR_EXTERNAL = 13,
-    TENSOR_LOCATION
+    TENSOR_LOCATION = 14
 };
 
 /* By their numbers. Those that tnsr lacks have only a name. */

@@ -165,7 +165,7 @@ static tnsr_status find_shape(struct survey *s, struct shape *shape, tnsr_error 
         return fail_data(error,
                          "%s: truncated: its description has %" PRId64 " pages, but it has %d",
                          s->container->input->path, pages, file->count);
-    if (pages >= file->count) {
+    if (is_described && pages >= file->count) {
         file->planes_lead = planes_lead;
         return TNSR_OK;
     }

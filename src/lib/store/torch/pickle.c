@@ -145,7 +145,7 @@ static void remember(struct machine *m, int64_t place)
     while (cursor_limit(m->c, place, PICKLE_MAX_VALUES, "values") == TNSR_OK &&
            m->memo.count <= place)
         put(m, &m->memo, NULL);
-    if (m->c->status == TNSR_OK)
+    if (m->c->status == TNSR_OK && m->memo.items)
         m->memo.items[place] = peek(m, 0);
 }
 

@@ -5,9 +5,9 @@
 
 /* A stored value is ("storage", type, key, device, count), and long ago a part of that storage too:
  * (key, start, count). */
-enum { STORED_TYPE = 1, STORED_KEY, STORED_PART = 5 };
+enum { STORED_TYPE = 1, STORED_KEY = 2, STORED_PART = 5 };
 /* A tensor's arguments. Version 3 has its dtype last, before the flags that either may have. */
-enum { TENSOR_DATA, TENSOR_OFFSET, TENSOR_SHAPE, TENSOR_STRIDES, TENSOR_DTYPE = 6 };
+enum { TENSOR_DATA = 0, TENSOR_OFFSET = 1, TENSOR_SHAPE = 2, TENSOR_STRIDES = 3, TENSOR_DTYPE = 6 };
 
 static bool storage_dtype(const char *type, tnsr_dtype *dtype)
 {
