@@ -148,8 +148,8 @@ static void check_fold(tnsr_dtype lane, enum fold_op op, int64_t length, int64_t
                counts = op == FOLD_ARGMIN || op == FOLD_ARGMAX || op == FOLD_ARGTOPK ||
                         op == FOLD_HISTOGRAM;
     /* NumPy judges the folds that order or tally, under each instruction set. */
-    if (fold_table[op].orders || op == FOLD_TALLY || !kernels_find_fold(plain, op, lane)->add || length * inner > MOST ||
-        (inner > 1 && (is_top || op >= FOLD_STATS)))
+    if (fold_table[op].orders || op == FOLD_TALLY || !kernels_find_fold(plain, op, lane)->add ||
+        length * inner > MOST || (inner > 1 && (is_top || op >= FOLD_STATS)))
         return;
     for (int i = 0; i < 2; i++)
         fill(lane, operands[i], length * inner, with_edges && !adds);

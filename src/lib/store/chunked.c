@@ -135,7 +135,8 @@ void chunked_divide(const struct shape *whole, int size, int64_t *part)
 {
     int64_t room = 2 * MIB / size;
     for (int i = whole->rank - 1; i >= 0; i--) {
-        for (part[i] = max64(min64(whole->dims[i], room), 1); whole->dims[i] % part[i];)
+        part[i] = max64(min64(whole->dims[i], room), 1);
+        while (part[i] > 1 && whole->dims[i] % part[i])
             part[i]--;
         room = part[i] < whole->dims[i] ? 1 : room / part[i];
     }
