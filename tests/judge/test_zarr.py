@@ -244,3 +244,10 @@ def test_sums_across_large_chunks(axis):
          "i8")
     got = result("run-op", "-e", f"mean(x / 2 + x[0, 0, 0], {axis})", "x=x.zarr", "--dtype", "f64")
     np.testing.assert_allclose(got, (x / 2 + x[0, 0, 0]).mean(axis), 1e-14)
+
+
+def test_stores_in_a_folder_keep_the_dots_in_their_names():
+    os.mkdir("runs")
+    for name in ("run.1", "run.2", "last.zarr"):
+        make("runs/" + name, sample((2, 3), "f4"), (2, 3))
+    assert [own["name"] for own in info("runs")] == ["last", "run.1", "run.2"]

@@ -20,6 +20,13 @@ static tnsr_status add_part(struct folder *folder, const char *name)
 {
     struct session *session = folder->session;
     const char *slash = strrchr(name, '/'), *dot = strrchr(slash ? slash : name, '.');
+    const char *path = location_child(&session->arena, folder->path, name);
+    struct location_status status;
+    TRY_ALLOC(path, session->error);
+    /* A store is known by what it holds, so a dot in its name need not begin an extension. */
+    if (dot && strcmp(dot, ".zarr") != 0 && location_look(path, &status) &&
+        status.kind == LOCATION_FOLDER)
+        dot = NULL;
     if (folder->count == CONTAINER_MAX_ENTRIES)
         return fail_data(session->error, "%s: more files than the limit of %d", folder->path,
                          CONTAINER_MAX_ENTRIES);
