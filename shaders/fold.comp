@@ -123,13 +123,18 @@ State read_element(const uint index, const uint item)
 State read_state(const uint base, const uint index)
 {
     const uint at = base + index * STATE_WORDS;
+    if (STATE_WORDS == 1u)
+        return State(uvec2(words[at], 0u), uvec2(0u), uvec2(0u), uvec2(0u));
     return State(read_pair(at), STATE_WORDS > 2u ? read_pair(at + 2u) : uvec2(0u), STATE_WORDS > 4u ? read_pair(at + 4u) : uvec2(0u), STATE_WORDS > 4u ? read_pair(at + 6u) : uvec2(0u));
 }
 
 void write_state(const uint index, const State state)
 {
     const uint at = target + index * STATE_WORDS;
-    write_pair(at, state.value);
+    if (STATE_WORDS == 1u)
+        words[at] = state.value.x;
+    else
+        write_pair(at, state.value);
     if (STATE_WORDS > 2u)
         write_pair(at + 2u, state.tally);
     if (STATE_WORDS > 4u) {
@@ -160,7 +165,7 @@ void finish(const uint index)
         x = OP == NORM || OP == STD ? root(x) : x;
         result = LANE == F32 ? uvec2(BITS(narrow(x)), 0u) : of_wide(x);
     }
-    if (OP < ARGMIN && (LANE == F32 || (LANE == I32 && OP >= MIN)))
+    if (OP < ARGMIN && (LANE == F32 || (LANE == I32 && (OP >= MIN || STATE_WORDS == 1u))))
         words[target + index] = result.x;
     else
         write_pair(target + 2u * index, result);

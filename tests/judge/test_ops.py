@@ -273,6 +273,16 @@ def test_complex(expression, dtype):
     close(evaluate(expression, x=x, y=y), want, want.dtype, *[1e-5 if dtype == "c8" else 1e-13] * 2)
 
 
+@pytest.mark.parametrize("dtype, value, rows", [("u2", 65535, 32768), ("u2", 65535, 32769),
+                                                ("i2", -32768, 65535), ("i2", -32768, 65537)])
+def test_sums_on_both_sides_of_32_bits(dtype, value, rows, device):
+    x = np.full((rows, 3), value, dtype)
+    x[::7, 1] = 5
+    for expression in "sum(x, 0)", "sum(x.T, 1) * 4", "sum(x, 0) / 3":
+        same(evaluate(expression, "--device", device, "--mem", "64K", x=x),
+             eval(expression, {"sum": np.sum, "x": np.int64(x)}))
+
+
 @pytest.mark.parametrize("memory", ["2K", "256M"])
 def test_topk_and_cumsum(memory):
     x = np.round(sample((9, 400)) * 5)

@@ -35,7 +35,8 @@ static const struct step *find_drained(const struct pass *pass)
         const struct step *step = pass->steps[i],
                           *map = step->kind == STEP_FOLD ? step->args[0] : NULL;
         bool suits = map && map->kind == STEP_MAP &&
-                     (step->fold->op == FOLD_SUM || step->fold->op == FOLD_MEAN) &&
+                     (step->fold->op == FOLD_SUM || step->fold->op == FOLD_SMALL_SUM ||
+                      step->fold->op == FOLD_MEAN) &&
                      step_fold_extents(step, pass, &whole).inner >= LEAST_COLUMNS &&
                      !program_is_copy(&map->program) && is_used_once(pass, map);
         for (int k = 0; suits && k < map->program.count; k++)

@@ -68,6 +68,10 @@ static struct node *typed_fold(struct graph *graph, struct fold fold, uint32_t f
     struct node *node = x ? apply_fold(graph, fold, folded, &x, 1) : NULL;
     if (!node)
         return NULL;
+    /* Half the state lets a stack of camera frames be summed in half the memory traffic. */
+    if (fold.op == FOLD_SUM && x->held == TNSR_I32 &&
+        typing_magnitude(x) * (long double)node->fold->length <= INT32_MAX)
+        return typed_fold(graph, (struct fold){FOLD_SMALL_SUM, .width = 1}, folded, x);
     node->dtype = dtype;
     if (typing == FOLD_LOCATES) {
         node_set_type(node, TNSR_I64);
@@ -75,7 +79,10 @@ static struct node *typed_fold(struct graph *graph, struct fold fold, uint32_t f
         node->high = (long double)node->fold->length;
         node->wide = node->floats_alone = false;
     } else if (typing == FOLD_TOTALS && dtype_is_integer(dtype)) {
-        node_set_type(node, x->held == TNSR_U64 ? TNSR_U64 : TNSR_I64);
+        node_set_type(node, fold.op == FOLD_SMALL_SUM ? TNSR_I32
+                            : x->held == TNSR_U64     ? TNSR_U64
+                                                      : TNSR_I64);
+        node->dtype = x->held == TNSR_U64 ? TNSR_U64 : TNSR_I64;
     }
     return finish_fold(graph, node);
 }

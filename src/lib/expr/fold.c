@@ -4,6 +4,7 @@
 
 const struct fold_traits fold_table[FOLD_COUNT] = {
     [FOLD_SUM] = {.name = "sum", .state_bytes = 8},
+    [FOLD_SMALL_SUM] = {.name = "sum", .state_bytes = 4},
     [FOLD_MEAN] = {.name = "mean", .typing = FOLD_AVERAGES, .state_bytes = 8, .empty = NAN},
     [FOLD_NORM] = {.name = "norm", .typing = FOLD_AVERAGES, .state_bytes = 8},
     [FOLD_PROD] = {.name = "prod", .state_bytes = 8, .empty = 1},

@@ -6,6 +6,7 @@
 
 enum fold_op {
     FOLD_SUM,
+    FOLD_SMALL_SUM, /* of i32 values whose bounds keep it within i32 */
     FOLD_MEAN,
     FOLD_NORM,
     FOLD_PROD,

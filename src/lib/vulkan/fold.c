@@ -15,7 +15,7 @@ static const enum fold_op shader_folds[] = {FOLD_SUM,    FOLD_MEAN,  FOLD_NORM, 
 int vulkan_fold_number(enum fold_op op)
 {
     for (int i = 0; i < COUNT_OF(shader_folds); i++)
-        if (shader_folds[i] == op)
+        if (shader_folds[i] == (op == FOLD_SMALL_SUM ? FOLD_SUM : op))
             return i;
     return -1;
 }

@@ -105,7 +105,10 @@ SIMPLE_FOLD(prod, total, 1, (total), TIMES, row_product)
 SIMPLE_FOLD(min, lane, LANE_HIGHEST, (lane), SMALLER, row_min)
 SIMPLE_FOLD(max, lane, LANE_LOWEST, (lane), LARGER, row_max)
 FINISH(total, total, stored_total, x)
-FINISH(extreme, lane, lane, x)
+FINISH(lane, lane, lane, x)
+#ifdef LANE_i32
+SIMPLE_FOLD(small_sum, lane, 0, (lane), PLUS, (lane)row_sum)
+#endif
 
 #define SCAN(name, combine)                                                                     \
     static void name##_add(const struct fold_call *call)                                        \
@@ -286,15 +289,17 @@ static void spread_finish(const struct fold_call *call)
 const struct fold_kernel FOR_LANE(folds)[FOLD_COUNT] = {
     [FOLD_SUM] = {sum_start, sum_add, sum_merge, total_finish},
     [FOLD_PROD] = {prod_start, prod_add, prod_merge, total_finish},
-    [FOLD_MIN] = {min_start, min_add, min_merge, extreme_finish},
-    [FOLD_MAX] = {max_start, max_add, max_merge, extreme_finish},
+    [FOLD_MIN] = {min_start, min_add, min_merge, lane_finish},
+    [FOLD_MAX] = {max_start, max_add, max_merge, lane_finish},
     [FOLD_ARGMIN] = {NULL, position_add, position_merge, position_finish},
     [FOLD_ARGMAX] = {NULL, position_add, position_merge, position_finish},
     [FOLD_TOPK] = {NULL, FOR_LANE(top_add), FOR_LANE(top_merge), FOR_LANE(top_finish)},
     [FOLD_ARGTOPK] = {NULL, FOR_LANE(top_add), FOR_LANE(top_merge), FOR_LANE(top_finish)},
     [FOLD_CUMSUM] = {NULL, cumsum_add, NULL, NULL},
     [FOLD_CUMPROD] = {prod_start, cumprod_add, NULL, NULL},
-#if LANE_IS_FLOAT
+#ifdef LANE_i32
+    [FOLD_SMALL_SUM] = {small_sum_start, small_sum_add, small_sum_merge, lane_finish},
+#elif LANE_IS_FLOAT
     [FOLD_MEAN] = {sum_start, sum_add, sum_merge, mean_finish},
     [FOLD_NORM] = {norm_start, norm_add, norm_merge, norm_finish},
     [FOLD_VAR] = {NULL, spread_add, spread_merge, spread_finish},
