@@ -159,7 +159,9 @@ static void check_fold(tnsr_dtype lane, enum fold_op op, int64_t length, int64_t
     if (is_report)
         compare_reports(op);
     else
-        compare(fold_table[op].name, counts || (adds && dtype_is_integer(lane)) ? TNSR_I64 : lane,
+        compare(fold_table[op].name,
+                counts || (adds && dtype_is_integer(lane) && op != FOLD_SMALL_SUM) ? TNSR_I64
+                                                                                   : lane,
                 inner * (fold_table[op].scans ? length : width), adds ? 64 : 0);
 }
 
