@@ -13,17 +13,6 @@ struct cpu_device {
     const struct kernels *kernels;
 };
 
-static bool is_used_once(const struct pass *pass, const struct step *map)
-{
-    int uses = pass->result == map;
-    for (int i = 0; i < pass->side_count; i++)
-        uses += pass->sides[i].step == map;
-    for (int i = 0; i < pass->step_count; i++)
-        for (int k = 0; k < pass->steps[i]->arg_count; k++)
-            uses += pass->steps[i]->args[k] == map;
-    return uses == 1;
-}
-
 /* Large chunks make tiles that no cache holds. A sum down their long columns then takes its operand
  * as that is made, which spares a trip through memory. */
 static const struct step *find_drained(const struct pass *pass)
@@ -38,7 +27,7 @@ static const struct step *find_drained(const struct pass *pass)
                      (step->fold->op == FOLD_SUM || step->fold->op == FOLD_SMALL_SUM ||
                       step->fold->op == FOLD_MEAN) &&
                      step_fold_extents(step, pass, &whole).inner >= LEAST_COLUMNS &&
-                     !program_is_copy(&map->program) && is_used_once(pass, map);
+                     !program_is_copy(&map->program) && step_count_uses(pass, map) == 1;
         for (int k = 0; suits && k < map->program.count; k++)
             suits = !op_is_check(map->program.code[k].op);
         if (suits)

@@ -65,6 +65,17 @@ bool load_is_shareable(const struct step *step, const int64_t *count)
            step_bytes(step, count) >= (int64_t)2 * LOAD_PIECE_BYTES;
 }
 
+int step_count_uses(const struct pass *pass, const struct step *used)
+{
+    int uses = pass->result == used;
+    for (int i = 0; i < pass->side_count; i++)
+        uses += pass->sides[i].step == used;
+    for (int i = 0; i < pass->step_count; i++)
+        for (int arg = 0; arg < pass->steps[i]->arg_count; arg++)
+            uses += pass->steps[i]->args[arg] == used;
+    return uses;
+}
+
 int64_t step_state_bytes(const struct step *step, const int64_t *count)
 {
     if (step->kind != STEP_FOLD)

@@ -123,6 +123,8 @@ int64_t pass_tiles(const struct pass *pass, axis_set axes);
 int64_t step_bytes(const struct step *step, const int64_t *count);
 /* A product's state is its result. */
 int64_t step_state_bytes(const struct step *step, const int64_t *count);
+/* By the steps of its pass, and as an output. */
+int step_count_uses(const struct pass *pass, const struct step *used);
 
 struct box access_box(const struct access *access, const struct tile *tile);
 

@@ -144,17 +144,6 @@ static tnsr_status add_step(struct draft *d, struct value *value)
     return append_step(d, step);
 }
 
-static int count_uses(const struct pass *pass, const struct step *used)
-{
-    int uses = pass->result == used;
-    for (int i = 0; i < pass->side_count; i++)
-        uses += pass->sides[i].step == used;
-    for (int i = 0; i < pass->step_count; i++)
-        for (int arg = 0; arg < pass->steps[i]->arg_count; arg++)
-            uses += pass->steps[i]->args[arg] == used;
-    return uses;
-}
-
 /* Whether the step only rearranges a load that nothing else uses, and that can be read in any
  * pieces. */
 static bool only_turns_load(const struct pass *pass, const struct step *step)
@@ -164,7 +153,7 @@ static bool only_turns_load(const struct pass *pass, const struct step *step)
     const struct step *load = step->args[0];
     return load->kind == STEP_LOAD && load->dtype == step->dtype &&
            load->order.set == step->order.set && !store_is_ordered(load->access.store) &&
-           !load->access.halo && count_uses(pass, load) == 1;
+           !load->access.halo && step_count_uses(pass, load) == 1;
 }
 
 static void replace_step(struct pass *pass, int index, struct step *earlier)
