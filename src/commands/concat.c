@@ -6,11 +6,12 @@
 #include "command.h"
 #include "engine/cf.h"
 #include "engine/gather.h"
+#include "expr/axes.h"
 #include "expr/cast.h"
 #include "expr/views.h"
 
 struct flags {
-    struct given_integer axis;
+    const char *axis;
     bool stack, virtual;
 };
 
@@ -92,17 +93,6 @@ static bool same_filters(const struct tensor_entry *a, const struct tensor_entry
     return same;
 }
 
-static bool is_packed_alike(const struct tensor_entry *a, const struct tensor_entry *b)
-{
-    for (int i = 0; i < a->attributes.count; i++) {
-        const struct attribute *own = &a->attributes.items[i],
-                               *other = attributes_find(&b->attributes, own->name);
-        if (cf_is_spent(a, own->name) && !(other && attribute_equal(own, other)))
-            return false;
-    }
-    return true;
-}
-
 /* What is true of every part so far. */
 struct common {
     struct result result;
@@ -115,22 +105,16 @@ static void keep_common(struct session *session, struct common *common,
                         const struct tensor_entry *part, const char *ref)
 {
     struct tensor_entry *entry = &common->result.entry;
-    if (!common->packings_differ &&
-        (cf_changing_attribute(&common->first) || cf_changing_attribute(part)) &&
-        !(is_packed_alike(&common->first, part) && is_packed_alike(part, &common->first))) {
+    if (!common->packings_differ && !cf_is_packed_alike(&common->first, part)) {
         notify(&session->notifier,
                "warning: %s and %s are packed differently, so the joined values cannot be decoded; "
                "--cf decode joins the decoded ones",
                common->first_ref, ref);
         common->packings_differ = true;
     }
-    for (int i = entry->attributes.count - 1; i >= 0; i--) {
-        const struct attribute *own = &entry->attributes.items[i],
-                               *other = attributes_find(&part->attributes, own->name);
-        if (!other || !attribute_equal(own, other) ||
-            (common->packings_differ && cf_is_spent(&common->first, own->name)))
-            attributes_remove(&entry->attributes, own);
-    }
+    attributes_keep_common(&entry->attributes, &part->attributes);
+    if (common->packings_differ)
+        cf_remove_spent(&common->first, &entry->attributes);
     if (!entry->chunk || !part->chunk ||
         !shape_equal(SHAPE_OF(&((struct extents){entry->shape.rank, entry->chunk})),
                      SHAPE_OF(&((struct extents){part->shape.rank, part->chunk}))))
@@ -162,11 +146,20 @@ static tnsr_status describe_part(struct session *session, struct common *common,
         (struct common){.result = {.entry = part, .input = pick}, .first = part, .first_ref = ref};
     common->result.entry.name = NULL;
     common->result.entry.layout = layout_nd;
-    TRY_ALLOC(common->result.entry.attributes.items =
-                  arena_copy(&session->arena, part.attributes.items, part.attributes.count,
-                             sizeof(struct attribute)),
-              session->error);
+    TRY_ALLOC(attributes_copy(&common->result.entry.attributes, &session->arena), session->error);
     return TNSR_OK;
+}
+
+static tnsr_status find_axis(struct session *session, const struct flags *flags,
+                             const struct node *first, int64_t *axis)
+{
+    if (flags->stack || text_to_int(flags->axis, axis))
+        return integer_parse("--axis", flags->axis, -TNSR_MAX_RANK, TNSR_MAX_RANK, axis,
+                             session->error);
+    if ((*axis = axes_find(&session->graph, first, flags->axis)) >= 0)
+        return TNSR_OK;
+    error_prefix(session->error, "--axis");
+    return TNSR_ERROR_USAGE;
 }
 
 static tnsr_status run(struct session *session, const void *own, struct words arguments)
@@ -177,23 +170,24 @@ static tnsr_status run(struct session *session, const void *own, struct words ar
         ARENA_NEW(&session->arena, struct member, flags->virtual ? arguments.count : 0);
     struct target target;
     struct common common = {0};
+    int64_t axis = 0;
     TRY_ALLOC(parts && members, session->error);
     if (flags->virtual)
         TRY(check_virtual(session, &target));
     for (int i = 0; i < arguments.count; i++) {
         struct pick pick;
         TRY_NODE(session, parts[i] = source_of_ref(session, arguments.items[i], &pick));
+        if (i == 0 && flags->axis)
+            TRY(find_axis(session, flags, parts[0], &axis));
         if (flags->virtual)
             TRY(make_member(session, &target, pick, &members[i]));
         if (flags->stack)
-            TRY_NODE(session,
-                     parts[i] = view_new_axis(&session->graph, parts[i], flags->axis.value));
+            TRY_NODE(session, parts[i] = view_new_axis(&session->graph, parts[i], axis));
         TRY(describe_part(session, &common, pick, parts[i], arguments.items[i]));
     }
     TRY(gather_cast_parts(session, arguments, parts));
     struct result result = common.result;
-    TRY_NODE(session,
-             result.node = view_concat(&session->graph, arguments.count, parts, flags->axis.value));
+    TRY_NODE(session, result.node = view_concat(&session->graph, arguments.count, parts, axis));
     if (flags->virtual) {
         TRY(result_describe(session, &result, result.node));
         result.entry.members = members;
@@ -209,10 +203,7 @@ static const struct option options[] = {
     {.name = "--axis",
      .value = "A",
      FLAG(axis),
-     .parse = option_integer,
-     .low = -TNSR_MAX_RANK,
-     .high = TNSR_MAX_RANK,
-     .help = "the axis to join along (default: 0)"},
+     .help = "the axis to join along, or its name (default: 0)"},
     {.name = "--stack", FLAG(stack), .help = "join along a new axis"},
     {.name = "--virtual", FLAG(virtual), .help = "write an HDF5 virtual dataset, and copy nothing"},
     {0},

@@ -111,11 +111,11 @@ static tnsr_status run(struct session *session, const void *own, struct words ar
     (void)own;
     TRY(save_find_target(session, &target));
     struct conversion c = {
-        .into_container = target.format->is_container,
+        .into_container = target.format->is_container && !settings_patch(&session->settings),
         .into_text = target.format->can.takes_collections ||
                      (session->reporter.show && !session->settings.output && !session->settings.to),
         .has_several_inputs = arguments.count > 1};
-    session->copies_from = target.format->can.takes_over ? target.format : NULL;
+    session->copies_from = target.format->can.takes_over ? format_as_read(target.format) : NULL;
     if (c.has_several_inputs && !c.into_container && !target.format->can.takes_collections)
         return refuse_several(session, arguments, target.format);
     session->only_describes = true;

@@ -192,7 +192,8 @@ static tnsr_status run(struct session *session, const void *own, struct words ar
         names[i] = kinds[i].name;
     TRY(text_choose("create", arguments.items[0], names, &index, error));
     const struct kind *kind = &kinds[index];
-    if (!session->settings.dtype.is_given)
+    const bool has_default_dtype = !session->settings.dtype.is_given;
+    if (has_default_dtype)
         session->settings.dtype =
             (struct given_dtype){true, kind->make == make_randint ? TNSR_I64 : TNSR_F32};
     TRY(read_arguments(&request, kind, &arguments));
@@ -204,7 +205,9 @@ static tnsr_status run(struct session *session, const void *own, struct words ar
     struct node *node = kind->make(&request);
     if (flags->shape.is_given && !kind->needs_shape)
         node = view_reshape(&session->graph, node, &request.shape);
-    return save_result(session, result_of_node(node));
+    struct result result = result_of_node(node);
+    result.unrounded = has_default_dtype ? node : NULL;
+    return save_result(session, result);
 }
 
 static const struct option options[] = {

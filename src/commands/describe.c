@@ -126,8 +126,9 @@ void describe_in_json(cJSON *object, const struct description *description)
     }
     if (stored->parts)
         json_add(object, format->has_columns ? "columns" : "fields", json_names(*stored->parts));
-    if (seen->axis_names)
-        json_add(object, "axes", json_names((struct names){(const char **)seen->axis_names, rank}));
+    cJSON *axes = seen->axes ? json_add(object, "axes", cJSON_CreateArray()) : NULL;
+    for (int i = 0; seen->axes && i < rank; i++)
+        json_add(axes, NULL, json_text(seen->axes[i].name));
     if (stored->note)
         json_add(object, "note", json_text(stored->note));
     if (description->stats)
@@ -224,8 +225,8 @@ void describe_in_text(const struct description *description)
         print_bracketed("  shards   ", rank, seen->shard, "\n");
     if (stored->encoding)
         printf("  encoding %s, in %" PRId64 " bytes\n", stored->encoding, stored->stored_bytes);
-    for (int i = 0; seen->axis_names && i < rank; i++)
-        print_item("  axes     ", seen->axis_names[i], i, rank);
+    for (int i = 0; seen->axes && i < rank; i++)
+        print_item("  axes     ", seen->axes[i].name ? seen->axes[i].name : "-", i, rank);
     print_parts(description);
     for (int i = 0; i < stored->filter_count; i++)
         print_item("  filters  ", stored->filters[i].name, i, stored->filter_count);

@@ -1,5 +1,6 @@
 /* tnsr reshape */
 #include "command.h"
+#include "expr/axes.h"
 #include "expr/cast.h"
 #include "expr/views.h"
 
@@ -10,7 +11,8 @@ struct layout_change {
 struct flags {
     struct layout_change layout;
     struct given_integer channels;
-    struct given_shape permute, shape;
+    struct given_shape shape;
+    const char *permute, *axes;
     bool transpose, squeeze, resize;
     const struct layout *relabel;
 };
@@ -57,13 +59,17 @@ static tnsr_status change_layout(struct session *session, struct layout_change c
     return TNSR_OK;
 }
 
-static struct node *squeeze(struct graph *graph, struct node *node)
+static tnsr_status read_order(struct session *session, const char *text, const struct node *node,
+                              struct shape *order)
 {
-    struct shape shape = {0};
-    for (int i = 0; node && i < node->rank; i++)
-        if (node->dims[i] != 1)
-            shape.dims[shape.rank++] = node->dims[i];
-    return view_reshape(graph, node, &shape);
+    struct graph *graph = &session->graph;
+    if (shape_parse("--permute", text, order, NULL) == TNSR_OK)
+        return TNSR_OK;
+    const struct node *axes = axes_resolve(graph, node, axes_parse(graph, text));
+    if (axes && graph_read_integers(graph, axes, "an axis", order))
+        return TNSR_OK;
+    error_prefix(session->error, "--permute");
+    return session_failure(session);
 }
 
 static void hint_at_resizing(const struct shape *from, const struct shape *to, tnsr_error *error)
@@ -87,12 +93,15 @@ static tnsr_status change_shape(struct session *session, const struct flags *fla
 {
     struct graph *graph = &session->graph;
     const struct shape before = node_shape(result->node);
-    const bool reorders = flags->permute.is_given || flags->transpose;
+    const bool reorders = flags->permute || flags->transpose;
     struct node *node = result->node;
+    struct shape order;
+    if (flags->permute)
+        TRY(read_order(session, flags->permute, node, &order));
     if (reorders)
-        node = view_permute(graph, node, flags->transpose ? NULL : &flags->permute.value);
+        node = view_permute(graph, node, flags->permute ? &order : NULL);
     if (flags->squeeze)
-        node = squeeze(graph, node);
+        node = view_squeeze(graph, node, ~0U);
     TRY_NODE(session, node);
     if (flags->resize)
         node = view_resize(graph, ready_to_pad(session, node), &flags->shape.value);
@@ -111,10 +120,32 @@ static tnsr_status relabel(struct session *session, const struct layout *layout,
                                session->error);
 }
 
+static tnsr_status name_axes(struct session *session, const char *text, struct result *result)
+{
+    const char *names[TNSR_MAX_RANK + 1];
+    char *rest = arena_printf(&session->arena, "%s", text);
+    int count = 0;
+    TRY_ALLOC(rest, session->error);
+    for (rest = *text || result->node->rank ? rest : NULL; rest && count <= TNSR_MAX_RANK;
+         count++) {
+        const char *name = names[count] = strsep(&rest, ",");
+        name = names[count] += strspn(name, " ");
+        if (*name && (names_find((struct names){names, count}, name) >= 0 || strchr(name, '/') ||
+                      text_to_int(name, &(int64_t){0})))
+            return fail_usage(session->error,
+                              "--axes: '%s' stands twice, is a number, or has a slash in it", name);
+    }
+    if (count != result->node->rank)
+        return fail_usage(session->error, "--axes: there are %d names for the axes of shape %s",
+                          count, SHAPE_TEXT(result->node));
+    TRY_NODE(session, result->node = axes_rename(&session->graph, result->node, names));
+    return TNSR_OK;
+}
+
 static tnsr_status run(struct session *session, const void *own, struct words arguments)
 {
     const struct flags *flags = own;
-    if (flags->permute.is_given && flags->transpose)
+    if (flags->permute && flags->transpose)
         return fail_usage(session->error, "reshape: give --permute or --transpose, not both");
     if (flags->resize && !flags->shape.is_given)
         return fail_usage(session->error, "reshape: --resize needs --shape");
@@ -132,7 +163,8 @@ static tnsr_status run(struct session *session, const void *own, struct words ar
         TRY(relabel(session, flags->relabel, &result));
     if (result.node != original)
         result.entry.chunk = NULL;
-    TRY(source_relabel(session, result.node, &result.entry));
+    if (flags->axes)
+        TRY(name_axes(session, flags->axes, &result));
     return save_result(session, result);
 }
 
@@ -151,8 +183,7 @@ static const struct option options[] = {
     {.name = "--permute",
      .value = "AXES",
      FLAG(permute),
-     .parse = option_shape,
-     .help = "reorder the axes, as in 0,2,1"},
+     .help = "reorder the axes, as in 0,2,1 or lat,lon,time"},
     {.name = "--transpose", FLAG(transpose), .help = "reverse the axes"},
     {.name = "--squeeze", FLAG(squeeze), .help = "drop the axes of extent 1"},
     {.name = "--shape",
@@ -168,6 +199,10 @@ static const struct option options[] = {
      FLAG(relabel),
      .parse = parse_layout,
      .help = "set the layout label, and move nothing"},
+    {.name = "--axes",
+     .value = "NAMES",
+     FLAG(axes),
+     .help = "name the result's axes, as in time,lat,lon"},
     {0},
 };
 

@@ -4,6 +4,7 @@
 #include "engine/each.h"
 #include "engine/gather.h"
 #include "expr/apply.h"
+#include "expr/axes.h"
 #include "expr/parse.h"
 
 struct flags {
@@ -86,12 +87,18 @@ static tnsr_status add_keyword(struct session *session, const char *keyword, con
         return TNSR_OK;
     const char *bracketed = arena_printf(session->graph.arena, "(%s)", text);
     TRY_ALLOC(bracketed, session->error);
-    arguments[*count] =
-        (struct argument){keyword, parse_formula(&session->graph, bracketed, NULL, 0)};
-    return arguments[(*count)++].node
-               ? TNSR_OK
-               : fail_usage(session->error, "--%s: '%s' is not a number or a list of them", keyword,
-                            text);
+    struct node *node = parse_formula(&session->graph, bracketed, NULL, 0);
+    /* An axis may have the name of a constant, such as e. */
+    if (strcmp(keyword, "axis") == 0 &&
+        (!node || (node->kind == NODE_CONSTANT && !dtype_is_integer(node->dtype) &&
+                   parse_name_length(text)))) {
+        *session->error = (tnsr_error){0};
+        node = axes_parse(&session->graph, text);
+    }
+    arguments[(*count)++] = (struct argument){keyword, node};
+    return node ? TNSR_OK
+                : fail_usage(session->error, "--%s: '%s' is not a number or a list of them",
+                             keyword, text);
 }
 
 static tnsr_status apply_by_name(struct session *session, const struct formula *formula,
@@ -203,7 +210,10 @@ static const struct option options[] = {
      FLAG(expression),
      .short_name = "-e",
      .help = "an expression over the named operands"},
-    {.name = "--axis", .value = "A[,A]", FLAG(axis), .help = "the function's axis or axes"},
+    {.name = "--axis",
+     .value = "A[,A]",
+     FLAG(axis),
+     .help = "the function's axes, by number or name"},
     {.name = "--keepdims", FLAG(keepdims), .help = "keep reduced axes, with extent 1"},
     {.name = "--ddof",
      .value = "N",

@@ -31,6 +31,12 @@ bool lock_try(int fd)
     return fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}) == 0;
 }
 
+bool lock_is_held(int fd)
+{
+    struct flock found = {.l_type = F_RDLCK};
+    return fcntl(fd, F_OFD_GETLK, &found) == 0 && found.l_type != F_UNLCK;
+}
+
 enum lock_method lock_choose_method(int fd)
 {
     if (!lock_try(fd))

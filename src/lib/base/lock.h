@@ -32,5 +32,7 @@ enum lock_method {
 enum lock_method lock_choose_method(int fd);
 /* Takes an open-file lock on all of a file. False, with errno set, where it cannot be had now. */
 bool lock_try(int fd);
+/* Whether someone has such a lock. */
+bool lock_is_held(int fd);
 
 #endif

@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -114,14 +115,16 @@ static tnsr_status try_lock_file(struct outfile *file, struct arena *arena, cons
 }
 
 /* Leaves old_fd at -1 where there is no file, or another writer has it. */
-static tnsr_status try_old_file(struct outfile *file, bool is_locked, tnsr_error *error)
+static tnsr_status try_old_file(struct outfile *file, enum lock_method method, tnsr_error *error)
 {
     const int fd =
         open(file->target, (file->is_folder ? O_RDONLY | O_DIRECTORY : O_RDWR) | O_CLOEXEC);
     if (!(file->exists = fd >= 0))
         return errno == ENOENT ? TNSR_OK : fail_errno(error, file->path);
     /* The writer before us may have renamed a new file into place. */
-    if ((is_locked || lock_try(fd)) && has_name(fd, file->target, &file->old))
+    if ((method != LOCK_ON_FILE ||
+         (file->is_folder ? flock(fd, LOCK_EX | LOCK_NB) == 0 : lock_try(fd))) &&
+        has_name(fd, file->target, &file->old))
         file->old_fd = fd;
     else
         close(fd);
@@ -131,9 +134,7 @@ static tnsr_status try_old_file(struct outfile *file, bool is_locked, tnsr_error
 static tnsr_status lock_old_file(struct outfile *file, struct arena *arena,
                                  const struct patience *patience, tnsr_error *error)
 {
-    enum lock_method method = lock_choose_method(file->bytes.fd);
-    /* A folder cannot be opened for writing, as a lock on it would need. */
-    method = file->is_folder && method == LOCK_ON_FILE ? LOCK_BESIDE : method;
+    const enum lock_method method = lock_choose_method(file->bytes.fd);
     const char *slash = strrchr(file->target, '/'),
                *lock_path = arena_printf(arena, "%s/.%.200s.tnsr-lock", file->folder,
                                          slash ? slash + 1 : file->target);
@@ -141,14 +142,19 @@ static tnsr_status lock_old_file(struct outfile *file, struct arena *arena,
     TRY_ALLOC(lock_path, error);
     for (struct stat seen = file->old, now;;) {
         const sigset_t signals = outfile_block_signals();
+        /* A folder that is yet to be made cannot be locked itself. */
+        const bool locks_itself = method == LOCK_ON_FILE && (file->exists || !file->is_folder);
         const tnsr_status status =
-            method == LOCK_ON_FILE || file->lock_path
+            locks_itself || file->lock_path
                 ? TNSR_OK
                 : try_lock_file(file, arena, lock_path, method == LOCK_BY_NAME, error);
         pthread_sigmask(SIG_SETMASK, &signals, NULL);
         TRY(status);
         if (method == LOCK_ON_FILE || file->lock_path)
-            TRY(try_old_file(file, file->lock_path != NULL, error));
+            TRY(try_old_file(file, method, error));
+        /* Its maker was killed, or has finished. */
+        if (file->old_fd >= 0 && file->is_folder && !file->lock_path)
+            unlink(lock_path);
         if (file->old_fd >= 0 || (!file->exists && (file->lock_path || !file->is_folder)))
             return TNSR_OK;
         /* A queue that moves may be of any length. */
@@ -179,6 +185,8 @@ static int take_temporary_name(struct outfile *file, int fd)
     for (int attempt = 0; attempt < MAX_NAME_TRIES; attempt++) {
         char name[PATH_MAX];
         snprintf(name, sizeof name, "%s/.tnsr-%d-%d", file->folder, getpid(), attempt);
+        if (file->spare && attempt == 0)
+            snprintf(name, sizeof name, "%s", file->spare);
         const int result = fd >= 0 ? outfile_link(fd, name)
                                    : open(name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
         if (result >= 0) {

@@ -14,6 +14,7 @@ struct outfile {
     const char *target; /* with symbolic links followed */
     const char *folder;
     char *temporary;       /* NULL while the new file has no name */
+    const char *spare;     /* optional: the name for that, which a lock keeps for this writer */
     int old_fd;            /* the locked file that is being replaced, or -1 */
     const char *lock_path; /* of the second file that stands for its lock, while that is held */
     bool exists, is_rehearsal, is_folder;

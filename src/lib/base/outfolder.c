@@ -26,6 +26,7 @@ struct open_file {
 struct outfolder {
     struct arena *arena;
     const char *path, *target, *parent;
+    bool is_locked; /* so the hidden folder has one name, under which the next writer finds it */
     _Atomic(const char *) hidden; /* NULL until a file needs a name */
     bool sync, exists;
     mode_t mode;
@@ -128,8 +129,8 @@ static tnsr_status check_movable(struct outfolder *folder, const struct stat *ow
     return TNSR_OK;
 }
 
-tnsr_status outfolder_stage(struct outfolder **out, struct arena *arena, const char *path,
-                            tnsr_error *error)
+static tnsr_status prepare(struct outfolder **out, struct arena *arena, const char *path,
+                           tnsr_error *error)
 {
     struct outfolder *folder = *out = ARENA_NEW(arena, struct outfolder, 1);
     struct outfile found;
@@ -148,10 +149,29 @@ tnsr_status outfolder_stage(struct outfolder **out, struct arena *arena, const c
     return arena_defer(arena, outfolder_free, folder, error);
 }
 
+static const char *hidden_path(const struct outfolder *folder, int attempt)
+{
+    const char *slash = strrchr(folder->target, '/'), *name = slash ? slash + 1 : folder->target;
+    return folder->is_locked && attempt == 0 && strlen(name) < NAME_MAX - 16
+               ? arena_printf(folder->arena, "%s/.tnsr-%s.new", folder->parent, name)
+               : arena_printf(folder->arena, "%s/.tnsr-%d-%d.d", folder->parent, getpid(), attempt);
+}
+
+tnsr_status outfolder_stage(struct outfolder **out, struct arena *arena, const char *path,
+                            tnsr_error *error)
+{
+    TRY(prepare(out, arena, path, error));
+    (*out)->is_locked = true;
+    const char *left = hidden_path(*out, 0);
+    TRY_ALLOC(left, error);
+    walk_tree(AT_FDCWD, left, remove_item);
+    return TNSR_OK;
+}
+
 tnsr_status outfolder_open(struct outfolder **out, struct arena *arena, const char *path, bool sync,
                            tnsr_error *error)
 {
-    TRY(outfolder_stage(out, arena, path, error));
+    TRY(prepare(out, arena, path, error));
     (*out)->sync = sync;
     return (*out)->exists ? check_empty(*out, error) : TNSR_OK;
 }
@@ -159,8 +179,7 @@ tnsr_status outfolder_open(struct outfolder **out, struct arena *arena, const ch
 static tnsr_status make_hidden(struct outfolder *folder, tnsr_error *error)
 {
     for (int attempt = 0; !folder->hidden; attempt++) {
-        const char *path =
-            arena_printf(folder->arena, "%s/.tnsr-%d-%d.d", folder->parent, getpid(), attempt);
+        const char *path = hidden_path(folder, attempt);
         TRY_ALLOC(path, error);
         const sigset_t signals = outfile_block_signals();
         const int failure = mkdir(path, 0777) == 0 ? 0 : errno;

@@ -16,7 +16,8 @@ tnsr_status outfolder_add(struct outfolder *folder, const char *name, struct out
                           tnsr_error *error);
 tnsr_status outfolder_publish(struct outfolder *folder, tnsr_error *error);
 
-/* For a folder whose parts take the place of old ones, which the caller has found fit to delete. */
+/* For a folder whose parts take the place of old ones, which the caller has found fit to delete.
+ * The caller holds its lock. What a killed writer left is removed. */
 tnsr_status outfolder_stage(struct outfolder **out, struct arena *arena, const char *path,
                             tnsr_error *error);
 /* Makes the file if need be. `offset`, which may be NULL, gets where the bytes went. */

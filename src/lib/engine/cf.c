@@ -176,13 +176,42 @@ struct node *cf_decode(struct graph *graph, const struct tensor_entry *entry, st
     return d.x;
 }
 
-bool cf_is_spent(const struct tensor_entry *entry, const char *name)
+void cf_remove_spent(const struct tensor_entry *entry, struct attributes *attributes)
 {
-    int which = 0;
-    while (which < NAME_COUNT && strcmp(name, names[which]) != 0)
-        which++;
-    if (which == NAME_COUNT)
-        return false;
     const struct encoding e = encoding_of(entry);
-    return e.gives_floats || e.meant != e.stored;
+    for (int i = 0; i < NAME_COUNT && (e.gives_floats || e.meant != e.stored); i++)
+        attributes_remove(attributes, attributes_find(attributes, names[i]));
+}
+
+bool cf_is_packed_alike(const struct tensor_entry *a, const struct tensor_entry *b)
+{
+    bool is_alike = true;
+    for (int i = 0; i < NAME_COUNT; i++) {
+        const struct attribute *one = attributes_find(&a->attributes, names[i]),
+                               *other = attributes_find(&b->attributes, names[i]);
+        is_alike &= one && other ? attribute_equal(one, other) : one == other;
+    }
+    return is_alike || (!cf_changing_attribute(a) && !cf_changing_attribute(b));
+}
+
+struct node *cf_encode(struct graph *graph, const struct tensor_entry *entry, struct node *node)
+{
+    const struct encoding e = encoding_of(entry);
+    const struct attribute *mark = e.of[FILL] ? e.of[FILL] : e.of[MISSING];
+    struct decoding d = {graph, &e, node, parse_unary(graph, "f64(x)", node)};
+    long double missing = mark                  ? number(mark, 0)
+                          : entry->default_fill ? scalar_get(e.stored, entry->default_fill, 0)
+                                                : NAN;
+    for (int i = OFFSET; i >= SCALE; i--)
+        if (e.of[i])
+            apply(&d, i == SCALE ? "x / a" : "x - a",
+                  graph_scalar(graph, TNSR_F64, number(e.of[i], 0)));
+    if (dtype_is_integer(e.stored))
+        d.x = parse_unary(graph, "round(x)", d.x);
+    if (as_stored(&e, &missing))
+        apply(&d, "where(x == x, x, a)", graph_scalar(graph, TNSR_F64, missing));
+    if (!(node = cast_to_dtype(graph, d.x, e.meant)) || e.meant == e.stored)
+        return node;
+    return FORMULA(graph, "view(x, dtype)", {"x", node},
+                   {"dtype", graph_text(graph, dtype_name(e.stored))});
 }

@@ -2,6 +2,7 @@
 
 #include "base/sizes.h"
 #include "base/spool.h"
+#include "store/window.h"
 
 static tnsr_status build_nodes(struct session *session, struct result *const *results,
                                struct node **nodes)
@@ -121,6 +122,8 @@ static tnsr_status write_company(struct session *session, void *context)
     session->progress_share =
         compute_share(job, job->index, job->index + result_company(results[0]));
     TRY(writer->format->create_store(writer, job->index, own, &sink, session->error));
+    if (results[0]->place)
+        TRY(window_store_open(&sink, own, sink, results[0]->place, session->error));
     if (!results[0]->entry.members && !results[0]->entry.is_copied)
         TRY(compute_together(session, results, sink, session->settings.memory / 8, &stores));
     TRY(compute_finish_store(writer, job->index++, session->error));

@@ -326,7 +326,8 @@ tnsr_status each_save(struct session *session, struct words operands, const stru
     if (stacks && session->settings.keep_rest)
         return fail_usage(session->error, "run-op: give --stack or --keep-rest, not both");
     TRY(save_find_target(session, &target));
-    session->copies_from = target.format->can.takes_over && !stacks ? target.format : NULL;
+    session->copies_from =
+        target.format->can.takes_over && !stacks ? format_as_read(target.format) : NULL;
     TRY(pairing_make(&each.pairing, session, operands));
     for (int i = 0; i < each.pairing.count; i++)
         has_any |= each.pairing.pairs[i].entries != NULL;

@@ -152,6 +152,10 @@ static tnsr_status fail_narrowing(const struct node *check, const char *at, cons
     error_set(error, TNSR_ERROR_DATA, "value out of range%s: %s does not fit %s (%s to %s)", at,
               value, to->name, scalar_format(low, to->lane, to->min),
               scalar_format(high, to->lane, to->max));
+    if (check->reason.origin == CAST_OF_PATCH) {
+        error_hint(error, "give --overflow saturate, or --overflow wrap");
+        return TNSR_ERROR_DATA;
+    }
     if (check->reason.origin == CAST_IN_EXPRESSION)
         text_append(way_out, sizeof way_out, "write %s(...) for %s(...)", lane, to->name);
     else if (check->reason.origin == CAST_OF_TEXT)

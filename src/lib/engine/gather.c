@@ -83,8 +83,9 @@ tnsr_status gather_rest(struct session *session, struct results *results, struct
     const struct tensor_entry *entry = input.entry;
     const bool is_stored_anew = settings->compression.is_given || settings->chunk.is_given;
     struct result *result;
-    if (!results->origin || entry->is_damaged || entry->lies_elsewhere ||
-        (is_stored_anew && !entry->unsupported))
+    const bool makes_dimensions = session->output_format->can.needs_dimensions;
+    if (!results->origin || (makes_dimensions && entry->holds_nothing) || entry->is_damaged ||
+        entry->lies_elsewhere || (is_stored_anew && !entry->unsupported))
         return gather_member(session, results, input, prefix);
     TRY(gather_result(session, results, &result));
     result->is_cast = true;
@@ -92,7 +93,15 @@ tnsr_status gather_rest(struct session *session, struct results *results, struct
                                           .shape = entry->shape,
                                           .layout = layout_nd,
                                           .origin = entry,
+                                          .unlimited = entry->unlimited,
                                           .is_copied = true};
+    if (makes_dimensions && entry->axes) {
+        TRY_ALLOC(result->entry.axes =
+                      ARENA_NEW(&session->arena, struct entry_axis, entry->shape.rank),
+                  session->error);
+        for (int i = 0; i < entry->shape.rank; i++)
+            result->entry.axes[i].name = entry->axes[i].name;
+    }
     return take_names(session, &result->entry, input, prefix);
 }
 
@@ -135,6 +144,7 @@ tnsr_status gather_and_save(struct session *session, struct bindings outcome)
     const struct dictionary dictionary = {{give_nodes, outcome.count, SHAPE_MAX_COUNT},
                                           outcome.items};
     struct results results = {.is_collection = true};
+    TRY(save_find_target(session, &(struct target){0}));
     for (const struct binding *item = outcome.items; item < outcome.items + outcome.count; item++) {
         struct result *result;
         TRY(gather_result(session, &results, &result));

@@ -15,7 +15,9 @@ static void look_for_change(struct input_file *file)
 {
     const struct container *container = file->container;
     if (container && !file->may_change && !file->format->is_read_at_listing)
-        file->has_changed |= container->link_has_changed || input_has_changed(container->input);
+        file->has_changed |=
+            container->link_has_changed || (input_has_changed(container->input) &&
+                                            !input_has_only_grown(container->input, &file->growth));
 }
 
 static void close_file(void *object)
@@ -35,8 +37,9 @@ static tnsr_status reopen(struct input_file *file, tnsr_error *error)
     notifier->has_warned = true;
     reading->notifier = notifier;
     TRY(input_open(&input, &file->handles, file->path, notifier, error));
-    if (file->may_change ? !identity_equal(input->status.identity, file->status.identity)
-                         : !location_status_equal(&input->status, &file->status))
+    if (!identity_equal(input->status.identity, file->status.identity) ||
+        !(file->may_change || location_status_equal(&input->status, &file->status) ||
+          input_has_only_grown(input, &file->growth)))
         return fail_changed(file, error);
     return container_open(&file->container, &file->handles, input, file->format, &file->spec,
                           reading, error);
@@ -109,6 +112,7 @@ static void take_container(struct input_file *file, struct container *container)
     file->format = container->format;
     file->spec = container->spec;
     file->status = container->input->status;
+    file->growth = container->growth;
     file->is_stream = container->input->is_stream;
     file->may_change = container->is_growing;
 }

@@ -18,6 +18,7 @@ struct input_file {
     const struct format *format;
     struct spec spec;
     struct location_status status;
+    struct growth growth;
     const struct read_options *reading;
     bool is_stream;  /* it can be read only once */
     bool lingers;    /* the session holds it: it is a stream, or among the first few files */

@@ -6,7 +6,9 @@
 
 #include "base/sizes.h"
 #include "engine/compute.h"
+#include "engine/coordinates.h"
 #include "engine/folder.h"
+#include "engine/patch.h"
 #include "engine/picture.h"
 #include "expr/cast.h"
 #include "expr/parse.h"
@@ -49,6 +51,9 @@ struct node *result_narrow(struct session *session, const struct result *result,
                          given.is_given       ? given.value
                          : node->floats_alone ? TNSR_F64
                                               : node->dtype);
+    if (node && node->dtype == TNSR_BOOL && session->output_format &&
+        session->output_format->can.lacks_bool)
+        node = cast_to_dtype(&session->graph, node, TNSR_I8);
     if (settings->check.is_given && !result->is_rest)
         node = cast_require_finite(&session->graph, node);
     return node && settings->shard.count ? take_shard(session, node) : node;
@@ -72,6 +77,13 @@ tnsr_status result_describe(struct session *session, struct result *result,
         return fail_usage(session->error,
                           "--channels: %" PRId64 " do not fill the blocks of shape %s",
                           entry->channels, SHAPE_TEXT(built));
+    /* HDF5 is given no coordinates, but one that it has must not be taken for the result's. */
+    const struct format *format = session->output_format;
+    TRY(coordinates_describe(session, built,
+                             format && (format->can.has_dimensions ||
+                                        (format->can.has_labels && session->updates_output)),
+                             entry));
+    entry->unlimited = format && format->can.needs_dimensions ? entry->unlimited : 0;
     return extents_keep(&result->entry.shape, &session->arena, SHAPE_OF(built), session->error);
 }
 
@@ -81,6 +93,15 @@ tnsr_status result_finish(struct session *session, struct result *result)
         session, result,
         result->node || !result->input.entry ? result->node : source_node(session, result->input));
     return result_describe(session, result, result->node);
+}
+
+tnsr_status result_build_now(struct session *session, struct result *result)
+{
+    if (!result->work)
+        return TNSR_OK;
+    TRY(result->work->build(session, result->work, &result->node));
+    result->work = NULL;
+    return result_finish(session, result);
 }
 
 static tnsr_status fill_in_shard(struct session *session, const char **text)
@@ -120,7 +141,10 @@ static const char *find_misfit(const struct settings *settings, const struct tar
     if (settings->max_file_size &&
         !(target->ref.is_folder && target->of_files == format_of_checkpoints))
         return "--max-file-size, which is for a checkpoint's folder";
-    if (settings->in_place && !(can->updates_in_place && target->ref.name))
+    if (settings_patch(settings) &&
+        (!target->format->patching || location_of(target->ref.file)->is_standard))
+        return "--append or --region, which change an .npy file, HDF5, netCDF or Zarr";
+    if (settings->in_place && !settings_patch(settings) && !(can->takes_over && target->ref.name))
         return "--in-place, which updates FILE.h5:NAME";
     return NULL;
 }
@@ -147,27 +171,54 @@ tnsr_status save_find_target(struct session *session, struct target *target)
                 ? format_of_checkpoints
                 : format_of_pipes;
     target->format = target->ref.is_folder ? &format_of_folders : target->of_files;
+    session->output_format = target->of_files;
+    session->updates_output = target->ref.name || settings_patch(settings);
     const char *misfit = find_misfit(settings, target);
     return misfit ? fail_usage(session->error, "%s: %s cannot take %s", text,
                                target->of_files->title, misfit)
                   : TNSR_OK;
 }
 
+static tnsr_status find_output_file(struct session *session)
+{
+    struct target target;
+    if (session->output_file)
+        return TNSR_OK;
+    /* A mistake in the output is reported in its turn. */
+    const bool is_file = (session->settings.output || session->settings.to) &&
+                         save_find_target(session, &target) == TNSR_OK &&
+                         session->settings.output && !session->settings.explain;
+    session->error->status = TNSR_OK;
+    session->output_file = is_file ? target.ref.file : "";
+    /* Any input may lie within a folder. */
+    return is_file && target.format->is_folder
+               ? outfile_claim_folder(&session->claimed, &session->arena, target.ref.file,
+                                      &session->reading.patience, session->error)
+               : TNSR_OK;
+}
+
+tnsr_status save_list_outputs(struct session *session, struct names *paths)
+{
+    enum { MOST_SHARDS = 1 << 20 };
+    struct shard *shard = &session->settings.shard, own = *shard;
+    struct target target;
+    bool has_room = true;
+    *paths = (struct names){0};
+    TRY(find_output_file(session));
+    for (shard->index = 0; session->settings.output && has_room &&
+                           shard->index < min64(max64(own.count, 1), MOST_SHARDS);
+         shard->index++)
+        if (save_find_target(session, &target) == TNSR_OK)
+            has_room = names_add(paths, &session->arena, target.ref.file);
+    *shard = own;
+    session->error->status = TNSR_OK;
+    return has_room ? TNSR_OK : fail_memory(session->error);
+}
+
 tnsr_status save_claim_output(struct session *session, const char *path)
 {
     struct location_status before, input, after;
-    struct target target;
-    if (!session->output_file) {
-        /* A mistake in the output is reported in its turn. */
-        const bool is_file = session->settings.output && !session->settings.explain &&
-                             save_find_target(session, &target) == TNSR_OK;
-        session->error->status = TNSR_OK;
-        session->output_file = is_file ? target.ref.file : "";
-        /* Any input may lie within a folder. */
-        if (is_file && target.format->is_folder)
-            return outfile_claim_folder(&session->claimed, &session->arena, target.ref.file,
-                                        &session->reading.patience, session->error);
-    }
+    TRY(find_output_file(session));
     const char *output = session->output_file;
     if (session->claimed || !*output)
         return TNSR_OK;
@@ -197,7 +248,12 @@ static void replace_doubtful_filters(struct session *session, const struct resul
                                          {FILTER_GZIP, "gzip", 1, {4}}};
     for (int i = 0; i < entry->filter_count; i++) {
         const struct codec *codec = codec_find(entry->filters[i].id);
-        if (codec && codec->carries_over)
+        const int id = entry->filters[i].id;
+        /* Few of netCDF's readers have plugins. */
+        const bool is_readable = !session->output_format->can.needs_dimensions ||
+                                 session->settings.compression.is_given || id == FILTER_GZIP ||
+                                 id == FILTER_SHUFFLE || id == FILTER_FLETCHER32;
+        if (codec && codec->carries_over && is_readable)
             continue;
         if (!*has_warned)
             notify(&session->notifier,
@@ -260,7 +316,7 @@ static tnsr_status choose_storage(struct session *session, const struct target *
         struct tensor_entry *entry = &result->entry;
         const struct format *from =
             result->input.selection ? pick_file(result->input)->format : NULL;
-        const bool keeps_format = from && (format_is_same(from, target->of_files) ||
+        const bool keeps_format = from && (format_is_same(from, format_as_read(target->of_files)) ||
                                            (from->is_folder && target->of_files->is_folder));
         if (entry->is_copied)
             continue;
@@ -321,11 +377,7 @@ static tnsr_status assign_names(struct session *session, const struct target *ta
 
 static tnsr_status make_drawable(struct session *session, struct result *result)
 {
-    if (result->work) {
-        TRY(result->work->build(session, result->work, &result->node));
-        result->work = NULL;
-        TRY(result_finish(session, result));
-    }
+    TRY(result_build_now(session, result));
     const bool has_range = session->settings.range.is_given;
     if (has_range && (result->entry.shape.rank != 2 || dtype_is_complex(result->entry.dtype)))
         return fail_usage(session->error, "--range: it colours a real matrix, not %s of shape %s",
@@ -387,7 +439,11 @@ tnsr_status save_results(struct session *session, struct results *results)
             (result->node || !result->input.entry || results->count == 1))
             TRY(result_finish(session, result));
     }
+    if (settings_patch(settings) && results->count == 1)
+        TRY(result_build_now(session, first));
     TRY(choose_storage(session, &target, results));
+    if (settings_patch(settings))
+        TRY(patch_check_result(session, &target, results));
     if (target.format->can.is_picture)
         TRY(make_drawable(session, first));
     if (shows)

@@ -18,10 +18,12 @@ struct result {
     struct tensor_entry entry; /* its dtype and shape are set from the node */
     struct node *node;
     const struct work *work;
+    struct node *unrounded;   /* its values, where its dtype is only a default */
     struct pick input;        /* compression carries over from it, within a format */
     struct given_dtype dtype; /* where --dtype is not given */
     bool keeps_dtype;         /* --dtype does not apply to it */
     bool is_cast;             /* its expression ends in one */
+    const struct box *place;  /* of its node, where that is only a part of the tensor */
     bool is_rest;             /* it is written unchanged */
 };
 
@@ -44,6 +46,9 @@ tnsr_status result_describe(struct session *session, struct result *result,
 /* Builds and describes it, and makes that its node. */
 tnsr_status result_finish(struct session *session, struct result *result);
 
+/* Gives it a node, if it has work. */
+tnsr_status result_build_now(struct session *session, struct result *result);
+
 /* A result that has only an input must have been described. */
 tnsr_status save_results(struct session *session, struct results *results);
 tnsr_status save_result(struct session *session, struct result result);
@@ -59,6 +64,8 @@ tnsr_status save_find_target(struct session *session, struct target *target);
 /* Locks the output now if it is the file at this path, so that no other writer comes between its
  * reading and its replacement. */
 tnsr_status save_claim_output(struct session *session, const char *path);
+/* The output, and those of the command's other shards. They need not exist. */
+tnsr_status save_list_outputs(struct session *session, struct names *paths);
 /* The checkpoint whose name and other files a new one gets, or NULL. */
 const struct checkpoint *save_source_checkpoint(const struct session *session);
 

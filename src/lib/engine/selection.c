@@ -1,5 +1,7 @@
 #include "engine/selection.h"
+#include "engine/coordinates.h"
 #include "engine/folder.h"
+#include "engine/series.h"
 
 const char *pick_label(struct pick pick, struct arena *arena)
 {
@@ -63,7 +65,8 @@ static tnsr_status find_entries(struct session *session, struct selection *selec
     const char *name = selection->ref.name;
     if (selection->count == 0 && name &&
         (*name_without_slash(name) || !container->format->is_container))
-        return container_fail_missing(container, name, session->error);
+        return selection->series ? series_fail_missing(selection->series, name)
+                                 : container_fail_missing(container, name, session->error);
     selection->groups = container->groups;
     selection->group_count = container->group_count;
     /* Another REF to the same pipe may make the container list something else, or give another
@@ -80,6 +83,7 @@ static tnsr_status find_entries(struct session *session, struct selection *selec
         container->format->is_container && !(name && selection->count == 1 &&
                                              (entry_has_name(selection->entries[0], name) ||
                                               strlen(selection->entries[0]->name) <= strlen(name)));
+    TRY(coordinates_find(session, selection));
     return selection->ref.spec ? apply_spec(session, selection) : TNSR_OK;
 }
 
@@ -87,10 +91,20 @@ static tnsr_status open_file(struct session *session, struct selection *selectio
                              const struct spec *spec)
 {
     struct folder *folder;
+    if (ref_pattern_length(path) > 0 && !location_look(path, &(struct location_status){0}))
+        return series_open(&selection->series, &selection->file, session, path, spec);
     TRY(folder_open(&folder, &selection->file, session, path, spec));
     selection->folder = folder;
     session->first_folder = session->selections ? session->first_folder : folder;
     return folder ? TNSR_OK : input_file_open(&selection->file, session, path, spec);
+}
+
+tnsr_status session_select_in(struct session *session, const char *path, const struct spec *spec,
+                              struct selection **selection)
+{
+    TRY_ALLOC(*selection = ARENA_NEW(&session->arena, struct selection, 1), session->error);
+    (*selection)->ref.file = path;
+    return open_file(session, *selection, path, spec);
 }
 
 /* Patterns mostly come several to a file, which is then listed once. */
@@ -119,7 +133,8 @@ static tnsr_status select_text(struct session *session, const char *text, struct
 {
     tnsr_error *error = session->error;
     size_t file_length = ref_file_length(text);
-    if (file_length == 0 && (file_length = ref_folder_length(text)) == 0)
+    if (file_length == 0 && (file_length = ref_folder_length(text)) == 0 &&
+        (file_length = ref_pattern_length(text)) == 0)
         return ref_fail_missing(text, error);
     struct ref readings[3];
     struct spec spec = {0};
@@ -186,14 +201,16 @@ tnsr_status selection_single(struct session *session, struct selection *selectio
 {
     const char *path = selection->file->label;
     const struct tensor_entry *entry = selection->count == 1 ? selection->entries[0] : NULL;
-    int tensors = 0;
+    int tensors = 0, others = 0;
     for (int i = 0; i < selection->count; i++) {
-        if (!selection->entries[i]->unsupported || selection->entries[i]->is_fault) {
-            entry = selection->entries[i];
-            tensors++;
-        }
+        const struct tensor_entry *own = selection->entries[i];
+        if (own->unsupported && !own->is_fault)
+            continue;
+        entry = own->is_coordinate && others ? entry : own;
+        others += !own->is_coordinate;
+        tensors++;
     }
-    if (!entry || tensors > 1) {
+    if (!entry || (tensors > 1 && others != 1)) {
         const tnsr_status status =
             entry ? fail_usage(session->error, "%s: it holds %d tensors; name one as FILE:NAME",
                                path, tensors)
@@ -229,7 +246,8 @@ tnsr_status session_split_name(struct session *session, const char *text, const 
     const bool is_operand = ref_file_length(equals + 1) > 0 ||
                             (!memchr(text, '/', (size_t)(equals - text)) &&
                              (source_is_literal(equals + 1) || ref_folder_length(equals + 1) > 0));
-    if (!is_operand && ref_folder_length(text) > (size_t)(equals - text))
+    if ((!is_operand && ref_folder_length(text) > (size_t)(equals - text)) ||
+        (ref_file_length(equals + 1) == 0 && ref_holds(text, equals)))
         return TNSR_OK;
     *operand = equals + 1;
     TRY_ALLOC(*name = arena_text(&session->arena, text, equals - text), session->error);

@@ -16,6 +16,8 @@ struct selection {
     const struct group *groups;
     int group_count;
     const struct folder *folder; /* NULL unless the entries are those of a folder's files */
+    struct series *series;       /* NULL unless FILE is a pattern */
+    struct table axis_names;     /* all that its entries have */
     bool is_verbatim;            /* --cf does not apply */
     bool is_whole;               /* a container or a group, however many it holds */
     const char *only_name;       /* of the tensor that selection_single chose */
@@ -61,7 +63,10 @@ tnsr_status session_select(struct session *session, const char *text, struct are
  * the whole file is selected. */
 tnsr_status session_select_pattern(struct session *session, const char *text,
                                    struct selection **selection, const char **pattern);
-/* The tensor that the REF names, or the only one of its file. */
+/* For one file of a series, which is opened for the session. Nothing is selected yet. */
+tnsr_status session_select_in(struct session *session, const char *path, const struct spec *spec,
+                              struct selection **selection);
+/* The tensor that the REF names, or the only one of its file, but for coordinates. */
 tnsr_status selection_single(struct session *session, struct selection *selection,
                              struct pick *pick);
 /* For an entry that is unsupported: warns that it is left out, or fails where it may not be. */
@@ -86,9 +91,5 @@ struct node *source_of_operand(struct session *session, const char *text);
  * They last as long as the session. */
 tnsr_status source_describe(struct session *session, struct pick pick, const struct node *node,
                             struct tensor_entry *description);
-
-/* Makes the labels among such attributes those of the node's axes. */
-tnsr_status source_relabel(struct session *session, const struct node *node,
-                           struct tensor_entry *entry);
 
 #endif

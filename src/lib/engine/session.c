@@ -94,3 +94,19 @@ tnsr_status session_scope(struct session *session, session_work *work, void *con
     session->kept_open_bytes = kept_open_bytes;
     return status;
 }
+
+tnsr_status session_consult(struct session *session, session_work *work, void *context)
+{
+    struct settings *settings = &session->settings;
+    const struct settings given = *settings;
+    const struct reporter reporter = session->reporter;
+    const bool only_describes = session->only_describes;
+    session->only_describes = settings->explain = settings->verbose = false;
+    session->reporter.progress = NULL;
+    settings->device.kind = DEVICE_CPU;
+    const tnsr_status status = session_scope(session, work, context);
+    *settings = given;
+    session->reporter = reporter;
+    session->only_describes = only_describes;
+    return status;
+}

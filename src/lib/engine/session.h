@@ -37,6 +37,8 @@ struct session {
     struct recent_files *recent;
     const struct folder *first_folder; /* the first input, if it is one */
     const char *output_file; /* once it has been asked for; empty where there is none to claim */
+    const struct format *output_format; /* of its files, once save_find_target has run; else NULL */
+    bool updates_output;
     struct outfile *claimed; /* the output, locked before it was read as an input */
     bool has_published;
     struct destination_name destination;
@@ -48,6 +50,8 @@ struct session {
     bool lacks_values;   /* a description or --explain has met a shape that depends on the data */
     int64_t reserved_bytes;   /* of --mem, which settings.memory is short of meanwhile */
     struct table cf_warnings; /* the variables that were warned of */
+    struct table kept_coordinates;
+    bool has_named_axes;                    /* some input has */
     double progress_before, progress_share; /* of the present evaluation, in the whole command */
     int64_t bytes_moved;
 };
@@ -58,6 +62,10 @@ tnsr_status session_run(const struct settings *settings, const struct reporter *
                         session_work *work, void *context, tnsr_error *error);
 /* Runs the work for one tensor among many. Its nodes and their stores are freed when it ends. */
 tnsr_status session_scope(struct session *session, session_work *work, void *context);
+
+/* A scope for reading what the command must know before it goes on. Its nodes have stores and are
+ * run, even in a description or under --explain, and are no part of the progress. */
+tnsr_status session_consult(struct session *session, session_work *work, void *context);
 
 /* A session for one thread, which reads the files that the parent has selected. The caller frees
  * its arena. */

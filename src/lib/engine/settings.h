@@ -35,7 +35,7 @@ struct settings {
     struct given_integer cf, threads;
     int64_t memory;
     struct given_real lock_timeout;
-    bool follow_external, progress, no_progress, verbose;
+    bool follow_external, stack_files, progress, no_progress, verbose;
 
     const char *output;
     const struct format *to;
@@ -46,7 +46,8 @@ struct settings {
     struct value_range range;
     int64_t max_file_size; /* 0 unless given */
     struct words aliases;
-    bool no_clobber, force, in_place, sync;
+    const char *region;
+    bool append, no_clobber, force, in_place, sync;
 
     struct words includes, excludes, renames;
     bool keep_rest;
@@ -62,6 +63,11 @@ extern const struct option reading_options[], writing_options[], shard_options[]
 struct settings settings_default(void);
 /* For work that may run on a GPU: without --device, $TNSR_DEVICE chooses, and else "auto". */
 tnsr_status settings_choose_device(struct settings *settings, tnsr_error *error);
+
+static inline bool settings_patch(const struct settings *settings)
+{
+    return settings->append || settings->region;
+}
 
 static inline bool settings_decode_cf(const struct settings *settings)
 {

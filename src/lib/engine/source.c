@@ -2,13 +2,12 @@
 #include "base/sizes.h"
 #include "base/text.h"
 #include "engine/cf.h"
+#include "engine/coordinates.h"
 #include "engine/selection.h"
 #include "expr/cast.h"
 #include "expr/parse.h"
 #include "expr/views.h"
 #include "store/lazy.h"
-
-#define AXIS_LABELS "DIMENSION_LABELS"
 
 struct source {
     struct lazy_store lazy;
@@ -64,35 +63,39 @@ static tnsr_status open_source(struct session *session, struct pick pick, const 
     return TNSR_OK;
 }
 
-static const struct attribute *find_labels(const struct attributes *attributes)
+static bool name_axis(struct graph *graph, struct pick pick, int index, struct axis *axis)
 {
-    const struct attribute *labels = attributes_find(attributes, AXIS_LABELS);
-    return labels && labels->texts ? labels : NULL;
+    const struct entry_axis *own = &pick.entry->axes[index];
+    struct scale *scale = own->coordinate ? graph_alloc(graph, 1, sizeof *scale) : NULL;
+    axis->name = own->name;
+    axis->is_unlimited = pick.entry->is_netcdf && pick.entry->unlimited >> index & 1;
+    if (scale) {
+        *scale = (struct scale){SCALE_READ, .selection = pick.selection, .entry = own->coordinate,
+                                .verdict = SCALE_ALIKE_PARTS};
+        axis->coordinate = (struct stretch){scale, 0, 1, pick.entry->shape.dims[index]};
+    }
+    return scale || !own->coordinate;
 }
 
 static struct node *with_axes(struct graph *graph, struct node *node, struct pick pick)
 {
     const struct tensor_entry *entry = pick.entry;
-    const struct attribute *labels = find_labels(&entry->attributes);
     const char *letters = entry->layout->blocked ? NULL : entry->layout->axes;
     const bool is_column =
         pick_file(pick)->format->is_table && entry->shape.rank == 2 && entry->shape.dims[1] == 1;
-    if (!node || (!letters && !entry->chunk && !labels && !entry->axis_names && !is_column))
+    if (!node || (!letters && !entry->chunk && !entry->axes && !is_column))
         return node;
     struct axis *axes = graph_alloc(graph, node->rank, sizeof *axes);
-    char *names = graph_alloc(graph, node->rank, 2);
-    for (int i = 0; axes && names && i < node->rank; i++, names += 2) {
-        copy_bytes(names, letters ? letters + i : "", 1);
+    for (int i = 0; axes && i < node->rank; i++) {
         axes[i] =
-            (struct axis){.name = letters ? names : NULL,
+            (struct axis){.letter = *(letters ? letters + i : ""),
                           .chunk = entry->chunk ? entry->chunk[i] : 0,
-                          .label = entry->axis_names ? entry->axis_names[i]
-                                   : labels && i < ELEMENT_COUNT(&labels->shape) ? labels->texts[i]
-                                                                                 : NULL,
                           .lone_column_of = is_column && i == 1 ? pick_file(pick)->path : NULL};
+        if (entry->axes && !name_axis(graph, pick, i, &axes[i]))
+            return NULL;
     }
     node->axes = axes;
-    return axes && names ? node : NULL;
+    return axes ? node : NULL;
 }
 
 /* A variable is warned of once, and only in the first few of a long series of files. */
@@ -157,7 +160,9 @@ struct node *source_node(struct session *session, struct pick pick)
                "warning: %s: its count of channels does not fit its shape, and is ignored", label);
     struct node *node = graph_source(graph, store, store ? store->dtype : entry->dtype, &shape);
     node = with_axes(graph, entry->fortran ? view_permute(graph, node, NULL) : node, pick);
-    if (node && ref->slice && !(node = parse_subscript(graph, ref->slice, node)))
+    /* A slice of a whole container leaves alone the tensors that lack an axis which it names. */
+    const struct table *spared = pick.selection->only_name ? NULL : &pick.selection->axis_names;
+    if (node && ref->slice && !(node = parse_subscript(graph, ref->slice, node, spared)))
         error_prefix(session->error, label);
     const char *whole_label =
         ref->slice ? arena_printf(graph->arena, "%s%s", label, ref->slice) : label;
@@ -236,7 +241,7 @@ static bool keeps_layout(struct pick pick, const struct node *node)
         return !pick.selection->ref.slice;
     bool keeps = layout->axes && node->axes && (size_t)node->rank == strlen(layout->axes);
     for (int i = 0; keeps && i < node->rank; i++)
-        keeps = node->axes[i].name && node->axes[i].name[0] == layout->axes[i];
+        keeps = node->axes[i].letter == layout->axes[i];
     return keeps;
 }
 
@@ -246,37 +251,6 @@ static bool keeps_chunks(const struct tensor_entry *entry, const struct node *no
     for (int i = 0; keeps && i < node->rank; i++)
         keeps = node->axes[i].chunk == entry->chunk[i];
     return keeps;
-}
-
-/* `*names` is NULL where there are axes, and none has a label. */
-static tnsr_status name_axes(struct session *session, const struct node *node,
-                             const char *const **names)
-{
-    const char **labels = ARENA_NEW(&session->arena, const char *, node->rank);
-    TRY_ALLOC(labels, session->error);
-    *names = node->rank == 0 ? labels : NULL;
-    for (int i = 0; i < node->rank; i++) {
-        labels[i] = node->axes && node->axes[i].label ? node->axes[i].label : "";
-        *names = *labels[i] ? labels : *names;
-    }
-    return TNSR_OK;
-}
-
-tnsr_status source_relabel(struct session *session, const struct node *node,
-                           struct tensor_entry *entry)
-{
-    struct attribute *labels = (struct attribute *)find_labels(&entry->attributes);
-    const char *const *names = NULL;
-    if (labels || entry->axis_names)
-        TRY(name_axes(session, node, &names));
-    entry->axis_names = entry->axis_names ? names : NULL;
-    if (labels && (!names || node->rank == 0))
-        attributes_remove(&entry->attributes, labels);
-    if (!labels || !names || node->rank == 0)
-        return TNSR_OK;
-    labels->texts = (const char **)names;
-    return extents_keep(&labels->shape, &session->arena, &(struct shape){1, {node->rank}},
-                        session->error);
 }
 
 tnsr_status source_describe(struct session *session, struct pick pick, const struct node *node,
@@ -289,17 +263,17 @@ tnsr_status source_describe(struct session *session, struct pick pick, const str
                               .dtype = node->dtype,
                               .layout = keeps_layout(pick, node) ? entry->layout : layout_nd,
                               .channels = entry->channels,
-                              .axis_names = entry->axis_names,
+                              .axes = entry->axes,
                               .chunk = keeps_chunks(entry, node) ? entry->chunk : NULL,
                               .shard = keeps_chunks(entry, node) ? entry->shard : NULL,
                               .filters = entry->filters,
                               .filter_count = entry->filter_count};
-    for (int i = 0; i < entry->attributes.count; i++) {
-        const struct attribute *attribute = &entry->attributes.items[i];
-        if (!(is_decoded && cf_is_spent(entry, attribute->name)) &&
-            !(entry->layout != layout_nd && strcmp(attribute->name, "layout") == 0))
-            TRY_ALLOC(attributes_add(&description->attributes, &session->arena, attribute),
-                      session->error);
-    }
-    return source_relabel(session, node, description);
+    struct attributes *attributes = &description->attributes;
+    *attributes = (struct attributes){entry->attributes.items, entry->attributes.count};
+    TRY_ALLOC(attributes_copy(attributes, &session->arena), session->error);
+    if (is_decoded)
+        cf_remove_spent(entry, attributes);
+    if (entry->layout != layout_nd)
+        attributes_remove(attributes, attributes_find(attributes, "layout"));
+    return coordinates_describe(session, node, false, description);
 }

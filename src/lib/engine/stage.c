@@ -5,6 +5,7 @@
 #include "base/sizes.h"
 #include "base/spool.h"
 #include "base/table.h"
+#include "engine/coordinates.h"
 #include "engine/ordering.h"
 #include "expr/views.h"
 
@@ -41,6 +42,7 @@ static struct node *stand_in(struct graph *graph, const struct node *node, struc
         source->wide = node->wide;
         source->low = node->low;
         source->high = node->high;
+        source->axes = node->axes;
     }
     return source;
 }
@@ -216,4 +218,27 @@ static struct node *stage_order(struct graph *graph, struct node *fold)
     return stand_in(graph, fold, store);
 }
 
-const struct stager engine_stager = {stage_memory, stage_keep, stage_read, stage_find, stage_order};
+static struct node *stage_coordinate(struct graph *graph, const struct axis *axis)
+{
+    return coordinates_decode(session_of(graph), axis);
+}
+
+struct consultation {
+    bool (*work)(struct graph *, void *);
+    void *context;
+};
+
+static tnsr_status run_consultation(struct session *session, void *context)
+{
+    const struct consultation *c = context;
+    return c->work(&session->graph, c->context) ? TNSR_OK : session_failure(session);
+}
+
+static bool stage_consult(struct graph *graph, bool (*work)(struct graph *, void *), void *context)
+{
+    return session_consult(session_of(graph), run_consultation,
+                           &(struct consultation){work, context}) == TNSR_OK;
+}
+
+const struct stager engine_stager = {stage_memory, stage_keep,       stage_read,   stage_find,
+                                     stage_order,  stage_coordinate, stage_consult};

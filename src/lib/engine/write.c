@@ -5,6 +5,8 @@
 #include "base/sizes.h"
 #include "base/spool.h"
 #include "engine/compute.h"
+#include "engine/dimensions.h"
+#include "engine/patch.h"
 #include "engine/save.h"
 #include "store/folder_writer.h"
 
@@ -17,6 +19,8 @@ struct job {
     struct container *replaced;          /* the old file, where all of it is written anew */
     const struct location_status *basis; /* of the old file, where the new one is made from it */
     struct folder_output folder;
+    struct result *given; /* the results as they were, before they were fitted to the old file */
+    int given_count;
 };
 
 static tnsr_status open_container(struct job *job, int fd, struct container **container)
@@ -25,15 +29,18 @@ static tnsr_status open_container(struct job *job, int fd, struct container **co
     struct input *input;
     const struct format *found;
     *container = NULL;
-    TRY(input_adopt(&input, job->arena, fd, job->target->ref.file, &session->notifier,
+    /* A patch deals with what follows an array itself. */
+    static const struct notifier silent;
+    TRY(input_adopt(&input, job->arena, fd, job->target->ref.file,
+                    settings_patch(&session->settings) ? &silent : &session->notifier,
                     session->error));
     TRY(format_of_signature(input, false, &found, session->error));
     found = job->target->format->is_folder ? format_of_folder(input->path) : found;
-    if (found == job->target->format ||
+    if (found == job->target->format || found == format_as_read(job->target->format) ||
         (found && found->is_folder && job->target->format->is_folder))
         return container_open(container, job->arena, input, found, &(struct spec){0},
                               &session->reading, session->error);
-    if (input->size > 0 && job->target->ref.name)
+    if (input->size > 0 && session->updates_output)
         return fail_data(session->error, "%s: not %s, so nothing can be added to it", input->path,
                          job->target->format->title);
     return TNSR_OK;
@@ -42,15 +49,50 @@ static tnsr_status open_container(struct job *job, int fd, struct container **co
 /* An unnamed result takes the place of the file's only tensor, if that was an input. */
 static const char *inherited_name(struct job *job, struct tensor_entry *const *old, int count)
 {
-    for (const struct selection *s = job->session->selections; s && count == 1; s = s->next)
+    const struct tensor_entry *only = NULL;
+    int tensors = 0;
+    for (int i = 0; i < count; i++) {
+        if (count == 1 || (!old[i]->holds_nothing && !entry_names_its_axis(old[i]))) {
+            only = old[i];
+            tensors++;
+        }
+    }
+    for (const struct selection *s = job->session->selections; s && tensors == 1; s = s->next)
         if (location_is_replaced(&s->file->status, job->writer.file) && s->only_name &&
-            entry_has_name(old[0], s->only_name))
+            entry_has_name(only, s->only_name))
             return name_without_slash(s->only_name);
     job->writer.is_anonymous = job->results->count == 1;
     return "data";
 }
 
-static tnsr_status collect_entries(struct job *job, struct tensor_entry *const *old, int old_count)
+/* It may change the results, and add to them. */
+static tnsr_status fit_results(struct job *job, struct tensor_entry *const *old, int old_count)
+{
+    struct session *session = job->session;
+    struct results *results = job->results;
+    const bool may_collide = !job->writer.file->exists &&
+                             (session->has_named_axes || settings_patch(&session->settings) ||
+                              job->target->of_files->can.needs_dimensions);
+    job->given_count = results->count;
+    TRY_ALLOC(job->given = ARENA_NEW(job->arena, struct result, may_collide ? results->count : 0),
+              session->error);
+    for (int i = 0; i < results->count; i++) {
+        struct tensor_entry *entry = &results->items[i]->entry;
+        entry->name = entry->name ? entry->name : inherited_name(job, old, old_count);
+        if (may_collide)
+            job->given[i] = *results->items[i];
+    }
+    job->given = may_collide ? job->given : NULL;
+    if (settings_patch(&session->settings) && !job->writer.file->is_rehearsal)
+        TRY(patch_prepare(session, job->target, results, job->writer.old, &job->writer.in_place));
+    if (results->items[0]->entry.basis)
+        return TNSR_OK;
+    TRY(dimensions_settle(session, job->target, results, job->writer.old));
+    job->writer.is_anonymous &= results->count == 1;
+    return TNSR_OK;
+}
+
+static tnsr_status collect_entries(struct job *job)
 {
     tnsr_error *error = job->session->error;
     struct writer *writer = &job->writer;
@@ -61,7 +103,6 @@ static tnsr_status collect_entries(struct job *job, struct tensor_entry *const *
     for (writer->count = 0; writer->count < job->results->count; writer->count++) {
         struct tensor_entry *entry = writer->entries[writer->count] =
             &job->results->items[writer->count]->entry;
-        entry->name = entry->name ? entry->name : inherited_name(job, old, old_count);
         for (int i = 0;
              i <= (writer->format->is_container ? entry->alias_count : writer->is_collection - 1);
              i++) {
@@ -115,14 +156,17 @@ static tnsr_status inspect_old(struct job *job)
 {
     const struct settings *settings = &job->session->settings;
     const struct outfile *file = job->writer.file;
-    const bool updates = job->target->ref.name != NULL;
+    const bool updates = job->session->updates_output;
     struct container *old = NULL;
     struct tensor_entry **entries = NULL;
     int count = 0;
-    if (file->exists && settings->no_clobber && !updates)
+    if (file->exists && settings->no_clobber && !job->target->ref.name)
         return fail_data(job->session->error, "%s: it exists, and --no-clobber was given",
                          file->path);
-    if (file->old_fd >= 0 && job->target->format->is_container) {
+    if (settings_patch(settings) && file->bytes.access == BYTES_FORWARD && !file->is_rehearsal)
+        return fail_usage(job->session->error,
+                          "%s: a pipe or a device cannot take --append or --region", file->path);
+    if (file->old_fd >= 0 && (updates || job->target->format->is_container)) {
         const tnsr_status status = open_container(job, file->old_fd, &old);
         if (status != TNSR_OK && (updates || !settings->force))
             return updates ? status
@@ -139,12 +183,18 @@ static tnsr_status inspect_old(struct job *job)
             job->session->error,
             "write to another file; or, if that program has died, clear its mark with h5clear -s "
             "--increment");
+    if (old && updates && old->format->written_as)
+        return with_hint(fail_data(job->session->error,
+                                   "%s: it is netCDF-3, which tnsr can read but not change",
+                                   file->path),
+                         job->session->error, "tnsr convert makes a netCDF-4 copy of it");
     if (old && !updates)
         TRY(container_select(old, NULL, &entries, &count, job->session->error));
-    TRY(collect_entries(job, entries, count));
     *(updates ? &job->writer.old : &job->replaced) = old;
     job->basis = old && updates ? &old->input->status : NULL;
-    job->writer.in_place = job->writer.old && settings->in_place;
+    job->writer.in_place = job->writer.old && settings->in_place && !job->target->format->is_folder;
+    TRY(fit_results(job, entries, count));
+    TRY(collect_entries(job));
     if (old && updates && settings->no_clobber)
         return refuse_clobbering(job, old);
     return settings->force ? TNSR_OK : refuse_loss(job, entries, count);
@@ -191,11 +241,13 @@ static tnsr_status retry_as_update(struct session *session, void *context)
     struct container *container;
     TRY(open_container(job, job->writer.file->bytes.fd, &container));
     TRY(input_file_adopt(&finished.file, session, container));
-    session->settings.cf = (struct given_integer){true, CF_RAW};
+    finished.is_verbatim = true;
+    job->results->count = job->given_count;
     for (int i = 0; i < job->results->count; i++) {
         struct result *result = job->results->items[i];
-        TRY(container_select(container, result->entry.name, &finished.entries, &finished.count,
-                             session->error));
+        *result = job->given ? job->given[i] : *result;
+        TRY(container_select(container, container->format->is_container ? result->entry.name : NULL,
+                             &finished.entries, &finished.count, session->error));
         result->work = NULL;
         if (!result->entry.members && !result->entry.is_copied)
             TRY_NODE(session, result->node = source_node(
@@ -285,8 +337,9 @@ static tnsr_status open_output(struct job *job, struct outfile **file)
                                     session->error);
     return *file ? TNSR_OK
                  : location->create(file, job->arena, path,
-                                    job->target->format->is_container ? &session->reading.patience
-                                                                      : NULL,
+                                    job->target->format->is_container || session->updates_output
+                                        ? &session->reading.patience
+                                        : NULL,
                                     session->error);
 }
 
@@ -296,7 +349,8 @@ static tnsr_status publish(struct job *job)
     const struct settings *settings = &session->settings;
     struct outfile *file = job->writer.file;
     const struct location *location = location_of(file->path);
-    const bool is_container = job->target->format->is_container;
+    const bool can_update =
+        job->target->format->is_container || (settings->append && !settings->no_clobber);
     struct location_status now;
     bool collided = false;
     /* Other programs do not heed tnsr's lock. */
@@ -312,10 +366,10 @@ static tnsr_status publish(struct job *job)
         TRY(job->writer.format->publish(&job->writer, session->error));
     else if (location->publish)
         TRY(location->publish(file, job->writer.sync,
-                              is_container || settings->no_clobber ? &collided : NULL,
+                              can_update || settings->no_clobber ? &collided : NULL,
                               session->error));
     session->has_published = true;
-    if (collided && !is_container)
+    if (collided && !can_update)
         return fail_data(session->error, "%s: it exists, and --no-clobber was given", file->path);
     return collided ? session_scope(session, retry_as_update, job) : TNSR_OK;
 }
@@ -339,8 +393,9 @@ static tnsr_status prepare_folder(struct job *job)
     return TNSR_OK;
 }
 
-static tnsr_status write_job(struct job *job)
+static tnsr_status write_job(struct session *session, void *context)
 {
+    struct job *job = context;
     const struct format *format = job->target->format;
     struct outfile *file;
     TRY(open_output(job, &file));
@@ -348,26 +403,29 @@ static tnsr_status write_job(struct job *job)
                                   .arena = job->arena,
                                   .file = file,
                                   .bytes = &file->bytes,
-                                  .force = job->session->settings.force,
+                                  .force = session->settings.force,
+                                  .sync = session->settings.sync,
                                   .is_collection = job->results->is_collection,
-                                  .notifier = &job->session->notifier,
+                                  .notifier = &session->notifier,
                                   .groups = job->results->groups,
                                   .group_count = job->results->group_count};
     if (job->target->ref.is_folder)
         TRY(prepare_folder(job));
     if (job->results->origin) {
-        TRY(input_file_hold_with(job->results->origin, job->arena, job->session->error));
+        TRY(input_file_hold_with(job->results->origin, job->arena, session->error));
         job->writer.origin = job->results->origin->container;
     }
     TRY(inspect_old(job));
+    job->writer.group_count = job->results->group_count;
     TRY(hold_own_inputs(job));
     TRY(warn_of_new_dtypes(job));
     TRY((format->is_container || format->seeks) && !format->is_folder &&
                 (file->bytes.access == BYTES_FORWARD || file->is_rehearsal)
             ? write_through_spool(job)
             : write_entries(job));
+    session->has_published |= job->writer.in_place;
     if (job->writer.in_place)
-        return fsync(file->old_fd) == 0 ? TNSR_OK : fail_errno(job->session->error, file->path);
+        return fsync(file->old_fd) == 0 ? TNSR_OK : fail_errno(session->error, file->path);
     return file->is_rehearsal ? TNSR_OK : publish(job);
 }
 
@@ -376,7 +434,8 @@ tnsr_status write_results(struct session *session, const struct target *target,
 {
     struct arena arena = {0};
     struct job job = {.session = session, .target = target, .results = results, .arena = &arena};
-    const tnsr_status status = write_job(&job);
+    /* Nodes that read the old file end before it is closed. */
+    const tnsr_status status = session_scope(session, write_job, &job);
     arena_free(&arena);
     return status;
 }

@@ -3,6 +3,7 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
+#include "expr/axes.h"
 #include "expr/cast.h"
 #include "expr/parse.h"
 #include "expr/typing.h"
@@ -50,6 +51,12 @@ static bool check_type(struct graph *graph, struct call *call, int index)
     struct node *node = call->args[index];
     if (node_is_none(node) && parameter->takes_none)
         return true;
+    if (parameter->takes_names) {
+        const bool is_list = call->function->parameters->type == PARAMETER_TENSORS;
+        node = axes_resolve(graph, is_list ? call->args[0]->items[0] : call->args[0], node);
+        if (!(call->args[index] = node))
+            return false;
+    }
     switch (parameter->type) {
     case PARAMETER_INTEGER:
         if (node->kind != NODE_CONSTANT || node->rank != 0 || !dtype_is_integer(node->dtype))

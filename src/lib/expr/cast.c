@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/sizes.h"
+#include "expr/axes.h"
 #include "expr/parse.h"
 #include "expr/typing.h"
 #include "expr/views.h"
@@ -200,12 +201,13 @@ struct node *cast_to_dtype(struct graph *graph, struct node *node, tnsr_dtype dt
     if (node->kind == NODE_RESHAPE) {
         /* A reshape that stays last costs nothing when the output is a plain file. */
         const struct shape shape = node_shape(node);
-        return view_reshape(graph, cast_to_dtype(graph, node->args[0], dtype), &shape);
+        return axes_copy(view_reshape(graph, cast_to_dtype(graph, node->args[0], dtype), &shape),
+                         node);
     }
     /* No values, so none that can fail to fit. */
     if (node_count(node) == 0 && !dtype_is_complex(node->held)) {
         const struct shape shape = node_shape(node);
-        return view_zeros(graph, dtype, &shape);
+        return axes_copy(view_zeros(graph, dtype, &shape), node);
     }
     struct node *narrowed = narrow(graph, node, dtype);
     if (narrowed) {

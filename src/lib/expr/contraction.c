@@ -4,6 +4,7 @@
 
 #include "base/sizes.h"
 #include "expr/apply.h"
+#include "expr/axes.h"
 #include "expr/cast.h"
 #include "expr/typing.h"
 #include "expr/views.h"
@@ -35,12 +36,12 @@ struct node *apply_fold(struct graph *graph, struct fold fold, uint32_t folded,
 }
 
 /* `model` has the type and shape that the result would have had, if it had had any operands. */
-static struct node *filled(struct graph *graph, const struct node *model, long double value)
+static struct node *filled(struct graph *graph, struct node *model, long double value)
 {
-    const struct shape shape = node_shape(model);
-    return graph_retype(graph,
-                        view_broadcast(graph, graph_scalar(graph, model->held, value), &shape),
-                        model->dtype);
+    struct node *all =
+        view_broadcast(graph, graph_scalar(graph, model->held, value), SHAPE_OF(model));
+    return axes_inherit(graph, model) ? axes_copy(graph_retype(graph, all, model->dtype), model)
+                                      : NULL;
 }
 
 static struct node *finish_fold(struct graph *graph, struct node *node)
@@ -120,16 +121,12 @@ struct node *build_reduction(struct graph *graph, struct call *call)
 {
     struct node *x = call->args[0];
     struct fold fold = fold_of(call, 1);
-    struct shape kept = {0};
     uint32_t folded;
     if (!call_axes(graph, call, 1, x->rank, &folded))
         return NULL;
     fold.ddof = call->numbers[3];
     struct node *result = typed_fold(graph, fold, folded, x);
-    for (int i = 0; i < x->rank; i++)
-        if (!(folded >> i & 1))
-            kept.dims[kept.rank++] = x->dims[i];
-    return call->numbers[2] != 0 ? result : view_reshape(graph, result, &kept);
+    return call->numbers[2] != 0 ? result : view_squeeze(graph, result, folded);
 }
 
 static struct node *with_an_axis(struct graph *graph, struct node *node)

@@ -10,13 +10,16 @@
 #define BOUND(word) {.name = (word), .type = PARAMETER_TENSOR, .takes_none = true}
 #define INTEGERS(word) {.name = (word), .type = PARAMETER_INTEGERS}
 #define AXES(word, usual) \
-    {.name = (word), .type = PARAMETER_INTEGERS, .fallback = (usual), .takes_none = true}
+    {.name = (word), .type = PARAMETER_INTEGERS, .fallback = (usual), .takes_none = true, .takes_names = true}
+#define AXIS_LIST(word) {.name = (word), .type = PARAMETER_INTEGERS, .takes_names = true}
+#define AXIS(word, usual) {.name = (word), .type = PARAMETER_INTEGER, .fallback = (usual), .takes_names = true}
 #define NUMBER(word, usual) {.name = (word), .type = PARAMETER_NUMBER, .fallback = (usual)}
 
 #define OPTIONAL(word) {.name = (word), .type = PARAMETER_TENSOR, .fallback = "None", .takes_none = true}
 #define INTEGER(word, usual) {.name = (word), .type = PARAMETER_INTEGER, .fallback = (usual)}
 #define AXIS_OR_NONE(word, usual) \
-    {.name = (word), .type = PARAMETER_INTEGER, .fallback = (usual), .takes_none = true}
+    {.name = (word), .type = PARAMETER_INTEGER, .fallback = (usual), .takes_none = true, .takes_names = true}
+#define INTEGER_OR_NONE(word) {.name = (word), .type = PARAMETER_INTEGER, .fallback = "None", .takes_none = true}
 #define TEXT(word, usual) {.name = (word), .type = PARAMETER_TEXT, .fallback = (usual)}
 #define TENSORS(word) {.name = (word), .type = PARAMETER_TENSORS}
 #define ROW(group, word, text, ...) \
@@ -200,7 +203,7 @@ const struct function function_table[] = {
     {ROW("Along an axis", "cumprod", "running products", TENSOR("x"), AXES("axis", "None")),
      BY(build_scan, FOLD_CUMPROD)},
     {ROW("Along an axis", "diff", "each element less the one before, n times over", TENSOR("x"),
-         INTEGER("n", "1"), INTEGER("axis", "-1")), MOVES(build_diff)},
+         INTEGER("n", "1"), AXIS("axis", "-1")), MOVES(build_diff)},
     {ROW("Along an axis", "topk", "the k largest on the last axis, largest first",
          TENSOR("x"), INTEGERS("k")),
      BY(build_top, FOLD_TOPK)},
@@ -227,7 +230,7 @@ const struct function function_table[] = {
      .definition = "f = x * 1.0; top = max(f, axis, true); top = where(isfinite(top), top, 0);"
                    "log(sum(exp(f - top), axis, keepdims)) + max(top, axis, keepdims)"},
     {ROW("Statistics", "cov", "the covariances of the rows", TENSOR("x"), OPTIONAL("y"), NUMBER("rowvar", "true"),
-         NUMBER("bias", "false"), AXIS_OR_NONE("ddof", "None")), MOVES(build_cov)},
+         NUMBER("bias", "false"), INTEGER_OR_NONE("ddof")), MOVES(build_cov)},
     {ROW("Statistics", "corrcoef", "the correlations of the rows", TENSOR("x"), OPTIONAL("y"),
          NUMBER("rowvar", "true")), .build = build_definition,
      .definition = "c = cov(x, y, rowvar); n = maximum(c.shape[:1].sum(), 1); m = reshape(c, [n, n]);"
@@ -255,6 +258,8 @@ const struct function function_table[] = {
          AXIS_OR_NONE("axis", "None")), MOVES(build_take)},
     {ROW("Indexing", "take_along_axis", "take, with indices for each row", TENSOR("x"), TENSOR("indices"),
          AXIS_OR_NONE("axis", "-1")), MOVES(build_take_along_axis)},
+    {ROW("Indexing", "coord", "the coordinate of a named axis, shaped to broadcast against x", TENSOR("x"),
+         TEXT("name", NULL)), MOVES(build_coordinate)},
     {ROW("Indexing", "flatnonzero", "the flat indices of the non-zero elements", TENSOR("x")),
      MOVES(build_flatnonzero)},
     {ROW("Indexing", "argwhere", "the indices of the non-zero elements, a row each", TENSOR("x")),
@@ -276,7 +281,7 @@ const struct function function_table[] = {
     {ROW("Making", "ones", "all 1", INTEGERS("shape")), BY(build_filled, 1)},
     {ROW("Making", "full", "all one value", INTEGERS("shape"), TENSOR("fill_value")), DEFINED,
      .definition = "broadcast_to(fill_value, shape)"},
-    {ROW("Making", "eye", "1 on a diagonal, and 0 elsewhere", INTEGER("N", NULL), AXIS_OR_NONE("M", "None"),
+    {ROW("Making", "eye", "1 on a diagonal, and 0 elsewhere", INTEGER("N", NULL), INTEGER_OR_NONE("M"),
          INTEGER("k", "0")), .build = build_eye},
 
     {ROW("Shape", "transpose", "the axes reordered, or reversed",
@@ -304,12 +309,12 @@ const struct function function_table[] = {
      MOVES(build_squeeze)},
     {ROW("Shape", "expand_dims", "x with new axes of extent 1", TENSOR("x"), INTEGERS("axis")),
      MOVES(build_expand_dims)},
-    {ROW("Shape", "swapaxes", "two axes exchanged", TENSOR("x"), INTEGER("axis1", NULL), INTEGER("axis2", NULL)),
+    {ROW("Shape", "swapaxes", "two axes exchanged", TENSOR("x"), AXIS("axis1", NULL), AXIS("axis2", NULL)),
      MOVES(build_swapaxes)},
-    {ROW("Shape", "moveaxis", "axes moved to new places", TENSOR("x"), INTEGERS("source"),
-         INTEGERS("destination")), MOVES(build_moveaxis)},
+    {ROW("Shape", "moveaxis", "axes moved to new places", TENSOR("x"), AXIS_LIST("source"),
+         AXIS_LIST("destination")), MOVES(build_moveaxis)},
     {ROW("Shape", "diagonal", "a diagonal of two axes, as the last axis", TENSOR("x"), INTEGER("offset", "0"),
-         INTEGER("axis1", "0"), INTEGER("axis2", "1")), MOVES(build_diagonal)},
+         AXIS("axis1", "0"), AXIS("axis2", "1")), MOVES(build_diagonal)},
     {TRIANGLE("tril", "0 above diagonal k", "<=")},
     {TRIANGLE("triu", "0 below diagonal k", ">=")},
     {ROW("Shape", "view", "the same bytes as another dtype", TENSOR("x"), TEXT("dtype", NULL)), MOVES(build_view)},

@@ -21,6 +21,7 @@ struct parameter {
     enum parameter_type type;
     const char *fallback; /* an expression; NULL where it must be given */
     bool takes_none;
+    bool takes_names; /* of the first argument's axes, in place of their numbers */
 };
 
 /* A function with an argument for each parameter, checked against its type. */
@@ -84,7 +85,8 @@ function_builder build_arithmetic, build_selection, build_float, build_compariso
 /* contraction.c */
 function_builder build_reduction, build_scan, build_top, build_matmul;
 
-/* making.c, shaping.c, mapping.c, indexing.c, bits.c and einsum.c */
+/* axes.c, making.c, shaping.c, mapping.c, indexing.c, bits.c and einsum.c */
+function_builder build_coordinate;
 function_builder build_arange, build_linspace, build_filled, build_eye;
 function_builder build_concatenate, build_stack, build_flip, build_broadcast_to, build_squeeze,
     build_expand_dims, build_swapaxes, build_moveaxis;

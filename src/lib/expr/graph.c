@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "base/sizes.h"
+#include "expr/axes.h"
 #include "tensor/scalar.h"
 
 enum { MAX_FOLDED_CONSTANT = 1 << 16 };
@@ -64,29 +65,9 @@ struct node *graph_node(struct graph *graph, enum node_kind kind, const struct s
     return node;
 }
 
-/* An axis of a view or a map is the axis of the first operand that runs along it. */
-static bool inherit_axes(struct graph *graph, struct node *node)
-{
-    struct axis *axes = NULL;
-    for (int k = node->arg_count - 1; k >= 0 && (node->kind == NODE_VIEW || node->kind == NODE_MAP);
-         k--) {
-        const struct node *arg = node->args[k];
-        if (arg->axes && !axes &&
-            !(node->axes = axes = graph_alloc(graph, node->rank, sizeof *axes)))
-            return false;
-        for (int i = 0; arg->axes && i < arg->rank; i++) {
-            const int axis =
-                node->kind == NODE_VIEW ? node->view[i].axis : i + node->rank - arg->rank;
-            if (axis >= 0 && (node->kind == NODE_VIEW || arg->dims[i] == node->dims[axis]))
-                axes[axis] = arg->axes[i];
-        }
-    }
-    return true;
-}
-
 struct node *graph_finish(struct graph *graph, struct node *node)
 {
-    if (node && !inherit_axes(graph, node))
+    if (node && !axes_inherit(graph, node))
         return NULL;
     if (node)
         node->floats_alone &= node->literal && node->dtype != TNSR_BOOL;

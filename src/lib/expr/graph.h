@@ -12,7 +12,7 @@
 enum overflow { OVERFLOW_ERROR, OVERFLOW_SATURATE, OVERFLOW_WRAP };
 
 /* What asked for a cast, which decides the way out when a value does not fit. */
-enum cast_origin { CAST_OF_RESULT, CAST_OF_PARTS, CAST_IN_EXPRESSION, CAST_OF_TEXT };
+enum cast_origin { CAST_OF_RESULT, CAST_OF_PARTS, CAST_IN_EXPRESSION, CAST_OF_TEXT, CAST_OF_PATCH };
 
 enum node_kind {
     NODE_NONE, /* Python's None; it and the next two can only be arguments */
@@ -42,15 +42,6 @@ struct check_reason {
     tnsr_dtype dtype;
     enum cast_origin origin;
     const char *complaint; /* of CHECK_STATED */
-};
-
-/* What is known of an axis, beyond its extent. It follows the axis while the graph is built, and
- * the planner never looks at it. */
-struct axis {
-    const char *name;           /* NULL for none */
-    int64_t chunk;              /* the extent of its source's chunks; 0 for none */
-    const char *label;          /* HDF5's */
-    const char *lone_column_of; /* a text file, whose writer may think of it as a vector */
 };
 
 struct product_ranks {
@@ -116,6 +107,10 @@ struct stager {
     struct node *(*find)(struct graph *, struct node *, const char *name);
     /* A fold that orders, whose rows are too long for a tile. */
     struct node *(*order)(struct graph *, struct node *);
+    /* The decoded values of an axis's coordinate. It fails where there is none. */
+    struct node *(*coordinate)(struct graph *, const struct axis *);
+    /* Runs work whose nodes end with it, and have values even in a description or a rehearsal. */
+    bool (*consult)(struct graph *, bool (*work)(struct graph *, void *), void *context);
 };
 
 struct graph {
@@ -125,7 +120,7 @@ struct graph {
     enum overflow overflow;
     enum cast_origin cast_origin;
     bool all_f64;
-    bool has_warned_of_column;
+    bool has_warned_of_column, has_warned_of_names;
     struct evaluator evaluator; /* for nodes made only of constants, which typing must know */
     const struct stager *stager;
     const struct node *culprit; /* the argument that a failure is about */

@@ -4,6 +4,7 @@
 
 #include "base/sizes.h"
 #include "expr/apply.h"
+#include "expr/axes.h"
 #include "expr/cast.h"
 #include "expr/function.h"
 #include "expr/indexing.h"
@@ -52,7 +53,8 @@ static struct node *order_axes(struct graph *graph, struct fold fold, struct nod
         node->high = (long double)length - 1;
         node->floats_alone = false;
     }
-    return is_long ? graph->stager->order(graph, node) : graph_finish(graph, node);
+    node = graph_finish(graph, node);
+    return node && is_long ? graph->stager->order(graph, node) : node;
 }
 
 struct node *build_sort(struct graph *graph, struct call *call)
@@ -66,7 +68,7 @@ struct node *build_sort(struct graph *graph, struct call *call)
     if (axis < 0)
         return NULL;
     if (node_count(x) == 0 || x->dims[axis] == 1)
-        return op == FOLD_SORT ? x : view_zeros(graph, TNSR_I64, SHAPE_OF(x));
+        return op == FOLD_SORT ? x : axes_copy(view_zeros(graph, TNSR_I64, SHAPE_OF(x)), x);
     return view_move_axis(
         graph, order_axes(graph, (struct fold){.op = op, .width = x->dims[axis]}, x, 1U << axis),
         x->rank - 1, axis);
@@ -100,6 +102,7 @@ static struct node *quantiles(struct graph *graph, const struct call *call, int 
         found = view_reshape(graph, found ? view_move_axis(graph, found, found->rank - 1, 0) : NULL,
                              &shape);
     }
+    found = axes_after_reduction(graph, found, x, axes, call->numbers[first + 1] != 0);
     return x->literal ? found : graph_retype(graph, found, dtype);
 }
 
@@ -178,7 +181,7 @@ struct node *build_searchsorted(struct graph *graph, struct call *call)
         return view_zeros(graph, TNSR_I64, SHAPE_OF(v));
     /* Each halving reads both, so costly ones are stored, and a large table that is read all over.
      */
-    x = graph->stager->keep(graph, x, node_count(v) > left / 64);
+    x = axes_rename(graph, graph->stager->keep(graph, x, node_count(v) > left / 64), NULL);
     v = graph->stager->keep(graph, view_flatten(graph, v), false);
     struct node *below = graph_scalar(graph, TNSR_I64, 0);
     for (; x && v && x->dims[0] <= FEW_ELEMENTS && left > 0; left--)
@@ -193,5 +196,6 @@ struct node *build_searchsorted(struct graph *graph, struct call *call)
                         {"passes", FORMULA(graph, precedes[side], {"x", probe}, {"v", v})},
                         {"below", below}, {"step", step});
     }
-    return x && v ? view_reshape(graph, below, SHAPE_OF(call->args[1])) : NULL;
+    return x && v ? axes_copy(view_reshape(graph, below, SHAPE_OF(call->args[1])), call->args[1])
+                  : NULL;
 }

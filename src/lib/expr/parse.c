@@ -6,24 +6,11 @@
 #include <stdlib.h>
 
 #include "base/sizes.h"
-#include "base/table.h"
 #include "base/text.h"
 #include "expr/apply.h"
-#include "expr/indexing.h"
+#include "expr/axes.h"
+#include "expr/parser.h"
 #include "expr/views.h"
-
-struct parser {
-    struct graph *graph;
-    const char *at;
-    const char *spot;            /* where the first failure was found */
-    const struct binding *given; /* the few of a formula */
-    int given_count;
-    struct table by_name; /* the latest node of each name that a user gave or defined */
-    const char **names;
-    int name_count;
-    int nesting;
-    struct bindings *results; /* NULL where no dictionary is taken */
-};
 
 enum { COMPARISON = 1, UNARY = 8 };
 
@@ -50,8 +37,6 @@ static const struct {
     {"true", 1, true},   {"false", 0, true},           {"True", 1, true},   {"False", 0, true},
     {"NaN", NAN, false}, {"Infinity", INFINITY, false}};
 
-static struct node *parse_above(struct parser *p, int precedence);
-
 int parse_name_length(const char *text)
 {
     int length = 0;
@@ -62,29 +47,29 @@ int parse_name_length(const char *text)
     return length;
 }
 
-static const char *here(struct parser *p)
+const char *parser_here(struct parser *p)
 {
     return p->at += strspn(p->at, " \t\r\n");
 }
 
-static struct node *blame(struct parser *p, const char *spot, struct node *node)
+struct node *parser_blame(struct parser *p, const char *spot, struct node *node)
 {
     if (!node && !p->spot)
         p->spot = spot;
     return node;
 }
 
-static bool accept(struct parser *p, const char *symbol)
+bool parser_accept(struct parser *p, const char *symbol)
 {
-    if (!text_starts_with(here(p), symbol))
+    if (!text_starts_with(parser_here(p), symbol))
         return false;
     p->at += strlen(symbol);
     return true;
 }
 
-static struct node *unexpected(struct parser *p, const char *wanted)
+struct node *parser_unexpected(struct parser *p, const char *wanted)
 {
-    const char *at = here(p);
+    const char *at = parser_here(p);
     const int length = (int)max64(parse_name_length(at), 1);
     if (*at)
         (void)graph_fail(p->graph, "expected %s, but found '%.*s'", wanted, length, at);
@@ -92,30 +77,30 @@ static struct node *unexpected(struct parser *p, const char *wanted)
         (void)graph_fail(p->graph, "expected %s, but the text ends", wanted);
     if (text_starts_with(at, "and ") || text_starts_with(at, "or "))
         error_hint(p->graph->error, "use & and | on comparisons in parentheses");
-    return blame(p, at, NULL);
+    return parser_blame(p, at, NULL);
 }
 
-static char *take_name(struct parser *p)
+char *parser_take_name(struct parser *p)
 {
-    const int length = parse_name_length(here(p));
-    char *name = length ? graph_alloc(p->graph, length + 1, 1) : (char *)unexpected(p, "a name");
+    const int length = parse_name_length(parser_here(p));
+    char *name =
+        length ? graph_alloc(p->graph, length + 1, 1) : (char *)parser_unexpected(p, "a name");
     if (name)
         copy_bytes(name, p->at, length);
     p->at += length;
     return name;
 }
 
-/* Whether `name =` comes next. */
-static bool at_assignment(struct parser *p)
+bool parser_at_assignment(struct parser *p)
 {
-    const char *after = here(p) + parse_name_length(here(p));
+    const char *after = parser_here(p) + parse_name_length(parser_here(p));
     if (after == p->at)
         return false;
     after += strspn(after, " \t\r\n");
     return after[0] == '=' && after[1] != '=';
 }
 
-static bool make_room(struct parser *p, void *array_pointer, int count, size_t size)
+bool parser_make_room(struct parser *p, void *array_pointer, int count, size_t size)
 {
     if (arena_grow(p->graph->arena, array_pointer, count, size))
         return true;
@@ -123,11 +108,11 @@ static bool make_room(struct parser *p, void *array_pointer, int count, size_t s
     return false;
 }
 
-static char *parse_quoted(struct parser *p)
+char *parse_quoted(struct parser *p)
 {
-    const char quote = *here(p);
+    const char quote = *parser_here(p);
     if (quote != '"' && quote != '\'')
-        return (char *)unexpected(p, "a name in quotes");
+        return (char *)parser_unexpected(p, "a name in quotes");
     const char *end = ++p->at;
     for (; *end && *end != quote; end++)
         end += *end == '\\' && end[1];
@@ -135,7 +120,7 @@ static char *parse_quoted(struct parser *p)
     for (char *to = key; key && p->at < end; *to++ = *p->at++)
         p->at += *p->at == '\\' && strchr("\\\"'", p->at[1]);
     if (key && !*end)
-        return (char *)unexpected(p, "the closing quote");
+        return (char *)parser_unexpected(p, "the closing quote");
     p->at += key != NULL;
     return key;
 }
@@ -144,6 +129,8 @@ static struct node *parse_number(struct parser *p)
 {
     const char *start = p->at, *end;
     const double real = text_to_double(start, &end);
+    /* The point in 30..60 is not the number's. */
+    end -= end[-1] == '.' && *end == '.';
     const int letter = start[0] == '0' ? tolower((unsigned char)start[1]) : 0;
     const int base = letter == 'x' ? 16 : letter == 'b' ? 2 : letter == 'o' ? 8 : 10;
     errno = 0;
@@ -168,25 +155,26 @@ static struct node *parse_call(struct parser *p, const char *name, struct node *
     int count = 0;
     if (!apply_knows(p->graph, name))
         return NULL;
-    for (; receiver || !accept(p, ")"); receiver = NULL) {
-        if (!make_room(p, &arguments, count, sizeof *arguments) ||
-            !make_room(p, &spots, count, sizeof *spots))
+    for (; receiver || !parser_accept(p, ")"); receiver = NULL) {
+        if (!parser_make_room(p, &arguments, count, sizeof *arguments) ||
+            !parser_make_room(p, &spots, count, sizeof *spots))
             return NULL;
-        spots[count] = receiver ? NULL : here(p);
+        spots[count] = receiver ? NULL : parser_here(p);
         struct argument *argument = &arguments[count++];
         if ((argument->node = receiver))
             continue;
-        if (at_assignment(p) && !((argument->keyword = take_name(p)) && accept(p, "=")))
+        if (parser_at_assignment(p) &&
+            !((argument->keyword = parser_take_name(p)) && parser_accept(p, "=")))
             return NULL;
         if (!(argument->node = parse_above(p, 0)))
             return NULL;
-        if (!accept(p, ",") && *here(p) != ')')
-            return unexpected(p, "',' or ')'");
+        if (!parser_accept(p, ",") && *parser_here(p) != ')')
+            return parser_unexpected(p, "',' or ')'");
     }
     struct node *result = apply_function(p->graph, name, arguments, count);
     for (int i = 0; !result && i < count; i++)
         if (arguments[i].node == p->graph->culprit)
-            blame(p, spots[i], NULL);
+            parser_blame(p, spots[i], NULL);
     return result;
 }
 
@@ -228,14 +216,14 @@ static struct node *parse_bracketed(struct parser *p, const char *closer)
     struct node **items = NULL;
     int count = 0;
     bool has_comma = false;
-    while (!accept(p, closer)) {
-        if (!make_room(p, &items, count, sizeof(struct node *)) ||
+    while (!parser_accept(p, closer)) {
+        if (!parser_make_room(p, &items, count, sizeof(struct node *)) ||
             !(items[count++] = parse_above(p, 0)))
             return NULL;
-        if (accept(p, ","))
+        if (parser_accept(p, ","))
             has_comma = true;
-        else if (*here(p) != *closer)
-            return unexpected(p, *closer == ')' ? "')'" : "',' or ']'");
+        else if (*parser_here(p) != *closer)
+            return parser_unexpected(p, *closer == ')' ? "')'" : "',' or ']'");
     }
     if (*closer == ')' && count == 1 && !has_comma)
         return items[0];
@@ -247,94 +235,20 @@ static struct node *parse_bracketed(struct parser *p, const char *closer)
 
 static struct node *parse_atom(struct parser *p)
 {
-    const char *start = here(p);
+    const char *start = parser_here(p);
     if (isdigit((unsigned char)start[*start == '.']))
-        return blame(p, start, parse_number(p));
-    if (accept(p, "(") || accept(p, "["))
-        return blame(p, start, parse_bracketed(p, *start == '(' ? ")" : "]"));
+        return parser_blame(p, start, parse_number(p));
+    if (parser_accept(p, "(") || parser_accept(p, "["))
+        return parser_blame(p, start, parse_bracketed(p, *start == '(' ? ")" : "]"));
     if (*start == '"' || *start == '\'')
         return graph_text(p->graph, parse_quoted(p));
     if (!parse_name_length(start))
-        return unexpected(p, "a value");
-    const char *name = take_name(p);
+        return parser_unexpected(p, "a value");
+    const char *name = parser_take_name(p);
     if (!name)
         return NULL;
-    return blame(p, start, accept(p, "(") ? parse_call(p, name, NULL) : look_up(p, name));
-}
-
-/* One of start, stop and step, which may be left out, as None is. */
-static bool parse_bound(struct parser *p, struct node **node)
-{
-    *node = NULL;
-    return (*here(p) && strchr(":,]", *p->at)) || (*node = parse_above(p, 0));
-}
-
-static bool read_bound(struct parser *p, const char *spot, const struct node *node, bool *present,
-                       int64_t *value)
-{
-    struct shape list;
-    if (!(*present = node && !node_is_none(node)))
-        return true;
-    if (node->rank != 0 || node->dtype == TNSR_BOOL ||
-        !graph_read_integers(p->graph, node, "", &list))
-        return blame(p, spot, graph_fail(p->graph, "an index must be a whole number"));
-    *value = list.dims[0];
-    return true;
-}
-
-static bool parse_next_bound(struct parser *p, bool *present, int64_t *value)
-{
-    const char *spot = here(p);
-    struct node *node;
-    return parse_bound(p, &node) && read_bound(p, spot, node, present, value);
-}
-
-/* An item that is no range is left as a node, for index_apply to make sense of. */
-static bool parse_slice_item(struct parser *p, struct slice_item *item)
-{
-    *item = (struct slice_item){SLICE_ELLIPSIS, .step = 1};
-    if (accept(p, "..."))
-        return true;
-    const char *spot = here(p);
-    struct node *first;
-    bool has_step;
-    if (!*spot || *spot == ',' || *spot == ']')
-        return unexpected(p, "an index");
-    if (!parse_bound(p, &first))
-        return false;
-    item->kind = accept(p, ":") ? SLICE_RANGE : SLICE_NODE;
-    item->node = first;
-    return item->kind == SLICE_NODE ||
-           (read_bound(p, spot, first, &item->has_start, &item->start) &&
-            parse_next_bound(p, &item->has_stop, &item->stop) &&
-            (!accept(p, ":") || parse_next_bound(p, &has_step, &item->step)));
-}
-
-static struct node *parse_slice(struct parser *p, struct node *node)
-{
-    struct slice_item *items = NULL;
-    const char **spots = NULL;
-    int count = 0;
-    bool has_comma = false;
-    do {
-        if (!make_room(p, &items, count, sizeof *items) ||
-            !make_room(p, &spots, count, sizeof *spots))
-            return NULL;
-        spots[count] = here(p);
-        if (!parse_slice_item(p, &items[count++]))
-            return NULL;
-        if (accept(p, ","))
-            has_comma = true;
-        else if (*here(p) != ']')
-            return unexpected(p, "',' or ']'");
-    } while (!accept(p, "]"));
-    struct node *result = !has_comma && items->kind == SLICE_NODE && items->node->is_tuple
-                              ? index_by_tuple(p->graph, node, items->node)
-                              : index_apply(p->graph, node, items, count);
-    for (int i = 0; !result && i < count; i++)
-        if (items[i].node && items[i].node == p->graph->culprit)
-            blame(p, spots[i], NULL);
-    return result;
+    return parser_blame(p, start,
+                        parser_accept(p, "(") ? parse_call(p, name, NULL) : look_up(p, name));
 }
 
 static struct node *shape_literal(struct graph *graph, const struct node *node)
@@ -353,10 +267,10 @@ static struct node *shape_literal(struct graph *graph, const struct node *node)
 
 static struct node *parse_attribute(struct parser *p, struct node *node)
 {
-    const char *name = take_name(p);
+    const char *name = parser_take_name(p);
     if (!name)
         return NULL;
-    if (accept(p, "("))
+    if (parser_accept(p, "("))
         return parse_call(p, name, node);
     if (strcmp(name, "T") == 0)
         return view_permute(p->graph, node, NULL);
@@ -366,47 +280,52 @@ static struct node *parse_attribute(struct parser *p, struct node *node)
         return shape_literal(p->graph, node);
     if (strcmp(name, "size") == 0 || strcmp(name, "ndim") == 0)
         return graph_integer(p->graph, *name == 's' ? node_count(node) : node->rank);
-    return graph_fail(
-        p->graph, "unknown attribute '%s': there are T, real, imag, shape, size and ndim", name);
+    if (axes_have(node, name))
+        return axes_coordinate(p->graph, node, name);
+    return graph_fail(p->graph,
+                      "unknown attribute '%s': there are T, real, imag, shape, size, ndim and the "
+                      "names of its axes",
+                      name);
 }
 
 static struct node *parse_trailers(struct parser *p, struct node *node)
 {
-    while (node && node->kind != NODE_NONE && (accept(p, "[") || accept(p, "."))) {
+    while (node && node->kind != NODE_NONE && !text_starts_with(parser_here(p), "..") &&
+           (parser_accept(p, "[") || parser_accept(p, "."))) {
         const char *start = p->at - 1;
-        if (!blame(p, start, graph_require_tensor(p->graph, node)))
+        if (!parser_blame(p, start, graph_require_tensor(p->graph, node)))
             return NULL;
-        node = blame(p, start, *start == '[' ? parse_slice(p, node) : parse_attribute(p, node));
+        node =
+            parser_blame(p, start, *start == '[' ? parse_slice(p, node) : parse_attribute(p, node));
     }
     return node;
 }
 
 static struct node *parse_operand(struct parser *p)
 {
-    const char *start = here(p);
-    if (accept(p, "+"))
+    const char *start = parser_here(p);
+    if (parser_accept(p, "+"))
         return parse_above(p, UNARY);
-    if (!accept(p, "-") && !accept(p, "~"))
+    if (!parser_accept(p, "-") && !parser_accept(p, "~"))
         return parse_trailers(p, parse_atom(p));
     struct node *operand = parse_above(p, UNARY);
-    return blame(p, start,
-                 apply_operator(p->graph, *start == '-' ? "negative" : "invert", operand, NULL));
+    return parser_blame(
+        p, start, apply_operator(p->graph, *start == '-' ? "negative" : "invert", operand, NULL));
 }
 
 static const struct infix *next_operator(struct parser *p)
 {
     for (int i = 0; i < COUNT_OF(operators); i++)
-        if (text_starts_with(here(p), operators[i].symbol))
+        if (text_starts_with(parser_here(p), operators[i].symbol))
             return &operators[i];
     return NULL;
 }
 
-/* An expression whose operators all bind tighter than `precedence`. */
-static struct node *parse_above(struct parser *p, int precedence)
+struct node *parse_above(struct parser *p, int precedence)
 {
     if (++p->nesting > PARSE_MAX_NESTING)
-        return blame(
-            p, here(p),
+        return parser_blame(
+            p, parser_here(p),
             graph_fail(p->graph, "nesting deeper than %d is past the limit", PARSE_MAX_NESTING));
     struct node *left = parse_operand(p), *compared = NULL;
     for (const struct infix *op; left && (op = next_operator(p)) && op->precedence > precedence;) {
@@ -416,8 +335,8 @@ static struct node *parse_above(struct parser *p, int precedence)
         /* As in Python, a < b < c is (a < b) & (b < c). */
         struct node *result =
             apply_operator(p->graph, op->function, compared ? compared : left, right);
-        left = blame(p, start,
-                     compared ? apply_operator(p->graph, "bitwise_and", left, result) : result);
+        left = parser_blame(
+            p, start, compared ? apply_operator(p->graph, "bitwise_and", left, result) : result);
         compared = op->precedence == COMPARISON ? right : NULL;
     }
     p->nesting--;
@@ -429,7 +348,7 @@ static bool define(struct parser *p, struct binding binding)
     void **place = table_place(&p->by_name, p->graph->arena, binding.name, strlen(binding.name));
     if (!place)
         (void)fail_memory(p->graph->error);
-    if (!place || !make_room(p, &p->names, p->name_count, sizeof *p->names))
+    if (!place || !parser_make_room(p, &p->names, p->name_count, sizeof *p->names))
         return false;
     p->names[p->name_count++] = binding.name;
     *place = binding.node;
@@ -442,50 +361,52 @@ static struct node *parse_dictionary(struct parser *p)
     struct bindings *results = p->results;
     struct binding item;
     if (!results)
-        return blame(
+        return parser_blame(
             p, p->at - 1,
             graph_fail(p->graph, "a dictionary gives several results, and only one is taken here"));
     do {
-        const char *start = here(p);
-        if (!(item.name = parse_quoted(p)) || (!accept(p, ":") && !unexpected(p, "':'")) ||
+        const char *start = parser_here(p);
+        if (!(item.name = parse_quoted(p)) ||
+            (!parser_accept(p, ":") && !parser_unexpected(p, "':'")) ||
             !(item.node = parse_above(p, 0)))
             return NULL;
         for (int i = 0; i < results->count; i++)
             if (strcmp(results->items[i].name, item.name) == 0)
-                return blame(p, start,
-                             graph_fail(p->graph, "two results are named '%s'", item.name));
+                return parser_blame(p, start,
+                                    graph_fail(p->graph, "two results are named '%s'", item.name));
         if (!*item.name || item.node->kind == NODE_NONE)
-            return blame(p, start, graph_fail(p->graph, "a result needs a name and a tensor"));
+            return parser_blame(p, start,
+                                graph_fail(p->graph, "a result needs a name and a tensor"));
         if (!graph_require_tensor(p->graph, item.node))
-            return blame(p, start, NULL);
+            return parser_blame(p, start, NULL);
         if (results->count == PARSE_MAX_RESULTS)
-            return blame(
+            return parser_blame(
                 p, start,
                 graph_fail(p->graph, "more results than the limit of %d", PARSE_MAX_RESULTS));
-        if (!make_room(p, &results->items, results->count, sizeof item))
+        if (!parser_make_room(p, &results->items, results->count, sizeof item))
             return NULL;
         results->items[results->count++] = item;
-        if (!accept(p, ",") && *here(p) != '}')
-            return unexpected(p, "',' or '}'");
-    } while (!accept(p, "}"));
+        if (!parser_accept(p, ",") && *parser_here(p) != '}')
+            return parser_unexpected(p, "',' or '}'");
+    } while (!parser_accept(p, "}"));
     return item.node;
 }
 
 static struct node *parse_statements(struct parser *p)
 {
-    while (at_assignment(p)) {
-        struct binding binding = {.name = take_name(p)};
-        if (!binding.name || !accept(p, "=") || !(binding.node = parse_above(p, 0)))
+    while (parser_at_assignment(p)) {
+        struct binding binding = {.name = parser_take_name(p)};
+        if (!binding.name || !parser_accept(p, "=") || !(binding.node = parse_above(p, 0)))
             return NULL;
-        if (!accept(p, ";"))
-            return unexpected(p, "';' and then the result");
+        if (!parser_accept(p, ";"))
+            return parser_unexpected(p, "';' and then the result");
         if (!define(p, binding))
             return NULL;
     }
-    struct node *result = accept(p, "{") ? parse_dictionary(p) : parse_above(p, 0);
+    struct node *result = parser_accept(p, "{") ? parse_dictionary(p) : parse_above(p, 0);
     if (result)
-        accept(p, ";");
-    return result && *here(p) ? unexpected(p, "an operator") : result;
+        parser_accept(p, ";");
+    return result && *parser_here(p) ? parser_unexpected(p, "an operator") : result;
 }
 
 /* Puts the text, and a caret under the spot, before the error's own hint. */
@@ -541,11 +462,12 @@ bool parse_results(struct graph *graph, const char *text, const struct binding *
     return last && results->count > 0;
 }
 
-struct node *parse_subscript(struct graph *graph, const char *text, struct node *node)
+struct node *parse_subscript(struct graph *graph, const char *text, struct node *node,
+                             const struct table *spared)
 {
-    struct parser p = {.graph = graph, .at = text};
+    struct parser p = {.graph = graph, .at = text, .spared = spared};
     node = parse_trailers(&p, node);
-    return node && *here(&p) ? unexpected(&p, "the end of the slice") : node;
+    return node && *parser_here(&p) ? parser_unexpected(&p, "the end of the slice") : node;
 }
 
 struct node *parse_formula(struct graph *graph, const char *text, const struct binding *bindings,

@@ -2,6 +2,7 @@
 #ifndef TNSR_EXPR_PARSE_H
 #define TNSR_EXPR_PARSE_H
 
+#include "base/table.h"
 #include "expr/graph.h"
 
 enum { PARSE_MAX_LENGTH = 1 << 20, PARSE_MAX_NESTING = 200, PARSE_MAX_RESULTS = 1024 };
@@ -21,8 +22,10 @@ struct bindings {
 };
 bool parse_results(struct graph *graph, const char *text, const struct binding *bindings, int count,
                    struct bindings *results);
-/* Applies text such as "[0, ::2]" to a node. */
-struct node *parse_subscript(struct graph *graph, const char *text, struct node *node);
+/* Applies text such as "[0, ::2]" to a node. The text may name axes that the node lacks, if they
+ * are among the `spared`, which may be NULL. */
+struct node *parse_subscript(struct graph *graph, const char *text, struct node *node,
+                             const struct table *spared);
 /* For tnsr's own formulas. */
 struct node *parse_formula(struct graph *graph, const char *text, const struct binding *bindings,
                            int count);

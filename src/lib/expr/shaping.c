@@ -107,34 +107,30 @@ struct node *build_broadcast_to(struct graph *graph, struct call *call)
 struct node *build_squeeze(struct graph *graph, struct call *call)
 {
     struct node *x = call->args[0];
-    struct shape shape = {0};
     uint32_t axes;
     if (!call_axes(graph, call, 1, x->rank, &axes))
         return NULL;
-    for (int i = 0; i < x->rank; i++) {
+    for (int i = 0; i < x->rank; i++)
         if (axes >> i & 1 && x->dims[i] != 1 && !node_is_none(call->args[1]))
             return graph_blame(graph, call->args[1],
                                "squeeze: axis %d of shape %s does not have extent 1", i,
                                SHAPE_TEXT(x));
-        if (!(axes >> i & 1) || x->dims[i] != 1)
-            shape.dims[shape.rank++] = x->dims[i];
-    }
-    return view_reshape(graph, x, &shape);
+    return view_squeeze(graph, x, axes);
 }
 
 struct node *build_expand_dims(struct graph *graph, struct call *call)
 {
     struct node *x = call->args[0];
-    struct shape shape = {x->rank + call->integers[1].rank};
+    const int rank = x->rank + call->integers[1].rank;
     uint32_t axes;
-    if (shape.rank > TNSR_MAX_RANK)
+    if (rank > TNSR_MAX_RANK)
         return graph_blame(graph, call->args[1], "the rank is above the limit of %d",
                            TNSR_MAX_RANK);
-    if (!call_axes(graph, call, 1, shape.rank, &axes))
+    if (!call_axes(graph, call, 1, rank, &axes))
         return NULL;
-    for (int i = 0, next = 0; i < shape.rank; i++)
-        shape.dims[i] = axes >> i & 1 ? 1 : x->dims[next++];
-    return view_reshape(graph, x, &shape);
+    for (int i = 0; x && i < rank; i++)
+        x = axes >> i & 1 ? view_new_axis(graph, x, i) : x;
+    return x;
 }
 
 struct node *build_swapaxes(struct graph *graph, struct call *call)

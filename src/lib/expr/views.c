@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/sizes.h"
+#include "expr/axes.h"
 #include "tensor/scalar.h"
 
 static struct node *make_view(struct graph *graph, struct node *node, const struct shape *shape,
@@ -193,7 +194,8 @@ struct node *view_gather(struct graph *graph, struct node *table, struct node *l
         return graph_finish(graph, node);
     struct node *empty = view_broadcast(
         graph, graph_constant(graph, node->held, &(struct shape){0}, copy->fill), shape);
-    return graph_retype(graph, empty, node->dtype);
+    return axes_inherit(graph, node) ? axes_copy(graph_retype(graph, empty, node->dtype), node)
+                                     : NULL;
 }
 
 /* Where shapes differ only by extents of 1, a view can say which axis is which. */
@@ -221,11 +223,22 @@ struct node *view_reshape(struct graph *graph, struct node *node, const struct s
         return NULL;
     struct coordinate coordinates[TNSR_MAX_RANK];
     if (match_axes(node, &fitted, coordinates))
-        return make_view(graph, node, &fitted, coordinates);
+        return axes_after_reshape(graph, make_view(graph, node, &fitted, coordinates), node);
     struct node *reshaped = graph_node(graph, NODE_RESHAPE, &fitted, 1, &node);
     if (reshaped && node->kind == NODE_RESHAPE)
         reshaped->args[0] = node->args[0];
-    return graph_finish(graph, reshaped);
+    return axes_after_reshape(graph, graph_finish(graph, reshaped), node);
+}
+
+struct node *view_squeeze(struct graph *graph, struct node *node, uint32_t axes)
+{
+    struct shape shape = {0};
+    for (int i = 0; node && i < node->rank; i++) {
+        axes &= node->dims[i] == 1 ? ~0U : ~(1U << i);
+        if (!(axes >> i & 1))
+            shape.dims[shape.rank++] = node->dims[i];
+    }
+    return axes_after_reduction(graph, view_reshape(graph, node, &shape), node, axes, false);
 }
 
 struct node *view_flatten(struct graph *graph, struct node *node)
@@ -242,9 +255,8 @@ struct node *view_broadcast(struct graph *graph, struct node *node, const struct
         return graph_fail(graph, "shape %s does not broadcast to %s", SHAPE_TEXT(node),
                           SHAPE_TEXT(shape));
     struct coordinate coordinates[TNSR_MAX_RANK];
-    for (int i = 0; i < node->rank; i++)
-        coordinates[i] =
-            (struct coordinate){node->dims[i] == 1 ? -1 : i + shape->rank - node->rank, 0, 1};
+    for (int i = 0, to = shape->rank - node->rank; i < node->rank; i++, to++)
+        coordinates[i] = (struct coordinate){node->dims[i] == shape->dims[to] ? to : -1, 0, 1};
     return make_view(graph, node, shape, coordinates);
 }
 
@@ -283,7 +295,7 @@ struct node *view_concat(struct graph *graph, int count, struct node *const *nod
         node_set_type(joined, joined->held);
         joined->concat_axis = along;
     }
-    return joined;
+    return joined && axes_inherit(graph, joined) ? joined : NULL;
 }
 
 static struct node *pad_axis(struct graph *graph, struct node *node, int axis, int64_t extent)

@@ -31,6 +31,8 @@ struct node *view_gather(struct graph *graph, struct node *table, struct node *l
                          const struct shape *shape, struct gathering gathering);
 /* One extent may be -1. */
 struct node *view_reshape(struct graph *graph, struct node *node, const struct shape *shape);
+/* Drops those of the axes that have extent 1. */
+struct node *view_squeeze(struct graph *graph, struct node *node, uint32_t axes);
 struct node *view_flatten(struct graph *graph, struct node *node);
 struct node *view_broadcast(struct graph *graph, struct node *node, const struct shape *shape);
 struct node *view_zeros(struct graph *graph, tnsr_dtype dtype, const struct shape *shape);

@@ -30,9 +30,31 @@ bool attributes_add(struct attributes *attributes, struct arena *arena,
 
 void attributes_remove(struct attributes *attributes, const struct attribute *item)
 {
+    if (!item)
+        return;
     for (int64_t i = item - attributes->items + 1; i < attributes->count; i++)
         attributes->items[i - 1] = attributes->items[i];
     attributes->count--;
+}
+
+bool attributes_copy(struct attributes *attributes, struct arena *arena)
+{
+    const struct attributes given = *attributes;
+    bool has_room = true;
+    attributes->items = NULL;
+    attributes->count = 0;
+    for (int i = 0; i < given.count && has_room; i++)
+        has_room = attributes_add(attributes, arena, &given.items[i]);
+    return has_room;
+}
+
+void attributes_keep_common(struct attributes *attributes, const struct attributes *others)
+{
+    for (int i = attributes->count - 1; i >= 0; i--) {
+        const struct attribute *other = attributes_find(others, attributes->items[i].name);
+        if (!other || !attribute_equal(&attributes->items[i], other))
+            attributes_remove(attributes, &attributes->items[i]);
+    }
 }
 
 bool attribute_equal(const struct attribute *a, const struct attribute *b)
@@ -111,6 +133,6 @@ bool attribute_carries_over(const struct attributes *all, const struct attribute
     const bool is_scale = class && strcmp(class, "DIMENSION_SCALE") == 0;
     return !text_starts_with(name, "tnsr_") && !text_starts_with(name, "_Netcdf4") &&
            strcmp(name, "_NCProperties") != 0 && strcmp(name, "_nc3_strict") != 0 &&
-           strcmp(name, "MATLAB_empty") != 0 &&
+           strcmp(name, "MATLAB_empty") != 0 && strcmp(name, "DIMENSION_LABELS") != 0 &&
            !(is_scale && (strcmp(name, "CLASS") == 0 || strcmp(name, "NAME") == 0));
 }

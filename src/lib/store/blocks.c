@@ -85,6 +85,16 @@ int64_t lz4_encode(struct coder *c, const struct filter *filter, int element_byt
 }
 
 /* Zarr's is one block, after its decoded size. */
+int64_t lz4_block_encode(struct coder *c, const struct filter *filter, int element_bytes)
+{
+    (void)filter;
+    (void)element_bytes;
+    const int32_t total = (int32_t)min64(c->size, INT32_MAX);
+    const int size = LZ4_compress_default(c->data, c->spare + 4, total, room_after(c, 4));
+    copy_bytes(c->spare, &total, 4);
+    return size > 0 ? size + 4 : -1;
+}
+
 int64_t lz4_block_decode(struct coder *c, const struct filter *filter, int element_bytes)
 {
     (void)filter;

@@ -17,7 +17,7 @@ tnsr_status chunked_reserve(const struct chunked_store *chunked, struct coder *c
     return TNSR_OK;
 }
 
-static void put_in_c_order(const struct chunked_store *chunked, const char *from, char *to)
+static void reorder(const struct chunked_store *chunked, const char *from, char *to, bool to_stored)
 {
     const struct store *store = &chunked->store;
     int64_t stored[TNSR_MAX_RANK] = {0}, dense[TNSR_MAX_RANK], stride = 1;
@@ -26,7 +26,8 @@ static void put_in_c_order(const struct chunked_store *chunked, const char *from
     for (int i = store->shape.rank - 1; i >= 0; stride *= store->chunk[chunked->order[i--]])
         stored[chunked->order[i]] = stride;
     for (int i = 0; i < store->shape.rank; i++)
-        strided_add(&walk, store->chunk[i], dense[i], stored[i]);
+        strided_add(&walk, store->chunk[i], (to_stored ? stored : dense)[i],
+                    (to_stored ? dense : stored)[i]);
     strided_copy(to, from, &walk, dtype_size(store->dtype), plane_copy);
 }
 
@@ -56,7 +57,7 @@ static tnsr_status read_chunk(struct chunked_store *chunked, const struct box *c
         return fail_data(error, "%s: the chunk at %s cannot be read: %s", chunked->store.label,
                          dims_format(chunk->rank, chunk->start).text, failure);
     if (chunked->order)
-        put_in_c_order(chunked, coder->data, place ? place : coder->spare);
+        reorder(chunked, coder->data, place ? place : coder->spare, false);
     if (!place)
         box_copy_common(box, to, chunk, chunked->order ? coder->spare : coder->data, size);
     return TNSR_OK;
@@ -85,10 +86,17 @@ static tnsr_status encode_chunks(const struct chunked_store *chunked, const stru
     struct box chunk = box_first_cell(box, store->chunk);
     do {
         TRY_ALLOC(coder_reserve(coder, coder->size = chunked->pipeline.chunk_bytes), error);
+        char *dense = chunked->order ? coder->spare : coder->data;
+        bool is_at_edge = false;
         for (int i = 0; i < box->rank; i++)
-            if (box_last(&chunk, i) >= store->shape.dims[i])
-                zero_bytes(coder->data, coder->size);
-        box_copy_common(&chunk, coder->data, box, from, dtype_size(store->dtype));
+            is_at_edge |= box_last(&chunk, i) >= store->shape.dims[i];
+        if (is_at_edge)
+            plane_copy(dense, chunked->fill ? chunked->fill : (uint64_t[2]){0},
+                       &(struct plane){.rows = 1, .columns = box_count(&chunk), .to_column = 1},
+                       dtype_size(store->dtype));
+        box_copy_common(&chunk, dense, box, from, dtype_size(store->dtype));
+        if (chunked->order)
+            reorder(chunked, dense, coder->data, true);
         uint32_t skipped;
         const char *failure = pipeline_encode(&chunked->pipeline, &skipped, coder);
         if (failure)
@@ -129,6 +137,15 @@ void chunked_choose(const struct shape *shape, int size, int64_t *chunk)
         chunk[i] = ceil_div(extent, ceil_div(extent, max64(room, 1)));
         room = chunk[i] < extent ? 1 : room / chunk[i];
     }
+}
+
+void chunked_choose_growing(const struct shape *shape, int size, int64_t *chunk)
+{
+    enum { LEAST_BYTES = 64 << 10 };
+    struct shape grown = *shape;
+    const int64_t row_bytes = max64(dims_count(shape->rank - 1, shape->dims + 1), 1) * size;
+    grown.dims[0] = max64(shape->dims[0], LEAST_BYTES / row_bytes);
+    chunked_choose(&grown, size, chunk);
 }
 
 void chunked_divide(const struct shape *whole, int size, int64_t *part)

@@ -17,7 +17,9 @@ struct chunked_store {
     struct store store;
     struct pipeline pipeline;
     bool big_endian;
-    const int *order; /* of the axes in a chunk that is read, outermost first; NULL for C order */
+    const int *order; /* of the axes in a stored chunk, outermost first; NULL for C order */
+    const void
+        *fill; /* as stored, for what lies past the edge in a written chunk; NULL for zeros */
     /* Puts a chunk's stored bytes into the coder, or leaves its size at 0 where it has none. */
     tnsr_status (*fetch)(struct chunked_store *, const struct box *chunk, struct coder *,
                          uint32_t *skipped, tnsr_error *);
@@ -39,6 +41,8 @@ tnsr_status chunked_reserve(const struct chunked_store *chunked, struct coder *c
 
 /* The usual chunk for elements of that size: whole trailing axes, up to about 1 MiB. */
 void chunked_choose(const struct shape *shape, int size, int64_t *chunk);
+/* For a tensor that is appended to. Each append rewrites the last chunk, so few rows share one. */
+void chunked_choose_growing(const struct shape *shape, int size, int64_t *chunk);
 /* A part of about that size that goes into the whole evenly, and is one run of its C order. */
 void chunked_divide(const struct shape *whole, int size, int64_t *part);
 

@@ -280,6 +280,7 @@ const struct codec codec_table[] = {
      .name = "lz4",
      .carries_over = true,
      .decode = lz4_block_decode,
+     .encode = lz4_block_encode,
      .failure = "its LZ4 data is damaged"},
     {.id = FILTER_CRC32C,
      .name = "crc32c",

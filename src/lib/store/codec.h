@@ -74,8 +74,8 @@ struct filter codec_filter(const struct codec *codec, int level);
 int filter_level(const struct filter *filter);
 
 /* blocks.c */
-codec_stage lz4_decode, lz4_encode, lz4_block_decode, bitshuffle_decode, bitshuffle_encode,
-    blosc_decode, blosc_encode;
+codec_stage lz4_decode, lz4_encode, lz4_block_decode, lz4_block_encode, bitshuffle_decode,
+    bitshuffle_encode, blosc_decode, blosc_encode;
 extern struct dynlib blosc_library;
 /* Between elements of `size` bytes and a plane for each of their bytes. */
 void shuffle_bytes(char *to, const char *from, int64_t count, int64_t size, bool to_planes);

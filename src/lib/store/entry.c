@@ -33,6 +33,18 @@ const char *entry_part_name(const struct tensor_entry *entry, const char *name)
     return text_starts_with(name, own) && name[strlen(own)] == '/' ? name + strlen(own) + 1 : NULL;
 }
 
+int name_group_length(const char *name)
+{
+    const char *slash = strrchr(name, '/');
+    return slash ? (int)(slash + 1 - name) : 0;
+}
+
+bool entry_names_its_axis(const struct tensor_entry *entry)
+{
+    return entry->name && entry->shape.rank == 1 && entry->axes && entry->axes->name &&
+           strcmp(entry->name + name_group_length(entry->name), entry->axes->name) == 0;
+}
+
 struct shape entry_stored_shape(const struct tensor_entry *entry)
 {
     return entry->fortran ? shape_reversed(SHAPE_OF(&entry->shape)) : *SHAPE_OF(&entry->shape);

@@ -35,6 +35,13 @@ struct member {
     struct extents shape;
 };
 
+struct entry_axis {
+    const char *name;      /* NULL for none */
+    const char *dimension; /* the path of its netCDF dimension or HDF5 scale, or NULL */
+    const struct tensor_entry *coordinate; /* NULL for none; the engine finds it */
+    bool has_lost_coordinate;              /* of a result: one that it had is no longer true */
+};
+
 /* A tensor, or something that is not one, as a file lists it or is to hold it. */
 struct tensor_entry {
     const char *name;        /* NULL in a single-tensor file */
@@ -45,13 +52,14 @@ struct tensor_entry {
     struct extents shape;
     struct attributes attributes;
     const char *note;
-    const void *default_fill;      /* marks a missing value, unless attributes name one */
-    const char *const *axis_names; /* NULL where it has none; an empty one is no name */
-    const struct names *parts;     /* a record's fields or a table's columns, or NULL */
-    const char *part;              /* which of those it is, of the entry at `stored_name` */
-    int64_t part_offset;           /* in a record, or in a storage that tensors share */
-    const char *encoding;          /* how its values are quantised */
-    int64_t stored_bytes; /* of one that is encoded, or of the records that it is a part of */
+    const void *default_fill;  /* marks a missing value, unless attributes name one */
+    struct entry_axis *axes;   /* NULL where none has a name */
+    const struct names *parts; /* a record's fields or a table's columns, or NULL */
+    const char *part;          /* which of those it is, of the entry at `stored_name` */
+    int64_t stored_rows;       /* of one that is padded */
+    int64_t part_offset;       /* in a record, or in a storage that tensors share; Zarr's own */
+    const char *encoding;      /* how its values are quantised */
+    int64_t stored_bytes;      /* of one that is encoded, or of the records that it is a part of */
 
     int64_t location; /* the format's own: an offset or an index */
     const struct layout *layout;
@@ -61,15 +69,20 @@ struct tensor_entry {
     const int64_t *shard; /* the chunks that share a file */
     const struct filter *filters;
     int filter_count;
+    uint32_t unlimited; /* a bit for each axis that is meant to grow */
+    bool is_netcdf, is_coordinate;
     bool has_false_channels; /* the file gives a count that does not fit its shape */
     bool lies_elsewhere;     /* its bytes are in other files */
     bool is_padded;          /* its store is shorter, and the rest is its fill value */
     bool fortran;            /* its store has the axes reversed */
     bool big_endian;
 
+    bool is_patch;                     /* only the part of its basis that changes is written */
     bool is_copied;                    /* from `origin`, by the format itself */
     const struct tensor_entry *origin; /* what it is made from, in the writer's origin */
-    const struct member *members;      /* to be written as a virtual dataset */
+    /* What it is now, where it is appended to or patched. It keeps all that is not its values. */
+    const struct tensor_entry *basis;
+    const struct member *members; /* to be written as a virtual dataset */
     int member_count, member_axis;
 
     const char *unsupported; /* why it cannot be read; the fields below go with it */
@@ -112,6 +125,7 @@ struct container {
     struct table by_name;         /* filled by container_find */
     bool is_being_written;        /* it is marked as open in another program */
     bool is_growing;              /* that program only appends, so what was listed can be read */
+    struct growth growth;         /* of a file that tnsr can append to in place */
     atomic_bool link_has_changed; /* so has another file that it was read through */
     void *state;
 };
@@ -147,14 +161,22 @@ struct format_abilities {
     int codecs[8];                 /* those that --compress may choose */
     bool is_compressed_by_default; /* with the first of those */
     bool has_chunks, has_shards;
+    bool has_labels;     /* names for a tensor's axes */
+    bool has_dimensions; /* those stand for one length and one coordinate in all of a group */
+    bool needs_dimensions, lacks_bool;
     bool has_attributes;    /* even where it holds one tensor */
     bool takes_collections; /* it is no container, but can write several tensors down by name */
     bool takes_over;        /* from another file of its own, whatever that holds */
     bool holds_more;        /* than tensors: strings, records and opaque bytes */
     bool keeps_order;       /* that in which its tensors were written */
-    bool updates_in_place;
-    bool has_virtual; /* tensors that refer to those of other files in the format */
-    bool is_picture;  /* so bools and float matrices are drawn as pixels */
+    bool has_virtual;       /* tensors that refer to those of other files in the format */
+    bool is_picture;        /* so bools and float matrices are drawn as pixels */
+};
+
+enum patching {
+    PATCH_BY_REWRITING,
+    PATCH_IN_COPY,  /* of the file, unless --in-place is given */
+    PATCH_IN_PLACE, /* which the format makes safe */
 };
 
 struct format {
@@ -172,8 +194,10 @@ struct format {
     bool gives_way;
     bool is_known_by_name; /* it has no signature, and its extension counts even in a folder */
     bool is_folder;        /* as it is written, at least */
+    bool stacks;           /* a series of its files gets a new first axis */
     bool seeks;            /* as it writes, as containers do too */
     struct format_abilities can;
+    const struct format *written_as; /* where what it writes is read as another format */
 
     /* Looks for its signature; NULL where it has none. Of a stream it may see only the head. */
     tnsr_status (*probe)(struct input *, bool *matches, tnsr_error *);
@@ -201,6 +225,9 @@ struct format {
                                 tnsr_error *);
     tnsr_status (*finish_store)(struct writer *, int index, tnsr_error *);
     tnsr_status (*end)(struct writer *, tnsr_error *);
+    /* How an entry would get other values, and that shape. NULL where the format cannot. */
+    enum patching (*patching)(struct container *, const struct tensor_entry *,
+                              const struct shape *);
     /* Of a format that is a folder: makes what was written appear. */
     tnsr_status (*publish)(struct writer *, tnsr_error *);
 };
@@ -222,6 +249,11 @@ tnsr_status format_of_signature(struct input *input, bool may_be_raw, const stru
                                 tnsr_error *error);
 /* True for the variants of one format too. */
 bool format_is_same(const struct format *a, const struct format *b);
+static inline const struct format *format_as_read(const struct format *format)
+{
+    return format->written_as ? format->written_as : format;
+}
+
 /* The format of a folder that is one container, and no set of files; or NULL. */
 const struct format *format_of_folder(const char *path);
 tnsr_status format_detect(struct input *input, const struct format *from, const struct spec *spec,
@@ -270,6 +302,10 @@ const char *entry_name(const struct tensor_entry *entry, int index);
 bool entry_has_name(const struct tensor_entry *entry, const char *name);
 /* What follows the entry's own name in a name below it; NULL for any other. */
 const char *entry_part_name(const struct tensor_entry *entry, const char *name);
+/* The length of the part of a name that is its group's, with the slash. */
+int name_group_length(const char *name);
+/* Whether it is a vector that is named after its axis. */
+bool entry_names_its_axis(const struct tensor_entry *entry);
 struct shape entry_stored_shape(const struct tensor_entry *entry);
 /* Sets `strides` and `fortran` from the bytes between neighbours on each axis. `*span` gets the
  * bytes from the start of the first element to the end of the last, or INT64_MAX. */
@@ -293,7 +329,12 @@ const struct attribute *attributes_find(const struct attributes *attributes, con
 const char *attributes_text(const struct attributes *attributes, const char *name);
 bool attributes_add(struct attributes *attributes, struct arena *arena,
                     const struct attribute *attribute);
+/* It does nothing for NULL. */
 void attributes_remove(struct attributes *attributes, const struct attribute *item);
+/* Into a list of its own, so that some can be removed. */
+bool attributes_copy(struct attributes *attributes, struct arena *arena);
+/* Removes those that the others lack, or have with another value. */
+void attributes_keep_common(struct attributes *attributes, const struct attributes *others);
 /* Makes one group of those that have one name. Where their attributes conflict, the first wins with
  * a warning. */
 tnsr_status groups_merge(struct group *groups, int *count, struct arena *arena,

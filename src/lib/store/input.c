@@ -1,6 +1,7 @@
 #include "store/input.h"
 
 #include <inttypes.h>
+#include <libdeflate.h>
 
 #include "base/sizes.h"
 #include "base/spool.h"
@@ -136,6 +137,37 @@ bool input_has_changed(const struct input *input)
            location_adopt(input->bytes.fd, input->path, &(struct bytes){0}, &now, NULL) ==
                TNSR_OK &&
            !location_status_equal(&now, &input->status);
+}
+
+tnsr_status input_refresh(struct input *input, tnsr_error *error)
+{
+    struct location_status status;
+    TRY(location_adopt(input->bytes.fd, input->path, &(struct bytes){0}, &status, error));
+    input->size = status.size;
+    input->status = input->is_stream ? input->status : status;
+    return TNSR_OK;
+}
+
+struct growth input_note_growth(const struct input *input, int64_t start, int64_t end)
+{
+    char ends[2][INPUT_HEAD] = {""};
+    struct bytes bytes = input->bytes;
+    const int64_t count = min64(INPUT_HEAD, end - start);
+    if (bytes.read(&bytes, start, ends[0], count, NULL) != TNSR_OK ||
+        bytes.read(&bytes, end - count, ends[1], count, NULL) != TNSR_OK)
+        return (struct growth){0};
+    return (struct growth){start, end, input->size, libdeflate_crc32(0, ends, sizeof ends)};
+}
+
+bool input_has_only_grown(const struct input *input, const struct growth *growth)
+{
+    struct location_status now;
+    if (growth->end == 0 ||
+        location_adopt(input->bytes.fd, input->path, &(struct bytes){0}, &now, NULL) != TNSR_OK ||
+        max64(now.size, growth->size) == growth->end)
+        return false;
+    const struct growth present = input_note_growth(input, growth->start, growth->end);
+    return present.end == growth->end && present.digest == growth->digest;
 }
 
 bool input_starts_with(const struct input *input, const char *signature, int64_t length)

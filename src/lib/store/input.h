@@ -21,6 +21,13 @@ struct input {
     tnsr_status (*on_surplus)(struct input *, const char *first_bytes, int64_t count, tnsr_error *);
 };
 
+/* The data of a file that is appended to, as it was when the file was opened. */
+struct growth {
+    int64_t start, end; /* both 0 for any other file */
+    int64_t size;       /* of the file, which may have held part of an append */
+    uint32_t digest;    /* of the data's two ends */
+};
+
 tnsr_status input_open(struct input **out, struct arena *arena, const char *path,
                        const struct notifier *notifier, tnsr_error *error);
 /* Reads a file that is already open, and stays so. */
@@ -34,6 +41,11 @@ tnsr_status input_expect(struct input *input, int64_t end, tnsr_error *error);
 tnsr_status input_finish(struct input *input, tnsr_error *error);
 /* Whether something has written to the file since it was opened. */
 bool input_has_changed(const struct input *input);
+/* Looks at a file's size and version anew. */
+tnsr_status input_refresh(struct input *input, tnsr_error *error);
+struct growth input_note_growth(const struct input *input, int64_t start, int64_t end);
+/* Whether such a change is an append, as far as the file's size and the ends of that data show. */
+bool input_has_only_grown(const struct input *input, const struct growth *growth);
 bool input_starts_with(const struct input *input, const char *signature, int64_t length);
 
 #endif

@@ -225,6 +225,7 @@ static tnsr_status jpeg_probe(struct input *input, bool *matches, tnsr_error *er
 }
 
 const struct format format_jpeg = {.name = "jpeg",
+                                   .stacks = true,
                                    .alias = "jpg",
                                    .title = "a JPEG image",
                                    .extensions = ".jpg .jpeg",

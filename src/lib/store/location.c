@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <unistd.h>
 
 static struct location_status status_of(const struct stat *found)
@@ -113,6 +114,31 @@ static tnsr_status local_list(const char *path, struct arena *arena, struct name
                                          : TNSR_OK;
     closedir(folder);
     return status;
+}
+
+/* A folder that cannot be read may hold matches. */
+static int stops_matching(const char *path, int failure)
+{
+    (void)path;
+    return failure != ENOENT && failure != ENOTDIR;
+}
+
+tnsr_status location_match(const char *pattern, struct arena *arena, struct names *paths,
+                           tnsr_error *error)
+{
+    glob_t found;
+    const int outcome = glob(pattern, GLOB_NOSORT | GLOB_NOESCAPE, stops_matching, &found);
+    *paths = (struct names){outcome == 0 ? ARENA_NEW(arena, const char *, (int64_t)found.gl_pathc)
+                                         : NULL};
+    bool has_room = outcome == 0 ? paths->items != NULL : outcome != GLOB_NOSPACE;
+    for (; outcome == 0 && has_room && (size_t)paths->count < found.gl_pathc; paths->count++)
+        has_room =
+            (paths->items[paths->count] = arena_printf(arena, "%s", found.gl_pathv[paths->count]));
+    globfree(&found);
+    TRY_ALLOC(has_room, error);
+    return outcome == GLOB_ABORTED
+               ? fail_data(error, "%s: a folder on its way cannot be read", pattern)
+               : TNSR_OK;
 }
 
 const char *location_child(struct arena *arena, const char *folder, const char *name)

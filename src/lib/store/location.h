@@ -50,6 +50,9 @@ static inline bool location_look(const char *path, struct location_status *statu
 
 /* After a look has failed: whether nothing is there, not even a link that leads nowhere. */
 bool location_is_absent(const char *path);
+/* The local paths that fit a pattern with * and ?, in no order. */
+tnsr_status location_match(const char *pattern, struct arena *arena, struct names *paths,
+                           tnsr_error *error);
 /* FOLDER/NAME, with one slash between. NULL when out of memory. */
 const char *location_child(struct arena *arena, const char *folder, const char *name);
 /* `open`, for a local file that is open already. */

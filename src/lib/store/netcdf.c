@@ -1,13 +1,13 @@
 /* netCDF-3: a big-endian header, the fixed variables, and then records that each have one row of
  * every variable along the unlimited dimension. Version 2 has wider offsets, and 5 wider counts
- * too. */
+ * too. What tnsr writes is netCDF-4, which is HDF5. */
 #include "store/netcdf.h"
 
 #include <inttypes.h>
 
 #include "base/sizes.h"
 #include "store/cursor.h"
-#include "store/format.h"
+#include "store/hdf5/h5.h"
 #include "tensor/packing.h"
 
 enum { MAX_HEADER = 64 << 20, MAX_ATTRIBUTES = 16384 };
@@ -123,15 +123,15 @@ static tnsr_status read_variable(struct header *h)
     bool is_text, is_in_records = false;
     TRY(cursor_limit(&h->c, rank, TNSR_MAX_RANK, "axes"));
     struct shape shape = {(int)rank};
-    const char **names = ARENA_NEW(container->arena, const char *, rank);
-    TRY_ALLOC(names, h->c.error);
+    struct entry_axis *axes = ARENA_NEW(container->arena, struct entry_axis, rank);
+    TRY_ALLOC(axes, h->c.error);
     for (int i = 0; i < rank; i++) {
         const int64_t id = read_count(h);
         if (id < 0 || id >= h->dimension_count || (i > 0 && h->dimensions[id].length == 0))
             return cursor_fail(&h->c, "'%s' has a wrong dimension", name);
         is_in_records |= h->dimensions[id].length == 0;
         shape.dims[i] = h->dimensions[id].length ? h->dimensions[id].length : 1;
-        names[i] = h->dimensions[id].name;
+        axes[i].name = *h->dimensions[id].name ? h->dimensions[id].name : NULL;
     }
     TRY(read_attributes(h, &attributes));
     TRY(read_type(h, &dtype, &is_text));
@@ -141,7 +141,9 @@ static tnsr_status read_variable(struct header *h)
         entry->location > SHAPE_MAX_COUNT)
         return cursor_fail(&h->c, "'%s' has a wrong offset", name);
     entry->attributes = attributes;
-    entry->axis_names = names;
+    entry->axes = axes;
+    entry->unlimited = is_in_records;
+    entry->is_netcdf = true;
     entry->big_endian = true;
     entry->default_fill = netcdf_default_fill(dtype);
     entry->unsupported = is_text ? characters : NULL;
@@ -251,8 +253,21 @@ const struct format format_netcdf = {.name = "nc",
                                      .extensions = ".nc",
                                      .is_container = true,
                                      .gives_way = true,
-                                     .can.holds_more = true,
+                                     .can = {.codecs = {FILTER_GZIP, FILTER_ZSTD},
+                                             .has_chunks = true,
+                                             .has_labels = true,
+                                             .has_dimensions = true,
+                                             .needs_dimensions = true,
+                                             .lacks_bool = true,
+                                             .takes_over = true,
+                                             .holds_more = true},
+                                     .written_as = &format_hdf5,
                                      .probe = netcdf_probe,
                                      .open = netcdf_open,
                                      .open_store = netcdf_open_store,
-                                     .dissect = netcdf_dissect};
+                                     .dissect = netcdf_dissect,
+                                     .begin = h5_begin,
+                                     .create_store = h5_create_store,
+                                     .finish_store = h5_finish_store,
+                                     .end = h5_end,
+                                     .patching = h5_patching};

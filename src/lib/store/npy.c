@@ -16,6 +16,23 @@ static tnsr_status warn_of_surplus(struct input *input, const char *first_bytes,
     return TNSR_OK;
 }
 
+/* An append writes its rows and then the header, with the file locked. */
+static tnsr_status expect_rows(struct container *container, int64_t start, int64_t data_bytes,
+                               tnsr_error *error)
+{
+    struct input *input = container->input;
+    int64_t later_start, later_bytes;
+    TRY(input_refresh(input, error));
+    container->growth = input_note_growth(input, start, start + data_bytes);
+    if (input->size > start + data_bytes &&
+        (lock_is_held(input->bytes.fd) ||
+         (npy_read_header(&input->bytes, container->arena, &(struct tensor_entry){0}, &later_start,
+                          &later_bytes, NULL) == TNSR_OK &&
+          later_bytes != data_bytes)))
+        return TNSR_OK;
+    return input_expect(input, start + data_bytes, error);
+}
+
 static tnsr_status npy_open(struct container *container, tnsr_error *error)
 {
     struct input *input = container->input;
@@ -32,7 +49,9 @@ static tnsr_status npy_open(struct container *container, tnsr_error *error)
     if (data_bytes < 0)
         return TNSR_OK;
     input->on_surplus = warn_of_surplus;
-    return input_expect(input, entry->location + data_bytes, error);
+    return input->is_stream || entry->fortran
+               ? input_expect(input, entry->location + data_bytes, error)
+               : expect_rows(container, entry->location, data_bytes, error);
 }
 
 static tnsr_status open_store(struct container *container, const struct tensor_entry *entry,
@@ -57,6 +76,8 @@ static tnsr_status npy_create_store(struct writer *writer, int index, struct are
 {
     const struct tensor_entry *entry = writer->entries[index];
     char header[NPY_WRITTEN_HEADER];
+    if (entry->is_patch)
+        return npy_open_patch(writer, arena, store, error);
     const int64_t length = npy_format_header(header, entry);
     TRY(outfile_reserve(writer->file, length + npy_data_bytes(entry), error));
     TRY(writer->bytes->write(writer->bytes, 0, header, length, error));
@@ -79,4 +100,6 @@ const struct format format_npy = {.name = "npy",
                                   .find_part = npy_find_field,
                                   .open_store = open_store,
                                   .dissect = dissect,
-                                  .create_store = npy_create_store};
+                                  .create_store = npy_create_store,
+                                  .end = npy_end_patch,
+                                  .patching = npy_patching};

@@ -185,7 +185,7 @@ tnsr_status npy_read_header(struct bytes *bytes, struct arena *arena, struct ten
 
 int64_t npy_format_header(char header[NPY_WRITTEN_HEADER], const struct tensor_entry *entry)
 {
-    enum { PREFIX = 10, ALIGNMENT = 64, ROOM = NPY_WRITTEN_HEADER - PREFIX };
+    enum { PREFIX = 10, ALIGNMENT = 64, MOST_DIGITS = 19, ROOM = NPY_WRITTEN_HEADER - PREFIX };
     const int size = dtype_size(entry->dtype);
     const char order = size == 1 ? '|' : '<';
     char *text = header + PREFIX;
@@ -198,7 +198,8 @@ int64_t npy_format_header(char header[NPY_WRITTEN_HEADER], const struct tensor_e
     for (int i = 0; i < entry->shape.rank; i++)
         text_append(text, ROOM, "%s%" PRId64, i ? ", " : "", entry->shape.dims[i]);
     text_append(text, ROOM, "%s), }", entry->shape.rank == 1 ? "," : "");
-    const int64_t used = PREFIX + (int64_t)strlen(text), total = round_up(used + 1, ALIGNMENT);
+    const int64_t used = PREFIX + (int64_t)strlen(text),
+                  total = round_up(used + 1 + (entry->unlimited & 1 ? MOST_DIGITS : 0), ALIGNMENT);
     const uint16_t length = (uint16_t)(total - PREFIX);
     memset(header + used, ' ', (size_t)(total - used));
     header[total - 1] = '\n';

@@ -297,6 +297,7 @@ static tnsr_status png_probe(struct input *input, bool *matches, tnsr_error *err
 }
 
 const struct format format_png = {.name = "png",
+                                  .stacks = true,
                                   .title = "a PNG image",
                                   .extensions = ".png",
                                   .can = {.is_picture = true},

@@ -36,6 +36,24 @@ size_t ref_folder_length(const char *text)
     return existing_length(text, true);
 }
 
+size_t ref_pattern_length(const char *text)
+{
+    const size_t length = strcspn(text, ":@[");
+    return strcspn(text, "*?") < length ? length : 0;
+}
+
+bool ref_holds(const char *text, const char *equals)
+{
+    const size_t before = (size_t)(equals - text), wild = strcspn(text, "*?");
+    const char *bracket = memrchr(text, '[', before), *slash = memrchr(text, '/', wild);
+    char folder[PATH_MAX] = "";
+    if (wild < before || (bracket && !memchr(bracket, ']', (size_t)(equals - bracket))))
+        return true;
+    text_append(folder, sizeof folder, "%.*s", slash ? (int)(slash - text) : 0, text);
+    return ref_pattern_length(text) > 0 && memchr(text, '/', before) &&
+           ref_folder_length(folder) > before;
+}
+
 tnsr_status ref_fail_missing(const char *text, tnsr_error *error)
 {
     size_t length = strlen(text);

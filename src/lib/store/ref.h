@@ -16,6 +16,10 @@ struct ref {
 size_t ref_file_length(const char *text);
 /* The same for a folder, which is tried last. */
 size_t ref_folder_length(const char *text);
+/* That of a FILE which has * or ? in it, or else 0. */
+size_t ref_pattern_length(const char *text);
+/* Whether an = is part of a REF: it is in a slice, in a pattern or in that pattern's folder. */
+bool ref_holds(const char *text, const char *equals);
 /* Since a NAME may hold any character, there are up to three readings, the most literal first. */
 tnsr_status ref_parse(const char *text, size_t file_length, struct arena *arena,
                       struct ref readings[3], int *count, tnsr_error *error);

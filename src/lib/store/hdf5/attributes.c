@@ -63,7 +63,7 @@ static tnsr_status read_attribute(const struct h5_scope *scope, hid_t object, co
     TRY(h5_type_read(scope, stored, &type));
     const bool was_partial = into->attributes->is_partial;
     into->attributes->is_partial |=
-        strcmp(name, "DIMENSION_LIST") != 0 && strcmp(name, "REFERENCE_LIST") != 0;
+        strcmp(name, ATTRIBUTE_SCALES) != 0 && strcmp(name, ATTRIBUTE_USERS) != 0;
     if (!h5_space_shape(space, &shape) ||
         (double)shape_count(&shape) * (double)H5Tget_size(stored) > MAX_ATTRIBUTE_BYTES)
         return TNSR_OK;

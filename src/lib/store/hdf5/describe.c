@@ -152,7 +152,7 @@ tnsr_status h5_apply_conventions(const struct h5_scope *scope, hid_t id, struct 
     const char *stored_dtype = attributes_text(&entry->attributes, ATTRIBUTE_DTYPE);
     const char *scale = attributes_text(&entry->attributes, "NAME"),
                *class = attributes_text(&entry->attributes, "MATLAB_class");
-    if (scale && text_starts_with(scale, "This is a netCDF dimension but not a netCDF variable")) {
+    if (scale && text_starts_with(scale, NETCDF_NO_VARIABLE)) {
         entry->unsupported = "a netCDF dimension, which holds no values";
         entry->holds_nothing = true;
     } else if (stored_dtype) {
@@ -198,6 +198,9 @@ tnsr_status h5_describe(const struct h5_scope *scope, hid_t id, struct arena *ke
         entry->is_native = true;
         return TNSR_OK;
     }
+    hsize_t most[H5S_MAX_RANK];
+    for (int i = H5Sget_simple_extent_dims(space, NULL, most) - 1; i >= 0; i--)
+        entry->unlimited |= (uint32_t)(most[i] == H5S_UNLIMITED) << i;
     COPY_ITEMS(shape->dims + shape->rank, array->dims, array->rank);
     shape->rank += array->rank;
     TRY(shape_check(shape, TNSR_ERROR_DATA, scope->error));

@@ -252,9 +252,11 @@ tnsr_status h5_file_open(struct h5_file **out, struct arena *arena, int fd, cons
     hid_t access, creation;
     TRY(h5_own(&scope, access = H5Pcreate(H5P_FILE_ACCESS)));
     TRY(h5_check(&scope, H5Pset_driver(access, driver, &file)));
-    if (mode == H5_CREATE) {
+    if (mode == H5_CREATE || mode == H5_CREATE_NETCDF) {
         TRY(h5_own(&scope, creation = H5Pcreate(H5P_FILE_CREATE)));
         TRY(h5_check(&scope, H5Pset_obj_track_times(creation, false)));
+        if (mode == H5_CREATE_NETCDF)
+            TRY(h5_netcdf_track_order(&scope, creation, true));
         /* The format of HDF5 1.8 is the oldest that can hold an attribute above 64 KiB. */
         TRY(h5_check(&scope, H5Pset_libver_bounds(access, H5F_LIBVER_V18, H5F_LIBVER_V110)));
         file->id = H5Fcreate(path, H5F_ACC_TRUNC, creation, access);

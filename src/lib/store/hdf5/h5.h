@@ -13,9 +13,19 @@
 #define ATTRIBUTE_PACKING "tnsr_packing"
 #define ATTRIBUTE_CHANNELS "tnsr_channels"
 #define ATTRIBUTE_LAYOUT "layout"
+#define ATTRIBUTE_LABELS "DIMENSION_LABELS"
+#define ATTRIBUTE_SCALES "DIMENSION_LIST"
+#define ATTRIBUTE_USERS "REFERENCE_LIST"
+#define H5_SCALE_CLASS "DIMENSION_SCALE"
+#define NETCDF_MARK "_NCProperties"
+#define NETCDF_DIMENSION_ID "_Netcdf4Dimid"
+#define NETCDF_NOT_COORDINATE "_nc4_non_coord_"
+#define NETCDF_NO_VARIABLE "This is a netCDF dimension but not a netCDF variable"
 
 #define NEEDS_NEWER_HDF5 "needs a newer libhdf5 than this tnsr's " H5_PACKAGE_VERSION
 #define GET_NEWER_HDF5 "tnsr's portable tarball (make portable) has the newest"
+
+extern const struct format format_hdf5;
 
 /* library.c: every call into libhdf5 is made between these two, which nest. `label` names the file,
  * in case libhdf5 crashes. */
@@ -44,6 +54,9 @@ bool h5_is_too_new(const tnsr_error *error);
 tnsr_status h5_own(const struct h5_scope *scope, hid_t id);
 void h5_dims(int rank, const int64_t *dims, hsize_t *out);
 tnsr_status h5_create_space(const struct h5_scope *scope, const struct shape *shape, hid_t *space);
+/* With a bit for each axis that has no limit. An empty axis has none either, if any has none. */
+tnsr_status h5_create_growing_space(const struct h5_scope *scope, const struct shape *shape,
+                                    uint32_t unlimited, hid_t *space);
 /* False for a null dataspace, or one too large. */
 bool h5_space_shape(hid_t space, struct shape *shape);
 /* Takes a flock as HDF5 programs do, waiting for one that another holds. */
@@ -67,9 +80,10 @@ struct h5_file {
     struct table linked;           /* the status of each file that it links to, when first opened */
     atomic_bool *link_has_changed; /* may be NULL */
     struct table dimensions;       /* the lengths of netCDF's unlimited ones */
+    struct table paths;            /* of scales and their neighbours, by their addresses */
 };
 
-enum h5_mode { H5_READ, H5_READ_GROWING, H5_CREATE, H5_UPDATE };
+enum h5_mode { H5_READ, H5_READ_GROWING, H5_CREATE, H5_CREATE_NETCDF, H5_UPDATE };
 
 tnsr_status h5_file_open(struct h5_file **out, struct arena *arena, int fd, const char *path,
                          enum h5_mode mode, tnsr_error *error);
@@ -132,9 +146,35 @@ tnsr_status h5_describe(const struct h5_scope *scope, hid_t id, struct arena *ke
 tnsr_status h5_apply_conventions(const struct h5_scope *scope, hid_t id, struct arena *kept,
                                  struct tensor_entry *entry);
 
+/* scales.c: a dataset lists the scales of its axes, and each scale lists its users. */
+struct h5_ties {
+    struct h5_tie {
+        hobj_ref_t object;
+        int axis; /* of the user */
+    } *items;
+    int count;
+};
+
+tnsr_status h5_read_scales(const struct h5_scope *scope, hid_t user, struct h5_ties *scales);
+tnsr_status h5_read_users(const struct h5_scope *scope, hid_t scale, struct h5_ties *users);
+/* The scales must be in the order of their axes. */
+tnsr_status h5_write_scales(const struct h5_scope *scope, hid_t user, struct h5_ties scales);
+tnsr_status h5_write_users(const struct h5_scope *scope, hid_t scale, struct h5_ties users);
+tnsr_status h5_refer(const struct h5_scope *scope, hid_t object, hobj_ref_t *reference);
+/* The scales of a dataset forget it, or take the heir in its place if that is not negative. */
+tnsr_status h5_leave_scales(const struct h5_scope *scope, hid_t user, hid_t heir);
+/* The users of a scale take the heir in its place. */
+tnsr_status h5_bequeath_users(const struct h5_scope *scope, hid_t scale, hid_t heir);
+/* Names the entry's axes by their labels or their scales. `scales` gets the first of each axis, or
+ * H5I_INVALID_HID; a scale is its own. */
+tnsr_status h5_name_axes(const struct h5_scope *scope, const struct container *container, hid_t id,
+                         struct tensor_entry *entry, hid_t *scales);
+tnsr_status h5_write_labels(const struct h5_scope *scope, hid_t id,
+                            const struct tensor_entry *entry);
+
 /* netcdf.c */
 tnsr_status h5_apply_netcdf(const struct h5_scope *scope, const struct container *container,
-                            hid_t id, struct tensor_entry *entry);
+                            hid_t id, const hid_t *scales, struct tensor_entry *entry);
 /* Turns the store of a padded entry's dataset into the entry's. */
 tnsr_status h5_pad_store(const struct h5_scope *scope, const struct tensor_entry *entry,
                          struct store **store);
@@ -191,9 +231,45 @@ tnsr_status h5_keep_entry(const struct h5_scope *scope, const struct writer *wri
                           const struct tensor_entry *entry);
 tnsr_status h5_keep_attributes(const struct writer *writer, hid_t to, tnsr_error *error);
 
+/* Within one file: those that the target lacks. */
+tnsr_status h5_copy_attributes(const struct h5_scope *scope, hid_t source, hid_t target);
+
 /* limits.c */
 enum { H5_MAX_GROUP_DEPTH = 256 };
 tnsr_status h5_check_writable(const struct writer *writer, tnsr_error *error);
+
+struct h5_writer {
+    struct h5_file *file;
+    hid_t groups;          /* creation properties */
+    struct h5_scope scope; /* of the dataset being written */
+    struct h5_dataset dataset;
+    struct store *bytes_store; /* where spooled, packed bytes must still go */
+    struct spool *spool;
+    bool is_netcdf;
+    int next_dimension;           /* the first number that the file does not use */
+    struct arena *arena;          /* for those below, which ends before the file is closed */
+    struct table replaced_scales; /* they stay open until their heirs have their users */
+};
+
+/* netcdf_write.c: what makes a file netCDF-4. */
+tnsr_status h5_netcdf_check(const struct writer *writer, tnsr_error *error);
+/* netCDF changes no file that does not keep the order in which things were made. */
+tnsr_status h5_netcdf_track_order(const struct h5_scope *scope, hid_t creation, bool is_group);
+tnsr_status h5_netcdf_set_fill(const struct h5_scope *scope, hid_t creation, hid_t type,
+                               const struct tensor_entry *entry);
+/* In the nearest form that netCDF has, if there is one. `entry` is NULL for a group. */
+tnsr_status h5_netcdf_write_attribute(const struct h5_scope *scope, hid_t object,
+                                      const struct tensor_entry *entry, struct attribute attribute);
+/* Whether it is one of those that tie a file together, which are made anew. */
+bool h5_netcdf_reserves(const char *attribute);
+/* Makes the dimensions, and ties the entries to them. */
+tnsr_status h5_netcdf_finish(const struct h5_scope *scope, const struct writer *writer);
+
+/* patch.c: the dataset of an entry that has a basis. */
+enum patching h5_patching(struct container *container, const struct tensor_entry *entry,
+                          const struct shape *shape);
+tnsr_status h5_open_patch(struct h5_writer *w, const struct tensor_entry *entry,
+                          struct store **store);
 
 /* list.c and write.c */
 tnsr_status h5_scan(struct container *container, const char *name, tnsr_error *error);
@@ -201,6 +277,8 @@ tnsr_status h5_begin(struct writer *writer, tnsr_error *error);
 tnsr_status h5_create_store(struct writer *writer, int index, struct arena *arena,
                             struct store **store, tnsr_error *error);
 tnsr_status h5_finish_store(struct writer *writer, int index, tnsr_error *error);
+tnsr_status h5_write_shape(const struct h5_scope *scope, hid_t id,
+                           const struct tensor_entry *entry);
 tnsr_status h5_end(struct writer *writer, tnsr_error *error);
 
 #endif

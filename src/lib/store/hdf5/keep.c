@@ -9,6 +9,7 @@
 
 struct keeping {
     const struct writer *writer;
+    const char *label;
     hid_t from, to;
     struct table names; /* the new one of each old object, by its address */
     tnsr_error *error;
@@ -164,14 +165,18 @@ static tnsr_status read_redirected(const struct h5_scope *scope, struct keeping 
     TRY(h5_check(scope, H5Aread(id, c->type, c->data)));
     TRY(arena_defer(scope->arena, reclaim, c, scope->error));
     k->has_lost = false;
-    redirect_all(k, c->type, c->data, c->count);
+    if (k->from != k->to)
+        redirect_all(k, c->type, c->data, c->count);
     return TNSR_OK;
 }
 
 /* Of a tensor that was written anew, the plain attributes have been seen to. */
 static bool is_wanted(const struct keeping *k, const char *name)
 {
-    if (H5Aexists(k->target, name) > 0)
+    if (k->from == k->to)
+        return H5Aexists(k->target, name) <= 0;
+    if (H5Aexists(k->target, name) > 0 ||
+        (k->writer->format->can.needs_dimensions && h5_netcdf_reserves(name)))
         return false;
     if (!k->entry || k->entry->is_copied)
         return true;
@@ -205,10 +210,25 @@ static herr_t on_attribute(hid_t object, const char *name, const H5A_info_t *inf
     struct keeping *k = context;
     struct arena scratch = {0};
     if (is_wanted(k, name))
-        k->status =
-            copy_attribute(&(struct h5_scope){&scratch, k->writer->file->path, k->error}, k, name);
+        k->status = copy_attribute(&(struct h5_scope){&scratch, k->label, k->error}, k, name);
     arena_free(&scratch);
     return k->status != TNSR_OK;
+}
+
+static tnsr_status copy_attributes(const struct h5_scope *scope, struct keeping *k)
+{
+    /* As in attributes.c: listing would crash on one that cannot be decoded. */
+    TRY(h5_check(scope, H5Aexists(k->source, "tnsr_absent")));
+    TRY(h5_check(scope, H5Aiterate2(k->source, H5_INDEX_NAME, H5_ITER_INC, NULL, on_attribute, k)));
+    return k->status;
+}
+
+tnsr_status h5_copy_attributes(const struct h5_scope *scope, hid_t source, hid_t target)
+{
+    return copy_attributes(scope, &(struct keeping){.label = scope->label,
+                                                    .error = scope->error,
+                                                    .source = source,
+                                                    .target = target});
 }
 
 static tnsr_status rewrite_slab(const struct h5_scope *scope, const struct h5_slab *slab,
@@ -224,11 +244,9 @@ static tnsr_status complete(const struct h5_scope *scope, struct keeping *k, con
 {
     TRY(h5_own(scope, k->source = H5Oopen(k->from, old, H5P_DEFAULT)));
     TRY(h5_own(scope, k->target = H5Oopen(k->to, k->name, H5P_DEFAULT)));
-    /* As in attributes.c: listing would crash on one that cannot be decoded. */
-    TRY(h5_check(scope, H5Aexists(k->source, "tnsr_absent")));
-    TRY(h5_check(scope, H5Aiterate2(k->source, H5_INDEX_NAME, H5_ITER_INC, NULL, on_attribute, k)));
-    if (k->status != TNSR_OK || !needs_rewriting(k->entry, k->source))
-        return k->status;
+    TRY(copy_attributes(scope, k));
+    if (!needs_rewriting(k->entry, k->source))
+        return TNSR_OK;
     k->has_lost = false;
     TRY(h5_read_slabs(scope, k->source, rewrite_slab, k));
     if (k->has_lost)
@@ -253,7 +271,11 @@ static const char *take_object(struct keeping *k, int index)
 
 tnsr_status h5_keep_attributes(const struct writer *writer, hid_t to, tnsr_error *error)
 {
-    struct keeping k = {.writer = writer, .from = origin_of(writer), .to = to, .error = error};
+    struct keeping k = {.writer = writer,
+                        .label = writer->file->path,
+                        .from = origin_of(writer),
+                        .to = to,
+                        .error = error};
     for (int i = 0; i < writer->count + writer->group_count; i++) {
         const char *old = take_object(&k, i);
         H5O_info_t info;

@@ -99,12 +99,20 @@ void h5_dims(int rank, const int64_t *dims, hsize_t *out)
         out[i] = (hsize_t)dims[i];
 }
 
+tnsr_status h5_create_growing_space(const struct h5_scope *scope, const struct shape *shape,
+                                    uint32_t unlimited, hid_t *space)
+{
+    hsize_t dims[TNSR_MAX_RANK], most[TNSR_MAX_RANK];
+    h5_dims(shape->rank, shape->dims, dims);
+    for (int i = 0; i < shape->rank; i++)
+        most[i] = unlimited >> i & 1 || (unlimited && dims[i] == 0) ? H5S_UNLIMITED : dims[i];
+    return h5_own(scope, *space = shape->rank ? H5Screate_simple(shape->rank, dims, most)
+                                              : H5Screate(H5S_SCALAR));
+}
+
 tnsr_status h5_create_space(const struct h5_scope *scope, const struct shape *shape, hid_t *space)
 {
-    hsize_t dims[TNSR_MAX_RANK];
-    h5_dims(shape->rank, shape->dims, dims);
-    return h5_own(scope, *space = shape->rank ? H5Screate_simple(shape->rank, dims, NULL)
-                                              : H5Screate(H5S_SCALAR));
+    return h5_create_growing_space(scope, shape, 0, space);
 }
 
 bool h5_space_shape(hid_t space, struct shape *shape)

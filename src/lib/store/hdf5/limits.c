@@ -29,7 +29,7 @@ static tnsr_status check_dimensions(const struct writer *writer, hid_t file, con
         fail_data(error,
                   "%s:%s: it is tied to the file's dimensions, and its replacement would not be",
                   writer->file->path, name),
-        error, "write to another file, or give --force to lose the ties");
+        error, "give --to nc to keep the ties, or --force to lose them");
 }
 
 static herr_t count_link(hid_t group, const char *name, const H5L_info_t *info, void *count)
@@ -67,7 +67,7 @@ tnsr_status h5_check_writable(const struct writer *writer, tnsr_error *error)
         TRY(check_depth(writer, writer->groups[i].name, 1, error));
     for (int i = 0; i < writer->names.count; i++) {
         TRY(check_depth(writer, writer->names.sorted[i], 0, error));
-        if (writer->old)
+        if (writer->old && !writer->format->can.needs_dimensions && !writer->entries[0]->basis)
             TRY(check_dimensions(writer, file, writer->names.sorted[i], error));
     }
     return check_count(writer, file, error);

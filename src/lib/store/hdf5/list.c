@@ -133,8 +133,11 @@ static tnsr_status describe(const struct h5_scope *scope, const struct container
     const char *variable = entry->holds_nothing && !entry->stored_name
                                ? h5_netcdf_variable_of(file, container->arena, entry->name)
                                : NULL;
-    if (!variable)
-        return entry->unsupported ? TNSR_OK : h5_apply_netcdf(scope, container, id, entry);
+    if (!variable) {
+        hid_t scales[TNSR_MAX_RANK];
+        TRY(h5_name_axes(scope, container, id, entry, scales));
+        return h5_apply_netcdf(scope, container, id, scales, entry);
+    }
     *entry = (struct tensor_entry){
         .name = entry->name, .stored_name = variable, .layout = layout_nd, .channels = -1};
     TRY(h5_own(scope, id = H5Dopen2(file, variable, H5P_DEFAULT)));

@@ -8,36 +8,6 @@
 #include "store/join.h"
 #include "store/netcdf.h"
 
-#define NOT_COORDINATE "_nc4_non_coord_"
-
-enum { MOST_ATTACHED = 1 << 20 };
-
-/* The scale of each axis, or H5I_INVALID_HID. A coordinate is its own. */
-static tnsr_status find_scales(const struct h5_scope *scope, hid_t id, int rank, hid_t *scales)
-{
-    hvl_t lists[TNSR_MAX_RANK];
-    hid_t attribute, space, type;
-    for (int i = 0; i < rank; i++)
-        scales[i] = i == 0 && H5Aexists(id, "_Netcdf4Dimid") > 0 && H5Aexists(id, "NAME") > 0
-                        ? id
-                        : H5I_INVALID_HID;
-    if (H5Aexists(id, "DIMENSION_LIST") <= 0)
-        return TNSR_OK;
-    TRY(h5_own(scope, attribute = H5Aopen(id, "DIMENSION_LIST", H5P_DEFAULT)));
-    TRY(h5_own(scope, space = H5Aget_space(attribute)));
-    TRY(h5_own(scope, type = H5Tvlen_create(H5T_STD_REF_OBJ)));
-    if (H5Sget_simple_extent_npoints(space) != rank || H5Aread(attribute, type, lists) < 0)
-        return TNSR_OK;
-    for (int i = 0; i < rank; i++) {
-        const hid_t scale = lists[i].len ? H5Rdereference2(id, H5P_DEFAULT, H5R_OBJECT, lists[i].p)
-                                         : H5I_INVALID_HID;
-        H5free_memory(lists[i].p);
-        if (scale >= 0)
-            TRY(h5_own(scope, scales[i] = scale));
-    }
-    return TNSR_OK;
-}
-
 /* 0 unless the axis is unlimited. */
 static int64_t unlimited_extent(hid_t id, int axis)
 {
@@ -51,29 +21,12 @@ static int64_t unlimited_extent(hid_t id, int axis)
 /* An unlimited dimension is as long as the longest variable that has it. */
 static tnsr_status measure_dimension(const struct h5_scope *scope, hid_t scale, int64_t *length)
 {
-    struct attachment {
-        hobj_ref_t dataset;
-        int axis;
-    } *list;
-    hid_t attribute, space, type;
+    struct h5_ties users;
     *length = unlimited_extent(scale, 0);
-    if (H5Aexists(scale, "REFERENCE_LIST") <= 0)
-        return TNSR_OK;
-    TRY(h5_own(scope, attribute = H5Aopen(scale, "REFERENCE_LIST", H5P_DEFAULT)));
-    TRY(h5_own(scope, space = H5Aget_space(attribute)));
-    TRY(h5_own(scope, type = H5Tcreate(H5T_COMPOUND, sizeof *list)));
-    TRY(h5_check(
-        scope, H5Tinsert(type, "dataset", offsetof(struct attachment, dataset), H5T_STD_REF_OBJ)));
-    TRY(h5_check(scope,
-                 H5Tinsert(type, "dimension", offsetof(struct attachment, axis), H5T_NATIVE_INT)));
-    const int64_t count = H5Sget_simple_extent_npoints(space);
-    if (count < 0 || count > MOST_ATTACHED)
-        return TNSR_OK;
-    TRY_ALLOC(list = ARENA_NEW(scope->arena, struct attachment, count), scope->error);
-    TRY(h5_check(scope, H5Aread(attribute, type, list)));
-    for (int64_t i = 0; i < count; i++) {
-        const hid_t variable = H5Rdereference2(scale, H5P_DEFAULT, H5R_OBJECT, &list[i].dataset);
-        *length = max64(*length, unlimited_extent(variable, list[i].axis));
+    TRY(h5_read_users(scope, scale, &users));
+    for (const struct h5_tie *tie = users.items; tie < users.items + users.count; tie++) {
+        const hid_t variable = H5Rdereference2(scale, H5P_DEFAULT, H5R_OBJECT, &tie->object);
+        *length = max64(*length, unlimited_extent(variable, tie->axis));
         H5Oclose(variable);
     }
     return TNSR_OK;
@@ -96,17 +49,15 @@ static tnsr_status find_length(const struct h5_scope *scope, struct h5_file *fil
 }
 
 tnsr_status h5_apply_netcdf(const struct h5_scope *scope, const struct container *container,
-                            hid_t id, struct tensor_entry *entry)
+                            hid_t id, const hid_t *scales, struct tensor_entry *entry)
 {
-    hid_t scales[TNSR_MAX_RANK], creation, space;
-    hsize_t most[H5S_MAX_RANK] = {0};
+    hid_t creation;
     H5D_fill_value_t fill;
     struct shape shape = *SHAPE_OF(&entry->shape);
-    bool is_netcdf = H5Aexists_by_name(id, "/", "_NCProperties", H5P_DEFAULT) > 0;
-    TRY(find_scales(scope, id, shape.rank, scales));
+    entry->is_netcdf = H5Aexists_by_name(id, "/", NETCDF_MARK, H5P_DEFAULT) > 0;
     for (int i = 0; i < shape.rank; i++)
-        is_netcdf |= scales[i] >= 0 && H5Aexists(scales[i], "_Netcdf4Dimid") > 0;
-    if (!is_netcdf || !netcdf_default_fill(entry->dtype))
+        entry->is_netcdf |= scales[i] >= 0 && H5Aexists(scales[i], NETCDF_DIMENSION_ID) > 0;
+    if (!entry->is_netcdf || entry->unsupported || !netcdf_default_fill(entry->dtype))
         return TNSR_OK;
     TRY(h5_own(scope, creation = H5Dget_create_plist(id)));
     TRY(h5_check(scope, H5Pfill_value_defined(creation, &fill)));
@@ -114,12 +65,11 @@ tnsr_status h5_apply_netcdf(const struct h5_scope *scope, const struct container
     entry->default_fill = dtype_size(entry->dtype) > 1 || fill == H5D_FILL_VALUE_USER_DEFINED
                               ? netcdf_default_fill(entry->dtype)
                               : NULL;
-    TRY(h5_own(scope, space = H5Dget_space(id)));
-    TRY(h5_check(scope, H5Sget_simple_extent_dims(space, NULL, most)));
     for (int i = 0; i < shape.rank; i++) {
         int64_t length = 0;
-        if (most[i] == H5S_UNLIMITED && scales[i] >= 0)
+        if (scales[i] >= 0 && (entry->unlimited >> i & 1 || unlimited_extent(scales[i], 0) > 0))
             TRY(find_length(scope, container->state, scales[i], &length));
+        entry->stored_rows = i == 0 ? shape.dims[0] : entry->stored_rows;
         entry->is_padded |= length > shape.dims[i];
         shape.dims[i] = max64(shape.dims[i], length);
     }
@@ -154,17 +104,17 @@ tnsr_status h5_pad_store(const struct h5_scope *scope, const struct tensor_entry
 const char *h5_netcdf_variable_of(hid_t file, struct arena *arena, const char *dimension)
 {
     const char *own = strrchr(dimension, '/') + 1,
-               *path = arena_printf(arena, "%.*s" NOT_COORDINATE "%s", (int)(own - dimension),
-                                    dimension, own);
+               *path = arena_printf(arena, "%.*s" NETCDF_NOT_COORDINATE "%s",
+                                    (int)(own - dimension), dimension, own);
     return path && H5Lexists(file, path, H5P_DEFAULT) > 0 ? path : NULL;
 }
 
 bool h5_netcdf_lists_elsewhere(hid_t file, struct arena *arena, const char *path)
 {
     const char *own = strrchr(path, '/') + 1;
-    const char *dimension =
-        text_starts_with(own, NOT_COORDINATE)
-            ? arena_printf(arena, "%.*s%s", (int)(own - path), path, own + strlen(NOT_COORDINATE))
-            : NULL;
-    return dimension && H5Aexists_by_name(file, dimension, "_Netcdf4Dimid", H5P_DEFAULT) > 0;
+    const char *dimension = text_starts_with(own, NETCDF_NOT_COORDINATE)
+                                ? arena_printf(arena, "%.*s%s", (int)(own - path), path,
+                                               own + strlen(NETCDF_NOT_COORDINATE))
+                                : NULL;
+    return dimension && H5Aexists_by_name(file, dimension, NETCDF_DIMENSION_ID, H5P_DEFAULT) > 0;
 }

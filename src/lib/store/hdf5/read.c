@@ -12,10 +12,7 @@ static tnsr_status h5_open(struct container *container, tnsr_error *error)
     TRY(input_make_seekable(input, error));
     TRY(h5_lock_file(input->bytes.fd, LOCK_SH, input->path, &container->options->patience, error));
     /* A writer that we waited for may have made the file longer. */
-    struct location_status status;
-    TRY(location_adopt(input->bytes.fd, input->path, &(struct bytes){0}, &status, error));
-    input->size = status.size;
-    input->status = input->is_stream ? input->status : status;
+    TRY(input_refresh(input, error));
     const unsigned marks = h5_read_marks(input->bytes.fd);
     container->is_being_written = marks & (H5_MARK_WRITER | H5_MARK_APPENDER);
     container->is_growing = marks & H5_MARK_APPENDER;
@@ -98,9 +95,10 @@ const struct format format_hdf5 = {.name = "h5",
                                    .can = {.codecs = {FILTER_GZIP, FILTER_ZSTD, FILTER_LZF,
                                                       FILTER_BITSHUFFLE, FILTER_LZ4, FILTER_BLOSC},
                                            .has_chunks = true,
+                                           .has_labels = true,
                                            .takes_over = true,
                                            .holds_more = true,
-                                           .updates_in_place = true,
+
                                            .has_virtual = true},
                                    .probe = h5_probe,
                                    .is_container = true,
@@ -112,4 +110,5 @@ const struct format format_hdf5 = {.name = "h5",
                                    .begin = h5_begin,
                                    .create_store = h5_create_store,
                                    .finish_store = h5_finish_store,
-                                   .end = h5_end};
+                                   .end = h5_end,
+                                   .patching = h5_patching};

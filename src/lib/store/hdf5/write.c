@@ -7,15 +7,6 @@
 #include "store/hdf5/h5.h"
 #include "tensor/packing.h"
 
-struct h5_writer {
-    struct h5_file *file;
-    hid_t groups;          /* creation properties */
-    struct h5_scope scope; /* of the dataset being written */
-    struct h5_dataset dataset;
-    struct store *bytes_store; /* where spooled, packed bytes must still go */
-    struct spool *spool;
-};
-
 /* Makes the groups above a path, or the group itself. HDF5's own way would stamp them with times.
  */
 static tnsr_status make_groups(const struct h5_scope *scope, const struct h5_writer *w,
@@ -39,35 +30,62 @@ static tnsr_status make_groups(const struct h5_scope *scope, const struct h5_wri
     return TNSR_OK;
 }
 
-static tnsr_status clear_name(const struct h5_scope *scope, const struct h5_writer *w,
-                              const char *name, bool remove)
+static tnsr_status untie(const struct h5_scope *scope, struct h5_writer *w, const char *name)
 {
-    H5O_info_t info;
+    const bool is_scale =
+        H5Aexists_by_name(w->file->id, name, NETCDF_DIMENSION_ID, H5P_DEFAULT) > 0;
+    hid_t id;
+    TRY(h5_own(is_scale ? &(struct h5_scope){w->arena, scope->label, scope->error} : scope,
+               id = H5Oopen(w->file->id, name, H5P_DEFAULT)));
+    void **place =
+        is_scale ? table_place(&w->replaced_scales, w->arena, name, strlen(name)) : &(void *){0};
+    TRY_ALLOC(place, scope->error);
+    *place = (void *)(intptr_t)id;
+    return h5_leave_scales(scope, id, H5I_INVALID_HID);
+}
+
+static tnsr_status clear_name(const struct h5_scope *scope, struct h5_writer *w, const char *name,
+                              bool remove)
+{
+    H5O_info_t info = {0};
     TRY(make_groups(scope, w, name, false));
     if (H5Oget_info_by_name2(w->file->id, name, &info, H5O_INFO_BASIC, H5P_DEFAULT) >= 0 &&
         info.type == H5O_TYPE_GROUP)
         return fail_data(scope->error, "%s: '%s' is a group, and a tensor never replaces one",
                          scope->label, name);
-    if (remove && H5Lexists(w->file->id, name, H5P_DEFAULT) > 0)
-        return h5_check(scope, H5Ldelete(w->file->id, name, H5P_DEFAULT));
+    if (!remove || H5Lexists(w->file->id, name, H5P_DEFAULT) <= 0)
+        return TNSR_OK;
+    if (w->is_netcdf && info.rc == 1)
+        TRY(untie(scope, w, name));
+    return h5_check(scope, H5Ldelete(w->file->id, name, H5P_DEFAULT));
+}
+
+/* `entry` is NULL for a group. */
+static tnsr_status write_attributes(const struct h5_scope *scope, const struct h5_writer *w,
+                                    hid_t object, const struct tensor_entry *entry,
+                                    const struct attributes *attributes)
+{
+    for (const struct attribute *own = attributes->items;
+         own < attributes->items + attributes->count; own++)
+        if (attribute_carries_over(attributes, own))
+            TRY(w->is_netcdf ? h5_netcdf_write_attribute(scope, object, entry, *own)
+                             : h5_attribute_write(scope, object, own));
     return TNSR_OK;
 }
 
-static tnsr_status write_attributes(const struct h5_scope *scope, hid_t object,
-                                    const struct attributes *attributes)
+/* Packed elements are a row of bytes, which is simply written anew. */
+static bool keeps_dataset(const struct tensor_entry *entry)
 {
-    for (int i = 0; i < attributes->count; i++)
-        if (attribute_carries_over(attributes, &attributes->items[i]))
-            TRY(h5_attribute_write(scope, object, &attributes->items[i]));
-    return TNSR_OK;
+    return entry->basis && !dtype_is_packed(entry->dtype);
 }
 
 static tnsr_status prepare_names(const struct h5_scope *scope, const struct writer *writer)
 {
-    const struct h5_writer *w = writer->state;
+    struct h5_writer *w = writer->state;
     /* A copy's old datasets go first, so that their space is used again. */
     for (int i = 0; writer->old && i < writer->count; i++)
-        for (int name = 0; name <= writer->entries[i]->alias_count; name++)
+        for (int name = 0;
+             name <= writer->entries[i]->alias_count && !keeps_dataset(writer->entries[i]); name++)
             TRY(clear_name(scope, w, entry_name(writer->entries[i], name), !writer->in_place));
     for (const struct group *group = writer->groups; group < writer->groups + writer->group_count;
          group++) {
@@ -76,7 +94,7 @@ static tnsr_status prepare_names(const struct h5_scope *scope, const struct writ
         TRY(h5_own(scope,
                    id = H5Gopen2(w->file->id, *group->name ? group->name : "/", H5P_DEFAULT)));
         if (!group->origin)
-            TRY(write_attributes(scope, id, &group->attributes));
+            TRY(write_attributes(scope, w, id, NULL, &group->attributes));
     }
     return TNSR_OK;
 }
@@ -85,12 +103,18 @@ static tnsr_status begin_locked(struct writer *writer, int fd, tnsr_error *error
 {
     struct h5_writer *w = writer->state;
     const struct h5_scope scope = {writer->arena, writer->file->path, error};
-    TRY(h5_file_open(&w->file, writer->arena, fd, scope.label, writer->old ? H5_UPDATE : H5_CREATE,
+    TRY(h5_file_open(&w->file, writer->arena, fd, scope.label,
+                     writer->old    ? H5_UPDATE
+                     : w->is_netcdf ? H5_CREATE_NETCDF
+                                    : H5_CREATE,
                      error));
+    TRY(arena_child(&w->arena, writer->arena, error));
     w->file->is_rehearsal = writer->file->is_rehearsal;
     w->file->replaces = writer->file->exists ? &writer->file->old : NULL;
     TRY(h5_own(&scope, w->groups = H5Pcreate(H5P_GROUP_CREATE)));
     TRY(h5_check(&scope, H5Pset_obj_track_times(w->groups, false)));
+    if (w->is_netcdf)
+        TRY(h5_netcdf_track_order(&scope, w->groups, true));
     struct arena scratch = {0};
     const tnsr_status status =
         prepare_names(&(struct h5_scope){&scratch, scope.label, error}, writer);
@@ -100,7 +124,10 @@ static tnsr_status begin_locked(struct writer *writer, int fd, tnsr_error *error
 
 tnsr_status h5_begin(struct writer *writer, tnsr_error *error)
 {
-    TRY_ALLOC(writer->state = ARENA_NEW(writer->arena, struct h5_writer, 1), error);
+    struct h5_writer *w = writer->state = ARENA_NEW(writer->arena, struct h5_writer, 1);
+    TRY_ALLOC(w, error);
+    if ((w->is_netcdf = writer->format->can.needs_dimensions && !writer->entries[0]->basis))
+        TRY(H5_LOCKED(writer->file->path, h5_netcdf_check(writer, error)));
     struct input *old = writer->old ? writer->old->input : NULL;
     TRY(H5_LOCKED(writer->file->path, h5_check_writable(writer, error)));
     if (old && writer->in_place) {
@@ -143,7 +170,8 @@ static tnsr_status set_chunks(const struct h5_scope *scope, hid_t creation,
     TRY_ALLOC(chunk && filters, scope->error);
     chunked_choose(shape, size, chunk);
     for (int i = 0; entry->chunk && !dtype_is_packed(entry->dtype) && i < shape->rank; i++)
-        chunk[i] = min64(entry->chunk[i], shape->dims[i]);
+        chunk[i] = entry->unlimited >> i & 1 ? entry->chunk[i]
+                                             : min64(entry->chunk[i], max64(shape->dims[i], 1));
     const int64_t chunk_bytes = dims_count(shape->rank, chunk) * size;
     if (chunk_bytes > UINT32_MAX - 64 * MIB)
         return fail_usage(scope->error, "%s: a chunk of shape %s is past HDF5's limit of 4 GiB",
@@ -213,13 +241,19 @@ static tnsr_status create_dataset(const struct h5_scope *scope, struct h5_writer
     }
     hid_t creation, space;
     TRY(h5_type_create(scope, entry->dtype, &dataset->type.memory));
-    TRY(h5_create_space(scope, &dataset->shape, &space));
+    const uint32_t unlimited =
+        dtype_is_packed(entry->dtype) || entry->members ? 0 : entry->unlimited;
+    TRY(h5_create_growing_space(scope, &dataset->shape, unlimited, &space));
     TRY(h5_own(scope, creation = H5Pcreate(H5P_DATASET_CREATE)));
     TRY(h5_check(scope, H5Pset_obj_track_times(creation, false)));
+    if (w->is_netcdf) {
+        TRY(h5_netcdf_track_order(scope, creation, false));
+        TRY(h5_netcdf_set_fill(scope, creation, dataset->type.memory, entry));
+    }
     if (entry->members) {
         TRY(set_members(scope, creation, space, entry));
-    } else if ((entry->chunk || entry->filter_count) && dataset->shape.rank > 0 &&
-               shape_count(&dataset->shape) > 0) {
+    } else if (unlimited || ((entry->chunk || entry->filter_count) && dataset->shape.rank > 0 &&
+                             shape_count(&dataset->shape) > 0)) {
         TRY(set_chunks(scope, creation, entry, dataset));
     } else {
         TRY(h5_check(scope, H5Pset_alloc_time(creation, H5D_ALLOC_TIME_EARLY)));
@@ -233,6 +267,8 @@ static tnsr_status create_locked(struct h5_writer *w, const struct tensor_entry 
                                  struct store **store)
 {
     const struct h5_scope *scope = &w->scope;
+    if (keeps_dataset(entry))
+        return h5_open_patch(w, entry, store);
     TRY(create_dataset(scope, w, entry));
     TRY(h5_dataset_store(scope, &w->dataset, store));
     if (!dtype_is_packed(entry->dtype))
@@ -268,17 +304,22 @@ static tnsr_status write_text(const struct h5_scope *scope, hid_t id, const char
     return h5_attribute_write(scope, id, &(struct attribute){name, .texts = &text});
 }
 
+tnsr_status h5_write_shape(const struct h5_scope *scope, hid_t id, const struct tensor_entry *entry)
+{
+    return h5_attribute_write(scope, id,
+                              &(struct attribute){ATTRIBUTE_SHAPE,
+                                                  {1, (const int64_t[]){entry->shape.rank}},
+                                                  .dtype = TNSR_I64,
+                                                  .numbers = entry->shape.dims});
+}
+
 static tnsr_status write_own_attributes(const struct h5_scope *scope, hid_t id,
                                         const struct tensor_entry *entry)
 {
     if (!h5_type_exists(entry->dtype)) {
         TRY(write_text(scope, id, ATTRIBUTE_DTYPE, dtype_name(entry->dtype)));
         TRY(write_text(scope, id, ATTRIBUTE_PACKING, packing_name(entry->dtype)));
-        TRY(h5_attribute_write(scope, id,
-                               &(struct attribute){ATTRIBUTE_SHAPE,
-                                                   {1, (const int64_t[]){entry->shape.rank}},
-                                                   .dtype = TNSR_I64,
-                                                   .numbers = entry->shape.dims}));
+        TRY(h5_write_shape(scope, id, entry));
     }
     if (entry->layout != layout_nd)
         TRY(write_text(scope, id, ATTRIBUTE_LAYOUT, entry->layout->name));
@@ -293,6 +334,8 @@ static tnsr_status finish_locked(const struct writer *writer, const struct tenso
 {
     struct h5_writer *w = writer->state;
     const struct h5_scope *scope = &w->scope;
+    if (keeps_dataset(entry))
+        return h5_file_check(w->file, scope->error);
     for (int i = 0; entry->is_copied && i <= entry->alias_count; i++)
         TRY(clear_name(scope, w, entry_name(entry, i), writer->in_place));
     if (entry->is_copied)
@@ -301,7 +344,10 @@ static tnsr_status finish_locked(const struct writer *writer, const struct tenso
     if (entry->members && writer->in_place)
         TRY(h5_check_sources(scope, w->dataset.id, true));
     TRY(write_own_attributes(scope, w->dataset.id, entry));
-    TRY(write_attributes(scope, w->dataset.id, &entry->attributes));
+    TRY(write_attributes(scope, w, w->dataset.id, entry, &entry->attributes));
+    /* One that has an origin takes over that one's labels and scales. */
+    if (!w->is_netcdf && !entry->origin)
+        TRY(h5_write_labels(scope, w->dataset.id, entry));
     for (int i = 0; i <= entry->alias_count; i++) {
         TRY(clear_name(scope, w, entry_name(entry, i), writer->in_place));
         TRY(h5_check(scope, H5Olink(w->dataset.id, w->file->id, entry_name(entry, i), H5P_DEFAULT,
@@ -322,8 +368,13 @@ tnsr_status h5_finish_store(struct writer *writer, int index, tnsr_error *error)
 
 tnsr_status h5_end(struct writer *writer, tnsr_error *error)
 {
-    struct h5_file *file = ((struct h5_writer *)writer->state)->file;
+    struct h5_writer *w = writer->state;
     if (writer->origin)
-        TRY(H5_LOCKED(writer->origin->input->path, h5_keep_attributes(writer, file->id, error)));
-    return h5_file_close(file, error);
+        TRY(H5_LOCKED(writer->origin->input->path, h5_keep_attributes(writer, w->file->id, error)));
+    if (w->is_netcdf)
+        TRY(H5_LOCKED(
+            w->file->path,
+            h5_netcdf_finish(&(struct h5_scope){w->arena, w->file->path, error}, writer)));
+    arena_free(w->arena);
+    return h5_file_close(w->file, error);
 }

@@ -243,6 +243,7 @@ static tnsr_status tiff_probe(struct input *input, bool *matches, tnsr_error *er
 
 const struct format format_tiff = {.name = "tiff",
                                    .alias = "tif",
+                                   .stacks = true,
                                    .title = "a TIFF image",
                                    .extensions = ".tif .tiff",
                                    .gives_way = true,
@@ -254,6 +255,7 @@ const struct format format_tiff = {.name = "tiff",
                                    .create_store = tiff_create_store};
 const struct format format_tiff_pages = {.name = "tiff",
                                          .title = "a TIFF file",
+                                         .stacks = true,
                                          .is_container = true,
                                          .open = tiff_open,
                                          .open_store = tiff_open_store};

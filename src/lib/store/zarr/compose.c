@@ -46,9 +46,7 @@ static cJSON *make_axis_names(const struct tensor_entry *entry)
 {
     cJSON *list = cJSON_CreateArray();
     for (int i = 0; list && i < entry->shape.rank; i++) {
-        if (!zarr_set(list, NULL,
-                      *entry->axis_names[i] ? cJSON_CreateString(entry->axis_names[i])
-                                            : cJSON_CreateNull())) {
+        if (!zarr_set(list, NULL, cJSON_CreateString(entry->axes[i].name))) {
             cJSON_Delete(list);
             return NULL;
         }
@@ -75,11 +73,8 @@ static bool compose_version_2(const struct tensor_entry *entry, const struct zar
     const int size = dtype_size(array->dtype);
     char compressor[MOST_TEXT] = "";
     long double fill;
-    bool names_axes = entry->axis_names != NULL;
-    for (int i = 0; names_axes && i < entry->shape.rank; i++)
-        names_axes = *entry->axis_names[i];
     const bool has_fill = find_fill(entry, &fill);
-    if (names_axes && has_fill)
+    if (entry->axes && has_fill)
         cJSON_DeleteItemFromObjectCaseSensitive(node->attributes, ZARR_FILL);
     if (array->filter_count)
         append_settings(compressor, 2, array);
@@ -93,7 +88,7 @@ static bool compose_version_2(const struct tensor_entry *entry, const struct zar
                     has_fill ? zarr_make_number(array->dtype, fill) : cJSON_CreateNull()) &&
            set_raw(node->metadata, "order", "\"C\"") &&
            set_raw(node->metadata, "filters", "null") &&
-           (!names_axes || zarr_set(node->attributes, ZARR_V2_AXES, make_axis_names(entry)));
+           (!entry->axes || zarr_set(node->attributes, ZARR_V2_AXES, make_axis_names(entry)));
 }
 
 static cJSON *make_base64(double value)
@@ -136,8 +131,7 @@ static bool compose_version_3(const struct tensor_entry *entry, const struct zar
                                         ", {\"name\": \"crc32c\"}], \"index_location\": \"end\"}}]",
                                         SHAPE_TEXT(&array->chunk), codecs)
                               : set_raw(node->metadata, "codecs", "[%s]", codecs)) &&
-           (!entry->axis_names ||
-            zarr_set(node->metadata, "dimension_names", make_axis_names(entry))) &&
+           (!entry->axes || zarr_set(node->metadata, "dimension_names", make_axis_names(entry))) &&
            (!find_fill(entry, &fill) ||
             zarr_set(node->attributes, ZARR_FILL,
                      dtype_is_float(dtype) ? make_base64((double)fill)

@@ -15,6 +15,7 @@ static tnsr_status list_array(struct container *container, const char *name,
     TRY(zarr_describe(node, &array, error));
     TRY(container_add_tensor(container, name, array.dtype, &array.shape, &entry, error));
     entry->location = node->stamp;
+    entry->part_offset = zarr_folder_number(container->state, name ? name : "", arena);
     TRY(zarr_apply_conventions(node, &array, arena, entry, error));
     if (array.unsupported[0]) {
         TRY(entry_refuse(entry, arena, error, "%s", array.unsupported));
@@ -114,6 +115,15 @@ static tnsr_status zarr_probe(struct input *input, bool *matches, tnsr_error *er
     return zip_probe(input, zarr_marks_node, matches, error);
 }
 
+static enum patching zarr_patching(struct container *container, const struct tensor_entry *entry,
+                                   const struct shape *shape)
+{
+    (void)container;
+    (void)entry;
+    (void)shape;
+    return PATCH_IN_PLACE;
+}
+
 #define ZARR_FORMAT(shards)                                                       \
     .gives_way = true, .is_folder = true, .probe = zarr_probe, .open = zarr_open, \
     .open_store = zarr_open_store, .dissect = zarr_dissect,                       \
@@ -121,11 +131,14 @@ static tnsr_status zarr_probe(struct input *input, bool *matches, tnsr_error *er
             .is_compressed_by_default = true,                                     \
             .has_chunks = true,                                                   \
             .has_shards = (shards),                                               \
+            .has_labels = true,                                                   \
+            .has_dimensions = true,                                               \
             .has_attributes = true,                                               \
             .holds_more = true}
-#define ZARR_GROUP_FORMAT                                                                  \
-    .title = "a Zarr store", .is_container = true, .scan = zarr_scan, .begin = zarr_begin, \
-    .create_store = zarr_create_store, .finish_store = zarr_finish_store, .publish = zarr_publish
+#define ZARR_GROUP_FORMAT                                                                          \
+    .title = "a Zarr store", .is_container = true, .scan = zarr_scan, .begin = zarr_begin,         \
+    .create_store = zarr_create_store, .finish_store = zarr_finish_store, .end = zarr_end_patches, \
+    .patching = zarr_patching, .publish = zarr_publish
 
 const struct format format_zarr = {
     .name = "zarr", .extensions = ".zarr", ZARR_FORMAT(true), ZARR_GROUP_FORMAT};

@@ -299,13 +299,13 @@ static tnsr_status read_axis_names(const cJSON *list, struct arena *arena,
 {
     if (!cJSON_IsArray(list) || cJSON_GetArraySize(list) != entry->shape.rank)
         return TNSR_OK;
-    const char **names = ARENA_NEW(arena, const char *, entry->shape.rank), **name = names;
-    TRY_ALLOC(names, error);
-    for (const cJSON *item = list->child; item; item = item->next) {
-        TRY_ALLOC(*name++ =
-                      arena_printf(arena, "%s", cJSON_IsString(item) ? item->valuestring : ""),
-                  error);
-        entry->axis_names = cJSON_IsString(item) ? names : entry->axis_names;
+    struct entry_axis *axes = ARENA_NEW(arena, struct entry_axis, entry->shape.rank), *axis = axes;
+    TRY_ALLOC(axes, error);
+    for (const cJSON *item = list->child; item; item = item->next, axis++) {
+        if (!cJSON_IsString(item) || !*item->valuestring)
+            continue;
+        TRY_ALLOC(axis->name = arena_printf(arena, "%s", item->valuestring), error);
+        entry->axes = axes;
     }
     return TNSR_OK;
 }
@@ -337,8 +337,8 @@ tnsr_status zarr_apply_conventions(const struct zarr_node *node, const struct za
     TRY(read_axis_names(axes, arena, entry, error));
     /* xarray gives a scalar no names in version 3, but needs an empty list of them in version 2. */
     if (entry->shape.rank == 0 && (axes || node->version == 3))
-        TRY_ALLOC(entry->axis_names = ARENA_NEW(arena, const char *, 0), error);
-    if (node->version == 2 && axes && attributes_find(attributes, ZARR_V2_AXES))
+        TRY_ALLOC(entry->axes = ARENA_NEW(arena, struct entry_axis, 0), error);
+    if (node->version == 2 && axes)
         attributes_remove(attributes, attributes_find(attributes, ZARR_V2_AXES));
     const struct attribute *given = attributes_find(attributes, ZARR_FILL);
     const bool is_coded = node->version == 3 && dtype_is_float(array->dtype) &&
@@ -347,8 +347,7 @@ tnsr_status zarr_apply_conventions(const struct zarr_node *node, const struct za
         scalar_set(array->dtype, (void *)fill.numbers, 0, value);
     if (array->unsupported[0] || !(is_coded || (node->version == 2 && axes && array->has_fill)))
         return TNSR_OK;
-    if (given)
-        attributes_remove(attributes, given);
+    attributes_remove(attributes, given);
     TRY_ALLOC(attributes_add(attributes, arena, &fill), error);
     return TNSR_OK;
 }

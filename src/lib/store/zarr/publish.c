@@ -55,7 +55,7 @@ static tnsr_status inspect_in(const struct inspection *in, const char *path, int
         const bool is_metadata =
             node.kind != ZARR_NONE &&
             (zarr_marks_node(*name) || strcmp(*name, ZARR_V2_ATTRIBUTES) == 0 ||
-             strcmp(*name, ZARR_V2_CONSOLIDATED) == 0);
+             strcmp(*name, ZARR_V2_CONSOLIDATED) == 0 || strcmp(*name, ZARR_SPARE) == 0);
         if (depth > 2 * ZARR_MAX_DEPTH ||
             !((is_metadata && !is_folder) ||
               (array < 0 ? is_folder : is_chunk_key(key + array, rank, is_folder))))
@@ -123,14 +123,15 @@ tnsr_status zarr_check_old(const struct writer *writer, tnsr_error *error)
     return status;
 }
 
-static tnsr_status replace_json(const struct zarr_store *store, const char *key, const cJSON *json,
-                                bool sync, struct arena *arena, tnsr_error *error)
+tnsr_status zarr_replace_json(const struct zarr_store *store, const char *key, const cJSON *json,
+                              bool sync, struct arena *arena, tnsr_error *error)
 {
     const char *path = key ? location_child(arena, store->path, key) : NULL, *text;
     struct outfile *file;
     TRY_ALLOC(path, error);
     TRY(zarr_print_json(json, path, arena, &text, error));
     TRY(outfile_open(&file, arena, path, NULL, error));
+    TRY_ALLOC(file->spare = location_child(arena, store->path, ZARR_SPARE), error);
     TRY(file->bytes.write(&file->bytes, 0, text, (int64_t)strlen(text), error));
     return outfile_publish(file, sync, NULL, error);
 }
@@ -182,8 +183,8 @@ static tnsr_status refresh_in(const char *folder, bool sync, struct arena *arena
         return TNSR_OK;
     TRY_ALLOC(zarr_set(holder, "metadata", cJSON_CreateObject()), error);
     TRY(consolidate(&store, "", 0, zarr_member(holder, "metadata"), arena, error));
-    return replace_json(&store, node.version == 2 ? ZARR_V2_CONSOLIDATED : ZARR_V3, document, sync,
-                        arena, error);
+    return zarr_replace_json(&store, node.version == 2 ? ZARR_V2_CONSOLIDATED : ZARR_V3, document,
+                             sync, arena, error);
 }
 
 /* Does nothing unless the folder is a group that has consolidated metadata. */
@@ -214,9 +215,9 @@ static tnsr_status extend_group(const struct writer *writer, const char *path, s
     TRY_ALLOC(zarr_set(node.metadata, "attributes", own) && zarr_add_attributes(own, attributes),
               error);
     return node.version == 2
-               ? replace_json(&w->old, zarr_key(arena, path, ZARR_V2_ATTRIBUTES), own, writer->sync,
-                              arena, error)
-               : replace_json(&w->old, node.key, node.metadata, writer->sync, arena, error);
+               ? zarr_replace_json(&w->old, zarr_key(arena, path, ZARR_V2_ATTRIBUTES), own,
+                                   writer->sync, arena, error)
+               : zarr_replace_json(&w->old, node.key, node.metadata, writer->sync, arena, error);
 }
 
 /* A new group goes in with all that is below it, which is then no longer there to be moved. */
@@ -235,12 +236,12 @@ static tnsr_status move_in(const struct writer *writer, const char *path, bool i
     return status;
 }
 
-/* The store may itself be a node of a larger one. */
-static tnsr_status refresh_above(const struct writer *writer, tnsr_error *error)
+tnsr_status zarr_refresh_above(const struct writer *writer, const char *folder, tnsr_error *error)
 {
-    char *path = realpath(writer->file->path, NULL);
+    TRY_ALLOC(folder, error);
+    char *path = realpath(folder, NULL);
     if (!path)
-        return fail_errno(error, writer->file->path);
+        return fail_errno(error, folder);
     TRY(arena_defer(writer->arena, free, path, error));
     while (path[1] && zarr_is_folder(path = dirname(path)))
         TRY(refresh(path, writer->sync, error));
@@ -262,5 +263,6 @@ tnsr_status zarr_publish(struct writer *writer, tnsr_error *error)
     for (int i = groups.count - 1; i >= 0; i--)
         TRY(refresh(location_child(writer->arena, w->old.path, groups.items[i]), writer->sync,
                     error));
-    return refresh_above(writer, error);
+    /* The store may itself be a node of a larger one. */
+    return zarr_refresh_above(writer, writer->file->path, error);
 }

@@ -1,6 +1,5 @@
 /* Finding an array's chunks: each in a file, or at the place in a shard that its index gives. */
 #include "base/sizes.h"
-#include "store/chunked.h"
 #include "store/zarr/zarr.h"
 #include "tensor/packing.h"
 
@@ -10,14 +9,13 @@ struct array_store {
     struct chunked_store chunked;
     const struct zarr_store *keys;
     const char *path, *metadata_key;
-    int64_t stamp;
+    const struct tensor_entry *entry;
+    atomic_int_fast64_t stamp;
     struct zarr_array array;
     atomic_int_fast64_t verified[REMEMBERED_SHARDS]; /* the stamps of shards whose index is sound */
 };
 
-/* Counts the cells of a grid within the chunk's file, up to the chunk's own and in all. */
-static int64_t place_in_file(const struct zarr_array *array, const struct box *chunk,
-                             int64_t *count)
+int64_t zarr_place_in_file(const struct zarr_array *array, const struct box *chunk, int64_t *count)
 {
     int64_t place = 0;
     *count = 1;
@@ -70,18 +68,54 @@ static tnsr_status find_in_shard(struct array_store *s, const struct zarr_value 
                      shard->bytes->label);
 }
 
+int64_t zarr_folder_number(const struct zarr_store *store, const char *path, struct arena *arena)
+{
+    const char *folder = location_child(arena, store->path, path);
+    struct location_status status;
+    return folder && location_look(folder, &status) ? (int64_t)status.identity.object : 0;
+}
+
+static bool has_only_grown(const struct array_store *s, const struct zarr_array *now,
+                           struct arena *scratch)
+{
+    const struct tensor_entry *listed = s->entry;
+    bool is_alike = !now->unsupported[0] && now->dtype == listed->dtype &&
+                    now->shape.rank == listed->shape.rank && now->shape.rank > 0 &&
+                    now->shape.dims[0] > listed->shape.dims[0] &&
+                    now->filter_count == listed->filter_count &&
+                    zarr_folder_number(s->keys, s->path, scratch) == listed->part_offset;
+    for (int i = 0; is_alike && i < now->shape.rank; i++)
+        is_alike = now->chunk.dims[i] == listed->chunk[i] &&
+                   (i == 0 || now->shape.dims[i] == listed->shape.dims[i]);
+    return is_alike;
+}
+
+/* Where the array has been replaced, its chunks are another's, or only seem absent. */
+static tnsr_status describe(struct array_store *s, struct zarr_node *node, struct zarr_array *array,
+                            struct arena *scratch, tnsr_error *error)
+{
+    TRY(zarr_read_node(s->keys, s->path, scratch, node, error));
+    if (node->kind == ZARR_ARRAY)
+        TRY(zarr_describe(node, array, error));
+    if (node->kind != ZARR_ARRAY ||
+        (node->stamp != s->entry->location && !has_only_grown(s, array, scratch)))
+        return fail_data(error, "%s: it changed while it was being read", s->chunked.store.label);
+    s->stamp = node->stamp;
+    array->shape = *SHAPE_OF(&s->entry->shape);
+    return TNSR_OK;
+}
+
 static tnsr_status fetch_in(struct array_store *s, const struct box *chunk, struct coder *coder,
                             struct arena *scratch, tnsr_error *error)
 {
     const int64_t chunk_bytes = s->chunked.pipeline.chunk_bytes;
     struct zarr_value value;
     int64_t count;
-    const int64_t place = place_in_file(&s->array, chunk, &count);
+    const int64_t place = zarr_place_in_file(&s->array, chunk, &count);
     TRY(zarr_get(s->keys, zarr_chunk_key(&s->array, s->path, chunk->start, scratch), scratch,
                  &value, error));
-    /* Where the array has been replaced, its chunks are another's, or only seem absent. */
     if (zarr_stamp(s->keys, s->metadata_key, scratch) != s->stamp)
-        return fail_data(error, "%s: it changed while it was being read", s->chunked.store.label);
+        TRY(describe(s, &(struct zarr_node){0}, &(struct zarr_array){0}, scratch, error));
     int64_t range[] = {place * chunk_bytes, count > 1 ? chunk_bytes : value.size};
     if (value.bytes && s->array.is_sharded)
         TRY(find_in_shard(s, &value, place, count, range, error));
@@ -116,17 +150,6 @@ static tnsr_status read_fill(struct chunked_store *chunked, const struct box *pa
     return TNSR_OK;
 }
 
-static tnsr_status describe(struct array_store *s, const struct tensor_entry *entry,
-                            struct arena *arena, struct arena *scratch, tnsr_error *error)
-{
-    struct zarr_node node;
-    TRY(zarr_read_node(s->keys, s->path, scratch, &node, error));
-    if (node.kind != ZARR_ARRAY || (s->stamp = node.stamp) != entry->location)
-        return fail_data(error, "%s: it changed while it was being read", s->chunked.store.label);
-    TRY_ALLOC(s->metadata_key = arena_printf(arena, "%s", node.key), error);
-    return zarr_describe(&node, &s->array, error);
-}
-
 /* A large chunk that has no codec is read in parts, so that a slice or --mem need not take it all.
  */
 static void divide_plain_chunk(struct zarr_array *array)
@@ -142,36 +165,47 @@ static void divide_plain_chunk(struct zarr_array *array)
         array->chunk.dims[array->order[i]] = part.dims[i];
 }
 
+struct chunked_store zarr_chunked_store(struct zarr_array *array, const char *label)
+{
+    const int size = dtype_size(array->dtype);
+    struct chunked_store chunked = {
+        .store = {.dtype = array->dtype,
+                  .shape = array->shape,
+                  .access = STORE_CHUNKED,
+                  .pace = PACE_OF_FILE,
+                  .chunk = array->chunk.dims,
+                  .takes_big_endian = array->big_endian,
+                  .label = label},
+        .pipeline = {array->filters, array->filter_count, size, shape_count(&array->chunk) * size},
+        .big_endian = array->big_endian,
+        .fill = array->fill};
+    for (int i = 0; i < array->shape.rank; i++)
+        chunked.order = array->order[i] != i ? array->order : chunked.order;
+    if (array->big_endian)
+        packing_swap_bytes(array->dtype, array->fill, 1);
+    return chunked;
+}
+
 tnsr_status zarr_open_store(struct container *container, const struct tensor_entry *entry,
                             struct arena *arena, struct store **store, tnsr_error *error)
 {
     struct array_store *s = ARENA_NEW(arena, struct array_store, 1);
     struct arena scratch = {0};
+    struct zarr_node node;
     TRY_ALLOC(s && (s->chunked.store.label = container_label(container, entry, arena)), error);
     s->keys = container->state;
     s->path = entry->name ? entry->name : "";
-    const tnsr_status status = describe(s, entry, arena, &scratch, error);
+    s->entry = entry;
+    const tnsr_status status = describe(s, &node, &s->array, &scratch, error);
+    s->metadata_key = status == TNSR_OK ? arena_printf(arena, "%s", node.key) : "";
     arena_free(&scratch);
     TRY(status);
-    struct zarr_array *array = &s->array;
-    const int size = dtype_size(array->dtype);
-    divide_plain_chunk(array);
-    s->chunked = (struct chunked_store){
-        .store = {.read = chunked_read,
-                  .dtype = array->dtype,
-                  .shape = array->shape,
-                  .access = STORE_CHUNKED,
-                  .pace = PACE_OF_FILE,
-                  .chunk = array->chunk.dims,
-                  .label = s->chunked.store.label},
-        .pipeline = {array->filters, array->filter_count, size, shape_count(&array->chunk) * size},
-        .big_endian = array->big_endian,
-        .fetch = fetch,
-        .read_absent = read_fill};
-    for (int i = 0; i < array->shape.rank; i++)
-        s->chunked.order = array->order[i] != i ? array->order : s->chunked.order;
-    if (array->big_endian)
-        packing_swap_bytes(array->dtype, array->fill, 1);
+    TRY_ALLOC(s->metadata_key, error);
+    divide_plain_chunk(&s->array);
+    s->chunked = zarr_chunked_store(&s->array, s->chunked.store.label);
+    s->chunked.store.read = chunked_read;
+    s->chunked.fetch = fetch;
+    s->chunked.read_absent = read_fill;
     *store = &s->chunked.store;
     return pipeline_prepare(&s->chunked.pipeline, (*store)->label, error);
 }

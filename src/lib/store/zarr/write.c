@@ -1,11 +1,11 @@
 /* Building new arrays, and the groups above them, in a hidden folder. */
 #include <limits.h>
+#include <unistd.h>
 
 #include "base/outfolder.h"
 #include "base/sizes.h"
 #include "base/spool.h"
 #include "base/text.h"
-#include "store/chunked.h"
 #include "store/zarr/zarr.h"
 
 struct array_writer {
@@ -108,12 +108,19 @@ tnsr_status zarr_begin(struct writer *writer, tnsr_error *error)
     const char *path = writer->file->path;
     const struct format *format = writer->old ? writer->old->format : writer->format;
     TRY_ALLOC(w, error);
-    *w = (struct zarr_writer){
-        .old.path = path,
-        .version = format_is_same(format, &format_zarr2) ? 2 : 3,
-        .is_array = writer->is_anonymous &&
-                    !(writer->entries[0]->axis_names && writer->entries[0]->shape.rank) &&
-                    !writer->entries[0]->alias_count};
+    *w = (struct zarr_writer){.old.path = path,
+                              .version = format_is_same(format, &format_zarr2) ? 2 : 3,
+                              .is_array =
+                                  writer->is_anonymous &&
+                                  !(writer->entries[0]->axes && writer->entries[0]->shape.rank) &&
+                                  !writer->entries[0]->alias_count};
+    if (writer->old) {
+        const char *spare = location_child(writer->arena, path, ZARR_SPARE);
+        TRY_ALLOC(spare, error);
+        unlink(spare);
+    }
+    if (writer->entries[0]->is_patch)
+        return TNSR_OK;
     if (!format->is_container)
         return fail_data(error, "%s: it is %s, so nothing can be added to it", path, format->title);
     if (writer->format == &format_zarr2 && w->version == 3)
@@ -241,6 +248,8 @@ tnsr_status zarr_create_store(struct writer *writer, int index, struct arena *ar
 {
     struct zarr_writer *w = writer->state;
     const struct tensor_entry *entry = writer->entries[index];
+    if (entry->is_patch)
+        return zarr_open_patch(writer, index, store, error);
     struct array_writer *a = w->present = ARENA_NEW(arena, struct array_writer, 1);
     TRY_ALLOC(a, error);
     struct zarr_array *array = &a->array;
@@ -252,17 +261,11 @@ tnsr_status zarr_create_store(struct writer *writer, int index, struct arena *ar
                                          .keys_begin_with_c = w->version == 3}};
     choose_codec(entry, array);
     TRY(choose_grid(entry, writer->file->path, array, error));
-    a->chunked = (struct chunked_store){
-        .store = {.write = chunked_write,
-                  .dtype = array->dtype,
-                  .shape = array->shape,
-                  .access = STORE_CHUNKED,
-                  .pace = PACE_OF_FILE,
-                  .chunk = array->chunk.dims,
-                  .label = writer->file->path},
-        .pipeline = {array->filters, array->filter_count, dtype_size(array->dtype),
-                     shape_count(&array->chunk) * dtype_size(array->dtype)},
-        .commit = commit};
+    for (int i = 0; i < array->shape.rank; i++)
+        array->order[i] = i;
+    a->chunked = zarr_chunked_store(array, writer->file->path);
+    a->chunked.store.write = chunked_write;
+    a->chunked.commit = commit;
     *store = &a->chunked.store;
     TRY(pipeline_prepare(&a->chunked.pipeline, writer->file->path, error));
     for (int i = 0; i <= entry->alias_count; i++)
@@ -291,7 +294,8 @@ static tnsr_status append_index(const struct array_writer *a, const struct box *
 
 tnsr_status zarr_finish_store(struct writer *writer, int index, tnsr_error *error)
 {
-    (void)index;
+    if (writer->entries[index]->is_patch)
+        return TNSR_OK;
     const struct array_writer *a = ((const struct zarr_writer *)writer->state)->present;
     const struct box whole = box_of_whole(a->array.shape.rank, a->array.shape.dims);
     struct box shard = box_first_cell(&whole, a->array.file.dims);

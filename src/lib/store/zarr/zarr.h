@@ -5,6 +5,7 @@
 
 #include <cjson/cJSON.h>
 
+#include "store/chunked.h"
 #include "store/format.h"
 
 #define ZARR_V3 "zarr.json"
@@ -14,6 +15,7 @@
 #define ZARR_V2_CONSOLIDATED ".zmetadata"
 #define ZARR_V2_AXES "_ARRAY_DIMENSIONS"
 #define ZARR_FILL "_FillValue"
+#define ZARR_SPARE ".tnsr-spare" /* a new file has this name until it takes an old one's */
 
 enum {
     ZARR_MAX_DEPTH = 64,
@@ -118,6 +120,12 @@ const char *zarr_chunk_key(const struct zarr_array *array, const char *node, con
 extern const char zarr_base64[], *const zarr_blosc_shuffles[];
 
 /* store.c */
+/* The place of a chunk among those of its file, and their count. */
+int64_t zarr_place_in_file(const struct zarr_array *array, const struct box *chunk, int64_t *count);
+/* All but its functions. */
+struct chunked_store zarr_chunked_store(struct zarr_array *array, const char *label);
+/* It tells an array's folder from one that has taken its place. */
+int64_t zarr_folder_number(const struct zarr_store *store, const char *path, struct arena *arena);
 tnsr_status zarr_open_store(struct container *container, const struct tensor_entry *entry,
                             struct arena *arena, struct store **store, tnsr_error *error);
 tnsr_status zarr_dissect(struct container *container, const struct tensor_entry *entry,
@@ -137,6 +145,7 @@ struct zarr_writer {
     struct names group_paths; /* parents first */
     struct table groups;      /* their attributes, by those */
     struct array_writer *present;
+    struct array_patch *patches[2];
 };
 
 tnsr_status zarr_begin(struct writer *writer, tnsr_error *error);
@@ -147,5 +156,14 @@ tnsr_status zarr_finish_store(struct writer *writer, int index, tnsr_error *erro
  */
 tnsr_status zarr_check_old(const struct writer *writer, tnsr_error *error);
 tnsr_status zarr_publish(struct writer *writer, tnsr_error *error);
+tnsr_status zarr_replace_json(const struct zarr_store *store, const char *key, const cJSON *json,
+                              bool sync, struct arena *arena, tnsr_error *error);
+/* Makes consolidated metadata true again, in the groups above that folder. */
+tnsr_status zarr_refresh_above(const struct writer *writer, const char *folder, tnsr_error *error);
+
+/* patch.c changes an array that exists, a file at a time. */
+tnsr_status zarr_open_patch(struct writer *writer, int index, struct store **store,
+                            tnsr_error *error);
+tnsr_status zarr_end_patches(struct writer *writer, tnsr_error *error);
 
 #endif

@@ -1,0 +1,362 @@
+#include "engine/coordinates.h"
+
+#include "base/sizes.h"
+#include "base/spool.h"
+#include "engine/cf.h"
+#include "expr/apply.h"
+#include "expr/cast.h"
+#include "expr/indexing.h"
+#include "expr/parse.h"
+
+/* The coordinate of a result's axis. */
+struct kept {
+    struct tensor_entry entry;
+    struct store *store;
+};
+
+struct finding {
+    struct session *session;
+    struct selection *selection;
+    struct arena arena;
+    struct table by_name; /* a name that is known to be absent has the finding itself */
+};
+
+static tnsr_status find_entry(struct finding *f, const char *name, struct tensor_entry **entry)
+{
+    const struct selection *selection = f->selection;
+    TRY_ALLOC(name, f->session->error);
+    name = name_without_slash(name);
+    void **place = table_place(&f->by_name, &f->arena, name, strlen(name));
+    TRY_ALLOC(place, f->session->error);
+    /* One that is damaged is no coordinate, and must not keep the tensor from being read. */
+    if (!*place && selection->ref.name && selection->file->format->is_container &&
+        container_find(selection->file->container, name, (const struct tensor_entry **)place,
+                       &(tnsr_error){0}) != TNSR_OK)
+        *place = NULL;
+    *place = *place ? *place : f;
+    *entry = *place == f ? NULL : *place;
+    return TNSR_OK;
+}
+
+/* In Zarr a coordinate grows first, and so may be longer than a tensor that is being appended to.
+ */
+static bool suits(struct pick user, int axis, const struct tensor_entry *found)
+{
+    const int64_t extent = user.entry->shape.dims[axis];
+    const struct entry_axis *own = &user.entry->axes[axis];
+    return !found->unsupported && found->shape.rank == 1 && !dtype_is_complex(found->dtype) &&
+           pick_file((struct pick){user.selection, found}) == pick_file(user) &&
+           (pick_file(user)->format->is_folder ? found->shape.dims[0] >= extent
+                                               : found->shape.dims[0] == extent) &&
+           (!found->axes || !found->axes->name || strcmp(found->axes->name, own->name) == 0 ||
+            (own->dimension && !found->is_netcdf));
+}
+
+/* It is the axis's scale, or the variable of its name in the nearest group that has one. */
+static tnsr_status find_coordinate(struct finding *f, struct tensor_entry *user, int axis)
+{
+    const struct pick pick = {f->selection, user};
+    const char *name = name_without_slash(user->name),
+               *own = name_without_slash(pick_own_entry(pick)->name);
+    struct entry_axis *named = &user->axes[axis];
+    struct tensor_entry *found = NULL;
+    /* In a folder, the file's name comes before all of its own. */
+    const int top = (int)(strlen(name) - strlen(own));
+    if (named->dimension)
+        TRY(find_entry(
+            f, arena_printf(&f->arena, "%.*s%s", top, name, name_without_slash(named->dimension)),
+            &found));
+    for (int end = (int)strlen(name); !named->dimension && !found && end >= top; end--)
+        if (end == top || name[end - 1] == '/')
+            TRY(find_entry(f, arena_printf(&f->arena, "%.*s%s", end, name, named->name), &found));
+    named->coordinate = found && suits(pick, axis, found) ? found : NULL;
+    if (named->coordinate)
+        found->is_coordinate = true;
+    return TNSR_OK;
+}
+
+static tnsr_status find_all(struct finding *f)
+{
+    struct session *session = f->session;
+    struct selection *selection = f->selection;
+    for (int i = 0; i < selection->count && selection->entries[i]->name; i++) {
+        const char *name = name_without_slash(selection->entries[i]->name);
+        void **place = table_place(&f->by_name, &f->arena, name, strlen(name));
+        TRY_ALLOC(place, session->error);
+        *place = selection->entries[i];
+    }
+    for (int i = 0; i < selection->count; i++) {
+        struct tensor_entry *entry = selection->entries[i];
+        for (int axis = 0; entry->axes && axis < entry->shape.rank; axis++) {
+            const char *name = entry->axes[axis].name;
+            void **place =
+                name ? table_place(&selection->axis_names, &session->arena, name, strlen(name))
+                     : &(void *){0};
+            TRY_ALLOC(place, session->error);
+            *place = entry;
+            if (name && !selection->series && pick_own_entry((struct pick){selection, entry})->name)
+                TRY(find_coordinate(f, entry, axis));
+        }
+    }
+    return TNSR_OK;
+}
+
+tnsr_status coordinates_find(struct session *session, struct selection *selection)
+{
+    struct finding f = {session, selection};
+    bool has_names = false;
+    selection->axis_names = (struct table){0};
+    for (int i = 0; i < selection->count; i++)
+        has_names |= selection->entries[i]->axes && selection->entries[i]->shape.rank > 0;
+    session->has_named_axes |= has_names;
+    const tnsr_status status = has_names ? find_all(&f) : TNSR_OK;
+    arena_free(&f.arena);
+    return status;
+}
+
+struct values_of coordinates_of_entry(struct session *session, const struct selection *selection,
+                                      const struct tensor_entry *entry)
+{
+    struct selection *plain = graph_alloc(&session->graph, 1, sizeof *plain);
+    if (plain)
+        *plain = (struct selection){.ref.file = selection->ref.file,
+                                    .file = selection->file,
+                                    .folder = selection->folder,
+                                    .is_verbatim = true};
+    return (struct values_of){
+        entry, plain ? axes_rename(&session->graph,
+                                   source_node(session, (struct pick){plain, entry}), NULL)
+                     : NULL};
+}
+
+struct values_of coordinates_of_result(struct session *session, const struct tensor_entry *kept)
+{
+    struct store *store = ((const struct kept *)kept)->store;
+    return (struct values_of){kept,
+                              graph_source(&session->graph, store, store->dtype, &store->shape)};
+}
+
+struct node *coordinates_decoded(struct session *session, struct values_of values)
+{
+    return values.node
+               ? cf_decode(&session->graph, values.entry, values.node, "", &(struct notifier){0})
+               : NULL;
+}
+
+const char *coordinates_unlike_units(const struct tensor_entry *a, const struct tensor_entry *b)
+{
+    static const char *const names[] = {"units", "calendar"};
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        const struct attribute *one = attributes_find(&a->attributes, names[i]),
+                               *other = attributes_find(&b->attributes, names[i]);
+        if (one && other ? !attribute_equal(one, other) : one != other)
+            return names[i];
+    }
+    return NULL;
+}
+
+/* Equal numbers with other units are mostly one grid in two spellings, but never so for dates. */
+static bool are_other_dates(const struct tensor_entry *a, const struct tensor_entry *b)
+{
+    const char *units = attributes_text(&a->attributes, "units");
+    return units && strstr(units, " since ") && attributes_find(&b->attributes, "units") &&
+           coordinates_unlike_units(a, b);
+}
+
+struct comparison {
+    struct node *a, *b;
+    uint8_t is_equal;
+};
+
+static tnsr_status compare_nodes(struct session *session, void *context)
+{
+    struct comparison *c = context;
+    struct graph *graph = &session->graph;
+    TRY_NODE(session, c->a && c->b);
+    if (!shape_equal(SHAPE_OF(c->a), SHAPE_OF(c->b)))
+        return TNSR_OK;
+    return engine_to_memory(session,
+                            cast_to_dtype(graph,
+                                          FORMULA(graph, "all((a == b) | (a != a) & (b != b))",
+                                                  {"a", c->a}, {"b", c->b}),
+                                          TNSR_BOOL),
+                            &c->is_equal);
+}
+
+tnsr_status coordinates_compare(struct session *session, struct values_of a, struct values_of b,
+                                bool *are_equal)
+{
+    struct comparison c = {coordinates_decoded(session, a), coordinates_decoded(session, b)};
+    TRY(session_consult(session, compare_nodes, &c));
+    *are_equal = c.is_equal && !are_other_dates(a.entry, b.entry);
+    return TNSR_OK;
+}
+
+static struct node *build_stretch(struct session *session, const struct stretch *stretch,
+                                  bool decodes);
+
+static struct node *build_scale(struct session *session, const struct scale *scale, bool decodes)
+{
+    struct graph *graph = &session->graph;
+    if (scale->kind == SCALE_READ) {
+        const struct values_of values =
+            coordinates_of_entry(session, scale->selection, scale->entry);
+        return decodes ? coordinates_decoded(session, values) : values.node;
+    }
+    if (scale->kind != SCALE_JOINED) {
+        struct node *first = build_stretch(session, scale->parts, decodes);
+        return scale->positions ? index_take(graph, first, scale->positions, 0) : first;
+    }
+    struct node **parts = graph_alloc(graph, scale->count, sizeof(struct node *));
+    for (int i = 0; parts && i < scale->count; i++)
+        if (!(parts[i] = build_stretch(session, &scale->parts[i], decodes)))
+            return NULL;
+    return parts ? parse_unary(graph, "concatenate(x)", graph_list(graph, scale->count, parts))
+                 : NULL;
+}
+
+static struct node *build_stretch(struct session *session, const struct stretch *stretch,
+                                  bool decodes)
+{
+    const int64_t stop = stretch->start + stretch->count * stretch->step;
+    return view_slice(
+        &session->graph, build_scale(session, stretch->scale, decodes),
+        &(struct slice_item){SLICE_RANGE, true, stop >= 0, stretch->start, stop, stretch->step}, 1);
+}
+
+/* Whether the part of that number fits the first. */
+struct trial {
+    const struct scale *scale;
+    int index;
+    bool fits;
+};
+
+static tnsr_status try_shared_part(struct session *session, void *context)
+{
+    struct trial *trial = context;
+    const struct stretch *first = trial->scale->parts, *own = first + trial->index;
+    struct comparison c = {build_stretch(session, first, true), build_stretch(session, own, true)};
+    TRY(compare_nodes(session, &c));
+    trial->fits = c.is_equal && !are_other_dates(first->scale->entry, own->scale->entry);
+    return TNSR_OK;
+}
+
+static tnsr_status settle(struct session *session, struct scale *scale, const char *name)
+{
+    if (scale->verdict != SCALE_UNTRIED)
+        return TNSR_OK;
+    bool is_alike = true;
+    scale->verdict = SCALE_FALSE;
+    for (struct trial trial = {scale, 0, true}; trial.index < scale->count; trial.index++) {
+        struct scale *part = scale->parts[trial.index].scale;
+        TRY(settle(session, part, name));
+        if (part->verdict == SCALE_FALSE)
+            return TNSR_OK;
+        scale->entry = scale->parts->scale->entry;
+        if (scale->kind == SCALE_SHARED && trial.index > 0) {
+            TRY(session_consult(session, try_shared_part, &trial));
+            if (!trial.fits)
+                return TNSR_OK;
+            continue;
+        }
+        const char *unlike = coordinates_unlike_units(scale->entry, part->entry);
+        if (unlike) {
+            notify(&session->notifier,
+                   "warning: the coordinate '%s' is dropped, as its parts differ in their %s", name,
+                   unlike);
+            return TNSR_OK;
+        }
+        is_alike &= part->verdict == SCALE_ALIKE_PARTS &&
+                    part->entry->dtype == scale->entry->dtype &&
+                    cf_is_packed_alike(scale->entry, part->entry);
+    }
+    scale->verdict = is_alike ? SCALE_ALIKE_PARTS : SCALE_UNLIKE_PARTS;
+    return TNSR_OK;
+}
+
+struct node *coordinates_decode(struct session *session, const struct axis *axis)
+{
+    struct scale *scale = axis->coordinate.scale;
+    if (scale && settle(session, scale, axis->name) != TNSR_OK)
+        return NULL;
+    if (scale && scale->verdict != SCALE_FALSE)
+        return build_stretch(session, &axis->coordinate, true);
+    return graph_fail(&session->graph, "axis '%s' has no coordinate%s", axis->name,
+                      scale || axis->has_lost_coordinate ? " that is still true" : "");
+}
+
+struct keeping {
+    const struct stretch *stretch;
+    struct kept *kept;
+};
+
+static tnsr_status keep_values(struct session *session, void *context)
+{
+    static const char *const stale[] = {"bounds", "climatology", "actual_range"};
+    const struct keeping *k = context;
+    const struct tensor_entry *model = k->stretch->scale->entry;
+    struct tensor_entry *entry = &k->kept->entry;
+    const bool decodes =
+        settings_decode_cf(&session->settings) || k->stretch->scale->verdict == SCALE_UNLIKE_PARTS;
+    struct node *node = build_stretch(session, k->stretch, decodes);
+    struct spool *spool;
+    TRY_NODE(session, node = node ? cast_to_dtype(&session->graph, node, node->dtype) : NULL);
+    *entry = (struct tensor_entry){.dtype = node->dtype,
+                                   .default_fill = decodes ? NULL : model->default_fill,
+                                   .layout = layout_nd,
+                                   .channels = -1};
+    entry->attributes = model->attributes;
+    TRY_ALLOC(attributes_copy(&entry->attributes, &session->arena), session->error);
+    if (decodes)
+        cf_remove_spent(model, &entry->attributes);
+    for (int i = 0; i < COUNT_OF(stale); i++)
+        attributes_remove(&entry->attributes, attributes_find(&entry->attributes, stale[i]));
+    TRY(extents_keep(&entry->shape, &session->arena, SHAPE_OF(node), session->error));
+    TRY(spool_create(&spool, &session->arena, session->settings.memory / 64, session->error));
+    TRY(spool_reserve(spool, node_count(node) * dtype_size(node->held), session->error));
+    TRY(flat_store_open(&k->kept->store, &session->arena, (struct flat_layout){&spool->bytes},
+                        node->held, SHAPE_OF(node), session->error));
+    return engine_run(session, node, k->kept->store);
+}
+
+static tnsr_status keep(struct session *session, const struct axis *axis, struct entry_axis *named)
+{
+    const struct stretch *stretch = &axis->coordinate;
+    const int64_t key[] = {(intptr_t)stretch->scale->entry, stretch->start, stretch->step,
+                           stretch->count};
+    TRY(settle(session, stretch->scale, axis->name));
+    if ((named->has_lost_coordinate = stretch->scale->verdict == SCALE_FALSE))
+        return TNSR_OK;
+    void **known = stretch->scale->kind == SCALE_READ
+                       ? table_place(&session->kept_coordinates, &session->arena, key, sizeof key)
+                       : &(void *){0};
+    TRY_ALLOC(known, session->error);
+    if (!*known) {
+        TRY_ALLOC(*known = ARENA_NEW(&session->arena, struct kept, 1), session->error);
+        TRY(session_consult(session, keep_values, &(struct keeping){stretch, *known}));
+    }
+    named->coordinate = *known;
+    return TNSR_OK;
+}
+
+tnsr_status coordinates_describe(struct session *session, const struct node *node, bool keeps,
+                                 struct tensor_entry *entry)
+{
+    entry->axes = node->rank == 0 ? entry->axes : NULL;
+    entry->unlimited = 0;
+    for (int i = 0; i < node->rank; i++) {
+        if (!axis_name(node, i))
+            continue;
+        if (!entry->axes)
+            TRY_ALLOC(entry->axes = ARENA_NEW(&session->arena, struct entry_axis, node->rank),
+                      session->error);
+        const struct axis *axis = &node->axes[i];
+        entry->axes[i] = (struct entry_axis){arena_printf(&session->arena, "%s", axis->name),
+                                             .has_lost_coordinate = axis->has_lost_coordinate};
+        TRY_ALLOC(entry->axes[i].name, session->error);
+        entry->unlimited |= (uint32_t)axis->is_unlimited << i;
+        if (keeps && axis->coordinate.scale)
+            TRY(keep(session, axis, &entry->axes[i]));
+    }
+    return TNSR_OK;
+}

@@ -1,0 +1,426 @@
+/* One pass over a series' files, which checks that their tensors fit, and describes the whole. */
+#include "base/sizes.h"
+#include "engine/cf.h"
+#include "engine/coordinates.h"
+#include "engine/series_dimension.h"
+
+/* A variable while it is being joined. */
+struct joining {
+    struct variable *variable;
+    bool is_hidden;     /* it was not asked for, but is the coordinate of one that was */
+    bool may_be_equal;  /* so far it is, and then the first file's will serve */
+    bool must_be_equal; /* it lacks netCDF's dimension */
+    bool is_dropped;
+    tnsr_dtype decoded;
+};
+
+struct scan {
+    struct series *series;
+    struct session *session;
+    struct series_file *first;
+    const char *name, *dimension;
+    bool is_netcdf, stacks;
+    struct joining *items;
+    int count;
+    struct table by_name; /* an index + 1 */
+    struct group *groups;
+};
+
+static const char *key_of(const struct tensor_entry *entry)
+{
+    return entry->name ? name_without_slash(entry->name) : "";
+}
+
+static struct joining *find_item(const struct scan *p, const char *key)
+{
+    const intptr_t place = (intptr_t)table_find(&p->by_name, key, strlen(key));
+    return place ? &p->items[place - 1] : NULL;
+}
+
+static bool has_values(const struct tensor_entry *entry)
+{
+    return !entry->unsupported || entry->opaque_bytes;
+}
+
+static int find_axis(const struct tensor_entry *entry, const char *name)
+{
+    for (int i = 0; name && entry->axes && i < entry->shape.rank; i++)
+        if (entry->axes[i].name && strcmp(entry->axes[i].name, name) == 0)
+            return i;
+    return -1;
+}
+
+static tnsr_status find_decoded_dtype(struct session *own, struct pick pick, tnsr_dtype *dtype)
+{
+    const struct shape scalar = {0};
+    const struct node *node = coordinates_decoded(
+        own, (struct values_of){pick.entry,
+                                graph_source(&own->graph, NULL, pick.entry->dtype, &scalar)});
+    TRY_NODE(own, node);
+    *dtype = node->dtype;
+    return TNSR_OK;
+}
+
+static tnsr_status add_item(struct scan *p, const struct tensor_entry *first, bool is_hidden)
+{
+    struct series *series = p->series;
+    struct arena *arena = &p->session->arena;
+    if (!first || find_item(p, key_of(first)))
+        return TNSR_OK;
+    struct variable *v = ARENA_NEW(arena, struct variable, 1);
+    void **place = table_place(&p->by_name, arena, key_of(first), strlen(key_of(first)));
+    TRY_ALLOC(v && place && ARENA_GROW(arena, p->items, p->count) &&
+                  ARENA_GROW(arena, series->variables, series->variable_count),
+              p->session->error);
+    const struct format *format = pick_file((struct pick){p->first->selection, first})->format;
+    const bool goes_by_dimension = p->is_netcdf && !p->stacks;
+    *v = (struct variable){.entry = *first,
+                           .first = first,
+                           .axis = goes_by_dimension ? find_axis(first, p->dimension) : 0,
+                           .is_stacked = !goes_by_dimension &&
+                                         (p->stacks || first->shape.rank == 0 || format->stacks)};
+    v->entry.location = series->variable_count;
+    series->variables[series->variable_count++] = v;
+    *place = (void *)(intptr_t)(p->count + 1);
+    struct joining *item = &p->items[p->count++];
+    *item =
+        (struct joining){v, is_hidden, .may_be_equal = v->axis < 0, .must_be_equal = v->axis < 0};
+    TRY_ALLOC(attributes_copy(&v->entry.attributes, arena), p->session->error);
+    return find_decoded_dtype(&p->first->session, (struct pick){p->first->selection, first},
+                              &item->decoded);
+}
+
+/* The coordinates of the axes that are not joined may be the same in every file. */
+static tnsr_status add_items(struct scan *p)
+{
+    const struct selection *first = p->first->selection;
+    for (int i = 0; i < first->count; i++)
+        TRY(add_item(p, first->entries[i], false));
+    for (int i = 0; i < first->count; i++)
+        for (int k = 0; first->entries[i]->axes && k < first->entries[i]->shape.rank; k++)
+            TRY(add_item(p, first->entries[i]->axes[k].coordinate, true));
+    for (int i = 0; i < first->count && !(p->is_netcdf && !p->stacks); i++) {
+        const struct tensor_entry *user = first->entries[i];
+        for (int k = !p->items[i].variable->is_stacked; user->axes && k < user->shape.rank; k++)
+            if (user->axes[k].coordinate && user->axes[k].coordinate != user)
+                find_item(p, key_of(user->axes[k].coordinate))->may_be_equal = true;
+    }
+    return TNSR_OK;
+}
+
+static bool have_same_parts(const struct names *a, const struct names *b)
+{
+    bool same = !a == !b && (!a || a->count == b->count);
+    for (int i = 0; same && a && i < a->count; i++)
+        same = strcmp(a->items[i], b->items[i]) == 0;
+    return same;
+}
+
+static tnsr_status check_shape(const struct scan *p, const struct variable *v,
+                               const struct tensor_entry *own, const char *label)
+{
+    const struct tensor_entry *first = v->first;
+    const char *first_path = p->series->paths.items[0];
+    bool fits = own->shape.rank == first->shape.rank;
+    for (int i = 0; fits && i < own->shape.rank; i++) {
+        const char *name = own->axes ? own->axes[i].name : NULL,
+                   *wanted = first->axes ? first->axes[i].name : NULL;
+        if (name && wanted && strcmp(name, wanted) != 0)
+            return fail_data(p->session->error, "%s: its axis %d is '%s', but in %s it is '%s'",
+                             label, i, name, first_path, wanted);
+        fits = own->shape.dims[i] == first->shape.dims[i] || (i == v->axis && !v->is_stacked);
+    }
+    if (!fits)
+        return fail_data(p->session->error, "%s: its shape %s does not fit %s, that of %s", label,
+                         SHAPE_TEXT(&own->shape), SHAPE_TEXT(&first->shape), first_path);
+    if (!have_same_parts(own->parts, first->parts))
+        return with_hint(fail_data(p->session->error,
+                                   "%s: its columns or fields are not those of %s", label,
+                                   first_path),
+                         p->session->error, "name those to take, as in '*.csv:a,b'");
+    return TNSR_OK;
+}
+
+static tnsr_status check_values(const struct scan *p, struct joining *item,
+                                struct series_file *file, const struct tensor_entry *own,
+                                const char *label)
+{
+    struct variable *v = item->variable;
+    const char *first_path = p->series->paths.items[0];
+    const bool decodes = settings_decode_cf(&p->session->settings);
+    tnsr_dtype dtype = own->dtype;
+    if (own->dtype == v->first->dtype && own->opaque_bytes == v->first->opaque_bytes &&
+        cf_is_packed_alike(v->first, own))
+        return TNSR_OK;
+    if (decodes)
+        TRY(find_decoded_dtype(&file->session, (struct pick){file->selection, own}, &dtype));
+    const tnsr_dtype wanted = decodes ? item->decoded : v->first->dtype;
+    if (dtype != wanted || own->opaque_bytes != v->first->opaque_bytes)
+        return fail_data(p->session->error, "%s: it %s %s, but that of %s %s", label,
+                         decodes ? "decodes to" : "is",
+                         own->opaque_bytes ? "opaque bytes" : dtype_name(dtype), first_path,
+                         v->first->opaque_bytes ? "opaque bytes" : dtype_name(wanted));
+    if (!(v->is_decoded_apart = decodes))
+        return with_hint(
+            fail_data(p->session->error, "%s: it is packed differently from %s", label, first_path),
+            p->session->error, "--cf decode joins the decoded values");
+    return TNSR_OK;
+}
+
+static tnsr_status check_equality(const struct scan *p, struct joining *item,
+                                  struct series_file *file, const struct tensor_entry *own,
+                                  const char *label)
+{
+    struct session *session = &file->session;
+    if (item->may_be_equal && !own->unsupported)
+        TRY(coordinates_compare(
+            session, coordinates_of_entry(session, p->first->selection, item->variable->first),
+            coordinates_of_entry(session, file->selection, own), &item->may_be_equal));
+    if (item->may_be_equal || !item->must_be_equal)
+        return TNSR_OK;
+    return with_hint(fail_data(session->error,
+                               "%s: it lacks the dimension '%s', but differs from that of %s",
+                               label, p->dimension, p->series->paths.items[0]),
+                     session->error, "--stack-files joins along a new axis");
+}
+
+static tnsr_status note_extent(const struct scan *p, struct variable *v, int index, int64_t extent)
+{
+    if (!v->starts && extent != v->first->shape.dims[v->axis]) {
+        int64_t *starts = ARENA_NEW(&p->session->arena, int64_t, p->series->paths.count + 1);
+        TRY_ALLOC(starts, p->session->error);
+        for (int i = 0; i <= index; i++)
+            starts[i] = variable_start(v, i);
+        v->starts = starts;
+    }
+    if (variable_start(v, index) + extent > SHAPE_MAX_COUNT)
+        return fail_data(p->session->error, "%s: its size is past the limit", p->series->pattern);
+    if (v->starts)
+        v->starts[index + 1] = v->starts[index] + extent;
+    return TNSR_OK;
+}
+
+static tnsr_status check_entry(const struct scan *p, struct joining *item, struct series_file *file,
+                               const struct tensor_entry *own, int index)
+{
+    struct variable *v = item->variable;
+    const struct pick pick = {file->selection, own};
+    if (!own)
+        return fail_data(p->session->error, "%s: no tensor named '%s', which %s has",
+                         p->series->paths.items[index], key_of(v->first),
+                         p->series->paths.items[0]);
+    const char *label = pick_label(pick, &file->session.arena);
+    TRY_ALLOC(label, p->session->error);
+    if (!has_values(own))
+        return pick_refuse(pick, p->session->error);
+    TRY(check_equality(p, item, file, own, label));
+    if (item->must_be_equal)
+        return TNSR_OK;
+    TRY(check_shape(p, v, own, label));
+    TRY(check_values(p, item, file, own, label));
+    if (attributes_find(&v->entry.attributes, "units") && !item->may_be_equal &&
+        !v->first->is_coordinate && coordinates_unlike_units(v->first, own))
+        notify(&p->session->notifier,
+               "warning: %s: its %s and that of %s differ, and nothing is converted", label,
+               coordinates_unlike_units(v->first, own), p->series->paths.items[0]);
+    attributes_keep_common(&v->entry.attributes, &own->attributes);
+    v->entry.attributes.may_hide_packing |= own->attributes.may_hide_packing;
+    v->entry.layout = own->layout == v->entry.layout ? own->layout : layout_nd;
+    return v->is_stacked ? TNSR_OK : note_extent(p, v, index, own->shape.dims[v->axis]);
+}
+
+/* The bounds of a coordinate are in its units. */
+static tnsr_status drop_coordinate(const struct scan *p, struct joining *item, const char *path,
+                                   const char *cause)
+{
+    static const char *const companions[] = {"bounds", "climatology"};
+    const struct tensor_entry *first = item->variable->first;
+    const char *name = key_of(first);
+    if (!item->is_hidden && p->first->selection->count == 1)
+        return fail_data(p->session->error,
+                         "%s:%s: it cannot be joined, as its %s and that of %s differ", path, name,
+                         cause, p->series->paths.items[0]);
+    notify(&p->session->notifier,
+           "warning: %s: the coordinate '%s' is dropped, as its %s and that of %s differ", path,
+           name, cause, p->series->paths.items[0]);
+    item->is_dropped = true;
+    for (int i = 0; i < COUNT_OF(companions); i++) {
+        const char *own = attributes_text(&first->attributes, companions[i]),
+                   *key = own ? arena_printf(&p->session->arena, "%.*s%s", name_group_length(name),
+                                             name, own)
+                              : "";
+        TRY_ALLOC(key, p->session->error);
+        if (own && find_item(p, key))
+            find_item(p, key)->is_dropped = true;
+    }
+    return TNSR_OK;
+}
+
+static tnsr_status take_entry(const struct scan *p, struct joining *item, struct series_file *file,
+                              const struct tensor_entry *own, int index)
+{
+    const struct tensor_entry *first = item->variable->first;
+    const char *unlike = own && first->is_coordinate && !item->may_be_equal
+                             ? coordinates_unlike_units(first, own)
+                             : NULL;
+    tnsr_error *error = p->session->error;
+    if (unlike)
+        return drop_coordinate(p, item, p->series->paths.items[index], unlike);
+    const bool was_equal = item->may_be_equal;
+    const tnsr_status status = check_entry(p, item, file, own, index);
+    if (status != TNSR_OK && (!item->is_hidden || item->must_be_equal))
+        return status;
+    if (status != TNSR_OK)
+        notify(&p->session->notifier, "warning: the coordinate '%s' is dropped: %s", key_of(first),
+               error->message);
+    item->is_dropped = status != TNSR_OK || (item->is_hidden && was_equal && !item->may_be_equal);
+    *error = (tnsr_error){0};
+    return TNSR_OK;
+}
+
+static tnsr_status take_file(const struct scan *p, struct series_file *file, int index)
+{
+    struct series *series = p->series;
+    TRY(series_file_open(file, series, index, p->name, true, p->session->error));
+    struct selection *selection = file->selection;
+    const struct tensor_entry **found =
+        ARENA_NEW(&file->session.arena, const struct tensor_entry *, p->count);
+    TRY_ALLOC(found, p->session->error);
+    TRY(coordinates_find(&file->session, selection));
+    series->seen[index] = selection->file->status;
+    for (int i = 0; i < selection->count; i++) {
+        const struct tensor_entry *own = selection->entries[i];
+        const struct joining *item = find_item(p, key_of(own));
+        if (!item && !own->holds_nothing)
+            return fail_data(p->session->error, "%s: it has '%s', which %s lacks",
+                             series->paths.items[index],
+                             own->name ? own->name : "an unnamed tensor", series->paths.items[0]);
+        if (item)
+            found[item - p->items] = own;
+        for (int k = 0; own->axes && k < own->shape.rank; k++)
+            if (own->axes[k].coordinate && (item = find_item(p, key_of(own->axes[k].coordinate))))
+                found[item - p->items] = own->axes[k].coordinate;
+    }
+    for (int i = 0; i < p->count; i++)
+        if (!p->items[i].is_dropped && has_values(p->items[i].variable->first))
+            TRY(take_entry(p, &p->items[i], file, found[i], index));
+    for (int i = 0; i < p->first->selection->group_count; i++)
+        attributes_keep_common(&p->groups[i].attributes, i < selection->group_count
+                                                             ? &selection->groups[i].attributes
+                                                             : &(struct attributes){0});
+    return TNSR_OK;
+}
+
+static tnsr_status describe_whole(const struct scan *p, struct joining *item)
+{
+    struct arena *arena = &p->session->arena;
+    struct variable *v = item->variable;
+    struct tensor_entry *entry = &v->entry;
+    if (item->may_be_equal || !has_values(v->first))
+        *v = (struct variable){*entry, v->first, .axis = -1};
+    const int added = v->is_stacked, rank = v->first->shape.rank;
+    struct shape shape = {rank + added}, chunk = {rank + added, {1}};
+    if (shape.rank > TNSR_MAX_RANK)
+        return fail_data(p->session->error, "%s: the rank is above the limit of %d",
+                         p->series->pattern, TNSR_MAX_RANK);
+    COPY_ITEMS(shape.dims + added, v->first->shape.dims, rank);
+    if (v->axis >= 0)
+        shape.dims[v->axis] = variable_start(v, p->series->paths.count);
+    TRY(shape_check(&shape, TNSR_ERROR_DATA, p->session->error));
+    TRY(extents_keep(&entry->shape, arena, &shape, p->session->error));
+    if (entry->chunk) {
+        COPY_ITEMS(chunk.dims + added, v->first->chunk, rank);
+        TRY_ALLOC(entry->chunk = arena_copy(arena, chunk.dims, chunk.rank, sizeof *chunk.dims),
+                  p->session->error);
+    }
+    if (entry->axes) {
+        TRY_ALLOC(entry->axes = ARENA_NEW(arena, struct entry_axis, shape.rank), p->session->error);
+        COPY_ITEMS(entry->axes + added, v->first->axes, rank);
+    }
+    if (v->is_decoded_apart) {
+        cf_remove_spent(v->first, &entry->attributes);
+        entry->dtype = item->decoded;
+        entry->default_fill = NULL;
+    }
+    entry->layout = added || entry->layout->blocked ? layout_nd : entry->layout;
+    entry->unlimited <<= added;
+    entry->is_coordinate &= !added;
+    entry->fortran = entry->is_padded = false;
+    entry->shard = NULL;
+    entry->encoding = NULL;
+    return TNSR_OK;
+}
+
+static void tie_coordinates(const struct scan *p, struct tensor_entry *entry)
+{
+    for (int i = 0; entry->axes && i < entry->shape.rank; i++) {
+        struct entry_axis *axis = &entry->axes[i];
+        const struct joining *item =
+            axis->coordinate ? find_item(p, key_of(axis->coordinate)) : NULL;
+        const struct tensor_entry *whole =
+            item && !item->is_dropped ? &item->variable->entry : NULL;
+        axis->coordinate =
+            whole && whole->shape.rank == 1 && whole->shape.dims[0] == entry->shape.dims[i] ? whole
+                                                                                            : NULL;
+    }
+}
+
+static tnsr_status take_first(struct scan *p)
+{
+    struct arena *arena = &p->session->arena;
+    struct selection *selection = p->first->selection;
+    TRY(coordinates_find(&p->first->session, selection));
+    p->series->seen[0] = selection->file->status;
+    p->stacks = p->session->settings.stack_files;
+    for (int i = 0; i < selection->count; i++)
+        p->is_netcdf |= selection->entries[i]->is_netcdf;
+    if (p->is_netcdf && !p->stacks)
+        TRY(series_find_dimension(p->series, selection, &p->dimension));
+    p->stacks |= p->is_netcdf && !p->dimension && p->series->paths.count > 1;
+    TRY_ALLOC(p->groups =
+                  arena_copy(arena, selection->groups, selection->group_count, sizeof *p->groups),
+              p->session->error);
+    for (int i = 0; i < selection->group_count; i++)
+        TRY_ALLOC(attributes_copy(&p->groups[i].attributes, arena), p->session->error);
+    return add_items(p);
+}
+
+static void close_first(void *file)
+{
+    arena_free(&((struct series_file *)file)->session.arena);
+}
+
+tnsr_status series_join(struct series *series, const char *name, struct container *container)
+{
+    struct session *session = series->session;
+    struct scan p = {series, session, ARENA_NEW(&session->arena, struct series_file, 1), name};
+    TRY_ALLOC(p.first, session->error);
+    TRY(arena_defer(&session->arena, close_first, p.first, session->error));
+    TRY(series_file_open(p.first, series, 0, name, true, session->error));
+    if (p.first->selection->count == 0) {
+        close_first(p.first);
+        return TNSR_OK;
+    }
+    TRY(take_first(&p));
+    for (int i = 1; i < series->paths.count; i++) {
+        struct series_file file;
+        const tnsr_status status = take_file(&p, &file, i);
+        arena_free(&file.session.arena);
+        TRY(status);
+    }
+    for (int i = 0; i < p.count; i++)
+        if (!p.items[i].is_dropped)
+            TRY(describe_whole(&p, &p.items[i]));
+    for (const struct joining *item = p.items; item < p.items + p.count; item++) {
+        if (!item->is_dropped)
+            tie_coordinates(&p, &item->variable->entry);
+        if (item->is_dropped || item->is_hidden)
+            continue;
+        TRY_ALLOC(ARENA_GROW(&session->arena, container->entries, container->count),
+                  session->error);
+        container->entries[container->count++] = &item->variable->entry;
+    }
+    container->groups = p.groups;
+    container->group_count = p.first->selection->group_count;
+    return TNSR_OK;
+}

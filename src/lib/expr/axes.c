@@ -1,0 +1,429 @@
+#include "expr/axes.h"
+
+#include "base/sizes.h"
+#include "base/text.h"
+#include "expr/function.h"
+#include "expr/views.h"
+
+/* Scales are followed by recursion. */
+enum { DEEPEST_SCALE = 200, SEARCHED_LEVELS = 6 };
+
+bool stretch_equal(const struct stretch *a, const struct stretch *b)
+{
+    if (!a->scale || !b->scale)
+        return a->scale == b->scale;
+    return (a->scale == b->scale || (a->scale->kind == SCALE_READ && b->scale->kind == SCALE_READ &&
+                                     a->scale->entry == b->scale->entry)) &&
+           a->count == b->count && a->start == b->start && (a->step == b->step || a->count < 2);
+}
+
+static struct axis name_only(const struct axis *axis)
+{
+    return (struct axis){.name = axis->name,
+                         .is_unlimited = axis->is_unlimited,
+                         .has_lost_name = axis->has_lost_name};
+}
+
+/* All but what describes its source's storage. */
+static struct axis meaning_of(const struct axis *axis)
+{
+    struct axis meaning = name_only(axis);
+    meaning.coordinate = axis->coordinate;
+    meaning.has_lost_coordinate = axis->has_lost_coordinate;
+    return meaning;
+}
+
+static void lose_coordinate(struct axis *axis)
+{
+    axis->coordinate = (struct stretch){0};
+    axis->has_lost_coordinate = axis->name != NULL;
+}
+
+/* Makes the coordinate a new scale of `extent` values. */
+static bool derive(struct graph *graph, struct axis *axis, struct scale scale, int64_t extent)
+{
+    for (int i = 0; i < scale.count; i++)
+        scale.depth = (int)max64(scale.depth, scale.parts[i].scale->depth + 1);
+    if (scale.depth > DEEPEST_SCALE) {
+        lose_coordinate(axis);
+        return true;
+    }
+    struct scale *own = graph_alloc(graph, 1, sizeof *own);
+    if (own)
+        *own = scale;
+    axis->coordinate = (struct stretch){own, 0, 1, extent};
+    return own != NULL;
+}
+
+static void warn_of_names(struct graph *graph, const char *one, const char *other)
+{
+    if (!graph->has_warned_of_names && graph->notifier)
+        notify(graph->notifier,
+               "warning: axis '%s' meets axis '%s', as axes are matched by their positions; "
+               "transpose() reorders them",
+               one, other);
+    graph->has_warned_of_names = true;
+}
+
+static void meet_name(struct graph *graph, struct axis *axis, const struct axis *other)
+{
+    const bool differ = axis->name && other->name && strcmp(axis->name, other->name) != 0;
+    if (differ)
+        warn_of_names(graph, axis->name, other->name);
+    axis->has_lost_name |= differ || other->has_lost_name;
+    axis->has_lost_coordinate |= other->has_lost_coordinate || axis->has_lost_name;
+    axis->is_unlimited |= other->is_unlimited;
+    axis->name = axis->has_lost_name ? NULL : axis->name ? axis->name : other->name;
+}
+
+/* Whether the one is known to be true only where it equals the other. */
+static bool implies(const struct stretch *one, const struct stretch *other, int levels)
+{
+    const struct scale *scale = one->scale;
+    bool found = stretch_equal(one, other);
+    for (int i = 0; scale->kind == SCALE_SHARED && i < min64(scale->count, 3) && !found; i++)
+        found = one->count == scale->parts[i].count && one->step == 1 && levels > 0 &&
+                implies(&scale->parts[i], other, levels - 1);
+    return found;
+}
+
+/* The operands' axes, of which some may be NULL, become one: side by side, or end to end. */
+static bool meet(struct graph *graph, struct axis *axis, const struct axis *const *all, int count,
+                 enum scale_kind kind, int64_t extent)
+{
+    struct stretch *parts = NULL;
+    int used = 0;
+    *axis = (struct axis){
+        .letter = axis->letter, .chunk = axis->chunk, .lone_column_of = axis->lone_column_of};
+    for (int i = 0; i < count; i++) {
+        const struct stretch *own = all[i] && all[i]->coordinate.scale ? &all[i]->coordinate : NULL;
+        if (all[i])
+            meet_name(graph, axis, all[i]);
+        if (own && !parts && !(parts = graph_alloc(graph, count, sizeof *parts)))
+            return false;
+        if (own && used == 1 && kind == SCALE_SHARED && implies(own, parts, SEARCHED_LEVELS))
+            parts[0] = *own;
+        else if (own &&
+                 (used == 0 || kind == SCALE_JOINED || !implies(parts, own, SEARCHED_LEVELS)))
+            parts[used++] = *own;
+    }
+    if (axis->has_lost_coordinate || (kind == SCALE_JOINED && used > 0 && used < count))
+        lose_coordinate(axis);
+    else if (used == 1)
+        axis->coordinate = parts[0];
+    else if (used > 1)
+        return derive(graph, axis, (struct scale){kind, .count = used, .parts = parts}, extent);
+    return true;
+}
+
+/* The first `rank` axes of a node, from those of its operands that lie `after` their own. */
+static bool inherit_broadcast(struct graph *graph, const struct node *node, int rank,
+                              const int *after, struct axis *axes)
+{
+    for (int axis = 0; axis < rank; axis++) {
+        const struct axis *spanning[3] = {0}, *spread[3] = {0};
+        for (int k = node->arg_count - 1; k >= 0; k--) {
+            const struct node *arg = node->args[k];
+            const int own = axis - rank + arg->rank - after[k];
+            if (own >= 0 && arg->axes)
+                (arg->dims[own] == node->dims[axis] ? spanning : spread)[k] = &arg->axes[own];
+            if (spanning[k] && node->kind == NODE_MAP)
+                axes[axis] = *spanning[k];
+        }
+        if (!meet(graph, &axes[axis], spanning, node->arg_count, SCALE_SHARED, node->dims[axis]))
+            return false;
+        for (int k = 0; k < node->arg_count; k++)
+            if (spread[k] && spread[k]->name && axes[axis].name &&
+                strcmp(spread[k]->name, axes[axis].name) != 0)
+                warn_of_names(graph, axes[axis].name, spread[k]->name);
+    }
+    return true;
+}
+
+static bool inherit_product(struct graph *graph, const struct node *node, struct axis *axes)
+{
+    const struct product_ranks ranks = node->ranks;
+    const struct node *a = node->args[0], *b = node->args[1];
+    const int batch = node->rank - ranks.rows - ranks.columns;
+    for (int i = 0; a->axes && i < ranks.rows; i++)
+        axes[batch + i] = meaning_of(&a->axes[a->rank - ranks.inner - ranks.rows + i]);
+    for (int i = 1; b->axes && i <= ranks.columns; i++)
+        axes[node->rank - i] = meaning_of(&b->axes[b->rank - i]);
+    return inherit_broadcast(graph, node, batch,
+                             (int[]){ranks.rows + ranks.inner, ranks.inner + ranks.columns}, axes);
+}
+
+static void inherit_view(const struct node *node, struct axis *axes)
+{
+    for (int i = 0; i < node->args[0]->rank; i++) {
+        const struct coordinate at = node->view[i];
+        if (at.axis < 0)
+            continue;
+        axes[at.axis] = node->args[0]->axes[i];
+        struct stretch *own = &axes[at.axis].coordinate;
+        own->count = node->dims[at.axis];
+        own->start += own->count > 0 ? at.start * own->step : 0;
+        own->step = own->count > 1 ? own->step * at.step : 1;
+    }
+}
+
+static void inherit_fold(const struct node *node, struct axis *axes)
+{
+    const struct fold_traits *traits = &fold_table[node->fold->op];
+    const bool sorts = node->fold->op == FOLD_SORT || node->fold->op == FOLD_ARGSORT;
+    for (int i = 0; node->args[0]->axes && i < node->rank; i++) {
+        const struct axis *own = &node->args[0]->axes[i];
+        if (!(node->folded >> i & 1) || traits->scans)
+            axes[i] = meaning_of(own);
+        else if (sorts || !traits->ranks)
+            axes[i] = name_only(own);
+        if (sorts && node->folded >> i & 1)
+            lose_coordinate(&axes[i]);
+    }
+}
+
+static bool inherit_join(struct graph *graph, const struct node *node, struct axis *axes)
+{
+    const struct axis **all = graph_alloc(graph, node->arg_count, sizeof(struct axis *));
+    for (int axis = 0; all && axis < node->rank; axis++) {
+        for (int k = 0; k < node->arg_count; k++)
+            all[k] = node->args[k]->axes ? &node->args[k]->axes[axis] : NULL;
+        if (!meet(graph, &axes[axis], all, node->arg_count,
+                  axis == node->concat_axis ? SCALE_JOINED : SCALE_SHARED, node->dims[axis]))
+            return false;
+    }
+    return all != NULL;
+}
+
+static bool inherit_listed(struct graph *graph, const struct node *node, int index,
+                           const struct axis *own, struct axis *axis)
+{
+    struct node *list = node->args[1];
+    /* These two can be read again at little cost. */
+    const bool is_at_hand =
+        list->kind == NODE_CONSTANT || node->gathering->maps[index].kind == MAP_LISTED_RISING;
+    if (axis_name(list, 0)) {
+        *axis = meaning_of(list->axes);
+        return true;
+    }
+    return !own || !own->coordinate.scale || !is_at_hand ||
+           derive(graph, axis,
+                  (struct scale){SCALE_PICKED, .count = 1, .parts = &own->coordinate,
+                                 .positions = list},
+                  node->dims[index]);
+}
+
+/* Where several axes feed one of the table's, the last moves the window. */
+static bool inherit_gather(struct graph *graph, const struct node *node, struct axis *axes)
+{
+    const struct node *table = node->args[0];
+    uint32_t fed = 0;
+    for (int i = node->rank - 1; i >= 0; fed |= node->gathering->maps[i--].feeds) {
+        const struct axis_map *map = &node->gathering->maps[i];
+        if (__builtin_popcount(map->feeds) != 1 || fed & map->feeds)
+            continue;
+        const int from = __builtin_ctz(map->feeds);
+        const struct axis *own = table->axes ? &table->axes[from] : NULL;
+        const bool is_plain = map->kind == MAP_COMPUTED && map->start == 0 && map->step == 1 &&
+                              map->divisor == 1 && node->dims[i] == table->dims[from];
+        if (own)
+            axes[i] = is_plain ? meaning_of(own) : name_only(own);
+        if (map->kind != MAP_COMPUTED && !inherit_listed(graph, node, i, own, &axes[i]))
+            return false;
+        if (!is_plain && !axes[i].coordinate.scale)
+            lose_coordinate(&axes[i]);
+    }
+    return true;
+}
+
+bool axes_inherit(struct graph *graph, struct node *node)
+{
+    const struct node *knowing = NULL;
+    bool is_alike = node->kind == NODE_MAP;
+    for (int k = 0; k < node->arg_count; k++) {
+        const struct node *arg = node->args[k];
+        is_alike &= !arg->axes || (arg->rank == node->rank && node_count(arg) == node_count(node) &&
+                                   node_count(arg) > 0 && (!knowing || knowing->axes == arg->axes));
+        knowing = arg->axes ? arg : knowing;
+    }
+    if (!knowing || node->axes || node->kind == NODE_RESHAPE)
+        return true;
+    if (is_alike)
+        return axes_copy(node, knowing);
+    struct axis *axes = graph_alloc(graph, node->rank, sizeof *axes);
+    if (!(node->axes = axes))
+        return false;
+    switch (node->kind) {
+    case NODE_VIEW: inherit_view(node, axes); return true;
+    case NODE_FOLD: inherit_fold(node, axes); return true;
+    case NODE_MATMUL: return inherit_product(graph, node, axes);
+    case NODE_CONCAT: return inherit_join(graph, node, axes);
+    case NODE_GATHER: return inherit_gather(graph, node, axes);
+    default: return inherit_broadcast(graph, node, node->rank, (int[3]){0}, axes);
+    }
+}
+
+struct node *axes_copy(struct node *node, const struct node *from)
+{
+    if (node)
+        node->axes = from->axes;
+    return node;
+}
+
+/* A list of its own, with what it has so far. */
+static struct axis *own_axes(struct graph *graph, struct node *node)
+{
+    struct axis *axes = graph_alloc(graph, node->rank, sizeof *axes);
+    if (axes && node->axes)
+        COPY_ITEMS(axes, node->axes, node->rank);
+    node->axes = axes;
+    return axes;
+}
+
+struct node *axes_after_reduction(struct graph *graph, struct node *node, const struct node *from,
+                                  uint32_t reduced, bool keeps)
+{
+    if (!node || !from->axes)
+        return node;
+    node->axes = NULL;
+    struct axis *axes = own_axes(graph, node);
+    for (int i = from->rank - 1, to = node->rank; axes && i >= 0; i--)
+        if (keeps || !(reduced >> i & 1))
+            axes[--to] = (reduced >> i & 1 ? name_only : meaning_of)(&from->axes[i]);
+    return axes ? node : NULL;
+}
+
+struct node *axes_after_reshape(struct graph *graph, struct node *node, const struct node *from)
+{
+    if (!node || !from->axes)
+        return node;
+    const int shorter = (int)min64(node->rank, from->rank);
+    int front = 0, back = 0;
+    while (front < shorter && node->dims[front] == from->dims[front])
+        front++;
+    if (front == node->rank && front == from->rank)
+        return axes_copy(node, from);
+    while (back < shorter && node->dims[node->rank - 1 - back] == from->dims[from->rank - 1 - back])
+        back++;
+    /* Where the two runs overlap, an axis of extent 1 could be either of two. */
+    struct axis *axes = own_axes(graph, node);
+    for (int i = 0; axes && i < min64(front, shorter - back); i++)
+        axes[i] = axes[i].name ? axes[i] : meaning_of(&from->axes[i]);
+    for (int i = 1; axes && i <= min64(back, shorter - front); i++)
+        if (!axes[node->rank - i].name)
+            axes[node->rank - i] = meaning_of(&from->axes[from->rank - i]);
+    return axes ? node : NULL;
+}
+
+struct node *axes_rename(struct graph *graph, struct node *node, const char *const *names)
+{
+    struct node *copy = node ? graph_alloc(graph, 1, sizeof *copy) : NULL;
+    if (!copy)
+        return NULL;
+    *copy = *node;
+    struct axis *axes = own_axes(graph, copy);
+    for (int i = 0; axes && i < node->rank; i++) {
+        const char *name = names && *names[i] ? names[i] : NULL;
+        if (!name || !axes[i].name || strcmp(name, axes[i].name) != 0)
+            axes[i] = (struct axis){name, .letter = axes[i].letter, .chunk = axes[i].chunk};
+    }
+    return axes ? copy : NULL;
+}
+
+static bool is_named(const struct node *node, int axis, const char *name)
+{
+    return axis_name(node, axis) && strcmp(axis_name(node, axis), name) == 0;
+}
+
+bool axes_have(const struct node *node, const char *name)
+{
+    int axis = 0;
+    while (axis < node->rank && !is_named(node, axis, name))
+        axis++;
+    return axis < node->rank;
+}
+
+int axes_find(struct graph *graph, const struct node *node, const char *name)
+{
+    char list[200] = "";
+    int found = -1, count = 0, named = 0;
+    for (int i = 0; i < node->rank; i++) {
+        found = is_named(node, i, name) ? i : found;
+        count += is_named(node, i, name);
+        named += axis_name(node, i) != NULL;
+        text_append(list, sizeof list, "%s%s", i ? ", " : "",
+                    axis_name(node, i) ? axis_name(node, i) : "(unnamed)");
+    }
+    if (count == 1)
+        return found;
+    (void)graph_fail(graph, "%s named '%s'", count ? "several axes are" : "no axis is", name);
+    if (named)
+        error_hint(graph->error, "the axes are %s", list);
+    else
+        error_hint(graph->error,
+                   "the axes of shape %s have no names; tnsr reshape --axes gives some",
+                   SHAPE_TEXT(node));
+    return -1;
+}
+
+struct node *axes_resolve(struct graph *graph, const struct node *node, struct node *axes)
+{
+    struct node *numbers[TNSR_MAX_RANK];
+    if (axes && axes->kind == NODE_TEXT) {
+        const int axis = axes_find(graph, node, axes->text);
+        graph->culprit = axis < 0 ? axes : graph->culprit;
+        return axis < 0 ? NULL : graph_integer(graph, axis);
+    }
+    if (!axes || axes->kind != NODE_LIST || axes->item_count > TNSR_MAX_RANK)
+        return axes;
+    for (int i = 0; i < axes->item_count; i++) {
+        if (!(numbers[i] = axes_resolve(graph, node, axes->items[i]))) {
+            graph->culprit = axes;
+            return NULL;
+        }
+    }
+    return graph_list(graph, axes->item_count, numbers);
+}
+
+struct node *axes_parse(struct graph *graph, const char *text)
+{
+    struct node *items[TNSR_MAX_RANK];
+    int count = 0;
+    for (const char *at = text, *end = text; *end || count == 0; at = end + 1) {
+        at += strspn(at, " ");
+        end = strchrnul(at, ',');
+        char *item = graph_alloc(graph, end - at + 1, 1);
+        int64_t number;
+        if (!item)
+            return NULL;
+        if (end == at || count == TNSR_MAX_RANK)
+            return graph_fail(graph, "'%s' is not an axis or a list of them", text);
+        copy_bytes(item, at, end - at);
+        if (!(items[count++] = text_to_int(item, &number) ? graph_integer(graph, number)
+                                                          : graph_text(graph, item)))
+            return NULL;
+    }
+    return count == 1 ? items[0] : graph_list(graph, count, items);
+}
+
+struct node *axes_coordinate(struct graph *graph, const struct node *node, const char *name)
+{
+    const int axis = axes_find(graph, node, name);
+    struct node *values = axis < 0 ? NULL : graph->stager->coordinate(graph, &node->axes[axis]);
+    struct shape shape = {node->rank};
+    for (int i = 0; i < shape.rank; i++)
+        shape.dims[i] = i == axis ? node->dims[i] : 1;
+    if (!(values = view_reshape(graph, values, &shape)))
+        return NULL;
+    values->axes = NULL;
+    struct axis *axes = own_axes(graph, values);
+    if (axes)
+        axes[axis] = meaning_of(&node->axes[axis]);
+    return axes ? values : NULL;
+}
+
+struct node *build_coordinate(struct graph *graph, struct call *call)
+{
+    graph->culprit = call->args[1];
+    return axes_coordinate(graph, call->args[0], call->args[1]->text);
+}
