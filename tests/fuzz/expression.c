@@ -26,7 +26,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                   {"u", TNSR_U64, 0},         {"c", TNSR_C64, 1, {2}}, {"n", TNSR_BF16, 2, {0, 3}}};
     enum { COUNT = sizeof models / sizeof *models };
     static char bytes[] = "\0\0\0\0\0\0\0\x80\xff\xff\xff\xff\xff\xff\xff\xff\3\0\0\0\0\0\0\0";
-    static tnsr_operand operands[COUNT];
+    static tnsr_operand operands[COUNT + 1] = {
+        [COUNT] = {"s", .ref = "../named-expression/1.nc:v"}};
     for (int i = 0; i < COUNT && !operands[i].name; i++) {
         operands[i].name = models[i].name;
         if (tnsr_tensor_wrap((tnsr_tensor **)&operands[i].tensor, models[i].dtype, models[i].rank,
@@ -39,7 +40,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     tnsr_tensor *result;
     tnsr_error error;
     const tnsr_status status =
-        tnsr_eval(&result, text, operands, COUNT,
+        tnsr_eval(&result, text, operands, COUNT + (strstr(text, "s[") || strstr(text, "(s")),
                   (const char *[]){"device=cpu", "threads=1", modes[size % 3],
                                    size % 2 ? "mem=8K" : NULL, NULL},
                   &error);

@@ -2,6 +2,7 @@
 #ifndef TNSR_TESTS_FUZZ_H
 #define TNSR_TESTS_FUZZ_H
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,6 +23,15 @@ static inline void check_outcome(tnsr_status status, const tnsr_error *error, tn
         (error->status != status || !error->message[0] || strpbrk(error->message, "\n\033")))
         abort();
     tnsr_tensor_free(tensor);
+}
+
+static inline void put(const char *path, const uint8_t *data, size_t size)
+{
+    unlink(path);
+    const int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0 || write(fd, data, size) != (ssize_t)size)
+        abort();
+    close(fd);
 }
 
 /* Loads the bytes as a file, by a REF that ends in `suffix`. */

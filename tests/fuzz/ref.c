@@ -1,6 +1,6 @@
 #include "fuzz.h"
 
-/* The input is what follows the file's name, for raw bytes and for a container. */
+/* The input is what follows the file's name, for raw bytes, a container and a series. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const char container[] =
@@ -9,6 +9,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     char *suffix = strndup((const char *)data, size);
     load_bytes("0123456789abcdefghijklmn", 24, suffix, "from=raw");
     load_bytes(container, sizeof container - 1, suffix, NULL);
+    char ref[512];
+    tnsr_tensor *tensor;
+    tnsr_error error;
+    snprintf(ref, sizeof ref, "../named-ref/*.nc%s", suffix);
+    if (!strstr(suffix, "..") || !strchr(suffix, '/')) {
+        const tnsr_status status =
+            tnsr_load(&tensor, ref, (const char *[]){"threads=1", NULL}, &error);
+        check_outcome(status, &error, tensor);
+    }
     free(suffix);
     return 0;
 }

@@ -1,16 +1,6 @@
-#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "fuzz.h"
-
-static void put(const char *path, const uint8_t *data, size_t size)
-{
-    unlink(path);
-    const int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-    if (fd < 0 || write(fd, data, size) != (ssize_t)size)
-        abort();
-    close(fd);
-}
 
 /* The input is an array's metadata, a NUL, and its chunk 0. The stores are beside the corpus. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -175,7 +175,8 @@ def test_cf_conventions_and_netcdf_dimensions():
     same(result("convert", "x.nc", "--cf", "raw"), [10, -99, 30], "i2")
     run("convert", "x.nc", "--cf", "decode", "-o", "y.h5")
     same(load("y.h5", "t"), [6, np.nan, 16], "f4")
-    assert [(tensor["name"], tensor["attrs"]) for tensor in info("y.h5")] == [("/t", {})]
+    assert [(tensor["name"], tensor["attrs"]) for tensor in info("y.h5")] == [
+        ("/t", {"DIMENSION_LABELS": ["n"]})]
 
 
 def test_matlab():

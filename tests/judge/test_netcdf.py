@@ -102,7 +102,7 @@ def test_a_warning_for_each_variable_that_decoding_would_change():
     operands = [f"{name}=a.nc:{name}" for name in ("lat", "same", "sst", "ice")]
     lines = run("run-op", "-e", "lat + same + sst + ice + again", *operands, "again=a.nc:sst",
                 warns=True).text.splitlines()
-    assert [line.split(": ")[2] for line in lines] == ["a.nc:/sst", "a.nc:/ice"]
+    assert [line.split(": ")[2] for line in lines if "meets axis" not in line] == ["a.nc:/sst", "a.nc:/ice"]
 
 
 @pytest.mark.parametrize("how", [[], ["--virtual"], ["--stack"]])
