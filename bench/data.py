@@ -120,6 +120,35 @@ def photos(path: str) -> None:
         Image.fromarray(pixels).save(f"{path}/{i:03}.jpg", quality=90)
 
 
+def months(path: str) -> None:
+    import netCDF4
+    os.mkdir(path)
+    lat, lon = np.arange(-89.5, 90), np.arange(0.5, 360)
+    is_land = np.add.outer(np.sin(lat / 13), np.cos(lon / 21)) > 0.6
+    for month in range(24):
+        with netCDF4.Dataset(f"{path}/sst_{month:02}.nc", "w") as file:
+            for name, values in ("time", np.arange(30.) + 30 * month), ("lat", lat), ("lon", lon):
+                file.createDimension(name, None if name == "time" else len(values))
+                file.createVariable(name, "f8", name)[:] = values
+            sst = file.createVariable("sst", "i2", ("time", "lat", "lon"), zlib=True, fill_value=-32768)
+            sst.scale_factor, sst.add_offset = np.float32([0.01, 15 + month / 8])
+            sst[:] = np.ma.array(28 * np.cos(np.radians(lat))[:, None] + normal(30, 180, 360),
+                                 mask=np.broadcast_to(is_land, (30, 180, 360)))
+
+
+def tiff_frames(path: str) -> None:
+    import tifffile
+    os.mkdir(path)
+    for i, frame in enumerate(stored("counts").reshape(-1, 256, 256)):
+        tifffile.imwrite(f"{path}/{i:04}.tif", frame, compression="zlib")
+
+
+def rows_in_files(count: int, path: str) -> None:
+    os.mkdir(path)
+    for i in range(count):
+        np.save(f"{path}/{i}.npy", normal(1, 256))
+
+
 GZIP: dict[str, Any] = {"shuffle": True, "compression": "gzip", "compression_opts": 4}
 ARRAYS: dict[str, Callable[[], Any]] = {
     "tiny": lambda: normal(2, 3),
@@ -166,6 +195,10 @@ FILES: dict[str, Callable[[str], None]] = {
     "counts.zarr": zarr_counts,
     "bitshuffle.h5": bitshuffled,
     "album.photos": photos,
+    "months.series": months,
+    "frames.series": tiff_frames,
+    "files.series": partial(rows_in_files, 10000),
+    "files10.series": partial(rows_in_files, 100000),
     "table.csv": lambda path: np.savetxt(path, normal(500000, 8), "%.6f", ","),
     "rows.csv": lambda path: np.savetxt(path, stored("rows"), "%.9g", ","),
 }

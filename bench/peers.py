@@ -148,6 +148,27 @@ total = np.zeros(x.shape[1:], np.uint32)
 for frame in x:
     total += frame
 save(total)""",
+    "months": """
+import glob, netCDF4
+started = time.perf_counter(); total, count = np.zeros((180, 360)), np.zeros((180, 360), int)
+for path in sorted(glob.glob('months.series/*.nc')):
+    with netCDF4.Dataset(path) as file:
+        x = file['sst'][:]; total += x.filled(0).sum(0); count += x.count(0)
+with np.errstate(invalid='ignore'):
+    save((total / count).astype(np.float32))""",
+    "months (xarray)": """
+import dask.array, netCDF4, xarray
+started = time.perf_counter()
+save(xarray.open_mfdataset('months.series/*.nc').sst.mean('time').values)""",
+    "frames": """
+import glob, tifffile
+started = time.perf_counter(); paths = glob.glob('frames.series/*.tif'); top = tifffile.imread(paths[0])
+for path in paths[1:]:
+    np.maximum(top, tifffile.imread(path), out=top)
+save(top)""",
+    "frames (at once)": """
+import tifffile
+started = time.perf_counter(); save(tifffile.imread('frames.series/*.tif', ioworkers=None).max(0))""",
     "photos": """
 import glob
 from PIL import Image

@@ -1,4 +1,4 @@
-"""Times tnsr beside its peers: run.py BUILD [jobs | cliffs | growth | NAME]..."""
+"""Times tnsr beside its peers: run.py BUILD [jobs | cliffs | growth | NAME | NAME10]..."""
 import glob
 import json
 import os
@@ -62,6 +62,8 @@ CONTESTS = {
     "zarr-mean": ("run-op mean counts.zarr --axis 0 --dtype f32 -o out.npy", 1.3, 64, False),
     "zarr-write": ("convert counts.npy --chunks 1,512,1024 --compress zstd:1 -o out.zarr", 1, 64, False),
     "bitshuffle-sum": ("run-op sum bitshuffle.h5 --axis 0 --dtype u32 -o out.npy", 2, 64, False),
+    "months": ("run-op nanmean months.series/*.nc:sst --axis time --cf decode -o out.npy", 3, 64, False),
+    "frames": ("run-op max frames.series/*.tif --axis 0 -o out.npy", 2, 64, False),
     "photos": ("run-op -e 'transpose(resample(x, [224, 224], [0, 1]), [2, 0, 1])' x=album.photos "
                "--each --stack -o out.npy", 1.5, 64, False),
     "csv": ("convert table.csv -o out.npy", 2.5, 64, False),
@@ -87,11 +89,13 @@ CLIFFS = {
     "csv-read": "convert rows.csv -o out.npy",
     "csv-write": "convert rows.npy -o out.csv",
 }
-GROWTH = ("add", "transpose", "gzip-mean", "gather", "median", "quantile", "sort", "histogram", "smooth")
+GROWTH = {**{name: {**JOBS, **CONTESTS}[name][0] for name in
+             "add transpose gzip-mean gather median quantile sort histogram smooth".split()},
+          "files": "run-op mean files.series/*.npy --axis 0 -o out.npy"}
 
 
 def inputs_of(text: str) -> list[str]:
-    names = re.findall(r"[\w-]+\.(?:npy|h5|csv|model|safetensors|gguf|zarr|photos)", text)
+    names = re.findall(r"[\w-]+\.(?:npy|h5|csv|model|safetensors|gguf|zarr|photos|series)", text)
     return [need(name) for name in dict.fromkeys(names) if name not in OUTPUTS]
 
 
@@ -138,8 +142,8 @@ def check_results(name: str, ours: str, theirs: str) -> None:
         got = np.loadtxt("out.csv", "f", delimiter=",") if name == "csv-write" else \
             np.load("out.npy")
         assert (got.shape, got.dtype) == (want.shape, want.dtype), name
-        scale = (2e-3 if want.dtype == "e" else 1e-5) * float(abs(want).max())
-        assert abs(got - want).max() <= (scale if want.dtype.kind == "f" else 0), name
+        scale = (2e-3 if want.dtype == "e" else 1e-5) * float(np.nanmax(abs(want)))
+        np.testing.assert_allclose(got, want, 0, scale if want.dtype.kind == "f" else 0, err_msg=name)
 
 
 def time_peer(name: str, peer: list[str]) -> float:
@@ -198,11 +202,11 @@ def time_and_limit(name: str, text: str) -> tuple[float, float, float]:
     return ours_ms, limit_ms, peak
 
 
-def report_growth() -> None:
+def report_growth(names: list[str]) -> None:
     print_heading("Job", "ms", "ms at 10x", "Ratio", "Limit, ms", "Limit at 10x", "MiB", "MiB at 10x")
-    for name in GROWTH:
-        text = {**JOBS, **CONTESTS}[name][0]
-        larger = re.sub(r"\b(a|b|counts|ids|values)\.", r"\g<1>10.", text)
+    for name in names:
+        text = GROWTH[name]
+        larger = re.sub(r"\b(a|b|counts|ids|values|files)\.", r"\g<1>10.", text)
         times, limits, peaks = zip(time_and_limit(name, text), time_and_limit(name, larger))
         print_row(name, *(f"{ms:.0f}" for ms in times), f"{times[1] / times[0]:.1f}",
                   *(f"{value:.0f}" if value else "" for value in limits + peaks))
@@ -219,8 +223,8 @@ def main() -> None:
         names = [name for name in table if group in wanted or name in wanted]
         if names:
             report(names)
-    if "growth" in wanted:
-        report_growth()
+    if names := [name for name in GROWTH if "growth" in wanted or name + "10" in wanted]:
+        report_growth(names)
 
 
 if __name__ == "__main__":
