@@ -10,27 +10,34 @@ map_plain := map -DWITH_I64=0 -DWITH_F64=0 --keep-uncalled
 map_i64 := map -DWITH_I64=1 -DWITH_F64=0 --keep-uncalled
 map_f64 := map -DWITH_I64=0 -DWITH_F64=1 --keep-uncalled
 map_i64_f64 := map -DWITH_I64=1 -DWITH_F64=1 --keep-uncalled
-fold_plain := fold -DWITH_F64=0
-fold_f64 := fold -DWITH_F64=1
-product_f32 := product -DWITH_I64=0 -DELEMENT=float -DELEMENT_WORDS=1u
-product_f64 := product -DWITH_I64=0 -DELEMENT=double -DELEMENT_WORDS=2u
-product_i32 := product -DWITH_I64=0 -DELEMENT=uint -DELEMENT_WORDS=1u
-product_i64 := product -DWITH_I64=1 -DELEMENT=uint64_t -DELEMENT_WORDS=2u
-cooperative_f16 := cooperative -DOPERAND=float16_t -DOPERAND_BYTES=2 -DSUM=float
-cooperative_i8 := cooperative -DOPERAND=int8_t -DOPERAND_BYTES=1 -DSUM=int
-cooperative_u8 := cooperative -DOPERAND=uint8_t -DOPERAND_BYTES=1 -DSUM=uint
+fold_plain := fold -DWITH_F64=0 -DIN_TEAMS=0
+fold_f64 := fold -DWITH_F64=1 -DIN_TEAMS=0
+team_plain := fold -DWITH_F64=0 -DIN_TEAMS=1
+team_f64 := fold -DWITH_F64=1 -DIN_TEAMS=1
+move := move
+in_f32 := -DWITH_I64=0 -DELEMENT=float -DQUAD=vec4 -DELEMENT_WORDS=1u
+in_f64 := -DWITH_I64=0 -DELEMENT=double -DQUAD=dvec4 -DELEMENT_WORDS=2u
+in_i32 := -DWITH_I64=0 -DELEMENT=uint -DQUAD=uvec4 -DELEMENT_WORDS=1u
+in_i64 := -DWITH_I64=1 -DELEMENT=uint64_t -DQUAD=u64vec4 -DELEMENT_WORDS=2u
+PRODUCTS := $(foreach lane,f32 f64 i32 i64,tiled_$(lane) direct_$(lane))
+$(foreach kernel,tiled direct,$(foreach lane,f32 f64 i32 i64,$(eval $(kernel)_$(lane) := $(kernel) $(in_$(lane)))))
+cooperative_f16 := cooperative -DOPERAND=float16_t -DBYTES=2u -DSUM=float
+cooperative_bf16 := cooperative -DOPERAND=bfloat16_t -DBYTES=2u -DSUM=float -DWITH_BF16
+cooperative_i8 := cooperative -DOPERAND=int8_t -DBYTES=1u -DSUM=int
+cooperative_u8 := cooperative -DOPERAND=uint8_t -DBYTES=1u -DSUM=uint
 
-SHADERS := map_plain map_i64 map_f64 map_i64_f64 fold_plain fold_f64 \
-    product_f32 product_f64 product_i32 product_i64
+SHADERS := map_plain map_i64 map_f64 map_i64_f64 fold_plain fold_f64 team_plain team_f64 move $(PRODUCTS)
 compile_shader = $(GLSLANG) --quiet -V --target-env vulkan1.$(if $(filter cooperative%,$(1)),3,1) \
     $(wordlist 2,9,$($(1))) shaders/$(firstword $($(1))).comp
 
-# The tensor core path is built where both the headers and the compiler know of it.
-COOPERATIVE := $(shell grep -qs VK_KHR_cooperative_matrix $(VULKAN_INCLUDE)/vulkan/vulkan_core.h && \
-    $(call compile_shader,cooperative_f16) -o /dev/null >/dev/null 2>&1 && echo yes)
+# The tensor core paths are built where both the headers and the compiler know of them.
+can_build = $(shell grep -qs $(1) $(VULKAN_INCLUDE)/vulkan/vulkan_core.h && \
+    $(call compile_shader,$(2)) -o /dev/null >/dev/null 2>&1 && echo $(2))
+COOPERATIVE := $(call can_build,VK_KHR_cooperative_matrix,cooperative_f16)
 ifdef COOPERATIVE
-SHADERS += cooperative_f16 cooperative_i8 cooperative_u8
-VULKAN_CFLAGS += -DTNSR_COOPERATIVE
+COOPERATIVE += cooperative_i8 cooperative_u8 $(call can_build,VK_KHR_shader_bfloat16,cooperative_bf16)
+SHADERS += $(COOPERATIVE)
+VULKAN_CFLAGS += -DTNSR_COOPERATIVE $(if $(filter %bf16,$(COOPERATIVE)),-DTNSR_COOPERATIVE_BF16)
 endif
 
 # Rewritten only when the choice changes, which then rebuilds what depends on it.

@@ -1,5 +1,5 @@
-// Matrix products on tensor cores: f16 into f32 sums, and 8-bit integers into i32. Four subgroups
-// each keep FRAGMENTS x FRAGMENTS cooperative matrices of sums.
+// Matrix products on tensor cores: 16-bit floats into f32 sums, and 8-bit integers into 32 bits.
+// Panels pass through shared memory as plain bytes, the way they lie, and are read one panel ahead.
 #version 450
 #extension GL_GOOGLE_include_directive : require
 #extension GL_EXT_control_flow_attributes : require
@@ -7,11 +7,16 @@
 #extension GL_KHR_cooperative_matrix : require
 #extension GL_KHR_memory_scope_semantics : require
 #extension GL_KHR_shader_subgroup_basic : require
+#ifdef WITH_BF16
+#extension GL_EXT_bfloat16 : require
+#endif
 
-layout(local_size_x_id = 0) in;
+layout(local_size_x_id = 4) in;
 layout(constant_id = 1) const uint M = 16u;
 layout(constant_id = 2) const uint N = 16u;
 layout(constant_id = 3) const uint K = 16u;
+layout(constant_id = 5) const uint SUBGROUPS = 4u; // in two rows, which share 8 x 8 fragments of sums
+layout(constant_id = 6) const uint INVOCATIONS = 128u;
 
 #include "bits.glsl"
 #include "memory.glsl"
@@ -22,73 +27,114 @@ layout(binding = 0) buffer Sums { SUM sums[]; };
 #define MATRIX(type, height, width, use) coopmat<type, gl_ScopeSubgroup, height, width, use>
 #define TOTAL MATRIX(SUM, M, N, gl_MatrixUseAccumulator)
 
-const uint FRAGMENTS = 4u, DEPTH = 32u, HEIGHT = 2u * FRAGMENTS * M, WIDTH = 2u * FRAGMENTS * N;
-shared OPERAND a_panel[HEIGHT * DEPTH], b_panel[WIDTH * DEPTH];
-shared SUM finished[4u * M * N];
+const bool A_ALONG = (LAYOUT & A_ALONG_INNER) != 0u, B_ALONG = (LAYOUT & B_ALONG_INNER) != 0u;
+const uint DOWN = 4u, ACROSS = 16u / SUBGROUPS, HEIGHT = 8u * M, WIDTH = 8u * N;
+// A chunk is 16 bytes, and a panel is four chunks deep.
+const uint CHUNK = 16u / BYTES, DEPTH = 4u * CHUNK;
+const uint A_TURNS = (4u * HEIGHT + INVOCATIONS - 1u) / INVOCATIONS, B_TURNS = (4u * WIDTH + INVOCATIONS - 1u) / INVOCATIONS;
+// The chunks of a run. One more, as padding, puts the next run in other banks.
+const uint A_RUN = A_ALONG ? 4u : HEIGHT / CHUNK, B_RUN = B_ALONG ? 4u : WIDTH / CHUNK;
+const uint B_PANEL = 8u * HEIGHT / A_RUN * (A_RUN + 1u);
+shared uvec2 panels[B_PANEL + 8u * WIDTH / B_RUN * (B_RUN + 1u)];
+shared SUM finished[SUBGROUPS * M * N];
 
-OPERAND read_operand(const uint base, const uint index)
+uvec4 read_chunk(const Operand operand, const uint n, const uint run, const uint line, const uint step, const uint end, const bool is_aligned)
 {
-#if OPERAND_BYTES == 2
-    return unpackFloat2x16(read_narrow(base, index, 2u)).x;
-#else
-    return OPERAND(read_narrow(base, index, 1u));
-#endif
+    const uint along = n % run * CHUNK, which = n / run, nowhere = zeros * 4u / BYTES;
+    const uvec2 place = locate_run(operand, line + (operand.along_inner ? which : along), step + (operand.along_inner ? along : which), end);
+    if (is_aligned)
+        return quads[(place.y > 0u ? place.x : nowhere) / CHUNK];
+    uvec4 chunk = uvec4(0u);
+    EACH(i, CHUNK)
+        chunk[i * BYTES / 4u] |= read_narrow(0u, i < place.y ? place.x + i : nowhere, BYTES) << i * BYTES % 4u * 8u;
+    return chunk;
 }
 
-void load_panels(const Block block, const uint k)
+void put_chunk(const uint panel, const uint n, const uint run, const uint count, const uvec4 chunk)
 {
-    for (uint n = gl_LocalInvocationIndex; n < HEIGHT * DEPTH; n += gl_WorkGroupSize.x) {
-        const uvec2 place = panel_place(n, HEIGHT, DEPTH, a_inner == 1u), at = place + uvec2(block.row, k);
-        a_panel[place.x * DEPTH + place.y] =
-            at.x < rows && at.y < block.end ? read_operand(a, block.origins.x + at.x * a_row + at.y * a_inner) : OPERAND(0);
-    }
-    for (uint n = gl_LocalInvocationIndex; n < WIDTH * DEPTH; n += gl_WorkGroupSize.x) {
-        const uvec2 place = panel_place(n, WIDTH, DEPTH, b_inner == 1u), at = place + uvec2(block.column, k);
-        b_panel[place.x * DEPTH + place.y] =
-            at.x < columns && at.y < block.end ? read_operand(b, block.origins.y + at.x * b_column + at.y * b_inner) : OPERAND(0);
+    if (count % INVOCATIONS == 0u || n < count) {
+        panels[panel + 2u * (n + n / run)] = chunk.xy;
+        panels[panel + 2u * (n + n / run) + 1u] = chunk.zw;
     }
 }
 
-// Through shared memory, since a fragment may hang over the edge of the results.
-void write_fragment(const Block block, const uint top, const uint left)
+uint in_panel(const bool along_inner, const uint run, const uint line, const uint step)
 {
+    return (along_inner ? line : step) * 2u * (run + 1u) + (along_inner ? step : line) * BYTES / 8u;
+}
+
+// A fragment that hangs over the edge, or whose rows are not aligned, goes through shared memory.
+void write_fragment(const Patch own, const uint top, const uint left, TOTAL total)
+{
+    const uint first = c + result_index(own, top, left);
+    if (top + M <= rows && left + N <= columns && columns % 4u == 0u) {
+        if (adds != 0u) {
+            TOTAL earlier;
+            coopMatLoad(earlier, sums, first, columns, gl_CooperativeMatrixLayoutRowMajor);
+            total += earlier;
+        }
+        coopMatStore(total, sums, first, columns, gl_CooperativeMatrixLayoutRowMajor);
+        return;
+    }
+    coopMatStore(total, finished, gl_SubgroupID * M * N, N, gl_CooperativeMatrixLayoutRowMajor);
+    subgroupBarrier();
     for (uint n = gl_SubgroupInvocationID; n < M * N; n += gl_SubgroupSize) {
-        const uint row = block.row + top + n / N, column = block.column + left + n % N;
-        const uint at = c + result_index(block, row, column);
-        if (row < rows && column < columns)
+        const uint at = first + n / N * columns + n % N;
+        if (top + n / N < rows && left + n % N < columns)
             sums[at] = finished[gl_SubgroupID * M * N + n] + (adds != 0u ? sums[at] : SUM(0));
     }
+    subgroupBarrier();
+}
+
+uvec4 next_a[A_TURNS], next_b[B_TURNS];
+
+void read_ahead(const Patch own, const uint k)
+{
+    EACH(i, A_TURNS)
+        next_a[i] = read_chunk(operand_of(own, false, A_ALONG, BYTES), i * INVOCATIONS + gl_LocalInvocationIndex, A_RUN, own.row, k, own.end, (LAYOUT & A_ALIGNED) != 0u);
+    EACH(i, B_TURNS)
+        next_b[i] = read_chunk(operand_of(own, true, B_ALONG, BYTES), i * INVOCATIONS + gl_LocalInvocationIndex, B_RUN, own.column, k, own.end, (LAYOUT & B_ALIGNED) != 0u);
 }
 
 void main()
 {
-    const Block block = locate_block(HEIGHT, WIDTH);
-    const uint top = gl_SubgroupID / 2u * FRAGMENTS * M, left = gl_SubgroupID % 2u * FRAGMENTS * N;
-    if (block.part >= parts)
+    const Patch own = locate_patch(group_index(), HEIGHT, WIDTH, 8u);
+    const uint top = gl_SubgroupID % 2u * DOWN * M, left = gl_SubgroupID / 2u * ACROSS * N;
+    if (own.part >= parts)
         return;
-    TOTAL totals[FRAGMENTS * FRAGMENTS];
-    MATRIX(OPERAND, M, K, gl_MatrixUseA) a_fragment;
-    MATRIX(OPERAND, K, N, gl_MatrixUseB) b_fragments[FRAGMENTS];
-    [[unroll]] for (uint i = 0u; i < FRAGMENTS * FRAGMENTS; i++)
+    TOTAL totals[DOWN * ACROSS];
+    MATRIX(OPERAND, M, K, gl_MatrixUseA) down;
+    MATRIX(OPERAND, K, N, gl_MatrixUseB) across[ACROSS];
+    EACH(i, DOWN * ACROSS)
         totals[i] = TOTAL(0);
-    for (uint k = block.start; k < block.end; k += DEPTH) {
-        load_panels(block, k);
+    read_ahead(own, own.start);
+    for (uint k = own.start; k < own.end; k += DEPTH) {
+        EACH(i, A_TURNS)
+            put_chunk(0u, i * INVOCATIONS + gl_LocalInvocationIndex, A_RUN, 4u * HEIGHT, next_a[i]);
+        EACH(i, B_TURNS)
+            put_chunk(B_PANEL, i * INVOCATIONS + gl_LocalInvocationIndex, B_RUN, 4u * WIDTH, next_b[i]);
         barrier();
-        for (uint step = 0u; step < DEPTH; step += K) {
-            [[unroll]] for (uint j = 0u; j < FRAGMENTS; j++)
-                coopMatLoad(b_fragments[j], b_panel, (left + j * N) * DEPTH + step, DEPTH, gl_CooperativeMatrixLayoutColumnMajor);
-            [[unroll]] for (uint i = 0u; i < FRAGMENTS; i++) {
-                coopMatLoad(a_fragment, a_panel, (top + i * M) * DEPTH + step, DEPTH, gl_CooperativeMatrixLayoutRowMajor);
-                [[unroll]] for (uint j = 0u; j < FRAGMENTS; j++)
-                    totals[i * FRAGMENTS + j] = coopMatMulAdd(a_fragment, b_fragments[j], totals[i * FRAGMENTS + j]);
+        read_ahead(own, k + DEPTH);
+        EACH(s, DEPTH / K) {
+            EACH(j, ACROSS) {
+                const uint at = B_PANEL + in_panel(B_ALONG, B_RUN, left + j * N, s * K);
+                if (B_ALONG)
+                    coopMatLoad(across[j], panels, at, 2u * (B_RUN + 1u), gl_CooperativeMatrixLayoutColumnMajor);
+                else
+                    coopMatLoad(across[j], panels, at, 2u * (B_RUN + 1u), gl_CooperativeMatrixLayoutRowMajor);
+            }
+            EACH(i, DOWN) {
+                const uint at = in_panel(A_ALONG, A_RUN, top + i * M, s * K);
+                if (A_ALONG)
+                    coopMatLoad(down, panels, at, 2u * (A_RUN + 1u), gl_CooperativeMatrixLayoutRowMajor);
+                else
+                    coopMatLoad(down, panels, at, 2u * (A_RUN + 1u), gl_CooperativeMatrixLayoutColumnMajor);
+                EACH(j, ACROSS)
+                    totals[i * ACROSS + j] = coopMatMulAdd(down, across[j], totals[i * ACROSS + j]);
             }
         }
         barrier();
     }
-    [[unroll]] for (uint i = 0u; i < FRAGMENTS * FRAGMENTS; i++) {
-        coopMatStore(totals[i], finished, gl_SubgroupID * M * N, N, gl_CooperativeMatrixLayoutRowMajor);
-        barrier();
-        write_fragment(block, top + i / FRAGMENTS * M, left + i % FRAGMENTS * N);
-        barrier();
-    }
+    EACH(i, DOWN) EACH(j, ACROSS)
+        write_fragment(own, own.row + top + i * M, own.column + left + j * N, totals[i * ACROSS + j]);
 }

@@ -1,7 +1,12 @@
 // Reductions. Each invocation folds a few dozen items into one state, and the host repeats that
 // on the states until one is left for each result. So no loop is long, and the order is fixed.
+// In a team, the invocations of a workgroup also join their states, by subgroup operations.
 #version 450
 #extension GL_GOOGLE_include_directive : require
+#if IN_TEAMS
+#extension GL_KHR_shader_subgroup_ballot : require
+#extension GL_KHR_shader_subgroup_shuffle : require
+#endif
 
 layout(local_size_x = 128) in;
 
@@ -171,24 +176,58 @@ void finish(const uint index)
         write_pair(target + 2u * index, result);
 }
 
+State fold_items(const uint first, const uint start, const uint stride)
+{
+    State state;
+    for (uint item = start; item < items; item += stride) {
+        const uint at = first + item * inner;
+        const State next = mode == FROM_STATES ? read_state(source, at) : read_element(at, item);
+        state = item == start ? next : join(state, next);
+    }
+    return state;
+}
+
+void deliver(const uint index, State state)
+{
+    if (OP >= ARGMIN && mode == FROM_ELEMENTS)
+        state.tally = whole_position(state.tally.x);
+    write_state(index, joins_target != 0u ? join(read_state(target, index), state) : state);
+}
+
+#if IN_TEAMS
+shared State of_subgroups[32];
+
+// The source is [outer][items], with an item for every invocation, and the target [outer][parts].
+void main()
+{
+    const uint index = group_index(), lane = gl_SubgroupInvocationID;
+    if (index >= outer * parts)
+        return;
+    State state = fold_items(index / parts * items, index % parts * 128u + gl_LocalInvocationIndex, parts * 128u);
+    // Not gl_SubgroupSize, which some drivers give as more than they use.
+    const uint lanes = subgroupBallotBitCount(subgroupBallot(true));
+    for (uint gap = 1u; gap < lanes; gap *= 2u)
+        state = join(state, State(subgroupShuffleXor(state.value, gap), subgroupShuffleXor(state.tally, gap),
+                                  subgroupShuffleXor(state.squares, gap), subgroupShuffleXor(state.rest, gap)));
+    if (lane == 0u)
+        of_subgroups[gl_SubgroupID] = state;
+    barrier();
+    if (lane != 0u || gl_SubgroupID != 0u)
+        return;
+    for (uint i = 1u; i < 128u / lanes; i++)
+        state = join(state, of_subgroups[i]);
+    deliver(index, state);
+}
+#else
 // The source is [outer][items][inner], and the target [outer][parts][inner].
 void main()
 {
     const uint index = group_index() * gl_WorkGroupSize.x + gl_LocalInvocationIndex;
     if (index >= outer * parts * inner)
         return;
-    if (mode == FINISH) {
+    if (mode == FINISH)
         finish(index);
-        return;
-    }
-    const uint part = index / inner % parts, first = index / inner / parts * items * inner + index % inner;
-    State state;
-    for (uint item = part; item < items; item += parts) {
-        const uint at = first + item * inner;
-        const State next = mode == FROM_STATES ? read_state(source, at) : read_element(at, item);
-        state = item == part ? next : join(state, next);
-    }
-    if (OP >= ARGMIN && mode == FROM_ELEMENTS)
-        state.tally = whole_position(state.tally.x);
-    write_state(index, joins_target != 0u ? join(read_state(target, index), state) : state);
+    else
+        deliver(index, fold_items(index / inner / parts * items * inner + index % inner, index / inner % parts, parts));
 }
+#endif

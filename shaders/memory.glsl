@@ -1,6 +1,8 @@
 // A worker's memory is one buffer. Offsets into it count 32-bit words.
 
 layout(binding = 0) buffer Memory { uint words[]; };
+layout(binding = 0) buffer Pairs { uvec2 pairs[]; };
+layout(binding = 0) buffer Quads { uvec4 quads[]; };
 // The same buffer, for the parameters that do not fit in push constants.
 layout(binding = 1) readonly buffer Parameters { uint parameters[]; };
 

@@ -25,7 +25,7 @@ static void print_device(void *user, const struct device_fact *facts, int count)
     (void)user;
     printf("%s  %s\n", facts[0].text, facts[1].text);
     for (const struct device_fact *fact = facts + 2; fact < facts + count; fact++) {
-        printf("  %-16s ", fact->key);
+        printf("  %-17s", fact->key);
         if (fact->text || fact->is_flag)
             puts(fact->text ? fact->text : fact->number ? "yes" : "no");
         else
@@ -36,10 +36,10 @@ static void print_device(void *user, const struct device_fact *facts, int count)
 
 /* `absent` gets the reason where there is no Vulkan device. */
 static tnsr_status report_devices(device_reporter *report, void *user, tnsr_error *absent,
-                                  tnsr_error *error)
+                                  const char **advice, tnsr_error *error)
 {
     TRY(cpu_report(report, user, error));
-    absent->status = vulkan_report(report, user, absent);
+    absent->status = vulkan_report(report, user, advice, absent);
     return TNSR_OK;
 }
 
@@ -47,21 +47,25 @@ static tnsr_status run(struct session *session, const void *own, struct words ar
 {
     const struct flags *flags = own;
     tnsr_error absent = {0};
+    const char *advice = NULL;
     (void)arguments;
     if (flags->json) {
         cJSON *document = json_document();
         const tnsr_status status =
             report_devices(add_to_json, json_add(document, "devices", cJSON_CreateArray()), &absent,
-                           session->error);
+                           &advice, session->error);
         json_add(document, "built_with_cooperative_matrices",
                  cJSON_CreateBool(vulkan_built_with_cooperative_matrices()));
         json_add(document, "vulkan_unavailable",
                  json_text(absent.status != TNSR_OK ? absent.message : NULL));
+        json_add(document, "advice", json_text(advice));
         return json_print(document, status, session->error);
     }
-    TRY(report_devices(print_device, NULL, &absent, session->error));
+    TRY(report_devices(print_device, NULL, &absent, &advice, session->error));
     if (absent.status != TNSR_OK)
         puts(absent.message);
+    if (advice)
+        puts(advice);
     printf("this build %s the cooperative matrix (tensor core) path\n",
            vulkan_built_with_cooperative_matrices() ? "has" : "lacks");
     return TNSR_OK;

@@ -64,6 +64,7 @@ static tnsr_status run_command(struct invocation *invocation, tnsr_error *error)
     const struct settings *settings = &invocation->settings;
     struct reporter reporter = {.notify = print_notice,
                                 .explain = print_line,
+                                .advise = isatty(STDERR_FILENO) ? print_notice : NULL,
                                 .show = isatty(STDOUT_FILENO) ? show_values : NULL};
     if (invocation->help) {
         arguments_print_help(invocation->command);

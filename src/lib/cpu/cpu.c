@@ -170,6 +170,8 @@ tnsr_status cpu_open(struct device **device, struct arena *arena, tnsr_error *er
                                 .largest_tile_bytes = INT64_MAX,
                                 .tile_nanoseconds = 2000,
                                 .flop_nanoseconds = 0.0125,
+                                .wide_flop_factor = 1,
+                                .work_factor = 1,
                                 .most_workers = INT_MAX,
                                 .memory_copies = 1,
                                 .shares_products = true,

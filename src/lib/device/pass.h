@@ -41,7 +41,9 @@ struct access {
     const int64_t *dims;
     const struct coordinate *coordinates;
     const int64_t
-        *halo; /* how far a box reaches past its tile, by loop axis; NULL for not at all */
+        *halo;        /* how far a box reaches past its tile, by loop axis; NULL for not at all */
+    bool is_resident; /* the store lies in the device's own memory, and never crosses to the host */
+    int64_t resident_offset;
 };
 
 static inline int64_t access_halo(const struct access *access, int axis)
@@ -65,6 +67,7 @@ struct step {
     bool streamed;                /* it gathers state across the tiles of the streamed axes */
     bool late;                    /* it runs once those are done */
     int64_t offset, state_offset; /* in a worker's memory */
+    int64_t host_offset;          /* where the host puts a load */
     union {
         struct access access;
         struct {
@@ -90,6 +93,7 @@ struct side_output {
 };
 
 struct pass {
+    const struct device *device;
     int rank;
     int64_t extent[MAX_AXES], tile[MAX_AXES];
     axis_set outer;    /* tasks are spread over these */
@@ -102,10 +106,17 @@ struct pass {
     struct access sink;
     struct side_output *sides;
     int side_count;
-    int64_t memory_bytes; /* of one worker */
-    double nanoseconds;   /* estimated, on one core */
-    double matmul_flops, flop_nanoseconds;
+    int64_t memory_bytes;      /* of one worker */
+    int64_t host_bytes;        /* through which its loads and results pass */
+    double nanoseconds;        /* estimated, on one core */
+    double device_nanoseconds; /* the part of that which is the device's, transfers included */
+    double matmul_flops;
 };
+
+static inline bool step_loads_from_host(const struct step *step)
+{
+    return step->kind == STEP_LOAD && !step->access.is_resident;
+}
 
 /* The extent of a step's buffer along a loop axis, in a tile of that extent. */
 static inline int64_t step_extent(const struct step *step, int axis, int64_t count)

@@ -83,7 +83,7 @@ static tnsr_status load(struct cursor *c, const struct step *step)
     const struct turn turn = turn_at(c, &c->run->read_gates[step->index], step->late);
     if (store->access == STORE_FORWARD)
         TRY(turn_wait(&turn, &c->error));
-    TRY(load_tile(step, &c->tile, c->worker->host + step->offset, c->run->crew.per_worker,
+    TRY(load_tile(step, &c->tile, c->worker->host + step->host_offset, c->run->crew.per_worker,
                   c->run->execution->device->copy_plane, &c->error));
     if (store->access == STORE_FORWARD)
         turn_pass(&turn);
@@ -100,7 +100,7 @@ static tnsr_status run_steps(struct cursor *c, bool late, bool first)
         if (step->late != late || (key == c->held[i] && !step->streamed))
             continue;
         c->held[i] = key;
-        if (step->kind == STEP_LOAD)
+        if (step_loads_from_host(step))
             TRY(load(c, step));
         TRY(c->run->execution->device->run(c->worker, step, &c->tile,
                                            step->streamed && !first ? PHASE_NEXT : PHASE_FIRST,
@@ -109,13 +109,25 @@ static tnsr_status run_steps(struct cursor *c, bool late, bool first)
     return TNSR_OK;
 }
 
+static tnsr_status fetch(struct cursor *c, int64_t offset, int64_t bytes, const char **at)
+{
+    struct device *device = c->run->execution->device;
+    *at = c->worker->host + (device->works_in_place ? offset : 0);
+    return device->fetch(c->worker, offset, bytes, &c->error);
+}
+
 static tnsr_status write_step(struct cursor *c, const struct step *step, const struct access *sink,
                               const struct turn *turn)
 {
+    struct device *device = c->run->execution->device;
+    if (sink->is_resident) {
+        TRY(device->keep(c->worker, step, sink, &c->tile, &c->error));
+        return device->fetch(c->worker, 0, 0, &c->error);
+    }
     const struct box box = access_box(sink, &c->tile);
-    TRY(c->run->execution->device->fetch(c->worker, step->offset, step_bytes(step, c->tile.count),
-                                         &c->error));
-    return sink->store->write(sink->store, &box, c->worker->host + step->offset, turn, &c->error);
+    const char *values;
+    TRY(fetch(c, step->offset, step_bytes(step, c->tile.count), &values));
+    return sink->store->write(sink->store, &box, values, turn, &c->error);
 }
 
 static tnsr_status write_result(struct cursor *c)
@@ -147,8 +159,9 @@ static tnsr_status merge_split(struct cursor *c, int64_t split)
         if (!step->streamed || split == pass->splits - 1)
             continue;
         const int64_t bytes = step_state_bytes(step, c->tile.count);
-        TRY(device->fetch(c->worker, step->state_offset, bytes, &c->error));
-        copy_bytes(c->run->merged[i], c->worker->host + step->state_offset, bytes);
+        const char *state;
+        TRY(fetch(c, step->state_offset, bytes, &state));
+        copy_bytes(c->run->merged[i], state, bytes);
     }
     turn_pass(&turn);
     return TNSR_OK;
@@ -298,6 +311,30 @@ static tnsr_status provide_scratch(struct plan *plan, struct arena *arena, tnsr_
     return TNSR_OK;
 }
 
+static struct crew crew_of(const struct plan *plan, int pass, const struct execution *execution)
+{
+    return plan_crew(plan, plan->passes[pass], execution->device, execution->threads,
+                     execution->memory);
+}
+
+/* The device answers for every pass before any is run. */
+static tnsr_status prepare_device(const struct plan *plan, const struct execution *execution,
+                                  void **prepared, struct arena *arena, tnsr_error *error)
+{
+    struct device *device = execution->device;
+    for (int i = 0; i < plan->pass_count; i++)
+        TRY(device->prepare(device, plan->passes[i], arena, &prepared[i], error));
+    if (!device->reserve)
+        return TNSR_OK;
+    int *workers = ARENA_NEW(arena, int, plan->pass_count);
+    TRY_ALLOC(workers, error);
+    for (int i = 0; i < plan->pass_count; i++)
+        workers[i] = crew_of(plan, i, execution).workers;
+    return device->reserve(
+        device, &(struct device_needs){prepared, workers, plan->pass_count, plan->on_device.size},
+        arena, error);
+}
+
 static tnsr_status run_passes(struct plan *plan, struct execution *execution, struct arena *arena,
                               tnsr_error *error)
 {
@@ -309,26 +346,23 @@ static tnsr_status run_passes(struct plan *plan, struct execution *execution, st
               error);
     rooms->count = execution->threads;
     TRY(arena_defer(arena, vacate_all, rooms, error));
-    /* The device answers for every pass before any is run. */
-    for (int i = 0; i < plan->pass_count; i++) {
-        TRY(execution->device->prepare(execution->device, plan->passes[i], arena, &prepared[i],
-                                       error));
+    TRY(prepare_device(plan, execution, prepared, arena, error));
+    for (int i = 0; i < plan->pass_count; i++)
         total += plan->passes[i]->nanoseconds;
-    }
     TRY(provide_scratch(plan, arena, error));
     execution->started = true;
     for (int i = 0; i < plan->pass_count; i++) {
         const struct pass *pass = plan->passes[i];
-        struct run run = {
-            .pass = pass,
-            .execution = execution,
-            .prepared = prepared[i],
-            .crew = plan_crew(plan, pass, execution->device, execution->threads, execution->memory),
-            .rooms = rooms,
-            .progress_lock = PTHREAD_MUTEX_INITIALIZER,
-            .fraction = done / total,
-            .fraction_per_tile =
-                pass->nanoseconds / total / (double)pass_tiles(pass, pass->outer | pass->streamed)};
+        struct run run = {.pass = pass,
+                          .execution = execution,
+                          .prepared = prepared[i],
+                          .crew = crew_of(plan, i, execution),
+                          .rooms = rooms,
+                          .progress_lock = PTHREAD_MUTEX_INITIALIZER,
+                          .fraction = done / total,
+                          .fraction_per_tile =
+                              pass->nanoseconds / total /
+                              (double)pass_tiles(pass, pass->outer | pass->streamed)};
         struct arena scratch = {0};
         fit_rooms(&run, max64(0, execution->memory - execution->memory / 8 - plan->in_memory.size -
                                      run.crew.bytes));

@@ -6,8 +6,10 @@
 #include "vulkan/vulkan.h"
 #include <stdlib.h>
 
-/* A driver takes about half a second to start, so a GPU pays only beyond this much arithmetic. */
-static const double WORTHY_SECONDS = 1;
+/* For a driver to start, and to compile a kernel. */
+static const double DRIVER_SECONDS = 0.5, KERNEL_SECONDS = 0.03;
+/* The estimates are rough, so a card must promise to need at most this share of the CPU's time. */
+static const double WORTHY_SHARE = 0.8;
 
 struct roots {
     const struct plan_root *items;
@@ -52,35 +54,88 @@ static tnsr_status plan_for(struct session *session, struct device *device, stru
     return plan_create(plan, arena, &request, session->error);
 }
 
-static tnsr_status run_on_vulkan(struct session *session, struct roots roots, struct arena *arena,
-                                 struct execution *execution)
+static int usable_threads(const struct session *session)
 {
-    const struct device_choice *choice = &session->settings.device;
-    struct plan *plan;
-    if (!session->vulkan)
-        TRY(vulkan_open(&session->vulkan, &session->arena, choice->index,
-                        choice->kind == DEVICE_AUTO, session->error));
-    execution->device = session->vulkan;
-    TRY(plan_for(session, session->vulkan, roots, arena, &plan));
-    for (int i = 0; i < plan->pass_count; i++)
-        TRY(vulkan_check(session->vulkan, plan->passes[i], session->error));
-    TRY(run_plan(session, plan, execution));
-    vulkan_notify_times(session->vulkan, &session->notifier);
+    return (int)min64(session->settings.threads.value, pool_default_threads());
+}
+
+static tnsr_status plan_for_vulkan(struct session *session, struct device *device,
+                                   struct roots roots, struct arena *arena, struct plan **plan)
+{
+    TRY(plan_for(session, device, roots, arena, plan));
+    for (int i = 0; i < (*plan)->pass_count; i++)
+        TRY(vulkan_check(device, (*plan)->passes[i], session->error));
     return TNSR_OK;
 }
 
-static bool wants_gpu(struct session *session, const struct plan *plan)
+static tnsr_status open_vulkan(struct session *session)
 {
-    double flops = 0;
-    for (int i = 0; i < plan->pass_count; i++)
-        flops += plan->passes[i]->matmul_flops;
-    const double seconds = flops * session->cpu->flop_nanoseconds / 1e9 /
-                           (double)min64(session->settings.threads.value, pool_default_threads());
-    notify_verbose(
-        &session->notifier,
-        "auto: %s, as the CPU needs about %.2g s for matrix products, and a GPU pays above %g s",
-        seconds > WORTHY_SECONDS ? "trying Vulkan" : "cpu", seconds, WORTHY_SECONDS);
-    return seconds > WORTHY_SECONDS;
+    const struct device_choice *choice = &session->settings.device;
+    if (session->vulkan)
+        return TNSR_OK;
+    TRY(vulkan_open(&session->vulkan, &session->arena,
+                    choice->kind == DEVICE_AUTO ? VULKAN_UNASKED : choice->index, session->error));
+    if (choice->index < 0 && vulkan_is_software(session->vulkan))
+        notify(&(struct notifier){.print = session->reporter.advise},
+               "note: %s is a software device, which is slower than --device cpu",
+               session->vulkan->name);
+    return TNSR_OK;
+}
+
+static tnsr_status run_on_vulkan(struct session *session, struct roots roots, struct arena *arena,
+                                 struct plan *plan, struct execution *execution)
+{
+    execution->device = session->vulkan;
+    tnsr_status status = run_plan(session, plan, execution);
+    if (status == TNSR_ERROR_DEVICE && !execution->started &&
+        vulkan_give_up_residence(session->vulkan)) {
+        notify_verbose(&session->notifier, "%s; keeping only tiles on the device",
+                       session->error->message);
+        session->error->status = TNSR_OK;
+        TRY(plan_for_vulkan(session, session->vulkan, roots, arena, &plan));
+        status = run_plan(session, plan, execution);
+    }
+    if (status == TNSR_OK)
+        vulkan_notify_times(session->vulkan, &session->notifier);
+    return status;
+}
+
+/* Fails with TNSR_ERROR_DEVICE unless the plan there, with its transfers, is the quicker. */
+static tnsr_status plan_if_quicker(struct session *session, struct device *device,
+                                   struct roots roots, double cpu_seconds, double start_seconds,
+                                   struct arena *arena, struct plan **plan)
+{
+    TRY(plan_for_vulkan(session, device, roots, arena, plan));
+    double seconds = start_seconds + plan_seconds(*plan, usable_threads(session));
+    for (int i = 0; i < (*plan)->pass_count; i++)
+        for (int s = 0; s < (*plan)->passes[i]->step_count; s++)
+            seconds += (*plan)->passes[i]->steps[s]->kind == STEP_LOAD ? 0 : KERNEL_SECONDS;
+    if (seconds > WORTHY_SHARE * cpu_seconds)
+        return fail_device(session->error, "it needs about %.2g s, and %s %.2g s", cpu_seconds,
+                           device->name, seconds);
+    notify_verbose(&session->notifier, "auto: the CPU needs about %.2g s, and %s %.2g s",
+                   cpu_seconds, device->name, seconds);
+    return TNSR_OK;
+}
+
+/* No driver is started unless a typical card would be worth it. */
+static tnsr_status plan_for_card(struct session *session, struct roots roots,
+                                 const struct plan *on_cpu, struct arena *arena, struct plan **plan)
+{
+    const double cpu_seconds = plan_seconds(on_cpu, usable_threads(session)),
+                 start_seconds = session->vulkan ? 0 : DRIVER_SECONDS;
+    struct device *typical;
+    if (cpu_seconds <= start_seconds + KERNEL_SECONDS)
+        return fail_device(session->error,
+                           "it needs about %.2g s, which is less than a GPU takes to start",
+                           cpu_seconds);
+    if (!session->vulkan) {
+        TRY(vulkan_imagine_card(&typical, arena, session->error));
+        TRY(plan_if_quicker(session, typical, roots, cpu_seconds, start_seconds, arena, plan));
+        TRY(open_vulkan(session));
+    }
+    return plan_if_quicker(session, session->vulkan, roots, cpu_seconds, start_seconds, arena,
+                           plan);
 }
 
 static bool can_run_again(const struct plan *plan, const struct store *sink)
@@ -96,24 +151,28 @@ static bool can_run_again(const struct plan *plan, const struct store *sink)
 static tnsr_status choose_and_run(struct session *session, struct roots roots, struct arena *arena)
 {
     struct execution execution = {0};
-    if (session->settings.device.kind == DEVICE_VULKAN)
-        return run_on_vulkan(session, roots, arena, &execution);
-    struct plan *plan;
-    TRY(plan_for(session, session->cpu, roots, arena, &plan));
-    if (session->settings.device.kind == DEVICE_AUTO && wants_gpu(session, plan)) {
-        const tnsr_status status = run_on_vulkan(session, roots, arena, &execution);
-        if (status != TNSR_ERROR_DEVICE ||
-            (execution.started && !can_run_again(plan, roots.items[0].sink)))
-            return status;
-        if (execution.started)
+    struct plan *on_cpu, *on_vulkan;
+    if (session->settings.device.kind == DEVICE_VULKAN) {
+        TRY(open_vulkan(session));
+        TRY(plan_for_vulkan(session, session->vulkan, roots, arena, &on_vulkan));
+        return run_on_vulkan(session, roots, arena, on_vulkan, &execution);
+    }
+    TRY(plan_for(session, session->cpu, roots, arena, &on_cpu));
+    if (session->settings.device.kind == DEVICE_AUTO) {
+        if (plan_for_card(session, roots, on_cpu, arena, &on_vulkan) == TNSR_OK) {
+            const tnsr_status status = run_on_vulkan(session, roots, arena, on_vulkan, &execution);
+            if (status != TNSR_ERROR_DEVICE ||
+                (execution.started && !can_run_again(on_cpu, roots.items[0].sink)))
+                return status;
             notify(&session->notifier, "warning: %s; starting again on the CPU",
                    session->error->message);
-        else
+        } else {
             notify_verbose(&session->notifier, "auto: cpu, as %s", session->error->message);
+        }
         session->error->status = TNSR_OK;
     }
     execution.device = session->cpu;
-    return run_plan(session, plan, &execution);
+    return run_plan(session, on_cpu, &execution);
 }
 
 tnsr_status engine_run_all(struct session *session, struct node *const *nodes,

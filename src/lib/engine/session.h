@@ -16,6 +16,7 @@ struct destination_name {
 struct reporter {
     void (*notify)(const char *line);
     void (*explain)(const char *line);
+    void (*advise)(const char *line); /* what only a person needs to hear */
     /* May be called from any thread, but by one at a time. */
     void (*progress)(double fraction, int64_t bytes);
     /* Takes a result that has no output, in place of standard output. One of several has a name. */

@@ -240,6 +240,9 @@ static tnsr_status retry_as_update(struct session *session, void *context)
     struct selection finished = {.ref.file = job->target->ref.file};
     struct container *container;
     TRY(open_container(job, job->writer.file->bytes.fd, &container));
+    if (!container)
+        return fail_data(session->error, "%s: the new file cannot be read back",
+                         job->target->ref.file);
     TRY(input_file_adopt(&finished.file, session, container));
     finished.is_verbatim = true;
     job->results->count = job->given_count;

@@ -136,19 +136,24 @@ static double access_cost(const struct pass *pass, const struct access *access, 
         box.count[i] = mean_count(pass, tile, at->axis) + (double)access_halo(access, at->axis);
         box.step[i] = fabs((double)at->step);
     }
-    return recipe && box.rank > recipe->table_shape.rank ? windows_cost(recipe, &box)
-                                                         : runs_cost(access->store, &box, writes);
+    if (recipe && box.rank > recipe->table_shape.rank)
+        return windows_cost(recipe, &box);
+    return runs_cost(access->store, &box, writes) *
+           (access->is_resident ? pass->device->work_factor : 1);
 }
 
-/* A step keeps its result until a tile that it depends on changes. */
+/* A step keeps its result until a tile that it depends on changes. Workers take tiles in turn, so
+ * for the link, where it matters most, none is taken to be kept. */
 static double executions(const struct pass *pass, const struct step *step, const int64_t *tile)
 {
     const axis_set nests[] = {pass->outer, step->late ? 0 : pass->streamed};
+    const bool repeats =
+        step->streamed || (pass->device->own.tile_bytes && step_loads_from_host(step));
     double count = 1, so_far = 1;
     for (int i = 0; i < COUNT_OF(nests); i++) {
         FOR_EACH_AXIS (axis, nests[i]) {
             so_far *= cost_tiles(pass, tile, AXIS(axis));
-            if (step->streamed || (step->depends & AXIS(axis) && tile[axis] < pass->extent[axis]))
+            if (repeats || (step->depends & AXIS(axis) && tile[axis] < pass->extent[axis]))
                 count = so_far;
         }
     }
@@ -161,15 +166,19 @@ static double work(const struct pass *pass, const struct step *step, const int64
     if (step->kind == STEP_LOAD)
         return access_cost(pass, &step->access, tile, false) +
                (step->turned ? results * ELEMENT_OP : 0);
+    const struct device *device = pass->device;
+    const double op = ELEMENT_OP * device->work_factor;
     if (step->kind == STEP_MAP)
-        return results * step->program.count * ELEMENT_OP;
+        return results * step->program.count * op;
     const double operands = mean_elements(pass, tile, step->args[0]->order.set);
     if (step->kind == STEP_FOLD)
-        return (fold_effort(step->fold) * operands + 10 * results) * ELEMENT_OP;
-    const double depth = mean_elements(pass, tile, step->inner_axes);
-    return results * (2 * depth * pass->flop_nanoseconds +
-                      fmax(depth / SUMMED_IN_REGISTERS, 1) * 4 * ELEMENT_OP) +
-           (operands + mean_elements(pass, tile, step->args[1]->order.set)) * PACKED_ELEMENT;
+        return (fold_effort(step->fold) * operands + 10 * results) * op;
+    const double depth = mean_elements(pass, tile, step->inner_axes),
+                 flop = device->flop_nanoseconds *
+                        (dtype_size(step->dtype) == 8 ? device->wide_flop_factor : 1);
+    return results * (2 * depth * flop + fmax(depth / SUMMED_IN_REGISTERS, 1) * 4 * op) +
+           (operands + mean_elements(pass, tile, step->args[1]->order.set)) * PACKED_ELEMENT *
+               device->work_factor;
 }
 
 double cost_of_step(const struct pass *pass, const struct step *step, const int64_t *tile)
@@ -177,14 +186,48 @@ double cost_of_step(const struct pass *pass, const struct step *step, const int6
     return executions(pass, step, tile) * (STEP_CALL + work(pass, step, tile));
 }
 
-double cost_of_pass(const struct pass *pass, const struct device *device, const int64_t *tile)
+double cost_sent_bytes(const struct pass *pass, const struct step *step, const int64_t *tile)
 {
-    double cost = cost_tiles(pass, tile, pass->outer | pass->streamed) * device->tile_nanoseconds +
-                  cost_tiles(pass, tile, pass->result->order.set) *
-                      access_cost(pass, &pass->sink, tile, true);
+    return step_loads_from_host(step)
+               ? executions(pass, step, tile) * mean_elements(pass, tile, step->order.set) *
+                     dtype_size(step->dtype)
+               : 0;
+}
+
+double cost_crossing_bytes(const struct pass *pass, const int64_t *tile)
+{
+    double bytes = pass->sink.is_resident ? 0 : dtype_size(pass->result->dtype);
+    for (int i = 0; i < pass->side_count; i++)
+        bytes += dtype_size(pass->sides[i].step->dtype);
+    bytes *= cost_elements(pass->extent, pass->result->order.set);
     for (int i = 0; i < pass->step_count; i++)
-        cost += cost_of_step(pass, pass->steps[i], tile);
+        bytes += cost_sent_bytes(pass, pass->steps[i], tile);
+    return bytes;
+}
+
+static double cost_of_all(const struct pass *pass, const int64_t *tile, bool with_host)
+{
+    const struct device *device = pass->device;
+    double cost = cost_tiles(pass, tile, pass->outer | pass->streamed) * device->tile_nanoseconds;
+    if (device->own.tile_bytes)
+        cost += cost_crossing_bytes(pass, tile) * device->own.link_nanoseconds;
+    if (with_host || pass->sink.is_resident)
+        cost += cost_tiles(pass, tile, pass->result->order.set) *
+                access_cost(pass, &pass->sink, tile, true);
+    for (int i = 0; i < pass->step_count; i++)
+        if (with_host || !step_loads_from_host(pass->steps[i]))
+            cost += cost_of_step(pass, pass->steps[i], tile);
     return cost;
+}
+
+double cost_of_pass(const struct pass *pass, const int64_t *tile)
+{
+    return cost_of_all(pass, tile, true);
+}
+
+double cost_on_device(const struct pass *pass, const int64_t *tile)
+{
+    return cost_of_all(pass, tile, false);
 }
 
 double cost_of_reading_byte(enum store_access access)
@@ -200,12 +243,30 @@ double cost_of_round_trip(const struct planner *planner, double bytes)
                                                               : STORED_ON_DISK_BYTE);
 }
 
-int64_t cost_blocks(const struct pass *pass, const struct device *device, const int64_t *tile)
+int64_t cost_blocks(const struct pass *pass, const int64_t *tile)
 {
     int64_t blocks = 1;
-    for (int i = 0; i < pass->step_count && device->shares_products; i++)
+    for (int i = 0; i < pass->step_count && pass->device->shares_products; i++)
         blocks = max64(blocks, product_blocks(pass->steps[i], tile));
     return blocks;
+}
+
+static double buffer_bytes(const struct step *step, const int64_t *tile)
+{
+    double bytes = dtype_size(step->dtype);
+    FOR_EACH_AXIS (axis, step->order.set)
+        bytes *= (double)step_extent(step, axis, tile[axis]);
+    return bytes;
+}
+
+double cost_host_bytes(const struct pass *pass, const int64_t *tile)
+{
+    double loads = 0, result = pass->sink.is_resident ? 0 : buffer_bytes(pass->result, tile);
+    for (int i = 0; i < pass->side_count; i++)
+        result = fmax(result, buffer_bytes(pass->sides[i].step, tile));
+    for (int i = 0; i < pass->step_count; i++)
+        loads += step_loads_from_host(pass->steps[i]) ? buffer_bytes(pass->steps[i], tile) : 0;
+    return fmax(loads, result);
 }
 
 double cost_tile_bytes(const struct pass *pass, const int64_t *tile)
@@ -213,10 +274,7 @@ double cost_tile_bytes(const struct pass *pass, const int64_t *tile)
     double bytes = 0;
     for (int i = 0; i < pass->step_count; i++) {
         const struct step *step = pass->steps[i];
-        double own = dtype_size(step->dtype);
-        FOR_EACH_AXIS (axis, step->order.set)
-            own *= (double)step_extent(step, axis, tile[axis]);
-        bytes += own;
+        bytes += buffer_bytes(step, tile);
         if (step->kind == STEP_FOLD)
             bytes += cost_elements(tile, step->args[0]->order.set & ~step->folded.set) *
                          (double)fold_state_bytes(step->fold) +

@@ -13,13 +13,15 @@ struct demand {
 /* Coding a chunk takes two buffers of its size, and a shared load one more, for its piece. */
 static struct demand demand_of(const struct pass *pass, const struct device *device, int64_t blocks)
 {
-    struct demand demand = {.tile_bytes = pass->memory_bytes * device->memory_copies,
+    struct demand demand = {.tile_bytes = device->own.tile_bytes
+                                              ? pass->host_bytes
+                                              : pass->memory_bytes * device->memory_copies,
                             .scratch = 2 * store_chunk_bytes(pass->sink.store),
                             .helper_bytes = 1,
                             .parts = blocks};
     for (int i = 0; i < pass->step_count; i++) {
         const struct step *step = pass->steps[i];
-        if (step->kind != STEP_LOAD)
+        if (!step_loads_from_host(step))
             continue;
         const int64_t chunk = store_chunk_bytes(step->access.store),
                       bytes = step_bytes(step, pass->tile), piece = max64(chunk, LOAD_PIECE_BYTES);
@@ -51,12 +53,13 @@ static int64_t rounds_of_blocks(struct crew crew, int64_t tasks, int64_t blocks)
 struct crew plan_crew(const struct plan *plan, const struct pass *pass, const struct device *device,
                       int threads, int64_t memory)
 {
-    const int64_t blocks = cost_blocks(pass, device, pass->tile),
+    const int64_t blocks = cost_blocks(pass, pass->tile),
                   tasks = pass_tiles(pass, pass->outer) * pass->splits,
                   budget = memory - memory / 8 - plan->in_memory.size;
     const struct demand demand = demand_of(pass, device, blocks);
-    const int64_t most = max64(1, min64(min64(budget / (demand.tile_bytes + demand.scratch), tasks),
-                                        min64(threads, device->most_workers)));
+    const int64_t most =
+        max64(1, min64(min64(budget / max64(1, demand.tile_bytes + demand.scratch), tasks),
+                       min64(threads, device->most_workers)));
     struct crew best = crew_of(most, &demand, threads, budget);
     /* Fewer workers, with more helpers each, may get through a product sooner. Helpers wait while
      * their worker does the rest of a tile, so they must gain clearly. */
@@ -67,4 +70,16 @@ struct crew plan_crew(const struct plan *plan, const struct pass *pass, const st
             best = crew;
     }
     return best;
+}
+
+double plan_seconds(const struct plan *plan, int threads)
+{
+    double nanoseconds = 0;
+    for (int i = 0; i < plan->pass_count; i++) {
+        const struct pass *pass = plan->passes[i];
+        const double serial = pass->device->own.tile_bytes ? pass->device_nanoseconds : 0;
+        nanoseconds += serial + (pass->nanoseconds - serial) /
+                                    (double)min64(threads, pass->device->most_workers);
+    }
+    return nanoseconds / 1e9;
 }

@@ -28,7 +28,7 @@ tnsr_status draft_open(struct draft **out, struct planner *planner, struct term 
         pass->outer |= AXIS(axis);
         draft->grain[axis] = min64(grain[i], pass->extent[axis]);
     }
-    pass->flop_nanoseconds = planner->request.device->flop_nanoseconds;
+    pass->device = planner->request.device;
     TRY(draft_add_buffer(draft, pass->outer, term->node->held));
     const struct sight sight = sight_of_node(term->node, at);
     return draft_use(&draft->root, draft, term, &sight, true);
@@ -86,6 +86,13 @@ tnsr_status draft_list(struct use *use)
     return use_is_load(use) ? draft_add_buffer(use->draft, sight_order(&use->sight, ALL_AXES).set,
                                                use->term->node->held)
                             : TNSR_OK;
+}
+
+struct use *draft_link_siblings(struct use *first)
+{
+    for (struct use *use = first; use; use = use->sibling)
+        use->sibling = use->next && use->next->term == first->term ? use->next : NULL;
+    return first;
 }
 
 tnsr_status draft_add_buffer(struct draft *draft, axis_set axes, tnsr_dtype dtype)

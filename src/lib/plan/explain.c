@@ -60,5 +60,8 @@ void plan_explain(const struct plan *plan, const struct device *device, int thre
     }
     notify(&out, "memory: %" PRId64 " KiB of %" PRId64 " KiB allowed",
            ceil_div(peak + plan->in_memory.size, KIB), memory / KIB);
+    if (device->own.tile_bytes)
+        notify(&out, "resident on the device: %" PRId64 " KiB of %" PRId64 " KiB",
+               ceil_div(plan->on_device.size, KIB), device->own.resident_bytes / KIB);
     notify(&out, "temporary files: %" PRId64 " KiB", ceil_div(plan->on_disk.size, KIB));
 }

@@ -59,6 +59,7 @@ static tnsr_status store_operand(const struct opening *o, struct term *operand, 
     TRY(draft_open(&writer, planner, operand, NULL, &to));
     TRY_ALLOC(ARENA_GROW(planner->arena, holder->held, holder->held_count), planner->error);
     holder->held[holder->held_count++] = to.intermediate;
+    to.intermediate->is_read_by_host = true;
     writer->next = *o->writers;
     *o->writers = writer;
     *out = to.store;

@@ -47,7 +47,8 @@ struct region region_of_uses(const struct use *uses)
 /* Two of these fit at once: one that is read while the next is written. */
 bool intermediate_suits_memory(const struct planner *planner, double bytes)
 {
-    return 4 * bytes <= (double)planner->request.memory;
+    return 4 * bytes <=
+           (double)max64(planner->request.memory, planner->request.device->own.resident_bytes);
 }
 
 tnsr_status intermediate_open(struct destination *out, struct planner *planner, tnsr_dtype dtype,
@@ -81,17 +82,34 @@ tnsr_status intermediate_of_uses(struct draft **writer, struct planner *planner,
     for (struct use *use = uses; use; use = use->sibling) {
         use->stored = to.intermediate;
         to.intermediate->readers++;
+        to.intermediate->is_read_by_host |= use->sight.spread != NULL;
     }
     return draft_open(writer, planner, uses->term, region.part, &to);
 }
 
-/* Takes the first gap that is large enough, if that ends below the limit. */
-static bool occupy(struct scratch *scratch, struct intermediate *intermediate, int64_t limit)
+/* The first gap that is large enough, and the link to what follows it. */
+static int64_t find_gap(struct scratch *scratch, int64_t bytes, struct intermediate ***link)
 {
     int64_t offset = 0;
-    struct intermediate **link = &scratch->occupants;
-    for (; *link && (*link)->offset - offset < intermediate->bytes; link = &(*link)->next_occupant)
-        offset = (*link)->offset + (*link)->bytes;
+    for (*link = &scratch->occupants; **link && (**link)->offset - offset < bytes;
+         *link = &(**link)->next_occupant)
+        offset = (**link)->offset + (**link)->bytes;
+    return offset;
+}
+
+bool intermediate_fits_device(struct planner *planner, int64_t bytes)
+{
+    struct intermediate **link;
+    bytes = round_up(bytes, CACHE_LINE);
+    return bytes <= planner->request.device->own.resident_bytes -
+                        find_gap(&planner->plan->on_device, bytes, &link);
+}
+
+/* Takes that gap, if it ends below the limit. */
+static bool occupy(struct scratch *scratch, struct intermediate *intermediate, int64_t limit)
+{
+    struct intermediate **link;
+    const int64_t offset = find_gap(scratch, intermediate->bytes, &link);
     if (intermediate->bytes > limit - offset)
         return false;
     intermediate->scratch = scratch;
@@ -107,10 +125,19 @@ static bool occupy(struct scratch *scratch, struct intermediate *intermediate, i
 tnsr_status intermediate_place(struct planner *planner, struct intermediate *intermediate)
 {
     if (intermediate->scratch ||
+        (!intermediate->is_read_by_host && occupy(&planner->plan->on_device, intermediate,
+                                                  planner->request.device->own.resident_bytes)) ||
         occupy(&planner->plan->in_memory, intermediate, planner->request.memory / 2) ||
         occupy(&planner->plan->on_disk, intermediate, INT64_MAX))
         return TNSR_OK;
     return fail_data(planner->error, "the work is too large to plan");
+}
+
+void intermediate_note_residence(const struct planner *planner,
+                                 const struct intermediate *intermediate, struct access *access)
+{
+    access->is_resident = intermediate && intermediate->scratch == &planner->plan->on_device;
+    access->resident_offset = access->is_resident ? intermediate->offset : 0;
 }
 
 void intermediate_release(struct intermediate *intermediate)

@@ -44,6 +44,7 @@ static tnsr_status access_of_use(struct planner *planner, const struct use *use,
                               .rank = sight->rank,
                               .dims = sight->dims,
                               .coordinates = sight->at};
+    intermediate_note_residence(planner, use->stored, access);
     if (sight->spread || (sight->is_reshaped && !access->store->flat))
         return reshape_store(planner, use, &access->store);
     if (!use->stored || sight->is_reshaped)

@@ -19,19 +19,14 @@ static bool is_better(const struct draft *d, const struct tiling *relaxed, doubl
 /* The load behind a use, if it reads such a store. */
 static const struct step *load_of(const struct use *use, enum store_access access)
 {
-    if (!use_is_load(use))
-        return NULL;
-    const struct step *step = (use->value->shift ? use->value->args[0] : use->value)->step;
-    return step->access.store->access == access ? step : NULL;
+    return use_is_load(use) && use_load(use)->access.store->access == access ? use_load(use) : NULL;
 }
 
-/* Copies a source for all its uses in the draft. They are listed side by side, from `first` on. */
+/* Copies a source for all its uses in the draft. */
 static tnsr_status copy_source(struct use *first)
 {
     struct draft *copy;
-    for (struct use *use = first; use; use = use->sibling)
-        use->sibling = use->next && use->next->term == first->term ? use->next : NULL;
-    TRY(intermediate_of_uses(&copy, first->draft->planner, first));
+    TRY(intermediate_of_uses(&copy, first->draft->planner, draft_link_siblings(first)));
     TRY(draft_list(copy->root));
     return finish_draft(copy);
 }
@@ -95,8 +90,10 @@ static tnsr_status divert_sink(struct draft *d, struct draft **copy)
 static tnsr_status relieve(struct draft *d, const struct tiling *tiling, int attempt,
                            struct draft **copy, bool *changed)
 {
-    const double ideal = cost_of_pass(d->pass, d->planner->request.device, d->pass->extent);
-    *changed = false;
+    const double ideal = cost_of_pass(d->pass, d->pass->extent);
+    struct use *repeated = upload_most_repeated(d, tiling->tile);
+    if ((*changed = repeated != NULL))
+        return copy_source(repeated);
     if ((tiling->fits && tiling->cost < 1.5 * ideal + SLACK_NANOSECONDS) || draft_only_copies(d) ||
         d->root->stored)
         return TNSR_OK;
@@ -130,6 +127,7 @@ static tnsr_status build_steps(struct draft *d)
         TRY(intermediate_place(planner, to->intermediate));
     pass->sink = (struct access){
         .store = to->store, .rank = to->dims.rank, .dims = to->dims.dims, .coordinates = at};
+    intermediate_note_residence(planner, to->intermediate, &pass->sink);
     pass->streamed = d->streamed.set;
     pass->outer &= ~d->streamed.set;
     pass->step_count = pass->side_count = 0;
@@ -185,6 +183,8 @@ tnsr_status plan_create(struct plan **plan, struct arena *arena, const struct pl
 {
     TRY_ALLOC(*plan = ARENA_NEW(arena, struct plan, 1), error);
     (*plan)->in_memory.bytes = bytes_of_memory(NULL);
+    (*plan)->on_device.bytes = (*plan)->in_memory.bytes;
+    (*plan)->on_device.bytes.label = "the device's memory";
     (*plan)->in_memory.bytes.label = "a spool in memory";
     (*plan)->on_disk.bytes = bytes_of_file(-1, "a temporary file (see TMPDIR)");
     struct planner planner = {.request = *request, .arena = arena, .plan = *plan, .error = error};

@@ -20,14 +20,15 @@ struct intermediate {
     const struct coordinate *part; /* which elements of its node it holds */
     struct scratch *scratch;       /* NULL until it has a place */
     int64_t offset, bytes;
-    int readers; /* the loads of it that are in no pass yet */
+    int readers;          /* the loads of it that are in no pass yet */
+    bool is_read_by_host; /* through another store, so that it cannot be resident */
 };
 
 struct plan {
     struct pass **passes;
     int pass_count;
     struct intermediate *intermediates;
-    struct scratch in_memory, on_disk;
+    struct scratch on_device, in_memory, on_disk;
 };
 
 struct plan_root {
@@ -64,5 +65,7 @@ struct crew {
 
 struct crew plan_crew(const struct plan *plan, const struct pass *pass, const struct device *device,
                       int threads, int64_t memory);
+/* An estimate. Threads share the host's part, and a device's unless it has memory of its own. */
+double plan_seconds(const struct plan *plan, int threads);
 
 #endif

@@ -21,7 +21,8 @@ struct planner {
     struct term **root_terms;
     int root_count;
     struct table uses;
-    struct draft *drafts; /* in the order in which they run */
+    struct draft *drafts;   /* in the order in which they run */
+    int64_t uploaded_bytes; /* that the sweep has promised a place on the device */
 };
 
 struct term {
@@ -129,6 +130,12 @@ static inline bool use_is_load(const struct use *use)
 tnsr_status survey_graph(struct planner *planner);
 void grain_of_store(const struct store *store, const struct shape *shape, int64_t *grain);
 
+/* The step behind a use that is a load, once the draft has been lowered. */
+static inline const struct step *use_load(const struct use *use)
+{
+    return (use->value->shift ? use->value->args[0] : use->value)->step;
+}
+
 /* sight.c */
 struct sight sight_of_node(const struct node *node, const struct coordinate *at);
 /* The loop axes, among `only`, in the order in which the sight has them. */
@@ -148,6 +155,8 @@ tnsr_status draft_use(struct use **out, struct draft *draft, struct term *term,
                       const struct sight *sight, bool on_top);
 /* Lists a use whose fate is settled. */
 tnsr_status draft_list(struct use *use);
+/* Makes siblings of a term's uses in one draft, which are listed side by side from `first` on. */
+struct use *draft_link_siblings(struct use *first);
 tnsr_status draft_add_buffer(struct draft *draft, axis_set axes, tnsr_dtype dtype);
 /* The bytes of its buffers so far, in such a tile. */
 double draft_bytes(const struct draft *draft, const int64_t *tile);
@@ -172,6 +181,15 @@ tnsr_status intermediate_of_uses(struct draft **writer, struct planner *planner,
 /* Both are called in the order in which the passes run. */
 tnsr_status intermediate_place(struct planner *planner, struct intermediate *intermediate);
 void intermediate_release(struct intermediate *intermediate);
+bool intermediate_fits_device(struct planner *planner, int64_t bytes);
+/* For an access to its store. It may be NULL. */
+void intermediate_note_residence(const struct planner *planner,
+                                 const struct intermediate *intermediate, struct access *access);
+
+/* uploads.c: sources that are worth a copy in the device's own memory, so that they cross once. */
+bool upload_serves_several_drafts(struct planner *planner, const struct term *term);
+/* The first use of the source that such tiles would send again most, or NULL. */
+struct use *upload_most_repeated(struct draft *draft, const int64_t *tile);
 
 /* contraction.c: the loop axes of folds and products. */
 bool contraction_fits(const struct use *use);
@@ -205,13 +223,20 @@ tnsr_status fuse_steps(struct draft *draft, struct value *root);
 double cost_elements(const int64_t *tile, axis_set axes);
 double cost_tiles(const struct pass *pass, const int64_t *tile, axis_set axes);
 double cost_of_step(const struct pass *pass, const struct step *step, const int64_t *tile);
-double cost_of_pass(const struct pass *pass, const struct device *device, const int64_t *tile);
+double cost_of_pass(const struct pass *pass, const int64_t *tile);
+/* The part of that which is not the host's reading and writing. */
+double cost_on_device(const struct pass *pass, const int64_t *tile);
+/* What a load brings from the host in the whole pass; and all of them, with the results. */
+double cost_sent_bytes(const struct pass *pass, const struct step *step, const int64_t *tile);
+double cost_crossing_bytes(const struct pass *pass, const int64_t *tile);
 double cost_of_reading_byte(enum store_access access);
 /* Writing that much to an intermediate in a pass of its own, and reading it once. */
 double cost_of_round_trip(const struct planner *planner, double bytes);
 /* How many threads can share the arithmetic of one tile. */
-int64_t cost_blocks(const struct pass *pass, const struct device *device, const int64_t *tile);
+int64_t cost_blocks(const struct pass *pass, const int64_t *tile);
 double cost_tile_bytes(const struct pass *pass, const int64_t *tile);
+/* What passes through the host for a tile: all its loads at once, and then each result. */
+double cost_host_bytes(const struct pass *pass, const int64_t *tile);
 
 /* tiling.c */
 enum { RESPECT_SINK = 1, RESPECT_SOURCES = 2 };

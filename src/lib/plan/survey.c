@@ -247,7 +247,8 @@ static double own_cost(const struct planner *planner, const struct term *term)
                (double)node->fold->length /
                (double)(fold_table[node->fold->op].orders ? node->fold->width : 1);
     case NODE_MATMUL:
-        return 2 * planner->request.device->flop_nanoseconds * words *
+        return 2 * planner->request.device->flop_nanoseconds /
+               planner->request.device->work_factor * words *
                (double)dims_count(node->ranks.inner, first->dims + first->rank - node->ranks.inner);
     default: return 0;
     }

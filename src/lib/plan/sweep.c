@@ -227,10 +227,10 @@ static tnsr_status store_uses(struct planner *planner, struct use *uses)
     return TNSR_OK;
 }
 
-static bool must_be_stored(const struct planner *planner, struct term *term)
+static bool must_be_stored(struct planner *planner, struct term *term)
 {
     if (term->store)
-        return source_needs_copy(term);
+        return source_needs_copy(term) || upload_serves_several_drafts(planner, term);
     for (const struct use *use = term->uses; use; use = use->sibling)
         if (is_blocked(use))
             return true;

@@ -108,11 +108,10 @@ static void smallest_tile(struct search *s, int64_t *tile)
 /* The cost, plus what threads would lose by waiting for the last of too few tasks. */
 static double rank_tile(const struct search *s, const int64_t *tile)
 {
-    const struct device *device = s->draft->planner->request.device;
     const double tasks = cost_tiles(s->pass, tile, s->pass->outer) *
-                         (double)cost_blocks(s->pass, device, tile) *
+                         (double)cost_blocks(s->pass, tile) *
                          fmin(cost_tiles(s->pass, tile, s->pass->streamed), 1.5);
-    return cost_of_pass(s->pass, device, tile) * (1 + 0.25 / tasks);
+    return cost_of_pass(s->pass, tile) * (1 + 0.25 / tasks);
 }
 
 int64_t tiling_share(const struct planner *planner, int64_t parts)
@@ -121,19 +120,32 @@ int64_t tiling_share(const struct planner *planner, int64_t parts)
                  planner->request.device->largest_tile_bytes);
 }
 
+/* A tile's bytes, to hold against those shares. In a device's own memory, the largest tile that it
+ * allows weighs as much as the largest share. */
+static double weigh(const struct search *s, const int64_t *tile)
+{
+    const double bytes = cost_tile_bytes(s->pass, tile),
+                 own = (double)s->pass->device->own.tile_bytes;
+    return own > 0 ? fmax(cost_host_bytes(s->pass, tile),
+                          bytes / own * (double)tiling_share(s->draft->planner, 4))
+                   : bytes;
+}
+
 /* Up to the size that suits the device a tile grows unless that leaves threads idle. Past that it
  * must earn its memory, and more so past the size at which sixteen threads still have work. */
 static bool is_worth(const struct search *s, const int64_t *tile, double gain)
 {
     const struct planner *planner = s->draft->planner;
-    const double bytes = cost_tile_bytes(s->pass, tile);
+    const double bytes = weigh(s, tile);
     /* Where even the smallest tile is large, as with a huge top-k, a little more is no burden. */
     if (gain > SMALL_GAIN && bytes <= 1.125 * s->least_bytes)
         return true;
     if (bytes > (double)tiling_share(planner, 4))
         return false;
-    if (bytes / (double)cost_blocks(s->pass, planner->request.device, tile) >
-        (double)tiling_share(planner, 16))
+    /* A card has few workers, and is full only with a large product. */
+    if (s->pass->device->own.tile_bytes && gain > SMALL_GAIN / 4)
+        return true;
+    if (bytes / (double)cost_blocks(s->pass, tile) > (double)tiling_share(planner, 16))
         return gain > LARGE_GAIN;
     return gain > (bytes <= (double)planner->request.device->preferred_tile_bytes ? -SMALL_GAIN
                                                                                   : SMALL_GAIN);
@@ -168,8 +180,7 @@ static void consider(const struct search *s, const int64_t *tile, double current
     make_stretches(s, trial.tile);
     trial.cost = rank_tile(s, trial.tile);
     const double gain = 1 - trial.cost / current;
-    const bool is_free =
-        halved >= 0 && cost_tile_bytes(pass, trial.tile) <= cost_tile_bytes(pass, tile);
+    const bool is_free = halved >= 0 && weigh(s, trial.tile) <= weigh(s, tile);
     if (trial.cost < best->cost && (halved < 0 || gain > 0.002) &&
         (is_free || is_worth(s, trial.tile, gain)))
         *best = trial;
@@ -191,7 +202,7 @@ static bool improve(const struct search *s, int64_t *tile, bool by_trading)
 static void fill_share(const struct search *s, int64_t *tile)
 {
     const struct pass *pass = s->pass;
-    const double room = (double)tiling_share(s->draft->planner, 4) / cost_tile_bytes(pass, tile);
+    const double room = (double)tiling_share(s->draft->planner, 4) / weigh(s, tile);
     for (int axis = 0; axis < pass->rank && room > 1 && room < 2; axis++) {
         int64_t trial[MAX_AXES];
         COPY_ITEMS(trial, tile, pass->rank);
@@ -241,12 +252,11 @@ struct tiling tiling_choose(const struct draft *draft, unsigned respected)
     struct search search = {.draft = draft, .pass = pass, .respected = respected};
     struct tiling tiling;
     smallest_tile(&search, search.smallest);
-    search.least_bytes = cost_tile_bytes(pass, search.smallest);
-    const bool is_trivial =
-        cost_tile_bytes(pass, pass->extent) <=
-            (double)min64(tiling_share(planner, 16),
-                          planner->request.device->preferred_tile_bytes) &&
-        cost_of_pass(pass, planner->request.device, pass->extent) < TRIVIAL_NANOSECONDS;
+    search.least_bytes = weigh(&search, search.smallest);
+    const bool is_trivial = weigh(&search, pass->extent) <=
+                                (double)min64(tiling_share(planner, 16),
+                                              planner->request.device->preferred_tile_bytes) &&
+                            cost_of_pass(pass, pass->extent) < TRIVIAL_NANOSECONDS;
     COPY_ITEMS(tiling.tile, is_trivial ? pass->extent : search.smallest, pass->rank);
     try_whole_rows(&search, tiling.tile, descend(&search, tiling.tile));
     /* The same number of tiles, but of even size. */
@@ -257,38 +267,59 @@ struct tiling tiling_choose(const struct draft *draft, unsigned respected)
                       round_up(ceil_div(pass->extent[axis],
                                         ceil_div(pass->extent[axis], tiling.tile[axis])),
                                EDGE));
-    tiling.cost = cost_of_pass(pass, planner->request.device, tiling.tile);
-    tiling.fits = cost_tile_bytes(pass, tiling.tile) <= (double)tiling_share(planner, 4);
+    tiling.cost = cost_of_pass(pass, tiling.tile);
+    tiling.fits = weigh(&search, tiling.tile) <= (double)tiling_share(planner, 4);
     return tiling;
 }
 
 /* With few result tiles, several tasks share each, for as long as merging them stays cheap. */
-static int64_t choose_splits(const struct pass *pass, const struct device *device)
+static int64_t choose_splits(const struct pass *pass)
 {
     const int64_t results = pass_tiles(pass, pass->outer),
                   streamed = pass_tiles(pass, pass->streamed);
-    double merge = 0;
+    double merge = 0, state_bytes = 0;
     bool reads_forward = false;
     for (int i = 0; i < pass->step_count; i++) {
         const struct step *step = pass->steps[i];
         merge += step->streamed ? 20000 + (double)step_state_bytes(step, pass->tile) * 0.4 : 0;
+        state_bytes += step->streamed ? (double)step_state_bytes(step, pass->tile) : 0;
         reads_forward |=
             step->kind == STEP_LOAD && !step->late && step->access.store->access == STORE_FORWARD;
     }
     if (pass->scans || !pass->streamed)
         return 1;
+    /* A merge takes the state across the link twice, which must add little to what crosses. */
+    if (pass->device->own.tile_bytes)
+        return (int64_t)fmin((double)min64(streamed, ceil_div(pass->device->most_workers, results)),
+                             1 + cost_crossing_bytes(pass, pass->tile) /
+                                     (100 * state_bytes * (double)results));
     /* A task would hold a pipe for all its tiles, and keep the other threads waiting. */
     if (reads_forward)
         return merge * (double)(results * streamed) < pass->nanoseconds ? streamed : 1;
     /* Merging may take a tenth of the time to occupy sixteen cores, and far less beyond. */
     const double merges_per_result = pass->nanoseconds / (double)results / merge;
-    const int64_t blocks = cost_blocks(pass, device, pass->tile), busy = results * blocks;
+    const int64_t blocks = cost_blocks(pass, pass->tile), busy = results * blocks;
     const double wanted = fmax(fmin((double)ceil_div(ENOUGH_TASKS, busy), merges_per_result / 10),
                                fmin((double)ceil_div(MOST_TASKS, busy), merges_per_result / 200));
     /* A product in blocks has a large state, which is not worth doubling for a few more cores. */
     return busy >= ENOUGH_TASKS || (blocks > 1 && busy > ENOUGH_TASKS / 2)
                ? 1
                : max64(1, min64(streamed, (int64_t)wanted));
+}
+
+/* Results and states leave a device one at a time, after the loads have entered it. */
+static void lay_out_host(struct pass *pass)
+{
+    int64_t loads = 0, leaving = (int64_t)cost_host_bytes(pass, pass->tile);
+    for (int i = 0; i < pass->step_count; i++) {
+        struct step *step = pass->steps[i];
+        step->host_offset = pass->device->works_in_place ? step->offset : loads;
+        if (step_loads_from_host(step))
+            loads += round_up(step_bytes(step, pass->tile), BUFFER_ALIGNMENT);
+        if (step->streamed && pass->splits > 1)
+            leaving = max64(leaving, step_state_bytes(step, pass->tile));
+    }
+    pass->host_bytes = max64(loads, round_up(leaving, BUFFER_ALIGNMENT));
 }
 
 tnsr_status tiling_apply(const struct draft *draft, const struct tiling *tiling)
@@ -299,7 +330,8 @@ tnsr_status tiling_apply(const struct draft *draft, const struct tiling *tiling)
         return fail_data(draft->planner->error, "the work is too large to plan");
     COPY_ITEMS(pass->tile, tiling->tile, pass->rank);
     pass->nanoseconds = tiling->cost;
-    pass->splits = choose_splits(pass, draft->planner->request.device);
+    pass->device_nanoseconds = cost_on_device(pass, pass->tile);
+    pass->splits = choose_splits(pass);
     for (int i = 0; i < pass->step_count; i++) {
         struct step *step = pass->steps[i];
         step->state_offset = step->offset = pass->memory_bytes;
@@ -312,5 +344,6 @@ tnsr_status tiling_apply(const struct draft *draft, const struct tiling *tiling)
             pass->matmul_flops += 2 * (double)tile_elements(pass->extent, step->order.set) *
                                   (double)tile_elements(pass->extent, step->inner_axes);
     }
+    lay_out_host(pass);
     return TNSR_OK;
 }

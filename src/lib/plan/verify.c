@@ -162,7 +162,7 @@ static tnsr_status fail_rule(int pass, const char *rule, tnsr_error *error)
 }
 
 static tnsr_status audit_read(struct audit *audit, const struct plan *plan, int pass,
-                              const struct store *store, tnsr_error *error)
+                              const struct store *store, bool on_device, tnsr_error *error)
 {
     const struct gathered_recipe *gathered = gathered_store_recipe(store);
     struct history *history = history_of(audit, store);
@@ -171,12 +171,14 @@ static tnsr_status audit_read(struct audit *audit, const struct plan *plan, int 
         return fail_rule(
             pass, "an intermediate is read after it is written, and before its room is used again",
             error);
+    if (history->intermediate && (history->intermediate->scratch == &plan->on_device) != on_device)
+        return fail_rule(pass, "the device alone reads what is resident", error);
     if (store->access == STORE_FORWARD && history->was_read)
         return fail_rule(pass, "a pipe is read once", error);
     history->was_read = true;
     if (gathered && gathered->list)
-        TRY(audit_read(audit, plan, pass, gathered->list, error));
-    return gathered ? audit_read(audit, plan, pass, gathered->table, error) : TNSR_OK;
+        TRY(audit_read(audit, plan, pass, gathered->list, false, error));
+    return gathered ? audit_read(audit, plan, pass, gathered->table, false, error) : TNSR_OK;
 }
 
 static tnsr_status audit_stores(struct audit *audit, const struct plan *plan, tnsr_error *error)
@@ -192,7 +194,8 @@ static tnsr_status audit_stores(struct audit *audit, const struct plan *plan, tn
         note_writing(audit, history);
         for (int s = 0; s < pass->step_count; s++)
             if (pass->steps[s]->kind == STEP_LOAD)
-                TRY(audit_read(audit, plan, p, pass->steps[s]->access.store, error));
+                TRY(audit_read(audit, plan, p, pass->steps[s]->access.store,
+                               pass->steps[s]->access.is_resident, error));
     }
     return TNSR_OK;
 }

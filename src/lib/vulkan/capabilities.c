@@ -1,19 +1,60 @@
 /* What a physical device can do, and the list for `tnsr devices`. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/sizes.h"
 #include "vulkan/gpu.h"
 #include "vulkan/vulkan.h"
 
-#ifdef TNSR_COOPERATIVE
-static void read_fragments(struct capabilities *can, const struct instance *instance,
-                           VkPhysicalDevice device)
+struct extensions {
+    VkExtensionProperties *items;
+    uint32_t count;
+};
+
+static bool offers(struct extensions extensions, const char *name)
 {
-    static const VkComponentTypeKHR wanted[FRAGMENT_KINDS][2] = {
-        {VK_COMPONENT_TYPE_FLOAT16_KHR, VK_COMPONENT_TYPE_FLOAT32_KHR},
-        {VK_COMPONENT_TYPE_SINT8_KHR, VK_COMPONENT_TYPE_SINT32_KHR},
-        {VK_COMPONENT_TYPE_UINT8_KHR, VK_COMPONENT_TYPE_UINT32_KHR}};
+    return has_extension(extensions.items, extensions.count, name);
+}
+
+#ifdef TNSR_COOPERATIVE
+/* Which kind of fragment multiplies these types, if the device can compute with them; or -1. */
+static int fragment_kind(const struct capabilities *can, const VkCooperativeMatrixPropertiesKHR *s,
+                         bool has_bf16)
+{
+    const bool sums_floats = s->CType == VK_COMPONENT_TYPE_FLOAT32_KHR;
+    if (s->AType == VK_COMPONENT_TYPE_FLOAT16_KHR && sums_floats && can->features12.shaderFloat16)
+        return FRAGMENT_F16;
+    if (s->AType == VK_COMPONENT_TYPE_SINT8_KHR && s->CType == VK_COMPONENT_TYPE_SINT32_KHR &&
+        can->features12.shaderInt8)
+        return FRAGMENT_I8;
+    if (s->AType == VK_COMPONENT_TYPE_UINT8_KHR && s->CType == VK_COMPONENT_TYPE_UINT32_KHR &&
+        can->features12.shaderInt8)
+        return FRAGMENT_U8;
+    enum { COMPONENT_BF16 = 1000141000 }; /* which older headers lack */
+    return (int)s->AType == COMPONENT_BF16 && sums_floats && has_bf16 ? FRAGMENT_BF16 : -1;
+}
+
+static bool multiplies_bf16(VkPhysicalDevice device, struct extensions extensions)
+{
+#ifdef TNSR_COOPERATIVE_BF16
+    VkPhysicalDeviceShaderBfloat16FeaturesKHR bfloat16 = {
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_BFLOAT16_FEATURES_KHR};
+    if (offers(extensions, VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME))
+        vk.vkGetPhysicalDeviceFeatures2(
+            device,
+            &(VkPhysicalDeviceFeatures2){VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2, &bfloat16});
+    return bfloat16.shaderBFloat16CooperativeMatrix;
+#else
+    (void)device;
+    (void)extensions;
+    return false;
+#endif
+}
+
+static void read_fragments(struct capabilities *can, const struct instance *instance,
+                           VkPhysicalDevice device, bool has_bf16)
+{
     const PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR list =
         (PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR)vk.vkGetInstanceProcAddr(
             instance->handle, "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR");
@@ -29,18 +70,15 @@ static void read_fragments(struct capabilities *can, const struct instance *inst
                         can->features13.maintenance4 && can->features13.subgroupSizeControl &&
                         can->properties13.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT;
     for (const VkCooperativeMatrixPropertiesKHR *s = shapes; usable && s < shapes + count; s++) {
-        for (int kind = 0; kind < FRAGMENT_KINDS; kind++) {
-            struct fragment *best = &can->fragments[kind];
-            /* The kernel's panels are 32 deep, and must fit in shared memory. */
-            if (s->AType == wanted[kind][0] && s->BType == s->AType &&
-                s->CType == wanted[kind][1] && s->ResultType == s->CType &&
-                s->scope == VK_SCOPE_SUBGROUP_KHR && !s->saturatingAccumulation &&
-                32 % s->KSize == 0 && s->MSize <= 16 && s->NSize <= 16 &&
-                (kind == FRAGMENT_F16 ? can->features12.shaderFloat16
-                                      : can->features12.shaderInt8) &&
-                s->MSize * s->NSize * s->KSize > best->m * best->n * best->k)
-                *best = (struct fragment){s->MSize, s->NSize, s->KSize};
-        }
+        const int kind = fragment_kind(can, s, has_bf16);
+        struct fragment *best = &can->fragments[kind < 0 ? 0 : kind];
+        /* The kernel's panels are 64 bytes deep, and must fit in shared memory. */
+        if (kind >= 0 && s->BType == s->AType && s->ResultType == s->CType &&
+            s->scope == VK_SCOPE_SUBGROUP_KHR && !s->saturatingAccumulation &&
+            (s->MSize == 8 || s->MSize == 16) && (s->NSize == 8 || s->NSize == 16) &&
+            s->KSize >= 8 && (kind < FRAGMENT_I8 ? 32 : 64) % s->KSize == 0 &&
+            s->MSize * s->NSize * s->KSize > best->m * best->n * best->k)
+            *best = (struct fragment){s->MSize, s->NSize, s->KSize};
     }
 }
 #endif
@@ -76,35 +114,74 @@ static void read_features(struct capabilities *can, VkPhysicalDevice device)
                                                &can->subgroups});
 }
 
+/* What other programs have taken of it is known only with an extension. */
+static void read_memory(struct capabilities *can, VkPhysicalDevice device,
+                        struct extensions extensions)
+{
+    VkPhysicalDeviceMemoryBudgetPropertiesEXT budget = {
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
+    const bool has_budget = offers(extensions, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
+    vk.vkGetPhysicalDeviceMemoryProperties(device, &can->memory);
+    if (has_budget)
+        vk.vkGetPhysicalDeviceMemoryProperties2(
+            device, &(VkPhysicalDeviceMemoryProperties2){
+                        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2, &budget});
+    for (uint32_t i = 0; i < can->memory.memoryHeapCount; i++) {
+        const VkMemoryHeap heap = can->memory.memoryHeaps[i];
+        if (!(heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) ||
+            (int64_t)heap.size <= can->memory_bytes)
+            continue;
+        can->free_bytes = can->memory_bytes = (int64_t)heap.size;
+        if (has_budget)
+            can->free_bytes = max64(0, min64(can->memory_bytes, (int64_t)budget.heapBudget[i] -
+                                                                    (int64_t)budget.heapUsage[i]));
+    }
+}
+
+static void read_identity(struct capabilities *can, VkPhysicalDevice device,
+                          struct extensions extensions)
+{
+    VkPhysicalDevicePCIBusInfoPropertiesEXT bus = {
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PCI_BUS_INFO_PROPERTIES_EXT};
+    VkPhysicalDeviceIDProperties id = {
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_ID_PROPERTIES,
+        offers(extensions, VK_EXT_PCI_BUS_INFO_EXTENSION_NAME) ? &bus : NULL};
+    vk.vkGetPhysicalDeviceProperties2(
+        device,
+        &(VkPhysicalDeviceProperties2){VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &id});
+    memcpy(can->uuid, id.deviceUUID, sizeof can->uuid);
+    can->bus_address =
+        (uint64_t)bus.pciDomain << 32 | bus.pciBus << 16 | bus.pciDevice << 8 | bus.pciFunction;
+}
+
 tnsr_status capabilities_read(struct capabilities *can, const struct instance *instance,
                               uint32_t index, tnsr_error *error)
 {
     VkPhysicalDevice device = instance->devices[index];
+    struct extensions extensions = {.count = 1024};
     *can = (struct capabilities){0};
     vk.vkGetPhysicalDeviceProperties(device, &can->properties);
-    vk.vkGetPhysicalDeviceMemoryProperties(device, &can->memory);
-    for (uint32_t i = 0; i < can->memory.memoryHeapCount; i++)
-        if (can->memory.memoryHeaps[i].flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT)
-            can->memory_bytes = max64(can->memory_bytes, (int64_t)can->memory.memoryHeaps[i].size);
-    if (can->properties.apiVersion < VK_API_VERSION_1_1)
+    if (can->properties.apiVersion < VK_API_VERSION_1_1) {
+        read_memory(can, device, (struct extensions){0});
         return TNSR_OK;
-    read_features(can, device);
-    uint32_t count = 1024;
-    VkExtensionProperties *extensions = calloc(count, sizeof *extensions);
-    TRY_ALLOC(extensions, error);
+    }
+    TRY_ALLOC(extensions.items = calloc(extensions.count, sizeof *extensions.items), error);
     const VkResult result =
-        vk.vkEnumerateDeviceExtensionProperties(device, NULL, &count, extensions);
-    can->is_portability_subset = has_extension(extensions, count, "VK_KHR_portability_subset");
+        vk.vkEnumerateDeviceExtensionProperties(device, NULL, &extensions.count, extensions.items);
+    read_features(can, device);
+    read_memory(can, device, extensions);
+    read_identity(can, device, extensions);
+    can->is_portability_subset = offers(extensions, "VK_KHR_portability_subset");
 #ifdef TNSR_COOPERATIVE
-    if (has_extension(extensions, count, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME))
-        read_fragments(can, instance, device);
+    if (offers(extensions, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME))
+        read_fragments(can, instance, device, multiplies_bf16(device, extensions));
 #endif
-    free(extensions);
+    free(extensions.items);
     return vulkan_result(result, "listing extensions", error);
 }
 
 static tnsr_status report_devices(struct arena *arena, device_reporter *report, void *user,
-                                  tnsr_error *error)
+                                  bool *has_nvidia, tnsr_error *error)
 {
     static const char *const types[] = {"other", "integrated", "discrete", "virtual", "software"};
     struct instance instance;
@@ -113,6 +190,7 @@ static tnsr_status report_devices(struct arena *arena, device_reporter *report, 
         struct capabilities can;
         char id[32], version[32];
         TRY(capabilities_read(&can, &instance, i, error));
+        *has_nvidia |= can.properties.vendorID == VENDOR_NVIDIA;
         snprintf(id, sizeof id, "vulkan:%u", i);
         snprintf(version, sizeof version, "%u.%u", VK_API_VERSION_MAJOR(can.properties.apiVersion),
                  VK_API_VERSION_MINOR(can.properties.apiVersion));
@@ -126,16 +204,25 @@ static tnsr_status report_devices(struct arena *arena, device_reporter *report, 
             {"f64", NULL, can.features.features.shaderFloat64, true},
             {"i64", NULL, can.features.features.shaderInt64, true},
             {"cooperative_f16", NULL, can.fragments[FRAGMENT_F16].m > 0, true},
+            {"cooperative_bf16", NULL, can.fragments[FRAGMENT_BF16].m > 0, true},
             {"cooperative_i8", NULL, can.fragments[FRAGMENT_I8].m > 0, true}};
         report(user, facts, COUNT_OF(facts));
     }
     return TNSR_OK;
 }
 
-tnsr_status vulkan_report(device_reporter *report, void *user, tnsr_error *error)
+tnsr_status vulkan_report(device_reporter *report, void *user, const char **advice,
+                          tnsr_error *error)
 {
     struct arena arena = {0};
-    const tnsr_status status = report_devices(&arena, report, user, error);
+    bool has_nvidia = false;
+    const tnsr_status status = report_devices(&arena, report, user, &has_nvidia, error);
     arena_free(&arena);
+    *advice =
+        has_nvidia || (access("/dev/nvidiactl", F_OK) != 0 && access("/dev/nvidia0", F_OK) != 0)
+            ? NULL
+            : "an NVIDIA card is here, but not its Vulkan driver; start a container with "
+              "NVIDIA_DRIVER_CAPABILITIES=graphics,compute,utility, "
+              "and give it libvulkan1, libegl1 and libxext6";
     return status;
 }

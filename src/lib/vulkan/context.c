@@ -25,8 +25,7 @@ tnsr_status tnsr_context_create(tnsr_context **out, const char *device, tnsr_err
     tnsr_context *context = calloc(1, sizeof *context);
     TRY_ALLOC(context, error);
     context->references = 1;
-    const tnsr_status status =
-        gpu_open(&context->gpu, &context->arena, (int)index, false, true, error);
+    const tnsr_status status = gpu_open(&context->gpu, &context->arena, (int)index, true, error);
     if (status == TNSR_OK)
         *out = context;
     else

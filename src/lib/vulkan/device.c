@@ -1,12 +1,11 @@
-/* The device interface on Vulkan. Each worker records a tile's commands and submits them at once;
- * with several workers, one's reads and transfers overlap another's kernels. */
+/* Vulkan as a device: what it offers the planner, and the pipelines and room that a pass needs. */
 #include <inttypes.h>
 
 #include "base/sizes.h"
 #include "vulkan/steps.h"
 #include "vulkan/vulkan.h"
 
-enum { PUSH_BYTES = 128, MOST_GROUPS = 65535, MOST_CONSTANTS = 4, ALIGNMENT = 256 };
+enum { PUSH_BYTES = 128, MOST_GROUPS = 65535, MOST_CONSTANTS = 8 };
 
 struct cached_pipeline {
     struct cached_pipeline *next;
@@ -47,18 +46,20 @@ uint32_t step_send_parameters(struct vulkan_worker *worker, const struct step *s
     return word_offset(offset);
 }
 
-void step_dispatch(struct vulkan_worker *worker, VkPipeline pipeline, const void *push,
-                   size_t push_bytes, int64_t groups)
+void step_dispatch(struct vulkan_worker *worker, VkPipeline pipeline, VkDescriptorSet set,
+                   const void *push, size_t push_bytes, int64_t groups)
 {
     const int64_t layers = ceil_div(groups, MOST_GROUPS);
     const uint32_t grid[3] = {(uint32_t)ceil_div(groups, layers), (uint32_t)layers, 1};
-    commands_dispatch(worker->commands, worker->prepared->device->signature, pipeline, worker->set,
-                      push, push_bytes, grid);
+    commands_dispatch(worker->commands, worker->prepared->device->signature, pipeline, set, push,
+                      push_bytes, grid);
 }
 
 tnsr_status step_check_lanes(const struct vulkan_device *device, bool with_i64, bool with_f64,
                              tnsr_error *error)
 {
+    if (!device->gpu)
+        return TNSR_OK;
     const VkPhysicalDeviceFeatures *features = &device->gpu->can.features.features;
     if (with_f64 && !features->shaderFloat64)
         return fail_device(error, "%s: this needs f64, and the device lacks shaderFloat64",
@@ -131,117 +132,6 @@ static tnsr_status vulkan_prepare(struct device *base, const struct pass *pass, 
     return TNSR_OK;
 }
 
-static tnsr_status start_recording(struct vulkan_worker *worker, tnsr_error *error)
-{
-    if (!worker->recording)
-        TRY(commands_begin(worker->commands, error));
-    worker->recording = true;
-    return TNSR_OK;
-}
-
-static void end_span(struct vulkan_worker *worker, bool is_transfer)
-{
-    if (worker->commands->stamp_count)
-        worker->span_is_transfer[worker->commands->stamp_count - 1] = is_transfer;
-    commands_stamp(worker->commands);
-}
-
-static tnsr_status vulkan_open_worker(void *context, int threads, char *memory, struct arena *arena,
-                                      struct worker **out, tnsr_error *error)
-{
-    (void)threads;
-    (void)memory;
-    const struct prepared_pass *prepared = context;
-    struct gpu *gpu = prepared->device->gpu;
-    struct vulkan_worker *worker = ARENA_NEW(arena, struct vulkan_worker, 1);
-    TRY_ALLOC(worker, error);
-    worker->prepared = prepared;
-    TRY_ALLOC(worker->parameters = ARENA_NEW(arena, uint32_t, prepared->most_parameter_words),
-              error);
-    TRY_ALLOC(worker->strides =
-                  arena_alloc(arena, prepared->most_operands, sizeof *worker->strides),
-              error);
-    TRY(buffer_create(&worker->memory, gpu, arena, prepared->bytes, false, error));
-    TRY(buffer_create(&worker->staging, gpu, arena, prepared->bytes, true, error));
-    TRY(bindings_create(&worker->set, prepared->device->signature, arena,
-                        (struct buffer *[]){worker->memory, worker->memory}, error));
-    TRY(commands_create(&worker->commands, gpu, arena, error));
-    TRY(start_recording(worker, error));
-    commands_update(worker->commands, worker->memory, prepared->failure_offset,
-                    (uint32_t[FAILURE_WORDS]){0}, sizeof(uint32_t[FAILURE_WORDS]));
-    worker->base = (struct worker){prepared->pass, worker->staging->mapped};
-    *out = &worker->base;
-    return TNSR_OK;
-}
-
-static void transfer(struct vulkan_worker *worker, int64_t offset, int64_t bytes, bool to_device)
-{
-    commands_copy(worker->commands, to_device ? worker->memory : worker->staging, offset,
-                  to_device ? worker->staging : worker->memory, offset, round_up(bytes, 4));
-    end_span(worker, true);
-}
-
-static tnsr_status vulkan_run(struct worker *base, const struct step *step, const struct tile *tile,
-                              enum phase phase, tnsr_error *error)
-{
-    struct vulkan_worker *worker = (struct vulkan_worker *)base;
-    TRY(start_recording(worker, error));
-    if (step->kind == STEP_LOAD) {
-        transfer(worker, step->offset, step_bytes(step, tile->count), true);
-        return TNSR_OK;
-    }
-    if (step->kind == STEP_MAP)
-        vulkan_map_run(worker, step, tile);
-    else if (step->kind == STEP_FOLD)
-        vulkan_fold_run(worker, step, tile, phase);
-    else if (phase != PHASE_FINISH)
-        vulkan_product_run(worker, step, tile, phase == PHASE_FIRST);
-    end_span(worker, false);
-    return TNSR_OK;
-}
-
-static tnsr_status vulkan_fetch(struct worker *base, int64_t offset, int64_t bytes,
-                                tnsr_error *error)
-{
-    struct vulkan_worker *worker = (struct vulkan_worker *)base;
-    struct vulkan_device *device = worker->prepared->device;
-    uint32_t failure[FAILURE_WORDS];
-    TRY(start_recording(worker, error));
-    if (bytes)
-        transfer(worker, offset, bytes, false);
-    transfer(worker, worker->prepared->failure_offset, sizeof failure, false);
-    worker->recording = false;
-    TRY(commands_end(worker->commands, error));
-    TRY(commands_submit(worker->commands, error));
-    TRY(commands_wait(worker->commands, error));
-    double seconds;
-    for (int span = 0; (seconds = commands_seconds(worker->commands, span)) >= 0; span++)
-        *(worker->span_is_transfer[span] ? &device->transfer_nanoseconds
-                                         : &device->kernel_nanoseconds) += (int64_t)(seconds * 1e9);
-    memcpy(failure, base->host + worker->prepared->failure_offset, sizeof failure);
-    if (!failure[0])
-        return TNSR_OK;
-    const struct step *step = base->pass->steps[failure[0] - 1];
-    base->failed = (struct failed_element){step, step->program.code[failure[1]].site, failure[4],
-                                           (uint64_t)failure[3] << 32 | failure[2]};
-    return TNSR_ERROR_CHECK;
-}
-
-static tnsr_status vulkan_merge(struct worker *base, const struct step *step,
-                                const struct tile *tile, const void *earlier, tnsr_error *error)
-{
-    struct vulkan_worker *worker = (struct vulkan_worker *)base;
-    const int64_t scratch = worker->prepared->scratch_offset,
-                  bytes = step_state_bytes(step, tile->count);
-    TRY(start_recording(worker, error));
-    copy_bytes(base->host + scratch, earlier, bytes);
-    transfer(worker, scratch, bytes, true);
-    (step->kind == STEP_FOLD ? vulkan_fold_merge : vulkan_product_merge)(worker, step, tile);
-    end_span(worker, false);
-    /* The next merge needs the same staging space. */
-    return vulkan_fetch(base, 0, 0, error);
-}
-
 void vulkan_notify_times(const struct device *base, const struct notifier *notifier)
 {
     const struct vulkan_device *device = (const struct vulkan_device *)base;
@@ -253,36 +143,83 @@ void vulkan_notify_times(const struct device *base, const struct notifier *notif
         notify_verbose(notifier, "matmul used cooperative matrices");
 }
 
-tnsr_status vulkan_open(struct device **out, struct arena *arena, int index, bool hardware_only,
-                        tnsr_error *error)
+/* The speeds are a middling card's, and have not been measured. They err against it. */
+static struct device any_device(const char *name)
+{
+    return (struct device){.name = name,
+                           .preferred_tile_bytes = 64 * MIB,
+                           .tile_nanoseconds = 100000,
+                           .flop_nanoseconds = 0.0005,
+                           .wide_flop_factor = 32,
+                           .work_factor = 1,
+                           .most_workers = MAX_QUEUES,
+                           .memory_copies = 2,
+                           .gathers_freely = true,
+                           .copy_plane = plane_copy,
+                           .narrow_products =
+                               1U << TNSR_F16 | 1U << TNSR_BF16 | 1U << TNSR_I8 | 1U << TNSR_U8,
+                           .prepare = vulkan_prepare};
+}
+
+/* Scratch space can be as large again as the tile, and every worker has a tile of its own. */
+static int64_t largest_tile(int64_t binding_bytes, int64_t memory_bytes)
+{
+    return min64(min64(binding_bytes / 20 * 9, memory_bytes / 32), 256 * MIB);
+}
+
+/* The tile does not follow what is free, so that other programs change a plan only where they must.
+ */
+static void give_own_memory(struct device *device, int64_t free_bytes)
+{
+    const int64_t spare =
+        free_bytes - free_bytes / 16 - device->largest_tile_bytes * 2 * MAX_QUEUES;
+    if (spare <= 0)
+        return;
+    device->own = (struct own_memory){spare, device->largest_tile_bytes, .link_nanoseconds = 0.1};
+    device->flop_nanoseconds = 0.0002;
+    device->work_factor = 0.02;
+}
+
+tnsr_status vulkan_imagine_card(struct device **out, struct arena *arena, tnsr_error *error)
+{
+    const int64_t memory_bytes = 16384 * MIB;
+    struct vulkan_device *device = ARENA_NEW(arena, struct vulkan_device, 1);
+    TRY_ALLOC(device, error);
+    device->base = any_device("a typical card");
+    device->base.largest_tile_bytes = largest_tile(UINT32_MAX, memory_bytes);
+    give_own_memory(*out = &device->base, memory_bytes);
+    return TNSR_OK;
+}
+
+bool vulkan_is_software(const struct device *device)
+{
+    return ((const struct vulkan_device *)device)->gpu->can.properties.deviceType ==
+           VK_PHYSICAL_DEVICE_TYPE_CPU;
+}
+
+bool vulkan_give_up_residence(struct device *device)
+{
+    const bool had = device->own.tile_bytes > 0;
+    device->own = (struct own_memory){0};
+    return had;
+}
+
+tnsr_status vulkan_open(struct device **out, struct arena *arena, int index, tnsr_error *error)
 {
     struct vulkan_device *device = ARENA_NEW(arena, struct vulkan_device, 1);
     TRY_ALLOC(device, error);
-    TRY(gpu_open(&device->gpu, arena, index, hardware_only, false, error));
+    TRY(gpu_open(&device->gpu, arena, index, false, error));
     TRY(signature_create(&device->signature, device->gpu, arena, 2, PUSH_BYTES, error));
     const struct capabilities *can = &device->gpu->can;
-    /* Scratch space can be as large again as the tile, and every worker has a tile of its own. */
-    const int64_t largest =
-        min64(min64(can->properties.limits.maxStorageBufferRange / 20 * INT64_C(9),
-                    can->memory_bytes / 16),
-              256 * MIB);
     device->arena = arena;
-    device->base =
-        (struct device){.name = device->gpu->name,
-                        .preferred_tile_bytes = 64 * MIB,
-                        .largest_tile_bytes = largest,
-                        .tile_nanoseconds = 100000,
-                        .flop_nanoseconds = 0.0005,
-                        .most_workers = MAX_QUEUES,
-                        .memory_copies = 2,
-                        .gathers_freely = true,
-                        .copy_plane = plane_copy,
-                        .narrow_products = 1U << TNSR_F16 | 1U << TNSR_I8 | 1U << TNSR_U8,
-                        .prepare = vulkan_prepare,
-                        .open_worker = vulkan_open_worker,
-                        .run = vulkan_run,
-                        .merge = vulkan_merge,
-                        .fetch = vulkan_fetch};
+    device->base = any_device(device->gpu->name);
+    device->base.largest_tile_bytes =
+        largest_tile(can->properties.limits.maxStorageBufferRange, can->memory_bytes);
+    device->tunes_kernels = !vulkan_is_software(&device->base);
+    vulkan_set_worker_functions(&device->base);
+    /* Any other device's memory is the host's, which --mem bounds. */
+    if (can->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU)
+        give_own_memory(&device->base, can->free_bytes);
     *out = &device->base;
     return TNSR_OK;
 }

@@ -4,7 +4,8 @@
 #include "base/sizes.h"
 #include "vulkan/steps.h"
 
-enum { ITEMS_PER_INVOCATION = 64, SCRATCH_ALIGNMENT = 256 };
+enum { ITEMS_PER_INVOCATION = 64, FEWEST_FOR_TEAM = 4 * GROUP_SIZE };
+enum { ALONE, IN_TEAMS };
 enum { FROM_ELEMENTS, FROM_STATES, FINISH };
 
 /* The folds that fold.comp has, in the order in which it numbers them. */
@@ -33,6 +34,20 @@ static bool has_f64(const struct vulkan_device *device)
     return device->gpu->can.features.features.shaderFloat64;
 }
 
+/* Teams take rows that lie in one piece. */
+static bool suits_teams(const struct vulkan_device *device, const struct pass *pass,
+                        const struct step *step)
+{
+    const VkPhysicalDeviceSubgroupProperties *subgroups = &device->gpu->can.subgroups;
+    const VkSubgroupFeatureFlags needed =
+        VK_SUBGROUP_FEATURE_BALLOT_BIT | VK_SUBGROUP_FEATURE_SHUFFLE_BIT;
+    struct tile full = {0};
+    COPY_ITEMS(full.count, pass->tile, pass->rank);
+    const struct fold_extents extents = step_fold_extents(step, pass, &full);
+    return device->tunes_kernels && extents.inner == 1 && extents.length >= FEWEST_FOR_TEAM &&
+           subgroups->subgroupSize >= 4 && (subgroups->supportedOperations & needed) == needed;
+}
+
 tnsr_status vulkan_fold_prepare(struct vulkan_device *device, const struct pass *pass,
                                 const struct step *step, struct prepared_step *prepared,
                                 tnsr_error *error)
@@ -43,18 +58,21 @@ tnsr_status vulkan_fold_prepare(struct vulkan_device *device, const struct pass 
     prepared->scratch_bytes = step->streamed ? states : 0;
     for (int64_t items = tile_elements(pass->tile, step->folded.set);
          (items = ceil_div(items, ITEMS_PER_INVOCATION)) > 1;)
-        prepared->scratch_bytes += round_up(items * states, SCRATCH_ALIGNMENT);
+        prepared->scratch_bytes += round_up(items * states, ALIGNMENT);
     prepared->parameter_words = 2 + (int64_t)3 * step->folded.rank;
     const uint32_t constants[] = {(uint32_t)vulkan_fold_number(step->fold->op),
                                   lanes[step->args[0]->dtype],
                                   word_offset(fold_state_bytes(step->fold))};
-    return step_pipeline(device, module_for_fold(has_f64(device)), constants, COUNT_OF(constants),
-                         prepared->pipelines, error);
+    for (int how = ALONE; how <= (suits_teams(device, pass, step) ? IN_TEAMS : ALONE); how++)
+        TRY(step_pipeline(device, module_for_fold(has_f64(device), how == IN_TEAMS), constants,
+                          COUNT_OF(constants), &prepared->pipelines[how], error));
+    return TNSR_OK;
 }
 
 static void dispatch(struct vulkan_worker *worker, const struct step *step, const struct call *call)
 {
-    step_dispatch(worker, worker->prepared->steps[step->index].pipelines[0], call, sizeof *call,
+    step_dispatch(worker, worker->prepared->steps[step->index].pipelines[ALONE], worker->set, call,
+                  sizeof *call,
                   ceil_div((int64_t)call->outer * call->parts * call->inner, GROUP_SIZE));
 }
 
@@ -76,6 +94,7 @@ static void gather(struct vulkan_worker *worker, const struct step *step, const 
                    bool first)
 {
     const struct fold_extents extents = step_fold_extents(step, worker->base.pass, tile);
+    VkPipeline teams = worker->prepared->steps[step->index].pipelines[IN_TEAMS];
     struct call call = {FROM_ELEMENTS,
                         word_offset(step->args[0]->offset),
                         0,
@@ -85,11 +104,17 @@ static void gather(struct vulkan_worker *worker, const struct step *step, const 
                         .arguments = send_positions(worker, step, &extents),
                         (uint32_t)extents.rank};
     for (int64_t scratch = worker->prepared->scratch_offset; call.parts != 1;) {
-        call.parts = (uint32_t)ceil_div(call.items, ITEMS_PER_INVOCATION);
+        const bool in_teams = teams && call.items >= FEWEST_FOR_TEAM;
+        call.parts = (uint32_t)ceil_div(call.items, (int64_t)ITEMS_PER_INVOCATION *
+                                                        (in_teams ? GROUP_SIZE : 1));
         call.target = word_offset(call.parts > 1 ? scratch : step->state_offset);
         call.joins_target = call.parts == 1 && !first;
-        dispatch(worker, step, &call);
-        scratch += round_up(call.parts * step_state_bytes(step, tile->count), SCRATCH_ALIGNMENT);
+        if (in_teams)
+            step_dispatch(worker, teams, worker->set, &call, sizeof call,
+                          (int64_t)call.outer * call.parts);
+        else
+            dispatch(worker, step, &call);
+        scratch += round_up(call.parts * step_state_bytes(step, tile->count), ALIGNMENT);
         call.mode = FROM_STATES;
         call.source = call.target;
         call.items = call.parts;

@@ -5,37 +5,6 @@
 
 #include "base/sizes.h"
 
-static tnsr_status choose_device(const struct instance *instance, int index, bool hardware_only,
-                                 uint32_t *chosen, tnsr_error *error)
-{
-    static const int merit[] = {[VK_PHYSICAL_DEVICE_TYPE_CPU] = 1,
-                                [VK_PHYSICAL_DEVICE_TYPE_OTHER] = 2,
-                                [VK_PHYSICAL_DEVICE_TYPE_VIRTUAL_GPU] = 3,
-                                [VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU] = 4,
-                                [VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU] = 5};
-    if (index >= (int)instance->count)
-        return with_hint(fail_device(error,
-                                     "vulkan:%d: there is no such device; the last is vulkan:%u",
-                                     index, instance->count - 1),
-                         error, "tnsr devices lists them");
-    int best = 0;
-    for (uint32_t i = 0; i < instance->count; i++) {
-        VkPhysicalDeviceProperties properties;
-        vk.vkGetPhysicalDeviceProperties(instance->devices[i], &properties);
-        const int own = merit[properties.deviceType % COUNT_OF(merit)];
-        if ((index < 0 || (int)i == index) && properties.apiVersion >= VK_API_VERSION_1_1 &&
-            own > best) {
-            best = own;
-            *chosen = i;
-        }
-    }
-    if (best == 0)
-        return fail_device(error, "vulkan: the device is older than Vulkan 1.1");
-    return hardware_only && best == 1
-               ? fail_device(error, "vulkan: the only device is a software one")
-               : TNSR_OK;
-}
-
 /* The family with the most compute queues: one worker's transfers then overlap another's kernels.
  */
 static tnsr_status choose_queues(struct gpu *gpu, VkPhysicalDevice physical, tnsr_error *error)
@@ -63,7 +32,7 @@ static void destroy_device(void *gpu)
 static tnsr_status create_device(struct gpu *gpu, VkPhysicalDevice physical, tnsr_error *error)
 {
     static const float priorities[MAX_QUEUES] = {1, 1, 1, 1};
-    const char *extensions[2];
+    const char *extensions[3];
     const VkDeviceQueueCreateInfo queues = {
         VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO, .queueFamilyIndex = gpu->family,
         .queueCount = gpu->queue_count, .pQueuePriorities = priorities};
@@ -81,19 +50,27 @@ static tnsr_status create_device(struct gpu *gpu, VkPhysicalDevice physical, tns
         info.pNext = &cooperative;
     }
 #endif
+#ifdef TNSR_COOPERATIVE_BF16
+    const VkPhysicalDeviceShaderBfloat16FeaturesKHR bfloat16 = {
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_BFLOAT16_FEATURES_KHR, (void *)info.pNext,
+        .shaderBFloat16Type = VK_TRUE, .shaderBFloat16CooperativeMatrix = VK_TRUE};
+    if (gpu->can.fragments[FRAGMENT_BF16].m) {
+        extensions[info.enabledExtensionCount++] = VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME;
+        info.pNext = &bfloat16;
+    }
+#endif
     return vulkan_result(vk.vkCreateDevice(physical, &info, NULL, &gpu->device),
                          "opening the device", error);
 }
 
-tnsr_status gpu_open(struct gpu **out, struct arena *arena, int index, bool hardware_only,
-                     bool guards_bounds, tnsr_error *error)
+tnsr_status gpu_open(struct gpu **out, struct arena *arena, int index, bool guards_bounds,
+                     tnsr_error *error)
 {
     struct gpu *gpu = *out = ARENA_NEW(arena, struct gpu, 1);
     uint32_t chosen = 0;
     TRY_ALLOC(gpu, error);
     gpu->submit_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    TRY(instance_open(&gpu->instance, arena, error));
-    TRY(choose_device(&gpu->instance, index, hardware_only, &chosen, error));
+    TRY(gpu_choose(&gpu->instance, arena, index, &chosen, error));
     TRY(capabilities_read(&gpu->can, &gpu->instance, chosen, error));
     snprintf(gpu->id, sizeof gpu->id, "vulkan:%u", chosen % MAX_PHYSICAL_DEVICES);
     snprintf(gpu->name, sizeof gpu->name, "vulkan:%u (%.250s)", chosen % MAX_PHYSICAL_DEVICES,
@@ -103,7 +80,8 @@ tnsr_status gpu_open(struct gpu **out, struct arena *arena, int index, bool hard
     TRY(create_device(gpu, gpu->instance.devices[chosen], error));
     for (uint32_t i = 0; i < gpu->queue_count; i++)
         vk.vkGetDeviceQueue(gpu->device, gpu->family, i, &gpu->queues[i]);
-    return arena_defer(arena, destroy_device, gpu, error);
+    TRY(arena_defer(arena, destroy_device, gpu, error));
+    return gpu_open_cache(gpu, arena, error);
 }
 
 static void destroy_buffer(void *object)
@@ -275,8 +253,8 @@ tnsr_status pipeline_create(VkPipeline *pipeline, const struct signature *signat
                   full ? VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT : 0,
                   VK_SHADER_STAGE_COMPUTE_BIT, owned->module, "main", count ? &constants : NULL},
         .layout = signature->layout};
-    TRY(vulkan_result(vk.vkCreateComputePipelines(owned->device, VK_NULL_HANDLE, 1, &info, NULL,
-                                                  &owned->pipeline),
+    TRY(vulkan_result(vk.vkCreateComputePipelines(owned->device, signature->gpu->cache, 1, &info,
+                                                  NULL, &owned->pipeline),
                       "compiling a shader", error));
     *pipeline = owned->pipeline;
     return TNSR_OK;

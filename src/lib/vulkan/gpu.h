@@ -14,7 +14,8 @@ struct fragment {
     uint32_t m, n, k;
 };
 
-enum { FRAGMENT_F16, FRAGMENT_I8, FRAGMENT_U8, FRAGMENT_KINDS };
+enum { FRAGMENT_F16, FRAGMENT_BF16, FRAGMENT_I8, FRAGMENT_U8, FRAGMENT_KINDS };
+enum { VENDOR_NVIDIA = 0x10de };
 
 struct capabilities {
     VkPhysicalDeviceProperties properties;
@@ -27,7 +28,9 @@ struct capabilities {
     VkPhysicalDeviceVulkan13Properties properties13;
     struct fragment fragments[FRAGMENT_KINDS];
     bool has_cooperative_matrices, is_portability_subset;
-    int64_t memory_bytes; /* of its largest heap */
+    int64_t memory_bytes, free_bytes; /* of its largest heap */
+    uint8_t uuid[VK_UUID_SIZE];
+    uint64_t bus_address; /* 0 where it is not known */
 };
 
 /* The features stay chained to each other, so the structure must not be moved. */
@@ -44,11 +47,18 @@ struct gpu {
     atomic_uint next_queue;
     pthread_mutex_t submit_lock;
     bool has_timestamps;
+    VkPipelineCache cache;
 };
 
-/* `guards_bounds` keeps a faulty shader inside its buffers, at some cost in speed. */
-tnsr_status gpu_open(struct gpu **out, struct arena *arena, int index, bool hardware_only,
-                     bool guards_bounds, tnsr_error *error);
+/* `index` is as for vulkan_open. `guards_bounds` keeps a faulty shader inside its buffers, at some
+ * cost in speed. */
+tnsr_status gpu_open(struct gpu **out, struct arena *arena, int index, bool guards_bounds,
+                     tnsr_error *error);
+/* choice.c: starts the instance, and picks one of its devices. */
+tnsr_status gpu_choose(struct instance *instance, struct arena *arena, int index, uint32_t *chosen,
+                       tnsr_error *error);
+/* cache.c: gives it the pipelines of earlier runs, and saves them when the arena ends. */
+tnsr_status gpu_open_cache(struct gpu *gpu, struct arena *arena, tnsr_error *error);
 
 struct buffer {
     const struct gpu *gpu;

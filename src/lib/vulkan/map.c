@@ -6,7 +6,7 @@
 #include "vulkan/spirv.h"
 #include "vulkan/steps.h"
 
-enum { CALL_WORDS = 7, NAME_BYTES = 64 };
+enum { CALL_WORDS = 7, NAME_BYTES = 64, EARLY_INPUTS = 8, ELEMENTS_PER_INVOCATION = 4 };
 
 static bool uses(const struct program *program, tnsr_dtype one, tnsr_dtype other)
 {
@@ -120,9 +120,13 @@ tnsr_status vulkan_map_prepare(struct vulkan_device *device, const struct pass *
     TRY_ALLOC(code, error);
     write_calls(code, &library, &step->program);
     prepared->parameter_words = (int64_t)(step->program.count + 1) * (step->order.rank + 3);
-    const tnsr_status status = step_pipeline(device, (struct kernel_source){code, bytes},
-                                             (uint32_t[]){(uint32_t)dtype_size(step->dtype)}, 1,
-                                             prepared->pipelines, error);
+    uint32_t constants[] = {(uint32_t)dtype_size(step->dtype), 0};
+    for (int i = 0, inputs = 0;
+         i < step->program.count && inputs < EARLY_INPUTS && device->tunes_kernels; i++)
+        if (step->program.code[i].op == OP_INPUT)
+            constants[1] |= (uint32_t)dtype_size(step->program.code[i].to) << 4 * inputs++;
+    const tnsr_status status = step_pipeline(device, (struct kernel_source){code, bytes}, constants,
+                                             COUNT_OF(constants), prepared->pipelines, error);
     arena_free(&scratch);
     return status;
 }
@@ -136,11 +140,16 @@ void vulkan_map_run(struct vulkan_worker *worker, const struct step *step, const
         *at++ = (uint32_t)extents.count[axis];
     for (int i = 0; i < step->program.count; i++) {
         const struct instruction *instruction = &step->program.code[i];
-        if (instruction->op == OP_INPUT) {
-            *at++ = word_offset(step->args[instruction->input]->offset);
-            for (int k = 0; k <= extents.rank; k++)
-                *at++ = (uint32_t)worker->strides[instruction->input][k];
-        } else if (instruction->op == OP_CONSTANT) {
+        if (instruction->op != OP_INPUT)
+            continue;
+        *at++ = word_offset(step->args[instruction->input]->offset);
+        for (int k = 0; k <= extents.rank; k++)
+            *at++ = (uint32_t)worker->strides[instruction->input][k];
+    }
+    const uint32_t literals = (uint32_t)(at - worker->parameters);
+    for (int i = 0; i < step->program.count; i++) {
+        const struct instruction *instruction = &step->program.code[i];
+        if (instruction->op == OP_CONSTANT) {
             *at++ = (uint32_t)instruction->constant[0];
             *at++ = (uint32_t)(instruction->constant[0] >> 32);
         } else if (op_is_check(instruction->op)) {
@@ -148,12 +157,14 @@ void vulkan_map_run(struct vulkan_worker *worker, const struct step *step, const
             *at++ = (uint32_t)i;
         }
     }
-    const int64_t count = tile_elements(tile->count, step->order.set),
-                  per_word = max64(4 / dtype_size(step->dtype), 1);
-    const uint32_t push[] = {(uint32_t)count, (uint32_t)extents.rank,
-                             step_send_parameters(worker, step, at - worker->parameters),
+    const int64_t count = tile_elements(tile->count, step->order.set);
+    const uint32_t arguments = step_send_parameters(worker, step, at - worker->parameters);
+    const uint32_t push[] = {(uint32_t)count,
+                             (uint32_t)extents.rank,
+                             arguments,
+                             arguments + literals,
                              word_offset(step->offset),
                              word_offset(worker->prepared->failure_offset)};
-    step_dispatch(worker, worker->prepared->steps[step->index].pipelines[0], push, sizeof push,
-                  ceil_div(count, per_word * GROUP_SIZE));
+    step_dispatch(worker, worker->prepared->steps[step->index].pipelines[0], worker->set, push,
+                  sizeof push, ceil_div(ceil_div(count, ELEMENTS_PER_INVOCATION), GROUP_SIZE));
 }

@@ -11,21 +11,34 @@ struct kernel_source module_for_map(bool with_i64, bool with_f64)
                       : MODULE(map_plain);
 }
 
-struct kernel_source module_for_fold(bool with_f64)
+struct kernel_source module_for_fold(bool with_f64, bool in_teams)
 {
-    return with_f64 ? MODULE(fold_f64) : MODULE(fold_plain);
+    return in_teams   ? (with_f64 ? MODULE(team_f64) : MODULE(team_plain))
+           : with_f64 ? MODULE(fold_f64)
+                      : MODULE(fold_plain);
 }
 
-struct kernel_source module_for_product(tnsr_dtype lane)
+struct kernel_source module_for_move(void)
 {
-    return lane == TNSR_F32   ? MODULE(product_f32)
-           : lane == TNSR_F64 ? MODULE(product_f64)
-           : lane == TNSR_I32 ? MODULE(product_i32)
-                              : MODULE(product_i64);
+    return MODULE(move);
+}
+
+struct kernel_source module_for_product(tnsr_dtype lane, bool is_tiled)
+{
+    switch (lane) {
+    case TNSR_F32: return is_tiled ? MODULE(tiled_f32) : MODULE(direct_f32);
+    case TNSR_F64: return is_tiled ? MODULE(tiled_f64) : MODULE(direct_f64);
+    case TNSR_I32: return is_tiled ? MODULE(tiled_i32) : MODULE(direct_i32);
+    default: return is_tiled ? MODULE(tiled_i64) : MODULE(direct_i64);
+    }
 }
 
 struct kernel_source module_for_cooperative(int fragment_kind)
 {
+#ifdef TNSR_COOPERATIVE_BF16
+    if (fragment_kind == FRAGMENT_BF16)
+        return MODULE(cooperative_bf16);
+#endif
 #ifdef TNSR_COOPERATIVE
     return fragment_kind == FRAGMENT_F16  ? MODULE(cooperative_f16)
            : fragment_kind == FRAGMENT_I8 ? MODULE(cooperative_i8)

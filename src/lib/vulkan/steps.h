@@ -1,5 +1,5 @@
 /* How each kind of step runs on Vulkan. A worker's buffer has the pass's memory, then scratch
- * space, then the record of a failed check, and then each step's parameters. */
+ * space, then the record of a failed check, some zeros, and then each step's parameters. */
 #ifndef TNSR_VULKAN_STEPS_H
 #define TNSR_VULKAN_STEPS_H
 
@@ -7,22 +7,26 @@
 #include "vulkan/modules.h"
 
 enum { GROUP_SIZE = 128, FAILURE_WORDS = 5, MAX_PIPELINES = 2 };
+/* Buffers begin at multiples of the first. The zeros are that far past the record of a failure. */
+enum { ALIGNMENT = 256, ZEROS_OFFSET = 128 };
 
 struct vulkan_device {
     struct device base;
-    struct gpu *gpu;
+    struct gpu *gpu; /* NULL for an imagined card */
     struct signature *signature;
     struct arena *arena;
     struct cached_pipeline *pipelines;
     atomic_int_fast64_t kernel_nanoseconds, transfer_nanoseconds;
+    bool tunes_kernels; /* not so a software device, which would only take longer to compile them */
     bool used_cooperative_matrices;
 };
 
 struct prepared_step {
     VkPipeline pipelines[MAX_PIPELINES];
     int64_t parameter_words, parameter_offset, scratch_bytes;
-    int64_t block_rows, block_columns; /* of a product's workgroup; 0 for the thin kernel */
-    int64_t parts;
+    /* Of a product: the results of a patch, and the patches of a workgroup. */
+    int64_t patch_rows, patch_columns, patches_per_group;
+    int64_t parts, longest_part;
 };
 
 struct prepared_pass {
@@ -31,13 +35,23 @@ struct prepared_pass {
     struct prepared_step *steps;
     int64_t scratch_offset, failure_offset, bytes, most_parameter_words;
     int most_operands;
+    struct vulkan_worker *workers;
+    atomic_int workers_taken;
+};
+
+/* The memory for intermediates, in buffers that each fit one binding. */
+struct resident_memory {
+    struct buffer **pages;
+    int64_t page_count, page_bytes;
+    VkPipeline mover;
 };
 
 struct vulkan_worker {
     struct worker base;
     const struct prepared_pass *prepared;
-    struct buffer *memory, *staging;
-    VkDescriptorSet set;
+    struct buffer *memory, *staging; /* the second is shared, and `host` is its part of it */
+    const struct resident_memory *resident;
+    VkDescriptorSet set, *page_sets; /* the latter have a page as their second buffer */
     struct commands *commands;
     bool recording;
     bool span_is_transfer[MAX_STAMPS];
@@ -57,11 +71,20 @@ tnsr_status step_pipeline(struct vulkan_device *device, struct kernel_source sou
 /* Sends the first `count` of worker->parameters to the step's place, and returns that as a word
  * offset. */
 uint32_t step_send_parameters(struct vulkan_worker *worker, const struct step *step, int64_t count);
-void step_dispatch(struct vulkan_worker *worker, VkPipeline pipeline, const void *push,
-                   size_t push_bytes, int64_t groups);
+void step_dispatch(struct vulkan_worker *worker, VkPipeline pipeline, VkDescriptorSet set,
+                   const void *push, size_t push_bytes, int64_t groups);
 /* Fails unless the device has the features that these lanes need. */
 tnsr_status step_check_lanes(const struct vulkan_device *device, bool with_i64, bool with_f64,
                              tnsr_error *error);
+
+/* workers.c: the functions of the device that take a worker, or make them. */
+void vulkan_set_worker_functions(struct device *device);
+
+tnsr_status vulkan_resident_create(struct resident_memory *resident, struct vulkan_device *device,
+                                   int64_t bytes, struct arena *arena, tnsr_error *error);
+/* Copies between a step's buffer and the tile's box of a resident store. */
+void vulkan_resident_move(struct vulkan_worker *worker, const struct step *step,
+                          const struct access *access, const struct tile *tile, bool to_resident);
 
 tnsr_status vulkan_map_check(const struct vulkan_device *device, const struct step *step,
                              tnsr_error *error);

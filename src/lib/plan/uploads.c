@@ -1,0 +1,65 @@
+/* A device with memory of its own gets each source across a slow link. One that would cross
+ * several times is copied to a resident intermediate instead, by a pass of its own. */
+#include "base/sizes.h"
+#include "plan/planner.h"
+
+/* Repeats are borne up to this share of what has to cross, and below what a pass costs. */
+static const double BORNE_SHARE = 0.02, BORNE_BYTES = 64 * 1024;
+
+static int64_t bytes_of_region(const struct use *uses)
+{
+    const struct region region = region_of_uses(uses);
+    return shape_count(&region.counts) * dtype_size(uses->term->node->held);
+}
+
+bool upload_serves_several_drafts(struct planner *planner, const struct term *term)
+{
+    const int64_t room = planner->request.device->own.resident_bytes / 2 - planner->uploaded_bytes;
+    bool is_shared = false;
+    double used = 0;
+    for (const struct use *use = term->uses; use && room > 0; use = use->sibling) {
+        if (use->sight.spread)
+            return false;
+        is_shared |= use->draft != term->uses->draft;
+        used += cost_elements(use->draft->pass->extent, sight_order(&use->sight, ALL_AXES).set) *
+                dtype_size(term->node->held);
+    }
+    const int64_t bytes = is_shared ? bytes_of_region(term->uses) : INT64_MAX;
+    if (bytes > room || used < (double)bytes * (1 + BORNE_SHARE) + BORNE_BYTES)
+        return false;
+    planner->uploaded_bytes += bytes;
+    return true;
+}
+
+/* What a resident copy would save, for siblings in one draft. */
+static double saved_bytes(struct use *uses, const int64_t *tile)
+{
+    double sent = 0;
+    for (const struct use *use = uses; use; use = use->sibling) {
+        const struct use *first = uses;
+        if (use->stored || use->sight.spread)
+            return 0;
+        /* Those with a halo share a step. */
+        while (use_load(first) != use_load(use))
+            first = first->sibling;
+        sent += first == use ? cost_sent_bytes(use->draft->pass, use_load(use), tile) : 0;
+    }
+    const int64_t bytes = bytes_of_region(uses);
+    return intermediate_fits_device(uses->draft->planner, bytes) ? sent - (double)bytes : 0;
+}
+
+struct use *upload_most_repeated(struct draft *draft, const int64_t *tile)
+{
+    if (!draft->pass->device->own.resident_bytes || use_is_load(draft->root))
+        return NULL;
+    struct use *best = NULL;
+    double most = BORNE_BYTES + BORNE_SHARE * cost_crossing_bytes(draft->pass, tile);
+    for (struct use *use = draft->uses, *previous = NULL; use; previous = use, use = use->next) {
+        if (!use->term->store || (previous && previous->term == use->term))
+            continue;
+        const double saved = saved_bytes(draft_link_siblings(use), tile);
+        best = saved > most ? use : best;
+        most = saved > most ? saved : most;
+    }
+    return best;
+}
