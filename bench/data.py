@@ -131,7 +131,7 @@ def months(path: str) -> None:
                 file.createDimension(name, None if name == "time" else len(values))
                 file.createVariable(name, "f8", name)[:] = values
             sst = file.createVariable("sst", "i2", ("time", "lat", "lon"), zlib=True, fill_value=-32768)
-            sst.scale_factor, sst.add_offset = np.float32([0.01, 15 + month / 8])
+            sst.scale_factor, sst.add_offset = np.float32(0.01), np.float32(15 + month / 8)
             sst[:] = np.ma.array(28 * np.cos(np.radians(lat))[:, None] + normal(30, 180, 360),
                                  mask=np.broadcast_to(is_land, (30, 180, 360)))
 

@@ -8,10 +8,12 @@ C_FILES = $(shell find src tests bench -name '*.[ch]')
 # Tests run on lavapipe alone unless VK_ICD_FILENAMES names a driver, and with validation on.
 VK_ICD_FILENAMES ?= $(wildcard /usr/share/vulkan/icd.d/lvp_icd*.json)
 VALIDATION ?= VK_LAYER_KHRONOS_validation
-TEST_ENV = TNSR_BUILD=$(abspath $(BUILD)) PATH="$(abspath $(BUILD)):$$PATH" TNSR_DEVICE= \
-    VK_ICD_FILENAMES=$(firstword $(VK_ICD_FILENAMES)) VK_INSTANCE_LAYERS=$(VALIDATION)
+SHADER_CACHE ?= $(abspath $(BUILD))/cache
+export SHADER_CACHE
+TEST_ENV = TNSR_BUILD=$(abspath $(BUILD)) PATH="$(abspath $(BUILD)):$$PATH" TNSR_DEVICE= XDG_CACHE_HOME=$(abspath $(BUILD))/cache \
+    MESA_SHADER_CACHE_DIR=$(SHADER_CACHE) VK_ICD_FILENAMES=$(firstword $(VK_ICD_FILENAMES)) VK_INSTANCE_LAYERS=$(VALIDATION)
 
-.PHONY: test test-unit test-bats test-judge test-compat test-asan test-tsan test-arm test-packages fuzz lint bench bench-gpu
+.PHONY: test test-unit test-bats test-judge test-compat test-asan test-tsan test-arm test-packages fuzz lint bench bench-kernels bench-gpu test-swiftshader
 test: test-unit test-bats test-judge
 
 $(BUILD)/axpy.spv: examples/axpy.comp
@@ -49,6 +51,11 @@ test-asan:
 
 test-tsan:
 	@$(MAKE) --no-print-directory BUILD=$(BUILD)/tsan SANITIZE=thread test-judge JUDGE="-m 'threads and not vulkan and not plain'"
+
+# A second compiler, which has no 64-bit types. Debian has it in chromium-common.
+SWIFTSHADER ?= /usr/lib/chromium/vk_swiftshader_icd.json
+test-swiftshader:
+	@TNSR_ONE_CARD_IN=1 $(MAKE) --no-print-directory test-judge VK_ICD_FILENAMES=$(SWIFTSHADER) VALIDATION= JUDGE="-m vulkan"
 
 test-arm:
 	@MAKE='$(MAKE)' PYTHON=$(PYTHON) scripts/test-arm $(BUILD)/arm
@@ -97,7 +104,10 @@ $(BUILD)/bench/plain_%: bench/plain_%.c bench/every_cpu.h
 bench: $(BUILD)/tnsr $(patsubst %.c,$(BUILD)/%,$(wildcard bench/plain_*.c))
 	@PYTHONDONTWRITEBYTECODE=1 $(PYTHON) bench/run.py $(BUILD) $(BENCH)
 
-bench-gpu: $(BUILD)/tnsr
+bench-kernels: $(BUILD)/tnsr $(FAULTS)
+	@PYTHONDONTWRITEBYTECODE=1 $(PYTHON) bench/kernels.py $(BUILD)
+
+bench-gpu: bench-kernels
 	@PYTHONDONTWRITEBYTECODE=1 $(PYTHON) bench/gpu.py $(BUILD) $(BENCH)
 
 -include $(UNIT_TESTS:=.d)

@@ -24,7 +24,7 @@ test-systems:
 
 test-debian-12 test-debian-13: test-debian-%:
 	@tests/systems/in-debian $* $(BUILD) "apt-get install -y -qq make && make deps demo && \
-	    PATH=\$$PWD/build:\$$PATH tests/systems/main-job && make deps $(or $(GOALS),test) JUDGE=\"\$$1\"" "$(JUDGE)"
+	    PATH=\$$PWD/build:\$$PATH tests/systems/main-job && TNSR_SAMPLE=$(TNSR_SAMPLE) make deps $(or $(GOALS),test) JUDGE=\"\$$1\"" "$(JUDGE)"
 
 # conda-forge has NumPy 2, an h5py on HDF5 2, and a lavapipe with cooperative matrices. Its validation
 # layer is named without a folder, which the loader would not search.

@@ -1,7 +1,7 @@
 /* Preloaded into tnsr to break the Nth system call that changes a file, or the Nth allocation.
  * FAULT_AT is N. FAULT is "full", "kill", "term", "interrupt" or "memory". With FAULT_NO_TMPFILE
  * the file system seems to lack nameless files, as NFS does. FAULT_LOCKS is "nfs", where flock is a
- * lock on all the bytes, or "none". */
+ * lock on all the bytes, or "none". The path in FAULT_PRESENT seems to exist. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -52,6 +52,13 @@ BREAKABLE(int, linkat, (int a, const char *from, int b, const char *to, int flag
           (a, from, b, to, flags))
 BREAKABLE(int, mkdir, (const char *path, mode_t mode), (path, mode))
 BREAKABLE(int, rename, (const char *from, const char *to), (from, to))
+
+int access_unless_present(const char *path, int mode) __asm__("access");
+int access_unless_present(const char *path, int mode)
+{
+    const char *present = getenv("FAULT_PRESENT");
+    return present && strcmp(path, present) == 0 ? 0 : faccessat(AT_FDCWD, path, mode, 0);
+}
 
 int open_unless_nameless(const char *path, int flags, mode_t mode) __asm__("open");
 int open_unless_nameless(const char *path, int flags, mode_t mode)

@@ -1,11 +1,14 @@
 """Fixtures for the tests in which NumPy and h5py write the inputs and judge the outputs."""
+import collections
 import ctypes
 import os
 import shutil
 import zlib
 
 import pytest
-from support import SHARED
+from support import SHARED, faulty
+
+ONE_CARD_IN = int(os.environ.get("TNSR_ONE_CARD_IN", 5))
 
 
 @pytest.fixture(autouse=True)
@@ -26,6 +29,10 @@ def device(request, monkeypatch):
     # Validation doubles a run's time, and hundreds of these tests differ only in a kernel's arithmetic.
     if request.module.__name__ == "test_ops" and zlib.crc32(request.node.name.encode()) % 8:
         monkeypatch.setenv("VK_INSTANCE_LAYERS", "")
+    # Some meet a discrete card, which has other plans and kernels.
+    if request.param == "vulkan" and zlib.crc32(request.node.name.encode()) % ONE_CARD_IN == 0:
+        for name, value in faulty("discrete").items():
+            monkeypatch.setenv(name, value)
     return request.param
 
 
@@ -40,3 +47,15 @@ def pytest_configure(config):
     for line in ("vulkan: runs on a Vulkan device", "threads: worth running under ThreadSanitizer",
                  "plain: needs a program built without sanitizers"):
         config.addinivalue_line("markers", line)
+
+
+def pytest_collection_modifyitems(config, items):
+    """With TNSR_SAMPLE=N, each test keeps one in N of its cases on each device, and never none."""
+    share, seen = int(os.environ.get("TNSR_SAMPLE") or 1), collections.Counter()
+    kept = set()
+    for item in sorted(items, key=lambda item: zlib.crc32(item.nodeid.encode())):
+        kind = item.nodeid.split("[")[0], item.get_closest_marker("vulkan") is None
+        if seen[kind] % share == 0:
+            kept.add(item)
+        seen[kind] += 1
+    items[:] = [item for item in items if item in kept]

@@ -6,6 +6,7 @@ import resource
 import subprocess
 
 import numpy as np
+import pytest
 
 ROOT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 BUILD = os.path.abspath(os.environ.get("TNSR_BUILD", os.path.join(ROOT, "build")))
@@ -26,6 +27,8 @@ def run(*words, code=0, stdin=b"", env=None, warns=False, **options):
     done = subprocess.run([TNSR, *map(str, words)], input=stdin, capture_output=True, timeout=300,
                           env={**os.environ, **(env or {})}, **options)
     done.text = done.stderr.decode()
+    if code == 0 and "the device lacks shader" in done.text and "32-bit" not in (env or {}).get("FAULT", ""):
+        pytest.skip("the device has no 64-bit types")
     assert done.returncode == code, (words, done.text)
     # The validation layer writes its complaints to standard output.
     assert b"Validation " not in done.stdout and b"VUID-" not in done.stdout, done.stdout[:2000]
@@ -42,6 +45,11 @@ def fails(code, fragment, *words, **options):
     assert fragment in done.text, done.text
     assert sorted(os.listdir()) == before
     return done
+
+
+def faulty(faults):
+    """The environment in which tests/faults/vulkan.c stands in for the loader."""
+    return {"LD_LIBRARY_PATH": f"{BUILD}/faults", "FAULT": faults}
 
 
 def result(*words, **options):

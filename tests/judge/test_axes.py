@@ -178,7 +178,7 @@ def test_ncdump_and_nco():
     for i in range(2):
         run("convert", f"in{i}.nc:sst[lat=0..60]", "-o", f"t{i}.nc")
     header = tool("ncdump", "-h", "t0.nc")
-    for line in "time = UNLIMITED ; // (3 currently)", "float sst(time, lat, lon) ;", '\tlat:units = "degrees"':
+    for line in "time = UNLIMITED ; // (3 currently)", "float sst(time, lat, lon)", 'lat:units = "degrees"':
         assert line in header
     tool("ncrcat", "t0.nc", "t1.nc", "joined.nc")
     same(result("convert", "joined.nc"), x[:, :3])

@@ -1,6 +1,7 @@
 """ONNX, judged by its own package; and PyTorch and GGUF files that are made here, mostly to be bad.
 tests/clients has those that PyTorch and gguf write."""
 import collections
+import io
 import os
 import pickle
 import struct
@@ -93,11 +94,11 @@ def torch_save(monkeypatch):
     def save(path, value, storage, protocol=2, compression=zipfile.ZIP_STORED, order="little"):
         class Pickler(pickle.Pickler):
             def persistent_id(self, item):
-                kind = Call("torch", "FloatStorage").function
-                return ("storage", kind, "0", "cpu", storage.size) if item is storage else None
+                if item is storage:
+                    return "storage", Call("torch", "FloatStorage").function, "0", "cpu", storage.size
         with zipfile.ZipFile(path, "w", compression) as archive:
-            with archive.open("a/data.pkl", "w") as member:
-                Pickler(member, protocol).dump(value)
+            Pickler(pickled := io.BytesIO(), protocol).dump(value)
+            archive.writestr("a/data.pkl", pickled.getvalue())
             archive.writestr("a/data/0", storage.tobytes())
             archive.writestr("a/byteorder", order)
         return path

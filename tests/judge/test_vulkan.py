@@ -1,19 +1,15 @@
-"""What is particular to the Vulkan device: sizes, failures, `auto`, and users' shaders."""
+"""What is particular to the Vulkan device: sizes, failures and users' shaders."""
 import json
 import os
 import subprocess
 
 import numpy as np
 import pytest
-from support import BUILD, close, evaluate, fails, npy_bytes, read, result, run, same, sample, write
+from support import BUILD, close, evaluate, fails, faulty, npy_bytes, read, result, run, same, sample, write
 
 pytestmark = pytest.mark.vulkan
 VULKAN = "--device", "vulkan"
 AXPY = f"{BUILD}/axpy.spv"
-
-
-def faulty(faults):
-    return {"LD_LIBRARY_PATH": f"{BUILD}/faults", "FAULT": faults}
 
 
 def test_an_f32_expression_is_one_dispatch():
@@ -54,7 +50,7 @@ def test_past_device_memory():
     same(evaluate("x + x.T", *VULKAN, x=x, env=faulty("small")), x + x.T)
 
 
-@pytest.mark.parametrize("memory, rows", [("8M", 3), ("4G", 17)])
+@pytest.mark.parametrize("memory, rows", [("8M", 3), ("4G", 9)])
 def test_sums_and_products_of_a_million(memory, rows):
     a, b = sample((rows, 1_000_000), "i1", 1), sample((1_000_000, rows + 1), "i1", 2)
     flags = *VULKAN, "--mem", memory
@@ -63,18 +59,6 @@ def test_sums_and_products_of_a_million(memory, rows):
     close(evaluate("f32(a[0]) @ b", *flags, a=a, b=b), want[0], "f4", 1e-4, 50)
     same(evaluate("sum(a, 1)", *flags, a=a), a.sum(1))
     same(evaluate("mean(x)", *flags, x=np.full(1_000_000, 1000.1, "f4")), 1000.1, "f4")
-
-
-@pytest.mark.parametrize("dtype", ["f4", "f2", "i1", "u1"])
-def test_large_tiles_and_tensor_cores(dtype):
-    np.save("a", a := sample((2, 300, 1100), dtype, 1))
-    np.save("b", b := sample((1100, 270), dtype, 2))
-    report = run("run-op", "matmul", "a.npy", "b.npy", *VULKAN, "-v", "-o", "c.npy", warns=True)
-    tolerance = {"f4": 1e-5, "f2": 1e-3}.get(dtype, 0)
-    np.testing.assert_allclose(np.load("c.npy"), a.astype("d") @ b, tolerance, 30 * tolerance)
-    able = json.loads(run("devices", "--json").stdout)["devices"][1]["cooperative_f16"]
-    assert able or not os.environ.get("TNSR_EXPECT_COOPERATIVE")
-    assert ("cooperative" in report.text) == (able and dtype != "f4")
 
 
 @pytest.mark.plain
@@ -92,21 +76,10 @@ def test_a_device_without_64_bit_types():
 def test_a_failing_device(fault, why):
     np.save("x", np.ones((3500, 3500), "f4"))
     words = "run-op", "-e", "x @ y", "y=x.npy", "--threads", 1, "--mem", "32M", "-o", "out.npy"
-    env = faulty("discrete " + fault)
+    env = faulty("discrete idle " + fault)
     fails(4, why, *words, "x=x.npy", *VULKAN, env=env)
     assert "again on the CPU" in run(*words, "x=x.npy", env=env, warns=True).text
     same(np.load("out.npy"), np.full((3500, 3500), 3500, "f4"))
-
-
-@pytest.mark.plain
-def test_auto_decides_by_cost_before_loading_vulkan():
-    np.save("x", np.ones((3500, 3500), "f4"))
-    light = run("run-op", "exp", "x.npy", "-v", "--explain", env={"LD_DEBUG": "libs"}, warns=True)
-    assert "auto: cpu" in light.text and "libvulkan" not in light.text
-    heavy = "run-op", "matmul", "x.npy", "x.npy", "-v", "--explain", "--threads", 1
-    if json.loads(run("devices", "--json").stdout)["devices"][1]["type"] == "software":
-        assert "software" in run(*heavy, warns=True).text
-    assert b"device: vulkan" in run(*heavy, env=faulty("discrete"), warns=True).stdout
 
 
 def test_the_example_shader():

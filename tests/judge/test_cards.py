@@ -1,0 +1,210 @@
+"""What happens on a discrete card, which the stand-in loader makes of a software device."""
+import collections
+import glob
+import json
+import os
+import pty
+import subprocess
+
+import numpy as np
+import pytest
+from support import BUILD, TNSR, coded, evaluate, faulty, npy_bytes, read, result, run, same, sample, write
+
+pytestmark = [pytest.mark.vulkan, pytest.mark.plain]
+VULKAN = "--device", "vulkan"
+
+
+def logged(faults, *words, env=(), **options):
+    """Runs tnsr, and adds up each kind of event that the stand-in saw."""
+    write("log", "")
+    done = run(*words, env={**faulty(faults), "FAULT_LOG": "log", **dict(env)}, **options)
+    done.seen = collections.Counter()
+    for event, amount in map(str.split, read("log").decode().splitlines()):
+        done.seen[event] += int(amount)
+    return done
+
+
+def hollow(name, *shape):
+    np.lib.format.open_memmap(f"{name}.npy", "w+", "f4", shape)
+    return f"{name}={name}.npy"
+
+
+@pytest.mark.parametrize("expression, side, memory, matrices", [
+    ("a @ b", 8192, 256, 3), ("softmax(relu(a @ b) @ b)", 8192, 256, 3), ("a @ b", 4100, 8, 3),
+    ("a @ a.T + b", 2048, 8, 3), ("(a - mean(a, 0)) / std(a) + b", 2048, 8, 3), ("sum(a * b)", 2048, 8, 2),
+    ("a = a + relu(a @ b); " * 4 + "a", 2048, 8, 3), ("a[:, :512] @ b[:512, :]", 2048, 1, 1.5)])
+def test_operands_cross_once(expression, side, memory, matrices):
+    seen = logged("discrete large idle", "run-op", "-e", expression, hollow("a", side, side),
+                  hollow("b", side, side), *VULKAN, "--mem", f"{memory}M", "--threads", 4, "-o", "c.npy",
+                  env={"VK_INSTANCE_LAYERS": ""}).seen
+    assert matrices <= seen["copy"] / (4 * side * side) <= 1.1 * matrices
+    assert 0 < seen["map"] <= memory << 20
+
+
+@pytest.mark.parametrize("faults, most", [("large", 80 << 30), ("large busy", 3 << 30), ("small", 16 << 20)])
+def test_the_budget_bounds_what_stays(faults, most):
+    words = "run-op", "-e", "softmax(a @ a) @ a", hollow("a", 30000, 30000), *VULKAN, "--explain"
+    plan = run(*words, env=faulty("discrete " + faults)).stdout.decode()
+    resident = 1024 * int(plan.split("resident on the device: ")[1].split()[0])
+    assert resident <= most and ("temporary files: 0" in plan) == (faults == "large")
+    assert "resident" not in run(*words, env=faulty("integrated " + faults)).stdout.decode()
+
+
+@pytest.mark.parametrize("faults", ["", "tight", "narrow"])
+def test_results_whatever_can_stay(faults):
+    a, b = (sample(shape, "i1").astype("i4") // 16 for shape in ((24, 1900), (1900, 1900)))
+    np.save("a", a.astype("f4"))
+    np.save("b", b.astype("f4"))
+    done = logged("discrete " + faults, "run-op", "-e", "(a @ b % 5) @ b.T", "a=a.npy", "b=b.npy", *VULKAN,
+                  "--mem", "4M", "-v", "-o", "c.npy", warns=True)
+    same(np.load("c.npy"), (a.astype("d") @ b % 5) @ b.T, "f4")
+    assert ("keeping only tiles" in done.text) == (faults == "tight")
+    assert (done.seen["copy"] < 1.1 * (b.nbytes + 2 * a.nbytes)) == (faults != "tight")
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4"])
+def test_boxes_of_resident_memory(dtype):
+    """The pipe is copied to the card, where it lies across pages."""
+    x = sample((3, 701, 1203), dtype)
+    for views in ["x", "x[::-1, ::-1, ::-1]"], ["x[:, :400, 1:1202:3].T", "x[::-1, 1:401, 2::3].T"]:
+        got = result("run-op", "-e", f"maximum({', '.join(views)})", "x=-", *VULKAN, "--mem", "1M",
+                     stdin=npy_bytes(x), env=faulty("discrete narrow"))
+        same(got, np.maximum(*(eval(view, {"x": x}) for view in views)))
+
+
+def multiply(a, b, flipped, faults, *flags):
+    """An operand that is flipped lies transposed in its file."""
+    stored = [np.ascontiguousarray(x.swapaxes(-1, -2)) if name in flipped else x
+              for name, x in zip("ab", (a, b))]
+    text = [f"swapaxes({name}, -1, -2)" if name in flipped else name for name in "ab"]
+    return evaluate(" @ ".join(text), *VULKAN, *flags, a=stored[0], b=stored[1], env=faulty(faults))
+
+
+@pytest.mark.parametrize("a, b, flipped, dtype, faults", [
+    ((2, 300, 5000), (5000, 272), "", "f4", "discrete"), ((260, 100), (100, 256), "ab", "f4", "discrete"),
+    ((257, 77), (77, 259), "a", "f4", ""), ((70, 33), (33, 65), "b", "f8", ""),
+    ((40, 9000), (9000, 36), "", "i1", ""), ((40, 50), (50, 36), "", "i8", ""),
+    ((999, 1204), (1204,), "", "f4", ""), ((1203, 999), (999, 1), "a", "f4", ""),
+    ((1000,), (1000, 808), "", "f2", ""), ((3, 70001), (70001, 2), "b", "f4", ""),
+    ((70001,), (70001,), "", "u1", ""), ((300, 7, 9), (300, 9, 5), "", "f4", ""),
+    ((20, 1, 16, 32), (7, 32, 32), "b", "f4", "")])
+def test_each_kernel_for_products(a, b, flipped, dtype, faults):
+    a, b = (sample(shape, "u1", seed) // 32 - 4. * (dtype != "u1") for seed, shape in enumerate((a, b)))
+    got = multiply(a.astype(dtype), b.astype(dtype), flipped, faults)
+    same(got, a @ b, got.dtype)
+
+
+def test_nothing_past_an_edge_reaches_a_result():
+    a, b = np.ones((45, 37), "f4"), np.ones((37, 43), "f4")
+    a[1, 0], b[0, 5] = np.inf, np.nan
+    for left, right in (a, b), (a, b[:, 0]), (a[:9], b[:, :7]):
+        same(multiply(left, right, "", ""), np.einsum("ij,j...->i...", left, right))
+
+
+def test_tensor_cores():
+    for dtype, sides, flipped in [("f2", (144, 4224, 80), ""), ("f2", (131, 101, 70), "ab"),
+                                  ("i1", (80, 128, 96), "a"), ("u1", (70, 77, 132), "b")]:
+        a, b = sample((2, *sides[:2]), dtype, 1), sample(sides[1:], dtype, 2)
+        tolerance = 1e-3 * (dtype == "f2")
+        np.testing.assert_allclose(multiply(a, b, flipped, ""), a.astype("d") @ b, tolerance, 60 * tolerance)
+    np.save("x", a[0, :40, :40])
+    report = run("run-op", "matmul", "x.npy", "x.npy", *VULKAN, "-v", "-o", "c.npy", warns=True)
+    able = json.loads(run("devices", "--json").stdout)["devices"][1]["cooperative_f16"]
+    assert able or not os.environ.get("TNSR_EXPECT_COOPERATIVE")
+    assert ("cooperative" in report.text) == able
+
+
+def test_bf16_is_multiplied_undecoded():
+    x = (sample((48, 48), "u1") // 64).astype("f4")
+    np.save("x", coded(x.view("u4") >> 16, "bf16"))
+    words = "run-op", "matmul", "x.npy", "x.npy", "--dtype", "f32", *VULKAN
+    same(result(*words), x @ x)
+    if not os.environ.get("TNSR_EXPECT_COOPERATIVE"):
+        return
+    taken = (x.view("u4") >> 16).astype("u2").view("f2").astype("f4")
+    same(result(*words, env={**faulty("bf16"), "VK_INSTANCE_LAYERS": ""}), taken @ taken)
+
+
+@pytest.mark.parametrize("faults", ["discrete", "discrete 32-bit"])
+@pytest.mark.parametrize("name", ["sum", "var", "argmax"])
+def test_reductions_by_subgroups(name, faults):
+    x = sample((3, 20011)) + np.float32(5)
+    x[1, [777, 15000]] = 99
+    got = evaluate(f"{name}(x, 1)", *VULKAN, x=x, env=faulty(faults))
+    np.testing.assert_allclose(got, getattr(np, name)(x.astype("d"), 1), 3e-7)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "f8"])
+def test_maps_that_read_four_at_a_time(dtype):
+    x = (sample((9, 5, 22), "u1") // 32).astype(dtype)
+    views = "x", "x[0]", "x[..., :1]", "x[..., ::-1]", "x[1, 1]", "x[::-1]", "x[2]", "x[3]", "x[4, :, ::-1]"
+    got = evaluate(text := " + ".join(views), *VULKAN, x=x, env=faulty("discrete"))
+    same(got, eval(text, {"x": x}), got.dtype)
+
+
+def choice(faults, *words, **env):
+    done = run("run-op", *words, "-v", "--explain", "--threads", 1, env={**faulty(faults), **env}, warns=True)
+    return done.stdout.split()[1].decode(), done.text
+
+
+def test_auto_weighs_transfers_before_loading_vulkan():
+    for words in (["-e", "exp(x)", hollow("x", 3500, 3500)], ["-e", "y * y + 1", hollow("y", 99999, 99999)],
+                  ["-e", "y @ y[0]", "y=y.npy"], ["-e", "topk(x @ x, 3)", "x=x.npy"]):
+        device, text = choice("discrete", *words, LD_DEBUG="libs")
+        assert device == "cpu" and "auto: cpu" in text and "libvulkan" not in text
+    assert choice("discrete", "matmul", "x.npy", "x.npy")[0] == "vulkan:0"
+    assert choice("discrete large", "-e", "y = y / sum(y, 0); " * 20 + "y",
+                  hollow("y", 20000, 20000))[0] == "vulkan:0"
+
+
+@pytest.mark.parametrize("faults, visible, want", [
+    ("integrated", None, "discrete"), ("discrete", "", "is empty"), ("discrete", "-1", "vulkan:0"),
+    *(("discrete twins", visible, want) for visible, want in [
+        (None, "vulkan:0"), ("1", "vulkan:1"), ("1, 0", "vulkan:0"), ("-1", "hides"), ("2,0", "hides"),
+        ("1,x,0", "vulkan:1"), ("GPU-bbbbbbbb-bb", "vulkan:1"), ("GPU-cc", "hides"), ("MIG-aa", "hides")])])
+def test_auto_takes_only_a_card_that_is_ours(faults, visible, want, monkeypatch):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", False)
+    env = {} if visible is None else {"CUDA_VISIBLE_DEVICES": visible}
+    words = "-e", "x @ x", hollow("x", 4000, 4000)
+    device, text = choice(faults, *words, **env)
+    assert device == want or (device == "cpu" and want in text)
+    assert choice(faults, *words, *VULKAN, **env)[0] == (want if "vulkan" in want else "vulkan:0")
+
+
+def test_a_software_device_is_named_once_on_a_terminal():
+    if json.loads(run("devices", "--json").stdout)["devices"][1]["type"] != "software":
+        pytest.skip("the device is a real one")
+    assert "software" in choice("", "-e", "x @ x", hollow("x", 4000, 4000))[1]
+    np.savez("x", a=[1.], b=[2.])
+    for device, notes in ("vulkan", 1), ("vulkan:0", 0):
+        ours, theirs = pty.openpty()
+        subprocess.run([TNSR, "run-op", "--each", "abs", "x.npz", "--device", device, "-o", "y.npz"],
+                       stderr=theirs, check=True)
+        os.write(theirs, b".")
+        assert os.read(ours, 9999).count(b"software device") == notes
+
+
+def test_a_card_without_its_driver():
+    card = {"LD_PRELOAD": f"{BUILD}/faults/system.so", "FAULT_PRESENT": "/dev/nvidiactl"}
+    assert b"NVIDIA_DRIVER_CAPABILITIES" in run("devices", env=card).stdout
+    assert "NVIDIA_DRIVER_CAPABILITIES" in json.loads(
+        run("devices", "--json", env={**card, "VK_ICD_FILENAMES": "absent.json"}).stdout)["advice"]
+    assert b"NVIDIA" not in run("devices", env={**card, **faulty("twins")}).stdout
+
+
+def test_the_pipeline_cache():
+    np.save("x", np.float32([-2]))
+
+    def loaded(folder=os.path.abspath("cache")):
+        done = logged("caching", "run-op", "abs", "x.npy", *VULKAN, env={"XDG_CACHE_HOME": folder})
+        assert done.stdout[-4:] == np.float32(2).tobytes()
+        return done.seen["cache"]
+    assert (loaded(), loaded()) == (0, 1024)
+    path, = glob.glob("cache/tnsr/*")
+    whole = read(path)
+    for damaged in b"", whole[:4], whole[:-1], whole[:99] + b"x" + whole[100:], bytes(len(whole)):
+        write(path, damaged)
+        assert (loaded(), read(path)) == (0, whole)
+    os.remove(path)
+    os.mkfifo(path)
+    assert loaded() == loaded(os.path.abspath("x.npy")) == 0
