@@ -55,7 +55,8 @@ test-tsan:
 # A second compiler, which has no 64-bit types. Debian has it in chromium-common.
 SWIFTSHADER ?= /usr/lib/chromium/vk_swiftshader_icd.json
 test-swiftshader:
-	@TNSR_ONE_CARD_IN=1 $(MAKE) --no-print-directory test-judge VK_ICD_FILENAMES=$(SWIFTSHADER) VALIDATION= JUDGE="-m vulkan"
+	@TNSR_ONE_CARD_IN=1 $(MAKE) --no-print-directory test-judge VK_ICD_FILENAMES=$(SWIFTSHADER) VALIDATION= \
+	    JUDGE="-m vulkan $(JUDGE)"
 
 test-arm:
 	@MAKE='$(MAKE)' PYTHON=$(PYTHON) scripts/test-arm $(BUILD)/arm

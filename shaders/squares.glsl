@@ -9,6 +9,9 @@
 const uint AS_LANE = 0u, F16 = 1u, BF16 = 2u, I8 = 3u, U8 = 4u;
 
 layout(constant_id = 1) const uint OPERANDS = AS_LANE;
+// Never changed. SwiftShader would unroll loops to a literal before it drops the unused kinds of load,
+// and then take minutes to compile them.
+layout(constant_id = 9) const uint FOUR = 4u;
 
 #include "bits.glsl"
 #include "memory.glsl"
@@ -31,7 +34,7 @@ Run read_run(const uvec2 place, const bool is_aligned)
         run.values = element_quads[quad];
     else if (is_aligned)
         run.codes = BYTES == 2u ? pairs[quad] : uvec2(words[quad], 0u);
-    else EACH(i, 4u) {
+    else EACH(i, FOUR) {
         const uint at = i < place.y ? place.x + i : nowhere;
         if (OPERANDS == AS_LANE)
             run.values[i] = elements[at];
@@ -54,7 +57,7 @@ QUAD decode(const Run run)
 Square read_square(const Operand operand, const uint line, const uint step, const uint end, const bool is_aligned)
 {
     Square square;
-    EACH(i, 4u)
+    EACH(i, FOUR)
         square.runs[i] = read_run(locate_run(operand, line + (operand.along_inner ? i : 0u), step + (operand.along_inner ? 0u : i), end), is_aligned);
     return square;
 }
@@ -63,9 +66,9 @@ Square read_square(const Operand operand, const uint line, const uint step, cons
 void steps_of(const Square square, const bool along_inner, out QUAD steps[4])
 {
     QUAD runs[4];
-    EACH(i, 4u)
+    EACH(i, FOUR)
         runs[i] = decode(square.runs[i]);
-    EACH(i, 4u)
+    EACH(i, FOUR)
         steps[i] = along_inner ? QUAD(runs[0][i], runs[1][i], runs[2][i], runs[3][i]) : runs[i];
 }
 

@@ -26,11 +26,13 @@ def with_subnormal_numbers():
 
 @pytest.fixture(params=["cpu", pytest.param("vulkan", marks=pytest.mark.vulkan)])
 def device(request, monkeypatch):
-    # Validation doubles a run's time, and hundreds of these tests differ only in a kernel's arithmetic.
-    if request.module.__name__ == "test_ops" and zlib.crc32(request.node.name.encode()) % 8:
+    number = zlib.crc32(request.node.name.encode())
+    # Validation and LLVM's optimiser each double a run's time.
+    if number % (8 if request.module.__name__ == "test_ops" else 3):
         monkeypatch.setenv("VK_INSTANCE_LAYERS", "")
+        monkeypatch.setenv("GALLIVM_PERF", "nopt")
     # Some meet a discrete card, which has other plans and kernels.
-    if request.param == "vulkan" and zlib.crc32(request.node.name.encode()) % ONE_CARD_IN == 0:
+    if request.param == "vulkan" and number % ONE_CARD_IN == 0:
         for name, value in faulty("discrete").items():
             monkeypatch.setenv(name, value)
     return request.param

@@ -27,7 +27,7 @@ def run(*words, code=0, stdin=b"", env=None, warns=False, **options):
     done = subprocess.run([TNSR, *map(str, words)], input=stdin, capture_output=True, timeout=300,
                           env={**os.environ, **(env or {})}, **options)
     done.text = done.stderr.decode()
-    if code == 0 and "the device lacks shader" in done.text and "32-bit" not in (env or {}).get("FAULT", ""):
+    if code != 4 and "the device lacks shader" in done.text and "32-bit" not in (env or {}).get("FAULT", ""):
         pytest.skip("the device has no 64-bit types")
     assert done.returncode == code, (words, done.text)
     # The validation layer writes its complaints to standard output.

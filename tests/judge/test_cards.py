@@ -175,7 +175,7 @@ def test_a_software_device_is_named_once_on_a_terminal():
     if json.loads(run("devices", "--json").stdout)["devices"][1]["type"] != "software":
         pytest.skip("the device is a real one")
     assert "software" in choice("", "-e", "x @ x", hollow("x", 4000, 4000))[1]
-    np.savez("x", a=[1.], b=[2.])
+    np.savez("x", a=np.float32([1]), b=np.float32([2]))
     for device, notes in ("vulkan", 1), ("vulkan:0", 0):
         ours, theirs = pty.openpty()
         subprocess.run([TNSR, "run-op", "--each", "abs", "x.npz", "--device", device, "-o", "y.npz"],

@@ -217,7 +217,7 @@ static tnsr_status check_axes(const struct patch *p, const struct tensor_entry *
 static bool locate(const struct node *view, const struct node *source, struct box *place,
                    uint32_t *reversed)
 {
-    struct coordinate at[TNSR_MAX_RANK], inner[TNSR_MAX_RANK];
+    struct coordinate at[TNSR_MAX_RANK] = {0}, inner[TNSR_MAX_RANK] = {0};
     const struct node *node = view;
     for (int i = 0; i < view->rank; i++)
         at[i] = (struct coordinate){i, 0, 1};

@@ -34,6 +34,8 @@ bool upload_serves_several_drafts(struct planner *planner, const struct term *te
 /* What a resident copy would save, for siblings in one draft. */
 static double saved_bytes(struct use *uses, const int64_t *tile)
 {
+    const int64_t bytes = bytes_of_region(uses);
+    struct planner *planner = uses->draft->planner;
     double sent = 0;
     for (const struct use *use = uses; use; use = use->sibling) {
         const struct use *first = uses;
@@ -44,8 +46,7 @@ static double saved_bytes(struct use *uses, const int64_t *tile)
             first = first->sibling;
         sent += first == use ? cost_sent_bytes(use->draft->pass, use_load(use), tile) : 0;
     }
-    const int64_t bytes = bytes_of_region(uses);
-    return intermediate_fits_device(uses->draft->planner, bytes) ? sent - (double)bytes : 0;
+    return intermediate_fits_device(planner, bytes) ? sent - (double)bytes : 0;
 }
 
 struct use *upload_most_repeated(struct draft *draft, const int64_t *tile)
@@ -55,7 +56,7 @@ struct use *upload_most_repeated(struct draft *draft, const int64_t *tile)
     struct use *best = NULL;
     double most = BORNE_BYTES + BORNE_SHARE * cost_crossing_bytes(draft->pass, tile);
     for (struct use *use = draft->uses, *previous = NULL; use; previous = use, use = use->next) {
-        if (!use->term->store || (previous && previous->term == use->term))
+        if (!use->term->store || use->stored || (previous && previous->term == use->term))
             continue;
         const double saved = saved_bytes(draft_link_siblings(use), tile);
         best = saved > most ? use : best;
