@@ -191,6 +191,7 @@ FILES: dict[str, Callable[[str], None]] = {
     "tuned.model": checkpoint,
     "lora.safetensors": safetensors(adapter),
     "many.safetensors": safetensors(lambda: {f"tensor.{i}": normal(16) for i in range(50000)}),
+    "stored.npz": lambda path: np.savez(path, a=stored("a")),
     "q4.gguf": gguf_q4,
     "counts.zarr": zarr_counts,
     "bitshuffle.h5": bitshuffled,

@@ -128,6 +128,7 @@ started = time.perf_counter(); save(uniform_filter(load('a'), 5, mode='nearest')
 import gguf
 started = time.perf_counter(); tensor = gguf.GGUFReader('q4.gguf').tensors[0]
 save(gguf.dequantize(tensor.data, tensor.tensor_type).astype(np.float16))""",
+    "gram": "started = time.perf_counter(); m = load('m'); save(m @ m.T)",
     "zarr-mean": """
 import tensorstore
 started = time.perf_counter()
@@ -200,6 +201,10 @@ import h5py; save(np.ascontiguousarray(h5py.File('counts.h5')['data'][...].trans
     "matvec": "save(load('a') @ load('b')[0])",
     "matmul-i8": "x = load('i8').astype('d'); save((x @ x).astype(np.int32))",
     "pipe": "x = load('a') * np.float32(2); x += 1; save(x.astype(np.float16))",
+    "npz-read": "save(np.load('stored.npz')['a'].sum(0))",
+    "npz-write": "np.savez_compressed('peer.npz', data=load('counts')[:8])",
+    "tiff-write": """
+import tifffile; tifffile.imwrite('peer.tif', load('counts')[:32], compression='zlib', maxworkers=99)""",
     "csv-read": "save(np.loadtxt('rows.csv', delimiter=','))",
     "csv-write": "np.savetxt('peer.csv', load('rows'), '%.9g', ','); save(load('rows'))",
 }

@@ -1,42 +1,60 @@
 /* The floor for a streaming job: plain_io BYTES FILE... reads the files and writes that many bytes
- * to plain.out, on every CPU, and computes nothing. */
+ * to plain.out, on every CPU, and computes nothing. Reads and writes advance together. */
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #include "every_cpu.h"
 
-enum { PIECE = 1024 * 1024, MOST = 64 };
+enum { PIECE = 256 * 1024 };
 
-static int inputs[MOST], input_count, output;
-static off_t output_bytes;
-static atomic_long next_piece;
+static char **paths;
+static long *ends; /* for each file, the pieces up to its end */
+static long read_pieces, written_pieces, turns;
+static int output;
+static atomic_long next_turn;
 
 static void *move_pieces(void *unused)
 {
-    static _Thread_local char buffer[PIECE];
-    for (ssize_t moved = 1; moved > 0;) {
-        const off_t offset = atomic_fetch_add(&next_piece, 1) * PIECE;
-        moved = 0;
-        for (int i = 0; i < input_count; i++)
-            moved += pread(inputs[i], buffer, PIECE, offset);
-        if (offset < output_bytes)
-            moved += pwrite(output, buffer, PIECE, offset);
+    static _Thread_local _Alignas(64) char buffer[PIECE];
+    int file = -1, input = -1;
+    for (long turn; (turn = atomic_fetch_add(&next_turn, 1)) < turns;) {
+        const long piece = turn * read_pieces / turns, written = turn * written_pieces / turns;
+        if ((turn + 1) * read_pieces / turns > piece) {
+            const int earlier = file;
+            while (file < 0 || ends[file] <= piece)
+                file++;
+            if (file != earlier && input >= 0)
+                close(input);
+            input = file != earlier ? open(paths[file], O_RDONLY) : input;
+            if (input < 0 ||
+                pread(input, buffer, PIECE, (piece - (file ? ends[file - 1] : 0)) * PIECE) <= 0)
+                _exit(1);
+        }
+        if ((turn + 1) * written_pieces / turns > written &&
+            pwrite(output, buffer, PIECE, written * PIECE) != PIECE)
+            _exit(1);
     }
     return unused;
 }
 
 int main(int argc, char **argv)
 {
-    if (argc < 2)
+    struct stat status;
+    if (argc < 2 || !(ends = calloc((size_t)argc, sizeof *ends)))
         return 2;
-    output_bytes = strtol(argv[1], NULL, 10);
-    output = open("plain.out", O_WRONLY | O_CREAT | O_EXCL, 0600);
-    if (output < 0 || (output_bytes && posix_fallocate(output, 0, output_bytes) != 0))
-        return 1;
-    for (; input_count < argc - 2 && input_count < MOST; input_count++)
-        if ((inputs[input_count] = open(argv[input_count + 2], O_RDONLY)) < 0)
+    paths = argv + 2;
+    for (int i = 0; i < argc - 2; i++) {
+        if (stat(paths[i], &status) != 0)
             return 1;
+        ends[i] = read_pieces += (status.st_size + PIECE - 1) / PIECE;
+    }
+    written_pieces = (strtol(argv[1], NULL, 10) + PIECE - 1) / PIECE;
+    turns = read_pieces > written_pieces ? read_pieces : written_pieces;
+    output = open("plain.out", O_WRONLY | O_CREAT | O_EXCL, 0600);
+    if (output < 0 || (written_pieces && posix_fallocate(output, 0, written_pieces * PIECE) != 0))
+        return 1;
     run_on_every_cpu(move_pieces);
     return 0;
 }

@@ -7,7 +7,7 @@ MACHINE := $(shell $(CC) -dumpmachine 2>/dev/null)
 
 HDF5 := $(shell $(PKG_CONFIG) --exists hdf5-serial 2>/dev/null && echo hdf5-serial || echo hdf5)
 HDF5_VERSION := $(shell $(PKG_CONFIG) --modversion $(HDF5) 2>/dev/null)
-PACKAGES := $(HDF5) libcjson sleef libdeflate libzstd liblz4 liblzf libpng
+PACKAGES := $(HDF5) libcjson sleef libdeflate libzstd liblz4 liblzf libpng zlib
 PACKAGE_CFLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES) 2>/dev/null))
 SHARED_LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES) 2>/dev/null) -lm -ldl -pthread
 

@@ -94,6 +94,26 @@ def test_npz_storage():
     fails(2, "--compress", "convert", "x.npz:x", "-o", "y.npz", "--compress", "zstd")
 
 
+@pytest.mark.threads
+def test_npz_members_in_pieces():
+    np.save("x", x := sample((700, 1000), "i2") // 999)
+    np.save("none", np.zeros((0, 3)))
+    for memory in "100K", "256M":
+        run("convert", "x.npy", "none.npy", "--compress", "gzip", "--mem", memory, "--threads", 3,
+            "-o", "x.npz")
+        same(np.load("x.npz")["x"], x)
+        assert zipfile.ZipFile("x.npz").testzip() is None and len(read("x.npz")) < x.nbytes * 0.6
+    np.savez("x.npz", x=x)
+    damaged = bytearray(read("x.npz"))
+    damaged[900000] ^= 1
+    write("bad.npz", damaged)
+    for expression in "x.T", "x - max(x, 0)", "x[:400] + x[300:]":
+        words = "run-op", "-e", expression, "--mem", "300K", "--threads", 3, "-o", "y.npy"
+        run(*words, "x=x.npz")
+        same(np.load("y.npy"), eval(expression, {**vars(np), "x": x}), np.load("y.npy").dtype)
+        fails(3, "CRC", *words, "x=bad.npz")
+
+
 @pytest.mark.plain
 def test_npz_past_4_gib():
     with open("big.bin", "wb") as file:

@@ -123,3 +123,39 @@ def test_the_tile_does_not_follow_the_thread_count():
         run("reshape", "x.npy", "--transpose", "--compress", "lzf", "--threads", threads,
             "-o", f"{threads}.h5")
     assert read("1.h5") == read("16.h5")
+
+
+@pytest.mark.threads
+@pytest.mark.parametrize("expression, is_mirrored", [
+    ("x @ x.T", True), ("x[::-1, 3:].T @ x[::-1, 3:]", True), ("abs(x @ x.T) * 2 - x[0, 0]", True),
+    ("(x + 1) @ (x + 1).T", True), ("y @ swapaxes(y, 1, 2)", True), ("x @ x.T + x[:, 0]", False),
+    ("x[1:] @ x[:-1].T", False), ("x[::-1] @ x.T", False), ("x[:70, :70] @ x[:70, :70]", False),
+    ("y[::-1] @ swapaxes(y, 1, 2)", False), ("(x @ x.T)[1:, :-1]", False), ("sum(x @ x.T, 0)", False)])
+def test_half_of_a_symmetric_product_is_computed(expression, is_mirrored):
+    x, y = (sample(shape, "i1").astype("f4") // 32 for shape in ((777, 300), (3, 270, 20)))
+    np.save("x", x)
+    np.save("y", y)
+    want = eval(expression, {**vars(np), "x": x, "y": y})
+    words = "run-op", "-e", expression, "x=x.npy", "y=y.npy", "--threads", 3
+    for memory in "300K", "256M":
+        run(*words, "--mem", memory, "-o", "out.npy")
+        same(np.load("out.npy"), want)
+    same(result(*words), want)
+    assert (b"mirrored" in run(*words, "--explain", "-o", "out.npy").stdout) == is_mirrored
+
+
+@pytest.mark.parametrize("dtype, bits", [("f2", "u2"), ("f4", "u4"), ("f8", "u8")])
+def test_floats_as_text_have_the_fewest_digits(dtype, bits):
+    limits = np.finfo(dtype)
+    twos = np.ldexp(1., np.arange(limits.minexp - limits.nmant, limits.maxexp))
+    tens = np.array([float(f"{k}e{n}") for n in range(-324, 308) for k in (1, 5, 9.5)])
+    round_ones = np.concatenate([twos, tens[tens < limits.max], np.arange(3000) / 8]).astype(dtype)
+    x = np.concatenate([sample(40000, bits).view(dtype), sample(9999, dtype), -round_ones,
+                        *(np.nextafter(round_ones, np.array(end, dtype)) for end in (0, np.inf))])
+    np.save("x", x := x[np.isfinite(x)])
+    texts = run("convert", "x.npy", "--to", "csv").stdout.decode().split()
+    assert np.array([float(text) for text in texts]).astype(dtype).tobytes() == x.tobytes()
+    # NumPy may also take a form that is not the nearest, or that lies on the edge between two floats.
+    longer = [text for text, value in zip(texts, x)
+              if float(text) != float(np.format_float_scientific(value))]
+    assert len(longer) < len(x) / 100, longer[:9]

@@ -174,3 +174,14 @@ def test_photographs_of_unlike_sizes_become_one_batch(memory):
     fails(2, "--stack", *words, "x", "-o", "batch.npy")
     write("album/7.jpg", read("album/7.jpg")[:-99])
     fails(3, "7.jpg", *words, text, "-o", "batch.npy")
+
+
+@pytest.mark.threads
+@pytest.mark.parametrize("flags", [[], ["--compress", "gzip:1"], ["--compress", "gzip", "--mem", "1500K"],
+                                   ["--compress", "gzip", "--mem", "200K"]])
+def test_tiff_strips_are_written_whatever_the_tiles(flags):
+    np.save("x", x := sample((3, 333, 1001), "u2") // 999)
+    run("convert", "x.npy", "--threads", 3, "-o", "x.tif", *flags)
+    same(tifffile.imread("x.tif"), x)
+    run("reshape", "x.npy", "--shape", "333,1001,3", "--threads", 3, "-o", "x.tif", *flags)
+    same(tifffile.imread("x.tif"), x.reshape(333, 1001, 3))

@@ -19,10 +19,16 @@ struct pace {
 #define PACE_OF_MEMORY ((struct pace){.latency = 10, .gap = 4096})
 #define PACE_OF_FILE ((struct pace){.latency = 1200, .gap = 4096})
 
+struct turn;
+
 struct bytes {
     tnsr_status (*read)(struct bytes *, int64_t offset, void *to, int64_t count, tnsr_error *);
     tnsr_status (*write)(struct bytes *, int64_t offset, const void *from, int64_t count,
                          tnsr_error *);
+    /* Optional, for a forward run that codes what it is given: it does that first, and then waits
+     * for its turn. */
+    tnsr_status (*write_in_turn)(struct bytes *, int64_t offset, const void *from, int64_t count,
+                                 const struct turn *, tnsr_error *);
     enum bytes_access access;
     struct pace pace;
     const char *label;

@@ -213,7 +213,7 @@ static tnsr_status place_of(struct outfolder *folder, const char *name, char pat
     for (char *slash = path + strlen(folder->hidden); (slash = strchr(slash + 1, '/'));
          *slash = '/') {
         *slash = '\0';
-        if (access(path, F_OK) != 0 && mkdir(path, 0777) != 0)
+        if (access(path, F_OK) != 0 && mkdir(path, 0777) != 0 && errno != EEXIST)
             return fail_within(folder, name, error);
     }
     return TNSR_OK;
@@ -260,8 +260,8 @@ tnsr_status outfolder_append(struct outfolder *folder, const char *name, const v
 {
     char path[PATH_MAX];
     TRY(place_of(folder, name, path, error));
-    struct bytes file =
-        bytes_of_file(open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666), folder->path);
+    struct bytes file = bytes_of_file(
+        open(path, O_WRONLY | O_CREAT | O_CLOEXEC | (offset ? 0 : O_TRUNC), 0666), folder->path);
     if (file.fd < 0)
         return fail_within(folder, name, error);
     const int64_t end = lseek(file.fd, 0, SEEK_END);

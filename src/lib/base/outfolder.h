@@ -20,7 +20,8 @@ tnsr_status outfolder_publish(struct outfolder *folder, tnsr_error *error);
  * The caller holds its lock. What a killed writer left is removed. */
 tnsr_status outfolder_stage(struct outfolder **out, struct arena *arena, const char *path,
                             tnsr_error *error);
-/* Makes the file if need be. `offset`, which may be NULL, gets where the bytes went. */
+/* Makes the file if need be. `offset` gets where the bytes went; without it, they replace the
+ * content. Once one call has ended, threads may make others side by side. */
 tnsr_status outfolder_append(struct outfolder *folder, const char *name, const void *data,
                              int64_t size, int64_t *offset, tnsr_error *error);
 bool outfolder_has(const struct outfolder *folder, const char *name);

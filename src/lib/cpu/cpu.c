@@ -129,6 +129,8 @@ static tnsr_status cpu_run(struct worker *base, const struct step *step, const s
         run_fold(worker, step, tile, phase);
     if (step->kind == STEP_MATMUL && phase != PHASE_FINISH)
         product_run(worker, step, tile, phase == PHASE_FIRST);
+    else if (step->kind == STEP_MATMUL)
+        product_finish(worker, step, tile);
     return step->kind == STEP_MAP && step != worker->drained ? map_run(worker, step, tile, NULL)
                                                              : TNSR_OK;
 }

@@ -4,7 +4,7 @@
 #include "base/sizes.h"
 #include "cpu/worker.h"
 
-enum { SMALLEST_FOR_BLAS = 48, SHORTEST_EXACT_RUN = 64 };
+enum { SMALLEST_FOR_BLAS = 48, SHORTEST_EXACT_RUN = 64, TRIANGLE_COLUMNS = 256 };
 
 /* Integer products are exact in floats over short runs of the inner axis, and far faster. */
 struct product_state {
@@ -81,6 +81,7 @@ struct product {
     const char *a, *b;
     struct product_extents extents;
     bool adds;
+    bool is_upper; /* the matrix is symmetric, and only its upper triangle need be computed */
     atomic_int scratches_taken;
 };
 
@@ -98,28 +99,50 @@ static void multiply(const struct product *p, char *scratch)
     p->worker->kernels->lanes[p->lane].product(p->c, p->a, p->b, e, scratch);
 }
 
+static struct product block_of(const struct product *whole, int64_t row, int64_t rows,
+                               int64_t column, int64_t columns)
+{
+    const struct product_extents *e = &whole->extents;
+    const int size = dtype_size(whole->lane);
+    struct product block = {whole->worker,
+                            whole->state,
+                            whole->lane,
+                            whole->c + (row * e->c_row + column) * size,
+                            whole->a + row * e->a_row * size,
+                            whole->b + column * e->b_column * size,
+                            *e,
+                            whole->adds};
+    block.extents.columns = min64(columns, e->columns - column);
+    block.extents.rows =
+        min64(rows, (whole->is_upper ? column + block.extents.columns : e->rows) - row);
+    return block;
+}
+
+/* The columns go from the right, so that a triangle's longest come first. */
 static void multiply_blocks(struct pool *pool, void *context)
 {
     struct product *whole = context;
-    const struct product_extents *e = &whole->extents;
-    const int size = dtype_size(whole->lane);
-    const int64_t across = ceil_div(e->columns, PRODUCT_BLOCK_COLUMNS);
+    const int64_t across = ceil_div(whole->extents.columns, PRODUCT_BLOCK_COLUMNS),
+                  width = whole->is_upper ? TRIANGLE_COLUMNS : PRODUCT_BLOCK_COLUMNS;
     char *scratch = whole->state->scratch + whole->scratches_taken++ * whole->state->scratch_bytes;
     for (int64_t number; pool_next(pool, &number);) {
-        const int64_t row = number / across * PRODUCT_BLOCK_ROWS,
-                      column = number % across * PRODUCT_BLOCK_COLUMNS;
-        struct product block = {whole->worker,
-                                whole->state,
-                                whole->lane,
-                                whole->c + (row * e->c_row + column) * size,
-                                whole->a + row * e->a_row * size,
-                                whole->b + column * e->b_column * size,
-                                *e,
-                                whole->adds};
-        block.extents.rows = min64(PRODUCT_BLOCK_ROWS, e->rows - row);
-        block.extents.columns = min64(PRODUCT_BLOCK_COLUMNS, e->columns - column);
-        multiply(&block, scratch);
+        const int64_t first = (across - 1 - number % across) * PRODUCT_BLOCK_COLUMNS;
+        for (int64_t column = first; column < first + PRODUCT_BLOCK_COLUMNS; column += width) {
+            const struct product block = block_of(whole, number / across * PRODUCT_BLOCK_ROWS,
+                                                  PRODUCT_BLOCK_ROWS, column, width);
+            if (block.extents.rows > 0 && block.extents.columns > 0)
+                multiply(&block, scratch);
+        }
     }
+}
+
+/* Fills in what multiply_blocks leaves out of a symmetric matrix. */
+static void complete_triangle(const struct cpu_worker *worker, char *c, int64_t side, int size)
+{
+    for (int64_t first = 0, below; (below = first + TRIANGLE_COLUMNS) < side; first = below)
+        worker->kernels->copy(c + (below * side + first) * size, c + (first * side + below) * size,
+                              &(struct plane){side - below, TRIANGLE_COLUMNS, side, 1, 1, side},
+                              size);
 }
 
 static void multiply_as_floats(const struct product *p)
@@ -137,6 +160,23 @@ static void multiply_as_floats(const struct product *p)
         multiply(&run, state->scratch);
         accumulate(p->worker, p->lane, p->c, state->float_lane, state->sums, e->rows * e->columns);
     }
+}
+
+/* A tile on the diagonal of a symmetric product is symmetric itself. */
+static bool is_triangle(const struct step *step, const struct tile *tile)
+{
+    const int row = axis_next(step->row_axes, 0), column = axis_next(step->column_axes, 0);
+    return step->is_symmetric && step->streamed && dtype_is_float(step->dtype) &&
+           tile->start[row] == tile->start[column] && tile->count[row] == tile->count[column];
+}
+
+void product_finish(const struct cpu_worker *worker, const struct step *step,
+                    const struct tile *tile)
+{
+    const int64_t side = tile_elements(tile->count, step->row_axes), size = dtype_size(step->dtype);
+    for (int64_t done = 0; is_triangle(step, tile) && done < step_bytes(step, tile->count);
+         done += side * side * size)
+        complete_triangle(worker, worker->base.host + step->offset + done, side, (int)size);
 }
 
 void product_run(struct cpu_worker *worker, const struct step *step, const struct tile *tile,
@@ -158,16 +198,25 @@ void product_run(struct cpu_worker *worker, const struct step *step, const struc
     const struct strided *batch = &extents.batch;
     const int64_t blocks = product_blocks(step, tile->count);
     int64_t index[MAX_AXES] = {0};
-    struct product p = {
-        worker, state, step->dtype, worker->base.host + step->offset, .extents = extents, !first};
+    struct product p = {worker,
+                        state,
+                        step->dtype,
+                        worker->base.host + step->offset,
+                        .extents = extents,
+                        !first,
+                        is_triangle(step, tile)};
     do {
         p.a = a + index_offset(batch->rank, index, batch->to) * size;
         p.b = b + index_offset(batch->rank, index, batch->from) * size;
         p.scratches_taken = 0;
         if (state->exact_run)
             multiply_as_floats(&p);
-        else if (blocks > 1) /* even on one thread, as OpenBLAS's rounding may follow the shape */
-            (void)pool_run(worker->threads, blocks, multiply_blocks, &p, NULL);
+        else if (blocks > 1 ||
+                 p.is_upper) /* even on one thread, as OpenBLAS's rounding may follow the shape */
+            (void)pool_run(worker->threads,
+                           ceil_div(extents.rows, PRODUCT_BLOCK_ROWS) *
+                               ceil_div(extents.columns, PRODUCT_BLOCK_COLUMNS),
+                           multiply_blocks, &p, NULL);
         else
             multiply(&p, state->scratch);
         p.c += extents.rows * extents.columns * size;

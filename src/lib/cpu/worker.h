@@ -30,6 +30,8 @@ tnsr_status product_prepare(struct cpu_worker *worker, const struct step *step, 
 void product_run(struct cpu_worker *worker, const struct step *step, const struct tile *tile,
                  bool first);
 /* Adds `count` values of the lane to others. */
+void product_finish(const struct cpu_worker *worker, const struct step *step,
+                    const struct tile *tile);
 void product_add(const struct cpu_worker *worker, tnsr_dtype lane, void *to, const void *from,
                  int64_t count);
 

@@ -81,7 +81,8 @@ struct step {
         };
         struct {
             axis_set row_axes, column_axes, inner_axes; /* each lies in its buffers as one axis */
-            double largest_term;                        /* of an integer product */
+            bool is_symmetric;   /* as x @ x.T is; it then has one row axis and one column axis */
+            double largest_term; /* of an integer product */
         };
     };
 };
@@ -99,7 +100,9 @@ struct pass {
     axis_set outer;    /* tasks are spread over these */
     axis_set streamed; /* and each task walks along these; any other axis is whole in a tile */
     bool scans;        /* the result has the streamed axis too, so each tile is written */
-    int64_t splits;    /* the tasks that share the streamed tiles of one result tile */
+    axis_set
+        mirrored; /* two outer axes, or none: a tile above their diagonal is written below it too */
+    int64_t splits; /* the tasks that share the streamed tiles of one result tile */
     int step_count;
     struct step **steps; /* each after its operands */
     struct step *result;

@@ -116,6 +116,45 @@ static tnsr_status fetch(struct cursor *c, int64_t offset, int64_t bytes, const 
     return device->fetch(c->worker, offset, bytes, &c->error);
 }
 
+/* Positive above the diagonal of a mirrored pass, negative below it, and else 0. */
+static int64_t side_of_diagonal(const struct cursor *c)
+{
+    const struct pass *pass = c->run->pass;
+    const uint8_t *end = pass->result->order.axes + pass->result->order.rank;
+    return pass->mirrored ? c->tile.start[end[-1]] - c->tile.start[end[-2]] : 0;
+}
+
+/* Writes the tile transposed, on the other side of the diagonal, a band of rows at a time. */
+static tnsr_status write_mirrored(struct cursor *c, const char *values)
+{
+    enum { BAND_ROWS = 64 };
+    const struct pass *pass = c->run->pass;
+    const struct order *order = &pass->result->order;
+    const int row = order->axes[order->rank - 2], column = order->axes[order->rank - 1],
+              size = dtype_size(pass->result->dtype);
+    const int64_t rows = c->tile.count[row], columns = c->tile.count[column],
+                  matrices = tile_elements(c->tile.count, order->set & ~pass->mirrored);
+    struct tile band = c->tile;
+    char *turned = malloc((size_t)(matrices * min64(BAND_ROWS, columns) * rows * size));
+    tnsr_status status = turned ? TNSR_OK : fail_memory(&c->error);
+    band.start[column] = c->tile.start[row];
+    band.count[column] = rows;
+    for (int64_t done = 0; done < columns && status == TNSR_OK; done += BAND_ROWS) {
+        struct strided walk = {0};
+        band.start[row] = c->tile.start[column] + done;
+        band.count[row] = min64(BAND_ROWS, columns - done);
+        strided_add(&walk, matrices, band.count[row] * rows, rows * columns);
+        strided_add(&walk, band.count[row], rows, 1);
+        strided_add(&walk, rows, 1, columns);
+        strided_copy(turned, values + done * size, &walk, size,
+                     c->run->execution->device->copy_plane);
+        const struct box box = access_box(&pass->sink, &band);
+        status = pass->sink.store->write(pass->sink.store, &box, turned, NULL, &c->error);
+    }
+    free(turned);
+    return status;
+}
+
 static tnsr_status write_step(struct cursor *c, const struct step *step, const struct access *sink,
                               const struct turn *turn)
 {
@@ -127,7 +166,8 @@ static tnsr_status write_step(struct cursor *c, const struct step *step, const s
     const struct box box = access_box(sink, &c->tile);
     const char *values;
     TRY(fetch(c, step->offset, step_bytes(step, c->tile.count), &values));
-    return sink->store->write(sink->store, &box, values, turn, &c->error);
+    TRY(sink->store->write(sink->store, &box, values, turn, &c->error));
+    return side_of_diagonal(c) > 0 ? write_mirrored(c, values) : TNSR_OK;
 }
 
 static tnsr_status write_result(struct cursor *c)
@@ -192,12 +232,16 @@ static tnsr_status run_task(struct cursor *c)
         if (c->pool->failed_task < c->task)
             return fail_data(&c->error, "an earlier tile failed");
         place_tile(c, pass->streamed, c->streamed_tile);
+        if (side_of_diagonal(c) < 0) {
+            report_progress(c);
+            continue;
+        }
         TRY(run_steps(c, false, c->streamed_tile == first));
         TRY(pass->streamed && !pass->scans ? device->fetch(c->worker, 0, 0, &c->error)
                                            : write_result(c));
         report_progress(c);
     }
-    if (!pass->streamed || pass->scans)
+    if (!pass->streamed || pass->scans || side_of_diagonal(c) < 0)
         return TNSR_OK;
     if (pass->splits > 1)
         TRY(merge_split(c, split));

@@ -52,7 +52,8 @@ void plan_explain(const struct plan *plan, const struct device *device, int thre
             describe_step(line, pass->steps[s]);
             notify(&out, "%s", line);
         }
-        notify(&out, "  write %%%d to %s", pass->result->index, pass->sink.store->label);
+        notify(&out, "  write %%%d to %s%s", pass->result->index, pass->sink.store->label,
+               pass->mirrored ? ", mirrored" : "");
         for (const struct side_output *side = pass->sides; side < pass->sides + pass->side_count;
              side++)
             notify(&out, "  write %%%d to %s", side->step->index, side->sink.store->label);

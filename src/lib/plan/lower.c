@@ -162,6 +162,31 @@ static bool is_narrow_operand(const struct draft *d, const struct value *value)
            d->planner->request.device->narrow_products >> value->args[0]->step->dtype & 1;
 }
 
+static const struct use *behind_views(const struct use *use)
+{
+    while (!use_is_load(use) && use->term->node->kind == NODE_VIEW)
+        use = use->args[0];
+    return use;
+}
+
+/* Whether the operands are the same elements, with the row's axis in place of the column's. */
+static bool is_symmetric(const struct use *product, const struct order *rows,
+                         const struct order *columns)
+{
+    const struct use *a = behind_views(product->args[0]), *b = behind_views(product->args[1]);
+    const int64_t *extent = product->draft->pass->extent;
+    bool is = rows->rank == 1 && columns->rank == 1 &&
+              extent[rows->axes[0]] == extent[columns->axes[0]] && a->term == b->term &&
+              !a->sight.is_reshaped && !b->sight.is_reshaped && !a->sight.spread &&
+              !b->sight.spread;
+    for (int i = 0; is && i < a->sight.rank; i++) {
+        const struct coordinate own = a->sight.at[i], other = b->sight.at[i];
+        is = own.start == other.start && own.step == other.step &&
+             other.axis == (own.axis == rows->axes[0] ? columns->axes[0] : own.axis);
+    }
+    return is;
+}
+
 static struct value *lower_product(const struct use *use)
 {
     const struct node *node = use->term->node;
@@ -184,6 +209,7 @@ static struct value *lower_product(const struct use *use)
                               .row_axes = sides[0].set,
                               .column_axes = sides[1].set,
                               .inner_axes = use->consumed.set,
+                              .is_symmetric = is_symmetric(use, &sides[0], &sides[1]),
                               .largest_term = (double)(typing_magnitude(node->args[0]) *
                                                        typing_magnitude(node->args[1]))};
     return value_create(use->draft, node, &step, args, 2);

@@ -243,6 +243,7 @@ enum { RESPECT_SINK = 1, RESPECT_SOURCES = 2 };
 
 struct tiling {
     int64_t tile[MAX_AXES];
+    axis_set mirrored;
     double cost;
     bool fits;
 };

@@ -72,12 +72,17 @@ static void make_stretches(const struct search *s, int64_t *tile)
 
 static void note_grain(struct search *s, const struct access *access, int64_t *tile)
 {
-    for (int i = 0; access->store->access == STORE_CHUNKED && i < access->rank; i++) {
+    const struct store *store = access->store;
+    const int64_t *grain = store->access == STORE_CHUNKED ? store->chunk
+                           : store->grain && shape_equal(&store->shape, SHAPE_OF(access))
+                               ? store->grain
+                               : NULL;
+    tile = store->access == STORE_CHUNKED ? tile : NULL;
+    for (int i = 0; grain && i < access->rank; i++) {
         const struct coordinate *at = &access->coordinates[i];
         if (at->axis < 0 || s->grain[at->axis] > 1)
             continue;
-        s->grain[at->axis] =
-            min64(ceil_div(access->store->chunk[i], llabs(at->step)), s->pass->extent[at->axis]);
+        s->grain[at->axis] = min64(ceil_div(grain[i], llabs(at->step)), s->pass->extent[at->axis]);
         if (tile)
             tile[at->axis] = s->grain[at->axis];
     }
@@ -236,7 +241,7 @@ static void try_whole_rows(const struct search *s, int64_t *best, double best_ra
     const int last = order->rank ? order->axes[order->rank - 1] : -1;
     if (last < 0 || best[last] == pass->extent[last] || pass->sink.store->access != STORE_FILE)
         return;
-    int64_t tile[MAX_AXES];
+    int64_t tile[MAX_AXES] = {0};
     COPY_ITEMS(tile, s->smallest, pass->rank);
     tile[last] = pass->extent[last];
     make_stretches(s, tile);
@@ -245,12 +250,58 @@ static void try_whole_rows(const struct search *s, int64_t *best, double best_ra
         COPY_ITEMS(best, tile, pass->rank);
 }
 
+static bool is_symmetric_in(const struct step *step, axis_set axes)
+{
+    bool is = step->kind == STEP_MAP;
+    if (!(step->order.set & axes) || step->kind == STEP_MATMUL)
+        return !(step->order.set & axes) ||
+               (step->is_symmetric && (step->row_axes | step->column_axes) == axes);
+    for (int i = 0; is && i < step->arg_count; i++)
+        is = is_symmetric_in(step->args[i], axes);
+    return is;
+}
+
+/* The result's last two axes, if it is symmetric in them and its tiles may be written in any order.
+ */
+static axis_set mirrorable_axes(const struct search *s)
+{
+    const struct pass *pass = s->pass;
+    const struct order *order = &pass->result->order;
+    if (order->rank < 2 || pass->side_count || pass->scans || store_is_ordered(pass->sink.store) ||
+        pass->sink.is_resident)
+        return 0;
+    const axis_set axes = AXIS(order->axes[order->rank - 2]) | AXIS(order->axes[order->rank - 1]);
+    bool has_product = false;
+    for (int i = 0; i < pass->step_count; i++) {
+        if (forward_access(s, i))
+            return 0;
+        has_product |= pass->steps[i]->kind == STEP_MATMUL && (pass->steps[i]->order.set & axes);
+    }
+    return has_product && !(axes & s->draft->whole) && is_symmetric_in(pass->result, axes) ? axes
+                                                                                           : 0;
+}
+
+/* Mirrored tiles must be square. The side is the longest that takes no more memory. */
+static void make_square(const struct search *s, axis_set axes, int64_t *tile)
+{
+    const int row = axis_next(axes, 0), column = axis_next(axes, row + 1);
+    const int64_t extent = s->pass->extent[row], least = min64(tile[row], tile[column]);
+    const double bytes = weigh(s, tile);
+    int64_t side = max64(tile[row], tile[column]);
+    for (int64_t tiles = ceil_div(extent, side);; tiles += 1 + tiles / 16) {
+        tile[row] = tile[column] = side =
+            max64(least, min64(extent, round_up(ceil_div(extent, tiles), least < EDGE ? 1 : EDGE)));
+        if (side == least || weigh(s, tile) <= bytes)
+            return;
+    }
+}
+
 struct tiling tiling_choose(const struct draft *draft, unsigned respected)
 {
     const struct pass *pass = draft->pass;
     const struct planner *planner = draft->planner;
     struct search search = {.draft = draft, .pass = pass, .respected = respected};
-    struct tiling tiling;
+    struct tiling tiling = {0};
     smallest_tile(&search, search.smallest);
     search.least_bytes = weigh(&search, search.smallest);
     const bool is_trivial = weigh(&search, pass->extent) <=
@@ -259,9 +310,11 @@ struct tiling tiling_choose(const struct draft *draft, unsigned respected)
                             cost_of_pass(pass, pass->extent) < TRIVIAL_NANOSECONDS;
     COPY_ITEMS(tiling.tile, is_trivial ? pass->extent : search.smallest, pass->rank);
     try_whole_rows(&search, tiling.tile, descend(&search, tiling.tile));
+    if ((tiling.mirrored = mirrorable_axes(&search)))
+        make_square(&search, tiling.mirrored, tiling.tile);
     /* The same number of tiles, but of even size. */
     for (int axis = 0; axis < pass->rank; axis++)
-        if (search.grain[axis] == 1)
+        if (search.grain[axis] == 1 && !(tiling.mirrored & AXIS(axis)))
             tiling.tile[axis] =
                 min64(tiling.tile[axis],
                       round_up(ceil_div(pass->extent[axis],
@@ -286,7 +339,7 @@ static int64_t choose_splits(const struct pass *pass)
         reads_forward |=
             step->kind == STEP_LOAD && !step->late && step->access.store->access == STORE_FORWARD;
     }
-    if (pass->scans || !pass->streamed)
+    if (pass->scans || !pass->streamed || (pass->mirrored && pass_tiles(pass, pass->mirrored) > 1))
         return 1;
     /* A merge takes the state across the link twice, which must add little to what crosses. */
     if (pass->device->own.tile_bytes)
@@ -329,6 +382,7 @@ tnsr_status tiling_apply(const struct draft *draft, const struct tiling *tiling)
         cost_tiles(pass, tiling->tile, pass->outer | pass->streamed) > 0x1p60)
         return fail_data(draft->planner->error, "the work is too large to plan");
     COPY_ITEMS(pass->tile, tiling->tile, pass->rank);
+    pass->mirrored = tiling->mirrored;
     pass->nanoseconds = tiling->cost;
     pass->device_nanoseconds = cost_on_device(pass, pass->tile);
     pass->splits = choose_splits(pass);

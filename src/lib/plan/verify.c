@@ -88,6 +88,10 @@ static const char *check_pass(const struct pass *pass)
                 "a tile lies within its loop");
     REQUIRE(!(pass->outer & pass->streamed) && !(cut_axes(pass) & ~pass->outer & ~pass->streamed),
             "an axis is outer, streamed or whole");
+    FOR_EACH_AXIS (axis, pass->mirrored)
+        REQUIRE(pass->tile[axis] == pass->tile[axis_next(pass->mirrored, 0)] &&
+                    !store_is_ordered(sink->store),
+                "mirrored tiles are square, and go to a sink that takes any box");
     for (int i = 0; i < pass->step_count; i++) {
         const char *broken = check_step(pass, pass->steps[i], &end);
         REQUIRE(!broken, broken);

@@ -117,7 +117,7 @@ tnsr_status chunked_write(struct store *store, const struct box *box, const void
     struct coded_chunk *list = NULL;
     tnsr_status status = encode_chunks(chunked, box, from, &coder, &list, error);
     coder_free(&coder);
-    if (status == TNSR_OK && turn)
+    if (status == TNSR_OK && turn && !chunked->commits_freely)
         status = turn_wait(turn, error);
     struct box chunk = box_first_cell(box, store->chunk);
     for (struct coded_chunk *next; list; list = next, box_next_cell(box, &chunk)) {

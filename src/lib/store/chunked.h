@@ -17,7 +17,8 @@ struct chunked_store {
     struct store store;
     struct pipeline pipeline;
     bool big_endian;
-    const int *order; /* of the axes in a stored chunk, outermost first; NULL for C order */
+    bool commits_freely; /* in any order, and on several threads at once */
+    const int *order;    /* of the axes in a stored chunk, outermost first; NULL for C order */
     const void
         *fill; /* as stored, for what lies past the edge in a written chunk; NULL for zeros */
     /* Puts a chunk's stored bytes into the coder, or leaves its size at 0 where it has none. */
@@ -26,7 +27,7 @@ struct chunked_store {
     /* Gives the elements of a part of such a chunk, in the stored byte order. */
     tnsr_status (*read_absent)(struct chunked_store *, const struct box *part, void *to,
                                tnsr_error *);
-    /* Called for one chunk at a time, in order. */
+    /* Called for one chunk at a time, in order, unless it commits freely. */
     tnsr_status (*commit)(struct chunked_store *, const struct box *chunk,
                           const struct coded_chunk *, tnsr_error *);
 };

@@ -193,6 +193,9 @@ static tnsr_status flat_write(struct store *store, const struct box *box, const 
     const struct strided walk = walk_box(box, &first);
     const int outer = walk.rank - (walk.rank > 0 && walk.from[walk.rank - 1] == 1);
     const int64_t run = outer < walk.rank ? walk.count[outer] : 1;
+    if (bytes->write_in_turn)
+        return bytes->write_in_turn(bytes, flat->layout.offset + first * size, from, run * size,
+                                    turn, error);
     if (store_is_ordered(store))
         TRY(turn_wait(turn, error));
     if (flat->layout.packed)

@@ -86,8 +86,9 @@ static tnsr_status npz_open_store(struct container *container, const struct tens
     int64_t start, data_bytes;
     TRY(npy_read_header(&member->bytes, arena, &(struct tensor_entry){0}, &start, &data_bytes,
                         error));
-    return npy_open_store(entry, &member->bytes, start, (int64_t)member->stat.size, arena, store,
-                          error);
+    struct bytes *bytes;
+    TRY(zip_member_bytes(member, start, arena, &bytes, error));
+    return npy_open_store(entry, bytes, start, (int64_t)member->stat.size, arena, store, error);
 }
 
 static tnsr_status npz_dissect(struct container *container, const struct tensor_entry *entry,
@@ -135,8 +136,8 @@ static tnsr_status npz_begin(struct writer *writer, tnsr_error *error)
     return spool_create(&w->spool, writer->arena, 0, error);
 }
 
-static tnsr_status add_member(struct writer *writer, const struct tensor_entry *entry,
-                              const char *name, struct zip_window range, tnsr_error *error)
+static tnsr_status add_member(struct writer *writer, const char *name, struct zip_window range,
+                              tnsr_error *error)
 {
     enum { JANUARY_1980 = 1 << 5 | 1 };
     struct zip_archive *archive = ((const struct npz_writer *)writer->state)->archive;
@@ -149,12 +150,9 @@ static tnsr_status add_member(struct writer *writer, const struct tensor_entry *
         libzip.zip_source_free(source);
         return fail_writing(writer, error);
     }
-    zip_uint32_t level = 0;
-    for (int i = 0; i < entry->filter_count; i++)
-        if (entry->filters[i].id == FILTER_GZIP)
-            level = entry->filters[i].values[0];
-    if (libzip.zip_set_file_compression(archive->zip, (zip_uint64_t)index,
-                                        level ? ZIP_CM_DEFLATE : ZIP_CM_STORE, level) != 0 ||
+    /* By default libzip takes a deflate stream as it comes. */
+    if ((!range.deflated && libzip.zip_set_file_compression(archive->zip, (zip_uint64_t)index,
+                                                            ZIP_CM_STORE, 0) != 0) ||
         libzip.zip_file_set_dostime(archive->zip, (zip_uint64_t)index, 0, JANUARY_1980, 0) != 0)
         return fail_writing(writer, error);
     return TNSR_OK;
@@ -168,15 +166,26 @@ static tnsr_status npz_create_store(struct writer *writer, int index, struct are
     const struct tensor_entry *entry = writer->entries[index];
     char header[NPY_WRITTEN_HEADER];
     const int64_t length = npy_format_header(header, entry);
-    const struct zip_window range = {&spool->bytes, NULL, spool->size,
-                                     length + npy_data_bytes(entry),
-                                     .failure = w->archive->window.failure};
-    TRY(spool_append(spool, header, length, error));
-    TRY(spool_reserve(spool, range.offset + range.size, error));
+    struct zip_window range = {&spool->bytes, NULL, spool->size, length + npy_data_bytes(entry),
+                               .failure = w->archive->window.failure};
+    struct flat_layout layout = {&spool->bytes, range.offset + length};
+    int level = 0;
+    for (int i = 0; i < entry->filter_count; i++)
+        level = entry->filters[i].id == FILTER_GZIP ? (int)min64(entry->filters[i].values[0], 9)
+                                                    : level;
+    if (level) {
+        struct deflating *deflating = ARENA_NEW(writer->arena, struct deflating, 1);
+        TRY_ALLOC(range.deflated = deflating, error);
+        *deflating = deflating_begin(spool, level, range.size, spool->bytes.label);
+        layout = (struct flat_layout){&deflating->bytes, length};
+        TRY(layout.bytes->write_in_turn(layout.bytes, 0, header, length, NULL, error));
+    } else {
+        TRY(spool_append(spool, header, length, error));
+        TRY(spool_reserve(spool, range.offset + range.size, error));
+    }
     for (int i = 0; i <= entry->alias_count; i++)
-        TRY(add_member(writer, entry, entry_name(entry, i), range, error));
-    return flat_store_open(store, arena, (struct flat_layout){&spool->bytes, range.offset + length},
-                           entry->dtype, SHAPE_OF(&entry->shape), error);
+        TRY(add_member(writer, entry_name(entry, i), range, error));
+    return flat_store_open(store, arena, layout, entry->dtype, SHAPE_OF(&entry->shape), error);
 }
 
 static tnsr_status npz_end(struct writer *writer, tnsr_error *error)

@@ -26,9 +26,11 @@ struct store {
     struct shape shape;
     enum store_access access;
     struct pace pace;
-    const int64_t *chunk;  /* of a chunked store: the grain of its reads and writes */
-    bool off_grid;         /* its chunks are of about that size, but begin elsewhere */
-    bool flat;             /* it can be seen under any shape of the same count */
+    const int64_t *chunk; /* of a chunked store: the grain of its reads and writes */
+    const int64_t
+        *grain;    /* optional, of a forward store: boxes that are multiples of it are quicker */
+    bool off_grid; /* its chunks are of about that size, but begin elsewhere */
+    bool flat;     /* it can be seen under any shape of the same count */
     bool takes_big_endian; /* as an old file may; only a window writes such a store */
     int64_t awake_bytes;   /* the memory that it holds while it is awake */
     const char *label;

@@ -1,7 +1,9 @@
 #include "store/zip.h"
 
+#include <libdeflate.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <zlib.h>
 
 #include "base/sizes.h"
 #include "base/text.h"
@@ -27,19 +29,26 @@ static zip_int64_t describe(const struct zip_window *window, zip_stat_t *stat)
     libzip.zip_stat_init(stat);
     stat->size = (zip_uint64_t)window->size;
     stat->valid = ZIP_STAT_SIZE;
+    if (window->deflated) {
+        stat->comp_size = (zip_uint64_t)window->deflated->stored_size;
+        stat->comp_method = ZIP_CM_DEFLATE;
+        stat->crc = window->deflated->crc;
+        stat->valid |= ZIP_STAT_COMP_SIZE | ZIP_STAT_COMP_METHOD | ZIP_STAT_CRC;
+    }
     return sizeof *stat;
 }
 
 static zip_int64_t serve(void *state, void *data, zip_uint64_t length, zip_source_cmd_t command)
 {
     struct zip_window *w = state;
+    const int64_t size = w->deflated ? w->deflated->stored_size : w->size;
     int64_t count = (int64_t)length;
     switch (command) {
     case ZIP_SOURCE_SUPPORTS:
         return w->to ? ZIP_SOURCE_SUPPORTS_WRITABLE : ZIP_SOURCE_SUPPORTS_SEEKABLE;
     case ZIP_SOURCE_OPEN: return w->read_position = 0;
     case ZIP_SOURCE_READ:
-        count = min64(count, w->size - w->read_position);
+        count = min64(count, size - w->read_position);
         if (count && w->from->read(w->from, w->offset + w->read_position, data, count,
                                    w->failure) != TNSR_OK)
             return -1;
@@ -50,7 +59,7 @@ static zip_int64_t serve(void *state, void *data, zip_uint64_t length, zip_sourc
             return -1;
         w->written = max64(w->written, w->write_position += count);
         return count;
-    case ZIP_SOURCE_SEEK: return seek(&w->read_position, w->size, data);
+    case ZIP_SOURCE_SEEK: return seek(&w->read_position, size, data);
     case ZIP_SOURCE_SEEK_WRITE: return seek(&w->write_position, w->written, data);
     case ZIP_SOURCE_TELL: return w->read_position;
     case ZIP_SOURCE_TELL_WRITE: return w->write_position;
@@ -252,4 +261,59 @@ tnsr_status zip_member_locate(struct zip_member *member, int64_t *offset, tnsr_e
                ? TNSR_OK
                : zip_window_fail(&archive->window, member->bytes.label, "the member ends early",
                                  error);
+}
+
+/* A checksum is the XOR of its pieces', each shifted by the bytes after it, so their order is free.
+ */
+struct stored_member {
+    struct bytes bytes;
+    struct zip_member *member;
+    int64_t offset;
+    atomic_uint crc;
+    atomic_int_fast64_t unread;
+};
+
+static tnsr_status read_stored(struct bytes *bytes, int64_t offset, void *to, int64_t count,
+                               tnsr_error *error)
+{
+    struct stored_member *s = (struct stored_member *)bytes;
+    struct bytes *from = s->member->archive->window.from, *in_order = &s->member->bytes;
+    const int64_t size = (int64_t)s->member->stat.size;
+    if (count > size - offset)
+        return zip_window_fail(&s->member->archive->window, bytes->label, "the member ends early",
+                               error);
+    TRY(from->read(from, s->offset + offset, to, count, error));
+    if (s->unread <= 0)
+        return TNSR_OK;
+    s->crc ^=
+        (unsigned)crc32_combine(libdeflate_crc32(0, to, (size_t)count), 0, size - offset - count);
+    const int64_t unread = s->unread -= count;
+    if (unread > 0 || unread + count <= 0 || s->crc == s->member->stat.crc)
+        return TNSR_OK;
+    /* Either it is damaged, or some of it was read twice. libzip can tell. */
+    char piece[16 * 1024];
+    for (int64_t done = 0; done < size; done += (int64_t)sizeof piece)
+        TRY(in_order->read(in_order, done, piece, min64(sizeof piece, size - done), error));
+    return TNSR_OK;
+}
+
+tnsr_status zip_member_bytes(struct zip_member *member, int64_t start, struct arena *arena,
+                             struct bytes **bytes, tnsr_error *error)
+{
+    int64_t offset;
+    *bytes = &member->bytes;
+    TRY(zip_member_locate(member, &offset, error));
+    if (offset < 0)
+        return TNSR_OK;
+    struct stored_member *s = ARENA_NEW(arena, struct stored_member, 1);
+    char *head = arena_alloc(arena, start, 1);
+    TRY_ALLOC(s && head, error);
+    *s = (struct stored_member){{.read = read_stored,
+                                 .access = BYTES_FILE,
+                                 .pace = member->archive->window.from->pace,
+                                 .label = member->bytes.label},
+                                member,
+                                offset,
+                                .unread = (int64_t)member->stat.size};
+    return read_stored(*bytes = &s->bytes, 0, head, start, error);
 }

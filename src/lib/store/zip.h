@@ -6,6 +6,7 @@
 #include <zip.h>
 
 #include "base/dynlib.h"
+#include "store/deflating.h"
 #include "store/input.h"
 
 /* clang-format off */
@@ -26,7 +27,8 @@ struct zip_window {
     struct bytes *from, *to;
     int64_t offset, size;
     int64_t read_position, write_position, written;
-    tnsr_error *failure; /* the cause, which libzip's own codes would lose */
+    const struct deflating *deflated; /* where the range is such a stream, which gives its size */
+    tnsr_error *failure;              /* the cause, which libzip's own codes would lose */
 };
 
 /* The window must outlive the source. NULL when out of memory. */
@@ -66,5 +68,9 @@ tnsr_status zip_member_open(struct zip_member **out, struct zip_archive *archive
                             struct arena *arena, tnsr_error *error);
 /* Where in the archive its bytes lie as they are; -1 if they do not, or are very few. */
 tnsr_status zip_member_locate(struct zip_member *member, int64_t *offset, tnsr_error *error);
+/* The member's bytes, of which those from `start` on are wanted. If it is stored as it is, any
+ * thread can read them in any order, and its checksum is still verified. */
+tnsr_status zip_member_bytes(struct zip_member *member, int64_t start, struct arena *arena,
+                             struct bytes **bytes, tnsr_error *error);
 
 #endif

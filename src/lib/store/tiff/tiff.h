@@ -14,7 +14,7 @@
     X(TIFFGetFieldDefaulted) X(TIFFSetField) X(TIFFReadDirectory) X(TIFFLastDirectory) \
     X(TIFFCurrentDirOffset) X(TIFFSetSubDirectory) X(TIFFIsTiled) X(TIFFIsByteSwapped) \
     X(TIFFGetStrileOffset) X(TIFFGetStrileByteCount) X(TIFFIsCODECConfigured) \
-    X(TIFFReadEncodedStrip) X(TIFFReadEncodedTile) X(TIFFWriteEncodedStrip) X(TIFFWriteDirectory)
+    X(TIFFReadEncodedStrip) X(TIFFReadEncodedTile) X(TIFFWriteRawStrip) X(TIFFWriteDirectory)
 /* clang-format on */
 
 extern struct tiff_functions {

@@ -1,8 +1,10 @@
 /* Writes a tensor as pages of strips, with its full shape in tifffile's form of description. */
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "base/sizes.h"
 #include "base/text.h"
+#include "store/chunked.h"
 #include "store/tiff/tiff.h"
 
 enum { STRIP_BYTES = 256 * 1024 };
@@ -12,10 +14,11 @@ struct page_writer {
     struct tiff_handle handle;
     const struct tensor_entry *entry;
     struct tiff_page page;
-    int level;
-    int64_t rows_done; /* in all pages */
-    char *strip;
-    int64_t filled;
+    struct filter filter;
+    struct pipeline pipeline;
+    int64_t chunk[TNSR_MAX_RANK]; /* a strip */
+    int64_t rows_done;            /* in all pages */
+    char *strip;                  /* one that comes in several writes */
 };
 
 static bool start_page(struct page_writer *w)
@@ -37,11 +40,9 @@ static bool start_page(struct page_writer *w)
         {TIFFTAG_ROWSPERSTRIP, page->piece_height},
         {TIFFTAG_PLANARCONFIG, PLANARCONFIG_CONTIG},
         {TIFFTAG_PHOTOMETRIC, page->samples > 2 ? PHOTOMETRIC_RGB : PHOTOMETRIC_MINISBLACK},
-        {TIFFTAG_COMPRESSION, page->compression},
-        {page->compression == COMPRESSION_ZSTD ? TIFFTAG_ZSTD_LEVEL : TIFFTAG_ZIPQUALITY,
-         w->level}};
+        {TIFFTAG_COMPRESSION, page->compression}};
     bool is_set = true;
-    for (int i = 0; i < COUNT_OF(fields) - (page->compression == COMPRESSION_NONE); i++)
+    for (int i = 0; i < COUNT_OF(fields); i++)
         is_set &= libtiff.TIFFSetField(tiff, fields[i].tag, (uint32_t)fields[i].value) != 0;
     return is_set &&
            (page->samples % 2 || libtiff.TIFFSetField(tiff, TIFFTAG_EXTRASAMPLES, 1, alpha)) &&
@@ -63,41 +64,101 @@ static int64_t pack_bools(char *strip, int64_t rows, int64_t count)
     return to - strip;
 }
 
-static bool write_strip(struct page_writer *w, int64_t rows)
-{
-    const struct tiff_page *page = &w->page;
-    const int64_t row = w->rows_done % page->height,
-                  bytes =
-                      page->bits == 1 ? pack_bools(w->strip, rows, w->filled / rows) : w->filled;
-    if ((row == 0 && !start_page(w)) ||
-        libtiff.TIFFWriteEncodedStrip(w->handle.tiff, (uint32_t)(row / page->piece_height),
-                                      w->strip, bytes) != bytes)
-        return false;
-    w->filled = 0;
-    w->rows_done += rows;
-    return row + rows < page->height || libtiff.TIFFWriteDirectory(w->handle.tiff);
-}
-
 static int64_t row_bytes(const struct tiff_page *page)
 {
     return page->width * page->samples * dtype_size(page->dtype);
 }
 
-static tnsr_status write_elements(struct bytes *elements, int64_t offset, const void *from,
-                                  int64_t count, tnsr_error *error)
+/* The strip that holds a byte of the elements. */
+struct strip {
+    int64_t start, bytes;
+};
+
+static struct strip strip_at(const struct tiff_page *page, int64_t offset)
 {
-    (void)offset;
-    struct page_writer *w = (struct page_writer *)elements;
-    for (int64_t done = 0, taken; done < count; done += taken) {
-        const int64_t rows =
-            min64(w->page.piece_height, w->page.height - w->rows_done % w->page.height);
-        taken = min64(count - done, rows * row_bytes(&w->page) - w->filled);
-        copy_bytes(w->strip + w->filled, (const char *)from + done, taken);
-        if ((w->filled += taken) == rows * row_bytes(&w->page))
-            TRY(tiff_check(&w->handle, write_strip(w, rows) && w->handle.failure.status == TNSR_OK,
-                           error));
+    const int64_t row = offset / row_bytes(page), in_page = row % page->height,
+                  first = in_page - in_page % page->piece_height;
+    return (struct strip){(row - in_page + first) * row_bytes(page),
+                          min64(page->piece_height, page->height - first) * row_bytes(page)};
+}
+
+static tnsr_status encode_strip(const struct page_writer *w, const char *from, int64_t bytes,
+                                struct coded_chunk **out, tnsr_error *error)
+{
+    const int64_t row = row_bytes(&w->page);
+    struct coder coder = {0};
+    if (coder_reserve(&coder, bytes)) {
+        copy_bytes(coder.data, from, bytes);
+        coder.size = w->page.bits == 1 ? pack_bools(coder.data, bytes / row, row) : bytes;
+        if (!pipeline_encode(&w->pipeline, &(uint32_t){0}, &coder) &&
+            (*out = malloc(sizeof **out + (size_t)coder.size))) {
+            **out = (struct coded_chunk){.size = coder.size};
+            copy_bytes((*out)->data, coder.data, coder.size);
+        }
+    }
+    coder_free(&coder);
+    return *out ? TNSR_OK : fail_memory(error);
+}
+
+static tnsr_status commit_strip(struct page_writer *w, struct coded_chunk *coded, tnsr_error *error)
+{
+    const struct tiff_page *page = &w->page;
+    const int64_t row = w->rows_done % page->height,
+                  rows = min64(page->piece_height, page->height - row);
+    const bool is_written =
+        (row > 0 || start_page(w)) &&
+        libtiff.TIFFWriteRawStrip(w->handle.tiff, (uint32_t)(row / page->piece_height), coded->data,
+                                  coded->size) == coded->size &&
+        (row + rows < page->height || libtiff.TIFFWriteDirectory(w->handle.tiff));
+    w->rows_done += rows;
+    return tiff_check(&w->handle, is_written && w->handle.failure.status == TNSR_OK, error);
+}
+
+/* Takes any bytes, in their turn. */
+static tnsr_status add_to_strips(struct page_writer *w, int64_t offset, const char *from,
+                                 int64_t count, tnsr_error *error)
+{
+    for (int64_t taken; count > 0; count -= taken, offset += taken, from += taken) {
+        const struct strip strip = strip_at(&w->page, offset);
+        struct coded_chunk *coded = NULL;
+        copy_bytes(w->strip + (offset - strip.start), from,
+                   taken = min64(count, strip.start + strip.bytes - offset));
+        if (offset + taken < strip.start + strip.bytes)
+            break;
+        TRY(encode_strip(w, w->strip, strip.bytes, &coded, error));
+        const tnsr_status status = commit_strip(w, coded, error);
+        free(coded);
+        TRY(status);
     }
     return TNSR_OK;
+}
+
+/* The whole strips are compressed before the wait. */
+static tnsr_status write_elements(struct bytes *elements, int64_t offset, const void *from,
+                                  int64_t count, const struct turn *turn, tnsr_error *error)
+{
+    struct page_writer *w = (struct page_writer *)elements;
+    struct strip strip = strip_at(&w->page, offset);
+    const int64_t head = !w->pipeline.count      ? count
+                         : strip.start == offset ? 0
+                                                 : min64(count, strip.start + strip.bytes - offset);
+    struct coded_chunk *list = NULL, **last = &list;
+    tnsr_status status = TNSR_OK;
+    int64_t done = head;
+    for (; status == TNSR_OK && (strip = strip_at(&w->page, offset + done)).bytes <= count - done;
+         done += strip.bytes)
+        if ((status = encode_strip(w, (const char *)from + done, strip.bytes, last, error)) ==
+            TNSR_OK)
+            last = &(*last)->next;
+    if (status == TNSR_OK && (status = turn_wait(turn, error)) == TNSR_OK)
+        status = add_to_strips(w, offset, from, head, error);
+    for (struct coded_chunk *next; list; list = next) {
+        status = status == TNSR_OK ? commit_strip(w, list, error) : status;
+        next = list->next;
+        free(list);
+    }
+    TRY(status);
+    return add_to_strips(w, offset + done, (const char *)from + done, count - done, error);
 }
 
 /* The last axis is the samples if its label says so or, without a label, if it is 3 or 4 long. */
@@ -147,20 +208,21 @@ tnsr_status tiff_create_store(struct writer *writer, int index, struct arena *ar
     struct page_writer *w = ARENA_NEW(arena, struct page_writer, 1);
     TRY_ALLOC(w, error);
     w->elements = (struct bytes){
-        .write = write_elements, .access = BYTES_FORWARD, .label = writer->file->path};
+        .write_in_turn = write_elements, .access = BYTES_FORWARD, .label = writer->file->path};
     TRY(plan_page(w->entry = entry, writer->file->path, &w->page, error));
-    if (entry->filter_count) {
-        const struct filter *codec = &entry->filters[entry->filter_count - 1];
-        w->page.compression =
-            codec->id == FILTER_ZSTD ? COMPRESSION_ZSTD : COMPRESSION_ADOBE_DEFLATE;
-        w->level = filter_level(codec);
-    }
     const int64_t bytes = ELEMENT_COUNT(&entry->shape) * dtype_size(entry->dtype),
                   pages = bytes / row_bytes(&w->page) / w->page.height;
     /* tifffile takes plain pages that would all fit before the second directory to lie side by
      * side. */
-    if (!entry->filter_count && pages > 1 && bytes < 2 * (int64_t)DIRECTORY_BYTES)
-        w->page.compression = COMPRESSION_ADOBE_DEFLATE;
+    if (entry->filter_count || (pages > 1 && bytes < 2 * (int64_t)DIRECTORY_BYTES)) {
+        const struct filter *own =
+            entry->filter_count ? &entry->filters[entry->filter_count - 1] : NULL;
+        const bool is_zstd = own && own->id == FILTER_ZSTD;
+        w->page.compression = is_zstd ? COMPRESSION_ZSTD : COMPRESSION_ADOBE_DEFLATE;
+        w->filter = codec_filter(codec_find(is_zstd ? FILTER_ZSTD : FILTER_GZIP),
+                                 own ? filter_level(own) : 0);
+        w->pipeline = (struct pipeline){&w->filter, 1, 1};
+    }
     TRY_ALLOC(w->strip = arena_alloc(arena, w->page.piece_height, (size_t)row_bytes(&w->page)),
               error);
     TRY(arena_defer(arena, tiff_handle_close, &w->handle, error));
@@ -168,6 +230,12 @@ tnsr_status tiff_create_store(struct writer *writer, int index, struct arena *ar
     TRY(tiff_handle_open(
         &w->handle, writer->bytes, 0,
         bytes + bytes / 128 + pages * DIRECTORY_BYTES < UINT32_MAX - MIB ? "w" : "w8", error));
-    return flat_store_open(store, arena, (struct flat_layout){&w->elements}, entry->dtype,
-                           SHAPE_OF(&entry->shape), error);
+    TRY(flat_store_open(store, arena, (struct flat_layout){&w->elements}, entry->dtype,
+                        SHAPE_OF(&entry->shape), error));
+    for (int64_t i = entry->shape.rank - 1,
+                 left = w->page.piece_height * w->page.width * w->page.samples;
+         i >= 0; i--)
+        left /= w->chunk[i] = min64(left, entry->shape.dims[i]);
+    (*store)->grain = w->chunk;
+    return TNSR_OK;
 }

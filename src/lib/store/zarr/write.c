@@ -189,7 +189,7 @@ static tnsr_status commit(struct chunked_store *chunked, const struct box *chunk
 {
     const struct array_writer *a = (const struct array_writer *)chunked;
     int64_t range[] = {0, coded->size};
-    TRY(append(a, chunk->start, coded->data, coded->size, &range[0], error));
+    TRY(append(a, chunk->start, coded->data, coded->size, a->ranges ? &range[0] : NULL, error));
     if (!a->ranges)
         return TNSR_OK;
     TRY(spool_reserve(a->ranges, place_of_range(&a->array, chunk->start) + ZARR_INDEX_ENTRY,
@@ -266,6 +266,7 @@ tnsr_status zarr_create_store(struct writer *writer, int index, struct arena *ar
     a->chunked = zarr_chunked_store(array, writer->file->path);
     a->chunked.store.write = chunked_write;
     a->chunked.commit = commit;
+    a->chunked.commits_freely = !array->is_sharded;
     *store = &a->chunked.store;
     TRY(pipeline_prepare(&a->chunked.pipeline, writer->file->path, error));
     for (int i = 0; i <= entry->alias_count; i++)
@@ -289,7 +290,7 @@ static tnsr_status append_index(const struct array_writer *a, const struct box *
     TRY_ALLOC(!pipeline_encode(&(struct pipeline){&(struct filter){FILTER_CRC32C}, 1},
                                &(uint32_t){0}, coder),
               error);
-    return append(a, shard->start, coder->data, coder->size, NULL, error);
+    return append(a, shard->start, coder->data, coder->size, &(int64_t){0}, error);
 }
 
 tnsr_status zarr_finish_store(struct writer *writer, int index, tnsr_error *error)
