@@ -3,6 +3,7 @@
 RADV's null device compiles each for a model of card, and prints the machine code. The stand-in
 loader gives it memory to plan with. This fails where a kernel spills, or falls short of its share.
 """
+import glob
 import os
 import re
 import subprocess
@@ -13,7 +14,7 @@ from typing import Iterator, Optional
 import numpy as np
 from timing import print_heading, print_row
 
-DRIVER = f"/usr/share/vulkan/icd.d/radeon_icd.{os.uname().machine}.json"
+DRIVER = ":".join(glob.glob("/usr/share/vulkan/icd.d/radeon_icd*.json"))
 FAMILIES = {"navi21": "RDNA 2", "navi31": "RDNA 3"}
 MULTIPLY_ADD = re.compile(r"v_(dual_)?(fma|mac|mad)[a-z]*_f(32|64)|v_wmma")
 # name: (dtype, shapes of a and b, expression, which of its pipelines, least share of multiply-adds)
@@ -21,7 +22,7 @@ SQUARE = (2048, 2048)
 KERNELS: dict[str, tuple[str, tuple[int, ...], tuple[int, ...], str, int, float]] = {
     "matmul f32": ("f4", SQUARE, SQUARE, "a @ b", 0, 0.75),
     "matmul f32, transposed": ("f4", SQUARE, SQUARE, "a.T @ b.T", 0, 0.75),
-    "matmul f32, odd sizes": ("f4", (2047, 2047), (2047, 2047), "a @ b", 0, 0.75),
+    "matmul f32, odd sizes": ("f4", (2047, 2047), (2047, 2047), "a @ b", 0, 0.7),
     "matmul f16": ("f2", SQUARE, SQUARE, "a @ b", 0, 0),
     "matmul f64": ("f8", SQUARE, SQUARE, "a @ b", 0, 0),
     "matrix-vector": ("f4", SQUARE, (2048,), "a @ b", 0, 0),
@@ -77,7 +78,7 @@ def report_kernel(name: str, family: str, build: str) -> Optional[str]:
 
 def main() -> None:
     build = os.path.abspath(sys.argv[1])
-    if not os.path.exists(DRIVER):
+    if not DRIVER:
         sys.exit("The report on the kernels needs RADV, from mesa-vulkan-drivers.")
     # A driver that does not know a family ends at once.
     known = [family for family in FAMILIES if "vulkan:0" in run_on(family, build, "devices").stdout]

@@ -105,7 +105,8 @@ def test_npy_files_of_every_form():
     x = sample((9, 2), ">f8")
     text = b"{'descr': '>f8', 'fortran_order': False, 'shape': (9, 2)}\n"
     unpadded = b"\x93NUMPY\1\0%c\0" % len(text) + text + x.tobytes()
-    for data in npy_bytes(x), npy_bytes(np.asfortranarray(x)), unpadded:
+    commented = npy_bytes(x).replace(b"}" + b" " * 16, b"} # shape (9, 2)}")
+    for data in npy_bytes(x), npy_bytes(np.asfortranarray(x)), unpadded, commented:
         write("x.npy", data)
         run("create", "ones", "--shape", 2, "--region", 1, "-o", "x.npy")
         run("create", "ones", "--shape", "1,2", "--append", "-o", "x.npy")

@@ -173,6 +173,17 @@ def test_a_fault_at_each_write_leaves_the_old_array_or_the_new(fault, output):
     assert 4 < at < 99 and len(got) == 4
 
 
+@pytest.mark.plain
+def test_a_new_store_stays_locked_until_its_maker_has_cleared_up():
+    maker = subprocess.Popen(["strace", "-o", "/dev/null", "-e", "inject=rename:delay_exit=500000", TNSR,
+                              "create", "ones", "--shape", "1", "-o", "s.zarr:a"])
+    while not os.path.exists("s.zarr"):
+        assert maker.poll() is None or os.path.exists("s.zarr")
+    subprocess.run(["strace", "-o", "/dev/null", "-e", "inject=rename:delay_enter=700000", TNSR, "create",
+                    "ones", "--shape", "1", "-o", "s.zarr:b"], check=True)
+    assert maker.wait() == 0 and len(info("s.zarr")) == 2
+
+
 def test_rival_writers_all_land():
     run("create", "zeros", "--shape", 3, "--dtype", "i64", "-o", "s.zarr:count")
     rivals = [subprocess.Popen([TNSR, "run-op", "add", "s.zarr:count", "1", "-o", "s.zarr:count"])

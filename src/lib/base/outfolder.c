@@ -9,6 +9,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -28,6 +29,7 @@ struct outfolder {
     const char *path, *target, *parent;
     bool is_locked; /* so the hidden folder has one name, under which the next writer finds it */
     _Atomic(const char *) hidden; /* NULL until a file needs a name */
+    int lock_fd; /* on the folder that has taken the place of the locked one, or -1 */
     bool sync, exists;
     mode_t mode;
     struct open_file files[MOST_OPEN];
@@ -95,6 +97,8 @@ static void outfolder_free(void *object)
         close(folder->files[i].fd);
     remove_made(folder);
     atomic_compare_exchange_strong(&pending, &folder, NULL);
+    if (folder->lock_fd >= 0)
+        close(folder->lock_fd);
 }
 
 static tnsr_status check_empty(const struct outfolder *folder, tnsr_error *error)
@@ -140,6 +144,7 @@ static tnsr_status prepare(struct outfolder **out, struct arena *arena, const ch
                                  .path = path,
                                  .target = found.target,
                                  .parent = found.folder,
+                                 .lock_fd = -1,
                                  .exists = found.exists};
     if (folder->exists)
         TRY(check_movable(folder, &found.old, error));
@@ -306,6 +311,11 @@ static tnsr_status move(struct outfolder *folder, const char *name, bool replace
     if (!join_path(staged, folder->hidden, name) || !join_path(target, folder->target, name) ||
         (sync && !walk_tree(AT_FDCWD, staged, sync_item)))
         return fail_within(folder, name, error);
+    /* The next writer would lock the new folder, and use the hidden name while this one clears it.
+     */
+    if (folder->is_locked && !*name &&
+        (folder->lock_fd = open(staged, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) >= 0)
+        flock(folder->lock_fd, LOCK_EX | LOCK_NB);
     const sigset_t signals = outfile_block_signals();
     const bool is_taken = replaces && lstat(target, &(struct stat){0}) == 0;
     const int failure =

@@ -25,6 +25,10 @@ static int64_t edit_header(struct container *container, const struct tensor_entr
     char digits[24], *number = NULL;
     if (length > PAGE || bytes->read(bytes, 0, header, length, NULL) != TNSR_OK)
         return -1;
+    uint32_t claimed = 0;
+    copy_bytes(&claimed, header + 8, header[6] == 1 ? 2 : 4);
+    if (claimed != length - (header[6] == 1 ? PREFIX - 2 : PREFIX))
+        return -1;
     header[length] = '\0';
     for (char *key = header + PREFIX - 2;
          (key = memmem(key, (size_t)(header + length - key), "shape", 5)); key++)
@@ -39,7 +43,15 @@ static int64_t edit_header(struct container *container, const struct tensor_entr
         return -1;
     memmove(number + count, rest, (size_t)(end + 1 - rest));
     copy_bytes(number, digits, count);
-    return number - header;
+    /* What looked like the shape may have been a field's name, or lain past the dictionary. */
+    struct tensor_entry edited = {0};
+    struct bytes in_memory = bytes_of_memory(header);
+    int64_t start, data_bytes;
+    return npy_read_header(&in_memory, container->arena, &edited, &start, &data_bytes, NULL) ==
+                       TNSR_OK &&
+                   edited.shape.rank > 0 && edited.shape.dims[0] == rows
+               ? number - header
+               : -1;
 }
 
 enum patching npy_patching(struct container *container, const struct tensor_entry *entry,
