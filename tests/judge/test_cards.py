@@ -184,6 +184,14 @@ def test_a_software_device_is_named_once_on_a_terminal():
         assert os.read(ours, 9999).count(b"software device") == notes
 
 
+@pytest.mark.skipif(bool(glob.glob("/dev/dri") + glob.glob("/dev/nvidia*") + glob.glob("/dev/dxg")),
+                    reason="the machine has a card")
+def test_auto_loads_no_driver_on_a_machine_without_a_card():
+    words = TNSR, "run-op", "-e", "x @ x", hollow("x", 9000, 9000), "-v", "--explain", "--threads", "1"
+    text = subprocess.run(words, env={"LD_DEBUG": "libs"}, capture_output=True, text=True, check=True).stderr
+    assert "has no card" in text and "libvulkan" not in text
+
+
 def test_a_card_without_its_driver():
     card = {"LD_PRELOAD": f"{BUILD}/faults/system.so", "FAULT_PRESENT": "/dev/nvidiactl"}
     assert b"NVIDIA_DRIVER_CAPABILITIES" in run("devices", env=card).stdout

@@ -1,5 +1,6 @@
 """--append and --region."""
 import itertools
+import json
 import os
 import shutil
 import subprocess
@@ -148,11 +149,15 @@ def test_a_fixed_dataset_becomes_unlimited(options):
 
 @pytest.mark.parametrize("codec", [numcodecs.LZ4(), numcodecs.Zlib(), numcodecs.Blosc(), None])
 def test_zarr_keeps_its_codec_and_order(codec):
-    x = zarr.array(sample((5, 4), ">u2"), chunks=(3, 3), compressor=codec, order="F", store="x.zarr")
+    version = {} if zarr.__version__.startswith("2") else {"zarr_format": 2}
+    x = zarr.open("x.zarr", mode="w", shape=(5, 4), dtype=">u2", chunks=(3, 3), compressor=codec, order="F",
+                  **version)
+    x[...] = sample((5, 4), ">u2")
     x.attrs["a"], want = 1, np.concatenate([x[...], np.ones((4, 4))])
     run("create", "ones", "--shape", "4,4", "--append", "-o", "x.zarr")
     same(load("x.zarr"), want, ">u2")
-    assert zarr.open("x.zarr").compressor == codec and dict(zarr.open("x.zarr").attrs) == {"a": 1}
+    assert json.loads(read("x.zarr/.zarray"))["compressor"] == (codec and codec.get_config())
+    assert dict(zarr.open("x.zarr").attrs) == {"a": 1}
 
 
 @pytest.mark.parametrize("unlimited", [True, False])

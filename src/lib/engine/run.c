@@ -73,8 +73,14 @@ static tnsr_status open_vulkan(struct session *session)
     const struct device_choice *choice = &session->settings.device;
     if (session->vulkan)
         return TNSR_OK;
-    TRY(vulkan_open(&session->vulkan, &session->arena,
-                    choice->kind == DEVICE_AUTO ? VULKAN_UNASKED : choice->index, session->error));
+    struct arena *own;
+    TRY(arena_child(&own, &session->arena, session->error));
+    const tnsr_status status =
+        vulkan_open(&session->vulkan, own,
+                    choice->kind == DEVICE_AUTO ? VULKAN_UNASKED : choice->index, session->error);
+    if (status != TNSR_OK)
+        arena_free(own); /* and the drivers with it, before the CPU begins */
+    TRY(status);
     if (choice->index < 0 && vulkan_is_software(session->vulkan))
         notify(&(struct notifier){.print = session->reporter.advise},
                "note: %s is a software device, which is slower than --device cpu",

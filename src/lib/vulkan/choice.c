@@ -2,7 +2,9 @@
  * not heed, so a card that it hides may be another job's. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
+#include "base/sizes.h"
 #include "base/text.h"
 #include "vulkan/gpu.h"
 #include "vulkan/vulkan.h"
@@ -85,12 +87,29 @@ static enum merit merit_of(const struct census *census, const struct capabilitie
     }
 }
 
+/* Software drivers take some 50 MiB just to be listed. Every card has a device file, unless the
+ * user has brought another driver or loader, which may reach one elsewhere. */
+static bool may_have_card(void)
+{
+    static const char *const files[] = {"/dev/dri", "/dev/nvidiactl", "/dev/dxg"};
+    static const char *const variables[] = {"VK_ICD_FILENAMES", "VK_DRIVER_FILES",
+                                            "VK_ADD_DRIVER_FILES", "LD_LIBRARY_PATH", "LD_PRELOAD"};
+    bool may = false;
+    for (int i = 0; i < COUNT_OF(files); i++)
+        may |= access(files[i], F_OK) == 0;
+    for (int i = 0; i < COUNT_OF(variables); i++)
+        may |= getenv(variables[i]) != NULL;
+    return may;
+}
+
 tnsr_status gpu_choose(struct instance *instance, struct arena *arena, int index, uint32_t *chosen,
                        tnsr_error *error)
 {
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
     if (index == VULKAN_UNASKED && visible && !*visible)
         return fail_device(error, "CUDA_VISIBLE_DEVICES is empty");
+    if (index == VULKAN_UNASKED && !may_have_card())
+        return fail_device(error, "the machine has no card, and a software device is no quicker");
     TRY(instance_open(instance, arena, error));
     if (index >= (int)instance->count)
         return with_hint(fail_device(error,
