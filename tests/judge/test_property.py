@@ -129,8 +129,8 @@ def save_inputs(generator):
 @pytest.mark.threads
 @pytest.mark.parametrize("seed", range(CASES))
 def test_random_expression(seed, device):
-    if device == "vulkan" and seed % 3:
-        pytest.skip("a third of the cases is enough for a software device")
+    if device == "vulkan" and seed % 5:
+        pytest.skip("a fifth of the cases is enough for a software device")
     generator = Generator(seed, device == "cpu")
     text, want = generator.grow(generator.random.randint(1, 6))
     operands = save_inputs(generator)

@@ -301,14 +301,14 @@ struct tiling tiling_choose(const struct draft *draft, unsigned respected)
     const struct pass *pass = draft->pass;
     const struct planner *planner = draft->planner;
     struct search search = {.draft = draft, .pass = pass, .respected = respected};
-    struct tiling tiling = {0};
+    struct tiling tiling;
     smallest_tile(&search, search.smallest);
     search.least_bytes = weigh(&search, search.smallest);
     const bool is_trivial = weigh(&search, pass->extent) <=
                                 (double)min64(tiling_share(planner, 16),
                                               planner->request.device->preferred_tile_bytes) &&
                             cost_of_pass(pass, pass->extent) < TRIVIAL_NANOSECONDS;
-    COPY_ITEMS(tiling.tile, is_trivial ? pass->extent : search.smallest, pass->rank);
+    COPY_ITEMS(tiling.tile, is_trivial ? pass->extent : search.smallest, MAX_AXES);
     try_whole_rows(&search, tiling.tile, descend(&search, tiling.tile));
     if ((tiling.mirrored = mirrorable_axes(&search)))
         make_square(&search, tiling.mirrored, tiling.tile);
