@@ -135,10 +135,16 @@ static tnsr_status vulkan_prepare(struct device *base, const struct pass *pass, 
 void vulkan_notify_times(const struct device *base, const struct notifier *notifier)
 {
     const struct vulkan_device *device = (const struct vulkan_device *)base;
+    double ms[SPAN_KINDS];
+    for (int span = 0; span < SPAN_KINDS; span++)
+        ms[span] = (double)device->nanoseconds[span] / 1e6;
     if (device->gpu->has_timestamps)
-        notify_verbose(notifier, "device time: kernels %.3f ms, transfers %.3f ms",
-                       (double)device->kernel_nanoseconds / 1e6,
-                       (double)device->transfer_nanoseconds / 1e6);
+        notify_verbose(
+            notifier,
+            "device time: kernels %.3f ms, transfers %.3f ms; of the kernels, products %.3f ms, "
+            "folds %.3f ms, maps %.3f ms, moves %.3f ms",
+            ms[SPAN_PRODUCTS] + ms[SPAN_FOLDS] + ms[SPAN_MAPS] + ms[SPAN_MOVES], ms[SPAN_TRANSFERS],
+            ms[SPAN_PRODUCTS], ms[SPAN_FOLDS], ms[SPAN_MAPS], ms[SPAN_MOVES]);
     if (device->used_cooperative_matrices)
         notify_verbose(notifier, "matmul used cooperative matrices");
 }

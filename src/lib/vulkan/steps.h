@@ -10,13 +10,16 @@ enum { GROUP_SIZE = 128, FAILURE_WORDS = 5, MAX_PIPELINES = 2 };
 /* Buffers begin at multiples of the first. The zeros are that far past the record of a failure. */
 enum { ALIGNMENT = 256, ZEROS_OFFSET = 128 };
 
+/* What the device's time is counted under. The first four are also the kinds of step. */
+enum span { SPAN_MOVES, SPAN_MAPS, SPAN_FOLDS, SPAN_PRODUCTS, SPAN_TRANSFERS, SPAN_KINDS };
+
 struct vulkan_device {
     struct device base;
     struct gpu *gpu; /* NULL for an imagined card */
     struct signature *signature;
     struct arena *arena;
     struct cached_pipeline *pipelines;
-    atomic_int_fast64_t kernel_nanoseconds, transfer_nanoseconds;
+    atomic_int_fast64_t nanoseconds[SPAN_KINDS];
     bool tunes_kernels; /* not so a software device, which would only take longer to compile them */
     bool used_cooperative_matrices;
 };
@@ -54,7 +57,7 @@ struct vulkan_worker {
     VkDescriptorSet set, *page_sets; /* the latter have a page as their second buffer */
     struct commands *commands;
     bool recording;
-    bool span_is_transfer[MAX_STAMPS];
+    enum span spans[MAX_STAMPS];
     uint32_t *parameters;
     int64_t (*strides)[MAP_STRIDES];
 };

@@ -68,10 +68,10 @@ static tnsr_status start_recording(struct vulkan_worker *worker, tnsr_error *err
     return TNSR_OK;
 }
 
-static void end_span(struct vulkan_worker *worker, bool is_transfer)
+static void end_span(struct vulkan_worker *worker, enum span span)
 {
     if (worker->commands->stamp_count)
-        worker->span_is_transfer[worker->commands->stamp_count - 1] = is_transfer;
+        worker->spans[worker->commands->stamp_count - 1] = span;
     commands_stamp(worker->commands);
 }
 
@@ -104,7 +104,7 @@ static void transfer(struct vulkan_worker *worker, int64_t offset, int64_t host_
     else
         commands_copy(worker->commands, worker->staging, host_offset, worker->memory, offset,
                       round_up(bytes, 4));
-    end_span(worker, true);
+    end_span(worker, SPAN_TRANSFERS);
 }
 
 static tnsr_status vulkan_run(struct worker *base, const struct step *step, const struct tile *tile,
@@ -124,7 +124,7 @@ static tnsr_status vulkan_run(struct worker *base, const struct step *step, cons
         vulkan_fold_run(worker, step, tile, phase);
     else if (phase != PHASE_FINISH)
         vulkan_product_run(worker, step, tile, phase == PHASE_FIRST);
-    end_span(worker, false);
+    end_span(worker, (enum span)step->kind);
     return TNSR_OK;
 }
 
@@ -135,7 +135,7 @@ static tnsr_status vulkan_keep(struct worker *base, const struct step *step,
     struct vulkan_worker *worker = (struct vulkan_worker *)base;
     TRY(start_recording(worker, error));
     vulkan_resident_move(worker, step, sink, tile, true);
-    end_span(worker, false);
+    end_span(worker, SPAN_MOVES);
     return TNSR_OK;
 }
 
@@ -156,8 +156,7 @@ static tnsr_status vulkan_fetch(struct worker *base, int64_t offset, int64_t byt
     TRY(commands_wait(worker->commands, error));
     double seconds;
     for (int span = 0; (seconds = commands_seconds(worker->commands, span)) >= 0; span++)
-        *(worker->span_is_transfer[span] ? &device->transfer_nanoseconds
-                                         : &device->kernel_nanoseconds) += (int64_t)(seconds * 1e9);
+        device->nanoseconds[worker->spans[span]] += (int64_t)(seconds * 1e9);
     memcpy(failure, base->host + base->pass->host_bytes, sizeof failure);
     if (!failure[0])
         return TNSR_OK;
@@ -176,7 +175,7 @@ static tnsr_status vulkan_merge(struct worker *base, const struct step *step,
     copy_bytes(base->host, earlier, bytes);
     transfer(worker, worker->prepared->scratch_offset, 0, bytes, true);
     (step->kind == STEP_FOLD ? vulkan_fold_merge : vulkan_product_merge)(worker, step, tile);
-    end_span(worker, false);
+    end_span(worker, (enum span)step->kind);
     /* The next merge needs the same staging space. */
     return vulkan_fetch(base, 0, 0, error);
 }
