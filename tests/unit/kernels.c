@@ -181,20 +181,22 @@ static void fill_with_quarters(tnsr_dtype lane, void *data, int64_t count)
         scalar_set(lane, data, i, truncl(4 * scalar_get(lane, data, i)) / 4);
 }
 
-static void check_product(tnsr_dtype lane, const struct product_extents *e)
+static void check_product(tnsr_dtype lane, const struct product_extents *e, bool adds)
 {
     static char scratch[PRODUCT_SCRATCH_BYTES];
     fill_with_quarters(lane, operands[0], e->rows * e->inner);
     fill_with_quarters(lane, operands[1], e->inner * e->columns);
     for (int64_t i = 0; i < e->rows * e->columns; i++) {
-        long double sum = 0;
+        long double sum = adds ? 3 : 0;
         for (int64_t k = 0; k < e->inner; k++)
             sum += scalar_get(lane, operands[0], i / e->columns * e->a_row + k * e->a_inner) *
                    scalar_get(lane, operands[1], k * e->b_inner + i % e->columns * e->b_column);
         scalar_set(lane, want, i, sum);
     }
-    zero_bytes(memset(got, GUARD, sizeof got), e->rows * e->columns * dtype_size(lane));
-    tested->lanes[lane].product(got, operands[0], operands[1], e, scratch);
+    memset(got, GUARD, sizeof got);
+    for (int64_t i = 0; adds && i < e->rows * e->columns; i++)
+        scalar_set(lane, got, i, 3);
+    tested->lanes[lane].product(got, operands[0], operands[1], e, adds, scratch);
     compare("product", lane, e->rows * e->columns, 0);
 }
 
@@ -204,12 +206,14 @@ TEST(products)
                                        {13, 37, 15}, {3, 3, 257}, {3, 3, 530}, {50, 22, 5},
                                        {7, 48, 9},   {5, 300, 7}};
     for (int i = 0; i < COUNT_OF(lanes); i++) {
-        for (int n = 0; n < 4 * COUNT_OF(sizes); n++) {
-            const int64_t rows = sizes[n / 4][0], columns = sizes[n / 4][1],
-                          inner = sizes[n / 4][2];
-            check_product(lanes[i], &(struct product_extents){
-                                        rows, columns, inner, n & 1 ? 1 : inner, n & 1 ? rows : 1,
-                                        n & 2 ? 1 : columns, n & 2 ? inner : 1, columns});
+        for (int n = 0; n < 8 * COUNT_OF(sizes); n++) {
+            const int64_t rows = sizes[n / 8][0], columns = sizes[n / 8][1],
+                          inner = sizes[n / 8][2];
+            check_product(lanes[i],
+                          &(struct product_extents){rows, columns, inner, n & 1 ? 1 : inner,
+                                                    n & 1 ? rows : 1, n & 2 ? 1 : columns,
+                                                    n & 2 ? inner : 1, columns},
+                          n & 4);
         }
     }
 }

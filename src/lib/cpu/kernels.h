@@ -27,11 +27,11 @@ struct fold_kernel {
     void (*finish)(const struct fold_call *);
 };
 
-enum { PRODUCT_SCRATCH_BYTES = (512 + 96) * 1024 };
+enum { PRODUCT_SCRATCH_BYTES = (1024 + 200) * 1024 };
 
-/* Adds a times b to c. The batch is the caller's. */
+/* Puts a times b in c, or adds it to that. The batch is the caller's. */
 typedef void product_kernel(void *c, const void *a, const void *b, const struct product_extents *,
-                            void *scratch);
+                            bool adds, void *scratch);
 
 struct lane_kernels {
     map_kernel *const *maps;           /* by op */

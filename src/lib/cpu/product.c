@@ -88,15 +88,11 @@ struct product {
 static void multiply(const struct product *p, char *scratch)
 {
     const struct product_extents *e = &p->extents;
-    const int size = dtype_size(p->lane);
     const bool large = min64(e->inner, min64(e->rows, e->columns)) >= SMALLEST_FOR_BLAS;
     if (p->worker->uses_blas && large && dtype_is_float(p->lane) &&
         blas_product(p->lane, p->c, p->a, p->b, e, p->adds))
         return;
-    const int64_t runs = e->columns == e->c_row ? 1 : e->rows;
-    for (int64_t run = 0; run < runs && !p->adds; run++)
-        zero_bytes(p->c + run * e->c_row * size, e->rows / runs * e->columns * size);
-    p->worker->kernels->lanes[p->lane].product(p->c, p->a, p->b, e, scratch);
+    p->worker->kernels->lanes[p->lane].product(p->c, p->a, p->b, e, p->adds, scratch);
 }
 
 static struct product block_of(const struct product *whole, int64_t row, int64_t rows,

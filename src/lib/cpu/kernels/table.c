@@ -20,4 +20,4 @@ extern const struct key_kernels FOR_ISA(keys)[];
 
 const struct kernels FOR_ISA(kernels) = {
     QUOTE(ISA),      {LANES(ROW)},  FOR_ISA(find_conversion),         FOR_ISA(copy_plane),
-    &FOR_ISA(order), FOR_ISA(keys), .rivals_blas = VECTOR_BYTES == 64};
+    &FOR_ISA(order), FOR_ISA(keys), .rivals_blas = VECTOR_BYTES >= 32};
