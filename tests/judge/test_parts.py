@@ -38,6 +38,15 @@ def test_fields(ref):
     fails(3, "did you mean 'flag'", "convert", ref + "flags")
 
 
+@pytest.mark.parametrize("storage", [{}, {"chunks": (7,)}, {"chunks": (9,), "shuffle": True}])
+@pytest.mark.parametrize("before", ["S3", h5py.string_dtype(), h5py.vlen_dtype("i2"), h5py.ref_dtype])
+def test_a_field_is_found_whatever_lies_before_it(storage, before):
+    with h5py.File("r.h5", "w") as file:
+        x = file.create_dataset("r", (50,), [("first", before), ("x", ">i4"), ("y", "<f8")], **storage)
+        x[:20, "x"] = want = sample(20, "i4")
+    same(result("convert", "r.h5:r/x"), [*want, *[0] * 30], "i4")
+
+
 def test_fields_are_no_tensors_of_their_file():
     x = records(9)
     same(result("run-op", "add", "-:x", "-:at/y", stdin=npy_bytes(x)), x["x"] + x["at"]["y"])

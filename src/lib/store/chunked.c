@@ -31,6 +31,16 @@ static void reorder(const struct chunked_store *chunked, const char *from, char 
     strided_copy(to, from, &walk, dtype_size(store->dtype), plane_copy);
 }
 
+static void pick_field(const struct chunked_store *chunked, const char *records, char *to)
+{
+    const int64_t size = dtype_size(chunked->store.dtype), stride = chunked->pipeline.element_bytes,
+                  unit = gcd64(size, stride);
+    struct strided walk = {0};
+    strided_add(&walk, chunked->pipeline.chunk_bytes / stride, size / unit, stride / unit);
+    strided_add(&walk, size / unit, 1, 1);
+    strided_copy(to, records + chunked->field_offset, &walk, (int)unit, plane_copy);
+}
+
 static tnsr_status read_chunk(struct chunked_store *chunked, const struct box *chunk,
                               struct coder *coder, const struct box *box, char *to,
                               tnsr_error *error)
@@ -51,15 +61,17 @@ static tnsr_status read_chunk(struct chunked_store *chunked, const struct box *c
      */
     const int64_t offset = box_equal(&wanted, chunk) ? box_offset_of_run(box, chunk) : -1;
     char *place = offset < 0 ? NULL : to + offset * size;
-    const char *failure =
-        pipeline_decode(&chunked->pipeline, skipped, coder, chunked->order ? NULL : place);
+    const bool picks = chunked->pipeline.element_bytes > size, moves = picks || chunked->order;
+    const char *failure = pipeline_decode(&chunked->pipeline, skipped, coder, moves ? NULL : place);
     if (failure)
         return fail_data(error, "%s: the chunk at %s cannot be read: %s", chunked->store.label,
                          dims_format(chunk->rank, chunk->start).text, failure);
-    if (chunked->order)
+    if (picks)
+        pick_field(chunked, coder->data, place ? place : coder->spare);
+    else if (chunked->order)
         reorder(chunked, coder->data, place ? place : coder->spare, false);
     if (!place)
-        box_copy_common(box, to, chunk, chunked->order ? coder->spare : coder->data, size);
+        box_copy_common(box, to, chunk, moves ? coder->spare : coder->data, size);
     return TNSR_OK;
 }
 

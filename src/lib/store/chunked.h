@@ -17,8 +17,9 @@ struct chunked_store {
     struct store store;
     struct pipeline pipeline;
     bool big_endian;
-    bool commits_freely; /* in any order, and on several threads at once */
-    const int *order;    /* of the axes in a stored chunk, outermost first; NULL for C order */
+    int64_t field_offset; /* where its elements lie in the pipeline's, which may be larger */
+    bool commits_freely;  /* in any order, and on several threads at once */
+    const int *order;     /* of the axes in a stored chunk, outermost first; NULL for C order */
     const void
         *fill; /* as stored, for what lies past the edge in a written chunk; NULL for zeros */
     /* Puts a chunk's stored bytes into the coder, or leaves its size at 0 where it has none. */

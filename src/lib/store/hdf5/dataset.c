@@ -115,22 +115,29 @@ static tnsr_status check_absence(struct dataset_store *d, const struct box *chun
 }
 
 static tnsr_status fetch_locked(struct dataset_store *d, const struct box *chunk,
-                                struct coder *coder, uint32_t *skipped, tnsr_error *error)
+                                struct coder *coder, uint32_t *skipped,
+                                struct h5_postponed_read *read, tnsr_error *error)
 {
     hsize_t size = 0, offset[TNSR_MAX_RANK + 1] = {0};
     h5_dims(chunk->rank, chunk->start, offset);
     if (H5Dget_chunk_storage_size(d->dataset.id, offset, &size) < 0 || size == 0)
         return d->is_sparse ? TNSR_OK : check_absence(d, chunk, error);
     TRY(chunked_reserve(&d->chunked, coder, size, error));
-    return h5_check(&(struct h5_scope){NULL, d->chunked.store.label, error},
-                    H5Dread_chunk(d->dataset.id, H5P_DEFAULT, offset, skipped, coder->data));
+    read->to = coder->data;
+    h5_postpone_read(read);
+    const herr_t outcome = H5Dread_chunk(d->dataset.id, H5P_DEFAULT, offset, skipped, coder->data);
+    h5_postpone_read(NULL);
+    return h5_check(&(struct h5_scope){NULL, d->chunked.store.label, error}, outcome);
 }
 
 static tnsr_status fetch_chunk(struct chunked_store *chunked, const struct box *chunk,
                                struct coder *coder, uint32_t *skipped, tnsr_error *error)
 {
-    return H5_LOCKED(chunked->store.label,
-                     fetch_locked((struct dataset_store *)chunked, chunk, coder, skipped, error));
+    struct h5_postponed_read read = {0};
+    TRY(H5_LOCKED(chunked->store.label, fetch_locked((struct dataset_store *)chunked, chunk, coder,
+                                                     skipped, &read, error)));
+    return read.from.read ? read.from.read(&read.from, read.offset, read.to, read.size, error)
+                          : TNSR_OK;
 }
 
 static tnsr_status read_fill_values(struct chunked_store *chunked, const struct box *part, void *to,
@@ -155,12 +162,29 @@ static tnsr_status commit_chunk(struct chunked_store *chunked, const struct box 
 /* The offset of a contiguous dataset's bytes, or -1. An unallocated one may claim a false one. */
 static int64_t contiguous_offset(const struct h5_dataset *dataset, hid_t creation, int64_t bytes)
 {
-    if (!dataset->type.plain || H5Pget_layout(creation) != H5D_CONTIGUOUS ||
-        H5Pget_external_count(creation) != 0 || bytes == 0 ||
-        H5Dget_storage_size(dataset->id) != (hsize_t)bytes)
+    if (!(dataset->type.plain || dataset->type.record_bytes) ||
+        H5Pget_layout(creation) != H5D_CONTIGUOUS || H5Pget_external_count(creation) != 0 ||
+        bytes == 0 || H5Dget_storage_size(dataset->id) != (hsize_t)bytes)
         return -1;
     const haddr_t offset = H5Dget_offset(dataset->id);
     return offset > (haddr_t)(INT64_MAX - bytes) ? -1 : (int64_t)offset;
+}
+
+/* What the file has for each element of its dataspace. */
+static int64_t stored_bytes(const struct h5_type *type)
+{
+    return type->record_bytes ? type->record_bytes
+                              : shape_count(&type->array) * dtype_size(type->dtype);
+}
+
+static const int64_t *field_strides(const struct h5_dataset *dataset, struct arena *arena)
+{
+    const int own_rank = dataset->shape.rank - dataset->type.array.rank;
+    int64_t *strides = ARENA_NEW(arena, int64_t, dataset->shape.rank),
+            stride = dtype_size(dataset->type.dtype);
+    for (int i = dataset->shape.rank - 1; strides && i >= 0; stride *= dataset->shape.dims[i--])
+        strides[i] = stride = i == own_rank - 1 ? dataset->type.record_bytes : stride;
+    return strides;
 }
 
 static tnsr_status open_contiguous(const struct h5_scope *scope, const struct h5_dataset *dataset,
@@ -172,19 +196,26 @@ static tnsr_status open_contiguous(const struct h5_scope *scope, const struct h5
     /* It is only an aid: writes into claimed space are quicker, and a lack of it shows then. */
     if (dataset->writes && !dataset->file->is_rehearsal)
         fallocate(bytes->fd, FALLOC_FL_KEEP_SIZE, offset, size);
-    return flat_store_open(store, scope->arena,
-                           (struct flat_layout){bytes, offset, dataset->type.big_endian},
-                           dataset->type.dtype, &dataset->shape, scope->error);
+    struct flat_layout layout = {bytes, offset + dataset->type.field_offset,
+                                 dataset->type.big_endian};
+    if (dataset->type.record_bytes)
+        TRY_ALLOC(layout.strides = field_strides(dataset, scope->arena), scope->error);
+    return flat_store_open(store, scope->arena, layout, dataset->type.dtype, &dataset->shape,
+                           scope->error);
 }
 
 tnsr_status h5_dataset_store(const struct h5_scope *scope, const struct h5_dataset *dataset,
                              struct store **store)
 {
-    const int size = dtype_size(dataset->type.dtype);
+    const struct h5_type *type = &dataset->type;
+    const int own_rank = dataset->shape.rank - type->array.rank;
     hid_t creation;
     TRY(h5_own(scope, creation = H5Dget_create_plist(dataset->id)));
-    const int64_t bytes = shape_count(&dataset->shape) * size,
-                  offset = contiguous_offset(dataset, creation, bytes);
+    int64_t bytes;
+    if (__builtin_mul_overflow(dims_count(own_rank, dataset->shape.dims), stored_bytes(type),
+                               &bytes))
+        bytes = 0;
+    const int64_t offset = contiguous_offset(dataset, creation, bytes);
     if (offset >= 0)
         return open_contiguous(scope, dataset, offset, bytes, store);
     struct dataset_store *d = ARENA_NEW(scope->arena, struct dataset_store, 1);
@@ -204,8 +235,8 @@ tnsr_status h5_dataset_store(const struct h5_scope *scope, const struct h5_datas
     chunked->pipeline =
         (struct pipeline){.filters = dataset->filters,
                           .count = dataset->filter_count,
-                          .element_bytes = size,
-                          .chunk_bytes = dims_count(dataset->shape.rank, dataset->chunk) * size};
+                          .element_bytes = (int)stored_bytes(type),
+                          .chunk_bytes = dims_count(own_rank, dataset->chunk) * stored_bytes(type)};
     TRY(pipeline_prepare(&chunked->pipeline, scope->label, scope->error));
     /* libhdf5 reads part of a large unfiltered chunk without the rest. */
     if (!dataset->writes && dataset->filter_count == 0 && chunked->pipeline.chunk_bytes > 4 * MIB)
@@ -214,11 +245,15 @@ tnsr_status h5_dataset_store(const struct h5_scope *scope, const struct h5_datas
     chunked->store.chunk = dataset->chunk;
     unsigned options = 0;
     H5Pget_chunk_opts(creation, &options);
-    if (dataset->type.plain && dataset->type.array.rank == 0 && options == 0 &&
+    /* Plans count only a field's own bytes, so each thread may hold only a small chunk of records.
+     */
+    const bool can_pick = type->record_bytes && chunked->pipeline.chunk_bytes <= 4 * MIB;
+    if ((type->plain || can_pick) && type->array.rank == 0 && options == 0 &&
         pipeline_is_built_in(&chunked->pipeline)) {
         chunked->store.read = chunked_read;
         chunked->store.write = chunked_write;
         chunked->big_endian = dataset->type.big_endian;
+        chunked->field_offset = type->field_offset;
         chunked->fetch = fetch_chunk;
         chunked->read_absent = read_fill_values;
         chunked->commit = commit_chunk;

@@ -145,6 +145,13 @@ static herr_t driver_descriptor(H5FD_t *public, hid_t access, void **descriptor)
     return 0;
 }
 
+static struct h5_postponed_read *postponed;
+
+void h5_postpone_read(struct h5_postponed_read *read)
+{
+    postponed = read;
+}
+
 static herr_t driver_read(H5FD_t *public, H5FD_mem_t type, hid_t transfer, haddr_t address,
                           size_t size, void *to)
 {
@@ -156,6 +163,10 @@ static herr_t driver_read(H5FD_t *public, H5FD_mem_t type, hid_t transfer, haddr
     const int64_t present =
         max64(0, min64((int64_t)size, handle->status.st_size - (int64_t)address));
     zero_bytes((char *)to + present, (int64_t)size - present);
+    if (postponed && postponed->to == to && !handle->writes) {
+        *postponed = (struct h5_postponed_read){to, handle->bytes, (int64_t)address, present};
+        return 0;
+    }
     errno = EIO;
     if (handle->bytes.read(&handle->bytes, (int64_t)address, to, present, NULL) == TNSR_OK)
         return 0;

@@ -44,8 +44,8 @@ tnsr_status h5_list_fields(const struct h5_scope *scope, hid_t stored, struct ar
     return TNSR_OK;
 }
 
-tnsr_status h5_field_read(const struct h5_scope *scope, hid_t stored, const char *field,
-                          struct h5_type *type)
+static tnsr_status find_field(const struct h5_scope *scope, hid_t stored, const char *field,
+                              struct h5_type *type)
 {
     *type = (struct h5_type){.unsupported = "it has no such field"};
     for (unsigned i = 0; H5Tget_class(stored) == H5T_COMPOUND && (int)i < H5Tget_nmembers(stored) &&
@@ -57,16 +57,43 @@ tnsr_status h5_field_read(const struct h5_scope *scope, hid_t stored, const char
         const char *rest = text_starts_with(field, name) ? field + strlen(name) : NULL;
         if (!rest || (*rest && *rest != '/'))
             continue;
-        TRY(*rest ? h5_field_read(scope, member, rest + 1, type)
-                  : h5_type_read(scope, member, type));
-        type->plain = false;
-        type->opaque_bytes = 0;
+        TRY(*rest ? find_field(scope, member, rest + 1, type) : h5_type_read(scope, member, type));
+        type->field_offset += (int64_t)H5Tget_member_offset(stored, i);
         if (type->unsupported)
             continue;
         TRY(h5_own(scope, wrapper = H5Tcreate(H5T_COMPOUND, H5Tget_size(type->memory))));
         TRY(h5_check(scope, H5Tinsert(wrapper, name, 0, type->memory)));
         type->memory = wrapper;
     }
+    return TNSR_OK;
+}
+
+/* libhdf5 gives offsets as they are in memory, where these kinds have other sizes. */
+static bool has_pointers(hid_t type)
+{
+    const H5T_class_t class = H5Tget_class(type);
+    bool has = class == H5T_VLEN || class == H5T_REFERENCE || class == H5T_NO_CLASS ||
+               (class == H5T_STRING && H5Tis_variable_str(type) != 0);
+    const int parts = class == H5T_COMPOUND ? H5Tget_nmembers(type) : class == H5T_ARRAY;
+    for (int i = 0; i < parts && !has; i++) {
+        const hid_t part =
+            class == H5T_ARRAY ? H5Tget_super(type) : H5Tget_member_type(type, (unsigned)i);
+        has = has_pointers(part);
+        H5Tclose(part);
+    }
+    return has;
+}
+
+tnsr_status h5_field_read(const struct h5_scope *scope, hid_t stored, const char *field,
+                          struct h5_type *type)
+{
+    TRY(find_field(scope, stored, field, type));
+    const int64_t record_bytes = (int64_t)H5Tget_size(stored);
+    if (type->plain && !type->unsupported && !has_pointers(stored) && record_bytes <= INT32_MAX &&
+        type->field_offset + (int64_t)H5Tget_size(type->memory) <= record_bytes)
+        type->record_bytes = record_bytes;
+    type->plain = false;
+    type->opaque_bytes = 0;
     return TNSR_OK;
 }
 

@@ -92,6 +92,16 @@ tnsr_status h5_file_close(struct h5_file *file, tnsr_error *error);
 /* The descriptor of the file that holds an object, which a link may have put elsewhere. */
 int h5_object_fd(hid_t object);
 
+/* A read that the driver leaves to the caller, who makes it outside libhdf5's lock. */
+struct h5_postponed_read {
+    void *to;
+    struct bytes from; /* it has no `read` if the driver has read for itself */
+    int64_t offset, size;
+};
+
+/* Until it is called with NULL, under the same hold of the lock. */
+void h5_postpone_read(struct h5_postponed_read *read);
+
 /* types.c */
 struct h5_type {
     const char *unsupported;
@@ -101,6 +111,8 @@ struct h5_type {
     bool big_endian;
     hid_t memory;       /* reading as this gives the dtype's bytes in that order */
     struct shape array; /* the extents of an array type, which follow the dataset's */
+    /* Of a field that is plain within records that lie in the file as they do in memory; else 0. */
+    int64_t record_bytes, field_offset;
 };
 
 tnsr_status h5_type_read(const struct h5_scope *scope, hid_t stored, struct h5_type *type);
