@@ -69,6 +69,38 @@ def test_no_row_vanishes_in_silence(text, lines, want):
     assert np.load(io.BytesIO(done.stdout)).tolist() == want
 
 
+@pytest.mark.threads
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_a_long_table_is_read_in_batches(ending):
+    x = sample((60000, 2), "f8").round(3)
+    lines = ["x,y,note", *(f"{a},{b},n" for a, b in x)]
+    lines[30001] = lines[30001][:-1] + '"' + "1,2,3\n" * 60000 + '"'
+    for shift in range(3):  # so that some batch ends within a CRLF
+        text = " " * shift + "\n".join(lines)
+        same(result("convert", write("a.csv", text.replace("\n", ending)) + ":y", "--threads", 3), x[:, 1])
+    write("a.csv", (text + "\n1,z,n").replace("\n", ending))
+    fails(3, "line 120002: column 2", "convert", "a.csv:y")
+    same(result("convert", write("a.csv", f"17,2{ending}" * 200000 + "0.5,1"), "--threads", 3),
+         [[17, 2]] * 200000 + [[0.5, 1]])
+    done = run("convert", write("a.csv", f"1{ending * 600000}2"), "--threads", 3, warns=True)
+    assert re.findall(r"line (\d+):", done.text) == ["600000"]
+
+
+@pytest.mark.threads
+@pytest.mark.parametrize("indent", [None, 1])
+def test_long_json_is_read_in_batches(indent):
+    x = sample((40, 500, 7), "i2").astype("f8")
+    x[-1, -1, -1] = 0.5  # which makes floats of all that were read as integers
+    text = json.dumps(x.tolist(), indent=indent).replace(".0", "")
+    same(result("convert", write("a.json", text), "--threads", 3), x)
+    cut = text.index(",", 600000)
+    line = text[:cut].count("\n") + 1
+    for wrong, why in (",,", "expected a number"), (" 1,", "expected ','"), (",x,", "not a number: x"):
+        fails(3, f"line {line}: {why}", "convert", write("a.json", text[:cut] + wrong + text[cut + 1:-9]),
+              "--threads", 3)
+    fails(3, "truncated", "convert", write("a.json", text[:cut]), "--threads", 3)
+
+
 def test_a_comma_below_a_lone_cell():
     fails(3, "line 2: ragged, or ambiguous", "convert", write("a.csv", "3\n10,20\n30,40\n"), "-o", "out.npy")
     same(result("convert", "a.csv", "--from", "tsv"), [[3], [10.2], [30.4]])

@@ -62,15 +62,27 @@ tnsr_status text_source_open(struct text_source **out, struct container *contain
     return TNSR_OK;
 }
 
-void text_source_rewind(struct text_source *source)
+void text_source_seek(struct text_source *source, int64_t offset, int64_t line)
 {
-    source->offset = source->start;
+    source->offset = offset;
     source->at = source->end = source->buffer;
     source->buffer[0] = '\0';
-    source->line = 0;
+    source->line = line;
 }
 
-tnsr_status text_source_refill(struct text_source *source, bool *more, tnsr_error *error)
+void text_source_rewind(struct text_source *source)
+{
+    text_source_seek(source, source->start, 0);
+}
+
+tnsr_status text_source_refuse_line(const struct text_source *source, tnsr_error *error)
+{
+    return fail_data(error, "%s: line %" PRId64 " is longer than the limit of 1 GiB", source->path,
+                     source->line + 1);
+}
+
+/* Reads more after what is unread. `*more` is false at the end of the text. */
+static tnsr_status refill(struct text_source *source, bool *more, tnsr_error *error)
 {
     if (!(*more = source->offset < source->size))
         return TNSR_OK;
@@ -78,8 +90,7 @@ tnsr_status text_source_refill(struct text_source *source, bool *more, tnsr_erro
     memmove(source->buffer, source->at, (size_t)kept);
     if (kept == source->capacity) {
         if (kept >= TEXT_MAX_LINE)
-            return fail_data(error, "%s: line %" PRId64 " is longer than the limit of 1 GiB",
-                             source->path, source->line + 1);
+            return text_source_refuse_line(source, error);
         char *grown = realloc(source->buffer, (size_t)(2 * kept + 1));
         TRY_ALLOC(grown, error);
         source->buffer = grown;
@@ -102,10 +113,56 @@ tnsr_status text_source_line(struct text_source *source, char **line, tnsr_error
     char *ending = source->at + strcspn(source->at, "\r\n");
     for (bool more = true; more && source->end - ending < 2;
          ending = source->at + strcspn(source->at, "\r\n"))
-        TRY(text_source_refill(source, &more, error));
+        TRY(refill(source, &more, error));
     *line = source->at < source->end ? source->at : NULL;
     source->at = ending + (*ending != '\0') + (ending[0] == '\r' && ending[1] == '\n');
     *ending = '\0';
     source->line++;
     return TNSR_OK;
+}
+
+/* Short stretches are counted in bytes, so that the loop takes many at a time. */
+static int64_t count_lines(const char *at, const char *end)
+{
+    enum { STRETCH = 128 };
+    int64_t count = 0;
+    for (; end - at >= STRETCH; at += STRETCH) {
+        uint8_t own = 0;
+        for (int i = 0; i < STRETCH; i++)
+            own += text_ends_line(at + i);
+        count += own;
+    }
+    while (at < end)
+        count += text_ends_line(at++);
+    return count;
+}
+
+static tnsr_status take(struct text_source *source, struct spool *text, const char *endings,
+                        int64_t longest, bool *is_too_long, tnsr_error *error)
+{
+    for (bool more = true, is_done = false; !is_done;) {
+        /* The last byte stays until the next is in view, to tell CRLF from a lone CR. */
+        const char *last = source->end - (more && source->at < source->end),
+                   *cut = source->at +
+                          min64(max64(TEXT_BATCH_BYTES - text->size, 0), last - source->at);
+        cut += strcspn(cut, endings);
+        is_done = cut < last || !more;
+        cut = cut < last ? cut + 1 + (cut[0] == '\r' && cut[1] == '\n') : last;
+        TRY(spool_append(text, source->at, cut - source->at, error));
+        source->line += count_lines(source->at, cut);
+        source->at += cut - source->at;
+        if ((*is_too_long = !is_done && text->size > TEXT_BATCH_BYTES + longest))
+            return TNSR_OK;
+        if (!is_done)
+            TRY(refill(source, &more, error));
+    }
+    return TNSR_OK;
+}
+
+tnsr_status text_source_take(struct text_source *source, struct spool *text, const char *endings,
+                             int64_t longest, bool *is_too_long, tnsr_error *error)
+{
+    const tnsr_status status = take(source, text, endings, longest, is_too_long, error);
+    text->size = status == TNSR_OK ? text->size : 0;
+    return status;
 }

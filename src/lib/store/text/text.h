@@ -8,7 +8,13 @@
 
 extern const struct format format_csv, format_tsv, format_txt, format_json;
 
-enum { TEXT_MAX_LINE = 1 << 30 };
+enum { TEXT_MAX_LINE = 1 << 30, TEXT_BATCH_BYTES = 256 * 1024 };
+
+/* Whether a line's ending ends with this character. */
+static inline bool text_ends_line(const char *at)
+{
+    return (at[0] == '\n') | ((at[0] == '\r') & (at[1] != '\n'));
+}
 
 /* A window that moves over the text. `at` to `end` is unread, and a NUL follows it. */
 struct text_source {
@@ -24,8 +30,14 @@ struct text_source {
 tnsr_status text_source_open(struct text_source **out, struct container *container,
                              tnsr_error *error);
 void text_source_rewind(struct text_source *source);
-/* Reads more after what is unread. `*more` is false at the end of the text. */
-tnsr_status text_source_refill(struct text_source *source, bool *more, tnsr_error *error);
+/* Goes to that byte, which that many lines come before. */
+void text_source_seek(struct text_source *source, int64_t offset, int64_t line);
+/* Moves a batch of the text into an empty spool, and goes on past the next of the `endings`, unless
+ * that is more than `longest` away. A failure leaves the spool empty. */
+tnsr_status text_source_take(struct text_source *source, struct spool *text, const char *endings,
+                             int64_t longest, bool *is_too_long, tnsr_error *error);
+/* For the line after those that have been read. */
+tnsr_status text_source_refuse_line(const struct text_source *source, tnsr_error *error);
 /* The next line, without its ending, or NULL. It may be written on. */
 tnsr_status text_source_line(struct text_source *source, char **line, tnsr_error *error);
 
@@ -62,6 +74,27 @@ int64_t cells_add_plain(struct cells *cells, char **at, char separator, int64_t 
 void cells_start(struct cells *cells, tnsr_dtype lane);
 /* Adds the cells that were read apart, and come next. */
 tnsr_status cells_merge(struct cells *cells, struct cells *next, tnsr_error *error);
+
+/* batches.c: a stretch of the text, which one thread reads. */
+struct text_batch {
+    struct arena *arena;
+    struct text_source source; /* it holds just that stretch */
+    struct cells cells;
+    int64_t line; /* of the cell in hand */
+};
+
+/* `fetch` takes at least TEXT_BATCH_BYTES of the text, or the rest. It and `add` are called in
+ * order. */
+struct batch_reader {
+    size_t batch_size; /* of a structure that begins with a text_batch, and at first has zeros */
+    tnsr_status (*fetch)(void *scan, struct spool *text, tnsr_error *);
+    tnsr_status (*read)(void *scan, struct text_batch *, tnsr_error *);
+    tnsr_status (*add)(void *scan, struct text_batch *, tnsr_error *);
+};
+
+tnsr_status text_read_batches(const struct batch_reader *reader, void *scan,
+                              const struct read_options *options, struct text_source *source,
+                              struct cells *cells, tnsr_error *error);
 
 /* All of a text, or some columns, as numbers. */
 struct text_reading {
