@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 import pytest
-from support import (NUMPY_DTYPES, ROOT, close, coded, evaluate, fails, read, result, run, same,
-                     sample)
+from support import (NUMPY_DTYPES, ROOT, close, coded, evaluate, fails, npy_bytes, read, result, run,
+                     same, sample)
 
 erf, erfc = np.vectorize(math.erf, "d"), np.vectorize(math.erfc, "d")
 FLOAT_UNARY = {
@@ -294,6 +294,16 @@ def test_topk_and_cumsum(memory):
         same(evaluate(f"topk(x, {k})", "--mem", memory, x=x), np.take_along_axis(x, order, 1)[:, :k])
     for axis in 0, 1, None:
         same(evaluate(f"cumsum(x, {axis})", "--mem", memory, x=x), np.cumsum(x, axis))
+
+
+@pytest.mark.threads
+def test_threads_share_the_cumsum_of_one_row():
+    x = sample(3000000, "i2")
+    words = "run-op", "-e", "cumsum(x / 7 * 3)", "x=-", "--mem", "4M"
+    assert len({run(*words, "--threads", n, stdin=npy_bytes(x)).stdout for n in (1, 2, 5)}) == 1
+    same(evaluate("cumsum(x * 1)", "--mem", "4M", "--threads", 3, x=x), np.cumsum(x))
+    same(result("run-op", "cumsum", "-", "--axis", 1, "--mem", "1M", "--threads", 3,
+                stdin=npy_bytes(x.reshape(3, -1))), np.cumsum(x.reshape(3, -1), 1))
 
 
 def test_functions_by_name():

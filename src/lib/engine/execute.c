@@ -25,7 +25,7 @@ struct run {
     struct rooms *rooms;
     atomic_int rooms_taken;
     int64_t streamed_tiles;
-    int64_t *read_gates; /* for each step */
+    int64_t *step_gates; /* for each step */
     int64_t merge_gate, write_gate;
     char **merged;                 /* for each streamed step, the state of the splits so far */
     pthread_mutex_t progress_lock; /* and for the failure */
@@ -80,7 +80,7 @@ static struct turn turn_at(struct cursor *c, int64_t *gate, bool among_results)
 static tnsr_status load(struct cursor *c, const struct step *step)
 {
     const struct store *store = step->access.store;
-    const struct turn turn = turn_at(c, &c->run->read_gates[step->index], step->late);
+    const struct turn turn = turn_at(c, &c->run->step_gates[step->index], step->late);
     if (store->access == STORE_FORWARD)
         TRY(turn_wait(&turn, &c->error));
     TRY(load_tile(step, &c->tile, c->worker->host + step->host_offset, c->run->crew.per_worker,
@@ -88,6 +88,21 @@ static tnsr_status load(struct cursor *c, const struct step *step)
     if (store->access == STORE_FORWARD)
         turn_pass(&turn);
     c->bytes += step_bytes(step, c->tile.count);
+    return TNSR_OK;
+}
+
+/* Where each tile of a scan is a task, only the scan itself waits for the tile before. */
+static tnsr_status run_in_relay(struct cursor *c, const struct step *step)
+{
+    const struct turn turn = turn_at(c, &c->run->step_gates[step->index], false);
+    const int64_t bytes = step_state_bytes(step, c->tile.count);
+    char *state = c->worker->host + step->state_offset, *carried = c->run->merged[step->index];
+    TRY(turn_wait(&turn, &c->error));
+    copy_bytes(state, carried, bytes);
+    TRY(c->run->execution->device->run(c->worker, step, &c->tile,
+                                       c->streamed_tile ? PHASE_NEXT : PHASE_FIRST, &c->error));
+    copy_bytes(carried, state, bytes);
+    turn_pass(&turn);
     return TNSR_OK;
 }
 
@@ -102,9 +117,12 @@ static tnsr_status run_steps(struct cursor *c, bool late, bool first)
         c->held[i] = key;
         if (step_loads_from_host(step))
             TRY(load(c, step));
-        TRY(c->run->execution->device->run(c->worker, step, &c->tile,
-                                           step->streamed && !first ? PHASE_NEXT : PHASE_FIRST,
-                                           &c->error));
+        if (step->streamed && pass->scans && pass->splits > 1)
+            TRY(run_in_relay(c, step));
+        else
+            TRY(c->run->execution->device->run(c->worker, step, &c->tile,
+                                               step->streamed && !first ? PHASE_NEXT : PHASE_FIRST,
+                                               &c->error));
     }
     return TNSR_OK;
 }
@@ -324,7 +342,7 @@ static tnsr_status run_pass(struct run *run, struct arena *arena, tnsr_error *er
 {
     const struct pass *pass = run->pass;
     run->streamed_tiles = pass_tiles(pass, pass->streamed);
-    TRY_ALLOC(run->read_gates = ARENA_NEW(arena, int64_t, pass->step_count), error);
+    TRY_ALLOC(run->step_gates = ARENA_NEW(arena, int64_t, pass->step_count), error);
     TRY_ALLOC(run->merged = ARENA_NEW(arena, char *, pass->step_count), error);
     for (int i = 0; i < pass->step_count; i++) {
         const struct step *step = pass->steps[i];

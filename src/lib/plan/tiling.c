@@ -339,7 +339,11 @@ static int64_t choose_splits(const struct pass *pass)
         reads_forward |=
             step->kind == STEP_LOAD && !step->late && step->access.store->access == STORE_FORWARD;
     }
-    if (pass->scans || !pass->streamed || (pass->mirrored && pass_tiles(pass, pass->mirrored) > 1))
+    /* The tiles of a scan are tasks where they would otherwise all wait for each other. */
+    const bool relays = pass->scans && pass->device->works_in_place &&
+                        (results == 1 || reads_forward || store_is_ordered(pass->sink.store));
+    if ((pass->scans && !relays) || !pass->streamed ||
+        (pass->mirrored && pass_tiles(pass, pass->mirrored) > 1))
         return 1;
     /* A merge takes the state across the link twice, which must add little to what crosses. */
     if (pass->device->own.tile_bytes)
@@ -347,7 +351,7 @@ static int64_t choose_splits(const struct pass *pass)
                              1 + cost_crossing_bytes(pass, pass->tile) /
                                      (100 * state_bytes * (double)results));
     /* A task would hold a pipe for all its tiles, and keep the other threads waiting. */
-    if (reads_forward)
+    if (reads_forward || relays)
         return merge * (double)(results * streamed) < pass->nanoseconds ? streamed : 1;
     /* Merging may take a tenth of the time to occupy sixteen cores, and far less beyond. */
     const double merges_per_result = pass->nanoseconds / (double)results / merge;
