@@ -72,7 +72,7 @@ $(foreach isa,$(ISAS),$(eval $(call kernel_rule,$(isa),,)) \
     $(foreach lane,$(LANES),$(eval $(call kernel_rule,$(isa),$(lane)/,-DLANE_$(lane)))))
 
 $(filter %/lane_product.o,$(KERNEL_OBJECTS)): KERNEL_FLAGS += -ffp-contract=fast
-$(filter %/codec.o %/blocks.o %/quantised.o %/packing.o,$(LIB_OBJECTS)): CFLAGS += $(if $(SANITIZE),,-O3)
+$(filter %/codec.o %/blocks.o %/quantised.o %/packing.o %/png_write.o,$(LIB_OBJECTS)): CFLAGS += $(if $(SANITIZE),,-O3)
 
 $(BUILD)/libtnsr.a: $(LIB_OBJECTS)
 	$(call say,AR) rm -f $@ && $(AR) qcs $@ $^

@@ -114,6 +114,19 @@ def test_npz_members_in_pieces():
         fails(3, "CRC", *words, "x=bad.npz")
 
 
+@pytest.mark.threads
+def test_deflated_members_are_read_side_by_side():
+    a, b = (sample((600, 1000), "i2", seed) // 999 for seed in (1, 2))
+    np.savez_compressed("x", a=a, b=b)
+    words = "run-op", "-e", "a - b[::-1]", "a=x.npz:a", "b=x.npz:b", "--mem", "300K", "--threads", 3
+    same(result(*words), a - b[::-1])
+    whole, crc = read("x.npz"), struct.pack("<I", zipfile.ZipFile("x.npz").getinfo("b.npy").CRC)
+    write("x.npz", whole.replace(crc, bytes(4)))
+    fails(3, "CRC", *words, "-o", "y.npy")
+    write("x.npz", whole[:9000] + b"\xff" * 999 + whole[9999:])
+    fails(3, "damaged", *words, "-o", "y.npy")
+
+
 @pytest.mark.plain
 def test_npz_past_4_gib():
     with open("big.bin", "wb") as file:

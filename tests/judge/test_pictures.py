@@ -122,6 +122,21 @@ def test_jpeg_rotation_is_noted_and_damage_is_refused():
     fails(3, "limit of 1024 MiB", "convert", huge + "[0]")
 
 
+@pytest.mark.threads
+@pytest.mark.parametrize("dtype, channels", [("u1", (3,)), ("u2", ())])
+def test_a_png_is_coded_in_bands(dtype, channels):
+    ramp = np.add.outer(np.arange(900), np.arange(701) * 3) * (1 if channels else 21)
+    x = (ramp.reshape(900, 701, *[1] * len(channels)) + sample((900, 701, *channels), "u1") % 4).astype(dtype)
+    x[100:200], x[300:400] = 7, x[299]
+    np.save("x", x)
+    Image.fromarray(x).save("theirs.png")
+    ours = {run("convert", "x.npy", "--to", "png", "--threads", threads).stdout for threads in (1, 3)}
+    assert len(ours) == 1
+    same(np.asarray(Image.open(write("x.png", ours.pop())), dtype), x)
+    same(result("convert", "x.png"), x)
+    assert len(read("x.png")) < 1.05 * len(read("theirs.png"))
+
+
 @pytest.mark.parametrize("bits", [2, 8])
 def test_png_indices(bits):
     indices = sample((9, 13), "u1") >> 8 - bits

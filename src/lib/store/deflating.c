@@ -1,6 +1,7 @@
 /* zlib, since libdeflate cannot leave a stream open for the next piece. */
 #include "store/deflating.h"
 
+#include <endian.h>
 #include <libdeflate.h>
 #include <stdlib.h>
 #define ZLIB_CONST
@@ -15,7 +16,8 @@ static tnsr_status add_piece(struct deflating *d, z_stream *stream, bool is_last
                              const struct turn *turn, tnsr_error *error)
 {
     const uInt count = stream->avail_in, room = (uInt)deflateBound(stream, count) + FLUSH_BYTES;
-    const uint32_t crc = libdeflate_crc32(0, stream->next_in, count);
+    const uint32_t checksum = d->is_wrapped ? libdeflate_adler32(1, stream->next_in, count)
+                                            : libdeflate_crc32(0, stream->next_in, count);
     unsigned char *coded = stream->next_out = malloc(stream->avail_out = room);
     TRY_ALLOC(coded, error);
     const int outcome = deflate(stream, is_last ? Z_FINISH : Z_SYNC_FLUSH);
@@ -26,10 +28,14 @@ static tnsr_status add_piece(struct deflating *d, z_stream *stream, bool is_last
     if (status == TNSR_OK) {
         status = spool_append(d->spool, coded, room - stream->avail_out, error);
         d->stored_size += room - stream->avail_out;
-        d->crc = (uint32_t)crc32_combine(d->crc, crc, count);
+        d->checksum = (uint32_t)(d->is_wrapped ? adler32_combine : crc32_combine)(d->checksum,
+                                                                                  checksum, count);
     }
     free(coded);
-    return status;
+    TRY(status);
+    return is_last && d->is_wrapped
+               ? spool_append(d->spool, &(uint32_t){htobe32(d->checksum)}, 4, error)
+               : TNSR_OK;
 }
 
 static tnsr_status write_in_turn(struct bytes *bytes, int64_t offset, const void *from,
@@ -39,7 +45,7 @@ static tnsr_status write_in_turn(struct bytes *bytes, int64_t offset, const void
     z_stream stream = {0};
     tnsr_status status = TNSR_OK;
     TRY_ALLOC(deflateInit2(&stream, d->level, Z_DEFLATED, RAW_WINDOW_BITS, MEMORY_LEVEL,
-                           Z_DEFAULT_STRATEGY) == Z_OK,
+                           d->is_wrapped ? Z_FILTERED : Z_DEFAULT_STRATEGY) == Z_OK,
               error);
     for (int64_t done = 0; done < count && status == TNSR_OK; done += LARGEST_PIECE) {
         stream.next_in = (const unsigned char *)from + done;
@@ -57,4 +63,11 @@ struct deflating deflating_begin(struct spool *spool, int level, int64_t size, c
         .spool = spool,
         .level = level,
         .size = size};
+}
+
+tnsr_status deflating_wrap(struct deflating *deflating, tnsr_error *error)
+{
+    deflating->is_wrapped = true;
+    deflating->checksum = 1;
+    return spool_append(deflating->spool, "\x78\x9c", 2, error);
 }

@@ -9,9 +9,13 @@ struct deflating {
     struct spool *spool; /* which the stream is added to */
     int level;
     int64_t size, stored_size;
-    uint32_t crc;
+    bool is_wrapped;
+    uint32_t checksum; /* CRC-32, or Adler-32 if it is wrapped */
 };
 
 struct deflating deflating_begin(struct spool *spool, int level, int64_t size, const char *label);
+
+/* Before any bytes, for a stream of filtered pixels with zlib's header and checksum. */
+tnsr_status deflating_wrap(struct deflating *deflating, tnsr_error *error);
 
 #endif

@@ -1,27 +1,12 @@
 /* PNG images as hw or hwc tensors of u8 or u16. */
+#include "store/png_state.h"
+
 #include <inttypes.h>
-#include <png.h>
 #include <stdlib.h>
 
 #include "base/sizes.h"
 #include "base/spool.h"
 #include "store/cursor.h"
-#include "store/format.h"
-
-/* libpng reports failure by a long jump, so each function that calls it begins with setjmp. */
-struct png_state {
-    struct bytes rows; /* of an image being written */
-    struct bytes *file;
-    png_structp png;
-    png_infop info;
-    int passes;
-    bool keeps_indices; /* of a palette */
-    bool has_palette;
-    int64_t position;
-    png_bytep row;
-    int64_t row_bytes, row_filled;
-    tnsr_error failure;
-};
 
 static void on_error(png_structp png, png_const_charp message)
 {
@@ -37,7 +22,7 @@ static void on_warning(png_structp png, png_const_charp message)
     (void)message;
 }
 
-static tnsr_status report(const struct png_state *state, tnsr_error *error)
+tnsr_status png_state_fail(const struct png_state *state, tnsr_error *error)
 {
     return fail_data(error, "%s", state->failure.message);
 }
@@ -51,38 +36,24 @@ static void on_read(png_structp png, png_bytep data, size_t length)
     state->position += (int64_t)length;
 }
 
-static void on_write(png_structp png, png_bytep data, size_t length)
-{
-    struct png_state *state = png_get_io_ptr(png);
-    if (state->file->write(state->file, state->position, data, (int64_t)length, &state->failure) !=
-        TNSR_OK)
-        png_error(png, "");
-    state->position += (int64_t)length;
-}
-
-static void on_flush(png_structp png)
-{
-    (void)png;
-}
-
 static void state_free(void *object)
 {
     struct png_state *state = object;
-    if (state->rows.write)
+    if (state->writes)
         png_destroy_write_struct(&state->png, &state->info);
     else
         png_destroy_read_struct(&state->png, &state->info, NULL);
     free(state->row);
 }
 
-static tnsr_status state_create(struct png_state **out, struct arena *arena, struct bytes *file,
-                                struct bytes rows, tnsr_error *error)
+tnsr_status png_state_create(struct png_state **out, struct arena *arena, struct bytes *file,
+                             bool writes, tnsr_error *error)
 {
     struct png_state *state = *out = ARENA_NEW(arena, struct png_state, 1);
     TRY_ALLOC(state, error);
-    *state = (struct png_state){rows, file};
+    *state = (struct png_state){file, writes};
     TRY(arena_defer(arena, state_free, state, error));
-    state->png = (rows.write ? png_create_write_struct : png_create_read_struct)(
+    state->png = (writes ? png_create_write_struct : png_create_read_struct)(
         PNG_LIBPNG_VER_STRING, state, on_error, on_warning);
     TRY_ALLOC(state->png && (state->info = png_create_info_struct(state->png)), error);
     return TNSR_OK;
@@ -91,7 +62,7 @@ static tnsr_status state_create(struct png_state **out, struct arena *arena, str
 static tnsr_status read_header(struct png_state *state, tnsr_error *error)
 {
     if (setjmp(png_jmpbuf(state->png)))
-        return report(state, error);
+        return png_state_fail(state, error);
     png_set_read_fn(state->png, state, on_read);
     png_read_info(state->png, state->info);
     state->has_palette = png_get_color_type(state->png, state->info) == PNG_COLOR_TYPE_PALETTE;
@@ -133,8 +104,7 @@ static tnsr_status png_open(struct container *container, tnsr_error *error)
     struct png_state *state;
     struct tensor_entry *entry;
     TRY(input_make_seekable(container->input, error));
-    TRY(state_create(&state, container->input->arena, &container->input->bytes, (struct bytes){0},
-                     error));
+    TRY(png_state_create(&state, container->input->arena, &container->input->bytes, false, error));
     TRY(read_header(state, error));
     TRY(warn_of_frames(container, state->position, error));
     TRY(container_add(container, NULL, &entry, error));
@@ -167,7 +137,7 @@ static tnsr_status read_rows(struct png_state *state, int64_t height, struct spo
                              tnsr_error *error)
 {
     if (setjmp(png_jmpbuf(state->png)))
-        return report(state, error);
+        return png_state_fail(state, error);
     for (int64_t line = 0; line < state->passes * height; line++) {
         const int64_t offset = line % height * state->row_bytes;
         if (line >= height)
@@ -185,7 +155,7 @@ static tnsr_status png_open_store(struct container *container, const struct tens
 {
     struct png_state *state;
     struct spool *spool;
-    TRY(state_create(&state, arena, &container->input->bytes, (struct bytes){0}, error));
+    TRY(png_state_create(&state, arena, &container->input->bytes, false, error));
     state->keeps_indices = entry->part != NULL;
     TRY(read_header(state, error));
     TRY_ALLOC(state->row = calloc((size_t)state->row_bytes, 1), error);
@@ -193,100 +163,6 @@ static tnsr_status png_open_store(struct container *container, const struct tens
     TRY(read_rows(state, entry->shape.dims[0], spool, error));
     return flat_store_open(store, arena, (struct flat_layout){&spool->bytes}, entry->dtype,
                            SHAPE_OF(&entry->shape), error);
-}
-
-static tnsr_status write_row(struct png_state *state, tnsr_error *error)
-{
-    if (setjmp(png_jmpbuf(state->png)))
-        return report(state, error);
-    png_write_row(state->png, state->row);
-    state->row_filled = 0;
-    return TNSR_OK;
-}
-
-static tnsr_status write_rows(struct bytes *rows, int64_t offset, const void *from, int64_t count,
-                              tnsr_error *error)
-{
-    (void)offset;
-    struct png_state *state = (struct png_state *)rows;
-    for (int64_t done = 0, taken; done < count; done += taken) {
-        taken = min64(count - done, state->row_bytes - state->row_filled);
-        copy_bytes(state->row + state->row_filled, (const char *)from + done, taken);
-        if ((state->row_filled += taken) == state->row_bytes)
-            TRY(write_row(state, error));
-    }
-    return TNSR_OK;
-}
-
-static int64_t channels_of(const struct shape *shape)
-{
-    return shape->rank == 2 ? 1 : shape->rank == 3 ? shape->dims[2] : 0;
-}
-
-static int colour_type(int64_t channels)
-{
-    return (channels > 2 ? PNG_COLOR_MASK_COLOR : 0) | (channels % 2 ? 0 : PNG_COLOR_MASK_ALPHA);
-}
-
-static tnsr_status write_header(struct png_state *state, const struct tensor_entry *entry,
-                                tnsr_error *error)
-{
-    if (setjmp(png_jmpbuf(state->png)))
-        return report(state, error);
-    png_set_write_fn(state->png, state, on_write, on_flush);
-    png_set_IHDR(state->png, state->info, (png_uint_32)entry->shape.dims[1],
-                 (png_uint_32)entry->shape.dims[0], dtype_bits(entry->dtype),
-                 colour_type(channels_of(SHAPE_OF(&entry->shape))), PNG_INTERLACE_NONE,
-                 PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
-    png_write_info(state->png, state->info);
-    png_set_swap(state->png);
-    return TNSR_OK;
-}
-
-static tnsr_status png_begin(struct writer *writer, tnsr_error *error)
-{
-    const struct tensor_entry *entry = writer->entries[0];
-    const int64_t channels = channels_of(SHAPE_OF(&entry->shape));
-    const char *path = writer->file->path;
-    if (channels < 1 || channels > 4 || ELEMENT_COUNT(&entry->shape) == 0 ||
-        max64(entry->shape.dims[0], entry->shape.dims[1]) > PNG_USER_WIDTH_MAX ||
-        (entry->layout != layout_nd && entry->shape.rank == 3 &&
-         strcmp(entry->layout->name, "hwc") != 0))
-        return fail_usage(error,
-                          "%s: a PNG holds an hw or hwc tensor of 1 to 4 channels and 1 to %d "
-                          "pixels a side, not %s %s",
-                          path, PNG_USER_WIDTH_MAX, entry->layout->name, SHAPE_TEXT(&entry->shape));
-    if (entry->dtype != TNSR_U8 && entry->dtype != TNSR_U16)
-        return with_hint(
-            fail_usage(error, "%s: a PNG holds u8 or u16, not %s", path, dtype_name(entry->dtype)),
-            error, "give --dtype u8; a float matrix is drawn as a heat map");
-    return TNSR_OK;
-}
-
-static tnsr_status png_create_store(struct writer *writer, int index, struct arena *arena,
-                                    struct store **store, tnsr_error *error)
-{
-    const struct tensor_entry *entry = writer->entries[index];
-    const struct bytes rows = {
-        .write = write_rows, .access = BYTES_FORWARD, .label = writer->file->path};
-    struct png_state *state;
-    TRY(state_create(&state, writer->arena, writer->bytes, rows, error));
-    writer->state = state;
-    state->row_bytes =
-        entry->shape.dims[1] * channels_of(SHAPE_OF(&entry->shape)) * dtype_size(entry->dtype);
-    TRY_ALLOC(state->row = bulk_alloc(state->row_bytes), error);
-    TRY(write_header(state, entry, error));
-    return flat_store_open(store, arena, (struct flat_layout){&state->rows}, entry->dtype,
-                           SHAPE_OF(&entry->shape), error);
-}
-
-static tnsr_status png_end(struct writer *writer, tnsr_error *error)
-{
-    struct png_state *state = writer->state;
-    if (setjmp(png_jmpbuf(state->png)))
-        return report(state, error);
-    png_write_end(state->png, NULL);
-    return TNSR_OK;
 }
 
 static tnsr_status png_probe(struct input *input, bool *matches, tnsr_error *error)

@@ -3,6 +3,7 @@
 #include <libdeflate.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <zlib.h>
 
 #include "base/sizes.h"
@@ -32,7 +33,7 @@ static zip_int64_t describe(const struct zip_window *window, zip_stat_t *stat)
     if (window->deflated) {
         stat->comp_size = (zip_uint64_t)window->deflated->stored_size;
         stat->comp_method = ZIP_CM_DEFLATE;
-        stat->crc = window->deflated->crc;
+        stat->crc = window->deflated->checksum;
         stat->valid |= ZIP_STAT_COMP_SIZE | ZIP_STAT_COMP_METHOD | ZIP_STAT_CRC;
     }
     return sizeof *stat;
@@ -76,13 +77,17 @@ zip_source_t *zip_window_source(struct zip_window *window)
     return libzip.zip_source_function_create(serve, window, NULL);
 }
 
+static tnsr_status fail_damaged(const char *label, const char *reason, tnsr_error *error)
+{
+    return fail_data(error, "%s: a damaged or truncated zip archive: %s", label, reason);
+}
+
 tnsr_status zip_window_fail(const struct zip_window *window, const char *label, const char *reason,
                             tnsr_error *error)
 {
     if (window->failure->status != TNSR_OK)
         return fail_data(error, "%s", window->failure->message);
-    return fail_data(error, "%s: a damaged or truncated zip archive: %s", label,
-                     reason ? reason : "out of memory");
+    return fail_damaged(label, reason ? reason : "out of memory", error);
 }
 
 static void discard(void *object)
@@ -166,46 +171,113 @@ tnsr_status zip_probe(struct input *input, bool (*is_telling)(const char *name),
     return TNSR_OK;
 }
 
+/* libzip would inflate under the archive's lock, and so only one member at a time. */
+struct inflating {
+    z_stream stream;
+    uint32_t crc;
+    unsigned char input[16 * 1024];
+};
+
 static void close_member(void *object)
 {
     struct zip_member *member = object;
     pthread_mutex_lock(&member->archive->lock);
     if (member->file)
         libzip.zip_fclose(member->file);
-    member->file = NULL;
     pthread_mutex_unlock(&member->archive->lock);
+    if (member->inflating)
+        inflateEnd(&member->inflating->stream);
+    free(member->inflating);
+    member->inflating = NULL;
+    member->file = NULL;
+    member->bytes.position = 0;
+}
+
+static tnsr_status open_member(struct zip_member *member, tnsr_error *error)
+{
+    struct zip_archive *archive = member->archive;
+    const bool inflates = member->stat.comp_method == ZIP_CM_DEFLATE;
+    if (inflates && !member->inflating) {
+        TRY_ALLOC(member->inflating = calloc(1, sizeof *member->inflating), error);
+        TRY_ALLOC(inflateInit2(&member->inflating->stream, -MAX_WBITS) == Z_OK, error);
+    }
+    pthread_mutex_lock(&archive->lock);
+    member->file =
+        libzip.zip_fopen_index(archive->zip, member->stat.index, inflates ? ZIP_FL_COMPRESSED : 0);
+    const tnsr_status status = member->file
+                                   ? TNSR_OK
+                                   : zip_window_fail(&archive->window, member->bytes.label,
+                                                     libzip.zip_strerror(archive->zip), error);
+    pthread_mutex_unlock(&archive->lock);
+    return status;
+}
+
+/* `*count` is what is wanted, and then what there was. */
+static tnsr_status take(struct zip_member *member, void *to, int64_t *count, tnsr_error *error)
+{
+    pthread_mutex_lock(&member->archive->lock);
+    *count = libzip.zip_fread(member->file, to, (zip_uint64_t)*count);
+    const tnsr_status status = *count >= 0
+                                   ? TNSR_OK
+                                   : zip_window_fail(&member->archive->window, member->bytes.label,
+                                                     libzip.zip_file_strerror(member->file), error);
+    pthread_mutex_unlock(&member->archive->lock);
+    return status;
+}
+
+static tnsr_status take_inflated(struct zip_member *member, void *to, int64_t *count,
+                                 tnsr_error *error)
+{
+    struct inflating *in = member->inflating;
+    unsigned char *const end = (unsigned char *)to + *count;
+    in->stream.next_out = to;
+    for (int outcome = Z_OK; outcome == Z_OK && in->stream.next_out < end;) {
+        if (in->stream.avail_in == 0) {
+            int64_t got = sizeof in->input;
+            TRY(take(member, in->stream.next_in = in->input, &got, error));
+            in->stream.avail_in = (uInt)got;
+        }
+        in->stream.avail_out = (uInt)min64(end - in->stream.next_out, INT32_MAX);
+        outcome = inflate(&in->stream, Z_NO_FLUSH);
+        TRY_ALLOC(outcome != Z_MEM_ERROR, error);
+        if (outcome == Z_DATA_ERROR)
+            return fail_damaged(member->bytes.label, "its compressed data is invalid", error);
+    }
+    *count = in->stream.next_out - (unsigned char *)to;
+    in->crc = libdeflate_crc32(in->crc, to, (size_t)*count);
+    return TNSR_OK;
 }
 
 static tnsr_status pull(struct zip_member *member, void *to, int64_t count, tnsr_error *error)
 {
-    const int64_t got = libzip.zip_fread(member->file, to, (zip_uint64_t)count);
-    member->bytes.position += count;
-    /* libzip compares the checksum only on a read past the end. */
-    const bool at_end = member->bytes.position == (int64_t)member->stat.size;
-    if (got == count && (!at_end || libzip.zip_fread(member->file, (char[1]){0}, 1) == 0))
+    int64_t got = count, beyond = 1;
+    TRY((member->inflating ? take_inflated : take)(member, to, &got, error));
+    member->bytes.position += got;
+    if (got < count)
+        return fail_damaged(member->bytes.label, "the member ends early", error);
+    if (member->bytes.position != (int64_t)member->stat.size)
         return TNSR_OK;
-    return zip_window_fail(&member->archive->window, member->bytes.label,
-                           got >= 0 && got < count ? "the member ends early"
-                                                   : libzip.zip_file_strerror(member->file),
-                           error);
+    /* libzip compares the checksum only on a read past the end. */
+    TRY((member->inflating ? take_inflated : take)(member, (char[1]){0}, &beyond, error));
+    return beyond || (member->inflating && member->inflating->crc != member->stat.crc)
+               ? fail_damaged(member->bytes.label, "CRC error", error)
+               : TNSR_OK;
 }
 
 static tnsr_status read_locked(struct zip_member *member, int64_t offset, void *to, int64_t count,
                                tnsr_error *error)
 {
     enum { PIECE = 64 * 1024 };
-    struct zip_archive *archive = member->archive;
-    if (offset < member->bytes.position) {
+    if (offset < member->bytes.position)
         close_member(member);
-        member->bytes.position = 0;
+    if (!member->file)
+        TRY(open_member(member, error));
+    if (member->stat.comp_method == ZIP_CM_STORE && offset > member->bytes.position + PIECE) {
+        pthread_mutex_lock(&member->archive->lock);
+        if (libzip.zip_fseek(member->file, offset, SEEK_SET) == 0)
+            member->bytes.position = offset;
+        pthread_mutex_unlock(&member->archive->lock);
     }
-    if (!member->file &&
-        !(member->file = libzip.zip_fopen_index(archive->zip, member->stat.index, 0)))
-        return zip_window_fail(&archive->window, member->bytes.label,
-                               libzip.zip_strerror(archive->zip), error);
-    if (member->stat.comp_method == ZIP_CM_STORE && offset > member->bytes.position + PIECE &&
-        libzip.zip_fseek(member->file, offset, SEEK_SET) == 0)
-        member->bytes.position = offset;
     char skipped[PIECE];
     while (member->bytes.position < offset)
         TRY(pull(member, skipped, min64(PIECE, offset - member->bytes.position), error));
@@ -216,9 +288,9 @@ static tnsr_status member_read(struct bytes *bytes, int64_t offset, void *to, in
                                tnsr_error *error)
 {
     struct zip_member *member = (struct zip_member *)bytes;
-    pthread_mutex_lock(&member->archive->lock);
+    pthread_mutex_lock(&member->lock);
     const tnsr_status status = read_locked(member, offset, to, count, error);
-    pthread_mutex_unlock(&member->archive->lock);
+    pthread_mutex_unlock(&member->lock);
     return status;
 }
 
@@ -229,7 +301,8 @@ tnsr_status zip_member_open(struct zip_member **out, struct zip_archive *archive
     TRY_ALLOC(member, error);
     *member = (struct zip_member){
         .bytes = {.read = member_read, .access = BYTES_FORWARD, .pace = PACE_OF_FILE},
-        .archive = archive};
+        .archive = archive,
+        .lock = PTHREAD_MUTEX_INITIALIZER};
     pthread_mutex_lock(&archive->lock);
     const tnsr_status status = libzip.zip_stat_index(archive->zip, (zip_uint64_t)index,
                                                      ZIP_FL_ENC_RAW, &member->stat) != 0 ||
@@ -252,10 +325,12 @@ tnsr_status zip_member_locate(struct zip_member *member, int64_t *offset, tnsr_e
     if (member->stat.comp_method != ZIP_CM_STORE || member->stat.encryption_method != ZIP_EM_NONE ||
         member->stat.size < 2 || member->stat.size != member->stat.comp_size)
         return TNSR_OK;
+    pthread_mutex_lock(&member->lock);
     pthread_mutex_lock(&archive->lock);
     const tnsr_status status = read_locked(member, 0, (char[1]){0}, 1, error);
     *offset = archive->window.read_position - 1;
     pthread_mutex_unlock(&archive->lock);
+    pthread_mutex_unlock(&member->lock);
     TRY(status);
     return (int64_t)member->stat.size <= archive->window.size - *offset
                ? TNSR_OK

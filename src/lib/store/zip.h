@@ -60,7 +60,9 @@ struct zip_member {
     struct bytes bytes;
     struct zip_archive *archive;
     zip_file_t *file;
+    struct inflating *inflating; /* NULL unless it is open and deflated */
     zip_stat_t stat;
+    pthread_mutex_t lock; /* taken before the archive's */
 };
 
 /* Any thread may call these two. */
