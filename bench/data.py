@@ -143,6 +143,11 @@ def tiff_frames(path: str) -> None:
         tifffile.imwrite(f"{path}/{i:04}.tif", frame, compression="zlib")
 
 
+def json_rows(path: str) -> None:
+    with open(path, "w") as file:
+        json.dump(stored("rows").astype("d").round(6).tolist(), file)
+
+
 def rows_in_files(count: int, path: str) -> None:
     os.mkdir(path)
     for i in range(count):
@@ -175,6 +180,7 @@ ARRAYS: dict[str, Callable[[], Any]] = {
     "cube": lambda: stored("a").reshape(256, 512, 512),
     "batch": lambda: normal(10000, 16, 16),
     "rows": lambda: normal(1000000, 4),
+    "picture": lambda: (np.indices((2048, 2048, 3)).sum(0) / 20 + 9 + normal(2048, 2048, 3)).astype("u1"),
     "a10": lambda: np.resize(stored("a"), (25905, 25905)),
     "b10": lambda: np.resize(stored("b"), (25905, 25905)),
     "counts10": lambda: np.tile(stored("counts"), (1, 10, 1)),
@@ -202,6 +208,10 @@ FILES: dict[str, Callable[[str], None]] = {
     "files10.series": partial(rows_in_files, 100000),
     "table.csv": lambda path: np.savetxt(path, normal(500000, 8), "%.6f", ","),
     "rows.csv": lambda path: np.savetxt(path, stored("rows"), "%.9g", ","),
+    "rows.json": json_rows,
+    "deflated.npz": lambda path: np.savez_compressed(path, a=stored("counts")[:16], b=stored("counts")[48:]),
+    "records.h5": hdf5(lambda: stored("counts").reshape(-1).view([("t", "u8"), ("x", "u2"), ("rest", "V6")]),
+                       (65536,), **GZIP),
 }
 
 

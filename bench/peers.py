@@ -206,5 +206,12 @@ import h5py; save(np.ascontiguousarray(h5py.File('counts.h5')['data'][...].trans
     "tiff-write": """
 import tifffile; tifffile.imwrite('peer.tif', load('counts')[:32], compression='zlib', maxworkers=99)""",
     "csv-read": "save(np.loadtxt('rows.csv', delimiter=','))",
+    "png-write": "from PIL import Image; Image.fromarray(load('picture')).save('peer.png')",
+    "json-read": "import json; save(np.array(json.load(open('rows.json'))))",
+    "npz-inflate": "x = np.load('deflated.npz'); save(x['a'] + x['b'])",
+    "field": "import h5py; save(h5py.File('records.h5')['data']['x'].max())",
+    "cumsum": "save(np.cumsum(load('u8'), dtype=np.int64))",
+    "sort-axis-0": "save(np.sort(load('m'), 0))",
+    "searchsorted": "x = load('values')[:8000000]; save(np.searchsorted(np.sort(x[:100000]), x))",
     "csv-write": "np.savetxt('peer.csv', load('rows'), '%.9g', ','); save(load('rows'))",
 }

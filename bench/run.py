@@ -1,4 +1,4 @@
-"""Times tnsr beside its peers: run.py BUILD [jobs | cliffs | growth | NAME | NAME10]..."""
+"""Times tnsr beside its peers: run.py BUILD [jobs | cliffs | growth | products | NAME | NAME10]..."""
 import glob
 import json
 import os
@@ -9,65 +9,66 @@ import sys
 
 import h5py
 import numpy as np
-from data import need
+from data import need, normal
 from peers import PRELUDE, SCRIPTS, STOP_CLOCK
 from timing import measure, peak_mib, print_heading, print_row
 
 ROUNDS = int(os.environ.get("ROUNDS", 5))
 LARGEST_TILE = 64 << 20  # a quarter of the default --mem
 OUTPUTS = ("plain.out", *(side + ending for side in ("out", "peer")
-                          for ending in ("", ".npy", ".npz", ".h5", ".csv", ".safetensors", ".zarr", ".tif")))
+                          for ending in ("", ".npy", ".npz", ".h5", ".csv", ".safetensors", ".zarr", ".tif",
+                                         ".png")))
 IMAGES = "transpose((x/255 - [.485,.456,.406]) / [.229,.224,.225], [0,3,1,2])"
 
-# name: (command, speed-up aimed at, MiB allowed)
+# Beside a NumPy script, which pays for its imports.
 JOBS = {
-    "start": ("info tiny.npy --json", 25, 16),
-    "add": ("run-op add a.npy b.npy -o out.npy", 2.5, 64),
-    "fused": ("run-op -e 'tanh(a*b+c)*0.5' a=a.npy b=b.npy c=c.npy -o out.npy", 3.5, 64),
-    "cast": ("convert a.npy --dtype f16 -o out.npy", 5, 64),
-    "transpose": ("reshape a.npy --transpose -o out.npy", 4, 288),
-    "images": (f"run-op -e '{IMAGES}' x=images.npy -o out.npy", 3, 64),
-    "softmax": ("run-op softmax a.npy -o out.npy", 3, 64),
-    "stats": ("info a.npy --stats --json", 8, 64),
-    "diff": ("diff near.npy a.npy --rtol 1e-3 --atol 1e-5 --json", 8, 64),
-    "gzip-mean": ("run-op mean counts.h5 --axis 0 -o out.npy", 4, 64),
-    "gzip-write": ("convert counts.npy --compress gzip --chunks 1,512,1024 -o out.h5", 4, 64),
-    "matmul": ("run-op matmul m.npy n.npy -o out.npy", 1.1, 288),
-    "matmul-f16": ("run-op matmul m16.npy n16.npy -o out.npy", 1.2, 288),
-    "search": ("run-op -e 'topk(q @ e.T, 10)' q=q.npy e=e.npy -o out.npy", 2, 288),
+    "start": "info tiny.npy --json",
+    "add": "run-op add a.npy b.npy -o out.npy",
+    "fused": "run-op -e 'tanh(a*b+c)*0.5' a=a.npy b=b.npy c=c.npy -o out.npy",
+    "cast": "convert a.npy --dtype f16 -o out.npy",
+    "transpose": "reshape a.npy --transpose -o out.npy",
+    "images": f"run-op -e '{IMAGES}' x=images.npy -o out.npy",
+    "softmax": "run-op softmax a.npy -o out.npy",
+    "stats": "info a.npy --stats --json",
+    "diff": "diff near.npy a.npy --rtol 1e-3 --atol 1e-5 --json",
+    "gzip-mean": "run-op mean counts.h5 --axis 0 -o out.npy",
+    "gzip-write": "convert counts.npy --compress gzip --chunks 1,512,1024 -o out.h5",
+    "matmul": "run-op matmul m.npy n.npy -o out.npy",
+    "matmul-f16": "run-op matmul m16.npy n16.npy -o out.npy",
+    "search": "run-op -e 'topk(q @ e.T, 10)' q=q.npy e=e.npy -o out.npy",
 }
 STENCIL = "x = (x[:-2, 1:-1] + x[2:, 1:-1] + x[1:-1, :-2] + x[1:-1, 2:]) * 0.25;"
 SINKHORN = "k = k / sum(k, 1, true); k = k / sum(k, 0, true);"
 RESIDUAL = "x = x + relu(x @ w) * 0.1;"
 SMOOTH = 'mean(sliding_window_view(pad(a, 2, "edge"), [5, 5]), [2, 3])'
-# The same, beside the best library for the job. Its clock starts after its imports.
+# Beside the best library for the job. Its clock starts after its imports.
 CONTESTS = {
-    "stencil": (f"run-op -e '{STENCIL * 20} x' x=grid.npy -o out.npy", 1.5, 288),
-    "sinkhorn": (f"run-op -e '{SINKHORN * 30} k' k=kernel.npy -o out.npy", 1, 288),
-    "residual": (f"run-op -e '{RESIDUAL * 6} x' x=tokens.npy w=weights.npy -o out.npy", 0.9, 288),
-    "virtual-sum": ("run-op sum virtual.h5 --axis 0 -o out.npy", 3, 64),
-    "merge": ("run-op --each -e '0.7*a + 0.3*b' a=base.model b=tuned.model -o out/", 2, 64),
-    "lora": ("run-op --each -e 'w + 2*(B @ A)' w=base.model:{}.weight A=lora.safetensors:{}.lora_A.weight "
-             "B=lora.safetensors:{}.lora_B.weight --keep-rest -o out/", 2, 96),
-    "many-tensors": ("convert many.safetensors --dtype f16 -o out.safetensors", 1.5, 48),
-    "knn": ("""run-op -e 's = q @ e.T; {"ids": argtopk(s, 10), "scores": topk(s, 10)}' """
-            "q=q.npy e=e.npy -o out.npz", 2, 64),
-    "gather": ("run-op -e 'e[ids]' e=e.npy ids=ids.npy -o out.npy", 1.2, 288),
-    "median": ("run-op median counts.npy --axis 0 -o out.npy", 3, 64),
-    "quantile": ("run-op -e 'quantile(a, [0.01, 0.5, 0.99])' a=a.npy -o out.npy", 2, 64),
-    "sort": ("run-op sort values.npy -o out.npy", 0.7, 288),
-    "histogram": ("run-op -e 'histogram(a, 256, [-4, 4])' a=a.npy -o out.npy", 8, 64),
-    "smooth": (f"run-op -e '{SMOOTH}' a=a.npy -o out.npy", 2, 64),
-    "dequantise": ("convert q4.gguf --dtype f16 -o out.npy", 8, 64),
-    "gram": ("run-op -e 'm @ m.T' m=m.npy -o out.npy", 1, 288),
-    "zarr-mean": ("run-op mean counts.zarr --axis 0 --dtype f32 -o out.npy", 1.3, 64),
-    "zarr-write": ("convert counts.npy --chunks 1,512,1024 --compress zstd:1 -o out.zarr", 1, 64),
-    "bitshuffle-sum": ("run-op sum bitshuffle.h5 --axis 0 --dtype u32 -o out.npy", 2, 64),
-    "months": ("run-op nanmean months.series/*.nc:sst --axis time --cf decode -o out.npy", 3, 64),
-    "frames": ("run-op max frames.series/*.tif --axis 0 -o out.npy", 2, 64),
-    "photos": ("run-op -e 'transpose(resample(x, [224, 224], [0, 1]), [2, 0, 1])' x=album.photos "
-               "--each --stack -o out.npy", 1.5, 64),
-    "csv": ("convert table.csv -o out.npy", 2.5, 64),
+    "stencil": f"run-op -e '{STENCIL * 20} x' x=grid.npy -o out.npy",
+    "sinkhorn": f"run-op -e '{SINKHORN * 30} k' k=kernel.npy -o out.npy",
+    "residual": f"run-op -e '{RESIDUAL * 6} x' x=tokens.npy w=weights.npy -o out.npy",
+    "virtual-sum": "run-op sum virtual.h5 --axis 0 -o out.npy",
+    "merge": "run-op --each -e '0.7*a + 0.3*b' a=base.model b=tuned.model -o out/",
+    "lora": "run-op --each -e 'w + 2*(B @ A)' w=base.model:{}.weight A=lora.safetensors:{}.lora_A.weight "
+            "B=lora.safetensors:{}.lora_B.weight --keep-rest -o out/",
+    "many-tensors": "convert many.safetensors --dtype f16 -o out.safetensors",
+    "knn": """run-op -e 's = q @ e.T; {"ids": argtopk(s, 10), "scores": topk(s, 10)}' """
+           "q=q.npy e=e.npy -o out.npz",
+    "gather": "run-op -e 'e[ids]' e=e.npy ids=ids.npy -o out.npy",
+    "median": "run-op median counts.npy --axis 0 -o out.npy",
+    "quantile": "run-op -e 'quantile(a, [0.01, 0.5, 0.99])' a=a.npy -o out.npy",
+    "sort": "run-op sort values.npy -o out.npy",
+    "histogram": "run-op -e 'histogram(a, 256, [-4, 4])' a=a.npy -o out.npy",
+    "smooth": f"run-op -e '{SMOOTH}' a=a.npy -o out.npy",
+    "dequantise": "convert q4.gguf --dtype f16 -o out.npy",
+    "gram": "run-op -e 'm @ m.T' m=m.npy -o out.npy",
+    "zarr-mean": "run-op mean counts.zarr --axis 0 --dtype f32 -o out.npy",
+    "zarr-write": "convert counts.npy --chunks 1,512,1024 --compress zstd:1 -o out.zarr",
+    "bitshuffle-sum": "run-op sum bitshuffle.h5 --axis 0 --dtype u32 -o out.npy",
+    "months": "run-op nanmean months.series/*.nc:sst --axis time --cf decode -o out.npy",
+    "frames": "run-op max frames.series/*.tif --axis 0 -o out.npy",
+    "photos": "run-op -e 'transpose(resample(x, [224, 224], [0, 1]), [2, 0, 1])' x=album.photos "
+              "--each --stack -o out.npy",
+    "csv": "convert table.csv -o out.npy",
 }
 # The jobs whose limit is their multiply-adds. That of any other is its reads and writes.
 FLOPS = {"matmul": 2 * 4096 ** 3, "matmul-f16": 2 * 4096 ** 3, "gram": 4096 ** 3,
@@ -95,14 +96,24 @@ CLIFFS = {
     "npz-read": "run-op sum stored.npz --axis 0 -o out.npy",
     "npz-write": "convert counts.npy[:8] --compress gzip:6 -o out.npz",
     "tiff-write": "convert counts.npy[:32] --compress gzip:6 -o out.tif",
+    "png-write": "convert picture.npy -o out.png",
+    "json-read": "convert rows.json -o out.npy",
+    "npz-inflate": "run-op add deflated.npz:a deflated.npz:b -o out.npy",
+    "field": "run-op max records.h5:data/x -o out.npy",
+    "cumsum": "run-op -e 'cumsum(reshape(x, [-1]))' x=u8.npy -o out.npy",
+    "sort-axis-0": "run-op sort m.npy --axis 0 -o out.npy",
+    "searchsorted": "run-op -e 'searchsorted(sort(x[:100000]), x)' x=values.npy[:8000000] -o out.npy",
 }
-GROWTH = {**{name: {**JOBS, **CONTESTS}[name][0] for name in
+# The built-in kernel beside OpenBLAS's, both within tnsr: dtype, rows, inner length and columns.
+PRODUCTS = [("f4", 4096, 4096, 4096), ("f4", 4001, 4001, 4001), ("f4", 65536, 512, 512),
+            ("f4", 512, 65536, 512), ("f4", 8192, 128, 8192), ("f8", 3000, 3000, 3000)]
+GROWTH = {**{name: {**JOBS, **CONTESTS}[name] for name in
              "add transpose gzip-mean gather median quantile sort histogram smooth".split()},
           "files": "run-op mean files.series/*.npy --axis 0 -o out.npy"}
 
 
 def inputs_of(text: str) -> list[str]:
-    names = re.findall(r"[\w-]+\.(?:npy|npz|h5|csv|model|safetensors|gguf|zarr|photos|series)", text)
+    names = re.findall(r"[\w-]+\.(?:npy|npz|h5|csv|json|model|safetensors|gguf|zarr|photos|series)", text)
     return [need(name) for name in dict.fromkeys(names) if name not in OUTPUTS]
 
 
@@ -138,6 +149,10 @@ def check_results(name: str, ours: str, theirs: str) -> None:
     elif name == "tiff-write":
         import tifffile
         assert np.array_equal(tifffile.imread("out.tif"), tifffile.imread("peer.tif"))
+    elif name == "png-write":
+        from PIL import Image
+        assert np.array_equal(np.asarray(Image.open("out.png")), np.load("picture.npy"))
+        assert os.path.getsize("out.png") <= 1.05 * os.path.getsize("peer.png")
     elif name == "photos":
         assert abs(np.load("out.npy") - np.load("peer.npy")).max() <= 1  # Pillow rounds to u8, twice
     elif name in ("merge", "lora"):
@@ -169,7 +184,7 @@ def time_peer(name: str, peer: list[str]) -> float:
     return float(printed) if name in CONTESTS else seconds
 
 
-def compare(name: str, text: str) -> tuple[str, str, float, str, str, str]:
+def compare(name: str, text: str) -> tuple[str, ...]:
     """The two run in turns. Where there are several peers, each round takes the fastest."""
     inputs, ours = inputs_of(text), command_of(text)
     inputs += glob.glob("counts-?.h5") if "virtual.h5" in inputs else []
@@ -186,26 +201,35 @@ def compare(name: str, text: str) -> tuple[str, str, float, str, str, str]:
                        measure(limit, OUTPUTS)[0]))
     theirs_ms, ours_ms, floor_ms = (1e3 * statistics.median(times) for times in zip(*rounds))
     return (f"{theirs_ms:.0f}", f"{ours_ms:.{1 if ours_ms < 10 else 0}f}",
-            statistics.median(peer / own for peer, own, _ in rounds),
+            f"{statistics.median(peer / own for peer, own, _ in rounds):.2f}x",
             f"{floor_ms:.0f}", f"{peak_mib(peers[0], OUTPUTS):.0f}",
             f"{peak_mib(ours, OUTPUTS):.0f}")
 
 
-def report_jobs(names: list[str]) -> None:
-    print_heading("Job", "Peer, ms", "tnsr, ms", "Speed-up", "Aim", "Limit, ms", "Peer, MiB",
-                  "tnsr, MiB", "Aim, MiB")
-    for name in names:
-        text, aim, memory = {**JOBS, **CONTESTS}[name]
-        theirs, ours, ratio, floor, *peaks = compare(name, text)
-        print_row(name, theirs, ours, f"{ratio:.2f}x", f"{aim}x" + " (missed)" * (ratio < aim),
-                  floor, *peaks, memory)
+def report(commands: dict[str, str]) -> None:
+    print_heading("Job", "Peer, ms", "tnsr, ms", "Speed-up", "Limit, ms", "Peer, MiB", "tnsr, MiB")
+    for name, text in commands.items():
+        print_row(name, *compare(name, text))
 
 
-def report_cliffs(names: list[str]) -> None:
-    print_heading("Case", "Peer, ms", "tnsr, ms", "Speed-up", "Peer, MiB", "tnsr, MiB")
-    for name in names:
-        theirs, ours, ratio, _, *peaks = compare(name, CLIFFS[name])
-        print_row(name, theirs, ours, f"{ratio:.2f}x", *peaks)
+def report_products() -> None:
+    blas = next(iter(glob.glob(f"{sys.prefix}/lib/libopenblas.so.0")), "libopenblas.so.0")
+    devices = measure(["env", f"TNSR_BLAS={blas}", "tnsr", "devices"])[1]
+    print("\n" + re.findall(r"OpenBLAS [\d.]+", devices)[0])
+    print_heading("Product", "Built in, ms", "OpenBLAS, ms", "Limit, ms", "Share of the peak")
+    for dtype, rows, inner, columns in PRODUCTS:
+        np.save("left", normal(rows, inner).astype(dtype))
+        np.save("right", normal(inner, columns).astype(dtype))
+        commands = [["env", f"TNSR_BLAS={choice}", *command_of(f"run-op matmul left.npy right.npy -o {to}")]
+                    for choice, to in (("none", "out.npy"), (blas, "peer.npy"))]
+        limit = ["plain_flops", str(rows * inner * columns * np.dtype(dtype).itemsize // 2)]
+        for command in commands:
+            measure(command, (command[-1],))
+        check_results("matmul", "", "")
+        rounds = [[measure(command, OUTPUTS)[0] for command in (*commands, limit)] for _ in range(ROUNDS)]
+        print_row(f"f{8 * np.dtype(dtype).itemsize} {rows}x{inner}x{columns}",
+                  *(f"{1e3 * statistics.median(times):.0f}" for times in zip(*rounds)),
+                  f"{statistics.median(floor / own for own, _, floor in rounds):.0%}")
 
 
 def time_and_limit(name: str, text: str) -> tuple[float, float, float]:
@@ -237,11 +261,11 @@ def main() -> None:
     os.makedirs(f"{build}/bench/data", exist_ok=True)
     os.chdir(f"{build}/bench/data")
     print(f"NumPy {np.__version__}, h5py {h5py.__version__}, {len(os.sched_getaffinity(0))} CPUs")
-    for group, table, report in [("jobs", [*JOBS, *CONTESTS], report_jobs),
-                                 ("cliffs", [*CLIFFS], report_cliffs)]:
-        names = [name for name in table if group in wanted or name in wanted]
-        if names:
-            report(names)
+    for group, table in ("jobs", JOBS), ("jobs", CONTESTS), ("cliffs", CLIFFS):
+        if commands := {name: text for name, text in table.items() if group in wanted or name in wanted}:
+            report(commands)
+    if "products" in wanted:
+        report_products()
     if names := [name for name in GROWTH if "growth" in wanted or name + "10" in wanted]:
         report_growth(names)
 

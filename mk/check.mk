@@ -101,7 +101,7 @@ lint: $(TIDIED) $(BUILD)/tnsr
 $(BUILD)/bench/plain_%: bench/plain_%.c bench/every_cpu.h
 	$(call say,CC) $(CC) $(LANGUAGE) $(WARNINGS) -O3 -march=native -ffp-contract=fast -pthread $< -o $@
 
-# BENCH picks jobs by name, or the groups jobs, cliffs and growth. ROUNDS is 5 unless given.
+# BENCH picks jobs by name, or the groups jobs, cliffs, growth and products. ROUNDS is 5 unless given.
 bench: $(BUILD)/tnsr $(patsubst %.c,$(BUILD)/%,$(wildcard bench/plain_*.c))
 	@PYTHONDONTWRITEBYTECODE=1 $(PYTHON) bench/run.py $(BUILD) $(BENCH)
 
