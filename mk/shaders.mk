@@ -21,10 +21,10 @@ in_i32 := -DWITH_I64=0 -DELEMENT=uint -DQUAD=uvec4 -DELEMENT_WORDS=1u
 in_i64 := -DWITH_I64=1 -DELEMENT=uint64_t -DQUAD=u64vec4 -DELEMENT_WORDS=2u
 PRODUCTS := $(foreach lane,f32 f64 i32 i64,tiled_$(lane) direct_$(lane))
 $(foreach kernel,tiled direct,$(foreach lane,f32 f64 i32 i64,$(eval $(kernel)_$(lane) := $(kernel) $(in_$(lane)))))
-cooperative_f16 := cooperative -DOPERAND=float16_t -DBYTES=2u -DSUM=float
-cooperative_bf16 := cooperative -DOPERAND=bfloat16_t -DBYTES=2u -DSUM=float -DWITH_BF16
-cooperative_i8 := cooperative -DOPERAND=int8_t -DBYTES=1u -DSUM=int
-cooperative_u8 := cooperative -DOPERAND=uint8_t -DBYTES=1u -DSUM=uint
+cooperative_f16 := cooperative -DOPERAND=float16_t -DBYTES=2u -DCELL=uvec2 -DSUM=float
+cooperative_bf16 := cooperative -DOPERAND=bfloat16_t -DBYTES=2u -DCELL=uvec2 -DSUM=float -DWITH_BF16
+cooperative_i8 := cooperative -DOPERAND=int8_t -DBYTES=1u -DCELL=uint -DSUM=int
+cooperative_u8 := cooperative -DOPERAND=uint8_t -DBYTES=1u -DCELL=uint -DSUM=uint
 
 SHADERS := map_plain map_i64 map_f64 map_i64_f64 fold_plain fold_f64 team_plain team_f64 move $(PRODUCTS)
 compile_shader = $(GLSLANG) --quiet -V --target-env vulkan1.$(if $(filter cooperative%,$(1)),3,1) \

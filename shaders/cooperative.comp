@@ -15,8 +15,10 @@ layout(local_size_x_id = 4) in;
 layout(constant_id = 1) const uint M = 16u;
 layout(constant_id = 2) const uint N = 16u;
 layout(constant_id = 3) const uint K = 16u;
-layout(constant_id = 5) const uint SUBGROUPS = 4u; // in two rows, which share 8 x 8 fragments of sums
+layout(constant_id = 5) const uint SUBGROUPS = 4u; // in two rows, which share the patch of sums
 layout(constant_id = 6) const uint INVOCATIONS = 128u;
+layout(constant_id = 7) const uint HEIGHT = 128u;
+layout(constant_id = 8) const uint WIDTH = 128u;
 
 #include "bits.glsl"
 #include "memory.glsl"
@@ -28,15 +30,17 @@ layout(binding = 0) buffer Sums { SUM sums[]; };
 #define TOTAL MATRIX(SUM, M, N, gl_MatrixUseAccumulator)
 
 const bool A_ALONG = (LAYOUT & A_ALONG_INNER) != 0u, B_ALONG = (LAYOUT & B_ALONG_INNER) != 0u;
-const uint DOWN = 4u, ACROSS = 16u / SUBGROUPS, HEIGHT = 8u * M, WIDTH = 8u * N;
-// A chunk is 16 bytes, and a panel is four chunks deep.
-const uint CHUNK = 16u / BYTES, DEPTH = 4u * CHUNK;
+const uint DOWN = HEIGHT / M / 2u, ACROSS = WIDTH / N / (SUBGROUPS / 2u);
+// A chunk is 16 bytes, and a panel is four chunks deep. It is addressed by cells of four elements.
+const uint CHUNK = 16u / BYTES, DEPTH = 4u * CHUNK, CELLS = CHUNK / 4u;
 const uint A_TURNS = (4u * HEIGHT + INVOCATIONS - 1u) / INVOCATIONS, B_TURNS = (4u * WIDTH + INVOCATIONS - 1u) / INVOCATIONS;
 // The chunks of a run. One more, as padding, puts the next run in other banks.
 const uint A_RUN = A_ALONG ? 4u : HEIGHT / CHUNK, B_RUN = B_ALONG ? 4u : WIDTH / CHUNK;
-const uint B_PANEL = 8u * HEIGHT / A_RUN * (A_RUN + 1u);
-shared uvec2 panels[B_PANEL + 8u * WIDTH / B_RUN * (B_RUN + 1u)];
-shared SUM finished[SUBGROUPS * M * N];
+const uint A_STRIDE = CELLS * (A_RUN + 1u), B_STRIDE = CELLS * (B_RUN + 1u);
+const uint B_PANEL = 4u * HEIGHT / A_RUN * A_STRIDE, ALL_CELLS = B_PANEL + 4u * WIDTH / B_RUN * B_STRIDE;
+shared CELL panels[ALL_CELLS];
+// At the end, the same memory holds this many fragments of sums.
+const uint SLOTS = ALL_CELLS * BYTES / (M * N);
 
 uvec4 read_chunk(const Operand operand, const uint n, const uint run, const uint line, const uint step, const uint end, const bool is_aligned)
 {
@@ -52,22 +56,22 @@ uvec4 read_chunk(const Operand operand, const uint n, const uint run, const uint
 
 void put_chunk(const uint panel, const uint n, const uint run, const uint count, const uvec4 chunk)
 {
-    if (count % INVOCATIONS == 0u || n < count) {
-        panels[panel + 2u * (n + n / run)] = chunk.xy;
-        panels[panel + 2u * (n + n / run) + 1u] = chunk.zw;
-    }
+    if (count % INVOCATIONS == 0u || n < count)
+        EACH(i, CELLS)
+            panels[panel + CELLS * (n + n / run) + i] = CELL(uvec2(chunk[i * BYTES], chunk[i * BYTES + BYTES - 1u]));
 }
 
-uint in_panel(const bool along_inner, const uint run, const uint line, const uint step)
+uint in_panel(const bool along_inner, const uint stride, const uint line, const uint step)
 {
-    return (along_inner ? line : step) * 2u * (run + 1u) + (along_inner ? step : line) * BYTES / 8u;
+    return (along_inner ? line : step) * stride + (along_inner ? step : line) / 4u;
 }
 
-// A fragment that hangs over the edge, or whose rows are not aligned, goes through shared memory.
+// In a patch that hangs over the edge, or whose rows are not aligned, fragments go through shared
+// memory. All subgroups go the same way, since lavapipe loses those that meet more barriers.
 void write_fragment(const Patch own, const uint top, const uint left, TOTAL total)
 {
-    const uint first = c + result_index(own, top, left);
-    if (top + M <= rows && left + N <= columns && columns % 4u == 0u) {
+    const uint first = c + result_index(own, top, left), slot = gl_SubgroupID % SLOTS * M * N / BYTES;
+    if (own.row + HEIGHT <= rows && own.column + WIDTH <= columns && columns % 4u == 0u) {
         if (adds != 0u) {
             TOTAL earlier;
             coopMatLoad(earlier, sums, first, columns, gl_CooperativeMatrixLayoutRowMajor);
@@ -76,14 +80,18 @@ void write_fragment(const Patch own, const uint top, const uint left, TOTAL tota
         coopMatStore(total, sums, first, columns, gl_CooperativeMatrixLayoutRowMajor);
         return;
     }
-    coopMatStore(total, finished, gl_SubgroupID * M * N, N, gl_CooperativeMatrixLayoutRowMajor);
-    subgroupBarrier();
-    for (uint n = gl_SubgroupInvocationID; n < M * N; n += gl_SubgroupSize) {
-        const uint at = first + n / N * columns + n % N;
-        if (top + n / N < rows && left + n % N < columns)
-            sums[at] = finished[gl_SubgroupID * M * N + n] + (adds != 0u ? sums[at] : SUM(0));
+    ROLLED(turn, (SUBGROUPS + SLOTS - 1u) / SLOTS) {
+        const bool has_slot = gl_SubgroupID / SLOTS == turn;
+        if (has_slot)
+            coopMatStore(total, panels, slot, N / BYTES, gl_CooperativeMatrixLayoutRowMajor);
+        barrier();
+        for (uint n = gl_SubgroupInvocationID; has_slot && n < M * N; n += gl_SubgroupSize) {
+            const uint at = first + n / N * columns + n % N, bits = uvec2(panels[slot + n / BYTES])[n % BYTES];
+            if (top + n / N < rows && left + n % N < columns)
+                sums[at] = (BYTES == 2u ? SUM(uintBitsToFloat(bits)) : SUM(bits)) + (adds != 0u ? sums[at] : SUM(0));
+        }
+        barrier();
     }
-    subgroupBarrier();
 }
 
 uvec4 next_a[A_TURNS], next_b[B_TURNS];
@@ -117,18 +125,18 @@ void main()
         read_ahead(own, k + DEPTH);
         EACH(s, DEPTH / K) {
             EACH(j, ACROSS) {
-                const uint at = B_PANEL + in_panel(B_ALONG, B_RUN, left + j * N, s * K);
+                const uint at = B_PANEL + in_panel(B_ALONG, B_STRIDE, left + j * N, s * K);
                 if (B_ALONG)
-                    coopMatLoad(across[j], panels, at, 2u * (B_RUN + 1u), gl_CooperativeMatrixLayoutColumnMajor);
+                    coopMatLoad(across[j], panels, at, B_STRIDE, gl_CooperativeMatrixLayoutColumnMajor);
                 else
-                    coopMatLoad(across[j], panels, at, 2u * (B_RUN + 1u), gl_CooperativeMatrixLayoutRowMajor);
+                    coopMatLoad(across[j], panels, at, B_STRIDE, gl_CooperativeMatrixLayoutRowMajor);
             }
             EACH(i, DOWN) {
-                const uint at = in_panel(A_ALONG, A_RUN, top + i * M, s * K);
+                const uint at = in_panel(A_ALONG, A_STRIDE, top + i * M, s * K);
                 if (A_ALONG)
-                    coopMatLoad(down, panels, at, 2u * (A_RUN + 1u), gl_CooperativeMatrixLayoutRowMajor);
+                    coopMatLoad(down, panels, at, A_STRIDE, gl_CooperativeMatrixLayoutRowMajor);
                 else
-                    coopMatLoad(down, panels, at, 2u * (A_RUN + 1u), gl_CooperativeMatrixLayoutColumnMajor);
+                    coopMatLoad(down, panels, at, A_STRIDE, gl_CooperativeMatrixLayoutColumnMajor);
                 EACH(j, ACROSS)
                     totals[i * ACROSS + j] = coopMatMulAdd(down, across[j], totals[i * ACROSS + j]);
             }

@@ -5,6 +5,7 @@
 #include "engine/memory.h"
 #include "expr/cast.h"
 #include "expr/parse.h"
+#include "vulkan/vulkan.h"
 
 enum { MAX_PUSH_BYTES = 256, MAX_SHADER_BYTES = 64 << 20 };
 
@@ -163,6 +164,9 @@ static tnsr_status dispatch(struct session *session, const tnsr_shader *shader, 
         text_append(device, sizeof device, ":%d", choice.index);
     TRY(tnsr_context_create(&context, device, error));
     TRY(arena_defer(&session->arena, free_context, context, error));
+    if (choice.index < 0)
+        vulkan_note_software_context(context,
+                                     &(struct notifier){.print = session->reporter.advise});
     TRY(tnsr_context_upload(context, tensors, count, error));
     TRY(tnsr_sequence_create(&sequence, context, error));
     TRY(arena_defer(&session->arena, free_sequence, sequence, error));

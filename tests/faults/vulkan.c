@@ -11,6 +11,7 @@
  *   idle                   it runs no kernel
  *   reciprocal             it divides as real GPUs do
  *   bf16                   it has cooperative matrices of bf16, which it takes for f16
+ *   shaped                 its fragments are FAULT_SHAPE, and FAULT_MODULE is run in their place
  *   caching                its pipeline cache has a KiB of data
  *
  * The file that FAULT_LOG names gets a line for each copy, submission, mapping and cache. */
@@ -184,16 +185,23 @@ static VkResult list_shapes(VkPhysicalDevice device, uint32_t *count,
                             VkCooperativeMatrixPropertiesKHR *shapes)
 {
     const VkResult result = list_real_shapes(device, count, shapes);
-    for (uint32_t i = 0; i < *count; i++)
-        if (shapes[i].AType == VK_COMPONENT_TYPE_FLOAT16_KHR)
-            shapes[i].AType = shapes[i].BType = VK_COMPONENT_TYPE_BFLOAT16_KHR;
+    for (VkCooperativeMatrixPropertiesKHR *s = shapes; s < shapes + *count; s++) {
+        char *sides = getenv("FAULT_SHAPE");
+        if (has_fault("shaped")) {
+            s->MSize = (uint32_t)strtoul(sides, &sides, 10);
+            s->NSize = (uint32_t)strtoul(sides, &sides, 10);
+            s->KSize = (uint32_t)strtoul(sides, &sides, 10);
+        } else if (s->AType == VK_COMPONENT_TYPE_FLOAT16_KHR) {
+            s->AType = s->BType = VK_COMPONENT_TYPE_BFLOAT16_KHR;
+        }
+    }
     return result;
 }
 
 PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance instance, const char *name)
 {
     const PFN_vkVoidFunction real = REAL(vkGetInstanceProcAddr)(instance, name);
-    if (!has_fault("bf16") || !strstr(name, "CooperativeMatrixProperties"))
+    if (!(has_fault("bf16") || has_fault("shaped")) || !strstr(name, "CooperativeMatrixProperties"))
         return real;
     list_real_shapes = (PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR)real;
     return (PFN_vkVoidFunction)list_shapes;
@@ -267,6 +275,17 @@ static uint32_t *take_bf16_for_f16(uint32_t *code, const uint32_t *from, const u
 VkResult vkCreateShaderModule(VkDevice device, const VkShaderModuleCreateInfo *info,
                               const VkAllocationCallbacks *allocator, VkShaderModule *module)
 {
+    static const char marker[] = "SPV_KHR_cooperative_matrix";
+    if (has_fault("shaped") && memmem(info->pCode, info->codeSize, marker, sizeof marker)) {
+        static uint32_t emulation[1 << 16];
+        FILE *file = fopen(getenv("FAULT_MODULE"), "rb");
+        if (!file)
+            return VK_ERROR_UNKNOWN;
+        const VkShaderModuleCreateInfo swapped = {
+            info->sType, .codeSize = fread(emulation, 1, sizeof emulation, file), emulation};
+        fclose(file);
+        return REAL(vkCreateShaderModule)(device, &swapped, allocator, module);
+    }
     if (!has_fault("reciprocal") && !has_fault("bf16"))
         return REAL(vkCreateShaderModule)(device, info, allocator, module);
     uint32_t *code = malloc(2 * info->codeSize);

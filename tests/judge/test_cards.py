@@ -8,7 +8,8 @@ import subprocess
 
 import numpy as np
 import pytest
-from support import BUILD, TNSR, coded, evaluate, faulty, npy_bytes, read, result, run, same, sample, write
+from support import (BUILD, ROOT, TNSR, coded, evaluate, faulty, npy_bytes, read, result, run, same, sample,
+                     write)
 
 pytestmark = [pytest.mark.vulkan, pytest.mark.plain]
 VULKAN = "--device", "vulkan"
@@ -72,12 +73,12 @@ def test_boxes_of_resident_memory(dtype):
         same(got, np.maximum(*(eval(view, {"x": x}) for view in views)))
 
 
-def multiply(a, b, flipped, faults, *flags):
+def multiply(a, b, flipped, faults, *flags, **env):
     """An operand that is flipped lies transposed in its file."""
     stored = [np.ascontiguousarray(x.swapaxes(-1, -2)) if name in flipped else x
               for name, x in zip("ab", (a, b))]
     text = [f"swapaxes({name}, -1, -2)" if name in flipped else name for name in "ab"]
-    return evaluate(" @ ".join(text), *VULKAN, *flags, a=stored[0], b=stored[1], env=faulty(faults))
+    return evaluate(" @ ".join(text), *VULKAN, *flags, a=stored[0], b=stored[1], env=faulty(faults) | env)
 
 
 @pytest.mark.parametrize("a, b, flipped, dtype, faults", [
@@ -103,7 +104,8 @@ def test_nothing_past_an_edge_reaches_a_result():
 
 def test_tensor_cores():
     for dtype, sides, flipped in [("f2", (144, 4224, 80), ""), ("f2", (131, 101, 70), "ab"),
-                                  ("i1", (80, 128, 96), "a"), ("u1", (70, 77, 132), "b")]:
+                                  ("i1", (80, 128, 96), "a"), ("u1", (70, 77, 132), "b"),
+                                  ("i1", (64, 48, 84), "")]:
         a, b = sample((2, *sides[:2]), dtype, 1), sample(sides[1:], dtype, 2)
         tolerance = 1e-3 * (dtype == "f2")
         np.testing.assert_allclose(multiply(a, b, flipped, ""), a.astype("d") @ b, tolerance, 60 * tolerance)
@@ -112,6 +114,40 @@ def test_tensor_cores():
     able = json.loads(run("devices", "--json").stdout)["devices"][1]["cooperative_f16"]
     assert able or not os.environ.get("TNSR_EXPECT_COOPERATIVE")
     assert ("cooperative" in report.text) == able
+
+
+def emulate_fragments(dtype, sums):
+    """Compiles the tensor cores' kernel over the plain GLSL of tests/faults/fragments.glsl."""
+    with open(f"{ROOT}/shaders/cooperative.comp") as file:
+        source = file.read()
+    for old, new in {"#extension GL_KHR_cooperative_matrix : require": "",
+                     "coopmat<type, gl_ScopeSubgroup, height, width, use>": "use",
+                     "uvec4 read_chunk(": '#include "fragments.glsl"\nuvec4 read_chunk(',
+                     "totals[i] = TOTAL(0)": "clear(totals[i])", "total += earlier": "add(total, earlier)",
+                     }.items():
+        source = source.replace(old, new)
+    write("emulated.comp", source)
+    types = {"f2": "FLOATS BYTES=2u CELL=uvec2 SUM=float", "i1": "BYTES=1u CELL=uint SUM=int",
+             "u1": "BYTES=1u CELL=uint SUM=uint"}[dtype]
+    subprocess.run(["glslangValidator", "--quiet", "-V", "--target-env", "vulkan1.3", f"-I{ROOT}/shaders",
+                    f"-I{ROOT}/tests/faults", *(f"-D{name}" for name in types.split()),
+                    f"-DMOST_OWN={sums // 4}", "emulated.comp", "-o", "emulated.spv"], check=True)
+
+
+@pytest.mark.skipif(not os.environ.get("TNSR_EXPECT_COOPERATIVE"), reason="needs cooperative matrices")
+@pytest.mark.parametrize("dtype, m, n, k, flipped", [
+    ("f2", 16, 8, 16, "a"), ("f2", 4, 8, 8, "b"), ("f2", 64, 32, 16, ""), ("i1", 4, 4, 16, "a"),
+    ("i1", 32, 64, 32, "ab"), ("u1", 16, 16, 32, "")])
+def test_fragments_of_other_cards(dtype, m, n, k, flipped):
+    emulate_fragments(dtype, m * n)
+    a, b = sample((150, 48), dtype, 1), sample((48, 140), dtype, 2)
+    env = {"FAULT_SHAPE": f"{m} {n} {k}", "FAULT_MODULE": "emulated.spv", "VK_INSTANCE_LAYERS": "",
+           "GALLIVM_PERF": "nopt"}
+    assert json.loads(run("devices", "--json", env={**faulty("shaped"), **env}).stdout)["devices"][1][
+        "cooperative_f16" if dtype == "f2" else "cooperative_i8"]
+    tolerance = 1e-3 * (dtype == "f2")
+    np.testing.assert_allclose(multiply(a, b, flipped, "shaped", **env), a.astype("d") @ b, tolerance,
+                               10 * tolerance)
 
 
 def test_bf16_is_multiplied_undecoded():
@@ -176,9 +212,11 @@ def test_a_software_device_is_named_once_on_a_terminal():
         pytest.skip("the device is a real one")
     assert "software" in choice("", "-e", "x @ x", hollow("x", 4000, 4000))[1]
     np.savez("x", a=np.float32([1]), b=np.float32([2]))
-    for device, notes in ("vulkan", 1), ("vulkan:0", 0):
+    each = "--each", "abs", "x.npz"
+    shader = "--shader", f"{BUILD}/axpy.spv", "x.npz:a", "x.npz:b", "--out-spec", "1xf32", "--push", "f32:2"
+    for words, device, notes in (each, "vulkan", 1), (each, "vulkan:0", 0), (shader, "vulkan", 1):
         ours, theirs = pty.openpty()
-        subprocess.run([TNSR, "run-op", "--each", "abs", "x.npz", "--device", device, "-o", "y.npz"],
+        subprocess.run([TNSR, "run-op", *words, "--device", device, "-o", f"{words[0][2:]}.npz"],
                        stderr=theirs, check=True)
         os.write(theirs, b".")
         assert os.read(ours, 9999).count(b"software device") == notes

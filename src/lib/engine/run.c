@@ -81,10 +81,9 @@ static tnsr_status open_vulkan(struct session *session)
     if (status != TNSR_OK)
         arena_free(own); /* and the drivers with it, before the CPU begins */
     TRY(status);
-    if (choice->index < 0 && vulkan_is_software(session->vulkan))
-        notify(&(struct notifier){.print = session->reporter.advise},
-               "note: %s is a software device, which is slower than --device cpu",
-               session->vulkan->name);
+    if (choice->index < 0)
+        vulkan_note_software(session->vulkan,
+                             &(struct notifier){.print = session->reporter.advise});
     return TNSR_OK;
 }
 

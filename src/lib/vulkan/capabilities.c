@@ -52,6 +52,14 @@ static bool multiplies_bf16(VkPhysicalDevice device, struct extensions extension
 #endif
 }
 
+/* A patch is two or more fragments each way. Its panels are 64 bytes deep, in cells of 4 elements.
+ */
+static bool fits_kernel(const VkCooperativeMatrixPropertiesKHR *s, int kind)
+{
+    return min64(s->KSize, min64(s->MSize, s->NSize)) >= 4 && WIDEST_PATCH / 2 % s->MSize == 0 &&
+           WIDEST_PATCH / 2 % s->NSize == 0 && (kind < FRAGMENT_I8 ? 32 : 64) % s->KSize == 0;
+}
+
 static void read_fragments(struct capabilities *can, const struct instance *instance,
                            VkPhysicalDevice device, bool has_bf16)
 {
@@ -72,12 +80,9 @@ static void read_fragments(struct capabilities *can, const struct instance *inst
     for (const VkCooperativeMatrixPropertiesKHR *s = shapes; usable && s < shapes + count; s++) {
         const int kind = fragment_kind(can, s, has_bf16);
         struct fragment *best = &can->fragments[kind < 0 ? 0 : kind];
-        /* The kernel's panels are 64 bytes deep, and must fit in shared memory. */
         if (kind >= 0 && s->BType == s->AType && s->ResultType == s->CType &&
             s->scope == VK_SCOPE_SUBGROUP_KHR && !s->saturatingAccumulation &&
-            (s->MSize == 8 || s->MSize == 16) && (s->NSize == 8 || s->NSize == 16) &&
-            s->KSize >= 8 && (kind < FRAGMENT_I8 ? 32 : 64) % s->KSize == 0 &&
-            s->MSize * s->NSize * s->KSize > best->m * best->n * best->k)
+            fits_kernel(s, kind) && s->MSize * s->NSize * s->KSize > best->m * best->n * best->k)
             *best = (struct fragment){s->MSize, s->NSize, s->KSize};
     }
 }

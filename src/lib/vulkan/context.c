@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "vulkan/vulkan.h"
 
 void context_release(tnsr_context *context)
 {
@@ -31,6 +32,11 @@ tnsr_status tnsr_context_create(tnsr_context **out, const char *device, tnsr_err
     else
         context_release(context);
     return status;
+}
+
+void vulkan_note_software_context(const tnsr_context *context, const struct notifier *person)
+{
+    gpu_note_software(context->gpu, person);
 }
 
 void residence_release(void *object)

@@ -5,7 +5,7 @@
 #include "vulkan/steps.h"
 #include "vulkan/vulkan.h"
 
-enum { PUSH_BYTES = 128, MOST_GROUPS = 65535, MOST_CONSTANTS = 8 };
+enum { PUSH_BYTES = 128, MOST_GROUPS = 65535, MOST_CONSTANTS = 9 };
 
 struct cached_pipeline {
     struct cached_pipeline *next;
@@ -197,10 +197,9 @@ tnsr_status vulkan_imagine_card(struct device **out, struct arena *arena, tnsr_e
     return TNSR_OK;
 }
 
-bool vulkan_is_software(const struct device *device)
+void vulkan_note_software(const struct device *device, const struct notifier *person)
 {
-    return ((const struct vulkan_device *)device)->gpu->can.properties.deviceType ==
-           VK_PHYSICAL_DEVICE_TYPE_CPU;
+    gpu_note_software(((const struct vulkan_device *)device)->gpu, person);
 }
 
 bool vulkan_give_up_residence(struct device *device)
@@ -221,7 +220,7 @@ tnsr_status vulkan_open(struct device **out, struct arena *arena, int index, tns
     device->base = any_device(device->gpu->name);
     device->base.largest_tile_bytes =
         largest_tile(can->properties.limits.maxStorageBufferRange, can->memory_bytes);
-    device->tunes_kernels = !vulkan_is_software(&device->base);
+    device->tunes_kernels = can->properties.deviceType != VK_PHYSICAL_DEVICE_TYPE_CPU;
     vulkan_set_worker_functions(&device->base);
     /* Any other device's memory is the host's, which --mem bounds. */
     if (can->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU)

@@ -259,3 +259,10 @@ tnsr_status pipeline_create(VkPipeline *pipeline, const struct signature *signat
     *pipeline = owned->pipeline;
     return TNSR_OK;
 }
+
+void gpu_note_software(const struct gpu *gpu, const struct notifier *person)
+{
+    if (gpu->can.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU)
+        notify(person, "note: %s is a software device, which is slower than --device cpu",
+               gpu->can.properties.deviceName);
+}

@@ -15,6 +15,7 @@ struct fragment {
 };
 
 enum { FRAGMENT_F16, FRAGMENT_BF16, FRAGMENT_I8, FRAGMENT_U8, FRAGMENT_KINDS };
+enum { WIDEST_PATCH = 128 }; /* of the sums that a workgroup makes from fragments */
 enum { VENDOR_NVIDIA = 0x10de };
 
 struct capabilities {
@@ -54,6 +55,7 @@ struct gpu {
  * cost in speed. */
 tnsr_status gpu_open(struct gpu **out, struct arena *arena, int index, bool guards_bounds,
                      tnsr_error *error);
+void gpu_note_software(const struct gpu *gpu, const struct notifier *person);
 /* choice.c: starts the instance, and picks one of its devices. */
 tnsr_status gpu_choose(struct instance *instance, struct arena *arena, int index, uint32_t *chosen,
                        tnsr_error *error);

@@ -66,8 +66,10 @@ static tnsr_status prepare_cooperative(const struct preparation *p, tnsr_error *
 {
     const struct capabilities *can = &p->device->gpu->can;
     const struct fragment fragment = can->fragments[p->fragment_kind];
+    const uint32_t height = (uint32_t)min64(8 * fragment.m, WIDEST_PATCH),
+                   width = (uint32_t)min64(8 * fragment.n, WIDEST_PATCH);
     /* Narrow subgroups have too few registers for a quarter of the sums. */
-    const uint32_t subgroups = can->subgroups.subgroupSize <= 32 ? 8 : 4,
+    const uint32_t subgroups = can->subgroups.subgroupSize <= 32 && width >= 4 * fragment.n ? 8 : 4,
                    invocations = subgroups * can->subgroups.subgroupSize;
     const uint32_t constants[] = {layout_of(p, 16 / dtype_size(p->step->args[0]->dtype)),
                                   fragment.m,
@@ -75,11 +77,13 @@ static tnsr_status prepare_cooperative(const struct preparation *p, tnsr_error *
                                   fragment.k,
                                   invocations,
                                   subgroups,
-                                  invocations};
+                                  invocations,
+                                  height,
+                                  width};
     struct kernel_source source = module_for_cooperative(p->fragment_kind);
     source.needs_full_subgroups = p->device->used_cooperative_matrices = true;
-    *p->prepared = (struct prepared_step){.patch_rows = (int64_t)8 * fragment.m,
-                                          .patch_columns = (int64_t)8 * fragment.n,
+    *p->prepared = (struct prepared_step){.patch_rows = height,
+                                          .patch_columns = width,
                                           .patches_per_group = 1,
                                           .longest_part = MOST_TILED_TERMS};
     return step_pipeline(p->device, source, constants, COUNT_OF(constants),

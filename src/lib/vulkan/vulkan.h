@@ -10,7 +10,9 @@ enum { VULKAN_BEST = -1, VULKAN_UNASKED = -2 };
 tnsr_status vulkan_open(struct device **device, struct arena *arena, int index, tnsr_error *error);
 /* A typical card, which can be planned for and checked without a driver. */
 tnsr_status vulkan_imagine_card(struct device **device, struct arena *arena, tnsr_error *error);
-bool vulkan_is_software(const struct device *device);
+/* They tell a person that what was found is only a software device, if so. */
+void vulkan_note_software(const struct device *device, const struct notifier *person);
+void vulkan_note_software_context(const tnsr_context *context, const struct notifier *person);
 /* Later plans keep only their tiles on it, and small ones. False if that was so already. */
 bool vulkan_give_up_residence(struct device *device);
 /* Fails with the reason where the pass needs what the device lacks. */
