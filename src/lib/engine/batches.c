@@ -110,14 +110,35 @@ static tnsr_status compute_batch(struct session *own, struct batch *batch, int l
     return TNSR_OK;
 }
 
+/* Results that follow each other both in memory and in the output take one write. */
+struct stretch {
+    const char *memory;
+    int64_t offset, bytes;
+};
+
+static tnsr_status write_stretch(struct writer *writer, struct stretch s, tnsr_error *error)
+{
+    return s.bytes ? writer->bytes->write(writer->bytes, s.offset, s.memory, s.bytes, error)
+                   : TNSR_OK;
+}
+
 static tnsr_status write_result(struct writer *writer, int index, const char *memory,
-                                const struct turn *turn, struct arena *arena, tnsr_error *error)
+                                struct stretch *waiting, const struct turn *turn,
+                                struct arena *arena, tnsr_error *error)
 {
     const struct tensor_entry *entry = writer->entries[index];
     const struct box whole = box_of_whole(entry->shape.rank, entry->shape.dims);
     struct store *sink;
     TRY(writer->format->create_store(writer, index, arena, &sink, error));
-    if (box_count(&whole) > 0)
+    const int64_t offset =
+        writer->format->finish_store ? -1 : flat_store_offset(sink, writer->bytes);
+    if (offset != waiting->offset + waiting->bytes || memory != waiting->memory + waiting->bytes) {
+        TRY(write_stretch(writer, *waiting, error));
+        *waiting = (struct stretch){memory, max64(offset, 0), 0};
+    }
+    if (offset >= 0)
+        waiting->bytes += entry_held_bytes(entry);
+    else if (box_count(&whole) > 0)
         TRY(sink->write(sink, &whole, memory, turn, error));
     return compute_finish_store(writer, index, error);
 }
@@ -132,13 +153,15 @@ static tnsr_status run_batch(const struct batches *batches, struct session *own,
     TRY(compute_batch(own, &batch, end));
     TRY(turn_wait(turn, own->error));
     batch.used = 0;
+    struct stretch waiting = {memory};
     for (int i = first; i < end; i++) {
         struct arena arena = {0};
         const tnsr_status status =
-            write_result(job->writer, i, take_room(&batch, i), turn, &arena, own->error);
+            write_result(job->writer, i, take_room(&batch, i), &waiting, turn, &arena, own->error);
         arena_free(&arena);
         TRY(status);
     }
+    TRY(write_stretch(job->writer, waiting, own->error));
     if (session->reporter.progress)
         session->reporter.progress(session->progress_before += compute_share(job, first, end),
                                    session->bytes_moved += batch.used);

@@ -118,8 +118,8 @@ static inline void exchange_bits(uint8_t *a, uint8_t *b, int shift, unsigned mas
 
 /* Row k has bit k of each of `8 * width` bytes. Going either way transposes 8 x 8 bits: squares of
  * 4, then of 2 and of 1 change places across the diagonal. */
-static inline void transpose_bits(uint8_t *restrict to, const uint8_t *restrict from, int64_t width,
-                                  bool to_rows)
+static inline __attribute__((always_inline)) void
+transpose_bits(uint8_t *restrict to, const uint8_t *restrict from, int64_t width, bool to_rows)
 {
 #pragma omp simd
     for (int64_t i = 0; i < width; i++) {
@@ -171,7 +171,7 @@ static int bytes_of_block(const struct bitshuffle *b, int64_t done)
     return (int)min64(b->block, (b->total - done) / (8 * b->size) * 8 * b->size);
 }
 
-static int64_t unshuffle_blocks(const struct bitshuffle *b, struct coder *c)
+ALSO_FOR_AVX2 static int64_t unshuffle_blocks(const struct bitshuffle *b, struct coder *c)
 {
     int64_t done = 0, at = b->codec ? FRAME_HEADER : 0;
     for (int bytes, size; (bytes = bytes_of_block(b, done)) > 0; done += bytes, at += size) {
@@ -206,7 +206,7 @@ int64_t bitshuffle_decode(struct coder *c, const struct filter *filter, int elem
 }
 
 /* Returns 0 for data that outgrows its room, which is then stored as it is. */
-static int64_t shuffle_blocks(const struct bitshuffle *b, struct coder *c, int level)
+ALSO_FOR_AVX2 static int64_t shuffle_blocks(const struct bitshuffle *b, struct coder *c, int level)
 {
     int64_t done = 0, at = b->codec ? FRAME_HEADER : 0;
     put_size(c->spare, 8, b->total);

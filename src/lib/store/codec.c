@@ -106,7 +106,8 @@ static inline void regroup(char *restrict to, const char *restrict from, int64_t
                 to[i * size + byte] = from[byte * count + i];
 }
 
-void shuffle_bytes(char *to, const char *from, int64_t count, int64_t size, bool to_planes)
+ALSO_FOR_AVX2 static void regroup_any(char *to, const char *from, int64_t count, int64_t size,
+                                      bool to_planes)
 {
     switch (to_planes ? size : -size) { /* constants let the loop vectorise */
     case 2: regroup(to, from, count, 2, true); break;
@@ -119,6 +120,11 @@ void shuffle_bytes(char *to, const char *from, int64_t count, int64_t size, bool
     case -1: copy_bytes(to, from, count); break;
     default: regroup(to, from, count, size, to_planes);
     }
+}
+
+void shuffle_bytes(char *to, const char *from, int64_t count, int64_t size, bool to_planes)
+{
+    regroup_any(to, from, count, size, to_planes);
 }
 
 static int64_t shuffle(struct coder *c, const struct filter *filter, int element_bytes,

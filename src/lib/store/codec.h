@@ -4,6 +4,13 @@
 
 #include "base/dynlib.h"
 
+/* For loops over bytes. The sanitizers are not yet running when a clone is chosen. */
+#if defined(__x86_64__) && !defined(TNSR_SANITIZED)
+#define ALSO_FOR_AVX2 __attribute__((target_clones("avx2", "default")))
+#else
+#define ALSO_FOR_AVX2
+#endif
+
 enum {
     FILTER_GZIP = 1,
     FILTER_SHUFFLE = 2,

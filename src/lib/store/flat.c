@@ -243,13 +243,24 @@ struct flat_layout flat_store_layout(const struct store *store)
     return ((const struct flat_store *)store)->layout;
 }
 
-const char *flat_store_memory(const struct store *store)
+static const struct flat_layout *plain_layout(const struct store *store)
 {
     const struct flat_layout *layout = &((const struct flat_store *)store)->layout;
-    return store->read == flat_read && layout->bytes->memory && !layout->packed &&
-                   !layout->big_endian && !layout->strides
-               ? layout->bytes->memory + layout->offset
+    return store->read == flat_read && !layout->packed && !layout->big_endian && !layout->strides
+               ? layout
                : NULL;
+}
+
+const char *flat_store_memory(const struct store *store)
+{
+    const struct flat_layout *layout = plain_layout(store);
+    return layout && layout->bytes->memory ? layout->bytes->memory + layout->offset : NULL;
+}
+
+int64_t flat_store_offset(const struct store *store, const struct bytes *file)
+{
+    const struct flat_layout *layout = plain_layout(store);
+    return layout && layout->bytes == file && file->access == BYTES_FILE ? layout->offset : -1;
 }
 
 tnsr_status memory_store_open(struct store **out, struct arena *arena, const void *memory,

@@ -78,6 +78,8 @@ tnsr_status flat_store_open(struct store **out, struct arena *arena, struct flat
 struct flat_layout flat_store_layout(const struct store *store);
 /* Where any store's elements lie in memory just as a read would give them, or else NULL. */
 const char *flat_store_memory(const struct store *store);
+/* The offset at which they lie so in that file, or else -1. */
+int64_t flat_store_offset(const struct store *store, const struct bytes *file);
 /* For a store that is made before it is known where its elements will lie. */
 void flat_store_move(struct store *store, struct flat_layout layout);
 /* Unpacked memory, to read or write. */
