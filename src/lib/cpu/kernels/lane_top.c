@@ -3,14 +3,20 @@
  * cache at every level. */
 #include "cpu/kernels/rows.h"
 
-enum { FEW = 48, RADIX = 256, KEY_DIGITS = sizeof(lane) + sizeof(int64_t) };
+enum {
+    STRETCH = 128,
+    MASK_BITS = 32,
+    FEW = 48,
+    RADIX = 256,
+    KEY_DIGITS = sizeof(lane) + sizeof(int64_t)
+};
 
 /* Larger first, then NaN, and ties go to the first. */
 static inline bool ranks_above(struct candidate a, struct candidate b)
 {
-    if (IS_NAN(a.value) != IS_NAN(b.value))
-        return IS_NAN(b.value);
-    return a.value > b.value || (!(a.value < b.value) && a.place < b.place);
+    if (__builtin_expect(a.value > b.value || a.value < b.value, true))
+        return a.value > b.value;
+    return IS_NAN(a.value) != IS_NAN(b.value) ? IS_NAN(b.value) : a.place < b.place;
 }
 
 static void sift_down(struct candidate *heap, int64_t size, int64_t at, struct candidate next)
@@ -49,29 +55,42 @@ static inline void offer(struct candidate *state, int64_t k, int64_t *filled, st
         sift_down(state, k, at, state[at]);
 }
 
-static inline bool any_above(const lane *x, int64_t count, lane threshold)
+static inline bool any_above(const lane *x, lane threshold)
 {
     int found = 0;
-    for (int64_t i = 0; i < count; i++)
+    for (int i = 0; i < STRETCH; i++)
         found |= x[i] > threshold;
+    return found;
+}
+
+static inline uint32_t those_above(const lane *x, lane threshold)
+{
+    uint32_t found = 0;
+    for (int i = 0; i < MASK_BITS; i++)
+        found |= (uint32_t)(x[i] > threshold) << i;
     return found;
 }
 
 void FOR_LANE(top_add)(const struct fold_call *call)
 {
-    enum { STRETCH = 64 };
     const int64_t k = call->fold->width, length = call->extents.length;
     FOR_EACH_ROW(call)
     {
         struct candidate *state = (struct candidate *)call->state + row * k;
+        const int64_t first = call->extents.first + 1;
         int64_t filled = count_filled(state, k);
         for (int64_t start = 0; start < length; start += STRETCH) {
             const int64_t end = min64(start + STRETCH, length);
-            if (end - start == STRETCH && filled == k && !IS_NAN(state->value) &&
-                !any_above(x + start, STRETCH, state->value))
-                continue;
-            for (int64_t at = start; at < end; at++)
-                offer(state, k, &filled, (struct candidate){x[at], call->extents.first + at + 1});
+            if (end - start < STRETCH || filled < k || IS_NAN(state->value)) {
+                for (int64_t at = start; at < end; at++)
+                    offer(state, k, &filled, (struct candidate){x[at], first + at});
+            } else if (any_above(x + start, state->value)) {
+                for (int64_t base = start; base < end; base += MASK_BITS)
+                    for (uint32_t m = those_above(x + base, state->value); m; m &= m - 1) {
+                        const int64_t at = base + __builtin_ctz(m);
+                        offer(state, k, &filled, (struct candidate){x[at], first + at});
+                    }
+            }
         }
     }
 }
