@@ -6,7 +6,9 @@
 #include "store/png_state.h"
 #include "tensor/packing.h"
 
-enum { BAND_BYTES = 256 * 1024, CHUNK_BYTES = 64 * 1024, LEVEL = 6 };
+enum { BAND_BYTES = 256 * 1024, CHUNK_BYTES = 64 * 1024 };
+/* Filtered pixels have many short matches, and higher levels follow them all for little gain. */
+enum { LEVEL = 4 };
 
 struct png_writer {
     struct store store;
