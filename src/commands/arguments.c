@@ -104,6 +104,9 @@ tnsr_status arguments_parse(struct invocation *invocation, char **words, int cou
     if (invocation->help)
         return TNSR_OK;
     TRY(check_argument_count(invocation->command, *arguments, error));
+    invocation->settings.arguments = *arguments;
+    invocation->settings.options_digest =
+        hash_text(options_digest(given, given_count), invocation->command->name);
     return options_apply(given, given_count, arena, error);
 }
 

@@ -43,10 +43,11 @@ static tnsr_status make_member(struct session *session, const struct target *tar
     const struct tensor_entry *entry = pick_own_entry(pick);
     struct location_status output;
     if (file->format != target->format || file->is_stream || location_of(ref->file)->is_standard ||
-        ref->slice || ref->spec || dtype_is_packed(entry->dtype))
+        location_is_remote(ref->file) || ref->slice || ref->spec || dtype_is_packed(entry->dtype))
         return fail_usage(
             session->error,
-            "%s: --virtual joins only whole datasets of HDF5 files, of 8 bits or more", ref->file);
+            "%s: --virtual joins only whole datasets of local HDF5 files, of 8 bits or more",
+            ref->file);
     /* libhdf5 would convert these numbers to the bytes that tnsr declares for their dtype. */
     if (dtype_is_float(entry->dtype) && dtype_bits(entry->dtype) == 8 &&
         !attributes_find(&entry->attributes, "tnsr_dtype"))

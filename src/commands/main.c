@@ -56,6 +56,10 @@ static void print_line(const char *line)
 static tnsr_status run_in_session(struct session *session, void *context)
 {
     const struct invocation *invocation = context;
+    const struct words arguments = invocation->arguments;
+    for (int i = 0; i < arguments.count; i++)
+        TRY(session_admit(session, &arguments.items[i]));
+    session_foresee(session);
     return invocation->command->run(session, invocation->flags, invocation->arguments);
 }
 

@@ -187,7 +187,7 @@ static tnsr_status run(struct session *session, const void *own, struct words ar
     }
     TRY(settings_choose_device(&session->settings, session->error));
     if (shader->path && (flags->expression || flags->each || session->settings.shard.count ||
-                         session->settings.explain))
+                         session->settings.joint.count || session->settings.explain))
         return fail_usage(session->error,
                           "--shader cannot be given with -e, --each, --shard or --explain");
     if (shader->path)

@@ -183,6 +183,5 @@ def test_shards_join_to_the_single_result():
             env={"SLURM_PROCID": str(part), "SLURM_NTASKS": "11"})
     run("concat", *[f"part-{part:02}.h5" for part in range(11)], "--virtual", "-o", "all.h5")
     close(result("convert", "all.h5"), result(*words), "f4")
-    fails(2, "{shard}", *words, "--shard", "0/2", "-o", "same.npy")
     fails(2, "from 0 to 1", *words, "--shard", "2/2")
     fails(2, "not started by", *words, "--shard", "auto")

@@ -10,10 +10,12 @@ enum bytes_access {
     BYTES_FORWARD, /* offsets may only rise, and one caller works at a time */
 };
 
-/* What a read costs before its first byte. */
+/* What a read costs. */
 struct pace {
-    double latency; /* in nanoseconds */
+    double latency; /* in nanoseconds, before its first byte */
     int64_t gap;    /* this many bytes cost less to read than to skip */
+    double byte;    /* the nanoseconds that each takes beyond a local one */
+    int64_t ahead;  /* how many are worth foreseeing; 0 where they are at hand */
 };
 
 #define PACE_OF_MEMORY ((struct pace){.latency = 10, .gap = 4096})
@@ -29,13 +31,22 @@ struct bytes {
      * for its turn. */
     tnsr_status (*write_in_turn)(struct bytes *, int64_t offset, const void *from, int64_t count,
                                  const struct turn *, tnsr_error *);
+    /* Optional: they will be read soon. It does not wait for them. */
+    void (*foresee)(struct bytes *, int64_t offset, int64_t count);
     enum bytes_access access;
     struct pace pace;
     const char *label;
     char *memory;
     int fd;
+    void *source;     /* where it has neither */
     int64_t position; /* of a forward run */
 };
+
+static inline void bytes_foresee(struct bytes *bytes, int64_t offset, int64_t count)
+{
+    if (bytes->foresee)
+        bytes->foresee(bytes, offset, count);
+}
 
 struct bytes bytes_of_memory(void *memory);
 struct bytes bytes_of_file(int fd, const char *label);

@@ -15,6 +15,7 @@ void error_set(tnsr_error *error, tnsr_status status, const char *format, ...)
     va_start(args, format);
     vsnprintf(raw, sizeof raw, format, args);
     va_end(args);
+    text_remove_secrets(raw);
     text_escape(error->message, sizeof error->message, raw);
     error->status = status;
     error->hint[0] = '\0';
@@ -29,6 +30,7 @@ void error_hint(tnsr_error *error, const char *format, ...)
     va_start(args, format);
     vsnprintf(raw, sizeof raw, format, args);
     va_end(args);
+    text_remove_secrets(raw);
     size_t used = strlen(error->hint);
     if (used && used + 2 < sizeof error->hint)
         error->hint[used++] = '\n';

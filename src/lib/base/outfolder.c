@@ -64,6 +64,11 @@ static bool remove_item(int parent, const char *name)
            unlinkat(parent, name, AT_REMOVEDIR) == 0;
 }
 
+void folder_remove(const char *path)
+{
+    walk_tree(AT_FDCWD, path, remove_item);
+}
+
 static bool sync_item(int parent, const char *name)
 {
     const int fd = openat(parent, name, O_RDONLY | O_CLOEXEC);
@@ -169,7 +174,7 @@ tnsr_status outfolder_stage(struct outfolder **out, struct arena *arena, const c
     (*out)->is_locked = true;
     const char *left = hidden_path(*out, 0);
     TRY_ALLOC(left, error);
-    walk_tree(AT_FDCWD, left, remove_item);
+    folder_remove(left);
     return TNSR_OK;
 }
 
@@ -274,6 +279,26 @@ tnsr_status outfolder_append(struct outfolder *folder, const char *name, const v
     if (offset)
         *offset = end;
     return close(file.fd) == 0 || status != TNSR_OK ? status : fail_within(folder, name, error);
+}
+
+tnsr_status outfolder_link(struct outfolder *folder, const char *name, const char *from,
+                           tnsr_error *error)
+{
+    char path[PATH_MAX];
+    struct stat found;
+    TRY(place_of(folder, name, path, error));
+    if (link(from, path) == 0)
+        return TNSR_OK;
+    struct bytes old = bytes_of_file(open(from, O_RDONLY | O_CLOEXEC), from);
+    if (old.fd < 0)
+        return fail_errno(error, from);
+    struct bytes new =
+        bytes_of_file(open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666), folder->path);
+    const tnsr_status status = new.fd < 0 || fstat(old.fd, &found) != 0
+                                   ? fail_within(folder, name, error)
+                                   : bytes_copy(&new, 0, &old, 0, found.st_size, error);
+    close(old.fd);
+    return close(new.fd) == 0 || status != TNSR_OK ? status : fail_within(folder, name, error);
 }
 
 bool outfolder_has(const struct outfolder *folder, const char *name)

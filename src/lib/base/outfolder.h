@@ -24,10 +24,16 @@ tnsr_status outfolder_stage(struct outfolder **out, struct arena *arena, const c
  * content. Once one call has ended, threads may make others side by side. */
 tnsr_status outfolder_append(struct outfolder *folder, const char *name, const void *data,
                              int64_t size, int64_t *offset, tnsr_error *error);
+/* Gives a finished file a second name here or, where the file system cannot, copies it. */
+tnsr_status outfolder_link(struct outfolder *folder, const char *name, const char *from,
+                           tnsr_error *error);
 bool outfolder_has(const struct outfolder *folder, const char *name);
 /* Moves a file or a folder in; all of it, where the name is empty. */
 tnsr_status outfolder_move(struct outfolder *folder, const char *name, bool sync,
                            tnsr_error *error);
+
+/* Removes a folder and all that is in it, as far as it can. It follows no link. */
+void folder_remove(const char *path);
 
 /* For a signal handler: removes the hidden folder. */
 void outfolder_abandon(void);

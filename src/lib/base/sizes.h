@@ -29,6 +29,12 @@ static inline int64_t round_up(int64_t a, int64_t multiple)
     return ceil_div(a, multiple) * multiple;
 }
 
+/* As numpy.array_split: the first parts are one longer. */
+static inline int64_t start_of_part(int64_t total, int64_t parts, int64_t part)
+{
+    return part * (total / parts) + min64(part, total % parts);
+}
+
 /* The greatest common divisor of two numbers that are not negative. */
 static inline int64_t gcd64(int64_t a, int64_t b)
 {

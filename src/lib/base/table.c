@@ -10,9 +10,10 @@ struct table_item {
     char key[];
 };
 
-static uint64_t hash_of(const char *key, size_t bytes)
+uint64_t hash_bytes(uint64_t earlier, const void *data, size_t bytes)
 {
-    uint64_t hash = bytes;
+    const char *key = data;
+    uint64_t hash = earlier * UINT64_C(0xd6e8feb86659fd93) + bytes;
     for (size_t at = 0; at < bytes; at += 8) {
         uint64_t word = 0;
         memcpy(&word, key + at, bytes - at < 8 ? bytes - at : 8);
@@ -62,13 +63,13 @@ static bool grow(struct table *table, struct arena *arena)
 
 void *table_find(const struct table *table, const void *key, size_t bytes)
 {
-    const struct table_item *item = find_item(table, hash_of(key, bytes), key, bytes);
+    const struct table_item *item = find_item(table, hash_bytes(0, key, bytes), key, bytes);
     return item ? item->value : NULL;
 }
 
 void **table_place(struct table *table, struct arena *arena, const void *key, size_t bytes)
 {
-    const uint64_t hash = hash_of(key, bytes);
+    const uint64_t hash = hash_bytes(0, key, bytes);
     struct table_item *item = find_item(table, hash, key, bytes);
     if (item)
         return &item->value;

@@ -9,6 +9,15 @@ struct table {
     int64_t count, capacity;
 };
 
+/* Goes on from an earlier hash, or from 0. It is no defence against a forger. */
+uint64_t hash_bytes(uint64_t earlier, const void *data, size_t bytes);
+
+/* NULL counts as an empty text. */
+static inline uint64_t hash_text(uint64_t earlier, const char *text)
+{
+    return hash_bytes(earlier, text, text ? strlen(text) : 0);
+}
+
 /* NULL where the key is absent. */
 void *table_find(const struct table *table, const void *key, size_t bytes);
 /* Where the key's value is kept, which is NULL for a new key. The key is copied, and the place

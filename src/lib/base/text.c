@@ -34,6 +34,26 @@ bool text_is_utf8(const char *text)
     return *text == '\0';
 }
 
+static void cut_out(char *from, const char *to)
+{
+    memmove(from, to, strlen(to) + 1);
+}
+
+void text_remove_secrets(char *text)
+{
+    while ((text = strstr(text, "://"))) {
+        text += strlen("://");
+        const char *at = memrchr(text, '@', strcspn(text, "/ "));
+        /* A number there only tells two URLs apart. */
+        if (at && text + strspn(text, "0123456789") < at)
+            cut_out(text, at + 1);
+        char *query = text + strcspn(text, "? ");
+        const size_t length = strcspn(query, " '");
+        if (memchr(query, '=', length))
+            cut_out(query, query + length - (query[length - 1] == ':'));
+    }
+}
+
 char *text_escape(char *out, size_t size, const char *text)
 {
     size_t used = 0;

@@ -9,6 +9,8 @@ char *text_escape(char *out, size_t size, const char *text);
 /* The length of the UTF-8 character at `text`, or 0 where there is none. */
 int text_character_length(const char *text);
 bool text_is_utf8(const char *text);
+/* Cuts the password and the query out of each URL in the text. */
+void text_remove_secrets(char *text);
 
 /* Appends to a NUL-ended buffer, cutting at its size. */
 void text_append(char *buffer, size_t size, const char *format, ...) PRINTF_LIKE(3);

@@ -51,6 +51,29 @@ static int64_t step_strides(const struct step *step, const struct pass *pass,
     return origin;
 }
 
+void pass_place_tile(const struct pass *pass, struct tile *tile, axis_set axes, int64_t number)
+{
+    for (int axis = pass->rank - 1; axis >= 0; axis--) {
+        if (!(axes & AXIS(axis)))
+            continue;
+        const int64_t tiles = ceil_div(pass->extent[axis], pass->tile[axis]);
+        tile->start[axis] = number % tiles * pass->tile[axis];
+        tile->count[axis] = min64(pass->tile[axis], pass->extent[axis] - tile->start[axis]);
+        number /= tiles;
+    }
+}
+
+int64_t pass_split_start(const struct pass *pass, int64_t split)
+{
+    return start_of_part(pass_tiles(pass, pass->streamed), pass->splits, split);
+}
+
+int64_t pass_side_of_diagonal(const struct pass *pass, const struct tile *tile)
+{
+    const uint8_t *end = pass->result->order.axes + pass->result->order.rank;
+    return pass->mirrored ? tile->start[end[-1]] - tile->start[end[-2]] : 0;
+}
+
 int64_t step_bytes(const struct step *step, const int64_t *count)
 {
     int64_t bytes = dtype_size(step->dtype);

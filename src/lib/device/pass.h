@@ -134,6 +134,12 @@ struct tile {
 int64_t tile_elements(const int64_t *count, axis_set axes);
 /* The number of tiles along these axes. */
 int64_t pass_tiles(const struct pass *pass, axis_set axes);
+/* Moves a tile to that place, in C order, among those along these axes. */
+void pass_place_tile(const struct pass *pass, struct tile *tile, axis_set axes, int64_t number);
+/* The first of the streamed tiles that a split takes. They end where the next one's begin. */
+int64_t pass_split_start(const struct pass *pass, int64_t split);
+/* Positive above the diagonal of a mirrored pass, negative below it, and else 0. */
+int64_t pass_side_of_diagonal(const struct pass *pass, const struct tile *tile);
 int64_t step_bytes(const struct step *step, const int64_t *count);
 /* A product's state is its result. */
 int64_t step_state_bytes(const struct step *step, const int64_t *count);

@@ -87,13 +87,14 @@ static tnsr_status load(struct session *session, void *context)
 {
     const struct request *request = context;
     struct pick pick;
-    struct result result = {.node = source_of_ref(session, request->text, &pick)};
+    const char *ref = request->text;
+    TRY(session_admit(session, &ref));
+    struct result result = {.node = source_of_ref(session, ref, &pick)};
     TRY_NODE(session, result.node);
     if (pick.entry->has_false_channels)
-        return with_hint(fail_data(session->error,
-                                   "%s: its count of channels does not fit its shape",
-                                   request->text),
-                         session->error, "set the right one with tnsr reshape --channels C");
+        return with_hint(
+            fail_data(session->error, "%s: its count of channels does not fit its shape", ref),
+            session->error, "set the right one with tnsr reshape --channels C");
     TRY(source_describe(session, pick, result.node, &result.entry));
     result.entry.aliases = pick.entry->aliases;
     result.entry.alias_count = pick.entry->alias_count;
@@ -114,17 +115,21 @@ static tnsr_status evaluate(struct session *session, void *context)
     const struct request *request = context;
     struct binding *bindings = ARENA_NEW(&session->arena, struct binding, request->count);
     struct result result = {0};
-    TRY_ALLOC(bindings, session->error);
+    const char **refs = ARENA_NEW(&session->arena, const char *, request->count);
+    TRY_ALLOC(bindings && refs, session->error);
     TRY(settings_choose_device(&session->settings, session->error));
+    for (int i = 0; i < request->count; i++)
+        if (!request->operands[i].tensor && (refs[i] = request->operands[i].ref))
+            TRY(session_admit(session, &refs[i]));
+    session_foresee(session);
     for (int i = 0; i < request->count; i++) {
         const tnsr_operand *operand = &request->operands[i];
         if (!operand->name || (!operand->tensor && !operand->ref))
             return fail_usage(session->error, "operand %d needs a name, and a tensor or a REF", i);
         if (operand->tensor)
             TRY(result_of_tensor(session, operand->tensor, &result));
-        bindings[i] = (struct binding){operand->name,
-                                       operand->tensor ? result.node
-                                                       : source_of_operand(session, operand->ref)};
+        bindings[i] = (struct binding){
+            operand->name, operand->tensor ? result.node : source_of_operand(session, refs[i])};
         TRY_NODE(session, bindings[i].node);
     }
     result =

@@ -40,7 +40,7 @@ static tnsr_status compute_company(struct session *session, void *context)
     struct store **stores =
         ARENA_NEW(session->graph.arena, struct store *, batch->end - batch->index);
     TRY_ALLOC(stores, session->error);
-    compute_name_destination(session, batch->job->writer, batch->index);
+    compute_name_destination(session, batch->job, batch->index);
     for (int i = batch->index; i < batch->end; i++) {
         const struct tensor_entry *entry = &batch->job->results[i]->entry;
         TRY(memory_store_open(&stores[i - batch->index], session->graph.arena, take_room(batch, i),

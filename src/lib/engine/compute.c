@@ -4,8 +4,8 @@
 #include "base/spool.h"
 #include "store/window.h"
 
-static tnsr_status build_nodes(struct session *session, struct result *const *results,
-                               struct node **nodes)
+tnsr_status compute_build(struct session *session, struct result *const *results,
+                          struct node **nodes)
 {
     const struct result *first = results[0];
     if ((nodes[0] = first->node))
@@ -31,7 +31,7 @@ tnsr_status compute_into(struct session *session, struct result *const *results,
     struct node **nodes =
         ARENA_NEW(session->graph.arena, struct node *, result_company(results[0]));
     TRY_ALLOC(nodes, session->error);
-    TRY(build_nodes(session, results, nodes));
+    TRY(compute_build(session, results, nodes));
     return engine_run_all(session, nodes, stores, result_company(results[0]));
 }
 
@@ -56,14 +56,17 @@ tnsr_status compute_together(struct session *session, struct result *const *resu
     return compute_into(session, results, *stores);
 }
 
-void compute_name_destination(struct session *session, const struct writer *writer, int index)
+void compute_name_destination(struct session *session, const struct computing *job, int index)
 {
+    const struct writer *writer = job->writer;
     const char *path = writer->file->path,
                *name = writer->format->is_container || writer->is_collection
                            ? writer->entries[index]->name
                            : NULL;
     session->destination =
-        (struct destination_name){location_of(path)->is_standard ? NULL : path, name};
+        job->results[index]->destination
+            ? *job->results[index]->destination
+            : (struct destination_name){location_of(path)->is_standard ? NULL : path, name};
 }
 
 tnsr_status compute_finish_store(struct writer *writer, int index, tnsr_error *error)
@@ -118,7 +121,7 @@ static tnsr_status write_company(struct session *session, void *context)
     struct store *sink, **stores = NULL;
     struct arena *own;
     TRY(arena_child(&own, session->graph.arena, session->error));
-    compute_name_destination(session, writer, job->index);
+    compute_name_destination(session, job, job->index);
     session->progress_share =
         compute_share(job, job->index, job->index + result_company(results[0]));
     TRY(writer->format->create_store(writer, job->index, own, &sink, session->error));

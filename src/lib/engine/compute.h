@@ -10,6 +10,9 @@ static inline int result_company(const struct result *first)
     return first->work ? first->work->count : 1;
 }
 
+/* Builds the narrowed nodes of such a company, in the present scope. */
+tnsr_status compute_build(struct session *session, struct result *const *results,
+                          struct node **nodes);
 /* Computes such a company in the present scope. The first goes to `sink` if that is given, and
  * the others to a spool. */
 tnsr_status compute_together(struct session *session, struct result *const *results,
@@ -35,7 +38,7 @@ static inline int64_t entry_held_bytes(const struct tensor_entry *entry)
 /* Builds a company's nodes in the present scope, and computes them. */
 tnsr_status compute_into(struct session *session, struct result *const *results,
                          struct store **stores);
-void compute_name_destination(struct session *session, const struct writer *writer, int index);
+void compute_name_destination(struct session *session, const struct computing *job, int index);
 tnsr_status compute_finish_store(struct writer *writer, int index, tnsr_error *error);
 /* Of the whole job. */
 double compute_share(const struct computing *job, int first, int end);

@@ -319,7 +319,7 @@ tnsr_status each_save(struct session *session, struct words operands, const stru
 {
     struct each each = {.formula = formula,
                         .piped = ARENA_NEW(&session->arena, struct node *, operands.count),
-                        .results.is_collection = true};
+                        .results = {.is_collection = true, .is_each = true}};
     struct target target;
     bool has_any = false;
     TRY_ALLOC(each.piped, session->error);

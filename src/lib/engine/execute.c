@@ -5,6 +5,7 @@
 #include "base/sizes.h"
 #include "base/spool.h"
 #include "engine/load.h"
+#include "engine/scout.h"
 
 /* A worker's memory. It is kept from pass to pass, as fresh pages cost as much as a light pass. */
 struct room {
@@ -22,6 +23,7 @@ struct run {
     struct execution *execution;
     void *prepared;
     struct crew crew;
+    struct scout scout;
     struct rooms *rooms;
     atomic_int rooms_taken;
     int64_t streamed_tiles;
@@ -44,19 +46,6 @@ struct cursor {
     int64_t bytes;
     tnsr_error error;
 };
-
-static void place_tile(struct cursor *c, axis_set axes, int64_t number)
-{
-    const struct pass *pass = c->run->pass;
-    for (int axis = pass->rank - 1; axis >= 0; axis--) {
-        if (!(axes & AXIS(axis)))
-            continue;
-        const int64_t tiles = ceil_div(pass->extent[axis], pass->tile[axis]);
-        c->tile.start[axis] = number % tiles * pass->tile[axis];
-        c->tile.count[axis] = min64(pass->tile[axis], pass->extent[axis] - c->tile.start[axis]);
-        number /= tiles;
-    }
-}
 
 static int64_t tile_key(const struct cursor *c, axis_set axes)
 {
@@ -134,14 +123,6 @@ static tnsr_status fetch(struct cursor *c, int64_t offset, int64_t bytes, const 
     return device->fetch(c->worker, offset, bytes, &c->error);
 }
 
-/* Positive above the diagonal of a mirrored pass, negative below it, and else 0. */
-static int64_t side_of_diagonal(const struct cursor *c)
-{
-    const struct pass *pass = c->run->pass;
-    const uint8_t *end = pass->result->order.axes + pass->result->order.rank;
-    return pass->mirrored ? c->tile.start[end[-1]] - c->tile.start[end[-2]] : 0;
-}
-
 /* Writes the tile transposed, on the other side of the diagonal, a band of rows at a time. */
 static tnsr_status write_mirrored(struct cursor *c, const char *values)
 {
@@ -185,7 +166,7 @@ static tnsr_status write_step(struct cursor *c, const struct step *step, const s
     const char *values;
     TRY(fetch(c, step->offset, step_bytes(step, c->tile.count), &values));
     TRY(sink->store->write(sink->store, &box, values, turn, &c->error));
-    return side_of_diagonal(c) > 0 ? write_mirrored(c, values) : TNSR_OK;
+    return pass_side_of_diagonal(c->run->pass, &c->tile) > 0 ? write_mirrored(c, values) : TNSR_OK;
 }
 
 static tnsr_status write_result(struct cursor *c)
@@ -241,16 +222,15 @@ static tnsr_status run_task(struct cursor *c)
 {
     const struct pass *pass = c->run->pass;
     struct device *device = c->run->execution->device;
-    const int64_t split = c->task % pass->splits, share = c->run->streamed_tiles / pass->splits,
-                  extra = c->run->streamed_tiles % pass->splits;
-    const int64_t first = split * share + min64(split, extra),
-                  end = first + share + (split < extra);
-    place_tile(c, pass->outer, c->result_tile = c->task / pass->splits);
+    const int64_t split = c->task % pass->splits, first = pass_split_start(pass, split),
+                  end = pass_split_start(pass, split + 1);
+    pass_place_tile(pass, &c->tile, pass->outer, c->result_tile = c->task / pass->splits);
     for (c->streamed_tile = first; c->streamed_tile < end; c->streamed_tile++) {
         if (c->pool->failed_task < c->task)
             return fail_data(&c->error, "an earlier tile failed");
-        place_tile(c, pass->streamed, c->streamed_tile);
-        if (side_of_diagonal(c) < 0) {
+        pass_place_tile(pass, &c->tile, pass->streamed, c->streamed_tile);
+        scout_ahead(&c->run->scout, c->task, c->streamed_tile);
+        if (pass_side_of_diagonal(c->run->pass, &c->tile) < 0) {
             report_progress(c);
             continue;
         }
@@ -259,7 +239,7 @@ static tnsr_status run_task(struct cursor *c)
                                            : write_result(c));
         report_progress(c);
     }
-    if (!pass->streamed || pass->scans || side_of_diagonal(c) < 0)
+    if (!pass->streamed || pass->scans || pass_side_of_diagonal(c->run->pass, &c->tile) < 0)
         return TNSR_OK;
     if (pass->splits > 1)
         TRY(merge_split(c, split));
@@ -354,6 +334,7 @@ static tnsr_status run_pass(struct run *run, struct arena *arena, tnsr_error *er
         TRY(store_wake(step->access.store, error));
         TRY(arena_defer(arena, store_sleep, step->access.store, error));
     }
+    run->scout = scout_of(pass, run->crew.workers);
     return pool_run(run->crew.workers, pass_tiles(pass, pass->outer) * pass->splits, work, run,
                     error);
 }

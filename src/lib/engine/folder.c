@@ -154,11 +154,16 @@ static tnsr_status take_entries(struct folder *folder, struct folder_part *part,
     return TNSR_OK;
 }
 
+static const char *path_of_part(const struct folder *folder, const struct folder_part *part)
+{
+    return location_child(&folder->session->arena,
+                          part->stem ? folder->path : folder->checkpoint.folder, part->name);
+}
+
 static tnsr_status list_part(struct folder *folder, struct folder_part *part)
 {
     struct session *session = folder->session;
-    const char *path = location_child(
-        &session->arena, part->stem ? folder->path : folder->checkpoint.folder, part->name);
+    const char *path = path_of_part(folder, part);
     const struct format *format = NULL;
     struct location_status found;
     struct arena scratch = {0};
@@ -253,6 +258,9 @@ static tnsr_status scan(struct container *container, const char *name, tnsr_erro
     struct folder *folder = container->state;
     name = name ? name_without_slash(name) : "";
     container->count = container->group_count = 0;
+    for (int i = 0; location_is_remote(folder->path) && i < folder->count; i++)
+        if (!folder->parts[i].is_listed && may_hold(folder, &folder->parts[i], name))
+            location_foresee(path_of_part(folder, &folder->parts[i]), 0);
     for (struct folder_part *part = folder->parts; part < folder->parts + folder->count; part++) {
         if (!may_hold(folder, part, name))
             continue;

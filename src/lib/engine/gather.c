@@ -2,6 +2,7 @@
 
 #include "engine/walk.h"
 #include "expr/cast.h"
+#include "expr/partial.h"
 
 tnsr_status gather_result(struct session *session, struct results *results, struct result **result)
 {
@@ -149,6 +150,7 @@ tnsr_status gather_and_save(struct session *session, struct bindings outcome)
         struct result *result;
         TRY(gather_result(session, &results, &result));
         result->work = &dictionary.work;
+        result->reduction = partial_of(item->node);
         result->is_cast = item->node->is_cast;
         result->entry.name = item->name;
         TRY(gather_describe(session, result, item->node, true));

@@ -1,5 +1,6 @@
 #include "engine/input_file.h"
 #include "engine/save.h"
+#include "store/remote/remote.h"
 
 #include <assert.h>
 
@@ -180,12 +181,14 @@ tnsr_status session_check_inputs(struct session *session)
         if (file->has_changed)
             return fail_changed(file, session->error);
     }
-    return TNSR_OK;
+    return session->remote ? remote_check(session->remote, session->error) : TNSR_OK;
 }
 
 tnsr_status session_finish_inputs(struct session *session)
 {
     for (const struct input_file *stream = session->streams; stream; stream = stream->next_stream)
         TRY(input_finish(stream->container->input, session->error));
+    if (session->remote)
+        TRY(remote_confirm(session->remote, session->error));
     return session_check_inputs(session);
 }

@@ -3,6 +3,7 @@
 #include <float.h>
 #include <inttypes.h>
 
+#include "base/table.h"
 #include "base/text.h"
 
 tnsr_status integer_parse(const char *what, const char *text, int64_t low, int64_t high,
@@ -83,15 +84,35 @@ static tnsr_status apply(const struct given_option *given, struct arena *arena, 
     return TNSR_OK;
 }
 
+static bool is_overruled(const struct given_option *given, int count, int index)
+{
+    for (int i = index + 1; i < count && !given[index].option->repeats; i++)
+        if (given[i].option == given[index].option)
+            return true;
+    return false;
+}
+
 tnsr_status options_apply(const struct given_option *given, int count, struct arena *arena,
                           tnsr_error *error)
 {
-    for (int i = 0; i < count; i++) {
-        int later = given[i].option->repeats ? count : i + 1;
-        while (later < count && given[later].option != given[i].option)
-            later++;
-        if (later == count)
+    for (int i = 0; i < count; i++)
+        if (!is_overruled(given, count, i))
             TRY(apply(&given[i], arena, error));
-    }
     return TNSR_OK;
+}
+
+uint64_t options_digest(const struct given_option *given, int count)
+{
+    uint64_t sum = 0, repeated = 0;
+    for (int i = 0; i < count; i++) {
+        const struct option *option = given[i].option;
+        if (option->is_incidental || is_overruled(given, count, i))
+            continue;
+        /* One --rename works on what the one before gave. */
+        const uint64_t own =
+            hash_text(hash_text(option->repeats ? repeated : 0, option->name), given[i].text);
+        repeated = option->repeats ? own : repeated;
+        sum += option->repeats ? 0 : own;
+    }
+    return sum + repeated;
 }

@@ -19,6 +19,7 @@ struct option {
     option_parser *parse;          /* NULL where the field is the text itself */
     bool repeats;                  /* its field is a struct words */
     bool is_for_program;           /* the library's functions do not take it */
+    bool is_incidental;            /* shards of one output may differ in it */
     int64_t low, high;
     const char *const *choices;
 };
@@ -62,6 +63,8 @@ struct given_option {
 /* Fills the fields. Of an option that is given twice, and does not repeat, only the last counts. */
 tnsr_status options_apply(const struct given_option *given, int count, struct arena *arena,
                           tnsr_error *error);
+/* Of those that count and are not incidental, in whatever order they were given. */
+uint64_t options_digest(const struct given_option *given, int count);
 tnsr_status integer_parse(const char *what, const char *text, int64_t low, int64_t high,
                           int64_t *value, tnsr_error *error);
 

@@ -10,8 +10,9 @@
 #include "engine/folder.h"
 #include "engine/patch.h"
 #include "engine/picture.h"
+#include "engine/shards.h"
 #include "expr/cast.h"
-#include "expr/parse.h"
+#include "expr/partial.h"
 #include "expr/views.h"
 #include "store/folder_writer.h"
 
@@ -21,13 +22,13 @@ struct result result_of_node(struct node *node)
 {
     return (struct result){.entry = {.layout = layout_nd, .channels = -1},
                            .node = node,
-                           .is_cast = node && node->is_cast};
+                           .is_cast = node && node->is_cast,
+                           .reduction = partial_of(node)};
 }
 
-/* As numpy.array_split: the first parts are one longer. */
 static int64_t shard_start(const struct shard *shard, int64_t extent)
 {
-    return shard->index * (extent / shard->count) + min64(shard->index, extent % shard->count);
+    return start_of_part(extent, shard->count, shard->index);
 }
 
 static struct node *take_shard(struct session *session, struct node *node)
@@ -104,13 +105,19 @@ tnsr_status result_build_now(struct session *session, struct result *result)
     return result_finish(session, result);
 }
 
+void save_settle_shard(struct settings *settings)
+{
+    const char *output = settings->output;
+    if (settings->shard.count < 2 || !output || location_of(output)->is_standard ||
+        strstr(output, SHARD_MARK))
+        return;
+    settings->joint = settings->shard;
+    settings->shard = (struct shard){0};
+}
+
 static tnsr_status fill_in_shard(struct session *session, const char **text)
 {
     const struct settings *settings = &session->settings;
-    if (settings->shard.count > 1 && !location_of(*text)->is_standard && !strstr(*text, SHARD_MARK))
-        return with_hint(
-            fail_usage(session->error, "%s: every shard would write this same output", *text),
-            session->error, "put " SHARD_MARK " in its name");
     const int width = snprintf(NULL, 0, "%" PRId64, settings->shard.count - 1);
     for (const char *mark; (mark = strstr(*text, SHARD_MARK));)
         TRY_ALLOC(*text =
@@ -184,10 +191,11 @@ static tnsr_status find_output_file(struct session *session)
     struct target target;
     if (session->output_file)
         return TNSR_OK;
-    /* A mistake in the output is reported in its turn. */
+    /* A mistake in the output is reported in its turn. Shards must not wait for each other. */
     const bool is_file = (session->settings.output || session->settings.to) &&
                          save_find_target(session, &target) == TNSR_OK &&
-                         session->settings.output && !session->settings.explain;
+                         session->settings.output && !session->settings.explain &&
+                         !session->settings.joint.count;
     session->error->status = TNSR_OK;
     session->output_file = is_file ? target.ref.file : "";
     /* Any input may lie within a folder. */
@@ -394,6 +402,14 @@ static tnsr_status make_drawable(struct session *session, struct result *result)
     return TNSR_OK;
 }
 
+tnsr_status save_prepared(struct session *session, const struct target *target,
+                          struct results *results)
+{
+    if (target->format->can.is_picture)
+        TRY(make_drawable(session, results->items[0]));
+    return write_results(session, target, results);
+}
+
 static tnsr_status show_together(struct session *session, void *context)
 {
     struct result *const *results = context;
@@ -439,19 +455,17 @@ tnsr_status save_results(struct session *session, struct results *results)
             (result->node || !result->input.entry || results->count == 1))
             TRY(result_finish(session, result));
     }
-    if (settings_patch(settings) && results->count == 1)
+    if ((settings_patch(settings) || settings->joint.count) && results->count == 1)
         TRY(result_build_now(session, first));
     TRY(choose_storage(session, &target, results));
     if (settings_patch(settings))
         TRY(patch_check_result(session, &target, results));
-    if (target.format->can.is_picture)
-        TRY(make_drawable(session, first));
     if (shows)
         return show_results(session, results);
     TRY(assign_names(session, &target, results));
     TRY(groups_merge(results->groups, &results->group_count, &session->arena, &session->notifier,
                      session->error));
-    return write_results(session, &target, results);
+    return (settings->joint.count ? shards_save : save_prepared)(session, &target, results);
 }
 
 tnsr_status save_result(struct session *session, struct result result)

@@ -18,13 +18,15 @@ struct result {
     struct tensor_entry entry; /* its dtype and shape are set from the node */
     struct node *node;
     const struct work *work;
-    struct node *unrounded;   /* its values, where its dtype is only a default */
-    struct pick input;        /* compression carries over from it, within a format */
-    struct given_dtype dtype; /* where --dtype is not given */
-    bool keeps_dtype;         /* --dtype does not apply to it */
-    bool is_cast;             /* its expression ends in one */
-    const struct box *place;  /* of its node, where that is only a part of the tensor */
-    bool is_rest;             /* it is written unchanged */
+    struct node *unrounded;            /* its values, where its dtype is only a default */
+    struct pick input;                 /* compression carries over from it, within a format */
+    struct given_dtype dtype;          /* where --dtype is not given */
+    bool keeps_dtype;                  /* --dtype does not apply to it */
+    bool is_cast;                      /* its expression ends in one */
+    const struct box *place;           /* of its node, where that is only a part of the tensor */
+    bool is_rest;                      /* it is written unchanged */
+    const struct reduction *reduction; /* if it is one, and its nodes last; see expr/partial.h */
+    const struct destination_name *destination; /* for messages, where it is only a part */
 };
 
 struct results {
@@ -33,6 +35,7 @@ struct results {
     struct group *groups;
     int group_count;
     bool is_collection;        /* they go by their names, even if there is only one */
+    bool is_each;              /* shards share them out whole */
     struct input_file *origin; /* see struct writer */
 };
 
@@ -60,6 +63,8 @@ struct target {
     const struct format *of_files; /* the same, unless that is the format of folders */
 };
 
+/* Makes --shard `joint`, if the shards are to make one output. */
+void save_settle_shard(struct settings *settings);
 tnsr_status save_find_target(struct session *session, struct target *target);
 /* Locks the output now if it is the file at this path, so that no other writer comes between its
  * reading and its replacement. */
@@ -68,6 +73,10 @@ tnsr_status save_claim_output(struct session *session, const char *path);
 tnsr_status save_list_outputs(struct session *session, struct names *paths);
 /* The checkpoint whose name and other files a new one gets, or NULL. */
 const struct checkpoint *save_source_checkpoint(const struct session *session);
+
+/* The last step of save_results, which under `joint` waits for all the shards. */
+tnsr_status save_prepared(struct session *session, const struct target *target,
+                          struct results *results);
 
 /* write.c: the results are described and named, and those that have a node are finished. */
 tnsr_status write_results(struct session *session, const struct target *target,

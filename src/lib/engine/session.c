@@ -1,10 +1,12 @@
 #include "engine/session.h"
 
+#include "base/sizes.h"
 #include "base/text.h"
 #include "cpu/cpu.h"
 #include "engine/choice.h"
 #include "engine/input_file.h"
-#include "engine/selection.h"
+#include "engine/save.h"
+#include "store/remote/remote.h"
 #include <stdlib.h>
 
 static double lock_seconds(const struct settings *settings)
@@ -38,9 +40,12 @@ static tnsr_status run_work(struct session *session, session_work *work, void *c
         notify(&session->notifier,
                "warning: --shard auto: every task of this job array does the same work; to share "
                "it among N, give --shard $SLURM_ARRAY_TASK_ID/N");
+    save_settle_shard(&session->settings);
     const tnsr_status status = work(session, context);
     if (status == TNSR_OK)
         return session_finish_inputs(session);
+    if (session->remote)
+        TRY(remote_check(session->remote, session->error));
     if (session->lacks_values) {
         session->reporter.explain(session->error->message);
         return session->error->status = TNSR_OK;
@@ -65,6 +70,32 @@ tnsr_status session_run(const struct settings *settings, const struct reporter *
     const tnsr_status status = run_work(&session, work, context);
     arena_free(&session.arena);
     return status;
+}
+
+tnsr_status session_admit(struct session *session, const char **text)
+{
+    struct settings *settings = &session->settings;
+    const char *equals = strchr(*text, '='),
+               *ref = url_scheme_length(*text) || !equals ? *text : equals + 1;
+    const int before = (int)(ref - *text);
+    if (!ref_is_url(ref) || (before && ref_file_length(*text) > (size_t)before))
+        return TNSR_OK;
+    if (!session->remote) {
+        const int64_t cache = min64(settings->memory / 4, 512 * MIB);
+        TRY(remote_open(&session->remote, &session->arena,
+                        (struct names){settings->headers.items, settings->headers.count}, cache,
+                        &session->notifier, session->error));
+        settings->memory -= cache;
+    }
+    TRY(remote_admit(session->remote, &ref, session->error));
+    TRY_ALLOC(*text = arena_printf(&session->arena, "%.*s%s", before, *text, ref), session->error);
+    return TNSR_OK;
+}
+
+void session_foresee(struct session *session)
+{
+    if (session->remote)
+        remote_foresee(session->remote);
 }
 
 void session_branch(struct session *branch, const struct session *parent, int64_t memory,

@@ -32,6 +32,7 @@ struct session {
     struct read_options reading;
     tnsr_error *error;
     struct device *cpu, *vulkan;
+    struct remote *remote; /* NULL until a URL is met */
     struct selection *selections;
     struct input_file *files, *streams;
     int file_count;
@@ -61,6 +62,11 @@ typedef tnsr_status session_work(struct session *session, void *context);
 /* `error` may be NULL. */
 tnsr_status session_run(const struct settings *settings, const struct reporter *reporter,
                         session_work *work, void *context, tnsr_error *error);
+/* For each [NAME=]REF that the user gave, before any is opened. A URL in it is replaced by a name
+ * that can be shown, and only then can it be read. */
+tnsr_status session_admit(struct session *session, const char **text);
+/* Once all are admitted, their first requests can go side by side. */
+void session_foresee(struct session *session);
 /* Runs the work for one tensor among many. Its nodes and their stores are freed when it ends. */
 tnsr_status session_scope(struct session *session, session_work *work, void *context);
 

@@ -35,6 +35,7 @@ struct settings {
     struct given_integer cf, threads;
     int64_t memory;
     struct given_real lock_timeout;
+    struct words headers;
     bool follow_external, stack_files, progress, no_progress, verbose;
 
     const char *output;
@@ -52,7 +53,10 @@ struct settings {
     struct words includes, excludes, renames;
     bool keep_rest;
 
-    struct shard shard;
+    struct shard shard;     /* for an output that is a part of the result */
+    struct shard joint;     /* takes that one's place where all shards make one output */
+    struct words arguments; /* of the command, which with the next tells shards that match */
+    uint64_t options_digest;
     struct device_choice device;
     bool explain;
 };

@@ -6,6 +6,7 @@
 #include "expr/axes.h"
 #include "expr/cast.h"
 #include "expr/parse.h"
+#include "expr/partial.h"
 #include "expr/typing.h"
 #include "expr/views.h"
 #include "tensor/scalar.h"
@@ -308,7 +309,7 @@ struct node *apply_function(struct graph *graph, const char *name, const struct 
     if (!bind(graph, &call, arguments, count))
         return NULL;
     if (call.function != &cast)
-        return dispatch(graph, &call);
+        return partial_note(graph, &call, dispatch(graph, &call));
     struct node *narrowed = cast_for(graph, CAST_IN_EXPRESSION, call.args[0], dtype);
     if (narrowed)
         narrowed->is_cast = true;

@@ -53,12 +53,13 @@ struct node {
     int depth; /* the longest chain of operands below it */
     int rank;
     const int64_t *dims;
-    const struct axis *axes; /* NULL where nothing is known of any */
-    tnsr_dtype dtype;        /* what users see, and what it is stored as by default */
-    tnsr_dtype held;         /* what its elements are inside the engine, unnarrowed */
-    const char *label;       /* of the REF that it is */
-    bool is_cast;            /* by a function that the user wrote */
-    bool literal;            /* it has no dtype of its own */
+    const struct axis *axes;           /* NULL where nothing is known of any */
+    tnsr_dtype dtype;                  /* what users see, and what it is stored as by default */
+    tnsr_dtype held;                   /* what its elements are inside the engine, unnarrowed */
+    const char *label;                 /* of the REF that it is */
+    const struct reduction *reduction; /* see partial_of */
+    bool is_cast;                      /* by a function that the user wrote */
+    bool literal;                      /* it has no dtype of its own */
     bool whole;        /* an integer literal, even if it is too large for 64 bits and held as f64 */
     bool wide;         /* it depends on a literal that f32 cannot hold */
     bool floats_alone; /* an integer literal that is stored as f64, as zeros() is */

@@ -71,7 +71,7 @@ static double chunked_cost(const struct pass *pass, const struct access *access,
         touched *= fmin((chunks + cuts - aligned) / (cuts + 1),
                         mean_count(pass, tile, at->axis) + (double)access_halo(access, at->axis));
     }
-    return touched * (CHUNK_CALL + bytes * CHUNK_BYTE);
+    return touched * (CHUNK_CALL + bytes * (CHUNK_BYTE + access->store->pace.byte));
 }
 
 /* The box of a store that a mean tile is. */
@@ -87,7 +87,9 @@ static double runs_cost(const struct store *store, const struct mean_box *box, b
 {
     const bool in_memory = store->access == STORE_MEMORY;
     const double call = in_memory ? MEMORY_RUN : writes ? WRITE_CALL : store->pace.latency;
-    const double byte = in_memory ? MEMORY_BYTE : writes ? WRITE_BYTE : READ_BYTE;
+    const double byte = in_memory ? MEMORY_BYTE
+                        : writes  ? WRITE_BYTE
+                                  : READ_BYTE + store->pace.byte;
     const double allowed_gap = writes || in_memory ? 0 : (double)store->pace.gap;
     double stride = dtype_size(store->dtype), span = stride, runs = 1, picks = 1;
     bool joined = true, dense = true;

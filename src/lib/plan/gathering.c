@@ -42,7 +42,7 @@ static bool needs_copy(const struct opening *o, const struct node *node, const s
         flat_store_memory(table) || node->args[0]->kind == NODE_CONSTANT)
         return false;
     return picks * (is_computed ? PLANNING_NANOSECONDS : fmax(table->pace.latency, 200)) >
-               cost_of_round_trip(o->planner, bytes) &&
+               cost_of_round_trip(o->planner, bytes) + bytes * table->pace.byte &&
            (is_computed || 2 * bytes <= (double)o->planner->request.memory);
 }
 

@@ -238,7 +238,8 @@ static double own_cost(const struct planner *planner, const struct term *term)
     const struct node *node = term->node, *first = node->arg_count ? node->args[0] : node;
     const double words = fmax(dtype_size(first->held) / 4.0, 1);
     if (term->store)
-        return cost_of_reading_byte(term->store->access) * dtype_size(node->held);
+        return (cost_of_reading_byte(term->store->access) + term->store->pace.byte) *
+               dtype_size(node->held);
     switch (node->kind) {
     case NODE_MAP: return op_nanoseconds(node->op) * words;
     case NODE_GATHER: return cost_of_reading_byte(STORE_FILE) * dtype_size(node->held);

@@ -75,12 +75,23 @@ static tnsr_status read_chunk(struct chunked_store *chunked, const struct box *c
     return TNSR_OK;
 }
 
+void chunked_foresee(struct store *store, const struct box *box, enum foresight what)
+{
+    struct chunked_store *chunked = (struct chunked_store *)store;
+    struct box chunk = box_first_cell(box, store->chunk);
+    do
+        chunked->foresee(chunked, &chunk, what);
+    while (box_next_cell(box, &chunk));
+}
+
 tnsr_status chunked_read(struct store *store, const struct box *box, void *to, tnsr_error *error)
 {
     struct chunked_store *chunked = (struct chunked_store *)store;
     struct coder coder = {0};
     struct box chunk = box_first_cell(box, store->chunk);
     tnsr_status status;
+    store_foresee(store, box, FORESEE_PLACES);
+    store_foresee(store, box, FORESEE_ELEMENTS);
     do
         status = read_chunk(chunked, &chunk, &coder, box, to, error);
     while (status == TNSR_OK && box_next_cell(box, &chunk));

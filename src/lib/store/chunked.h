@@ -25,6 +25,8 @@ struct chunked_store {
     /* Puts a chunk's stored bytes into the coder, or leaves its size at 0 where it has none. */
     tnsr_status (*fetch)(struct chunked_store *, const struct box *chunk, struct coder *,
                          uint32_t *skipped, tnsr_error *);
+    /* Optional: as a store's, for a chunk that will be fetched. */
+    void (*foresee)(struct chunked_store *, const struct box *chunk, enum foresight);
     /* Gives the elements of a part of such a chunk, in the stored byte order. */
     tnsr_status (*read_absent)(struct chunked_store *, const struct box *part, void *to,
                                tnsr_error *);
@@ -33,8 +35,9 @@ struct chunked_store {
                           const struct coded_chunk *, tnsr_error *);
 };
 
-/* The `read` and `write` of its store. Without a turn, a write is committed at once. */
+/* The `read`, `foresee` and `write` of its store. Without a turn, a write is committed at once. */
 tnsr_status chunked_read(struct store *store, const struct box *box, void *to, tnsr_error *error);
+void chunked_foresee(struct store *store, const struct box *box, enum foresight what);
 tnsr_status chunked_write(struct store *store, const struct box *box, const void *from,
                           const struct turn *turn, tnsr_error *error);
 /* For `fetch`: makes room for that many stored bytes, unless no sound chunk could have them. */

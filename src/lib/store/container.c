@@ -220,7 +220,11 @@ tnsr_status container_fail_missing(struct container *container, const char *name
 {
     struct tensor_entry **entries;
     int count;
-    TRY(container_select(container, NULL, &entries, &count, error));
+    const tnsr_status status = container_select(container, NULL, &entries, &count, error);
+    /* A server may give what it will not list. */
+    if (status != TNSR_OK && !location_is_remote(container->input->path))
+        return status;
+    count = status == TNSR_OK ? count : 0;
     for (int i = 0; i < count; i++)
         if (entries[i]->parts && entry_part_name(entries[i], name))
             return fail_missing_part(container, entries[i], entry_part_name(entries[i], name),

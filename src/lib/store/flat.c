@@ -127,30 +127,60 @@ static tnsr_status read_axes(struct reading *r, int axis, int64_t first, char *t
     return TNSR_OK;
 }
 
+/* Returns the place of the box's first element. */
+static int64_t begin_reading(struct reading *r, const struct flat_store *flat,
+                             const struct box *box)
+{
+    int64_t first;
+    *r = (struct reading){.flat = flat,
+                          .walk = flat->layout.strides ? walk_strides(flat, box, &first)
+                                                       : walk_box(box, &first)};
+    r->span[r->walk.rank] = 1;
+    r->close[r->walk.rank] = true;
+    for (int i = r->walk.rank - 1; i >= 0; i--) {
+        r->span[i] = r->span[i + 1] + (r->walk.count[i] - 1) * r->walk.from[i];
+        r->close[i] = r->close[i + 1] &&
+                      (r->walk.from[i] - r->span[i + 1]) * flat->unit <= flat->store.pace.gap;
+    }
+    return first;
+}
+
+static void foresee_axes(const struct reading *r, int axis, int64_t first)
+{
+    const struct flat_layout *layout = &r->flat->layout;
+    const tnsr_dtype dtype = r->flat->store.dtype;
+    for (int64_t i = 0; !r->close[axis] && i < r->walk.count[axis]; i++)
+        foresee_axes(r, axis + 1, first + i * r->walk.from[axis]);
+    const int64_t per_group = layout->packed ? dtype_group_count(dtype) : 1,
+                  bytes = layout->packed ? dtype_group_bytes(dtype) : r->flat->unit;
+    if (r->close[axis])
+        bytes_foresee(layout->bytes, layout->offset + first / per_group * bytes,
+                      ceil_div(first % per_group + r->span[axis], per_group) * bytes);
+}
+
+static void flat_foresee(struct store *store, const struct box *box, enum foresight what)
+{
+    struct reading r;
+    if (what == FORESEE_ELEMENTS)
+        foresee_axes(&r, 0, begin_reading(&r, (struct flat_store *)store, box));
+}
+
 static tnsr_status flat_read(struct store *store, const struct box *box, void *to,
                              tnsr_error *error)
 {
     const struct flat_store *flat = (struct flat_store *)store;
     const int size = flat->unit;
-    int64_t first;
-    struct reading r = {.flat = flat,
-                        .walk = flat->layout.strides ? walk_strides(flat, box, &first)
-                                                     : walk_box(box, &first)};
+    struct reading r;
+    const int64_t first = begin_reading(&r, flat, box);
     tnsr_status status = TNSR_OK;
-    if (flat->layout.bytes->memory && !flat->layout.packed) {
+    if (!r.close[0])
+        store_foresee(store, box, FORESEE_ELEMENTS);
+    if (flat->layout.bytes->memory && !flat->layout.packed)
         strided_copy(to, flat->layout.bytes->memory + flat->layout.offset + first * size, &r.walk,
                      size, plane_copy);
-    } else {
-        r.span[r.walk.rank] = 1;
-        r.close[r.walk.rank] = true;
-        for (int i = r.walk.rank - 1; i >= 0; i--) {
-            r.span[i] = r.span[i + 1] + (r.walk.count[i] - 1) * r.walk.from[i];
-            r.close[i] =
-                r.close[i + 1] && (r.walk.from[i] - r.span[i + 1]) * size <= store->pace.gap;
-        }
+    else
         status = read_axes(&r, 0, first, to, error);
-        free(r.scratch);
-    }
+    free(r.scratch);
     if (flat->layout.big_endian)
         packing_swap_bytes(store->dtype, to, dims_count(box->rank, box->count));
     return status;
@@ -227,6 +257,7 @@ tnsr_status flat_store_open(struct store **out, struct arena *arena, struct flat
     struct flat_store *flat = ARENA_NEW(arena, struct flat_store, 1);
     TRY_ALLOC(flat, error);
     flat->store = (struct store){.read = flat_read,
+                                 .foresee = flat_foresee,
                                  .write = flat_write,
                                  .dtype = dtype,
                                  .shape = *shape,

@@ -191,14 +191,11 @@ static tnsr_status folder_create_store(struct writer *writer, int index, struct 
 }
 
 static tnsr_status add_copy(const struct writer *writer, const char *name, struct bytes *from,
-                            struct outfile *copy, tnsr_error *error)
+                            int64_t size, struct outfile *copy, tnsr_error *error)
 {
-    struct stat status;
     TRY_ALLOC(name, error);
-    if (fstat(from->fd, &status) != 0)
-        return fail_errno(error, from->label);
     TRY(outfolder_add(writer->folder->files, name, copy, error));
-    return bytes_copy(&copy->bytes, 0, from, 0, status.st_size, error);
+    return bytes_copy(&copy->bytes, 0, from, 0, size, error);
 }
 
 static tnsr_status folder_finish_store(struct writer *writer, int index, tnsr_error *error)
@@ -212,8 +209,11 @@ static tnsr_status folder_finish_store(struct writer *writer, int index, tnsr_er
         TRY(format->end(&w->inner, error));
     for (int i = 0; !is_checkpoint(writer) && i < entry->alias_count; i++) {
         struct bytes last = w->file.bytes;
-        TRY(add_copy(writer, file_name(writer, w->arena, entry->aliases[i]), &last, &w->file,
-                     error));
+        struct stat status;
+        if (fstat(last.fd, &status) != 0)
+            return fail_errno(error, last.label);
+        TRY(add_copy(writer, file_name(writer, w->arena, entry->aliases[i]), &last, status.st_size,
+                     &w->file, error));
     }
     return TNSR_OK;
 }
@@ -267,10 +267,35 @@ static tnsr_status copy_if_kept(const struct writer *writer, const char *name, s
     struct input *input;
     TRY_ALLOC(path, error);
     if (!checkpoint_keeps_file(writer->folder->source, name) || !location_look(path, &status) ||
-        status.kind != LOCATION_FILE || status.size >= LARGEST_COPIED_FILE)
+        status.kind != LOCATION_FILE || status.is_refused || status.size >= LARGEST_COPIED_FILE)
         return TNSR_OK;
     TRY(input_open(&input, arena, path, writer->notifier, error));
-    return add_copy(writer, name, &input->bytes, &(struct outfile){0}, error);
+    return add_copy(writer, name, &input->bytes, input->size, &(struct outfile){0}, error);
+}
+
+/* Where a server lists nothing, the files that most checkpoints have are tried. */
+static tnsr_status list_source(const struct writer *writer, struct names *names, tnsr_error *error)
+{
+    static const char *usual[] = {"config.json",
+                                  "generation_config.json",
+                                  "preprocessor_config.json",
+                                  "tokenizer.json",
+                                  "tokenizer_config.json",
+                                  "tokenizer.model",
+                                  "special_tokens_map.json",
+                                  "added_tokens.json",
+                                  "vocab.json",
+                                  "vocab.txt",
+                                  "merges.txt",
+                                  "chat_template.jinja"};
+    const char *folder = writer->folder->source->folder;
+    const tnsr_status status = location_of(folder)->list(folder, writer->arena, names, error);
+    if (status == TNSR_OK || !location_is_remote(folder))
+        return status;
+    *names = (struct names){usual, COUNT_OF(usual)};
+    for (int i = 0; i < names->count; i++)
+        location_foresee(location_child(writer->arena, folder, usual[i]), 0);
+    return error->status = TNSR_OK;
 }
 
 static tnsr_status folder_end(struct writer *writer, tnsr_error *error)
@@ -281,7 +306,7 @@ static tnsr_status folder_end(struct writer *writer, tnsr_error *error)
     if (is_checkpoint(writer) && w->part_count > 1)
         TRY(write_index(writer, w->arena, error));
     if (source)
-        TRY(location_of(source->folder)->list(source->folder, writer->arena, &names, error));
+        TRY(list_source(writer, &names, error));
     for (int i = 0; i < names.count; i++) {
         arena_free(w->arena);
         TRY(copy_if_kept(writer, names.items[i], w->arena, error));

@@ -29,7 +29,7 @@ struct attributes {
     bool may_hide_packing; /* some could not be read, and scale_factor may be among them */
 };
 
-/* One part of a virtual dataset. */
+/* One part of a virtual dataset, or of a Zarr array that takes its chunks over. */
 struct member {
     const char *path, *name;
     struct extents shape;
@@ -82,7 +82,7 @@ struct tensor_entry {
     const struct tensor_entry *origin; /* what it is made from, in the writer's origin */
     /* What it is now, where it is appended to or patched. It keeps all that is not its values. */
     const struct tensor_entry *basis;
-    const struct member *members; /* to be written as a virtual dataset */
+    const struct member *members; /* to be written as those */
     int member_count, member_axis;
 
     const char *unsupported; /* why it cannot be read; the fields below go with it */
@@ -127,6 +127,7 @@ struct container {
     bool is_growing;              /* that program only appends, so what was listed can be read */
     struct growth growth;         /* of a file that tnsr can append to in place */
     atomic_bool link_has_changed; /* so has another file that it was read through */
+    atomic_uint_fast64_t links_digest; /* the sum of location_digest over such files so far */
     void *state;
 };
 
@@ -228,11 +229,16 @@ struct format {
     /* How an entry would get other values, and that shape. NULL where the format cannot. */
     enum patching (*patching)(struct container *, const struct tensor_entry *,
                               const struct shape *);
+    /* Of a format that takes over the files of `members`, which must be cut at their edges: gives
+     * an entry the `chunk` that it would be written in. */
+    tnsr_status (*settle_chunk)(struct tensor_entry *, const char *path, struct arena *,
+                                tnsr_error *);
     /* Of a format that is a folder: makes what was written appear. */
     tnsr_status (*publish)(struct writer *, tnsr_error *);
 };
 
-extern const struct format *const format_of_pipes, *const format_of_checkpoints;
+extern const struct format *const format_of_pipes, *const format_of_checkpoints,
+                                                       *const format_of_members;
 
 /* "a, b or c": an extension for each format that is written, or for each such container. */
 struct format_list {

@@ -17,8 +17,9 @@ static const struct format *const formats[] = {
     &format_png,    &format_hdf5,  &format_gguf, &format_onnx,  &format_tiff, &format_jpeg,
     &format_netcdf, &format_raw,   &format_csv,  &format_tsv,   &format_txt,  &format_json};
 
-const struct format *const format_of_pipes = &format_npy, *const format_of_checkpoints =
-                                                              &format_safetensors;
+const struct format *const format_of_pipes = &format_npy,
+                           *const format_of_checkpoints = &format_safetensors,
+                           *const format_of_members = &format_zarr;
 
 #define SIGNATURE(text) text, sizeof(text) - 1
 

@@ -25,6 +25,7 @@ struct line {
 };
 
 struct reading {
+    const enum foresight *foresight; /* NULL unless the table is only told what is coming */
     const struct gathered_recipe *recipe;
     const struct box *box;
     int size;
@@ -192,6 +193,10 @@ static tnsr_status read_span(struct reading *r, const struct box *span, char *to
 {
     struct store *table = r->recipe->table;
     struct copying copying;
+    if (r->foresight) {
+        store_foresee(table, span, *r->foresight);
+        return TNSR_OK;
+    }
     const int64_t origin = plan_copy(&copying, r, span), bytes = box_count(span) * r->size;
     if (!r->table && copying.tail == 0 && copying.run_bytes == bytes)
         return table->read(table, span, to, r->error);
@@ -354,6 +359,13 @@ static tnsr_status gathered_read(struct store *store, const struct box *box, voi
                         .table = flat_store_memory(recipe->table),
                         .error = error};
     dims_strides(box->rank, box->count, r.to_strides);
+    /* The pieces of a slow table are all asked for before the first is waited for. */
+    for (enum foresight what = 0; store_foresees(recipe->table) && what <= FORESEE_ELEMENTS;
+         what++) {
+        struct reading rehearsal = r;
+        rehearsal.foresight = &what;
+        TRY(read_along(&rehearsal, 0, to));
+    }
     const tnsr_status status = read_along(&r, 0, to);
     free(r.span);
     return status;

@@ -142,6 +142,8 @@ bool input_has_changed(const struct input *input)
 tnsr_status input_refresh(struct input *input, tnsr_error *error)
 {
     struct location_status status;
+    if (input->bytes.source)
+        return TNSR_OK;
     TRY(location_adopt(input->bytes.fd, input->path, &(struct bytes){0}, &status, error));
     input->size = status.size;
     input->status = input->is_stream ? input->status : status;
@@ -153,7 +155,7 @@ struct growth input_note_growth(const struct input *input, int64_t start, int64_
     char ends[2][INPUT_HEAD] = {""};
     struct bytes bytes = input->bytes;
     const int64_t count = min64(INPUT_HEAD, end - start);
-    if (bytes.read(&bytes, start, ends[0], count, NULL) != TNSR_OK ||
+    if (bytes.source || bytes.read(&bytes, start, ends[0], count, NULL) != TNSR_OK ||
         bytes.read(&bytes, end - count, ends[1], count, NULL) != TNSR_OK)
         return (struct growth){0};
     return (struct growth){start, end, input->size, libdeflate_crc32(0, ends, sizeof ends)};

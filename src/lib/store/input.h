@@ -41,7 +41,7 @@ tnsr_status input_expect(struct input *input, int64_t end, tnsr_error *error);
 tnsr_status input_finish(struct input *input, tnsr_error *error);
 /* Whether something has written to the file since it was opened. */
 bool input_has_changed(const struct input *input);
-/* Looks at a file's size and version anew. */
+/* Looks at a local file's size and version anew. */
 tnsr_status input_refresh(struct input *input, tnsr_error *error);
 struct growth input_note_growth(const struct input *input, int64_t start, int64_t end);
 /* Whether such a change is an append, as far as the file's size and the ends of that data show. */

@@ -121,10 +121,9 @@ static void join_sleep(struct store *store)
     }
 }
 
-/* `wanted` is the part of its place that is read. */
-static tnsr_status read_part(struct join *join, const struct join_part *part,
-                             const struct box *place, const struct box *wanted, void *to,
-                             tnsr_error *error)
+/* The box of a part's store that gives `wanted`, which lies within its place. */
+static struct box box_of_part(const struct join_part *part, const struct box *place,
+                              const struct box *wanted)
 {
     struct box whole, taken;
     box_of_spans(&whole, part->store, part->taken);
@@ -135,6 +134,14 @@ static tnsr_status read_part(struct join *join, const struct join_part *part,
         taken.step[k] *= max64(wanted->step[i] / place->step[i], 1);
         taken.count[k] = wanted->count[i];
     }
+    return taken;
+}
+
+static tnsr_status read_part(struct join *join, const struct join_part *part,
+                             const struct box *place, const struct box *wanted, void *to,
+                             tnsr_error *error)
+{
+    const struct box taken = box_of_part(part, place, wanted);
     TRY(store_wake(part->store, error));
     const tnsr_status status = part->store->read(part->store, &taken, to, error);
     keep_awake(join, part->store);
@@ -173,6 +180,22 @@ static tnsr_status join_read(struct store *store, const struct box *box, void *t
          part < join->parts + join->count && part->first <= box_last(box, join->axis); part++)
         TRY(read_overlap(join, part, box, to, error));
     return TNSR_OK;
+}
+
+static void join_foresee(struct store *store, const struct box *box, enum foresight what)
+{
+    struct join *join = (struct join *)store;
+    for (const struct join_part *part = first_reaching(join, box->start[join->axis]);
+         part < join->parts + join->count && part->first <= box_last(box, join->axis); part++) {
+        struct box place, wanted;
+        box_of_spans(&place, store, part->place);
+        if (!store_foresees(part->store) || !box_intersect(box, &place, &wanted) ||
+            store_wake(part->store, &(tnsr_error){0}) != TNSR_OK)
+            continue;
+        wanted = box_of_part(part, &place, &wanted);
+        store_foresee(part->store, &wanted, what);
+        keep_awake(join, part->store);
+    }
 }
 
 static int by_first(const void *left, const void *right)
@@ -275,6 +298,7 @@ tnsr_status join_store_open(struct store **out, struct arena *arena,
     int64_t *chunk = ARENA_NEW(arena, int64_t, recipe->shape.rank);
     TRY_ALLOC(join && chunk, error);
     *join = (struct join){.store = {.read = join_read,
+                                    .foresee = join_foresee,
                                     .sleep = join_sleep,
                                     .dtype = recipe->dtype,
                                     .shape = recipe->shape,

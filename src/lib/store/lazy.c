@@ -49,6 +49,11 @@ static tnsr_status lazy_read(struct store *store, const struct box *box, void *t
     return opened->read(opened, box, to, error);
 }
 
+static void lazy_foresee(struct store *store, const struct box *box, enum foresight what)
+{
+    store_foresee(((struct lazy_store *)store)->opened, box, what);
+}
+
 tnsr_status lazy_store_open(struct lazy_store *lazy, struct arena *arena, lazy_opener *open,
                             const char *label, tnsr_error *error)
 {
@@ -61,6 +66,7 @@ tnsr_status lazy_store_open(struct lazy_store *lazy, struct arena *arena, lazy_o
     struct store *store = &lazy->store;
     *store = *lazy->opened;
     store->read = lazy_read;
+    store->foresee = lazy_foresee;
     store->wake = lazy_wake;
     store->sleep = lazy_sleep;
     store->label = label;

@@ -1,5 +1,6 @@
 #include "store/location.h"
 #include "base/text.h"
+#include "store/remote/remote.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -146,24 +147,25 @@ const char *location_child(struct arena *arena, const char *folder, const char *
     return arena_printf(arena, "%s%s%s", folder, text_ends_with(folder, "/") ? "" : "/", name);
 }
 
+static const struct location standard = {.claims = standard_claims,
+                                         .look = standard_look,
+                                         .open = standard_open,
+                                         .create = standard_create,
+                                         .is_standard = true},
+                             local = {.look = local_look,
+                                      .open = local_open,
+                                      .create = outfile_open,
+                                      .publish = outfile_publish,
+                                      .list = local_list};
+
 /* The last takes whatever the others leave. */
-static const struct location locations[] = {
-    {.claims = standard_claims,
-     .look = standard_look,
-     .open = standard_open,
-     .create = standard_create,
-     .is_standard = true},
-    {.look = local_look,
-     .open = local_open,
-     .create = outfile_open,
-     .publish = outfile_publish,
-     .list = local_list},
-};
+static const struct location *const locations[] = {&standard, &location_of_web,
+                                                   &location_of_buckets, &local};
 
 const struct location *location_of(const char *path)
 {
-    const struct location *location = locations;
-    while (location->claims && !location->claims(path))
+    const struct location *const *location = locations;
+    while ((*location)->claims && !(*location)->claims(path))
         location++;
-    return location;
+    return *location;
 }

@@ -4,6 +4,7 @@
 #define TNSR_STORE_LOCATION_H
 
 #include "base/outfile.h"
+#include "base/table.h"
 
 /* Equal for two paths to one thing. */
 struct identity {
@@ -15,6 +16,7 @@ struct location_status {
     struct identity identity;
     int64_t size;
     uint64_t version; /* it changes when the bytes do */
+    bool is_refused;  /* its server will not say whether it is there */
 };
 
 struct names {
@@ -31,7 +33,10 @@ struct location {
      * once. */
     tnsr_status (*open)(const char *path, struct arena *, struct bytes *, struct location_status *,
                         tnsr_error *);
-    /* With `lock`, writers of one path wait for each other. */
+    /* Where opening takes long, this starts it, with that many of the first bytes or, if the count
+     * is negative, of the last. It is 0 unless the file is one of a store's many chunks. */
+    void (*foresee)(const char *path, int64_t count);
+    /* With `lock`, writers of one path wait for each other. NULL for URLs, as no output is one. */
     tnsr_status (*create)(struct outfile **, struct arena *, const char *path,
                           const struct patience *lock, tnsr_error *);
     /* As outfile_publish; NULL where bytes appear as they are written. */
@@ -46,6 +51,17 @@ const struct location *location_of(const char *path);
 static inline bool location_look(const char *path, struct location_status *status)
 {
     return location_of(path)->look(path, status);
+}
+
+static inline bool location_is_remote(const char *path)
+{
+    return location_of(path)->foresee != NULL;
+}
+
+static inline void location_foresee(const char *path, int64_t count)
+{
+    if (path && location_is_remote(path))
+        location_of(path)->foresee(path, count);
 }
 
 /* After a look has failed: whether nothing is there, not even a link that leads nowhere. */
@@ -64,6 +80,12 @@ bool location_is_replaced(const struct location_status *status, const struct out
 static inline bool identity_equal(struct identity a, struct identity b)
 {
     return a.volume == b.volume && a.object == b.object;
+}
+
+/* The same on every machine that shares the file. */
+static inline uint64_t location_digest(const struct location_status *status)
+{
+    return hash_bytes(status->version, &status->size, sizeof status->size);
 }
 
 static inline bool location_status_equal(const struct location_status *a,

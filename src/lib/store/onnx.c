@@ -162,6 +162,7 @@ static tnsr_status list_tensor(struct cursor *c, struct container *container,
     TRY(container_add_tensor(container, container->format->is_container ? tensor.name : NULL,
                              type ? type->dtype : 0, &tensor.shape, &entry, c->error));
     const int64_t bytes = dtype_packed_bytes(entry->dtype, shape_count(&tensor.shape));
+    entry->lies_elsewhere = tensor.is_external;
     entry->location = message->start;
     entry->stored_bytes = message->end - message->start;
     /* Only what is all in its message can be compared without being understood. */
@@ -255,6 +256,7 @@ static tnsr_status open_external(struct container *container, const struct tenso
             error, "%s: the data of '%s' is in '%s', which is no file within the model's folder",
             model->path, tensor->name, tensor->file);
     TRY(input_open(&external->input, arena, path, model->notifier, error));
+    container->links_digest += location_digest(&external->input->status);
     if (tensor->file_offset + bytes > external->input->size)
         return fail_data(error, "%s: truncated: it has %" PRId64 " bytes, but '%s' needs %" PRId64,
                          path, external->input->size, tensor->name, tensor->file_offset + bytes);

@@ -268,6 +268,14 @@ static tnsr_status read_decoded(struct bytes *bytes, int64_t offset, void *to, i
     return TNSR_OK;
 }
 
+static void foresee_decoded(struct bytes *bytes, int64_t offset, int64_t count)
+{
+    const struct quantised *q = (const struct quantised *)bytes;
+    const int64_t decoded = q->type->values * (int64_t)sizeof(float);
+    bytes_foresee(q->blocks, q->offset + offset / decoded * q->type->bytes,
+                  ceil_div(offset % decoded + count, decoded) * q->type->bytes);
+}
+
 tnsr_status quantised_open(struct bytes **out, struct arena *arena, const char *encoding,
                            struct bytes *blocks, int64_t offset, tnsr_error *error)
 {
@@ -277,6 +285,7 @@ tnsr_status quantised_open(struct bytes **out, struct arena *arena, const char *
     struct quantised *q = ARENA_NEW(arena, struct quantised, 1);
     TRY_ALLOC(q, error);
     *q = (struct quantised){{.read = read_decoded,
+                             .foresee = foresee_decoded,
                              .access = BYTES_FILE,
                              .pace = blocks->pace,
                              .label = blocks->label,

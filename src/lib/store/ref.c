@@ -5,6 +5,7 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
+#include "store/remote/remote.h"
 
 static bool ends_file(char character)
 {
@@ -20,7 +21,8 @@ static size_t existing_length(const char *text, bool of_folder)
         struct location_status status;
         memcpy(path, text, length);
         path[length] = '\0';
-        if (location_look(path, &status) && (status.kind == LOCATION_FOLDER) == of_folder)
+        if (!location_is_remote(path) && location_look(path, &status) &&
+            (status.kind == LOCATION_FOLDER) == of_folder)
             return length;
     }
     return 0;
@@ -28,12 +30,19 @@ static size_t existing_length(const char *text, bool of_folder)
 
 size_t ref_file_length(const char *text)
 {
-    return existing_length(text, false);
+    const size_t length = remote_name_length(text);
+    return length ? length : existing_length(text, false);
 }
 
 size_t ref_folder_length(const char *text)
 {
     return existing_length(text, true);
+}
+
+bool ref_is_url(const char *text)
+{
+    const size_t scheme = url_scheme_length(text);
+    return scheme && existing_length(text, false) < scheme && existing_length(text, true) < scheme;
 }
 
 size_t ref_pattern_length(const char *text)
@@ -130,7 +139,13 @@ static const struct format *find_extension(const char *text, bool gives_way, siz
 tnsr_status ref_parse_output(const char *text, struct arena *arena, struct ref *ref,
                              const struct format **format, tnsr_error *error)
 {
-    size_t length;
+    size_t length = url_scheme_length(text);
+    char scheme[16] = "";
+    text_append(scheme, sizeof scheme, "%.*s", (int)length, text);
+    if (length &&
+        (location_is_remote(text) || !location_look(scheme, &(struct location_status){0})))
+        return with_hint(fail_usage(error, "%s: tnsr reads URLs, but does not write them", text),
+                         error, "write a local file, and upload that");
     const struct format *named = find_extension(text, false, &length);
     if (!named && (!*format || (*format)->gives_way))
         named = find_extension(text, true, &length);

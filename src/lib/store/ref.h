@@ -12,10 +12,13 @@ struct ref {
     bool is_folder;    /* of an output */
 };
 
-/* The length of the longest existing FILE that starts the text; 0 where there is none. */
+/* The length of the longest existing FILE, or of the URL's name, that starts the text; 0 where
+ * there is none. */
 size_t ref_file_length(const char *text);
 /* The same for a folder, which is tried last. */
 size_t ref_folder_length(const char *text);
+/* Whether it begins as a URL does, and is no local path such as s3:/bucket/key. */
+bool ref_is_url(const char *text);
 /* That of a FILE which has * or ? in it, or else 0. */
 size_t ref_pattern_length(const char *text);
 /* Whether an = is part of a REF: it is in a slice, in a pattern or in that pattern's folder. */

@@ -13,8 +13,14 @@ enum store_access {
     STORE_CHUNKED, /* touching a chunk costs all of it; written boxes are whole chunks */
 };
 
+/* A slow store is told of a box twice before it is read. The first time it asks for whatever says
+ * where the elements lie, so that the second time it seldom has to wait for that. */
+enum foresight { FORESEE_PLACES, FORESEE_ELEMENTS };
+
 struct store {
     tnsr_status (*read)(struct store *, const struct box *, void *to, tnsr_error *);
+    /* Optional, and called only where the pace has an `ahead`. Any fault is left to the read. */
+    void (*foresee)(struct store *, const struct box *, enum foresight);
     /* A forward or chunked store waits for its turn before it commits what it has prepared. */
     tnsr_status (*write)(struct store *, const struct box *, const void *from, const struct turn *,
                          tnsr_error *);
@@ -36,6 +42,17 @@ struct store {
     const char *label;
     struct store *copy; /* of a forward store that has been read; plans take this in its place */
 };
+
+static inline bool store_foresees(const struct store *store)
+{
+    return store->foresee && store->pace.ahead > 0;
+}
+
+static inline void store_foresee(struct store *store, const struct box *box, enum foresight what)
+{
+    if (store_foresees(store))
+        store->foresee(store, box, what);
+}
 
 static inline tnsr_status store_wake(struct store *store, tnsr_error *error)
 {

@@ -372,6 +372,12 @@ static tnsr_status read_stored(struct bytes *bytes, int64_t offset, void *to, in
     return TNSR_OK;
 }
 
+static void foresee_stored(struct bytes *bytes, int64_t offset, int64_t count)
+{
+    const struct stored_member *s = (struct stored_member *)bytes;
+    bytes_foresee(s->member->archive->window.from, s->offset + offset, count);
+}
+
 tnsr_status zip_member_bytes(struct zip_member *member, int64_t start, struct arena *arena,
                              struct bytes **bytes, tnsr_error *error)
 {
@@ -384,6 +390,7 @@ tnsr_status zip_member_bytes(struct zip_member *member, int64_t start, struct ar
     char *head = arena_alloc(arena, start, 1);
     TRY_ALLOC(s && head, error);
     *s = (struct stored_member){{.read = read_stored,
+                                 .foresee = foresee_stored,
                                  .access = BYTES_FILE,
                                  .pace = member->archive->window.from->pace,
                                  .label = member->bytes.label},

@@ -114,6 +114,16 @@ static tnsr_status check_absence(struct dataset_store *d, const struct box *chun
                      d->chunked.store.label, dims_format(chunk->rank, chunk->start).text);
 }
 
+static herr_t locate_chunk(hid_t id, const hsize_t *offset, uint32_t *skipped, struct coder *coder,
+                           struct h5_postponed_read *read)
+{
+    read->to = coder->data;
+    h5_postpone_read(read);
+    const herr_t outcome = H5Dread_chunk(id, H5P_DEFAULT, offset, skipped, coder->data);
+    h5_postpone_read(NULL);
+    return outcome;
+}
+
 static tnsr_status fetch_locked(struct dataset_store *d, const struct box *chunk,
                                 struct coder *coder, uint32_t *skipped,
                                 struct h5_postponed_read *read, tnsr_error *error)
@@ -123,11 +133,8 @@ static tnsr_status fetch_locked(struct dataset_store *d, const struct box *chunk
     if (H5Dget_chunk_storage_size(d->dataset.id, offset, &size) < 0 || size == 0)
         return d->is_sparse ? TNSR_OK : check_absence(d, chunk, error);
     TRY(chunked_reserve(&d->chunked, coder, size, error));
-    read->to = coder->data;
-    h5_postpone_read(read);
-    const herr_t outcome = H5Dread_chunk(d->dataset.id, H5P_DEFAULT, offset, skipped, coder->data);
-    h5_postpone_read(NULL);
-    return h5_check(&(struct h5_scope){NULL, d->chunked.store.label, error}, outcome);
+    return h5_check(&(struct h5_scope){NULL, d->chunked.store.label, error},
+                    locate_chunk(d->dataset.id, offset, skipped, coder, read));
 }
 
 static tnsr_status fetch_chunk(struct chunked_store *chunked, const struct box *chunk,
@@ -138,6 +145,27 @@ static tnsr_status fetch_chunk(struct chunked_store *chunked, const struct box *
                                                      skipped, &read, error)));
     return read.from.read ? read.from.read(&read.from, read.offset, read.to, read.size, error)
                           : TNSR_OK;
+}
+
+/* libhdf5 tells a chunk's place quickly only by reading it, so the driver is made to stop short. */
+static void foresee_chunk(struct chunked_store *chunked, const struct box *chunk,
+                          enum foresight what)
+{
+    const hid_t id = ((struct dataset_store *)chunked)->dataset.id;
+    hsize_t offset[TNSR_MAX_RANK + 1] = {0};
+    struct h5_postponed_read read = {0};
+    struct coder coder = {0};
+    hsize_t size = 0;
+    if (what != FORESEE_ELEMENTS)
+        return;
+    h5_dims(chunk->rank, chunk->start, offset);
+    h5_enter(chunked->store.label);
+    if (H5Dget_chunk_storage_size(id, offset, &size) >= 0 && size > 0 &&
+        chunked_reserve(chunked, &coder, size, NULL) == TNSR_OK)
+        (void)locate_chunk(id, offset, &(uint32_t){0}, &coder, &read);
+    h5_leave();
+    coder_free(&coder);
+    bytes_foresee(&read.from, read.offset, read.size);
 }
 
 static tnsr_status read_fill_values(struct chunked_store *chunked, const struct box *part, void *to,
@@ -192,7 +220,8 @@ static tnsr_status open_contiguous(const struct h5_scope *scope, const struct h5
 {
     struct bytes *bytes = ARENA_NEW(scope->arena, struct bytes, 1);
     TRY_ALLOC(bytes, scope->error);
-    *bytes = bytes_of_file(h5_object_fd(dataset->id), scope->label);
+    *bytes = h5_object_bytes(dataset->id);
+    bytes->label = scope->label;
     /* It is only an aid: writes into claimed space are quicker, and a lack of it shows then. */
     if (dataset->writes && !dataset->file->is_rehearsal)
         fallocate(bytes->fd, FALLOC_FL_KEEP_SIZE, offset, size);
@@ -227,7 +256,7 @@ tnsr_status h5_dataset_store(const struct h5_scope *scope, const struct h5_datas
                              .dtype = dataset->type.dtype,
                              .shape = dataset->shape,
                              .access = STORE_FILE,
-                             .pace = PACE_OF_FILE,
+                             .pace = h5_object_bytes(dataset->id).pace,
                              .label = scope->label};
     d->dataset = *dataset;
     if (!dataset->chunk)
@@ -255,6 +284,8 @@ tnsr_status h5_dataset_store(const struct h5_scope *scope, const struct h5_datas
         chunked->big_endian = dataset->type.big_endian;
         chunked->field_offset = type->field_offset;
         chunked->fetch = fetch_chunk;
+        chunked->foresee = foresee_chunk;
+        chunked->store.foresee = chunked_foresee;
         chunked->read_absent = read_fill_values;
         chunked->commit = commit_chunk;
     }

@@ -1,5 +1,5 @@
-/* A file driver of tnsr's own, for two reasons. The stock one cannot open a nameless file. And
- * libhdf5 cannot close a file after a failed write, so this driver hides the failure from it,
+/* A file driver of tnsr's own, for two reasons. The stock one cannot open a nameless file or a URL.
+ * And libhdf5 cannot close a file after a failed write, so this driver hides the failure from it,
  * writes nothing more, and reports the cause itself. */
 #include <errno.h>
 #include <fcntl.h>
@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/sizes.h"
+#include "store/checkpoint.h"
 #include "store/hdf5/h5.h"
 
 #if H5_VERSION_GE(1, 13, 0)
@@ -19,7 +20,8 @@ struct handle {
     struct bytes bytes;
     bool is_linked; /* another file, which libhdf5 asked for by name */
     bool writes;
-    struct stat status;
+    struct location_status status;
+    struct arena arena;
     haddr_t allocated_end;
 };
 
@@ -30,28 +32,54 @@ static void note_failure(struct h5_file *file)
 }
 
 /* A linked file is opened and closed again and again, and must be the same throughout. */
-static void look_for_change(struct h5_file *file, int fd)
+static void look_for_change(struct handle *handle)
 {
-    struct location_status now;
-    if (!file->link_has_changed ||
-        location_adopt(fd, file->path, &(struct bytes){0}, &now, NULL) != TNSR_OK)
+    struct h5_file *file = handle->file;
+    struct location_status now = handle->status;
+    if (!file->container || !handle->is_linked)
         return;
+    (void)location_adopt(handle->bytes.fd, file->path, &(struct bytes){0}, &now, NULL);
     void **first = table_place(&file->linked, file->arena, &now.identity, sizeof now.identity);
-    if (first && !*first && (*first = arena_copy(file->arena, &now, 1, sizeof now)) &&
-        h5_read_marks(fd) & H5_MARK_APPENDER)
-        ((struct location_status *)*first)->size = -1;
+    if (first && !*first && (*first = arena_copy(file->arena, &now, 1, sizeof now))) {
+        file->container->links_digest += location_digest(&now);
+        if (h5_read_marks(&handle->bytes) & H5_MARK_APPENDER)
+            ((struct location_status *)*first)->size = -1;
+    }
     if (!first || !*first)
         file->failure = ENOMEM;
     else if (((struct location_status *)*first)->size >= 0 && !location_status_equal(*first, &now))
-        *file->link_has_changed = true;
+        file->container->link_has_changed = true;
 }
 
 static bool is_own_name(const struct h5_file *file, const char *name)
 {
     struct stat status;
-    return strcmp(name, file->path) == 0 ||
+    return strcmp(name, file->name) == 0 ||
            (file->replaces && stat(name, &status) == 0 && status.st_ino == file->replaces->st_ino &&
             status.st_dev == file->replaces->st_dev);
+}
+
+static bool open_local(struct handle *handle, const char *name)
+{
+    struct h5_file *file = handle->file;
+    const int fd = handle->is_linked ? open(name, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : file->fd;
+    if (fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM))
+        note_failure(file);
+    handle->bytes = bytes_of_file(fd, file->path);
+    return fd >= 0 && (!handle->is_linked || fd_close_with(&handle->arena, fd, NULL) == TNSR_OK) &&
+           location_adopt(fd, file->path, &(struct bytes){0}, &handle->status, NULL) == TNSR_OK;
+}
+
+/* A remote file's links lead only to what is in its folder. */
+static bool open_remote(struct handle *handle, const char *name)
+{
+    const char *own = handle->file->name;
+    const size_t folder = (size_t)(strrchr(own, '/') + 1 - own);
+    return (!handle->is_linked ||
+            (strncmp(name, own, folder) == 0 && !path_leaves_folder(name + folder))) &&
+           location_is_remote(name + 1) &&
+           location_of(name + 1)->open(name + 1, &handle->arena, &handle->bytes, &handle->status,
+                                       NULL) == TNSR_OK;
 }
 
 static H5FD_t *driver_open(const char *name, unsigned flags, hid_t access, haddr_t most)
@@ -59,32 +87,25 @@ static H5FD_t *driver_open(const char *name, unsigned flags, hid_t access, haddr
     (void)most;
     struct h5_file *file = *(struct h5_file *const *)H5Pget_driver_info(access);
     const bool is_linked = !is_own_name(file, name), writes = flags & H5F_ACC_RDWR;
-    if (is_linked && writes)
+    struct handle *handle = is_linked && writes ? NULL : malloc(sizeof *handle);
+    if (!handle)
         return NULL;
-    struct stat status;
-    const int fd = is_linked ? open(name, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : file->fd;
-    if (fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM))
-        note_failure(file);
-    struct handle *handle = fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode)
-                                ? malloc(sizeof *handle)
-                                : NULL;
-    if (handle)
-        *handle =
-            (struct handle){.file = file, bytes_of_file(fd, file->path), is_linked, writes, status};
-    if (handle && is_linked)
-        look_for_change(file, fd);
-    else if (is_linked && fd >= 0)
-        close(fd);
-    return (H5FD_t *)handle;
+    *handle = (struct handle){.file = file, .is_linked = is_linked, writes};
+    if ((file->name == file->path ? open_local : open_remote)(handle, name) &&
+        handle->status.kind == LOCATION_FILE) {
+        look_for_change(handle);
+        return &handle->public;
+    }
+    arena_free(&handle->arena);
+    free(handle);
+    return NULL;
 }
 
 static herr_t driver_close(H5FD_t *public)
 {
     struct handle *handle = (struct handle *)public;
-    if (handle->is_linked) {
-        look_for_change(handle->file, handle->bytes.fd);
-        close(handle->bytes.fd);
-    }
+    look_for_change(handle);
+    arena_free(&handle->arena);
     free(handle);
     return 0;
 }
@@ -98,8 +119,8 @@ static int driver_compare(const H5FD_t *left, const H5FD_t *right)
 {
     const struct handle *a = (const struct handle *)left, *b = (const struct handle *)right;
     COMPARE(file);
-    COMPARE(status.st_dev);
-    COMPARE(status.st_ino);
+    COMPARE(status.identity.volume);
+    COMPARE(status.identity.object);
     return 0;
 }
 
@@ -135,13 +156,13 @@ static herr_t driver_set_allocated_end(H5FD_t *public, H5FD_mem_t type, haddr_t 
 static haddr_t driver_end(const H5FD_t *public, H5FD_mem_t type)
 {
     (void)type;
-    return (haddr_t)((const struct handle *)public)->status.st_size;
+    return (haddr_t)((const struct handle *)public)->status.size;
 }
 
-static herr_t driver_descriptor(H5FD_t *public, hid_t access, void **descriptor)
+static herr_t driver_bytes(H5FD_t *public, hid_t access, void **bytes)
 {
     (void)access;
-    *descriptor = &((struct handle *)public)->bytes.fd;
+    *bytes = &((struct handle *)public)->bytes;
     return 0;
 }
 
@@ -158,10 +179,10 @@ static herr_t driver_read(H5FD_t *public, H5FD_mem_t type, hid_t transfer, haddr
     (void)type;
     (void)transfer;
     struct handle *handle = (struct handle *)public;
-    if (handle->file->is_growing && address + size > (haddr_t)handle->status.st_size)
-        fstat(handle->bytes.fd, &handle->status);
-    const int64_t present =
-        max64(0, min64((int64_t)size, handle->status.st_size - (int64_t)address));
+    if (handle->file->is_growing && address + size > (haddr_t)handle->status.size)
+        (void)location_adopt(handle->bytes.fd, handle->bytes.label, &(struct bytes){0},
+                             &handle->status, NULL);
+    const int64_t present = max64(0, min64((int64_t)size, handle->status.size - (int64_t)address));
     zero_bytes((char *)to + present, (int64_t)size - present);
     if (postponed && postponed->to == to && !handle->writes) {
         *postponed = (struct h5_postponed_read){to, handle->bytes, (int64_t)address, present};
@@ -185,7 +206,7 @@ static herr_t driver_write(H5FD_t *public, H5FD_mem_t type, hid_t transfer, hadd
     if (handle->bytes.write(&handle->bytes, (int64_t)address, from, (int64_t)size, NULL) != TNSR_OK)
         note_failure(handle->file);
     else
-        handle->status.st_size = max64(handle->status.st_size, (int64_t)(address + size));
+        handle->status.size = max64(handle->status.size, (int64_t)(address + size));
     return 0;
 }
 
@@ -198,7 +219,7 @@ static herr_t driver_truncate(H5FD_t *public, hid_t transfer, hbool_t closing)
         return 0;
     if (ftruncate(handle->bytes.fd, (off_t)handle->allocated_end) != 0)
         note_failure(handle->file);
-    handle->status.st_size = (off_t)handle->allocated_end;
+    handle->status.size = (int64_t)handle->allocated_end;
     return 0;
 }
 
@@ -219,7 +240,7 @@ static const H5FD_class_t driver_class = {
     .get_eoa = driver_allocated_end,
     .set_eoa = driver_set_allocated_end,
     .get_eof = driver_end,
-    .get_handle = driver_descriptor,
+    .get_handle = driver_bytes,
     .read = driver_read,
     .write = driver_write,
     .truncate = driver_truncate,
@@ -258,7 +279,10 @@ tnsr_status h5_file_open(struct h5_file **out, struct arena *arena, int fd, cons
     }
     struct h5_file *file = *out = ARENA_NEW(arena, struct h5_file, 1);
     TRY_ALLOC(file, error);
-    *file = (struct h5_file){H5I_INVALID_HID, fd, path, .is_growing = mode == H5_READ_GROWING};
+    *file = (struct h5_file){H5I_INVALID_HID, fd, path,
+                             location_is_remote(path) ? arena_printf(arena, "/%s", path) : path,
+                             .is_growing = mode == H5_READ_GROWING};
+    TRY_ALLOC(file->name, error);
     TRY(arena_child(&file->arena, arena, error));
     hid_t access, creation;
     TRY(h5_own(&scope, access = H5Pcreate(H5P_FILE_ACCESS)));
@@ -272,7 +296,7 @@ tnsr_status h5_file_open(struct h5_file **out, struct arena *arena, int fd, cons
         TRY(h5_check(&scope, H5Pset_libver_bounds(access, H5F_LIBVER_V18, H5F_LIBVER_V110)));
         file->id = H5Fcreate(path, H5F_ACC_TRUNC, creation, access);
     } else {
-        file->id = H5Fopen(path,
+        file->id = H5Fopen(file->name,
                            mode == H5_UPDATE  ? H5F_ACC_RDWR
                            : file->is_growing ? H5F_ACC_SWMR_READ
                                               : H5F_ACC_RDONLY,
@@ -282,11 +306,13 @@ tnsr_status h5_file_open(struct h5_file **out, struct arena *arena, int fd, cons
     return arena_defer(arena, close_file, file, error);
 }
 
-int h5_object_fd(hid_t object)
+struct bytes h5_object_bytes(hid_t object)
 {
-    void *descriptor = NULL;
+    void *found = NULL;
     const hid_t file = H5Iget_file_id(object);
-    const int fd = H5Fget_vfd_handle(file, H5P_DEFAULT, &descriptor) >= 0 ? *(int *)descriptor : -1;
+    const struct bytes bytes = H5Fget_vfd_handle(file, H5P_DEFAULT, &found) >= 0
+                                   ? *(struct bytes *)found
+                                   : bytes_of_file(-1, "an HDF5 file");
     H5Idec_ref(file);
-    return fd;
+    return bytes;
 }

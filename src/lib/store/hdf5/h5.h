@@ -64,23 +64,24 @@ tnsr_status h5_lock_file(int fd, int operation, const char *path, const struct p
                          tnsr_error *error);
 /* What a writer has marked in the superblock, and clears when it closes the file. */
 enum { H5_MARK_WRITER = 1, H5_MARK_APPENDER = 4 };
-unsigned h5_read_marks(int fd);
-/* Where the superblock begins, or -1. */
-int64_t h5_find_superblock(int fd);
+unsigned h5_read_marks(struct bytes *bytes);
+/* Where the superblock begins, if that is below `end`; or -1. */
+int64_t h5_find_superblock(struct bytes *bytes, int64_t end);
 
-/* driver.c: libhdf5 on a descriptor that tnsr has opened. */
+/* driver.c: libhdf5 on a descriptor that tnsr has opened, or on a URL. */
 struct h5_file {
     hid_t id;
     int fd;
     const char *path;
-    int failure; /* the errno of the first failed system call */
+    const char *name; /* by which libhdf5 knows it: a URL has a slash first, to pass for absolute */
+    int failure;      /* the errno of the first failed system call */
     struct arena *arena;
     bool is_growing, is_rehearsal;
-    const struct stat *replaces;   /* a link to that file leads to this one */
-    struct table linked;           /* the status of each file that it links to, when first opened */
-    atomic_bool *link_has_changed; /* may be NULL */
-    struct table dimensions;       /* the lengths of netCDF's unlimited ones */
-    struct table paths;            /* of scales and their neighbours, by their addresses */
+    const struct stat *replaces; /* a link to that file leads to this one */
+    struct table linked;         /* the status of each file that it links to, when first opened */
+    struct container *container; /* that is told of those; may be NULL */
+    struct table dimensions;     /* the lengths of netCDF's unlimited ones */
+    struct table paths;          /* of scales and their neighbours, by their addresses */
 };
 
 enum h5_mode { H5_READ, H5_READ_GROWING, H5_CREATE, H5_CREATE_NETCDF, H5_UPDATE };
@@ -89,8 +90,8 @@ tnsr_status h5_file_open(struct h5_file **out, struct arena *arena, int fd, cons
                          enum h5_mode mode, tnsr_error *error);
 tnsr_status h5_file_check(const struct h5_file *file, tnsr_error *error);
 tnsr_status h5_file_close(struct h5_file *file, tnsr_error *error);
-/* The descriptor of the file that holds an object, which a link may have put elsewhere. */
-int h5_object_fd(hid_t object);
+/* The bytes of the file that holds an object, which a link may have put elsewhere. */
+struct bytes h5_object_bytes(hid_t object);
 
 /* A read that the driver leaves to the caller, who makes it outside libhdf5's lock. */
 struct h5_postponed_read {
@@ -195,8 +196,10 @@ tnsr_status h5_pad_store(const struct h5_scope *scope, const struct tensor_entry
 const char *h5_netcdf_variable_of(hid_t file, struct arena *arena, const char *dimension);
 bool h5_netcdf_lists_elsewhere(hid_t file, struct arena *arena, const char *path);
 
-/* sources.c: fails where a dataset's data lies in another file that is missing or forbidden. */
-tnsr_status h5_check_sources(const struct h5_scope *scope, hid_t dataset, bool follow_external);
+/* sources.c: fails where a dataset's data lies in another file that is missing or forbidden.
+ * `container` is NULL for a dataset that is being written. */
+tnsr_status h5_check_sources(const struct h5_scope *scope, hid_t dataset,
+                             struct container *container);
 
 /* What one mapping of a virtual dataset reads. */
 struct h5_source {

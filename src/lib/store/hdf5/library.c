@@ -143,22 +143,23 @@ tnsr_status h5_lock_file(int fd, int operation, const char *path, const struct p
 }
 
 /* HDF5 may start after a user block of 512 bytes, or any power of two above. */
-int64_t h5_find_superblock(int fd)
+int64_t h5_find_superblock(struct bytes *bytes, int64_t end)
 {
     char found[8];
-    for (int64_t offset = 0; pread(fd, found, 8, offset) == 8; offset = max64(512, 2 * offset))
+    for (int64_t offset = 0; offset < end && bytes->read(bytes, offset, found, 8, NULL) == TNSR_OK;
+         offset = max64(512, 2 * offset))
         if (memcmp(found, H5_SIGNATURE, 8) == 0)
             return offset;
     return -1;
 }
 
 /* libhdf5 has no call that tells them. They came with version 3 of the superblock. */
-unsigned h5_read_marks(int fd)
+unsigned h5_read_marks(struct bytes *bytes)
 {
     enum { VERSION = 8, MARKS = 11 };
-    const int64_t offset = h5_find_superblock(fd);
+    const int64_t offset = h5_find_superblock(bytes, INT64_MAX);
     unsigned char start[MARKS + 1];
-    return offset >= 0 && pread(fd, start, sizeof start, offset) == sizeof start &&
+    return offset >= 0 && bytes->read(bytes, offset, start, sizeof start, NULL) == TNSR_OK &&
                    start[VERSION] >= 3
                ? start[MARKS]
                : 0;

@@ -13,13 +13,13 @@ static tnsr_status h5_open(struct container *container, tnsr_error *error)
     TRY(h5_lock_file(input->bytes.fd, LOCK_SH, input->path, &container->options->patience, error));
     /* A writer that we waited for may have made the file longer. */
     TRY(input_refresh(input, error));
-    const unsigned marks = h5_read_marks(input->bytes.fd);
+    const unsigned marks = h5_read_marks(&input->bytes);
     container->is_being_written = marks & (H5_MARK_WRITER | H5_MARK_APPENDER);
     container->is_growing = marks & H5_MARK_APPENDER;
     TRY(H5_LOCKED(input->path,
                   h5_file_open(&file, input->arena, input->bytes.fd, input->path,
                                container->is_growing ? H5_READ_GROWING : H5_READ, error)));
-    file->link_has_changed = &container->link_has_changed;
+    file->container = container;
     container->state = file;
     return TNSR_OK;
 }
@@ -43,7 +43,7 @@ static tnsr_status open_packed(const struct h5_scope *scope, const struct contai
                            scope->error);
 }
 
-static tnsr_status open_dataset(const struct h5_scope *scope, const struct container *container,
+static tnsr_status open_dataset(const struct h5_scope *scope, struct container *container,
                                 const struct tensor_entry *entry, struct store **store)
 {
     struct h5_dataset dataset = {.file = container->state};
@@ -53,7 +53,7 @@ static tnsr_status open_dataset(const struct h5_scope *scope, const struct conta
     TRY(h5_own(scope,
                id = H5Dopen2(dataset.file->id,
                              entry->stored_name ? entry->stored_name : entry->name, access)));
-    TRY(h5_check_sources(scope, id, container->options->follow_external));
+    TRY(h5_check_sources(scope, id, container));
     TRY(h5_describe(scope, id, scope->arena, &dataset,
                     &(struct tensor_entry){.layout = layout_nd, .part = entry->part}));
     const bool packed = dtype_is_packed(entry->dtype) && dataset.type.dtype == TNSR_U8;
@@ -83,8 +83,12 @@ static tnsr_status h5_open_store(struct container *container, const struct tenso
 static tnsr_status h5_probe(struct input *input, bool *matches, tnsr_error *error)
 {
     (void)error;
+    /* Each look far into a remote file is a request, which only its name can justify. */
+    const bool is_costly = input->bytes.pace.ahead > 0 &&
+                           format_of_extension(input->path, strlen(input->path)) != &format_hdf5;
     *matches = input_starts_with(input, H5_SIGNATURE, 8) ||
-               (input->size > 0 && h5_find_superblock(input->bytes.fd) >= 0);
+               h5_find_superblock(&input->bytes,
+                                  min64(input->size, is_costly ? 16 * KIB : INT64_MAX)) >= 0;
     return TNSR_OK;
 }
 

@@ -307,7 +307,7 @@ static tnsr_status dissect_locked(struct reading *r, struct container *container
     TRY(h5_check(scope, H5Pset_efile_prefix(access, "${ORIGIN}")));
     TRY(h5_own(scope, r->id = H5Dopen2(file, entry->stored_name ? entry->stored_name : entry->name,
                                        access)));
-    TRY(h5_check_sources(scope, r->id, container->options->follow_external));
+    TRY(h5_check_sources(scope, r->id, ((const struct h5_file *)container->state)->container));
     TRY(h5_own(scope, type = H5Dget_type(r->id)));
     TRY(h5_own(scope, space = H5Dget_space(r->id)));
     if (H5Sget_simple_extent_type(space) == H5S_NULL)

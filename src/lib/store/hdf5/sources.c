@@ -11,8 +11,13 @@
 
 enum { MAX_DEPTH = 16 };
 
-static tnsr_status check_dataset(const struct h5_scope *scope, hid_t dataset, bool follow_external,
-                                 int depth);
+static tnsr_status check_dataset(const struct h5_scope *scope, hid_t dataset,
+                                 struct container *container, int depth);
+
+static bool is_remote(const struct container *container)
+{
+    return container && location_is_remote(container->input->path);
+}
 
 static tnsr_status find_folder(const struct h5_scope *scope, hid_t dataset, const char **folder)
 {
@@ -24,7 +29,7 @@ static tnsr_status find_folder(const struct h5_scope *scope, hid_t dataset, cons
 }
 
 static tnsr_status check_external(const struct h5_scope *scope, hid_t dataset, hid_t creation,
-                                  bool follow_external, int depth)
+                                  struct container *container, int depth)
 {
     const char *folder;
     char root[PATH_MAX], name[PATH_MAX], path[2 * PATH_MAX], real[PATH_MAX];
@@ -36,6 +41,12 @@ static tnsr_status check_external(const struct h5_scope *scope, hid_t dataset, h
         struct stat status;
         TRY(h5_check(scope, H5Pget_external(creation, (unsigned)i, sizeof name - 1,
                                             memset(name, 0, sizeof name), &offset, &size)));
+        /* libhdf5 would open it itself, as a local file. */
+        if (is_remote(container))
+            return fail_data(
+                scope->error,
+                "%s: its bytes lie in '%s', and a remote file's external storage is not read",
+                scope->label, name);
         snprintf(path, sizeof path, "%s/%s", name[0] == '/' ? "" : folder, name);
         if (!realpath(folder, root) || !realpath(path, real) || stat(real, &status) != 0)
             return fail_data(scope->error, "%s: its external storage '%s' cannot be found: %m",
@@ -44,11 +55,14 @@ static tnsr_status check_external(const struct h5_scope *scope, hid_t dataset, h
         const bool redirected = name[0] != '/' && (depth > 0 || getenv("HDF5_EXTFILE_PREFIX"));
         const bool inside =
             text_starts_with(real, root) && (real[strlen(root)] == '/' || strlen(root) == 1);
-        if ((!inside || redirected) && !follow_external)
+        if ((!inside || redirected) && container && !container->options->follow_external)
             return with_hint(fail_data(scope->error,
                                        "%s: its bytes lie in '%s', outside the file's own folder",
                                        scope->label, name),
                              scope->error, "give --follow-external if you trust the file");
+        if (container)
+            container->links_digest +=
+                hash_bytes((uint64_t)status.st_size, &status.st_mtim, sizeof status.st_mtim);
         size = size < left ? size : left;
         left -= size;
         if (S_ISREG(status.st_mode) && (hsize_t)status.st_size < (hsize_t)offset + size)
@@ -72,10 +86,13 @@ static bool make_literal(char *name)
 /* Looks where libhdf5 does, in its order. */
 static const char *locate_source(struct arena *arena, const char *folder, const char *name)
 {
-    if (name[0] == '/' && access(name, F_OK) == 0)
+    const bool is_url = location_is_remote(folder + 1);
+    if (name[0] == '/' && !is_url && access(name, F_OK) == 0)
         return name;
     if (name[0] == '/')
         name = strrchr(name, '/') + 1;
+    if (is_url)
+        return location_child(arena, folder, name);
     const char *prefixes = getenv("HDF5_VDS_PREFIX");
     char *places = arena_printf(arena, "%s", prefixes ? prefixes : ""), *rest;
     for (const char *place = places ? strtok_r(places, ":", &rest) : NULL; place;
@@ -123,19 +140,24 @@ tnsr_status h5_open_source(const struct h5_scope *scope, hid_t dataset,
 }
 
 static tnsr_status check_mapping(const struct h5_scope *scope, hid_t dataset, hid_t creation,
-                                 size_t index, bool follow_external, int depth)
+                                 size_t index, struct container *container, int depth)
 {
     struct h5_source source;
     hid_t id;
     TRY(h5_name_source(scope, creation, index, &source));
+    if (source.is_pattern && is_remote(container))
+        return fail_data(
+            scope->error,
+            "%s: its virtual sources are a pattern, which is not read in a remote file",
+            scope->label);
     if (source.is_pattern)
         return TNSR_OK;
     TRY(h5_open_source(scope, dataset, &source, &id));
-    return check_dataset(scope, id, follow_external, depth + 1);
+    return check_dataset(scope, id, container, depth + 1);
 }
 
-static tnsr_status check_dataset(const struct h5_scope *scope, hid_t dataset, bool follow_external,
-                                 int depth)
+static tnsr_status check_dataset(const struct h5_scope *scope, hid_t dataset,
+                                 struct container *container, int depth)
 {
     hid_t creation;
     size_t count = 0;
@@ -145,21 +167,22 @@ static tnsr_status check_dataset(const struct h5_scope *scope, hid_t dataset, bo
                          scope->label, MAX_DEPTH);
     TRY(h5_own(scope, creation = H5Dget_create_plist(dataset)));
     if (H5Pget_external_count(creation) > 0)
-        return check_external(scope, dataset, creation, follow_external, depth);
+        return check_external(scope, dataset, creation, container, depth);
     if (H5Pget_layout(creation) == H5D_VIRTUAL)
         TRY(h5_check(scope, H5Pget_virtual_count(creation, &count)));
     for (size_t i = 0; i < count; i++) {
         struct arena scratch = {0};
         const tnsr_status status =
             check_mapping(&(struct h5_scope){&scratch, scope->label, scope->error}, dataset,
-                          creation, i, follow_external, depth);
+                          creation, i, container, depth);
         arena_free(&scratch);
         TRY(status);
     }
     return TNSR_OK;
 }
 
-tnsr_status h5_check_sources(const struct h5_scope *scope, hid_t dataset, bool follow_external)
+tnsr_status h5_check_sources(const struct h5_scope *scope, hid_t dataset,
+                             struct container *container)
 {
-    return check_dataset(scope, dataset, follow_external, 0);
+    return check_dataset(scope, dataset, container, 0);
 }

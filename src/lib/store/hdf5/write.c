@@ -342,7 +342,7 @@ static tnsr_status finish_locked(const struct writer *writer, const struct tenso
         return h5_keep_entry(scope, writer, w->file->id, entry);
     /* Only a name shows a cycle, but in place it would be too late to refuse then. */
     if (entry->members && writer->in_place)
-        TRY(h5_check_sources(scope, w->dataset.id, true));
+        TRY(h5_check_sources(scope, w->dataset.id, NULL));
     TRY(write_own_attributes(scope, w->dataset.id, entry));
     TRY(write_attributes(scope, w, w->dataset.id, entry, &entry->attributes));
     /* One that has an origin takes over that one's labels and scales. */
@@ -354,7 +354,7 @@ static tnsr_status finish_locked(const struct writer *writer, const struct tenso
                                     H5P_DEFAULT)));
     }
     if (entry->members && !writer->in_place)
-        TRY(h5_check_sources(scope, w->dataset.id, true));
+        TRY(h5_check_sources(scope, w->dataset.id, NULL));
     return h5_file_check(w->file, scope->error);
 }
 

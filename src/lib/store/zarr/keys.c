@@ -2,6 +2,7 @@
 #include <limits.h>
 #include <stdio.h>
 
+#include "base/sizes.h"
 #include "base/text.h"
 #include "store/checkpoint.h"
 #include "store/zarr/zarr.h"
@@ -9,14 +10,36 @@
 
 static const char *const node_marks[] = {ZARR_V3, ZARR_V2_ARRAY, ZARR_V2_GROUP, NULL};
 
-bool zarr_is_folder(const char *path)
+void zarr_foresee_node(const struct zarr_store *store, const char *path)
+{
+    static const char *const names[] = {ZARR_V3, ZARR_V2_ARRAY, ZARR_V2_GROUP, ZARR_V2_ATTRIBUTES};
+    struct arena scratch = {0};
+    for (int i = store->version == 2; !store->archive && location_is_remote(store->path) &&
+                                      i < (store->version == 3 ? 1 : COUNT_OF(names));
+         i++) {
+        const char *key = path ? zarr_key(&scratch, path, names[i]) : NULL;
+        location_foresee(key ? location_child(&scratch, store->path, key) : NULL, 0);
+    }
+    arena_free(&scratch);
+}
+
+/* The first that a node has, or -1. A bucket that cannot be listed refuses whatever it lacks. */
+static int find_mark(const struct zarr_store *store, const char *node)
 {
     char child[PATH_MAX];
-    for (const char *const *mark = node_marks; *mark; mark++)
-        if (snprintf(child, sizeof child, "%s/%s", path, *mark) < PATH_MAX &&
-            location_look(child, &(struct location_status){0}))
-            return true;
-    return false;
+    struct location_status status;
+    zarr_foresee_node(store, node);
+    for (int mark = store->version == 2; node_marks[mark] && (store->version != 3 || !mark); mark++)
+        if (snprintf(child, sizeof child, "%s/%s%s%s", store->path, node, *node ? "/" : "",
+                     node_marks[mark]) < PATH_MAX &&
+            location_look(child, &status) && !status.is_refused)
+            return mark;
+    return -1;
+}
+
+bool zarr_is_folder(const char *path)
+{
+    return find_mark(&(struct zarr_store){path}, "") >= 0;
 }
 
 bool zarr_marks_node(const char *key)
@@ -86,11 +109,38 @@ static tnsr_status index_archive(struct zarr_store *store, struct arena *arena, 
 
 tnsr_status zarr_store_open(struct zarr_store *store, struct input *input, tnsr_error *error)
 {
-    *store = (struct zarr_store){.path = input->path};
+    *store = (struct zarr_store){.path = input->path, .pace = input->bytes.pace};
     if (input->status.kind == LOCATION_FOLDER)
         return TNSR_OK;
     TRY(zip_archive_of_input(&store->archive, input, input->arena, error));
     return index_archive(store, input->arena, error);
+}
+
+tnsr_status zarr_take_names(struct zarr_store *store, const struct zarr_node *root,
+                            struct arena *arena, tnsr_error *error)
+{
+    const cJSON *holder = zarr_member(root->metadata, ZARR_CONSOLIDATED);
+    const char *path = location_child(arena, store->path, ZARR_V2_CONSOLIDATED);
+    struct location_status status;
+    TRY_ALLOC(path, error);
+    store->version = root->version;
+    if (root->kind == ZARR_GROUP && root->version == 2 && location_look(path, &status) &&
+        !status.is_refused)
+        TRY(zarr_read_json(store, ZARR_V2_CONSOLIDATED, arena, (cJSON **)&holder,
+                           &(struct zarr_value){0}, error));
+    const cJSON *all = zarr_member(holder, "metadata");
+    if (!cJSON_IsObject(all))
+        return TNSR_OK;
+    void **top = table_place(&store->folders, arena, "", 0);
+    TRY_ALLOC(top && (*top = ARENA_NEW(arena, struct names, 1)), error);
+    for (const cJSON *item = all->child; item; item = item->next) {
+        const char *key =
+            root->version == 2 ? item->string : zarr_key(arena, item->string, ZARR_V3);
+        TRY_ALLOC(key, error);
+        if (zarr_marks_node(key) && !path_leaves_folder(key))
+            TRY(note_folders(store, key, arena, error));
+    }
+    return TNSR_OK;
 }
 
 static int64_t stamp_of(const struct location_status *status)
@@ -147,12 +197,14 @@ tnsr_status zarr_children(const struct zarr_store *store, const char *node, stru
                           struct names *names, tnsr_error *error)
 {
     const struct names *listed = table_find(&store->folders, node, strlen(node));
-    const char *path = location_child(arena, store->path, node);
+    const char *path = *node ? location_child(arena, store->path, node) : store->path;
     struct location_status status;
     struct names all = {0};
     TRY_ALLOC(path, error);
     *names = listed ? *listed : (struct names){0};
-    if (!store->archive && location_look(path, &status) && status.kind == LOCATION_FOLDER)
+    if (!store->archive && !listed &&
+        (location_is_remote(path) ||
+         (location_look(path, &status) && status.kind == LOCATION_FOLDER)))
         TRY(location_of(path)->list(path, arena, &all, error));
     for (int i = 0; i < all.count; i++) {
         const char *child = location_child(arena, path, all.items[i]);
@@ -183,8 +235,8 @@ tnsr_status zarr_read_node(const struct zarr_store *store, const char *path, str
 {
     struct zarr_value value;
     long double version = 0;
-    int mark = 0;
-    for (*node = (struct zarr_node){0}; node_marks[mark] && !node->metadata; mark++)
+    int mark = !store->archive && location_is_remote(store->path) ? find_mark(store, path) : 0;
+    for (*node = (struct zarr_node){0}; mark >= 0 && node_marks[mark] && !node->metadata; mark++)
         TRY(zarr_read_json(store, node->key = zarr_key(arena, path, node_marks[mark]), arena,
                            &node->metadata, &value, error));
     if (!node->metadata)

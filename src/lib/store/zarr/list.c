@@ -59,8 +59,23 @@ static tnsr_status visit_in(struct walk *walk, const char *path, int depth, stru
     TRY(zarr_read_attributes(node.attributes, container->arena, &group.attributes, walk->error));
     if (node.kind == ZARR_GROUP)
         TRY(container_add_group(container, group, walk->error));
+    const bool is_bare = node.kind == ZARR_NONE;
     arena_free(scratch);
-    TRY(zarr_children(container->state, path, scratch, &children, walk->error));
+    if (zarr_children(container->state, path, scratch, &children, walk->error) != TNSR_OK) {
+        if (!location_is_remote(container->input->path))
+            return TNSR_ERROR_DATA;
+        /* Without metadata, a remote folder that cannot be listed is as good as absent. */
+        if (is_bare)
+            return walk->error->status = TNSR_OK;
+        return with_hint(
+            fail_data(
+                walk->error,
+                "%s%s%s: the group has no consolidated metadata, and its server does not list it",
+                container->input->path, *path ? ":" : "", path),
+            walk->error, "name an array, as in URL:NAME");
+    }
+    for (int i = 0; i < children.count; i++)
+        zarr_foresee_node(container->state, zarr_key(scratch, path, children.items[i]));
     for (int i = 0; i < children.count; i++)
         TRY(visit(walk, zarr_key(scratch, path, children.items[i]), depth + 1));
     return TNSR_OK;
@@ -92,6 +107,9 @@ static tnsr_status open_root(struct container *container, struct arena *scratch,
     struct zarr_node root;
     TRY(zarr_read_node(container->state, "", scratch, &root, error));
     const bool is_array = root.kind == ZARR_ARRAY;
+    if (container->input->status.kind == LOCATION_FOLDER &&
+        location_is_remote(container->input->path))
+        TRY(zarr_take_names(container->state, &root, container->input->arena, error));
     container->format = root.version == 2 ? is_array ? &format_zarr2_array : &format_zarr2
                         : is_array        ? &format_zarr_array
                                           : &format_zarr;
@@ -138,7 +156,7 @@ static enum patching zarr_patching(struct container *container, const struct ten
 #define ZARR_GROUP_FORMAT                                                                          \
     .title = "a Zarr store", .is_container = true, .scan = zarr_scan, .begin = zarr_begin,         \
     .create_store = zarr_create_store, .finish_store = zarr_finish_store, .end = zarr_end_patches, \
-    .patching = zarr_patching, .publish = zarr_publish
+    .patching = zarr_patching, .settle_chunk = zarr_settle_chunk, .publish = zarr_publish
 
 const struct format format_zarr = {
     .name = "zarr", .extensions = ".zarr", ZARR_FORMAT(true), ZARR_GROUP_FORMAT};

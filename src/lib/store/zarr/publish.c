@@ -6,8 +6,6 @@
 #include "base/text.h"
 #include "store/zarr/zarr.h"
 
-#define CONSOLIDATED "consolidated_metadata"
-
 /* What an array's folder may hold below it: chunks, or folders of them. */
 static bool is_chunk_key(const char *key, int rank, bool is_folder)
 {
@@ -148,7 +146,7 @@ static tnsr_status consolidate(const struct zarr_store *store, const char *path,
     const char *attributes = zarr_key(arena, path, ZARR_V2_ATTRIBUTES);
     if (node.version == 3 && node.kind == ZARR_GROUP)
         TRY_ALLOC(
-            zarr_set(node.metadata, CONSOLIDATED,
+            zarr_set(node.metadata, ZARR_CONSOLIDATED,
                      cJSON_CreateRaw(
                          "{\"kind\": \"inline\", \"must_understand\": false, \"metadata\": {}}")),
             error);
@@ -173,7 +171,7 @@ static tnsr_status refresh_in(const char *folder, bool sync, struct arena *arena
     struct zarr_node node;
     TRY_ALLOC(folder, error);
     TRY(zarr_read_node(&store, "", arena, &node, error));
-    cJSON *document = node.metadata, *holder = zarr_member(document, CONSOLIDATED);
+    cJSON *document = node.metadata, *holder = zarr_member(document, ZARR_CONSOLIDATED);
     if (node.version == 2) {
         TRY(zarr_read_json(&store, ZARR_V2_CONSOLIDATED, arena, &document, &(struct zarr_value){0},
                            error));

@@ -47,11 +47,16 @@ static tnsr_status verify_index(struct array_store *s, const struct zarr_value *
     return status;
 }
 
+static int64_t bytes_of_index(const struct zarr_array *array, int64_t count)
+{
+    return count * ZARR_INDEX_ENTRY + (array->index_has_checksum ? 4 : 0);
+}
+
 /* `range` is an offset and a size, which are both -1 for an absent chunk. */
 static tnsr_status find_in_shard(struct array_store *s, const struct zarr_value *shard,
                                  int64_t place, int64_t count, int64_t range[2], tnsr_error *error)
 {
-    const int64_t size = count * ZARR_INDEX_ENTRY + (s->array.index_has_checksum ? 4 : 0),
+    const int64_t size = bytes_of_index(&s->array, count),
                   start = s->array.index_leads ? 0 : shard->size - size;
     if (shard->size < size)
         return fail_data(error, "%s: truncated: the shard is smaller than its index",
@@ -72,7 +77,9 @@ int64_t zarr_folder_number(const struct zarr_store *store, const char *path, str
 {
     const char *folder = location_child(arena, store->path, path);
     struct location_status status;
-    return folder && location_look(folder, &status) ? (int64_t)status.identity.object : 0;
+    return folder && !location_is_remote(folder) && location_look(folder, &status)
+               ? (int64_t)status.identity.object
+               : 0;
 }
 
 static bool has_only_grown(const struct array_store *s, const struct zarr_array *now,
@@ -105,27 +112,60 @@ static tnsr_status describe(struct array_store *s, struct zarr_node *node, struc
     return TNSR_OK;
 }
 
+/* The range's size is -1 for an absent chunk. */
+static tnsr_status locate(struct array_store *s, const struct box *chunk, struct arena *scratch,
+                          struct zarr_value *value, int64_t range[2], tnsr_error *error)
+{
+    const int64_t chunk_bytes = s->chunked.pipeline.chunk_bytes;
+    int64_t count;
+    const int64_t place = zarr_place_in_file(&s->array, chunk, &count);
+    TRY(zarr_get(s->keys, zarr_chunk_key(&s->array, s->path, chunk->start, scratch), scratch, value,
+                 error));
+    if (zarr_stamp(s->keys, s->metadata_key, scratch) != s->stamp)
+        TRY(describe(s, &(struct zarr_node){0}, &(struct zarr_array){0}, scratch, error));
+    range[0] = place * chunk_bytes;
+    range[1] = !value->bytes ? -1 : count > 1 ? chunk_bytes : value->size;
+    if (value->bytes && s->array.is_sharded)
+        return find_in_shard(s, value, place, count, range, error);
+    if (value->bytes && (count > 1 ? value->size != count * chunk_bytes : value->size == 0))
+        return fail_data(error, "%s: damaged or truncated: the chunk has the wrong size",
+                         value->bytes->label);
+    return TNSR_OK;
+}
+
 static tnsr_status fetch_in(struct array_store *s, const struct box *chunk, struct coder *coder,
                             struct arena *scratch, tnsr_error *error)
 {
-    const int64_t chunk_bytes = s->chunked.pipeline.chunk_bytes;
     struct zarr_value value;
-    int64_t count;
-    const int64_t place = zarr_place_in_file(&s->array, chunk, &count);
-    TRY(zarr_get(s->keys, zarr_chunk_key(&s->array, s->path, chunk->start, scratch), scratch,
-                 &value, error));
-    if (zarr_stamp(s->keys, s->metadata_key, scratch) != s->stamp)
-        TRY(describe(s, &(struct zarr_node){0}, &(struct zarr_array){0}, scratch, error));
-    int64_t range[] = {place * chunk_bytes, count > 1 ? chunk_bytes : value.size};
-    if (value.bytes && s->array.is_sharded)
-        TRY(find_in_shard(s, &value, place, count, range, error));
-    else if (value.bytes && (count > 1 ? value.size != count * chunk_bytes : value.size == 0))
-        return fail_data(error, "%s: damaged or truncated: the chunk has the wrong size",
-                         value.bytes->label);
-    if (!value.bytes || range[1] < 0)
+    int64_t range[2];
+    TRY(locate(s, chunk, scratch, &value, range, error));
+    if (range[1] < 0)
         return TNSR_OK;
     TRY(chunked_reserve(&s->chunked, coder, (uint64_t)range[1], error));
     return value.bytes->read(value.bytes, range[0], coder->data, range[1], error);
+}
+
+/* A file that is one chunk is asked for whole, and any other by its index or its first byte. */
+static void foresee(struct chunked_store *chunked, const struct box *chunk, enum foresight what)
+{
+    struct array_store *s = (struct array_store *)chunked;
+    const int64_t bytes = chunked->pipeline.chunk_bytes;
+    struct arena scratch = {0};
+    struct zarr_value value;
+    int64_t count, range[2];
+    zarr_place_in_file(&s->array, chunk, &count);
+    const bool is_alone = count == 1 && !s->array.is_sharded;
+    const char *key = zarr_chunk_key(&s->array, s->path, chunk->start, &scratch);
+    const int64_t asked = is_alone ? bytes + bytes / 64 + 256
+                          : !s->array.is_sharded
+                              ? 1
+                              : bytes_of_index(&s->array, count) * (s->array.index_leads ? 1 : -1);
+    if (key && is_alone == (what == FORESEE_ELEMENTS))
+        location_foresee(location_child(&scratch, s->keys->path, key), asked);
+    if (!is_alone && what == FORESEE_ELEMENTS &&
+        locate(s, chunk, &scratch, &value, range, &(tnsr_error){0}) == TNSR_OK && range[1] > 0)
+        bytes_foresee(value.bytes, range[0], range[1]);
+    arena_free(&scratch);
 }
 
 static tnsr_status fetch(struct chunked_store *chunked, const struct box *chunk,
@@ -205,6 +245,9 @@ tnsr_status zarr_open_store(struct container *container, const struct tensor_ent
     s->chunked = zarr_chunked_store(&s->array, s->chunked.store.label);
     s->chunked.store.read = chunked_read;
     s->chunked.fetch = fetch;
+    s->chunked.foresee = foresee;
+    s->chunked.store.foresee = s->keys->archive ? NULL : chunked_foresee;
+    s->chunked.store.pace = s->keys->pace;
     s->chunked.read_absent = read_fill;
     *store = &s->chunked.store;
     return pipeline_prepare(&s->chunked.pipeline, (*store)->label, error);

@@ -243,6 +243,54 @@ static tnsr_status choose_grid(const struct tensor_entry *entry, const char *pat
     return TNSR_OK;
 }
 
+tnsr_status zarr_settle_chunk(struct tensor_entry *entry, const char *path, struct arena *arena,
+                              tnsr_error *error)
+{
+    struct zarr_array array = {.shape = *SHAPE_OF(&entry->shape)};
+    TRY(choose_grid(entry, path, &array, error));
+    TRY_ALLOC(entry->chunk = arena_copy(arena, array.chunk.dims, array.shape.rank, sizeof(int64_t)),
+              error);
+    return TNSR_OK;
+}
+
+/* A member is an array of version 3, with this one's grid and codec, that holds the rows from
+ * `first` on. Its files are the same in either version, but for their keys. */
+static tnsr_status link_member(const struct array_writer *a, const struct member *member,
+                               int64_t first, struct arena *scratch, tnsr_error *error)
+{
+    struct zarr_array own = a->array;
+    const struct box whole = box_of_whole(member->shape.rank, member->shape.dims);
+    struct box cell = box_first_cell(&whole, own.file.dims);
+    own.separator = '/';
+    own.keys_begin_with_c = true;
+    do {
+        struct box moved = cell;
+        moved.start[0] += first;
+        arena_free(scratch);
+        const char *from = zarr_chunk_key(&own, member->name, cell.start, scratch);
+        TRY_ALLOC(from && (from = location_child(scratch, member->path, from)), error);
+        for (int i = 0; i <= a->entry->alias_count; i++) {
+            const char *key = zarr_chunk_key(&a->array, path_of(a, i), moved.start, scratch);
+            TRY_ALLOC(key, error);
+            TRY(outfolder_link(((const struct zarr_writer *)a->writer->state)->folder, key, from,
+                               error));
+        }
+    } while (box_next_cell(&whole, &cell));
+    return TNSR_OK;
+}
+
+static tnsr_status link_members(const struct array_writer *a, tnsr_error *error)
+{
+    const struct member *members = a->entry->members;
+    struct arena scratch = {0};
+    tnsr_status status = TNSR_OK;
+    for (int64_t i = 0, first = 0; i < a->entry->member_count && status == TNSR_OK;
+         first += members[i++].shape.dims[0])
+        status = link_member(a, &members[i], first, &scratch, error);
+    arena_free(&scratch);
+    return status;
+}
+
 tnsr_status zarr_create_store(struct writer *writer, int index, struct arena *arena,
                               struct store **store, tnsr_error *error)
 {
@@ -271,6 +319,7 @@ tnsr_status zarr_create_store(struct writer *writer, int index, struct arena *ar
     TRY(pipeline_prepare(&a->chunked.pipeline, writer->file->path, error));
     for (int i = 0; i <= entry->alias_count; i++)
         TRY(put_node(writer, path_of(a, i), entry, array, &entry->attributes, error));
+    TRY(link_members(a, error));
     return array->is_sharded ? spool_create(&a->ranges, arena, MIB, error) : TNSR_OK;
 }
 

@@ -9,6 +9,7 @@
 #include "store/format.h"
 
 #define ZARR_V3 "zarr.json"
+#define ZARR_CONSOLIDATED "consolidated_metadata"
 #define ZARR_V2_ARRAY ".zarray"
 #define ZARR_V2_GROUP ".zgroup"
 #define ZARR_V2_ATTRIBUTES ".zattrs"
@@ -31,7 +32,11 @@ struct zarr_store {
     const char *path;
     struct zip_archive *archive;
     struct table members, folders; /* an index + 1 for each key, and the names in each folder */
+    struct pace pace;
+    int version; /* of a remote one, once its root has been read */
 };
+
+struct zarr_node;
 
 struct zarr_value {
     struct bytes *bytes; /* NULL where the key is absent */
@@ -49,6 +54,11 @@ const char *zarr_key(struct arena *arena, const char *node, const char *name);
 tnsr_status zarr_get(const struct zarr_store *store, const char *key, struct arena *arena,
                      struct zarr_value *value, tnsr_error *error);
 int64_t zarr_stamp(const struct zarr_store *store, const char *key, struct arena *arena);
+/* For a remote store, which may list nothing: takes the names in its consolidated metadata. */
+tnsr_status zarr_take_names(struct zarr_store *store, const struct zarr_node *root,
+                            struct arena *arena, tnsr_error *error);
+/* Starts to fetch the metadata of a remote node. */
+void zarr_foresee_node(const struct zarr_store *store, const char *path);
 /* The folders in one, in natural order. */
 tnsr_status zarr_children(const struct zarr_store *store, const char *node, struct arena *arena,
                           struct names *names, tnsr_error *error);
@@ -149,6 +159,8 @@ struct zarr_writer {
 };
 
 tnsr_status zarr_begin(struct writer *writer, tnsr_error *error);
+tnsr_status zarr_settle_chunk(struct tensor_entry *entry, const char *path, struct arena *arena,
+                              tnsr_error *error);
 tnsr_status zarr_create_store(struct writer *writer, int index, struct arena *arena,
                               struct store **store, tnsr_error *error);
 tnsr_status zarr_finish_store(struct writer *writer, int index, tnsr_error *error);

@@ -1,0 +1,34 @@
+/* Where the parts of an output wait until all are there: .NAME.parts/PLACE-WORK/K, beside it. Parts
+ * of different work never share a folder, so they cannot be joined by mistake. */
+#ifndef TNSR_BASE_PARTS_H
+#define TNSR_BASE_PARTS_H
+
+#include "base/arena.h"
+
+/* Set the first four fields. */
+struct parts {
+    const char *output;
+    uint64_t place; /* a digest of what in the output is made, as others may make other things */
+    uint64_t work;  /* and of all that decides its values */
+    int64_t count;
+    const char *top, *folder;
+    uint64_t folder_number;
+};
+
+/* Sets the paths, and touches nothing. */
+tnsr_status parts_locate(struct parts *parts, struct arena *arena, tnsr_error *error);
+/* Makes the folder, and removes those of other work for the same place, with a warning. */
+tnsr_status parts_prepare(struct parts *parts, struct arena *arena, const struct notifier *notifier,
+                          tnsr_error *error);
+/* Whether another process has removed the folder since. */
+bool parts_are_gone(const struct parts *parts);
+/* NULL when out of memory. */
+const char *parts_path(const struct parts *parts, int64_t index, const char *ending,
+                       struct arena *arena);
+/* For the maker of part `index`: counts the parts and, if all are there and nobody else is joining
+ * them, keeps others from that until the arena ends. */
+tnsr_status parts_claim(const struct parts *parts, int64_t index, struct arena *arena,
+                        int64_t *present, bool *is_claimed, tnsr_error *error);
+void parts_remove(const struct parts *parts, struct arena *arena);
+
+#endif

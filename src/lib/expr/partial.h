@@ -1,0 +1,33 @@
+/* Reductions over the first axis, computed in parts: each run of rows gives a state of a few
+ * tensors, and the states of all the runs give the result. */
+#ifndef TNSR_EXPR_PARTIAL_H
+#define TNSR_EXPR_PARTIAL_H
+
+#include "expr/function.h"
+#include "expr/parse.h"
+
+struct reduction {
+    const struct node *result;
+    const struct partial_recipe *recipe;
+    struct node *x, *axis, *keepdims, *ddof;
+    uint32_t axes;
+};
+
+/* Lets a function's result remember its call, if that is such a reduction. */
+struct node *partial_note(struct graph *graph, const struct call *call, struct node *result);
+
+/* NULL unless the node is itself one. */
+static inline const struct reduction *partial_of(const struct node *node)
+{
+    return node && node->reduction && node->reduction->result == node ? node->reduction : NULL;
+}
+
+/* The state of the rows [first, end), of which there must be some. Its tensors have one shape,
+ * whose first extent is 1, and are held in their dtypes. */
+bool partial_state(struct graph *graph, const struct reduction *reduction, int64_t first,
+                   int64_t end, struct bindings *state);
+/* From the states, each joined along its first axis. The result may be in a wider dtype. */
+struct node *partial_merge(struct graph *graph, const struct reduction *reduction,
+                           struct bindings states);
+
+#endif
