@@ -13,7 +13,7 @@ export SHADER_CACHE
 TEST_ENV = TNSR_BUILD=$(abspath $(BUILD)) PATH="$(abspath $(BUILD)):$$PATH" TNSR_DEVICE= XDG_CACHE_HOME=$(abspath $(BUILD))/cache \
     MESA_SHADER_CACHE_DIR=$(SHADER_CACHE) VK_ICD_FILENAMES=$(firstword $(VK_ICD_FILENAMES)) VK_INSTANCE_LAYERS=$(VALIDATION)
 
-.PHONY: test test-unit test-bats test-judge test-compat test-asan test-tsan test-arm test-packages fuzz lint bench bench-kernels bench-gpu test-swiftshader
+.PHONY: test test-unit test-bats test-judge test-compat test-asan test-tsan test-arm test-packages fuzz lint bench bench-remote bench-kernels bench-gpu test-swiftshader
 test: test-unit test-bats test-judge
 
 $(BUILD)/axpy.spv: examples/axpy.comp
@@ -89,7 +89,7 @@ $(BUILD)/tidy/%.ok: % .clang-tidy $(filter %.h,$(C_FILES)) $(BUILD)/gen/shaders.
 
 lint: $(TIDIED) $(BUILD)/tnsr
 	clang-format-19 --dry-run -Werror $(C_FILES)
-	shellcheck .ci/run completions/tnsr.bash tests/fuzz/run tests/systems/* tests/*/*.bats tests/bats/*.bash $$(grep -lE '^#!/bin/(ba)?sh' scripts/*)
+	shellcheck .ci/run completions/tnsr.bash tests/fuzz/run tests/services/run tests/systems/* tests/*/*.bats tests/bats/*.bash $$(grep -lE '^#!/bin/(ba)?sh' scripts/*)
 	mandoc -Tlint -Wwarning man/*
 	$(PYTHON) -m flake8 --max-line-length 110 tests bench
 	$(PYTHON) -m mypy --disallow-untyped-defs --ignore-missing-imports --cache-dir $(BUILD)/mypy bench
@@ -104,6 +104,9 @@ $(BUILD)/bench/plain_%: bench/plain_%.c bench/every_cpu.h
 # BENCH picks jobs by name, or the groups jobs, cliffs, growth and products. ROUNDS is 5 unless given.
 bench: $(BUILD)/tnsr $(patsubst %.c,$(BUILD)/%,$(wildcard bench/plain_*.c))
 	@PYTHONDONTWRITEBYTECODE=1 $(PYTHON) bench/run.py $(BUILD) $(BENCH)
+
+bench-remote: $(BUILD)/tnsr
+	@PYTHONDONTWRITEBYTECODE=1 $(PYTHON) bench/remote.py $(BUILD)
 
 bench-kernels: $(BUILD)/tnsr $(FAULTS)
 	@PYTHONDONTWRITEBYTECODE=1 $(PYTHON) bench/kernels.py $(BUILD)

@@ -9,7 +9,7 @@ PORTABLE_MAKE = PKG_CONFIG_PATH= PKG_CONFIG_LIBDIR=$(PORTABLE)/libraries/lib/pkg
     LDFLAGS='-L$(PORTABLE)/libraries/lib -Wl,--enable-new-dtags,-rpath,$(PORTABLE)/libraries/lib'
 JUDGES := $(abspath $(BUILD))/judges
 
-.PHONY: portable test-systems test-debian-12 test-debian-13 test-portable test-tarball test-clients
+.PHONY: portable test-systems test-debian-12 test-debian-13 test-portable test-tarball test-clients test-services
 $(PORTABLE)/complete: scripts/portable-fetch
 	@scripts/portable-fetch $(PORTABLE) && touch $@
 
@@ -55,3 +55,13 @@ $(CLIENTS)/complete: mk/systems.mk
 test-clients: $(BUILD)/tnsr $(CLIENTS)/complete
 	@$(TEST_ENV) HF_HUB_OFFLINE=1 PYTHONDONTWRITEBYTECODE=1 $(CLIENTS)/bin/python -m pytest -q -p no:cacheprovider -n "$$(nproc)" \
 	    tests/clients
+
+SEAWEED := $(abspath $(BUILD))/seaweed
+$(SEAWEED)/complete:
+	@rm -rf $(SEAWEED)
+	micromamba create --quiet --yes --prefix $(SEAWEED) --override-channels --channel conda-forge seaweedfs
+	@touch $@
+
+test-services: $(BUILD)/tnsr $(SEAWEED)/complete
+	@tests/services/run env $(TEST_ENV) WEED=$(SEAWEED)/bin/weed PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=tests/judge \
+	    $(PYTHON) -m pytest -q -p no:cacheprovider -n 3 --dist loadfile tests/services $(JUDGE)

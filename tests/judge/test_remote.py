@@ -122,7 +122,8 @@ def test_files_that_others_wrote(web, shared):
     assert paths
     for path in paths:
         url = web.url + path[len(web.root):]
-        assert info(url, "--stats", warns=True) == info(path, "--stats", warns=True)
+        assert run("info", url, "--stats", "--json", warns=True).stdout.replace(url.encode(), path.encode()) == \
+            run("info", path, "--stats", "--json", warns=True).stdout
 
 
 def test_where_a_url_ends(web):
@@ -153,8 +154,8 @@ def test_info_fetches_only_headers(web):
     models.save_checkpoint("m", {f"layer.{i}": large for i in range(8)}, 4)
     assert len(info(f"{web.url}/m/model.safetensors.index.json")) == 8
     assert len(web.requests) == 5 and web.sent < 5 * 16384
-    for name, flags in ("l.npy", ()), ("l.h5", ()), ("l.npz", ()), ("l.tif", ()), ("l.zarr", ()):
-        run("convert", "m/:layer.0", "-o", name, *flags)
+    for name in "l.npy", "l.h5", "l.npz", "l.tif", "l.zarr":
+        run("convert", "m/:layer.0", "-o", name)
         web.forget()
         assert info(f"{web.url}/{name}")[0]["shape"] == [1000, 1000]
         assert web.sent < 150000 and len(web.requests) <= 6, name
@@ -182,7 +183,8 @@ def test_requests_run_side_by_side(web, name, words):
     assert web.most_busy >= 16
     web.forget()
     same(result("run-op", "-e", "x[[190,5,100,50,150,20]]", f"x={web.url}/{name}"), x[[190, 5, 100, 50, 150, 20]])
-    assert web.most_busy >= 4
+    # Each lookup in HDF5's index waits for its node.
+    assert web.most_busy >= (2 if name == "l.h5" else 4)
 
 
 def test_neighbours_are_merged_and_a_stream_is_read_ahead(web):
@@ -295,7 +297,7 @@ def test_zarr_groups_and_absent_chunks(web):
 
 def test_a_checkpoint_brings_its_other_files(web):
     models.save_checkpoint("m", {"a": X, "b": -X})
-    run("run-op", "--each", "neg", f"{web.url}/m/model.safetensors.index.json?token=1", "-o", "out/")
+    run("run-op", "--each", "negative", f"{web.url}/m/model.safetensors.index.json?token=1", "-o", "out/")
     assert sorted(os.listdir("out")) == ["config.json", "model.safetensors"]
     same(models.load_file("out/model.safetensors")[0]["b"], X)
     assert all(item.path.endswith("?token=1") for item in web.requests)
@@ -344,7 +346,7 @@ def test_secrets_are_never_printed(web):
     header = "--header", f"X-Key: {SECRET}"
     for code, *words in [
             (0, "info", url("x.npy"), "--json", "-v", *header), (0, "info", url("x.npy")),
-            (0, "run-op", "neg", url("x.npy"), "--explain"), (1, "diff", url("x.npy", "#[0]"), "x.npy[1]"),
+            (0, "run-op", "negative", url("x.npy"), "--explain"), (1, "diff", url("x.npy", "#[0]"), "x.npy[1]"),
             (0, "convert", url("x.npy"), "-o", "out.h5"), (3, "info", url("no.npy"), *header),
             (2, "info", url("x.npy", "#[9999]")), (2, "run-op", "-e", "x", url("x.npy")), (2, url("x.npy")),
             (2, "devices", url("x.npy")), (2, "convert", "x.npy", "-o", url("y.npy")),

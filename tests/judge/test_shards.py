@@ -65,14 +65,14 @@ def test_more_shards_than_rows_and_other_commands():
     fails(2, "a pipe or a device", "convert", "x.npy", "--shard", "0/2", "-o", "/dev/null")
     fails(2, "pipe", "convert", "-", "--shard", "0/2", "-o", "o.npy", stdin=read("x.npy"))
     assert b"loop [51,40]" in run("convert", "x.npy", "--shard", "1/2", "-o", "o.npy", "-v", warns=True).stderr
-    run("run-op", "neg", "x.npy", "--shard", "1/2", "-o", "p.zarr", "--explain")
+    run("run-op", "negative", "x.npy", "--shard", "1/2", "-o", "p.zarr", "--explain")
     assert hidden() == [".o.npy.parts"]
 
 
 def test_updates_and_patches():
     run("convert", "x.npy", "-o", "o.h5:x")
     for index in range(2):
-        for name, function in ("a", "neg"), ("b", "abs"):
+        for name, function in ("a", "negative"), ("b", "abs"):
             run("run-op", function, "x.npy", "--shard", f"{index}/2", "-o", f"o.h5:{name}")
     shards(3, "run-op", "add", "o.h5:x", 1, "-o", "o.h5:x")
     with h5py.File("o.h5") as file:
@@ -80,7 +80,7 @@ def test_updates_and_patches():
     for path in "p.npy", "p.zarr", "p.h5":
         for _ in range(2):
             shards(2, "convert", "x.npy", "--append", "-o", path)
-        shards(3, "run-op", "neg", "x.npy[:9]", "--region", "1:10", "-o", path)
+        shards(3, "run-op", "negative", "x.npy[:9]", "--region", "1:10", "-o", path)
         same(result("convert", path), np.concatenate([X[:1], -X[:9], X[10:], X]))
 
 
@@ -88,10 +88,12 @@ def test_a_join_that_is_refused_keeps_the_parts():
     run("convert", "x.npy", "-o", "o.h5:kept")
     words = "convert", "x.npy", "-o", "o.h5", "--shard"
     run(*words, "0/2")
-    assert "the parts stay" in fails(3, "would destroy 'kept'", *words, "1/2").text
+    assert "the parts stay" in fails(3, "would destroy '/kept'", *words, "1/2").text
     run(*words, "1/2", "--force")
     same(h5py.File("o.h5")["data"][...], X)
-    assert "bad.npy" in run("convert", "x.npy", "--dtype", "u8", "--shard", "0/2", "-o", "bad.npy", code=1).text
+    np.save("x", np.where(np.arange(100) == 70, -1, 1))
+    done = run("convert", "x.npy", "--dtype", "u8", "--shard", "1/2", "-o", "bad.npy", code=3)
+    assert "for bad.npy: value out of range at [70]" in done.text
 
 
 def test_zarr_chunks_are_not_copied():
@@ -172,7 +174,7 @@ def test_each_shard_reads_its_share(words):
     np.save("l", x)
     models.save_file("l.safetensors", {f"t{i}": x[4 * i:4 * i + 4] for i in range(16)})
     run("convert", "l.npy", "--chunks", "4,128,256", "-o", "l.h5")
-    run("convert", "l.npy", "--chunks", "4,128,256", "--compress", "none", "-o", "l.zarr")
+    run("convert", "l.npy", "--chunks", "1,128,256", "--compress", "none", "-o", "l.zarr")
     with Server(".") as server:
         for index in range(4):
             server.forget()
@@ -185,9 +187,9 @@ def test_each_shard_reads_its_share(words):
 
 
 def test_what_may_differ_between_shards():
-    run("run-op", "neg", "x.npy", "--dtype", "f16", "--check", "finite", "--shard", "0/2", "-o", "o.npy")
+    run("run-op", "negative", "x.npy", "--dtype", "f16", "--check", "finite", "--shard", "0/2", "-o", "o.npy")
     os.mkdir("elsewhere")
-    run("run-op", "--check=finite", "neg", "../x.npy", "--shard", "1/2", "--threads", 1, "--mem", "1M", "--device",
+    run("run-op", "--check=finite", "negative", "../x.npy", "--shard", "1/2", "--threads", 1, "--mem", "1M", "--device",
         "cpu", "--dtype", "f16", "-v", "-o", os.path.abspath("o.npy"), cwd="elsewhere", warns=True)
     same(np.load("o.npy"), -X, "f2")
 
@@ -197,24 +199,24 @@ def write_chunk():
 
 
 MISMATCHES = {
-    "count": ("neg x.npy", "neg x.npy --shard 1/3", None),
-    "function": ("neg x.npy", "abs x.npy", None),
+    "count": ("negative x.npy", "negative x.npy --shard 1/3", None),
+    "function": ("negative x.npy", "abs x.npy", None),
     "expression": ("-e x+1 x=x.npy", "-e x+2 x=x.npy", None),
     "literal": ("add x.npy 1", "add x.npy 2", None),
-    "slice": ("neg x.npy[:50]", "neg x.npy[1:51]", None),
+    "slice": ("negative x.npy[:50]", "negative x.npy[1:51]", None),
     "order": ("sub x.npy twin.npy", "sub twin.npy x.npy", None),
-    "option": ("neg x.npy", "neg x.npy --overflow wrap", None),
-    "input": ("neg x.npy", "neg x.npy", lambda: os.utime("x.npy", (1, 1))),
-    "series": ("neg [tx]*", "neg [tx]*", lambda: os.utime("x.npy", (1, 1))),
-    "chunk": ("neg in.zarr", "neg in.zarr", write_chunk),
-    "virtual source": ("neg v.h5", "neg v.h5", lambda: os.utime("in.h5", (1, 1))),
+    "option": ("negative x.npy", "negative x.npy --overflow wrap", None),
+    "input": ("negative x.npy", "negative x.npy", lambda: os.utime("x.npy", (1, 1))),
+    "series": ("negative *.npy", "negative *.npy", lambda: os.utime("x.npy", (1, 1))),
+    "chunk": ("negative in.zarr", "negative in.zarr", write_chunk),
+    "virtual source": ("negative v.h5", "negative v.h5", lambda: os.utime("in.h5", (1, 1))),
 }
 
 
 @pytest.mark.parametrize("kind", MISMATCHES)
 def test_parts_that_do_not_match_are_replaced(kind):
-    first, second, change = (text.replace("[tx]*", "*.npy").split() if isinstance(text, str) else text
-                             for text in MISMATCHES[kind])
+    first, second, change = MISMATCHES[kind]
+    first, second = first.split(), second.split()
     np.save("twin", -X)
     os.utime("twin.npy", ns=(1, os.stat("x.npy").st_mtime_ns))
     for path in "in.zarr", "in.h5":
@@ -231,7 +233,7 @@ def test_parts_that_do_not_match_are_replaced(kind):
 
 
 def test_a_shard_that_is_repeated_or_whose_part_is_damaged():
-    words = "run-op", "neg", "x.npy", "-o", "o.npy", "--shard"
+    words = "run-op", "negative", "x.npy", "-o", "o.npy", "--shard"
     for index in 0, 0, 1, 0:
         run(*words, f"{index}/3")
     write(glob.glob(".o.npy.parts/*/1")[0], "short")
@@ -247,7 +249,7 @@ def test_a_shard_that_is_repeated_or_whose_part_is_damaged():
     ("o.npy", {}), ("o.h5:y", {}), ("o.zarr --chunks 30,40", {}),
     ("o.npy", {"FAULT_NO_TMPFILE": "1", "FAULT_LOCKS": "none"})])
 def test_a_shard_that_fails_at_any_step_is_run_again(output, system, fault):
-    words = ["run-op", "neg", "x.npy", "-o", *output.split(), "--shard"]
+    words = ["run-op", "negative", "x.npy", "-o", *output.split(), "--shard"]
     ref, system = words[4], {**system, "LD_PRELOAD": f"{BUILD}/faults/system.so"}
     for step in range(1, 200):
         os.makedirs(f"{step}")
@@ -275,7 +277,7 @@ def test_shards_at_once(output):
 
     path = output.split()[0]
     for turn in range(1, 4):
-        assert finish([start("neg", index) for index in range(8)]) == [(b"", 0)] * 8
+        assert finish([start("negative", index) for index in range(8)]) == [(b"", 0)] * 8
         same(result("convert", path), np.tile(-X, (turn if "append" in output else 1, 1)))
         assert not hidden()
     if "append" in output:

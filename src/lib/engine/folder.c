@@ -19,6 +19,14 @@ struct folder_part {
 static tnsr_status add_part(struct folder *folder, const char *name)
 {
     struct session *session = folder->session;
+    if (folder->count == CONTAINER_MAX_ENTRIES)
+        return fail_data(session->error, "%s: more files than the limit of %d", folder->path,
+                         CONTAINER_MAX_ENTRIES);
+    TRY_ALLOC(ARENA_GROW(&session->arena, folder->parts, folder->count), session->error);
+    struct folder_part *part = &folder->parts[folder->count++];
+    *part = (struct folder_part){.name = name};
+    if (folder->checkpoint.folder)
+        return TNSR_OK;
     const char *slash = strrchr(name, '/'), *dot = strrchr(slash ? slash : name, '.');
     const char *path = location_child(&session->arena, folder->path, name);
     struct location_status status;
@@ -27,15 +35,8 @@ static tnsr_status add_part(struct folder *folder, const char *name)
     if (dot && strcmp(dot, ".zarr") != 0 && location_look(path, &status) &&
         status.kind == LOCATION_FOLDER)
         dot = NULL;
-    if (folder->count == CONTAINER_MAX_ENTRIES)
-        return fail_data(session->error, "%s: more files than the limit of %d", folder->path,
-                         CONTAINER_MAX_ENTRIES);
-    TRY_ALLOC(ARENA_GROW(&session->arena, folder->parts, folder->count), session->error);
-    struct folder_part *part = &folder->parts[folder->count++];
-    *part = (struct folder_part){.name = name};
-    if (!folder->checkpoint.folder)
-        TRY_ALLOC(part->stem = dot ? arena_text(&session->arena, name, dot - name) : name,
-                  session->error);
+    TRY_ALLOC(part->stem = dot ? arena_text(&session->arena, name, dot - name) : name,
+              session->error);
     return TNSR_OK;
 }
 
