@@ -122,17 +122,20 @@ def test_files_that_others_wrote(web, shared):
     assert paths
     for path in paths:
         url = web.url + path[len(web.root):]
-        assert run("info", url, "--stats", "--json", warns=True).stdout.replace(url.encode(), path.encode()) == \
+        assert run("info", url, "--stats", "--json", warns=True).stdout.replace(url.encode(),
+                                                                                path.encode()) == \
             run("info", path, "--stats", "--json", warns=True).stdout
 
 
 def test_where_a_url_ends(web):
     make_h5("a b@main.h5", name="g/x?")
     os.rename("x.npy", "x=1.npy")
-    for ref in "a b@main.h5:g/x?[1]", "a%20b@main.h5?k=a:b[0]#g/x?[1]", "a%20b@main.h5#:g/x?[1]", "x=1.npy[1]":
+    for ref in ("a b@main.h5:g/x?[1]", "a%20b@main.h5?k=a:b[0]#g/x?[1]", "a%20b@main.h5#:g/x?[1]",
+                "x=1.npy[1]"):
         same(result("convert", f"{web.url}/{ref}"), X[1])
     assert {"/a%20b@main.h5", "/a%20b@main.h5?k=a:b[0]", "/x=1.npy"} == {item.path for item in web.requests}
-    same(result("run-op", "-e", "a - b", f"a={web.url}/x=1.npy?v=1#[0]", f"b={web.url}/x=1.npy[1]"), X[0] - X[1])
+    same(result("run-op", "-e", "a - b", f"a={web.url}/x=1.npy?v=1#[0]", f"b={web.url}/x=1.npy[1]"),
+         X[0] - X[1])
 
 
 def test_urls_that_differ_only_in_their_query(web):
@@ -155,7 +158,7 @@ def test_info_fetches_only_headers(web):
     assert len(info(f"{web.url}/m/model.safetensors.index.json")) == 8
     assert len(web.requests) == 5 and web.sent < 5 * 16384
     for name in "l.npy", "l.h5", "l.npz", "l.tif", "l.zarr":
-        run("convert", "m/:layer.0", "-o", name)
+        run("run-op", "abs", "m/:layer.0", "-o", name)
         web.forget()
         assert info(f"{web.url}/{name}")[0]["shape"] == [1000, 1000]
         assert web.sent < 150000 and len(web.requests) <= 6, name
@@ -179,10 +182,12 @@ def test_requests_run_side_by_side(web, name, words):
     np.save("source", x)
     run("convert", "source.npy", "-o", name, *words)
     web.latency = 0.1
-    same(result("run-op", "max", f"{web.url}/{name}[::2,:256]", "--axis", 0, "--threads", 1), x[::2, :256].max(0))
+    same(result("run-op", "max", f"{web.url}/{name}[::2,:256]", "--axis", 0, "--threads", 1),
+         x[::2, :256].max(0))
     assert web.most_busy >= 16
     web.forget()
-    same(result("run-op", "-e", "x[[190,5,100,50,150,20]]", f"x={web.url}/{name}"), x[[190, 5, 100, 50, 150, 20]])
+    same(result("run-op", "-e", "x[[190,5,100,50,150,20]]", f"x={web.url}/{name}"),
+         x[[190, 5, 100, 50, 150, 20]])
     # Each lookup in HDF5's index waits for its node.
     assert web.most_busy >= (2 if name == "l.h5" else 4)
 
@@ -203,14 +208,16 @@ def test_neighbours_are_merged_and_a_stream_is_read_ahead(web):
 def test_memory_keeps_to_the_limit(web, name):
     run("create", "uniform", "--shape", "200,512,512", "-o", name)
     least = peak_mib("run-op", "max", f"{web.url}/x.npy", "-o", "o.npy")
-    assert peak_mib("run-op", "max", f"{web.url}/{name}", "--axis", 0, "--mem", "32M", "-o", "o.npy") < least + 32
+    assert peak_mib("run-op", "max", f"{web.url}/{name}", "--axis", 0, "--mem", "32M", "-o",
+                    "o.npy") < least + 32
     same(np.load("o.npy"), result("run-op", "max", name, "--axis", 0))
 
 
 @pytest.mark.parametrize("options", [{}, {"Content_Length": None}])
 def test_a_server_without_ranges_is_read_once(web, options):
     web.fault = lambda handler: handler.give_file(has_ranges=False, **options)
-    same(result("run-op", "-e", "x.T[::-1] + x[0, 0]", f"x={web.url}/x.npy", "--mem", "1M"), X.T[::-1] + X[0, 0])
+    same(result("run-op", "-e", "x.T[::-1] + x[0, 0]", f"x={web.url}/x.npy", "--mem", "1M"),
+         X.T[::-1] + X[0, 0])
     assert len(web.requests) == 1
 
 
@@ -240,7 +247,7 @@ def test_a_lasting_fault_is_named(web, name, fault, message):
     if name != "x.npy":
         run("convert", "x.npy", "-o", name, *["--compress", "gzip"] * (name != "z.csv"))
     act = FAULTS.get(fault, lambda handler: handler.answer(403))
-    web.fault = lambda handler: ("/c/" in handler.path if "zarr" in name else handler.number > 1) and act(handler)
+    web.fault = lambda asked: ("/c/" in asked.path if "zarr" in name else asked.number > 1) and act(asked)
     fails(3, message, "convert", f"{web.url}/{name}", "-o", "out.npy", env={"TNSR_RETRY_TIMEOUT": "0.2"})
 
 
@@ -284,7 +291,8 @@ def test_zarr_groups_and_absent_chunks(web):
         same(result("convert", f"{web.url}/{store}:sst[lat=0..40]"), result("convert", "c.nc:sst[lat=0..40]"))
     zarr.consolidate_metadata("v2.zarr")
     root = json.loads(read("v3.zarr/zarr.json"))
-    write("v3.zarr/zarr.json", json.dumps({**root, "consolidated_metadata": {"kind": "inline", "metadata": {}}}))
+    write("v3.zarr/zarr.json",
+          json.dumps({**root, "consolidated_metadata": {"kind": "inline", "metadata": {}}}))
     run("convert", "x.npy", "-o", "v3.zarr:in/100% x?#")
     for store in "v2.zarr", "v3.zarr":
         run("diff", f"{web.url}/{store}/", store)
@@ -304,7 +312,8 @@ def test_a_checkpoint_brings_its_other_files(web):
 
 
 def credentials(server):
-    return {item.headers.get(name) for item in server.requests for name in ("Authorization", "X-Key")} - {None}
+    return {item.headers.get(name) for item in server.requests for name in ("Authorization",
+                                                                            "X-Key")} - {None}
 
 
 def basic(user):
@@ -346,7 +355,8 @@ def test_secrets_are_never_printed(web):
     header = "--header", f"X-Key: {SECRET}"
     for code, *words in [
             (0, "info", url("x.npy"), "--json", "-v", *header), (0, "info", url("x.npy")),
-            (0, "run-op", "negative", url("x.npy"), "--explain"), (1, "diff", url("x.npy", "#[0]"), "x.npy[1]"),
+            (0, "run-op", "negative", url("x.npy"), "--explain"),
+            (1, "diff", url("x.npy", "#[0]"), "x.npy[1]"),
             (0, "convert", url("x.npy"), "-o", "out.h5"), (3, "info", url("no.npy"), *header),
             (2, "info", url("x.npy", "#[9999]")), (2, "run-op", "-e", "x", url("x.npy")), (2, url("x.npy")),
             (2, "devices", url("x.npy")), (2, "convert", "x.npy", "-o", url("y.npy")),
@@ -383,7 +393,8 @@ def test_links_stay_beside_their_file(web, other):
             layout = h5py.VirtualLayout(X.shape, X.dtype)
             layout[...] = h5py.VirtualSource(place, "x", X.shape)
             file.create_virtual_dataset(f"virtual-{name}", layout)
-        file.create_dataset("raw", X.shape, X.dtype, external=[(os.path.abspath("served/in/raw"), 0, X.nbytes)])
+        file.create_dataset("raw", X.shape, X.dtype,
+                            external=[(os.path.abspath("served/in/raw"), 0, X.nbytes)])
     web.root = os.path.abspath("served")
     for name in places:
         for ref in f"{web.url}/in/f.h5:link-{name}", f"{web.url}/in/f.h5:virtual-{name}":

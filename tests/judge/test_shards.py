@@ -42,7 +42,8 @@ def contents(path):
 
 
 @pytest.mark.parametrize("output", [
-    "o.npy", "o.npz", "o.h5", "o.h5:g/y", "o.nc", "o.safetensors", "o.raw", "o.csv", "o.json", "o.png", "o.tif",
+    "o.npy", "o.npz", "o.h5", "o.h5:g/y", "o.nc", "o.safetensors", "o.raw", "o.csv", "o.json", "o.png",
+    "o.tif",
     "o/", "o.zarr", "o.h5 --compress zstd --chunks 7,9", "o.zarr:y --chunks 10,30 --alias z",
     "o.zarr --to zarr2 --chunks 9,40", "o.zarr --chunks 5,8 --zarr-shards 15,16", "o.npy --dtype bf16",
     "o.h5 --dtype u3 --overflow saturate"])
@@ -64,7 +65,8 @@ def test_more_shards_than_rows_and_other_commands():
     fails(2, "scalar", "convert", "x.npy[0,0]", "--shard", "0/2", "-o", "o.npy")
     fails(2, "a pipe or a device", "convert", "x.npy", "--shard", "0/2", "-o", "/dev/null")
     fails(2, "pipe", "convert", "-", "--shard", "0/2", "-o", "o.npy", stdin=read("x.npy"))
-    assert b"loop [51,40]" in run("convert", "x.npy", "--shard", "1/2", "-o", "o.npy", "-v", warns=True).stderr
+    assert b"loop [51,40]" in run("convert", "x.npy", "--shard", "1/2", "-o", "o.npy", "-v",
+                                  warns=True).stderr
     run("run-op", "negative", "x.npy", "--shard", "1/2", "-o", "p.zarr", "--explain")
     assert hidden() == [".o.npy.parts"]
 
@@ -109,7 +111,8 @@ REDUCTIONS = [nan + name for nan in ("", "nan") for name in ("sum", "mean", "var
 
 
 @pytest.mark.parametrize("name", REDUCTIONS)
-@pytest.mark.parametrize("dtype, axis", [("f4", 0), ("f8", (0, 2)), ("u1", 0), ("f8", None), ("?", 0), ("i8", 0)])
+@pytest.mark.parametrize("dtype, axis",
+                         [("f4", 0), ("f8", (0, 2)), ("u1", 0), ("f8", None), ("?", 0), ("i8", 0)])
 def test_reductions_merge_their_states(name, dtype, axis):
     x = sample((11, 6, 5), dtype)
     if dtype == "f8":
@@ -123,13 +126,15 @@ def test_reductions_merge_their_states(name, dtype, axis):
     is_exact = x.dtype.kind != "f" and name.endswith(("sum", "min", "max"))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        exact = x if is_exact else x.astype(np.longdouble) - (1e12 if dtype == "f8" and "ddof" in options else 0)
+        shift = 1e12 if dtype == "f8" and "ddof" in options else 0
+        exact = x if is_exact else x.astype(np.longdouble) - shift
         want = getattr(np, name)(exact, axis, **options)
     alone = result("run-op", "-e", text, "x=x.npy")
     if is_exact:
         same(np.load("o.npy"), want, alone.dtype)
     else:
-        close(np.load("o.npy"), np.asarray(want, "f8"), alone.dtype, 1e-13 if alone.dtype == "f8" else 2e-7, 0)
+        close(np.load("o.npy"), np.asarray(want, "f8"), alone.dtype, 1e-13 if alone.dtype == "f8" else 2e-7,
+              0)
 
 
 def test_reductions_keep_their_axes_and_go_together():
@@ -152,7 +157,8 @@ def test_reductions_keep_their_axes_and_go_together():
     ["convert", "m/", "--dtype", "f16"]])
 def test_containers(output, words):
     tensors = {f"layer.{i}": sample((i + 1, 30), seed=i) for i in range(20)}
-    models.save_checkpoint("m", {**tensors, "large": sample((700, 800)), "ids": np.arange(5), "one": np.float32(3)})
+    models.save_checkpoint("m", {**tensors, "large": sample((700, 800)), "ids": np.arange(5),
+                                 "one": np.float32(3)})
     run(*words, "-o", "single-" + output, warns=True)
     shards(3, *words, "-o", output, warns=True)
     path = output.rstrip("/")
@@ -189,7 +195,8 @@ def test_each_shard_reads_its_share(words):
 def test_what_may_differ_between_shards():
     run("run-op", "negative", "x.npy", "--dtype", "f16", "--check", "finite", "--shard", "0/2", "-o", "o.npy")
     os.mkdir("elsewhere")
-    run("run-op", "--check=finite", "negative", "../x.npy", "--shard", "1/2", "--threads", 1, "--mem", "1M", "--device",
+    run("run-op", "--check=finite", "negative", "../x.npy", "--shard", "1/2", "--threads", 1, "--mem", "1M",
+        "--device",
         "cpu", "--dtype", "f16", "-v", "-o", os.path.abspath("o.npy"), cwd="elsewhere", warns=True)
     same(np.load("o.npy"), -X, "f2")
 
@@ -269,7 +276,8 @@ def test_a_shard_that_fails_at_any_step_is_run_again(output, system, fault):
 @pytest.mark.parametrize("output", ["o.npy", "o.zarr", "o.h5", "o.npy --append"])
 def test_shards_at_once(output):
     def start(function, index):
-        return subprocess.Popen([TNSR, "run-op", function, "x.npy", "--shard", f"{index}/8", "-o", *output.split(),
+        return subprocess.Popen([TNSR, "run-op", function, "x.npy", "--shard", f"{index}/8", "-o",
+                                 *output.split(),
                                  *["--chunks", "5,40"] * ("npy" not in output)], stderr=subprocess.PIPE)
 
     def finish(processes):

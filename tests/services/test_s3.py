@@ -36,7 +36,8 @@ def server(start, tmp_path_factory):
         {"name": "tester", "credentials": credentials, "actions": ["Read", "List"]},
         {"name": "anonymous", "actions": ["Read:public"]}]}))
     start([os.environ["WEED"], "server", "-ip=127.0.0.1", "-dir=.", "-s3", "-s3.config=users.json",
-           "-master.telemetry=false", "-master.volumeSizeLimitMB=64", "-volume.max=40", "-volume.minFreeSpace=0",
+           "-master.telemetry=false", "-master.volumeSizeLimitMB=64", "-volume.max=40",
+           "-volume.minFreeSpace=0",
            f"-filer.localSocket={folder}/filer", f"-s3.localSocket={folder}/s3"],
           "bash -c ': </dev/tcp/127.0.0.1/8333'", folder)
     put("data/x.npy", npy_bytes(X))
@@ -57,7 +58,8 @@ def test_awkward_keys(key):
 
 
 def test_signatures_are_needed():
-    done = fails(3, "SignatureDoesNotMatch", "info", "s3://data/x.npy", env={"AWS_SECRET_ACCESS_KEY": "wrong1"})
+    done = fails(3, "SignatureDoesNotMatch", "info", "s3://data/x.npy",
+                 env={"AWS_SECRET_ACCESS_KEY": "wrong1"})
     assert "wrong1" not in done.text
     nobody = dict.fromkeys(KEYS, "")
     fails(3, "403", "info", "s3://data/x.npy", env=nobody)

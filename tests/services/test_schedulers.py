@@ -43,7 +43,8 @@ def cluster(start):
         os.environ["SLURM_CONF"] = f"{folder}/slurm.conf"
         start(["/usr/sbin/munged", "--foreground", "--force", f"--key-file={folder}/key",
                *(f"--{what}={folder}/{file}" for what, file in
-                 (("socket", "munge"), ("pid-file", "munge.pid"), ("seed-file", "seed")))], "test -S munge", folder)
+                 (("socket", "munge"), ("pid-file", "munge.pid"), ("seed-file", "seed")))],
+              "test -S munge", folder)
         start(["/usr/sbin/slurmctld", "-D", "-i"], "scontrol ping | grep UP", folder)
         start(["/usr/sbin/slurmd", "-D"], "sinfo -h | grep idle", folder)
         yield
@@ -56,7 +57,8 @@ def with_input(in_scratch_folder):
 
 def submit(script, *flags):
     """Returns all that the job printed."""
-    subprocess.run(["sbatch", "--output=printed", "--open-mode=append", *flags, write("job", script)], check=True)
+    subprocess.run(["sbatch", "--output=printed", "--open-mode=append", *flags, write("job", script)],
+                   check=True)
     deadline = time.time() + 120
     while subprocess.check_output(["squeue", "-h"]):
         assert time.time() < deadline
@@ -81,5 +83,6 @@ def test_a_job_array_of_which_one_task_is_run_again(cluster):
 
 
 def test_open_mpi():
-    subprocess.run(MPI.replace("mpirun", "mpirun --allow-run-as-root --oversubscribe"), shell=True, check=True)
+    flags = "--allow-run-as-root --oversubscribe --mca oob_tcp_if_include lo"
+    subprocess.run(MPI.replace("mpirun", f"mpirun {flags}"), shell=True, check=True)
     close(np.load("y.npy"), SOFTMAX, "f4")
