@@ -187,7 +187,7 @@ static VkResult list_shapes(VkPhysicalDevice device, uint32_t *count,
     const VkResult result = list_real_shapes(device, count, shapes);
     for (VkCooperativeMatrixPropertiesKHR *s = shapes; s < shapes + *count; s++) {
         char *sides = getenv("FAULT_SHAPE");
-        if (has_fault("shaped")) {
+        if (has_fault("shaped") && sides) {
             s->MSize = (uint32_t)strtoul(sides, &sides, 10);
             s->NSize = (uint32_t)strtoul(sides, &sides, 10);
             s->KSize = (uint32_t)strtoul(sides, &sides, 10);
@@ -278,7 +278,8 @@ VkResult vkCreateShaderModule(VkDevice device, const VkShaderModuleCreateInfo *i
     static const char marker[] = "SPV_KHR_cooperative_matrix";
     if (has_fault("shaped") && memmem(info->pCode, info->codeSize, marker, sizeof marker)) {
         static uint32_t emulation[1 << 16];
-        FILE *file = fopen(getenv("FAULT_MODULE"), "rb");
+        const char *path = getenv("FAULT_MODULE");
+        FILE *file = path ? fopen(path, "rb") : NULL;
         if (!file)
             return VK_ERROR_UNKNOWN;
         const VkShaderModuleCreateInfo swapped = {

@@ -218,7 +218,7 @@ static tnsr_status fail_missing_part(const struct container *container,
 
 tnsr_status container_fail_missing(struct container *container, const char *name, tnsr_error *error)
 {
-    struct tensor_entry **entries;
+    struct tensor_entry **entries = NULL;
     int count;
     const tnsr_status status = container_select(container, NULL, &entries, &count, error);
     /* A server may give what it will not list. */

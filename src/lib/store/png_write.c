@@ -80,12 +80,12 @@ static inline int predict(int filter, int left, int above, int corner)
     const int from_left = abs(above - corner), from_above = abs(left - corner),
               from_corner = abs(left + above - 2 * corner);
     const int nearest = from_above <= from_corner ? above : corner;
-    return filter == PNG_FILTER_VALUE_NONE                          ? 0
-           : filter == PNG_FILTER_VALUE_SUB                         ? left
-           : filter == PNG_FILTER_VALUE_UP                          ? above
-           : filter == PNG_FILTER_VALUE_AVG                         ? (left + above) / 2
-           : (from_left <= from_above) & (from_left <= from_corner) ? left
-                                                                    : nearest;
+    return filter == PNG_FILTER_VALUE_NONE                            ? 0
+           : filter == PNG_FILTER_VALUE_SUB                           ? left
+           : filter == PNG_FILTER_VALUE_UP                            ? above
+           : filter == PNG_FILTER_VALUE_AVG                           ? (left + above) / 2
+           : ((from_left <= from_above) & (from_left <= from_corner)) ? left
+                                                                      : nearest;
 }
 
 /* Returns the sum of the sizes of what it leaves, the usual guess at how that will compress. */
@@ -164,7 +164,7 @@ tnsr_status png_create_store(struct writer *writer, int index, struct arena *are
          .chunk = w->band,
          .label = writer->file->path},
         .deflating = deflating_begin(spool, LEVEL, height * (row_bytes + 1), writer->file->path),
-        {min64(height, ceil_div(BAND_BYTES, row_bytes)), width, channels}};
+        {min64(height, ceil_div(BAND_BYTES, row_bytes + 1)), width, channels}};
     TRY(deflating_wrap(&w->deflating, error));
     TRY(png_state_create(&w->state, writer->arena, writer->bytes, true, error));
     w->state->row_bytes = row_bytes;

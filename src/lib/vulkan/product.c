@@ -66,8 +66,8 @@ static tnsr_status prepare_cooperative(const struct preparation *p, tnsr_error *
 {
     const struct capabilities *can = &p->device->gpu->can;
     const struct fragment fragment = can->fragments[p->fragment_kind];
-    const uint32_t height = (uint32_t)min64(8 * fragment.m, WIDEST_PATCH),
-                   width = (uint32_t)min64(8 * fragment.n, WIDEST_PATCH);
+    const uint32_t height = (uint32_t)min64(8L * fragment.m, WIDEST_PATCH),
+                   width = (uint32_t)min64(8L * fragment.n, WIDEST_PATCH);
     /* Narrow subgroups have too few registers for a quarter of the sums. */
     const uint32_t subgroups = can->subgroups.subgroupSize <= 32 && width >= 4 * fragment.n ? 8 : 4,
                    invocations = subgroups * can->subgroups.subgroupSize;

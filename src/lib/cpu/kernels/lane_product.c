@@ -14,7 +14,7 @@ enum {
     BAND_STRIDE =
         DEPTH + CACHE_LINE / sizeof(lane), /* which spreads its rows over the cache's sets */
     BLOCK_COLUMNS = HAS_LARGE_CACHE ? 256 : 512,
-    HELD_ELEMENTS = HAS_LARGE_CACHE ? BLOCK_COLUMNS * DEPTH : 16384 / sizeof(lane),
+    HELD_ELEMENTS = HAS_LARGE_CACHE ? BLOCK_COLUMNS * DEPTH : (int)(16384 / sizeof(lane)),
 };
 _Static_assert((BLOCK_COLUMNS * DEPTH + BAND_ROWS * BAND_STRIDE) * sizeof(lane) <=
                    PRODUCT_SCRATCH_BYTES,

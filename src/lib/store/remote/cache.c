@@ -81,8 +81,8 @@ void cache_free(struct remote *remote)
 {
     struct spans *lists[] = {&remote->waiting, &remote->unread, &remote->spent};
     for (int i = 0; i < COUNT_OF(lists); i++)
-        while (!TAILQ_EMPTY(lists[i]))
-            evict(TAILQ_FIRST(lists[i]));
+        for (struct span *span, *next = TAILQ_FIRST(lists[i]); (span = next); evict(span))
+            next = TAILQ_NEXT(span, link);
 }
 
 void span_consume(struct span *span, int64_t count)

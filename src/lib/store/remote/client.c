@@ -55,7 +55,7 @@ static double now(void)
 static void drop(struct client *client, struct job *job)
 {
     struct job **link = &client->jobs;
-    while (*link != job)
+    while (*link && *link != job)
         link = &(*link)->next;
     *link = job->next;
     if (job->is_running)
@@ -144,10 +144,11 @@ static void *serve(void *own)
         int count;
         libcurl.curl_multi_perform(client->multi, &count);
         for (const CURLMsg *message;
-             (message = libcurl.curl_multi_info_read(client->multi, &count)); wait = 0) {
+             (message = libcurl.curl_multi_info_read(client->multi, &count));) {
             struct job *job;
             libcurl.curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &job);
             conclude(client, job, message->data.result);
+            wait = 0;
         }
         libcurl.curl_multi_poll(client->multi, NULL, 0, (int)ceil(wait * 1000), NULL);
     }
