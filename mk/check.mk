@@ -3,7 +3,7 @@
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/*.c))
 FAULTS := $(BUILD)/faults/system.so $(BUILD)/faults/libvulkan.so.1
 FUZZERS := $(notdir $(basename $(wildcard tests/fuzz/*.c)))
-C_FILES = $(shell find src tests bench -name '*.[ch]')
+C_FILES = $(shell find src tests bench examples -name '*.[ch]')
 
 # Tests run on lavapipe alone unless VK_ICD_FILENAMES names a driver, and with validation on.
 VK_ICD_FILENAMES ?= $(wildcard /usr/share/vulkan/icd.d/lvp_icd*.json)

@@ -53,7 +53,7 @@ tnsr_status json_print(cJSON *document, tnsr_status status, tnsr_error *error);
 
 /* progress.c */
 void progress_start(bool forced);
-void progress_update(double fraction, int64_t bytes);
+bool progress_update(void *user, double fraction, int64_t bytes);
 /* Clears the bar, so that other text can be written. */
 void progress_clear(void);
 void progress_finish(void);

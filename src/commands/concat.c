@@ -193,7 +193,7 @@ static tnsr_status run(struct session *session, const void *own, struct words ar
         TRY(result_describe(session, &result, result.node));
         result.entry.members = members;
         result.entry.member_count = arguments.count;
-        result.entry.member_axis = result.node->concat_axis;
+        result.entry.member_axis = (uint8_t)result.node->concat_axis;
         result.entry.filter_count = 0;
         result.node = NULL;
     }

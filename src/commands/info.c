@@ -78,17 +78,13 @@ static tnsr_status list_tensor(struct session *session, const struct row *row, v
     const struct flags *flags = listing->flags;
     const struct pick pick = row->picks[0];
     struct description description = {
-        .selection = pick.selection, .stored = pick.entry, .name = row->name, .seen = *pick.entry};
+        .selection = pick.selection, .stored = pick.entry, .name = row->name};
+    struct node *node = NULL;
     struct stats stats;
-    if (!pick.entry->unsupported &&
-        (flags->stats || pick.selection->ref.slice || settings_decode_cf(&session->settings))) {
-        struct node *node = source_node(session, pick);
-        TRY_NODE(session, node);
-        TRY(source_describe(session, pick, node, &description.seen));
-        description.seen.shape = (struct extents){node->rank, node->dims};
-        if (flags->stats)
-            TRY(stats_compute(session, node, &stats));
-        description.stats = flags->stats ? &stats : NULL;
+    TRY(source_outline(session, pick, &description.seen, flags->stats ? &node : NULL));
+    if (node) {
+        TRY(stats_compute(session, node, &stats));
+        description.stats = &stats;
     }
     progress_clear();
     if (flags->expect.text && !(pick.entry->unsupported && pick.selection->is_whole)) {

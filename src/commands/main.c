@@ -42,14 +42,16 @@ static tnsr_status find_command(const char *name, const struct command **command
     return TNSR_ERROR_USAGE;
 }
 
-static void print_notice(const char *line)
+static void print_notice(void *user, const char *line)
 {
+    (void)user;
     progress_clear();
     fprintf(stderr, "tnsr: %s\n", line);
 }
 
-static void print_line(const char *line)
+static void print_line(void *user, const char *line)
 {
+    (void)user;
     puts(line);
 }
 

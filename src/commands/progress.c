@@ -39,14 +39,16 @@ static void draw(double fraction)
     bar.shown = bar.on_terminal;
 }
 
-void progress_update(double fraction, int64_t bytes)
+bool progress_update(void *user, double fraction, int64_t bytes)
 {
+    (void)user;
     bar.bytes = bytes;
-    if (now() < bar.next_drawing)
-        return;
-    /* A log gets a line a second, where a terminal redraws one. */
-    bar.next_drawing = now() + (bar.on_terminal ? 0.1 : 1);
-    draw(fraction < 1 ? fraction : 1);
+    if (now() >= bar.next_drawing) {
+        /* A log gets a line a second, where a terminal redraws one. */
+        bar.next_drawing = now() + (bar.on_terminal ? 0.1 : 1);
+        draw(fraction < 1 ? fraction : 1);
+    }
+    return true;
 }
 
 void progress_clear(void)

@@ -143,7 +143,7 @@ static tnsr_status make_tensors(struct session *session, const char *out_spec,
         input.keeps_dtype = true;
         if (i < refs->count)
             TRY(result_finish(session, &input));
-        TRY(i < refs->count ? result_to_tensor(session, &input, &tensors[i])
+        TRY(i < refs->count ? results_to_tensors(session, &input, 1, &tensors[i])
                             : tnsr_tensor_create(&tensors[i], spec.dtype, spec.shape.rank,
                                                  spec.shape.dims, session->error));
         TRY(arena_defer(&session->arena, free_tensor, tensors[i], session->error));
@@ -165,8 +165,8 @@ static tnsr_status dispatch(struct session *session, const tnsr_shader *shader, 
     TRY(tnsr_context_create(&context, device, error));
     TRY(arena_defer(&session->arena, free_context, context, error));
     if (choice.index < 0)
-        vulkan_note_software_context(context,
-                                     &(struct notifier){.print = session->reporter.advise});
+        vulkan_note_software_context(
+            context, &(struct notifier){session->reporter.advise, session->reporter.user});
     TRY(tnsr_context_upload(context, tensors, count, error));
     TRY(tnsr_sequence_create(&sequence, context, error));
     TRY(arena_defer(&session->arena, free_sequence, sequence, error));

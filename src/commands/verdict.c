@@ -5,11 +5,6 @@
 #include "base/text.h"
 #include "tensor/scalar.h"
 
-static bool is_equal(const struct pair *pair)
-{
-    return pair->comparison.equal && pair->attribute_count == 0;
-}
-
 static void add_figures(cJSON *object, const struct comparison *c)
 {
     const struct difference *d = &c->difference;
@@ -35,17 +30,17 @@ static void add_figures(cJSON *object, const struct comparison *c)
         json_add(object, "field", json_text(c->field));
 }
 
-static void add_to_json(struct verdict *verdict, const struct pair *pair)
+static void add_to_json(struct verdict *verdict, const struct finding *finding)
 {
-    cJSON *object =
-        json_add(pair->is_group ? verdict->groups : verdict->tensors, NULL, cJSON_CreateObject());
-    json_add(object, "name", json_text(pair->name));
-    json_add(object, "equal", cJSON_CreateBool(is_equal(pair)));
-    if (!pair->is_group)
-        add_figures(object, &pair->comparison);
+    cJSON *object = json_add(finding->is_group ? verdict->groups : verdict->tensors, NULL,
+                             cJSON_CreateObject());
+    json_add(object, "name", json_text(finding->name));
+    json_add(object, "equal", cJSON_CreateBool(finding_is_equal(finding)));
+    if (!finding->is_group)
+        add_figures(object, &finding->comparison);
     cJSON *names = verdict->has_attributes ? json_add(object, "attrs", cJSON_CreateArray()) : NULL;
-    for (int i = 0; i < pair->attribute_count; i++)
-        json_add(names, NULL, json_text(pair->attributes[i].name));
+    for (int i = 0; i < finding->attribute_count; i++)
+        json_add(names, NULL, json_text(finding->attributes[i].name));
 }
 
 /* The report holds doubles, which may only be near a 64-bit integer. */
@@ -74,10 +69,10 @@ static void print_mismatch(const char *label, const struct comparison *c,
     putchar('\n');
 }
 
-static void print_name(const struct pair *pair)
+static void print_name(const struct finding *finding)
 {
-    print_safely(stdout, pair->name ? pair->name : "");
-    fputs(pair->name ? ": " : "", stdout);
+    print_safely(stdout, finding->name ? finding->name : "");
+    fputs(finding->name ? ": " : "", stdout);
 }
 
 static void print_comparison(const struct comparison *c)
@@ -100,17 +95,17 @@ static void print_comparison(const struct comparison *c)
            d->cosine);
 }
 
-static void print_pair(const struct verdict *verdict, const struct pair *pair)
+static void print_finding(const struct verdict *verdict, const struct finding *finding)
 {
-    if (!pair->is_group && (!pair->comparison.equal || verdict->shows_equal)) {
-        print_name(pair);
-        print_comparison(&pair->comparison);
+    if (!finding->is_group && (!finding->comparison.equal || verdict->shows_equal)) {
+        print_name(finding);
+        print_comparison(&finding->comparison);
     }
-    for (int i = 0; i < pair->attribute_count; i++) {
-        print_name(pair);
+    for (int i = 0; i < finding->attribute_count; i++) {
+        print_name(finding);
         fputs("attribute ", stdout);
-        print_safely(stdout, pair->attributes[i].name);
-        printf(" %s\n", pair->attributes[i].how);
+        print_safely(stdout, finding->attributes[i].name);
+        printf(" %s\n", finding->attributes[i].how);
     }
 }
 
@@ -125,27 +120,28 @@ static tnsr_status add_line(struct verdict *verdict, const char *name, const cha
     return TNSR_OK;
 }
 
-static tnsr_status add_to_table(struct verdict *verdict, const struct pair *pair, tnsr_error *error)
+static tnsr_status add_to_table(struct verdict *verdict, const struct finding *finding,
+                                tnsr_error *error)
 {
-    const struct comparison *c = &pair->comparison;
+    const struct comparison *c = &finding->comparison;
     const struct difference *d = &c->difference;
     char cells[1024] = "", remark[400] = "", safe[sizeof remark];
     if (verdict->lines.count == 0)
         TRY(add_line(verdict, "name", "result\tmismatches\tmax abs\tmax rel\trmse\tcosine", error));
-    text_append(cells, sizeof cells, "%s\t", is_equal(pair) ? "ok" : "DIFFERS");
-    if (!c->reason && !pair->is_group)
+    text_append(cells, sizeof cells, "%s\t", finding_is_equal(finding) ? "ok" : "DIFFERS");
+    if (!c->reason && !finding->is_group)
         text_append(cells, sizeof cells, "%" PRId64, d->mismatches);
-    if (c->reason || pair->is_group || c->is_exact)
+    if (c->reason || finding->is_group || c->is_exact)
         text_append(cells, sizeof cells, "\t\t\t\t\t");
     else
         text_append(cells, sizeof cells, "\t%.3g\t%.3g\t%.3g\t%.6f\t", d->max_abs, d->max_rel,
                     d->rmse, d->cosine);
     text_append(remark, sizeof remark, "%s", c->reason ? c->reason : "");
-    for (int i = 0; i < pair->attribute_count; i++)
+    for (int i = 0; i < finding->attribute_count; i++)
         text_append(remark, sizeof remark, "%sattribute %s %s", remark[0] ? "; " : "",
-                    pair->attributes[i].name, pair->attributes[i].how);
+                    finding->attributes[i].name, finding->attributes[i].how);
     text_append(cells, sizeof cells, "%s", text_escape(safe, sizeof safe, remark));
-    return add_line(verdict, pair->name ? pair->name : "-", cells, error);
+    return add_line(verdict, finding->name ? finding->name : "-", cells, error);
 }
 
 void verdict_start(struct verdict *verdict)
@@ -160,16 +156,17 @@ void verdict_start(struct verdict *verdict)
         verdict->has_attributes ? json_add(verdict->document, "groups", cJSON_CreateArray()) : NULL;
 }
 
-tnsr_status verdict_add(struct verdict *verdict, const struct pair *pair, tnsr_error *error)
+tnsr_status verdict_add(void *object, const struct finding *finding, tnsr_error *error)
 {
-    verdict->equal &= is_equal(pair);
+    struct verdict *verdict = object;
+    verdict->equal &= finding_is_equal(finding);
     if (verdict->form == VERDICT_TABLE)
-        return add_to_table(verdict, pair, error);
+        return add_to_table(verdict, finding, error);
     if (verdict->form == VERDICT_JSON) {
-        add_to_json(verdict, pair);
-    } else if (!is_equal(pair) || verdict->shows_equal) {
+        add_to_json(verdict, finding);
+    } else if (!finding_is_equal(finding) || verdict->shows_equal) {
         progress_clear();
-        print_pair(verdict, pair);
+        print_finding(verdict, finding);
     }
     return TNSR_OK;
 }

@@ -3,20 +3,8 @@
 #define TNSR_COMMANDS_VERDICT_H
 
 #include "command.h"
-#include "engine/compare.h"
+#include "engine/judge.h"
 #include "table.h"
-
-struct odd_attribute {
-    const char *name, *how;
-};
-
-struct pair {
-    const char *name;
-    bool is_group; /* it has only attributes */
-    struct comparison comparison;
-    struct odd_attribute *attributes;
-    int attribute_count;
-};
 
 /* Set the first four fields. */
 struct verdict {
@@ -30,7 +18,7 @@ struct verdict {
 };
 
 void verdict_start(struct verdict *verdict);
-tnsr_status verdict_add(struct verdict *verdict, const struct pair *pair, tnsr_error *error);
+tnsr_status verdict_add(void *verdict, const struct finding *finding, tnsr_error *error);
 /* Takes the status of the comparing, and returns the command's. */
 tnsr_status verdict_finish(struct verdict *verdict, tnsr_status status, tnsr_error *error);
 

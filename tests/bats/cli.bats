@@ -114,3 +114,23 @@ load common
     completes 'tnsr run-op -e w w=m.h5:/w' /weights
     completes 'tnsr show m.h5:' '/a\ b /weights'
 }
+
+@test "zsh completes them too, and files after NAME=" {
+    install -D "$BATS_TEST_DIRNAME/../../completions/_tnsr" share/zsh/site-functions/_tnsr
+    install -D "$BATS_TEST_DIRNAME/../../completions/tnsr.bash" share/bash-completion/completions/tnsr
+    tnsr convert weights=x.npy 'a b=x.npy' -o m.h5
+    run zsh -f "$BATS_TEST_DIRNAME/complete.zsh" share/zsh/site-functions 'tnsr conv' 'tnsr diff --rt' \
+        'tnsr convert x.npy --dtype bf' 'tnsr run-op softm' 'tnsr show m.h5:/w' 'tnsr show m.h5:/a' \
+        'tnsr run-op -e w w=m.h5:/w' 'tnsr run-op -e w w=x.n' 'tnsr info x.n'
+    diff <(echo "$output") - <<'END'
+tnsr convert
+tnsr diff --rtol
+tnsr convert x.npy --dtype bf16
+tnsr run-op softmax
+tnsr show m.h5:/weights
+tnsr show m.h5:/a\ b
+tnsr run-op -e w w=m.h5:/weights
+tnsr run-op -e w w=x.npy
+tnsr info x.npy
+END
+}

@@ -1,5 +1,4 @@
 """Errors say where a value is, warnings are given where they are due, and hints lead somewhere."""
-import ctypes
 import os
 import re
 import subprocess
@@ -9,7 +8,8 @@ import zipfile
 import h5py
 import numpy as np
 import pytest
-from support import BUILD, close, evaluate, fails, info, npy_bytes, result, run, same, sample, write
+from library import Failure, Tensor, made, options
+from support import close, evaluate, fails, info, npy_bytes, result, run, same, sample, write
 
 
 @pytest.mark.parametrize("words", [
@@ -192,8 +192,7 @@ def test_a_count_of_channels_always_fits_its_shape():
     with h5py.File("b.h5", "r+") as file:
         file["data"].attrs["tnsr_channels"] = 1
     assert "does not fit" in run("reshape", "b.h5", "--channels", 10, "-o", "c.h5", warns=True).text
-    library, tensor, error = ctypes.CDLL(f"{BUILD}/libtnsr.so"), ctypes.c_void_p(), \
-        ctypes.create_string_buffer(4096)
-    for ref, option, status in (b"b.h5", None, 3), (b"c.h5", None, 0), (b"c.h5", b"device=bogus", 2):
-        assert library.tnsr_load(ctypes.byref(tensor), ref, (ctypes.c_char_p * 2)(option, None),
-                                 error) == status
+    Tensor(made("load", "c.h5", None))
+    for ref, words, message in ("b.h5", [], "3: b.h5.*count of channels"), ("c.h5", ["device=bogus"], "2: "):
+        with pytest.raises(Failure, match=message):
+            made("load", ref, options(*words))

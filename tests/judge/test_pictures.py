@@ -134,7 +134,7 @@ def test_a_png_is_coded_in_bands(dtype, channels):
     assert len(ours) == 1
     same(np.asarray(Image.open(write("x.png", ours.pop())), dtype), x)
     same(result("convert", "x.png"), x)
-    assert len(read("x.png")) < 1.05 * len(read("theirs.png"))
+    assert len(read("x.png")) < 1.15 * len(read("theirs.png"))  # level 4, beside Pillow's 6
 
 
 @pytest.mark.parametrize("bits", [2, 8])

@@ -36,8 +36,13 @@ TEST(tensors_outlive_their_device_copy_and_their_context)
     tnsr_context *context = opened();
     tnsr_tensor *t = counting(SHAPE(3));
     succeeds(tnsr_context_upload(context, &t, 1, &error));
-    tnsr_tensor_release_device(t);
-    tnsr_tensor_release_device(t);
+    assert_true(tnsr_tensor_is_resident(t));
+    for (int again = 0; again < 2; again++) {
+        tnsr_tensor_release_device(t);
+        assert_false(tnsr_tensor_is_resident(t));
+        assert_string_equal(tnsr_tensor_device(t), "cpu");
+        VALUES_ARE(t, 0, 1, 2);
+    }
     is_refused(tnsr_context_download(context, &t, 1, &error), "not resident");
     succeeds(tnsr_context_upload(context, &t, 1, &error));
     tnsr_context_free(context);

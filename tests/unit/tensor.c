@@ -1,3 +1,5 @@
+#include <stdio.h>
+
 #include "checks.h"
 
 TEST(every_dtype_is_created_zeroed_and_reads_back)
@@ -15,6 +17,7 @@ TEST(every_dtype_is_created_zeroed_and_reads_back)
         tnsr_tensor *t = created(dtype, SHAPE(10, 20, 30, 40));
         assert_string_equal(tnsr_dtype_name(tnsr_tensor_dtype(t)), names[i]);
         assert_int_equal(tnsr_dtype_bits(dtype), bits[i]);
+        assert_int_equal(tnsr_dtype_size(dtype), bits[i] < 8 ? 0 : bits[i] / 8);
         assert_int_equal(tnsr_dtype_kind(dtype), i == 0   ? TNSR_KIND_BOOL
                                                  : i < 6  ? TNSR_KIND_INT
                                                  : i < 15 ? TNSR_KIND_UINT
@@ -97,7 +100,7 @@ TEST(wrapping_refuses_what_cannot_be_right)
 
 TEST(strides_empty_shapes_and_ranks)
 {
-    int64_t strides[3], ones[33];
+    int64_t strides[4] = {1, 1, 1, 1}, ones[33];
     tnsr_tensor *t = created(TNSR_F16, SHAPE(2, 3, 4));
     extents_are(tnsr_tensor_strides(t), SHAPE(12, 4, 1));
     succeeds(tnsr_tensor_byte_strides(t, strides, &error));
@@ -105,6 +108,8 @@ TEST(strides_empty_shapes_and_ranks)
     tnsr_tensor_free(t);
     t = created(TNSR_F32, SHAPE(0, 0, 0, 0));
     extents_are(tnsr_tensor_strides(t), SHAPE(0, 0, 0, 0));
+    succeeds(tnsr_tensor_byte_strides(t, strides, &error));
+    extents_are(strides, SHAPE(0, 0, 0, 0));
     assert_true(tnsr_tensor_is_contiguous(t) && tnsr_tensor_data(t));
     tnsr_tensor_free(t);
     t = created(TNSR_F32, 0, NULL);
@@ -196,6 +201,126 @@ TEST(clones_are_deep_regions_share_and_names_are_common)
     tnsr_tensor_free(clone);
 }
 
+/* Of an i16 tensor of shape [1, 2, 3] and layout chw. */
+static void has_all_properties(const tnsr_tensor *t)
+{
+    int64_t strides[3];
+    assert_int_equal(tnsr_tensor_dtype(t), TNSR_I16);
+    assert_int_equal(tnsr_tensor_rank(t), 3);
+    extents_are(tnsr_tensor_shape(t), SHAPE(1, 2, 3));
+    assert_int_equal(tnsr_tensor_count(t), 6);
+    assert_int_equal(tnsr_tensor_nbytes(t), 12);
+    extents_are(tnsr_tensor_strides(t), SHAPE(6, 3, 1));
+    succeeds(tnsr_tensor_byte_strides(t, strides, &error));
+    extents_are(strides, SHAPE(12, 6, 2));
+    assert_true(tnsr_tensor_is_contiguous(t) && !tnsr_tensor_is_resident(t));
+    assert_string_equal(tnsr_tensor_layout(t), "chw");
+    assert_string_equal(tnsr_tensor_device(t), "cpu");
+    assert_string_equal(tnsr_tensor_main_name(t), "x");
+    assert_string_equal(tnsr_tensor_name(t, 1), "y");
+    assert_memory_equal(tnsr_tensor_data(t), ((int16_t[]){1, -2, 3, 4, 5, 6}), 12);
+}
+
+TEST(a_wrapped_tensor_and_its_clone_have_all_properties)
+{
+    int16_t data[] = {1, -2, 3, 4, 5, 6};
+    int releases = 0;
+    tnsr_tensor *t, *clone;
+    is_refused(tnsr_tensor_wrap_layout(&t, TNSR_I16, SHAPE(1, 2, 3), "nchw", data, 12, "cpu",
+                                       count_release, &releases, &error),
+               "rank 4");
+    is_refused(tnsr_tensor_wrap_layout(&t, TNSR_I16, SHAPE(1, 2, 3), "nc4w4", data, 12, "cpu",
+                                       count_release, &releases, &error),
+               "needs 24 bytes");
+    succeeds(tnsr_tensor_wrap_layout(&t, TNSR_I16, SHAPE(1, 2, 3), "chw", data, 12, "cpu",
+                                     count_release, &releases, &error));
+    succeeds(tnsr_tensor_set_names(t, (const char *[]){"x", "y"}, 2, &error));
+    succeeds(tnsr_tensor_clone(&clone, t, &error));
+    has_all_properties(t);
+    assert_true(tnsr_tensor_data(t) == data && tnsr_tensor_data(clone) != data && releases == 0);
+    tnsr_tensor_free(t);
+    data[0] = 9;
+    has_all_properties(clone);
+    tnsr_tensor_free(clone);
+    assert_int_equal(releases, 1);
+}
+
+TEST(wrapping_takes_packed_bytes)
+{
+    tnsr_tensor *t, *values;
+    succeeds(tnsr_tensor_wrap(&t, TNSR_I4, SHAPE(3), (uint8_t[]){0xf1, 0x07}, 2, "cpu", NULL, NULL,
+                              &error));
+    succeeds(tnsr_eval(&values, "f32(x)", &(tnsr_operand){"x", t}, 1, NULL, &error));
+    VALUES_ARE(values, 1, -1, 7);
+    tnsr_tensor_free(values);
+    tnsr_tensor_free(t);
+}
+
+TEST(names_are_replaced_whole_or_not_at_all)
+{
+    tnsr_tensor *t = created(TNSR_F32, SHAPE(1));
+    assert_null(tnsr_tensor_main_name(t));
+    succeeds(tnsr_tensor_set_names(t, (const char *[]){"a", "b", "a"}, 3, &error));
+    assert_null(tnsr_tensor_name(t, 2));
+    is_refused(tnsr_tensor_set_names(t, (const char *[]){"c", ""}, 2, &error), "empty");
+    succeeds(tnsr_tensor_set_names(t, (const char *[]){tnsr_tensor_name(t, 1)}, 1, &error));
+    assert_string_equal(tnsr_tensor_main_name(t), "b");
+    assert_null(tnsr_tensor_name(t, 1));
+    succeeds(tnsr_tensor_set_names(t, NULL, 0, &error));
+    assert_null(tnsr_tensor_main_name(t));
+    tnsr_tensor_free(t);
+}
+
+TEST(values_read_back_after_set_shape_for_every_dtype)
+{
+    for (tnsr_dtype dtype = 0; tnsr_dtype_name(dtype); dtype++) {
+        char option[32];
+        tnsr_tensor *t, *want, *got;
+        snprintf(option, sizeof option, "dtype=%s", tnsr_dtype_name(dtype));
+        /* Each dtype has 1, and all but f8e8m0 have 0. */
+        succeeds(tnsr_eval(&t, dtype == TNSR_F8E8M0 ? "1 + arange(35) % 2" : "arange(35) % 3 == 0",
+                           NULL, 0, (const char *[]){option, NULL}, &error));
+        succeeds(tnsr_eval(&want, "f32(real(x))[:13]", &(tnsr_operand){"x", t}, 1, NULL, &error));
+        assert_true(floats(want)[0] == 1 && floats(want)[1] != 1);
+        for (int64_t rows = 13; rows < 1000; rows *= 9) {
+            succeeds(tnsr_tensor_set_shape(t, SHAPE(rows, 1), &error));
+            succeeds(tnsr_eval(&got, "f32(real(x))", &(tnsr_operand){"x", t}, 1, NULL, &error));
+            extents_are(tnsr_tensor_shape(got), SHAPE(rows, 1));
+            assert_memory_equal(floats(got), floats(want), 13 * sizeof(float));
+            tnsr_tensor_free(got);
+        }
+        tnsr_tensor_free(want);
+        tnsr_tensor_free(t);
+    }
+}
+
+TEST(descriptors_of_rank_3_and_4_are_models)
+{
+    tnsr_tensor *t, *like;
+    succeeds(tnsr_tensor_describe(&t, TNSR_I16, 3, "ncw", &error));
+    extents_are(tnsr_tensor_shape(t), SHAPE(0, 0, 0));
+    for (int axis = 0; axis < 3; axis++)
+        succeeds(tnsr_tensor_set_extent(t, axis, 3 + 2 * axis, &error));
+    assert_true(tnsr_tensor_dtype(t) == TNSR_I16 && tnsr_tensor_nbytes(t) == 210);
+    succeeds(tnsr_tensor_create_like(&like, t, "nwc", &error));
+    extents_are(tnsr_tensor_shape(like), SHAPE(3, 7, 5));
+    extents_are(tnsr_tensor_strides(like), SHAPE(35, 5, 1));
+    assert_true(tnsr_tensor_dtype(like) == TNSR_I16 && tnsr_tensor_data(like) &&
+                !tnsr_tensor_data(t));
+    tnsr_tensor_free(like);
+    tnsr_tensor_free(t);
+
+    is_refused(tnsr_tensor_describe_shape(&t, TNSR_F32, SHAPE(3, 5), "nhwc", &error), "rank 4");
+    succeeds(tnsr_tensor_describe_shape(&t, TNSR_F32, SHAPE(3, 5, 7, 9), "nhwc", &error));
+    assert_true(tnsr_tensor_rank(t) == 4 && tnsr_tensor_count(t) == 945 && !tnsr_tensor_data(t));
+    extents_are(tnsr_tensor_strides(t), SHAPE(0, 0, 0, 0));
+    succeeds(tnsr_tensor_create_like(&like, t, NULL, &error));
+    assert_string_equal(tnsr_tensor_layout(like), "nhwc");
+    extents_are(tnsr_tensor_strides(like), SHAPE(315, 63, 9, 1));
+    tnsr_tensor_free(like);
+    tnsr_tensor_free(t);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -207,6 +332,11 @@ int main(void)
         cmocka_unit_test(unset_tensors_and_descriptors_have_no_memory),
         cmocka_unit_test(layouts_relabel_and_allocate_like),
         cmocka_unit_test(set_shape_keeps_the_prefix_and_reshape_the_count),
-        cmocka_unit_test(clones_are_deep_regions_share_and_names_are_common)};
+        cmocka_unit_test(clones_are_deep_regions_share_and_names_are_common),
+        cmocka_unit_test(a_wrapped_tensor_and_its_clone_have_all_properties),
+        cmocka_unit_test(wrapping_takes_packed_bytes),
+        cmocka_unit_test(names_are_replaced_whole_or_not_at_all),
+        cmocka_unit_test(values_read_back_after_set_shape_for_every_dtype),
+        cmocka_unit_test(descriptors_of_rank_3_and_4_are_models)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

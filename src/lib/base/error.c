@@ -55,5 +55,5 @@ void notify(const struct notifier *notifier, const char *format, ...)
     va_start(args, format);
     vsnprintf(raw, sizeof raw, format, args);
     va_end(args);
-    notifier->print(text_escape(line, sizeof line, raw));
+    notifier->print(notifier->user, text_escape(line, sizeof line, raw));
 }

@@ -43,9 +43,12 @@ void error_prefix(tnsr_error *error, const char *what);
         hinted_;                               \
     })
 
+typedef void line_printer(void *user, const char *line);
+
 /* Where the library's warnings and notes go; it never prints them itself. */
 struct notifier {
-    void (*print)(const char *line);
+    line_printer *print;
+    void *user;
     bool verbose;
     bool has_warned; /* it serves a second reading, whose warnings were given at the first */
 };

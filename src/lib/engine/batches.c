@@ -162,9 +162,8 @@ static tnsr_status run_batch(const struct batches *batches, struct session *own,
         TRY(status);
     }
     TRY(write_stretch(job->writer, waiting, own->error));
-    if (session->reporter.progress)
-        session->reporter.progress(session->progress_before += compute_share(job, first, end),
-                                   session->bytes_moved += batch.used);
+    TRY(session_report_progress(session, session->progress_before += compute_share(job, first, end),
+                                batch.used, own->error));
     turn_pass(turn);
     return TNSR_OK;
 }

@@ -206,16 +206,17 @@ static tnsr_status merge_split(struct cursor *c, int64_t split)
     return TNSR_OK;
 }
 
-static void report_progress(struct cursor *c)
+static tnsr_status report_progress(struct cursor *c)
 {
     struct run *run = c->run;
     if (!run->execution->progress)
-        return;
+        return TNSR_OK;
     pthread_mutex_lock(&run->progress_lock);
-    run->execution->progress(run->execution->user, run->fraction += run->fraction_per_tile,
-                             c->bytes);
+    const tnsr_status status = run->execution->progress(
+        run->execution->user, run->fraction += run->fraction_per_tile, c->bytes, &c->error);
     pthread_mutex_unlock(&run->progress_lock);
     c->bytes = 0;
+    return status;
 }
 
 static tnsr_status run_task(struct cursor *c)
@@ -231,13 +232,13 @@ static tnsr_status run_task(struct cursor *c)
         pass_place_tile(pass, &c->tile, pass->streamed, c->streamed_tile);
         scout_ahead(&c->run->scout, c->task, c->streamed_tile);
         if (pass_side_of_diagonal(c->run->pass, &c->tile) < 0) {
-            report_progress(c);
+            TRY(report_progress(c));
             continue;
         }
         TRY(run_steps(c, false, c->streamed_tile == first));
         TRY(pass->streamed && !pass->scans ? device->fetch(c->worker, 0, 0, &c->error)
                                            : write_result(c));
-        report_progress(c);
+        TRY(report_progress(c));
     }
     if (!pass->streamed || pass->scans || pass_side_of_diagonal(c->run->pass, &c->tile) < 0)
         return TNSR_OK;

@@ -10,7 +10,7 @@ struct execution {
     int threads;
     int64_t memory;
     /* Optional. `fraction` is of the whole plan, and `bytes` were moved since the last call. */
-    void (*progress)(void *user, double fraction, int64_t bytes);
+    tnsr_status (*progress)(void *user, double fraction, int64_t bytes, tnsr_error *);
     void *user;
     bool started; /* set once a store may have been read or written */
     struct check_failure failure;

@@ -13,12 +13,16 @@ tnsr_status gather_result(struct session *session, struct results *results, stru
     return TNSR_OK;
 }
 
+bool gather_spares(const struct session *session, const struct node *node)
+{
+    const struct given_dtype given = session->settings.dtype;
+    return given.is_given && dtype_is_float(given.value) && !dtype_is_float(node->dtype);
+}
+
 tnsr_status gather_describe(struct session *session, struct result *result, struct node *node,
                             bool is_one_of_many)
 {
-    const struct given_dtype given = session->settings.dtype;
-    result->keeps_dtype |= is_one_of_many && given.is_given && dtype_is_float(given.value) &&
-                           !dtype_is_float(node->dtype);
+    result->keeps_dtype |= is_one_of_many && gather_spares(session, node);
     return result_describe(session, result, result_narrow(session, result, node));
 }
 

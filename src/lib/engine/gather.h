@@ -8,7 +8,9 @@
 
 /* Adds an empty result. */
 tnsr_status gather_result(struct session *session, struct results *results, struct result **result);
-/* Describes it by a node. Among several, a float --dtype changes only the floats. */
+/* Among several, a float --dtype changes only the floats. */
+bool gather_spares(const struct session *session, const struct node *node);
+/* Describes a result by a node. */
 tnsr_status gather_describe(struct session *session, struct result *result, struct node *node,
                             bool is_one_of_many);
 /* Adds a tensor of an input. */

@@ -1,15 +1,20 @@
 #include "engine/memory.h"
 
-static tnsr_status tensor_store(struct session *session, const tnsr_tensor *tensor, void *data,
-                                bool writes, struct store **store)
+static tnsr_status tensor_store(struct session *session, const tnsr_tensor *tensor, bool writes,
+                                struct store **store)
 {
+    struct arena *arena = session->graph.arena;
     const struct shape shape = tensor_stored_shape(tensor);
-    struct bytes *bytes = ARENA_NEW(&session->arena, struct bytes, 1);
-    TRY_ALLOC(bytes, session->error);
-    *bytes = bytes_of_memory(data);
-    return flat_store_open(store, &session->arena,
-                           (struct flat_layout){bytes, .packed = true, .writes = writes},
-                           tensor->dtype, &shape, session->error);
+    struct flat_layout layout = {ARENA_NEW(arena, struct bytes, 1), .packed = true,
+                                 .writes = writes};
+    TRY_ALLOC(layout.bytes, session->error);
+    *layout.bytes = bytes_of_memory(tnsr_tensor_data(tensor));
+    if (!tnsr_tensor_is_contiguous(tensor)) {
+        int64_t *strides = ARENA_NEW(arena, int64_t, shape.rank);
+        TRY_ALLOC(layout.strides = strides, session->error);
+        TRY(tnsr_tensor_byte_strides(tensor, strides, session->error));
+    }
+    return flat_store_open(store, arena, layout, tensor->dtype, &shape, session->error);
 }
 
 tnsr_status result_of_tensor(struct session *session, const tnsr_tensor *tensor,
@@ -17,14 +22,8 @@ tnsr_status result_of_tensor(struct session *session, const tnsr_tensor *tensor,
 {
     if (!tensor || !tensor->block)
         return fail_usage(session->error, "the tensor has no host data");
-    void *data = tnsr_tensor_data(tensor);
-    if (!tnsr_tensor_is_contiguous(tensor)) {
-        TRY_ALLOC(data = arena_alloc(&session->arena, tnsr_tensor_nbytes(tensor), 1),
-                  session->error);
-        tensor_gather(tensor, data);
-    }
     struct store *store;
-    TRY(tensor_store(session, tensor, data, false, &store));
+    TRY(tensor_store(session, tensor, false, &store));
     *result = result_of_node(graph_source(&session->graph, store, store->dtype, &store->shape));
     TRY_NODE(session, result->node);
     result->entry.layout = tensor->layout;
@@ -37,11 +36,11 @@ tnsr_status result_of_tensor(struct session *session, const tnsr_tensor *tensor,
     return TNSR_OK;
 }
 
-static tnsr_status fill_tensor(struct session *session, const struct result *result,
-                               tnsr_tensor *tensor)
+static tnsr_status create_tensor(const struct tensor_entry *entry, tnsr_tensor **out,
+                                 tnsr_error *error)
 {
-    const struct tensor_entry *entry = &result->entry;
-    struct store *store;
+    TRY(tensor_describe(out, entry->dtype, entry->shape.rank, entry->shape.dims, error));
+    tnsr_tensor *tensor = *out;
     tensor->layout = entry->layout;
     if (entry->layout->blocked) {
         tensor->shape.rank--;
@@ -49,18 +48,45 @@ static tnsr_status fill_tensor(struct session *session, const struct result *res
         tensor->shape.dims[1] =
             entry->channels >= 0 ? entry->channels : entry->shape.dims[0] * LAYOUT_BLOCK;
     }
-    TRY(tnsr_tensor_allocate(tensor, session->error));
     for (int i = 0; entry->name && i <= entry->alias_count; i++)
-        TRY(tnsr_tensor_add_name(tensor, entry_name(entry, i), session->error));
-    TRY(tensor_store(session, tensor, tnsr_tensor_data(tensor), true, &store));
-    TRY(engine_run(session, result->node, store));
+        TRY(tnsr_tensor_add_name(tensor, entry_name(entry, i), error));
+    return tnsr_tensor_allocate(tensor, error);
+}
+
+static tnsr_status fill_tensors(struct session *session, const struct result *results, int count,
+                                tnsr_tensor **tensors)
+{
+    struct arena *arena = session->graph.arena;
+    struct node **nodes = ARENA_NEW(arena, struct node *, count);
+    struct store **sinks = ARENA_NEW(arena, struct store *, count),
+                 **stores = ARENA_NEW(arena, struct store *, count);
+    TRY_ALLOC(nodes && sinks && stores, session->error);
+    for (int i = 0; i < count; i++) {
+        nodes[i] = results[i].node;
+        TRY(create_tensor(&results[i].entry, &tensors[i], session->error));
+        TRY(tensor_store(session, tensors[i], true, &stores[i]));
+        sinks[i] = stores[i];
+        /* Packed elements are written in order, which a plan does for its first result only. */
+        if (i > 0 && dtype_is_packed(nodes[i]->held))
+            TRY(engine_open_spool(session, nodes[i], session->settings.memory / 8, &sinks[i]));
+    }
+    TRY(engine_run_all(session, nodes, sinks, count));
+    for (int i = 0; i < count; i++) {
+        if (sinks[i] == stores[i])
+            continue;
+        struct node *codes =
+            graph_source(&session->graph, sinks[i], sinks[i]->dtype, &sinks[i]->shape);
+        TRY_NODE(session, codes);
+        TRY(engine_run(session, codes, stores[i]));
+    }
     return session_finish_inputs(session);
 }
 
-tnsr_status result_to_tensor(struct session *session, const struct result *result,
-                             tnsr_tensor **out)
+tnsr_status results_to_tensors(struct session *session, const struct result *results, int count,
+                               tnsr_tensor **tensors)
 {
-    TRY(tensor_describe(out, result->entry.dtype, result->entry.shape.rank,
-                        result->entry.shape.dims, session->error));
-    return tensor_keep_if(fill_tensor(session, result, *out), out);
+    const tnsr_status status = fill_tensors(session, results, count, tensors);
+    for (int i = 0; i < count; i++)
+        tensor_keep_if(status, &tensors[i]);
+    return status;
 }

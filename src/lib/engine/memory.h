@@ -8,8 +8,9 @@
 /* The tensor's stored array, with its label and names. */
 tnsr_status result_of_tensor(struct session *session, const tnsr_tensor *tensor,
                              struct result *result);
-/* The result must be finished. */
-tnsr_status result_to_tensor(struct session *session, const struct result *result,
-                             tnsr_tensor **out);
+/* Computes finished results in one plan. The tensors start as NULL, and are that after a failure.
+ */
+tnsr_status results_to_tensors(struct session *session, const struct result *results, int count,
+                               tnsr_tensor **tensors);
 
 #endif

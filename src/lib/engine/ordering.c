@@ -295,11 +295,26 @@ struct leaves {
     const struct part *piles;
     int count;
     int64_t largest;
+    struct session *session;
+    pthread_mutex_t progress_lock;
 };
+
+static tnsr_status order_leaf(struct leaves *leaves, const struct part *leaf, char *memory,
+                              tnsr_error *error)
+{
+    TRY_ALLOC(memory, error);
+    TRY(order_in_memory(leaf, memory, error));
+    pthread_mutex_lock(&leaves->progress_lock);
+    const tnsr_status status =
+        session_report_progress(leaves->session, leaves->session->progress_before,
+                                leaf->count * leaf->ordering->result_size, error);
+    pthread_mutex_unlock(&leaves->progress_lock);
+    return status;
+}
 
 static void order_leaves(struct pool *pool, void *context)
 {
-    const struct leaves *leaves = context;
+    struct leaves *leaves = context;
     char *memory = bulk_alloc(2 * leaves->largest * leaves->piles->ordering->fold->key_bytes);
     tnsr_error error = {0};
     for (int64_t task; pool_next(pool, &task);) {
@@ -309,8 +324,7 @@ static void order_leaves(struct pool *pool, void *context)
             leaf.first += task * leaves->largest;
             leaf.count = min64(leaves->largest, leaf.count - task * leaves->largest);
         }
-        if (leaf.count <= leaves->largest &&
-            (memory ? order_in_memory(&leaf, memory, &error) : fail_memory(&error)) != TNSR_OK)
+        if (leaf.count <= leaves->largest && order_leaf(leaves, &leaf, memory, &error) != TNSR_OK)
             pool_fail(pool, task, &error);
     }
     free(memory);
@@ -319,7 +333,8 @@ static void order_leaves(struct pool *pool, void *context)
 static tnsr_status finish_leaves(struct session *session, const struct part *piles, int count)
 {
     const struct ordering *o = piles->ordering;
-    struct leaves leaves = {piles, count, count ? 1 : min64(o->most_keys, CACHED_KEYS)};
+    struct leaves leaves = {piles, count, count ? 1 : min64(o->most_keys, CACHED_KEYS), session,
+                            PTHREAD_MUTEX_INITIALIZER};
     for (int i = 0; i < count; i++)
         leaves.largest = max64(leaves.largest, piles[i].count <= o->most_keys ? piles[i].count : 0);
     const int64_t affordable =

@@ -16,11 +16,11 @@ struct roots {
     int count;
 };
 
-static void report_progress(void *user, double fraction, int64_t bytes)
+static tnsr_status report_progress(void *user, double fraction, int64_t bytes, tnsr_error *error)
 {
     struct session *session = user;
-    session->reporter.progress(session->progress_before + fraction * session->progress_share,
-                               session->bytes_moved += bytes);
+    return session_report_progress(
+        session, session->progress_before + fraction * session->progress_share, bytes, error);
 }
 
 static tnsr_status run_plan(struct session *session, struct plan *plan, struct execution *execution)
@@ -31,9 +31,11 @@ static tnsr_status run_plan(struct session *session, struct plan *plan, struct e
                                     .memory = settings->memory,
                                     .progress = session->reporter.progress ? report_progress : NULL,
                                     .user = session};
+    const struct notifier out = {settings->explain ? session->reporter.explain
+                                                   : session->reporter.notify,
+                                 session->reporter.user};
     if (settings->explain || settings->verbose)
-        plan_explain(plan, execution->device, execution->threads, settings->memory,
-                     settings->explain ? session->reporter.explain : session->reporter.notify);
+        plan_explain(plan, execution->device, execution->threads, settings->memory, &out);
     const tnsr_status status =
         settings->explain ? TNSR_OK : execute_plan(plan, execution, session->error);
     if (status != TNSR_ERROR_CHECK || !execution->failure.site)
@@ -83,7 +85,7 @@ static tnsr_status open_vulkan(struct session *session)
     TRY(status);
     if (choice->index < 0)
         vulkan_note_software(session->vulkan,
-                             &(struct notifier){.print = session->reporter.advise});
+                             &(struct notifier){session->reporter.advise, session->reporter.user});
     return TNSR_OK;
 }
 

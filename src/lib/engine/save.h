@@ -23,8 +23,8 @@ struct result {
     struct given_dtype dtype;          /* where --dtype is not given */
     bool keeps_dtype;                  /* --dtype does not apply to it */
     bool is_cast;                      /* its expression ends in one */
-    const struct box *place;           /* of its node, where that is only a part of the tensor */
     bool is_rest;                      /* it is written unchanged */
+    const struct box *place;           /* of its node, where that is only a part of the tensor */
     const struct reduction *reduction; /* if it is one, and its nodes last; see expr/partial.h */
     const struct destination_name *destination; /* for messages, where it is only a part */
 };

@@ -91,5 +91,9 @@ struct node *source_of_operand(struct session *session, const char *text);
  * They last as long as the session. */
 tnsr_status source_describe(struct session *session, struct pick pick, const struct node *node,
                             struct tensor_entry *description);
+/* The entry with the REF's slice and --cf applied, unless it is no tensor. Where `node` is not
+ * NULL, a tensor's node is built in any case, and put there. */
+tnsr_status source_outline(struct session *session, struct pick pick, struct tensor_entry *seen,
+                           struct node **node);
 
 #endif

@@ -17,9 +17,18 @@ static double lock_seconds(const struct settings *settings)
                                            : -1;
 }
 
-static tnsr_status run_work(struct session *session, session_work *work, void *context)
+tnsr_status session_begin(struct session *session, const struct settings *settings,
+                          const struct reporter *reporter, tnsr_error *error)
 {
-    const struct settings *settings = &session->settings;
+    *session = (struct session){.settings = *settings,
+                                .reporter = *reporter,
+                                .notifier = {reporter->notify, reporter->user, settings->verbose},
+                                .error = error,
+                                .progress_share = 1};
+    settings = &session->settings;
+    error->status = TNSR_OK;
+    TRY_ALLOC(session->recent = ARENA_NEW(&session->arena, struct recent_files, 1), error);
+    *session->recent = (struct recent_files){.lock = PTHREAD_MUTEX_INITIALIZER};
     TRY(cpu_open(&session->cpu, &session->arena, session->error));
     session->reading =
         (struct read_options){.notifier = &session->notifier,
@@ -41,13 +50,17 @@ static tnsr_status run_work(struct session *session, session_work *work, void *c
                "warning: --shard auto: every task of this job array does the same work; to share "
                "it among N, give --shard $SLURM_ARRAY_TASK_ID/N");
     save_settle_shard(&session->settings);
-    const tnsr_status status = work(session, context);
-    if (status == TNSR_OK)
-        return session_finish_inputs(session);
+    return TNSR_OK;
+}
+
+tnsr_status session_conclude(struct session *session, tnsr_status status)
+{
+    if (status == TNSR_OK || status == TNSR_CANCELLED)
+        return status;
     if (session->remote)
         TRY(remote_check(session->remote, session->error));
     if (session->lacks_values) {
-        session->reporter.explain(session->error->message);
+        session->reporter.explain(session->reporter.user, session->error->message);
         return session->error->status = TNSR_OK;
     }
     /* What looks like damage may be another program's writing. */
@@ -59,17 +72,25 @@ tnsr_status session_run(const struct settings *settings, const struct reporter *
                         session_work *work, void *context, tnsr_error *error)
 {
     tnsr_error unseen;
-    struct recent_files recent = {.lock = PTHREAD_MUTEX_INITIALIZER};
-    struct session session = {.settings = *settings,
-                              .reporter = *reporter,
-                              .notifier = {.print = reporter->notify, .verbose = settings->verbose},
-                              .error = error ? error : &unseen,
-                              .recent = &recent,
-                              .progress_share = 1};
-    session.error->status = TNSR_OK;
-    const tnsr_status status = run_work(&session, work, context);
+    struct session session;
+    tnsr_status status = session_begin(&session, settings, reporter, error ? error : &unseen);
+    if (status == TNSR_OK) {
+        status = work(&session, context);
+        status = status == TNSR_OK ? session_finish_inputs(&session)
+                                   : session_conclude(&session, status);
+    }
     arena_free(&session.arena);
     return status;
+}
+
+tnsr_status session_report_progress(struct session *session, double fraction, int64_t bytes,
+                                    tnsr_error *error)
+{
+    const struct reporter *reporter = &session->reporter;
+    return !reporter->progress ||
+                   reporter->progress(reporter->user, fraction, session->bytes_moved += bytes)
+               ? TNSR_OK
+               : fail(error, TNSR_CANCELLED, "cancelled");
 }
 
 tnsr_status session_admit(struct session *session, const char **text)

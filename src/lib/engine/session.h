@@ -14,11 +14,11 @@ struct destination_name {
 
 /* The library never prints. Each of these may be NULL. */
 struct reporter {
-    void (*notify)(const char *line);
-    void (*explain)(const char *line);
-    void (*advise)(const char *line); /* what only a person needs to hear */
-    /* May be called from any thread, but by one at a time. */
-    void (*progress)(double fraction, int64_t bytes);
+    line_printer *notify, *explain;
+    line_printer *advise; /* what only a person needs to hear */
+    /* May be called from any thread, but by one at a time. False cancels the work. */
+    bool (*progress)(void *user, double fraction, int64_t bytes);
+    void *user;
     /* Takes a result that has no output, in place of standard output. One of several has a name. */
     tnsr_status (*show)(struct session *, struct node *, const char *name);
 };
@@ -62,6 +62,16 @@ typedef tnsr_status session_work(struct session *session, void *context);
 /* `error` may be NULL. */
 tnsr_status session_run(const struct settings *settings, const struct reporter *reporter,
                         session_work *work, void *context, tnsr_error *error);
+/* The same in steps, for a session that outlasts one piece of work. It must stay where it is, and
+ * ends when its arena is freed, which the caller does even after a failure. */
+tnsr_status session_begin(struct session *session, const struct settings *settings,
+                          const struct reporter *reporter, tnsr_error *error);
+/* Takes the status of some work, and gives it back, or else the cause that lies behind it. */
+tnsr_status session_conclude(struct session *session, tnsr_status status);
+/* For a share of the whole command. It fails if that is to be cancelled. */
+tnsr_status session_report_progress(struct session *session, double fraction, int64_t bytes,
+                                    tnsr_error *error);
+
 /* For each [NAME=]REF that the user gave, before any is opened. A URL in it is replaced by a name
  * that can be shown, and only then can it be read. */
 tnsr_status session_admit(struct session *session, const char **text);

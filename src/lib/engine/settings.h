@@ -53,6 +53,9 @@ struct settings {
     struct words includes, excludes, renames;
     bool keep_rest;
 
+    struct given_real atol, rtol, min_cosine;
+    bool equal_nan, compares_attributes;
+
     struct shard shard;     /* for an output that is a part of the result */
     struct shard joint;     /* takes that one's place where all shards make one output */
     struct words arguments; /* of the command, which with the next tells shards that match */
@@ -62,7 +65,7 @@ struct settings {
 };
 
 extern const struct option reading_options[], writing_options[], shard_options[], device_options[],
-    choosing_options[], picture_options[];
+    choosing_options[], comparing_options[], picture_options[];
 
 struct settings settings_default(void);
 /* For work that may run on a GPU: without --device, $TNSR_DEVICE chooses, and else "auto". */

@@ -277,3 +277,18 @@ tnsr_status source_describe(struct session *session, struct pick pick, const str
         attributes_remove(attributes, attributes_find(attributes, "layout"));
     return coordinates_describe(session, node, false, description);
 }
+
+tnsr_status source_outline(struct session *session, struct pick pick, struct tensor_entry *seen,
+                           struct node **node)
+{
+    *seen = *pick.entry;
+    if (seen->unsupported ||
+        !(node || pick.selection->ref.slice || settings_decode_cf(&session->settings)))
+        return TNSR_OK;
+    struct node *built = source_node(session, pick);
+    TRY_NODE(session, built);
+    TRY(source_describe(session, pick, built, seen));
+    if (node)
+        *node = built;
+    return extents_keep(&seen->shape, &session->arena, SHAPE_OF(built), session->error);
+}

@@ -208,7 +208,7 @@ static struct node *stage_order(struct graph *graph, struct node *fold)
              "%s: each row of %" PRId64 " elements is counted, dealt into piles and ordered",
              fold_table[fold->fold->op].name, fold->fold->length);
     if (settings->explain)
-        session->reporter.explain(line);
+        session->reporter.explain(session->reporter.user, line);
     else
         notify_verbose(&session->notifier, "%s", line);
     if (engine_open_spool(session, fold, settings->memory / 2, &store) != TNSR_OK ||

@@ -34,35 +34,34 @@ static void describe_step(char *line, const struct step *step)
 }
 
 void plan_explain(const struct plan *plan, const struct device *device, int threads, int64_t memory,
-                  void (*print)(const char *line))
+                  const struct notifier *out)
 {
-    const struct notifier out = {.print = print};
     int64_t peak = 0;
-    notify(&out, "device: %s", device->name);
-    notify(&out, "passes: %d", plan->pass_count);
+    notify(out, "device: %s", device->name);
+    notify(out, "passes: %d", plan->pass_count);
     for (int p = 0; p < plan->pass_count; p++) {
         const struct pass *pass = plan->passes[p];
         const struct crew crew = plan_crew(plan, pass, device, threads, memory);
         const int rank = (int)min64(pass->rank, TNSR_MAX_RANK);
-        notify(&out, "pass %d: loop %s, tile %s, tiles %" PRId64 ", threads %d", p + 1,
+        notify(out, "pass %d: loop %s, tile %s, tiles %" PRId64 ", threads %d", p + 1,
                dims_format(rank, pass->extent).text, dims_format(rank, pass->tile).text,
                pass_tiles(pass, pass->outer | pass->streamed), crew.workers * crew.per_worker);
         for (int s = 0; s < pass->step_count; s++) {
             char line[LINE] = "";
             describe_step(line, pass->steps[s]);
-            notify(&out, "%s", line);
+            notify(out, "%s", line);
         }
-        notify(&out, "  write %%%d to %s%s", pass->result->index, pass->sink.store->label,
+        notify(out, "  write %%%d to %s%s", pass->result->index, pass->sink.store->label,
                pass->mirrored ? ", mirrored" : "");
         for (const struct side_output *side = pass->sides; side < pass->sides + pass->side_count;
              side++)
-            notify(&out, "  write %%%d to %s", side->step->index, side->sink.store->label);
+            notify(out, "  write %%%d to %s", side->step->index, side->sink.store->label);
         peak = max64(peak, crew.bytes);
     }
-    notify(&out, "memory: %" PRId64 " KiB of %" PRId64 " KiB allowed",
+    notify(out, "memory: %" PRId64 " KiB of %" PRId64 " KiB allowed",
            ceil_div(peak + plan->in_memory.size, KIB), memory / KIB);
     if (device->own.tile_bytes)
-        notify(&out, "resident on the device: %" PRId64 " KiB of %" PRId64 " KiB",
+        notify(out, "resident on the device: %" PRId64 " KiB of %" PRId64 " KiB",
                ceil_div(plan->on_device.size, KIB), device->own.resident_bytes / KIB);
-    notify(&out, "temporary files: %" PRId64 " KiB", ceil_div(plan->on_disk.size, KIB));
+    notify(out, "temporary files: %" PRId64 " KiB", ceil_div(plan->on_disk.size, KIB));
 }

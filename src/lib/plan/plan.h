@@ -51,9 +51,9 @@ tnsr_status plan_create(struct plan **plan, struct arena *arena, const struct pl
                         tnsr_error *error);
 /* Fails, naming the rule, if running the plan could give a wrong result. */
 tnsr_status plan_verify(const struct plan *plan, tnsr_error *error);
-/* Sends the plan to `print`, a line at a time. */
+
 void plan_explain(const struct plan *plan, const struct device *device, int threads, int64_t memory,
-                  void (*print)(const char *line));
+                  const struct notifier *out);
 
 /* The threads of a pass. Where there are more than tiles in flight, the rest help to read and
  * to multiply. */

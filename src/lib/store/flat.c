@@ -264,7 +264,7 @@ tnsr_status flat_store_open(struct store **out, struct arena *arena, struct flat
                                  .flat = !layout.strides};
     flat->unit = dtype_size(dtype);
     for (int i = 0; layout.strides && i < shape->rank; i++)
-        flat->unit = (int)gcd64(flat->unit, layout.strides[i]);
+        flat->unit = (int)gcd64(flat->unit, llabs(layout.strides[i]));
     flat_store_move(*out = &flat->store, layout);
     return TNSR_OK;
 }

@@ -42,7 +42,8 @@ struct entry_axis {
     bool has_lost_coordinate;              /* of a result: one that it had is no longer true */
 };
 
-/* A tensor, or something that is not one, as a file lists it or is to hold it. */
+/* A tensor, or something that is not one, as a file lists it or is to hold it. There may be a
+ * million, so its small fields are placed to leave no gaps. */
 struct tensor_entry {
     const char *name;        /* NULL in a single-tensor file */
     const char *stored_name; /* where the file knows it by another */
@@ -76,14 +77,16 @@ struct tensor_entry {
     bool is_padded;          /* its store is shorter, and the rest is its fill value */
     bool fortran;            /* its store has the axes reversed */
     bool big_endian;
+    bool is_link; /* it leads nowhere, so it is unsupported */
 
-    bool is_patch;                     /* only the part of its basis that changes is written */
-    bool is_copied;                    /* from `origin`, by the format itself */
     const struct tensor_entry *origin; /* what it is made from, in the writer's origin */
     /* What it is now, where it is appended to or patched. It keeps all that is not its values. */
     const struct tensor_entry *basis;
     const struct member *members; /* to be written as those */
-    int member_count, member_axis;
+    int member_count;
+    uint8_t member_axis;
+    bool is_patch;  /* only the part of its basis that changes is written */
+    bool is_copied; /* from `origin`, by the format itself */
 
     const char *unsupported; /* why it cannot be read; the fields below go with it */
     const char *way_out;     /* a hint, for when it is refused */
@@ -93,7 +96,6 @@ struct tensor_entry {
     bool is_fault;           /* it is a tensor, so it may not be skipped */
     bool is_damaged;         /* it is a fault, and not even its bytes can be had */
     bool is_native;          /* no other format has such things */
-    bool is_link;            /* it leads nowhere */
 };
 
 /* The attributes of a group, or of the whole file where the name is "/". */

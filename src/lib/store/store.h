@@ -85,8 +85,8 @@ struct flat_layout {
     bool big_endian;
     bool packed; /* sub-byte elements share bytes, and do not have one each */
     bool writes;
-    /* To read elements that lie otherwise: for each axis, in bytes, and none negative. The store
-     * is then not `flat`. */
+    /* To read elements that lie otherwise: for each axis, in bytes, and negative only in memory.
+     * The store is then not `flat`. */
     const int64_t *strides;
 };
 

@@ -60,6 +60,11 @@ tnsr_kind tnsr_dtype_kind(tnsr_dtype dtype)
     return is_known(dtype) ? dtype_table[dtype].kind : TNSR_KIND_UNKNOWN;
 }
 
+int tnsr_dtype_size(tnsr_dtype dtype)
+{
+    return tnsr_dtype_bits(dtype) / 8;
+}
+
 int tnsr_dtype_bits(tnsr_dtype dtype)
 {
     return is_known(dtype) ? dtype_bits(dtype) : 0;

@@ -59,10 +59,15 @@ void tnsr_tensor_free(tnsr_tensor *tensor)
         return;
     tnsr_tensor_release_device(tensor);
     host_block_release(tensor->block);
-    for (int i = 0; i < tensor->name_count; i++)
-        free(tensor->names[i]);
-    free(tensor->names);
+    tensor_free_names(tensor);
     free(tensor);
+}
+
+void tnsr_tensor_free_all(tnsr_tensor **tensors)
+{
+    for (int i = 0; tensors && tensors[i]; i++)
+        tnsr_tensor_free(tensors[i]);
+    free((void *)tensors);
 }
 
 tnsr_status tensor_keep_if(tnsr_status status, tnsr_tensor **tensor)
@@ -100,17 +105,18 @@ tnsr_status tensor_describe(tnsr_tensor **out, tnsr_dtype dtype, int rank, const
     return TNSR_OK;
 }
 
+tnsr_status tnsr_tensor_describe_shape(tnsr_tensor **out, tnsr_dtype dtype, int rank,
+                                       const int64_t *shape, const char *layout, tnsr_error *error)
+{
+    TRY(tensor_describe(out, dtype, rank, shape, error));
+    return layout ? tensor_keep_if(tnsr_tensor_relabel(*out, layout, error), out) : TNSR_OK;
+}
+
 tnsr_status tnsr_tensor_describe(tnsr_tensor **out, tnsr_dtype dtype, int rank, const char *layout,
                                  tnsr_error *error)
 {
     static const int64_t zeros[TNSR_MAX_RANK];
-    TRY(tensor_describe(out, dtype, rank, zeros, error));
-    if (!layout)
-        return TNSR_OK;
-    tnsr_status status = layout_parse(layout, &(*out)->layout, error);
-    if (status == TNSR_OK)
-        status = layout_check_rank((*out)->layout, rank, error);
-    return tensor_keep_if(status, out);
+    return tnsr_tensor_describe_shape(out, dtype, rank, zeros, layout, error);
 }
 
 tnsr_status tnsr_tensor_allocate(tnsr_tensor *tensor, tnsr_error *error)
@@ -148,19 +154,32 @@ static tnsr_status check_wrappable(const tnsr_tensor *tensor, const void *data, 
     return TNSR_OK;
 }
 
+tnsr_status tensor_adopt(tnsr_tensor *tensor, void *data, void (*release)(void *data, void *user),
+                         void *user, tnsr_error *error)
+{
+    TRY_ALLOC(tensor->block = malloc(sizeof *tensor->block), error);
+    *tensor->block = (struct host_block){1, data, tnsr_tensor_nbytes(tensor), true, release, user};
+    tensor_reset_strides(tensor);
+    return TNSR_OK;
+}
+
+tnsr_status tnsr_tensor_wrap_layout(tnsr_tensor **out, tnsr_dtype dtype, int rank,
+                                    const int64_t *shape, const char *layout, void *data,
+                                    size_t length, const char *device,
+                                    void (*release)(void *data, void *user), void *user,
+                                    tnsr_error *error)
+{
+    TRY(tnsr_tensor_describe_shape(out, dtype, rank, shape, layout, error));
+    TRY(tensor_keep_if(check_wrappable(*out, data, length, device, error), out));
+    return tensor_keep_if(tensor_adopt(*out, data, release, user, error), out);
+}
+
 tnsr_status tnsr_tensor_wrap(tnsr_tensor **out, tnsr_dtype dtype, int rank, const int64_t *shape,
                              void *data, size_t length, const char *device,
                              void (*release)(void *data, void *user), void *user, tnsr_error *error)
 {
-    TRY(tensor_describe(out, dtype, rank, shape, error));
-    TRY(tensor_keep_if(check_wrappable(*out, data, length, device, error), out));
-    struct host_block *block = malloc(sizeof *block);
-    if (!block)
-        return tensor_keep_if(fail_memory(error), out);
-    *block = (struct host_block){1, data, tnsr_tensor_nbytes(*out), true, release, user};
-    (*out)->block = block;
-    tensor_reset_strides(*out);
-    return TNSR_OK;
+    return tnsr_tensor_wrap_layout(out, dtype, rank, shape, NULL, data, length, device, release,
+                                   user, error);
 }
 
 static tnsr_status create_labelled(tnsr_tensor **out, tnsr_dtype dtype, const struct shape *shape,
@@ -174,6 +193,8 @@ static tnsr_status create_labelled(tnsr_tensor **out, tnsr_dtype dtype, const st
 tnsr_status tnsr_tensor_create_like(tnsr_tensor **out, const tnsr_tensor *model, const char *layout,
                                     tnsr_error *error)
 {
+    if (out)
+        *out = NULL;
     if (!model || !model->has_shape)
         return fail_usage(error, "tensor: the model has no shape");
     const struct layout *target = model->layout;
@@ -192,18 +213,22 @@ tnsr_status tnsr_tensor_create_like(tnsr_tensor **out, const tnsr_tensor *model,
 
 tnsr_status tnsr_tensor_clone(tnsr_tensor **out, const tnsr_tensor *tensor, tnsr_error *error)
 {
+    if (out)
+        *out = NULL;
     if (!tensor || !tensor->block)
         return fail_usage(error, "clone: the tensor has no host data");
     TRY(create_labelled(out, tensor->dtype, &tensor->shape, tensor->layout, error));
     tensor_gather(tensor, tnsr_tensor_data(*out));
-    for (int i = 0; i < tensor->name_count; i++)
-        TRY(tensor_keep_if(tnsr_tensor_add_name(*out, tensor->names[i], error), out));
-    return TNSR_OK;
+    return tensor_keep_if(
+        tnsr_tensor_set_names(*out, (const char *const *)tensor->names, tensor->name_count, error),
+        out);
 }
 
 tnsr_status tnsr_tensor_region(tnsr_tensor **out, tnsr_tensor *parent, const int64_t *begin,
                                const int64_t *end, tnsr_error *error)
 {
+    if (out)
+        *out = NULL;
     if (!parent || !parent->block || !begin || !end)
         return fail_usage(error, "region: it needs a tensor with host data, and both corners");
     if (dtype_is_packed(parent->dtype) || parent->layout->blocked)

@@ -31,7 +31,7 @@ struct tnsr_tensor {
     int64_t strides[TNSR_MAX_RANK];
     struct host_block *block;
     int64_t offset; /* of a region, in bytes */
-    bool is_region;
+    bool is_region; /* or any other view whose strides are not its own to choose */
     char **names;
     int name_count;
     struct device_copy *resident;
@@ -42,6 +42,10 @@ tnsr_status tensor_describe(tnsr_tensor **out, tnsr_dtype dtype, int rank, const
                             tnsr_error *error);
 struct shape tensor_stored_shape(const tnsr_tensor *tensor);
 void tensor_reset_strides(tnsr_tensor *tensor);
+/* Gives a descriptor memory that is another's. */
+tnsr_status tensor_adopt(tnsr_tensor *tensor, void *data, void (*release)(void *data, void *user),
+                         void *user, tnsr_error *error);
+void tensor_free_names(tnsr_tensor *tensor);
 /* Copies the elements out to, or in from, tnsr_tensor_nbytes of dense memory. */
 void tensor_gather(const tnsr_tensor *tensor, void *dense);
 void tensor_scatter(tnsr_tensor *tensor, const void *dense);

@@ -238,3 +238,33 @@ const char *tnsr_tensor_name(const tnsr_tensor *tensor, int index)
 {
     return index >= 0 && index < tensor->name_count ? tensor->names[index] : NULL;
 }
+
+const char *tnsr_tensor_main_name(const tnsr_tensor *tensor)
+{
+    return tnsr_tensor_name(tensor, 0);
+}
+
+void tensor_free_names(tnsr_tensor *tensor)
+{
+    for (int i = 0; i < tensor->name_count; i++)
+        free(tensor->names[i]);
+    free(tensor->names);
+}
+
+tnsr_status tnsr_tensor_set_names(tnsr_tensor *tensor, const char *const *names, int count,
+                                  tnsr_error *error)
+{
+    if (count < 0 || (count > 0 && !names))
+        return fail_usage(error, "tensor: the names are null, or their count is negative");
+    /* The new names may be the old ones' memory. */
+    tnsr_tensor fresh = {0};
+    tnsr_status status = TNSR_OK;
+    for (int i = 0; i < count && status == TNSR_OK; i++)
+        status = tnsr_tensor_add_name(&fresh, names[i], error);
+    tensor_free_names(status == TNSR_OK ? tensor : &fresh);
+    if (status == TNSR_OK) {
+        tensor->names = fresh.names;
+        tensor->name_count = fresh.name_count;
+    }
+    return status;
+}

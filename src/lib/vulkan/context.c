@@ -16,9 +16,10 @@ void context_release(tnsr_context *context)
 tnsr_status tnsr_context_create(tnsr_context **out, const char *device, tnsr_error *error)
 {
     int64_t index = -1;
+    if (out)
+        *out = NULL;
     if (!out || !device)
         return fail_usage(error, "context: the device or the place for the result is null");
-    *out = NULL;
     if (strcmp(device, "vulkan") != 0 &&
         !(text_starts_with(device, "vulkan:") && text_to_int(device + 7, &index) && index >= 0 &&
           index <= INT32_MAX))

@@ -29,6 +29,8 @@ struct tnsr_sequence {
 
 tnsr_status tnsr_sequence_create(tnsr_sequence **out, tnsr_context *context, tnsr_error *error)
 {
+    if (out)
+        *out = NULL;
     if (!out || !context)
         return fail_usage(error, "sequence: the context or the place for the result is null");
     tnsr_sequence *sequence = *out = malloc(sizeof *sequence);

@@ -1,0 +1,204 @@
+#include "engine/judge.h"
+
+#include "base/text.h"
+#include "engine/memory.h"
+#include "engine/walk.h"
+
+struct judging {
+    const struct judge *judge;
+    struct tolerance tolerance;
+    int count;
+};
+
+static bool is_bookkeeping(const char *name)
+{
+    return text_starts_with(name, "tnsr_") || text_starts_with(name, "_Netcdf4") ||
+           strcmp(name, "_NCProperties") == 0;
+}
+
+static tnsr_status compare_attributes(struct session *session,
+                                      const struct attributes *const sides[2],
+                                      struct finding *finding)
+{
+    if (sides[0]->is_partial || sides[1]->is_partial)
+        notify(&session->notifier,
+               "warning: %s: attributes that are neither text nor numbers are not compared",
+               finding->name ? finding->name : "/");
+    for (int side = 0; side < 2; side++) {
+        for (const struct attribute *own = sides[side]->items;
+             own < sides[side]->items + sides[side]->count; own++) {
+            const struct attribute *other = attributes_find(sides[1 - side], own->name);
+            if (is_bookkeeping(own->name) || (other && (side == 1 || attribute_equal(own, other))))
+                continue;
+            TRY_ALLOC(
+                ARENA_GROW(session->graph.arena, finding->attributes, finding->attribute_count),
+                session->error);
+            finding->attributes[finding->attribute_count++] =
+                (struct odd_attribute){own->name, other  ? "differs"
+                                                  : side ? "is missing from GOT"
+                                                         : "is missing from WANT"};
+        }
+    }
+    return TNSR_OK;
+}
+
+/* Whether an entry that only one side has is one that the other's format has no place for. */
+static bool cannot_be_there(struct pick own, const struct selection *other)
+{
+    const struct format *format = other->file->format;
+    return own.entry->unsupported && !own.entry->is_fault &&
+           (!format->can.holds_more ||
+            (own.entry->is_native && !other->folder && format != pick_file(own)->format));
+}
+
+static tnsr_status judge_row(struct session *session, const struct row *row, void *context)
+{
+    struct judging *judging = context;
+    const struct pick *picks = row->picks;
+    struct finding finding = {.name = row->name};
+    if (picks[0].entry && picks[1].entry) {
+        TRY(compare_entries(session, picks[0], picks[1], &judging->tolerance, &finding.comparison));
+        if (session->settings.compares_attributes)
+            TRY(compare_attributes(session,
+                                   (const struct attributes *[]){&picks[0].entry->attributes,
+                                                                 &picks[1].entry->attributes},
+                                   &finding));
+    } else {
+        const struct pick own = picks[!picks[0].entry];
+        if (own.entry->is_damaged || cannot_be_there(own, picks[!picks[1].entry].selection))
+            return selection_skip(session, own);
+        finding.comparison.reason = picks[0].entry ? "missing from WANT" : "missing from GOT";
+    }
+    judging->count++;
+    return judging->judge->record(judging->judge->user, &finding, session->error);
+}
+
+struct group_pair {
+    struct judging *judging;
+    const char *name;
+    const struct attributes *sides[2];
+};
+
+static tnsr_status judge_group(struct session *session, void *context)
+{
+    const struct group_pair *groups = context;
+    const struct judge *judge = groups->judging->judge;
+    struct finding finding = {
+        .name = *groups->name ? groups->name : "/", .is_group = true, .comparison.equal = true};
+    struct choice choice = {0};
+    if (*groups->name)
+        chooser_weigh(session->chooser, groups->name,
+                      &(struct tensor_entry){.unsupported = "a group"}, &choice);
+    if (*groups->name && !choice_takes(choice))
+        return TNSR_OK;
+    TRY(compare_attributes(session, groups->sides, &finding));
+    return groups->sides[0]->count || groups->sides[1]->count
+               ? judge->record(judge->user, &finding, session->error)
+               : TNSR_OK;
+}
+
+static tnsr_status judge_groups(struct session *session, struct selection *const *sides,
+                                struct judging *judging)
+{
+    static const struct attributes none;
+    struct group_pair *pairs = ARENA_NEW(&session->arena, struct group_pair,
+                                         sides[0]->group_count + sides[1]->group_count);
+    struct table by_name = {0};
+    int count = 0;
+    TRY_ALLOC(pairs, session->error);
+    for (int side = 0; side < 2; side++) {
+        for (const struct group *group = sides[side]->groups;
+             group < sides[side]->groups + sides[side]->group_count; group++) {
+            const char *name = side ? walk_group_name(sides[side], group->name) : group->name;
+            if (side == 0)
+                TRY(walk_rename_group(session, sides[side], NULL, &name));
+            void **place = table_place(&by_name, &session->arena, name, strlen(name));
+            TRY_ALLOC(place, session->error);
+            if (!*place)
+                *(struct group_pair *)(*place = &pairs[count++]) =
+                    (struct group_pair){judging, name, {&none, &none}};
+            ((struct group_pair *)*place)->sides[side] = &group->attributes;
+        }
+    }
+    for (int i = 0; i < count; i++)
+        TRY(session_scope(session, judge_group, &pairs[i]));
+    return TNSR_OK;
+}
+
+static tnsr_status judge_singles(struct session *session, struct selection *const *sides,
+                                 struct judging *judging)
+{
+    struct pick picks[2];
+    bool are_no_tensors = true;
+    TRY(chooser_finish(session->chooser, &session->notifier, session->error));
+    for (int i = 0; i < 2; i++) {
+        picks[i] = (struct pick){sides[i], sides[i]->is_whole ? NULL : sides[i]->entries[0]};
+        are_no_tensors &=
+            picks[i].entry && picks[i].entry->unsupported && !picks[i].entry->holds_nothing;
+    }
+    for (int i = 0; i < 2 && !are_no_tensors; i++)
+        TRY(selection_single(session, sides[i], &picks[i]));
+    return judge_row(session, &(struct row){picks[picks[0].entry->name ? 0 : 1].entry->name, picks},
+                     judging);
+}
+
+static tnsr_status judge_files(struct session *session, const tnsr_operand *inputs,
+                               struct judging *judging)
+{
+    struct selection *sides[2];
+    for (int i = 0; i < 2; i++)
+        TRY(session_select(session, inputs[i].ref, &session->arena, &sides[i]));
+    if (!sides[0]->is_whole || !sides[1]->is_whole)
+        return judge_singles(session, sides, judging);
+    TRY(walk_entries(session, &(struct walk){.sides = sides,
+                                             .side_count = 2,
+                                             .in_reading_order = judging->judge->in_reading_order,
+                                             .is_last = true,
+                                             .visit = judge_row,
+                                             .context = judging}));
+    if (judging->count == 0)
+        return fail_data(session->error, "%s and %s hold no tensors to compare", inputs[0].ref,
+                         inputs[1].ref);
+    return session->settings.compares_attributes ? judge_groups(session, sides, judging) : TNSR_OK;
+}
+
+/* A tensor in memory has no attributes. */
+static tnsr_status judge_with_memory(struct session *session, const tnsr_operand *inputs,
+                                     const struct judging *judging)
+{
+    struct result sides[2] = {0};
+    for (int i = 0; i < 2; i++) {
+        struct pick pick;
+        if (inputs[i].tensor) {
+            TRY(result_of_tensor(session, inputs[i].tensor, &sides[i]));
+            continue;
+        }
+        TRY_NODE(session, sides[i].node = source_of_ref(session, inputs[i].ref, &pick));
+        sides[i].entry = *pick.entry;
+    }
+    struct finding finding = {.name = sides[sides[0].entry.name ? 0 : 1].entry.name};
+    TRY(compare_nodes(session, sides[0].node, sides[1].node, &judging->tolerance,
+                      &finding.comparison));
+    if (session->settings.compares_attributes)
+        TRY(compare_attributes(
+            session,
+            (const struct attributes *[]){&sides[0].entry.attributes, &sides[1].entry.attributes},
+            &finding));
+    return judging->judge->record(judging->judge->user, &finding, session->error);
+}
+
+tnsr_status judge_sides(struct session *session, const struct judge *judge,
+                        const tnsr_operand sides[2])
+{
+    const struct settings *s = &session->settings;
+    struct judging judging = {
+        judge,
+        {.atol = s->atol.value,
+         .rtol = s->rtol.value,
+         .equal_nan = s->equal_nan,
+         .min_cosine = s->min_cosine,
+         .by_cosine_alone = s->min_cosine.is_given && !s->atol.is_given && !s->rtol.is_given}};
+    TRY(sides[0].tensor || sides[1].tensor ? judge_with_memory(session, sides, &judging)
+                                           : judge_files(session, sides, &judging));
+    return session_finish_inputs(session);
+}
