@@ -89,7 +89,7 @@ $(BUILD)/tidy/%.ok: % .clang-tidy $(filter %.h,$(C_FILES)) $(BUILD)/gen/shaders.
 
 lint: $(TIDIED) $(BUILD)/tnsr
 	clang-format-19 --dry-run -Werror $(C_FILES)
-	shellcheck .ci/run completions/tnsr.bash tests/fuzz/run tests/services/run tests/systems/* tests/*/*.bats tests/bats/*.bash $$(grep -lE '^#!/bin/(ba)?sh' scripts/*)
+	shellcheck .ci/run completions/tnsr.bash tests/fuzz/run tests/services/run $(filter-out %.py,$(wildcard tests/systems/*)) tests/*/*.bats tests/bats/*.bash $$(grep -lE '^#!/bin/(ba)?sh' scripts/*)
 	mandoc -Tlint -Wwarning man/*
 	$(PYTHON) -m flake8 --max-line-length 110 tests bench
 	$(PYTHON) -m mypy --disallow-untyped-defs --ignore-missing-imports --cache-dir $(BUILD)/mypy bench

@@ -31,9 +31,9 @@ extern "C" {
 /* The values are the exit codes of tnsr(1). */
 typedef enum {
     TNSR_OK = 0,
-    TNSR_ERROR_CHECK = 1,  /* a value does not fit its dtype, or fails "check=finite" */
+    TNSR_ERROR_CHECK = 1,  /* a result fails "check=finite" */
     TNSR_ERROR_USAGE = 2,  /* an argument, option or expression is wrong */
-    TNSR_ERROR_DATA = 3,   /* a file cannot be read or written, or memory has run out */
+    TNSR_ERROR_DATA = 3,   /* bad data, failed I/O, a value out of range, or no memory */
     TNSR_ERROR_DEVICE = 4, /* Vulkan is absent, has failed, or cannot do the work */
     TNSR_CANCELLED = 130   /* by the progress callback */
 } tnsr_status;

@@ -1,4 +1,6 @@
 """Adds this version's files to the set that all later versions must read: write.py TNSR VERSION"""
+import filecmp
+import glob
 import json
 import os
 import subprocess
@@ -43,5 +45,25 @@ for plain, blocked in ("nc", "nc4"), ("ncw", "nc4w4"), ("nchw", "nc4hw4"), ("ncd
 for how in "gzip", "lzf", "zstd":
     add(f"all.h5:{how}", "u4", [[1] * 90], "--compress", how)
 add("all.h5:aliased", "f32", [1], "--alias", "other")
+for dtype in "bool", "i8", "u64", "f16", "f32", "c64":
+    values = [ROWS.get(dtype) or ROWS.get(dtype[0], ROWS["f"])] * 2
+    add(f"3.zarr:{dtype}", dtype, values, "--axes", "y,x")
+    add(f"2.zarr:{dtype}", dtype, values, "--to", "zarr2", "--compress", "blosc")
+    add(f"{dtype}.tif", dtype, values, layout="hw")
+    if dtype in ("i8", "u64", "f32"):
+        add(f"all.nc:{dtype}", dtype, values, "--axes", "y,x")
+add("3.zarr:sharded", "i16", [[1, 2], [3, 4]], "--chunks", "1,1", "--zarr-shards", "2,2")
+for how in "blosc", "lz4", "bitshuffle":
+    add(f"all.h5:{how}", "i16", [list(range(90))], "--compress", how)
+add("checkpoint/", "bf16", [1, 2], "--to", "safetensors")
+for ref in "grown.npy", "all.h5:grown", "3.zarr:grown":
+    for _ in range(2):
+        add(ref, "i32", [[1, 2]], "--append")
+    cases[f"{version}/{ref}"] = "i32", "nd", [[1, 2]] * 2
+# A file that an earlier version wrote just so is kept once.
+for path in filter(os.path.isfile, glob.glob(f"{version}/*")):
+    if any(other != path and filecmp.cmp(other, path) for other in glob.glob(f"*/{os.path.basename(path)}")):
+        os.remove(path)
+        cases = {ref: case for ref, case in cases.items() if not ref.startswith(path)}
 with open("expected.json", "w") as file:
     file.write("{\n" + ",\n".join(f"{json.dumps(k)}: {json.dumps(v)}" for k, v in cases.items()) + "\n}\n")

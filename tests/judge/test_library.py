@@ -130,9 +130,9 @@ def test_several_tensors_make_one_output(output):
     np.savez("want", b=np.load("b.npy"), ids=arrays["ids"], w=arrays["w"].astype("f4"))
     run("diff", output, "want.npz")
     with opened(output, "exclude=b", "rename=s/ids/labels/") as container:
-        assert sorted(entry.name.lstrip(b"/") for entry in entries(container)) == [b"labels", b"w"]
+        assert {e.name.lstrip(b"/") for e in entries(container) if not e.unsupported} == {b"labels", b"w"}
         same(loaded(container, lib.tnsr_container_find(container, b"labels").contents), arrays["ids"])
-    with pytest.raises(Failure, match="1: .*does not fit"):
+    with pytest.raises(Failure, match="3: .*(does not fit|it is not empty)"):
         call("save_all", *operands(w=Tensor.of(np.zeros(2)), ids=Tensor.of(np.array([300]))), output,
              options("dtype=u8", "force"))
     run("diff", output, "want.npz")

@@ -3,8 +3,12 @@ import glob
 import os
 import re
 import subprocess
+import tempfile
 
+import climate
 import pytest
+from models import model, save_checkpoint
+from server import Server
 from support import BUILD, ROOT, read, run, write
 
 PAGES = sorted(os.path.relpath(path, ROOT) for pattern in ("man/*", "README.md", "docs/*.md")
@@ -12,27 +16,49 @@ PAGES = sorted(os.path.relpath(path, ROOT) for pattern in ("man/*", "README.md",
 COMMANDS = re.findall(r"^  ([a-z-]+) ", run("help").stdout.decode(), re.M)
 
 
-def blocks(page):
+def sections(page):
+    """The cookbook's sections each start in an empty folder."""
     text = read(f"{ROOT}/{page}").decode()
+    return text.split("\n.Sh ") if "examples" in page else [text]
+
+
+def blocks(page, text=None):
+    text = text or read(f"{ROOT}/{page}").decode()
     if page.endswith(".md"):
         return re.findall(r"^```console\n(.*?)^```", text, re.M | re.S)
     return [block.replace("\\&", "").replace("\\e", "\\")
             for block in re.findall(r"^\.Bd -literal.*?\n(.*?)^\.Ed", text, re.M | re.S)]
 
 
+def provide_files(page):
+    """Those that an example takes for granted."""
+    for path in [f"{ROOT}/examples/axpy.comp", *glob.glob(f"{ROOT}/tests/samples/*")]:
+        os.symlink(path, os.path.basename(path))
+    if page == "README.md":
+        for seed, folder in enumerate(["base", "tuned"]):
+            save_checkpoint(folder, {name: w for name, w in model(seed).items() if name != "steps"})
+        for month in range(3):
+            climate.make(f"sst_{month}.nc", 3 * month)
+
+
 @pytest.mark.vulkan
 @pytest.mark.parametrize("page", [page for page in PAGES if page.startswith("man") or blocks(page)])
 def test_examples_run_as_printed(page):
-    os.symlink(f"{ROOT}/examples/axpy.comp", "axpy.comp")
-    # A command follows "$ ", and goes on within quotes, and after a backslash or a pipe.
-    examples = [example for block in blocks(page) for example in
-                re.findall(r"^\$ ((?:'[^']*'|[\\|]\n|.)*)\n((?:(?!\$ ).*\n)*)", block, re.M)]
-    assert examples or page.endswith(".3")
-    for command, printed in examples:
-        done = subprocess.run(["bash", "-o", "pipefail", "-c", command], stdout=subprocess.PIPE,
-                              stderr=subprocess.STDOUT, text=True,
-                              env={**os.environ, "PATH": f"{BUILD}:{os.environ['PATH']}"})
-        assert (done.returncode, done.stdout.split()) == (0, printed.split()), command
+    count = 0
+    for text in sections(page):
+        os.chdir(tempfile.mkdtemp(dir="."))
+        provide_files(page)
+        # A command follows "$ ", and goes on within quotes, and after a backslash or a pipe.
+        examples = [example for block in blocks(page, text) for example in
+                    re.findall(r"^\$ ((?:'[^']*'|[\\|]\n|.)*)\n((?:(?!\$ ).*\n)*)", block, re.M)]
+        count += len(examples)
+        with Server(".") as server:
+            for command, printed in examples:
+                done = subprocess.run(["bash", "-o", "pipefail", "-c", command], stdout=subprocess.PIPE,
+                                      stderr=subprocess.STDOUT, text=True,
+                                      env={**os.environ, "PATH": f"{BUILD}:{os.environ['PATH']}", "URL": server.url})
+                assert (done.returncode, done.stdout.split()) == (0, printed.split()), command
+    assert count or page.endswith(".3")
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -9,19 +9,18 @@ setup() {
 
 # works_from PREFIX
 works_from() {
-    local tnsr=$1/bin/tnsr library
-    "$tnsr" create values '[[1, -2], [3, 4]]' -o x.npy
-    "$tnsr" convert w=x.npy b='x.npy[0]' -o model.h5
-    for device in cpu vulkan; do
-        "$tnsr" run-op -e 'relu(x @ w + b)' x=x.npy w=model.h5:/w b=model.h5:/b -o out.h5:/y --device $device
-        [ "$("$tnsr" convert out.h5:/y --to csv | xargs)" = "0.0,0.0 16.0,8.0" ]
-    done
+    local library program
+    PATH=$1/bin:/usr/bin:/bin "$root/tests/systems/with_server.py" "$root/tests/systems/main-job"
     library=$(dirname "$(find "$1" -name libtnsr.so.0)")
-    echo '#include <tnsr.h>
-        int main(void) { tnsr_tensor *t; return tnsr_load(&t, "out.h5", 0, 0) || tnsr_tensor_count(t) != 4; }' >use.c
-    # shellcheck disable=SC2046 # the flags are separate words
-    cc use.c $(PKG_CONFIG_PATH=$library/pkgconfig pkg-config --define-variable=prefix="$1" --cflags --libs tnsr) -o use
-    LD_LIBRARY_PATH=$library ./use
+    for program in list quantise; do
+        # shellcheck disable=SC2046 # the flags are separate words
+        cc -std=c11 -Wall -Wpedantic -Werror "$1/share/doc/tnsr/$program.c" -o $program -Wl,-rpath,"$library" \
+            $(PKG_CONFIG_PATH=$library/pkgconfig pkg-config --define-variable=prefix="$1" --cflags --libs tnsr)
+    done
+    "$1/bin/tnsr" create values '[[127, 0.25], [-254, 2]]' -o w.npy
+    [ "$(./quantise w.npy q.npz)" = "off by at most 0.25" ]
+    [ "$(./list q.npz)" = $'weight: i8 2 2\nscale: f32 2 1' ]
+    [ "$(./list "$root/tests/samples/last.ckpt")" = $'state_dict/net.weight: f32 2 32\n/: a group\n  epoch = 3' ]
     compgen -G "$1/share/man/man1/tnsr.1*"
 }
 
