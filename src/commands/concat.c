@@ -77,7 +77,7 @@ static tnsr_status check_virtual(struct session *session, struct target *target)
         settings->chunk.is_given || settings_decode_cf(settings))
         return fail_usage(session->error, "--virtual copies nothing, so it cannot take --dtype, "
                                           "--check, --compress, --chunks or --cf decode");
-    TRY(save_find_target(session, target));
+    TRY(target_find(session, target));
     if (!target->format->can.has_virtual)
         return fail_usage(session->error, "%s: %s cannot take --virtual", target->ref.file,
                           target->format->title);

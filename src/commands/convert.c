@@ -22,7 +22,7 @@ static tnsr_status run(struct session *session, const void *own, struct words ar
 {
     struct target target;
     (void)own;
-    TRY(save_find_target(session, &target));
+    TRY(target_find(session, &target));
     if (arguments.count > 1 && !target.format->can.takes_collections &&
         (!target.format->is_container || settings_patch(&session->settings)))
         return refuse_several(session, arguments, target.format);

@@ -18,8 +18,7 @@ struct cpu_device {
 static const struct step *find_drained(const struct pass *pass)
 {
     enum { LEAST_COLUMNS = 64 * 1024 };
-    struct tile whole = {0};
-    COPY_ITEMS(whole.count, pass->tile, pass->rank);
+    const struct tile whole = pass_full_tile(pass);
     for (int i = 0; i < pass->step_count; i++) {
         const struct step *step = pass->steps[i],
                           *map = step->kind == STEP_FOLD ? step->args[0] : NULL;

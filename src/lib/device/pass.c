@@ -51,6 +51,13 @@ static int64_t step_strides(const struct step *step, const struct pass *pass,
     return origin;
 }
 
+struct tile pass_full_tile(const struct pass *pass)
+{
+    struct tile tile = {0};
+    COPY_ITEMS(tile.count, pass->tile, pass->rank);
+    return tile;
+}
+
 void pass_place_tile(const struct pass *pass, struct tile *tile, axis_set axes, int64_t number)
 {
     for (int axis = pass->rank - 1; axis >= 0; axis--) {

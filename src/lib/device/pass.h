@@ -134,6 +134,8 @@ struct tile {
 int64_t tile_elements(const int64_t *count, axis_set axes);
 /* The number of tiles along these axes. */
 int64_t pass_tiles(const struct pass *pass, axis_set axes);
+/* The first tile, which has the full size. */
+struct tile pass_full_tile(const struct pass *pass);
 /* Moves a tile to that place, in C order, among those along these axes. */
 void pass_place_tile(const struct pass *pass, struct tile *tile, axis_set axes, int64_t number);
 /* The first of the streamed tiles that a split takes. They end where the next one's begin. */

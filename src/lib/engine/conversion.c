@@ -106,7 +106,7 @@ static tnsr_status add_tensor(struct session *session, struct conversion *c,
 tnsr_status conversion_save(struct session *session, const tnsr_operand *inputs, int count)
 {
     struct target target;
-    TRY(save_find_target(session, &target));
+    TRY(target_find(session, &target));
     struct conversion c = {
         .into_container = target.format->is_container && !settings_patch(&session->settings),
         .into_text = target.format->can.takes_collections ||

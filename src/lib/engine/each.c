@@ -325,7 +325,7 @@ tnsr_status each_save(struct session *session, struct words operands, const stru
     TRY_ALLOC(each.piped, session->error);
     if (stacks && session->settings.keep_rest)
         return fail_usage(session->error, "run-op: give --stack or --keep-rest, not both");
-    TRY(save_find_target(session, &target));
+    TRY(target_find(session, &target));
     session->copies_from =
         target.format->can.takes_over && !stacks ? format_as_read(target.format) : NULL;
     TRY(pairing_make(&each.pairing, session, operands));

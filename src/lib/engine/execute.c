@@ -256,7 +256,7 @@ static tnsr_status run_task(struct cursor *c)
 static tnsr_status start_worker(struct cursor *c, struct arena *arena)
 {
     const struct pass *pass = c->run->pass;
-    COPY_ITEMS(c->tile.count, pass->tile, pass->rank);
+    c->tile = pass_full_tile(pass);
     TRY_ALLOC(c->held = ARENA_NEW(arena, int64_t, pass->step_count), &c->error);
     struct device *device = c->run->execution->device;
     struct room *room = &c->run->rooms->items[c->run->rooms_taken++];

@@ -149,7 +149,7 @@ tnsr_status gather_and_save(struct session *session, struct bindings outcome)
     const struct dictionary dictionary = {{give_nodes, outcome.count, SHAPE_MAX_COUNT},
                                           outcome.items};
     struct results results = {.is_collection = true};
-    TRY(save_find_target(session, &(struct target){0}));
+    TRY(target_find(session, &(struct target){0}));
     for (const struct binding *item = outcome.items; item < outcome.items + outcome.count; item++) {
         struct result *result;
         TRY(gather_result(session, &results, &result));

@@ -1,5 +1,5 @@
 #include "engine/input_file.h"
-#include "engine/save.h"
+#include "engine/target.h"
 #include "store/remote/remote.h"
 
 #include <assert.h>
@@ -151,7 +151,7 @@ tnsr_status input_file_open(struct input_file **out, struct session *session, co
     struct container *container;
     TRY(create_file(out, session, path));
     file = *out;
-    TRY(save_claim_output(session, path));
+    TRY(target_claim(session, path));
     TRY(input_open(&input, &file->handles, path, &session->notifier, error));
     file->label = input->path;
     tnsr_status status = format_detect(input, session->settings.from, spec, &format, error);

@@ -2,7 +2,7 @@
 #ifndef TNSR_ENGINE_MEMORY_H
 #define TNSR_ENGINE_MEMORY_H
 
-#include "engine/save.h"
+#include "engine/result.h"
 #include "tensor/handle.h"
 
 /* The tensor's stored array, with its label and names. */

@@ -83,7 +83,7 @@ static tnsr_status open_vulkan(struct session *session)
     if (status != TNSR_OK)
         arena_free(own); /* and the drivers with it, before the CPU begins */
     TRY(status);
-    if (choice->index < 0)
+    if (choice->index == VULKAN_BEST)
         vulkan_note_software(session->vulkan,
                              &(struct notifier){session->reporter.advise, session->reporter.user});
     return TNSR_OK;

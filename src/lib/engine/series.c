@@ -73,7 +73,7 @@ static tnsr_status find_files(struct series *series)
     struct location_status status;
     struct table is_output = {0};
     int kept = 0;
-    TRY(save_list_outputs(session, &outputs));
+    TRY(target_list_outputs(session, &outputs));
     for (int i = 0; i < outputs.count; i++) {
         if (!location_look(outputs.items[i], &status))
             continue;

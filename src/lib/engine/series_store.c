@@ -189,15 +189,10 @@ static tnsr_status read_overlap(struct series_store *s, int index, const struct 
     }
     if (box_count(&place) == 0 || !box_intersect(box, &place, &wanted))
         return TNSR_OK;
-    const int64_t offset = box_offset_of_run(box, &wanted);
-    if (offset >= 0)
-        return read_file(s, index, &place, &wanted, to + offset * size, error);
-    char *scratch = malloc((size_t)(box_count(&wanted) * size));
-    TRY_ALLOC(scratch, error);
-    const tnsr_status status = read_file(s, index, &place, &wanted, scratch, error);
-    if (status == TNSR_OK)
-        box_copy_common(box, to, &wanted, scratch, size);
-    free(scratch);
+    char *memory = box_begin_part(box, to, &wanted, size);
+    TRY_ALLOC(memory, error);
+    const tnsr_status status = read_file(s, index, &place, &wanted, memory, error);
+    box_end_part(box, to, &wanted, size, memory, status == TNSR_OK);
     return status;
 }
 

@@ -5,7 +5,7 @@
 #include "cpu/cpu.h"
 #include "engine/choice.h"
 #include "engine/input_file.h"
-#include "engine/save.h"
+#include "engine/target.h"
 #include "store/remote/remote.h"
 #include <stdlib.h>
 
@@ -49,7 +49,7 @@ tnsr_status session_begin(struct session *session, const struct settings *settin
         notify(&session->notifier,
                "warning: --shard auto: every task of this job array does the same work; to share "
                "it among N, give --shard $SLURM_ARRAY_TASK_ID/N");
-    save_settle_shard(&session->settings);
+    target_settle_shard(&session->settings);
     return TNSR_OK;
 }
 

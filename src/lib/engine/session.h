@@ -39,7 +39,7 @@ struct session {
     struct recent_files *recent;
     const struct folder *first_folder; /* the first input, if it is one */
     const char *output_file; /* once it has been asked for; empty where there is none to claim */
-    const struct format *output_format; /* of its files, once save_find_target has run; else NULL */
+    const struct format *output_format; /* of its files, once target_find has run; else NULL */
     bool updates_output;
     struct outfile *claimed; /* the output, locked before it was read as an input */
     bool has_published;

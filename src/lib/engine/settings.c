@@ -7,6 +7,7 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
+#include "vulkan/vulkan.h"
 
 enum { MAX_THREADS = 1024, MOST_OFFERED_CODECS = 16 };
 
@@ -14,7 +15,7 @@ struct settings settings_default(void)
 {
     return (struct settings){.threads.value = min64(pool_default_threads(), MAX_THREADS),
                              .memory = 256 * MIB,
-                             .device.index = -1};
+                             .device.index = VULKAN_BEST};
 }
 
 static tnsr_status parse_size(const struct option *option, const char *text, void *bytes,
@@ -113,7 +114,7 @@ static tnsr_status parse_device(const struct option *option, const char *text, v
     static const char *const names[] = {
         [DEVICE_CPU] = "cpu", [DEVICE_AUTO] = "auto", [DEVICE_VULKAN] = "vulkan", NULL};
     int kind = DEVICE_VULKAN;
-    int64_t index = -1;
+    int64_t index = VULKAN_BEST;
     if (text_starts_with(text, "vulkan:"))
         TRY(integer_parse(option->name, text + strlen("vulkan:"), 0, 1023, &index, error));
     else

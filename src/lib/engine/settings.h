@@ -10,7 +10,7 @@ enum cf_mode { CF_DECODE, CF_RAW };
 struct device_choice {
     bool is_given;
     enum { DEVICE_CPU, DEVICE_AUTO, DEVICE_VULKAN } kind;
-    int index; /* of a Vulkan device; -1 for the best */
+    int index; /* of a Vulkan device, or VULKAN_BEST */
 };
 
 struct compression {

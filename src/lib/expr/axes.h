@@ -58,7 +58,10 @@ struct node *axes_after_reshape(struct graph *graph, struct node *node, const st
  * loses its coordinate. */
 struct node *axes_rename(struct graph *graph, struct node *node, const char *const *names);
 
-bool stretch_equal(const struct stretch *a, const struct stretch *b);
+/* The decoded coordinate of an axis, shaped to broadcast against the node. */
+struct node *axes_coordinate(struct graph *graph, const struct node *node, const char *name);
+
+/* axis_names.c */
 bool axes_have(const struct node *node, const char *name);
 /* The one axis of that name; or it fails, and returns -1. */
 int axes_find(struct graph *graph, const struct node *node, const char *name);
@@ -66,7 +69,5 @@ int axes_find(struct graph *graph, const struct node *node, const char *name);
 struct node *axes_resolve(struct graph *graph, const struct node *node, struct node *axes);
 /* "time,lat" or "0,lat", as such a list; one of them, as itself. */
 struct node *axes_parse(struct graph *graph, const char *text);
-/* The decoded coordinate of an axis, shaped to broadcast against the node. */
-struct node *axes_coordinate(struct graph *graph, const struct node *node, const char *name);
 
 #endif

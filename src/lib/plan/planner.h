@@ -255,4 +255,9 @@ struct tiling tiling_choose(const struct draft *draft, unsigned respected);
 /* Fixes the tile, the splits and the steps' places in memory. */
 tnsr_status tiling_apply(const struct draft *draft, const struct tiling *tiling);
 
+static inline double use_elements(const struct use *use)
+{
+    return cost_elements(use->draft->pass->extent, sight_order(&use->sight, ALL_AXES).set);
+}
+
 #endif

@@ -19,11 +19,6 @@ static bool is_contraction(const struct node *node)
     return node->kind == NODE_FOLD || node->kind == NODE_MATMUL;
 }
 
-static double elements_of_use(const struct use *use)
-{
-    return cost_elements(use->draft->pass->extent, sight_order(&use->sight, ALL_AXES).set);
-}
-
 /* How many elements the uses compute in all, and how many a draft that stored them would. */
 struct demand {
     double used, covered;
@@ -34,7 +29,7 @@ static struct demand demand_of(const struct use *uses)
     const struct region region = region_of_uses(uses);
     struct demand demand = {.covered = (double)shape_count(&region.counts)};
     for (const struct use *use = uses; use; use = use->sibling)
-        demand.used += elements_of_use(use);
+        demand.used += use_elements(use);
     return demand;
 }
 
@@ -89,7 +84,7 @@ static bool decodes_too_often(const struct term *term)
         alone.sibling = NULL;
         const struct region region = region_of_uses(&alone);
         const double share =
-            use->sight.is_reshaped ? elements_of_use(use) / (double)node_count(term->node) : 1;
+            use->sight.is_reshaped ? use_elements(use) / (double)node_count(term->node) : 1;
         decoded += ceil(share * chunks_of_region(term->store, &region));
     }
     const struct region all = region_of_uses(term->uses);

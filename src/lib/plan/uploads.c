@@ -21,8 +21,7 @@ bool upload_serves_several_drafts(struct planner *planner, const struct term *te
         if (use->sight.spread)
             return false;
         is_shared |= use->draft != term->uses->draft;
-        used += cost_elements(use->draft->pass->extent, sight_order(&use->sight, ALL_AXES).set) *
-                dtype_size(term->node->held);
+        used += use_elements(use) * dtype_size(term->node->held);
     }
     const int64_t bytes = is_shared ? bytes_of_region(term->uses) : INT64_MAX;
     if (bytes > room || used < (double)bytes * (1 + BORNE_SHARE) + BORNE_BYTES)

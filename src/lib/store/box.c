@@ -1,5 +1,7 @@
 #include "store/box.h"
 
+#include <stdlib.h>
+
 #include "base/sizes.h"
 #include "tensor/strided.h"
 
@@ -110,4 +112,20 @@ bool box_next_cell(const struct box *box, struct box *cell)
             return true;
     }
     return false;
+}
+
+char *box_begin_part(const struct box *box, char *memory, const struct box *part, int size)
+{
+    const int64_t offset = box_offset_of_run(box, part);
+    return offset >= 0 ? memory + offset * size : malloc((size_t)(box_count(part) * size));
+}
+
+void box_end_part(const struct box *box, char *memory, const struct box *part, int size,
+                  char *begun, bool is_read)
+{
+    if (box_offset_of_run(box, part) >= 0)
+        return;
+    if (is_read)
+        box_copy_common(box, memory, part, begun, size);
+    free(begun);
 }

@@ -31,6 +31,11 @@ void box_copy_common(const struct box *to_box, void *to, const struct box *from_
                      const void *from, int size);
 /* Where a part of a box begins in the box's memory, if it is all in one piece there; else -1. */
 int64_t box_offset_of_run(const struct box *box, const struct box *part);
+/* Memory in which to read a part of a box: its own place if it is in one piece there, and else
+ * scratch, or NULL when there is none. The second call puts it in its place, if `is_read`. */
+char *box_begin_part(const struct box *box, char *memory, const struct box *part, int size);
+void box_end_part(const struct box *box, char *memory, const struct box *part, int size,
+                  char *begun, bool is_read);
 
 /* The first cell of a grid that holds an element of the box, and the next. Cells at the far edges
  * reach past the shape. */

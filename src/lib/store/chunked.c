@@ -101,6 +101,19 @@ tnsr_status chunked_read(struct store *store, const struct box *box, void *to, t
     return status;
 }
 
+tnsr_status coded_chunk_make(struct coded_chunk **out, const struct pipeline *pipeline,
+                             struct coder *coder, const char *label, tnsr_error *error)
+{
+    uint32_t skipped;
+    const char *failure = pipeline_encode(pipeline, &skipped, coder);
+    if (failure)
+        return fail_data(error, "%s: %s", label, failure);
+    TRY_ALLOC(*out = malloc(sizeof **out + (size_t)coder->size), error);
+    **out = (struct coded_chunk){.skipped = skipped, .size = coder->size};
+    copy_bytes((*out)->data, coder->data, coder->size);
+    return TNSR_OK;
+}
+
 static tnsr_status encode_chunks(const struct chunked_store *chunked, const struct box *box,
                                  const void *from, struct coder *coder, struct coded_chunk **list,
                                  tnsr_error *error)
@@ -120,13 +133,7 @@ static tnsr_status encode_chunks(const struct chunked_store *chunked, const stru
         box_copy_common(&chunk, dense, box, from, dtype_size(store->dtype));
         if (chunked->order)
             reorder(chunked, dense, coder->data, true);
-        uint32_t skipped;
-        const char *failure = pipeline_encode(&chunked->pipeline, &skipped, coder);
-        if (failure)
-            return fail_data(error, "%s: %s", store->label, failure);
-        TRY_ALLOC(*list = malloc(sizeof **list + (size_t)coder->size), error);
-        **list = (struct coded_chunk){.skipped = skipped, .size = coder->size};
-        copy_bytes((*list)->data, coder->data, coder->size);
+        TRY(coded_chunk_make(list, &chunked->pipeline, coder, store->label, error));
         list = &(*list)->next;
     } while (box_next_cell(box, &chunk));
     return TNSR_OK;

@@ -13,6 +13,10 @@ struct coded_chunk {
     char data[];
 };
 
+/* Encodes what the coder holds into a chunk that the caller frees. */
+tnsr_status coded_chunk_make(struct coded_chunk **out, const struct pipeline *pipeline,
+                             struct coder *coder, const char *label, tnsr_error *error);
+
 struct chunked_store {
     struct store store;
     struct pipeline pipeline;

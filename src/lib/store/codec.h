@@ -4,6 +4,8 @@
 
 #include "base/dynlib.h"
 
+#define CODEC_WRONG_SIZE "it has the wrong size"
+
 /* For loops over bytes. The sanitizers are not yet running when a clone is chosen. */
 #if defined(__x86_64__) && !defined(TNSR_SANITIZED)
 #define ALSO_FOR_AVX2 __attribute__((target_clones("avx2", "default")))

@@ -32,10 +32,17 @@ void host_block_release(struct host_block *block)
     free(block);
 }
 
-tnsr_status tnsr_tensor_new(tnsr_tensor **out, tnsr_error *error)
+static tnsr_status clear_result(tnsr_tensor **out, tnsr_error *error)
 {
     if (!out)
         return fail_usage(error, "tensor: the place for the result is null");
+    *out = NULL;
+    return TNSR_OK;
+}
+
+tnsr_status tnsr_tensor_new(tnsr_tensor **out, tnsr_error *error)
+{
+    TRY(clear_result(out, error));
     TRY_ALLOC(*out = malloc(sizeof **out), error);
     **out = (tnsr_tensor){.references = 1, .dtype = TNSR_F32, .layout = layout_nd};
     return TNSR_OK;
@@ -91,8 +98,7 @@ tnsr_status tensor_check_shape(int rank, const int64_t *shape, tnsr_error *error
 tnsr_status tensor_describe(tnsr_tensor **out, tnsr_dtype dtype, int rank, const int64_t *shape,
                             tnsr_error *error)
 {
-    if (out)
-        *out = NULL;
+    TRY(clear_result(out, error));
     if (!tnsr_dtype_name(dtype))
         return fail_usage(error, "tensor: unknown dtype %d", (int)dtype);
     TRY(tensor_check_shape(rank, shape, error));
@@ -193,8 +199,7 @@ static tnsr_status create_labelled(tnsr_tensor **out, tnsr_dtype dtype, const st
 tnsr_status tnsr_tensor_create_like(tnsr_tensor **out, const tnsr_tensor *model, const char *layout,
                                     tnsr_error *error)
 {
-    if (out)
-        *out = NULL;
+    TRY(clear_result(out, error));
     if (!model || !model->has_shape)
         return fail_usage(error, "tensor: the model has no shape");
     const struct layout *target = model->layout;
@@ -213,8 +218,7 @@ tnsr_status tnsr_tensor_create_like(tnsr_tensor **out, const tnsr_tensor *model,
 
 tnsr_status tnsr_tensor_clone(tnsr_tensor **out, const tnsr_tensor *tensor, tnsr_error *error)
 {
-    if (out)
-        *out = NULL;
+    TRY(clear_result(out, error));
     if (!tensor || !tensor->block)
         return fail_usage(error, "clone: the tensor has no host data");
     TRY(create_labelled(out, tensor->dtype, &tensor->shape, tensor->layout, error));
@@ -227,8 +231,7 @@ tnsr_status tnsr_tensor_clone(tnsr_tensor **out, const tnsr_tensor *tensor, tnsr
 tnsr_status tnsr_tensor_region(tnsr_tensor **out, tnsr_tensor *parent, const int64_t *begin,
                                const int64_t *end, tnsr_error *error)
 {
-    if (out)
-        *out = NULL;
+    TRY(clear_result(out, error));
     if (!parent || !parent->block || !begin || !end)
         return fail_usage(error, "region: it needs a tensor with host data, and both corners");
     if (dtype_is_packed(parent->dtype) || parent->layout->blocked)

@@ -41,8 +41,7 @@ static bool suits_teams(const struct vulkan_device *device, const struct pass *p
     const VkPhysicalDeviceSubgroupProperties *subgroups = &device->gpu->can.subgroups;
     const VkSubgroupFeatureFlags needed =
         VK_SUBGROUP_FEATURE_BALLOT_BIT | VK_SUBGROUP_FEATURE_SHUFFLE_BIT;
-    struct tile full = {0};
-    COPY_ITEMS(full.count, pass->tile, pass->rank);
+    const struct tile full = pass_full_tile(pass);
     const struct fold_extents extents = step_fold_extents(step, pass, &full);
     return device->tunes_kernels && extents.inner == 1 && extents.length >= FEWEST_FOR_TEAM &&
            subgroups->subgroupSize >= 4 && (subgroups->supportedOperations & needed) == needed;

@@ -148,8 +148,7 @@ tnsr_status vulkan_product_prepare(struct vulkan_device *device, const struct pa
                                    tnsr_error *error)
 {
     const tnsr_dtype operands = step->args[0]->dtype;
-    struct tile full = {0};
-    COPY_ITEMS(full.count, pass->tile, pass->rank);
+    const struct tile full = pass_full_tile(pass);
     const struct preparation p = {device,
                                   pass,
                                   step,

@@ -168,7 +168,6 @@ struct h5_ties {
     int count;
 };
 
-tnsr_status h5_read_scales(const struct h5_scope *scope, hid_t user, struct h5_ties *scales);
 tnsr_status h5_read_users(const struct h5_scope *scope, hid_t scale, struct h5_ties *users);
 /* The scales must be in the order of their axes. */
 tnsr_status h5_write_scales(const struct h5_scope *scope, hid_t user, struct h5_ties scales);

@@ -98,7 +98,7 @@ tnsr_status h5_read_users(const struct h5_scope *scope, hid_t scale, struct h5_t
     return read_closed(scope, scale, users, read_users);
 }
 
-tnsr_status h5_read_scales(const struct h5_scope *scope, hid_t user, struct h5_ties *scales)
+static tnsr_status h5_read_scales(const struct h5_scope *scope, hid_t user, struct h5_ties *scales)
 {
     return read_closed(scope, user, scales, read_scales);
 }

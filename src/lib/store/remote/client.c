@@ -37,7 +37,7 @@ static void initialise(void)
     libcurl.curl_global_init(CURL_GLOBAL_DEFAULT);
 }
 
-tnsr_status curl_load(tnsr_error *error)
+static tnsr_status curl_load(tnsr_error *error)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     TRY(dynlib_need(&library, "a URL", error));

@@ -25,6 +25,4 @@ extern struct curl_functions {
     CURL_FUNCTIONS(DYNLIB_POINTER)
 } libcurl;
 
-tnsr_status curl_load(tnsr_error *error);
-
 #endif

@@ -87,17 +87,14 @@ static tnsr_status encode_strip(const struct page_writer *w, const char *from, i
 {
     const int64_t row = row_bytes(&w->page);
     struct coder coder = {0};
-    if (coder_reserve(&coder, bytes)) {
+    tnsr_status status = coder_reserve(&coder, bytes) ? TNSR_OK : fail_memory(error);
+    if (status == TNSR_OK) {
         copy_bytes(coder.data, from, bytes);
         coder.size = w->page.bits == 1 ? pack_bools(coder.data, bytes / row, row) : bytes;
-        if (!pipeline_encode(&w->pipeline, &(uint32_t){0}, &coder) &&
-            (*out = malloc(sizeof **out + (size_t)coder.size))) {
-            **out = (struct coded_chunk){.size = coder.size};
-            copy_bytes((*out)->data, coder.data, coder.size);
-        }
+        status = coded_chunk_make(out, &w->pipeline, &coder, w->elements.label, error);
     }
     coder_free(&coder);
-    return *out ? TNSR_OK : fail_memory(error);
+    return status;
 }
 
 static tnsr_status commit_strip(struct page_writer *w, struct coded_chunk *coded, tnsr_error *error)

@@ -1,0 +1,246 @@
+#include "engine/overwrite.h"
+
+#include <sys/file.h>
+
+#include "base/sizes.h"
+#include "engine/dimensions.h"
+#include "engine/patch.h"
+
+tnsr_status overwrite_open(struct write_job *job, int fd, struct container **container)
+{
+    struct session *session = job->session;
+    struct input *input;
+    const struct format *found;
+    *container = NULL;
+    /* A patch deals with what follows an array itself. */
+    static const struct notifier silent;
+    TRY(input_adopt(&input, job->arena, fd, job->target->ref.file,
+                    settings_patch(&session->settings) ? &silent : &session->notifier,
+                    session->error));
+    TRY(format_of_signature(input, false, &found, session->error));
+    found = job->target->format->is_folder ? format_of_folder(input->path) : found;
+    if (found == job->target->format || found == format_as_read(job->target->format) ||
+        (found && found->is_folder && job->target->format->is_folder))
+        return container_open(container, job->arena, input, found, &(struct spec){0},
+                              &session->reading, session->error);
+    if (input->size > 0 && session->updates_output)
+        return fail_data(session->error, "%s: not %s, so nothing can be added to it", input->path,
+                         job->target->format->title);
+    return TNSR_OK;
+}
+
+/* An unnamed result takes the place of the file's only tensor, if that was an input. */
+static const char *inherited_name(struct write_job *job, struct tensor_entry *const *old, int count)
+{
+    const struct tensor_entry *only = NULL;
+    int tensors = 0;
+    for (int i = 0; i < count; i++) {
+        if (count == 1 || (!old[i]->holds_nothing && !entry_names_its_axis(old[i]))) {
+            only = old[i];
+            tensors++;
+        }
+    }
+    for (const struct selection *s = job->session->selections; s && tensors == 1; s = s->next)
+        if (location_is_replaced(&s->file->status, job->writer.file) && s->only_name &&
+            entry_has_name(only, s->only_name))
+            return name_without_slash(s->only_name);
+    job->writer.is_anonymous = job->results->count == 1;
+    return "data";
+}
+
+/* It may change the results, and add to them. */
+static tnsr_status fit_results(struct write_job *job, struct tensor_entry *const *old,
+                               int old_count)
+{
+    struct session *session = job->session;
+    struct results *results = job->results;
+    const bool may_collide = !job->writer.file->exists &&
+                             (session->has_named_axes || settings_patch(&session->settings) ||
+                              job->target->of_files->can.needs_dimensions);
+    job->given_count = results->count;
+    TRY_ALLOC(job->given = ARENA_NEW(job->arena, struct result, may_collide ? results->count : 0),
+              session->error);
+    for (int i = 0; i < results->count; i++) {
+        struct tensor_entry *entry = &results->items[i]->entry;
+        entry->name = entry->name ? entry->name : inherited_name(job, old, old_count);
+        if (may_collide)
+            job->given[i] = *results->items[i];
+    }
+    job->given = may_collide ? job->given : NULL;
+    if (settings_patch(&session->settings) && !job->writer.file->is_rehearsal)
+        TRY(patch_prepare(session, job->target, results, job->writer.old, &job->writer.in_place));
+    if (results->items[0]->entry.basis)
+        return TNSR_OK;
+    TRY(dimensions_settle(session, job->target, results, job->writer.old));
+    job->writer.is_anonymous &= results->count == 1;
+    return TNSR_OK;
+}
+
+static tnsr_status collect_entries(struct write_job *job)
+{
+    tnsr_error *error = job->session->error;
+    struct writer *writer = &job->writer;
+    const char **names = NULL;
+    int count = 0;
+    TRY_ALLOC(writer->entries = ARENA_NEW(job->arena, struct tensor_entry *, job->results->count),
+              error);
+    for (writer->count = 0; writer->count < job->results->count; writer->count++) {
+        struct tensor_entry *entry = writer->entries[writer->count] =
+            &job->results->items[writer->count]->entry;
+        for (int i = 0;
+             i <= (writer->format->is_container ? entry->alias_count : writer->is_collection - 1);
+             i++) {
+            TRY_ALLOC(ARENA_GROW(job->arena, names, count), error);
+            if (!*(names[count++] = entry_name(entry, i)))
+                return fail_usage(error, "%s: a tensor's name cannot be empty", writer->file->path);
+        }
+    }
+    const char *repeat = names_find_repeat(names, count);
+    if (repeat)
+        return with_hint(
+            fail_usage(error, "%s: two tensors would be named '%s'", writer->file->path, repeat),
+            error,
+            job->session->settings.renames.count ? "--rename must keep the names apart"
+                                                 : "name each input: NAME=FILE");
+    writer->names = (struct name_set){names, count};
+    return TNSR_OK;
+}
+
+static tnsr_status refuse_loss(struct write_job *job, struct tensor_entry *const *old, int count)
+{
+    for (int i = 0; i < count; i++) {
+        bool survives = old[i]->holds_nothing || (!old[i]->name && job->writer.count == 1);
+        for (int name = 0; old[i]->name && name <= old[i]->alias_count; name++)
+            survives |= writer_replaces(&job->writer, entry_name(old[i], name));
+        if (!survives)
+            return with_hint(
+                fail_data(job->session->error, "%s: writing the whole file would destroy '%s'",
+                          job->writer.file->path, old[i]->name ? old[i]->name : "its array"),
+                job->session->error, "add to it with -o FILE:NAME, or give --force");
+    }
+    return TNSR_OK;
+}
+
+static tnsr_status refuse_clobbering(struct write_job *job, struct container *old)
+{
+    for (int i = 0; i < job->writer.names.count; i++) {
+        struct tensor_entry **found;
+        int count;
+        TRY(container_select(old, job->writer.names.sorted[i], &found, &count,
+                             job->session->error));
+        if (count > 0)
+            return fail_data(job->session->error, "%s:%s: it exists, and --no-clobber was given",
+                             job->writer.file->path, job->writer.names.sorted[i]);
+    }
+    return TNSR_OK;
+}
+
+/* Settles the names, and what becomes of a file that is already there. */
+static tnsr_status inspect_old(struct write_job *job)
+{
+    const struct settings *settings = &job->session->settings;
+    const struct outfile *file = job->writer.file;
+    const bool updates = job->session->updates_output;
+    struct container *old = NULL;
+    struct tensor_entry **entries = NULL;
+    int count = 0;
+    if (file->exists && settings->no_clobber && !job->target->ref.name)
+        return fail_data(job->session->error, "%s: it exists, and --no-clobber was given",
+                         file->path);
+    if (settings_patch(settings) && file->bytes.access == BYTES_FORWARD && !file->is_rehearsal)
+        return fail_usage(job->session->error,
+                          "%s: a pipe or a device cannot take --append or --region", file->path);
+    if (file->old_fd >= 0 && (updates || job->target->format->is_container)) {
+        const tnsr_status status = overwrite_open(job, file->old_fd, &old);
+        if (status != TNSR_OK && (updates || !settings->force))
+            return updates ? status
+                           : with_hint(status, job->session->error,
+                                       "give --force to replace it all the same");
+        old = status == TNSR_OK ? old : NULL;
+    }
+    if (old && old->is_being_written && (updates || !settings->force))
+        return with_hint(
+            fail_data(
+                job->session->error,
+                "%s: it is open for writing in another program, whose later data would be lost",
+                file->path),
+            job->session->error,
+            "write to another file; or, if that program has died, clear its mark with h5clear -s "
+            "--increment");
+    if (old && updates && old->format->written_as)
+        return with_hint(fail_data(job->session->error,
+                                   "%s: it is netCDF-3, which tnsr can read but not change",
+                                   file->path),
+                         job->session->error, "tnsr convert makes a netCDF-4 copy of it");
+    if (old && !updates)
+        TRY(container_select(old, NULL, &entries, &count, job->session->error));
+    *(updates ? &job->writer.old : &job->replaced) = old;
+    job->basis = old && updates ? &old->input->status : NULL;
+    job->writer.in_place = job->writer.old && settings->in_place && !job->target->format->is_folder;
+    TRY(fit_results(job, entries, count));
+    TRY(collect_entries(job));
+    if (old && updates && settings->no_clobber)
+        return refuse_clobbering(job, old);
+    return settings->force ? TNSR_OK : refuse_loss(job, entries, count);
+}
+
+/* An input that is updated in place is held from here on, as it could not be opened again. */
+static tnsr_status hold_own_inputs(struct write_job *job)
+{
+    for (struct input_file *file = job->session->files; file; file = file->next) {
+        if (!location_is_replaced(&file->status, job->writer.file))
+            continue;
+        job->basis = job->basis ? job->basis : &file->status;
+        if (!job->writer.in_place)
+            continue;
+        file->may_change = true;
+        TRY(input_file_hold_with(file, job->arena, job->session->error));
+        /* Our own readers must not keep us waiting for the exclusive lock. */
+        flock(file->container->input->bytes.fd, LOCK_UN);
+    }
+    return TNSR_OK;
+}
+
+/* What the old file has in a result's place, if the file is updated or is an input. */
+static tnsr_status find_replaced(struct write_job *job, const char *name,
+                                 const struct tensor_entry **old)
+{
+    struct container *container = job->writer.old ? job->writer.old : job->replaced;
+    *old = NULL;
+    if (container && job->basis)
+        return container_find(container, name, old, job->session->error);
+    for (const struct selection *s = job->session->selections;
+         s && job->basis && !job->writer.format->is_container; s = s->next)
+        if (location_is_replaced(&s->file->status, job->writer.file) && s->count == 1)
+            *old = s->entries[0];
+    return TNSR_OK;
+}
+
+static tnsr_status warn_of_new_dtypes(struct write_job *job)
+{
+    enum { MOST_WARNINGS = 10 };
+    const struct session *session = job->session;
+    for (int i = 0, warned = 0; i < job->results->count && warned < MOST_WARNINGS; i++) {
+        const struct result *result = job->results->items[i];
+        const struct tensor_entry *old = NULL;
+        if (!result->is_cast && !session->settings.dtype.is_given)
+            TRY(find_replaced(job, result->entry.name, &old));
+        if (!old || old->unsupported || old->dtype == result->entry.dtype ||
+            (job->writer.format->takes_dtype && !job->writer.format->takes_shape))
+            continue;
+        notify(&session->notifier,
+               "warning: %s%s%s: it was %s, and becomes %s; --dtype %s keeps it so",
+               job->writer.file->path, old->name ? ":" : "", old->name ? old->name : "",
+               dtype_name(old->dtype), dtype_name(result->entry.dtype), dtype_name(old->dtype));
+        warned++;
+    }
+    return TNSR_OK;
+}
+
+tnsr_status overwrite_prepare(struct write_job *job)
+{
+    TRY(inspect_old(job));
+    job->writer.group_count = job->results->group_count;
+    TRY(hold_own_inputs(job));
+    return warn_of_new_dtypes(job);
+}

@@ -1,0 +1,87 @@
+#include "engine/result.h"
+
+#include <inttypes.h>
+
+#include "base/sizes.h"
+#include "engine/coordinates.h"
+#include "expr/cast.h"
+#include "expr/partial.h"
+#include "expr/views.h"
+
+struct result result_of_node(struct node *node)
+{
+    return (struct result){.entry = {.layout = layout_nd, .channels = -1},
+                           .node = node,
+                           .is_cast = node && node->is_cast,
+                           .reduction = partial_of(node)};
+}
+
+static int64_t shard_start(const struct shard *shard, int64_t extent)
+{
+    return start_of_part(extent, shard->count, shard->index);
+}
+
+static struct node *take_shard(struct session *session, struct node *node)
+{
+    const struct shard own = session->settings.shard, next = {own.index + 1, own.count};
+    if (node->rank == 0)
+        return graph_fail(&session->graph,
+                          "--shard: the result is a scalar, which has no axis to split");
+    return view_range(&session->graph, node, 0, shard_start(&own, node->dims[0]),
+                      shard_start(&next, node->dims[0]));
+}
+
+struct node *result_narrow(struct session *session, const struct result *result, struct node *node)
+{
+    const struct settings *settings = &session->settings;
+    if (!node)
+        return NULL;
+    const struct given_dtype given =
+        settings->dtype.is_given && !result->keeps_dtype ? settings->dtype : result->dtype;
+    node = cast_to_dtype(&session->graph, node,
+                         given.is_given       ? given.value
+                         : node->floats_alone ? TNSR_F64
+                                              : node->dtype);
+    if (node && node->dtype == TNSR_BOOL && session->output_format &&
+        session->output_format->can.lacks_bool)
+        node = cast_to_dtype(&session->graph, node, TNSR_I8);
+    if (settings->check.is_given && !result->is_rest)
+        node = cast_require_finite(&session->graph, node);
+    return node && settings->shard.count ? take_shard(session, node) : node;
+}
+
+tnsr_status result_describe(struct session *session, struct result *result,
+                            const struct node *built)
+{
+    TRY_NODE(session, built);
+    struct tensor_entry *entry = &result->entry;
+    entry->dtype = built->held;
+    /* Shards cut a blocked tensor between its blocks. */
+    if (entry->layout->blocked && entry->channels >= 0 && session->settings.shard.count &&
+        built->rank > 0) {
+        const int64_t first = shard_start(&session->settings.shard,
+                                          ceil_div(result->input.entry->channels, LAYOUT_BLOCK));
+        entry->channels = max64(0, min64(result->input.entry->channels - first * LAYOUT_BLOCK,
+                                         built->dims[0] * LAYOUT_BLOCK));
+    }
+    if (entry->layout->blocked && !layout_channels_fit(entry->channels, SHAPE_OF(built)))
+        return fail_usage(session->error,
+                          "--channels: %" PRId64 " do not fill the blocks of shape %s",
+                          entry->channels, SHAPE_TEXT(built));
+    /* HDF5 is given no coordinates, but one that it has must not be taken for the result's. */
+    const struct format *format = session->output_format;
+    TRY(coordinates_describe(session, built,
+                             format && (format->can.has_dimensions ||
+                                        (format->can.has_labels && session->updates_output)),
+                             entry));
+    entry->unlimited = format && format->can.needs_dimensions ? entry->unlimited : 0;
+    return extents_keep(&result->entry.shape, &session->arena, SHAPE_OF(built), session->error);
+}
+
+tnsr_status result_finish(struct session *session, struct result *result)
+{
+    result->node = result_narrow(
+        session, result,
+        result->node || !result->input.entry ? result->node : source_node(session, result->input));
+    return result_describe(session, result, result->node);
+}

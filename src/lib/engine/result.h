@@ -1,0 +1,52 @@
+/* Tensors that are to be written, or kept in memory. */
+#ifndef TNSR_ENGINE_RESULT_H
+#define TNSR_ENGINE_RESULT_H
+
+#include "engine/selection.h"
+
+/* Makes the nodes of several results, which follow each other and are computed in one plan. It may
+ * be called from any thread, with a session of that thread's own. */
+struct work {
+    tnsr_status (*build)(struct session *, const struct work *, struct node **nodes);
+    int count;
+    int64_t input_bytes;
+};
+
+/* A tensor to be written. It has a node; or work or an input, from which a node is built only while
+ * it is written, as there may be a million; or none of these, if its format makes it. */
+struct result {
+    struct tensor_entry entry; /* its dtype and shape are set from the node */
+    struct node *node;
+    const struct work *work;
+    struct node *unrounded;            /* its values, where its dtype is only a default */
+    struct pick input;                 /* compression carries over from it, within a format */
+    struct given_dtype dtype;          /* where --dtype is not given */
+    bool keeps_dtype;                  /* --dtype does not apply to it */
+    bool is_cast;                      /* its expression ends in one */
+    bool is_rest;                      /* it is written unchanged */
+    const struct box *place;           /* of its node, where that is only a part of the tensor */
+    const struct reduction *reduction; /* if it is one, and its nodes last; see expr/partial.h */
+    const struct destination_name *destination; /* for messages, where it is only a part */
+};
+
+struct results {
+    struct result **items;
+    int count;
+    struct group *groups;
+    int group_count;
+    bool is_collection;        /* they go by their names, even if there is only one */
+    bool is_each;              /* shards share them out whole */
+    struct input_file *origin; /* see struct writer */
+};
+
+/* A result with no name and no label. */
+struct result result_of_node(struct node *node);
+/* A node of it, with --dtype, --check and --shard applied. */
+struct node *result_narrow(struct session *session, const struct result *result, struct node *node);
+/* Sets the entry's dtype and shape to those of such a node. */
+tnsr_status result_describe(struct session *session, struct result *result,
+                            const struct node *built);
+/* Builds and describes it, and makes that its node. */
+tnsr_status result_finish(struct session *session, struct result *result);
+
+#endif
