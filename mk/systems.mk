@@ -9,7 +9,7 @@ PORTABLE_MAKE = PKG_CONFIG_PATH= PKG_CONFIG_LIBDIR=$(PORTABLE)/libraries/lib/pkg
     LDFLAGS='-L$(PORTABLE)/libraries/lib -Wl,--enable-new-dtags,-rpath,$(PORTABLE)/libraries/lib'
 JUDGES := $(abspath $(BUILD))/judges
 
-.PHONY: portable test-systems test-debian-12 test-debian-13 test-portable test-tarball test-clients test-services
+.PHONY: portable test-systems test-debian-12 test-debian-13 test-portable test-tarball test-clients test-services test-portable-s3
 $(PORTABLE)/complete: scripts/portable-fetch
 	@scripts/portable-fetch $(PORTABLE) && touch $@
 
@@ -56,7 +56,7 @@ test-clients: $(BUILD)/tnsr $(CLIENTS)/complete
 	@$(TEST_ENV) HF_HUB_OFFLINE=1 PYTHONDONTWRITEBYTECODE=1 $(CLIENTS)/bin/python -m pytest -q -p no:cacheprovider -n "$$(nproc)" \
 	    tests/clients
 
-SEAWEED := $(abspath $(BUILD))/seaweed
+SEAWEED ?= $(abspath $(BUILD))/seaweed
 $(SEAWEED)/complete:
 	@rm -rf $(SEAWEED)
 	micromamba create --quiet --yes --prefix $(SEAWEED) --override-channels --channel conda-forge seaweedfs
@@ -65,3 +65,7 @@ $(SEAWEED)/complete:
 test-services: $(BUILD)/tnsr $(SEAWEED)/complete
 	@tests/services/run env $(TEST_ENV) WEED=$(SEAWEED)/bin/weed PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=tests/judge \
 	    $(PYTHON) -m pytest -q -p no:cacheprovider -n 3 --dist loadfile tests/services $(JUDGE)
+
+# Each release of libcurl signs in its own way, and the portable build has the newest.
+test-portable-s3: portable $(SEAWEED)/complete
+	@+$(PORTABLE_MAKE) test-services SEAWEED=$(SEAWEED) JUDGE='-k test_s3'

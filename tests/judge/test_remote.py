@@ -378,6 +378,7 @@ def test_a_bucket_in_another_region(web):
                                  handler.answer(400, x_amz_bucket_region="eu-west-3"))
     keys = {"AWS_ENDPOINT_URL": web.url + "/", "AWS_ACCESS_KEY_ID": "id", "AWS_SECRET_ACCESS_KEY": "key"}
     same(result("convert", "s3://bucket/x.npy", env=keys), X)
+    fails(3, "cannot be signed", "convert", "s3://bucket/other/../x.npy", env=keys)
 
 
 def test_links_stay_beside_their_file(web, other):

@@ -100,6 +100,12 @@ static bool add_header(struct job *job, const char *line)
     return longer != NULL;
 }
 
+static bool has_dot_part(const char *url)
+{
+    return strstr(url, "/./") || strstr(url, "/../") || text_ends_with(url, "/.") ||
+           text_ends_with(url, "/..");
+}
+
 static tnsr_status set_credentials(struct job *job, struct names headers, const char *home)
 {
     const struct site *site = job->transfer.site;
@@ -119,6 +125,11 @@ static tnsr_status set_credentials(struct job *job, struct names headers, const 
     SET(CURLOPT_NETRC, (long)(has_netrc ? CURL_NETRC_OPTIONAL : CURL_NETRC_IGNORED));
     SET(CURLOPT_USERNAME, is_home ? site->user : NULL);
     SET(CURLOPT_PASSWORD, is_home ? site->password : NULL);
+    /* A key's dots mean nothing, but libcurl signs only a path from which it may remove them. */
+    if (signs && has_dot_part(job->url))
+        return fail_data(&job->error, "%s: a key with . or .. between its slashes cannot be signed",
+                         job->transfer.path);
+    SET(CURLOPT_PATH_AS_IS, (long)(site->bucket && !signs));
     SET(CURLOPT_AWS_SIGV4, signs ? arena_printf(&job->arena, "aws:amz:%s:s3", site->region) : NULL);
     for (int i = 0; is_home && i < headers.count; i++)
         TRY_ALLOC(add_header(job, headers.items[i]), &job->error);
@@ -141,7 +152,6 @@ static void set_up_handle(struct job *job, const struct request_settings *settin
     SET(CURLOPT_PROTOCOLS_STR, "http,https");
     /* HTTP/2 would put all requests on one connection, which carries less than several. */
     SET(CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
-    SET(CURLOPT_PATH_AS_IS, (long)(job->transfer.site->bucket != NULL));
     SET(CURLOPT_COOKIEFILE, "");
     SET(CURLOPT_NOSIGNAL, 1L);
     SET(CURLOPT_BUFFERSIZE, (long)BUFFER_BYTES);
