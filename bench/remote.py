@@ -7,7 +7,7 @@ import urllib.request
 
 import numpy as np
 from data import RNG
-from timing import measure, peak_mib, print_heading, print_row
+from timing import measure, peak_mib, print_heading, print_row, python_for
 
 sys.path.append(os.path.join(os.path.dirname(os.path.abspath(__file__)), "../tests/judge"))
 
@@ -37,7 +37,7 @@ def report(url: str, want: np.ndarray) -> None:
     print_heading("Input", "`--mem`", "tnsr, ms", "TensorStore, ms", "tnsr, MiB", "TensorStore, MiB")
     for name, memory in [(name, "256M") for name in STORES] + [("chunks.zarr", "64M"), ("chunks.h5", "64M")]:
         ours = ["tnsr", "run-op", "max", f"{url}/{name}", "--axis", "0", "--mem", memory, "-o", "out.npy"]
-        peer = [sys.executable, "-c", PEER, f"{url}/{name}"] if "zarr" in name and memory == "256M" else []
+        peer = [python_for(PEER), "-c", PEER, f"{url}/{name}"] * ("zarr" in name and memory == "256M")
         rounds = [(measure(ours)[0], float(measure(peer)[1]) if peer else 0) for _ in range(ROUNDS)]
         assert all(np.array_equal(np.load(path), want) for path in ["out.npy"] + ["peer.npy"] * bool(peer))
         figures = [1e3 * statistics.median(times) for times in zip(*rounds)]

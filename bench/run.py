@@ -2,6 +2,7 @@
 import glob
 import json
 import os
+import pathlib
 import re
 import shlex
 import statistics
@@ -11,7 +12,7 @@ import h5py
 import numpy as np
 from data import need, normal
 from peers import PRELUDE, SCRIPTS, STOP_CLOCK
-from timing import measure, peak_mib, print_heading, print_row
+from timing import measure, peak_mib, print_heading, print_row, python_for
 
 ROUNDS = int(os.environ.get("ROUNDS", 5))
 LARGEST_TILE = 64 << 20  # a quarter of the default --mem
@@ -127,13 +128,16 @@ def command_of(text: str) -> list[str]:
 
 
 def check_tensors(ours: list[str], theirs: list[str]) -> None:
-    import torch
-    from safetensors.torch import load_file
-    got, want = ({name: x for path in paths for name, x in load_file(path).items()}
+    from safetensors import deserialize
+    got, want = ({name: x for path in paths for name, x in deserialize(pathlib.Path(path).read_bytes())}
                  for paths in (ours, theirs))
     assert got.keys() == want.keys()
     for name in want:
-        torch.testing.assert_close(got[name], want[name], rtol=2 ** -7, atol=2 ** -6)
+        assert (got[name]["dtype"], got[name]["shape"]) == (want[name]["dtype"], want[name]["shape"])
+        bits = [np.frombuffer(side[name]["data"], "u2") for side in (got, want)]
+        values = [x.view("f2") if want[name]["dtype"] == "F16" else (x.astype("u4") << 16).view("f4")
+                  for x in bits]
+        np.testing.assert_allclose(values[0], values[1], rtol=2 ** -7, atol=2 ** -6)
 
 
 def check_results(name: str, ours: str, theirs: str) -> None:
@@ -188,7 +192,7 @@ def compare(name: str, text: str) -> tuple[str, ...]:
     """The two run in turns. Where there are several peers, each round takes the fastest."""
     inputs, ours = inputs_of(text), command_of(text)
     inputs += glob.glob("counts-?.h5") if "virtual.h5" in inputs else []
-    peers = [[sys.executable, "-c", PRELUDE + script + STOP_CLOCK * (name in CONTESTS)]
+    peers = [[python_for(script), "-c", PRELUDE + script + STOP_CLOCK * (name in CONTESTS)]
              for key, script in SCRIPTS.items() if key.split()[0] == name]
     printed = measure(ours, OUTPUTS)[1]
     written = sum(map(os.path.getsize, files_in(list(OUTPUTS))))

@@ -2,6 +2,7 @@
 import os
 import shutil
 import subprocess
+import sys
 import time
 
 
@@ -32,3 +33,9 @@ def print_heading(*cells: str) -> None:
     print()
     print_row(*cells)
     print("|" + "---|" * len(cells))
+
+
+def python_for(script: str) -> str:
+    """The latest PyTorch and TensorStore do not install beside the other peers, so each may have its own."""
+    own = [os.environ.get(f"{name.upper()}_PYTHON") for name in ("torch", "tensorstore") if name in script]
+    return next(filter(None, own), sys.executable)

@@ -29,7 +29,7 @@ endif
 
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wno-missing-field-initializers $(if $(WERROR),-Werror)
 SANITIZER_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
-    -fno-omit-frame-pointer -DTNSR_SANITIZED -Wno-pass-failed)
+    -fno-omit-frame-pointer -DTNSR_SANITIZED -Wno-pass-failed -Wno-enum-float-conversion)
 LANGUAGE = -std=c11 -D_GNU_SOURCE -Isrc/lib -isystem $(BUILD)/gen $(VULKAN_CFLAGS) $(PACKAGE_CFLAGS) \
     -fopenmp-simd
 # GCC 12 may pass values through MMX registers, which turns later long double arithmetic into NaN.
