@@ -59,13 +59,13 @@ def llama_shapes() -> dict[str, tuple[int, ...]]:
 
 
 def checkpoint(path: str) -> None:
-    import torch
-    from safetensors.torch import save_file
+    import ml_dtypes
+    from safetensors.numpy import save_file
     shapes, places = list(llama_shapes().items()), {}
     os.mkdir(path)
     for shard in range(3):
         file = f"model-{shard + 1:05}-of-00003.safetensors"
-        tensors = {name + ".weight": torch.from_numpy(normal(*shape)).bfloat16()
+        tensors = {name + ".weight": normal(*shape).astype(ml_dtypes.bfloat16)
                    for name, shape in shapes[49 * shard:49 * shard + 49]}
         save_file(tensors, f"{path}/{file}", {"format": "pt"})
         places.update(dict.fromkeys(tensors, file))
