@@ -10,7 +10,8 @@ DTYPES = {"bool": torch.bool, "u8": torch.uint8, "i16": torch.int16, "i64": torc
           "c64": torch.complex64, "f8e4m3": torch.float8_e4m3fn, "f8e5m2": torch.float8_e5m2}
 
 
-@pytest.mark.parametrize("view", ["x", "x.permute(2, 0, 1)", "x[1:, ::2, 3]", "x[0, 0].expand(3, 6)", "x[1, 2, 3]"])
+@pytest.mark.parametrize("view",
+                         ["x", "x.permute(2, 0, 1)", "x[1:, ::2, 3]", "x[0, 0].expand(3, 6)", "x[1, 2, 3]"])
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_both_ways_without_a_copy(dtype, view):
     if dtype.startswith("f8") and torch.__version__ < "2.9":
@@ -19,7 +20,8 @@ def test_both_ways_without_a_copy(dtype, view):
     tensor = Tensor.of(x)
     back = torch.from_dlpack(tensor)
     assert (tensor.dtype, tensor.address, tensor.strides) == (dtype, x.data_ptr(), x.stride())
-    assert (back.dtype, back.data_ptr(), back.stride(), back.shape) == (x.dtype, x.data_ptr(), x.stride(), x.shape)
+    assert (back.dtype, back.data_ptr()) == (x.dtype, x.data_ptr())
+    assert (back.stride(), back.shape) == (x.stride(), x.shape)
     call("save", tensor.handle, "x.npy", None)
     same(result("convert", "x.npy", "--dtype", "c128"), x.to(torch.complex128).numpy())
 

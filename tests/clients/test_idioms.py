@@ -48,7 +48,9 @@ def contents(path):
             return {(name, v.compression): v[...] for name, v in file.items()}
     if path.endswith(".npz"):
         return dict(np.load(path))
-    return safetensors.numpy.load_file(path) if path.endswith(".safetensors") else {"": np.fromfile(path, "u1")}
+    if path.endswith(".safetensors"):
+        return safetensors.numpy.load_file(path)
+    return {"": np.fromfile(path, "u1")}
 
 
 def shell(command):

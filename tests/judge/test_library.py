@@ -64,7 +64,8 @@ def opened(ref, *words):
 
 
 def entries(container):
-    return [lib.tnsr_container_entry(container, i).contents for i in range(lib.tnsr_container_count(container))]
+    count = lib.tnsr_container_count(container)
+    return [lib.tnsr_container_entry(container, i).contents for i in range(count)]
 
 
 def attributes(entry):
@@ -87,7 +88,8 @@ def test_a_container_lists_what_h5py_wrote():
         file["records"] = np.zeros(2, [("t", "f4"), ("n", "i1")])
         file.attrs["step"], file["a"].attrs["tags"] = 7, ["p", "q"]
     with opened("m.h5") as container:
-        listed = {name.decode(): e for e in entries(container) for name in [e.name, *e.aliases[:e.alias_count]]}
+        listed = {name.decode(): e for e in entries(container)
+                  for name in [e.name, *e.aliases[:e.alias_count]]}
         assert set(listed) == {*arrays, "/twin", "/words", "/records"}
         for name, array in arrays.items():
             entry = lib.tnsr_container_find(container, name[1:].encode()).contents
@@ -99,7 +101,8 @@ def test_a_container_lists_what_h5py_wrote():
         assert listed["/records"].fields[:listed["/records"].field_count] == [b"t", b"n"]
         assert attributes(lib.tnsr_container_find(container, b"/").contents) == {"step": [7]}
         assert attributes(lib.tnsr_container_find(container, b"a").contents) == {"tags": ["p", "q"]}
-        assert not lib.tnsr_container_find(container, b"absent") and not lib.tnsr_container_group(container, 2)
+        assert not lib.tnsr_container_find(container, b"absent")
+        assert not lib.tnsr_container_group(container, 2)
         with pytest.raises(Failure, match="3: .*cannot be read as a tensor"):
             loaded(container, listed["/words"])
         same(loaded(container, first), arrays["/a/b[0]@x"])
@@ -171,7 +174,8 @@ def test_a_report_has_the_figures_of_numpy():
                       kind=c.POINTER(Report))
         pairs = [pair.contents for pair in report.contents.pairs[:report.contents.count]]
         w, off = pairs[-1], abs(got - want)
-        assert (report.contents.equal, w.equal, w.count, w.mismatches) == (False, False, 2000, (off > 0.01).sum())
+        assert not report.contents.equal
+        assert (w.equal, w.count, w.mismatches) == (False, 2000, (off > 0.01).sum())
         assert w.first.index[:2] == list(np.argwhere(off > 0.01)[0])
         assert (w.worst.got, w.worst.want) == (got.flat[off.argmax()], want.flat[off.argmax()])
         cosine = (got * want).sum() / np.linalg.norm(got) / np.linalg.norm(want)

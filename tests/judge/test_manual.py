@@ -56,7 +56,8 @@ def test_examples_run_as_printed(page):
             for command, printed in examples:
                 done = subprocess.run(["bash", "-o", "pipefail", "-c", command], stdout=subprocess.PIPE,
                                       stderr=subprocess.STDOUT, text=True,
-                                      env={**os.environ, "PATH": f"{BUILD}:{os.environ['PATH']}", "URL": server.url})
+                                      env={**os.environ, "PATH": f"{BUILD}:{os.environ['PATH']}",
+                                           "URL": server.url})
                 assert (done.returncode, done.stdout.split()) == (0, printed.split()), command
     assert count or page.endswith(".3")
 

@@ -57,8 +57,8 @@ bool box_intersect(const struct box *a, const struct box *b, struct box *common)
 static int64_t locate(const struct box *box, const struct box *part, int64_t *strides)
 {
     int64_t offset = 0;
-    dims_strides(box->rank, box->count, strides);
-    for (int i = 0; i < box->rank; i++) {
+    dims_strides(part->rank, box->count, strides);
+    for (int i = 0; i < part->rank; i++) {
         offset += (part->start[i] - box->start[i]) / box->step[i] * strides[i];
         strides[i] *= part->step[i] / box->step[i];
     }
