@@ -32,6 +32,8 @@ class Library:
     """It is loaded at its first use, since a sanitized build cannot be."""
 
     def __getattr__(self, name):
+        if not name.startswith("tnsr_"):  # pytest probes every global as it collects
+            raise AttributeError(name)
         function = getattr(c.CDLL(f"{BUILD}/libtnsr.so"), name)
         function.restype = RETURNS.get(name.removeprefix("tnsr_"), c.c_int)
         setattr(self, name, function)
