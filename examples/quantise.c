@@ -1,8 +1,8 @@
 /* Quantises a matrix to i8 with a scale for each row, saves the two, and says what was lost.
  * Ctrl-C cancels it, and leaves no output.
  *
- *     cc quantise.c $(pkg-config --cflags --libs tnsr) -o quantise && ./quantise w.npy
- * q.safetensors
+ *     cc quantise.c $(pkg-config --cflags --libs tnsr) -o quantise
+ *     ./quantise w.npy q.safetensors
  */
 #include <signal.h>
 #include <stdio.h>

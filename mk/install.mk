@@ -7,8 +7,7 @@ ROOT = $(DESTDIR)$(PREFIX)
 # SOURCE:MODE:PLACE, with the place below the prefix.
 INSTALLED = $(BUILD)/tnsr:755:bin/tnsr $(BUILD)/$(SONAME):644:$(LIB_FOLDER)/$(SONAME) \
     src/lib/tnsr.h:644:include/tnsr.h LICENSE:644:share/doc/tnsr/copyright \
-    examples/axpy.comp:644:share/doc/tnsr/axpy.comp \
-    $(foreach program,$(wildcard examples/*.c),$(program):644:share/doc/tnsr/$(program)) \
+    $(foreach example,$(wildcard examples/*.c examples/*.comp),$(example):644:share/doc/tnsr/$(notdir $(example))) \
     completions/tnsr.bash:644:share/bash-completion/completions/tnsr \
     completions/_tnsr:644:share/zsh/$(ZSH_FOLDER)/_tnsr \
     $(foreach page,$(wildcard man/*),$(page):644:share/man/man$(subst .,,$(suffix $(page)))/$(notdir $(page)))
