@@ -378,7 +378,7 @@ const struct option choosing_options[] = {
      .help = "change names, as sed -E does; may be repeated"},
     {.name = "--keep-rest",
      SETTING(keep_rest),
-     .help = "also write what was not chosen, unchanged"},
+     .help = "copy what was not chosen to the output, if any"},
     {0},
 };
 
