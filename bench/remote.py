@@ -37,7 +37,7 @@ def report(url: str, want: np.ndarray) -> None:
     print_heading("Input", "`--mem`", "tnsr, ms", "TensorStore, ms", "tnsr, MiB", "TensorStore, MiB")
     for name, memory in [(name, "256M") for name in STORES] + [("chunks.zarr", "64M"), ("chunks.h5", "64M")]:
         ours = ["tnsr", "run-op", "max", f"{url}/{name}", "--axis", "0", "--mem", memory, "-o", "out.npy"]
-        peer = [python_for(PEER), "-c", PEER, f"{url}/{name}"] * ("zarr" in name and memory == "256M")
+        peer = [python_for(PEER), "-c", PEER, f"{url}/{name}"] if "zarr" in name and memory == "256M" else []
         rounds = [(measure(ours)[0], float(measure(peer)[1]) if peer else 0) for _ in range(ROUNDS)]
         assert all(np.array_equal(np.load(path), want) for path in ["out.npy"] + ["peer.npy"] * bool(peer))
         figures = [1e3 * statistics.median(times) for times in zip(*rounds)]

@@ -137,7 +137,7 @@ def check_tensors(ours: list[str], theirs: list[str]) -> None:
         bits = [np.frombuffer(side[name]["data"], "u2") for side in (got, want)]
         values = [x.view("f2") if want[name]["dtype"] == "F16" else (x.astype("u4") << 16).view("f4")
                   for x in bits]
-        np.testing.assert_allclose(values[0], values[1], rtol=2 ** -7, atol=2 ** -6)
+        np.testing.assert_allclose(values[0], values[1], rtol=2 ** -7, atol=2 ** -6, equal_nan=False)
 
 
 def check_results(name: str, ours: str, theirs: str) -> None:

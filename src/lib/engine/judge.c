@@ -42,6 +42,14 @@ static tnsr_status compare_attributes(struct session *session,
     return TNSR_OK;
 }
 
+static tnsr_status add_odd_attributes(struct session *session, const struct tensor_entry *got,
+                                      const struct tensor_entry *want, struct finding *finding)
+{
+    const struct attributes *const sides[] = {&got->attributes, &want->attributes};
+    return session->settings.compares_attributes ? compare_attributes(session, sides, finding)
+                                                 : TNSR_OK;
+}
+
 /* Whether an entry that only one side has is one that the other's format has no place for. */
 static bool cannot_be_there(struct pick own, const struct selection *other)
 {
@@ -58,11 +66,7 @@ static tnsr_status judge_row(struct session *session, const struct row *row, voi
     struct finding finding = {.name = row->name};
     if (picks[0].entry && picks[1].entry) {
         TRY(compare_entries(session, picks[0], picks[1], &judging->tolerance, &finding.comparison));
-        if (session->settings.compares_attributes)
-            TRY(compare_attributes(session,
-                                   (const struct attributes *[]){&picks[0].entry->attributes,
-                                                                 &picks[1].entry->attributes},
-                                   &finding));
+        TRY(add_odd_attributes(session, picks[0].entry, picks[1].entry, &finding));
     } else {
         const struct pick own = picks[!picks[0].entry];
         if (own.entry->is_damaged || cannot_be_there(own, picks[!picks[1].entry].selection))
@@ -179,11 +183,7 @@ static tnsr_status judge_with_memory(struct session *session, const tnsr_operand
     struct finding finding = {.name = sides[sides[0].entry.name ? 0 : 1].entry.name};
     TRY(compare_nodes(session, sides[0].node, sides[1].node, &judging->tolerance,
                       &finding.comparison));
-    if (session->settings.compares_attributes)
-        TRY(compare_attributes(
-            session,
-            (const struct attributes *[]){&sides[0].entry.attributes, &sides[1].entry.attributes},
-            &finding));
+    TRY(add_odd_attributes(session, &sides[0].entry, &sides[1].entry, &finding));
     return judging->judge->record(judging->judge->user, &finding, session->error);
 }
 

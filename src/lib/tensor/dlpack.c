@@ -94,9 +94,7 @@ static tnsr_status take_strides(tnsr_tensor *tensor, const int64_t *strides, tns
     if (reach * dtype_size(tensor->dtype) > 0x1p62L)
         return fail_usage(error, "dlpack: its strides reach further than any memory");
     COPY_ITEMS(tensor->strides, strides, tensor->shape.rank);
-    /* Only a region's strides are looked at. */
-    tensor->is_region = true;
-    tensor->is_region = !tnsr_tensor_is_contiguous(tensor);
+    tensor->is_region = !tensor_strides_are_dense(tensor);
     return tensor->is_region && dtype_is_packed(tensor->dtype)
                ? fail_usage(error, "dlpack: %s is under a byte, so it must be contiguous",
                             dtype_name(tensor->dtype))

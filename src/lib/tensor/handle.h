@@ -42,6 +42,7 @@ tnsr_status tensor_describe(tnsr_tensor **out, tnsr_dtype dtype, int rank, const
                             tnsr_error *error);
 struct shape tensor_stored_shape(const tnsr_tensor *tensor);
 void tensor_reset_strides(tnsr_tensor *tensor);
+bool tensor_strides_are_dense(const tnsr_tensor *tensor);
 /* Gives a descriptor memory that is another's. */
 tnsr_status tensor_adopt(tnsr_tensor *tensor, void *data, void (*release)(void *data, void *user),
                          void *user, tnsr_error *error);

@@ -91,12 +91,17 @@ static struct strided walk_to_dense(const tnsr_tensor *tensor)
     return walk;
 }
 
-bool tnsr_tensor_is_contiguous(const tnsr_tensor *tensor)
+bool tensor_strides_are_dense(const tnsr_tensor *tensor)
 {
-    if (!tensor->is_region || tnsr_tensor_count(tensor) == 0)
+    if (tnsr_tensor_count(tensor) == 0)
         return true;
     const struct strided walk = walk_to_dense(tensor);
     return walk.rank == 0 || (walk.rank == 1 && walk.from[0] == 1);
+}
+
+bool tnsr_tensor_is_contiguous(const tnsr_tensor *tensor)
+{
+    return !tensor->is_region || tensor_strides_are_dense(tensor);
 }
 
 void tensor_gather(const tnsr_tensor *tensor, void *dense)

@@ -15,7 +15,7 @@ void context_release(tnsr_context *context)
 
 tnsr_status tnsr_context_create(tnsr_context **out, const char *device, tnsr_error *error)
 {
-    int64_t index = -1;
+    int64_t index = VULKAN_BEST;
     if (out)
         *out = NULL;
     if (!out || !device)
