@@ -4,8 +4,9 @@
 #include <stdlib.h>
 
 #include "command.h"
-#include "engine/cf.h"
+#include "engine/decoding.h"
 #include "engine/gather.h"
+#include "expr/align.h"
 #include "expr/axes.h"
 #include "expr/cast.h"
 #include "expr/views.h"
@@ -98,24 +99,17 @@ static bool same_filters(const struct tensor_entry *a, const struct tensor_entry
 struct common {
     struct result result;
     struct tensor_entry first;
-    const char *first_ref;
-    bool packings_differ;
+    bool has_first;
 };
 
-static void keep_common(struct session *session, struct common *common,
-                        const struct tensor_entry *part, const char *ref)
+static void keep_common(struct common *common, const struct tensor_entry *part)
 {
     struct tensor_entry *entry = &common->result.entry;
-    if (!common->packings_differ && !cf_is_packed_alike(&common->first, part)) {
-        notify(&session->notifier,
-               "warning: %s and %s are packed differently, so the joined values cannot be decoded; "
-               "--cf decode joins the decoded ones",
-               common->first_ref, ref);
-        common->packings_differ = true;
-    }
     attributes_keep_common(&entry->attributes, &part->attributes);
-    if (common->packings_differ)
-        cf_remove_spent(&common->first, &entry->attributes);
+    /* Under --cf raw, what is left of two packings would describe neither. */
+    if (!decoding_is_alike(&common->first, part))
+        decoding_remove_attributes(&common->first, &entry->attributes);
+    entry->absent_value = NULL;
     if (!entry->chunk || !part->chunk ||
         !shape_equal(SHAPE_OF(&((struct extents){entry->shape.rank, entry->chunk})),
                      SHAPE_OF(&((struct extents){part->shape.rank, part->chunk}))))
@@ -126,7 +120,7 @@ static void keep_common(struct session *session, struct common *common,
 
 /* `joined` is the part with its new axis, if it gets one. */
 static tnsr_status describe_part(struct session *session, struct common *common, struct pick pick,
-                                 const struct node *joined, const char *ref)
+                                 const struct node *joined)
 {
     struct tensor_entry part;
     int64_t *chunk = ARENA_NEW(&session->arena, int64_t, joined->rank);
@@ -136,15 +130,17 @@ static tnsr_status describe_part(struct session *session, struct common *common,
         chunk[i] = max64(joined->axes ? joined->axes[i].chunk : 0, 1);
     part.chunk = pick.entry->chunk ? chunk : NULL;
     part.shape = (struct extents){joined->rank, joined->dims};
-    if (common->first_ref) {
+    if (common->has_first) {
         if (common->result.input.selection &&
             pick_file(common->result.input)->format != pick_file(pick)->format)
             common->result.input.selection = NULL;
-        keep_common(session, common, &part, ref);
+        keep_common(common, &part);
         return TNSR_OK;
     }
-    *common =
-        (struct common){.result = {.entry = part, .input = pick}, .first = part, .first_ref = ref};
+    *common = (struct common){
+        .result = {.entry = part, .input = pick, .described_by = pick, .is_join = true},
+        .first = part,
+        .has_first = true};
     common->result.entry.name = NULL;
     common->result.entry.layout = layout_nd;
     TRY_ALLOC(attributes_copy(&common->result.entry.attributes, &session->arena), session->error);
@@ -163,36 +159,90 @@ static tnsr_status find_axis(struct session *session, const struct flags *flags,
     return TNSR_ERROR_USAGE;
 }
 
+/* The parts are copied as they are stored if all are packed alike, and else each is decoded. */
+static tnsr_status decode_parts(struct session *session, const struct flags *flags,
+                                struct pick *picks, struct node **parts, int count)
+{
+    bool are_alike = true, may_widen = true, is_decoded = false;
+    for (int i = 0; i < count; i++) {
+        const struct tensor_entry *first = picks[0].entry, *own = picks[i].entry;
+        are_alike &= decoding_is_alike(first, own) && own->dtype == first->dtype &&
+                     (flags->virtual || !own->default_fill == !first->default_fill);
+        if (flags->virtual && !decoding_is_alike(first, own) &&
+            !settings_read_raw(&session->settings))
+            return with_hint(
+                fail_data(session->error,
+                          "%s and %s are packed differently, and --virtual decodes nothing",
+                          picks[0].selection->ref.file, picks[i].selection->ref.file),
+                session->error, "leave --virtual out");
+    }
+    for (int i = 0; i < count; i++) {
+        picks[i].is_copy = flags->virtual || (are_alike && source_can_be_copied(session, picks[i]));
+        TRY_NODE(session, parts[i] = source_decode(session, picks[i], parts[i]));
+        is_decoded |= source_decodes(session, picks[i]) && decoding_cause(picks[i].entry);
+        may_widen &= pick_file(picks[i])->format->is_read_at_listing &&
+                     !pick_file(picks[i])->format->is_image && !picks[i].selection->ref.spec;
+    }
+    return is_decoded || may_widen ? gather_join_as_floats(session, parts, count) : TNSR_OK;
+}
+
+static tnsr_status align_parts(struct session *session, const struct flags *flags,
+                               struct node **parts, int count, int64_t axis)
+{
+    struct node **given =
+        arena_copy(&session->arena, (const void *)parts, count, sizeof(struct node *));
+    const int along = graph_axis(&session->graph, axis, parts[0]->rank + flags->stack);
+    TRY_ALLOC(given, session->error);
+    TRY_NODE(session, along >= 0 && align_join(&session->graph, parts, count, along, flags->stack));
+    for (int i = 0; flags->virtual && i < count; i++)
+        for (int k = 0; given[i]->axes && k < given[i]->rank; k++)
+            if (parts[i]->axes[k].origin.only_for_source ||
+                (axis_name(given[i], k) && axes_have(parts[i], axis_name(given[i], k)) &&
+                 axes_find(&session->graph, parts[i], axis_name(given[i], k)) != k))
+                return with_hint(fail_data(session->error,
+                                           "%s: its axes are in another order than those of %s, "
+                                           "and --virtual moves nothing",
+                                           given[i]->label, given[0]->label),
+                                 session->error, "leave --virtual out");
+    return TNSR_OK;
+}
+
 static tnsr_status run(struct session *session, const void *own, struct words arguments)
 {
     const struct flags *flags = own;
-    struct node **parts = ARENA_NEW(&session->arena, struct node *, arguments.count);
-    struct member *members =
-        ARENA_NEW(&session->arena, struct member, flags->virtual ? arguments.count : 0);
+    const int count = arguments.count;
+    struct node **parts = ARENA_NEW(&session->arena, struct node *, count);
+    struct pick *picks = ARENA_NEW(&session->arena, struct pick, count);
+    struct member *members = ARENA_NEW(&session->arena, struct member, flags->virtual ? count : 0);
     struct target target;
     struct common common = {0};
     int64_t axis = 0;
-    TRY_ALLOC(parts && members, session->error);
+    TRY_ALLOC(parts && picks && members, session->error);
     if (flags->virtual)
         TRY(check_virtual(session, &target));
-    for (int i = 0; i < arguments.count; i++) {
-        struct pick pick;
-        TRY_NODE(session, parts[i] = source_of_ref(session, arguments.items[i], &pick));
+    for (int i = 0; i < count; i++) {
+        TRY_NODE(session, parts[i] = source_stored_of_ref(session, arguments.items[i], &picks[i]));
         if (i == 0 && flags->axis)
             TRY(find_axis(session, flags, parts[0], &axis));
         if (flags->virtual)
-            TRY(make_member(session, &target, pick, &members[i]));
+            TRY(make_member(session, &target, picks[i], &members[i]));
+    }
+    TRY(target_find(session, &target));
+    TRY(align_parts(session, flags, parts, count, axis));
+    TRY(decode_parts(session, flags, picks, parts, count));
+    for (int i = 0; i < count; i++) {
         if (flags->stack)
             TRY_NODE(session, parts[i] = view_new_axis(&session->graph, parts[i], axis));
-        TRY(describe_part(session, &common, pick, parts[i], arguments.items[i]));
+        TRY(describe_part(session, &common, picks[i], parts[i]));
     }
     TRY(gather_cast_parts(session, arguments, parts));
+
     struct result result = common.result;
-    TRY_NODE(session, result.node = view_concat(&session->graph, arguments.count, parts, axis));
+    TRY_NODE(session, result.node = view_concat(&session->graph, count, parts, axis));
     if (flags->virtual) {
         TRY(result_describe(session, &result, result.node));
         result.entry.members = members;
-        result.entry.member_count = arguments.count;
+        result.entry.member_count = count;
         result.entry.member_axis = (uint8_t)result.node->concat_axis;
         result.entry.filter_count = 0;
         result.node = NULL;

@@ -207,6 +207,8 @@ static tnsr_status run(struct session *session, const void *own, struct words ar
         node = view_reshape(&session->graph, node, &request.shape);
     struct result result = result_of_node(node);
     result.unrounded = has_default_dtype ? node : NULL;
+    if (has_default_dtype && !settings_patch(&session->settings))
+        TRY_NODE(session, result.node = result_in_default_dtype(session, node));
     return save_result(session, result);
 }
 

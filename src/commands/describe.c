@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "engine/decoding.h"
 #include "tensor/scalar.h"
 
 enum { MOST_ATTRIBUTE_VALUES = 8, ELEMENT_TEXT = 2 * SCALAR_TEXT + 2 };
@@ -124,6 +125,8 @@ void describe_in_json(cJSON *object, const struct description *description)
         json_add(object, "encoding", json_text(stored->encoding));
         json_add(object, "stored_bytes", json_number(TNSR_I64, stored->stored_bytes));
     }
+    if (*decoding_describe(stored).text)
+        json_add(object, "decoding", json_text(decoding_describe(stored).text));
     if (stored->parts)
         json_add(object, format->has_columns ? "columns" : "fields", json_names(*stored->parts));
     cJSON *axes = seen->axes ? json_add(object, "axes", cJSON_CreateArray()) : NULL;
@@ -225,6 +228,8 @@ void describe_in_text(const struct description *description)
         print_bracketed("  shards   ", rank, seen->shard, "\n");
     if (stored->encoding)
         printf("  encoding %s, in %" PRId64 " bytes\n", stored->encoding, stored->stored_bytes);
+    if (*decoding_describe(stored).text)
+        print_item("  decoding ", decoding_describe(stored).text, 0, 1);
     for (int i = 0; seen->axes && i < rank; i++)
         print_item("  axes     ", seen->axes[i].name ? seen->axes[i].name : "-", i, rank);
     print_parts(description);

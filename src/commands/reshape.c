@@ -1,5 +1,6 @@
 /* tnsr reshape */
 #include "command.h"
+#include "engine/target.h"
 #include "expr/axes.h"
 #include "expr/cast.h"
 #include "expr/views.h"
@@ -150,8 +151,14 @@ static tnsr_status run(struct session *session, const void *own, struct words ar
     if (flags->resize && !flags->shape.is_given)
         return fail_usage(session->error, "reshape: --resize needs --shape");
     struct result result = {0};
-    const struct node *original = result.node =
-        source_of_ref(session, arguments.items[0], &result.input);
+    TRY_NODE(session,
+             result.node = source_stored_of_ref(session, arguments.items[0], &result.input));
+    TRY(target_find(session, &(struct target){0}));
+    /* Padding is 0, which a packed value need not mean. */
+    result.input.is_copy = source_can_be_copied(session, result.input) && !flags->resize &&
+                           !(flags->layout.to && flags->layout.to->blocked);
+    result.described_by = result.input;
+    const struct node *original = result.node = source_decode(session, result.input, result.node);
     TRY_NODE(session, original);
     TRY(source_describe(session, result.input, original, &result.entry));
     if (flags->channels.is_given)

@@ -133,6 +133,8 @@ static tnsr_status add_to_table(struct verdict *verdict, const struct finding *f
         text_append(cells, sizeof cells, "%" PRId64, d->mismatches);
     if (c->reason || finding->is_group || c->is_exact)
         text_append(cells, sizeof cells, "\t\t\t\t\t");
+    else if (d->nonfinite_mismatches) /* the figures are those of the finite pairs alone */
+        text_append(cells, sizeof cells, "\tnan\tnan\tnan\tnan\t");
     else
         text_append(cells, sizeof cells, "\t%.3g\t%.3g\t%.3g\t%.6f\t", d->max_abs, d->max_rel,
                     d->rmse, d->cosine);

@@ -79,7 +79,7 @@ static bool sync_item(int parent, const char *name)
 }
 
 /* Under a signal, other threads may still be adding files. */
-static void remove_made(struct outfolder *folder)
+void outfolder_clear(struct outfolder *folder)
 {
     enum { MOST_TRIES = 100 };
     const char *hidden = folder->hidden;
@@ -92,7 +92,7 @@ void outfolder_abandon(void)
 {
     struct outfolder *folder = pending;
     if (folder)
-        remove_made(folder);
+        outfolder_clear(folder);
 }
 
 static void outfolder_free(void *object)
@@ -100,7 +100,7 @@ static void outfolder_free(void *object)
     struct outfolder *folder = object;
     for (int i = 0; i < folder->count; i++)
         close(folder->files[i].fd);
-    remove_made(folder);
+    outfolder_clear(folder);
     atomic_compare_exchange_strong(&pending, &folder, NULL);
     if (folder->lock_fd >= 0)
         close(folder->lock_fd);

@@ -32,6 +32,8 @@ bool outfolder_has(const struct outfolder *folder, const char *name);
 tnsr_status outfolder_move(struct outfolder *folder, const char *name, bool sync,
                            tnsr_error *error);
 
+/* Removes what is left here: the old files, once the new ones have been moved in. */
+void outfolder_clear(struct outfolder *folder);
 /* Removes a folder and all that is in it, as far as it can. It follows no link. */
 void folder_remove(const char *path);
 

@@ -37,11 +37,26 @@ static void discard(const char *folder, struct arena *arena)
     folder_remove(rename(folder, aside) == 0 ? aside : folder);
 }
 
-static bool remove_others(const struct parts *parts, struct arena *arena)
+static void note_lost(const char *path, int64_t index, int64_t count, struct lost_parts *lost)
+{
+    DIR *folder = opendir(path);
+    int64_t number;
+    for (const struct dirent *item; folder && (item = readdir(folder));) {
+        if (!text_to_int(item->d_name, &number) || number == index || number >= count)
+            continue;
+        text_append(lost->shards, sizeof lost->shards, "%s%" PRId64, lost->has_any ? ", " : "",
+                    number);
+        lost->has_any = true;
+    }
+    if (folder)
+        closedir(folder);
+}
+
+static void remove_others(const struct parts *parts, int64_t index, struct arena *arena,
+                          struct lost_parts *lost)
 {
     const char *own = strrchr(parts->folder, '/') + 1;
     DIR *top = opendir(parts->top);
-    bool has_found = false;
     for (const struct dirent *item; top && (item = readdir(top));) {
         const char *path = arena_printf(arena, "%s/%s", parts->top, item->d_name);
         if (!path || strncmp(item->d_name, own, PLACE_LENGTH) != 0 ||
@@ -51,17 +66,15 @@ static bool remove_others(const struct parts *parts, struct arena *arena)
             folder_remove(path);
             continue;
         }
-        /* A shard that failed leaves an empty one. */
-        has_found |= rmdir(path) != 0 && errno != ENOENT;
+        note_lost(path, index, parts->count, lost);
         discard(path, arena);
     }
     if (top)
         closedir(top);
-    return has_found;
 }
 
-tnsr_status parts_prepare(struct parts *parts, struct arena *arena, const struct notifier *notifier,
-                          tnsr_error *error)
+tnsr_status parts_prepare(struct parts *parts, int64_t index, struct arena *arena,
+                          struct lost_parts *lost, tnsr_error *error)
 {
     struct stat status;
     /* One that has joined its parts removes the folders that are then empty. */
@@ -72,11 +85,7 @@ tnsr_status parts_prepare(struct parts *parts, struct arena *arena, const struct
             return fail_errno(error, parts->top);
     }
     parts->folder_number = status.st_ino;
-    if (remove_others(parts, arena))
-        notify(notifier,
-               "warning: %s: its waiting parts came from another command, other inputs or another "
-               "N, and are replaced; their shards must be run again",
-               parts->output);
+    remove_others(parts, index, arena, lost);
     return TNSR_OK;
 }
 
@@ -143,4 +152,17 @@ void parts_remove(const struct parts *parts, struct arena *arena)
 {
     discard(parts->folder, arena);
     rmdir(parts->top);
+}
+
+bool parts_have_rival(const struct parts *parts)
+{
+    const char *own = strrchr(parts->folder, '/') + 1;
+    DIR *top = opendir(parts->top);
+    bool has = false;
+    for (const struct dirent *item; top && (item = readdir(top));)
+        has |=
+            strncmp(item->d_name, own, PLACE_LENGTH) == 0 && !text_starts_with(item->d_name, own);
+    if (top)
+        closedir(top);
+    return has;
 }

@@ -17,11 +17,18 @@ struct parts {
 
 /* Sets the paths, and touches nothing. */
 tnsr_status parts_locate(struct parts *parts, struct arena *arena, tnsr_error *error);
-/* Makes the folder, and removes those of other work for the same place, with a warning. */
-tnsr_status parts_prepare(struct parts *parts, struct arena *arena, const struct notifier *notifier,
-                          tnsr_error *error);
+/* Makes the folder, and removes those of other work for the same place. `lost` gets the numbers of
+ * the other shards whose parts were in those, as "0, 2". */
+struct lost_parts {
+    bool has_any;
+    char shards[200];
+};
+tnsr_status parts_prepare(struct parts *parts, int64_t index, struct arena *arena,
+                          struct lost_parts *lost, tnsr_error *error);
 /* Whether another process has removed the folder since. */
 bool parts_are_gone(const struct parts *parts);
+/* Whether other work for the same place has a folder. */
+bool parts_have_rival(const struct parts *parts);
 /* NULL when out of memory. */
 const char *parts_path(const struct parts *parts, int64_t index, const char *ending,
                        struct arena *arena);

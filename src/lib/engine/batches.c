@@ -111,19 +111,19 @@ static tnsr_status compute_batch(struct session *own, struct batch *batch, int l
 }
 
 /* Results that follow each other both in memory and in the output take one write. */
-struct stretch {
+struct small_run {
     const char *memory;
     int64_t offset, bytes;
 };
 
-static tnsr_status write_stretch(struct writer *writer, struct stretch s, tnsr_error *error)
+static tnsr_status write_stretch(struct writer *writer, struct small_run s, tnsr_error *error)
 {
     return s.bytes ? writer->bytes->write(writer->bytes, s.offset, s.memory, s.bytes, error)
                    : TNSR_OK;
 }
 
 static tnsr_status write_result(struct writer *writer, int index, const char *memory,
-                                struct stretch *waiting, const struct turn *turn,
+                                struct small_run *waiting, const struct turn *turn,
                                 struct arena *arena, tnsr_error *error)
 {
     const struct tensor_entry *entry = writer->entries[index];
@@ -134,7 +134,7 @@ static tnsr_status write_result(struct writer *writer, int index, const char *me
         writer->format->finish_store ? -1 : flat_store_offset(sink, writer->bytes);
     if (offset != waiting->offset + waiting->bytes || memory != waiting->memory + waiting->bytes) {
         TRY(write_stretch(writer, *waiting, error));
-        *waiting = (struct stretch){memory, max64(offset, 0), 0};
+        *waiting = (struct small_run){memory, max64(offset, 0), 0};
     }
     if (offset >= 0)
         waiting->bytes += entry_held_bytes(entry);
@@ -153,7 +153,7 @@ static tnsr_status run_batch(const struct batches *batches, struct session *own,
     TRY(compute_batch(own, &batch, end));
     TRY(turn_wait(turn, own->error));
     batch.used = 0;
-    struct stretch waiting = {memory};
+    struct small_run waiting = {memory};
     for (int i = first; i < end; i++) {
         struct arena arena = {0};
         const tnsr_status status =

@@ -16,6 +16,11 @@ tnsr_status chooser_open(struct chooser **out, struct arena *arena, const struct
 /* Adds what they say of an entry under one of its names. */
 void chooser_weigh(struct chooser *chooser, const char *name, const struct tensor_entry *entry,
                    struct choice *choice);
+/* Whether --drop leaves the entry out. Any thread may call it. */
+bool chooser_drops(struct chooser *chooser, const char *name, const struct tensor_entry *entry);
+/* Whether --drop or --exclude names it. */
+bool chooser_leaves_out(struct chooser *chooser, const char *name,
+                        const struct tensor_entry *entry);
 /* Applies --rename. The name stays the same pointer where nothing matches. */
 tnsr_status chooser_rename(const struct chooser *chooser, struct arena *arena, const char **name,
                            tnsr_error *error);

@@ -5,6 +5,8 @@
 
 #include "base/sizes.h"
 #include "engine/compare.h"
+#include "engine/decoding.h"
+#include "expr/parse.h"
 #include "tensor/strided.h"
 
 enum { WINDOW_BYTES = 64 * 1024 };
@@ -194,15 +196,36 @@ static tnsr_status compare_with_tensor(struct session *session, struct pick *pic
                                         odd == picks ? "WANT" : "GOT", entry->unsupported));
 }
 
+/* A missing value matches a missing one, though both decode to NaN. */
+static tnsr_status compare_tensors(struct session *session, const struct pick picks[2],
+                                   const struct tolerance *tolerance, struct comparison *comparison)
+{
+    struct graph *graph = &session->graph;
+    struct node *stored[2], *nodes[2], *missing[2];
+    bool may_both_miss = !tolerance->equal_nan;
+    for (int i = 0; i < 2; i++) {
+        TRY_NODE(session, nodes[i] = source_decode(session, picks[i],
+                                                   stored[i] = source_stored(session, picks[i])));
+        may_both_miss &= dtype_is_float(nodes[i]->dtype) &&
+                         !settings_read_raw(&session->settings) &&
+                         (decoding_marks_missing(picks[i].entry) || picks[i].entry->default_fill);
+    }
+    if (!may_both_miss || !shape_equal(SHAPE_OF(nodes[0]), SHAPE_OF(nodes[1])))
+        return compare_nodes(session, nodes[0], nodes[1], tolerance, comparison);
+    for (int i = 0; i < 2; i++)
+        missing[i] = decoding_find_missing(graph, picks[i].entry, stored[i]);
+    struct node *both = FORMULA(graph, "a & b", {"a", missing[0]}, {"b", missing[1]});
+    for (int i = 0; i < 2; i++)
+        nodes[i] = FORMULA(graph, "where(both, 0, x)", {"both", both}, {"x", nodes[i]});
+    return compare_nodes(session, nodes[0], nodes[1], tolerance, comparison);
+}
+
 tnsr_status compare_entries(struct session *session, struct pick got, struct pick want,
                             const struct tolerance *tolerance, struct comparison *comparison)
 {
     struct pick picks[] = {got, want};
-    if (!got.entry->unsupported && !want.entry->unsupported) {
-        struct node *first = source_node(session, got);
-        return compare_nodes(session, first, first ? source_node(session, want) : NULL, tolerance,
-                             comparison);
-    }
+    if (!got.entry->unsupported && !want.entry->unsupported)
+        return compare_tensors(session, picks, tolerance, comparison);
     for (int i = 0; i < 2; i++)
         if (picks[i].entry->is_damaged || (picks[i].entry->unsupported &&
                                            (picks[i].selection->ref.slice || picks[i].entry->part ||

@@ -1,12 +1,13 @@
 #include "engine/conversion.h"
 
+#include "base/text.h"
 #include "engine/gather.h"
 #include "engine/memory.h"
 #include "engine/walk.h"
 
 struct conversion {
     struct results results;
-    bool into_container, into_text, has_several_inputs, has_container;
+    bool into_container, into_text, names_output, has_several_inputs, has_container;
     struct selection
         *rest; /* of the first container, while that is being added under --keep-rest */
     const char *ref, *name; /* of the input being added */
@@ -25,9 +26,33 @@ static tnsr_status add_member(struct session *session, const struct row *row, vo
 {
     struct conversion *c = context;
     const struct pick input = row->picks[0];
-    if (row->is_chosen && !(c->rest && input.entry->unsupported))
+    /* A slice cuts strings as it does their neighbours. */
+    if (row->is_chosen && !(c->rest && input.entry->unsupported &&
+                            !(input.entry->is_text && input.selection->ref.slice)))
         return gather_member(session, &c->results, input, c->name);
     return gather_rest(session, &c->results, (struct pick){c->rest, input.entry}, c->name);
+}
+
+static bool has_several_tensors(const struct selection *selection)
+{
+    int count = 0;
+    for (int i = 0; i < selection->count; i++)
+        count += !selection->entries[i]->unsupported;
+    return count > 1;
+}
+
+/* The one tensor that is taken from a file, and given a name, stays one tensor. */
+static bool takes_others(struct session *session, const struct conversion *c,
+                         struct selection *selection)
+{
+    int count = 0;
+    for (int i = 0; (c->name || c->names_output) && i < selection->count; i++) {
+        struct choice choice = {0};
+        walk_weigh(session, (struct pick){selection, selection->entries[i]},
+                   selection->entries[i]->name, &choice);
+        count += !selection->entries[i]->unsupported && choice_takes(choice);
+    }
+    return c->into_container && count != 1;
 }
 
 static tnsr_status add_container(struct session *session, struct conversion *c,
@@ -38,6 +63,10 @@ static tnsr_status add_container(struct session *session, struct conversion *c,
     c->rest = NULL;
     if (session->settings.keep_rest && !c->has_container)
         TRY(gather_open_rest(session, results, selection, &c->rest));
+    else if (takes_others(session, c, selection))
+        gather_take_over(session, results, selection);
+    else
+        results->keeps_others = false;
     c->has_container = true;
     TRY(walk_entries(session, &(struct walk){.sides = &selection,
                                              .side_count = 1,
@@ -56,14 +85,6 @@ static tnsr_status add_container(struct session *session, struct conversion *c,
     return gather_groups(session, results, selection, c->name);
 }
 
-static bool has_several_tensors(const struct selection *selection)
-{
-    int count = 0;
-    for (int i = 0; i < selection->count; i++)
-        count += !selection->entries[i]->unsupported;
-    return count > 1;
-}
-
 static tnsr_status add_input(struct session *session, void *context)
 {
     struct conversion *c = context;
@@ -78,6 +99,10 @@ static tnsr_status add_input(struct session *session, void *context)
     TRY(gather_input(session, &c->results, input, false));
     TRY(gather_groups(session, &c->results, selection, NULL));
     struct tensor_entry *entry = &c->results.items[c->results.count - 1]->entry;
+    if (!selection->ref.name && !c->has_several_inputs) {
+        session->copied_format = selection->file->format;
+        c->results.items[c->results.count - 1]->keeps_header = true;
+    }
     if (c->name)
         entry->name = c->name;
     else if (!entry->name && c->has_several_inputs)
@@ -111,8 +136,9 @@ tnsr_status conversion_save(struct session *session, const tnsr_operand *inputs,
         .into_container = target.format->is_container && !settings_patch(&session->settings),
         .into_text = target.format->can.takes_collections ||
                      (session->reporter.show && !session->settings.output && !session->settings.to),
+        .names_output = target.ref.name && !text_ends_with(target.ref.name, "/"),
         .has_several_inputs = count > 1};
-    session->copies_from = target.format->can.takes_over ? format_as_read(target.format) : NULL;
+    gather_prepare(session, &target);
     session->only_describes = true;
     for (const tnsr_operand *input = inputs; input < inputs + count; input++) {
         c.name = input->name;

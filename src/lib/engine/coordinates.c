@@ -2,8 +2,13 @@
 
 #include "base/sizes.h"
 #include "base/spool.h"
-#include "engine/cf.h"
+#include "base/text.h"
+#include "engine/choice.h"
+#include "engine/companions.h"
+#include "engine/coordinate_match.h"
+#include "engine/decoding.h"
 #include "expr/apply.h"
+#include "expr/calendar.h"
 #include "expr/cast.h"
 #include "expr/indexing.h"
 #include "expr/parse.h"
@@ -33,7 +38,8 @@ static tnsr_status find_entry(struct finding *f, const char *name, struct tensor
         container_find(selection->file->container, name, (const struct tensor_entry **)place,
                        &(tnsr_error){0}) != TNSR_OK)
         *place = NULL;
-    *place = *place ? *place : f;
+    if (!*place || (*place != f && chooser_drops(f->session->chooser, name, *place)))
+        *place = f;
     *entry = *place == f ? NULL : *place;
     return TNSR_OK;
 }
@@ -75,6 +81,40 @@ static tnsr_status find_coordinate(struct finding *f, struct tensor_entry *user,
     return TNSR_OK;
 }
 
+/* Marks what an entry names as its auxiliary coordinates, bounds or grid mapping. */
+static tnsr_status mark_companions(struct finding *f, const char *user,
+                                   const struct attributes *attributes)
+{
+    TRY_ALLOC(user, f->session->error);
+    user = name_without_slash(user);
+    for (const char *const *key = companion_attributes; *key; key++) {
+        const char *at = attributes_text(attributes, *key);
+        for (struct companion_name word; at && companion_next_name(&at, &word);) {
+            struct tensor_entry *found = NULL;
+            for (int end = (int)strlen(user); !found && end >= 0; end--)
+                if (end == 0 || user[end - 1] == '/')
+                    TRY(find_entry(
+                        f, arena_printf(&f->arena, "%.*s%.*s", end, user, word.length, word.text),
+                        &found));
+            if (found && strcmp(name_without_slash(found->name), user) != 0)
+                found->is_auxiliary = true;
+        }
+    }
+    return TNSR_OK;
+}
+
+static tnsr_status mark_all_companions(struct finding *f)
+{
+    const struct selection *selection = f->selection;
+    for (int i = 0; i < selection->count && selection->entries[i]->name; i++)
+        TRY(mark_companions(f, selection->entries[i]->name, &selection->entries[i]->attributes));
+    /* xarray lists there the coordinates that no variable has. */
+    for (const struct group *group = selection->groups;
+         group < selection->groups + selection->group_count; group++)
+        TRY(mark_companions(f, location_child(&f->arena, group->name, ""), &group->attributes));
+    return TNSR_OK;
+}
+
 static tnsr_status find_all(struct finding *f)
 {
     struct session *session = f->session;
@@ -98,7 +138,7 @@ static tnsr_status find_all(struct finding *f)
                 TRY(find_coordinate(f, entry, axis));
         }
     }
-    return TNSR_OK;
+    return selection->count > 1 && !selection->series ? mark_all_companions(f) : TNSR_OK;
 }
 
 tnsr_status coordinates_find(struct session *session, struct selection *selection)
@@ -112,6 +152,25 @@ tnsr_status coordinates_find(struct session *session, struct selection *selectio
     const tnsr_status status = has_names ? find_all(&f) : TNSR_OK;
     arena_free(&f.arena);
     return status;
+}
+
+const char *coordinates_time_units(const struct tensor_entry *entry)
+{
+    const char *units = attributes_text(&entry->attributes, "units");
+    return units && strstr(units, " since ") ? units : NULL;
+}
+
+bool coordinates_are_longitudes(const struct tensor_entry *entry, const char *axis)
+{
+    const char *units = attributes_text(&entry->attributes, "units"),
+               *standard = attributes_text(&entry->attributes, "standard_name");
+    const bool may_be_degrees = !units || text_starts_with(units, "deg");
+    if (standard && strcmp(standard, "longitude") == 0)
+        return may_be_degrees;
+    if (units && text_starts_with(units, "degree") &&
+        (text_ends_with(units, "east") || text_ends_with(units, "E")))
+        return true;
+    return may_be_degrees && (strcmp(axis, "lon") == 0 || strcmp(axis, "longitude") == 0);
 }
 
 struct values_of coordinates_of_entry(struct session *session, const struct selection *selection,
@@ -138,49 +197,68 @@ struct values_of coordinates_of_result(struct session *session, const struct ten
 
 struct node *coordinates_decoded(struct session *session, struct values_of values)
 {
-    return values.node
-               ? cf_decode(&session->graph, values.entry, values.node, "", &(struct notifier){0})
-               : NULL;
+    if (!values.node || !decoding_is_needed(values.entry))
+        return values.node;
+    return decoding_apply(&session->graph, values.entry, values.node,
+                          values.entry->name ? values.entry->name : "a coordinate",
+                          &(struct notifier){0});
 }
 
 const char *coordinates_unlike_units(const struct tensor_entry *a, const struct tensor_entry *b)
 {
-    static const char *const names[] = {"units", "calendar"};
-    for (int i = 0; i < COUNT_OF(names); i++) {
-        const struct attribute *one = attributes_find(&a->attributes, names[i]),
-                               *other = attributes_find(&b->attributes, names[i]);
-        if (one && other ? !attribute_equal(one, other) : one != other)
-            return names[i];
+    const char *units[] = {attributes_text(&a->attributes, "units"),
+                           attributes_text(&b->attributes, "units")};
+    const char *calendars[] = {attributes_text(&a->attributes, "calendar"),
+                               attributes_text(&b->attributes, "calendar")};
+    struct time_units times[2];
+    if (!units[0] || !units[1])
+        return coordinates_time_units(a) || coordinates_time_units(b) ? "units" : NULL;
+    if (time_units_parse(units[0], calendars[0], &times[0]) &&
+        time_units_parse(units[1], calendars[1], &times[1])) {
+        if (times[0].calendar != times[1].calendar)
+            return "calendar";
+        return times[0].unit == times[1].unit && times[0].epoch == times[1].epoch ? NULL : "units";
     }
-    return NULL;
+    if (strcmp(units[0], units[1]) != 0)
+        return "units";
+    return strcmp(calendars[0] ? calendars[0] : "", calendars[1] ? calendars[1] : "") == 0
+               ? NULL
+               : "calendar";
+}
+
+tnsr_status coordinates_check_units(const struct tensor_entry *a, const struct tensor_entry *b,
+                                    const char *name, tnsr_error *error)
+{
+    const char *unlike = coordinates_unlike_units(a, b);
+    if (!unlike)
+        return TNSR_OK;
+    const char *one = attributes_text(&a->attributes, unlike),
+               *other = attributes_text(&b->attributes, unlike);
+    return with_hint(
+        fail_data(
+            error,
+            "the coordinate '%s' cannot be joined, as its parts differ in their %s: '%s' and '%s'",
+            name, unlike, one ? one : "", other ? other : ""),
+        error, "--drop %s joins the values without it", name);
 }
 
 /* Equal numbers with other units are mostly one grid in two spellings, but never so for dates. */
 static bool are_other_dates(const struct tensor_entry *a, const struct tensor_entry *b)
 {
-    const char *units = attributes_text(&a->attributes, "units");
-    return units && strstr(units, " since ") && attributes_find(&b->attributes, "units") &&
+    return coordinates_time_units(a) && attributes_find(&b->attributes, "units") &&
            coordinates_unlike_units(a, b);
 }
 
 struct comparison {
     struct node *a, *b;
-    uint8_t is_equal;
+    bool is_equal;
 };
 
 static tnsr_status compare_nodes(struct session *session, void *context)
 {
     struct comparison *c = context;
-    struct graph *graph = &session->graph;
     TRY_NODE(session, c->a && c->b);
-    if (!shape_equal(SHAPE_OF(c->a), SHAPE_OF(c->b)))
-        return TNSR_OK;
-    return engine_to_memory(session,
-                            cast_to_dtype(graph,
-                                          FORMULA(graph, "all((a == b) | (a != a) & (b != b))",
-                                                  {"a", c->a}, {"b", c->b}),
-                                          TNSR_BOOL),
-                            &c->is_equal);
+    return coordinate_values_agree(session, c->a, c->b, false, &c->is_equal);
 }
 
 tnsr_status coordinates_compare(struct session *session, struct values_of a, struct values_of b,
@@ -190,6 +268,19 @@ tnsr_status coordinates_compare(struct session *session, struct values_of a, str
     TRY(session_consult(session, compare_nodes, &c));
     *are_equal = c.is_equal && !are_other_dates(a.entry, b.entry);
     return TNSR_OK;
+}
+
+tnsr_status coordinates_match_entries(struct session *session, struct pick first, struct pick later,
+                                      struct arena *arena, struct coordinate_match *match)
+{
+    const struct coordinate_values sides[] = {
+        {first.entry,
+         coordinates_decoded(session, coordinates_of_entry(session, first.selection, first.entry))},
+        {later.entry, coordinates_decoded(
+                          session, coordinates_of_entry(session, later.selection, later.entry))}};
+    TRY_NODE(session, sides[0].node && sides[1].node);
+    return coordinate_match(session, sides,
+                            first.entry->name + name_group_length(first.entry->name), arena, match);
 }
 
 static struct node *build_stretch(struct session *session, const struct stretch *stretch,
@@ -259,16 +350,10 @@ static tnsr_status settle(struct session *session, struct scale *scale, const ch
                 return TNSR_OK;
             continue;
         }
-        const char *unlike = coordinates_unlike_units(scale->entry, part->entry);
-        if (unlike) {
-            notify(&session->notifier,
-                   "warning: the coordinate '%s' is dropped, as its parts differ in their %s", name,
-                   unlike);
-            return TNSR_OK;
-        }
+        TRY(coordinates_check_units(scale->entry, part->entry, name, session->error));
         is_alike &= part->verdict == SCALE_ALIKE_PARTS &&
                     part->entry->dtype == scale->entry->dtype &&
-                    cf_is_packed_alike(scale->entry, part->entry);
+                    decoding_is_alike(scale->entry, part->entry);
     }
     scale->verdict = is_alike ? SCALE_ALIKE_PARTS : SCALE_UNLIKE_PARTS;
     return TNSR_OK;
@@ -283,6 +368,50 @@ struct node *coordinates_decode(struct session *session, const struct axis *axis
         return build_stretch(session, &axis->coordinate, true);
     return graph_fail(&session->graph, "axis '%s' has no coordinate%s", axis->name,
                       scale || axis->has_lost_coordinate ? " that is still true" : "");
+}
+
+struct matching {
+    const struct axis *axes[2];
+    struct arena *arena;
+    struct coordinate_match *match;
+};
+
+static tnsr_status match_stretches(struct session *session, void *context)
+{
+    const struct matching *m = context;
+    struct coordinate_values sides[2];
+    for (int i = 0; i < 2; i++) {
+        const struct stretch *own = &m->axes[i]->coordinate;
+        sides[i] = (struct coordinate_values){own->scale->entry, build_stretch(session, own, true)};
+        TRY_NODE(session, sides[i].node);
+    }
+    return coordinate_match(session, sides, m->axes[0]->name, m->arena, m->match);
+}
+
+tnsr_status coordinates_match_axes(struct session *session, const struct axis *first,
+                                   const struct axis *later, struct coordinate_match *match)
+{
+    const struct stretch *a = &first->coordinate, *b = &later->coordinate;
+    TRY(settle(session, a->scale, first->name));
+    TRY(settle(session, b->scale, later->name));
+    *match = (struct coordinate_match){MATCH_UNKNOWN};
+    if (a->scale->verdict == SCALE_FALSE || b->scale->verdict == SCALE_FALSE)
+        return TNSR_OK;
+
+    /* The same two meet again in each operation, and for each tensor of a container. */
+    const int64_t key[] = {(intptr_t)a->scale->entry, a->start, a->step, a->count,
+                           (intptr_t)b->scale->entry, b->start, b->step, b->count};
+    void **known = a->scale->kind == SCALE_READ && b->scale->kind == SCALE_READ
+                       ? table_place(&session->coordinate_matches, &session->arena, key, sizeof key)
+                       : &(void *){0};
+    TRY_ALLOC(known, session->error);
+    if (!*known) {
+        TRY(session_consult(session, match_stretches,
+                            &(struct matching){{first, later}, &session->arena, match}));
+        TRY_ALLOC(*known = arena_copy(&session->arena, match, 1, sizeof *match), session->error);
+    }
+    *match = *(const struct coordinate_match *)*known;
+    return TNSR_OK;
 }
 
 struct keeping {
@@ -307,8 +436,8 @@ static tnsr_status keep_values(struct session *session, void *context)
                                    .channels = -1};
     entry->attributes = model->attributes;
     TRY_ALLOC(attributes_copy(&entry->attributes, &session->arena), session->error);
-    if (decodes)
-        cf_remove_spent(model, &entry->attributes);
+    if (decodes && decoding_is_needed(model))
+        decoding_remove_attributes(model, &entry->attributes);
     for (int i = 0; i < COUNT_OF(stale); i++)
         attributes_remove(&entry->attributes, attributes_find(&entry->attributes, stale[i]));
     TRY(extents_keep(&entry->shape, &session->arena, SHAPE_OF(node), session->error));
@@ -352,7 +481,8 @@ tnsr_status coordinates_describe(struct session *session, const struct node *nod
                       session->error);
         const struct axis *axis = &node->axes[i];
         entry->axes[i] = (struct entry_axis){arena_printf(&session->arena, "%s", axis->name),
-                                             .has_lost_coordinate = axis->has_lost_coordinate};
+                                             .has_lost_coordinate = axis->has_lost_coordinate,
+                                             .origin = axis->origin};
         TRY_ALLOC(entry->axes[i].name, session->error);
         entry->unlimited |= (uint32_t)axis->is_unlimited << i;
         if (keeps && axis->coordinate.scale)

@@ -317,6 +317,8 @@ static tnsr_status add_coordinate(struct settling *s, const struct dimension *d)
     result->node = coordinates_of_result(session, d->coordinate).node;
     if (result->entry.dtype == TNSR_BOOL && s->target->of_files->can.lacks_bool)
         result->node = cast_to_dtype(&session->graph, result->node, result->entry.dtype = TNSR_I8);
+    if (session->settings.check.is_given)
+        result->node = cast_require_finite(&session->graph, result->node);
     TRY_NODE(session, result->node);
     return TNSR_OK;
 }

@@ -4,10 +4,15 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
+#include "engine/coordinate_match.h"
 #include "engine/gather.h"
 #include "engine/pairing.h"
+#include "engine/series.h"
 #include "engine/stacked.h"
+#include "engine/successor.h"
 #include "engine/walk.h"
+#include "engine/weights.h"
+#include "expr/align.h"
 #include "expr/cast.h"
 #include "expr/views.h"
 
@@ -30,6 +35,7 @@ struct row_work {
     struct work work;
     const struct each *each;
     const struct pair *pair;
+    int unchanged; /* the result that is the lead's integers as they are, or -1 */
 };
 
 static tnsr_status apply_to_pair(struct session *session, const struct each *each,
@@ -53,6 +59,15 @@ static tnsr_status apply_to_pair(struct session *session, const struct each *eac
     return status;
 }
 
+/* What one model has of a tensor. A pattern of checkpoints has a row for each. */
+static struct node *of_one_model(struct session *session, const struct operand *operand,
+                                 struct node *node)
+{
+    return operand->pick.selection->series && node->rank > 0
+               ? view_slice(&session->graph, node, &(struct slice_item){SLICE_INDEX}, 1)
+               : node;
+}
+
 static tnsr_status build_row(struct session *session, const struct work *work, struct node **nodes)
 {
     const struct row_work *row = (const struct row_work *)work;
@@ -60,7 +75,8 @@ static tnsr_status build_row(struct session *session, const struct work *work, s
     struct node *lead;
     TRY(apply_to_pair(session, row->each, row->pair, &lead, &outcome));
     for (int i = 0; i < outcome.count; i++)
-        nodes[i] = outcome.items[i].node;
+        nodes[i] = i == row->unchanged ? of_one_model(session, row->each->pairing.lead, lead)
+                                       : outcome.items[i].node;
     return TNSR_OK;
 }
 
@@ -100,7 +116,9 @@ static tnsr_status add_result(struct session *session, struct each *each, const 
     TRY(gather_result(session, &each->results, &result));
     if (is_successor) {
         TRY(source_describe(session, input, lead, &result->entry));
-        result->entry.attributes.count = each->results.origin ? result->entry.attributes.count : 0;
+        result->entry.attributes.count = 0;
+        result->entry.default_fill = result->entry.absent_value = NULL;
+        result->entry.is_prefilled = false;
         result->input = input;
     }
     result->work = work;
@@ -111,6 +129,8 @@ static tnsr_status add_result(struct session *session, struct each *each, const 
         error_prefix(session->error, each->present->name);
         return session_failure(session);
     }
+    TRY((is_successor && each->rest ? successor_take_attributes
+                                    : successor_take_companions)(session, result, input));
     if (is_successor)
         gather_origin(&each->results, result, input);
     if (is_successor && dtype_is_integer(lead->dtype) && dtype_is_float(result->entry.dtype) &&
@@ -132,6 +152,52 @@ static int64_t input_bytes(const struct each *each, const struct pair *pair)
     return bytes;
 }
 
+/* Whether a model's integers, such as positions or a count of steps, would become floats though no
+ * float takes part. */
+static bool floats_integers(struct session *session, const struct each *each,
+                            const struct binding *item, struct node *lead)
+{
+    const struct pairing *p = &each->pairing;
+    const struct pick pick = {p->lead->pick.selection, each->present->lead};
+    bool does = each->has_floats && weights_go_to_model(session, pick) &&
+                dtype_is_float(item->node->dtype) && !item->node->is_cast;
+    for (int i = 0; i < p->operand_count; i++)
+        does &= !each->present->entries[i] || dtype_is_integer(each->present->entries[i]->dtype);
+    return does && (lead = of_one_model(session, p->lead, lead)) && replaces_lead(item, lead);
+}
+
+/* They stay as they are if two or more models have them, and all agree. */
+static tnsr_status check_integers(struct session *session, void *context)
+{
+    const struct each *each = context;
+    const struct pairing *p = &each->pairing;
+    struct node *first = NULL;
+    int64_t models = 0;
+    bool agree = true;
+    for (int i = 0; i < p->operand_count && agree; i++) {
+        if (!p->operands[i].is_paired)
+            continue;
+        struct node *all = source_node(session, (struct pick){p->operands[i].pick.selection,
+                                                              each->present->entries[i]}),
+                    *one;
+        TRY_NODE(session, all && (one = of_one_model(session, &p->operands[i], all)));
+        models += one == all ? 1 : all->dims[0];
+        first = first ? first : one;
+        if (!(agree = shape_equal(SHAPE_OF(one), SHAPE_OF(first))) || all == first)
+            continue;
+        TRY_NODE(session, one = view_broadcast(&session->graph, first, SHAPE_OF(all)));
+        TRY(coordinate_values_agree(session, all, one, false, &agree));
+    }
+    if (agree && models > 1)
+        return TNSR_OK;
+    return with_hint(
+        fail_data(session->error, "%s: its integers would become floats%s", each->present->name,
+                  agree ? "" : ", and the models differ in them"),
+        session->error,
+        "--exclude '%s' --keep-rest keeps the first model's; a cast, as in f32(...), makes floats",
+        name_without_slash(each->present->name));
+}
+
 static tnsr_status describe_row(struct session *session, void *context)
 {
     struct each *each = context;
@@ -148,10 +214,16 @@ static tnsr_status describe_row(struct session *session, void *context)
         session->only_describes = true;
     }
     TRY(status);
-    *row = (struct row_work){{build_row, outcome.count}, each, pair};
+    *row = (struct row_work){{build_row, outcome.count}, each, pair, -1};
     row->work.input_bytes = input_bytes(each, pair);
-    for (int i = 0; i < outcome.count; i++)
+    for (int i = 0; i < outcome.count; i++) {
+        if (floats_integers(session, each, &outcome.items[i], lead)) {
+            TRY(session_consult(session, check_integers, each));
+            TRY_NODE(session, outcome.items[row->unchanged = i].node =
+                                  of_one_model(session, each->pairing.lead, lead));
+        }
         TRY(add_result(session, each, &row->work, &outcome.items[i], lead));
+    }
     return TNSR_OK;
 }
 
@@ -180,10 +252,11 @@ static tnsr_status save_apart(struct session *session, struct each *each)
     const struct selection *lead = p->lead->pick.selection;
     if (session->settings.keep_rest)
         TRY(gather_open_rest(session, &each->results, lead, &each->rest));
+    session->copied_format = lead->file->format;
+    for (const struct pair *pair = p->pairs; pair < p->pairs + p->count; pair++)
+        each->has_floats |= !pair->lead->unsupported && dtype_is_float(pair->lead->dtype);
     session->only_describes = true;
     for (each->present = p->pairs; each->present < p->pairs + p->count; each->present++) {
-        each->has_floats |=
-            !each->present->lead->unsupported && dtype_is_float(each->present->lead->dtype);
         if (each->present->entries || each->rest)
             TRY(session_scope(session, each->present->entries ? describe_row : describe_rest,
                               each));
@@ -307,6 +380,8 @@ static tnsr_status save_stacked(struct session *session, struct each *each)
             return fail_usage(session->error,
                               "--stack: the key '%s' would name each tensor, but they become one",
                               outcome.items[i].name);
+        TRY_NODE(session,
+                 align_join(&session->graph, parts + (int64_t)i * p->count, names.count, 0, true));
         TRY(gather_cast_parts(session, names, parts + (int64_t)i * p->count));
         TRY_NODE(session, outcome.items[i].node = view_concat(&session->graph, names.count,
                                                               parts + (int64_t)i * p->count, 0));
@@ -326,11 +401,19 @@ tnsr_status each_save(struct session *session, struct words operands, const stru
     if (stacks && session->settings.keep_rest)
         return fail_usage(session->error, "run-op: give --stack or --keep-rest, not both");
     TRY(target_find(session, &target));
-    session->copies_from =
-        target.format->can.takes_over && !stacks ? format_as_read(target.format) : NULL;
+    if (!stacks)
+        gather_prepare(session, &target);
     TRY(pairing_make(&each.pairing, session, operands));
-    for (int i = 0; i < each.pairing.count; i++)
-        has_any |= each.pairing.pairs[i].entries != NULL;
+    for (const struct pair *pair = each.pairing.pairs;
+         pair < each.pairing.pairs + each.pairing.count; pair++) {
+        has_any |= pair->entries != NULL;
+        /* A NAME with {} in it takes the codes or the scales on purpose. */
+        for (int i = 0; pair->entries && i < operands.count; i++)
+            if (each.pairing.operands[i].is_paired && !each.pairing.operands[i].pattern)
+                TRY(weights_refuse_quantised(
+                    session,
+                    (struct pick){each.pairing.operands[i].pick.selection, pair->entries[i]}));
+    }
     if (!has_any)
         return fail_data(session->error, "--each: no tensor of %s is both chosen and paired",
                          each.pairing.lead->text);

@@ -175,8 +175,13 @@ static tnsr_status fail_check(const struct node *check, const char *at, const ch
     if (check->reason.kind == CHECK_INDEX)
         return fail_data(error, "index %s%s is out of range for an axis of %.0Lf elements", value,
                          at, check->args[2]->high + 1);
-    if (check->reason.kind == CHECK_STATED)
-        return fail_data(error, "%s%s", check->reason.complaint, at);
+    if (check->reason.kind == CHECK_STATED) {
+        const char *complaint = check->reason.complaint, *hint = strchrnul(complaint, '\n');
+        error_set(error, TNSR_ERROR_DATA, "%.*s%s", (int)(hint - complaint), complaint, at);
+        if (*hint)
+            error_hint(error, "%s", hint + 1);
+        return TNSR_ERROR_DATA;
+    }
     if (check->reason.kind == CHECK_EXPONENT)
         return with_hint(fail_data(error,
                                    "power: an integer cannot be raised to the negative power %s%s",

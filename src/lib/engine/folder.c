@@ -1,9 +1,13 @@
 #include "engine/folder.h"
 
+#include <errno.h>
 #include <string.h>
 
+#include "base/sizes.h"
 #include "base/text.h"
 #include "engine/selection.h"
+#include "engine/target.h"
+#include "store/side_files.h"
 
 enum { MAX_DEPTH = 64 };
 
@@ -60,8 +64,10 @@ static tnsr_status find_files(struct folder *folder, const char *within, struct 
         TRY_ALLOC(path, error);
         if (names.items[i][0] == '.')
             continue;
-        if (!location_look(path, &status) || status.kind != LOCATION_FOLDER ||
-            format_of_folder(path)) {
+        const bool exists = location_look(path, &status);
+        if (!exists && errno != ENOENT)
+            return fail_errno(error, path);
+        if (!exists || status.kind != LOCATION_FOLDER || format_of_folder(path)) {
             TRY_ALLOC(ARENA_GROW(arena, files->items, files->count), error);
             files->items[files->count++] = name;
             continue;
@@ -147,7 +153,7 @@ static tnsr_status take_entries(struct folder *folder, struct folder_part *part,
                   session->error);
         for (int k = 0; k < entry->alias_count; k++)
             TRY(name_within(folder, part, &entry->aliases[k]));
-        if (folder->checkpoint.index &&
+        if (folder->checkpoint.file_of.count &&
             table_find(&folder->checkpoint.file_of, entry->name, strlen(entry->name)) != part->name)
             return fail_data(session->error, "%s: it disagrees with %s, which has '%s'",
                              folder->checkpoint.index, part->name, entry->name);
@@ -180,7 +186,7 @@ static tnsr_status list_part(struct folder *folder, struct folder_part *part)
         status = input_file_open(&file, session, path, &folder->spec);
     if (part->stem && (!format || (status != TNSR_OK && format->shares_signature &&
                                    format != format_of_extension(path, strlen(path))))) {
-        folder->first_left_out = folder->left_out++ ? folder->first_left_out : part->name;
+        TRY_ALLOC(names_add(&folder->left_out, &session->arena, part->name), session->error);
         return session->error->status = TNSR_OK;
     }
     TRY(status);
@@ -254,6 +260,44 @@ static tnsr_status add_listed(struct container *container, const struct folder_p
     return TNSR_OK;
 }
 
+/* The command's own output is no input, unless it is asked for by name. */
+static bool is_left_to_output(struct folder *folder, const struct folder_part *part,
+                              const char *name)
+{
+    struct session *session = folder->session;
+    struct location_status status;
+    if (!part->stem || !session->settings.output || leads_to(part->stem, name) ||
+        location_is_remote(folder->path))
+        return false;
+    const char *path = path_of_part(folder, part);
+    if (!path || !location_look(path, &status) || !target_is_output(session, &status))
+        return false;
+    session->omits_output = folder->path;
+    return true;
+}
+
+static void warn_of_left_out(struct folder *folder)
+{
+    const int count = folder->left_out.count - folder->warned_count;
+    if (count > 0 && !folder->checkpoint.folder && !folder->session->compares_folders)
+        notify(&folder->session->notifier,
+               "warning: %s: %d %s left out, as not in a tensor format: %s%s", folder->path, count,
+               count > 1 ? "files are" : "file is", folder->left_out.items[folder->warned_count],
+               count > 1 ? ", ..." : "");
+    folder->warned_count = folder->left_out.count;
+}
+
+/* The first part has the model's metadata, and each has its own number. */
+static tnsr_status drop_split_keys(struct container *container, tnsr_error *error)
+{
+    struct attributes *attributes = &container->groups->attributes;
+    TRY_ALLOC(attributes_copy(attributes, container->arena), error);
+    for (int i = attributes->count - 1; i >= 0; i--)
+        if (text_starts_with(attributes->items[i].name, "split."))
+            attributes_remove(attributes, &attributes->items[i]);
+    return TNSR_OK;
+}
+
 static tnsr_status scan(struct container *container, const char *name, tnsr_error *error)
 {
     struct folder *folder = container->state;
@@ -265,17 +309,18 @@ static tnsr_status scan(struct container *container, const char *name, tnsr_erro
     for (struct folder_part *part = folder->parts; part < folder->parts + folder->count; part++) {
         if (!may_hold(folder, part, name))
             continue;
+        if (is_left_to_output(folder, part, name))
+            continue;
         if (!part->is_listed)
             TRY(list_part(folder, part));
         TRY(add_listed(container, part, name, error));
     }
-    if (folder->left_out)
-        notify(&folder->session->notifier,
-               "warning: %s: %d %s left out, as not in a tensor format: %s%s", folder->path,
-               folder->left_out, folder->left_out > 1 ? "files are" : "file is",
-               folder->first_left_out, folder->left_out > 1 ? ", ..." : "");
-    folder->left_out = 0;
+    warn_of_left_out(folder);
     TRY(check_names(folder, container, name, error));
+    if (folder->checkpoint.is_split_file)
+        container->group_count = (int)min64(container->group_count, 1);
+    if (folder->checkpoint.is_split_file && container->group_count)
+        TRY(drop_split_keys(container, error));
     if (folder->checkpoint.folder)
         TRY(groups_merge(container->groups, &container->group_count, container->arena,
                          &folder->session->notifier, error));
@@ -308,6 +353,10 @@ static tnsr_status find_parts(struct folder *folder, const struct location_statu
         if (!folder->checkpoint.folder)
             TRY(find_files(folder, "", names, &(struct ancestor){.identity = status->identity},
                            &files));
+        for (int i = 0; folder->checkpoint.folder && i < names.count; i++)
+            if (checkpoint_is_other_file(&folder->checkpoint, names.items[i]))
+                TRY_ALLOC(names_add(&folder->left_out, &session->arena, names.items[i]),
+                          session->error);
         names_sort_naturally(files);
     }
     files = folder->checkpoint.folder ? folder->checkpoint.files : files;
@@ -326,7 +375,7 @@ tnsr_status folder_open(struct folder **out, struct input_file **file, struct se
     if (!location_look(path, &status))
         return TNSR_OK;
     if (status.kind == LOCATION_FILE)
-        TRY(checkpoint_of_index(&checkpoint, arena, path, session->error));
+        TRY(checkpoint_of_file(&checkpoint, arena, path, session->error));
     if (status.kind == LOCATION_FOLDER ? format_of_folder(path) != NULL : !checkpoint.folder)
         return TNSR_OK;
     struct input *input = ARENA_NEW(arena, struct input, 1);
@@ -335,6 +384,8 @@ tnsr_status folder_open(struct folder **out, struct input_file **file, struct se
     **out =
         (struct folder){.session = session, .path = path, .spec = *spec, .checkpoint = checkpoint};
     TRY(find_parts(*out, &status));
+    if ((*out)->checkpoint.folder)
+        TRY(side_files_find_quantisation(&(*out)->checkpoint, session->error));
     *input = (struct input){.bytes.fd = -1, .path = path, .status = status};
     *container = (struct container){.format = (*out)->checkpoint.folder ? &format_checkpoint
                                                                         : &format_folder,

@@ -13,8 +13,9 @@ struct folder {
     struct checkpoint checkpoint; /* its `folder` is NULL unless this is one */
     struct folder_part *parts;
     int count;
-    int left_out; /* files that are in no tensor format, and have not been warned of */
-    const char *first_left_out;
+    struct names left_out; /* the files that are in no tensor format; of a checkpoint, that are no
+                              side files either */
+    int warned_count;      /* of those */
 };
 
 /* The path is a folder's or an index's; for any other, `*out` is left NULL. The entries of the

@@ -1,6 +1,10 @@
 #include "engine/gather.h"
 
+#include "engine/companions.h"
+#include "engine/decoding.h"
+#include "engine/texts.h"
 #include "engine/walk.h"
+#include "engine/weights.h"
 #include "expr/cast.h"
 #include "expr/partial.h"
 
@@ -26,15 +30,32 @@ tnsr_status gather_describe(struct session *session, struct result *result, stru
     return result_describe(session, result, result_narrow(session, result, node));
 }
 
+/* Among several, --dtype leaves alone what is no data, and a float one the integers that are not
+ * packed. */
+static bool is_spared(const struct session *session, struct pick input)
+{
+    const struct given_dtype given = session->settings.dtype;
+    return entry_is_descriptive(input.entry) ||
+           (given.is_given && dtype_is_float(given.value) && dtype_is_integer(input.entry->dtype) &&
+            !decoding_is_packed(input.entry));
+}
+
 tnsr_status gather_input(struct session *session, struct results *results, struct pick input,
                          bool is_one_of_many)
 {
+    const bool is_rest = input.selection->is_rest,
+               spared = is_one_of_many && is_spared(session, input);
     struct result *result;
+    input.is_copy = (spared ? source_fits_output : source_can_be_copied)(session, input);
+    if (is_one_of_many && !is_rest && session->settings.dtype.is_given &&
+        session->settings.dtype.value != input.entry->dtype)
+        TRY(weights_refuse_quantised(session, input));
     struct node *node = source_node(session, input);
     TRY_NODE(session, node);
     TRY(gather_result(session, results, &result));
-    result->input = input;
-    result->keeps_dtype = result->is_rest = input.selection->is_verbatim;
+    result->input = result->described_by = input;
+    result->is_rest = is_rest;
+    result->keeps_dtype = is_rest || spared;
     TRY(source_describe(session, input, node, &result->entry));
     return gather_describe(session, result, node, is_one_of_many);
 }
@@ -54,53 +75,27 @@ static tnsr_status take_names(struct session *session, struct tensor_entry *entr
 
 void gather_origin(const struct results *results, struct result *result, struct pick input)
 {
-    if (input.selection->file == results->origin && !input.selection->ref.slice &&
-        shape_equal(SHAPE_OF(&result->entry.shape), SHAPE_OF(&input.entry->shape)))
+    if (input.selection->file == results->origin && results->origin->format->can.takes_over &&
+        !input.selection->ref.slice && companions_still_hold(result))
         result->entry.origin = input.entry;
 }
 
-tnsr_status gather_member(struct session *session, struct results *results, struct pick input,
-                          const char *prefix)
+/* The output's format copies it from the origin. */
+static tnsr_status gather_copied(struct session *session, struct results *results,
+                                 struct pick input, const char *prefix)
 {
-    if (input.entry->unsupported)
-        return selection_skip(session, input);
-    TRY(gather_input(session, results, input, true));
-    struct result *result = results->items[results->count - 1];
-    gather_origin(results, result, input);
-    return take_names(session, &result->entry, input, prefix);
-}
-
-tnsr_status gather_open_rest(struct session *session, struct results *results,
-                             const struct selection *selection, struct selection **rest)
-{
-    TRY_ALLOC(*rest = arena_copy(&session->arena, selection, 1, sizeof *selection), session->error);
-    (*rest)->ref.slice = NULL;
-    (*rest)->is_verbatim = true;
-    if (selection->file->format == session->copies_from && !session->settings.shard.count)
-        results->origin = selection->file;
-    return TNSR_OK;
-}
-
-tnsr_status gather_rest(struct session *session, struct results *results, struct pick input,
-                        const char *prefix)
-{
-    const struct settings *settings = &session->settings;
     const struct tensor_entry *entry = input.entry;
-    const bool is_stored_anew = settings->compression.is_given || settings->chunk.is_given;
     struct result *result;
-    const bool makes_dimensions = session->output_format->can.needs_dimensions;
-    if (!results->origin || (makes_dimensions && entry->holds_nothing) || entry->is_damaged ||
-        entry->lies_elsewhere || (is_stored_anew && !entry->unsupported))
-        return gather_member(session, results, input, prefix);
     TRY(gather_result(session, results, &result));
-    result->is_cast = true;
+    result->is_cast = result->is_rest = true;
+    result->described_by = input;
     result->entry = (struct tensor_entry){.dtype = entry->dtype,
                                           .shape = entry->shape,
                                           .layout = layout_nd,
                                           .origin = entry,
                                           .unlimited = entry->unlimited,
                                           .is_copied = true};
-    if (makes_dimensions && entry->axes) {
+    if (session->output_format->can.has_dimensions && entry->axes) {
         TRY_ALLOC(result->entry.axes =
                       ARENA_NEW(&session->arena, struct entry_axis, entry->shape.rank),
                   session->error);
@@ -108,6 +103,136 @@ tnsr_status gather_rest(struct session *session, struct results *results, struct
             result->entry.axes[i].name = entry->axes[i].name;
     }
     return take_names(session, &result->entry, input, prefix);
+}
+
+static bool can_be_taken_over(const struct session *session, const struct results *results,
+                              struct pick input)
+{
+    const struct tensor_entry *entry = input.entry;
+    /* netCDF makes its dimensions anew, and cannot open a file that has a broken link. */
+    if (session->output_format->can.needs_dimensions &&
+        (entry->holds_nothing ||
+         (!input.selection->is_rest && entry->is_native && !entry->is_netcdf)))
+        return false;
+    return input.selection->file == results->origin && !input.selection->ref.slice &&
+           !entry->is_damaged && !entry->lies_elsewhere &&
+           (!entry->is_fault || input.selection->is_rest);
+}
+
+/* Dates become CF's times. */
+static tnsr_status gather_dates(struct session *session, struct results *results, struct pick input,
+                                const char *prefix)
+{
+    static const char *const calendar[] = {"proleptic_gregorian"};
+    TRY(pick_as_dtype(&input, TNSR_I64, &session->arena, session->error));
+    TRY(gather_input(session, results, input, true));
+    struct result *result = results->items[results->count - 1];
+    result->keeps_dtype = true;
+    result->entry.dtype = TNSR_I64;
+    TRY_ALLOC(attributes_add(
+                  &result->entry.attributes, &session->arena,
+                  &(struct attribute){"units", .texts = (const char **)&input.entry->time_units}) &&
+                  attributes_add(&result->entry.attributes, &session->arena,
+                                 &(struct attribute){"calendar", .texts = (const char **)calendar}),
+              session->error);
+    return take_names(session, &result->entry, input, prefix);
+}
+
+/* An entry that is no tensor is kept where the output has a place for it. */
+static tnsr_status gather_other(struct session *session, struct results *results, struct pick input,
+                                const char *prefix)
+{
+    const bool has_place = results->keeps_others && session->output_format->can.holds_texts &&
+                           pick_file(input)->format->dissect;
+    struct result *result;
+    if (can_be_taken_over(session, results, input))
+        return gather_copied(session, results, input, prefix);
+    if (has_place && input.entry->time_units)
+        return gather_dates(session, results, input, prefix);
+    if (!has_place || !input.entry->is_text)
+        return selection_skip(session, input);
+    TRY(gather_result(session, results, &result));
+    TRY(texts_describe(session, input, source_positions(session, input), result));
+    result->described_by = input;
+    result->is_rest = input.selection->is_rest;
+    return take_names(session, &result->entry, input, prefix);
+}
+
+tnsr_status gather_member(struct session *session, struct results *results, struct pick input,
+                          const char *prefix)
+{
+    if (input.entry->unsupported)
+        return gather_other(session, results, input, prefix);
+    TRY(gather_input(session, results, input, true));
+    struct result *result = results->items[results->count - 1];
+    gather_origin(results, result, input);
+    return take_names(session, &result->entry, input, prefix);
+}
+
+void gather_prepare(struct session *session, const struct target *target)
+{
+    const struct format_abilities *can = &target->format->can;
+    session->copies_from =
+        can->takes_over || can->copies_others ? format_as_read(target->format) : NULL;
+}
+
+static void open_origin(struct session *session, struct results *results,
+                        const struct selection *selection)
+{
+    struct target target;
+    session->copied_format =
+        session->copied_format ? session->copied_format : selection->file->format;
+    /* The output's version may follow that of the container. */
+    if (session->copies_from && target_find(session, &target) == TNSR_OK)
+        gather_prepare(session, &target);
+    results->keeps_others = !session->settings.shard.count && session->copies_from;
+    if (!results->origin && results->keeps_others && !selection->series &&
+        format_is_same(selection->file->format, session->copies_from))
+        results->origin = selection->file;
+}
+
+static bool has_unmodelled(const struct selection *selection)
+{
+    bool has = false;
+    for (int i = 0; i < selection->group_count; i++)
+        has |= selection->groups[i].attributes.is_partial;
+    for (int i = 0; i < selection->count && !has; i++) {
+        const struct tensor_entry *entry = selection->entries[i];
+        has = (entry->unsupported && !entry->holds_nothing) || entry->attributes.is_partial;
+        for (int k = 0; entry->axes && !entry->is_netcdf && k < entry->shape.rank; k++)
+            has |= entry->axes[k].dimension != NULL;
+    }
+    return has;
+}
+
+void gather_take_over(struct session *session, struct results *results,
+                      const struct selection *selection)
+{
+    struct input_file *earlier = results->origin;
+    open_origin(session, results, selection);
+    if (selection->ref.slice || !has_unmodelled(selection))
+        results->origin = earlier;
+}
+
+tnsr_status gather_open_rest(struct session *session, struct results *results,
+                             const struct selection *selection, struct selection **rest)
+{
+    TRY_ALLOC(*rest = arena_copy(&session->arena, selection, 1, sizeof *selection), session->error);
+    open_origin(session, results, selection);
+    (*rest)->ref.slice = NULL;
+    (*rest)->is_rest = true;
+    (*rest)->is_verbatim = session->output_format->can.keeps_decoding;
+    return TNSR_OK;
+}
+
+tnsr_status gather_rest(struct session *session, struct results *results, struct pick input,
+                        const char *prefix)
+{
+    const struct settings *settings = &session->settings;
+    const bool is_read = settings->compression.is_given || settings->chunk.is_given ||
+                         settings->check.is_given || !session->output_format->can.takes_over;
+    return (!is_read && can_be_taken_over(session, results, input) ? gather_copied : gather_member)(
+        session, results, input, prefix);
 }
 
 tnsr_status gather_groups(struct session *session, struct results *results,
@@ -122,7 +247,10 @@ tnsr_status gather_groups(struct session *session, struct results *results,
                   session->error);
         struct group *group = &results->groups[results->group_count++];
         *group = *own;
-        group->origin = selection->file == results->origin ? own->name : NULL;
+        group->origin =
+            selection->file == results->origin && results->origin->format->can.takes_over
+                ? own->name
+                : NULL;
         TRY(walk_rename_group(session, selection, prefix, &group->name));
     }
     return TNSR_OK;
@@ -160,6 +288,21 @@ tnsr_status gather_and_save(struct session *session, struct bindings outcome)
         TRY(gather_describe(session, result, item->node, true));
     }
     return save_results(session, &results);
+}
+
+tnsr_status gather_join_as_floats(struct session *session, struct node **parts, int count)
+{
+    bool has_floats = false, are_alike = true;
+    for (int i = 0; i < count; i++) {
+        has_floats |= dtype_is_float(parts[i]->dtype);
+        are_alike &= parts[i]->dtype == parts[0]->dtype;
+    }
+    for (int i = 0; i < count && has_floats && !are_alike && !session->settings.dtype.is_given; i++)
+        TRY_NODE(session, parts[i] = cast_keeping_integers(
+                              &session->graph, parts[i], TNSR_F64,
+                              "an integer would be rounded to f64 beside the floats of another "
+                              "part\ngive --dtype f64 to round it"));
+    return TNSR_OK;
 }
 
 tnsr_status gather_cast_parts(struct session *session, struct words refs, struct node **parts)

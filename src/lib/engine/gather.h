@@ -20,6 +20,12 @@ tnsr_status gather_input(struct session *session, struct results *results, struc
 tnsr_status gather_member(struct session *session, struct results *results, struct pick input,
                           const char *prefix);
 
+/* For a whole container that is copied: lets the output take over from its file what tnsr has no
+ * model of, if there is any such thing and the output can. */
+void gather_take_over(struct session *session, struct results *results,
+                      const struct selection *selection);
+/* Sets `copies_from` for that output. */
+void gather_prepare(struct session *session, const struct target *target);
 /* For --keep-rest: gives the selection from which the rest is picked, and lets the output take
  * over from its file if it can. */
 tnsr_status gather_open_rest(struct session *session, struct results *results,
@@ -36,6 +42,8 @@ tnsr_status gather_groups(struct session *session, struct results *results,
                           const struct selection *selection, const char *prefix);
 /* Saves what an expression gave: one tensor, or a dictionary's. */
 tnsr_status gather_and_save(struct session *session, struct bindings outcome);
+/* For parts whose dtypes only follow from their values, as a table's or a decoded one's do. */
+tnsr_status gather_join_as_floats(struct session *session, struct node **parts, int count);
 /* Readies the parts of a join. Those that agree in their dtype are cast together when they are
  * saved. */
 tnsr_status gather_cast_parts(struct session *session, struct words refs, struct node **parts);

@@ -1,8 +1,8 @@
 #include "engine/input_file.h"
+#include <assert.h>
+
 #include "engine/target.h"
 #include "store/remote/remote.h"
-
-#include <assert.h>
 
 /* Most commands have no more files than this, and so open each just once. */
 enum { LINGERING_FILES = 16 };
@@ -142,7 +142,8 @@ tnsr_status input_file_open(struct input_file **out, struct session *session, co
     tnsr_error *error = session->error;
     struct input_file *file = *out = find_stream(session, path);
     if (file && file->format->takes_dtype &&
-        (file->spec.dtype != spec->dtype || !shape_equal(&file->spec.shape, &spec->shape)))
+        (file->spec.dtype != spec->dtype || file->spec.big_endian != spec->big_endian ||
+         !shape_equal(&file->spec.shape, &spec->shape)))
         return fail_usage(error, "%s: one pipe cannot be read with two SPECs", path);
     if (file)
         return input_file_hold(file, error);

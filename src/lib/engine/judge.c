@@ -1,6 +1,8 @@
 #include "engine/judge.h"
 
 #include "base/text.h"
+#include "engine/folder.h"
+#include "engine/folder_compare.h"
 #include "engine/memory.h"
 #include "engine/walk.h"
 
@@ -16,27 +18,41 @@ static bool is_bookkeeping(const char *name)
            strcmp(name, "_NCProperties") == 0;
 }
 
+static tnsr_status add_odd(struct session *session, struct finding *finding, const char *name,
+                           const char *how)
+{
+    TRY_ALLOC(ARENA_GROW(session->graph.arena, finding->attributes, finding->attribute_count),
+              session->error);
+    finding->attributes[finding->attribute_count++] = (struct odd_attribute){name, how};
+    return TNSR_OK;
+}
+
+/* It only says what netCDF's default fill value says on the other side. */
+static bool names_default_fill(const struct attribute *own, const struct tensor_entry *other)
+{
+    return other && other->default_fill && strcmp(own->name, "_FillValue") == 0 &&
+           attribute_equal(
+               own, &(struct attribute){.dtype = other->dtype, .numbers = other->default_fill});
+}
+
+/* `entries` are NULL for groups. */
 static tnsr_status compare_attributes(struct session *session,
                                       const struct attributes *const sides[2],
+                                      const struct tensor_entry *const entries[2],
                                       struct finding *finding)
 {
-    if (sides[0]->is_partial || sides[1]->is_partial)
-        notify(&session->notifier,
-               "warning: %s: attributes that are neither text nor numbers are not compared",
-               finding->name ? finding->name : "/");
+    static const char *const missing[] = {"is missing from WANT", "is missing from GOT"};
+    if ((sides[0]->is_partial || sides[1]->is_partial) &&
+        (sides[0]->others_digest != sides[1]->others_digest || !sides[0]->others_digest))
+        TRY(add_odd(session, finding, "(neither text nor numbers)",
+                    "is not the same, byte for byte"));
     for (int side = 0; side < 2; side++) {
         for (const struct attribute *own = sides[side]->items;
              own < sides[side]->items + sides[side]->count; own++) {
             const struct attribute *other = attributes_find(sides[1 - side], own->name);
-            if (is_bookkeeping(own->name) || (other && (side == 1 || attribute_equal(own, other))))
-                continue;
-            TRY_ALLOC(
-                ARENA_GROW(session->graph.arena, finding->attributes, finding->attribute_count),
-                session->error);
-            finding->attributes[finding->attribute_count++] =
-                (struct odd_attribute){own->name, other  ? "differs"
-                                                  : side ? "is missing from GOT"
-                                                         : "is missing from WANT"};
+            if (!is_bookkeeping(own->name) && (other ? side == 0 && !attribute_equal(own, other)
+                                                     : !names_default_fill(own, entries[1 - side])))
+                TRY(add_odd(session, finding, own->name, other ? "differs" : missing[side]));
         }
     }
     return TNSR_OK;
@@ -46,8 +62,10 @@ static tnsr_status add_odd_attributes(struct session *session, const struct tens
                                       const struct tensor_entry *want, struct finding *finding)
 {
     const struct attributes *const sides[] = {&got->attributes, &want->attributes};
-    return session->settings.compares_attributes ? compare_attributes(session, sides, finding)
-                                                 : TNSR_OK;
+    return session->settings.compares_attributes
+               ? compare_attributes(session, sides, (const struct tensor_entry *[]){got, want},
+                                    finding)
+               : TNSR_OK;
 }
 
 /* Whether an entry that only one side has is one that the other's format has no place for. */
@@ -95,8 +113,8 @@ static tnsr_status judge_group(struct session *session, void *context)
                       &(struct tensor_entry){.unsupported = "a group"}, &choice);
     if (*groups->name && !choice_takes(choice))
         return TNSR_OK;
-    TRY(compare_attributes(session, groups->sides, &finding));
-    return groups->sides[0]->count || groups->sides[1]->count
+    TRY(compare_attributes(session, groups->sides, (const struct tensor_entry *[2]){0}, &finding));
+    return groups->sides[0]->count || groups->sides[1]->count || finding.attribute_count
                ? judge->record(judge->user, &finding, session->error)
                : TNSR_OK;
 }
@@ -150,10 +168,16 @@ static tnsr_status judge_files(struct session *session, const tnsr_operand *inpu
                                struct judging *judging)
 {
     struct selection *sides[2];
+    session->compares_folders = true;
+    for (int i = 0; i < 2; i++)
+        session->compares_folders &= ref_folder_length(inputs[i].ref) == strlen(inputs[i].ref) &&
+                                     !format_of_folder(inputs[i].ref);
     for (int i = 0; i < 2; i++)
         TRY(session_select(session, inputs[i].ref, &session->arena, &sides[i]));
     if (!sides[0]->is_whole || !sides[1]->is_whole)
         return judge_singles(session, sides, judging);
+    if (sides[0]->folder && sides[1]->folder && !sides[0]->ref.name && !sides[1]->ref.name)
+        TRY(folder_compare_others(session, sides, judging->judge, &judging->count));
     TRY(walk_entries(session, &(struct walk){.sides = sides,
                                              .side_count = 2,
                                              .in_reading_order = judging->judge->in_reading_order,

@@ -3,7 +3,10 @@
 #include <sys/file.h>
 
 #include "base/sizes.h"
+#include "engine/companions.h"
+#include "engine/decoding.h"
 #include "engine/dimensions.h"
+#include "engine/loss.h"
 #include "engine/patch.h"
 
 tnsr_status overwrite_open(struct write_job *job, int fd, struct container **container)
@@ -30,27 +33,22 @@ tnsr_status overwrite_open(struct write_job *job, int fd, struct container **con
 }
 
 /* An unnamed result takes the place of the file's only tensor, if that was an input. */
-static const char *inherited_name(struct write_job *job, struct tensor_entry *const *old, int count)
+static const char *inherited_name(struct write_job *job)
 {
-    const struct tensor_entry *only = NULL;
-    int tensors = 0;
-    for (int i = 0; i < count; i++) {
-        if (count == 1 || (!old[i]->holds_nothing && !entry_names_its_axis(old[i]))) {
-            only = old[i];
-            tensors++;
-        }
-    }
-    for (const struct selection *s = job->session->selections; s && tensors == 1; s = s->next)
+    bool are_images = job->session->selections != NULL;
+    for (const struct selection *s = job->session->selections; s; s = s->next) {
         if (location_is_replaced(&s->file->status, job->writer.file) && s->only_name &&
-            entry_has_name(only, s->only_name))
+            job->replaced && !s->entries[0]->part)
             return name_without_slash(s->only_name);
+        are_images &= s->file->format->is_image;
+    }
     job->writer.is_anonymous = job->results->count == 1;
+    job->writer.prefers_array = are_images;
     return "data";
 }
 
 /* It may change the results, and add to them. */
-static tnsr_status fit_results(struct write_job *job, struct tensor_entry *const *old,
-                               int old_count)
+static tnsr_status fit_results(struct write_job *job)
 {
     struct session *session = job->session;
     struct results *results = job->results;
@@ -62,7 +60,7 @@ static tnsr_status fit_results(struct write_job *job, struct tensor_entry *const
               session->error);
     for (int i = 0; i < results->count; i++) {
         struct tensor_entry *entry = &results->items[i]->entry;
-        entry->name = entry->name ? entry->name : inherited_name(job, old, old_count);
+        entry->name = entry->name ? entry->name : inherited_name(job);
         if (may_collide)
             job->given[i] = *results->items[i];
     }
@@ -71,6 +69,8 @@ static tnsr_status fit_results(struct write_job *job, struct tensor_entry *const
         TRY(patch_prepare(session, job->target, results, job->writer.old, &job->writer.in_place));
     if (results->items[0]->entry.basis)
         return TNSR_OK;
+    TRY(loss_prevent(job));
+    TRY(companions_add(session, job->target, results, job->writer.old));
     TRY(dimensions_settle(session, job->target, results, job->writer.old));
     job->writer.is_anonymous &= results->count == 1;
     return TNSR_OK;
@@ -103,21 +103,6 @@ static tnsr_status collect_entries(struct write_job *job)
             job->session->settings.renames.count ? "--rename must keep the names apart"
                                                  : "name each input: NAME=FILE");
     writer->names = (struct name_set){names, count};
-    return TNSR_OK;
-}
-
-static tnsr_status refuse_loss(struct write_job *job, struct tensor_entry *const *old, int count)
-{
-    for (int i = 0; i < count; i++) {
-        bool survives = old[i]->holds_nothing || (!old[i]->name && job->writer.count == 1);
-        for (int name = 0; old[i]->name && name <= old[i]->alias_count; name++)
-            survives |= writer_replaces(&job->writer, entry_name(old[i], name));
-        if (!survives)
-            return with_hint(
-                fail_data(job->session->error, "%s: writing the whole file would destroy '%s'",
-                          job->writer.file->path, old[i]->name ? old[i]->name : "its array"),
-                job->session->error, "add to it with -o FILE:NAME, or give --force");
-    }
     return TNSR_OK;
 }
 
@@ -177,11 +162,11 @@ static tnsr_status inspect_old(struct write_job *job)
     *(updates ? &job->writer.old : &job->replaced) = old;
     job->basis = old && updates ? &old->input->status : NULL;
     job->writer.in_place = job->writer.old && settings->in_place && !job->target->format->is_folder;
-    TRY(fit_results(job, entries, count));
+    TRY(fit_results(job));
     TRY(collect_entries(job));
     if (old && updates && settings->no_clobber)
         return refuse_clobbering(job, old);
-    return settings->force ? TNSR_OK : refuse_loss(job, entries, count);
+    return loss_refuse(job, entries, count);
 }
 
 /* An input that is updated in place is held from here on, as it could not be opened again. */
@@ -225,7 +210,7 @@ static tnsr_status warn_of_new_dtypes(struct write_job *job)
         const struct tensor_entry *old = NULL;
         if (!result->is_cast && !session->settings.dtype.is_given)
             TRY(find_replaced(job, result->entry.name, &old));
-        if (!old || old->unsupported || old->dtype == result->entry.dtype ||
+        if (!old || old->unsupported || decoding_cause(old) || old->dtype == result->entry.dtype ||
             (job->writer.format->takes_dtype && !job->writer.format->takes_shape))
             continue;
         notify(&session->notifier,
@@ -240,6 +225,7 @@ static tnsr_status warn_of_new_dtypes(struct write_job *job)
 tnsr_status overwrite_prepare(struct write_job *job)
 {
     TRY(inspect_old(job));
+    job->writer.groups = job->results->groups;
     job->writer.group_count = job->results->group_count;
     TRY(hold_own_inputs(job));
     return warn_of_new_dtypes(job);

@@ -11,7 +11,6 @@ enum { MOST_LISTED = 6 };
 struct matching {
     struct pairing *pairing;
     struct session *session;
-    bool spares_coordinates;
     int fault_count;
     char faults[MOST_LISTED][320];
 };
@@ -146,8 +145,9 @@ static tnsr_status pair_name(struct matching *m, struct pick lead, const char *n
     struct pair *pair = &p->pairs[p->count++];
     *pair = (struct pair){name, lead.entry};
     walk_weigh(session, lead, name, &choice);
-    /* An output that has dimensions gets the coordinates from the results' axes. */
-    if (!key.text || !choice_takes(choice) || (m->spares_coordinates && lead.entry->is_coordinate))
+    /* Coordinates and their kin are no data: they go along with the results. */
+    if (!key.text || !choice_takes(choice) || entry_is_descriptive(lead.entry) ||
+        (lead.entry->is_text && entry_names_its_axis(lead.entry)))
         return TNSR_OK;
     if (!counts(lead.entry))
         return session->settings.keep_rest ? TNSR_OK : selection_skip(session, lead);
@@ -179,7 +179,7 @@ static tnsr_status check_stray(struct matching *m, const struct operand *operand
     const struct operand *lead = m->pairing->lead;
     const struct key key = key_of(operand, name);
     struct choice own = {0}, as_lead = {.is_included = !key.text};
-    if (m->spares_coordinates && entry->is_coordinate)
+    if (entry_is_descriptive(entry))
         return TNSR_OK;
     if (key.text ? table_find(&lead->by_key, key.text, key.length) != NULL
                  : is_accounted_for(m->pairing, operand, name))
@@ -243,8 +243,5 @@ tnsr_status pairing_make(struct pairing *pairing, struct session *session, struc
             session->error,
             "--each: no operand is a whole container, a group, or a NAME with {} in it");
     session->first_folder = pairing->lead->pick.selection->folder;
-    return match(
-        &(struct matching){.pairing = pairing,
-                           .session = session,
-                           .spares_coordinates = session->output_format->can.has_dimensions});
+    return match(&(struct matching){.pairing = pairing, .session = session});
 }

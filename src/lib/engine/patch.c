@@ -1,12 +1,15 @@
 #include "engine/patch.h"
 
 #include <inttypes.h>
+#include <sys/stat.h>
 
 #include "base/sizes.h"
 #include "base/text.h"
-#include "engine/cf.h"
+#include "engine/append_checks.h"
 #include "engine/coordinates.h"
+#include "engine/decoding.h"
 #include "engine/dimensions.h"
+#include "expr/align.h"
 #include "expr/cast.h"
 #include "expr/parse.h"
 #include "expr/views.h"
@@ -52,31 +55,41 @@ static struct node *store_like(const struct patch *p, const struct tensor_entry 
                                const struct result *result)
 {
     struct session *session = p->session;
+    struct graph *graph = &session->graph;
     const struct settings *settings = &session->settings;
-    const char *cause = cf_changing_attribute(old);
-    const bool is_stored = cf_changing_attribute(&result->entry) != NULL;
-    const bool encodes = cause && !is_stored && settings_decode_cf(settings);
-    const struct result own_type = {.dtype = {true, encodes ? TNSR_F64 : old->dtype},
-                                    .keeps_dtype = true};
+    const struct tensor_entry *own = &result->entry;
+    const bool is_alike = decoding_is_alike(old, own) && own->dtype == old->dtype;
+    const bool is_stored = settings_read_raw(settings) || (decoding_cause(old) && is_alike);
+    struct node *node = result->unrounded ? result->unrounded : result->node;
     if (settings->dtype.is_given && !result->unrounded && settings->dtype.value != old->dtype &&
         !(settings->dtype.value == TNSR_BOOL && p->format->can.lacks_bool))
-        return graph_fail(&session->graph, "%s: it keeps its dtype, %s, so --dtype cannot be %s",
-                          p->label, dtype_name(old->dtype), dtype_name(settings->dtype.value));
-    if (is_stored && !cf_is_packed_alike(old, &result->entry)) {
+        return graph_fail(graph, "%s: it keeps its dtype, %s, so --dtype cannot be %s", p->label,
+                          dtype_name(old->dtype), dtype_name(settings->dtype.value));
+    if (is_stored && decoding_cause(own) && !decoding_is_alike(old, own)) {
         (void)fail_data(session->error, "%s: it is packed differently from the result", p->label);
-        error_hint(session->error, "--cf decode packs the decoded values as it is packed");
+        error_hint(session->error,
+                   "without --cf raw, the decoded values are packed as it is packed");
         return NULL;
     }
-    struct node *node =
-        result->unrounded ? result_narrow(session, &own_type, result->unrounded) : result->node;
-    if (node && encodes)
-        return cf_encode(&session->graph, old, node);
-    if (cause && !is_stored && !settings->cf.is_given)
-        notify(&session->notifier,
-               "warning: %s: written as stored, though it has %s; --cf decode applies that, and "
-               "--cf raw silences this",
-               p->label, cause);
-    return cast_for(&session->graph, CAST_OF_PATCH, node, old->dtype);
+    if (result->unrounded && settings->check.is_given)
+        node = cast_require_finite(graph, cast_to_dtype(graph, node, node->dtype));
+    if (!is_stored && decoding_is_needed(own) &&
+        !(own->dtype == old->dtype && !decoding_cause(own) && old->is_prefilled &&
+          own->is_prefilled && !decoding_marks_missing(old)))
+        node = decoding_apply(graph, own, node, p->label, &(struct notifier){0});
+    if (!is_stored && decoding_cause(old))
+        return decoding_invert(graph, old, node);
+    return cast_for(graph, CAST_OF_PATCH,
+                    dtype_is_integer(old->dtype) ? cast_require_whole(graph, node) : node,
+                    old->dtype);
+}
+
+static tnsr_status take_aligned(struct session *session, struct result *result,
+                                struct node *aligned)
+{
+    const bool has_changed = aligned != result->node;
+    TRY_NODE(session, result->node = aligned);
+    return has_changed ? result_describe(session, result, aligned) : TNSR_OK;
 }
 
 static struct node *take_box(struct graph *graph, struct node *node, const struct box *box)
@@ -140,6 +153,19 @@ static struct node *fill_margins(struct graph *graph, struct node *old, struct n
     return value;
 }
 
+/* A second hard link is a snapshot, as `cp -al` makes, and must not change. */
+static enum patching choose_patching(const struct patch *p, const struct tensor_entry *old,
+                                     const struct shape *shape)
+{
+    const enum patching how = p->format->patching(p->container, old, shape);
+    struct stat status;
+    const bool is_shared = !p->format->is_folder &&
+                           fstat(p->container->input->bytes.fd, &status) == 0 &&
+                           status.st_nlink > 1;
+    return how == PATCH_IN_PLACE && is_shared && !p->session->settings.in_place ? PATCH_BY_REWRITING
+                                                                                : how;
+}
+
 /* The result becomes the old tensor in the shape of `place`, which says where the value goes. */
 static tnsr_status make_patch(struct patch *p, struct result *result,
                               const struct tensor_entry *old, struct node *value, struct box place)
@@ -148,7 +174,7 @@ static tnsr_status make_patch(struct patch *p, struct result *result,
     struct graph *graph = &session->graph;
     struct tensor_entry *entry = &result->entry;
     const struct shape shape = shape_make(place.rank, place.dims);
-    const enum patching how = p->format->patching(p->container, old, &shape);
+    const enum patching how = choose_patching(p, old, &shape);
     int64_t whole[TNSR_MAX_RANK];
     TRY_NODE(session, value = axes_rename(graph, value, NULL));
     TRY(shape_check(&shape, TNSR_ERROR_USAGE, session->error));
@@ -252,13 +278,12 @@ static tnsr_status prepare_region(struct patch *p, struct result *result,
                *text = *given == '[' && text_ends_with(given, "]")
                            ? given
                            : arena_printf(graph->arena, "[%s]", given);
-    struct node *source = source_node(session, (struct pick){p->old, old}),
-                *value = store_like(p, old, result);
+    struct node *source = source_node(session, (struct pick){p->old, old});
     struct box place = box_of_whole(old->shape.rank, old->shape.dims);
     struct slice_item flips[TNSR_MAX_RANK];
     uint32_t reversed = 0;
     TRY_ALLOC(text, session->error);
-    TRY_NODE(session, source && value);
+    TRY_NODE(session, source);
     const struct node *view = parse_subscript(graph, text, source, NULL);
     if (!view)
         error_prefix(session->error, "--region");
@@ -266,8 +291,12 @@ static tnsr_status prepare_region(struct patch *p, struct result *result,
     if (!locate(view, source, &place, &reversed))
         return fail_usage(session->error,
                           "--region: '%s' is no plain slice, as it has a list or a mask", given);
+    if (result->node->rank <= view->rank)
+        TRY(take_aligned(session, result,
+                         align_to(graph, view, view->rank - result->node->rank, result->node)));
+    struct node *value = store_like(p, old, result);
     /* As in NumPy, leading axes of extent 1 may be too many. */
-    if (value->rank > view->rank)
+    if (value && value->rank > view->rank)
         value =
             view_squeeze(graph, value, (uint32_t)((UINT64_C(1) << (value->rank - view->rank)) - 1));
     TRY_NODE(session, value);
@@ -313,21 +342,23 @@ static tnsr_status extend_coordinate(struct patch *p, struct results *results,
     struct session *session = p->session;
     struct graph *graph = &session->graph;
     const struct tensor_entry *coordinate = old->axes->coordinate;
-    const char *name = old->axes->name, *unlike = coordinates_unlike_units(coordinate, own);
+    const char *name = old->axes->name;
     const int64_t count = own->shape.dims[0],
                   known = min64(coordinate->shape.dims[0] - start, count);
     const struct values_of given = coordinates_of_result(session, own);
     struct values_of earlier = coordinates_of_entry(session, p->old, coordinate),
                      stored = {coordinate, coordinates_decoded(session, given)};
     bool is_equal = true, is_behind = false;
+    const char *unlike = coordinates_unlike_units(coordinate, own);
     if (unlike)
-        return fail_data(session->error,
-                         "%s: its coordinate '%s' and the result's differ in their %s", p->label,
-                         name, unlike);
+        return with_hint(fail_data(session->error,
+                                   "%s: its coordinate '%s' and the result's differ in their %s",
+                                   p->label, name, unlike),
+                         session->error, "write both with the same ones, as CDO's setreftime does");
     TRY_NODE(session, stored.node && earlier.node);
-    stored.node = cf_is_packed_alike(coordinate, own)
+    stored.node = decoding_is_alike(coordinate, own)
                       ? cast_to_dtype(graph, given.node, coordinate->dtype)
-                      : cf_encode(graph, coordinate, stored.node);
+                      : decoding_invert(graph, coordinate, stored.node);
     TRY(coordinates_compare(session, given, stored, &is_equal));
     if (!is_equal)
         return fail_data(session->error,
@@ -346,9 +377,8 @@ static tnsr_status extend_coordinate(struct patch *p, struct results *results,
             p->label, name);
     if (is_equal && known == count)
         return TNSR_OK;
-    if (attributes_find(&coordinate->attributes, "bounds"))
-        notify(&session->notifier,
-               "warning: %s: the bounds of '%s' are not extended; append them too", p->label, name);
+    TRY(append_check_order(session, p->label, name,
+                           coordinates_of_entry(session, p->old, coordinate), start, given));
     struct result **items = ARENA_NEW(&session->arena, struct result *, 2);
     TRY_ALLOC(items && (items[1] = ARENA_NEW(&session->arena, struct result, 1)), session->error);
     items[0] = results->items[0];
@@ -377,6 +407,11 @@ static tnsr_status prepare_append(struct patch *p, struct results *results,
 {
     struct session *session = p->session;
     struct result *result = results->items[0];
+    struct node *stored = source_node(session, (struct pick){p->old, old}),
+                *parts[] = {stored, result->node};
+    TRY_NODE(session,
+             stored && (old->shape.rank == 0 || align_join(&session->graph, parts, 2, 0, false)));
+    TRY(take_aligned(session, result, parts[1]));
     const struct extents shape = result->entry.shape;
     if (shape.rank != old->shape.rank ||
         memcmp(shape.dims + 1, old->shape.dims + 1,
@@ -391,9 +426,9 @@ static tnsr_status prepare_append(struct patch *p, struct results *results,
     const bool has_name = old->name && old->axes && old->axes->name && !entry_names_its_axis(old);
     const struct tensor_entry *own = result->entry.axes ? result->entry.axes->coordinate : NULL;
     const int64_t start = old->is_padded ? old->stored_rows : old->shape.dims[0];
-    struct node *stored = source_node(session, (struct pick){p->old, old}),
-                *value = store_like(p, old, result);
-    TRY_NODE(session, stored && value);
+    struct node *value = store_like(p, old, result);
+    TRY_NODE(session, value);
+    TRY(append_check_neighbours(session, p->label, p->container, old, start, shape.dims[0]));
     TRY(check_axes(p, &result->entry, view_range(&session->graph, stored, 0, 0, 0), 1));
     if (has_name && !old->axes->coordinate)
         TRY(check_no_coordinate(p, old));
@@ -427,10 +462,12 @@ static tnsr_status find_old(struct patch *p, const struct target *target, const 
                          name);
     TRY(selection_single(session, p->old, &pick));
     TRY_ALLOC(p->label = pick_label(pick, &session->arena), session->error);
-    if ((*old = pick.entry)->lies_elsewhere || pick.entry->part)
-        return fail_data(session->error,
-                         "%s: its values lie in other files or records, so it cannot be changed",
-                         p->label);
+    if ((*old = pick.entry)->lies_elsewhere || pick.entry->is_linked || pick.entry->part)
+        return with_hint(
+            fail_data(session->error,
+                      "%s: its values lie in other files or records, so it cannot be changed",
+                      p->label),
+            session->error, "for a link or a virtual dataset, name the file that holds them");
     return TNSR_OK;
 }
 
@@ -447,6 +484,10 @@ tnsr_status patch_prepare(struct session *session, const struct target *target,
                                  : fail_data(session->error,
                                              "%s: there is no such tensor, and --region makes none",
                                              target->ref.file);
+    struct result *first = results->items[0];
+    if (!old && first->unrounded)
+        TRY_NODE(session, first->node = result_narrow(
+                              session, first, result_in_default_dtype(session, first->unrounded)));
     if (!old)
         return TNSR_OK;
     results->group_count = 0;

@@ -31,6 +31,13 @@ static struct node *take_shard(struct session *session, struct node *node)
                       shard_start(&next, node->dims[0]));
 }
 
+struct node *result_in_default_dtype(struct session *session, struct node *unrounded)
+{
+    return cast_keeping_integers(&session->graph, unrounded, session->settings.dtype.value,
+                                 "an integer would be rounded to f32, the default dtype\ngive "
+                                 "--dtype i64 or f64 to keep it, or --dtype f32 to round it");
+}
+
 struct node *result_narrow(struct session *session, const struct result *result, struct node *node)
 {
     const struct settings *settings = &session->settings;
@@ -45,9 +52,39 @@ struct node *result_narrow(struct session *session, const struct result *result,
     if (node && node->dtype == TNSR_BOOL && session->output_format &&
         session->output_format->can.lacks_bool)
         node = cast_to_dtype(&session->graph, node, TNSR_I8);
-    if (settings->check.is_given && !result->is_rest)
-        node = cast_require_finite(&session->graph, node);
+    const struct quantity *quantity = node ? node->quantity : NULL;
+    if (settings->check.is_given && !result->is_checked &&
+        (node = cast_require_finite(&session->graph, node)))
+        node->quantity = quantity;
     return node && settings->shard.count ? take_shard(session, node) : node;
+}
+
+static tnsr_status describe_header(struct session *session, struct result *result,
+                                   const struct node *built)
+{
+    result->header = NULL;
+    if (built->rank != 2 || !built->axes || !axis_column(&built->axes[1], 0) ||
+        !session->output_format || !session->output_format->has_columns)
+        return TNSR_OK;
+    const char **names = ARENA_NEW(&session->arena, const char *, built->dims[1]);
+    TRY_ALLOC(result->header = names, session->error);
+    for (int64_t i = 0; i < built->dims[1]; i++)
+        names[i] = axis_column(&built->axes[1], i);
+    return TNSR_OK;
+}
+
+static void describe_place(struct result *result, const struct node *built)
+{
+    const struct axis *axes = built->axes;
+    bool is_upright = axes && built->rank > 0;
+    result->is_in_place = is_upright;
+    for (int i = 0; is_upright && i < built->rank; i++) {
+        const struct axis_origin *own = &axes[i].origin;
+        is_upright = own->source == axes->origin.source && own->step >= 0 &&
+                     (i == 0 || own->axis > axes[i - 1].origin.axis);
+        result->is_in_place &= is_upright && own->start == 0 && own->step == 1;
+    }
+    result->pixels_of = is_upright ? axes->origin.source : 0;
 }
 
 tnsr_status result_describe(struct session *session, struct result *result,
@@ -56,6 +93,9 @@ tnsr_status result_describe(struct session *session, struct result *result,
     TRY_NODE(session, built);
     struct tensor_entry *entry = &result->entry;
     entry->dtype = built->held;
+    result->measures = built->quantity ? built->quantity->source : 0;
+    TRY(describe_header(session, result, built));
+    describe_place(result, built);
     /* Shards cut a blocked tensor between its blocks. */
     if (entry->layout->blocked && entry->channels >= 0 && session->settings.shard.count &&
         built->rank > 0) {

@@ -18,13 +18,23 @@ struct result {
     struct tensor_entry entry; /* its dtype and shape are set from the node */
     struct node *node;
     const struct work *work;
-    struct node *unrounded;            /* its values, where its dtype is only a default */
-    struct pick input;                 /* compression carries over from it, within a format */
-    struct given_dtype dtype;          /* where --dtype is not given */
-    bool keeps_dtype;                  /* --dtype does not apply to it */
-    bool is_cast;                      /* its expression ends in one */
-    bool is_rest;                      /* it is written unchanged */
-    const struct box *place;           /* of its node, where that is only a part of the tensor */
+    struct node *unrounded;   /* its values, where its dtype is only a default */
+    struct pick input;        /* compression carries over from it, within a format */
+    struct pick described_by; /* the variable whose coordinates and the like go along with it */
+    uint64_t measures;        /* the source_digest of the variable whose units it has, or 0 */
+    struct given_dtype dtype; /* where --dtype is not given */
+    bool keeps_dtype;         /* --dtype does not apply to it */
+    bool is_cast;             /* its expression ends in one */
+    /* The picture whose rows and columns it has, in their order and direction, or 0; and whether it
+     * has all axes of that, uncut. */
+    uint64_t pixels_of;
+    bool is_in_place;
+    bool keeps_header;         /* in a table */
+    const char *const *header; /* the names that its source's header gives its columns, or NULL */
+    bool is_join;            /* so what its first part's scalar coordinates say is not true of it */
+    bool is_checked;         /* --check has seen its values, or will see what is made of them */
+    bool is_rest;            /* it is written unchanged */
+    const struct box *place; /* of its node, where that is only a part of the tensor */
     const struct reduction *reduction; /* if it is one, and its nodes last; see expr/partial.h */
     const struct destination_name *destination; /* for messages, where it is only a part */
 };
@@ -35,12 +45,15 @@ struct results {
     struct group *groups;
     int group_count;
     bool is_collection;        /* they go by their names, even if there is only one */
+    bool keeps_others;         /* the entries that are no tensors, where the output can hold them */
     bool is_each;              /* shards share them out whole */
     struct input_file *origin; /* see struct writer */
 };
 
 /* A result with no name and no label. */
 struct result result_of_node(struct node *node);
+/* For values whose dtype is only a default: the run fails if that would round an integer. */
+struct node *result_in_default_dtype(struct session *session, struct node *unrounded);
 /* A node of it, with --dtype, --check and --shard applied. */
 struct node *result_narrow(struct session *session, const struct result *result, struct node *node);
 /* Sets the entry's dtype and shape to those of such a node. */

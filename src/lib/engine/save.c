@@ -1,6 +1,8 @@
 /* Names results for their output, and has them written or shown. */
 #include "engine/save.h"
 
+#include "engine/appearance.h"
+#include "engine/companions.h"
 #include "engine/compute.h"
 #include "engine/patch.h"
 #include "engine/picture.h"
@@ -61,8 +63,17 @@ static tnsr_status result_build_now(struct session *session, struct result *resu
 
 static tnsr_status make_drawable(struct session *session, struct result *result)
 {
-    TRY(result_build_now(session, result));
     const bool has_range = session->settings.range.is_given;
+    for (const struct selection *s = session->selections;
+         s && !has_range && dtype_is_float(result->entry.dtype) && result->entry.shape.rank == 2;
+         s = s->next)
+        if (s->file->format->is_image && !s->file->format->can.keeps_tags)
+            return with_hint(fail_usage(session->error,
+                                        "the result is of floats, which would be drawn in false "
+                                        "colours, though %s is a picture",
+                                        s->ref.file),
+                             session->error,
+                             "--dtype u8 keeps its greys, and --range LO,HI draws a heat map");
     if (has_range && (result->entry.shape.rank != 2 || dtype_is_complex(result->entry.dtype)))
         return fail_usage(session->error, "--range: it colours a real matrix, not %s of shape %s",
                           dtype_name(result->entry.dtype), SHAPE_TEXT(&result->entry.shape));
@@ -81,6 +92,10 @@ static tnsr_status make_drawable(struct session *session, struct result *result)
 tnsr_status save_prepared(struct session *session, const struct target *target,
                           struct results *results)
 {
+    if (target->format->is_image) {
+        TRY(result_build_now(session, results->items[0]));
+        TRY(appearance_apply(session, target, results->items[0]));
+    }
     if (target->format->can.is_picture)
         TRY(make_drawable(session, results->items[0]));
     return write_results(session, target, results);
@@ -109,13 +124,29 @@ static tnsr_status show_results(struct session *session, struct results *results
     return TNSR_OK;
 }
 
+static void follow_replaced_input(struct session *session, const struct target *target)
+{
+    struct location_status output;
+    for (const struct selection *s =
+             target->format->is_folder && location_look(target->ref.file, &output)
+                 ? session->selections
+                 : NULL;
+         s; s = s->next)
+        if (identity_equal(s->file->status.identity, output.identity))
+            session->copied_format = s->file->format;
+}
+
 tnsr_status save_results(struct session *session, struct results *results)
 {
     const struct settings *settings = &session->settings;
     const bool shows = session->reporter.show && !settings->output && !settings->to;
     struct target target;
-    struct result *first = results->items[0];
     TRY(target_find(session, &target));
+    follow_replaced_input(session, &target);
+    TRY(target_find(session, &target));
+    if (settings->keep_rest)
+        TRY(companions_settle_rest(session, results));
+    struct result *first = results->items[0];
     const bool holds_several =
         target.format->is_container || target.format->can.takes_collections || shows;
     if (results->count > 1 && !holds_several)

@@ -1,7 +1,9 @@
 #include "engine/selection.h"
+#include "engine/choice.h"
 #include "engine/coordinates.h"
 #include "engine/folder.h"
 #include "engine/series.h"
+#include "engine/walk.h"
 
 const char *pick_label(struct pick pick, struct arena *arena)
 {
@@ -30,6 +32,9 @@ static tnsr_status apply_spec(struct session *session, struct selection *selecti
     const char *path = selection->file->label;
     struct spec spec;
     TRY(spec_parse(selection->ref.spec, &spec, error));
+    if (spec.big_endian && !format->takes_shape)
+        return fail_usage(error, "%s: it is %s, and only raw bytes can be given a byte order", path,
+                          format->title);
     if (format->takes_shape || (format->takes_dtype && !spec.has_shape))
         return TNSR_OK;
     const struct tensor_entry *entry = selection->count == 1 ? selection->entries[0] : NULL;
@@ -38,13 +43,56 @@ static tnsr_status apply_spec(struct session *session, struct selection *selecti
             fail_usage(error, "%s: it is %s, which has its own %s, so @%s is not needed", path,
                        format->title, format->takes_dtype ? "shape" : "dtype and shape",
                        selection->ref.spec),
-            error, "--dtype converts values; --from raw reads a file's bytes as they are");
+            error,
+            from && from->takes_shape
+                ? "--from raw reads a file that has a signature only with a shape, as in "
+                  "FILE@-1xf32"
+                : "--dtype converts values; --from raw reads a file's bytes as they are");
     if (entry->opaque_bytes != dtype_size(spec.dtype))
         return fail_usage(error, "%s: its elements have %d bytes, but %s has %d", path,
                           entry->opaque_bytes, dtype_name(spec.dtype), dtype_size(spec.dtype));
     struct pick pick = {selection, entry};
     TRY(pick_as_dtype(&pick, spec.dtype, &session->arena, error));
     selection->entries[0] = (struct tensor_entry *)pick.entry;
+    return TNSR_OK;
+}
+
+static bool is_dropped(struct session *session, const struct selection *selection, const char *name,
+                       const struct tensor_entry *entry)
+{
+    return name && (chooser_drops(session->chooser, name, entry) ||
+                    chooser_drops(session->chooser, walk_relative_name(selection, name), entry));
+}
+
+tnsr_status selection_apply_drops(struct session *session, struct selection *selection)
+{
+    static const struct tensor_entry group = {.unsupported = "a group"};
+    if (session->settings.drops.count == 0)
+        return TNSR_OK;
+    struct tensor_entry **entries =
+        ARENA_NEW(&session->arena, struct tensor_entry *, selection->count);
+    struct group *groups = ARENA_NEW(&session->arena, struct group, selection->group_count);
+    int count = 0, group_count = 0;
+    TRY_ALLOC(entries && groups, session->error);
+    for (int i = 0; i < selection->count; i++) {
+        bool stays = true;
+        for (int k = 0; k <= selection->entries[i]->alias_count; k++)
+            stays &= !is_dropped(session, selection, entry_name(selection->entries[i], k),
+                                 selection->entries[i]);
+        if (stays)
+            entries[count++] = selection->entries[i];
+    }
+    for (int i = 0; i < selection->group_count; i++) {
+        const char *name = selection->groups[i].name,
+                   *start = arena_printf(&session->arena, "%s/", name);
+        TRY_ALLOC(start, session->error);
+        if (!*name_without_slash(name) || !chooser_drops(session->chooser, start, &group))
+            groups[group_count++] = selection->groups[i];
+    }
+    selection->entries = entries;
+    selection->count = count;
+    selection->groups = groups;
+    selection->group_count = group_count;
     return TNSR_OK;
 }
 
@@ -83,6 +131,8 @@ static tnsr_status find_entries(struct session *session, struct selection *selec
         container->format->is_container && !(name && selection->count == 1 &&
                                              (entry_has_name(selection->entries[0], name) ||
                                               strlen(selection->entries[0]->name) <= strlen(name)));
+    if (selection->is_whole)
+        TRY(selection_apply_drops(session, selection));
     TRY(coordinates_find(session, selection));
     return selection->ref.spec ? apply_spec(session, selection) : TNSR_OK;
 }
@@ -206,8 +256,8 @@ tnsr_status selection_single(struct session *session, struct selection *selectio
         const struct tensor_entry *own = selection->entries[i];
         if (own->unsupported && !own->is_fault)
             continue;
-        entry = own->is_coordinate && others ? entry : own;
-        others += !own->is_coordinate;
+        entry = entry_is_descriptive(own) && others ? entry : own;
+        others += !entry_is_descriptive(own);
         tensors++;
     }
     if (!entry || (tensors > 1 && others != 1)) {
@@ -230,7 +280,9 @@ tnsr_status selection_skip(struct session *session, struct pick pick)
     if (!pick.entry->holds_nothing)
         notify(&session->notifier, "warning: %s:%s: skipped: %s%s", pick.selection->file->label,
                pick.entry->name, pick.entry->unsupported,
-               pick_file(pick)->format == session->copies_from ? "; --keep-rest keeps it" : "");
+               pick_file(pick)->format == session->copies_from && !session->settings.keep_rest
+                   ? "; --keep-rest keeps it"
+                   : "");
     return TNSR_OK;
 }
 

@@ -18,15 +18,19 @@ struct selection {
     const struct folder *folder; /* NULL unless the entries are those of a folder's files */
     struct series *series;       /* NULL unless FILE is a pattern */
     struct table axis_names;     /* all that its entries have */
-    bool is_verbatim;            /* --cf does not apply */
-    bool is_whole;               /* a container or a group, however many it holds */
-    const char *only_name;       /* of the tensor that selection_single chose */
+    struct table by_name;        /* its entries, once `is_indexed` */
+    bool is_indexed;
+    bool is_rest;          /* its entries are written unchanged */
+    bool is_verbatim;      /* --cf does not apply */
+    bool is_whole;         /* a container or a group, however many it holds */
+    const char *only_name; /* of the tensor that selection_single chose */
 };
 
 /* A tensor of an input. */
 struct pick {
     struct selection *selection;
     const struct tensor_entry *entry;
+    bool is_copy; /* without --cf, its stored values are taken, and their description with them */
 };
 
 /* What a folder lists: an entry of one of its files, under the name that it has in the folder. */
@@ -66,6 +70,8 @@ tnsr_status session_select_pattern(struct session *session, const char *text,
 /* For one file of a series, which is opened for the session. Nothing is selected yet. */
 tnsr_status session_select_in(struct session *session, const char *path, const struct spec *spec,
                               struct selection **selection);
+/* Takes out what --drop names, from a whole container or group. */
+tnsr_status selection_apply_drops(struct session *session, struct selection *selection);
 /* The tensor that the REF names, or the only one of its file, but for coordinates. */
 tnsr_status selection_single(struct session *session, struct selection *selection,
                              struct pick *pick);
@@ -75,14 +81,28 @@ tnsr_status selection_skip(struct session *session, struct pick pick);
 tnsr_status session_split_name(struct session *session, const char *text, const char **name,
                                const char **operand);
 
-/* source.c: an entry as a node, with the REF's slice and --cf applied. */
+/* source.c: an entry as a node, with the REF's slice applied, and decoded unless it is a copy. */
 struct node *source_node(struct session *session, struct pick pick);
+/* The same in its two steps. */
+struct node *source_stored(struct session *session, struct pick pick);
+struct node *source_decode(struct session *session, struct pick pick, struct node *stored);
+bool source_decodes(const struct session *session, struct pick pick);
+/* Whether the output can hold the entry's stored values with what they mean. */
+bool source_fits_output(const struct session *session, struct pick pick);
+/* Whether it can, and --dtype leaves them as they are. */
+bool source_can_be_copied(const struct session *session, struct pick pick);
+/* For an entry of any kind: the flat positions of the elements that the REF's slice takes. */
+struct node *source_positions(struct session *session, struct pick pick);
+/* The same for every REF to one tensor. */
+uint64_t source_digest(struct pick pick);
 /* Whether that node would be just the entry's store, which source_read_whole can then read. */
 bool source_is_as_stored(const struct session *session, struct pick pick);
 tnsr_status source_read_whole(struct session *session, struct pick pick, void *to);
 /* The same for a REF that must name one tensor. Its file may be closed until it is read. `pick` may
  * be NULL. */
 struct node *source_of_ref(struct session *session, const char *text, struct pick *pick);
+/* Its first step. */
+struct node *source_stored_of_ref(struct session *session, const char *text, struct pick *pick);
 /* Whether it is a number or a list, and no file. */
 bool source_is_literal(const char *text);
 /* A REF, or else a number or a list. */

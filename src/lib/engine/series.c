@@ -29,7 +29,11 @@ tnsr_status series_file_open(struct series_file *file, const struct series *seri
                          &selection->count, error));
     selection->groups = container->groups;
     selection->group_count = container->group_count;
-    return TNSR_OK;
+    const bool is_named =
+        name && selection->count == 1 && entry_has_name(selection->entries[0], name);
+    return container->format->is_container && !is_named
+               ? selection_apply_drops(&file->session, selection)
+               : TNSR_OK;
 }
 
 int64_t variable_start(const struct variable *variable, int index)
@@ -80,7 +84,7 @@ static tnsr_status find_files(struct series *series)
         void **place =
             table_place(&is_output, &session->arena, &status.identity, sizeof status.identity);
         TRY_ALLOC(place, session->error);
-        *place = series;
+        *place = (void *)outputs.items[i];
     }
     TRY(location_match(series->pattern, &session->arena, paths, session->error));
     if (paths->count > CONTAINER_MAX_ENTRIES)
@@ -92,7 +96,10 @@ static tnsr_status find_files(struct series *series)
     for (int i = 0; i < paths->count; i++) {
         if (!location_look(paths->items[i], &status))
             return fail_errno(session->error, paths->items[i]);
-        if (table_find(&is_output, &status.identity, sizeof status.identity))
+        const char *output = table_find(&is_output, &status.identity, sizeof status.identity);
+        if (output && (!session->settings.shard.count || strcmp(output, session->output_file) == 0))
+            session->omits_output = series->pattern;
+        if (output)
             continue;
         if (status.kind != LOCATION_FILE && status.kind != LOCATION_FOLDER)
             return fail_data(session->error, "%s: a pipe or a device cannot be part of a series",
@@ -131,6 +138,7 @@ tnsr_status series_open(struct series **out, struct input_file **file, struct se
                                      .notifier = session->notifier,
                                      .reading = session->reading,
                                      .cpu = session->cpu,
+                                     .chooser = session->chooser,
                                      .output_file = ""};
     series->model.settings.explain = series->model.settings.verbose = false;
     const tnsr_status status = open_unselected(&first, series, 0, false, session->error);

@@ -23,6 +23,13 @@ struct series {
     int variable_count;
 };
 
+/* A file has an axis in another order than the first file does. */
+struct reordering {
+    const struct reordering *next;
+    const char *axis;
+    const int64_t *positions;
+};
+
 /* What is known of one tensor, over all the files. */
 struct variable {
     struct tensor_entry entry;        /* of the whole */
@@ -30,7 +37,12 @@ struct variable {
     int axis;              /* that it is joined along; -1 where the first file's serves */
     bool is_stacked;       /* that axis is a new one */
     bool is_decoded_apart; /* the files are packed differently */
-    int64_t *starts;       /* of each file, and the end; NULL while all are as long */
+    bool is_widened;       /* they have integers and floats, which are read as f64 */
+    int64_t *starts;       /* of each part, and the end; NULL while all are as long */
+    const int *order;      /* the file of each part; NULL where that is the order of their names */
+    const struct reordering *const *reorderings; /* for each file */
+    const tnsr_error
+        *refusal; /* why its values cannot be had, which matters only if they are read */
 };
 
 /* One of the files. It must not move, and its session's arena must be freed. */
@@ -43,11 +55,21 @@ struct series_file {
 /* Selects what is at or below `name`, which may be nothing. Any thread may call it. */
 tnsr_status series_file_open(struct series_file *file, const struct series *series, int index,
                              const char *name, bool warns, tnsr_error *error);
-/* Where a file begins along the variable's axis. */
+/* Where a part begins along the variable's axis. */
 int64_t variable_start(const struct variable *variable, int index);
 
 /* series_join.c: the variables at or below a name. */
 tnsr_status series_join(struct series *series, const char *name, struct container *container);
+/* series_order.c: the order of the files by the coordinate that they are joined along, or NULL
+ * for that of their names. It fails where their steps overlap. */
+struct coordinate_span;
+tnsr_status series_find_order(const struct series *series, const char *axis,
+                              const struct coordinate_span *spans, const int **order);
+tnsr_status series_apply_order(const struct series *series, struct variable *variable,
+                               const int *order);
+/* A node of one file, with its other axes in the order that the first file has. */
+struct node *series_reorder(struct graph *graph, const struct variable *variable, int file,
+                            struct node *node);
 /* series_store.c */
 tnsr_status series_open_store(struct container *container, const struct tensor_entry *entry,
                               struct arena *arena, struct store **store, tnsr_error *error);

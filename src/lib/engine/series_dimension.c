@@ -1,6 +1,7 @@
 #include "engine/series_dimension.h"
 
 #include "base/text.h"
+#include "engine/coordinate_match.h"
 #include "engine/coordinates.h"
 
 struct search {
@@ -13,10 +14,8 @@ struct search {
 static bool has_axis(const struct selection *selection, const char *name)
 {
     for (int i = 0; i < selection->count; i++)
-        for (int k = 0; selection->entries[i]->axes && k < selection->entries[i]->shape.rank; k++)
-            if (selection->entries[i]->axes[k].name &&
-                strcmp(selection->entries[i]->axes[k].name, name) == 0)
-                return true;
+        if (entry_find_axis(selection->entries[i], name) >= 0)
+            return true;
     return false;
 }
 
@@ -46,15 +45,16 @@ static tnsr_status note_differing(struct search *s, struct series_file *file, in
     for (struct tensor_entry **entry = first->entries; entry < first->entries + first->count;
          entry++) {
         const struct tensor_entry *other = NULL;
-        bool is_equal = false;
+        struct coordinate_match match = {MATCH_NONE};
         if ((*entry)->unsupported || !entry_names_its_axis(*entry) ||
             (s->unlimited.count && names_find(s->unlimited, (*entry)->axes->name) < 0))
             continue;
         TRY(container_find(file->selection->file->container, (*entry)->name, &other, own->error));
         if (other && !other->unsupported)
-            TRY(coordinates_compare(own, coordinates_of_entry(own, first, *entry),
-                                    coordinates_of_entry(own, file->selection, other), &is_equal));
-        if (other && !is_equal)
+            TRY(coordinates_match_entries(own, (struct pick){s->first.selection, *entry},
+                                          (struct pick){file->selection, other}, &own->arena,
+                                          &match));
+        if (other && match.kind != MATCH_EQUAL && match.kind != MATCH_PERMUTED)
             TRY(note(s->series->session, &s->differing, (*entry)->axes->name));
     }
     return TNSR_OK;

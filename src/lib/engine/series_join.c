@@ -1,8 +1,11 @@
 /* One pass over a series' files, which checks that their tensors fit, and describes the whole. */
 #include "base/sizes.h"
-#include "engine/cf.h"
+#include "engine/choice.h"
+#include "engine/coordinate_match.h"
 #include "engine/coordinates.h"
+#include "engine/decoding.h"
 #include "engine/series_dimension.h"
+#include "expr/align.h"
 
 /* A variable while it is being joined. */
 struct joining {
@@ -12,6 +15,8 @@ struct joining {
     bool must_be_equal; /* it lacks netCDF's dimension */
     bool is_dropped;
     tnsr_dtype decoded;
+    const char *axis;              /* that it is the coordinate of; NULL for any other */
+    struct coordinate_span *spans; /* of one that is joined, in each file */
 };
 
 struct scan {
@@ -24,6 +29,7 @@ struct scan {
     int count;
     struct table by_name; /* an index + 1 */
     struct group *groups;
+    const struct reordering **reorderings; /* for each file */
 };
 
 static const char *key_of(const struct tensor_entry *entry)
@@ -40,14 +46,6 @@ static struct joining *find_item(const struct scan *p, const char *key)
 static bool has_values(const struct tensor_entry *entry)
 {
     return !entry->unsupported || entry->opaque_bytes;
-}
-
-static int find_axis(const struct tensor_entry *entry, const char *name)
-{
-    for (int i = 0; name && entry->axes && i < entry->shape.rank; i++)
-        if (entry->axes[i].name && strcmp(entry->axes[i].name, name) == 0)
-            return i;
-    return -1;
 }
 
 static tnsr_status find_decoded_dtype(struct session *own, struct pick pick, tnsr_dtype *dtype)
@@ -76,7 +74,8 @@ static tnsr_status add_item(struct scan *p, const struct tensor_entry *first, bo
     const bool goes_by_dimension = p->is_netcdf && !p->stacks;
     *v = (struct variable){.entry = *first,
                            .first = first,
-                           .axis = goes_by_dimension ? find_axis(first, p->dimension) : 0,
+                           .reorderings = p->reorderings,
+                           .axis = goes_by_dimension ? entry_find_axis(first, p->dimension) : 0,
                            .is_stacked = !goes_by_dimension &&
                                          (p->stacks || first->shape.rank == 0 || format->stacks)};
     v->entry.location = series->variable_count;
@@ -97,13 +96,27 @@ static tnsr_status add_items(struct scan *p)
     for (int i = 0; i < first->count; i++)
         TRY(add_item(p, first->entries[i], false));
     for (int i = 0; i < first->count; i++)
-        for (int k = 0; first->entries[i]->axes && k < first->entries[i]->shape.rank; k++)
-            TRY(add_item(p, first->entries[i]->axes[k].coordinate, true));
+        for (int k = 0; first->entries[i]->axes && k < first->entries[i]->shape.rank; k++) {
+            const struct entry_axis *axis = &first->entries[i]->axes[k];
+            TRY(add_item(p, axis->coordinate, true));
+            if (axis->coordinate)
+                find_item(p, key_of(axis->coordinate))->axis = axis->name;
+        }
     for (int i = 0; i < first->count && !(p->is_netcdf && !p->stacks); i++) {
         const struct tensor_entry *user = first->entries[i];
         for (int k = !p->items[i].variable->is_stacked; user->axes && k < user->shape.rank; k++)
             if (user->axes[k].coordinate && user->axes[k].coordinate != user)
                 find_item(p, key_of(user->axes[k].coordinate))->may_be_equal = true;
+    }
+    /* So are the bounds of those, and the like. */
+    for (int i = 0; i < first->count && !p->is_netcdf; i++) {
+        const struct tensor_entry *entry = first->entries[i],
+                                  *coordinate = entry->shape.rank && entry->axes
+                                                    ? entry->axes->coordinate
+                                                    : NULL;
+        p->items[i].may_be_equal |=
+            entry->is_auxiliary && (entry->shape.rank == 0 ||
+                                    (coordinate && find_item(p, key_of(coordinate))->may_be_equal));
     }
     return TNSR_OK;
 }
@@ -146,42 +159,96 @@ static tnsr_status check_values(const struct scan *p, struct joining *item,
                                 const char *label)
 {
     struct variable *v = item->variable;
+    const struct format *format = &p->series->format;
     const char *first_path = p->series->paths.items[0];
-    const bool decodes = settings_decode_cf(&p->session->settings);
+    const bool is_packed = decoding_cause(v->first) || decoding_cause(own);
+    const bool decodes = is_packed && !settings_read_raw(&p->session->settings);
     tnsr_dtype dtype = own->dtype;
     if (own->dtype == v->first->dtype && own->opaque_bytes == v->first->opaque_bytes &&
-        cf_is_packed_alike(v->first, own))
+        decoding_is_alike(v->first, own))
         return TNSR_OK;
     if (decodes)
         TRY(find_decoded_dtype(&file->session, (struct pick){file->selection, own}, &dtype));
     const tnsr_dtype wanted = decodes ? item->decoded : v->first->dtype;
-    if (dtype != wanted || own->opaque_bytes != v->first->opaque_bytes)
-        return fail_data(p->session->error, "%s: it %s %s, but that of %s %s", label,
-                         decodes ? "decodes to" : "is",
-                         own->opaque_bytes ? "opaque bytes" : dtype_name(dtype), first_path,
-                         v->first->opaque_bytes ? "opaque bytes" : dtype_name(wanted));
-    if (!(v->is_decoded_apart = decodes))
+    /* Their dtypes only follow from their values, or from what a writer thought best for each. */
+    const bool may_widen = decodes || item->axis || entry_is_descriptive(v->first) ||
+                           (format->is_read_at_listing && !format->is_image);
+    const bool widens =
+        dtype != wanted && may_widen && !dtype_is_complex(dtype) && !dtype_is_complex(wanted);
+    if ((dtype != wanted && !widens) || own->opaque_bytes != v->first->opaque_bytes)
+        return with_hint(fail_data(p->session->error, "%s: it is %s, but that of %s %s", label,
+                                   own->opaque_bytes ? "opaque bytes" : dtype_name(dtype),
+                                   first_path,
+                                   v->first->opaque_bytes ? "opaque bytes" : dtype_name(wanted)),
+                         p->session->error, "tnsr concat --dtype joins them in one dtype");
+    if (is_packed && !decodes)
         return with_hint(
             fail_data(p->session->error, "%s: it is packed differently from %s", label, first_path),
-            p->session->error, "--cf decode joins the decoded values");
+            p->session->error, "without --cf raw, the decoded values are joined");
+    v->is_decoded_apart |= decodes;
+    v->is_widened |= widens;
     return TNSR_OK;
+}
+
+/* The coordinate of an axis that is not joined must be the first file's, in some order. */
+static tnsr_status check_coordinate(const struct scan *p, struct joining *item,
+                                    struct series_file *file, const struct tensor_entry *own,
+                                    int index)
+{
+    struct arena *arena = &p->session->arena;
+    struct coordinate_match match;
+    TRY(coordinates_match_entries(&file->session,
+                                  (struct pick){p->first->selection, item->variable->first},
+                                  (struct pick){file->selection, own}, arena, &match));
+    if (match.kind == MATCH_PERMUTED)
+        TRY_ALLOC(p->reorderings[index] = arena_copy(
+                      arena,
+                      &(struct reordering){p->reorderings[index], item->axis, match.positions}, 1,
+                      sizeof(struct reordering)),
+                  p->session->error);
+    if (match.kind == MATCH_EQUAL || match.kind == MATCH_PERMUTED)
+        return TNSR_OK;
+    item->may_be_equal = false;
+    item->is_dropped = item->is_hidden || chooser_leaves_out(p->session->chooser, own->name, own);
+    const bool meets_nothing = own->shape.rank == 1 && own->shape.dims[0] == 1;
+    if (((match.kind == MATCH_OTHER_TIMES || meets_nothing) && !item->must_be_equal) ||
+        chooser_leaves_out(p->session->chooser, own->name, own))
+        return TNSR_OK;
+    return with_hint(fail_data(p->session->error, "%s: its coordinate '%s' differs from that of %s",
+                               p->series->paths.items[index], item->axis,
+                               p->series->paths.items[0]),
+                     p->session->error, "--drop %s joins the values by position", item->axis);
 }
 
 static tnsr_status check_equality(const struct scan *p, struct joining *item,
                                   struct series_file *file, const struct tensor_entry *own,
-                                  const char *label)
+                                  int index)
 {
     struct session *session = &file->session;
-    if (item->may_be_equal && !own->unsupported)
-        TRY(coordinates_compare(
-            session, coordinates_of_entry(session, p->first->selection, item->variable->first),
-            coordinates_of_entry(session, file->selection, own), &item->may_be_equal));
+    const struct variable *v = item->variable;
+    bool is_reordered = false;
+    for (const struct reordering *r = p->reorderings[index]; r; r = r->next)
+        is_reordered |= entry_find_axis(own, r->axis) >= 0;
+    /* The bounds of a reversed axis are swapped too, and its coordinate has been checked. */
+    if (own->unsupported || (v->first->is_auxiliary && is_reordered))
+        return TNSR_OK;
+    struct node *first =
+        coordinates_decoded(session, coordinates_of_entry(session, p->first->selection, v->first));
+    struct node *node = series_reorder(
+        &session->graph, v, index,
+        coordinates_decoded(session, coordinates_of_entry(session, file->selection, own)));
+    TRY_NODE(session, first && node);
+    TRY(coordinate_values_agree(session, first, node,
+                                v->first->is_auxiliary && !coordinates_time_units(own),
+                                &item->may_be_equal));
+    item->may_be_equal &= !coordinates_time_units(own) || !coordinates_unlike_units(v->first, own);
     if (item->may_be_equal || !item->must_be_equal)
         return TNSR_OK;
-    return with_hint(fail_data(session->error,
-                               "%s: it lacks the dimension '%s', but differs from that of %s",
-                               label, p->dimension, p->series->paths.items[0]),
-                     session->error, "--stack-files joins along a new axis");
+    return with_hint(
+        fail_data(session->error, "%s:%s: it lacks the dimension '%s', but differs from that of %s",
+                  p->series->paths.items[index], own->name, p->dimension,
+                  p->series->paths.items[0]),
+        session->error, "--stack-files joins along a new axis, and --drop leaves it out");
 }
 
 static tnsr_status note_extent(const struct scan *p, struct variable *v, int index, int64_t extent)
@@ -200,6 +267,39 @@ static tnsr_status note_extent(const struct scan *p, struct variable *v, int ind
     return TNSR_OK;
 }
 
+static tnsr_status refuse_when_read(const struct scan *p, struct joining *item,
+                                    const tnsr_error *cause)
+{
+    if (item && !item->variable->refusal)
+        TRY_ALLOC(item->variable->refusal = arena_copy(&p->session->arena, cause, 1, sizeof *cause),
+                  p->session->error);
+    return TNSR_OK;
+}
+
+/* Times that count from other dates still give the order, so they fail only what needs their
+ * numbers. The bounds of a coordinate are in its units. */
+static tnsr_status check_units(const struct scan *p, struct joining *item,
+                               const struct tensor_entry *own, const char *label)
+{
+    const struct tensor_entry *first = item->variable->first;
+    const char *name = key_of(first), *bounds = attributes_text(&first->attributes, "bounds");
+    tnsr_error cause = {0};
+    if (!item->axis && !coordinates_time_units(first))
+        return align_check_units(
+            &(struct quantity){.label = p->series->paths.items[0],
+                               .units = attributes_text(&first->attributes, "units")},
+            &(struct quantity){.label = label, .units = attributes_text(&own->attributes, "units")},
+            p->session->error);
+    if (coordinates_check_units(first, own, name, &cause) == TNSR_OK)
+        return TNSR_OK;
+    error_prefix(&cause, label);
+    const char *key = arena_printf(&p->session->arena, "%.*s%s", name_group_length(name), name,
+                                   bounds ? bounds : "");
+    TRY_ALLOC(key, p->session->error);
+    TRY(refuse_when_read(p, bounds ? find_item(p, key) : NULL, &cause));
+    return refuse_when_read(p, item, &cause);
+}
+
 static tnsr_status check_entry(const struct scan *p, struct joining *item, struct series_file *file,
                                const struct tensor_entry *own, int index)
 {
@@ -213,69 +313,55 @@ static tnsr_status check_entry(const struct scan *p, struct joining *item, struc
     TRY_ALLOC(label, p->session->error);
     if (!has_values(own))
         return pick_refuse(pick, p->session->error);
-    TRY(check_equality(p, item, file, own, label));
-    if (item->must_be_equal)
+    if (item->may_be_equal)
+        TRY((item->axis ? check_coordinate : check_equality)(p, item, file, own, index));
+    if (item->must_be_equal || item->is_dropped)
         return TNSR_OK;
     TRY(check_shape(p, v, own, label));
     TRY(check_values(p, item, file, own, label));
-    if (attributes_find(&v->entry.attributes, "units") && !item->may_be_equal &&
-        !v->first->is_coordinate && coordinates_unlike_units(v->first, own))
-        notify(&p->session->notifier,
-               "warning: %s: its %s and that of %s differ, and nothing is converted", label,
-               coordinates_unlike_units(v->first, own), p->series->paths.items[0]);
+    if (!item->may_be_equal)
+        TRY(check_units(p, item, own, label));
     attributes_keep_common(&v->entry.attributes, &own->attributes);
     v->entry.attributes.may_hide_packing |= own->attributes.may_hide_packing;
     v->entry.layout = own->layout == v->entry.layout ? own->layout : layout_nd;
     return v->is_stacked ? TNSR_OK : note_extent(p, v, index, own->shape.dims[v->axis]);
 }
 
-/* The bounds of a coordinate are in its units. */
-static tnsr_status drop_coordinate(const struct scan *p, struct joining *item, const char *path,
-                                   const char *cause)
+static tnsr_status measure(const struct scan *p, struct joining *item, struct series_file *file,
+                           const struct tensor_entry *own, int index)
 {
-    static const char *const companions[] = {"bounds", "climatology"};
-    const struct tensor_entry *first = item->variable->first;
-    const char *name = key_of(first);
-    if (!item->is_hidden && p->first->selection->count == 1)
-        return fail_data(p->session->error,
-                         "%s:%s: it cannot be joined, as its %s and that of %s differ", path, name,
-                         cause, p->series->paths.items[0]);
-    notify(&p->session->notifier,
-           "warning: %s: the coordinate '%s' is dropped, as its %s and that of %s differ", path,
-           name, cause, p->series->paths.items[0]);
-    item->is_dropped = true;
-    for (int i = 0; i < COUNT_OF(companions); i++) {
-        const char *own = attributes_text(&first->attributes, companions[i]),
-                   *key = own ? arena_printf(&p->session->arena, "%.*s%s", name_group_length(name),
-                                             name, own)
-                              : "";
-        TRY_ALLOC(key, p->session->error);
-        if (own && find_item(p, key))
-            find_item(p, key)->is_dropped = true;
-    }
-    return TNSR_OK;
+    struct session *session = &file->session;
+    if (!item->axis || item->may_be_equal || item->variable->is_stacked ||
+        item->variable->axis < 0 || item->is_dropped)
+        return TNSR_OK;
+    if (!item->spans)
+        TRY_ALLOC(item->spans = ARENA_NEW(p->session->graph.arena, struct coordinate_span,
+                                          p->series->paths.count),
+                  p->session->error);
+    return coordinate_measure(
+        session,
+        (struct coordinate_values){
+            own, coordinates_decoded(session, coordinates_of_entry(session, file->selection, own))},
+        item->axis, &item->spans[index]);
 }
 
 static tnsr_status take_entry(const struct scan *p, struct joining *item, struct series_file *file,
                               const struct tensor_entry *own, int index)
 {
     const struct tensor_entry *first = item->variable->first;
-    const char *unlike = own && first->is_coordinate && !item->may_be_equal
-                             ? coordinates_unlike_units(first, own)
-                             : NULL;
-    tnsr_error *error = p->session->error;
-    if (unlike)
-        return drop_coordinate(p, item, p->series->paths.items[index], unlike);
-    const bool was_equal = item->may_be_equal;
-    const tnsr_status status = check_entry(p, item, file, own, index);
-    if (status != TNSR_OK && (!item->is_hidden || item->must_be_equal))
-        return status;
-    if (status != TNSR_OK)
-        notify(&p->session->notifier, "warning: the coordinate '%s' is dropped: %s", key_of(first),
-               error->message);
-    item->is_dropped = status != TNSR_OK || (item->is_hidden && was_equal && !item->may_be_equal);
-    *error = (tnsr_error){0};
-    return TNSR_OK;
+    /* What is left out need not fit, unless it decides the order. */
+    if (!item->axis && p->first->selection->count > 1 && !p->session->settings.keep_rest &&
+        chooser_leaves_out(p->session->chooser, first->name, first)) {
+        item->may_be_equal = true;
+        return TNSR_OK;
+    }
+    if (!own && item->is_hidden)
+        return with_hint(
+            fail_data(p->session->error, "%s: it lacks the coordinate '%s', which %s has",
+                      p->series->paths.items[index], item->axis, p->series->paths.items[0]),
+            p->session->error, "--drop %s joins the values by position", item->axis);
+    TRY(check_entry(p, item, file, own, index));
+    return measure(p, item, file, own, index);
 }
 
 static tnsr_status take_file(const struct scan *p, struct series_file *file, int index)
@@ -301,9 +387,12 @@ static tnsr_status take_file(const struct scan *p, struct series_file *file, int
             if (own->axes[k].coordinate && (item = find_item(p, key_of(own->axes[k].coordinate))))
                 found[item - p->items] = own->axes[k].coordinate;
     }
-    for (int i = 0; i < p->count; i++)
-        if (!p->items[i].is_dropped && has_values(p->items[i].variable->first))
-            TRY(take_entry(p, &p->items[i], file, found[i], index));
+    /* The coordinates go first, as they say in which order the file has the rest. */
+    for (int turn = 0; turn < 2; turn++)
+        for (int i = 0; i < p->count; i++)
+            if ((p->items[i].axis ? 0 : 1) == turn && !p->items[i].is_dropped &&
+                has_values(p->items[i].variable->first))
+                TRY(take_entry(p, &p->items[i], file, found[i], index));
     for (int i = 0; i < p->first->selection->group_count; i++)
         attributes_keep_common(&p->groups[i].attributes, i < selection->group_count
                                                              ? &selection->groups[i].attributes
@@ -316,8 +405,10 @@ static tnsr_status describe_whole(const struct scan *p, struct joining *item)
     struct arena *arena = &p->session->arena;
     struct variable *v = item->variable;
     struct tensor_entry *entry = &v->entry;
-    if (item->may_be_equal || !has_values(v->first))
-        *v = (struct variable){*entry, v->first, .axis = -1};
+    if (item->may_be_equal || !has_values(v->first)) {
+        *v = (struct variable){*entry, v->first, .axis = -1, .reorderings = p->reorderings};
+        entry->attributes = v->first->attributes;
+    }
     const int added = v->is_stacked, rank = v->first->shape.rank;
     struct shape shape = {rank + added}, chunk = {rank + added, {1}};
     if (shape.rank > TNSR_MAX_RANK)
@@ -338,10 +429,17 @@ static tnsr_status describe_whole(const struct scan *p, struct joining *item)
         COPY_ITEMS(entry->axes + added, v->first->axes, rank);
     }
     if (v->is_decoded_apart) {
-        cf_remove_spent(v->first, &entry->attributes);
+        decoding_remove_attributes(v->first, &entry->attributes);
         entry->dtype = item->decoded;
+        if (decoding_marks_missing(v->first) && !p->session->settings.cf.is_given)
+            TRY_ALLOC(decoding_mark_nan(&entry->attributes, arena, TNSR_F64), p->session->error);
         entry->default_fill = NULL;
     }
+    if (v->is_widened) {
+        entry->dtype = TNSR_F64;
+        entry->default_fill = NULL;
+    }
+    entry->absent_value = NULL;
     entry->layout = added || entry->layout->blocked ? layout_nd : entry->layout;
     entry->unlimited <<= added;
     entry->is_coordinate &= !added;
@@ -382,7 +480,30 @@ static tnsr_status take_first(struct scan *p)
               p->session->error);
     for (int i = 0; i < selection->group_count; i++)
         TRY_ALLOC(attributes_copy(&p->groups[i].attributes, arena), p->session->error);
-    return add_items(p);
+    TRY_ALLOC(p->reorderings = ARENA_NEW(arena, const struct reordering *, p->series->paths.count),
+              p->session->error);
+    TRY(add_items(p));
+    for (int i = 0; i < p->count && p->series->paths.count > 1; i++)
+        TRY(measure(p, &p->items[i], p->first, p->items[i].variable->first, 0));
+    return TNSR_OK;
+}
+
+/* Each variable that is joined along the coordinate's axis gets its order. */
+static tnsr_status put_in_order(const struct scan *p, const struct joining *coordinate)
+{
+    const struct variable *own = coordinate->variable;
+    const int *order;
+    for (int i = 0; own->refusal && i < p->series->paths.count; i++)
+        if (!coordinate->spans[i].is_absolute)
+            return (*p->session->error = *own->refusal).status;
+    TRY(series_find_order(p->series, coordinate->axis, coordinate->spans, &order));
+    for (const struct joining *item = p->items; item < p->items + p->count; item++) {
+        struct variable *v = item->variable;
+        if (v == own || (v->axis >= 0 && !v->is_stacked && !item->may_be_equal && v->first->axes &&
+                         v->first->axes[v->axis].coordinate == own->first))
+            TRY(series_apply_order(p->series, v, order));
+    }
+    return TNSR_OK;
 }
 
 static void close_first(void *file)
@@ -408,6 +529,9 @@ tnsr_status series_join(struct series *series, const char *name, struct containe
         arena_free(&file.session.arena);
         TRY(status);
     }
+    for (int i = 0; i < p.count; i++)
+        if (p.items[i].spans && !p.items[i].is_dropped)
+            TRY(put_in_order(&p, &p.items[i]));
     for (int i = 0; i < p.count; i++)
         if (!p.items[i].is_dropped)
             TRY(describe_whole(&p, &p.items[i]));

@@ -43,6 +43,11 @@ static int64_t extent_of(const struct variable *v, int index)
     return variable_start(v, index + 1) - variable_start(v, index);
 }
 
+static int file_of(const struct variable *v, int index)
+{
+    return v->order ? v->order[index] : index;
+}
+
 /* Growth is no change. */
 static bool is_as_listed(const struct series_store *s, int index, const struct selection *selection)
 {
@@ -57,14 +62,15 @@ static bool is_as_listed(const struct series_store *s, int index, const struct s
         fits = own->shape.dims[i] == listed || (i == 0 && has_grown);
     }
     return fits && (has_grown || file->may_change || file->growth.size > file->growth.end ||
-                    location_status_equal(&file->status, &s->series->seen[index]));
+                    location_status_equal(&file->status, &s->series->seen[file_of(v, index)]));
 }
 
 static tnsr_status prepare_part(const struct series_store *s, struct part *part, tnsr_error *error)
 {
     const struct variable *v = s->variable;
     struct session *own = &part->file.session;
-    TRY(series_file_open(&part->file, s->series, part->index, v->first->name, false, error));
+    TRY(series_file_open(&part->file, s->series, file_of(v, part->index), v->first->name, false,
+                         error));
     struct selection *selection = part->file.selection;
     if (!is_as_listed(s, part->index, selection))
         return fail_data(error, "%s: it changed while it was being read", selection->file->label);
@@ -72,8 +78,14 @@ static tnsr_status prepare_part(const struct series_store *s, struct part *part,
     selection->is_verbatim = !v->is_decoded_apart;
     if (pick.entry->opaque_bytes)
         TRY(pick_as_dtype(&pick, s->store.dtype, &own->arena, error));
-    struct node *source = part->node =
-        cast_to_dtype(&own->graph, source_node(own, pick), s->store.dtype);
+    struct node *source =
+        series_reorder(&own->graph, v, file_of(v, part->index), source_node(own, pick));
+    source = part->node =
+        v->is_widened
+            ? cast_keeping_integers(&own->graph, source, s->store.dtype,
+                                    "an integer would be rounded to f64 beside the floats of "
+                                    "another file\nwrite @f64 after the pattern to round it")
+            : cast_to_dtype(&own->graph, source, s->store.dtype);
     TRY_NODE(own, source);
     while (source->arg_count > 0) {
         struct node **arg = source->args;
@@ -268,6 +280,11 @@ tnsr_status series_open_store(struct container *container, const struct tensor_e
                                .lock = PTHREAD_MUTEX_INITIALIZER,
                                .most_idle = 1};
     *store = &s->store;
+    if (s->variable->refusal) {
+        if (error)
+            *error = *s->variable->refusal;
+        return TNSR_ERROR_DATA;
+    }
     if (ELEMENT_COUNT(&entry->shape) == 0)
         return TNSR_OK;
     const tnsr_status status =

@@ -1,5 +1,7 @@
 #include "engine/session.h"
 
+#include <stdlib.h>
+
 #include "base/sizes.h"
 #include "base/text.h"
 #include "cpu/cpu.h"
@@ -7,7 +9,6 @@
 #include "engine/input_file.h"
 #include "engine/target.h"
 #include "store/remote/remote.h"
-#include <stdlib.h>
 
 static double lock_seconds(const struct settings *settings)
 {
@@ -34,6 +35,7 @@ tnsr_status session_begin(struct session *session, const struct settings *settin
         (struct read_options){.notifier = &session->notifier,
                               .patience = {&session->notifier, lock_seconds(settings)},
                               .follow_external = settings->follow_external,
+                              .zero_fill_is_missing = settings_decode_cf(settings),
                               .spool_memory = settings->memory / 16,
                               .threads = (int)settings->threads.value};
     session->graph = (struct graph){.arena = &session->arena,
@@ -124,7 +126,7 @@ void session_branch(struct session *branch, const struct session *parent, int64_
 {
     *branch = *parent;
     branch->arena = (struct arena){0};
-    branch->cf_warnings = (struct table){0};
+    branch->decoding_warnings = branch->coordinate_matches = (struct table){0};
     branch->error = branch->graph.error = error;
     branch->graph.arena = &branch->arena;
     branch->graph.notifier = &branch->notifier;

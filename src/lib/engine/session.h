@@ -50,10 +50,14 @@ struct session {
     int64_t kept_open_bytes; /* of the scope's sources that wait, open, to be read */
     bool only_describes; /* the nodes now built will not be run, so their sources need no stores */
     bool lacks_values;   /* a description or --explain has met a shape that depends on the data */
-    int64_t reserved_bytes;   /* of --mem, which settings.memory is short of meanwhile */
-    struct table cf_warnings; /* the variables that were warned of */
+    int64_t reserved_bytes;         /* of --mem, which settings.memory is short of meanwhile */
+    struct table decoding_warnings; /* the variables that were warned of */
     struct table kept_coordinates;
-    bool has_named_axes;                    /* some input has */
+    struct table coordinate_matches;
+    const struct format *copied_format; /* of the container that the output is a new form of */
+    const char *omits_output; /* the pattern or folder that would have included the output */
+    bool compares_folders;    /* so their other files are not left out */
+    bool has_named_axes;      /* some input has */
     double progress_before, progress_share; /* of the present evaluation, in the whole command */
     int64_t bytes_moved;
 };

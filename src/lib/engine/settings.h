@@ -35,7 +35,7 @@ struct settings {
     struct given_integer cf, threads;
     int64_t memory;
     struct given_real lock_timeout;
-    struct words headers;
+    struct words headers, drops;
     bool follow_external, stack_files, progress, no_progress, verbose;
 
     const char *output;
@@ -79,6 +79,11 @@ static inline bool settings_patch(const struct settings *settings)
 static inline bool settings_decode_cf(const struct settings *settings)
 {
     return settings->cf.is_given && settings->cf.value == CF_DECODE;
+}
+
+static inline bool settings_read_raw(const struct settings *settings)
+{
+    return settings->cf.is_given && settings->cf.value == CF_RAW;
 }
 
 #endif

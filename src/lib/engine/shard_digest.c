@@ -84,8 +84,13 @@ static tnsr_status mix_selection(struct session *session, struct selection *sele
     }
     for (int i = 0; !series && i < selection->count && status == TNSR_OK; i++) {
         struct arena scratch = {0};
-        status =
-            mix_entry(session, (struct pick){selection, selection->entries[i]}, &scratch, digest);
+        const struct tensor_entry *entry = selection->entries[i];
+        status = mix_entry(session, (struct pick){selection, entry}, &scratch, digest);
+        for (int k = 0;
+             entry->axes && !selection->is_whole && k < entry->shape.rank && status == TNSR_OK; k++)
+            if (entry->axes[k].coordinate)
+                status = mix_entry(session, (struct pick){selection, entry->axes[k].coordinate},
+                                   &scratch, digest);
         arena_free(&scratch);
     }
     return status;

@@ -79,7 +79,7 @@ static tnsr_status add_piece(const struct division *d, const struct share *share
                              .dtype = {true, slot->dtype},
                              .keeps_dtype = true,
                              .is_cast = true,
-                             .is_rest = true,
+                             .is_checked = true,
                              .destination = destination};
     own->work.count++;
     shape.dims[0] = rows_of(slot, own->shard);
@@ -165,6 +165,18 @@ static tnsr_status check_output(struct session *session, const struct target *ta
     return TNSR_OK;
 }
 
+/* Their shards have ended well, and nothing else would say that the output is not made. */
+static tnsr_status fail_lost(struct session *session, const struct target *target,
+                             const struct lost_parts *lost)
+{
+    return with_hint(fail_data(session->error,
+                               "%s: its waiting parts came from another command, other inputs or "
+                               "another N, and are replaced",
+                               target->ref.file),
+                     session->error, "this shard's part is kept; run these shards again: %s",
+                     lost->shards);
+}
+
 tnsr_status shards_save(struct session *session, const struct target *target,
                         struct results *results)
 {
@@ -180,12 +192,20 @@ tnsr_status shards_save(struct session *session, const struct target *target,
     TRY(parts_locate(&d->parts, &session->arena, session->error));
     if (session->settings.explain)
         return write_part(d);
-    TRY(parts_prepare(&d->parts, &session->arena, &session->notifier, session->error));
+    struct lost_parts lost = {0};
+    TRY(parts_prepare(&d->parts, own.index, &session->arena, &lost, session->error));
     const tnsr_status status = write_part(d);
+    if (status != TNSR_CANCELLED && parts_are_gone(&d->parts) && parts_have_rival(&d->parts)) {
+        *session->error = (tnsr_error){0};
+        return with_hint(fail_data(session->error,
+                                   "%s: a shard of another command, other inputs or another N has "
+                                   "replaced this one's part",
+                                   target->ref.file),
+                         session->error, "run shard %" PRId64 " again", own.index);
+    }
     if (status == TNSR_ERROR_DATA && parts_are_gone(&d->parts)) {
         notify(&session->notifier,
-               "warning: %s: this shard's part is not kept, as another joined or replaced the "
-               "parts meanwhile",
+               "warning: %s: this shard's part is not kept, as another joined the parts meanwhile",
                target->ref.file);
         session->has_published = true;
         return session->error->status = TNSR_OK;
@@ -196,7 +216,7 @@ tnsr_status shards_save(struct session *session, const struct target *target,
                    target->ref.file, present, own.count, joins ? ", so this shard joins them" : "");
     /* An input may be the output, which another shard may now replace. */
     if ((session->has_published = !joins))
-        return TNSR_OK;
+        return lost.has_any && present < own.count ? fail_lost(session, target, &lost) : TNSR_OK;
     TRY(shards_join(d));
     if (save_prepared(session, target, results) != TNSR_OK)
         return with_hint(session_failure(session), session->error,

@@ -1,8 +1,8 @@
 /* From an entry of a file to a node, whose store is open only while a pass reads it. */
 #include "base/sizes.h"
 #include "base/text.h"
-#include "engine/cf.h"
 #include "engine/coordinates.h"
+#include "engine/decoding.h"
 #include "engine/selection.h"
 #include "expr/cast.h"
 #include "expr/parse.h"
@@ -63,6 +63,17 @@ static tnsr_status open_source(struct session *session, struct pick pick, const 
     return TNSR_OK;
 }
 
+uint64_t source_digest(struct pick pick)
+{
+    const struct input_file *file = pick_file(pick);
+    const char *name = pick_own_entry(pick)->name;
+    return hash_text(pick.selection->series
+                         ? hash_text(0, file->path)
+                         : hash_bytes(0, &file->status.identity, sizeof file->status.identity),
+                     name ? name_without_slash(name) : NULL) |
+           1;
+}
+
 static bool name_axis(struct graph *graph, struct pick pick, int index, struct axis *axis)
 {
     const struct entry_axis *own = &pick.entry->axes[index];
@@ -70,8 +81,15 @@ static bool name_axis(struct graph *graph, struct pick pick, int index, struct a
     axis->name = own->name;
     axis->is_unlimited = pick.entry->is_netcdf && pick.entry->unlimited >> index & 1;
     if (scale) {
-        *scale = (struct scale){SCALE_READ, .selection = pick.selection, .entry = own->coordinate,
-                                .verdict = SCALE_ALIKE_PARTS};
+        *scale =
+            (struct scale){SCALE_READ,
+                           .source = source_digest((struct pick){pick.selection, own->coordinate}),
+                           .is_longitude = coordinates_are_longitudes(own->coordinate, own->name),
+                           .time_units = coordinates_time_units(own->coordinate),
+                           .calendar = attributes_text(&own->coordinate->attributes, "calendar"),
+                           .selection = pick.selection,
+                           .entry = own->coordinate,
+                           .verdict = SCALE_ALIKE_PARTS};
         axis->coordinate = (struct stretch){scale, 0, 1, pick.entry->shape.dims[index]};
     }
     return scale || !own->coordinate;
@@ -83,12 +101,17 @@ static struct node *with_axes(struct graph *graph, struct node *node, struct pic
     const char *letters = entry->layout->blocked ? NULL : entry->layout->axes;
     const bool is_column =
         pick_file(pick)->format->is_table && entry->shape.rank == 2 && entry->shape.dims[1] == 1;
-    if (!node || (!letters && !entry->chunk && !entry->axes && !is_column))
+    const bool has_header = pick_file(pick)->format->has_columns && entry->parts &&
+                            entry->shape.rank == 2 && entry->shape.dims[1] == entry->parts->count;
+    if (!node || (!letters && !entry->chunk && !entry->axes && !is_column && !has_header &&
+                  !pick_file(pick)->format->is_image))
         return node;
     struct axis *axes = graph_alloc(graph, node->rank, sizeof *axes);
     for (int i = 0; axes && i < node->rank; i++) {
         axes[i] =
             (struct axis){.letter = *(letters ? letters + i : ""),
+                          .origin = {source_digest(pick), .step = 1, .axis = i,
+                                     .columns = has_header && i == 1 ? entry->parts->items : NULL},
                           .chunk = entry->chunk ? entry->chunk[i] : 0,
                           .lone_column_of = is_column && i == 1 ? pick_file(pick)->path : NULL};
         if (entry->axes && !name_axis(graph, pick, i, &axes[i]))
@@ -104,82 +127,139 @@ static tnsr_status may_warn_of(struct session *session, const struct tensor_entr
 {
     enum { MOST_FILES = 8 };
     const char *name = entry->name ? entry->name : "";
-    void **files = table_place(&session->cf_warnings, &session->arena, name, strlen(name) + 1);
+    void **files =
+        table_place(&session->decoding_warnings, &session->arena, name, strlen(name) + 1);
     TRY_ALLOC(files, session->error);
     if (!(*may = (intptr_t)*files < MOST_FILES &&
-                 !table_find(&session->cf_warnings, label, strlen(label))))
+                 !table_find(&session->decoding_warnings, label, strlen(label))))
         return TNSR_OK;
     *files = (void *)((intptr_t)*files + 1);
-    void **own = table_place(&session->cf_warnings, &session->arena, label, strlen(label));
+    void **own = table_place(&session->decoding_warnings, &session->arena, label, strlen(label));
     TRY_ALLOC(own, session->error);
     *own = session;
     return TNSR_OK;
 }
 
-static struct node *apply_cf(struct session *session, const struct tensor_entry *entry,
-                             struct node *node, const char *label)
+static const char *label_of(struct graph *graph, struct pick pick)
 {
-    const bool decodes = settings_decode_cf(&session->settings);
-    const char *cause = session->settings.cf.is_given ? NULL : cf_changing_attribute(entry);
-    struct notifier notifier = session->notifier;
-    bool may_warn = false;
-    if (node && decodes && entry->attributes.may_hide_packing) {
-        (void)fail_data(session->error, "%s: --cf decode needs attributes that cannot be read",
-                        label);
-        return NULL;
-    }
-    if (!node || ((cause || (decodes && entry->attributes.count)) &&
-                  may_warn_of(session, entry, label, &may_warn) != TNSR_OK))
-        return NULL;
-    notifier.has_warned = !may_warn;
-    if (cause)
-        notify(&notifier,
-               "warning: %s: read as stored, though it has %s; --cf decode applies that, and --cf "
-               "raw silences this",
-               label, cause);
-    return decodes ? cf_decode(&session->graph, entry, node, label, &notifier) : node;
+    const struct ref *ref = &pick.selection->ref;
+    const char *name = pick.entry->name,
+               *label =
+                   arena_printf(graph->arena, "%s%s%s%s%s", ref->file, name ? ":" : "",
+                                name ? name : "", ref->spec ? "@" : "", ref->spec ? ref->spec : "");
+    if (!label)
+        (void)fail_memory(graph->error);
+    return label;
 }
 
-struct node *source_node(struct session *session, struct pick pick)
+static struct node *apply_slice(struct graph *graph, struct pick pick, struct node *node,
+                                const char *label)
+{
+    const char *slice = pick.selection->ref.slice;
+    /* A slice of a whole container leaves alone the tensors that lack an axis which it names. */
+    const struct table *spared = pick.selection->only_name ? NULL : &pick.selection->axis_names;
+    if ((node = with_axes(graph, node, pick)) && slice &&
+        !(node = parse_subscript(graph, slice, node, spared)))
+        error_prefix(graph->error, label);
+    return node;
+}
+
+struct node *source_positions(struct session *session, struct pick pick)
+{
+    struct graph *graph = &session->graph;
+    const char *label = label_of(graph, pick);
+    struct store *store;
+    if (!label || generator_store_open(&store, graph->arena, (struct generator){GENERATE_INDEX},
+                                       SHAPE_OF(&pick.entry->shape), session->error) != TNSR_OK)
+        return NULL;
+    return apply_slice(graph, pick, graph_source(graph, store, store->dtype, &store->shape), label);
+}
+
+struct node *source_stored(struct session *session, struct pick pick)
 {
     struct graph *graph = &session->graph;
     const struct tensor_entry *entry = pick.entry;
-    const struct ref *ref = &pick.selection->ref;
     const struct shape shape = entry_stored_shape(entry);
-    const char *label = arena_printf(graph->arena, "%s%s%s%s%s", ref->file, entry->name ? ":" : "",
-                                     entry->name ? entry->name : "", ref->spec ? "@" : "",
-                                     ref->spec ? ref->spec : "");
+    const char *label = label_of(graph, pick), *slice = pick.selection->ref.slice;
+    struct quantity *quantity = graph_alloc(graph, 1, sizeof *quantity);
     struct store *store = NULL;
-    if (!label)
-        (void)fail_memory(session->error);
-    if (!label ||
+    if (!label || !quantity ||
         (!session->only_describes && open_source(session, pick, label, &store) != TNSR_OK))
         return NULL;
     if (entry->has_false_channels)
         notify(&session->notifier,
                "warning: %s: its count of channels does not fit its shape, and is ignored", label);
+    *quantity = (struct quantity){source_digest(pick), label,
+                                  entry->name ? entry->name + name_group_length(entry->name) : "",
+                                  attributes_text(&entry->attributes, "units")};
+
     struct node *node = graph_source(graph, store, store ? store->dtype : entry->dtype, &shape);
-    node = with_axes(graph, entry->fortran ? view_permute(graph, node, NULL) : node, pick);
-    /* A slice of a whole container leaves alone the tensors that lack an axis which it names. */
-    const struct table *spared = pick.selection->only_name ? NULL : &pick.selection->axis_names;
-    if (node && ref->slice && !(node = parse_subscript(graph, ref->slice, node, spared)))
-        error_prefix(session->error, label);
-    const char *whole_label =
-        ref->slice ? arena_printf(graph->arena, "%s%s", label, ref->slice) : label;
+    if (node)
+        node->quantity = quantity;
+    node = apply_slice(graph, pick, entry->fortran ? view_permute(graph, node, NULL) : node, label);
+    const char *whole_label = slice ? arena_printf(graph->arena, "%s%s", label, slice) : label;
     if (node)
         node->label = whole_label;
-    node = cast_for(graph, CAST_OF_TEXT, node, entry->dtype);
-    node = pick.selection->is_verbatim ? node : apply_cf(session, entry, node, label);
-    if (node)
+    if ((node = cast_for(graph, CAST_OF_TEXT, node, entry->dtype)))
         node->label = whole_label;
     return node;
+}
+
+bool source_decodes(const struct session *session, struct pick pick)
+{
+    if (pick.selection->is_verbatim || settings_read_raw(&session->settings))
+        return false;
+    return settings_decode_cf(&session->settings) ||
+           (!pick.is_copy && decoding_is_needed(pick.entry));
+}
+
+struct node *source_decode(struct session *session, struct pick pick, struct node *stored)
+{
+    struct notifier notifier = session->notifier;
+    bool may_warn = false;
+    if (!stored || !source_decodes(session, pick))
+        return stored;
+    const char *label = label_of(&session->graph, pick);
+    if (!label || (pick.entry->attributes.count &&
+                   may_warn_of(session, pick.entry, label, &may_warn) != TNSR_OK))
+        return NULL;
+    notifier.has_warned |= !may_warn;
+    struct node *node = decoding_apply(&session->graph, pick.entry, stored, label, &notifier);
+    if (node) {
+        node->label = stored->label;
+        node->quantity = stored->quantity;
+    }
+    return node;
+}
+
+struct node *source_node(struct session *session, struct pick pick)
+{
+    return source_decode(session, pick, source_stored(session, pick));
+}
+
+bool source_fits_output(const struct session *session, struct pick pick)
+{
+    const struct format *to = session->output_format, *from = pick_file(pick)->format;
+    if (!to || pick.entry->attributes.may_hide_packing)
+        return false;
+    /* Pixels look the same with a no-data value as without. */
+    if (to->can.is_picture)
+        return from->is_image && dtype_table[pick.entry->dtype].kind == TNSR_KIND_UINT &&
+               !decoding_is_packed(pick.entry) && !session->settings.range.is_given;
+    return to->can.keeps_decoding || (from->is_image && format_is_same(from, to));
+}
+
+bool source_can_be_copied(const struct session *session, struct pick pick)
+{
+    const struct given_dtype dtype = session->settings.dtype;
+    return source_fits_output(session, pick) &&
+           (!dtype.is_given || dtype.value == pick.entry->dtype);
 }
 
 bool source_is_as_stored(const struct session *session, struct pick pick)
 {
     return !pick.selection->ref.slice && !pick.entry->fortran &&
-           !pick_file(pick)->format->is_read_at_listing &&
-           (pick.selection->is_verbatim || !settings_decode_cf(&session->settings));
+           !pick_file(pick)->format->is_read_at_listing && !source_decodes(session, pick);
 }
 
 tnsr_status source_read_whole(struct session *session, struct pick pick, void *to)
@@ -195,18 +275,25 @@ tnsr_status source_read_whole(struct session *session, struct pick pick, void *t
     return status;
 }
 
-struct node *source_of_ref(struct session *session, const char *text, struct pick *pick)
+struct node *source_stored_of_ref(struct session *session, const char *text, struct pick *pick)
 {
     struct arena holder = {0};
     struct selection *selection;
-    struct pick single = {0};
+    *pick = (struct pick){0};
     const bool is_found = session_select(session, text, &holder, &selection) == TNSR_OK &&
-                          selection_single(session, selection, &single) == TNSR_OK;
-    struct node *node = is_found ? source_node(session, single) : NULL;
+                          selection_single(session, selection, pick) == TNSR_OK;
+    struct node *node = is_found ? source_stored(session, *pick) : NULL;
     arena_free(&holder);
+    return node;
+}
+
+struct node *source_of_ref(struct session *session, const char *text, struct pick *pick)
+{
+    struct pick single;
+    struct node *stored = source_stored_of_ref(session, text, &single);
     if (pick)
         *pick = single;
-    return node;
+    return source_decode(session, single, stored);
 }
 
 static bool is_literal_text(const char *text)
@@ -253,11 +340,34 @@ static bool keeps_chunks(const struct tensor_entry *entry, const struct node *no
     return keeps;
 }
 
+/* The description says what the values mean, whichever of the two forms they are in. */
+static bool describe_decoding(struct session *session, struct pick pick,
+                              struct tensor_entry *description)
+{
+    const struct tensor_entry *entry = pick.entry;
+    const struct format *to = session->output_format;
+    struct attributes *attributes = &description->attributes;
+    if (source_decodes(session, pick)) {
+        decoding_remove_attributes(entry, attributes);
+        return settings_decode_cf(&session->settings) || !source_fits_output(session, pick) ||
+               !decoding_marks_missing(entry) || !dtype_is_float(description->dtype) ||
+               decoding_mark_nan(attributes, &session->arena, description->dtype);
+    }
+    description->default_fill = entry->default_fill;
+    description->is_prefilled = entry->is_prefilled;
+    description->is_of_zarr_2 = entry->is_of_zarr_2;
+    description->absent_value =
+        session->settings.dtype.is_given && session->settings.dtype.value != entry->dtype
+            ? NULL
+            : entry->absent_value;
+    return !to || !to->can.keeps_decoding || to->can.needs_dimensions ||
+           decoding_name_default_fill(entry, attributes, &session->arena);
+}
+
 tnsr_status source_describe(struct session *session, struct pick pick, const struct node *node,
                             struct tensor_entry *description)
 {
     const struct tensor_entry *entry = pick.entry;
-    const bool is_decoded = settings_decode_cf(&session->settings) && !pick.selection->is_verbatim;
     *description =
         (struct tensor_entry){.name = entry->name,
                               .dtype = node->dtype,
@@ -267,12 +377,12 @@ tnsr_status source_describe(struct session *session, struct pick pick, const str
                               .chunk = keeps_chunks(entry, node) ? entry->chunk : NULL,
                               .shard = keeps_chunks(entry, node) ? entry->shard : NULL,
                               .filters = entry->filters,
-                              .filter_count = entry->filter_count};
+                              .filter_count = entry->filter_count,
+                              .key_separator = entry->key_separator};
     struct attributes *attributes = &description->attributes;
     *attributes = (struct attributes){entry->attributes.items, entry->attributes.count};
     TRY_ALLOC(attributes_copy(attributes, &session->arena), session->error);
-    if (is_decoded)
-        cf_remove_spent(entry, attributes);
+    TRY_ALLOC(describe_decoding(session, pick, description), session->error);
     if (entry->layout != layout_nd)
         attributes_remove(attributes, attributes_find(attributes, "layout"));
     return coordinates_describe(session, node, false, description);
@@ -282,8 +392,7 @@ tnsr_status source_outline(struct session *session, struct pick pick, struct ten
                            struct node **node)
 {
     *seen = *pick.entry;
-    if (seen->unsupported ||
-        !(node || pick.selection->ref.slice || settings_decode_cf(&session->settings)))
+    if (seen->unsupported || !(node || pick.selection->ref.slice || source_decodes(session, pick)))
         return TNSR_OK;
     struct node *built = source_node(session, pick);
     TRY_NODE(session, built);

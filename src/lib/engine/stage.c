@@ -223,6 +223,12 @@ static struct node *stage_coordinate(struct graph *graph, const struct axis *axi
     return coordinates_decode(session_of(graph), axis);
 }
 
+static bool stage_match(struct graph *graph, const struct axis *first, const struct axis *later,
+                        struct coordinate_match *match)
+{
+    return coordinates_match_axes(session_of(graph), first, later, match) == TNSR_OK;
+}
+
 struct consultation {
     bool (*work)(struct graph *, void *);
     void *context;
@@ -240,5 +246,5 @@ static bool stage_consult(struct graph *graph, bool (*work)(struct graph *, void
                            &(struct consultation){work, context}) == TNSR_OK;
 }
 
-const struct stager engine_stager = {stage_memory, stage_keep,       stage_read,   stage_find,
-                                     stage_order,  stage_coordinate, stage_consult};
+const struct stager engine_stager = {stage_memory, stage_keep,       stage_read,  stage_find,
+                                     stage_order,  stage_coordinate, stage_match, stage_consult};

@@ -1,7 +1,10 @@
 #include "engine/target.h"
 
 #include <inttypes.h>
+#include <libgen.h>
+#include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "base/sizes.h"
 #include "engine/folder.h"
@@ -81,6 +84,11 @@ tnsr_status target_find(struct session *session, struct target *target)
             target_source_checkpoint(session) || (!session->selections && settings->max_file_size)
                 ? format_of_checkpoints
                 : format_of_pipes;
+    /* A Zarr store keeps its version, on which the meaning of its attributes may rest. */
+    const struct format *copied = session->copied_format;
+    if (copied && copied->is_folder && target->of_files->is_folder && !settings->to &&
+        !settings->zarr_shards.is_given && !target->ref.name && !settings_patch(settings))
+        TRY(format_parse("--to", copied->name, &target->of_files, session->error));
     target->format = target->ref.is_folder ? &format_of_folders : target->of_files;
     session->output_format = target->of_files;
     session->updates_output = target->ref.name || settings_patch(settings);
@@ -88,6 +96,25 @@ tnsr_status target_find(struct session *session, struct target *target)
     return misfit ? fail_usage(session->error, "%s: %s cannot take %s", text,
                                target->of_files->title, misfit)
                   : TNSR_OK;
+}
+
+/* r.zarr/a is r.zarr:a, so all writers meet at the outermost group first. */
+tnsr_status target_claim_store(struct session *session, struct outfile **file, struct arena *arena,
+                               const char *path)
+{
+    const struct patience *patience = &session->reading.patience;
+    char above[PATH_MAX], root[PATH_MAX] = "";
+    struct outfile found, *outermost;
+    TRY(outfile_find_folder(&found, arena, path, session->error));
+    for (bool has_more = realpath(found.folder, above); has_more && format_of_folder(above);
+         has_more = above[1] && dirname(above))
+        memcpy(root, above, sizeof root);
+    if (*root) {
+        const char *kept = arena_printf(arena, "%s", root);
+        TRY_ALLOC(kept, session->error);
+        TRY(outfile_claim_folder(&outermost, arena, kept, patience, session->error));
+    }
+    return outfile_claim_folder(file, arena, path, patience, session->error);
 }
 
 static tnsr_status find_output_file(struct session *session)
@@ -103,8 +130,7 @@ static tnsr_status find_output_file(struct session *session)
     session->output_file = is_file ? target.ref.file : "";
     /* Any input may lie within a folder. */
     return is_file && target.format->is_folder
-               ? outfile_claim_folder(&session->claimed, &session->arena, target.ref.file,
-                                      &session->reading.patience, session->error)
+               ? target_claim_store(session, &session->claimed, &session->arena, target.ref.file)
                : TNSR_OK;
 }
 
@@ -124,6 +150,18 @@ tnsr_status target_list_outputs(struct session *session, struct names *paths)
     *shard = own;
     session->error->status = TNSR_OK;
     return has_room ? TNSR_OK : fail_memory(session->error);
+}
+
+bool target_is_output(struct session *session, const struct location_status *status)
+{
+    struct location_status output;
+    struct target target;
+    const bool is = session->settings.output && target_find(session, &target) == TNSR_OK &&
+                    !location_of(target.ref.file)->is_standard &&
+                    location_look(target.ref.file, &output) &&
+                    identity_equal(output.identity, status->identity);
+    session->error->status = TNSR_OK;
+    return is;
 }
 
 tnsr_status target_claim(struct session *session, const char *path)

@@ -91,8 +91,7 @@ static tnsr_status open_output(struct write_job *job, struct outfile **file)
     session->claimed = NULL;
     session->output_file = "";
     if (!*file && job->target->format->is_folder)
-        return outfile_claim_folder(file, job->arena, path, &session->reading.patience,
-                                    session->error);
+        return target_claim_store(session, file, job->arena, path);
     return *file ? TNSR_OK
                  : location->create(file, job->arena, path,
                                     job->target->format->is_container || session->updates_output
@@ -132,23 +131,14 @@ static tnsr_status publish(struct write_job *job)
     return collided ? session_scope(session, retry_as_update, job) : TNSR_OK;
 }
 
-static tnsr_status prepare_folder(struct write_job *job)
+static void prepare_folder(struct write_job *job)
 {
     const struct settings *settings = &job->session->settings;
     const struct checkpoint *source = target_source_checkpoint(job->session);
-    const char *configuration =
-        source ? location_child(job->arena, source->folder, "config.json") : "";
-    TRY_ALLOC(configuration, job->session->error);
     job->folder.format = job->target->of_files;
     job->folder.source = source;
     job->folder.max_file_size = settings->max_file_size ? settings->max_file_size : 5 * KIB * MIB;
     job->writer.folder = &job->folder;
-    if (settings->dtype.is_given && job->folder.format == format_of_checkpoints &&
-        location_look(configuration, &(struct location_status){0}))
-        notify(&job->session->notifier,
-               "warning: %sconfig.json is a copy, and still names the old dtype",
-               job->target->ref.file);
-    return TNSR_OK;
 }
 
 static tnsr_status run_job(struct session *session, void *context)
@@ -168,7 +158,7 @@ static tnsr_status run_job(struct session *session, void *context)
                                   .groups = job->results->groups,
                                   .group_count = job->results->group_count};
     if (job->target->ref.is_folder)
-        TRY(prepare_folder(job));
+        prepare_folder(job);
     if (job->results->origin) {
         TRY(input_file_hold_with(job->results->origin, job->arena, session->error));
         job->writer.origin = job->results->origin->container;

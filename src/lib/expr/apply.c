@@ -298,6 +298,37 @@ bool apply_knows(struct graph *graph, const char *name)
     return false;
 }
 
+/* A join measures what its parts do, if that is one thing. */
+static const struct quantity *quantity_of(const struct node *x)
+{
+    if (x->kind != NODE_LIST)
+        return x->quantity;
+    const struct quantity *first = x->items[0]->quantity;
+    for (int i = 1; first && i < x->item_count; i++) {
+        const struct quantity *own = x->items[i]->quantity;
+        if (!own || strcmp(own->units ? own->units : "", first->units ? first->units : "") != 0)
+            return NULL;
+    }
+    return first;
+}
+
+static struct node *call_function(struct graph *graph, struct call *call)
+{
+    const struct function *f = call->function;
+    if (f->align && graph->formula_depth == 0 && !f->align(graph, call))
+        return NULL;
+    const struct quantity *quantity = f->keeps_units ? quantity_of(call->args[0]) : NULL;
+    graph->formula_depth++;
+    struct node *result = dispatch(graph, call);
+    graph->formula_depth--;
+    bool is_new = result != NULL;
+    for (int i = 0; i < call->count; i++)
+        is_new &= result != call->args[i];
+    if (is_new)
+        result->quantity = quantity;
+    return partial_note(graph, call, result);
+}
+
 struct node *apply_function(struct graph *graph, const char *name, const struct argument *arguments,
                             int count)
 {
@@ -309,7 +340,7 @@ struct node *apply_function(struct graph *graph, const char *name, const struct 
     if (!bind(graph, &call, arguments, count))
         return NULL;
     if (call.function != &cast)
-        return partial_note(graph, &call, dispatch(graph, &call));
+        return call_function(graph, &call);
     struct node *narrowed = cast_for(graph, CAST_IN_EXPRESSION, call.args[0], dtype);
     if (narrowed)
         narrowed->is_cast = true;

@@ -1,6 +1,7 @@
 #include "expr/axes.h"
 
 #include "base/sizes.h"
+#include "base/table.h"
 #include "base/text.h"
 #include "expr/function.h"
 #include "expr/views.h"
@@ -20,6 +21,7 @@ static bool stretch_equal(const struct stretch *a, const struct stretch *b)
 static struct axis name_only(const struct axis *axis)
 {
     return (struct axis){.name = axis->name,
+                         .origin = {.source = axis->origin.source, .axis = axis->origin.axis},
                          .is_unlimited = axis->is_unlimited,
                          .has_lost_name = axis->has_lost_name};
 }
@@ -29,6 +31,7 @@ static struct axis meaning_of(const struct axis *axis)
 {
     struct axis meaning = name_only(axis);
     meaning.coordinate = axis->coordinate;
+    meaning.origin = axis->origin;
     meaning.has_lost_coordinate = axis->has_lost_coordinate;
     return meaning;
 }
@@ -42,8 +45,17 @@ static void lose_coordinate(struct axis *axis)
 /* Makes the coordinate a new scale of `extent` values. */
 static bool derive(struct graph *graph, struct axis *axis, struct scale scale, int64_t extent)
 {
-    for (int i = 0; i < scale.count; i++)
-        scale.depth = (int)max64(scale.depth, scale.parts[i].scale->depth + 1);
+    const struct scale *first = scale.parts->scale;
+    scale.source = first->source;
+    scale.is_longitude = first->is_longitude;
+    scale.time_units = first->time_units;
+    scale.calendar = first->calendar;
+    for (int i = 0; i < scale.count; i++) {
+        const struct scale *part = scale.parts[i].scale;
+        scale.depth = (int)max64(scale.depth, part->depth + 1);
+        if (part->source != first->source)
+            scale.source = hash_bytes(scale.source, &part->source, sizeof part->source);
+    }
     if (scale.depth > DEEPEST_SCALE) {
         lose_coordinate(axis);
         return true;
@@ -55,25 +67,28 @@ static bool derive(struct graph *graph, struct axis *axis, struct scale scale, i
     return own != NULL;
 }
 
-static void warn_of_names(struct graph *graph, const char *one, const char *other)
+static void meet_name(struct axis *axis, const struct axis *other)
 {
-    if (!graph->has_warned_of_names && graph->notifier)
-        notify(graph->notifier,
-               "warning: axis '%s' meets axis '%s', as axes are matched by their positions; "
-               "transpose() reorders them",
-               one, other);
-    graph->has_warned_of_names = true;
-}
-
-static void meet_name(struct graph *graph, struct axis *axis, const struct axis *other)
-{
-    const bool differ = axis->name && other->name && strcmp(axis->name, other->name) != 0;
-    if (differ)
-        warn_of_names(graph, axis->name, other->name);
-    axis->has_lost_name |= differ || other->has_lost_name;
+    const char *name = other->name;
+    if (axis->name && name &&
+        axis_name_is_placeholder(name) != axis_name_is_placeholder(axis->name))
+        name = axis->name = axis_name_is_placeholder(name) ? axis->name : name;
+    axis->has_lost_name |=
+        (axis->name && name && strcmp(axis->name, name) != 0) || other->has_lost_name;
     axis->has_lost_coordinate |= other->has_lost_coordinate || axis->has_lost_name;
     axis->is_unlimited |= other->is_unlimited;
-    axis->name = axis->has_lost_name ? NULL : axis->name ? axis->name : other->name;
+    axis->name = axis->name ? axis->name : name;
+    if (axis->has_lost_name)
+        axis->name = NULL;
+}
+
+static void meet_origin(struct axis_origin *origin, const struct axis_origin *other)
+{
+    if (!origin->source)
+        *origin = *other;
+    else if (other->source && (origin->start != other->start || origin->step != other->step))
+        origin->step = 0;
+    origin->only_for_source |= other->only_for_source;
 }
 
 /* Whether the one is known to be true only where it equals the other. */
@@ -97,8 +112,10 @@ static bool meet(struct graph *graph, struct axis *axis, const struct axis *cons
         .letter = axis->letter, .chunk = axis->chunk, .lone_column_of = axis->lone_column_of};
     for (int i = 0; i < count; i++) {
         const struct stretch *own = all[i] && all[i]->coordinate.scale ? &all[i]->coordinate : NULL;
-        if (all[i])
-            meet_name(graph, axis, all[i]);
+        if (all[i]) {
+            meet_name(axis, all[i]);
+            meet_origin(&axis->origin, &all[i]->origin);
+        }
         if (own && !parts && !(parts = graph_alloc(graph, count, sizeof *parts)))
             return false;
         if (own && used == 1 && kind == SCALE_SHARED && implies(own, parts, SEARCHED_LEVELS))
@@ -107,6 +124,8 @@ static bool meet(struct graph *graph, struct axis *axis, const struct axis *cons
                  (used == 0 || kind == SCALE_JOINED || !implies(parts, own, SEARCHED_LEVELS)))
             parts[used++] = *own;
     }
+    if (kind == SCALE_JOINED && count > 1)
+        axis->origin.step = 0;
     if (axis->has_lost_coordinate || (kind == SCALE_JOINED && used > 0 && used < count))
         lose_coordinate(axis);
     else if (used == 1)
@@ -121,21 +140,17 @@ static bool inherit_broadcast(struct graph *graph, const struct node *node, int 
                               const int *after, struct axis *axes)
 {
     for (int axis = 0; axis < rank; axis++) {
-        const struct axis *spanning[3] = {0}, *spread[3] = {0};
+        const struct axis *spanning[3] = {0};
         for (int k = node->arg_count - 1; k >= 0; k--) {
             const struct node *arg = node->args[k];
             const int own = axis - rank + arg->rank - after[k];
-            if (own >= 0 && arg->axes)
-                (arg->dims[own] == node->dims[axis] ? spanning : spread)[k] = &arg->axes[own];
+            if (own >= 0 && arg->axes && arg->dims[own] == node->dims[axis])
+                spanning[k] = &arg->axes[own];
             if (spanning[k] && node->kind == NODE_MAP)
                 axes[axis] = *spanning[k];
         }
         if (!meet(graph, &axes[axis], spanning, node->arg_count, SCALE_SHARED, node->dims[axis]))
             return false;
-        for (int k = 0; k < node->arg_count; k++)
-            if (spread[k] && spread[k]->name && axes[axis].name &&
-                strcmp(spread[k]->name, axes[axis].name) != 0)
-                warn_of_names(graph, axes[axis].name, spread[k]->name);
     }
     return true;
 }
@@ -164,6 +179,9 @@ static void inherit_view(const struct node *node, struct axis *axes)
         own->count = node->dims[at.axis];
         own->start += own->count > 0 ? at.start * own->step : 0;
         own->step = own->count > 1 ? own->step * at.step : 1;
+        struct axis_origin *origin = &axes[at.axis].origin;
+        origin->start += own->count > 0 ? at.start * origin->step : 0;
+        origin->step = own->count > 1 ? origin->step * at.step : origin->step != 0;
     }
 }
 
@@ -328,6 +346,22 @@ struct node *axes_rename(struct graph *graph, struct node *node, const char *con
             axes[i] = (struct axis){name, .letter = axes[i].letter, .chunk = axes[i].chunk};
     }
     return axes ? copy : NULL;
+}
+
+struct node *axes_editable(struct graph *graph, struct node *node, struct axis **axes)
+{
+    struct node *view = view_slice(graph, node, NULL, 0);
+    return view && (*axes = own_axes(graph, view)) ? view : NULL;
+}
+
+struct node *axes_strip(struct graph *graph, struct node *node)
+{
+    struct node *view = view_slice(graph, node, NULL, 0);
+    if (view) {
+        view->axes = NULL;
+        view->quantity = NULL;
+    }
+    return view;
 }
 
 struct node *axes_coordinate(struct graph *graph, const struct node *node, const char *name)

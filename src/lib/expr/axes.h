@@ -20,6 +20,9 @@ struct scale {
         SCALE_PICKED, /* the one part's values at `positions` */
     } kind;
     int depth, count;
+    uint64_t source; /* the same for all that is taken from one stored coordinate */
+    bool is_longitude;
+    const char *time_units, *calendar; /* NULL unless it counts from a date */
     const struct stretch *parts;
     struct node *positions;
     struct selection *selection;
@@ -28,9 +31,31 @@ struct scale {
     enum { SCALE_UNTRIED, SCALE_FALSE, SCALE_UNLIKE_PARTS, SCALE_ALIKE_PARTS } verdict;
 };
 
+/* How the coordinate of one axis compares with that of an earlier one. */
+struct coordinate_match {
+    enum {
+        MATCH_UNKNOWN, /* one of them is no longer true */
+        MATCH_EQUAL,
+        MATCH_PERMUTED,
+        MATCH_OTHER_TIMES, /* that have no value in common */
+        MATCH_NONE,
+    } kind;
+    const int64_t *positions; /* of a permuted one: where it has each of the earlier's values */
+};
+
+/* Where an axis lies along that of the stored tensor. The step is 0 where no slice gives it. */
+struct axis_origin {
+    uint64_t source; /* a digest of the file and the tensor's name */
+    int64_t start, step;
+    int axis;                   /* which of that tensor's it is */
+    bool only_for_source;       /* another operand was reordered to fit */
+    const char *const *columns; /* a table's header */
+};
+
 struct axis {
     const char *name; /* NULL for none */
     struct stretch coordinate;
+    struct axis_origin origin;
     bool is_unlimited; /* as netCDF's record dimension is */
     /* No later operand can give these back: x[:-2] + x[1:-1] + x[2:] has no coordinate. */
     bool has_lost_name, has_lost_coordinate;
@@ -45,6 +70,10 @@ static inline const char *axis_name(const struct node *node, int axis)
     return node->axes ? node->axes[axis].name : NULL;
 }
 
+/* Whether the name is one of those that writers give to axes that have none, such as dim_0. */
+bool axis_name_is_placeholder(const char *name);
+/* The name that a table's header gives a position; NULL if there is none. */
+const char *axis_column(const struct axis *axis, int64_t position);
 /* Gives a new node what its operands' axes say of its own. */
 bool axes_inherit(struct graph *graph, struct node *node);
 /* These change a new node, and return it. The first is for one that has the same axes as `from`. */
@@ -58,6 +87,10 @@ struct node *axes_after_reshape(struct graph *graph, struct node *node, const st
  * loses its coordinate. */
 struct node *axes_rename(struct graph *graph, struct node *node, const char *const *names);
 
+/* A view of the node, whose list of axes the caller may change. */
+struct node *axes_editable(struct graph *graph, struct node *node, struct axis **axes);
+/* x.values: a view of which nothing is known but its numbers. */
+struct node *axes_strip(struct graph *graph, struct node *node);
 /* The decoded coordinate of an axis, shaped to broadcast against the node. */
 struct node *axes_coordinate(struct graph *graph, const struct node *node, const char *name);
 

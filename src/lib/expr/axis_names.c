@@ -10,6 +10,22 @@ static bool is_named(const struct node *node, int axis, const char *name)
     return axis_name(node, axis) && strcmp(axis_name(node, axis), name) == 0;
 }
 
+bool axis_name_is_placeholder(const char *name)
+{
+    const char *last = strrchr(name, '_');
+    if (!last || !last[1] || last[1 + strspn(last + 1, "0123456789")] || last - name < 3)
+        return false;
+    return strncmp(last - 3, "dim", 3) == 0 && (last - 3 == name || last[-4] == '_');
+}
+
+const char *axis_column(const struct axis *axis, int64_t position)
+{
+    const struct axis_origin *origin = &axis->origin;
+    return origin->columns && origin->step
+               ? origin->columns[origin->start + position * origin->step]
+               : NULL;
+}
+
 bool axes_have(const struct node *node, const char *name)
 {
     int axis = 0;

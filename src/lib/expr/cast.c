@@ -211,6 +211,7 @@ struct node *cast_to_dtype(struct graph *graph, struct node *node, tnsr_dtype dt
     }
     struct node *narrowed = narrow(graph, node, dtype);
     if (narrowed) {
+        narrowed->quantity = node->quantity;
         narrowed->dtype = dtype;
         narrowed->literal = narrowed->wide = narrowed->floats_alone = false;
     }
@@ -251,4 +252,48 @@ struct node *cast_failures(struct graph *graph, const struct node *check)
                          : check->op == OP_CHECK_OR_NAN ? "(x < lo) | (x > hi)"
                                                         : "((x < lo) | (x > hi)) & isfinite(x)",
                          bindings, COUNT_OF(bindings));
+}
+
+struct node *cast_is_exact(struct graph *graph, struct node *integers, tnsr_dtype dtype)
+{
+    const enum overflow overflow = graph->overflow;
+    graph->overflow = OVERFLOW_WRAP;
+    struct node *back =
+        cast_to_dtype(graph, cast_to_dtype(graph, integers, dtype), integers->dtype);
+    graph->overflow = overflow;
+    return FORMULA(graph, "x == back", {"x", integers}, {"back", back});
+}
+
+/* In a list that has fractions too, the integers have been made f64. */
+static bool has_rounded_item(const struct node *node, tnsr_dtype dtype)
+{
+    for (int i = 0; i < node->item_count; i++)
+        if (has_rounded_item(node->items[i], dtype))
+            return true;
+    return node->whole && scalar_round(dtype, node->low) != node->low;
+}
+
+struct node *cast_keeping_integers(struct graph *graph, struct node *node, tnsr_dtype dtype,
+                                   const char *complaint)
+{
+    struct node *cast = cast_to_dtype(graph, node, dtype), *is_exact;
+    if (!cast || !dtype_is_float(dtype) ||
+        typing_magnitude(node) <= (dtype == TNSR_F64 ? 0x1p53L : 0x1p24L))
+        return cast;
+    if (dtype_is_integer(node->dtype))
+        is_exact = cast_is_exact(graph, node, dtype);
+    else if (has_rounded_item(node, dtype))
+        is_exact = graph_scalar(graph, TNSR_BOOL, 0);
+    else
+        return cast;
+    return cast_to_dtype(graph, cast_provided(graph, cast, is_exact, complaint), dtype);
+}
+
+struct node *cast_require_whole(struct graph *graph, struct node *node)
+{
+    if (!node || !dtype_is_float(node->dtype))
+        return node;
+    return cast_provided(graph, node, parse_unary(graph, "(x == trunc(x)) | (x != x)", node),
+                         "a fraction cannot be stored among integers\nround it first, as round(x) "
+                         "or a cast does; or convert the output to floats");
 }

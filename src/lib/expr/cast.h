@@ -24,4 +24,14 @@ struct node *cast_for(struct graph *graph, enum cast_origin origin, struct node 
 /* True where the operand of a check fails it. */
 struct node *cast_failures(struct graph *graph, const struct node *check);
 
+/* cast_to_dtype, but the run fails where an integer would be rounded. A line break in the
+ * complaint begins a hint. */
+struct node *cast_keeping_integers(struct graph *graph, struct node *node, tnsr_dtype dtype,
+                                   const char *complaint);
+/* A node of bools: where a float dtype holds the integers exactly. NULL on failure. */
+struct node *cast_is_exact(struct graph *graph, struct node *integers, tnsr_dtype dtype);
+
+/* For floats that are to go among integers: the run fails for a fraction. */
+struct node *cast_require_whole(struct graph *graph, struct node *node);
+
 #endif

@@ -264,6 +264,10 @@ struct node *build_bitwise(struct graph *graph, struct call *call)
         return promoted(graph, call,
                         call->args[0]->dtype != TNSR_BOOL || call->args[1]->dtype != TNSR_BOOL);
     error_hint(graph->error, "& | ^ bind tighter than comparisons: write (a > 0) & (b > 0)");
+    if (call->args[0]->quantity)
+        error_hint(
+            graph->error,
+            "integers that have a fill value are decoded to floats, unless --cf raw is given");
     return NULL;
 }
 

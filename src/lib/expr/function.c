@@ -1,9 +1,10 @@
 #include "expr/function.h"
 
-#include "base/sizes.h"
-#include "base/text.h"
 #include <stdio.h>
 #include <string.h>
+
+#include "base/sizes.h"
+#include "base/text.h"
 
 /* clang-format off */
 #define TENSOR(word) {.name = (word), .type = PARAMETER_TENSOR}
@@ -24,7 +25,7 @@
 #define TENSORS(word) {.name = (word), .type = PARAMETER_TENSORS}
 #define ROW(group, word, text, ...) \
     .family = (group), .name = (word), .summary = (text), .parameters = {__VA_ARGS__}
-#define BINARY(word, text) ROW("Binary", word, text, TENSOR("x"), TENSOR("y"))
+#define BINARY(word, text) ROW("Binary", word, text, TENSOR("x"), TENSOR("y")), .align = align_elementwise
 #define UNARY(word, text) ROW("Unary", word, text, TENSOR("x"))
 #define NEURAL(word, text) ROW("Neural", word, text, TENSOR("x"))
 #define OVER_AXES TENSOR("x"), AXES("axis", "None"), NUMBER("keepdims", "false")
@@ -164,20 +165,21 @@ const struct function function_table[] = {
 
     {ROW("Choice", "where", "a where c is non-zero, else b",
          TENSOR("c"), TENSOR("a"), TENSOR("b")),
-     .build = build_where, .passes_complex = true},
+     .build = build_where, .passes_complex = true, .align = align_elementwise},
     {ROW("Choice", "clip", "x held between lo and hi; either may be None",
          TENSOR("x"), BOUND("lo"), BOUND("hi")),
-     .build = build_clip, .passes_complex = true, .definition = "minimum(maximum(x, lo), hi)"},
+     .build = build_clip, .passes_complex = true, .definition = "minimum(maximum(x, lo), hi)",
+     .align = align_elementwise},
 
     {REDUCTION("sum", "the sum"), BY(build_reduction, FOLD_SUM),
      .on_complex = "complex(sum(a, axis, keepdims), sum(b, axis, keepdims))"},
     {REDUCTION("prod", "the product"), BY(build_reduction, FOLD_PROD)},
     {REDUCTION("mean", "the mean"), BY(build_reduction, FOLD_MEAN),
-     .on_complex = "complex(mean(a, axis, keepdims), mean(b, axis, keepdims))"},
+     .on_complex = "complex(mean(a, axis, keepdims), mean(b, axis, keepdims))", .keeps_units = true},
     {SPREAD("var", "the variance, over n - ddof"), BY(build_reduction, FOLD_VAR)},
-    {SPREAD("std", "the square root of var"), BY(build_reduction, FOLD_STD)},
-    {REDUCTION("min", "the least; NaN if there is one"), BY(build_reduction, FOLD_MIN)},
-    {REDUCTION("max", "the greatest; NaN if there is one"), BY(build_reduction, FOLD_MAX)},
+    {SPREAD("std", "the square root of var"), BY(build_reduction, FOLD_STD), .keeps_units = true},
+    {REDUCTION("min", "the least; NaN if there is one"), BY(build_reduction, FOLD_MIN), .keeps_units = true},
+    {REDUCTION("max", "the greatest; NaN if there is one"), BY(build_reduction, FOLD_MAX), .keeps_units = true},
     {REDUCTION("argmin", "the index of the first min"), BY(build_reduction, FOLD_ARGMIN)},
     {REDUCTION("argmax", "the index of the first max"), BY(build_reduction, FOLD_ARGMAX)},
     {REDUCTION("any", "some element is non-zero"), DEFINED,
@@ -192,9 +194,9 @@ const struct function function_table[] = {
      .definition = "sum(where(x == x, x, 0), axis, keepdims)"},
     {REDUCTION("nanmean", "mean, skipping NaN"), DEFINED,
      .definition = "nansum(x, axis, keepdims) / sum(x == x, axis, keepdims)",
-     .on_integers = "mean(x, axis, keepdims)"},
-    {REDUCTION("nanmin", "min, skipping NaN"), NAN_EXTREME("min", "inf")},
-    {REDUCTION("nanmax", "max, skipping NaN"), NAN_EXTREME("max", "-inf")},
+     .on_integers = "mean(x, axis, keepdims)", .keeps_units = true},
+    {REDUCTION("nanmin", "min, skipping NaN"), NAN_EXTREME("min", "inf"), .keeps_units = true},
+    {REDUCTION("nanmax", "max, skipping NaN"), NAN_EXTREME("max", "-inf"), .keeps_units = true},
 
     {ROW("Along an axis", "cumsum", "running sums",
          TENSOR("x"), AXES("axis", "None")),
@@ -218,13 +220,14 @@ const struct function function_table[] = {
                    "s = sum(d, axis, keepdims); squares = maximum(sum(d * d, axis, keepdims) - s * (s / n), 0);"
                    "where(n > ddof, squares / (squares * 0 + n - ddof), nan)"},
     {ROW("Statistics", "nanstd", "std, skipping NaN", OVER_AXES, NUMBER("ddof", "0")),
-     .build = build_definition, .definition = "sqrt(nanvar(x, axis, keepdims, ddof))"},
+     .build = build_definition, .definition = "sqrt(nanvar(x, axis, keepdims, ddof))", .keeps_units = true},
     {ROW("Statistics", "nanargmin", "argmin, skipping NaN", OVER_AXES), NAN_PLACE("argmin", "inf")},
     {ROW("Statistics", "nanargmax", "argmax, skipping NaN", OVER_AXES), NAN_PLACE("argmax", "-inf")},
     {ROW("Statistics", "average", "the weighted mean", TENSOR("x"), AXES("axis", "None"), OPTIONAL("weights"),
          NUMBER("keepdims", "false")), MOVES(build_average),
      .definition = "sum(x * weights, axis, keepdims) / sum(weights, axis, keepdims)",
-     .condition = "sum(weights, axis, keepdims) != 0", .complaint = "average: the weights sum to zero"},
+     .condition = "sum(weights, axis, keepdims) != 0", .complaint = "average: the weights sum to zero",
+     .align = align_weights, .keeps_units = true},
     {ROW("Statistics", "logsumexp", "log(sum(exp(x))), without overflow", OVER_AXES),
      .build = build_definition, .on_empty = "log(sum(x * 1.0, axis, keepdims))",
      .definition = "f = x * 1.0; top = max(f, axis, true); top = where(isfinite(top), top, 0);"
@@ -236,15 +239,18 @@ const struct function function_table[] = {
      .definition = "c = cov(x, y, rowvar); n = maximum(c.shape[:1].sum(), 1); m = reshape(c, [n, n]);"
                    "s = sqrt(diagonal(m)); reshape(clip(m / s[:, None] / s, -1, 1), c.shape)"},
 
-    {SORTING("sort", "the elements in rising order, NaN last"), BY(build_sort, FOLD_SORT)},
+    {SORTING("sort", "the elements in rising order, NaN last"), BY(build_sort, FOLD_SORT), .keeps_units = true},
     {SORTING("argsort", "the indices of sort; ties keep their order"), BY(build_sort, FOLD_ARGSORT)},
-    {ROW("Order", "median", "the middle value", OVER_AXES), BY(build_median, 0)},
-    {ROW("Order", "nanmedian", "median, skipping NaN", OVER_AXES), BY(build_median, QUANTILE_SKIPS_NAN)},
-    {QUANTILES("quantile", "the value below which the share q lies"), BY(build_quantile, 0)},
-    {QUANTILES("nanquantile", "quantile, skipping NaN"), BY(build_quantile, QUANTILE_SKIPS_NAN)},
-    {QUANTILES("percentile", "quantile, with q from 0 to 100"), BY(build_quantile, QUANTILE_IN_PERCENT)},
+    {ROW("Order", "median", "the middle value", OVER_AXES), BY(build_median, 0), .keeps_units = true},
+    {ROW("Order", "nanmedian", "median, skipping NaN", OVER_AXES), BY(build_median, QUANTILE_SKIPS_NAN),
+     .keeps_units = true},
+    {QUANTILES("quantile", "the value below which the share q lies"), BY(build_quantile, 0), .keeps_units = true},
+    {QUANTILES("nanquantile", "quantile, skipping NaN"), BY(build_quantile, QUANTILE_SKIPS_NAN),
+     .keeps_units = true},
+    {QUANTILES("percentile", "quantile, with q from 0 to 100"), BY(build_quantile, QUANTILE_IN_PERCENT),
+     .keeps_units = true},
     {QUANTILES("nanpercentile", "percentile, skipping NaN"),
-     BY(build_quantile, QUANTILE_IN_PERCENT | QUANTILE_SKIPS_NAN)},
+     BY(build_quantile, QUANTILE_IN_PERCENT | QUANTILE_SKIPS_NAN), .keeps_units = true},
     {ROW("Order", "unique", "each value once, in rising order", TENSOR("x")), .build = build_unique},
     {ROW("Order", "searchsorted", "where each of v would go in the sorted vector x", TENSOR("x"), TENSOR("v"),
          TEXT("side", "'left'")), .build = build_searchsorted},
@@ -255,9 +261,9 @@ const struct function function_table[] = {
          {.name = "bins", .fallback = "10"}, OPTIONAL("range")), .build = build_histogram},
 
     {ROW("Indexing", "take", "the elements at these indices of an axis", TENSOR("x"), TENSOR("indices"),
-         AXIS_OR_NONE("axis", "None")), MOVES(build_take)},
+         AXIS_OR_NONE("axis", "None")), MOVES(build_take), .keeps_units = true},
     {ROW("Indexing", "take_along_axis", "take, with indices for each row", TENSOR("x"), TENSOR("indices"),
-         AXIS_OR_NONE("axis", "-1")), MOVES(build_take_along_axis)},
+         AXIS_OR_NONE("axis", "-1")), MOVES(build_take_along_axis), .align = align_indices, .keeps_units = true},
     {ROW("Indexing", "coord", "the coordinate of a named axis, shaped to broadcast against x", TENSOR("x"),
          TEXT("name", NULL)), MOVES(build_coordinate)},
     {ROW("Indexing", "flatnonzero", "the flat indices of the non-zero elements", TENSOR("x")),
@@ -266,9 +272,9 @@ const struct function function_table[] = {
      MOVES(build_argwhere)},
 
     {ROW("Products", "matmul", "x @ y, batched and broadcast", TENSOR("x"), TENSOR("y")),
-     .build = build_matmul, .on_complex = "complex(a@c - b@d, a@d + b@c)"},
+     .build = build_matmul, .on_complex = "complex(a@c - b@d, a@d + b@c)", .align = align_product},
     {ROW("Products", "einsum", "sums of products, such as 'bij,bjk->bik'", TEXT("subscripts", NULL),
-         {.name = "operands", .type = PARAMETER_REST}), .build = build_einsum},
+         {.name = "operands", .type = PARAMETER_REST}), .build = build_einsum, .align = align_einsum},
     {ROW("Products", "outer", "each element of x times each of y", TENSOR("x"), TENSOR("y")), DEFINED,
      .definition = "reshape(x, [x.size, 1]) * reshape(y, y.size)"},
 
@@ -286,43 +292,45 @@ const struct function function_table[] = {
 
     {ROW("Shape", "transpose", "the axes reordered, or reversed",
          TENSOR("x"), AXES("axes", "None")),
-     .build = build_transpose, .passes_complex = true},
+     .build = build_transpose, .passes_complex = true, .keeps_units = true},
     {ROW("Shape", "reshape", "the same elements in another shape",
          TENSOR("x"), INTEGERS("shape")),
-     .build = build_reshape, .passes_complex = true},
+     .build = build_reshape, .passes_complex = true, .keeps_units = true},
     {ROW("Shape", "concatenate", "tensors joined along an axis", TENSORS("tensors"), AXIS_OR_NONE("axis", "0")),
-     MOVES(build_concatenate), .alias = "concat"},
+     MOVES(build_concatenate), .alias = "concat", .align = align_concatenation, .keeps_units = true},
     {ROW("Shape", "stack", "tensors joined along a new axis", TENSORS("tensors"), INTEGER("axis", "0")),
-     MOVES(build_stack)},
+     MOVES(build_stack), .align = align_stack, .keeps_units = true},
     {ROW("Shape", "pad", "x with margins: constant, edge, reflect, symmetric or wrap", TENSOR("x"),
          TENSOR("pad_width"), TEXT("mode", "'constant'"), {.name = "constant_values", .fallback = "0"}),
      MOVES(build_pad)},
-    {ROW("Shape", "flip", "the order reversed along axes", TENSOR("x"), AXES("axis", "None")), MOVES(build_flip)},
+    {ROW("Shape", "flip", "the order reversed along axes", TENSOR("x"), AXES("axis", "None")), MOVES(build_flip),
+     .keeps_units = true},
     {ROW("Shape", "roll", "the elements moved on, round the end", TENSOR("x"), INTEGERS("shift"),
-         AXES("axis", "None")), MOVES(build_roll)},
-    {ROW("Shape", "tile", "the whole repeated along each axis", TENSOR("x"), INTEGERS("reps")), MOVES(build_tile)},
+         AXES("axis", "None")), MOVES(build_roll), .keeps_units = true},
+    {ROW("Shape", "tile", "the whole repeated along each axis", TENSOR("x"), INTEGERS("reps")), MOVES(build_tile),
+     .keeps_units = true},
     {ROW("Shape", "repeat", "each element repeated", TENSOR("x"), INTEGER("repeats", NULL),
-         AXIS_OR_NONE("axis", "None")), MOVES(build_repeat)},
+         AXIS_OR_NONE("axis", "None")), MOVES(build_repeat), .keeps_units = true},
     {ROW("Shape", "broadcast_to", "x spread over a shape", TENSOR("x"), INTEGERS("shape")),
-     MOVES(build_broadcast_to)},
+     MOVES(build_broadcast_to), .keeps_units = true},
     {ROW("Shape", "squeeze", "x without axes of extent 1", TENSOR("x"), AXES("axis", "None")),
-     MOVES(build_squeeze)},
+     MOVES(build_squeeze), .keeps_units = true},
     {ROW("Shape", "expand_dims", "x with new axes of extent 1", TENSOR("x"), INTEGERS("axis")),
-     MOVES(build_expand_dims)},
+     MOVES(build_expand_dims), .keeps_units = true},
     {ROW("Shape", "swapaxes", "two axes exchanged", TENSOR("x"), AXIS("axis1", NULL), AXIS("axis2", NULL)),
-     MOVES(build_swapaxes)},
+     MOVES(build_swapaxes), .keeps_units = true},
     {ROW("Shape", "moveaxis", "axes moved to new places", TENSOR("x"), AXIS_LIST("source"),
-         AXIS_LIST("destination")), MOVES(build_moveaxis)},
+         AXIS_LIST("destination")), MOVES(build_moveaxis), .keeps_units = true},
     {ROW("Shape", "diagonal", "a diagonal of two axes, as the last axis", TENSOR("x"), INTEGER("offset", "0"),
-         AXIS("axis1", "0"), AXIS("axis2", "1")), MOVES(build_diagonal)},
+         AXIS("axis1", "0"), AXIS("axis2", "1")), MOVES(build_diagonal), .keeps_units = true},
     {TRIANGLE("tril", "0 above diagonal k", "<=")},
     {TRIANGLE("triu", "0 below diagonal k", ">=")},
     {ROW("Shape", "view", "the same bytes as another dtype", TENSOR("x"), TEXT("dtype", NULL)), MOVES(build_view)},
 
     {ROW("Windows", "sliding_window_view", "every window of that shape, on new last axes", TENSOR("x"),
-         INTEGERS("window_shape"), AXES("axis", "None")), MOVES(build_windows)},
+         INTEGERS("window_shape"), AXES("axis", "None")), MOVES(build_windows), .keeps_units = true},
     {ROW("Windows", "resample", "axes resized: linear, cubic or nearest", TENSOR("x"), INTEGERS("size"),
-         AXES("axes", "None"), TEXT("method", "'linear'")), MOVES(build_resample)},
+         AXES("axes", "None"), TEXT("method", "'linear'")), MOVES(build_resample), .keeps_units = true},
 };
 /* clang-format on */
 

@@ -34,11 +34,14 @@ struct call {
 };
 
 typedef struct node *function_builder(struct graph *, struct call *);
+/* Replaces the arguments by ones whose named axes line up. */
+typedef bool function_aligner(struct graph *, struct call *);
 
 struct function {
     const char *family, *name, *alias, *summary;
     struct parameter parameters[MAX_PARAMETERS];
     function_builder *build;
+    function_aligner *align; /* NULL where no axes of two arguments meet */
     /* Expressions over the parameters. `largest` is the largest value of x's dtype. */
     const char *definition;
     const char *on_integers;
@@ -46,6 +49,7 @@ struct function {
     const char *condition, *complaint; /* the run fails where the condition is false */
     const char *on_complex;            /* over a + bi and c + di, the first two operands */
     int primitive;                     /* the op or the fold that the builder uses */
+    bool keeps_units;                  /* those of its first argument */
     bool passes_complex; /* without on_complex, its builder takes complex numbers as they are */
 };
 
@@ -101,5 +105,9 @@ enum { QUANTILE_SKIPS_NAN = 1, QUANTILE_IN_PERCENT = 2 };
 function_builder build_sort, build_quantile, build_median, build_unique, build_searchsorted;
 function_builder build_bincount, build_histogram;
 function_builder build_average, build_diff, build_cov;
+
+/* align.c */
+function_aligner align_elementwise, align_weights, align_indices, align_product, align_einsum,
+    align_concatenation, align_stack;
 
 #endif

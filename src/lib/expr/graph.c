@@ -62,6 +62,8 @@ struct node *graph_node(struct graph *graph, enum node_kind kind, const struct s
     }
     for (int i = 0; i < arg_count; i++)
         node->floats_alone |= node->literal && args[i]->floats_alone;
+    if (kind == NODE_VIEW || kind == NODE_RESHAPE || kind == NODE_GATHER)
+        node->quantity = operands[0]->quantity;
     return node;
 }
 
@@ -267,20 +269,6 @@ bool graph_broadcast_shapes(struct graph *graph, struct shape *shape, int rank, 
     return true;
 }
 
-static void warn_of_lone_column(struct graph *graph, const struct node *column,
-                                const struct node *vector)
-{
-    if (column->rank != 2 || !column->axes || !column->axes[1].lone_column_of ||
-        column->dims[1] != 1 || vector->rank != 1 || vector->dims[0] != column->dims[0] ||
-        vector->dims[0] < 2 || graph->has_warned_of_column || !graph->notifier)
-        return;
-    graph->has_warned_of_column = true;
-    notify(graph->notifier,
-           "warning: %s: its one column has shape %s, and broadcasts with a vector to a square; "
-           "'%s[:,0]' is a vector",
-           column->axes[1].lone_column_of, SHAPE_TEXT(column), column->axes[1].lone_column_of);
-}
-
 struct node *graph_map(struct graph *graph, enum op op, tnsr_dtype held, int arg_count,
                        struct node *const *args)
 {
@@ -288,8 +276,6 @@ struct node *graph_map(struct graph *graph, enum op op, tnsr_dtype held, int arg
     for (int i = 0; i < arg_count; i++)
         if (!args[i] || !graph_broadcast_shapes(graph, &shape, args[i]->rank, args[i]->dims))
             return NULL;
-    for (int i = 0; i < arg_count * arg_count; i++)
-        warn_of_lone_column(graph, args[i / arg_count], args[i % arg_count]);
     struct node *node = graph_node(graph, NODE_MAP, &shape, arg_count, args);
     if (node) {
         node->op = op;

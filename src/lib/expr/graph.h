@@ -44,6 +44,13 @@ struct check_reason {
     const char *complaint; /* of CHECK_STATED */
 };
 
+/* The stored variable whose values a node still measures, in the same units. */
+struct quantity {
+    uint64_t source; /* as in an axis */
+    const char *label, *name;
+    const char *units; /* NULL where it states none */
+};
+
 struct product_ranks {
     int rows, inner, columns;
 };
@@ -57,6 +64,7 @@ struct node {
     tnsr_dtype dtype;                  /* what users see, and what it is stored as by default */
     tnsr_dtype held;                   /* what its elements are inside the engine, unnarrowed */
     const char *label;                 /* of the REF that it is */
+    const struct quantity *quantity;   /* NULL once arithmetic has been done */
     const struct reduction *reduction; /* see partial_of */
     bool is_cast;                      /* by a function that the user wrote */
     bool literal;                      /* it has no dtype of its own */
@@ -95,6 +103,7 @@ struct evaluator {
 };
 
 struct graph;
+struct coordinate_match;
 
 /* Work that is done while the graph is built: what decides a shape, so that every plan has fixed
  * shapes, and what takes several passes. `name` is that of the function that needs it. */
@@ -110,6 +119,9 @@ struct stager {
     struct node *(*order)(struct graph *, struct node *);
     /* The decoded values of an axis's coordinate. It fails where there is none. */
     struct node *(*coordinate)(struct graph *, const struct axis *);
+    /* Compares the coordinates of two axes, which both have one. */
+    bool (*match)(struct graph *, const struct axis *, const struct axis *,
+                  struct coordinate_match *);
     /* Runs work whose nodes end with it, and have values even in a description or a rehearsal. */
     bool (*consult)(struct graph *, bool (*work)(struct graph *, void *), void *context);
 };
@@ -121,7 +133,7 @@ struct graph {
     enum overflow overflow;
     enum cast_origin cast_origin;
     bool all_f64;
-    bool has_warned_of_column, has_warned_of_names;
+    int formula_depth;          /* within tnsr's own formulas, axes meet by position */
     struct evaluator evaluator; /* for nodes made only of constants, which typing must know */
     const struct stager *stager;
     const struct node *culprit; /* the argument that a failure is about */

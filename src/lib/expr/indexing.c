@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/sizes.h"
+#include "expr/align.h"
 #include "expr/cast.h"
 #include "expr/function.h"
 #include "expr/parse.h"
@@ -85,7 +86,7 @@ struct node *index_select(struct graph *graph, struct node *x, struct node *mask
 /* The mask's axes, from `axis` on, become one. */
 static struct node *take_masked(struct graph *graph, struct node *x, struct node *mask, int axis)
 {
-    if (!x)
+    if (!x || (graph->formula_depth == 0 && !(mask = align_to(graph, x, axis, mask))))
         return NULL;
     struct shape merged = shape_make(axis, x->dims);
     if (!shape_equal(SHAPE_OF(mask), (struct shape[]){shape_make(mask->rank, x->dims + axis)}))

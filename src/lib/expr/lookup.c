@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/sizes.h"
+#include "expr/calendar.h"
 #include "expr/cast.h"
 #include "expr/parse.h"
 #include "tensor/scalar.h"
@@ -80,6 +81,70 @@ static bool fail_empty(struct graph *graph, struct node *values, const struct se
                       scalar_format(texts[1], values->dtype, last));
 }
 
+/* time=2001..2003 is more likely meant as years than as days since an epoch. */
+static bool check_years(struct graph *graph, struct node *values, const struct search *s)
+{
+    const struct scale *scale = s->axis->coordinate.scale;
+    const long double bounds[] = {s->lookup.low,
+                                  s->lookup.is_nearest ? s->lookup.low : s->lookup.high};
+    struct time_units units;
+    long double first, last, year = NAN;
+    if (s->lookup.has_fraction || !scale->time_units ||
+        !time_units_parse(scale->time_units, scale->calendar, &units))
+        return true;
+    if (!read_value(graph, values, 0, &first) ||
+        !read_value(graph, values, values->dims[0] - 1, &last))
+        return false;
+    for (int i = 1; i >= 0; i--)
+        if (bounds[i] >= 1000 && bounds[i] <= 9999 &&
+            time_of_year(&units, (int)bounds[i]) <= fmaxl(first, last) &&
+            time_of_year(&units, (int)bounds[i] + 1) > fminl(first, last))
+            year = bounds[i];
+    if (isnan(year))
+        return true;
+    (void)graph_fail(graph, "%.0Lf could be a year, but '%s' is looked up in %s", year,
+                     s->axis->name, scale->time_units);
+    error_hint(graph->error, "that year begins at %.1Lf; to mean the number itself, write %.1Lf",
+               time_of_year(&units, (int)year), year);
+    return false;
+}
+
+/* Whether the grid has the place under another number, 360 away. */
+static bool check_longitudes(struct graph *graph, struct node *values, const struct search *s)
+{
+    const struct lookup lookup = s->lookup;
+    uint8_t wraps;
+    if (!s->axis->coordinate.scale->is_longitude || !isfinite(lookup.low) ||
+        !(lookup.is_nearest || isfinite(lookup.high)))
+        return true;
+    const char *formula =
+        lookup.is_nearest
+            ? "d = abs(f64(c) - low); bool(min(abs((d + 180) % 360 - 180)) < min(d) - 1e-6)"
+            : "x = f64(c); bool(high - low < 360) & (sum((x - low) % 360 <= high - low) > sum((x "
+              ">= low) & (x <= high))) | "
+              "bool(high - low >= 360) & any((x < low) | (x > high))";
+    struct node *node =
+        FORMULA(graph, formula, {"c", values}, {"low", graph_float(graph, (double)lookup.low)},
+                {"high", graph_float(graph, (double)lookup.high)});
+    long double first, last;
+    if (!graph->stager->read(graph, cast_to_dtype(graph, node, TNSR_BOOL), &wraps, NULL))
+        return false;
+    if (!wraps)
+        return true;
+    if (!read_value(graph, values, 0, &first) ||
+        !read_value(graph, values, values->dims[0] - 1, &last))
+        return false;
+    (void)graph_fail(
+        graph,
+        "the longitude '%s' runs from %.7Lg to %.7Lg, and a lookup does not go round the globe",
+        s->axis->name, first, last);
+    error_hint(graph->error,
+               "add or subtract 360; for a box across the seam, join its halves, as in "
+               "concat([x[%s=340..], x[%s=..20]], '%s')",
+               s->axis->name, s->axis->name, s->axis->name);
+    return false;
+}
+
 static bool search(struct graph *graph, void *context)
 {
     struct search *s = context;
@@ -100,6 +165,11 @@ static bool search(struct graph *graph, void *context)
         return graph_fail(graph,
                           "the coordinate '%s' is not monotonic, so its values cannot be looked up",
                           s->axis->name);
+    if (!check_years(graph, values, s) ||
+        !check_longitudes(
+            graph, values,
+            &(struct search){s->axis, {lookup.low, lookup.high, s->lookup.is_nearest}}))
+        return false;
     if (s->lookup.is_nearest) {
         s->lookup = lookup;
         return find_nearest(graph, values, s, census.below, rises);

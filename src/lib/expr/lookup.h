@@ -9,6 +9,7 @@
 struct lookup {
     long double low, high;
     bool is_nearest;
+    bool has_fraction; /* a bound is written with a point, so it is no year */
 };
 
 bool lookup_positions(struct graph *graph, const struct axis *axis, struct lookup lookup,

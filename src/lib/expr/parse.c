@@ -282,10 +282,13 @@ static struct node *parse_attribute(struct parser *p, struct node *node)
         return graph_integer(p->graph, *name == 's' ? node_count(node) : node->rank);
     if (axes_have(node, name))
         return axes_coordinate(p->graph, node, name);
-    return graph_fail(p->graph,
-                      "unknown attribute '%s': there are T, real, imag, shape, size, ndim and the "
-                      "names of its axes",
-                      name);
+    if (strcmp(name, "values") == 0)
+        return axes_strip(p->graph, node);
+    return graph_fail(
+        p->graph,
+        "unknown attribute '%s': there are T, real, imag, shape, size, ndim, values and the "
+        "names of its axes",
+        name);
 }
 
 static struct node *parse_trailers(struct parser *p, struct node *node)
@@ -476,8 +479,11 @@ struct node *parse_formula(struct graph *graph, const char *text, const struct b
     for (int i = 0; i < count; i++)
         if (!bindings[i].node)
             return NULL;
-    return parse_statements(
+    graph->formula_depth++;
+    struct node *result = parse_statements(
         &(struct parser){.graph = graph, .at = text, .given = bindings, .given_count = count});
+    graph->formula_depth--;
+    return result;
 }
 
 struct node *parse_unary(struct graph *graph, const char *formula, struct node *x)

@@ -73,13 +73,31 @@ static bool parse_positions(struct parser *p, struct slice_item *item)
 }
 
 static bool read_value(struct parser *p, const char *spot, const struct node *node,
-                       long double *value)
+                       struct lookup *lookup, long double *value)
 {
     if (!node)
         return false;
+    lookup->has_fraction |= !dtype_is_integer(node->dtype);
     if (node->kind != NODE_CONSTANT || node->rank != 0 || dtype_is_complex(node->held) ||
         isnan(*value = scalar_get(node->held, node->data, 0)))
         return parser_blame(p, spot, graph_fail(p->graph, "a coordinate's value must be a number"));
+    return true;
+}
+
+/* 2001-03-15 would otherwise be a subtraction. */
+static bool refuse_dates(struct parser *p, const struct named_item *item)
+{
+    static const char digits[] = "0123456789";
+    for (const char *at = p->at; *at && *at != ',' && *at != ']'; at++) {
+        const bool starts_number = at == p->at || strchr(" ('\".:", at[-1]);
+        if (!starts_number || strspn(at, digits) != 4 || at[4] != '-' ||
+            strspn(at + 5, digits) < 1 || strspn(at + 5, digits) > 2)
+            continue;
+        (void)graph_fail(p->graph, "'%s' cannot be looked up by a date", item->name);
+        error_hint(p->graph->error, "give numbers in its units, which tnsr info shows; for a "
+                                    "subtraction, put spaces round the -");
+        return parser_blame(p, at, NULL);
+    }
     return true;
 }
 
@@ -90,8 +108,10 @@ static bool parse_named_item(struct parser *p, struct named_item *item)
     if (!item->name || (!parser_accept(p, "=") && !parser_unexpected(p, "'='")))
         return false;
     const char *spot = parser_here(p);
+    if (!refuse_dates(p, item))
+        return false;
     if ((item->is_by_value = item->values.is_nearest = parser_accept(p, "near(")))
-        return read_value(p, spot, parse_above(p, 0), &item->values.low) &&
+        return read_value(p, spot, parse_above(p, 0), &item->values, &item->values.low) &&
                (parser_accept(p, ")") || parser_unexpected(p, "')'"));
     const bool has_low = !text_starts_with(spot, "..");
     if (has_low && !parse_positions(p, &item->positions))
@@ -99,11 +119,11 @@ static bool parse_named_item(struct parser *p, struct named_item *item)
     if ((has_low && item->positions.kind != SLICE_NODE) ||
         !(item->is_by_value = parser_accept(p, "..")))
         return true;
-    if (has_low && !read_value(p, spot, item->positions.node, &item->values.low))
+    if (has_low && !read_value(p, spot, item->positions.node, &item->values, &item->values.low))
         return false;
     spot = parser_here(p);
     return *spot == ',' || *spot == ']' ||
-           read_value(p, spot, parse_above(p, 0), &item->values.high);
+           read_value(p, spot, parse_above(p, 0), &item->values, &item->values.high);
 }
 
 static bool parse_item(struct parser *p, struct subscript *s)

@@ -9,6 +9,7 @@
 #include "base/sizes.h"
 #include "base/text.h"
 #include "store/format.h"
+#include "store/side_files.h"
 
 enum { MAX_INDEX_VALUES = CONTAINER_MAX_ENTRIES + 100 };
 
@@ -118,9 +119,42 @@ static tnsr_status take_index(struct checkpoint *c, struct arena *arena, const c
     return status;
 }
 
-tnsr_status checkpoint_of_index(struct checkpoint *checkpoint, struct arena *arena,
-                                const char *path, tnsr_error *error)
+#define SPLIT_ENDING "-00001-of-00003.gguf"
+
+int checkpoint_count_splits(const char *path)
 {
+    if (fnmatch("*-[0-9][0-9][0-9][0-9][0-9]-of-[0-9][0-9][0-9][0-9][0-9].gguf", path, 0) != 0)
+        return 0;
+    return (int)strtol(path + strlen(path) - strlen("00003.gguf"), NULL, 10);
+}
+
+static tnsr_status take_splits(struct checkpoint *c, struct arena *arena, const char *path,
+                               tnsr_error *error)
+{
+    const char *name = path + name_group_length(path);
+    const int count = checkpoint_count_splits(path),
+              stem = (int)(strlen(name) - strlen(SPLIT_ENDING));
+    char *copy = arena_printf(arena, "%s", path);
+    TRY_ALLOC(copy, error);
+    *c = (struct checkpoint){.folder = dirname(copy), .base = "model", .is_split_file = true};
+    for (int i = 1; i <= count; i++) {
+        const char *own = arena_printf(arena, "%.*s-%05d-of-%05d.gguf", stem, name, i, count),
+                   *part = own ? location_child(arena, c->folder, own) : NULL;
+        TRY_ALLOC(part && names_add(&c->files, arena, own), error);
+        if (!location_look(part, &(struct location_status){0}))
+            return with_hint(fail_data(error,
+                                       "%s: it is one of %d parts of a model, and %s is missing",
+                                       path, count, own),
+                             error, "put all the parts in one folder");
+    }
+    return TNSR_OK;
+}
+
+tnsr_status checkpoint_of_file(struct checkpoint *checkpoint, struct arena *arena, const char *path,
+                               tnsr_error *error)
+{
+    if (checkpoint_count_splits(path) > 1)
+        return take_splits(checkpoint, arena, path, error);
     return text_ends_with(path, CHECKPOINT_INDEX_ENDING)
                ? take_index(checkpoint, arena, path, true, error)
                : TNSR_OK;
@@ -138,6 +172,19 @@ static int count_matches(struct names names, const char *pattern, const char **l
     return count;
 }
 
+/* transformers would take the file, and the user may mean either. */
+static tnsr_status refuse_rival(const struct checkpoint *c, const char *folder, struct names names,
+                                tnsr_error *error)
+{
+    static const char single[] = "model.safetensors";
+    if (!text_ends_with(c->index, "/model.safetensors" CHECKPOINT_INDEX_ENDING) ||
+        names_find(names, single) < 0 || names_find(c->files, single) >= 0)
+        return TNSR_OK;
+    return with_hint(
+        fail_data(error, "%s: it has both %s and an index that leaves that out", folder, single),
+        error, "name the file or the index, or move one of them away");
+}
+
 tnsr_status checkpoint_find(struct checkpoint *checkpoint, struct arena *arena, const char *folder,
                             struct names names, tnsr_error *error)
 {
@@ -153,7 +200,8 @@ tnsr_status checkpoint_find(struct checkpoint *checkpoint, struct arena *arena, 
             continue;
         if (text_ends_with(name, CHECKPOINT_INDEX_ENDING)) {
             TRY_ALLOC(name = location_child(arena, folder, name), error);
-            return take_index(checkpoint, arena, name, false, error);
+            TRY(take_index(checkpoint, arena, name, false, error));
+            return refuse_rival(checkpoint, folder, names, error);
         }
         checkpoint->folder = folder;
         TRY_ALLOC(names_add(&checkpoint->files, arena, name), error);
@@ -162,15 +210,16 @@ tnsr_status checkpoint_find(struct checkpoint *checkpoint, struct arena *arena, 
     return TNSR_OK;
 }
 
-bool checkpoint_keeps_file(const struct checkpoint *checkpoint, const char *name)
+bool checkpoint_is_other_file(const struct checkpoint *checkpoint, const char *name)
 {
     /* A trainer's training_args.bin is not weights. */
     static const char *const weights[] = {
         "*.index.json", "*.safetensors", "*model*.bin", "*.pt",      "*.pth", "*.ckpt", "*.gguf",
-        "*.onnx",       "*.onnx_data",   "*.h5",        "*.msgpack", "*.ot",  ".tnsr-*"};
+        "*.onnx",       "*.onnx_data",   "*.h5",        "*.msgpack", "*.ot",  ".*"};
     for (int i = 0; i < COUNT_OF(weights); i++)
         if (fnmatch(weights[i], name, 0) == 0)
             return false;
-    return !bsearch((const void *)&name, (const void *)checkpoint->files.items,
+    return !side_files_include(name) &&
+           !bsearch((const void *)&name, (const void *)checkpoint->files.items,
                     (size_t)checkpoint->files.count, sizeof name, by_natural_order);
 }

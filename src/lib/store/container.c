@@ -4,6 +4,7 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
+#include "store/dissection.h"
 #include "store/format.h"
 
 tnsr_status container_open(struct container **out, struct arena *arena, struct input *input,
@@ -211,7 +212,17 @@ static tnsr_status fail_missing_part(const struct container *container,
     error_set(error, TNSR_ERROR_DATA, "%s%s%s: no %s named '%s'", container->input->path,
               whole->name ? ":" : "", whole->name ? whole->name : "",
               container->format->has_columns ? "column" : "field", nearest.word);
-    if (!nearest_hint(&nearest, error))
+    for (int i = 0; i < parts.count; i++) {
+        if (text_is_utf8(parts.items[i]))
+            continue;
+        error_hint(error,
+                   "the name '%s' is not UTF-8; save the file as that, or convert it with iconv",
+                   parts.items[i]);
+        return TNSR_ERROR_DATA;
+    }
+    if (parts.count == DISSECTION_MAX_FIELDS && !container->format->has_columns)
+        error_hint(error, "fields past the limit of %d cannot be read", DISSECTION_MAX_FIELDS);
+    else if (!nearest_hint(&nearest, error))
         names_hint(parts, "it has ", error);
     return TNSR_ERROR_DATA;
 }

@@ -45,6 +45,14 @@ bool entry_names_its_axis(const struct tensor_entry *entry)
            strcmp(entry->name + name_group_length(entry->name), entry->axes->name) == 0;
 }
 
+int entry_find_axis(const struct tensor_entry *entry, const char *name)
+{
+    for (int i = 0; name && entry->axes && i < entry->shape.rank; i++)
+        if (entry->axes[i].name && strcmp(entry->axes[i].name, name) == 0)
+            return i;
+    return -1;
+}
+
 struct shape entry_stored_shape(const struct tensor_entry *entry)
 {
     return entry->fortran ? shape_reversed(SHAPE_OF(&entry->shape)) : *SHAPE_OF(&entry->shape);

@@ -6,8 +6,7 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
-
-enum { LARGEST_COPIED_FILE = 100 << 20 };
+#include "store/side_files.h"
 
 /* Entries that follow each other, and go into one file. */
 struct part {
@@ -259,59 +258,13 @@ static tnsr_status write_index(const struct writer *writer, struct arena *arena,
     return file.bytes.write(&file.bytes, 0, text, length, error);
 }
 
-static tnsr_status copy_if_kept(const struct writer *writer, const char *name, struct arena *arena,
-                                tnsr_error *error)
-{
-    const char *path = location_child(arena, writer->folder->source->folder, name);
-    struct location_status status;
-    struct input *input;
-    TRY_ALLOC(path, error);
-    if (!checkpoint_keeps_file(writer->folder->source, name) || !location_look(path, &status) ||
-        status.kind != LOCATION_FILE || status.is_refused || status.size >= LARGEST_COPIED_FILE)
-        return TNSR_OK;
-    TRY(input_open(&input, arena, path, writer->notifier, error));
-    return add_copy(writer, name, &input->bytes, input->size, &(struct outfile){0}, error);
-}
-
-/* Where a server lists nothing, the files that most checkpoints have are tried. */
-static tnsr_status list_source(const struct writer *writer, struct names *names, tnsr_error *error)
-{
-    static const char *usual[] = {"config.json",
-                                  "generation_config.json",
-                                  "preprocessor_config.json",
-                                  "tokenizer.json",
-                                  "tokenizer_config.json",
-                                  "tokenizer.model",
-                                  "special_tokens_map.json",
-                                  "added_tokens.json",
-                                  "vocab.json",
-                                  "vocab.txt",
-                                  "merges.txt",
-                                  "chat_template.jinja"};
-    const char *folder = writer->folder->source->folder;
-    const tnsr_status status = location_of(folder)->list(folder, writer->arena, names, error);
-    if (status == TNSR_OK || !location_is_remote(folder))
-        return status;
-    *names = (struct names){usual, COUNT_OF(usual)};
-    for (int i = 0; i < names->count; i++)
-        location_foresee(location_child(writer->arena, folder, usual[i]), 0);
-    return error->status = TNSR_OK;
-}
-
 static tnsr_status folder_end(struct writer *writer, tnsr_error *error)
 {
     const struct folder_writer *w = writer->state;
     const struct checkpoint *source = is_checkpoint(writer) ? writer->folder->source : NULL;
-    struct names names = {0};
     if (is_checkpoint(writer) && w->part_count > 1)
         TRY(write_index(writer, w->arena, error));
-    if (source)
-        TRY(list_source(writer, &names, error));
-    for (int i = 0; i < names.count; i++) {
-        arena_free(w->arena);
-        TRY(copy_if_kept(writer, names.items[i], w->arena, error));
-    }
-    return TNSR_OK;
+    return source ? side_files_copy(source, writer, writer->folder->files, error) : TNSR_OK;
 }
 
 const struct format format_of_folders = {.name = "folder",

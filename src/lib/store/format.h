@@ -2,13 +2,15 @@
 #ifndef TNSR_STORE_FORMAT_H
 #define TNSR_STORE_FORMAT_H
 
+#include <stdatomic.h>
+
 #include "base/table.h"
+#include "expr/axes.h"
 #include "store/codec.h"
 #include "store/dissection.h"
 #include "store/input.h"
 #include "store/store.h"
 #include "tensor/layout.h"
-#include <stdatomic.h>
 
 enum { CONTAINER_MAX_ENTRIES = 1000000 };
 
@@ -16,6 +18,7 @@ struct attribute {
     const char *name;
     struct extents shape;
     const char **texts; /* NULL where it holds numbers */
+    bool is_list;       /* even where it holds one value */
     bool fixed_length;  /* HDF5 has two kinds of string, and some readers take only one */
     bool is_json;       /* its one text is a value that is neither text nor numbers */
     tnsr_dtype dtype;
@@ -25,8 +28,9 @@ struct attribute {
 struct attributes {
     struct attribute *items;
     int count;
-    bool is_partial;       /* some are neither text nor numbers, and are left out */
-    bool may_hide_packing; /* some could not be read, and scale_factor may be among them */
+    bool is_partial;        /* some are neither text nor numbers, and are left out */
+    uint64_t others_digest; /* of those, or 0 where they could not be read */
+    bool may_hide_packing;  /* some could not be read, and scale_factor may be among them */
 };
 
 /* One part of a virtual dataset, or of a Zarr array that takes its chunks over. */
@@ -35,11 +39,22 @@ struct member {
     struct extents shape;
 };
 
+/* What a viewer does to a picture's values. */
+struct appearance {
+    int orientation; /* as in EXIF, where 1 is upright */
+    bool is_cmyk;
+    bool is_widened;        /* its samples have an odd number of bits, which its tags count on */
+    int64_t black;          /* the largest value, where 0 is white; else 0 */
+    const uint8_t *palette; /* red, green and blue for each value */
+    int64_t palette_size;
+};
+
 struct entry_axis {
     const char *name;      /* NULL for none */
     const char *dimension; /* the path of its netCDF dimension or HDF5 scale, or NULL */
     const struct tensor_entry *coordinate; /* NULL for none; the engine finds it */
     bool has_lost_coordinate;              /* of a result: one that it had is no longer true */
+    struct axis_origin origin;             /* of a result */
 };
 
 /* A tensor, or something that is not one, as a file lists it or is to hold it. There may be a
@@ -62,35 +77,48 @@ struct tensor_entry {
     const char *encoding;      /* how its values are quantised */
     int64_t stored_bytes;      /* of one that is encoded, or of the records that it is a part of */
 
-    int64_t location; /* the format's own: an offset or an index */
+    int64_t location;                    /* the format's own: an offset or an index */
+    const struct appearance *appearance; /* NULL where a picture's values are its pixels */
     const struct layout *layout;
-    int64_t channels;       /* of a blocked layout; -1 if unknown */
-    const int64_t *strides; /* as in a flat_layout */
+    int64_t channels;         /* of a blocked layout; -1 if unknown */
+    const int64_t *strides;   /* as in a flat_layout */
+    const void *absent_value; /* Zarr's fill value, which a chunk that is not there has */
     const int64_t *chunk;
     const int64_t *shard; /* the chunks that share a file */
     const struct filter *filters;
     int filter_count;
     uint32_t unlimited; /* a bit for each axis that is meant to grow */
+    char key_separator; /* of a Zarr array's chunks; 0 for the usual one */
     bool is_netcdf, is_coordinate;
-    bool has_false_channels; /* the file gives a count that does not fit its shape */
-    bool lies_elsewhere;     /* its bytes are in other files */
-    bool is_padded;          /* its store is shorter, and the rest is its fill value */
-    bool fortran;            /* its store has the axes reversed */
+    bool is_of_zarr_2;         /* where xarray takes the absent value for a missing one */
+    bool has_commented_header; /* a table's, as NumPy writes it */
+    bool is_auxiliary;         /* another names it as its coordinates, bounds or grid mapping */
+    bool is_prefilled;         /* what was never written has the default fill value */
+    bool is_text;              /* it is unsupported, but its strings can be copied */
+    bool has_false_channels;   /* the file gives a count that does not fit its shape */
+    bool lies_elsewhere;       /* its bytes are in other files */
+    bool is_linked;            /* all of it is in another file */
+    bool is_padded;            /* its store is shorter, and the rest is its fill value */
+    bool fortran;              /* its store has the axes reversed */
     bool big_endian;
     bool is_link; /* it leads nowhere, so it is unsupported */
 
+    const char *const *texts;          /* to be written in the place of numbers */
+    const char *time_units;            /* of dates, which are unsupported but can be read as i64 */
     const struct tensor_entry *origin; /* what it is made from, in the writer's origin */
     /* What it is now, where it is appended to or patched. It keeps all that is not its values. */
     const struct tensor_entry *basis;
     const struct member *members; /* to be written as those */
     int member_count;
     uint8_t member_axis;
-    bool is_patch;  /* only the part of its basis that changes is written */
-    bool is_copied; /* from `origin`, by the format itself */
+    bool has_new_values; /* beside those of its origin */
+    bool is_patch;       /* only the part of its basis that changes is written */
+    bool is_copied;      /* from `origin`, by the format itself */
 
     const char *unsupported; /* why it cannot be read; the fields below go with it */
     const char *way_out;     /* a hint, for when it is refused */
     const char *type_text;   /* the type as its file spells it */
+    int text_bytes;          /* of each string; 0 where they vary */
     int opaque_bytes;        /* it can be read once @dtype names a type of this size */
     bool holds_nothing;      /* skipping it loses no data */
     bool is_fault;           /* it is a tensor, so it may not be skipped */
@@ -109,6 +137,7 @@ struct read_options {
     const struct notifier *notifier;
     struct patience patience;
     bool follow_external;
+    bool zero_fill_is_missing; /* in Zarr 2, where 0 is mostly just the writer's default */
     int64_t spool_memory;
     int threads;
 };
@@ -150,7 +179,8 @@ struct writer {
     struct name_set names; /* of the entries and their aliases, without leading slashes */
     const struct group *groups;
     int group_count;
-    bool is_anonymous; /* its one entry had no name, and is called "data" if it needs one */
+    bool prefers_array; /* to a group that holds just that, even if its axes have names */
+    bool is_anonymous;  /* its one entry had no name, and is called "data" if it needs one */
     bool sync;
     bool is_collection;       /* the entries go by their names, even in a format of one tensor */
     struct container *origin; /* a file of this format, whose other contents are taken over */
@@ -167,13 +197,17 @@ struct format_abilities {
     bool has_labels;     /* names for a tensor's axes */
     bool has_dimensions; /* those stand for one length and one coordinate in all of a group */
     bool needs_dimensions, lacks_bool;
+    bool keeps_decoding;    /* the attributes that say what stored numbers mean */
     bool has_attributes;    /* even where it holds one tensor */
     bool takes_collections; /* it is no container, but can write several tensors down by name */
     bool takes_over;        /* from another file of its own, whatever that holds */
-    bool holds_more;        /* than tensors: strings, records and opaque bytes */
-    bool keeps_order;       /* that in which its tensors were written */
-    bool has_virtual;       /* tensors that refer to those of other files in the format */
-    bool is_picture;        /* so bools and float matrices are drawn as pixels */
+    bool copies_others;     /* from such a file: the entries that are no tensors */
+    bool keeps_tags;  /* a picture's, from a file of its own that has the same pixels in place */
+    bool holds_texts; /* from any file */
+    bool holds_more;  /* than tensors: strings, records and opaque bytes */
+    bool keeps_order; /* that in which its tensors were written */
+    bool has_virtual; /* tensors that refer to those of other files in the format */
+    bool is_picture;  /* so bools and float matrices are drawn as pixels */
 };
 
 enum patching {
@@ -189,6 +223,8 @@ struct format {
     bool is_container;
     bool takes_dtype, takes_shape; /* it has none of its own, so a SPEC may give one */
     bool shares_signature;         /* with files of other kinds */
+    bool is_image;                 /* its files are pictures, or may be */
+    bool is_model;                 /* its files hold a model's weights */
     bool is_table;                 /* of rows and columns, even where it has one column */
     bool has_columns;              /* its parts are those, and not fields */
     bool is_read_at_listing;       /* all of it, so that a later change does no harm */
@@ -220,6 +256,11 @@ struct format {
     /* For an unsupported entry. Where this is NULL, such an entry cannot be compared. */
     tnsr_status (*dissect)(struct container *, const struct tensor_entry *, struct dissection *,
                            tnsr_error *);
+
+    /* Names the first thing in the file that would be lost if `written` took the place of it, and
+     * that no entry stands for: "its comments". Optional. */
+    tnsr_status (*find_loss)(struct container *, const struct tensor_entry *read,
+                             const struct tensor_entry *written, const char **what, tnsr_error *);
 
     /* Each entry in turn gets a store, which lives in its own arena, and is then finished.
      * A format that is only read has none of these; any other needs only create_store. */
@@ -305,6 +346,14 @@ tnsr_status container_fail_missing(struct container *container, const char *name
 void entries_hint(struct tensor_entry *const *entries, int count, tnsr_error *error);
 void names_hint(struct names names, const char *before, tnsr_error *error);
 
+/* Whether it says where other entries' values lie, and is no data itself. */
+static inline bool entry_is_descriptive(const struct tensor_entry *entry)
+{
+    return entry->is_coordinate || entry->is_auxiliary;
+}
+
+/* The first axis that has the name, or -1. */
+int entry_find_axis(const struct tensor_entry *entry, const char *name);
 /* Name 0 is the entry's own, and its aliases follow. */
 const char *entry_name(const struct tensor_entry *entry, int index);
 bool entry_has_name(const struct tensor_entry *entry, const char *name);

@@ -100,6 +100,16 @@ tnsr_status format_of_signature(struct input *input, bool may_be_raw, const stru
                                 tnsr_error *error)
 {
     *format = NULL;
+    /* It is several PyTorch files end to end, of which only one would be seen. */
+    if (!may_be_raw && text_ends_with(input->path, ".distcp"))
+        return with_hint(
+            fail_data(
+                error,
+                "%s: it is a part of a torch.distributed checkpoint, which tnsr does not read",
+                input->path),
+            error,
+            "python -m torch.distributed.checkpoint.format_utils dcp_to_torch FOLDER FILE.pt makes "
+            "one file of it");
     for (int i = 0; i < COUNT_OF(formats) && !*format; i++) {
         bool matches = false;
         if (formats[i]->probe && !(may_be_raw && formats[i]->gives_way))

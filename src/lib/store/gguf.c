@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/sizes.h"
+#include "store/checkpoint.h"
 #include "store/cursor.h"
 #include "store/format.h"
 #include "store/quantised.h"
@@ -60,18 +61,52 @@ static tnsr_status read_value(struct cursor *c, struct arena *arena, int64_t typ
     return c->status;
 }
 
+static tnsr_status note_other(struct cursor *c, int64_t start, struct attributes *attributes)
+{
+    const int64_t end = c->position;
+    uint64_t digest = 0;
+    for (c->position = start; c->position < end && c->status == TNSR_OK;) {
+        char piece[256];
+        const int64_t size = min64(sizeof piece, end - c->position);
+        cursor_read(c, piece, size);
+        digest = hash_bytes(digest, piece, (size_t)size);
+    }
+    attributes->is_partial = true;
+    attributes->others_digest += digest;
+    return c->status;
+}
+
+/* The parts of a split model are found by their names. */
+static tnsr_status refuse_lone_part(const struct container *container,
+                                    const struct attributes *metadata, tnsr_error *error)
+{
+    const struct attribute *count = attributes_find(metadata, "split.count");
+    const long double parts = count && count->numbers && count->shape.rank == 0
+                                  ? scalar_get(count->dtype, count->numbers, 0)
+                                  : 0;
+    if (!(parts > 1) || checkpoint_count_splits(container->input->path) == parts)
+        return TNSR_OK;
+    return with_hint(
+        fail_data(error, "%s: it is one of %.0Lf parts of a model", container->input->path, parts),
+        error,
+        "give the parts the names that llama.cpp does, such as NAME-00001-of-%05.0Lf.gguf, and "
+        "name any of them",
+        parts);
+}
+
 static tnsr_status read_metadata(struct cursor *c, struct container *container, int64_t count,
                                  int64_t *alignment)
 {
     struct group root = {.name = "/"};
     TRY(cursor_limit(c, count, MAX_KEYS, "keys"));
     for (int64_t i = 0; i < count; i++) {
+        const int64_t start = c->position;
         struct attribute value = {.name = read_string(c, container->arena)};
         TRY(read_value(c, container->arena, cursor_integer(c, 4), 0, &value));
         if (value.texts || value.numbers)
             TRY_ALLOC(attributes_add(&root.attributes, container->arena, &value), c->error);
         else
-            root.attributes.is_partial = true;
+            TRY(note_other(c, start, &root.attributes));
     }
     const struct attribute *given = attributes_find(&root.attributes, "general.alignment");
     const int64_t asked = !given ? USUAL_ALIGNMENT
@@ -81,6 +116,7 @@ static tnsr_status read_metadata(struct cursor *c, struct container *container, 
     if (asked == 0)
         return cursor_fail(c, "general.alignment is no positive 32-bit number");
     *alignment = asked;
+    TRY(refuse_lone_part(container, &root.attributes, c->error));
     return container_add_group(container, root, c->error);
 }
 
@@ -174,6 +210,7 @@ const struct format format_gguf = {.name = "gguf",
                                    .extensions = ".gguf",
                                    .is_container = true,
                                    .gives_way = true,
+                                   .is_model = true,
                                    .can.keeps_order = true,
                                    .probe = gguf_probe,
                                    .open = gguf_open,

@@ -158,9 +158,16 @@ static tnsr_status list_image(struct container *container, struct arena *scratch
                                              {d->jpeg.image_height, d->jpeg.image_width, channels}},
                              &entry, error));
     if (orientation > 1)
-        TRY_ALLOC(entry->note = arena_printf(
-                      container->arena,
-                      "its EXIF orientation %d, a rotation or a flip, is not applied", orientation),
+        TRY_ALLOC(
+            entry->note = arena_printf(
+                container->arena,
+                "its EXIF orientation %d, a rotation or a flip, is applied only in another picture",
+                orientation),
+            error);
+    if (orientation > 1 || channels == 4)
+        TRY_ALLOC(entry->appearance = arena_copy(
+                      container->arena, &(struct appearance){orientation, .is_cmyk = channels == 4},
+                      1, sizeof(struct appearance)),
                   error);
     return layout_parse(channels == 1 ? "hw" : "hwc", &entry->layout, error);
 }
@@ -230,6 +237,7 @@ const struct format format_jpeg = {.name = "jpeg",
                                    .title = "a JPEG image",
                                    .extensions = ".jpg .jpeg",
                                    .gives_way = true,
+                                   .is_image = true,
                                    .probe = jpeg_probe,
                                    .open = jpeg_open,
                                    .open_store = jpeg_open_store};

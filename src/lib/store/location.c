@@ -1,12 +1,13 @@
 #include "store/location.h"
-#include "base/text.h"
-#include "store/remote/remote.h"
-
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <glob.h>
+#include <fnmatch.h>
 #include <unistd.h>
+
+#include "base/text.h"
+#include "store/format.h"
+#include "store/remote/remote.h"
 
 static struct location_status status_of(const struct stat *found)
 {
@@ -117,29 +118,51 @@ static tnsr_status local_list(const char *path, struct arena *arena, struct name
     return status;
 }
 
-/* A folder that cannot be read may hold matches. */
-static int stops_matching(const char *path, int failure)
+/* A step is a name of the pattern, with the slashes after it. glob would pass in silence over a
+ * name that it may not look at. */
+static tnsr_status match_step(const char *above, const char *step, struct arena *arena,
+                              struct names *paths, tnsr_error *error)
 {
-    (void)path;
-    return failure != ENOENT && failure != ENOTDIR;
+    const char *pattern = arena_printf(arena, "%s%s", above, step);
+    struct names names = {0};
+    struct stat found;
+    TRY_ALLOC(pattern, error);
+    if (!strpbrk(step, "*?")) {
+        if (lstat(pattern, &found) == 0)
+            return names_add(paths, arena, pattern) ? TNSR_OK : fail_memory(error);
+        return errno == ENOENT || errno == ENOTDIR ? TNSR_OK : fail_errno(error, pattern);
+    }
+    const char *own = arena_text(arena, step, (int64_t)strcspn(step, "/"));
+    TRY_ALLOC(own, error);
+    TRY(local_list(*above ? above : ".", arena, &names, error));
+    for (int i = 0; i < names.count; i++) {
+        if (fnmatch(own, names.items[i], FNM_PERIOD | FNM_NOESCAPE) != 0)
+            continue;
+        const char *path = arena_printf(arena, "%s%s%s", above, names.items[i], step + strlen(own));
+        TRY_ALLOC(path, error);
+        if (!step[strlen(own)] || stat(path, &found) == 0)
+            TRY_ALLOC(names_add(paths, arena, path), error);
+        else if (errno != ENOTDIR)
+            return fail_errno(error, path);
+    }
+    return TNSR_OK;
 }
 
 tnsr_status location_match(const char *pattern, struct arena *arena, struct names *paths,
                            tnsr_error *error)
 {
-    glob_t found;
-    const int outcome = glob(pattern, GLOB_NOSORT | GLOB_NOESCAPE, stops_matching, &found);
-    *paths = (struct names){outcome == 0 ? ARENA_NEW(arena, const char *, (int64_t)found.gl_pathc)
-                                         : NULL};
-    bool has_room = outcome == 0 ? paths->items != NULL : outcome != GLOB_NOSPACE;
-    for (; outcome == 0 && has_room && (size_t)paths->count < found.gl_pathc; paths->count++)
-        has_room =
-            (paths->items[paths->count] = arena_printf(arena, "%s", found.gl_pathv[paths->count]));
-    globfree(&found);
-    TRY_ALLOC(has_room, error);
-    return outcome == GLOB_ABORTED
-               ? fail_data(error, "%s: a folder on its way cannot be read", pattern)
-               : TNSR_OK;
+    *paths = (struct names){(const char *[]){""}, 1};
+    while (*pattern) {
+        const size_t name = strcspn(pattern, "/"), length = name + strspn(pattern + name, "/");
+        const char *step = arena_text(arena, pattern, (int64_t)length);
+        const struct names above = *paths;
+        TRY_ALLOC(step, error);
+        *paths = (struct names){0};
+        for (int i = 0; i < above.count; i++)
+            TRY(match_step(above.items[i], step, arena, paths, error));
+        pattern += length;
+    }
+    return TNSR_OK;
 }
 
 const char *location_child(struct arena *arena, const char *folder, const char *name)

@@ -146,7 +146,9 @@ static tnsr_status read_variable(struct header *h)
     entry->is_netcdf = true;
     entry->big_endian = true;
     entry->default_fill = netcdf_default_fill(dtype);
+    entry->is_prefilled = !is_text;
     entry->unsupported = is_text ? characters : NULL;
+    entry->text_bytes = entry->is_text = is_text;
     entry->stored_bytes = shape_count(&shape) * dtype_size(dtype);
     if (!is_in_records)
         return container_check_end(container, entry, entry->location + entry->stored_bytes,
@@ -259,6 +261,8 @@ const struct format format_netcdf = {.name = "nc",
                                              .has_dimensions = true,
                                              .needs_dimensions = true,
                                              .lacks_bool = true,
+                                             .keeps_decoding = true,
+                                             .holds_texts = true,
                                              .takes_over = true,
                                              .holds_more = true},
                                      .written_as = &format_hdf5,

@@ -3,16 +3,17 @@
 #include <inttypes.h>
 #include <string.h>
 
-static tnsr_status warn_of_surplus(struct input *input, const char *first_bytes, int64_t count,
-                                   tnsr_error *error)
+/* Other bytes are what a killed append has left, and were never part of the array. */
+static tnsr_status check_surplus(struct input *input, const char *first_bytes, int64_t count,
+                                 tnsr_error *error)
 {
-    (void)error;
     if (memcmp(first_bytes, "\x93NUMPY", 6) == 0)
-        notify(input->notifier, "warning: %s: a second array follows the first, and is ignored",
-               input->path);
-    else
-        notify(input->notifier, "warning: %s: %" PRId64 " bytes follow the array, and are ignored",
-               input->path, count);
+        return with_hint(fail_data(error, "%s: a second array follows the first", input->path),
+                         error,
+                         "give each array a file of its own, or put them in an .npz; tnsr concat "
+                         "joins such files");
+    notify(input->notifier, "warning: %s: %" PRId64 " bytes follow the array, and are ignored",
+           input->path, count);
     return TNSR_OK;
 }
 
@@ -46,9 +47,9 @@ static tnsr_status npy_open(struct container *container, tnsr_error *error)
         entry->location = 0;
         return input_make_seekable(input, error);
     }
+    input->on_surplus = data_bytes < 0 ? NULL : check_surplus;
     if (data_bytes < 0)
         return TNSR_OK;
-    input->on_surplus = warn_of_surplus;
     return input->is_stream || entry->fortran
                ? input_expect(input, entry->location + data_bytes, error)
                : expect_rows(container, entry->location, data_bytes, error);
@@ -58,6 +59,13 @@ static tnsr_status open_store(struct container *container, const struct tensor_e
                               struct arena *arena, struct store **store, tnsr_error *error)
 {
     struct input *input = container->input;
+    char next[6] = "";
+    if (entry->part &&
+        input->size - entry->location - entry->stored_bytes >= (int64_t)sizeof next) {
+        TRY(input->bytes.read(&input->bytes, entry->location + entry->stored_bytes, next,
+                              sizeof next, error));
+        TRY(check_surplus(input, next, input->size - entry->location - entry->stored_bytes, error));
+    }
     return npy_open_store(entry, &input->bytes, entry->location, input->size, arena, store, error);
 }
 

@@ -136,13 +136,13 @@ static tnsr_status npz_begin(struct writer *writer, tnsr_error *error)
     return spool_create(&w->spool, writer->arena, 0, error);
 }
 
-static tnsr_status add_member(struct writer *writer, const char *name, struct zip_window range,
-                              tnsr_error *error)
+static tnsr_status add_member(struct writer *writer, const char *name, const char *extension,
+                              struct zip_window range, tnsr_error *error)
 {
     enum { JANUARY_1980 = 1 << 5 | 1 };
     struct zip_archive *archive = ((const struct npz_writer *)writer->state)->archive;
     struct zip_window *window = arena_copy(writer->arena, &range, 1, sizeof range);
-    const char *file = arena_printf(writer->arena, "%s.npy", name);
+    const char *file = arena_printf(writer->arena, "%s%s", name, extension);
     zip_source_t *source = window && file ? zip_window_source(window) : NULL;
     TRY_ALLOC(source, error);
     const zip_int64_t index = libzip.zip_file_add(archive->zip, file, source, ZIP_FL_ENC_GUESS);
@@ -158,6 +158,22 @@ static tnsr_status add_member(struct writer *writer, const char *name, struct zi
     return TNSR_OK;
 }
 
+/* A member of the origin that is no tensor, as it is. */
+static tnsr_status copy_member(struct writer *writer, const struct tensor_entry *entry,
+                               struct arena *arena, tnsr_error *error)
+{
+    const struct npz_writer *w = writer->state;
+    struct zip_member *member;
+    TRY(zip_member_open(&member, writer->origin->state, entry->origin->location, arena, error));
+    const struct zip_window range = {&w->spool->bytes, NULL, w->spool->size,
+                                     (int64_t)member->stat.size,
+                                     .failure = w->archive->window.failure};
+    TRY(spool_reserve(w->spool, range.offset + range.size, error));
+    TRY(bytes_copy(&w->spool->bytes, range.offset, &member->bytes, 0, range.size, error));
+    return add_member(writer, entry->name, text_ends_with(member->stat.name, ".npy") ? ".npy" : "",
+                      range, error);
+}
+
 static tnsr_status npz_create_store(struct writer *writer, int index, struct arena *arena,
                                     struct store **store, tnsr_error *error)
 {
@@ -165,6 +181,8 @@ static tnsr_status npz_create_store(struct writer *writer, int index, struct are
     struct spool *spool = w->spool;
     const struct tensor_entry *entry = writer->entries[index];
     char header[NPY_WRITTEN_HEADER];
+    if (entry->is_copied)
+        return copy_member(writer, entry, arena, error);
     const int64_t length = npy_format_header(header, entry);
     struct zip_window range = {&spool->bytes, NULL, spool->size, length + npy_data_bytes(entry),
                                .failure = w->archive->window.failure};
@@ -184,7 +202,7 @@ static tnsr_status npz_create_store(struct writer *writer, int index, struct are
         TRY(spool_reserve(spool, range.offset + range.size, error));
     }
     for (int i = 0; i <= entry->alias_count; i++)
-        TRY(add_member(writer, entry_name(entry, i), range, error));
+        TRY(add_member(writer, entry_name(entry, i), ".npy", range, error));
     return flat_store_open(store, arena, layout, entry->dtype, SHAPE_OF(&entry->shape), error);
 }
 
@@ -204,18 +222,20 @@ static tnsr_status npz_probe(struct input *input, bool *matches, tnsr_error *err
     return TNSR_OK;
 }
 
-const struct format format_npz = {
-    .name = "npz",
-    .title = "an .npz file",
-    .extensions = ".npz",
-    .can = {.codecs = {FILTER_GZIP}, .holds_more = true, .keeps_order = true},
-    .probe = npz_probe,
-    .is_container = true,
-    .shares_signature = true,
-    .open = npz_open,
-    .find_part = npy_find_field,
-    .open_store = npz_open_store,
-    .dissect = npz_dissect,
-    .begin = npz_begin,
-    .create_store = npz_create_store,
-    .end = npz_end};
+const struct format format_npz = {.name = "npz",
+                                  .title = "an .npz file",
+                                  .extensions = ".npz",
+                                  .can = {.codecs = {FILTER_GZIP},
+                                          .copies_others = true,
+                                          .holds_more = true,
+                                          .keeps_order = true},
+                                  .probe = npz_probe,
+                                  .is_container = true,
+                                  .shares_signature = true,
+                                  .open = npz_open,
+                                  .find_part = npy_find_field,
+                                  .open_store = npz_open_store,
+                                  .dissect = npz_dissect,
+                                  .begin = npz_begin,
+                                  .create_store = npz_create_store,
+                                  .end = npz_end};

@@ -1,5 +1,5 @@
-/* ONNX: a model's initializers, or a file of one tensor. Both are protobuf messages: fields that
- * each have a number, a wire type, and a value or a length. */
+/* ONNX: a model's initializers and constants, or a file of one tensor. Both are protobuf messages:
+ * fields that each have a number, a wire type, and a value or a length. */
 #include <inttypes.h>
 #include <libgen.h>
 
@@ -12,6 +12,23 @@
 
 enum { MAX_TEXT = 64 * 1024 };
 enum wire { WIRE_VARINT = 0, WIRE_64 = 1, WIRE_BYTES = 2, WIRE_32 = 5 };
+enum { MAX_DEPTH = 64 };
+enum {
+    GRAPH_NODE = 1,
+    NODE_OUTPUT = 2,
+    NODE_TYPE = 4,
+    NODE_ATTRIBUTE = 5,
+    MODEL_FUNCTION = 25,
+    FUNCTION_NODE = 7
+};
+enum {
+    ATTRIBUTE_NAME = 1,
+    ATTRIBUTE_TENSOR = 5,
+    ATTRIBUTE_GRAPH = 6,
+    ATTRIBUTE_GRAPHS = 11,
+    ATTRIBUTE_SPARSE = 22
+};
+enum { ATTRIBUTE_FLOAT = 2, ATTRIBUTE_INT = 3, ATTRIBUTE_FLOATS = 7, ATTRIBUTE_INTS = 8 };
 enum {
     MODEL_GRAPH = 7,
     GRAPH_INITIALIZER = 5,
@@ -151,12 +168,29 @@ static tnsr_status read_tensor(struct cursor *c, int64_t start, int64_t end, str
     return c->status;
 }
 
+/* Branches and functions are scopes of their own, so a name may come again. */
+static tnsr_status make_unique(struct container *container, const char **name, tnsr_error *error)
+{
+    void **count = table_place(container->state, container->input->arena, *name, strlen(*name));
+    TRY_ALLOC(count, error);
+    if (*count)
+        TRY_ALLOC(*name = arena_printf(container->arena, "%s#%d", *name, (int)(intptr_t)*count + 1),
+                  error);
+    *count = (void *)((intptr_t)*count + 1);
+    return TNSR_OK;
+}
+
+/* `name` is NULL for an initializer, which has its own. */
 static tnsr_status list_tensor(struct cursor *c, struct container *container,
-                               const struct proto_field *message, bool is_sparse)
+                               const struct proto_field *message, const char *name, int depth,
+                               bool is_sparse)
 {
     struct tensor tensor;
     struct tensor_entry *entry;
     TRY(read_tensor(c, message->start, message->end, container->arena, &tensor));
+    const char *own = tensor.name = name ? name : tensor.name;
+    TRY(make_unique(container, &tensor.name, c->error));
+    tensor.name = depth == 0 && !name ? own : tensor.name;
     const struct type *type =
         tensor.type >= 0 && tensor.type < COUNT_OF(types) ? &types[tensor.type] : NULL;
     TRY(container_add_tensor(container, container->format->is_container ? tensor.name : NULL,
@@ -184,17 +218,99 @@ static tnsr_status list_tensor(struct cursor *c, struct container *container,
     return TNSR_OK;
 }
 
-static tnsr_status list_graph(struct cursor *c, struct container *container,
-                              const struct proto_field *graph)
+static tnsr_status list_sparse(struct cursor *c, struct container *container,
+                               const struct proto_field *sparse, const char *name, int depth)
 {
+    for (struct proto_field part = {.end = sparse->start}; next_field(c, sparse->end, &part);)
+        if (is_message(&part, SPARSE_VALUES))
+            TRY(list_tensor(c, container, &part, name, depth, true));
+    return c->status;
+}
+
+/* A Constant's value_float, value_int or a list of them. Its `part_offset` is their field. */
+static tnsr_status list_numbers(struct cursor *c, struct container *container,
+                                const struct proto_field *attribute, const char *name, int number)
+{
+    const bool are_floats = number == ATTRIBUTE_FLOAT || number == ATTRIBUTE_FLOATS;
+    struct shape shape = {number >= ATTRIBUTE_FLOATS};
+    struct tensor_entry *entry;
+    for (struct proto_field field = {.end = attribute->start};
+         next_field(c, attribute->end, &field);) {
+        shape.dims[0] += field.number == number && are_floats ? (field.end - field.start) / 4 : 0;
+        for (; field.number == number && !are_floats && c->position < field.end &&
+               c->status == TNSR_OK;
+             shape.dims[0]++)
+            read_varint(c);
+    }
+    TRY(make_unique(container, &name, c->error));
+    TRY(container_add_tensor(container, name, are_floats ? TNSR_F32 : TNSR_I64, &shape, &entry,
+                             c->error));
+    entry->location = attribute->start;
+    entry->stored_bytes = attribute->end - attribute->start;
+    entry->part_offset = number;
+    return c->status;
+}
+
+static tnsr_status list_graph(struct cursor *c, struct container *container,
+                              const struct proto_field *graph, int depth);
+
+/* `constant` is the name of the node's output, if it is a Constant. */
+static tnsr_status list_attribute(struct cursor *c, struct container *container,
+                                  const struct proto_field *attribute, const char *constant,
+                                  int depth)
+{
+    int numbers = 0;
+    for (struct proto_field field = {.end = attribute->start};
+         next_field(c, attribute->end, &field);) {
+        if (is_message(&field, ATTRIBUTE_GRAPH) || is_message(&field, ATTRIBUTE_GRAPHS))
+            TRY(list_graph(c, container, &field, depth + 1));
+        else if (constant && is_message(&field, ATTRIBUTE_TENSOR))
+            TRY(list_tensor(c, container, &field, constant, depth, false));
+        else if (constant && is_message(&field, ATTRIBUTE_SPARSE))
+            TRY(list_sparse(c, container, &field, constant, depth));
+        else if (field.number == ATTRIBUTE_FLOAT || field.number == ATTRIBUTE_INT ||
+                 field.number == ATTRIBUTE_FLOATS || field.number == ATTRIBUTE_INTS)
+            numbers = (int)field.number;
+    }
+    return constant && numbers ? list_numbers(c, container, attribute, constant, numbers)
+                               : c->status;
+}
+
+static tnsr_status list_node(struct cursor *c, struct container *container,
+                             const struct proto_field *node, int depth)
+{
+    struct proto_field output = {0};
+    char type[sizeof "Constant"] = "";
+    for (struct proto_field field = {.end = node->start}; next_field(c, node->end, &field);) {
+        if (is_message(&field, NODE_OUTPUT))
+            output = field;
+        if (is_message(&field, NODE_TYPE) && field.value == (int64_t)sizeof type - 1)
+            cursor_read(c, type, field.value);
+    }
+    c->position = output.start;
+    const char *constant = strcmp(type, "Constant") == 0 && output.number
+                               ? read_text(c, &output, container->arena)
+                               : NULL;
+    for (struct proto_field field = {.end = node->start}; next_field(c, node->end, &field);)
+        if (is_message(&field, NODE_ATTRIBUTE))
+            TRY(list_attribute(c, container, &field, constant, depth));
+    return c->status;
+}
+
+/* The initializers come first, so that they keep their names. */
+static tnsr_status list_graph(struct cursor *c, struct container *container,
+                              const struct proto_field *graph, int depth)
+{
+    TRY(cursor_limit(c, depth, MAX_DEPTH, "levels of subgraphs"));
     for (struct proto_field field = {.end = graph->start}; next_field(c, graph->end, &field);) {
         if (is_message(&field, GRAPH_INITIALIZER))
-            TRY(list_tensor(c, container, &field, false));
-        for (struct proto_field part = {.end = field.start};
-             is_message(&field, GRAPH_SPARSE) && next_field(c, field.end, &part);)
-            if (is_message(&part, SPARSE_VALUES))
-                TRY(list_tensor(c, container, &part, true));
+            TRY(list_tensor(c, container, &field, NULL, depth, false));
+        if (is_message(&field, GRAPH_SPARSE))
+            TRY(list_sparse(c, container, &field, NULL, depth));
     }
+    for (struct proto_field field = {.end = graph->start}; next_field(c, graph->end, &field);)
+        if (is_message(&field, GRAPH_NODE))
+            TRY(list_node(c, container, &field, depth));
     return c->status;
 }
 
@@ -210,13 +326,18 @@ static tnsr_status onnx_open(struct container *container, tnsr_error *error)
     TRY(input_make_seekable(container->input, error));
     struct cursor c = cursor_of(container, error);
     bool has_graph = false;
+    TRY_ALLOC(container->state = ARENA_NEW(container->input->arena, struct table, 1), error);
     for (struct proto_field field = {0}; next_field(&c, c.end, &field);) {
         if (field.number == TENSOR_TYPE && field.wire == WIRE_VARINT && !has_graph) {
             container->format = &format_onnx_tensor;
-            return list_tensor(&c, container, &(struct proto_field){.end = c.end}, false);
+            return list_tensor(&c, container, &(struct proto_field){.end = c.end}, NULL, 0, false);
         }
         if (is_message(&field, MODEL_GRAPH) && (has_graph = true))
-            TRY(list_graph(&c, container, &field));
+            TRY(list_graph(&c, container, &field, 0));
+        for (struct proto_field part = {.end = field.start};
+             is_message(&field, MODEL_FUNCTION) && next_field(&c, field.end, &part);)
+            if (is_message(&part, FUNCTION_NODE))
+                TRY(list_node(&c, container, &part, 1));
     }
     TRY(c.status);
     if (!has_graph)
@@ -281,7 +402,9 @@ static tnsr_status gather_integers(struct cursor *c, int64_t end, int64_t size, 
 static tnsr_status gather_values(struct cursor *c, const struct tensor_entry *entry, int number,
                                  int64_t bytes, struct spool *spool, struct flat_layout *layout)
 {
-    const bool are_floats = number == TENSOR_FLOATS || number == TENSOR_DOUBLES;
+    const bool are_floats = entry->part_offset
+                                ? entry->dtype == TNSR_F32
+                                : number == TENSOR_FLOATS || number == TENSOR_DOUBLES;
     *layout = (struct flat_layout){&spool->bytes};
     for (struct proto_field field = {.end = entry->location};
          next_field(c, entry->location + entry->stored_bytes, &field);) {
@@ -310,16 +433,20 @@ static tnsr_status onnx_open_store(struct container *container, const struct ten
 {
     const int64_t bytes = dtype_packed_bytes(entry->dtype, ELEMENT_COUNT(&entry->shape));
     struct cursor c = cursor_of(container, error);
-    struct tensor tensor;
+    struct tensor tensor = {0};
     struct spool *spool;
-    TRY(read_tensor(&c, entry->location, entry->location + entry->stored_bytes, arena, &tensor));
+    if (!entry->part_offset)
+        TRY(read_tensor(&c, entry->location, entry->location + entry->stored_bytes, arena,
+                        &tensor));
     struct flat_layout layout = {c.bytes, tensor.raw.start};
     if (tensor.is_external) {
         TRY(open_external(container, &tensor, bytes, arena, &layout, error));
     } else if (!tensor.raw.number) {
         TRY(spool_create(&spool, arena, container->options->spool_memory, error));
-        TRY(gather_values(&c, entry, types[(uint64_t)tensor.type % COUNT_OF(types)].field, bytes,
-                          spool, &layout));
+        TRY(gather_values(&c, entry,
+                          entry->part_offset ? (int)entry->part_offset
+                                             : types[(uint64_t)tensor.type % COUNT_OF(types)].field,
+                          bytes, spool, &layout));
     }
     layout.packed = true;
     return flat_store_open(store, arena, layout, entry->dtype, SHAPE_OF(&entry->shape), error);

@@ -1,8 +1,8 @@
 /* PNG images as hw or hwc tensors of u8 or u16. */
-#include "store/png_state.h"
-
 #include <inttypes.h>
 #include <stdlib.h>
+
+#include "store/png_state.h"
 
 #include "base/sizes.h"
 #include "base/spool.h"
@@ -99,6 +99,29 @@ static tnsr_status warn_of_frames(const struct container *container, int64_t ima
     return chunks.status;
 }
 
+/* The chunks that pass are those that tnsr writes anew, or that say nothing of this picture. */
+static tnsr_status png_find_loss(struct container *container, const struct tensor_entry *read,
+                                 const struct tensor_entry *written, const char **what,
+                                 tnsr_error *error)
+{
+    struct cursor chunks = {
+        &container->input->bytes, 8, container->input->size, "a PNG chunk", error, true};
+    char name[5] = "";
+    (void)read;
+    (void)written;
+    while (!*what && strcmp(name, "IEND") != 0 && chunks.position + 12 <= chunks.end &&
+           chunks.status == TNSR_OK) {
+        const int64_t length = cursor_integer(&chunks, 4);
+        cursor_read(&chunks, name, 4);
+        chunks.position += length + 4;
+        if (strcmp(name, "acTL") == 0)
+            *what = "its other frames";
+        else if (!strstr("IHDR IDAT IEND tIME sRGB", name))
+            TRY_ALLOC(*what = arena_printf(container->arena, "its chunk %s", name), error);
+    }
+    return chunks.status;
+}
+
 static tnsr_status png_open(struct container *container, tnsr_error *error)
 {
     struct png_state *state;
@@ -176,7 +199,9 @@ const struct format format_png = {.name = "png",
                                   .stacks = true,
                                   .title = "a PNG image",
                                   .extensions = ".png",
+                                  .is_image = true,
                                   .can = {.is_picture = true},
+                                  .find_loss = png_find_loss,
                                   .probe = png_probe,
                                   .open = png_open,
                                   .find_part = png_find_indices,

@@ -45,6 +45,7 @@ static tnsr_status raw_open(struct container *container, tnsr_error *error)
     struct tensor_entry *entry;
     TRY(container_add(container, NULL, &entry, error));
     entry->dtype = spec->dtype;
+    entry->big_endian = spec->big_endian;
     struct shape shape = spec->has_shape ? spec->shape : (struct shape){1, {-1}};
     int open = 0;
     while (open < shape.rank && shape.dims[open] != -1)
@@ -68,7 +69,8 @@ static tnsr_status raw_open(struct container *container, tnsr_error *error)
 static tnsr_status raw_open_store(struct container *container, const struct tensor_entry *entry,
                                   struct arena *arena, struct store **store, tnsr_error *error)
 {
-    const struct flat_layout layout = {&container->input->bytes, .packed = true};
+    const struct flat_layout layout = {&container->input->bytes, .big_endian = entry->big_endian,
+                                       .packed = true};
     return flat_store_open(store, arena, layout, entry->dtype, SHAPE_OF(&entry->shape), error);
 }
 

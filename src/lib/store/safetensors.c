@@ -438,6 +438,7 @@ static tnsr_status safetensors_probe(struct input *input, bool *matches, tnsr_er
 const struct format format_safetensors = {.name = "safetensors",
                                           .title = "a safetensors file",
                                           .extensions = ".safetensors",
+                                          .is_model = true,
                                           .probe = safetensors_probe,
                                           .is_container = true,
                                           .open = safetensors_open,

@@ -141,6 +141,25 @@ tnsr_status shape_parse(const char *what, const char *text, struct shape *shape,
     return TNSR_OK;
 }
 
+static tnsr_status parse_dtype(const char *text, struct spec *spec, tnsr_error *error)
+{
+    char name[32] = "";
+    text_append(name, sizeof name, "%.*s", (int)strlen(text) - 2, text);
+    if ((spec->big_endian = text_ends_with(text, "be") && dtype_find(name, &spec->dtype) &&
+                            dtype_bits(spec->dtype) > 8))
+        return TNSR_OK;
+    if (tnsr_dtype_parse(text, &spec->dtype, error) == TNSR_OK)
+        return TNSR_OK;
+    const char *kind = *text == '>' && text[1] ? strchr("iufc", text[1]) : NULL;
+    int64_t bytes;
+    if (error && kind && text_to_int(text + 2, &bytes) && bytes > 1 && bytes <= 16) {
+        error->hint[0] = '\0';
+        error_hint(error, "NumPy's %s is big-endian, and here it is %c%dbe", text, *kind,
+                   (int)bytes * 8);
+    }
+    return TNSR_ERROR_USAGE;
+}
+
 tnsr_status spec_parse(const char *text, struct spec *spec, tnsr_error *error)
 {
     *spec = (struct spec){0};
@@ -150,5 +169,5 @@ tnsr_status spec_parse(const char *text, struct spec *spec, tnsr_error *error)
     spec->has_shape = spec->shape.rank > 0 || *rest == 'x';
     rest += spec->shape.rank == 0 && *rest == 'x';
     spec->has_dtype = *rest != '\0';
-    return spec->has_dtype ? tnsr_dtype_parse(rest, &spec->dtype, error) : TNSR_OK;
+    return spec->has_dtype ? parse_dtype(rest, spec, error) : TNSR_OK;
 }

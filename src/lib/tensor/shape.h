@@ -59,6 +59,7 @@ tnsr_status shape_parse(const char *what, const char *text, struct shape *shape,
 /* "1x1000xf16", "f16" or "2x3": what follows the @ of a REF. */
 struct spec {
     bool has_shape, has_dtype;
+    bool big_endian; /* its dtype ends in "be" */
     bool follows_name;
     struct shape shape;
     tnsr_dtype dtype;

@@ -50,6 +50,59 @@ static tnsr_status read_numbers(const struct h5_scope *scope, hid_t id, const st
     return TNSR_OK;
 }
 
+/* By what the pointers in it lead to. */
+static uint64_t digest_item(uint64_t digest, hid_t type, const char *item)
+{
+    const H5T_class_t class = H5Tget_class(type);
+    const hid_t base =
+        class == H5T_ARRAY || class == H5T_VLEN ? H5Tget_super(type) : H5I_INVALID_HID;
+    hvl_t list = {base >= 0 ? H5Tget_size(type) / H5Tget_size(base) : 0, (void *)item};
+    const char *text;
+    if (class == H5T_VLEN)
+        memcpy(&list, item, sizeof list);
+    for (size_t i = 0; i < list.len; i++)
+        digest = digest_item(digest, base, (const char *)list.p + i * H5Tget_size(base));
+    for (unsigned i = 0; class == H5T_COMPOUND && (int)i < H5Tget_nmembers(type); i++) {
+        const hid_t member = H5Tget_member_type(type, i);
+        char *name = H5Tget_member_name(type, i);
+        digest = digest_item(hash_text(digest, name), member, item + H5Tget_member_offset(type, i));
+        H5free_memory(name);
+        H5Tclose(member);
+    }
+    if (base >= 0)
+        H5Tclose(base);
+    if (base >= 0 || class == H5T_COMPOUND)
+        return hash_bytes(digest, &list.len, sizeof list.len);
+    if (H5Tis_variable_str(type) <= 0)
+        return hash_bytes(digest + (uint64_t)class, item, H5Tget_size(type));
+    memcpy((void *)&text, item, sizeof text);
+    return hash_text(digest, text);
+}
+
+static tnsr_status note_other(const struct h5_scope *scope, hid_t id, hid_t type, hid_t space,
+                              const char *name, struct attributes *attributes)
+{
+    const int64_t count = max64(H5Sget_simple_extent_npoints(space), 0);
+    const size_t size = H5Tget_size(type);
+    uint64_t digest = hash_text(0, name);
+    if (strcmp(name, ATTRIBUTE_SCALES) == 0 || strcmp(name, ATTRIBUTE_USERS) == 0)
+        return TNSR_OK;
+    const bool is_unknown = (attributes->is_partial && !attributes->others_digest) ||
+                            (double)count * (double)size > MAX_ATTRIBUTE_BYTES;
+    char *data = is_unknown ? NULL : arena_alloc(scope->arena, count + 1, size);
+    TRY_ALLOC(data || is_unknown, scope->error);
+    attributes->is_partial = true;
+    if (is_unknown || H5Aread(id, type, data) < 0) {
+        attributes->others_digest = 0;
+        return TNSR_OK;
+    }
+    for (int64_t i = 0; i < count; i++)
+        digest = digest_item(digest, type, data + (size_t)i * size);
+    H5Dvlen_reclaim(type, space, H5P_DEFAULT, data);
+    attributes->others_digest += digest;
+    return TNSR_OK;
+}
+
 static tnsr_status read_attribute(const struct h5_scope *scope, hid_t object, const char *name,
                                   struct collector *into)
 {
@@ -61,21 +114,17 @@ static tnsr_status read_attribute(const struct h5_scope *scope, hid_t object, co
     TRY(h5_own(scope, stored = H5Aget_type(id)));
     TRY(h5_own(scope, space = H5Aget_space(id)));
     TRY(h5_type_read(scope, stored, &type));
-    const bool was_partial = into->attributes->is_partial;
-    into->attributes->is_partial |=
-        strcmp(name, ATTRIBUTE_SCALES) != 0 && strcmp(name, ATTRIBUTE_USERS) != 0;
     if (!h5_space_shape(space, &shape) ||
         (double)shape_count(&shape) * (double)H5Tget_size(stored) > MAX_ATTRIBUTE_BYTES)
-        return TNSR_OK;
+        return note_other(scope, id, stored, space, name, into->attributes);
     TRY(extents_keep(&attribute.shape, into->kept, &shape, scope->error));
     if (H5Tget_class(stored) == H5T_STRING) {
         TRY(read_texts(scope, id, stored, into->kept, &attribute));
     } else if (type.unsupported || type.array.rank) {
-        return TNSR_OK;
+        return note_other(scope, id, stored, space, name, into->attributes);
     } else {
         TRY(read_numbers(scope, id, &type, into->kept, &attribute));
     }
-    into->attributes->is_partial = was_partial;
     TRY_ALLOC((attribute.name = arena_printf(into->kept, "%s", name)) &&
                   attributes_add(into->attributes, into->kept, &attribute),
               scope->error);
@@ -106,7 +155,7 @@ static tnsr_status salvage(hid_t object, bool by_place, struct collector *collec
     H5O_info_t info;
     TRY(h5_check(&(struct h5_scope){NULL, "attributes", collector->error},
                  H5Oget_info2(object, &info, H5O_INFO_NUM_ATTRS)));
-    collector->attributes->count = 0;
+    *collector->attributes = (struct attributes){.is_partial = true};
     for (hsize_t i = 0; by_place && i < info.num_attrs && collector->status == TNSR_OK; i++) {
         char name[NAME_BYTES];
         const ssize_t length = H5Aget_name_by_idx(object, ".", H5_INDEX_NAME, H5_ITER_NATIVE, i,
@@ -145,8 +194,8 @@ tnsr_status h5_attributes_read(const struct container *container, hid_t object, 
     return salvage(object, decoded >= 0, &collector);
 }
 
-static tnsr_status prepare_texts(const struct h5_scope *scope, const struct attribute *attribute,
-                                 hid_t *type, const void **data)
+tnsr_status h5_prepare_texts(const struct h5_scope *scope, const struct attribute *attribute,
+                             hid_t *type, const void **data)
 {
     const int64_t count = ELEMENT_COUNT(&attribute->shape);
     TRY(h5_own(scope, *type = H5Tcopy(H5T_C_S1)));
@@ -174,7 +223,7 @@ tnsr_status h5_attribute_write(const struct h5_scope *scope, hid_t object,
         return TNSR_OK;
     hid_t type, space, id;
     const void *data = attribute->numbers;
-    TRY(attribute->texts ? prepare_texts(scope, attribute, &type, &data)
+    TRY(attribute->texts ? h5_prepare_texts(scope, attribute, &type, &data)
                          : h5_type_create(scope, attribute->dtype, &type));
     TRY(h5_create_space(scope, SHAPE_OF(&attribute->shape), &space));
     TRY(h5_own(scope,

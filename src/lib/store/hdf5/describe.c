@@ -206,6 +206,10 @@ tnsr_status h5_describe(const struct h5_scope *scope, hid_t id, struct arena *ke
     TRY(shape_check(shape, TNSR_ERROR_DATA, scope->error));
     TRY(extents_keep(&entry->shape, kept, shape, scope->error));
     entry->opaque_bytes = dataset->type.opaque_bytes;
+    entry->is_text = !entry->part && H5Tget_class(stored) == H5T_STRING;
+    entry->text_bytes = entry->is_text && H5Tis_variable_str(stored) <= 0
+                            ? (int)min64((int64_t)H5Tget_size(stored), INT32_MAX)
+                            : 0;
     entry->is_native = H5Tis_variable_str(stored) > 0 || H5Tdetect_class(stored, H5T_VLEN) > 0 ||
                        H5Tdetect_class(stored, H5T_REFERENCE) > 0;
     TRY(read_storage(scope, kept, dataset, entry));

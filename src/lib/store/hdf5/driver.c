@@ -1,12 +1,16 @@
 /* A file driver of tnsr's own, for two reasons. The stock one cannot open a nameless file or a URL.
  * And libhdf5 cannot close a file after a failed write, so this driver hides the failure from it,
  * writes nothing more, and reports the cause itself. */
+
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/sizes.h"
+#include "base/text.h"
 #include "store/checkpoint.h"
 #include "store/hdf5/h5.h"
 
@@ -59,9 +63,32 @@ static bool is_own_name(const struct h5_file *file, const char *name)
             status.st_dev == file->replaces->st_dev);
 }
 
+static bool lies_below(const char *real, const char *path)
+{
+    char copy[PATH_MAX] = "", folder[PATH_MAX];
+    text_append(copy, sizeof copy, "%s", path);
+    return realpath(dirname(copy), folder) && text_starts_with(real, folder) &&
+           (real[strlen(folder)] == '/' || !folder[1]);
+}
+
+/* A file from elsewhere could otherwise have any HDF5 file of its reader's copied into an output.
+ */
+static bool may_follow(struct h5_file *file, const char *name)
+{
+    char real[PATH_MAX], own[PATH_MAX];
+    if (!file->container || file->container->options->follow_external || !realpath(name, real))
+        return true;
+    const bool is_inside =
+        lies_below(real, file->path) || (realpath(file->path, own) && lies_below(real, own));
+    file->refused_link = is_inside ? NULL : arena_printf(file->arena, "%s", name);
+    return is_inside;
+}
+
 static bool open_local(struct handle *handle, const char *name)
 {
     struct h5_file *file = handle->file;
+    if (handle->is_linked && !may_follow(file, name))
+        return false;
     const int fd = handle->is_linked ? open(name, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : file->fd;
     if (fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM))
         note_failure(file);

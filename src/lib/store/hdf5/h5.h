@@ -23,6 +23,7 @@
 #define NETCDF_NO_VARIABLE "This is a netCDF dimension but not a netCDF variable"
 
 #define NEEDS_NEWER_HDF5 "needs a newer libhdf5 than this tnsr's " H5_PACKAGE_VERSION
+#define FOLLOW_EXTERNAL "give --follow-external if you trust the file"
 #define GET_NEWER_HDF5 "tnsr's portable tarball (make portable) has the newest"
 
 extern const struct format format_hdf5;
@@ -78,6 +79,8 @@ struct h5_file {
     struct arena *arena;
     bool is_growing, is_rehearsal;
     const struct stat *replaces; /* a link to that file leads to this one */
+    const char *
+        refused_link; /* the last that led outside the file's folder, unless one has opened since */
     struct table linked;         /* the status of each file that it links to, when first opened */
     struct container *container; /* that is told of those; may be NULL */
     struct table dimensions;     /* the lengths of netCDF's unlimited ones */
@@ -127,6 +130,10 @@ tnsr_status h5_attributes_read(const struct container *container, hid_t object, 
                                struct attributes *attributes, tnsr_error *error);
 tnsr_status h5_attribute_write(const struct h5_scope *scope, hid_t object,
                                const struct attribute *attribute);
+
+/* An attribute's texts, as a type and the data to write in it. */
+tnsr_status h5_prepare_texts(const struct h5_scope *scope, const struct attribute *attribute,
+                             hid_t *type, const void **data);
 
 /* filters.c */
 void h5_filters_register(void);
@@ -247,6 +254,10 @@ tnsr_status h5_keep_attributes(const struct writer *writer, hid_t to, tnsr_error
 
 /* Within one file: those that the target lacks. */
 tnsr_status h5_copy_attributes(const struct h5_scope *scope, hid_t source, hid_t target);
+
+/* texts.c: makes the dataset, as yet without a name, of an entry that has `texts`. */
+tnsr_status h5_write_texts(const struct h5_scope *scope, hid_t file,
+                           const struct tensor_entry *entry, bool is_netcdf, hid_t *id);
 
 /* limits.c */
 enum { H5_MAX_GROUP_DEPTH = 256 };

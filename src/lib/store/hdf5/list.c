@@ -62,6 +62,12 @@ static tnsr_status list_broken_link(struct walk *walk, const char *path, const t
          H5Lunpack_elink_val(target, info.u.val_size, NULL, &file, &object) < 0))
         return list_unreadable(walk, entry, cause);
     entry->is_native = entry->is_link = true;
+    const char *refused = ((const struct h5_file *)walk->container->state)->refused_link;
+    if (refused) {
+        entry->way_out = FOLLOW_EXTERNAL;
+        return entry_refuse(entry, walk->container->arena, walk->error,
+                            "a link to %s, outside the file's own folder", file ? file : refused);
+    }
     TRY_ALLOC(entry->unsupported =
                   arena_printf(walk->container->arena, "a link to %s%s%s, which is missing",
                                file ? file : "", file ? ":" : "", object),
@@ -151,12 +157,14 @@ static tnsr_status visit_object(struct walk *walk, const char *path, struct aren
     const struct h5_scope scope = {scratch, "damaged", &cause};
     hid_t id;
     H5O_info_t info, root;
+    ((struct h5_file *)walk->container->state)->refused_link = NULL;
     if (h5_own(&scope, id = H5Oopen(walk->file, path, H5P_DEFAULT)) != TNSR_OK ||
         h5_check(&scope, H5Oget_info2(id, &info, H5O_INFO_BASIC)) != TNSR_OK)
         return list_broken_link(walk, path, &cause);
     /* A linked file keeps its number only while it stays open. */
-    if (info.type == H5O_TYPE_GROUP && H5Oget_info2(walk->file, &root, H5O_INFO_BASIC) >= 0 &&
-        root.fileno != info.fileno && H5Iinc_ref(id) >= 0)
+    const bool is_linked =
+        H5Oget_info2(walk->file, &root, H5O_INFO_BASIC) >= 0 && root.fileno != info.fileno;
+    if (info.type == H5O_TYPE_GROUP && is_linked && H5Iinc_ref(id) >= 0)
         TRY(h5_own(&(struct h5_scope){&walk->arena, path, walk->error}, id));
     struct visited *seen =
         arena_copy(&walk->arena, &(struct visited){info.fileno, info.addr}, 1, sizeof *seen);
@@ -171,6 +179,7 @@ static tnsr_status visit_object(struct walk *walk, const char *path, struct aren
     TRY(container_add(walk->container, path, &seen->entry, walk->error));
     if (describe(&scope, walk->container, id, seen->entry) != TNSR_OK)
         return list_unreadable(walk, seen->entry, &cause);
+    seen->entry->is_linked = is_linked;
     seen->entry->location = info.rc > 1 && walk->depth == 0 ? (int64_t)info.addr : 0;
     return TNSR_OK;
 }

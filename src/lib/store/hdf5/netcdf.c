@@ -65,6 +65,9 @@ tnsr_status h5_apply_netcdf(const struct h5_scope *scope, const struct container
     entry->default_fill = dtype_size(entry->dtype) > 1 || fill == H5D_FILL_VALUE_USER_DEFINED
                               ? netcdf_default_fill(entry->dtype)
                               : NULL;
+    H5D_fill_time_t when;
+    TRY(h5_check(scope, H5Pget_fill_time(creation, &when)));
+    entry->is_prefilled = fill == H5D_FILL_VALUE_USER_DEFINED && when != H5D_FILL_TIME_NEVER;
     for (int i = 0; i < shape.rank; i++) {
         int64_t length = 0;
         if (scales[i] >= 0 && (entry->unlimited >> i & 1 || unlimited_extent(scales[i], 0) > 0))
@@ -73,6 +76,7 @@ tnsr_status h5_apply_netcdf(const struct h5_scope *scope, const struct container
         entry->is_padded |= length > shape.dims[i];
         shape.dims[i] = max64(shape.dims[i], length);
     }
+    entry->is_prefilled |= entry->is_padded;
     TRY(shape_check(&shape, TNSR_ERROR_DATA, scope->error));
     return entry->is_padded ? extents_keep(&entry->shape, container->arena, &shape, scope->error)
                             : TNSR_OK;

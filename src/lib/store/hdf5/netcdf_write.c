@@ -122,8 +122,13 @@ tnsr_status h5_netcdf_set_fill(const struct h5_scope *scope, hid_t creation, hid
                                const struct tensor_entry *entry)
 {
     uint64_t fill;
-    return find_fill(entry, &fill) ? h5_check(scope, H5Pset_fill_value(creation, type, &fill))
-                                   : TNSR_OK;
+    if (find_fill(entry, &fill))
+        return h5_check(scope, H5Pset_fill_value(creation, type, &fill));
+    /* A copy may hold values that were never written, and must say so as its source did. */
+    return entry->is_prefilled
+               ? h5_check(scope,
+                          H5Pset_fill_value(creation, type, netcdf_default_fill(entry->dtype)))
+               : TNSR_OK;
 }
 
 tnsr_status h5_netcdf_write_attribute(const struct h5_scope *scope, hid_t object,

@@ -100,6 +100,8 @@ const struct format format_hdf5 = {.name = "h5",
                                                       FILTER_BITSHUFFLE, FILTER_LZ4, FILTER_BLOSC},
                                            .has_chunks = true,
                                            .has_labels = true,
+                                           .keeps_decoding = true,
+                                           .holds_texts = true,
                                            .takes_over = true,
                                            .holds_more = true,
 

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "store/checkpoint.h"
 #include "store/hdf5/h5.h"
 
 enum { MAX_DEPTH = 16 };
@@ -59,7 +60,7 @@ static tnsr_status check_external(const struct h5_scope *scope, hid_t dataset, h
             return with_hint(fail_data(scope->error,
                                        "%s: its bytes lie in '%s', outside the file's own folder",
                                        scope->label, name),
-                             scope->error, "give --follow-external if you trust the file");
+                             scope->error, FOLLOW_EXTERNAL);
         if (container)
             container->links_digest +=
                 hash_bytes((uint64_t)status.st_size, &status.st_mtim, sizeof status.st_mtim);
@@ -143,16 +144,29 @@ static tnsr_status check_mapping(const struct h5_scope *scope, hid_t dataset, hi
                                  size_t index, struct container *container, int depth)
 {
     struct h5_source source;
-    hid_t id;
+    hid_t id = H5I_INVALID_HID;
     TRY(h5_name_source(scope, creation, index, &source));
     if (source.is_pattern && is_remote(container))
         return fail_data(
             scope->error,
             "%s: its virtual sources are a pattern, which is not read in a remote file",
             scope->label);
-    if (source.is_pattern)
-        return TNSR_OK;
-    TRY(h5_open_source(scope, dataset, &source, &id));
+    struct h5_file *file = container ? container->state : &(struct h5_file){0};
+    file->refused_link = source.is_pattern && container && !container->options->follow_external &&
+                                 path_leaves_folder(source.file)
+                             ? source.file
+                             : NULL;
+    const tnsr_status status =
+        source.is_pattern ? TNSR_OK : h5_open_source(scope, dataset, &source, &id);
+    const bool is_refused = file->refused_link != NULL;
+    file->refused_link = NULL;
+    if (is_refused)
+        return with_hint(fail_data(scope->error,
+                                   "%s: its virtual source %s lies outside the file's own folder",
+                                   scope->label, source.file),
+                         scope->error, FOLLOW_EXTERNAL);
+    if (status != TNSR_OK || source.is_pattern)
+        return status;
     return check_dataset(scope, id, container, depth + 1);
 }
 

@@ -257,7 +257,8 @@ static tnsr_status create_dataset(const struct h5_scope *scope, struct h5_writer
         TRY(set_chunks(scope, creation, entry, dataset));
     } else {
         TRY(h5_check(scope, H5Pset_alloc_time(creation, H5D_ALLOC_TIME_EARLY)));
-        TRY(h5_check(scope, H5Pset_fill_time(creation, H5D_FILL_TIME_NEVER)));
+        if (!w->is_netcdf || !entry->is_prefilled || dtype_is_float(entry->dtype))
+            TRY(h5_check(scope, H5Pset_fill_time(creation, H5D_FILL_TIME_NEVER)));
     }
     return h5_own(scope, dataset->id = H5Dcreate_anon(w->file->id, dataset->type.memory, space,
                                                       creation, H5P_DEFAULT));
@@ -336,9 +337,11 @@ static tnsr_status finish_locked(const struct writer *writer, const struct tenso
     const struct h5_scope *scope = &w->scope;
     if (keeps_dataset(entry))
         return h5_file_check(w->file, scope->error);
-    for (int i = 0; entry->is_copied && i <= entry->alias_count; i++)
+    for (int i = 0; entry->is_copied && !entry->texts && i <= entry->alias_count; i++)
         TRY(clear_name(scope, w, entry_name(entry, i), writer->in_place));
-    if (entry->is_copied)
+    if (entry->texts)
+        TRY(h5_write_texts(scope, w->file->id, entry, w->is_netcdf, &w->dataset.id));
+    else if (entry->is_copied)
         return h5_keep_entry(scope, writer, w->file->id, entry);
     /* Only a name shows a cycle, but in place it would be too late to refuse then. */
     if (entry->members && writer->in_place)

@@ -42,6 +42,15 @@ static bool is_folder_mark(const struct job *job)
            strstr(header_of(job, "Content-Type"), "directory");
 }
 
+/* Without the file's size, or where a range is refused though there are bytes, only all of it will
+ * do. */
+static bool has_useless_range(const struct job *job, long code)
+{
+    const char *range = header_of(job, "Content-Range");
+    return !job->asks_for_all && (code == 416 ? !text_ends_with(range, "/0")
+                                              : code == 206 && text_ends_with(range, "/*"));
+}
+
 static tnsr_status examine(struct job *job)
 {
     struct transfer *t = &job->transfer;
@@ -50,6 +59,16 @@ static tnsr_status examine(struct job *job)
     job->is_examined = true;
     if ((code != 200 && code != 206 && code != 416) || is_folder_mark(job))
         return TNSR_OK;
+    const char *encoding = header_of(job, "Content-Encoding");
+    if (has_useless_range(job, code) || (code == 416 && job->asks_for_all))
+        return TNSR_OK;
+    if (*encoding && strcasecmp(encoding, "identity") != 0 &&
+        !(t->site->bucket && strcmp(encoding, "aws-chunked") == 0))
+        return with_hint(
+            fail_data(&job->error,
+                      "%s: the server sends it with a Content-Encoding, though none was asked for",
+                      t->path),
+            &job->error, "fetch it with curl --compressed, and pipe that in");
     libcurl.curl_easy_getinfo(job->handle, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
     /* No range fits an empty file. */
     struct answer answer = {code == 416 ? 0 : length, version_of(job), code == 200};
@@ -139,6 +158,7 @@ static tnsr_status set_credentials(struct job *job, struct names headers, const 
                        add_header(job, arena_printf(&job->arena, "x-amz-security-token: %s",
                                                     site->token))),
                   &job->error);
+    TRY_ALLOC(add_header(job, "Accept-Encoding: identity"), &job->error);
     SET(CURLOPT_HTTPHEADER, job->headers);
     return TNSR_OK;
 }
@@ -182,7 +202,7 @@ tnsr_status attempt_prepare(struct job *job, const struct request_settings *sett
         text_append(range, sizeof range, "%" PRId64, t->offset);
     else
         text_append(range, sizeof range, "%" PRId64 "-%" PRId64, t->offset, t->end - 1);
-    SET(CURLOPT_RANGE, t->end == INT64_MAX ? NULL : range);
+    SET(CURLOPT_RANGE, t->end == INT64_MAX || job->asks_for_all ? NULL : range);
     return set_credentials(job, settings->headers, home);
 }
 
@@ -323,6 +343,10 @@ enum verdict attempt_judge(struct job *job, CURLcode result, enum outcome *outco
     if (job->has_data && (t->offset >= t->end || (t->end == INT64_MAX && result == CURLE_OK))) {
         *outcome = OUTCOME_PRESENT;
         return VERDICT_FINISHED;
+    }
+    if (!job->has_data && job->is_examined && has_useless_range(job, code)) {
+        job->asks_for_all = true;
+        return VERDICT_GO_ON;
     }
     if (!job->has_data && job->is_examined)
         return judge_code(job, code, outcome);

@@ -18,7 +18,8 @@ struct job {
     double due, deadline, pause;
     int64_t furthest; /* the offset that any try has reached */
     int redirects;
-    char *redirect; /* where the next try goes; NULL for the start */
+    bool asks_for_all; /* its server's ranges cannot be used */
+    char *redirect;    /* where the next try goes; NULL for the start */
 
     /* Of the present try. */
     struct arena arena;

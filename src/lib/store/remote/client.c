@@ -102,7 +102,12 @@ static void conclude(struct client *client, struct job *job, CURLcode result)
         attempt_clear(job);
         return;
     }
-    if (verdict == VERDICT_TRY_LATER)
+    if (verdict == VERDICT_TRY_LATER && asked > client->settings.patience)
+        error_hint(&job->error,
+                   "it asks for a wait of %g s, and tnsr waits for up to %g s; TNSR_RETRY_TIMEOUT "
+                   "sets that",
+                   asked, client->settings.patience);
+    else if (verdict == VERDICT_TRY_LATER)
         error_hint(&job->error, "tnsr keeps trying for up to %g s; TNSR_RETRY_TIMEOUT sets that",
                    client->settings.patience);
     finish(client, job, outcome);

@@ -1,27 +1,12 @@
 #include "store/remote/listing.h"
 
-#include <expat.h>
-
-#include "base/dynlib.h"
 #include "base/sizes.h"
 #include "base/text.h"
 #include "store/format.h"
 #include "store/remote/cache.h"
+#include "store/xml.h"
 
 enum { LARGEST_PAGE = 16 << 20, LONGEST_TEXT = 4096, MOST_EMPTY_PAGES = 1000 };
-
-#define EXPAT_FUNCTIONS(X) \
-    X(XML_ParserCreate)    \
-    X(XML_ParserFree)      \
-    X(XML_SetUserData) X(XML_SetElementHandler) X(XML_SetCharacterDataHandler) X(XML_Parse)
-
-static struct {
-    EXPAT_FUNCTIONS(DYNLIB_POINTER)
-} expat;
-static struct dynlib library = {{"libexpat.so.1"},
-                                "libexpat1",
-                                (const char *const[]){EXPAT_FUNCTIONS(DYNLIB_NAME) NULL},
-                                &expat};
 
 struct parsing {
     struct page *page;
@@ -85,7 +70,7 @@ tnsr_status page_parse(struct page *page, const char *text, int size, const char
 {
     struct parsing p = {page, arena, prefix};
     *page = (struct page){0};
-    TRY(dynlib_need(&library, label, error));
+    TRY(dynlib_need(&expat_library, label, error));
     XML_Parser parser = expat.XML_ParserCreate(NULL);
     TRY_ALLOC(parser, error);
     expat.XML_SetUserData(parser, &p);

@@ -1,11 +1,13 @@
 #include "store/remote/url.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 
 #include "base/text.h"
+#include "store/format.h"
 #include "tensor/shape.h"
 
 static const char *scheme_of(const char *text)
@@ -30,6 +32,26 @@ static const char *end_before_spec(const char *path, const char *end, struct are
     return text && spec_parse(text, &(struct spec){0}, NULL) == TNSR_OK ? at : end;
 }
 
+/* A colon in a key begins a NAME, unless it is in a time of day, as in wrf_00:00:00,
+ * or the key's extension is still to come. */
+static const char *end_of_key(const char *key)
+{
+    const char *end = key + strcspn(key, ":[?");
+    while (*end == ':' && !format_of_extension(key, (size_t)(end - key))) {
+        const char *next = end + 1 + strcspn(end + 1, ":[?"), *last = end + strcspn(end, "[?");
+        bool goes_on = end - key >= 2 && isdigit((unsigned char)end[-2]) &&
+                       isdigit((unsigned char)end[-1]) && isdigit((unsigned char)end[1]) &&
+                       isdigit((unsigned char)end[2]);
+        for (const char *at = end + 1; at <= last && end[1] != '/'; at++)
+            goes_on |= (at == last || *at == ':' || *at == '@') &&
+                       format_of_extension(key, (size_t)(at - key));
+        if (!goes_on)
+            break;
+        end = next;
+    }
+    return end;
+}
+
 tnsr_status url_split(const char *ref, struct arena *arena, struct url_parts *parts,
                       tnsr_error *error)
 {
@@ -37,7 +59,8 @@ tnsr_status url_split(const char *ref, struct arena *arena, struct url_parts *pa
     const bool is_key = strcmp(parts->scheme = scheme_of(ref), "s3://") == 0;
     const char *authority = ref + strlen(parts->scheme),
                *path = authority + strcspn(authority, is_key ? "/:[" : "/?#"),
-               *query = path + strcspn(path, is_key ? ":[?" : ":[?#"),
+               *query = is_key && *path == '/' ? end_of_key(path)
+                                               : path + strcspn(path, is_key ? ":[?" : ":[?#"),
                *end = *query == '?' ? query + strcspn(query, "#") : query;
     if (*query == '[' || !*query)
         query = end = end_before_spec(path, end, arena);

@@ -1,4 +1,5 @@
 /* From the text of one cell to a number in the spool. */
+#include <ctype.h>
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>
@@ -94,6 +95,21 @@ static inline __attribute__((always_inline)) const char *read_decimal(const char
     return end;
 }
 
+/* Fortran writes 1.0D+03. */
+static struct value read_fortran(const char *text, const char *letter)
+{
+    char own[64];
+    const char *end;
+    if (strlen(text) >= sizeof own ||
+        !isdigit((unsigned char)letter[1 + (letter[1] == '+' || letter[1] == '-')]) ||
+        !memchr(text, '.', (size_t)(letter - text)))
+        return (struct value){VALUE_NONE};
+    memcpy(own, text, strlen(text) + 1);
+    own[letter - text] = 'e';
+    const double real = text_to_double(own, &end);
+    return (struct value){*end || !isfinite(real) ? VALUE_NONE : VALUE_REAL, .real = real};
+}
+
 static inline __attribute__((always_inline)) struct value read_value(const char *text)
 {
     struct value value;
@@ -102,6 +118,8 @@ static inline __attribute__((always_inline)) struct value read_value(const char 
         return value;
     if (*at == ',' || *at == 'x' || *at == 'X')
         return (struct value){VALUE_NONE};
+    if ((*at | 0x20) == 'd' && at > text)
+        return read_fortran(text, at);
     value.kind = value.is_whole && !*at ? VALUE_INTEGER : VALUE_REAL;
     value.real = text_to_double(text, &end);
     const bool overflowed = isinf(value.real) && strpbrk(text, "0123456789");
@@ -113,6 +131,61 @@ bool cell_is_value(const char *text)
     return read_value(text).kind != VALUE_NONE;
 }
 
+/* Takes one of the marks off either end. */
+static bool strip_mark(char *text, const char *const *marks)
+{
+    for (; *marks; marks++) {
+        const size_t length = strlen(*marks), rest = strlen(text) - length;
+        if (text_ends_with(text, *marks))
+            text[rest] = '\0';
+        else if (text_starts_with(text + (*text == '-'), *marks))
+            memmove(text, text + length + (*text == '-'), rest + (*text != '-'));
+        else
+            continue;
+        return true;
+    }
+    return false;
+}
+
+const char *cell_mark(const char *text)
+{
+    static const char *const limits[] = {"nd",  "n.d.", "n.d",  "bdl", "bql",  "lod",
+                                         "loq", "<lod", "<loq", "<dl", "<mdl", "<rl"};
+    static const struct {
+        const char *what, *marks[9];
+    } kinds[] = {
+        {"a number in brackets", {"(", ")", "[", "]"}},
+        {"a percentage", {"%"}},
+        {"an amount of money", {"$", "\u20ac", "\u00a3", "\u00a5", "\u20b9"}},
+        {"a bound, or a number with a mark", {"<=", ">=", "<", ">", "\u2264", "\u2265", "~", "*"}}};
+    char own[64] = "", *to = own;
+    const char *what = NULL;
+    if (*text == '#' && strchr("!?", text[strlen(text) - 1]))
+        return "a spreadsheet's error";
+    for (int i = 0; i < COUNT_OF(limits); i++)
+        if (strcasecmp(text, limits[i]) == 0)
+            return "a mark for what was not detected";
+    /* As units, (1) and [1] say that there are none. */
+    if (strlen(text) >= sizeof own || strcmp(text, "(1)") == 0 || strcmp(text, "[1]") == 0)
+        return NULL;
+    for (; *text; text++)
+        if (*text != ' ' && *text != ',')
+            *to++ = *text;
+    for (int i = 0; i < COUNT_OF(kinds); i++)
+        while (strip_mark(own, kinds[i].marks))
+            what = kinds[i].what;
+    return strpbrk(own, "0123456789") && cell_is_value(own) ? what : NULL;
+}
+
+void cell_hint(const char *text, tnsr_error *error)
+{
+    if (cell_mark(text))
+        error_hint(
+            error,
+            "it is %s; save the file with plain numbers, and empty cells for what is missing",
+            cell_mark(text));
+}
+
 static tnsr_status flush(struct cells *cells, tnsr_error *error)
 {
     const int64_t bytes = cells->buffered * (int64_t)sizeof *cells->buffer;
@@ -120,39 +193,32 @@ static tnsr_status flush(struct cells *cells, tnsr_error *error)
     return spool_append(cells->spool, cells->buffer, bytes, error);
 }
 
-static bool wants_rounding(const struct cells *cells, int64_t column)
-{
-    for (int i = 0; i < cells->rounding_count; i++)
-        if (cells->roundings[i].column == column)
-            return false;
-    return cells->rounding_count < MOST_TEXT_WARNINGS;
-}
-
 static void note_rounding(struct cells *cells, const struct value *value, const char *text)
 {
     char exact[400];
-    if (!wants_rounding(cells, cells->column))
+    if (cells->rounded_line)
         return;
     if (value->oversized)
         text_from_double(exact, sizeof exact, 'f', 0, fabs(value->real));
     const bool is_exact = value->oversized ? strcmp(exact, text + strspn(text, "+-0")) == 0
                                            : (long double)value->magnitude == fabs(value->real);
-    if (!is_exact)
-        cells->roundings[cells->rounding_count++] = (struct rounding){*cells->line, cells->column};
+    cells->rounded_line = is_exact ? 0 : *cells->line;
+    cells->rounded_column = cells->column;
 }
 
-static void warn_of_roundings(const struct container *container, const struct cells *cells)
+static tnsr_status refuse_rounding(const struct container *container, const struct cells *cells,
+                                   tnsr_error *error)
 {
-    for (const struct rounding *r = cells->roundings; r < cells->roundings + cells->rounding_count;
-         r++) {
-        char column[40] = "";
-        if (r->column)
-            text_append(column, sizeof column, "column %" PRId64 ": ", r->column);
-        notify(container->options->notifier,
-               "warning: %s: line %" PRId64 ": %san integer is rounded to f64, as other cells are "
-               "not integers; FILE@f64 silences this",
-               container->input->path, r->line, column);
-    }
+    char column[40] = "";
+    if (cells->rounded_column)
+        text_append(column, sizeof column, "column %" PRId64 ": ", cells->rounded_column);
+    return with_hint(
+        fail_data(error,
+                  "%s: line %" PRId64
+                  ": %san integer would be rounded to f64, as other cells are not integers",
+                  container->input->path, cells->rounded_line, column),
+        error, "FILE@f64 rounds it%s",
+        cells->rounded_column ? "; or read that column apart, as FILE:NAME" : "");
 }
 
 tnsr_status cells_add(struct cells *cells, const char *text, bool *valid, tnsr_error *error)
@@ -205,7 +271,7 @@ void cells_start(struct cells *cells, tnsr_dtype lane)
     cells->lane = lane;
     cells->start_over = false;
     cells->all_bool = true;
-    cells->rounding_count = 0;
+    cells->rounded_line = 0;
     cells->spool->size = cells->count = cells->oversized_line = cells->buffered = 0;
 }
 
@@ -218,9 +284,10 @@ tnsr_status cells_merge(struct cells *cells, struct cells *next, tnsr_error *err
     cells->all_bool &= next->all_bool;
     cells->oversized_line = cells->oversized_line ? cells->oversized_line : next->oversized_line;
     cells->count += next->count;
-    for (int i = 0; i < next->rounding_count; i++)
-        if (wants_rounding(cells, next->roundings[i].column))
-            cells->roundings[cells->rounding_count++] = next->roundings[i];
+    if (!cells->rounded_line) {
+        cells->rounded_line = next->rounded_line;
+        cells->rounded_column = next->rounded_column;
+    }
     TRY(flush(next, error));
     if (own->bytes.access == BYTES_MEMORY)
         return spool_append(spool, own->bytes.memory, own->size, error);
@@ -252,8 +319,8 @@ tnsr_status text_scan(struct container *container, text_scanner *scan, void *sta
         return with_hint(fail_data(error, "%s: line %" PRId64 ": an integer does not fit %s",
                                    source->path, cells.oversized_line, dtype_name(cells.lane)),
                          error, "name a dtype that holds it: FILE@u64 or FILE@f64");
-    if (!spec->has_dtype || dtype_is_integer(spec->dtype))
-        warn_of_roundings(container, &cells);
+    if (cells.rounded_line && (!spec->has_dtype || dtype_is_integer(spec->dtype)))
+        return refuse_rounding(container, &cells, error);
     entry->dtype = spec->has_dtype                 ? spec->dtype
                    : cells.all_bool && cells.count ? TNSR_BOOL
                                                    : cells.lane;

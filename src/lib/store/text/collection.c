@@ -24,18 +24,21 @@ static tnsr_status put(struct bytes *out, const char *text, int64_t length, tnsr
 
 static char separator_of(const struct writer *writer)
 {
+    if (!writer->format->is_table)
+        return ' ';
     return writer->format == &format_csv ? ',' : '\t';
 }
 
 /* A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first. */
 static const char *as_cell(struct arena *arena, const char *name, char ending)
 {
-    const bool needs_quotes = strpbrk(name, ",;\t\"\r\n") != NULL;
+    const bool needs_quotes = strpbrk(name, ",;\t\"\r\n") != NULL || *name == '#' ||
+                              (ending == ' ' && (!*name || strchr(name, ' ')));
     char *cell = arena_alloc(arena, 2 * (int64_t)strlen(name) + 5, 1), *end = cell;
     if (!cell)
         return NULL;
     end = stpcpy(stpcpy(end, needs_quotes ? "\"" : ""),
-                 strchr("=+-@\t\r", name[strspn(name, " ")]) ? "'" : "");
+                 *name && strchr("=+-@\t\r", name[strspn(name, " ")]) ? "'" : "");
     for (; *name; name++)
         if ((*end++ = *name) == '"')
             *end++ = '"';
@@ -57,6 +60,21 @@ tnsr_status collection_write_name(struct writer *writer, int index, struct arena
     cJSON_free(quoted);
     cJSON_Delete(string);
     return put(writer->bytes, key, -1, error);
+}
+
+tnsr_status collection_write_header(struct writer *writer, const struct tensor_entry *entry,
+                                    struct arena *arena, tnsr_error *error)
+{
+    const bool is_plain = !writer->format->is_table;
+    /* numpy.loadtxt takes a header only as a comment. */
+    if (is_plain || entry->has_commented_header)
+        TRY(put(writer->bytes, "# ", -1, error));
+    for (int i = 0; i < entry->parts->count; i++) {
+        const char *name = entry->parts->items[i],
+                   ending = (char)(i < entry->parts->count - 1 ? separator_of(writer) : '\n');
+        TRY(put(writer->bytes, as_cell(arena, name, ending), -1, error));
+    }
+    return TNSR_OK;
 }
 
 tnsr_status columns_begin(struct writer *writer, tnsr_error *error)

@@ -1,6 +1,8 @@
 /* Finds a table's header where its columns may hold anything. The first rows are cut by each
  * separator in turn. The one counts that gives the most rows with a number, and a header as wide.
  */
+#include <strings.h>
+
 #include "base/sizes.h"
 #include "base/text.h"
 #include "store/text/table.h"
@@ -21,7 +23,7 @@ struct sample {
     int count;
     int width, used, agreeing; /* of the rows of data */
     const struct row *header;
-    bool header_has_numbers;
+    bool header_has_numbers, header_lacks_first;
 };
 
 static bool is_number(const char *cell)
@@ -38,6 +40,7 @@ static tnsr_status cut_row(struct sample *s, const char *record, int64_t line, s
 {
     struct row *row = &s->rows[s->count++];
     *row = (struct row){line, .is_comment = is_comment(record)};
+    int marked = 0;
     /* "# a,b" is how NumPy writes a header, and "#,a,b" has a column named so. */
     const char *hash = record + strspn(record, " ");
     char *at = arena_printf(
@@ -51,7 +54,14 @@ static tnsr_status cut_row(struct sample *s, const char *record, int64_t line, s
         const char *cell = row->cells.items[row->cells.count++] = next_cell(&at, s->separator);
         row->used = *cell ? row->cells.count : row->used;
         row->values += is_number(cell);
+        marked += cell_mark(cell) != NULL;
     }
+    /* In a header, 50% is a name. */
+    for (const struct row *above = s->rows; above < row && marked; above++)
+        if (above->cells.count == row->cells.count && !above->is_comment) {
+            row->values += marked;
+            break;
+        }
     return TNSR_OK;
 }
 
@@ -68,7 +78,10 @@ static tnsr_status take_sample(struct text_source *source, struct sample *s, str
             break;
         /* Of comments that follow each other, only the last could be a header. */
         s->count -= s->count > 0 && s->rows[s->count - 1].is_comment && is_comment(record);
-        if (record[strspn(record, " ")])
+        /* Excel is told the separator in a first line. */
+        const bool names_separator =
+            line == 1 && strncasecmp(record + (*record == '"'), "sep=", 4) == 0;
+        if (record[strspn(record, " ")] && !names_separator)
             TRY(cut_row(s, record, line, arena, error));
         bytes += is_comment(record) ? 0 : (int64_t)strlen(record);
         if (line > 64 * (int64_t)SAMPLE_ROWS)
@@ -99,6 +112,24 @@ static void find_width(struct sample *s)
     }
 }
 
+/* R names no column for the names of its rows, which are text or count from 1. */
+static bool is_short_header(const struct sample *s, const struct row *row)
+{
+    bool are_texts = true, count_rows = s->width > 2;
+    int64_t number, expected = 1;
+    if (row->is_comment || row->values || row->cells.count != s->width - 1 ||
+        row->used != row->cells.count || row + 1 == s->rows + s->count ||
+        !is_data(row + 1, s->width))
+        return false;
+    for (row++; row < s->rows + s->count; row++) {
+        if (!is_data(row, s->width))
+            continue;
+        are_texts &= !is_number(row->cells.items[0]);
+        count_rows &= text_to_int(row->cells.items[0], &number) && number == expected++;
+    }
+    return are_texts || count_rows;
+}
+
 /* A spreadsheet pads a title with empty cells, so the first of the fullest rows is the header. */
 static void find_header(struct sample *s)
 {
@@ -109,6 +140,11 @@ static void find_header(struct sample *s)
         const bool fits =
             row->values == 0 && row->used <= s->width &&
             (row->used >= s->used || (row->cells.count == s->width && 2 * row->used > s->used));
+        if (!s->header && is_short_header(s, row)) {
+            s->header = row;
+            s->header_lacks_first = true;
+            return;
+        }
         if (fits && row->is_comment)
             comment = row;
         else if (fits && (!s->header || row->used > s->header->used))
@@ -133,7 +169,8 @@ static bool is_numeric(const struct sample *s, int column)
     int balance = 0;
     for (const struct row *row = s->header + 1; row < s->rows + s->count; row++)
         if (is_data(row, s->width) && *row->cells.items[column])
-            balance += is_number(row->cells.items[column]) ? 1 : -1;
+            balance +=
+                is_number(row->cells.items[column]) || cell_mark(row->cells.items[column]) ? 1 : -1;
     return balance >= 0;
 }
 
@@ -158,20 +195,22 @@ static bool has_text_for_number(const struct row *row, const bool *numeric, int 
     return false;
 }
 
-static tnsr_status take_header(const struct sample *s, struct arena *scratch, struct header *header,
-                               tnsr_error *error)
+static tnsr_status take_header(const struct sample *s, struct header *header, tnsr_error *error)
 {
     struct text_table *table = &header->table;
     struct arena *arena = table->container->arena;
-    bool *numeric = ARENA_NEW(scratch, bool, s->width);
+    bool *numeric = ARENA_NEW(table->container->input->arena, bool, s->width);
     TRY_ALLOC(numeric, error);
     header->has_numbers = s->header_has_numbers;
+    header->is_comment = s->header->is_comment;
+    header->lacks_first = s->header_lacks_first;
     table->separator = s->separator;
     table->header_line = s->header->line;
     table->first_cells = s->width;
     table->columns = max64(s->used, s->header->used);
     for (int i = 0; i < table->columns; i++) {
-        const char *name = i < s->header->used ? s->header->cells.items[i] : "";
+        const int own = i - s->header_lacks_first;
+        const char *name = own >= 0 && own < s->header->used ? s->header->cells.items[own] : "";
         numeric[i] = is_numeric(s, i);
         TRY_ALLOC(names_add(&header->names, arena, name) &&
                       (!numeric[i] || !*name || names_add(&header->numeric, arena, name)),
@@ -179,13 +218,15 @@ static tnsr_status take_header(const struct sample *s, struct arena *scratch, st
         if (!numeric[i] && !header->text_column)
             TRY_ALLOC(header->text_column = show_text(s, i, name, arena), error);
     }
-    table->begins_with_text = !numeric[0];
+    table->is_numeric = numeric;
     const struct row *row = s->rows;
     for (; row < s->rows + s->count && (row <= s->header || (row->is_comment && numeric[0]) ||
                                         has_text_for_number(row, numeric, s->width));
          row++)
         if (!row->is_comment && row != s->header && (row > s->header || is_data(row, s->width)))
             note_skipped(table, row->line, row > s->header ? BELOW_HEADER : ABOVE_TABLE);
+    for (const struct row *between = s->header + 1; s->width == 1 && between < row; between++)
+        TRY_ALLOC(names_add(&header->other_names, arena, between->cells.items[0]), error);
     table->first_line = row < s->rows + s->count ? row->line : row[-1].line + 1;
     table->skipped_above = table->skipped_count;
     return TNSR_OK;
@@ -205,7 +246,7 @@ static tnsr_status find_in(struct text_source *source, struct arena *scratch, st
             find_header(s);
         best = merit(s) > (best ? merit(best) : 0) ? s : best;
     }
-    return best ? take_header(best, scratch, header, error) : TNSR_OK;
+    return best ? take_header(best, header, error) : TNSR_OK;
 }
 
 tnsr_status header_find(struct container *container, struct text_source *source,
@@ -249,6 +290,13 @@ tnsr_status header_choose(const struct header *header, const char *name, struct 
     int *chosen = ARENA_NEW(table->container->input->arena, int, (int64_t)strlen(name) + 1),
         count = 0;
     TRY_ALLOC(chosen, error);
+    /* Above a lone column, only the name that is asked for tells a title from a header. */
+    if (names_find(header->other_names, name) >= 0) {
+        table->skipped_count = table->skipped_above = 0;
+        table->chosen = chosen;
+        table->chosen_count = 1;
+        return TNSR_OK;
+    }
     /* A name may have commas of its own, so the longest that fits is taken each time. */
     for (const char *end = name + strlen(name);;) {
         TRY(find_column(header, name, (size_t)(end - name), &chosen[count], error));

@@ -1,4 +1,6 @@
 /* A text file as a container. Each reading of it is made once, and kept while it is open. */
+#include "base/sizes.h"
+#include "store/text/table.h"
 #include "store/text/text.h"
 
 tnsr_status text_open(struct container *container, tnsr_error *error)
@@ -7,7 +9,9 @@ tnsr_status text_open(struct container *container, tnsr_error *error)
         ARENA_NEW(container->input->arena, struct text_file, 1);
     TRY_ALLOC(file, error);
     *file = (struct text_file){.lock = PTHREAD_MUTEX_INITIALIZER};
-    return text_source_open(&file->source, container, error);
+    TRY(text_source_open(&file->source, container, error));
+    return format_is_same(container->format, &format_json) ? json_list_object(container, error)
+                                                           : TNSR_OK;
 }
 
 static tnsr_status find_locked(struct container *container, const char *name,
@@ -23,15 +27,16 @@ static tnsr_status find_locked(struct container *container, const char *name,
     TRY(container_make_entry(container, name, &(*out)->entry, error));
     (*out)->entry->part = name;
     const tnsr_status status =
-        (container->format == &format_json ? json_read : table_read)(container, *out, error);
+        (format_is_same(container->format, &format_json) ? json_read : table_read)(container, *out,
+                                                                                   error);
     if (input_has_changed(input))
         return fail_data(error, "%s: it changed while it was being read", input->path);
     *place = status == TNSR_OK ? *out : NULL;
     return status;
 }
 
-static tnsr_status find_reading(struct container *container, const char *name,
-                                struct text_reading **reading, tnsr_error *error)
+tnsr_status text_find_reading(struct container *container, const char *name,
+                              struct text_reading **reading, tnsr_error *error)
 {
     struct text_file *file = container->state;
     pthread_mutex_lock(&file->lock);
@@ -43,7 +48,7 @@ static tnsr_status find_reading(struct container *container, const char *name,
 tnsr_status text_list(struct container *container, const char *name, tnsr_error *error)
 {
     struct text_reading *reading;
-    TRY(find_reading(container, name, &reading, error));
+    TRY(text_find_reading(container, name, &reading, error));
     TRY_ALLOC(container->entries = ARENA_NEW(container->arena, struct tensor_entry *, 1), error);
     container->entries[0] = reading->entry;
     container->count = 1;
@@ -54,7 +59,7 @@ tnsr_status text_find_columns(struct container *container, const char *name,
                               struct tensor_entry **entry, tnsr_error *error)
 {
     struct text_reading *reading;
-    TRY(find_reading(container, name, &reading, error));
+    TRY(text_find_reading(container, name, &reading, error));
     *entry = reading->entry;
     return TNSR_OK;
 }
@@ -64,11 +69,43 @@ tnsr_status text_open_store(struct container *container, const struct tensor_ent
                             struct arena *arena, struct store **store, tnsr_error *error)
 {
     struct text_reading *reading;
-    TRY(find_reading(container, entry->part, &reading, error));
+    TRY(text_find_reading(container, entry->part, &reading, error));
     if (!reading->spool)
         return fail_data(error, "%s: it changed while it was being read", container->input->path);
-    TRY(flat_store_open(store, arena, (struct flat_layout){&reading->spool->bytes}, reading->lane,
-                        SHAPE_OF(&entry->shape), error));
+    struct flat_layout layout = {&reading->spool->bytes};
+    if (reading->skips_index) {
+        const int64_t cell = layout.offset = dtype_size(reading->lane);
+        const int64_t strides[] = {reading->spool->size / max64(reading->rows, 1), cell};
+        TRY_ALLOC(layout.strides =
+                      arena_copy(arena, strides + (entry->shape.rank == 1 && reading->rows == 1),
+                                 max64(entry->shape.rank, 1), sizeof *strides),
+                  error);
+    }
+    TRY(flat_store_open(store, arena, layout, reading->lane, SHAPE_OF(&entry->shape), error));
     (*store)->label = container->input->path;
+    return TNSR_OK;
+}
+
+tnsr_status text_find_loss(struct container *container, const struct tensor_entry *read,
+                           const struct tensor_entry *written, const char **what, tnsr_error *error)
+{
+    struct text_source *source = ((struct text_file *)container->state)->source;
+    struct text_reading *reading;
+    char *line;
+    TRY(text_find_reading(container, read->part, &reading, error));
+    *what = reading->header_line && !written->parts ? "its header" : reading->omitted;
+    for (text_source_rewind(source); !*what;) {
+        TRY(text_source_line(source, &line, error));
+        if (!line)
+            break;
+        const size_t length = strlen(line);
+        if (source->line == reading->header_line || !line[strspn(line, " \t,;")])
+            continue;
+        strip_comment(line);
+        if (strlen(line) < length)
+            *what = "its comments";
+        else if (source->line < reading->first_line)
+            *what = "the lines above its numbers";
+    }
     return TNSR_OK;
 }

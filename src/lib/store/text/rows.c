@@ -1,4 +1,5 @@
 /* Reads a table's rows, in batches of whole records. */
+#include <stdlib.h>
 #include <strings.h>
 
 #include "base/sizes.h"
@@ -57,12 +58,16 @@ static tnsr_status read_cell(struct batch *b, char *cell, int64_t column, tnsr_e
     TRY(cells_add(&b->base.cells, cell, &valid, error));
     if (valid && (b->table.marks.point_line || b->base.cells.lane != TNSR_F64))
         return TNSR_OK;
-    TRY(settle_decimal_mark(b, cell, error));
+    if (valid || !cell_mark(cell))
+        TRY(settle_decimal_mark(b, cell, error));
     if (!valid)
         TRY(cells_add(&b->base.cells, cell, &valid, error));
-    return valid ? TNSR_OK
-                 : FAIL_AT(&b->table, b->base.line, error,
-                           "column %" PRId64 ": '%s' is not a number", column + 1, cell);
+    if (valid)
+        return TNSR_OK;
+    (void)FAIL_AT(&b->table, b->base.line, error, "column %" PRId64 ": '%s' is not a number",
+                  column + 1, cell);
+    cell_hint(cell, error);
+    return TNSR_ERROR_DATA;
 }
 
 /* A decimal comma in any column puts the points of the chosen ones in doubt. */
@@ -140,18 +145,30 @@ static bool is_empty_row(const struct text_table *table, const char *line)
     return line[strspn(line, blanks)] == '\0';
 }
 
-static bool has_all_cells(const struct text_table *table, char *line)
+/* Whether a line that begins with # has a row's cells, and numbers where the other rows do. */
+static tnsr_status fits_as_row(const struct text_table *table, const char *line, bool *fits,
+                               tnsr_error *error)
 {
+    char *copy = strdup(line);
     int64_t count = 0;
-    for (char *at = line; at; count++)
-        next_cell(&at, table->separator);
-    return count == table->first_cells && table->separator != ' ';
+    TRY_ALLOC(copy, error);
+    *fits = table->separator != ' ';
+    for (char *at = copy; at; count++) {
+        char *cell = next_cell(&at, table->separator), *comma = strchr(cell, ',');
+        if (comma)
+            *comma = '.';
+        *fits &= count >= table->columns || !table->is_numeric[count] || cell_is_value(cell) ||
+                 cell_mark(cell);
+    }
+    *fits &= count == table->first_cells;
+    free(copy);
+    return TNSR_OK;
 }
 
 static bool is_of_totals(const char *row, char separator)
 {
     static const char *const words[] = {"total", "totals", "grand total", "sum"};
-    row += *row == '"';
+    row += strspn(row, (char[]){separator, '"', ' ', '\0'});
     for (int i = 0; i < COUNT_OF(words); i++)
         if (strncasecmp(row, words[i], strlen(words[i])) == 0 &&
             strchr((char[]){separator, '"', ':', '\0'}, row[strlen(words[i])]))
@@ -170,13 +187,13 @@ static tnsr_status next_row(struct text_table *table, char **row, int64_t *line,
         TRY(next_record(table->source, table->separator, row, line, error));
         if (!*row || ((*row)[strspn(*row, " \f\x1a")] && !is_comment(*row)))
             return TNSR_OK;
+        bool fits = false;
         if (!is_comment(*row))
             table->blank_line = *line;
-        else if (table->begins_with_text && *line >= table->first_line &&
-                 has_all_cells(table, *row))
-            note_skipped(table, *line,
-                         "it could be a row, but is skipped as a comment; put its first cell in "
-                         "quotes to keep it");
+        else if (!table->is_numeric[0] && *line >= table->first_line)
+            TRY(fits_as_row(table, *row, &fits, error));
+        if (fits)
+            return TNSR_OK;
     }
 }
 
@@ -225,6 +242,14 @@ static void note_blank_line(struct text_table *table, int64_t previous_line)
                      "a blank line is skipped; write nan to keep it as a row");
 }
 
+/* Only the last can be held to the sums, once all rows are read. */
+static void note_totals(struct text_table *table, int64_t line)
+{
+    if (table->totals_line)
+        note_skipped(table, table->totals_line, ROW_OF_TOTALS);
+    table->totals_line = line;
+}
+
 static tnsr_status read_rows(void *scan, struct text_batch *batch, tnsr_error *error)
 {
     struct batch *b = (struct batch *)batch;
@@ -232,7 +257,7 @@ static tnsr_status read_rows(void *scan, struct text_batch *batch, tnsr_error *e
     *table = ((const struct scan *)scan)->model;
     table->source = &batch->source;
     table->marks = (struct decimal_marks){0};
-    table->skipped_count = b->previous_line = 0;
+    table->skipped_count = table->totals_line = table->last_line = b->previous_line = 0;
     if (!b->row)
         TRY_ALLOC(b->row = ARENA_NEW(batch->arena, char *, table->chosen ? table->columns : 0),
                   error);
@@ -252,9 +277,8 @@ static tnsr_status read_rows(void *scan, struct text_batch *batch, tnsr_error *e
             continue;
         }
         if (table->chosen && is_of_totals(row, table->separator))
-            note_skipped(table, batch->line,
-                         "it looks like a row of totals, but is read as data; a slice such as "
-                         "[:-1] leaves it out");
+            note_totals(table, batch->line);
+        table->last_line = batch->line;
         TRY(read_row(b, row, error));
     }
     return TNSR_OK;
@@ -275,6 +299,9 @@ static tnsr_status add_rows(void *context, struct text_batch *batch, tnsr_error 
     for (const struct skipped *note = b->table.skipped; note < b->table.skipped + kept; note++)
         note_skipped(table, note->line, note->why);
     table->skipped_count += b->table.skipped_count - kept;
+    if (b->table.totals_line)
+        note_totals(table, b->table.totals_line);
+    table->last_line = max64(table->last_line, b->table.last_line);
     struct decimal_marks *marks = &table->marks;
     const struct decimal_marks *own = &b->table.marks;
     marks->point_line = marks->point_line ? marks->point_line : own->point_line;
@@ -292,7 +319,7 @@ tnsr_status scan_rows(struct text_source *source, struct cells *cells, void *sta
                                                add_rows};
     struct text_table *table = state;
     table->skipped_count = table->skipped_above;
-    table->blank_line = 0;
+    table->blank_line = table->totals_line = table->last_line = 0;
     TRY(text_read_batches(&reader, &(struct scan){table, *table, table->header_line},
                           table->container->options, source, cells, error));
     const int64_t width = table->chosen ? table->chosen_count : table->columns;

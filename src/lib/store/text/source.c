@@ -72,7 +72,7 @@ void text_source_seek(struct text_source *source, int64_t offset, int64_t line)
 
 void text_source_rewind(struct text_source *source)
 {
-    text_source_seek(source, source->start, 0);
+    text_source_seek(source, source->start, source->lines_before);
 }
 
 tnsr_status text_source_refuse_line(const struct text_source *source, tnsr_error *error)

@@ -10,7 +10,7 @@
 
 struct survey {
     int64_t cells, used, values, numeric_starts;
-    char first_text[48];
+    char first_text[48], first_mark[48];
 };
 
 static tnsr_status survey_line(const char *line, char separator, struct survey *survey,
@@ -35,6 +35,8 @@ static tnsr_status survey_line(const char *line, char separator, struct survey *
             survey->values++;
         else if (!survey->first_text[0])
             text_append(survey->first_text, sizeof survey->first_text, "%s", cell);
+        if (!is_value && !survey->first_mark[0] && cell_mark(cell))
+            text_append(survey->first_mark, sizeof survey->first_mark, "%s", cell);
     }
     free(copy);
     return TNSR_OK;
@@ -72,6 +74,14 @@ static bool has_number(const char *line)
     return false;
 }
 
+static tnsr_status refuse_mark(const struct text_table *table, const struct survey *survey,
+                               tnsr_error *error)
+{
+    (void)FAIL_AT(table, table->source->line, error, "'%s' is not a number", survey->first_mark);
+    cell_hint(survey->first_mark, error);
+    return TNSR_ERROR_DATA;
+}
+
 /* A line above the data is a title or a header, unless it could be a row with a typing mistake. */
 static tnsr_status check_preamble(struct text_table *table, tnsr_error *error)
 {
@@ -86,6 +96,9 @@ static tnsr_status check_preamble(struct text_table *table, tnsr_error *error)
             break;
         TRY(survey_line(line, table->separator, &survey, error));
         const bool fits = survey.used >= table->columns && survey.used <= table->first_cells;
+        if (header_line && survey.first_mark[0])
+            return refuse_mark(table, &survey, error);
+        table->has_lone_name = survey.cells == 1 && source->line == table->first_line - 1;
         if (fits && survey.numeric_starts > 0)
             return with_hint(
                 FAIL_AT(table, source->line, error,
@@ -123,6 +136,8 @@ static tnsr_status fail_without_data(struct text_table *table, tnsr_error *error
                                 : strchr(line, ',')  ? ","
                                                      : " ";
         TRY(survey_line(line, *separator, &survey, error));
+        if (survey.first_mark[0])
+            return refuse_mark(table, &survey, error);
         if (survey.numeric_starts > 0)
             return FAIL_AT(table, table->source->line, error,
                            "'%s' is not a number, and no row holds only numbers",
@@ -172,6 +187,37 @@ static void warn_of_skipped(const struct text_table *table)
                table->skipped_count - MOST_TEXT_WARNINGS);
 }
 
+/* One column of sums shows what the row is, so all the numeric ones are asked, whichever are read.
+ * Another may have a mean there. */
+static tnsr_status settle_totals(struct text_table *table, struct text_reading *reading,
+                                 tnsr_error *error)
+{
+    struct container *container = table->container;
+    struct arena *arena = container->input->arena;
+    struct text_table all = *table;
+    struct text_reading other = {&(struct tensor_entry){0}};
+    int *chosen = ARENA_NEW(arena, int, table->columns);
+    bool has_sum = false;
+    TRY_ALLOC(all.chosen = chosen, error);
+    all.chosen_count = 0;
+    for (int i = 0; i < table->columns; i++)
+        if (table->is_numeric[i])
+            chosen[all.chosen_count++] = i;
+    if (table->totals_line == table->last_line)
+        TRY(margins_find_sum(reading, arena, &has_sum, error));
+    if (table->totals_line == table->last_line && !has_sum && all.chosen_count &&
+        text_scan(container, scan_rows, &all, &other, &(tnsr_error){0}) == TNSR_OK)
+        TRY(margins_find_sum(&other, arena, &has_sum, error));
+    if (!has_sum) {
+        note_skipped(table, table->totals_line, ROW_OF_TOTALS);
+        return TNSR_OK;
+    }
+    struct shape shape = *SHAPE_OF(&reading->entry->shape);
+    shape.dims[0]--;
+    reading->omitted = "its row of totals";
+    return extents_keep(&reading->entry->shape, container->arena, &shape, error);
+}
+
 static tnsr_status read_rows(struct text_table *table, struct text_reading *reading,
                              tnsr_error *error)
 {
@@ -194,6 +240,10 @@ static tnsr_status read_rows(struct text_table *table, struct text_reading *read
                "warning: %s: line %" PRId64
                ": its comma is read as a decimal mark, as line %" PRId64 " has one column",
                container->input->path, marks->bare_comma_line, table->first_line);
+    reading->first_line = table->first_line;
+    reading->header_line = table->header_line;
+    if (table->totals_line)
+        TRY(settle_totals(table, reading, error));
     warn_of_skipped(table);
     return TNSR_OK;
 }
@@ -208,6 +258,68 @@ static tnsr_status refuse_text(const struct header *header, struct arena *arena,
     return TNSR_OK;
 }
 
+static tnsr_status keep_names(const struct header *header, const struct text_table *table,
+                              int first, struct tensor_entry *entry, tnsr_error *error)
+{
+    struct arena *arena = table->container->arena;
+    struct names names = {header->names.items + first, header->names.count - first};
+    if (table->chosen)
+        TRY_ALLOC(names.items = ARENA_NEW(arena, const char *, names.count = table->chosen_count),
+                  error);
+    for (int i = 0; table->chosen && i < names.count; i++)
+        names.items[i] = header->names.items[table->chosen[i]];
+    entry->has_commented_header = header->is_comment;
+    TRY_ALLOC(entry->parts = arena_copy(arena, &names, 1, sizeof names), error);
+    return TNSR_OK;
+}
+
+/* pandas heads unnamed columns 0, 1, 2, and its index with an empty cell. */
+static tnsr_status read_numbered(struct text_table *table, struct text_reading *reading,
+                                 tnsr_error *error)
+{
+    const bool may_be_header =
+        table->counts_columns && table->first_line == 1 && !table->container->spec.has_dtype;
+    table->header_line =
+        may_be_header && table->has_corner ? table->first_line++ : table->header_line;
+    TRY(read_rows(table, reading, error));
+    if (may_be_header && table->has_corner)
+        TRY(margins_drop_index(table->container, reading, error));
+    if (!may_be_header || reading->skips_index ||
+        !(table->has_corner || table->marks.point_line || table->marks.comma_line))
+        return TNSR_OK;
+    return with_hint(
+        FAIL_AT(table, (int64_t)1, error, "%s", "it could be data, or only number the columns"),
+        error, "if it is a header, put # before it; FILE@f64 reads it as data");
+}
+
+static tnsr_status check_lone_name(const struct text_table *table, tnsr_error *error)
+{
+    if (!table->has_lone_name || table->header_line || table->separator != ',' ||
+        table->columns != 2 || table->marks.point_line)
+        return TNSR_OK;
+    return with_hint(FAIL_AT(table, table->first_line, error, "%s",
+                             "its comma could be a decimal mark, as the line above has one name, "
+                             "or separate two columns"),
+                     error,
+                     "for a decimal mark, name the column and give --from tsv; for two columns, "
+                     "put # before the title");
+}
+
+/* The rows' own names are no data. */
+static tnsr_status read_beside_names(const struct header *header, struct text_reading *reading,
+                                     tnsr_error *error)
+{
+    struct text_table table = header->table;
+    int *chosen =
+        ARENA_NEW(table.container->input->arena, int, table.chosen_count = header->names.count - 1);
+    TRY_ALLOC(table.chosen = chosen, error);
+    for (int i = 0; i < table.chosen_count; i++)
+        chosen[i] = i + 1;
+    TRY(read_rows(&table, reading, error));
+    reading->omitted = "the names of its rows";
+    return keep_names(header, &table, 0, reading->entry, error);
+}
+
 static tnsr_status read_whole(const struct header *header, struct text_reading *reading,
                               tnsr_error *error)
 {
@@ -216,14 +328,21 @@ static tnsr_status read_whole(const struct header *header, struct text_reading *
     struct text_table table = {container, header->table.source};
     struct tensor_entry *entry = reading->entry;
     const bool has_names = header->names.count && !header->has_numbers;
+    if (header->lacks_first && !header->table.is_numeric[0] &&
+        header->numeric.count == header->names.count - 1)
+        return read_beside_names(header, reading, error);
     tnsr_status status =
         find_data(&table, header->text_column ? LONGEST_PREAMBLE : INT64_MAX, error);
     if (status == TNSR_OK)
-        status = read_rows(&table, reading, error);
-    if (has_names && (status != TNSR_OK || table.columns == header->names.count))
-        TRY_ALLOC(entry->parts =
-                      arena_copy(container->arena, &header->names, 1, sizeof header->names),
-                  error);
+        status = read_numbered(&table, reading, error);
+    if (status == TNSR_OK)
+        status = check_lone_name(&table, error);
+    const bool fits_header = has_names && status == TNSR_OK && table.columns == header->names.count;
+    if (fits_header && !*header->names.items[0] && !reading->skips_index)
+        TRY(margins_drop_index(container, reading, error));
+    reading->header_line = fits_header ? header->table.header_line : reading->header_line;
+    if (fits_header || (has_names && status != TNSR_OK))
+        TRY(keep_names(header, &table, reading->skips_index, entry, error));
     if (status != TNSR_OK && has_names && header->text_column) {
         error->status = TNSR_OK;
         return refuse_text(header, container->arena, entry, error);
@@ -232,12 +351,6 @@ static tnsr_status read_whole(const struct header *header, struct text_reading *
         names_hint(header->numeric,
                    "its columns can be read by name, as in FILE:A or FILE:A,B: ", error);
     TRY(status);
-    if (table.counts_columns && table.first_line == 1 &&
-        (table.has_corner || table.marks.point_line || table.marks.comma_line))
-        notify(
-            container->options->notifier,
-            "warning: %s: line 1 is read as data; if it only numbers the columns, put # before it",
-            container->input->path);
     /* Whitespace columns drop extents of 1, as numpy.loadtxt does. */
     struct extents *shape = &entry->shape;
     if (container->format == &format_txt && (shape->dims[0] == 1 || shape->dims[1] == 1))
@@ -264,5 +377,9 @@ tnsr_status table_read(struct container *container, struct text_reading *reading
         notify(container->options->notifier,
                "warning: %s: line %" PRId64 " is taken for the header, though it has numbers",
                container->input->path, table.header_line);
-    return table.chosen ? read_rows(&table, reading, error) : TNSR_OK;
+    if (!table.chosen)
+        return TNSR_OK;
+    TRY(read_rows(&table, reading, error));
+    reading->omitted = table.chosen_count < table.columns ? "its other columns" : reading->omitted;
+    return table.chosen_count > 1 ? keep_names(header, &table, 0, reading->entry, error) : TNSR_OK;
 }

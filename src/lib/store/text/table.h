@@ -10,6 +10,8 @@
     fail_data(error, "%s: line %" PRId64 ": " format, (table)->source->path, line, __VA_ARGS__)
 
 #define SEPARATORS "\t;,| "
+#define ROW_OF_TOTALS \
+    "it is labelled as totals, but is not the last row with the sums of all, and is read as data"
 #define EMPTY_ROW "a row of empty cells is skipped; write nan to keep it"
 #define BELOW_HEADER                                                                              \
     "it follows the header, but is not a row of numbers, and is skipped; a # before it silences " \
@@ -34,7 +36,7 @@ struct text_table {
     int64_t columns;     /* how many of them are in use; the rest are empty in every row */
     const int *chosen; /* the columns that are read, where they were named; the rest may be text */
     int chosen_count;
-    bool begins_with_text; /* so a row may begin as a comment does */
+    const bool *is_numeric; /* each column, by the first rows; where columns are chosen */
     struct decimal_marks marks;
     int64_t blank_line; /* the last that next_line passed over */
     struct skipped {
@@ -42,6 +44,9 @@ struct text_table {
         const char *why;
     } skipped[MOST_TEXT_WARNINGS];
     int64_t skipped_count, skipped_above; /* in all, and before the data */
+    int64_t last_line,
+        totals_line;     /* of the last row, and of the last that is labelled as totals */
+    bool has_lone_name;  /* the line above the first row has one cell */
     bool counts_columns; /* the first row is 0, 1, 2..., as pandas heads unnamed columns */
     bool has_corner;     /* after an empty cell, as above its index */
 };
@@ -63,7 +68,10 @@ struct header {
     struct text_table table;     /* for reading columns */
     struct names names, numeric; /* both empty where there is no header */
     const char *text_column;     /* what shows that one is not numeric, or NULL */
-    bool has_numbers;            /* so it may be no header, but the first row */
+    struct names other_names; /* of a lone column: the lines between its header and its numbers */
+    bool is_comment;
+    bool lacks_first; /* as R's has no name for the rows' own names */
+    bool has_numbers; /* so it may be no header, but the first row */
 };
 
 tnsr_status header_find(struct container *container, struct text_source *source,
@@ -74,5 +82,13 @@ tnsr_status header_choose(const struct header *header, const char *name, struct 
 
 /* rows.c: its state is a table whose layout has been found. */
 text_scanner scan_rows;
+
+/* margins.c: what writers put beside a table's numbers. Each is given a reading that is made. */
+/* Leaves the first column out, if it only counts the rows. */
+tnsr_status margins_drop_index(struct container *container, struct text_reading *reading,
+                               tnsr_error *error);
+/* Whether the last row of some column is the sum of those above. */
+tnsr_status margins_find_sum(const struct text_reading *reading, struct arena *scratch,
+                             bool *has_sum, tnsr_error *error);
 
 #endif

@@ -6,7 +6,7 @@
 #include "base/spool.h"
 #include "store/format.h"
 
-extern const struct format format_csv, format_tsv, format_txt, format_json;
+extern const struct format format_csv, format_tsv, format_txt, format_json, format_json_object;
 
 enum { TEXT_MAX_LINE = 1 << 30, TEXT_BATCH_BYTES = 256 * 1024 };
 
@@ -21,6 +21,7 @@ struct text_source {
     struct bytes *bytes;
     const char *path;
     int64_t start, size, offset;
+    int64_t lines_before; /* the start */
     char *buffer, *at, *end;
     int64_t capacity;
     int64_t line;
@@ -52,10 +53,7 @@ struct cells {
     int64_t oversized_line; /* of the first integer that the lane cannot hold */
     int64_t count;
     int64_t column; /* of the next cell, from 1; 0 where there are no columns */
-    struct rounding {
-        int64_t line, column;
-    } roundings[MOST_TEXT_WARNINGS]; /* the first integer of each column that f64 does not hold */
-    int rounding_count;
+    int64_t rounded_line, rounded_column; /* of the first integer that f64 does not hold */
     int buffered;
     union {
         uint64_t integer;
@@ -65,6 +63,11 @@ struct cells {
 
 /* Whether the text is a number, a truth value, or a mark for a missing value. */
 bool cell_is_value(const char *text);
+/* For a cell that is none, but stands where a measurement would, as <0.5, 12% or ND do: what it
+ * is, such as "a percentage". NULL for any other text. */
+const char *cell_mark(const char *text);
+/* Adds a hint if it is such a one. */
+void cell_hint(const char *text, tnsr_error *error);
 /* `*valid` is false where the text is not a value. An empty one is NaN. */
 tnsr_status cells_add(struct cells *cells, const char *text, bool *valid, tnsr_error *error);
 
@@ -101,6 +104,10 @@ struct text_reading {
     struct tensor_entry *entry; /* NULL where there are no such columns */
     struct spool *spool;
     tnsr_dtype lane;
+    int64_t rows;                    /* where it `skips_index` */
+    bool skips_index;                /* the spool has a first column that the entry lacks */
+    int64_t header_line, first_line; /* of a table; the first is 0 for none */
+    const char *omitted;             /* what the entry lacks of the table, or NULL */
 };
 
 /* Runs `scan` over the text, again whenever it sets start_over, and describes the result. */
@@ -113,6 +120,11 @@ tnsr_status table_read(struct container *container, struct text_reading *reading
                        tnsr_error *error);
 tnsr_status json_read(struct container *container, struct text_reading *reading, tnsr_error *error);
 
+/* object.c: a JSON object as a container, if the text is one. */
+tnsr_status json_list_object(struct container *container, tnsr_error *error);
+tnsr_status json_dissect(struct container *container, const struct tensor_entry *entry,
+                         struct dissection *d, tnsr_error *error);
+
 /* read.c */
 struct text_file {
     struct text_source *source;
@@ -122,6 +134,12 @@ struct text_file {
 };
 
 tnsr_status text_open(struct container *container, tnsr_error *error);
+/* Scans it, unless it has been. */
+tnsr_status text_find_reading(struct container *container, const char *name,
+                              struct text_reading **reading, tnsr_error *error);
+tnsr_status text_find_loss(struct container *container, const struct tensor_entry *read,
+                           const struct tensor_entry *written, const char **what,
+                           tnsr_error *error);
 tnsr_status text_list(struct container *container, const char *name, tnsr_error *error);
 tnsr_status text_find_columns(struct container *container, const char *name,
                               struct tensor_entry **entry, tnsr_error *error);
@@ -132,6 +150,9 @@ tnsr_status text_open_store(struct container *container, const struct tensor_ent
  * written side by side. */
 tnsr_status collection_write_name(struct writer *writer, int index, struct arena *arena,
                                   tnsr_error *error);
+/* The names of one tensor's columns. */
+tnsr_status collection_write_header(struct writer *writer, const struct tensor_entry *entry,
+                                    struct arena *arena, tnsr_error *error);
 tnsr_status columns_begin(struct writer *writer, tnsr_error *error);
 tnsr_status columns_create_store(struct writer *writer, int index, struct arena *arena,
                                  struct store **store, tnsr_error *error);

@@ -153,6 +153,8 @@ static tnsr_status text_create_store(struct writer *writer, int index, struct ar
         return columns_create_store(writer, index, arena, store, error);
     if (writer->is_collection)
         TRY(collection_write_name(writer, index, arena, error));
+    else if (entry->parts && writer->format->has_columns)
+        TRY(collection_write_header(writer, entry, arena, error));
     text->line_start = writer->bytes->position;
     if (writer->format == &format_json && ELEMENT_COUNT(&entry->shape) == 0)
         return write_empty_lists(writer->bytes, SHAPE_OF(&entry->shape), text->ending, error);
@@ -171,6 +173,7 @@ const struct format format_csv = {.name = "csv",
                                   .can.takes_collections = true,
                                   .has_columns = true,
                                   .find_part = text_find_columns,
+                                  .find_loss = text_find_loss,
                                   TEXT_FORMAT};
 const struct format format_tsv = {.name = "tsv",
                                   .title = "a TSV file",
@@ -179,15 +182,27 @@ const struct format format_tsv = {.name = "tsv",
                                   .can.takes_collections = true,
                                   .has_columns = true,
                                   .find_part = text_find_columns,
+                                  .find_loss = text_find_loss,
                                   TEXT_FORMAT};
 const struct format format_txt = {.name = "txt",
                                   .title = "a text file",
                                   .extensions = ".txt",
                                   .has_columns = true,
                                   .find_part = text_find_columns,
+                                  .find_loss = text_find_loss,
                                   TEXT_FORMAT};
 const struct format format_json = {.name = "json",
                                    .title = "a JSON file",
                                    .extensions = ".json",
                                    .can.takes_collections = true,
                                    TEXT_FORMAT};
+
+const struct format format_json_object = {.name = "json",
+                                          .title = "a JSON object",
+                                          .is_container = true,
+                                          .takes_dtype = true,
+                                          .is_read_at_listing = true,
+                                          .can.keeps_order = true,
+                                          .open = text_open,
+                                          .open_store = text_open_store,
+                                          .dissect = json_dissect};

@@ -23,12 +23,10 @@ static tmsize_t on_read(thandle_t own, void *to, tmsize_t wanted)
 
 static tmsize_t on_write(thandle_t own, void *from, tmsize_t count)
 {
-    struct tiff_handle *h = own;
-    if (h->failure.status != TNSR_OK ||
-        h->bytes->write(h->bytes, h->position, from, count, &h->failure) != TNSR_OK)
-        return -1;
-    h->size = max64(h->size, h->position += count);
-    return count;
+    (void)own;
+    (void)from;
+    (void)count;
+    return -1;
 }
 
 static toff_t on_seek(thandle_t own, toff_t offset, int whence)
@@ -82,7 +80,7 @@ tnsr_status tiff_check(struct tiff_handle *handle, bool went_well, tnsr_error *e
 }
 
 tnsr_status tiff_handle_open(struct tiff_handle *handle, struct bytes *bytes, int64_t size,
-                             const char *mode, tnsr_error *error)
+                             tnsr_error *error)
 {
     *handle = (struct tiff_handle){.bytes = bytes, .size = size};
     TRY(dynlib_need(&library, bytes->label, error));
@@ -90,7 +88,7 @@ tnsr_status tiff_handle_open(struct tiff_handle *handle, struct bytes *bytes, in
     TRY_ALLOC(options, error);
     libtiff.TIFFOpenOptionsSetErrorHandlerExtR(options, on_error, handle);
     libtiff.TIFFOpenOptionsSetWarningHandlerExtR(options, on_warning, handle);
-    handle->tiff = libtiff.TIFFClientOpenExt("TIFF", mode, handle, on_read, on_write, on_seek,
+    handle->tiff = libtiff.TIFFClientOpenExt("TIFF", "rmO", handle, on_read, on_write, on_seek,
                                              on_close, on_size, NULL, NULL, options);
     libtiff.TIFFOpenOptionsFree(options);
     return tiff_check(handle, handle->tiff != NULL, error);
@@ -99,8 +97,6 @@ tnsr_status tiff_handle_open(struct tiff_handle *handle, struct bytes *bytes, in
 void tiff_handle_close(void *object)
 {
     struct tiff_handle *handle = object;
-    /* A file that is given up gets no more bytes. */
-    handle->failure.status = TNSR_ERROR_DATA;
     if (handle->tiff)
         libtiff.TIFFCleanup(handle->tiff);
     handle->tiff = NULL;
@@ -163,6 +159,8 @@ void tiff_page_describe(struct tiff_handle *handle, struct tiff_page *page)
                                .bits = short_field(tiff, TIFFTAG_BITSPERSAMPLE),
                                .kind = short_field(tiff, TIFFTAG_SAMPLEFORMAT),
                                .compression = short_field(tiff, TIFFTAG_COMPRESSION),
+                               .has_reversed_bits =
+                                   short_field(tiff, TIFFTAG_FILLORDER) != FILLORDER_MSB2LSB,
                                .is_tiled = libtiff.TIFFIsTiled(tiff)};
     page->has_planes =
         page->samples > 1 && short_field(tiff, TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE;

@@ -13,6 +13,7 @@ struct survey {
     struct tiff_file *file;
     struct tiff_handle handle;
     struct tiff_page first;
+    struct tiff_tags tags; /* of the first page */
     const char *description;
     bool are_alike;
 };
@@ -22,22 +23,18 @@ static int64_t page_bytes(const struct tiff_page *page)
     return page->height * page->width * page->samples * dtype_size(page->dtype);
 }
 
-static struct shape page_shape(const struct tiff_page *page, bool planes_lead)
+static struct shape page_shape(const struct tiff_page *page)
 {
-    return planes_lead ? (struct shape){3, {page->samples, page->height, page->width}}
-                       : (struct shape){page->samples > 1 ? 3 : 2,
-                                        {page->height, page->width, page->samples}};
+    return (struct shape){page->samples > 1 ? 3 : 2, {page->height, page->width, page->samples}};
 }
 
 /* Where the page's elements lie as they are, one after another; or -1. */
 static int64_t plain_offset(TIFF *tiff, const struct tiff_page *page)
 {
-    uint16_t bit_order = 0;
     const uint64_t start = libtiff.TIFFGetStrileOffset(tiff, 0);
     uint64_t end = start;
-    libtiff.TIFFGetFieldDefaulted(tiff, TIFFTAG_FILLORDER, &bit_order);
     if (page->unsupported[0] || page->compression != COMPRESSION_NONE || page->is_tiled ||
-        page->has_planes || page->bits % 8 || bit_order != FILLORDER_MSB2LSB || start == 0 ||
+        page->has_planes || page->bits % 8 || page->has_reversed_bits || start == 0 ||
         start > SHAPE_MAX_COUNT)
         return -1;
     for (int64_t row = 0, strip = 0; row < page->height; row += page->piece_height, strip++) {
@@ -61,8 +58,31 @@ static void note_spacing(struct survey *s, const struct tiff_page *page)
     if (file->count <= 1)
         file->stride = file->count ? offset - file->offset : page_bytes(page);
     if (offset < 0 || file->stride <= 0 || (offset - file->offset) % file->stride ||
-        (offset - file->offset) / file->stride != file->count || !s->are_alike)
+        (offset - file->offset) / file->stride != file->count || !s->are_alike ||
+        file->predictor != PREDICTOR_NONE)
         file->stride = 0;
+}
+
+/* An overview has its own colours, but the no-data value and the scale of the first page. */
+static tnsr_status apply_own_tags(struct survey *s, const struct tiff_page *page,
+                                  struct tensor_entry *entry, tnsr_error *error)
+{
+    struct arena scratch = {0};
+    struct tiff_tags tags;
+    if (entry->location == 0)
+        return tiff_apply_tags(s->container, &s->tags, page, entry, error);
+    tnsr_status status = tiff_tags_read(s->container->input, s->file->directories[entry->location],
+                                        &scratch, &tags, error);
+    if (status == TNSR_OK)
+        status = tiff_apply_tags(s->container, &tags, page, entry, error);
+    if (status == TNSR_OK && page->dtype == s->first.dtype &&
+        tiff_tag_number(s->container->input, &tags, TIFFTAG_SUBFILETYPE, 0) &
+            FILETYPE_REDUCEDIMAGE) {
+        entry->attributes = s->container->entries[0]->attributes;
+        entry->absent_value = s->container->entries[0]->absent_value;
+    }
+    arena_free(&scratch);
+    return status;
 }
 
 static tnsr_status add_page(struct survey *s, tnsr_error *error)
@@ -77,7 +97,7 @@ static tnsr_status add_page(struct survey *s, tnsr_error *error)
     s->are_alike &= page.height == s->first.height && page.width == s->first.width &&
                     page.samples == s->first.samples && page.dtype == s->first.dtype &&
                     strcmp(page.unsupported, s->first.unsupported) == 0;
-    const struct shape shape = page_shape(&page, false);
+    const struct shape shape = page_shape(&page);
     const char *name = arena_printf(container->arena, "%d", file->count);
     TRY_ALLOC(name && ARENA_GROW(container->input->arena, file->directories, file->count), error);
     TRY(container_add_tensor(container, name, page.dtype, &shape, &entry, error));
@@ -85,115 +105,97 @@ static tnsr_status add_page(struct survey *s, tnsr_error *error)
     entry->location = file->count;
     file->directories[file->count++] = libtiff.TIFFCurrentDirOffset(s->handle.tiff);
     TRY(layout_parse(shape.rank == 2 ? "hw" : "hwc", &entry->layout, error));
-    return page.unsupported[0]
-               ? entry_refuse(entry, container->arena, error, "%s", page.unsupported)
-               : TNSR_OK;
+    if (page.unsupported[0])
+        return entry_refuse(entry, container->arena, error, "%s", page.unsupported);
+    return file->count == 1 || !s->are_alike ? apply_own_tags(s, &page, entry, error) : TNSR_OK;
 }
 
-/* tifffile's is {"shape": [2, 3]} or, from long ago, shape=(2, 3). */
-static bool read_listed_shape(const char *at, struct shape *shape)
+/* A very large stack has a directory for just its first page, which the rest follow. Any other
+ * page that lacks its fellows was saved from the stack by a program that copied the description. */
+static bool has_pages_after_first(const struct survey *s)
 {
-    const char *key = *at == '{'                       ? strstr(at, "\"shape\"")
-                      : text_starts_with(at, "shape=") ? at
-                                                       : NULL;
-    if (!key || !(at = strpbrk(key, "[(")))
-        return false;
-    for (at++, shape->rank = 0; !text_accept(&at, "]") && !text_accept(&at, ")");
-         text_accept(&at, ",")) {
-        if (*at < '0' || *at > '9' || shape->rank == TNSR_MAX_RANK)
-            return false;
-        shape->dims[shape->rank++] = strtoll(at, (char **)&at, 10);
+    enum { PADDING = 16 };
+    const struct tiff_file *file = s->file;
+    const int64_t end = file->offset + page_bytes(&s->first),
+                  directory = (int64_t)file->directories[0];
+    return file->count == 1 && file->stride &&
+           (directory < end ? s->container->input->size - end >= min64(PADDING, file->stride)
+                            : directory - end >= file->stride);
+}
+
+static tnsr_status take_series(struct survey *s, const struct tiff_series *series,
+                               struct tensor_entry *entry, tnsr_error *error)
+{
+    struct arena *arena = s->container->arena;
+    const bool is_one_page =
+        shape_equal(&series->shape, SHAPE_OF(&entry->shape)) && !series->planes_lead;
+    s->file->planes_lead = series->planes_lead;
+    entry->layout = is_one_page ? entry->layout : layout_nd;
+    TRY(shape_check(&series->shape, TNSR_ERROR_DATA, error));
+    if (series->axes[0] && !is_one_page)
+        TRY_ALLOC(entry->axes = ARENA_NEW(arena, struct entry_axis, series->shape.rank), error);
+    for (int i = 0; entry->axes && i < series->shape.rank; i++)
+        TRY_ALLOC(entry->axes[i].name = arena_text(arena, series->axes + i, 1), error);
+    return extents_keep(&entry->shape, arena, &series->shape, error);
+}
+
+/* Each image of an OME-TIFF that has several is a tensor. */
+static tnsr_status list_images(struct survey *s, const struct tiff_series *series, int count,
+                               tnsr_error *error)
+{
+    struct container *container = s->container;
+    const struct tensor_entry first = *container->entries[0];
+    container->format = &format_tiff_pages;
+    container->count = count;
+    for (int64_t i = 0, page = 0; i < count; page += series[i++].pages) {
+        struct tensor_entry *entry = container->entries[i];
+        const char *name = entry->name;
+        *entry = first;
+        entry->name = name;
+        entry->location = page;
+        TRY(take_series(s, &series[i], entry, error));
     }
-    return true;
-}
-
-static int64_t imagej_count(const char *description, const char *key)
-{
-    const char *line = strstr(description, key);
-    return line ? max64(min64(strtoll(line + strlen(key), NULL, 10), INT32_MAX), 1) : 1;
-}
-
-/* ImageJ's has lines such as slices=10. Its channels may be the samples of a page. */
-static bool read_imagej_shape(const char *description, const struct tiff_page *page,
-                              struct shape *shape)
-{
-    if (!text_starts_with(description, "ImageJ="))
-        return false;
-    const int64_t images = imagej_count(description, "\nimages="),
-                  channels = imagej_count(description, "\nchannels=");
-    const bool in_planes = page->has_planes && channels == page->samples;
-    int64_t counts[] = {1, imagej_count(description, "\nframes="),
-                        imagej_count(description, "\nslices="), in_planes ? 1 : channels};
-    const struct shape own = page_shape(page, in_planes);
-    counts[0] = images / channels / counts[1] / counts[2];
-    shape->rank = 0;
-    for (int i = 0; i < COUNT_OF(counts); i++)
-        if (counts[i] > 1)
-            shape->dims[shape->rank++] = counts[i];
-    COPY_ITEMS(shape->dims + shape->rank, own.dims, own.rank);
-    shape->rank += own.rank;
-    return true;
-}
-
-/* Extents of 1 do not count. */
-static bool ends_with(const struct shape *shape, struct shape page)
-{
-    for (int at = shape->rank; page.rank > 0; page.rank--) {
-        while (at > 0 && shape->dims[at - 1] == 1)
-            at--;
-        if (page.dims[page.rank - 1] > 1 &&
-            (at == 0 || shape->dims[--at] != page.dims[page.rank - 1]))
-            return false;
-    }
-    return true;
-}
-
-/* A description counts only if it fits all the pages, as programs that change a file copy it too. A
- * very large stack has a directory for just its first, which the rest follow. */
-static tnsr_status find_shape(struct survey *s, struct shape *shape, tnsr_error *error)
-{
-    struct tiff_file *file = s->file;
-    const struct shape page = page_shape(&s->first, false);
-    const bool is_listed = read_listed_shape(s->description, shape);
-    const bool has_shape = (is_listed || read_imagej_shape(s->description, &s->first, shape)) &&
-                           shape_check(shape, TNSR_ERROR_DATA, NULL) == TNSR_OK;
-    const bool planes_lead =
-        has_shape && s->first.has_planes && ends_with(shape, page_shape(&s->first, true));
-    const bool is_described = planes_lead || (has_shape && ends_with(shape, page));
-    const int64_t pages = is_described ? shape_count(shape) / shape_count(&page) : 0;
-    if (pages > file->count && !(file->count == 1 && file->stride))
-        return fail_data(error,
-                         "%s: truncated: its description has %" PRId64 " pages, but it has %d",
-                         s->container->input->path, pages, file->count);
-    if (is_described && pages >= file->count) {
-        file->planes_lead = planes_lead;
-        return TNSR_OK;
-    }
-    *shape = (struct shape){file->count > 1, {file->count}};
-    COPY_ITEMS(shape->dims + shape->rank, page.dims, page.rank);
-    shape->rank += page.rank;
     return TNSR_OK;
 }
 
+/* A description counts only if it fits all the pages, as programs that change a file copy it too.
+ */
 static tnsr_status join_pages(struct survey *s, tnsr_error *error)
 {
     struct container *container = s->container;
     struct tensor_entry *entry = container->entries[0];
-    const struct tiff_file *file = s->file;
-    struct shape shape;
+    struct tiff_file *file = s->file;
+    const struct shape page = page_shape(&s->first);
+    const struct tiff_tag *planes = tiff_tag_find(&s->tags, TAG_STK_PLANES);
+    struct tiff_series stack, *series = &stack;
+    int count = 0;
     int64_t end;
+    if (!entry->unsupported)
+        TRY(tiff_describe_ome(s->description, &s->first, container, &series, &count, error));
+    if (count > 1)
+        return list_images(s, series, count, error);
     container->count = 1;
     entry->name = NULL;
-    if (!entry->unsupported)
-        TRY(find_shape(s, &shape, error));
+    if (planes && planes->count > file->count) {
+        entry->way_out = "save it as a plain TIFF stack, with ImageJ or tifffile";
+        TRY(entry_refuse(entry, container->arena, error, "a MetaMorph STK of %" PRId64 " planes",
+                         planes->count));
+    }
     if (entry->unsupported)
         return TNSR_OK;
-    const int64_t pages = shape_count(&shape) / ELEMENT_COUNT(&entry->shape);
-    if (!shape_equal(&shape, SHAPE_OF(&entry->shape)) || file->planes_lead)
-        entry->layout = layout_nd;
-    TRY(shape_check(&shape, TNSR_ERROR_DATA, error));
-    TRY(extents_keep(&entry->shape, container->arena, &shape, error));
-    if (__builtin_mul_overflow(pages - 1, file->stride, &end) ||
+    if (count == 0) {
+        series = &stack;
+        file->is_described = tiff_describe_stack(s->description, &s->first, file->count, series) &&
+                             (series->pages == file->count ||
+                              (series->pages > file->count && has_pages_after_first(s)));
+    }
+    if (count == 0 && !file->is_described) {
+        stack = (struct tiff_series){{file->count > 1, {file->count}}, .pages = file->count};
+        COPY_ITEMS(stack.shape.dims + stack.shape.rank, page.dims, page.rank);
+        stack.shape.rank += page.rank;
+    }
+    TRY(take_series(s, series, entry, error));
+    if (__builtin_mul_overflow(series->pages - 1, file->stride, &end) ||
         __builtin_add_overflow(end, file->offset + page_bytes(&s->first), &end))
         end = INT64_MAX;
     return file->stride ? container_check_end(container, entry, end, error) : TNSR_OK;
@@ -204,11 +206,14 @@ static tnsr_status list_pages(struct survey *s, tnsr_error *error)
     struct container *container = s->container;
     struct input *input = container->input;
     const char *description = "";
-    TRY(tiff_handle_open(&s->handle, &input->bytes, input->size, "rmO", error));
+    TRY(tiff_handle_open(&s->handle, &input->bytes, input->size, error));
     TIFF *tiff = s->handle.tiff;
     libtiff.TIFFGetField(tiff, TIFFTAG_IMAGEDESCRIPTION, &description);
     TRY_ALLOC(s->description = arena_printf(input->arena, "%s", description), error);
     s->file->big_endian = libtiff.TIFFIsByteSwapped(tiff);
+    TRY(tiff_tags_read(input, libtiff.TIFFCurrentDirOffset(tiff), input->arena, &s->tags, error));
+    s->file->predictor =
+        (int)(tiff_tag_number(input, &s->tags, TIFFTAG_PREDICTOR, PREDICTOR_NONE) & 0xffff);
     TRY(add_page(s, error));
     while (!libtiff.TIFFLastDirectory(tiff)) {
         TRY(tiff_check(&s->handle, libtiff.TIFFReadDirectory(tiff), error));
@@ -241,21 +246,27 @@ static tnsr_status tiff_probe(struct input *input, bool *matches, tnsr_error *er
     return TNSR_OK;
 }
 
-const struct format format_tiff = {.name = "tiff",
-                                   .alias = "tif",
-                                   .stacks = true,
-                                   .title = "a TIFF image",
-                                   .extensions = ".tif .tiff",
-                                   .gives_way = true,
-                                   .seeks = true,
-                                   .can.codecs = {FILTER_GZIP, FILTER_ZSTD},
-                                   .probe = tiff_probe,
-                                   .open = tiff_open,
-                                   .open_store = tiff_open_store,
-                                   .create_store = tiff_create_store};
+const struct format format_tiff = {
+    .name = "tiff",
+    .alias = "tif",
+    .stacks = true,
+    .title = "a TIFF image",
+    .extensions = ".tif .tiff",
+    .gives_way = true,
+    .seeks = true,
+    .is_image = true,
+    .can = {.codecs = {FILTER_GZIP, FILTER_ZSTD}, .has_attributes = true, .keeps_tags = true},
+    .find_loss = tiff_find_loss,
+    .probe = tiff_probe,
+    .open = tiff_open,
+    .open_store = tiff_open_store,
+    .create_store = tiff_create_store,
+    .finish_store = tiff_finish_store};
 const struct format format_tiff_pages = {.name = "tiff",
                                          .title = "a TIFF file",
                                          .stacks = true,
                                          .is_container = true,
+                                         .is_image = true,
+                                         .can.keeps_tags = true,
                                          .open = tiff_open,
                                          .open_store = tiff_open_store};

@@ -6,48 +6,20 @@
 #include "base/text.h"
 #include "store/chunked.h"
 #include "store/tiff/tiff.h"
+#include "tensor/packing.h"
 
 enum { STRIP_BYTES = 256 * 1024 };
 
 struct page_writer {
     struct bytes elements; /* they come in order */
-    struct tiff_handle handle;
-    const struct tensor_entry *entry;
-    struct tiff_page page;
+    struct tiff_output out;
+    struct tiff_page page; /* as its elements come: where it has planes, one of those */
     struct filter filter;
     struct pipeline pipeline;
     int64_t chunk[TNSR_MAX_RANK]; /* a strip */
-    int64_t rows_done;            /* in all pages */
-    char *strip;                  /* one that comes in several writes */
+    int64_t strips_done;
+    char *strip; /* one that comes in several writes */
 };
-
-static bool start_page(struct page_writer *w)
-{
-    static const uint16_t alpha[] = {EXTRASAMPLE_UNASSALPHA};
-    const struct tiff_page *page = &w->page;
-    TIFF *tiff = w->handle.tiff;
-    char description[sizeof(struct shape_text) + 16];
-    snprintf(description, sizeof description, "{\"shape\": %s}", SHAPE_TEXT(&w->entry->shape));
-    const struct {
-        uint32_t tag;
-        int64_t value;
-    } fields[] = {
-        {TIFFTAG_IMAGELENGTH, page->height},
-        {TIFFTAG_IMAGEWIDTH, page->width},
-        {TIFFTAG_SAMPLESPERPIXEL, page->samples},
-        {TIFFTAG_BITSPERSAMPLE, page->bits},
-        {TIFFTAG_SAMPLEFORMAT, page->kind},
-        {TIFFTAG_ROWSPERSTRIP, page->piece_height},
-        {TIFFTAG_PLANARCONFIG, PLANARCONFIG_CONTIG},
-        {TIFFTAG_PHOTOMETRIC, page->samples > 2 ? PHOTOMETRIC_RGB : PHOTOMETRIC_MINISBLACK},
-        {TIFFTAG_COMPRESSION, page->compression}};
-    bool is_set = true;
-    for (int i = 0; i < COUNT_OF(fields); i++)
-        is_set &= libtiff.TIFFSetField(tiff, fields[i].tag, (uint32_t)fields[i].value) != 0;
-    return is_set &&
-           (page->samples % 2 || libtiff.TIFFSetField(tiff, TIFFTAG_EXTRASAMPLES, 1, alpha)) &&
-           (w->rows_done > 0 || libtiff.TIFFSetField(tiff, TIFFTAG_IMAGEDESCRIPTION, description));
-}
 
 /* In place. Returns the bytes that they take. */
 static int64_t pack_bools(char *strip, int64_t rows, int64_t count)
@@ -90,6 +62,8 @@ static tnsr_status encode_strip(const struct page_writer *w, const char *from, i
     tnsr_status status = coder_reserve(&coder, bytes) ? TNSR_OK : fail_memory(error);
     if (status == TNSR_OK) {
         copy_bytes(coder.data, from, bytes);
+        if (w->out.big_endian)
+            packing_swap_bytes(w->page.dtype, coder.data, bytes / dtype_size(w->page.dtype));
         coder.size = w->page.bits == 1 ? pack_bools(coder.data, bytes / row, row) : bytes;
         status = coded_chunk_make(out, &w->pipeline, &coder, w->elements.label, error);
     }
@@ -97,18 +71,12 @@ static tnsr_status encode_strip(const struct page_writer *w, const char *from, i
     return status;
 }
 
-static tnsr_status commit_strip(struct page_writer *w, struct coded_chunk *coded, tnsr_error *error)
+static tnsr_status commit_strip(struct page_writer *w, const struct coded_chunk *coded,
+                                tnsr_error *error)
 {
-    const struct tiff_page *page = &w->page;
-    const int64_t row = w->rows_done % page->height,
-                  rows = min64(page->piece_height, page->height - row);
-    const bool is_written =
-        (row > 0 || start_page(w)) &&
-        libtiff.TIFFWriteRawStrip(w->handle.tiff, (uint32_t)(row / page->piece_height), coded->data,
-                                  coded->size) == coded->size &&
-        (row + rows < page->height || libtiff.TIFFWriteDirectory(w->handle.tiff));
-    w->rows_done += rows;
-    return tiff_check(&w->handle, is_written && w->handle.failure.status == TNSR_OK, error);
+    struct bytes *file = w->out.writer->bytes;
+    w->out.end += w->out.strip_sizes[w->strips_done++] = coded->size;
+    return file->write(file, w->out.end - coded->size, coded->data, coded->size, error);
 }
 
 /* Takes any bytes, in their turn. */
@@ -158,10 +126,32 @@ static tnsr_status write_elements(struct bytes *elements, int64_t offset, const 
     return add_to_strips(w, offset + done, (const char *)from + done, count - done, error);
 }
 
+/* A copy has the pages of its origin, whose tags speak of those. */
+static tnsr_status follow_origin(const struct writer *writer, const struct tensor_entry *entry,
+                                 struct tiff_page *page, tnsr_error *error)
+{
+    const struct tiff_file *file = writer->origin->state;
+    struct input *input = writer->origin->input;
+    struct tiff_tags tags;
+    TRY(tiff_tags_read(input, file->directories[entry->origin->location], writer->arena, &tags,
+                       error));
+    page->height = tiff_tag_number(input, &tags, TIFFTAG_IMAGELENGTH, 0);
+    page->width = tiff_tag_number(input, &tags, TIFFTAG_IMAGEWIDTH, 0);
+    page->samples = tiff_tag_number(input, &tags, TIFFTAG_SAMPLESPERPIXEL, 1);
+    page->has_planes = file->planes_lead;
+    const double count = (double)page->height * (double)page->width * (double)page->samples;
+    if (page->height < 1 || page->width < 1 || count < 1 ||
+        count > (double)ELEMENT_COUNT(&entry->shape) ||
+        ELEMENT_COUNT(&entry->shape) % (int64_t)count)
+        return fail_data(error, "%s: a damaged TIFF: its tags do not fit its pages", input->path);
+    return TNSR_OK;
+}
+
 /* The last axis is the samples if its label says so or, without a label, if it is 3 or 4 long. */
-static tnsr_status plan_page(const struct tensor_entry *entry, const char *path,
+static tnsr_status plan_page(const struct writer *writer, const struct tensor_entry *entry,
                              struct tiff_page *page, tnsr_error *error)
 {
+    const char *path = writer->file->path;
     static const int kinds[] = {[TNSR_KIND_BOOL] = SAMPLEFORMAT_UINT,
                                 [TNSR_KIND_INT] = SAMPLEFORMAT_INT,
                                 [TNSR_KIND_UINT] = SAMPLEFORMAT_UINT,
@@ -185,6 +175,8 @@ static tnsr_status plan_page(const struct tensor_entry *entry, const char *path,
                                .kind = kinds[dtype_table[entry->dtype].kind],
                                .compression = COMPRESSION_NONE,
                                .dtype = entry->dtype};
+    if (entry->origin)
+        TRY(follow_origin(writer, entry, page, error));
     if (ELEMENT_COUNT(&entry->shape) == 0 || page->height > INT32_MAX ||
         row_bytes(page) > INT32_MAX ||
         ELEMENT_COUNT(&entry->shape) / (page->height * page->width * page->samples) >
@@ -200,33 +192,37 @@ static tnsr_status plan_page(const struct tensor_entry *entry, const char *path,
 tnsr_status tiff_create_store(struct writer *writer, int index, struct arena *arena,
                               struct store **store, tnsr_error *error)
 {
-    enum { DIRECTORY_BYTES = 1024 };
     const struct tensor_entry *entry = writer->entries[index];
-    struct page_writer *w = ARENA_NEW(arena, struct page_writer, 1);
+    struct page_writer *w = writer->state = ARENA_NEW(arena, struct page_writer, 1);
     TRY_ALLOC(w, error);
+    struct tiff_output *out = &w->out;
     w->elements = (struct bytes){
         .write_in_turn = write_elements, .access = BYTES_FORWARD, .label = writer->file->path};
-    TRY(plan_page(w->entry = entry, writer->file->path, &w->page, error));
-    const int64_t bytes = ELEMENT_COUNT(&entry->shape) * dtype_size(entry->dtype),
-                  pages = bytes / row_bytes(&w->page) / w->page.height;
-    /* tifffile takes plain pages that would all fit before the second directory to lie side by
-     * side. */
-    if (entry->filter_count || (pages > 1 && bytes < 2 * (int64_t)DIRECTORY_BYTES)) {
-        const struct filter *own =
-            entry->filter_count ? &entry->filters[entry->filter_count - 1] : NULL;
-        const bool is_zstd = own && own->id == FILTER_ZSTD;
-        w->page.compression = is_zstd ? COMPRESSION_ZSTD : COMPRESSION_ADOBE_DEFLATE;
-        w->filter = codec_filter(codec_find(is_zstd ? FILTER_ZSTD : FILTER_GZIP),
-                                 own ? filter_level(own) : 0);
+    /* Tags are copied as bytes, and so keep their origin's order of those. */
+    *out = (struct tiff_output){writer, entry, .end = TIFF_HEADER_BYTES,
+                                .big_endian =
+                                    entry->origin &&
+                                    ((const struct tiff_file *)writer->origin->state)->big_endian};
+    TRY(plan_page(writer, entry, &out->page, error));
+    if (entry->filter_count) {
+        const struct filter *own = &entry->filters[entry->filter_count - 1];
+        out->page.compression =
+            own->id == FILTER_ZSTD ? COMPRESSION_ZSTD : COMPRESSION_ADOBE_DEFLATE;
+        w->filter = codec_filter(codec_find(own->id == FILTER_ZSTD ? FILTER_ZSTD : FILTER_GZIP),
+                                 filter_level(own));
         w->pipeline = (struct pipeline){&w->filter, 1, 1};
     }
-    TRY_ALLOC(w->strip = arena_alloc(arena, w->page.piece_height, (size_t)row_bytes(&w->page)),
-              error);
-    TRY(arena_defer(arena, tiff_handle_close, &w->handle, error));
-    /* Only BigTIFF passes 4 GiB. Data that does not compress grows a little. */
-    TRY(tiff_handle_open(
-        &w->handle, writer->bytes, 0,
-        bytes + bytes / 128 + pages * DIRECTORY_BYTES < UINT32_MAX - MIB ? "w" : "w8", error));
+    w->page = out->page;
+    w->page.samples = out->page.has_planes ? 1 : out->page.samples;
+    const int64_t planes =
+        ELEMENT_COUNT(&entry->shape) / (w->page.height * w->page.width * w->page.samples);
+    out->pages = planes * w->page.samples / out->page.samples;
+    out->strip_count = planes * ceil_div(w->page.height, w->page.piece_height);
+    TRY_ALLOC(
+        (out->strip_sizes = ARENA_NEW(arena, int64_t, out->strip_count)) &&
+            (w->strip = arena_alloc(arena, w->page.piece_height, (size_t)row_bytes(&w->page))),
+        error);
+
     TRY(flat_store_open(store, arena, (struct flat_layout){&w->elements}, entry->dtype,
                         SHAPE_OF(&entry->shape), error));
     for (int64_t i = entry->shape.rank - 1,
@@ -235,4 +231,10 @@ tnsr_status tiff_create_store(struct writer *writer, int index, struct arena *ar
         left /= w->chunk[i] = min64(left, entry->shape.dims[i]);
     (*store)->grain = w->chunk;
     return TNSR_OK;
+}
+
+tnsr_status tiff_finish_store(struct writer *writer, int index, tnsr_error *error)
+{
+    (void)index;
+    return tiff_write_directories(&((const struct page_writer *)writer->state)->out, error);
 }

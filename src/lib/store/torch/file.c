@@ -245,6 +245,9 @@ static tnsr_status torch_probe(struct input *input, bool *matches, tnsr_error *e
     .name = "torch", .extensions = ".pt .pth .ckpt", .gives_way = true, .probe = torch_probe, \
     .open = torch_open, .open_store = torch_open_store, .dissect = torch_dissect
 
-const struct format format_torch = {
-    .title = "a PyTorch file", .is_container = true, .can.keeps_order = true, TORCH_FORMAT};
+const struct format format_torch = {.title = "a PyTorch file",
+                                    .is_container = true,
+                                    .is_model = true,
+                                    .can.keeps_order = true,
+                                    TORCH_FORMAT};
 const struct format format_torch_tensor = {.title = "a PyTorch file of one object", TORCH_FORMAT};

@@ -1,4 +1,5 @@
 /* The metadata of new arrays and groups, in the forms that zarr-python and xarray write. */
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -72,9 +73,14 @@ static bool compose_version_2(const struct tensor_entry *entry, const struct zar
 {
     const int size = dtype_size(array->dtype);
     char compressor[MOST_TEXT] = "";
-    long double fill;
-    const bool has_fill = find_fill(entry, &fill);
-    if (entry->axes && has_fill)
+    long double fill = 0;
+    const bool marks_missing = find_fill(entry, &fill),
+               has_fill =
+                   marks_missing || (entry->absent_value && (entry->is_of_zarr_2 || !entry->axes));
+    if (has_fill && !marks_missing)
+        fill = scalar_get(entry->dtype, entry->absent_value, 0);
+    /* A fill value of 0 alone is taken for the writer's default. */
+    if (entry->axes && marks_missing && fill != 0)
         cJSON_DeleteItemFromObjectCaseSensitive(node->attributes, ZARR_FILL);
     if (array->filter_count)
         append_settings(compressor, 2, array);
@@ -88,6 +94,7 @@ static bool compose_version_2(const struct tensor_entry *entry, const struct zar
                     has_fill ? zarr_make_number(array->dtype, fill) : cJSON_CreateNull()) &&
            set_raw(node->metadata, "order", "\"C\"") &&
            set_raw(node->metadata, "filters", "null") &&
+           (array->separator == '.' || set_raw(node->metadata, "dimension_separator", "\"/\"")) &&
            (!entry->axes || zarr_set(node->attributes, ZARR_V2_AXES, make_axis_names(entry)));
 }
 
@@ -120,10 +127,14 @@ static bool compose_version_3(const struct tensor_entry *entry, const struct zar
                    "{\"name\": \"regular\", \"configuration\": {\"chunk_shape\": %s}}",
                    SHAPE_TEXT(&array->file)) &&
            set_raw(node->metadata, "chunk_key_encoding",
-                   "{\"name\": \"default\", \"configuration\": {\"separator\": \"/\"}}") &&
+                   "{\"name\": \"default\", \"configuration\": {\"separator\": \"%c\"}}",
+                   array->separator) &&
            (dtype_is_complex(dtype)
                 ? set_raw(node->metadata, "fill_value", "[0.0, 0.0]")
-                : zarr_set(node->metadata, "fill_value", zarr_make_number(dtype, 0))) &&
+                : zarr_set(node->metadata, "fill_value",
+                           zarr_make_number(dtype, entry->absent_value
+                                                       ? scalar_get(dtype, entry->absent_value, 0)
+                                                       : 0))) &&
            (array->is_sharded ? set_raw(node->metadata, "codecs",
                                         "[{\"name\": \"sharding_indexed\", \"configuration\": "
                                         "{\"chunk_shape\": %s, \"codecs\": [%s], "
@@ -136,6 +147,25 @@ static bool compose_version_3(const struct tensor_entry *entry, const struct zar
             zarr_set(node->attributes, ZARR_FILL,
                      dtype_is_float(dtype) ? make_base64((double)fill)
                                            : zarr_make_number(dtype, fill)));
+}
+
+/* Over what was composed for an array of bytes. */
+static bool compose_texts(int version, const struct zarr_array *array, cJSON *metadata)
+{
+    const bool varies = array->other == ZARR_VARYING;
+    if (version == 2)
+        return varies ? set_raw(metadata, "dtype", "\"|O\"") &&
+                            set_raw(metadata, "filters", "[{\"id\": \"vlen-utf8\"}]")
+                      : set_raw(metadata, "dtype", "\"|S%" PRId64 "\"", array->item_bytes);
+    if (!set_raw(metadata, "fill_value", "\"\""))
+        return false;
+    if (varies)
+        return set_raw(metadata, "data_type", "\"string\"") &&
+               set_raw(metadata, "codecs", "[{\"name\": \"vlen-utf8\", \"configuration\": {}}]");
+    return set_raw(
+        metadata, "data_type",
+        "{\"name\": \"null_terminated_bytes\", \"configuration\": {\"length_bytes\": %" PRId64 "}}",
+        array->item_bytes);
 }
 
 tnsr_status zarr_compose(int version, const struct tensor_entry *entry,
@@ -154,7 +184,8 @@ tnsr_status zarr_compose(int version, const struct tensor_entry *entry,
                    set_raw(node->metadata, "node_type", array ? "\"array\"" : "\"group\"")) &&
                   (!array ||
                    (set_raw(node->metadata, "shape", "%s", SHAPE_TEXT(&array->shape)) &&
-                    (version == 2 ? compose_version_2 : compose_version_3)(entry, array, node))) &&
+                    (version == 2 ? compose_version_2 : compose_version_3)(entry, array, node) &&
+                    (!array->other || compose_texts(version, array, node->metadata)))) &&
                   (version == 2 ||
                    zarr_set(node->metadata, "attributes", cJSON_Duplicate(node->attributes, true))),
               error);

@@ -197,6 +197,7 @@ static tnsr_status read_attribute(const cJSON *item, struct arena *arena,
     *attribute = (struct attribute){.name = arena_printf(arena, "%s", item->string),
                                     .texts = !leaves || leaves & TEXTS ? values : NULL,
                                     .is_json = !leaves,
+                                    .is_list = shape.rank > 0,
                                     .dtype = leaves & BOOLS      ? TNSR_BOOL
                                              : leaves & SIGNED   ? TNSR_I64
                                              : leaves & UNSIGNED ? TNSR_U64
@@ -252,12 +253,20 @@ cJSON *zarr_make_number(tnsr_dtype dtype, long double value)
 
 static cJSON *make_value(const struct attribute *attribute, int axis, int64_t *next)
 {
+    /* netCDF stores one number as a list of one, of which xarray would make an array of objects. */
+    axis += attribute->shape.rank == 1 && attribute->shape.dims[0] == 1 && !attribute->is_list &&
+            !attribute->texts;
     if (axis == attribute->shape.rank && attribute->texts)
         return (attribute->is_json ? cJSON_CreateRaw
                                    : cJSON_CreateString)(attribute->texts[(*next)++]);
-    if (axis == attribute->shape.rank)
-        return zarr_make_number(attribute->dtype,
-                                scalar_get(attribute->dtype, attribute->numbers, (*next)++));
+    if (axis == attribute->shape.rank) {
+        cJSON *number = zarr_make_number(
+            attribute->dtype, scalar_get(attribute->dtype, attribute->numbers, (*next)++));
+        /* In an attribute NaN is a bare word, as Python writes it; in quotes it would be text. */
+        if (cJSON_IsString(number))
+            number->type = cJSON_Raw;
+        return number;
+    }
     cJSON *list = cJSON_CreateArray();
     for (int64_t i = 0; list && i < attribute->shape.dims[axis]; i++) {
         if (!zarr_set(list, NULL, make_value(attribute, axis + 1, next))) {

@@ -137,6 +137,9 @@ tnsr_status zarr_take_names(struct zarr_store *store, const struct zarr_node *ro
         const char *key =
             root->version == 2 ? item->string : zarr_key(arena, item->string, ZARR_V3);
         TRY_ALLOC(key, error);
+        void **promised = table_place(&store->promised, arena, key, strlen(key));
+        TRY_ALLOC(promised, error);
+        *promised = store;
         if (zarr_marks_node(key) && !path_leaves_folder(key))
             TRY(note_folders(store, key, arena, error));
     }
@@ -193,6 +196,41 @@ tnsr_status zarr_get(const struct zarr_store *store, const char *key, struct are
     return TNSR_OK;
 }
 
+static bool is_promised(const struct zarr_store *store, const char *key)
+{
+    return key && table_find(&store->promised, key, strlen(key));
+}
+
+/* A bucket's own listing wins, as consolidated metadata may be stale. Any other server lists
+ * nothing, and is not asked. */
+static bool list_remote(const char *path, struct arena *arena, struct names *all)
+{
+    return text_starts_with(path, "s3://") &&
+           location_of(path)->list(path, arena, all, &(tnsr_error){0}) == TNSR_OK;
+}
+
+tnsr_status zarr_check_absent(const struct zarr_store *store, const char *node, struct arena *arena,
+                              tnsr_error *error)
+{
+    const char *folder = location_child(arena, store->path, node);
+    struct names listed = {0};
+    TRY_ALLOC(folder, error);
+    if (store->archive || !*node || !location_is_remote(store->path))
+        return TNSR_OK;
+    const bool is_listed = list_remote(folder, arena, &listed);
+    for (const char *const *mark = node_marks; *mark; mark++) {
+        const char *key = zarr_key(arena, node, *mark),
+                   *path = location_child(arena, folder, *mark);
+        struct bytes bytes;
+        TRY_ALLOC(key && path, error);
+        if (is_listed ? names_find(listed, *mark) < 0 : !is_promised(store, key))
+            continue;
+        TRY(location_of(path)->open(path, arena, &bytes, &(struct location_status){0}, error));
+        return fail_data(error, "%s: it is of another version than its store", path);
+    }
+    return TNSR_OK;
+}
+
 tnsr_status zarr_children(const struct zarr_store *store, const char *node, struct arena *arena,
                           struct names *names, tnsr_error *error)
 {
@@ -201,16 +239,22 @@ tnsr_status zarr_children(const struct zarr_store *store, const char *node, stru
     struct location_status status;
     struct names all = {0};
     TRY_ALLOC(path, error);
-    *names = listed ? *listed : (struct names){0};
-    if (!store->archive && !listed &&
-        (location_is_remote(path) ||
-         (location_look(path, &status) && status.kind == LOCATION_FOLDER)))
+    if (!store->archive && listed && list_remote(path, arena, &all))
+        listed = NULL;
+    else if (!store->archive && !listed &&
+             (location_is_remote(path) ||
+              (location_look(path, &status) && status.kind == LOCATION_FOLDER)))
         TRY(location_of(path)->list(path, arena, &all, error));
-    for (int i = 0; i < all.count; i++) {
+    *names = listed ? *listed : (struct names){0};
+    for (int i = 0; !listed && i < all.count; i++) {
         const char *child = location_child(arena, path, all.items[i]);
         TRY_ALLOC(child, error);
-        if (!text_starts_with(all.items[i], ".tnsr-") && location_look(child, &status) &&
-            status.kind == LOCATION_FOLDER)
+        if (text_starts_with(all.items[i], ".tnsr-"))
+            continue;
+        const bool is_there = location_look(child, &status);
+        if (!is_there && !location_is_remote(child) && !location_is_absent(child))
+            return fail_errno(error, child);
+        if (is_there && status.kind == LOCATION_FOLDER)
             TRY_ALLOC(names_add(names, arena, all.items[i]), error);
     }
     names_sort_naturally(*names);
@@ -228,6 +272,38 @@ tnsr_status zarr_read_json(const struct zarr_store *store, const char *key, stru
     value->bytes = NULL;
     arena_free(&scratch);
     return *json ? zarr_own_json(arena, *json, error) : status;
+}
+
+static tnsr_status check_group(const struct zarr_node *node, tnsr_error *error)
+{
+    static const char *known[] = {"zarr_format", "node_type", "attributes", ZARR_CONSOLIDATED};
+    for (const cJSON *item = node->metadata->child; item; item = item->next)
+        if (names_find((struct names){known, COUNT_OF(known)}, item->string) < 0 &&
+            !cJSON_IsFalse(zarr_member(item, "must_understand")))
+            return fail_data(error,
+                             "%s: the group needs the extension '%.100s', which tnsr does not know",
+                             node->label, item->string);
+    return TNSR_OK;
+}
+
+/* A bucket that may not be listed refuses whatever it lacks. */
+static tnsr_status read_attributes(const struct zarr_store *store, const char *path,
+                                   struct arena *arena, struct zarr_node *node, tnsr_error *error)
+{
+    const char *key = zarr_key(arena, path, ZARR_V2_ATTRIBUTES),
+               *own = key ? location_child(arena, store->path, key) : NULL,
+               *folder = location_child(arena, store->path, path);
+    struct location_status status;
+    TRY_ALLOC(own && folder, error);
+    if (!store->archive && text_starts_with(own, "s3://") && location_look(own, &status) &&
+        status.is_refused && !is_promised(store, key) &&
+        !list_remote(folder, arena, &(struct names){0}))
+        return TNSR_OK;
+    TRY(zarr_read_json(store, key, arena, &node->attributes, &(struct zarr_value){0}, error));
+    if (!node->attributes && is_promised(store, key) && !text_starts_with(own, "s3://"))
+        return fail_data(error,
+                         "%s: it is missing, though the store's consolidated metadata has it", own);
+    return TNSR_OK;
 }
 
 tnsr_status zarr_read_node(const struct zarr_store *store, const char *path, struct arena *arena,
@@ -256,7 +332,7 @@ tnsr_status zarr_read_node(const struct zarr_store *store, const char *path, str
                          "%s: damaged: it has no \"zarr_format\" of %d, or no known \"node_type\"",
                          node->label, node->version);
     node->attributes = zarr_member(node->metadata, "attributes");
-    return node->version == 3 ? TNSR_OK
-                              : zarr_read_json(store, zarr_key(arena, path, ZARR_V2_ATTRIBUTES),
-                                               arena, &node->attributes, &value, error);
+    if (node->version == 2)
+        return read_attributes(store, path, arena, node, error);
+    return node->kind == ZARR_GROUP ? check_group(node, error) : TNSR_OK;
 }

@@ -16,13 +16,23 @@ static tnsr_status list_array(struct container *container, const char *name,
     TRY(container_add_tensor(container, name, array.dtype, &array.shape, &entry, error));
     entry->location = node->stamp;
     entry->part_offset = zarr_folder_number(container->state, name ? name : "", arena);
-    TRY(zarr_apply_conventions(node, &array, arena, entry, error));
+    TRY(zarr_apply_conventions(node, &array, container->options->zero_fill_is_missing, arena, entry,
+                               error));
     if (array.unsupported[0]) {
         TRY(entry_refuse(entry, arena, error, "%s", array.unsupported));
         entry->is_fault = !array.holds_no_numbers;
-        entry->is_native = true;
-        return TNSR_OK;
+        entry->is_text = array.other && array.other != ZARR_DATES;
+        entry->is_native = !entry->is_text;
+        entry->text_bytes = array.other == ZARR_BYTES ? (int)array.item_bytes : 0;
+        entry->time_units = array.other == ZARR_DATES ? array.time_units : NULL;
+        if (!entry->time_units)
+            return TNSR_OK;
     }
+    entry->is_of_zarr_2 = node->version == 2;
+    entry->key_separator =
+        array.separator == (node->version == 2 ? '/' : '.') ? array.separator : '\0';
+    if (array.has_fill && !dtype_is_complex(array.dtype) && !entry->time_units)
+        TRY_ALLOC(entry->absent_value = arena_copy(arena, array.fill, 1, sizeof array.fill), error);
     entry->filter_count = array.filter_count;
     TRY_ALLOC(
         (entry->chunk = arena_copy(arena, array.chunk.dims, array.shape.rank, sizeof(int64_t))) &&
@@ -56,6 +66,8 @@ static tnsr_status visit_in(struct walk *walk, const char *path, int depth, stru
     TRY(zarr_read_node(container->state, path, scratch, &node, walk->error));
     if (node.kind == ZARR_ARRAY)
         return list_array(container, group.name, &node, walk->error);
+    if (node.kind == ZARR_NONE)
+        TRY(zarr_check_absent(container->state, path, scratch, walk->error));
     TRY(zarr_read_attributes(node.attributes, container->arena, &group.attributes, walk->error));
     if (node.kind == ZARR_GROUP)
         TRY(container_add_group(container, group, walk->error));
@@ -152,6 +164,9 @@ static enum patching zarr_patching(struct container *container, const struct ten
             .has_labels = true,                                                   \
             .has_dimensions = true,                                               \
             .has_attributes = true,                                               \
+            .keeps_decoding = true,                                               \
+            .copies_others = true,                                                \
+            .holds_texts = true,                                                  \
             .holds_more = true}
 #define ZARR_GROUP_FORMAT                                                                          \
     .title = "a Zarr store", .is_container = true, .scan = zarr_scan, .begin = zarr_begin,         \

@@ -61,6 +61,46 @@ static bool setting_is(const cJSON *item, const char *name, const char *text)
            strcmp(setting(item, name)->valuestring, text) == 0;
 }
 
+static const char *units_of_dates(const char *unit)
+{
+    static const char *const units[][2] = {
+        {"D", "days since 1970-01-01"},          {"h", "hours since 1970-01-01"},
+        {"m", "minutes since 1970-01-01"},       {"s", "seconds since 1970-01-01"},
+        {"ms", "milliseconds since 1970-01-01"}, {"us", "microseconds since 1970-01-01"},
+        {"ns", "nanoseconds since 1970-01-01"}};
+    for (int i = 0; i < COUNT_OF(units); i++)
+        if (strlen(units[i][0]) == strcspn(unit, "]") && text_starts_with(unit, units[i][0]))
+            return units[i][1];
+    return NULL;
+}
+
+/* Strings and dates. `code` is NumPy's, without its byte order, or else a name. */
+static void read_other_dtype(const cJSON *item, const char *code, struct zarr_array *array)
+{
+    int64_t length = 0;
+    if ((*code == 'S' || *code == 'U') && text_to_int(code + 1, &length) && length > 0 &&
+        length < INT32_MAX / 4) {
+        array->other = *code == 'S' ? ZARR_BYTES : ZARR_UTF32;
+        array->item_bytes = *code == 'S' ? length : 4 * length;
+    } else if ((array->item_bytes = integer_of(setting(item, "length_bytes"), 0)) > 0 &&
+               array->item_bytes < INT32_MAX) {
+        if (strcmp(code, "null_terminated_bytes") == 0)
+            array->other = ZARR_BYTES;
+        if (strcmp(code, "fixed_length_utf32") == 0)
+            array->other = ZARR_UTF32;
+    } else if (text_starts_with(code, "M8[") ||
+               (strcmp(code, "numpy.datetime64") == 0 &&
+                integer_of(setting(item, "scale_factor"), 1) == 1)) {
+        array->time_units =
+            units_of_dates(*code == 'M' ? code + strlen("M8[")
+                                        : zarr_text(zarr_member(item, "configuration"), "unit"));
+        array->other = array->time_units ? ZARR_DATES : ZARR_OTHER_NONE;
+        array->dtype = TNSR_I64;
+    } else {
+        array->item_bytes = 0;
+    }
+}
+
 /* NumPy's code, such as "<f4", or a name, such as "float32". */
 static void read_dtype(const cJSON *item, struct zarr_array *array)
 {
@@ -77,7 +117,9 @@ static void read_dtype(const cJSON *item, struct zarr_array *array)
         return;
     array->dtype = TNSR_U8;
     array->holds_no_numbers = !letter && !strstr(text, "int") && !strstr(text, "float");
-    REFUSE(array, "the dtype %.100s", cJSON_IsArray(item) ? "of records" : text);
+    read_other_dtype(item, code, array);
+    snprintf(array->other_dtype, sizeof array->other_dtype, "the dtype %.100s",
+             cJSON_IsArray(item) ? "of records" : text);
 }
 
 static void add_codec(struct zarr_array *array, const char *name, const cJSON *settings)
@@ -93,6 +135,10 @@ static void add_codec(struct zarr_array *array, const char *name, const cJSON *s
     int i = 0;
     while (i < COUNT_OF(known) && strcmp(own, known[i].name) != 0)
         i++;
+    if (strcmp(own, "vlen-utf8") == 0 && array->filter_count == 0 && array->holds_no_numbers) {
+        array->other = ZARR_VARYING;
+        return;
+    }
     /* It only rounds what is written. */
     if (strcmp(own, "bitround") == 0)
         return;
@@ -199,7 +245,9 @@ static bool read_codecs(struct zarr_array *array, const cJSON *codecs, bool is_i
         } else if (!has_bytes && strcmp(name, "bytes") == 0) {
             array->big_endian = setting_is(codec, "endian", "big");
             has_bytes = true;
-        } else if (has_bytes || text_ends_with(name, "bitround")) {
+        } else if (has_bytes || text_ends_with(name, "bitround") ||
+                   strcmp(name, "vlen-utf8") == 0) {
+            has_bytes |= *name == 'v';
             add_codec(array, name, zarr_member(codec, "configuration"));
         } else {
             REFUSE(array, "the codec '%.100s'%s", name, is_inner ? " within a shard" : "");
@@ -279,6 +327,18 @@ tnsr_status zarr_describe(const struct zarr_node *node, struct zarr_array *array
                          node->label, TNSR_MAX_RANK);
     const bool is_sound =
         (node->version == 2 ? read_version_2 : read_version_3)(node->metadata, array);
+    if (array->other_dtype[0]) {
+        const bool is_readable =
+            is_sound && !array->unsupported[0] && array->file.rank == array->shape.rank &&
+            (array->separator == '.' || array->separator == '/') &&
+            (array->other == ZARR_DATES
+                 ? read_fill(zarr_member(node->metadata, "fill_value"), array)
+                 : !array->is_sharded) &&
+            (double)shape_count(&array->chunk) * (double)max64(array->item_bytes, 8) <= INT32_MAX;
+        array->other = is_readable ? array->other : ZARR_OTHER_NONE;
+        memcpy(array->unsupported, array->other_dtype, sizeof array->other_dtype);
+        return TNSR_OK;
+    }
     if (is_sound && array->unsupported[0])
         return TNSR_OK;
     if (!is_sound || array->file.rank != array->shape.rank ||
@@ -323,8 +383,8 @@ static bool read_base64_double(const char *text, double *value)
 }
 
 tnsr_status zarr_apply_conventions(const struct zarr_node *node, const struct zarr_array *array,
-                                   struct arena *arena, struct tensor_entry *entry,
-                                   tnsr_error *error)
+                                   bool zero_is_missing, struct arena *arena,
+                                   struct tensor_entry *entry, tnsr_error *error)
 {
     const cJSON *axes = node->version == 2 ? zarr_member(node->attributes, ZARR_V2_AXES)
                                            : zarr_member(node->metadata, "dimension_names");
@@ -345,7 +405,10 @@ tnsr_status zarr_apply_conventions(const struct zarr_node *node, const struct za
                           read_base64_double(zarr_text(node->attributes, ZARR_FILL), &value);
     if (is_coded)
         scalar_set(array->dtype, (void *)fill.numbers, 0, value);
-    if (array->unsupported[0] || !(is_coded || (node->version == 2 && axes && array->has_fill)))
+    const bool is_zero =
+        memcmp(array->fill, (const char[sizeof array->fill]){0}, sizeof array->fill) == 0;
+    if (array->unsupported[0] || !(is_coded || (node->version == 2 && axes && array->has_fill &&
+                                                (!is_zero || zero_is_missing))))
         return TNSR_OK;
     attributes_remove(attributes, given);
     TRY_ALLOC(attributes_add(attributes, arena, &fill), error);

@@ -199,6 +199,6 @@ tnsr_status zarr_end_patches(struct writer *writer, tnsr_error *error)
             a->added.count = 0;
         TRY(status);
     }
-    return zarr_refresh_above(
+    return zarr_renew_consolidated(
         writer, location_child(writer->arena, w->old.path, w->patches[0]->path), error);
 }

@@ -1,4 +1,4 @@
-/* Putting new nodes in the place of old ones, and keeping consolidated metadata true. */
+/* Putting new nodes in the place of old ones. */
 #include <libgen.h>
 #include <stdlib.h>
 
@@ -53,7 +53,8 @@ static tnsr_status inspect_in(const struct inspection *in, const char *path, int
         const bool is_metadata =
             node.kind != ZARR_NONE &&
             (zarr_marks_node(*name) || strcmp(*name, ZARR_V2_ATTRIBUTES) == 0 ||
-             strcmp(*name, ZARR_V2_CONSOLIDATED) == 0 || strcmp(*name, ZARR_SPARE) == 0);
+             strcmp(*name, ZARR_V2_CONSOLIDATED) == 0 || strcmp(*name, ZARR_SPARE) == 0 ||
+             strcmp(*name, ZARR_STALE) == 0);
         if (depth > 2 * ZARR_MAX_DEPTH ||
             !((is_metadata && !is_folder) ||
               (array < 0 ? is_folder : is_chunk_key(key + array, rank, is_folder))))
@@ -134,66 +135,6 @@ tnsr_status zarr_replace_json(const struct zarr_store *store, const char *key, c
     return outfile_publish(file, sync, NULL, error);
 }
 
-/* Adds the metadata of all that is below a node. Version 2 has a key for each file, the root's too.
- */
-static tnsr_status consolidate(const struct zarr_store *store, const char *path, int depth,
-                               cJSON *all, struct arena *arena, tnsr_error *error)
-{
-    struct zarr_node node;
-    struct names children = {0};
-    TRY_ALLOC(path, error);
-    TRY(zarr_read_node(store, path, arena, &node, error));
-    const char *attributes = zarr_key(arena, path, ZARR_V2_ATTRIBUTES);
-    if (node.version == 3 && node.kind == ZARR_GROUP)
-        TRY_ALLOC(
-            zarr_set(node.metadata, ZARR_CONSOLIDATED,
-                     cJSON_CreateRaw(
-                         "{\"kind\": \"inline\", \"must_understand\": false, \"metadata\": {}}")),
-            error);
-    if (node.version == 2 || (node.version == 3 && *path))
-        TRY_ALLOC(attributes &&
-                      cJSON_AddItemReferenceToObject(all, node.version == 2 ? node.key : path,
-                                                     node.metadata) &&
-                      (node.version == 3 || !node.attributes ||
-                       cJSON_AddItemReferenceToObject(all, attributes, node.attributes)),
-                  error);
-    if (node.kind == ZARR_GROUP && depth < ZARR_MAX_DEPTH)
-        TRY(zarr_children(store, path, arena, &children, error));
-    for (int i = 0; i < children.count; i++)
-        TRY(consolidate(store, zarr_key(arena, path, children.items[i]), depth + 1, all, arena,
-                        error));
-    return TNSR_OK;
-}
-
-static tnsr_status refresh_in(const char *folder, bool sync, struct arena *arena, tnsr_error *error)
-{
-    const struct zarr_store store = {folder};
-    struct zarr_node node;
-    TRY_ALLOC(folder, error);
-    TRY(zarr_read_node(&store, "", arena, &node, error));
-    cJSON *document = node.metadata, *holder = zarr_member(document, ZARR_CONSOLIDATED);
-    if (node.version == 2) {
-        TRY(zarr_read_json(&store, ZARR_V2_CONSOLIDATED, arena, &document, &(struct zarr_value){0},
-                           error));
-        holder = document;
-    }
-    if (node.kind != ZARR_GROUP || !cJSON_IsObject(holder))
-        return TNSR_OK;
-    TRY_ALLOC(zarr_set(holder, "metadata", cJSON_CreateObject()), error);
-    TRY(consolidate(&store, "", 0, zarr_member(holder, "metadata"), arena, error));
-    return zarr_replace_json(&store, node.version == 2 ? ZARR_V2_CONSOLIDATED : ZARR_V3, document,
-                             sync, arena, error);
-}
-
-/* Does nothing unless the folder is a group that has consolidated metadata. */
-static tnsr_status refresh(const char *folder, bool sync, tnsr_error *error)
-{
-    struct arena scratch = {0};
-    const tnsr_status status = refresh_in(folder, sync, &scratch, error);
-    arena_free(&scratch);
-    return status;
-}
-
 /* As in HDF5, what is there already wins. */
 static tnsr_status extend_group(const struct writer *writer, const char *path, struct arena *arena,
                                 tnsr_error *error)
@@ -234,15 +175,19 @@ static tnsr_status move_in(const struct writer *writer, const char *path, bool i
     return status;
 }
 
-tnsr_status zarr_refresh_above(const struct writer *writer, const char *folder, tnsr_error *error)
+static tnsr_status move_all(struct writer *writer, struct names groups, tnsr_error *error)
 {
-    TRY_ALLOC(folder, error);
-    char *path = realpath(folder, NULL);
-    if (!path)
-        return fail_errno(error, folder);
-    TRY(arena_defer(writer->arena, free, path, error));
-    while (path[1] && zarr_is_folder(path = dirname(path)))
-        TRY(refresh(path, writer->sync, error));
+    const struct zarr_writer *w = writer->state;
+    TRY(zarr_withdraw_consolidated(writer, w->old.path, error));
+    for (int i = 1; i < groups.count; i++)
+        TRY(zarr_withdraw_consolidated(
+            writer, location_child(writer->arena, w->old.path, groups.items[i]), error));
+    if (!writer->old)
+        TRY(outfolder_move(w->folder, "", writer->sync, error));
+    for (int i = 0; i < groups.count; i++)
+        TRY(move_in(writer, groups.items[i], true, error));
+    for (int i = 0; writer->old && i < writer->names.count; i++)
+        TRY(move_in(writer, writer->names.sorted[i], false, error));
     return TNSR_OK;
 }
 
@@ -252,15 +197,15 @@ tnsr_status zarr_publish(struct writer *writer, tnsr_error *error)
     const struct names groups = writer->old ? w->group_paths : (struct names){0};
     /* The work may have been long. */
     TRY(zarr_check_old(writer, error));
-    if (!writer->old)
-        TRY(outfolder_move(w->folder, "", writer->sync, error));
-    for (int i = 0; i < groups.count; i++)
-        TRY(move_in(writer, groups.items[i], true, error));
-    for (int i = 0; writer->old && i < writer->names.count; i++)
-        TRY(move_in(writer, writer->names.sorted[i], false, error));
-    for (int i = groups.count - 1; i >= 0; i--)
-        TRY(refresh(location_child(writer->arena, w->old.path, groups.items[i]), writer->sync,
-                    error));
-    /* The store may itself be a node of a larger one. */
-    return zarr_refresh_above(writer, writer->file->path, error);
+    const tnsr_status status = move_all(writer, groups, error);
+    /* The old arrays make room, on a disk that is nearly full. */
+    outfolder_clear(w->folder);
+    tnsr_error *later = status == TNSR_OK ? error : &(tnsr_error){0};
+    tnsr_status renewed = TNSR_OK;
+    for (int i = groups.count - 1; i > 0 && renewed == TNSR_OK; i--)
+        renewed = zarr_renew_consolidated(
+            writer, location_child(writer->arena, w->old.path, groups.items[i]), later);
+    if (renewed == TNSR_OK)
+        renewed = zarr_renew_consolidated(writer, w->old.path, later);
+    return status == TNSR_OK ? renewed : status;
 }

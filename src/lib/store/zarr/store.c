@@ -277,6 +277,8 @@ tnsr_status zarr_dissect(struct container *container, const struct tensor_entry 
     if (node.kind != ZARR_ARRAY)
         return fail_data(error, "%s: it changed while it was being read", d->label);
     TRY(zarr_describe(&node, &array, error));
+    if (array.other && array.other != ZARR_DATES)
+        return zarr_dissect_texts(container->state, path, &node, &array, d, error);
     if (array.file.rank != array.shape.rank || array.hides_chunks ||
         shape_count(&array.shape) / shape_count(&array.file) > CONTAINER_MAX_ENTRIES)
         return fail_data(error, "%s: it cannot be compared: %s", d->label, array.unsupported);

@@ -112,7 +112,8 @@ tnsr_status zarr_begin(struct writer *writer, tnsr_error *error)
                               .version = format_is_same(format, &format_zarr2) ? 2 : 3,
                               .is_array =
                                   writer->is_anonymous &&
-                                  !(writer->entries[0]->axes && writer->entries[0]->shape.rank) &&
+                                  (writer->prefers_array ||
+                                   !(writer->entries[0]->axes && writer->entries[0]->shape.rank)) &&
                                   !writer->entries[0]->alias_count};
     if (writer->old) {
         const char *spare = location_child(writer->arena, path, ZARR_SPARE);
@@ -128,7 +129,7 @@ tnsr_status zarr_begin(struct writer *writer, tnsr_error *error)
                          path);
     for (int i = 0; i < writer->count; i++) {
         const struct tensor_entry *entry = writer->entries[i];
-        if (!dtype_is_in_numpy(entry->dtype))
+        if (!entry->is_copied && !dtype_is_in_numpy(entry->dtype))
             return with_hint(fail_usage(error, "%s: Zarr cannot hold '%s', which is %s", path,
                                         entry->name, dtype_name(entry->dtype)),
                              error, "give another --dtype, or write .npz or .h5");
@@ -291,6 +292,18 @@ static tnsr_status link_members(const struct array_writer *a, tnsr_error *error)
     return status;
 }
 
+static tnsr_status write_texts(struct array_writer *a, struct arena *arena, tnsr_error *error)
+{
+    const char *chunk;
+    int64_t size;
+    TRY(zarr_encode_texts(a->entry, &a->array, arena, &chunk, &size, error));
+    for (int i = 0; i <= a->entry->alias_count; i++)
+        TRY(put_node(a->writer, path_of(a, i), a->entry, &a->array, &a->entry->attributes, error));
+    return a->writer->file->is_rehearsal || shape_count(&a->array.shape) == 0
+               ? TNSR_OK
+               : append(a, (const int64_t[TNSR_MAX_RANK]){0}, chunk, size, NULL, error);
+}
+
 tnsr_status zarr_create_store(struct writer *writer, int index, struct arena *arena,
                               struct store **store, tnsr_error *error)
 {
@@ -307,6 +320,10 @@ tnsr_status zarr_create_store(struct writer *writer, int index, struct arena *ar
                                          .shape = *SHAPE_OF(&entry->shape),
                                          .separator = w->version == 3 ? '/' : '.',
                                          .keys_begin_with_c = w->version == 3}};
+    if (entry->is_copied)
+        return entry->texts ? write_texts(a, arena, error) : zarr_copy_array(writer, entry, error);
+    if (entry->key_separator)
+        array->separator = entry->key_separator;
     choose_codec(entry, array);
     TRY(choose_grid(entry, writer->file->path, array, error));
     for (int i = 0; i < array->shape.rank; i++)
@@ -344,7 +361,7 @@ static tnsr_status append_index(const struct array_writer *a, const struct box *
 
 tnsr_status zarr_finish_store(struct writer *writer, int index, tnsr_error *error)
 {
-    if (writer->entries[index]->is_patch)
+    if (writer->entries[index]->is_patch || writer->entries[index]->is_copied)
         return TNSR_OK;
     const struct array_writer *a = ((const struct zarr_writer *)writer->state)->present;
     const struct box whole = box_of_whole(a->array.shape.rank, a->array.shape.dims);

@@ -16,6 +16,7 @@
 #define ZARR_V2_CONSOLIDATED ".zmetadata"
 #define ZARR_V2_AXES "_ARRAY_DIMENSIONS"
 #define ZARR_FILL "_FillValue"
+#define ZARR_STALE ".tnsr-stale" /* the group's consolidated metadata is to be made anew */
 #define ZARR_SPARE ".tnsr-spare" /* a new file has this name until it takes an old one's */
 
 enum {
@@ -32,6 +33,7 @@ struct zarr_store {
     const char *path;
     struct zip_archive *archive;
     struct table members, folders; /* an index + 1 for each key, and the names in each folder */
+    struct table promised;         /* the keys that a remote one's consolidated metadata has */
     struct pace pace;
     int version; /* of a remote one, once its root has been read */
 };
@@ -59,6 +61,9 @@ tnsr_status zarr_take_names(struct zarr_store *store, const struct zarr_node *ro
                             struct arena *arena, tnsr_error *error);
 /* Starts to fetch the metadata of a remote node. */
 void zarr_foresee_node(const struct zarr_store *store, const char *path);
+/* For a remote node that gave no metadata: fails if its store says that it has some. */
+tnsr_status zarr_check_absent(const struct zarr_store *store, const char *node, struct arena *arena,
+                              tnsr_error *error);
 /* The folders in one, in natural order. */
 tnsr_status zarr_children(const struct zarr_store *store, const char *node, struct arena *arena,
                           struct names *names, tnsr_error *error);
@@ -114,6 +119,11 @@ struct zarr_array {
     bool keys_begin_with_c, has_fill;
     _Alignas(16) char fill[16];
     char unsupported[160];
+    char other_dtype[120]; /* the reason, where its dtype is none of tnsr's */
+    /* What is no number, but can be read all the same. */
+    enum { ZARR_OTHER_NONE, ZARR_BYTES, ZARR_UTF32, ZARR_VARYING, ZARR_DATES } other;
+    int64_t item_bytes;
+    const char *time_units;
     bool holds_no_numbers;
     bool hides_chunks; /* their keys cannot be worked out */
 };
@@ -122,8 +132,8 @@ tnsr_status zarr_describe(const struct zarr_node *node, struct zarr_array *array
                           tnsr_error *error);
 /* Gives the entry its attributes and the names of its axes, as xarray means them. */
 tnsr_status zarr_apply_conventions(const struct zarr_node *node, const struct zarr_array *array,
-                                   struct arena *arena, struct tensor_entry *entry,
-                                   tnsr_error *error);
+                                   bool zero_is_missing, struct arena *arena,
+                                   struct tensor_entry *entry, tnsr_error *error);
 /* The key of the file that holds an element. */
 const char *zarr_chunk_key(const struct zarr_array *array, const char *node, const int64_t *element,
                            struct arena *arena);
@@ -140,6 +150,15 @@ tnsr_status zarr_open_store(struct container *container, const struct tensor_ent
                             struct arena *arena, struct store **store, tnsr_error *error);
 tnsr_status zarr_dissect(struct container *container, const struct tensor_entry *entry,
                          struct dissection *d, tnsr_error *error);
+
+/* texts.c: arrays of strings. */
+tnsr_status zarr_dissect_texts(const struct zarr_store *store, const char *path,
+                               const struct zarr_node *node, const struct zarr_array *array,
+                               struct dissection *d, tnsr_error *error);
+/* The one chunk of an entry that has `texts`, which settles how the array holds them. */
+tnsr_status zarr_encode_texts(const struct tensor_entry *entry, struct zarr_array *array,
+                              struct arena *arena, const char **chunk, int64_t *size,
+                              tnsr_error *error);
 
 /* compose.c: the metadata of a new array or group. Version 2 has the attributes apart. */
 tnsr_status zarr_compose(int version, const struct tensor_entry *entry,
@@ -168,10 +187,19 @@ tnsr_status zarr_finish_store(struct writer *writer, int index, tnsr_error *erro
  */
 tnsr_status zarr_check_old(const struct writer *writer, tnsr_error *error);
 tnsr_status zarr_publish(struct writer *writer, tnsr_error *error);
+/* copy.c: an array of the writer's origin, file by file. */
+tnsr_status zarr_copy_array(const struct writer *writer, const struct tensor_entry *entry,
+                            tnsr_error *error);
+
 tnsr_status zarr_replace_json(const struct zarr_store *store, const char *key, const cJSON *json,
                               bool sync, struct arena *arena, tnsr_error *error);
-/* Makes consolidated metadata true again, in the groups above that folder. */
-tnsr_status zarr_refresh_above(const struct writer *writer, const char *folder, tnsr_error *error);
+/* consolidated.c: both are for the groups above that folder, and for itself. The first takes their
+ * consolidated metadata away, so that readers go by the arrays' own while those are replaced. */
+tnsr_status zarr_withdraw_consolidated(const struct writer *writer, const char *folder,
+                                       tnsr_error *error);
+/* Makes it true again. The new data has landed, so a failure only leaves it withdrawn. */
+tnsr_status zarr_renew_consolidated(const struct writer *writer, const char *folder,
+                                    tnsr_error *error);
 
 /* patch.c changes an array that exists, a file at a time. */
 tnsr_status zarr_open_patch(struct writer *writer, int index, struct store **store,
