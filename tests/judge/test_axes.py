@@ -51,7 +51,8 @@ def test_mistakes_with_names():
 
 @pytest.mark.parametrize("expression, dimensions, coordinates", [
     ("x + y", "time lat lon", "time lat lon"),
-    ("x + flip(y, 'lat')", "time lat lon", "time lon"),
+    ("x + flip(y, 'lat')", "time lat lon", "time lat lon"),
+    ("x + flip(x, 'lat')", "time lat lon", "time lon"),
     ("x[lon=:-2] + x[lon=1:-1] + x[lon=2:]", "time lat lon", "time lat"),
     ("mean(x[time=:1], 'lon')", "time lat", "time lat"),
     ("mean(x[time=:1, lat=:1], 'time')", "lat lon", "lat lon"),
@@ -74,10 +75,9 @@ def test_what_stays_true(expression, dimensions, coordinates):
     assert variables("out.nc") == {"v", *coordinates.split()}
 
 
-def test_different_names_meet():
+def test_different_names_meet_in_a_values_own_transposition():
     make("f.nc", days=4)
-    text = run("run-op", "-e", "x + swapaxes(x, 0, 1) + x", "x=f.nc", "-o", "out.nc", warns=True).text
-    assert text.count("warning") == 1 and "axis 'time' meets axis 'lat'" in text
+    run("run-op", "-e", "x + swapaxes(x, 0, 1) + x", "x=f.nc", "-o", "out.nc")
     assert opened("out.nc", "data")[0] == ("dim_0", "dim_1", "lon")
 
 

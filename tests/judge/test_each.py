@@ -32,8 +32,7 @@ def several(*words, **options):
 def test_an_average_of_two_checkpoints(device):
     a, b = model(1), model(2)
     words = *EACH, "0.75*a + 0.25*b", "a=" + save_checkpoint("a", a), "b=" + save_checkpoint("b", b, 3)
-    assert "integers became floats: steps" in run(*words, "-o", "floats/", "--device", device,
-                                                  warns=True).text
+    fails(3, "steps: its integers would become floats", *words, "-o", "floats/", "--device", device)
     run(*words, "--exclude", "steps", "--keep-rest", "--device", device, "-o", "out/")
     got = load_checkpoint("out")
     assert got.keys() == a.keys() and load_file("out/model.safetensors")[1]["origin"] == "a"

@@ -87,11 +87,10 @@ def test_cast_and_reshard():
     done = run("convert", ckpt, "--dtype", "f32", "--exclude", "*norm*", "--keep-rest", "--max-file-size",
                "5K",
                "-o", "out/", warns=True)
-    assert "config.json" in done.text
+    assert json.loads(read("out/config.json")) == {"dtype": "float32"} and "config.json" not in done.text
     shards = [f"model-0000{i}-of-00003.safetensors" for i in (1, 2, 3)]
     assert sorted(os.listdir("out")) == ["config.json", *shards, "model.safetensors.index.json",
-                                         "tokenizer.json",
-                                         "training_args.bin"]
+                                         "tokenizer.json"]
     got = load_checkpoint("out")
     for name, values in tensors.items():
         same(got[name], values if "norm" in name else widened(values))
@@ -212,7 +211,8 @@ def test_keep_rest_keeps_all_that_hdf5_holds(command):
         for item in file, file["g"], file["g/w"], file["text"]:
             item.attrs.update(unit="m", pair=np.ones((), "i4,f4"), to=file["g/n"].ref, none=h5py.Empty("f4"))
     words = *command, "x=m.h5" if len(command) > 1 else "m.h5", "--dtype", "f32"
-    assert "--keep-rest keeps it" in run(*words, "--exclude", "*n", "-o", "lossy.h5", warns=True).text
+    warned = run(*words, "--exclude", "*n", "-o", "lossy.h5", warns=True).text
+    assert ("--keep-rest keeps it" if len(command) > 1 else "attribute to is left out") in warned
     run(*words, "--include", "g/w", "--keep-rest", "-o", "out.h5")
     run("diff", "out.h5", "m.h5", "--attrs", warns=True)
     with h5py.File("out.h5") as file:

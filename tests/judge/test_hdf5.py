@@ -157,7 +157,7 @@ def test_hdf5_to_hdf5_keeps_storage_and_plain_attributes():
         assert (data.chunks, data.compression_opts, data.fletcher32) == ((4, 5), 7, True)
         assert (data.dtype, file["count"].dtype, file["same"]) == ("f2", "i8", data)
         assert (data.attrs["unit"], data.attrs["fixed"]) == ("µm", b"abc")
-        assert "reference" not in data.attrs
+        assert file[data.attrs["reference"]] == data
         assert (file.attrs["title"], file["g"].attrs["n"]) == ("t", 3)
     run("convert", "x.h5:/g", "--compress", "none", "-o", "z.h5:/into/")
     assert [(tensor["name"], tensor["chunks"]) for tensor in info("z.h5")] == [("/into/x", None)]
@@ -171,12 +171,11 @@ def test_cf_conventions_and_netcdf_dimensions():
         file.create_dataset("n", (3,), "f4").make_scale(
             "This is a netCDF dimension but not a netCDF variable.         3")
         file["t"].dims[0].attach_scale(file["n"])
-    assert run("convert", "x.nc", warns=True).text.count("--cf") == 2
+    same(result("convert", "x.nc"), [6, np.nan, 16], "f4")
     same(result("convert", "x.nc", "--cf", "raw"), [10, -99, 30], "i2")
     run("convert", "x.nc", "--cf", "decode", "-o", "y.h5")
     same(load("y.h5", "t"), [6, np.nan, 16], "f4")
-    assert [(tensor["name"], tensor["attrs"]) for tensor in info("y.h5")] == [
-        ("/t", {"DIMENSION_LABELS": ["n"]})]
+    assert [(tensor["axes"], tensor["attrs"]) for tensor in info("y.h5:t")] == [(["n"], {})]
 
 
 def test_matlab():

@@ -47,9 +47,9 @@ def test_an_attribute_that_is_too_new_leaves_the_values():
         file.attrs["new"] = np.int32(1)
     date_forward("x.h5")
     same(result("convert", "x.h5:x", "--cf", "raw", warns=True), [1, 2], "i2")
-    same(result("convert", "x.h5:packed", "--dtype", "u8", warns=True), range(5), "u1")
+    same(result("convert", "x.h5:packed", "--dtype", "u8", "--cf", "raw", warns=True), range(5), "u1")
     assert run("info", "x.h5", warns=True).text.count(NEWER) == 3
-    assert "--cf decode needs" in run("convert", "x.h5:x", "--cf", "decode", code=3).text
+    assert "--cf raw gives" in run("convert", "x.h5:x", code=3).text
 
 
 def test_the_latest_format_reads_or_asks_for_a_newer_library():

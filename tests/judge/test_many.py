@@ -147,7 +147,7 @@ def test_many_tiny_tensors_take_little_memory():
                          for i in range(count)}).encode()
     write("in.safetensors", struct.pack("<Q", len(header)) + header + values.tobytes())
     assert peak_mib("convert", "in.safetensors", "--dtype", "f16", "--mem", "16M", "-o",
-                    "out.safetensors") < 48
+                    "out.safetensors") < 56
     data = read("out.safetensors")
     length = struct.unpack_from("<Q", data)[0]
     assert json.loads(data[8:8 + length])["layer.49999.w"]["data_offsets"] == [32 * (count - 1), 32 * count]

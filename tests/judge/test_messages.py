@@ -3,6 +3,7 @@ import os
 import re
 import subprocess
 import sys
+import warnings
 import zipfile
 
 import h5py
@@ -196,3 +197,15 @@ def test_a_count_of_channels_always_fits_its_shape():
     for ref, words, message in ("b.h5", [], "3: b.h5.*count of channels"), ("c.h5", ["device=bogus"], "2: "):
         with pytest.raises(Failure, match=message):
             made("load", ref, options(*words))
+
+
+def test_messages_name_the_true_cause():
+    write("x.bin", bytes(4))
+    assert "--from raw" not in fails(2, "@", "convert", "x.bin", "--from", "raw").text.split("\n", 1)[-1]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of the header's version
+        np.save("wide", np.zeros(1, [(f"f{i}", "u1") for i in range(4097)]))
+    fails(3, "4096", "convert", "wide.npy:f0")
+    with h5py.File("p.h5", "w") as target, h5py.File("l.h5", "w") as linking:
+        target["x"], linking["x"] = [1.], h5py.ExternalLink("p.h5", "x")
+    fails(3, "other file", "create", "ones", "--shape", 1, "--region", ":", "-o", "l.h5:x")

@@ -2,10 +2,13 @@
 import io
 
 import h5py
+import re
+import subprocess
+
 import netCDF4
 import numpy as np
 import pytest
-from support import fails, info, read, refuses_each_truncation, result, run, same, sample, write
+from support import TNSR, fails, info, read, refuses_each_truncation, result, run, same, sample, write
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 DTYPES = ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8"]
@@ -33,9 +36,10 @@ def random_variable(rng):
         "scale_factor": real(rng.choice([0.5, 0.01, 1])), "add_offset": real(rng.choice([273.15, -1, 0])),
         "missing_value": rng.choice(values, rng.integers(1, 4)), "valid_min": low, "valid_max": high,
         "valid_range": np.sort(rng.choice(values, 2)), "fill": rng.choice(values), "_Unsigned": "true"}
-    if rng.random() < 0.2:
-        choices["valid_min"] = np.float64(rng.choice([2, 2.000000001, 1e300]))
     attributes = {name: value for name, value in choices.items() if rng.random() < 0.3}
+    # On packed integers, tnsr takes a float bound to be in decoded units.
+    if rng.random() < 0.1 and (dtype.kind == "f" or not {"scale_factor", "add_offset"} & set(attributes)):
+        attributes["valid_min"] = np.float64(rng.choice([2, 2.000000001, 1e300]))
     # Where an integer is not decoded anyway, tnsr keeps it an integer.
     if dtype.kind == "f" or {"scale_factor", "missing_value", "valid_max"} & set(attributes):
         values[5] = netCDF4.default_fillvals[dtype.str[1:]]
@@ -51,31 +55,38 @@ def test_decoding_agrees_with_netcdf4_python(seed):
     with netCDF4.Dataset("a.nc", "w") as file:
         for name, (values, attributes) in variables.items():
             add(file, name, values, **attributes)
-    warned = run("convert", "a.nc", "-o", "raw.npz", warns=True).text
-    run("convert", "a.nc", "--cf", "decode", "-o", "decoded.h5", warns=True)
-    run("convert", "decoded.h5", "-o", "decoded.npz")
+    run("convert", "a.nc", "--cf", "raw", "-o", "raw.npz")
+    # Each refusal names an integer variable that has a value which no float can stand for.
+    refused = []
+    while (done := subprocess.run([TNSR, "convert", "a.nc", *(f"--exclude={name}" for name in refused), "-o",
+                                   "decoded.npz"], capture_output=True, text=True)).returncode:
+        refused.append(name := re.search(r"^tnsr: a.nc:/(\w+)", done.stderr, re.M)[1])
+        values = variables[name][0]
+        assert done.returncode == 3 and values.dtype.kind in "iu"
+        assert netCDF4.default_fillvals[values.dtype.str[1:]] in values or values.dtype.itemsize == 8
+    assert len(refused) < 40
     raw, decoded = dict(np.load("raw.npz")), dict(np.load("decoded.npz"))
     judge = netCDF4.Dataset("judge.nc", memory=read("a.nc"))
     for name, (values, attributes) in variables.items():
         same(raw[name], values)
+        if name in refused:
+            continue
         try:
             want = np.ma.filled(judge[name][:].astype("f8"), np.nan)
         except TypeError:  # it cannot make its own masked array of some unsigned bytes
             continue
         if decoded[name].dtype.kind != "f":
-            assert not {"scale_factor", "add_offset", "missing_value", "valid_range"} & set(attributes)
-            want = np.where(np.isnan(want), decoded[name], want)
+            # A byte keeps its default fill value, and no other integer has a missing one.
+            is_default = values == netCDF4.default_fillvals[values.dtype.str[1:]]
+            want = np.where(is_default, decoded[name], want)
         np.testing.assert_allclose(decoded[name], want, 1e-6, 1e-4, err_msg=str((values, attributes)))
-        ordinary = values != netCDF4.default_fillvals[values.dtype.str[1:]]
-        if (decoded[name].astype("f8") != values.astype("f8"))[ordinary].any():
-            assert f"/{name}:" in warned, attributes
 
 
 @pytest.mark.parametrize("values, attributes, want", [
     (np.int16([1, -999]), {"missing_value": np.int16(-999)}, np.float32([1, np.nan])),
     (np.int16([-25536]), {"_Unsigned": "true", "scale_factor": np.float32(0.5)}, np.float32([20000])),
     (np.int8([-1, 1]), {"_Unsigned": "true"}, np.uint8([255, 1])),
-    (np.int16([-32767, 1]), {}, np.int16([-32767, 1])),
+    (np.int16([-32766, 1]), {}, np.int16([-32766, 1])),
     (np.float32([1e20, 1]), {"missing_value": 1e20}, np.float32([np.nan, 1]))])
 def test_decoded_dtypes(values, attributes, want):
     with netCDF4.Dataset("a.nc", "w") as file:
@@ -88,21 +99,9 @@ def test_the_default_fill_counts_only_in_netcdf():
     with h5py.File("a.h5", "w") as plain, netCDF4.Dataset("a.nc", "w") as file:
         plain["x"] = values
         add(file, "x", values)
-    same(result("convert", "a.h5", "--cf", "decode"), values)
-    same(result("convert", "a.nc", "--cf", "decode"), [1, np.nan], "f4")
-    same(result("convert", "a.nc"), values)
-
-
-def test_a_warning_for_each_variable_that_decoding_would_change():
-    with netCDF4.Dataset("a.nc", "w") as file:
-        add(file, "lat", [1.0], fill=np.nan)
-        add(file, "same", [1.0], scale_factor=1.0, add_offset=0.0)
-        add(file, "sst", np.int16([1]), scale_factor=0.5)
-        add(file, "ice", [1.0], valid_max=9.0)
-    operands = [f"{name}=a.nc:{name}" for name in ("lat", "same", "sst", "ice")]
-    lines = run("run-op", "-e", "lat + same + sst + ice + again", *operands, "again=a.nc:sst",
-                warns=True).text.splitlines()
-    assert [line.split(": ")[2] for line in lines if "meets axis" not in line] == ["a.nc:/sst", "a.nc:/ice"]
+    same(result("convert", "a.h5"), values)
+    same(result("convert", "a.nc"), [1, np.nan], "f4")
+    same(result("convert", "a.nc", "--cf", "raw"), values)
 
 
 @pytest.mark.parametrize("how", [[], ["--virtual"], ["--stack"]])
@@ -117,10 +116,11 @@ def test_concat_keeps_what_all_inputs_share(how):
         assert set(file["data"].attrs) == {"scale_factor", "_FillValue", "units"}
         if how != ["--virtual"]:
             assert (file["data"].chunks[-2:], file["data"].compression_opts) == ((1, 2), 6)
-    done = run("concat", "a.h5", "b.h5", "c.h5", *how, "--cf", "raw", "-o", "abc.h5", warns=True)
-    assert "a.h5 and c.h5 are packed differently" in done.text
+    run("concat", "a.h5", "b.h5", "c.h5", *how, "--cf", "raw", "-o", "abc.h5")
     assert info("abc.h5")[0]["attrs"] == {"units": "K"}
-    assert np.nansum(result("concat", "a.h5", "c.h5", "--cf", "decode")) == 35
+    if how == ["--virtual"]:
+        fails(3, "leave --virtual out", "concat", "a.h5", "c.h5", *how, "-o", "ac.h5")
+    assert np.nansum(result("concat", "a.h5", "c.h5")) == 35
 
 
 def test_variables_that_are_short_or_named_like_a_dimension():

@@ -77,14 +77,6 @@ def test_damaged_files_are_named():
     fails(3, "No such file", "convert", "absent.npy[0]", "-o", "out.npy")
 
 
-def test_a_second_array_gets_a_warning():
-    both = npy_bytes(np.arange(3)) + npy_bytes(np.arange(4))
-    for ref in write("two.npy", both), "-":
-        done = run("convert", ref, stdin=both, warns=True)
-        assert "second array" in done.text
-        same(np.load(io.BytesIO(done.stdout)), np.arange(3))
-
-
 def test_one_pipe_can_be_two_operands():
     x = sample((300, 300))
     same(result("run-op", "-e", "a + b.T", "a=-", "b=-[::-1]", stdin=npy_bytes(x)), x + x[::-1].T)

@@ -100,9 +100,9 @@ def test_columns_as_spreadsheets_save_them(text):
     (",a,b\n0,5,6\n1,7,8\n", "b,a", [[6, 5], [8, 7]], ""), ("a,b\nx,\ny,2\n", "b", [np.nan, 2], ""),
     ("t [s],v\n1,2\n", "t [s]", [1], ""), ("#,v\n1,2\n3,4\n", "v", [2, 4], ""),
     ("a,b,note\n1,2,first\n3,4,\n5,6,\n", "b", [2, 4, 6], ""), ("t,v\ns,K\n1,2\n", "v", [2], "line 2"),
-    ("day,v\nMonday,1\nTotal,1\n", "v", [1, 1], "line 3: it looks like a row of totals"),
+    ("day,v\nMonday,1\nTotal,1\n", "v", [1], ""),
     ("land,2019,2020\nPeru,1,2\n", "2020", [2], "taken for the header"),
-    ("colour,v\nred,1\n#00ff00,2\nblue,3\n", "v", [1, 3], "line 3: it could be a row")])
+    ("colour,v\nred,1\n#00ff00,2\nblue,3\n", "v", [1, 2, 3], "")])
 def test_kinds_of_header(text, name, want, warning):
     assert warning in run("convert", write("t.csv", text) + ":" + name, "-o", "t.npy", warns=warning).text
     same(np.load("t.npy"), want)

@@ -92,7 +92,7 @@ def test_outputs_that_cannot_be_patched():
     for output in "x.npz:a", "x.csv", "-", "/dev/null", "d/":
         fails(2, "--append or --region", "create", "ones", "--shape", 1, "--append", "-o", output)
     write("two.npy", npy_bytes([1]) + npy_bytes([2]))
-    assert "would be lost" in run("create", "ones", "--shape", 1, "--append", "-o", "two.npy", code=3).text
+    fails(3, "second array", "create", "ones", "--shape", 1, "--append", "-o", "two.npy")
     write("text.npy", "text")
     fails(3, "not an .npy file", "create", "ones", "--shape", 1, "--append", "-o", "text.npy")
     run("create", "ones", "--shape", 1, "-o", "a.h5:g/a")
@@ -179,7 +179,9 @@ def test_the_coordinate_grows_too(unlimited):
     run("create", "zeros", "--shape", 5, "--region", "time=near(3), lat=0..40", "-o", "x.nc:sst")
     new[0, 1:3] = 0
     same(opened("x.nc", "sst")[1], np.concatenate([x, new]))
-    fails(3, "another coordinate", "convert", "new.nc[0]", "--region", "0, ::-1", "-o", "x.nc:sst")
+    fails(3, "another coordinate", "convert", "moved.nc[0]", "--region", "0, ::-1", "-o", "x.nc:sst")
+    run("convert", "new.nc[1]", "--region", "0, ::-1", "-o", "x.nc:sst")
+    same(opened("x.nc", "sst")[1][0], new[1])
 
 
 def test_a_dimension_without_a_coordinate_grows():
@@ -193,10 +195,11 @@ def test_packed_values():
     make("x.nc", scale_factor=2., _FillValue=-1)
     make("new.nc", 3, scale_factor=0.5, valid_min=np.int16(0))
     fails(3, "packed differently", "convert", "new.nc", "--cf", "raw", "--append", "-o", "x.nc:sst")
-    run("convert", "new.nc", "--cf", "decode", "--append", "-o", "x.nc:sst")
+    run("convert", "new.nc", "--append", "-o", "x.nc:sst")
     close(opened("x.nc", "sst")[1][3:], opened("new.nc", "sst")[1], "f8", atol=1)
-    assert "written as stored" in run("create", "ones", "--shape", 5, "--region", 0, "-o", "x.nc",
-                                      warns=True).text
+    for flags, want in ([], 4), (["--cf", "raw"], 8):
+        run("create", "full", 4, "--shape", 5, "--region", 0, *flags, "-o", "x.nc")
+        assert (opened("x.nc", "sst")[1][0] == want).all()
 
 
 @pytest.mark.plain

@@ -1,9 +1,11 @@
 """URLs as inputs. Each format is held to the local file, which other tests hold to its own library."""
 import base64
+import gzip
 import json
 import os
 import shutil
 import socket
+import urllib.parse
 import zipfile
 
 import climate
@@ -156,7 +158,7 @@ def test_info_fetches_only_headers(web):
     large = np.zeros((1000, 1000), "f4")
     models.save_checkpoint("m", {f"layer.{i}": large for i in range(8)}, 4)
     assert len(info(f"{web.url}/m/model.safetensors.index.json")) == 8
-    assert len(web.requests) == 5 and web.sent < 5 * 16384
+    assert len(web.requests) == 6 and web.sent < 5 * 16384  # the index, config.json and four headers
     for name in "l.npy", "l.h5", "l.npz", "l.tif", "l.zarr":
         run("run-op", "abs", "m/:layer.0", "-o", name)
         web.forget()
@@ -269,7 +271,7 @@ def test_mistakes(web):
         fails(3, "refused", "info", f"http://127.0.0.1:{unused.getsockname()[1]}/x.npy")
     web.fault = lambda handler: handler.answer(429, Retry_After="3600")
     fails(3, "too many requests", "info", f"{web.url}/x.npy")
-    for place in "bytes 7-16390/480128", "bytes 0-16383/*", "lines":
+    for place in "bytes 7-16390/480128", "lines":
         web.fault = lambda handler: handler.give_file(Content_Range=place)
         fails(3, "another range", "info", f"{web.url}/x.npy")
 
@@ -413,3 +415,38 @@ def test_links_stay_beside_their_file(web, other):
     os.remove("local.h5")
     fails(3, "virtual source", "diff", "served/f.h5:virtual-url", f"{other.url}/x.npy")
     assert {item.path for item in other.requests} <= {"/x.npy"}
+
+
+@pytest.mark.parametrize("code", [401, 403, 404])
+def test_a_listed_array_that_cannot_be_had_is_an_error(web, code):
+    run("run-op", "-e", '{"a": [1], "b": [2]}', "--to", "zarr2", "-o", "g.zarr")
+    zarr.consolidate_metadata("g.zarr")
+    web.fault = lambda handler: "/b/" in handler.path and handler.answer(code)
+    fails(3, "g.zarr/b", "convert", f"{web.url}/g.zarr", "-o", "o.h5")
+
+
+def test_compressed_responses_and_odd_ranges(web):
+    write("x.bin", data := X.tobytes())
+    ref = f"{web.url}/x.bin@f32"
+    web.fault = lambda handler: handler.answer(200, gzip.compress(data), Content_Encoding="gzip")
+    fails(3, "curl --compressed", "convert", ref)
+    assert web.requests[-1].headers["Accept-Encoding"] == "identity"
+    web.fault = lambda handler: handler.answer(416, Content_Range=f"bytes */{len(data)}")
+    fails(3, "416", "convert", ref)
+    np.save("small", [1, 2, 3])
+    web.fault = lambda handler: handler.give_file(Content_Range="bytes 0-151/*")
+    same(result("convert", f"{web.url}/small.npy"), [1, 2, 3])
+    web.fault = lambda handler: handler.answer(503, Retry_After="3600")
+    fails(3, "3600", "convert", ref)
+
+
+def test_a_bucket_that_may_not_be_listed(web):
+    os.mkdir("bucket")
+    np.save("bucket/wrf_00:00:00.npy", X)
+    make_zarr("bucket/a.zarr", X)
+    if os.path.exists("bucket/a.zarr/.zattrs"):
+        os.remove("bucket/a.zarr/.zattrs")
+    web.fault = lambda handler: (not os.path.isfile(urllib.parse.unquote(handler.path[1:])) and
+                                 handler.answer(403))
+    for key in "wrf_00:00:00.npy", "a.zarr":
+        same(result("convert", "s3://bucket/" + key, env={"AWS_ENDPOINT_URL": web.url}), X)

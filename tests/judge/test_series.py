@@ -74,7 +74,7 @@ def test_what_a_pattern_matches():
     np.save("a", [1, 2])
     np.save(".hidden", [9])
     for _ in range(2):
-        run("convert", "*.npy", "-o", "all.npy")
+        run("convert", "*.npy", "-o", "all.npy", "--force")
     same(np.load("all.npy"), [1, 2])
     os.remove("all.npy")
     for shard in "0/2", "1/2":
@@ -134,7 +134,7 @@ def test_netcdf_joins_along_its_dimension(unlimited):
     with netCDF4.Dataset("all.nc") as file:
         assert file.__dict__ == {"title": "sea"} and file.dimensions["time"].isunlimited() == unlimited
     make("m3.nc", 30, lat=LAT + 1)
-    fails(3, "m3.nc:/lat: it lacks the dimension 'time'", "convert", "m*.nc:sst")
+    fails(3, "m3.nc: its coordinate 'lat' differs", "convert", "m*.nc:sst")
 
 
 def test_netcdf_without_an_unlimited_dimension():
@@ -155,14 +155,14 @@ def test_each_file_is_decoded_by_its_own_attributes(scales):
     for i, scale in enumerate(scales):
         make(f"m{i}.nc", 3 * i, scale_factor=scale, add_offset=1., valid_min=np.int16(-9000))
     want = np.concatenate([opened(f"m{i}.nc", "sst")[1] for i in range(3)])
-    same(result("convert", "m*.nc[1:, ::2]", "--cf", "decode"), want[1:, ::2])
+    same(result("convert", "m*.nc[1:, ::2]"), want[1:, ::2])
     if len(set(scales)) > 1:
         fails(3, "m2.nc:/sst: it is packed differently", "convert", "m*.nc", "--cf", "raw")
     else:
-        assert run("convert", "m*.nc", warns=True).text.count("read as stored") == 1
+        assert result("convert", "m*.nc", "--cf", "raw").dtype == "i2"
 
 
-def test_a_coordinate_whose_units_differ_is_dropped():
+def test_a_coordinate_whose_units_differ_is_dropped_only_on_request():
     for i in range(2):
         make(f"m{i}.nc", unlimited=False, units=f"days since 200{i}-01-01")
         with netCDF4.Dataset(f"m{i}.nc", "a") as file:
@@ -170,8 +170,9 @@ def test_a_coordinate_whose_units_differ_is_dropped():
             file.createVariable("time_ends", "f8", ("time", "ends"))[:] = 1
             file["time"].bounds = "time_ends"
     for words in ["convert", "m*.nc"], ["convert", "m*.nc:sst"], ["concat", "m0.nc:sst", "m1.nc:sst"]:
-        text = run(*words, "-o", "all.nc:" + "sst" * (words[1] != "m*.nc"), warns=True).text
-        assert text.count("\n") == 1 and "'time' is dropped" in text and "units" in text
+        words += "-o", "all.nc:" + "sst" * (words[1] != "m*.nc")
+        fails(3, "--drop time", *words)
+        run(*words, "--drop", "time*")
         assert variables("all.nc") == {"sst", "lat", "lon"} and len(opened("all.nc", "sst")[1]) == 6
         os.remove("all.nc")
     fails(3, "cannot be joined", "convert", "m*.nc:time")

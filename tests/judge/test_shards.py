@@ -232,7 +232,8 @@ def test_parts_that_do_not_match_are_replaced(kind):
     run("run-op", "--shard", "0/2", *first, "-o", "o.npz")
     if change:
         change()
-    assert "are replaced" in run("run-op", "--shard", "1/2", *second, "-o", "o.npz", warns=True).text
+    text = run("run-op", "--shard", "1/2", *second, "-o", "o.npz", code=3).text
+    assert "run these shards again: 0\n" in text
     assert not os.path.exists("o.npz")
     for index in (0, 2) if kind == "count" else (0,):
         run("run-op", *second, "--shard", f"{index}/{2 + (kind == 'count')}", "-o", "o.npz")
@@ -294,3 +295,14 @@ def test_shards_at_once(output):
     finish([start(function, index) for index in range(8) for function in ("abs", "abs", "relu")])
     got = result("convert", path)
     assert any(np.array_equal(got, want) for want in (-X, abs(X), np.maximum(X, 0)))
+
+
+def test_a_coordinate_that_changes_between_shards_is_noticed():
+    climate.make("f.nc", days=4)
+    run("convert", "f.nc", "-o", "f.zarr")
+    words = "run-op", "-e", "x * x.lat", "x=f.zarr:sst", "-o", "o.npy", "--shard"
+    run(*words, "0/2")
+    run("create", "ones", "--shape", 1, "--region", "0:1", "-o", "f.zarr/lat", "--to", "zarr")
+    assert "again: 0" in run(*words, "1/2", code=3).text
+    run(*words, "0/2")
+    same(np.load("o.npy"), result(*words[:4]))

@@ -49,7 +49,7 @@ def test_shapes_and_dtypes(name, text, want, dtype):
     ("a.csv@u64", "18446744073709551616", "does not fit u64"),
     ("a.csv", "1\n1e999\n", "line 2"), ("a.csv@u8", "300\n", "does not fit u8"),
     ("a.json", "[[1],\n[2, 3]]", "line 2: ragged"), ("a.json", "[1, [2]]", "ragged"),
-    ("a.json", '{"a": 1}', "object"), ("a.json", "[1, 2", "truncated"),
+    ("a.json", '[{"a": 1}]', "object"), ("a.json", "[1, 2", "truncated"),
     ("a.json", "[" * 99, "rank limit")])
 def test_ambiguous_or_ragged_text_is_refused(name, text, why):
     write(name.split("@")[0], text)
@@ -113,7 +113,7 @@ def test_a_comma_below_a_lone_cell():
     ("a.json", "[0.5,\n9007199254740993]", "line 2"),
     ("a.csv", "1,100000000000000000000001\n0.5,1\n", "column 2")])
 def test_an_integer_that_is_rounded(name, text, where):
-    assert where in run("convert", write(name, text), warns=True).text
+    assert "@f64" in fails(3, where, "convert", write(name, text)).text
     run("convert", name + "@f64")
     run("convert", write("exact.csv", f"{2 ** 60},0.5,{2 ** 70}\n"))
 
@@ -121,20 +121,57 @@ def test_an_integer_that_is_rounded(name, text, where):
 def test_a_lone_column_that_meets_a_vector():
     np.save("p", [1, 0, 1])
     words = "run-op", "-e", "mean(p == y)", "p=p.npy"
-    done = run(*words, "y=" + write("y.csv", "1\n0\n0\n"), warns=True)
-    assert "'y.csv[:,0]'" in done.text and np.load(io.BytesIO(done.stdout)) == np.float32(4 / 9)
+    fails(2, "'y.csv[:,0]'", *words, "y=" + write("y.csv", "1\n0\n0\n"))
     assert result(*words, "y=y.csv[:,0]") == np.float32(2 / 3)
-    assert "square" in run("run-op", "-e", "p - y * 2", "p=p.npy", "y=y.csv", warns=True).text
+    fails(2, "square", "run-op", "-e", "p - y * 2", "p=p.npy", "y=y.csv")
+    assert result("run-op", "-e", "p - y.values", "p=p.npy", "y=y.csv").shape == (3, 3)
     run("run-op", "-e", "y + y.T", "y=y.csv")
 
 
-@pytest.mark.parametrize("text, warns", [
-    ("0,1\n0.5,2.0\n", True), (",0,1\n0,7,8\n", True), ("0,1\n2,3\n", False),
-    ("0.0,1.0\n0.5,2.0\n", False), ("a,b\n0,1\n0.5,2\n", False), ("0\n0.5\n", False)])
-def test_a_first_row_that_may_number_the_columns_gets_a_warning(text, warns):
-    done = run("convert", write("a.csv", text), warns=True)
-    assert ("line 1 is read as data" in done.text) == warns
-    assert len(np.load(io.BytesIO(done.stdout))) == 2
+@pytest.mark.parametrize("text", ["0,1\n2,3\n", "0.0,1.0\n0.5,2.0\n", "a,b\n0,1\n0.5,2\n", "0\n0.5\n"])
+def test_a_first_row_of_numbers_is_data(text):
+    assert len(result("convert", write("a.csv", text))) == 2
+
+
+def test_a_first_row_that_may_number_the_columns_is_refused():
+    assert "@f64" in fails(3, "put # before it", "convert", write("a.csv", "0,1\n0.5,2.0\n")).text
+    same(result("convert", "a.csv@f64"), [[0, 1], [.5, 2]])
+    same(result("convert", write("a.csv", "#0,1\n0.5,2.0\n")), [[.5, 2]])
+
+
+@pytest.mark.parametrize("text, name, want", [
+    ("item,price\n#2 pencil,2.5\npen,3\n", ":price", [2.5, 3]),
+    ("k,a,b\nx,1,0.1\ny,2,0.2\nTotal,3,0.3\n", ":a,b", [[1, .1], [2, .2]]),
+    ("k;a\nx;1,5\ny;2\nGrand total;3,5\n\n", ":a", [1.5, 2]),
+    (",a,b\n0,5,6\n1,7,8\n2,9,9\n", "", [[5, 6], [7, 8], [9, 9]]), (",0,1\n0,7,8\n1,9,9\n", "", [[7, 8], [9, 9]]),
+    ('"a" "b"\n"1" 5 6\n"2" 7 8\n', ":b", [6, 8]), ("a,b\nr1,5,6\nr2,7,8\n", ":a", [5, 7]),
+    ("1.0D+03,2.5d-1\n", "", [[1000, .25]]), ("Readings of May\nv\n1\n2\n", ":v", [1, 2]),
+    ("sep=;\nv\n1,5\n2\n", ":v", [1.5, 2])])
+def test_tables_as_people_save_them(text, name, want):
+    same(result("convert", write("t.csv", text) + name), want)
+
+
+@pytest.mark.parametrize("cell, cause", [("<0.5", "line 2"), ("ND", "line 2"), ("BDL", "line 2"),
+                                         ("#DIV/0!", "line 2"), ("$12.50", "money"), ("12%", "percent"),
+                                         ("(3.5)", "bracket")])
+def test_a_marked_number_is_no_row_of_units(cell, cause):
+    assert cell in fails(3, cause, "convert", write("t.csv", f"site,c\nA,{cell}\nB,0.7\n") + ":c").text
+
+
+def test_a_lone_column_with_decimal_commas():
+    fails(3, "comma", "convert", write("t.csv", "price\n1,5\n2,5\n"))
+    same(result("convert", "t.csv:price", "--from", "tsv"), [1.5, 2.5])
+
+
+def test_a_name_that_is_not_utf_8():
+    fails(3, "UTF-8", "convert", write("t.csv", "größe,b\n1,2\n".encode("latin-1")) + ":größe")
+
+
+def test_a_json_object_is_a_container():
+    run("run-op", "-e", '{"a": [1, 2], "b/c": 0.5}', "-o", "o.json")
+    same(result("convert", "o.json:a"), [1, 2])
+    run("convert", "o.json", "-o", "o.npz")
+    assert {name: value.tolist() for name, value in np.load("o.npz").items()} == {"a": [1, 2], "b/c": 0.5}
 
 
 @pytest.mark.threads

@@ -103,7 +103,8 @@ def test_groups_attributes_and_consolidated_metadata():
     zarr.consolidate_metadata("s.zarr")
     assert [tensor["name"] for tensor in info("s.zarr")] == ["g/x9", "g/x10", "words"]
     assert info("s.zarr:g/x10")[0]["attrs"] == attributes
-    assert "words: skipped" in run("convert", "s.zarr", "-o", "t.zarr", "--to", "zarr2", warns=True).text
+    run("convert", "s.zarr", "-o", "t.zarr")
+    assert list(zarr.open_array("t.zarr/words", mode="r")[...]) == ["ab", "c"]
     assert dict(zarr.open_group("t.zarr", mode="r").attrs) == attributes
     assert dict(zarr.open_array("t.zarr/g/x10", mode="r").attrs) == attributes
     run("run-op", "add", "s.zarr:g/x9", 1, "-o", "s.zarr:new/y")

@@ -334,8 +334,11 @@ tnsr_status outfile_sync_folder(const char *folder, tnsr_error *error)
     const int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0)
         return TNSR_OK;
+    /* The output has landed. To fail for a full disk now would invite a retry that adds twice. */
     const tnsr_status status =
-        fsync(fd) == 0 || errno == EINVAL ? TNSR_OK : fail_errno(error, folder);
+        fsync(fd) == 0 || errno == EINVAL || errno == ENOSPC || errno == EDQUOT
+            ? TNSR_OK
+            : fail_errno(error, folder);
     close(fd);
     return status;
 }

@@ -204,8 +204,11 @@ static tnsr_status compare_tensors(struct session *session, const struct pick pi
     struct node *stored[2], *nodes[2], *missing[2];
     bool may_both_miss = !tolerance->equal_nan;
     for (int i = 0; i < 2; i++) {
-        TRY_NODE(session, nodes[i] = source_decode(session, picks[i],
-                                                   stored[i] = source_stored(session, picks[i])));
+        stored[i] = source_stored(session, picks[i]);
+        /* An integer that was never written equals only another such. */
+        TRY_NODE(session, nodes[i] = decoding_only_checks(picks[i].entry)
+                                         ? stored[i]
+                                         : source_decode(session, picks[i], stored[i]));
         may_both_miss &= dtype_is_float(nodes[i]->dtype) &&
                          !settings_read_raw(&session->settings) &&
                          (decoding_marks_missing(picks[i].entry) || picks[i].entry->default_fill);

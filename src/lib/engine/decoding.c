@@ -152,11 +152,14 @@ static bool default_fill_counts(const struct decoding *d, const struct tensor_en
            (d->gives_floats || dtype_is_float(d->stored));
 }
 
-/* Such integers stay integers, so there is no NaN for what is missing. */
+/* Such integers stay integers, so there is no NaN for what is missing. A grid mapping is there for
+ * its attributes, and its value is seldom written. */
 static bool must_lack_default_fill(const struct decoding *d, const struct tensor_entry *entry)
 {
     return entry->default_fill && entry->is_prefilled && !d->gives_floats &&
-           d->meant == d->stored && dtype_is_integer(d->stored) && dtype_bits(d->stored) >= 16;
+           d->meant == d->stored && dtype_is_integer(d->stored) && dtype_bits(d->stored) >= 16 &&
+           !(entry->shape.rank == 0 &&
+             (entry->is_auxiliary || attributes_find(&entry->attributes, "grid_mapping_name")));
 }
 
 static tnsr_dtype decoded_dtype(const struct decoding *d)
@@ -197,6 +200,12 @@ bool decoding_is_needed(const struct tensor_entry *entry)
     return decoding_cause(entry) || entry->attributes.may_hide_packing ||
            must_lack_default_fill(&d, entry) ||
            (default_fill_counts(&d, entry) && (entry->is_prefilled || dtype_is_float(d.stored)));
+}
+
+bool decoding_only_checks(const struct tensor_entry *entry)
+{
+    const struct decoding d = decoding_of(entry);
+    return must_lack_default_fill(&d, entry) && !d.unusable && !entry->attributes.may_hide_packing;
 }
 
 bool decoding_is_packed(const struct tensor_entry *entry)

@@ -10,6 +10,8 @@
 const char *decoding_cause(const struct tensor_entry *entry);
 /* Whether there is such a one, or a default fill value to look out for. */
 bool decoding_is_needed(const struct tensor_entry *entry);
+/* Whether decoding changes nothing, and only fails where a value was never written. */
+bool decoding_only_checks(const struct tensor_entry *entry);
 /* Whether it has a scale or an offset. */
 bool decoding_is_packed(const struct tensor_entry *entry);
 /* Whether NaN in the decoded values can stand for a missing one. */

@@ -87,7 +87,7 @@ static tnsr_status keep_for(struct write_job *job, struct result *result, bool r
 {
     struct session *session = job->session;
     const struct pick old = replaces_inputs ? find_predecessor(job, result) : (struct pick){0};
-    const bool is_copy = result->input.entry && !job->results->is_each;
+    const bool is_copy = result->input.selection && !job->results->is_each;
     if (result->entry.is_copied || result->entry.members)
         return TNSR_OK;
     if (old.entry || is_copy)

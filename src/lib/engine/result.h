@@ -22,21 +22,23 @@ struct result {
     struct pick input;        /* compression carries over from it, within a format */
     struct pick described_by; /* the variable whose coordinates and the like go along with it */
     uint64_t measures;        /* the source_digest of the variable whose units it has, or 0 */
-    struct given_dtype dtype; /* where --dtype is not given */
-    bool keeps_dtype;         /* --dtype does not apply to it */
-    bool is_cast;             /* its expression ends in one */
-    /* The picture whose rows and columns it has, in their order and direction, or 0; and whether it
-     * has all axes of that, uncut. */
+
+    /* The picture whose rows and columns it has, in their order and direction, or 0. */
     uint64_t pixels_of;
-    bool is_in_place;
-    bool keeps_header;         /* in a table */
+
     const char *const *header; /* the names that its source's header gives its columns, or NULL */
-    bool is_join;            /* so what its first part's scalar coordinates say is not true of it */
-    bool is_checked;         /* --check has seen its values, or will see what is made of them */
-    bool is_rest;            /* it is written unchanged */
-    const struct box *place; /* of its node, where that is only a part of the tensor */
+
+    const struct box *place;           /* of its node, where that is only a part of the tensor */
     const struct reduction *reduction; /* if it is one, and its nodes last; see expr/partial.h */
     const struct destination_name *destination; /* for messages, where it is only a part */
+    struct given_dtype dtype;                   /* where --dtype is not given */
+    bool keeps_dtype;                           /* --dtype does not apply to it */
+    bool is_cast;                               /* its expression ends in one */
+    bool is_in_place;                           /* it has all axes of that picture, uncut */
+    bool keeps_header;                          /* in a table */
+    bool is_join;    /* so what its first part's scalar coordinates say is not true of it */
+    bool is_checked; /* --check has seen its values, or will see what is made of them */
+    bool is_rest;    /* it is written unchanged */
 };
 
 struct results {

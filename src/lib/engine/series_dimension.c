@@ -1,6 +1,7 @@
 #include "engine/series_dimension.h"
 
 #include "base/text.h"
+#include "engine/choice.h"
 #include "engine/coordinate_match.h"
 #include "engine/coordinates.h"
 
@@ -9,6 +10,7 @@ struct search {
     const struct selection *wanted;
     struct series_file first; /* all of it */
     struct names unlimited, differing;
+    struct names dropped; /* coordinates that differ too, and count where no other does */
 };
 
 static bool has_axis(const struct selection *selection, const char *name)
@@ -40,7 +42,7 @@ static tnsr_status note_unlimited(struct search *s, const struct selection *sele
 static tnsr_status note_differing(struct search *s, struct series_file *file, int index)
 {
     struct session *own = &file->session;
-    const struct selection *first = s->first.selection;
+    const struct container *first = s->first.selection->file->container;
     TRY(series_file_open(file, s->series, index, NULL, false, s->series->session->error));
     for (struct tensor_entry **entry = first->entries; entry < first->entries + first->count;
          entry++) {
@@ -55,7 +57,10 @@ static tnsr_status note_differing(struct search *s, struct series_file *file, in
                                           (struct pick){file->selection, other}, &own->arena,
                                           &match));
         if (other && match.kind != MATCH_EQUAL && match.kind != MATCH_PERMUTED)
-            TRY(note(s->series->session, &s->differing, (*entry)->axes->name));
+            TRY(note(s->series->session,
+                     chooser_drops(own->chooser, (*entry)->name, *entry) ? &s->dropped
+                                                                         : &s->differing,
+                     (*entry)->axes->name));
     }
     return TNSR_OK;
 }
@@ -103,6 +108,7 @@ static tnsr_status search(struct search *s, const char **name)
         status = note_differing(s, &file, i);
         arena_free(&file.session.arena);
     }
+    s->differing = s->differing.count ? s->differing : s->dropped;
     return status == TNSR_OK ? choose(s, name) : status;
 }
 

@@ -35,6 +35,7 @@ tnsr_status session_begin(struct session *session, const struct settings *settin
         (struct read_options){.notifier = &session->notifier,
                               .patience = {&session->notifier, lock_seconds(settings)},
                               .follow_external = settings->follow_external,
+                              .compares_attributes = settings->compares_attributes,
                               .zero_fill_is_missing = settings_decode_cf(settings),
                               .spool_memory = settings->memory / 16,
                               .threads = (int)settings->threads.value};

@@ -104,7 +104,7 @@ static tnsr_status list_side(struct session *session, const struct walk *walk, i
         for (int name = 0; name <= (walk->side_count > 1 ? entry->alias_count : 0) &&
                            !(entry->holds_nothing && walk->side_count > 1);
              name++) {
-            TRY_ALLOC(ARENA_GROW(arena, listing->items, listing->count), session->error);
+
             listing->items[listing->count] = (struct listed){
                 .name = entry_name(entry, name), .entry = entry, .side = side, .place = i};
             TRY(list_name(session, walk, arena, &listing->items[listing->count++]));
@@ -181,11 +181,20 @@ static tnsr_status visit_row(struct session *session, void *context)
     return visit->walk->visit(session, &visit->row, visit->walk->context);
 }
 
+static int64_t count_names(const struct walk *walk)
+{
+    int64_t count = 0;
+    for (int side = 0; side < walk->side_count; side++)
+        for (int i = 0; i < walk->sides[side]->count; i++)
+            count += 1 + walk->sides[side]->entries[i]->alias_count;
+    return count;
+}
+
 static tnsr_status walk_in(struct session *session, const struct walk *walk, struct arena *arena)
 {
-    struct listing listing = {0};
+    struct listing listing = {ARENA_NEW(arena, struct listed, count_names(walk))};
     struct pick *picks = ARENA_NEW(arena, struct pick, walk->side_count);
-    TRY_ALLOC(picks, session->error);
+    TRY_ALLOC(listing.items && picks, session->error);
     for (int side = 0; side < walk->side_count; side++)
         TRY(list_side(session, walk, side, arena, &listing));
     if (walk->side_count > 1 && listing.count > 0)

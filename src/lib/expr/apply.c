@@ -315,6 +315,7 @@ static const struct quantity *quantity_of(const struct node *x)
 static struct node *call_function(struct graph *graph, struct call *call)
 {
     const struct function *f = call->function;
+    const struct call given = *call;
     if (f->align && graph->formula_depth == 0 && !f->align(graph, call))
         return NULL;
     const struct quantity *quantity = f->keeps_units ? quantity_of(call->args[0]) : NULL;
@@ -322,8 +323,11 @@ static struct node *call_function(struct graph *graph, struct call *call)
     struct node *result = dispatch(graph, call);
     graph->formula_depth--;
     bool is_new = result != NULL;
-    for (int i = 0; i < call->count; i++)
+    for (int i = 0; i < call->count; i++) {
         is_new &= result != call->args[i];
+        /* A message points at what was written, and not at its aligned form. */
+        graph->culprit = graph->culprit == call->args[i] ? given.args[i] : graph->culprit;
+    }
     if (is_new)
         result->quantity = quantity;
     return partial_note(graph, call, result);

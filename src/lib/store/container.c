@@ -236,10 +236,14 @@ tnsr_status container_fail_missing(struct container *container, const char *name
     if (status != TNSR_OK && !location_is_remote(container->input->path))
         return status;
     count = status == TNSR_OK ? count : 0;
-    for (int i = 0; i < count; i++)
-        if (entries[i]->parts && entry_part_name(entries[i], name))
-            return fail_missing_part(container, entries[i], entry_part_name(entries[i], name),
-                                     error);
+    for (int i = 0; i < count; i++) {
+        const char *part = entry_part_name(entries[i], name);
+        if (part && entries[i]->parts)
+            return fail_missing_part(container, entries[i], part, error);
+        if (part && entries[i]->unsupported && !container->format->has_columns)
+            return fail_data(error, "%s: '%s' cannot be read: %s", container->input->path, name,
+                             entries[i]->unsupported);
+    }
     if (!container->format->is_container)
         return fail_usage(
             error, "%s: it is %s, whose one tensor has no name%s", container->input->path,

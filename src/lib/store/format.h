@@ -28,9 +28,9 @@ struct attribute {
 struct attributes {
     struct attribute *items;
     int count;
+    bool may_hide_packing;  /* some could not be read, and scale_factor may be among them */
     bool is_partial;        /* some are neither text nor numbers, and are left out */
     uint64_t others_digest; /* of those, or 0 where they could not be read */
-    bool may_hide_packing;  /* some could not be read, and scale_factor may be among them */
 };
 
 /* One part of a virtual dataset, or of a Zarr array that takes its chunks over. */
@@ -58,7 +58,7 @@ struct entry_axis {
 };
 
 /* A tensor, or something that is not one, as a file lists it or is to hold it. There may be a
- * million, so its small fields are placed to leave no gaps. */
+ * million, so its small fields stand together at the end. */
 struct tensor_entry {
     const char *name;        /* NULL in a single-tensor file */
     const char *stored_name; /* where the file knows it by another */
@@ -86,22 +86,6 @@ struct tensor_entry {
     const int64_t *chunk;
     const int64_t *shard; /* the chunks that share a file */
     const struct filter *filters;
-    int filter_count;
-    uint32_t unlimited; /* a bit for each axis that is meant to grow */
-    char key_separator; /* of a Zarr array's chunks; 0 for the usual one */
-    bool is_netcdf, is_coordinate;
-    bool is_of_zarr_2;         /* where xarray takes the absent value for a missing one */
-    bool has_commented_header; /* a table's, as NumPy writes it */
-    bool is_auxiliary;         /* another names it as its coordinates, bounds or grid mapping */
-    bool is_prefilled;         /* what was never written has the default fill value */
-    bool is_text;              /* it is unsupported, but its strings can be copied */
-    bool has_false_channels;   /* the file gives a count that does not fit its shape */
-    bool lies_elsewhere;       /* its bytes are in other files */
-    bool is_linked;            /* all of it is in another file */
-    bool is_padded;            /* its store is shorter, and the rest is its fill value */
-    bool fortran;              /* its store has the axes reversed */
-    bool big_endian;
-    bool is_link; /* it leads nowhere, so it is unsupported */
 
     const char *const *texts;          /* to be written in the place of numbers */
     const char *time_units;            /* of dates, which are unsupported but can be read as i64 */
@@ -109,21 +93,41 @@ struct tensor_entry {
     /* What it is now, where it is appended to or patched. It keeps all that is not its values. */
     const struct tensor_entry *basis;
     const struct member *members; /* to be written as those */
-    int member_count;
-    uint8_t member_axis;
-    bool has_new_values; /* beside those of its origin */
-    bool is_patch;       /* only the part of its basis that changes is written */
-    bool is_copied;      /* from `origin`, by the format itself */
 
-    const char *unsupported; /* why it cannot be read; the fields below go with it */
+    const char *unsupported; /* why it cannot be read */
     const char *way_out;     /* a hint, for when it is refused */
     const char *type_text;   /* the type as its file spells it */
-    int text_bytes;          /* of each string; 0 where they vary */
-    int opaque_bytes;        /* it can be read once @dtype names a type of this size */
-    bool holds_nothing;      /* skipping it loses no data */
-    bool is_fault;           /* it is a tensor, so it may not be skipped */
-    bool is_damaged;         /* it is a fault, and not even its bytes can be had */
-    bool is_native;          /* no other format has such things */
+
+    uint32_t unlimited; /* a bit for each axis that is meant to grow */
+    int member_count;
+    int text_bytes;   /* of each string; 0 where they vary */
+    int opaque_bytes; /* it can be read once @dtype names a type of this size */
+    int filter_count;
+    char key_separator; /* of a Zarr array's chunks; 0 for the usual one */
+    uint8_t member_axis;
+
+    bool is_netcdf : 1, is_coordinate : 1;
+    bool is_of_zarr_2 : 1;         /* where xarray takes the absent value for a missing one */
+    bool has_commented_header : 1; /* a table's, as NumPy writes it */
+    bool is_auxiliary : 1;         /* another names it as its coordinates, bounds or grid mapping */
+    bool is_prefilled : 1;         /* what was never written has the default fill value */
+    bool is_text : 1;              /* it is unsupported, but its strings can be copied */
+    bool has_false_channels : 1;   /* the file gives a count that does not fit its shape */
+    bool lies_elsewhere : 1;       /* its bytes are in other files */
+    bool is_linked : 1;            /* all of it is in another file */
+    bool is_padded : 1;            /* its store is shorter, and the rest is its fill value */
+    bool fortran : 1;              /* its store has the axes reversed */
+    bool big_endian : 1;
+    bool is_link : 1; /* it leads nowhere, so it is unsupported */
+    /* Of one that is to be written. */
+    bool has_new_values : 1; /* beside those of its origin */
+    bool is_patch : 1;       /* only the part of its basis that changes is written */
+    bool is_copied : 1;      /* from `origin`, by the format itself */
+    /* Of one that is unsupported. */
+    bool holds_nothing : 1; /* skipping it loses no data */
+    bool is_fault : 1;      /* it is a tensor, so it may not be skipped */
+    bool is_damaged : 1;    /* it is a fault, and not even its bytes can be had */
+    bool is_native : 1;     /* no other format has such things */
 };
 
 /* The attributes of a group, or of the whole file where the name is "/". */
@@ -137,6 +141,7 @@ struct read_options {
     const struct notifier *notifier;
     struct patience patience;
     bool follow_external;
+    bool compares_attributes;  /* so others_digest is worth its cost */
     bool zero_fill_is_missing; /* in Zarr 2, where 0 is mostly just the writer's default */
     int64_t spool_memory;
     int threads;

@@ -9,8 +9,7 @@
 #include "base/dynlib.h"
 #include "base/sizes.h"
 #include "base/spool.h"
-#include "store/cursor.h"
-#include "store/format.h"
+#include "store/exif.h"
 
 /* A progressive image's coefficients are all held until its last scan. */
 enum { MOST_HELD_MIB = 1024 };
@@ -127,23 +126,13 @@ static tnsr_status decoder_open(struct decoder **out, struct input *input, struc
     return read_header(d);
 }
 
-/* EXIF is a TIFF directory: entries of a tag, a type, a count and a value. 1 is upright. */
-static int64_t find_orientation(const struct jpeg_marker_struct *marker)
+/* The marker's data begins with "Exif" and two NULs. */
+static int find_orientation(const struct jpeg_marker_struct *marker)
 {
-    enum { PREFIX = 6, TAG_ORIENTATION = 274 };
-    while (marker && (marker->data_length < PREFIX + 8 || memcmp(marker->data, "Exif", 5) != 0))
+    enum { PREFIX = 6 };
+    while (marker && (marker->data_length < PREFIX || memcmp(marker->data, "Exif", 5) != 0))
         marker = marker->next;
-    if (!marker)
-        return 1;
-    struct bytes bytes = bytes_of_memory(marker->data + PREFIX);
-    struct cursor c = {&bytes, 4,    marker->data_length - PREFIX,
-                       "",     NULL, marker->data[PREFIX] == 'M'};
-    c.position = cursor_integer(&c, 4);
-    for (int64_t left = cursor_integer(&c, 2); left > 0 && c.status == TNSR_OK;
-         left--, cursor_skip(&c, 10))
-        if (cursor_integer(&c, 2) == TAG_ORIENTATION && cursor_skip(&c, 6) == TNSR_OK)
-            return cursor_integer(&c, 2);
-    return 1;
+    return marker ? exif_orientation(marker->data + PREFIX, marker->data_length - PREFIX) : 1;
 }
 
 static tnsr_status list_image(struct container *container, struct arena *scratch, tnsr_error *error)
@@ -152,23 +141,13 @@ static tnsr_status list_image(struct container *container, struct arena *scratch
     struct tensor_entry *entry;
     TRY(decoder_open(&d, container->input, scratch, error));
     const int channels = d->jpeg.num_components,
-              orientation = (int)find_orientation(d->jpeg.marker_list);
+              orientation = find_orientation(d->jpeg.marker_list);
     TRY(container_add_tensor(container, NULL, TNSR_U8,
                              &(struct shape){channels == 1 ? 2 : 3,
                                              {d->jpeg.image_height, d->jpeg.image_width, channels}},
                              &entry, error));
-    if (orientation > 1)
-        TRY_ALLOC(
-            entry->note = arena_printf(
-                container->arena,
-                "its EXIF orientation %d, a rotation or a flip, is applied only in another picture",
-                orientation),
-            error);
-    if (orientation > 1 || channels == 4)
-        TRY_ALLOC(entry->appearance = arena_copy(
-                      container->arena, &(struct appearance){orientation, .is_cmyk = channels == 4},
-                      1, sizeof(struct appearance)),
-                  error);
+    TRY(exif_describe(entry, (struct appearance){orientation, .is_cmyk = channels == 4},
+                      container->arena, error));
     return layout_parse(channels == 1 ? "hw" : "hwc", &entry->layout, error);
 }
 

@@ -3,11 +3,16 @@
 #include <inttypes.h>
 #include <string.h>
 
+static bool begins_array(const char *bytes)
+{
+    return memcmp(bytes, "\x93NUMPY", 6) == 0;
+}
+
 /* Other bytes are what a killed append has left, and were never part of the array. */
 static tnsr_status check_surplus(struct input *input, const char *first_bytes, int64_t count,
                                  tnsr_error *error)
 {
-    if (memcmp(first_bytes, "\x93NUMPY", 6) == 0)
+    if (begins_array(first_bytes))
         return with_hint(fail_data(error, "%s: a second array follows the first", input->path),
                          error,
                          "give each array a file of its own, or put them in an .npz; tnsr concat "
@@ -25,7 +30,10 @@ static tnsr_status expect_rows(struct container *container, int64_t start, int64
     int64_t later_start, later_bytes;
     TRY(input_refresh(input, error));
     container->growth = input_note_growth(input, start, start + data_bytes);
-    if (input->size > start + data_bytes &&
+    char next[6] = "";
+    if (input->size - start - data_bytes >= (int64_t)sizeof next)
+        TRY(input->bytes.read(&input->bytes, start + data_bytes, next, sizeof next, error));
+    if (input->size > start + data_bytes && !begins_array(next) &&
         (lock_is_held(input->bytes.fd) ||
          (npy_read_header(&input->bytes, container->arena, &(struct tensor_entry){0}, &later_start,
                           &later_bytes, NULL) == TNSR_OK &&

@@ -224,6 +224,10 @@ tnsr_status npy_list_fields(struct tensor_entry *entry, struct arena *arena, tns
     /* One with too many fields is still listed. */
     bool has_room = read_fields(entry, &d, &record_bytes, error) == TNSR_OK ||
                     d.fields.count == DISSECTION_MAX_FIELDS;
+    if (!record_bytes && d.fields.count == DISSECTION_MAX_FIELDS)
+        has_room = (entry->unsupported =
+                        arena_printf(arena, "records with more fields than the limit of %d",
+                                     DISSECTION_MAX_FIELDS)) != NULL;
     for (int i = 0; has_room && record_bytes && i < d.fields.count; i++)
         has_room = names_add(&names, arena, d.fields.items[i].name);
     arena_free(&scratch);

@@ -7,6 +7,7 @@
 #include "base/sizes.h"
 #include "base/spool.h"
 #include "store/cursor.h"
+#include "store/exif.h"
 
 static void on_error(png_structp png, png_const_charp message)
 {
@@ -138,6 +139,11 @@ static tnsr_status png_open(struct container *container, tnsr_error *error)
                                 {png_get_image_height(state->png, state->info),
                                  png_get_image_width(state->png, state->info), channels}};
     TRY(extents_keep(&entry->shape, container->arena, &shape, error));
+    png_bytep exif;
+    png_uint_32 exif_bytes;
+    if (png_get_eXIf_1(state->png, state->info, &exif_bytes, &exif))
+        TRY(exif_describe(entry, (struct appearance){exif_orientation(exif, exif_bytes)},
+                          container->arena, error));
     return layout_parse(channels == 1 ? "hw" : "hwc", &entry->layout, error);
 }
 

@@ -11,6 +11,7 @@ struct collector {
     struct attributes *attributes;
     tnsr_error *error;
     tnsr_status status;
+    bool digests_others;
 };
 
 static tnsr_status read_texts(const struct h5_scope *scope, hid_t id, hid_t stored,
@@ -50,9 +51,18 @@ static tnsr_status read_numbers(const struct h5_scope *scope, hid_t id, const st
     return TNSR_OK;
 }
 
-/* By what the pointers in it lead to. */
-static uint64_t digest_item(uint64_t digest, hid_t type, const char *item)
+/* By what the pointers and references in it lead to. */
+static uint64_t digest_item(uint64_t digest, hid_t attribute, hid_t type, const char *item)
 {
+    char path[NAME_BYTES];
+    if (H5Tequal(type, H5T_STD_REF_OBJ) > 0) {
+        hobj_ref_t reference;
+        memcpy(&reference, item, sizeof reference);
+        const ssize_t length =
+            reference ? H5Rget_name(attribute, H5R_OBJECT, &reference, path, sizeof path) : 0;
+        if (length > 0 && length < NAME_BYTES)
+            return hash_text(digest, path);
+    }
     const H5T_class_t class = H5Tget_class(type);
     const hid_t base =
         class == H5T_ARRAY || class == H5T_VLEN ? H5Tget_super(type) : H5I_INVALID_HID;
@@ -61,11 +71,12 @@ static uint64_t digest_item(uint64_t digest, hid_t type, const char *item)
     if (class == H5T_VLEN)
         memcpy(&list, item, sizeof list);
     for (size_t i = 0; i < list.len; i++)
-        digest = digest_item(digest, base, (const char *)list.p + i * H5Tget_size(base));
+        digest = digest_item(digest, attribute, base, (const char *)list.p + i * H5Tget_size(base));
     for (unsigned i = 0; class == H5T_COMPOUND && (int)i < H5Tget_nmembers(type); i++) {
         const hid_t member = H5Tget_member_type(type, i);
         char *name = H5Tget_member_name(type, i);
-        digest = digest_item(hash_text(digest, name), member, item + H5Tget_member_offset(type, i));
+        digest = digest_item(hash_text(digest, name), attribute, member,
+                             item + H5Tget_member_offset(type, i));
         H5free_memory(name);
         H5Tclose(member);
     }
@@ -80,14 +91,16 @@ static uint64_t digest_item(uint64_t digest, hid_t type, const char *item)
 }
 
 static tnsr_status note_other(const struct h5_scope *scope, hid_t id, hid_t type, hid_t space,
-                              const char *name, struct attributes *attributes)
+                              const char *name, const struct collector *into)
 {
+    struct attributes *attributes = into->attributes;
     const int64_t count = max64(H5Sget_simple_extent_npoints(space), 0);
     const size_t size = H5Tget_size(type);
     uint64_t digest = hash_text(0, name);
     if (strcmp(name, ATTRIBUTE_SCALES) == 0 || strcmp(name, ATTRIBUTE_USERS) == 0)
         return TNSR_OK;
-    const bool is_unknown = (attributes->is_partial && !attributes->others_digest) ||
+    const bool is_unknown = !into->digests_others ||
+                            (attributes->is_partial && !attributes->others_digest) ||
                             (double)count * (double)size > MAX_ATTRIBUTE_BYTES;
     char *data = is_unknown ? NULL : arena_alloc(scope->arena, count + 1, size);
     TRY_ALLOC(data || is_unknown, scope->error);
@@ -97,7 +110,7 @@ static tnsr_status note_other(const struct h5_scope *scope, hid_t id, hid_t type
         return TNSR_OK;
     }
     for (int64_t i = 0; i < count; i++)
-        digest = digest_item(digest, type, data + (size_t)i * size);
+        digest = digest_item(digest, id, type, data + (size_t)i * size);
     H5Dvlen_reclaim(type, space, H5P_DEFAULT, data);
     attributes->others_digest += digest;
     return TNSR_OK;
@@ -116,12 +129,12 @@ static tnsr_status read_attribute(const struct h5_scope *scope, hid_t object, co
     TRY(h5_type_read(scope, stored, &type));
     if (!h5_space_shape(space, &shape) ||
         (double)shape_count(&shape) * (double)H5Tget_size(stored) > MAX_ATTRIBUTE_BYTES)
-        return note_other(scope, id, stored, space, name, into->attributes);
+        return note_other(scope, id, stored, space, name, into);
     TRY(extents_keep(&attribute.shape, into->kept, &shape, scope->error));
     if (H5Tget_class(stored) == H5T_STRING) {
         TRY(read_texts(scope, id, stored, into->kept, &attribute));
     } else if (type.unsupported || type.array.rank) {
-        return note_other(scope, id, stored, space, name, into->attributes);
+        return note_other(scope, id, stored, space, name, into);
     } else {
         TRY(read_numbers(scope, id, &type, into->kept, &attribute));
     }
@@ -175,7 +188,8 @@ static tnsr_status salvage(hid_t object, bool by_place, struct collector *collec
 tnsr_status h5_attributes_read(const struct container *container, hid_t object, const char *name,
                                struct attributes *attributes, tnsr_error *error)
 {
-    struct collector collector = {container->arena, attributes, error, TNSR_OK};
+    struct collector collector = {container->arena, attributes, error, TNSR_OK,
+                                  container->options->compares_attributes};
     /* libhdf5 may crash when it lists attributes that lie in the object's header, if it cannot
      * decode one. Looking for a name that is not there decodes them all, and fails safely. */
     const htri_t decoded = H5Aexists(object, "tnsr_absent");

@@ -202,8 +202,13 @@ tnsr_status h5_pad_store(const struct h5_scope *scope, const struct tensor_entry
 const char *h5_netcdf_variable_of(hid_t file, struct arena *arena, const char *dimension);
 bool h5_netcdf_lists_elsewhere(hid_t file, struct arena *arena, const char *path);
 
+/* read.c */
+tnsr_status h5_open_for_values(const struct h5_scope *scope, hid_t file,
+                               const struct tensor_entry *entry, hid_t *id);
+
 /* sources.c: fails where a dataset's data lies in another file that is missing or forbidden.
  * `container` is NULL for a dataset that is being written. */
+
 tnsr_status h5_check_sources(const struct h5_scope *scope, hid_t dataset,
                              struct container *container);
 

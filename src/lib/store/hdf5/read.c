@@ -43,16 +43,26 @@ static tnsr_status open_packed(const struct h5_scope *scope, const struct contai
                            scope->error);
 }
 
+/* External storage is sought beside the file. While a dataset is open with that prefix, libhdf5
+ * cannot open it without, as a scale is opened, so only those that need it get it. */
+tnsr_status h5_open_for_values(const struct h5_scope *scope, hid_t file,
+                               const struct tensor_entry *entry, hid_t *id)
+{
+    hid_t access = H5P_DEFAULT;
+    if (entry->lies_elsewhere) {
+        TRY(h5_own(scope, access = H5Pcreate(H5P_DATASET_ACCESS)));
+        TRY(h5_check(scope, H5Pset_efile_prefix(access, "${ORIGIN}")));
+    }
+    return h5_own(
+        scope, *id = H5Dopen2(file, entry->stored_name ? entry->stored_name : entry->name, access));
+}
+
 static tnsr_status open_dataset(const struct h5_scope *scope, struct container *container,
                                 const struct tensor_entry *entry, struct store **store)
 {
     struct h5_dataset dataset = {.file = container->state};
-    hid_t access, id;
-    TRY(h5_own(scope, access = H5Pcreate(H5P_DATASET_ACCESS)));
-    TRY(h5_check(scope, H5Pset_efile_prefix(access, "${ORIGIN}")));
-    TRY(h5_own(scope,
-               id = H5Dopen2(dataset.file->id,
-                             entry->stored_name ? entry->stored_name : entry->name, access)));
+    hid_t id;
+    TRY(h5_open_for_values(scope, dataset.file->id, entry, &id));
     TRY(h5_check_sources(scope, id, container));
     TRY(h5_describe(scope, id, scope->arena, &dataset,
                     &(struct tensor_entry){.layout = layout_nd, .part = entry->part}));

@@ -291,7 +291,7 @@ static tnsr_status dissect_locked(struct reading *r, struct container *container
                                   const struct tensor_entry *entry)
 {
     const struct h5_scope *scope = &r->scope;
-    hid_t access, type, space;
+    hid_t type, space;
     if (entry->is_link) {
         TRY(dissection_emit(r->d, entry->unsupported, (int64_t)strlen(entry->unsupported),
                             scope->error));
@@ -303,10 +303,7 @@ static tnsr_status dissect_locked(struct reading *r, struct container *container
         TRY(h5_own(scope, r->id));
         return emit_sparse_matrix(r, container, entry);
     }
-    TRY(h5_own(scope, access = H5Pcreate(H5P_DATASET_ACCESS)));
-    TRY(h5_check(scope, H5Pset_efile_prefix(access, "${ORIGIN}")));
-    TRY(h5_own(scope, r->id = H5Dopen2(file, entry->stored_name ? entry->stored_name : entry->name,
-                                       access)));
+    TRY(h5_open_for_values(scope, file, entry, &r->id));
     TRY(h5_check_sources(scope, r->id, ((const struct h5_file *)container->state)->container));
     TRY(h5_own(scope, type = H5Dget_type(r->id)));
     TRY(h5_own(scope, space = H5Dget_space(r->id)));

@@ -240,6 +240,7 @@ static tnsr_status create_dataset(const struct h5_scope *scope, struct h5_writer
             (struct shape){1, {dtype_packed_bytes(entry->dtype, ELEMENT_COUNT(&entry->shape))}};
     }
     hid_t creation, space;
+    bool is_filled = false;
     TRY(h5_type_create(scope, entry->dtype, &dataset->type.memory));
     const uint32_t unlimited =
         dtype_is_packed(entry->dtype) || entry->members ? 0 : entry->unlimited;
@@ -257,11 +258,17 @@ static tnsr_status create_dataset(const struct h5_scope *scope, struct h5_writer
         TRY(set_chunks(scope, creation, entry, dataset));
     } else {
         TRY(h5_check(scope, H5Pset_alloc_time(creation, H5D_ALLOC_TIME_EARLY)));
-        if (!w->is_netcdf || !entry->is_prefilled || dtype_is_float(entry->dtype))
+        /* An integer's default fill value counts only where filling is on. */
+        if (!w->is_netcdf || !entry->is_prefilled || dtype_is_float(entry->dtype) ||
+            attributes_find(&entry->attributes, "_FillValue"))
             TRY(h5_check(scope, H5Pset_fill_time(creation, H5D_FILL_TIME_NEVER)));
+        else
+            is_filled = true;
     }
-    return h5_own(scope, dataset->id = H5Dcreate_anon(w->file->id, dataset->type.memory, space,
-                                                      creation, H5P_DEFAULT));
+    TRY(h5_own(scope, dataset->id = H5Dcreate_anon(w->file->id, dataset->type.memory, space,
+                                                   creation, H5P_DEFAULT)));
+    /* The values are written past libhdf5, whose buffered fill would land on them later. */
+    return is_filled ? h5_check(scope, H5Dflush(dataset->id)) : TNSR_OK;
 }
 
 static tnsr_status create_locked(struct h5_writer *w, const struct tensor_entry *entry,

@@ -65,6 +65,13 @@ static tnsr_status cut_row(struct sample *s, const char *record, int64_t line, s
     return TNSR_OK;
 }
 
+/* Excel is told the separator in a first line. NULL for any other. */
+static const char *named_separator(const char *line)
+{
+    line += *line == '"';
+    return strncasecmp(line, "sep=", 4) == 0 ? line + 4 : NULL;
+}
+
 /* What cannot be read ends the sample, and is reported when the rows are. */
 static tnsr_status take_sample(struct text_source *source, struct sample *s, struct arena *arena,
                                tnsr_error *error)
@@ -78,10 +85,7 @@ static tnsr_status take_sample(struct text_source *source, struct sample *s, str
             break;
         /* Of comments that follow each other, only the last could be a header. */
         s->count -= s->count > 0 && s->rows[s->count - 1].is_comment && is_comment(record);
-        /* Excel is told the separator in a first line. */
-        const bool names_separator =
-            line == 1 && strncasecmp(record + (*record == '"'), "sep=", 4) == 0;
-        if (record[strspn(record, " ")] && !names_separator)
+        if (record[strspn(record, " ")] && !(line == 1 && named_separator(record)))
             TRY(cut_row(s, record, line, arena, error));
         bytes += is_comment(record) ? 0 : (int64_t)strlen(record);
         if (line > 64 * (int64_t)SAMPLE_ROWS)
@@ -256,6 +260,11 @@ tnsr_status header_find(struct container *container, struct text_source *source,
     *header = (struct header){.table = {container, source}};
     const tnsr_status status = find_in(source, &scratch, header, error);
     arena_free(&scratch);
+    char *first;
+    int64_t line;
+    text_source_rewind(source);
+    if (next_record(source, ',', &first, &line, NULL) == TNSR_OK && first && named_separator(first))
+        header->table.names_other_separator = *named_separator(first) != ',';
     return status;
 }
 

@@ -229,7 +229,7 @@ static tnsr_status read_rows(struct text_table *table, struct text_reading *read
             FAIL_AT(table, marks->comma_line, error, "%s",
                     "the comma in a number could be a decimal mark or separate thousands"),
             error, "save the file with decimal points and no thousands separators");
-    if (marks->bare_comma_line && container->format == &format_csv)
+    if (marks->bare_comma_line && container->format == &format_csv && !table->names_other_separator)
         return with_hint(FAIL_AT(table, marks->bare_comma_line, error,
                                  "ragged, or ambiguous: its comma could be a decimal mark, or "
                                  "separate two columns where line %" PRId64 " has one",

@@ -45,10 +45,11 @@ struct text_table {
     } skipped[MOST_TEXT_WARNINGS];
     int64_t skipped_count, skipped_above; /* in all, and before the data */
     int64_t last_line,
-        totals_line;     /* of the last row, and of the last that is labelled as totals */
-    bool has_lone_name;  /* the line above the first row has one cell */
-    bool counts_columns; /* the first row is 0, 1, 2..., as pandas heads unnamed columns */
-    bool has_corner;     /* after an empty cell, as above its index */
+        totals_line;            /* of the last row, and of the last that is labelled as totals */
+    bool names_other_separator; /* than the comma, in a first line for Excel */
+    bool has_lone_name;         /* the line above the first row has one cell */
+    bool counts_columns;        /* the first row is 0, 1, 2..., as pandas heads unnamed columns */
+    bool has_corner;            /* after an empty cell, as above its index */
 };
 
 /* lines.c: cuts the next cell out of the line. `*at` becomes NULL after the last. */
