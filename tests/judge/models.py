@@ -71,3 +71,15 @@ def model(seed=0, width=8):
     tensors = {f"layers.{i}.{part}.weight": bf16(rng.standard_normal(shapes[part]))
                for i in (0, 2, 10) for part in shapes}
     return {**tensors, "steps": np.int64([seed, 3])}
+
+
+def gguf(tensors, keys=b"", key_count=0, version=3):
+    head, data = struct.pack("<4sIQQ", b"GGUF", version, len(tensors), key_count) + keys, b""
+    for name, kind, shape, stored in tensors:
+        head += text(name) + struct.pack(f"<I{len(shape)}QIQ", len(shape), *shape[::-1], kind, len(data))
+        data += stored + bytes(-len(stored) % 32)
+    return head + bytes(-len(head) % 32) + data
+
+
+def text(string):
+    return struct.pack("<Q", len(string)) + string.encode()

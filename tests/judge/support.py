@@ -141,3 +141,9 @@ def refuses_each_truncation(path, *suffix, tries=24):
 
 def under_memory_cap(mib):
     return {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_AS, (mib << 20, mib << 20))}
+
+
+def with_fault(fault, at, *words, **env):
+    return subprocess.run([TNSR, *words], capture_output=True, timeout=60, env={
+        **os.environ, "LD_PRELOAD": f"{BUILD}/faults/system.so", "FAULT": fault,
+        "FAULT_AT": str(at), **env})

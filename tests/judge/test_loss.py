@@ -15,8 +15,7 @@ import zarr
 from fields import load, save, to
 from models import load_file, save_file
 from PIL import Image, PngImagePlugin
-from support import TNSR, fails, info, read, result, run, same, write
-from test_reliability import with_fault
+from support import TNSR, fails, info, read, result, run, same, with_fault, write
 
 X = np.arange(1, 13, dtype="u1").reshape(3, 4)
 RECORDS = np.array([(1, 2.5), (3, 4.5)], [("a", "i4"), ("b", "f8")])

@@ -12,6 +12,7 @@ import zipfile
 import numpy as np
 import onnx
 import pytest
+from models import gguf, text
 from onnx import helper, numpy_helper
 from support import (NUMPY_DTYPES, coded, fails, info, read, refuses_each_truncation, result, run, same,
                      sample, under_memory_cap, write)
@@ -150,18 +151,6 @@ def test_pickles_past_the_limits(torch_save):
         bomb = [bomb, bomb]
     for value in cycle, bomb, [[]] * 5000000, {"k" * 5000: bomb[0]}, list(range(2100000)):
         fails(3, "limit", "info", torch_save("x.pt", value, storage), **under_memory_cap(400))
-
-
-def gguf(tensors, keys=b"", key_count=0, version=3):
-    head, data = struct.pack("<4sIQQ", b"GGUF", version, len(tensors), key_count) + keys, b""
-    for name, kind, shape, stored in tensors:
-        head += text(name) + struct.pack(f"<I{len(shape)}QIQ", len(shape), *shape[::-1], kind, len(data))
-        data += stored + bytes(-len(stored) % 32)
-    return head + bytes(-len(head) % 32) + data
-
-
-def text(string):
-    return struct.pack("<Q", len(string)) + string.encode()
 
 
 @pytest.mark.threads

@@ -13,17 +13,11 @@ import h5py
 import numpy as np
 import pytest
 from support import (BUILD, ROOT, TNSR, fails, info, npy_bytes, read, result, run, same, sample,
-                     write)
+                     with_fault, write)
 
 CONTAINERS = ["h5", "npz", "safetensors"]
 OUTPUTS = ["out.npy", "out.bin", "out.csv", "out.json", "out.png", "out.tif",
            *[f"out.{kind}{name}" for kind in CONTAINERS for name in ("", ":new")]]
-
-
-def with_fault(fault, at, *words, **env):
-    return subprocess.run([TNSR, *words], capture_output=True, timeout=60, env={
-        **os.environ, "LD_PRELOAD": f"{BUILD}/faults/system.so", "FAULT": fault,
-        "FAULT_AT": str(at), **env})
 
 
 def limited(kind, amount):

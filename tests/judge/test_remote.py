@@ -12,7 +12,7 @@ import climate
 import h5py
 import models
 import numpy as np
-import onnx
+import onnx.numpy_helper
 import pytest
 import tifffile
 import zarr

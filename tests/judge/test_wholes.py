@@ -8,10 +8,9 @@ import h5py
 import numpy as np
 import onnx
 import pytest
-from models import load_checkpoint, model, save_checkpoint, save_file
+from models import gguf, load_checkpoint, model, save_checkpoint, save_file, text
 from onnx import helper, numpy_helper
 from support import fails, info, npy_bytes, read, result, run, same, write
-from test_models import gguf, text
 
 
 def names(*words):

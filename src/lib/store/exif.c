@@ -8,7 +8,7 @@ int exif_orientation(const uint8_t *data, int64_t size)
     enum { HEADER = 8, TAG_ORIENTATION = 274 };
     if (size < HEADER)
         return 1;
-    struct bytes bytes = bytes_of_memory(data);
+    struct bytes bytes = bytes_of_memory((void *)data);
     struct cursor c = {&bytes, 4, size, "", NULL, *data == 'M'};
     c.position = cursor_integer(&c, 4);
     for (int64_t left = cursor_integer(&c, 2); left > 0 && c.status == TNSR_OK;
