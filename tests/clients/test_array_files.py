@@ -144,3 +144,18 @@ def test_tiff_codecs(dtype, options):
     same(result("convert", "x.tif"), tifffile.imread("x.tif"))
     run("convert", "x.tif", "--compress", "zstd", "-o", "y.tif")
     same(tifffile.imread("y.tif"), tifffile.imread("x.tif"))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_records_and_strings_in_zarr_3():
+    records = np.array([(1, 2.5, b"ab"), (3, 4.5, b"c")], [("a", "i4"), ("b", "f8"), ("c", "S2")])
+    group = zarr.open_group("s.zarr", mode="w")
+    group["records"], group["x"] = records, np.ones(1)
+    group.create_array("unwritten", shape=(2,), dtype=records.dtype, fill_value=records[0].tolist())
+    group.create_array("words", shape=(2,), dtype=str)[:] = ["Oslo", "Åre"]
+    run("convert", "s.zarr", "-o", "o.h5")
+    run("convert", "o.h5", "-o", "back.zarr")
+    back = zarr.open_group("back.zarr", mode="r")
+    assert (back["records"][:].tolist(), list(back["words"][:])) == (records.tolist(), ["Oslo", "Åre"])
+    assert back["unwritten"][:].tolist() == records[[0, 0]].tolist()
+    run("diff", "s.zarr", "back.zarr")

@@ -115,12 +115,11 @@ def test_a_series_without_an_unlimited_dimension():
     for i in range(11):
         month(i).to_netcdf(f"m{i}.nc")
     want = xr.concat([load(f"m{i}.nc") for i in range(11)], "time", data_vars="minimal")
-    fails(3, "m1.nc:/sst: it is packed differently", "convert", "m*.nc", "-o", "all.nc")
     for path in "all.nc", "all.zarr":
-        run("convert", "m*.nc", "--cf", "decode", "-o", path)
+        run("convert", "m*.nc", "-o", path)
         xr.testing.assert_allclose(load(path), want)
         assert load(path).attrs == {"title": "T"}
-    run("convert", "m*.nc[lat=0..30, time=4:]", "--cf", "decode", "-o", "part.nc")
+    run("convert", "m*.nc[lat=0..30, time=4:]", "-o", "part.nc")
     xr.testing.assert_allclose(load("part.nc"), want.sel(lat=slice(30, 0)).isel(time=slice(4, None)))
     run("run-op", "--each", "-e", "a * 2", "a=all.nc", "-o", "twice.zarr")
     xr.testing.assert_allclose(load("twice.zarr"), want * 2)

@@ -25,6 +25,11 @@ def onnx():
                helper.make_tensor("c", 1, [2], [1, 2]), helper.make_tensor("d", 8, [1], [b"x"])]
     tensors[0].external_data.add(key="offset", value="8")
     yield helper.make_model(helper.make_graph([], "g", [], [], tensors)).SerializeToString()
+    branch = helper.make_graph([], "b", [], [], tensors[2:3])
+    nodes = [helper.make_node("Constant", [], ["k"], value=tensors[1]),
+             helper.make_node("Constant", [], ["l"], value_floats=[1.5]),
+             helper.make_node("If", ["k"], ["y"], then_branch=branch)]
+    yield helper.make_model(helper.make_graph(nodes, "g", [], [])).SerializeToString()
     yield tensors[1].SerializeToString()
 
 
@@ -53,7 +58,11 @@ def tiff():
     import tifffile
     for options in ({"photometric": "minisblack"}, {"imagej": True, "truncate": True},
                     {"compression": "zlib", "tile": (16, 16), "photometric": "rgb", "bigtiff": True},
-                    {"photometric": "minisblack", "planarconfig": "separate", "byteorder": ">"}):
+                    {"photometric": "minisblack", "planarconfig": "separate", "byteorder": ">"},
+                    {"ome": True, "photometric": "minisblack", "metadata": {"axes": "ZYX"}},
+                    {"photometric": "miniswhite", "predictor": True, "compression": "zlib", "extratags": [
+                        (274, "H", 1, 6, True), (42113, "s", 0, "7", True),
+                        (42112, "s", 0, '<GDALMetadata><Item role="scale">2</Item></GDALMetadata>', True)]}):
         tifffile.imwrite(file := io.BytesIO(), X, **options)
         yield file.getvalue()
 
@@ -78,7 +87,13 @@ def zarr():
     for metadata in ({**common, "codecs": [codec("transpose", order=[0]), shards]},
                      {**common, "codecs": ["bytes", "crc32c"]},
                      {"zarr_format": 2, "shape": [9], "chunks": [5], "dtype": ">c8", "fill_value": [1, "NaN"],
-                      "order": "F", "compressor": None, "filters": [{"id": "shuffle", "elementsize": 2}]}):
+                      "order": "F", "compressor": None, "filters": [{"id": "shuffle", "elementsize": 2}]},
+                     {**common, "codecs": ["vlen-utf8"], "data_type": "string", "fill_value": "x"},
+                     {**common, "codecs": ["bytes"], "fill_value": "AAEC", "data_type": codec(
+                         "structured",
+                         fields=[["a", "int16"], ["b", codec("fixed_length_utf32", length_bytes=8)]])},
+                     {"zarr_format": 2, "shape": [3], "chunks": [2], "fill_value": None, "order": "C",
+                      "dtype": [["a", "<i4", [2]], ["b", [["c", "|S12"]]]], "compressor": None}):
         yield json.dumps(metadata).encode() + b"\0" + struct.pack("<5q", 7, 0, 4, 4, 4)
 
 

@@ -74,7 +74,7 @@ def test_coordinates_follow_under_keep_rest(kind, formula, want):
 
 def test_the_rest_cannot_share_an_axis_that_has_moved():
     save(xr.Dataset({"v": Q, "w": Q}), "q.nc")
-    words = "run-op", "--each", "-e", 'flip(x, "lat")', "x=q.nc", "--include", "v", "--keep-rest", "-o", "o.nc"
+    words = "run-op", "--each", "-e", 'flip(x, "lat")', "x=q.nc", "--include=v", "--keep-rest", "-o", "o.nc"
     fails(3, "--drop", *words)
     run(*words, "--drop", "w")
     agree(load("o.nc")["v"], Q[::-1])

@@ -77,7 +77,8 @@ def test_writing_into_a_packed_variable(path):
     run("run-op", "add", ref, 1, "-o", ref)
     after = load(path)["sst"]
     close(after.values, want + 1, "f8")
-    assert (after.dims, after.attrs["long_name"], "scale_factor" in after.encoding) == (("time", "x"), "sea", False)
+    assert (after.dims, after.attrs["long_name"], "scale_factor" in after.encoding) == (("time", "x"), "sea",
+                                                                                        False)
 
 
 def test_missing_values_of_each_kind():
@@ -198,8 +199,10 @@ def test_nothing_is_rounded_unasked():
 @pytest.mark.parametrize("path", ["m.h5", "m.npz", "m.safetensors"])
 def test_check_covers_the_rest(path):
     run("run-op", "-e", '{"a": [1.], "b": [nan]}', "-o", path)
-    fails(1, "holds nan", "convert", path, "--include", "a", "--keep-rest", "--check", "finite", "-o", "o" + path)
-    run("convert", path, "--include", "a", "--keep-rest", "--drop", "b", "--check", "finite", "-o", "o" + path)
+    fails(1, "holds nan", "convert", path, "--include", "a", "--keep-rest", "--check", "finite", "-o", "o" +
+          path)
+    run("convert", path, "--include", "a", "--keep-rest", "--drop", "b", "--check", "finite", "-o", "o" +
+        path)
     assert [tensor["name"].strip("/") for tensor in info("o" + path)] == ["a"]
 
 

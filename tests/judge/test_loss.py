@@ -1,9 +1,13 @@
 """Nothing is lost unasked: files of every format, with all the extras that it can hold, are copied and
 written over, and each extra is kept or the file is unchanged."""
+import contextlib
 import json
 import os
 import random
+import shutil
 import subprocess
+import zlib
+from base64 import b64encode
 
 import h5py
 import netCDF4
@@ -37,7 +41,8 @@ def make_hdf5():
 def extras_hdf5(path):
     with h5py.File(path) as file:
         return [file["g/other"][:].tolist(), file["words"][:].tolist(), file["records"][:].tolist(),
-                file["twin"] == file["g/other"], file.get("nowhere", getlink=True).path, str(dict(file.attrs)),
+                file["twin"] == file["g/other"], file.get("nowhere", getlink=True).path,
+                str(dict(file.attrs)),
                 dict(file["empty"].attrs), file["x"].attrs["note"], file["x"].chunks]
 
 
@@ -55,7 +60,8 @@ def extras_lone_hdf5(path):
 
 
 def stations():
-    return xr.Dataset({"x": (("station", "time"), X, {"long_name": "level"}), "other": ("time", np.arange(4.)),
+    return xr.Dataset({"x": (("station", "time"), X, {"long_name": "level"}),
+                       "other": ("time", np.arange(4.)),
                        "owner": ("station", ["a", "", "né"])},
                       {"station": ["Oslo", "Rome", "Åre"], "height": ("station", [1., 2, 3]),
                        "time": ("time", np.arange(4), {"units": "days since 2001-01-01"})}, {"title": "t"})
@@ -201,7 +207,8 @@ def random_command(pick, path, name):
                  (["run-op", "mul", ref, "2", "-o", target], 2),
                  (["run-op", "-e", "x + x", "x=" + ref, "-o", target], 2),
                  (["run-op", "--each", "mul", path, "2", "--include", name or "*", "-o", path], 2),
-                 (["run-op", "--each", "mul", path, "2", "--include", name or "*", "--keep-rest", "-o", path], 2)])
+                 (["run-op", "--each", "mul", path, "2", "--include", name or "*", "--keep-rest", "-o", path],
+                  2)])
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("TNSR_CASES", 64))))
@@ -251,7 +258,8 @@ def test_a_refusal_to_overwrite_has_two_ways_out(make):
 
 
 @pytest.mark.parametrize("make, extras", [KINDS[i] for i in (0, 2, 3, 4)])
-@pytest.mark.parametrize("flags", [["--drop", "y"], ["--exclude", "y", "--force"], ["--keep-rest", "--drop", "y"]])
+@pytest.mark.parametrize("flags",
+                         [["--drop", "y"], ["--exclude", "y", "--force"], ["--keep-rest", "--drop", "y"]])
 def test_one_entry_is_deleted_and_no_other(make, extras, flags):
     path = make()[0]
     want = extras(path)
@@ -260,17 +268,87 @@ def test_one_entry_is_deleted_and_no_other(make, extras, flags):
     assert extras(path) == want and "y" not in [tensor["name"].strip("/") for tensor in info(path)]
 
 
+@pytest.mark.parametrize("shape", [(), (0,), (3, 2), (2, 70000)])
+@pytest.mark.parametrize("route", ["zarr h5", "zarr nc h5", "nc zarr"])
+def test_records_go_between_hdf5_netcdf_and_zarr(shape, route):
+    want = np.zeros(shape, [("n", ">i4"), ("x", "f8")] + [("name", "S5")] * ("nc" not in route))
+    for name in want.dtype.names:
+        want[name] = np.arange(want.size).reshape(shape) % 999
+    with h5py.File(path := "f.h5", "w") as file:
+        file.create_dataset("r", data=want).attrs["note"], file["x"] = "own", [1]
+    for kind in route.split():
+        run("convert", path, *to(path := "o." + kind))
+        run("diff", "f.h5", path)
+        with {"h5": h5py.File, "nc": netCDF4.Dataset}.get(kind, contextlib.nullcontext)(path) as file:
+            got = (zarr.open_group(path, mode="r") if kind == "zarr" else file)["r"]
+            assert np.asarray(got[...]).tolist() == want.tolist()
+            assert (got.note if kind == "nc" else got.attrs["note"]) in ("own", b"own")
+
+
+def test_records_in_compressed_and_absent_chunks():
+    zarr.open_group("s.zarr", mode="w", **VERSION_2)
+    os.mkdir("s.zarr/r")
+    write("s.zarr/r/0", zlib.compress(RECORDS.tobytes()))
+    write("s.zarr/r/.zarray", json.dumps({
+        "zarr_format": 2, "shape": [5], "chunks": [2], "dtype": RECORDS.dtype.descr, "order": "C",
+        "filters": None, "compressor": {"id": "zlib"},
+        "fill_value": b64encode(RECORDS[1:].tobytes()).decode()}))
+    run("convert", "s.zarr", "-o", "o.h5")
+    with h5py.File("o.h5") as file:
+        assert file["r"][:].tolist() == RECORDS[[0, 1, 1, 1, 1]].tolist()
+
+
+def test_netcdf_keeps_its_own_types():
+    with netCDF4.Dataset("f.nc", "w") as file:
+        file.createDimension("x", 2)
+        pair = file.createCompoundType(RECORDS.dtype, "pair")
+        file.createVariable("r", pair, "x")[:] = RECORDS.astype(pair.dtype)
+        file.createVariable("e", file.createEnumType("u1", "sky", {"clear": 0, "cloud": 1}), "x")[:] = [0, 1]
+        file.createVariable("v", file.createVLType("i4", "ragged"), "x")[0] = np.int32([1, 2])
+        file.createVariable("y", "f4", "x")[:] = 1
+    want = sorted(subprocess.check_output(["ncdump", "f.nc"]).splitlines())
+    run("convert", "f.nc", "-o", "f.nc")
+    assert sorted(subprocess.check_output(["ncdump", "f.nc"]).splitlines()) == want
+    fails(3, "the names of the values of 'e'", "run-op", "add", "f.nc:e", 1, "-o", "f.nc:e")
+
+
+def test_hdf5_keeps_how_its_datasets_were_made():
+    with h5py.File("f.h5", "w") as file:
+        file["kind"], file["b"] = np.dtype("f4"), [1]
+        file.create_dataset("grows", data=[1.], maxshape=(None,), fillvalue=-1)
+        file["enum"] = np.array([1], h5py.enum_dtype({"on": 1}))
+        file["regions"] = np.array([file["grows"].regionref[:1]], h5py.regionref_dtype)
+    shutil.copy("f.h5", "before.h5")
+    run("convert", "f.h5", "--drop", "b", "-o", "f.h5")
+    run("diff", "f.h5", "before.h5", "--exclude", "b")
+    with h5py.File("f.h5") as file:
+        assert (file["kind"].dtype, file["grows"].maxshape, file["grows"].fillvalue) == ("f4", (None,), -1)
+        assert h5py.check_enum_dtype(file["enum"].dtype) == {"on": 1}
+
+
+@pytest.mark.parametrize("what", ["user block", "second name"])
+def test_what_no_copy_of_hdf5_keeps(what):
+    with h5py.File("f.h5", "w", userblock_size=512 * (what == "user block")) as file:
+        file["g/x"] = [1]
+        if what == "second name":
+            file["h"] = file["g"]
+    fails(3, what, "convert", "f.h5", "--dtype", "i8", "-o", "f.h5")
+    run("convert", "f.h5:g/x", "--dtype", "i8", "-o", "f.h5:g/x")
+
+
 def test_a_replaced_variable_keeps_what_is_still_true():
     with netCDF4.Dataset("f.nc", "w") as file:
         file.createDimension("x", 4)
         made = file.createVariable("v", "f4", "x", zlib=True, chunksizes=[2])
         made[:] = [1, 2, 3, 4]
-        made.setncatts({"long_name": "level", "units": "m", "valid_max": np.float32(5), "actual_range": [1, 4]})
+        made.setncatts({"long_name": "level", "units": "m", "valid_max": np.float32(5),
+                        "actual_range": [1, 4]})
     for formula, kept in ("sort(v)", {"long_name", "units"}), ("v * v", {"long_name"}):
         run("run-op", "-e", formula, "v=f.nc:v", "-o", "f.nc:v")
         with netCDF4.Dataset("f.nc") as file:
             assert set(file["v"].ncattrs()) - {"_FillValue"} == kept
-            assert (file["v"].dimensions, file["v"].chunking(), file["v"].filters()["zlib"]) == (("x",), [2], True)
+            assert (file["v"].dimensions, file["v"].chunking(), file["v"].filters()["zlib"]) == (("x",), [2],
+                                                                                                 True)
     same(result("convert", "f.nc:v"), [1, 4, 9, 16], "f4")
 
 
@@ -283,7 +361,8 @@ def test_zarr_to_zarr_is_as_it_was(fill):
     array[0], array.attrs["limit"] = 1, float("nan")
     run("convert", "s.zarr", "-o", "t.zarr")
     for name in ".zattrs", "0/.zattrs", "0/.zarray":
-        old, new = (json.loads(read(f"{store}.zarr/{name}"), parse_constant=lambda word: (word,)) for store in "st")
+        old, new = (json.loads(read(f"{store}.zarr/{name}"),
+                               parse_constant=lambda word: (word,)) for store in "st")
         for key in set(old) - {"compressor", "filters"}:
             assert new[key] == old[key], key
     same(zarr.open_array("t.zarr/0", mode="r")[...], [[1, 1], [fill, fill]], "f4")
@@ -291,7 +370,8 @@ def test_zarr_to_zarr_is_as_it_was(fill):
 
 def test_a_member_that_must_be_understood_is_not_ignored():
     run("create", "ones", "--shape", 1, "-o", "g.zarr:a")
-    write("g.zarr/zarr.json", json.dumps({**json.loads(read("g.zarr/zarr.json")), "odd": {"must_understand": True}}))
+    write("g.zarr/zarr.json",
+          json.dumps({**json.loads(read("g.zarr/zarr.json")), "odd": {"must_understand": True}}))
     fails(3, "odd", "convert", "g.zarr:a")
 
 
@@ -301,7 +381,8 @@ def test_xarray_sees_the_old_array_or_the_new_after_a_fault(fault):
     save(stations(), "c.zarr")
     for at in range(1, 100):
         before = load("c.zarr")["other"].values
-        done = with_fault(fault, at, "run-op", "add", "c.zarr:other", "1", "-o", "c.zarr:other", "--threads", "1")
+        done = with_fault(fault, at, "run-op", "add", "c.zarr:other", "1", "-o", "c.zarr:other", "--threads",
+                          "1")
         added = load("c.zarr")["other"].values - before
         assert added.tolist() in {0: [[1] * 4], 3: [[0] * 4]}.get(done.returncode, [[0] * 4, [1] * 4]), at
         if not done.stdout:

@@ -1,5 +1,4 @@
 """.npy files, raw bytes, pipes and slices."""
-import io
 import os
 
 import numpy as np

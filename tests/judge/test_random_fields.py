@@ -114,7 +114,8 @@ def series(case):
 
 def replacement(case):
     ref = case.a_path + ":v"
-    formula, want = case.pick(("x + 1000", case.a + 1000), ('x - nanmean(x, "lon")', case.a - case.a.mean("lon")))
+    formula, want = case.pick(("x + 1000", case.a + 1000),
+                              ('x - nanmean(x, "lon")', case.a - case.a.mean("lon")))
     run("run-op", "-e", formula, "x=" + ref, "-o", ref)
     agree(load(case.a_path)["v"], want, 1e-4)
 

@@ -12,7 +12,7 @@ import time
 import h5py
 import numpy as np
 import pytest
-from support import (BUILD, ROOT, TNSR, fails, info, npy_bytes, read, result, run, same, sample,
+from support import (ROOT, TNSR, fails, info, npy_bytes, read, result, run, same, sample,
                      with_fault, write)
 
 CONTAINERS = ["h5", "npz", "safetensors"]

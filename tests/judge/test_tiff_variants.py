@@ -14,7 +14,8 @@ def by_hand(path, strip, tags):
     """One directory, after the one strip. Each tag has one number."""
     tags = {258: 8, 259: 1, 262: 1, 273: 8, 277: 1, 279: len(strip), **tags}
     entries = b"".join(struct.pack("<HHII", code, 4, 1, value) for code, value in sorted(tags.items()))
-    return write(path, struct.pack("<2sHI", b"II", 42, 8 + len(strip)) + strip + struct.pack("<H", len(tags)) +
+    return write(path, struct.pack("<2sHI", b"II", 42, 8 + len(strip)) + strip +
+                 struct.pack("<H", len(tags)) +
                  entries + bytes(4))
 
 
@@ -36,7 +37,8 @@ def test_a_sparse_tile(nodata):
     same(result("convert", "s.tif", "--cf", "raw"), x)
 
 
-@pytest.mark.parametrize("compression, strip", [(1, bytes([10, 1, 1, 1])), (32773, bytes([3, 10, 1, 1, 1, 128]))])
+@pytest.mark.parametrize("compression, strip",
+                         [(1, bytes([10, 1, 1, 1])), (32773, bytes([3, 10, 1, 1, 1, 128]))])
 def test_the_predictor_counts_under_any_compression(compression, strip):
     by_hand("p.tif", strip, {256: 4, 257: 1, 259: compression, 317: 2})
     same(result("convert", "p.tif"), [[10, 11, 12, 13]], "u1")
@@ -70,7 +72,8 @@ def test_ome_has_its_shape_and_names():
     ((6, 5, 7), "images=6\nchannels=2\nslices=3\norder=zct\nhyperstack=true", {"photometric": "minisblack"}),
     ((5, 7, 3), "images=3\nchannels=3", {"photometric": "rgb"})])
 def test_imagej_is_as_tifffile_reads_it(shape, lines, options):
-    tifffile.imwrite("i.tif", sample(shape, "u1"), description=f"ImageJ=1.53\n{lines}\n", metadata=None, **options)
+    tifffile.imwrite("i.tif", sample(shape, "u1"), description=f"ImageJ=1.53\n{lines}\n", metadata=None,
+                     **options)
     same(result("convert", "i.tif"), tifffile.imread("i.tif"))
 
 

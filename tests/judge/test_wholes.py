@@ -19,7 +19,8 @@ def names(*words):
 
 def split_gguf(stem, last):
     for number, value in enumerate([0, 1, last]):
-        keys = text("split.no") + struct.pack("<IH", 2, number) + text("split.count") + struct.pack("<IH", 2, 3)
+        keys = text("split.no") + struct.pack("<IH", 2, number) + text("split.count") + struct.pack("<IH", 2,
+                                                                                                    3)
         write(f"{stem}-{number + 1:05}-of-00003.gguf",
               gguf([(f"t{number}", 0, (1,), struct.pack("<f", value))], keys, 2))
     return f"{stem}-00001-of-00003.gguf"
@@ -42,7 +43,8 @@ def test_onnx_constants_and_subgraphs_count():
         nodes = [helper.make_node("Constant", [], ["constant"], value=tensor("")),
                  helper.make_node("Constant", [], ["sizes"], value_ints=[2, 3]),
                  helper.make_node("If", ["c"], ["y"], then_branch=branch)]
-        onnx.save(helper.make_model(helper.make_graph(nodes, "g", [], [], [numpy_helper.from_array(np.ones(1), "w")])), path)
+        onnx.save(helper.make_model(helper.make_graph(nodes, "g", [], [],
+                                                      [numpy_helper.from_array(np.ones(1), "w")])), path)
     write_model("a.onnx", 1), write_model("b.onnx", 2)
     assert names("a.onnx") == ["constant", "inner", "sizes", "w"]
     same(result("convert", "b.onnx:inner"), [2], "f4")
@@ -156,7 +158,8 @@ def test_a_quantised_checkpoint_is_not_taken_for_its_codes():
 
 def test_a_models_integers_do_not_become_floats():
     for folder, steps in ("a", 3), ("b", 3), ("c", 4):
-        save_checkpoint(folder, {"w": np.float32([steps]), "position_ids": np.arange(77), "steps": np.int64(steps)})
+        save_checkpoint(folder,
+                        {"w": np.float32([steps]), "position_ids": np.arange(77), "steps": np.int64(steps)})
     words = "run-op", "--each", "-e", "0.7*a + 0.3*b", "a=a/"
     run(*words, "b=b/", "-o", "same/")
     same(load_checkpoint("same")["position_ids"], np.arange(77))

@@ -166,15 +166,10 @@ static tnsr_status compare_fields(struct session *session, struct side *sides,
 
 static tnsr_status dissect(struct session *session, struct pick pick, struct side *side)
 {
-    struct arena *arena = session->graph.arena;
-    struct input_file *file = pick_file(pick);
-    const char *label = pick_label(pick, arena);
-    TRY_ALLOC(label, session->error);
-    TRY(input_file_hold_with(file, arena, session->error));
-    TRY(dissection_open(&side->d, arena, label, session->settings.memory / 16, session->error));
+    TRY(pick_dissect(session, pick, &side->d));
     side->items.spool = side->d.items;
     side->heap.spool = side->d.heap;
-    return file->format->dissect(file->container, pick_own_entry(pick), &side->d, session->error);
+    return TNSR_OK;
 }
 
 /* Opaque bytes are the tensor that they are compared with only if they are all the same. */

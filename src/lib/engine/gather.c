@@ -2,6 +2,7 @@
 
 #include "engine/companions.h"
 #include "engine/decoding.h"
+#include "engine/records.h"
 #include "engine/texts.h"
 #include "engine/walk.h"
 #include "engine/weights.h"
@@ -138,6 +139,22 @@ static tnsr_status gather_dates(struct session *session, struct results *results
     return take_names(session, &result->entry, input, prefix);
 }
 
+static tnsr_status gather_records(struct session *session, struct results *results,
+                                  struct pick input, const char *prefix)
+{
+    const struct records *records;
+    TRY(records_read(session, input, &records));
+    if (!records)
+        return selection_skip(session, input);
+    TRY(gather_copied(session, results, input, prefix));
+    struct tensor_entry *entry = &results->items[results->count - 1]->entry;
+    entry->origin = NULL;
+    entry->records = records;
+    entry->attributes = input.entry->attributes;
+    entry->unlimited = 0;
+    return TNSR_OK;
+}
+
 /* An entry that is no tensor is kept where the output has a place for it. */
 static tnsr_status gather_other(struct session *session, struct results *results, struct pick input,
                                 const char *prefix)
@@ -149,6 +166,9 @@ static tnsr_status gather_other(struct session *session, struct results *results
         return gather_copied(session, results, input, prefix);
     if (has_place && input.entry->time_units)
         return gather_dates(session, results, input, prefix);
+    if (has_place && input.entry->is_record && !input.entry->is_fault &&
+        !input.selection->ref.slice)
+        return gather_records(session, results, input, prefix);
     if (!has_place || !input.entry->is_text)
         return selection_skip(session, input);
     TRY(gather_result(session, results, &result));
@@ -163,6 +183,12 @@ tnsr_status gather_member(struct session *session, struct results *results, stru
 {
     if (input.entry->unsupported)
         return gather_other(session, results, input, prefix);
+    const struct settings *settings = &session->settings;
+    const bool changes = settings->compression.is_given || settings->chunk.is_given ||
+                         settings_decode_cf(settings) ||
+                         (settings->dtype.is_given && !is_spared(session, input));
+    if (input.entry->is_enum && !changes && can_be_taken_over(session, results, input))
+        return gather_copied(session, results, input, prefix);
     TRY(gather_input(session, results, input, true));
     struct result *result = results->items[results->count - 1];
     gather_origin(results, result, input);
@@ -195,10 +221,11 @@ static bool has_unmodelled(const struct selection *selection)
 {
     bool has = false;
     for (int i = 0; i < selection->group_count; i++)
-        has |= selection->groups[i].attributes.is_partial;
+        has |= selection->groups[i].attributes.is_partial || selection->groups[i].has_named_types;
     for (int i = 0; i < selection->count && !has; i++) {
         const struct tensor_entry *entry = selection->entries[i];
-        has = (entry->unsupported && !entry->holds_nothing) || entry->attributes.is_partial;
+        has = (entry->unsupported && !entry->holds_nothing) || entry->attributes.is_partial ||
+              entry->is_enum;
         for (int k = 0; entry->axes && !entry->is_netcdf && k < entry->shape.rank; k++)
             has |= entry->axes[k].dimension != NULL;
     }

@@ -94,6 +94,8 @@ static tnsr_status keep_for(struct write_job *job, struct result *result, bool r
         TRY(keep_tags(job, result, old.entry ? old : result->input));
     if (old.entry || (is_copy && result->keeps_header))
         TRY(keep_header(job, result, old.entry ? old : result->input));
+    if (old.entry && !old.entry->is_netcdf && old.entry->shape.rank == result->entry.shape.rank)
+        result->entry.unlimited |= old.entry->unlimited;
     if (!old.entry || result->is_rest || (is_copy && result->input.entry == old.entry))
         return TNSR_OK;
     if (!is_copy)
@@ -189,6 +191,8 @@ static tnsr_status refuse_lost_attributes(const struct write_job *job)
     for (int i = 0; i < job->results->count; i++) {
         const struct result *result = job->results->items[i];
         const struct tensor_entry *old = find_predecessor(job, result).entry;
+        if (old && old->is_enum && !result->entry.is_copied)
+            return refuse(job, "the names of the values of", old->name);
         if (old && old->attributes.is_partial && !result->entry.origin)
             return refuse(job, what, old->name ? old->name : "");
     }
@@ -196,7 +200,11 @@ static tnsr_status refuse_lost_attributes(const struct write_job *job)
         if (job->replaced->groups[i].attributes.is_partial)
             return refuse(job, "attributes that are neither text nor numbers, of the group",
                           job->replaced->groups[i].name);
-    return TNSR_OK;
+    if (job->replaced && !job->writer.origin && job->replaced->group_count &&
+        job->replaced->groups->has_named_types)
+        return refuse(job, "its named types", NULL);
+    return job->replaced && job->replaced->unlisted ? refuse(job, job->replaced->unlisted, NULL)
+                                                    : TNSR_OK;
 }
 
 tnsr_status loss_refuse(struct write_job *job, struct tensor_entry *const *old, int count)

@@ -305,3 +305,14 @@ tnsr_status session_split_name(struct session *session, const char *text, const 
     TRY_ALLOC(*name = arena_text(&session->arena, text, equals - text), session->error);
     return TNSR_OK;
 }
+
+tnsr_status pick_dissect(struct session *session, struct pick pick, struct dissection *d)
+{
+    struct arena *arena = session->graph.arena;
+    struct input_file *file = pick_file(pick);
+    const char *label = pick_label(pick, arena);
+    TRY_ALLOC(label, session->error);
+    TRY(input_file_hold_with(file, arena, session->error));
+    TRY(dissection_open(d, arena, label, session->settings.memory / 16, session->error));
+    return file->format->dissect(file->container, pick_own_entry(pick), d, session->error);
+}

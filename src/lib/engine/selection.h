@@ -95,6 +95,8 @@ bool source_can_be_copied(const struct session *session, struct pick pick);
 struct node *source_positions(struct session *session, struct pick pick);
 /* The same for every REF to one tensor. */
 uint64_t source_digest(struct pick pick);
+/* Takes apart an entry that is no tensor, in the scope's arena. */
+tnsr_status pick_dissect(struct session *session, struct pick pick, struct dissection *d);
 /* Whether that node would be just the entry's store, which source_read_whole can then read. */
 bool source_is_as_stored(const struct session *session, struct pick pick);
 tnsr_status source_read_whole(struct session *session, struct pick pick, void *to);

@@ -54,6 +54,7 @@ struct session {
     struct table decoding_warnings; /* the variables that were warned of */
     struct table kept_coordinates;
     struct table coordinate_matches;
+    struct spool *records;              /* NULL until some are copied to another format */
     const struct format *copied_format; /* of the container that the output is a new form of */
     const char *omits_output; /* the pattern or folder that would have included the output */
     bool compares_folders;    /* so their other files are not left out */

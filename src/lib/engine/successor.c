@@ -83,7 +83,6 @@ tnsr_status successor_take_storage(struct session *session, struct result *resul
         (!settings->compression.is_given || settings->compression.count)) {
         entry->chunk = old->chunk;
         entry->shard = old->shard;
-        entry->unlimited |= old->is_netcdf ? 0 : old->unlimited;
     }
     if (entry->axes || !old->axes || !shape_equal(SHAPE_OF(&entry->shape), SHAPE_OF(&old->shape)))
         return TNSR_OK;

@@ -29,19 +29,16 @@ static tnsr_status read_texts(struct session *session, void *context)
 {
     const struct reading *r = context;
     struct arena *arena = session->graph.arena;
-    struct input_file *file = pick_file(r->pick);
-    const char *label = pick_label(r->pick, arena);
+
     int64_t *positions = ARENA_NEW(arena, int64_t, node_count(r->positions));
     struct dissection d;
-    TRY_ALLOC(label && positions, session->error);
+    TRY_ALLOC(positions, session->error);
     TRY(engine_to_memory(session, cast_to_dtype(&session->graph, r->positions, TNSR_I64),
                          positions));
-    TRY(input_file_hold_with(file, arena, session->error));
-    TRY(dissection_open(&d, arena, label, session->settings.memory / 16, session->error));
-    TRY(file->format->dissect(file->container, pick_own_entry(r->pick), &d, session->error));
+    TRY(pick_dissect(session, r->pick, &d));
     if (d.is_stored_only || d.fields.count != 1 ||
         !shape_equal(&d.shape, SHAPE_OF(&r->pick.entry->shape)))
-        return with_hint(fail_data(session->error, "%s: its strings cannot be read", label),
+        return with_hint(fail_data(session->error, "%s: its strings cannot be read", d.label),
                          session->error, "leave it out with --drop");
     for (int64_t i = 0; i < node_count(r->positions); i++)
         TRY(read_text(session, &d, positions[i], &r->texts[i]));

@@ -33,6 +33,15 @@ struct fields {
     int count;
 };
 
+/* Records on their way to another format: packed, little-endian and in C order. Each field is of
+ * numbers that NumPy has, or of text that NULs pad. */
+struct records {
+    struct fields fields;
+    int64_t record_bytes;
+    struct spool *spool;
+    int64_t offset; /* of the first, in the spool */
+};
+
 struct heap_span {
     int64_t offset, size;
 };

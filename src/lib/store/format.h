@@ -82,12 +82,13 @@ struct tensor_entry {
     const struct layout *layout;
     int64_t channels;         /* of a blocked layout; -1 if unknown */
     const int64_t *strides;   /* as in a flat_layout */
-    const void *absent_value; /* Zarr's fill value, which a chunk that is not there has */
+    const void *absent_value; /* the fill value, which a chunk that is not there has */
     const int64_t *chunk;
     const int64_t *shard; /* the chunks that share a file */
     const struct filter *filters;
 
     const char *const *texts;          /* to be written in the place of numbers */
+    const struct records *records;     /* likewise */
     const char *time_units;            /* of dates, which are unsupported but can be read as i64 */
     const struct tensor_entry *origin; /* what it is made from, in the writer's origin */
     /* What it is now, where it is appended to or patched. It keeps all that is not its values. */
@@ -118,7 +119,9 @@ struct tensor_entry {
     bool is_padded : 1;            /* its store is shorter, and the rest is its fill value */
     bool fortran : 1;              /* its store has the axes reversed */
     bool big_endian : 1;
-    bool is_link : 1; /* it leads nowhere, so it is unsupported */
+    bool is_record : 1; /* it is unsupported, but may be copied field by field */
+    bool is_enum : 1;   /* its integers have names, which only a copy by its format keeps */
+    bool is_link : 1;   /* it leads nowhere, so it is unsupported */
     /* Of one that is to be written. */
     bool has_new_values : 1; /* beside those of its origin */
     bool is_patch : 1;       /* only the part of its basis that changes is written */
@@ -134,7 +137,8 @@ struct tensor_entry {
 struct group {
     const char *name;
     struct attributes attributes;
-    const char *origin; /* its name in the writer's origin, or NULL */
+    const char *origin;   /* its name in the writer's origin, or NULL */
+    bool has_named_types; /* in it or below it */
 };
 
 struct read_options {
@@ -159,6 +163,7 @@ struct container {
     struct group *groups;
     int group_count;
     struct table by_name;         /* filled by container_find */
+    const char *unlisted;         /* something that it holds, and no copy keeps: "its user block" */
     bool is_being_written;        /* it is marked as open in another program */
     bool is_growing;              /* that program only appends, so what was listed can be read */
     struct growth growth;         /* of a file that tnsr can append to in place */
@@ -208,11 +213,12 @@ struct format_abilities {
     bool takes_over;        /* from another file of its own, whatever that holds */
     bool copies_others;     /* from such a file: the entries that are no tensors */
     bool keeps_tags;  /* a picture's, from a file of its own that has the same pixels in place */
-    bool holds_texts; /* from any file */
-    bool holds_more;  /* than tensors: strings, records and opaque bytes */
-    bool keeps_order; /* that in which its tensors were written */
-    bool has_virtual; /* tensors that refer to those of other files in the format */
-    bool is_picture;  /* so bools and float matrices are drawn as pixels */
+    bool holds_texts; /* and records, from any file */
+    bool lacks_array_fields; /* in a record */
+    bool holds_more;         /* than tensors: strings, records and opaque bytes */
+    bool keeps_order;        /* that in which its tensors were written */
+    bool has_virtual;        /* tensors that refer to those of other files in the format */
+    bool is_picture;         /* so bools and float matrices are drawn as pixels */
 };
 
 enum patching {

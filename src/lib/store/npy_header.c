@@ -154,6 +154,8 @@ static tnsr_status parse_header(const char *text, const char *label, struct aren
                   arena_printf(arena, "%s%s%s", why, type.code[0] ? " " : "", type.code),
               error);
     TRY_ALLOC(entry->type_text = arena_text(arena, type.start, type.end - type.start), error);
+    entry->is_text = text_starts_with(why, "string");
+    entry->is_record = text_starts_with(why, "structured");
     entry->is_native = strpbrk(type.code, "OMm") != NULL;
     return npy_list_fields(entry, arena, error);
 }

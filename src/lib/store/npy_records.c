@@ -206,13 +206,19 @@ tnsr_status npy_dissect(struct bytes *bytes, int64_t start, int64_t end,
 }
 
 /* `*record_bytes` is 0 unless it is a record whose fields are all understood. */
-static tnsr_status read_fields(const struct tensor_entry *entry, struct dissection *d,
+static tnsr_status read_fields(const char *type, char joiner, struct dissection *d,
                                int64_t *record_bytes, tnsr_error *error)
 {
-    struct reading r = {d, entry->type_text, .error = error, .joiner = '/'};
+    struct reading r = {d, type, .error = error, .joiner = joiner};
     TRY(read_record(&r, "", 0));
     *record_bytes = r.is_understood ? r.offset : 0;
     return TNSR_OK;
+}
+
+tnsr_status npy_add_fields(const char *type, struct dissection *d, int64_t *record_bytes,
+                           tnsr_error *error)
+{
+    return read_fields(type, '.', d, record_bytes, error);
 }
 
 tnsr_status npy_list_fields(struct tensor_entry *entry, struct arena *arena, tnsr_error *error)
@@ -222,7 +228,7 @@ tnsr_status npy_list_fields(struct tensor_entry *entry, struct arena *arena, tns
     struct names names = {0};
     int64_t record_bytes = 0;
     /* One with too many fields is still listed. */
-    bool has_room = read_fields(entry, &d, &record_bytes, error) == TNSR_OK ||
+    bool has_room = read_fields(entry->type_text, '/', &d, &record_bytes, error) == TNSR_OK ||
                     d.fields.count == DISSECTION_MAX_FIELDS;
     if (!record_bytes && d.fields.count == DISSECTION_MAX_FIELDS)
         has_room = (entry->unsupported =
@@ -277,7 +283,7 @@ tnsr_status npy_find_field(struct container *container, const char *name,
         int64_t record_bytes;
         if (index < 0)
             continue;
-        TRY(read_fields(record, &d, &record_bytes, error));
+        TRY(read_fields(record->type_text, '/', &d, &record_bytes, error));
         TRY(container_make_entry(container, name, entry, error));
         (*entry)->part = part;
         (*entry)->location = record->location;

@@ -40,6 +40,25 @@ static tnsr_status read_filters(const struct h5_scope *scope, hid_t creation, st
     return TNSR_OK;
 }
 
+static tnsr_status read_fill_value(const struct h5_scope *scope, hid_t creation, struct arena *kept,
+                                   const struct h5_dataset *dataset, struct tensor_entry *entry)
+{
+    const struct h5_type *type = &dataset->type;
+    H5D_fill_value_t kind;
+    if (entry->unsupported || entry->part || !type->plain || type->array.rank ||
+        dtype_is_complex(type->dtype) || H5Pfill_value_defined(creation, &kind) < 0 ||
+        kind != H5D_FILL_VALUE_USER_DEFINED)
+        return TNSR_OK;
+    void *fill = arena_alloc(kept, 1, H5Tget_size(type->memory));
+    TRY_ALLOC(fill, scope->error);
+    if (H5Pget_fill_value(creation, type->memory, fill) < 0)
+        return TNSR_OK;
+    if (type->big_endian)
+        packing_swap_bytes(type->dtype, fill, 1);
+    entry->absent_value = fill;
+    return TNSR_OK;
+}
+
 static tnsr_status read_storage(const struct h5_scope *scope, struct arena *kept,
                                 const struct h5_dataset *dataset, struct tensor_entry *entry)
 {
@@ -47,6 +66,7 @@ static tnsr_status read_storage(const struct h5_scope *scope, struct arena *kept
     TRY(h5_own(scope, creation = H5Dget_create_plist(dataset->id)));
     entry->lies_elsewhere =
         H5Pget_layout(creation) == H5D_VIRTUAL || H5Pget_external_count(creation) > 0;
+    TRY(read_fill_value(scope, creation, kept, dataset, entry));
     if (H5Pget_layout(creation) != H5D_CHUNKED)
         return TNSR_OK;
     hsize_t extents[H5S_MAX_RANK];
@@ -206,6 +226,8 @@ tnsr_status h5_describe(const struct h5_scope *scope, hid_t id, struct arena *ke
     TRY(shape_check(shape, TNSR_ERROR_DATA, scope->error));
     TRY(extents_keep(&entry->shape, kept, shape, scope->error));
     entry->opaque_bytes = dataset->type.opaque_bytes;
+    entry->is_record = entry->unsupported && entry->parts;
+    entry->is_enum = dataset->type.is_enum && !entry->part;
     entry->is_text = !entry->part && H5Tget_class(stored) == H5T_STRING;
     entry->text_bytes = entry->is_text && H5Tis_variable_str(stored) <= 0
                             ? (int)min64((int64_t)H5Tget_size(stored), INT32_MAX)

@@ -111,6 +111,7 @@ struct h5_type {
     const char *unsupported;
     tnsr_dtype dtype;
     int opaque_bytes;
+    bool is_enum;
     bool plain; /* the stored bytes are the dtype's, in either order */
     bool big_endian;
     hid_t memory;       /* reading as this gives the dtype's bytes in that order */
@@ -260,6 +261,19 @@ tnsr_status h5_keep_attributes(const struct writer *writer, hid_t to, tnsr_error
 /* Within one file: those that the target lacks. */
 tnsr_status h5_copy_attributes(const struct h5_scope *scope, hid_t source, hid_t target);
 
+struct h5_writer;
+
+/* named_types.c: netCDF sees a variable of a record, an enum or a list only if its type is named.
+ */
+tnsr_status h5_keep_named_types(const struct h5_scope *scope, const struct writer *writer);
+/* Names it, and its members' types, after the variable; unless the file has an equal one. */
+tnsr_status h5_name_type(const struct h5_scope *scope, struct h5_writer *w, hid_t type,
+                         const char *variable);
+
+/* Makes the dataset, as yet without a name, of an entry that has `records`. */
+tnsr_status h5_write_records(const struct h5_scope *scope, struct h5_writer *w,
+                             const struct tensor_entry *entry, hid_t *id);
+
 /* texts.c: makes the dataset, as yet without a name, of an entry that has `texts`. */
 tnsr_status h5_write_texts(const struct h5_scope *scope, hid_t file,
                            const struct tensor_entry *entry, bool is_netcdf, hid_t *id);
@@ -279,6 +293,8 @@ struct h5_writer {
     int next_dimension;           /* the first number that the file does not use */
     struct arena *arena;          /* for those below, which ends before the file is closed */
     struct table replaced_scales; /* they stay open until their heirs have their users */
+    hid_t *named_types;
+    int named_type_count;
 };
 
 /* netcdf_write.c: what makes a file netCDF-4. */

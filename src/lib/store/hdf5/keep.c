@@ -78,6 +78,11 @@ tnsr_status h5_keep_entry(const struct h5_scope *scope, const struct writer *wri
     if (entry->origin->is_link)
         return copy_link(scope, origin_of(writer), to, entry);
     TRY(h5_own(scope, source = H5Oopen(origin_of(writer), old_name(entry), H5P_DEFAULT)));
+    if (writer->format->can.needs_dimensions && H5Iget_type(source) == H5I_DATASET) {
+        hid_t type;
+        TRY(h5_own(scope, type = H5Dget_type(source)));
+        TRY(h5_name_type(scope, writer->state, type, entry->name));
+    }
     TRY(h5_own(scope, copying = H5Pcreate(H5P_OBJECT_COPY)));
     TRY(h5_check(scope, H5Pset_copy_object(copying, H5O_COPY_WITHOUT_ATTR_FLAG)));
     TRY(needs_rewriting(entry, source)

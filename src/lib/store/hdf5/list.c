@@ -170,6 +170,10 @@ static tnsr_status visit_object(struct walk *walk, const char *path, struct aren
         arena_copy(&walk->arena, &(struct visited){info.fileno, info.addr}, 1, sizeof *seen);
     struct visited **first = seen ? tsearch(seen, &walk->visited, compare_visited) : NULL;
     TRY_ALLOC(first, walk->error);
+    if (*first != seen && info.type == H5O_TYPE_GROUP)
+        walk->container->unlisted = "a second name of a group";
+    if (info.type == H5O_TYPE_NAMED_DATATYPE && walk->container->group_count)
+        walk->container->groups->has_named_types = true;
     if (*first != seen)
         return (*first)->entry ? add_alias(walk, (*first)->entry, path) : TNSR_OK;
     if (walk->depth > 0 && h5_netcdf_lists_elsewhere(walk->file, scratch, path))
@@ -229,6 +233,11 @@ static tnsr_status walk_from(struct walk *walk, const char *name)
     for (size_t length = strlen(wanted); length > 1 && wanted[length - 1] == '/';)
         wanted[--length] = '\0';
     const char *path = existing_path(walk->file, wanted);
+    const hid_t creation = name ? H5I_INVALID_HID : H5Fget_create_plist(walk->file);
+    hsize_t user_block = 0;
+    if (creation >= 0 && H5Pget_userblock(creation, &user_block) >= 0 && user_block > 0)
+        walk->container->unlisted = "its user block, by which MATLAB knows its files";
+    H5Pclose(creation);
     if (!path)
         return TNSR_OK;
     TRY(visit(walk, path));

@@ -57,6 +57,8 @@ tnsr_status h5_apply_netcdf(const struct h5_scope *scope, const struct container
     entry->is_netcdf = H5Aexists_by_name(id, "/", NETCDF_MARK, H5P_DEFAULT) > 0;
     for (int i = 0; i < shape.rank; i++)
         entry->is_netcdf |= scales[i] >= 0 && H5Aexists(scales[i], NETCDF_DIMENSION_ID) > 0;
+    /* In netCDF, _FillValue says that. */
+    entry->absent_value = entry->is_netcdf ? NULL : entry->absent_value;
     if (!entry->is_netcdf || entry->unsupported || !netcdf_default_fill(entry->dtype))
         return TNSR_OK;
     TRY(h5_own(scope, creation = H5Dget_create_plist(id)));

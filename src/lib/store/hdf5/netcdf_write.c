@@ -1,6 +1,7 @@
 /* What makes an HDF5 file netCDF-4: each axis is tied to a dimension, which is a scale with a
  * number. The engine has said which, and has seen that their lengths agree. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/sizes.h"
 #include "base/text.h"
@@ -142,7 +143,9 @@ tnsr_status h5_netcdf_write_attribute(const struct h5_scope *scope, hid_t object
     /* One text is netCDF's char, which all its readers take. */
     attribute.fixed_length = count == 1;
     attribute.shape = (struct extents){!attribute.texts || count != 1, &count};
-    if (entry && strcmp(attribute.name, FILL) == 0) {
+    if (entry && strcmp(attribute.name, FILL) == 0 &&
+        !(entry->text_bytes == 1 && attribute.texts && count == 1 &&
+          strlen(*attribute.texts) <= 1)) {
         if (!find_fill(entry, &fill))
             return TNSR_OK;
         attribute.dtype = entry->dtype;

@@ -22,16 +22,26 @@ static herr_t note_path(hid_t root, const char *name, const H5O_info_t *info, vo
     return place && (*place = arena_printf(r->scope.arena, "/%s", name)) ? 0 : -1;
 }
 
+/* The corners of its points or blocks. Its encoded form depends on the file's version. */
 static tnsr_status emit_selection(const struct h5_scope *scope, struct reading *r, const char *item)
 {
     hid_t space;
-    size_t size = 0;
     TRY(h5_own(scope, space = H5Rget_region(r->id, H5R_DATASET_REGION, item)));
-    TRY(h5_check(scope, H5Sencode(space, NULL, &size)));
-    void *encoded = arena_alloc(scope->arena, 1, size);
-    TRY_ALLOC(encoded, scope->error);
-    TRY(h5_check(scope, H5Sencode(space, encoded, &size)));
-    return dissection_emit(r->d, encoded, (int64_t)size, scope->error);
+    const H5S_sel_type kind = H5Sget_select_type(space);
+    const int64_t count = kind == H5S_SEL_POINTS       ? H5Sget_select_elem_npoints(space)
+                          : kind == H5S_SEL_HYPERSLABS ? H5Sget_select_hyper_nblocks(space)
+                                                       : 0;
+    TRY(h5_check(scope, count));
+    const int64_t numbers =
+        count * H5Sget_simple_extent_ndims(space) * (kind == H5S_SEL_POINTS ? 1 : 2);
+    hsize_t *corners = ARENA_NEW(scope->arena, hsize_t, numbers + 1);
+    TRY_ALLOC(corners, scope->error);
+    corners[numbers] = (hsize_t)kind;
+    if (count > 0)
+        TRY(h5_check(scope, (kind == H5S_SEL_POINTS ? H5Sget_select_elem_pointlist
+                                                    : H5Sget_select_hyper_blocklist)(
+                                space, 0, (hsize_t)count, corners)));
+    return dissection_emit(r->d, corners, (numbers + 1) * (int64_t)sizeof *corners, scope->error);
 }
 
 static tnsr_status encode_reference(struct dissection *d, const struct field *field,

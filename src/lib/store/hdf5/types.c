@@ -125,6 +125,7 @@ static tnsr_status read_enum(const struct h5_scope *scope, hid_t stored, struct 
         H5Tenum_valueof(stored, "FALSE", &no) >= 0 && H5Tenum_valueof(stored, "TRUE", &yes) >= 0 &&
         no == 0 && yes == 1)
         type->dtype = TNSR_BOOL;
+    type->is_enum = type->dtype != TNSR_BOOL;
     return TNSR_OK;
 }
 

@@ -6,6 +6,7 @@
 #include "store/chunked.h"
 #include "store/hdf5/h5.h"
 #include "tensor/packing.h"
+#include "tensor/scalar.h"
 
 /* Makes the groups above a path, or the group itself. HDF5's own way would stamp them with times.
  */
@@ -96,7 +97,7 @@ static tnsr_status prepare_names(const struct h5_scope *scope, const struct writ
         if (!group->origin)
             TRY(write_attributes(scope, w, id, NULL, &group->attributes));
     }
-    return TNSR_OK;
+    return writer->origin ? h5_keep_named_types(scope, writer) : TNSR_OK;
 }
 
 static tnsr_status begin_locked(struct writer *writer, int fd, tnsr_error *error)
@@ -250,6 +251,10 @@ static tnsr_status create_dataset(const struct h5_scope *scope, struct h5_writer
     if (w->is_netcdf) {
         TRY(h5_netcdf_track_order(scope, creation, false));
         TRY(h5_netcdf_set_fill(scope, creation, dataset->type.memory, entry));
+    } else if (entry->absent_value && !entry->members && h5_type_exists(entry->dtype) &&
+               scalar_get(entry->dtype, entry->absent_value, 0) != 0) {
+        TRY(h5_check(scope,
+                     H5Pset_fill_value(creation, dataset->type.memory, entry->absent_value)));
     }
     if (entry->members) {
         TRY(set_members(scope, creation, space, entry));
@@ -344,10 +349,12 @@ static tnsr_status finish_locked(const struct writer *writer, const struct tenso
     const struct h5_scope *scope = &w->scope;
     if (keeps_dataset(entry))
         return h5_file_check(w->file, scope->error);
-    for (int i = 0; entry->is_copied && !entry->texts && i <= entry->alias_count; i++)
+    for (int i = 0; entry->is_copied && entry->origin && i <= entry->alias_count; i++)
         TRY(clear_name(scope, w, entry_name(entry, i), writer->in_place));
     if (entry->texts)
         TRY(h5_write_texts(scope, w->file->id, entry, w->is_netcdf, &w->dataset.id));
+    else if (entry->records)
+        TRY(h5_write_records(scope, w, entry, &w->dataset.id));
     else if (entry->is_copied)
         return h5_keep_entry(scope, writer, w->file->id, entry);
     /* Only a name shows a cycle, but in place it would be too late to refuse then. */

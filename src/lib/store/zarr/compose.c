@@ -185,7 +185,9 @@ tnsr_status zarr_compose(int version, const struct tensor_entry *entry,
                   (!array ||
                    (set_raw(node->metadata, "shape", "%s", SHAPE_TEXT(&array->shape)) &&
                     (version == 2 ? compose_version_2 : compose_version_3)(entry, array, node) &&
-                    (!array->other || compose_texts(version, array, node->metadata)))) &&
+                    (!entry->texts || compose_texts(version, array, node->metadata)) &&
+                    (!entry->records ||
+                     zarr_compose_records(version, entry->records, node->metadata)))) &&
                   (version == 2 ||
                    zarr_set(node->metadata, "attributes", cJSON_Duplicate(node->attributes, true))),
               error);

@@ -21,8 +21,9 @@ static tnsr_status list_array(struct container *container, const char *name,
     if (array.unsupported[0]) {
         TRY(entry_refuse(entry, arena, error, "%s", array.unsupported));
         entry->is_fault = !array.holds_no_numbers;
-        entry->is_text = array.other && array.other != ZARR_DATES;
-        entry->is_native = !entry->is_text;
+        entry->is_record = array.other == ZARR_RECORDS;
+        entry->is_text = array.other && array.other != ZARR_DATES && !entry->is_record;
+        entry->is_native = !entry->is_text && !entry->is_record;
         entry->text_bytes = array.other == ZARR_BYTES ? (int)array.item_bytes : 0;
         entry->time_units = array.other == ZARR_DATES ? array.time_units : NULL;
         if (!entry->time_units)
@@ -154,13 +155,14 @@ static enum patching zarr_patching(struct container *container, const struct ten
     return PATCH_IN_PLACE;
 }
 
-#define ZARR_FORMAT(shards)                                                       \
+#define ZARR_FORMAT(is_version_3)                                                 \
     .gives_way = true, .is_folder = true, .probe = zarr_probe, .open = zarr_open, \
     .open_store = zarr_open_store, .dissect = zarr_dissect,                       \
     .can = {.codecs = {FILTER_ZSTD, FILTER_GZIP, FILTER_BLOSC},                   \
             .is_compressed_by_default = true,                                     \
             .has_chunks = true,                                                   \
-            .has_shards = (shards),                                               \
+            .has_shards = (is_version_3),                                         \
+            .lacks_array_fields = (is_version_3),                                 \
             .has_labels = true,                                                   \
             .has_dimensions = true,                                               \
             .has_attributes = true,                                               \

@@ -74,12 +74,14 @@ static const char *units_of_dates(const char *unit)
     return NULL;
 }
 
-/* Strings and dates. `code` is NumPy's, without its byte order, or else a name. */
+/* Strings, records and dates. `code` is NumPy's, without its byte order, or else a name. */
 static void read_other_dtype(const cJSON *item, const char *code, struct zarr_array *array)
 {
     int64_t length = 0;
-    if ((*code == 'S' || *code == 'U') && text_to_int(code + 1, &length) && length > 0 &&
-        length < INT32_MAX / 4) {
+    if (cJSON_IsArray(item) || strcmp(code, "struct") == 0 || strcmp(code, "structured") == 0) {
+        array->other = ZARR_RECORDS;
+    } else if ((*code == 'S' || *code == 'U') && text_to_int(code + 1, &length) && length > 0 &&
+               length < INT32_MAX / 4) {
         array->other = *code == 'S' ? ZARR_BYTES : ZARR_UTF32;
         array->item_bytes = *code == 'S' ? length : 4 * length;
     } else if ((array->item_bytes = integer_of(setting(item, "length_bytes"), 0)) > 0 &&

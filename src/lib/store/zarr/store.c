@@ -277,7 +277,12 @@ tnsr_status zarr_dissect(struct container *container, const struct tensor_entry 
     if (node.kind != ZARR_ARRAY)
         return fail_data(error, "%s: it changed while it was being read", d->label);
     TRY(zarr_describe(&node, &array, error));
-    if (array.other && array.other != ZARR_DATES)
+    bool is_understood = false;
+    if (array.other == ZARR_RECORDS)
+        TRY(zarr_dissect_records(container->state, path, &node, &array, d, &is_understood, error));
+    if (is_understood)
+        return TNSR_OK;
+    if (array.other && array.other != ZARR_DATES && array.other != ZARR_RECORDS)
         return zarr_dissect_texts(container->state, path, &node, &array, d, error);
     if (array.file.rank != array.shape.rank || array.hides_chunks ||
         shape_count(&array.shape) / shape_count(&array.file) > CONTAINER_MAX_ENTRIES)

@@ -1,9 +1,11 @@
-/* Arrays of strings: of fixed length, in bytes or UTF-32, or each after its own length. */
+/* Arrays of strings: of fixed length, in bytes or UTF-32, or each after its own length. Records are
+ * read as strings of fixed length are. */
 #include <iconv.h>
 
 #include "base/sizes.h"
 #include "base/text.h"
 #include "store/dissection.h"
+#include "store/npy.h"
 #include "store/zarr/zarr.h"
 #include "tensor/strided.h"
 
@@ -68,7 +70,8 @@ static bool next_text(struct reading *r, int64_t *offset, struct text *text)
         return false;
     *text = r->array->other == ZARR_UTF32 ? (struct text){r->coder.spare, out - r->coder.spare}
                                           : (struct text){start, size};
-    while (r->array->other != ZARR_VARYING && text->size > 0 && !text->bytes[text->size - 1])
+    while (r->array->other != ZARR_VARYING && r->array->other != ZARR_RECORDS && text->size > 0 &&
+           !text->bytes[text->size - 1])
         text->size--;
     return true;
 }
@@ -84,6 +87,9 @@ static tnsr_status read_chunk(struct reading *r, const int64_t *start, struct ar
     TRY(zarr_get(r->store, zarr_chunk_key(array, r->path, start, scratch), scratch, &value, error));
     if (value.bytes)
         TRY(decode_chunk(r, &value, error));
+    else if (!r->fill.bytes)
+        return fail_data(error, "%s: a chunk is absent, and its fill value is not understood",
+                         r->d->label);
     dims_strides(rank, array->shape.dims, strides);
     for (int i = 0; i < rank; i++)
         stored[i] = value.bytes ? array->chunk.dims[array->order[i]]
@@ -100,7 +106,9 @@ static tnsr_status read_chunk(struct reading *r, const int64_t *start, struct ar
             is_inside &= start[axis] + index[i] < array->shape.dims[axis];
             place += is_inside ? (start[axis] + index[i]) * strides[axis] : 0;
         }
-        if (is_inside)
+        if (is_inside && array->other == ZARR_RECORDS)
+            TRY(dissection_take(r->d, place, 1, text.bytes, text.size, error));
+        else if (is_inside)
             TRY(dissection_take(r->d, place, 1, (const char *)&text, sizeof text, error));
     } while (index_advance(rank, index, stored));
     return TNSR_OK;
@@ -111,11 +119,12 @@ static tnsr_status read_chunks(struct reading *r, tnsr_error *error)
     const struct box whole = box_of_whole(r->array->shape.rank, r->array->shape.dims);
     struct box cell = box_first_cell(&whole, r->array->chunk.dims);
     r->d->shape = r->array->shape;
-    TRY(fields_add(
-        &r->d->fields, r->d,
-        &(struct field){
-            .name = "", .kind = KIND_TEXT, .size = sizeof(struct text), .encode = encode_text},
-        error));
+    if (r->array->other != ZARR_RECORDS)
+        TRY(fields_add(
+            &r->d->fields, r->d,
+            &(struct field){
+                .name = "", .kind = KIND_TEXT, .size = sizeof(struct text), .encode = encode_text},
+            error));
     TRY(dissection_start(r->d, error));
     for (bool more = box_count(&whole) > 0; more; more = box_next_cell(&whole, &cell)) {
         struct arena scratch = {0};
@@ -124,6 +133,27 @@ static tnsr_status read_chunks(struct reading *r, tnsr_error *error)
         TRY(status);
     }
     return TNSR_OK;
+}
+
+tnsr_status zarr_dissect_records(const struct zarr_store *store, const char *path,
+                                 const struct zarr_node *node, struct zarr_array *array,
+                                 struct dissection *d, bool *is_understood, tnsr_error *error)
+{
+    struct reading r = {store, array, path, d};
+    const char *type;
+    TRY(zarr_record_type(node, array->big_endian, d->arena, &type, error));
+    TRY(npy_add_fields(type, d, &array->item_bytes, error));
+    if (!(*is_understood = array->item_bytes > 0 &&
+                           shape_count(&array->chunk) <= LARGEST_CHUNK / array->item_bytes))
+        return TNSR_OK;
+    char *fill = arena_alloc(d->arena, array->item_bytes, 1);
+    TRY_ALLOC(fill, error);
+    if (zarr_record_fill(zarr_member(node->metadata, "fill_value"), &d->fields, fill,
+                         array->item_bytes))
+        r.fill = (struct text){fill, array->item_bytes};
+    const tnsr_status status = read_chunks(&r, error);
+    coder_free(&r.coder);
+    return status;
 }
 
 tnsr_status zarr_dissect_texts(const struct zarr_store *store, const char *path,

@@ -304,6 +304,35 @@ static tnsr_status write_texts(struct array_writer *a, struct arena *arena, tnsr
                : append(a, (const int64_t[TNSR_MAX_RANK]){0}, chunk, size, NULL, error);
 }
 
+/* Their chunks are whole trailing axes, and so follow each other as the records do. */
+static tnsr_status write_records(struct array_writer *a, struct arena *arena, tnsr_error *error)
+{
+    const struct records *records = a->entry->records;
+    struct zarr_array *array = &a->array;
+    array->chunk = array->shape;
+    chunked_choose(&array->shape, (int)min64(records->record_bytes, MIB), array->chunk.dims);
+    array->file = array->chunk;
+    for (int i = 0; i <= a->entry->alias_count; i++)
+        TRY(put_node(a->writer, path_of(a, i), a->entry, array, &a->entry->attributes, error));
+    const struct box whole = box_of_whole(array->shape.rank, array->shape.dims);
+    const int64_t size = shape_count(&array->chunk) * records->record_bytes;
+    struct box cell = box_first_cell(&whole, array->chunk.dims);
+    char *chunk = arena_alloc(arena, size, 1);
+    int64_t offset = records->offset;
+    TRY_ALLOC(chunk, error);
+    for (bool more = box_count(&whole) > 0 && !a->writer->file->is_rehearsal; more;
+         more = box_next_cell(&whole, &cell)) {
+        int64_t bytes = records->record_bytes;
+        for (int i = 0; i < whole.rank; i++)
+            bytes *= min64(array->chunk.dims[i], whole.count[i] - cell.start[i]);
+        memset(chunk + bytes, 0, (size_t)(size - bytes));
+        TRY(records->spool->bytes.read(&records->spool->bytes, offset, chunk, bytes, error));
+        TRY(append(a, cell.start, chunk, size, NULL, error));
+        offset += bytes;
+    }
+    return TNSR_OK;
+}
+
 tnsr_status zarr_create_store(struct writer *writer, int index, struct arena *arena,
                               struct store **store, tnsr_error *error)
 {
@@ -320,6 +349,8 @@ tnsr_status zarr_create_store(struct writer *writer, int index, struct arena *ar
                                          .shape = *SHAPE_OF(&entry->shape),
                                          .separator = w->version == 3 ? '/' : '.',
                                          .keys_begin_with_c = w->version == 3}};
+    if (entry->records)
+        return write_records(a, arena, error);
     if (entry->is_copied)
         return entry->texts ? write_texts(a, arena, error) : zarr_copy_array(writer, entry, error);
     if (entry->key_separator)

@@ -121,7 +121,7 @@ struct zarr_array {
     char unsupported[160];
     char other_dtype[120]; /* the reason, where its dtype is none of tnsr's */
     /* What is no number, but can be read all the same. */
-    enum { ZARR_OTHER_NONE, ZARR_BYTES, ZARR_UTF32, ZARR_VARYING, ZARR_DATES } other;
+    enum { ZARR_OTHER_NONE, ZARR_BYTES, ZARR_UTF32, ZARR_VARYING, ZARR_DATES, ZARR_RECORDS } other;
     int64_t item_bytes;
     const char *time_units;
     bool holds_no_numbers;
@@ -155,10 +155,21 @@ tnsr_status zarr_dissect(struct container *container, const struct tensor_entry 
 tnsr_status zarr_dissect_texts(const struct zarr_store *store, const char *path,
                                const struct zarr_node *node, const struct zarr_array *array,
                                struct dissection *d, tnsr_error *error);
+/* It sets the array's item_bytes, and reads nothing unless it understands all fields. */
+tnsr_status zarr_dissect_records(const struct zarr_store *store, const char *path,
+                                 const struct zarr_node *node, struct zarr_array *array,
+                                 struct dissection *d, bool *is_understood, tnsr_error *error);
 /* The one chunk of an entry that has `texts`, which settles how the array holds them. */
 tnsr_status zarr_encode_texts(const struct tensor_entry *entry, struct zarr_array *array,
                               struct arena *arena, const char **chunk, int64_t *size,
                               tnsr_error *error);
+
+/* records.c: an array's record type, in NumPy's notation; and the reverse, for new metadata. */
+tnsr_status zarr_record_type(const struct zarr_node *node, bool big_endian, struct arena *arena,
+                             const char **type, tnsr_error *error);
+/* Puts the fill value into a record of zeros. False if it is not understood. */
+bool zarr_record_fill(const cJSON *fill, const struct fields *fields, char *record, int64_t size);
+bool zarr_compose_records(int version, const struct records *records, cJSON *metadata);
 
 /* compose.c: the metadata of a new array or group. Version 2 has the attributes apart. */
 tnsr_status zarr_compose(int version, const struct tensor_entry *entry,
