@@ -22,8 +22,47 @@ def test_one_field_in_another_order(kind, other):
     same(result("concat", a, b, "--stack"), [Q, Q])
     same(evaluate("x[m > 2]", x=a, m=b), [3., 4.])
     same(evaluate("average(x, None, w)", x=a, w=b), 3.)
+    same(evaluate('cov(sum(x, "lon"), sum(y, "lon"))', x=a, y=b), np.full((2, 2), 8.))
+    same(evaluate('bincount(sum(x, "lon") > 5, sum(w, "lon"))', x=a, w=b), [3., 7.])
     if other.dims == Q.dims:
         same(result("convert", "?" + kind, "--stack-files"), [Q, Q])
+
+
+@pytest.mark.parametrize("other", [Q[::-1], Q.T], ids=range(2))
+def test_the_same_numbers_on_other_axes_differ(other):
+    save(Q, "a.nc"), save(other.copy(data=Q.values), "b.nc")
+    run("diff", "a.nc:v", "b.nc:v", code=1)
+    run("diff", "a.nc:v", "b.nc:v", "--atol", 2)
+
+
+@pytest.mark.parametrize("kind", [".nc", ".zarr"])
+def test_a_variable_keeps_its_axes_when_a_pipe_replaces_it(kind):
+    ref = save(Q, "q" + kind) + ":v"
+    run("run-op", "add", "-", 1, "-o", ref, stdin=run("convert", ref).stdout)
+    agree(load("q" + kind)["v"], Q + 1)
+
+
+@pytest.mark.parametrize("kind", [".nc", ".zarr", "3.nc"])
+def test_a_coordinate_of_strings_counts_too(kind):
+    def write_stations(stem, data):
+        if kind != "3.nc":
+            return save(data, stem + kind)
+        data.to_dataset().to_netcdf(stem + kind, format="NETCDF3_CLASSIC")
+        return stem + kind
+    data = field([[1., 2.], [3., 4.]], time=[0., 1.], station=["Oslo", "Rome"])
+    later = data.assign_coords(time=[2., 3.])
+    a, b = write_stations("s1", data), write_stations("s2", later[:, ::-1])
+    same(result("run-op", "sub", a, b), data * 0)
+    run("convert", "s?" + kind, "-o", "all.nc")
+    xr.testing.assert_identical(load("all.nc")["v"], xr.concat([data, later], "time"))
+    same(result("convert", f"s?{kind}:v"), np.vstack([data, data]))
+    other = write_stations("s3", data.assign_coords(time=[4., 5.], station=["Oslo", "Bern"]))
+    for words in ["run-op", "sub", a, other], ["concat", a, other], ["convert", f"s?{kind}:v"]:
+        fails(3, "--drop station", *words)
+        run(*words, "--drop", "station")
+    fails(2, "strings", "convert", a + ":v[station=near(1)]")
+    fails(3, "another coordinate", "run-op", "mean", b, "--axis", "time", "-o", "all.nc:mean")
+    run("run-op", "mean", a, "--axis", "time", "-o", "all.nc:mean")
 
 
 def test_a_reduction_meets_its_operand_by_name():
@@ -106,6 +145,12 @@ def test_what_describes_a_variable_is_no_data(source, output, flags):
 def test_it_goes_along_with_the_variable(subscript, taken):
     want = curvilinear("c.nc").isel(taken)
     run("convert", "c.nc:t" + subscript, "-o", "o.nc")
+    xr.testing.assert_identical(load("o.nc"), want)
+
+
+def test_it_is_renamed_where_it_is_named():
+    want = curvilinear("c.nc").rename(lat="latitude")
+    run("convert", "c.nc", "--rename", "s/lat/latitude/", "-o", "o.nc")
     xr.testing.assert_identical(load("o.nc"), want)
 
 

@@ -237,6 +237,14 @@ def test_a_copy_in_its_own_format_keeps_everything(make, extras, onto_itself):
     assert extras(copy) == want
 
 
+@pytest.mark.parametrize("make, extras", [KINDS[i] for i in (0, 2, 3, 4)])
+def test_shards_keep_everything_too(make, extras):
+    path = make()[0]
+    for shard in "1/2", "0/2":
+        run("convert", path, "--shard", shard, "-o", "copy-" + path)
+    assert extras("copy-" + path) == extras(path)
+
+
 @pytest.mark.parametrize("make, output", [(make_netcdf, "o.zarr"), (make_zarr, "o.nc")])
 def test_strings_go_between_netcdf_and_zarr(make, output):
     path = make()[0]
@@ -314,7 +322,8 @@ def test_netcdf_keeps_its_own_types():
 
 def test_hdf5_keeps_how_its_datasets_were_made():
     with h5py.File("f.h5", "w") as file:
-        file["kind"], file["b"] = np.dtype("f4"), [1]
+        file["kind"], file["b"], file["g/x"] = np.dtype("f4"), [1], [2]
+        file["short"], file["folder"] = h5py.SoftLink("g/x"), h5py.SoftLink("/g")
         file.create_dataset("grows", data=[1.], maxshape=(None,), fillvalue=-1)
         file["enum"] = np.array([1], h5py.enum_dtype({"on": 1}))
         file["regions"] = np.array([file["grows"].regionref[:1]], h5py.regionref_dtype)
@@ -324,14 +333,18 @@ def test_hdf5_keeps_how_its_datasets_were_made():
     with h5py.File("f.h5") as file:
         assert (file["kind"].dtype, file["grows"].maxshape, file["grows"].fillvalue) == ("f4", (None,), -1)
         assert h5py.check_enum_dtype(file["enum"].dtype) == {"on": 1}
+        assert [file.get(name, getlink=True).path for name in ("short", "folder")] == ["g/x", "/g"]
 
 
-@pytest.mark.parametrize("what", ["user block", "second name"])
+@pytest.mark.parametrize("what", ["user block", "second name", "links to other files"])
 def test_what_no_copy_of_hdf5_keeps(what):
+    os.rename(make_lone_hdf5()[0], "far.h5")
     with h5py.File("f.h5", "w", userblock_size=512 * (what == "user block")) as file:
         file["g/x"] = [1]
         if what == "second name":
             file["h"] = file["g"]
+        if what == "links to other files":
+            file["far"] = h5py.ExternalLink("far.h5", "x")
     fails(3, what, "convert", "f.h5", "--dtype", "i8", "-o", "f.h5")
     run("convert", "f.h5:g/x", "--dtype", "i8", "-o", "f.h5:g/x")
 

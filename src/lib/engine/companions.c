@@ -205,7 +205,7 @@ static tnsr_status bring(struct adding *a, const struct result *user, const char
                          bool of_axis, bool *is_untrue)
 {
     struct session *session = a->session;
-    const char *own = user->entry.name, *path = NULL;
+    const char *own = user->entry.name, *path = name;
     const struct tensor_entry *found, *old = NULL;
     struct slice_item items[TNSR_MAX_RANK];
     bool is_whole;
@@ -259,6 +259,13 @@ static tnsr_status bring_named(struct adding *a, struct result *user, const char
         const char *name = arena_text(arena, word.text, word.length);
         bool is_untrue;
         TRY_ALLOC(name, a->session->error);
+        const char *renamed = name;
+        TRY(chooser_rename(a->session->chooser, arena, &renamed, a->session->error));
+        /* A whole file's is there already, under its new name. */
+        if (strcmp(renamed, name) != 0 && table_find(&a->outcomes, renamed, strlen(renamed)) == a) {
+            name = renamed;
+            has_changed = true;
+        }
         TRY(bring(a, user, name, false, &is_untrue));
         has_changed |= is_untrue;
         if (!is_untrue)
@@ -269,9 +276,10 @@ static tnsr_status bring_named(struct adding *a, struct result *user, const char
     if (!has_changed)
         return TNSR_OK;
     struct attribute attribute = *attributes_find(attributes, key);
-    TRY_ALLOC(attributes_copy(attributes, arena) &&
-                  (attribute.texts = arena_copy(arena, (const void *)&kept, 1, sizeof kept)),
-              a->session->error);
+    TRY_ALLOC(
+        attributes_copy(attributes, arena) &&
+            (attribute.texts = arena_copy(arena, (const void *)&kept, 1, sizeof *attribute.texts)),
+        a->session->error);
     attributes_remove(attributes, attributes_find(attributes, key));
     TRY_ALLOC(!*kept || attributes_add(attributes, arena, &attribute), a->session->error);
     return TNSR_OK;

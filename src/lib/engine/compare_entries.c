@@ -6,6 +6,7 @@
 #include "base/sizes.h"
 #include "engine/compare.h"
 #include "engine/decoding.h"
+#include "expr/align.h"
 #include "expr/parse.h"
 #include "tensor/strided.h"
 
@@ -192,14 +193,15 @@ static tnsr_status compare_with_tensor(struct session *session, struct pick *pic
 }
 
 /* A missing value matches a missing one, though both decode to NaN. */
-static tnsr_status compare_tensors(struct session *session, const struct pick picks[2],
-                                   const struct tolerance *tolerance, struct comparison *comparison)
+static tnsr_status compare_stored(struct session *session, const struct pick picks[2],
+                                  struct node *const stored[2], const struct tolerance *tolerance,
+                                  struct comparison *comparison)
 {
     struct graph *graph = &session->graph;
-    struct node *stored[2], *nodes[2], *missing[2];
+    struct node *nodes[2], *missing[2];
     bool may_both_miss = !tolerance->equal_nan;
     for (int i = 0; i < 2; i++) {
-        stored[i] = source_stored(session, picks[i]);
+
         /* An integer that was never written equals only another such. */
         TRY_NODE(session, nodes[i] = decoding_only_checks(picks[i].entry)
                                          ? stored[i]
@@ -216,6 +218,23 @@ static tnsr_status compare_tensors(struct session *session, const struct pick pi
     for (int i = 0; i < 2; i++)
         nodes[i] = FORMULA(graph, "where(both, 0, x)", {"both", both}, {"x", nodes[i]});
     return compare_nodes(session, nodes[0], nodes[1], tolerance, comparison);
+}
+
+/* The same numbers on axes that run otherwise are other fields. */
+static tnsr_status compare_tensors(struct session *session, const struct pick picks[2],
+                                   const struct tolerance *tolerance, struct comparison *comparison)
+{
+    struct node *stored[2];
+    bool has_other_order;
+    for (int i = 0; i < 2; i++)
+        TRY_NODE(session, stored[i] = source_stored(session, picks[i]));
+    TRY(compare_stored(session, picks, stored, tolerance, comparison));
+    if (!comparison->equal)
+        return TNSR_OK;
+    TRY_NODE(session,
+             align_finds_other_order(&session->graph, stored[0], &stored[1], &has_other_order));
+    return has_other_order ? compare_stored(session, picks, stored, tolerance, comparison)
+                           : TNSR_OK;
 }
 
 tnsr_status compare_entries(struct session *session, struct pick got, struct pick want,

@@ -7,6 +7,7 @@
 #include "engine/companions.h"
 #include "engine/coordinate_match.h"
 #include "engine/decoding.h"
+#include "engine/texts.h"
 #include "expr/apply.h"
 #include "expr/calendar.h"
 #include "expr/cast.h"
@@ -58,6 +59,15 @@ static bool suits(struct pick user, int axis, const struct tensor_entry *found)
             (own->dimension && !found->is_netcdf));
 }
 
+static bool labels_suit(struct pick user, int axis, const struct tensor_entry *found)
+{
+    return found->is_text && !found->is_fault && found != user.entry &&
+           (found->shape.rank == 1 || (found->shape.rank == 2 && found->text_bytes == 1)) &&
+           found->shape.dims[0] == user.entry->shape.dims[axis] &&
+           entry_find_axis(found, user.entry->axes[axis].name) == 0 &&
+           pick_file((struct pick){user.selection, found}) == pick_file(user);
+}
+
 /* It is the axis's scale, or the variable of its name in the nearest group that has one. */
 static tnsr_status find_coordinate(struct finding *f, struct tensor_entry *user, int axis)
 {
@@ -76,6 +86,7 @@ static tnsr_status find_coordinate(struct finding *f, struct tensor_entry *user,
         if (end == top || name[end - 1] == '/')
             TRY(find_entry(f, arena_printf(&f->arena, "%.*s%s", end, name, named->name), &found));
     named->coordinate = found && suits(pick, axis, found) ? found : NULL;
+    named->labels = found && labels_suit(pick, axis, found) ? found : NULL;
     if (named->coordinate)
         found->is_coordinate = true;
     return TNSR_OK;
@@ -182,6 +193,8 @@ struct values_of coordinates_of_entry(struct session *session, const struct sele
                                     .file = selection->file,
                                     .folder = selection->folder,
                                     .is_verbatim = true};
+    if (plain && entry->is_text)
+        return (struct values_of){entry, texts_digest(session, (struct pick){plain, entry})};
     return (struct values_of){
         entry, plain ? axes_rename(&session->graph,
                                    source_node(session, (struct pick){plain, entry}), NULL)
@@ -197,7 +210,7 @@ struct values_of coordinates_of_result(struct session *session, const struct ten
 
 struct node *coordinates_decoded(struct session *session, struct values_of values)
 {
-    if (!values.node || !decoding_is_needed(values.entry))
+    if (!values.node || values.entry->is_text || !decoding_is_needed(values.entry))
         return values.node;
     return decoding_apply(&session->graph, values.entry, values.node,
                           values.entry->name ? values.entry->name : "a coordinate",
@@ -344,6 +357,8 @@ static tnsr_status settle(struct session *session, struct scale *scale, const ch
         if (part->verdict == SCALE_FALSE)
             return TNSR_OK;
         scale->entry = scale->parts->scale->entry;
+        if (part->entry->is_text != scale->entry->is_text)
+            return TNSR_OK;
         if (scale->kind == SCALE_SHARED && trial.index > 0) {
             TRY(session_consult(session, try_shared_part, &trial));
             if (!trial.fits)
@@ -364,6 +379,10 @@ struct node *coordinates_decode(struct session *session, const struct axis *axis
     struct scale *scale = axis->coordinate.scale;
     if (scale && settle(session, scale, axis->name) != TNSR_OK)
         return NULL;
+    if (scale && scale->verdict != SCALE_FALSE && scale->entry->is_text)
+        return graph_fail(&session->graph,
+                          "the coordinate of axis '%s' is of strings, and not of numbers",
+                          axis->name);
     if (scale && scale->verdict != SCALE_FALSE)
         return build_stretch(session, &axis->coordinate, true);
     return graph_fail(&session->graph, "axis '%s' has no coordinate%s", axis->name,
@@ -395,7 +414,8 @@ tnsr_status coordinates_match_axes(struct session *session, const struct axis *f
     TRY(settle(session, a->scale, first->name));
     TRY(settle(session, b->scale, later->name));
     *match = (struct coordinate_match){MATCH_UNKNOWN};
-    if (a->scale->verdict == SCALE_FALSE || b->scale->verdict == SCALE_FALSE)
+    if (a->scale->verdict == SCALE_FALSE || b->scale->verdict == SCALE_FALSE ||
+        a->scale->entry->is_text != b->scale->entry->is_text)
         return TNSR_OK;
 
     /* The same two meet again in each operation, and for each tensor of a container. */
@@ -431,6 +451,7 @@ static tnsr_status keep_values(struct session *session, void *context)
     struct spool *spool;
     TRY_NODE(session, node = node ? cast_to_dtype(&session->graph, node, node->dtype) : NULL);
     *entry = (struct tensor_entry){.dtype = node->dtype,
+                                   .is_text = model->is_text,
                                    .default_fill = decodes ? NULL : model->default_fill,
                                    .layout = layout_nd,
                                    .channels = -1};
@@ -456,6 +477,10 @@ static tnsr_status keep(struct session *session, const struct axis *axis, struct
     TRY(settle(session, stretch->scale, axis->name));
     if ((named->has_lost_coordinate = stretch->scale->verdict == SCALE_FALSE))
         return TNSR_OK;
+    /* Strings go along by themselves, and are kept only to be compared with an old file's. */
+    const bool is_text = stretch->scale->entry->is_text;
+    if (is_text && !session->updates_output)
+        return TNSR_OK;
     void **known = stretch->scale->kind == SCALE_READ
                        ? table_place(&session->kept_coordinates, &session->arena, key, sizeof key)
                        : &(void *){0};
@@ -464,7 +489,7 @@ static tnsr_status keep(struct session *session, const struct axis *axis, struct
         TRY_ALLOC(*known = ARENA_NEW(&session->arena, struct kept, 1), session->error);
         TRY(session_consult(session, keep_values, &(struct keeping){stretch, *known}));
     }
-    named->coordinate = *known;
+    *(is_text ? &named->labels : &named->coordinate) = *known;
     return TNSR_OK;
 }
 

@@ -17,6 +17,7 @@ struct dimension {
     int64_t length;
     const char *user; /* the first, or NULL while it has none */
     const struct tensor_entry *coordinate;
+    const struct tensor_entry *old_labels;
     bool is_old, has_old_coordinate;
     bool has_variable; /* the file has its coordinate, or the results do */
     bool is_unlimited;
@@ -93,6 +94,7 @@ static tnsr_status note_old_axis(struct settling *s, const struct tensor_entry *
     d->length = max64(d->length, entry->shape.dims[index]);
     d->user = d->user || entry->holds_nothing ? d->user : entry->name;
     d->coordinate = axis->coordinate ? axis->coordinate : d->coordinate;
+    d->old_labels = axis->labels ? axis->labels : d->old_labels;
     d->has_old_coordinate = d->coordinate != NULL;
     d->has_variable |= d->coordinate || (entry_names_its_axis(entry) && !entry->holds_nothing);
     d->is_unlimited |= entry->unlimited >> index & 1;
@@ -139,6 +141,8 @@ static tnsr_status fits(struct settling *s, const struct dimension *d,
     *does = d->length == entry->shape.dims[index] &&
             !(axis->has_lost_coordinate && d->has_variable) &&
             !(c.own && d->is_old && d->has_variable && !c.other);
+    if (axis->labels && d->old_labels)
+        c = (struct comparison){s->old, axis->labels, d->old_labels, true};
     if (*does && c.own && c.other && c.own != c.other)
         TRY(session_consult(s->session, compare, &c));
     *does &= c.is_equal;

@@ -221,7 +221,8 @@ static bool has_unmodelled(const struct selection *selection)
 {
     bool has = false;
     for (int i = 0; i < selection->group_count; i++)
-        has |= selection->groups[i].attributes.is_partial || selection->groups[i].has_named_types;
+        has |=
+            selection->groups[i].attributes.is_partial || selection->groups[i].has_types_or_links;
     for (int i = 0; i < selection->count && !has; i++) {
         const struct tensor_entry *entry = selection->entries[i];
         has = (entry->unsupported && !entry->holds_nothing) || entry->attributes.is_partial ||

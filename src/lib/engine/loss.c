@@ -83,6 +83,17 @@ static tnsr_status keep_header(struct write_job *job, struct result *result, str
     return TNSR_OK;
 }
 
+/* What comes down a pipe has no names, and takes those of the variable that it replaces. */
+static tnsr_status keep_dimensions(struct write_job *job, struct result *result)
+{
+    const struct tensor_entry *old = NULL;
+    if (result->entry.axes || !job->writer.old || !job->target->format->can.has_dimensions ||
+        job->session->settings.force)
+        return TNSR_OK;
+    TRY(container_find(job->writer.old, result->entry.name, &old, job->session->error));
+    return old ? successor_take_axes(job->session, result, old) : TNSR_OK;
+}
+
 static tnsr_status keep_for(struct write_job *job, struct result *result, bool replaces_inputs)
 {
     struct session *session = job->session;
@@ -90,6 +101,8 @@ static tnsr_status keep_for(struct write_job *job, struct result *result, bool r
     const bool is_copy = result->input.selection && !job->results->is_each;
     if (result->entry.is_copied || result->entry.members)
         return TNSR_OK;
+    if (!old.entry)
+        TRY(keep_dimensions(job, result));
     if (old.entry || is_copy)
         TRY(keep_tags(job, result, old.entry ? old : result->input));
     if (old.entry || (is_copy && result->keeps_header))
@@ -201,8 +214,8 @@ static tnsr_status refuse_lost_attributes(const struct write_job *job)
             return refuse(job, "attributes that are neither text nor numbers, of the group",
                           job->replaced->groups[i].name);
     if (job->replaced && !job->writer.origin && job->replaced->group_count &&
-        job->replaced->groups->has_named_types)
-        return refuse(job, "its named types", NULL);
+        job->replaced->groups->has_types_or_links)
+        return refuse(job, "its named types or soft links", NULL);
     return job->replaced && job->replaced->unlisted ? refuse(job, job->replaced->unlisted, NULL)
                                                     : TNSR_OK;
 }

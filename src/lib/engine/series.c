@@ -113,13 +113,27 @@ static tnsr_status find_files(struct series *series)
     return TNSR_OK;
 }
 
+/* Only strings that all the files share are still marked as such. */
+static tnsr_status dissect(struct container *container, const struct tensor_entry *entry,
+                           struct dissection *d, tnsr_error *error)
+{
+    const struct variable *v =
+        ((const struct series *)container->state)->variables[entry->location];
+    const struct pick first = {v->first_file->selection, v->first};
+    struct input_file *file = pick_file(first);
+    if (!entry->is_text)
+        return fail_data(error, "%s: it cannot be joined: %s", d->label, entry->unsupported);
+    TRY(input_file_hold_with(file, d->arena, error));
+    return file->format->dissect(file->container, pick_own_entry(first), d, error);
+}
+
 static void take_format(struct series *series, const struct format *own)
 {
     series->format = *own;
     series->format.scan = scan;
     series->format.find_part = own->find_part && !own->is_container ? find_part : NULL;
     series->format.open_store = series_open_store;
-    series->format.dissect = NULL;
+    series->format.dissect = own->dissect ? dissect : NULL;
 }
 
 tnsr_status series_open(struct series **out, struct input_file **file, struct session *session,

@@ -43,6 +43,12 @@ static struct joining *find_item(const struct scan *p, const char *key)
     return place ? &p->items[place - 1] : NULL;
 }
 
+/* Of numbers or of strings. */
+static const struct tensor_entry *axis_coordinate(const struct entry_axis *axis)
+{
+    return axis->coordinate ? axis->coordinate : axis->labels;
+}
+
 static bool has_values(const struct tensor_entry *entry)
 {
     return !entry->unsupported || entry->opaque_bytes;
@@ -74,6 +80,7 @@ static tnsr_status add_item(struct scan *p, const struct tensor_entry *first, bo
     const bool goes_by_dimension = p->is_netcdf && !p->stacks;
     *v = (struct variable){.entry = *first,
                            .first = first,
+                           .first_file = p->first,
                            .reorderings = p->reorderings,
                            .axis = goes_by_dimension ? entry_find_axis(first, p->dimension) : 0,
                            .is_stacked = !goes_by_dimension &&
@@ -98,15 +105,16 @@ static tnsr_status add_items(struct scan *p)
     for (int i = 0; i < first->count; i++)
         for (int k = 0; first->entries[i]->axes && k < first->entries[i]->shape.rank; k++) {
             const struct entry_axis *axis = &first->entries[i]->axes[k];
-            TRY(add_item(p, axis->coordinate, true));
-            if (axis->coordinate)
-                find_item(p, key_of(axis->coordinate))->axis = axis->name;
+            TRY(add_item(p, axis_coordinate(axis), true));
+            if (axis_coordinate(axis))
+                find_item(p, key_of(axis_coordinate(axis)))->axis = axis->name;
         }
     for (int i = 0; i < first->count && !(p->is_netcdf && !p->stacks); i++) {
         const struct tensor_entry *user = first->entries[i];
         for (int k = !p->items[i].variable->is_stacked; user->axes && k < user->shape.rank; k++)
-            if (user->axes[k].coordinate && user->axes[k].coordinate != user)
-                find_item(p, key_of(user->axes[k].coordinate))->may_be_equal = true;
+            if (axis_coordinate(&user->axes[k]) && axis_coordinate(&user->axes[k]) != user &&
+                !user->unsupported)
+                find_item(p, key_of(axis_coordinate(&user->axes[k])))->may_be_equal = true;
     }
     /* So are the bounds of those, and the like. */
     for (int i = 0; i < first->count && !p->is_netcdf; i++) {
@@ -331,7 +339,7 @@ static tnsr_status measure(const struct scan *p, struct joining *item, struct se
                            const struct tensor_entry *own, int index)
 {
     struct session *session = &file->session;
-    if (!item->axis || item->may_be_equal || item->variable->is_stacked ||
+    if (!item->axis || own->is_text || item->may_be_equal || item->variable->is_stacked ||
         item->variable->axis < 0 || item->is_dropped)
         return TNSR_OK;
     if (!item->spans)
@@ -364,6 +372,25 @@ static tnsr_status take_entry(const struct scan *p, struct joining *item, struct
     return measure(p, item, file, own, index);
 }
 
+/* Strings are not joined. They are kept where all files have the same, and a coordinate of them
+ * must be so. */
+static tnsr_status take_texts(const struct scan *p, struct joining *item, struct series_file *file,
+                              const struct tensor_entry *own, int index)
+{
+    struct session *session = &file->session;
+    struct variable *v = item->variable;
+    item->may_be_equal &= v->first->is_text && own && own->is_text;
+    if (item->may_be_equal && item->axis)
+        return check_coordinate(p, item, file, own, index);
+    if (!item->may_be_equal)
+        return TNSR_OK;
+    struct node *first = coordinates_of_entry(session, p->first->selection, v->first).node,
+                *node = series_reorder(&session->graph, v, index,
+                                       coordinates_of_entry(session, file->selection, own).node);
+    TRY_NODE(session, first && node);
+    return coordinate_values_agree(session, first, node, false, &item->may_be_equal);
+}
+
 static tnsr_status take_file(const struct scan *p, struct series_file *file, int index)
 {
     struct series *series = p->series;
@@ -384,15 +411,16 @@ static tnsr_status take_file(const struct scan *p, struct series_file *file, int
         if (item)
             found[item - p->items] = own;
         for (int k = 0; own->axes && k < own->shape.rank; k++)
-            if (own->axes[k].coordinate && (item = find_item(p, key_of(own->axes[k].coordinate))))
-                found[item - p->items] = own->axes[k].coordinate;
+            if (axis_coordinate(&own->axes[k]) &&
+                (item = find_item(p, key_of(axis_coordinate(&own->axes[k])))))
+                found[item - p->items] = axis_coordinate(&own->axes[k]);
     }
     /* The coordinates go first, as they say in which order the file has the rest. */
     for (int turn = 0; turn < 2; turn++)
         for (int i = 0; i < p->count; i++)
-            if ((p->items[i].axis ? 0 : 1) == turn && !p->items[i].is_dropped &&
-                has_values(p->items[i].variable->first))
-                TRY(take_entry(p, &p->items[i], file, found[i], index));
+            if ((p->items[i].axis ? 0 : 1) == turn && !p->items[i].is_dropped)
+                TRY((has_values(p->items[i].variable->first) ? take_entry : take_texts)(
+                    p, &p->items[i], file, found[i], index));
     for (int i = 0; i < p->first->selection->group_count; i++)
         attributes_keep_common(&p->groups[i].attributes, i < selection->group_count
                                                              ? &selection->groups[i].attributes
@@ -405,8 +433,11 @@ static tnsr_status describe_whole(const struct scan *p, struct joining *item)
     struct arena *arena = &p->session->arena;
     struct variable *v = item->variable;
     struct tensor_entry *entry = &v->entry;
+    entry->is_record = false;
+    entry->is_text &= item->may_be_equal;
     if (item->may_be_equal || !has_values(v->first)) {
-        *v = (struct variable){*entry, v->first, .axis = -1, .reorderings = p->reorderings};
+        *v = (struct variable){*entry, v->first, p->first, .axis = -1,
+                               .reorderings = p->reorderings};
         entry->attributes = v->first->attributes;
     }
     const int added = v->is_stacked, rank = v->first->shape.rank;
@@ -460,6 +491,9 @@ static void tie_coordinates(const struct scan *p, struct tensor_entry *entry)
         axis->coordinate =
             whole && whole->shape.rank == 1 && whole->shape.dims[0] == entry->shape.dims[i] ? whole
                                                                                             : NULL;
+        item = axis->labels ? find_item(p, key_of(axis->labels)) : NULL;
+        axis->labels =
+            item && !item->is_dropped && item->may_be_equal ? &item->variable->entry : NULL;
     }
 }
 

@@ -94,13 +94,14 @@ static tnsr_status list_pieces(const struct division *d, int64_t shard, struct r
         const struct result *lead = first->result;
         struct own_work *own = NULL;
         /* Nodes that are built already are this session's, so they must not pass for small. */
-        const struct own_work model = {{build_own, 0,
-                                        lead->node   ? SHAPE_MAX_COUNT
-                                        : lead->work ? lead->work->input_bytes
-                                                     : entry_held_bytes(lead->input.entry)},
-                                       first,
-                                       result_company(lead),
-                                       shard};
+        const struct own_work model = {
+            {build_own, 0,
+             lead->node   ? SHAPE_MAX_COUNT
+             : lead->work ? lead->work->input_bytes
+                          : entry_held_bytes(lead->input.entry ? lead->input.entry : &lead->entry)},
+            first,
+            result_company(lead),
+            shard};
         end = first + model.share_count;
         for (const struct share *share = first; share < end; share++) {
             for (int i = 0; i < share->slot_count && rows_of(share->slots, shard) > 0; i++) {

@@ -77,22 +77,22 @@ uint64_t source_digest(struct pick pick)
 static bool name_axis(struct graph *graph, struct pick pick, int index, struct axis *axis)
 {
     const struct entry_axis *own = &pick.entry->axes[index];
-    struct scale *scale = own->coordinate ? graph_alloc(graph, 1, sizeof *scale) : NULL;
+    const struct tensor_entry *coordinate = own->coordinate ? own->coordinate : own->labels;
+    struct scale *scale = coordinate ? graph_alloc(graph, 1, sizeof *scale) : NULL;
     axis->name = own->name;
     axis->is_unlimited = pick.entry->is_netcdf && pick.entry->unlimited >> index & 1;
     if (scale) {
-        *scale =
-            (struct scale){SCALE_READ,
-                           .source = source_digest((struct pick){pick.selection, own->coordinate}),
-                           .is_longitude = coordinates_are_longitudes(own->coordinate, own->name),
-                           .time_units = coordinates_time_units(own->coordinate),
-                           .calendar = attributes_text(&own->coordinate->attributes, "calendar"),
-                           .selection = pick.selection,
-                           .entry = own->coordinate,
-                           .verdict = SCALE_ALIKE_PARTS};
+        *scale = (struct scale){SCALE_READ,
+                                .source = source_digest((struct pick){pick.selection, coordinate}),
+                                .is_longitude = coordinates_are_longitudes(coordinate, own->name),
+                                .time_units = coordinates_time_units(coordinate),
+                                .calendar = attributes_text(&coordinate->attributes, "calendar"),
+                                .selection = pick.selection,
+                                .entry = coordinate,
+                                .verdict = SCALE_ALIKE_PARTS};
         axis->coordinate = (struct stretch){scale, 0, 1, pick.entry->shape.dims[index]};
     }
-    return scale || !own->coordinate;
+    return scale || !coordinate;
 }
 
 static struct node *with_axes(struct graph *graph, struct node *node, struct pick pick)

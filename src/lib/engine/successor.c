@@ -84,6 +84,13 @@ tnsr_status successor_take_storage(struct session *session, struct result *resul
         entry->chunk = old->chunk;
         entry->shard = old->shard;
     }
+    return successor_take_axes(session, result, old);
+}
+
+tnsr_status successor_take_axes(struct session *session, struct result *result,
+                                const struct tensor_entry *old)
+{
+    struct tensor_entry *entry = &result->entry;
     if (entry->axes || !old->axes || !shape_equal(SHAPE_OF(&entry->shape), SHAPE_OF(&old->shape)))
         return TNSR_OK;
     TRY_ALLOC(entry->axes = ARENA_NEW(&session->arena, struct entry_axis, entry->shape.rank),

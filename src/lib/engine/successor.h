@@ -15,4 +15,8 @@ tnsr_status successor_take_companions(struct session *session, struct result *re
 tnsr_status successor_take_storage(struct session *session, struct result *result,
                                    struct pick variable);
 
+/* Their names alone, for a result of that shape which has none. */
+tnsr_status successor_take_axes(struct session *session, struct result *result,
+                                const struct tensor_entry *old);
+
 #endif

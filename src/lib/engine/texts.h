@@ -8,4 +8,8 @@
 tnsr_status texts_describe(struct session *session, struct pick pick, struct node *positions,
                            struct result *result);
 
+/* A digest of each string, by which they are compared as numbers are. A row of netCDF's characters
+ * is one string. */
+struct node *texts_digest(struct session *session, struct pick pick);
+
 #endif

@@ -196,6 +196,29 @@ static bool align_operands(struct graph *graph, struct node **operands, int coun
     return true;
 }
 
+bool align_finds_other_order(struct graph *graph, struct node *first, struct node **later,
+                             bool *finds)
+{
+    *finds = false;
+    if (first->rank != (*later)->rank || stays_by_position(first, *later))
+        return true;
+    struct node *turned = arrange(graph, first, *later);
+    for (int i = 0; turned && i < first->rank; i++) {
+        struct coordinate_match match = {MATCH_UNKNOWN};
+        if (!share_name(first, i, turned, i))
+            continue;
+        const struct scale *a = first->axes[i].coordinate.scale,
+                           *b = turned->axes[i].coordinate.scale;
+        if (a && b && a->source != b->source &&
+            !graph->stager->match(graph, &first->axes[i], &turned->axes[i], &match))
+            return false;
+        if (match.kind == MATCH_PERMUTED)
+            turned = align_reorder(graph, turned, i, match.positions);
+    }
+    *finds = turned != *later;
+    return (*later = turned) != NULL;
+}
+
 static bool check_lone_column(struct graph *graph, const struct node *column,
                               const struct node *vector)
 {
@@ -249,6 +272,17 @@ bool align_weights(struct graph *graph, struct call *call)
     }
     call->args[2] = pair[1];
     return true;
+}
+
+/* Those of two variables, or the values and weights that are counted. */
+bool align_observations(struct graph *graph, struct call *call)
+{
+    const struct node *x = call->args[0];
+    struct node **y = &call->args[1];
+    if (node_is_none(*y) || x->rank == 0 || (*y)->rank == 0)
+        return true;
+    const bool are_columns = call->numbers[2] != 0;
+    return align_axis(graph, x, are_columns ? x->rank - 1 : 0, y, are_columns ? (*y)->rank - 1 : 0);
 }
 
 /* A product says itself which axes meet, so only their coordinates can speak against it. */

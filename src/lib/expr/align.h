@@ -13,6 +13,10 @@ bool align_axis(struct graph *graph, const struct node *first, int at, struct no
                 int index);
 /* For what stands for the axes of `x` from `axis` on, as a mask does. */
 struct node *align_to(struct graph *graph, const struct node *x, int axis, struct node *mask);
+/* Turns and reorders `*later` where it has the first's axes in another order, and refuses nothing.
+ */
+bool align_finds_other_order(struct graph *graph, struct node *first, struct node **later,
+                             bool *finds);
 /* The one check for every join: the other axes must line up, and the parts mean the same. With
  * `stacks`, the axis is yet to be put in. */
 bool align_join(struct graph *graph, struct node **parts, int count, int axis, bool stacks);

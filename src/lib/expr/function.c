@@ -233,9 +233,9 @@ const struct function function_table[] = {
      .definition = "f = x * 1.0; top = max(f, axis, true); top = where(isfinite(top), top, 0);"
                    "log(sum(exp(f - top), axis, keepdims)) + max(top, axis, keepdims)"},
     {ROW("Statistics", "cov", "the covariances of the rows", TENSOR("x"), OPTIONAL("y"), NUMBER("rowvar", "true"),
-         NUMBER("bias", "false"), INTEGER_OR_NONE("ddof")), MOVES(build_cov)},
+         NUMBER("bias", "false"), INTEGER_OR_NONE("ddof")), MOVES(build_cov), .align = align_observations},
     {ROW("Statistics", "corrcoef", "the correlations of the rows", TENSOR("x"), OPTIONAL("y"),
-         NUMBER("rowvar", "true")), .build = build_definition,
+         NUMBER("rowvar", "true")), .build = build_definition, .align = align_observations,
      .definition = "c = cov(x, y, rowvar); n = maximum(c.shape[:1].sum(), 1); m = reshape(c, [n, n]);"
                    "s = sqrt(diagonal(m)); reshape(clip(m / s[:, None] / s, -1, 1), c.shape)"},
 
@@ -256,7 +256,7 @@ const struct function function_table[] = {
          TEXT("side", "'left'")), .build = build_searchsorted},
 
     {ROW("Counting", "bincount", "how often each of 0, 1, 2 and so on occurs", TENSOR("x"), OPTIONAL("weights"),
-         INTEGER("minlength", "0")), .build = build_bincount},
+         INTEGER("minlength", "0")), .build = build_bincount, .align = align_observations},
     {ROW("Counting", "histogram", "the counts of the finite values, in even bins or between edges", TENSOR("x"),
          {.name = "bins", .fallback = "10"}, OPTIONAL("range")), .build = build_histogram},
 

@@ -107,7 +107,7 @@ function_builder build_bincount, build_histogram;
 function_builder build_average, build_diff, build_cov;
 
 /* align.c */
-function_aligner align_elementwise, align_weights, align_indices, align_product, align_einsum,
-    align_concatenation, align_stack;
+function_aligner align_elementwise, align_weights, align_observations, align_indices, align_product,
+    align_einsum, align_concatenation, align_stack;
 
 #endif

@@ -53,6 +53,7 @@ struct entry_axis {
     const char *name;      /* NULL for none */
     const char *dimension; /* the path of its netCDF dimension or HDF5 scale, or NULL */
     const struct tensor_entry *coordinate; /* NULL for none; the engine finds it */
+    const struct tensor_entry *labels;     /* likewise, where that is of strings */
     bool has_lost_coordinate;              /* of a result: one that it had is no longer true */
     struct axis_origin origin;             /* of a result */
 };
@@ -137,8 +138,8 @@ struct tensor_entry {
 struct group {
     const char *name;
     struct attributes attributes;
-    const char *origin;   /* its name in the writer's origin, or NULL */
-    bool has_named_types; /* in it or below it */
+    const char *origin;      /* its name in the writer's origin, or NULL */
+    bool has_types_or_links; /* named types or soft links, in it or below it */
 };
 
 struct read_options {

@@ -130,24 +130,26 @@ static tnsr_status copy_file(const struct copying *c, const char *name, const ch
 static tnsr_status list_folder(const char *folder, struct arena *arena, struct names *names,
                                tnsr_error *error)
 {
-    static const char *usual[] = {CONFIGURATION,
-                                  "generation_config.json",
-                                  "preprocessor_config.json",
-                                  "tokenizer.json",
-                                  "tokenizer_config.json",
-                                  "tokenizer.model",
-                                  "special_tokens_map.json",
-                                  "added_tokens.json",
-                                  "vocab.json",
-                                  "vocab.txt",
-                                  "merges.txt",
-                                  "chat_template.jinja"};
+    static const char *const usual[] = {CONFIGURATION,
+                                        "generation_config.json",
+                                        "preprocessor_config.json",
+                                        "tokenizer.json",
+                                        "tokenizer_config.json",
+                                        "tokenizer.model",
+                                        "special_tokens_map.json",
+                                        "added_tokens.json",
+                                        "vocab.json",
+                                        "vocab.txt",
+                                        "merges.txt",
+                                        "chat_template.jinja"};
     const tnsr_status status = location_of(folder)->list(folder, arena, names, error);
     if (status == TNSR_OK || !location_is_remote(folder))
         return status;
-    *names = (struct names){usual, COUNT_OF(usual)};
-    for (int i = 0; i < names->count; i++)
+    *names = (struct names){0};
+    for (int i = 0; i < COUNT_OF(usual); i++) {
+        TRY_ALLOC(names_add(names, arena, usual[i]), error);
         location_foresee(location_child(arena, folder, usual[i]), 0);
+    }
     return error->status = TNSR_OK;
 }
 
@@ -163,7 +165,7 @@ static tnsr_status copy_folder(const struct copying *c, const char *within, int 
 static tnsr_status copy_item(const struct copying *c, const char *within, const char *own,
                              int depth, struct arena *scratch)
 {
-    const char *name = *within ? location_child(scratch, within, own) : own,
+    const char *name = arena_printf(scratch, "%s%s%s", within, *within ? "/" : "", own),
                *path = name ? location_child(scratch, c->source->folder, name) : NULL;
     const bool is_weights = is_module(within) && (strcmp(own, "model.safetensors") == 0 ||
                                                   strcmp(own, "pytorch_model.bin") == 0);

@@ -256,6 +256,7 @@ tnsr_status h5_dissect(struct container *container, const struct tensor_entry *e
  * second comes once all entries are there. */
 tnsr_status h5_keep_entry(const struct h5_scope *scope, const struct writer *writer, hid_t to,
                           const struct tensor_entry *entry);
+tnsr_status h5_keep_soft_links(const struct writer *writer, hid_t to, tnsr_error *error);
 tnsr_status h5_keep_attributes(const struct writer *writer, hid_t to, tnsr_error *error);
 
 /* Within one file: those that the target lacks. */

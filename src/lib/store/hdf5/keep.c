@@ -274,6 +274,38 @@ static const char *take_object(struct keeping *k, int index)
     return k->entry->origin && !k->entry->origin->is_link ? old_name(k->entry) : NULL;
 }
 
+/* The listing has made a second name of it, or nothing where it leads to a group. */
+static herr_t restore_soft_link(hid_t from, const char *name, const H5L_info_t *link, void *context)
+{
+    const hid_t to = *(const hid_t *)context;
+    char value[PATH_MAX], path[2 * PATH_MAX] = "";
+    H5O_info_t target, own;
+    if (link->type != H5L_TYPE_SOFT || link->u.val_size > sizeof value ||
+        H5Lget_val(from, name, value, sizeof value, H5P_DEFAULT) < 0)
+        return 0;
+    text_append(path, sizeof path, "%.*s%s", *value == '/' ? 0 : name_group_length(name), name,
+                value);
+    if (H5Oget_info_by_name2(to, path, &target, H5O_INFO_BASIC, H5P_DEFAULT) < 0)
+        return 0;
+    if (H5Oget_info_by_name2(to, name, &own, H5O_INFO_BASIC, H5P_DEFAULT) < 0) {
+        if (target.type == H5O_TYPE_GROUP)
+            H5Lcreate_soft(value, to, name, H5P_DEFAULT, H5P_DEFAULT);
+        return 0;
+    }
+    if (own.addr != target.addr || own.type != H5O_TYPE_DATASET || own.rc < 2)
+        return 0;
+    return H5Ldelete(to, name, H5P_DEFAULT) < 0
+               ? -1
+               : H5Lcreate_soft(value, to, name, H5P_DEFAULT, H5P_DEFAULT);
+}
+
+tnsr_status h5_keep_soft_links(const struct writer *writer, hid_t to, tnsr_error *error)
+{
+    return h5_check(
+        &(struct h5_scope){NULL, writer->file->path, error},
+        H5Lvisit(origin_of(writer), H5_INDEX_NAME, H5_ITER_INC, restore_soft_link, &to));
+}
+
 tnsr_status h5_keep_attributes(const struct writer *writer, hid_t to, tnsr_error *error)
 {
     struct keeping k = {.writer = writer,

@@ -18,6 +18,7 @@ struct walk {
     void *visited;      /* a search tree */
     const char **links; /* soft and external ones wait, so that a dataset keeps its real name */
     int link_count;
+    bool follows_links;
     const char *group;
     int depth;
     tnsr_error *error;
@@ -84,6 +85,7 @@ static tnsr_status follow_link(struct walk *walk, const char *name, const H5L_in
     TRY_ALLOC(path, walk->error);
     if (info->type == H5L_TYPE_HARD)
         return visit(walk, path);
+    walk->container->groups->has_types_or_links |= info->type == H5L_TYPE_SOFT;
     TRY_ALLOC(ARENA_GROW(&walk->arena, walk->links, walk->link_count), walk->error);
     walk->links[walk->link_count++] = path;
     return TNSR_OK;
@@ -170,10 +172,12 @@ static tnsr_status visit_object(struct walk *walk, const char *path, struct aren
         arena_copy(&walk->arena, &(struct visited){info.fileno, info.addr}, 1, sizeof *seen);
     struct visited **first = seen ? tsearch(seen, &walk->visited, compare_visited) : NULL;
     TRY_ALLOC(first, walk->error);
-    if (*first != seen && info.type == H5O_TYPE_GROUP)
+    if (is_linked)
+        walk->container->unlisted = "its links to other files";
+    if (*first != seen && info.type == H5O_TYPE_GROUP && !walk->follows_links)
         walk->container->unlisted = "a second name of a group";
     if (info.type == H5O_TYPE_NAMED_DATATYPE && walk->container->group_count)
-        walk->container->groups->has_named_types = true;
+        walk->container->groups->has_types_or_links = true;
     if (*first != seen)
         return (*first)->entry ? add_alias(walk, (*first)->entry, path) : TNSR_OK;
     if (walk->depth > 0 && h5_netcdf_lists_elsewhere(walk->file, scratch, path))
@@ -244,6 +248,7 @@ static tnsr_status walk_from(struct walk *walk, const char *name)
     if (walk->container->count == 1 && walk->container->entries[0]->location)
         H5Lvisit(walk->file, H5_INDEX_NAME, H5_ITER_INC, on_possible_alias, walk);
     walk->depth++;
+    walk->follows_links = true;
     for (int i = 0; i < walk->link_count; i++)
         TRY(visit(walk, walk->links[i]));
     return walk->status;

@@ -388,6 +388,8 @@ tnsr_status h5_end(struct writer *writer, tnsr_error *error)
     struct h5_writer *w = writer->state;
     if (writer->origin)
         TRY(H5_LOCKED(writer->origin->input->path, h5_keep_attributes(writer, w->file->id, error)));
+    if (writer->origin && !writer->old && !w->is_netcdf)
+        TRY(H5_LOCKED(w->file->path, h5_keep_soft_links(writer, w->file->id, error)));
     if (w->is_netcdf)
         TRY(H5_LOCKED(
             w->file->path,

@@ -30,8 +30,8 @@ static tnsr_status list_array(struct container *container, const char *name,
             return TNSR_OK;
     }
     entry->is_of_zarr_2 = node->version == 2;
-    entry->key_separator =
-        array.separator == (node->version == 2 ? '/' : '.') ? array.separator : '\0';
+    if (array.separator == (node->version == 2 ? '/' : '.'))
+        entry->key_separator = array.separator;
     if (array.has_fill && !dtype_is_complex(array.dtype) && !entry->time_units)
         TRY_ALLOC(entry->absent_value = arena_copy(arena, array.fill, 1, sizeof array.fill), error);
     entry->filter_count = array.filter_count;
