@@ -65,7 +65,7 @@ CONTESTS = {
     "zarr-mean": "run-op mean counts.zarr --axis 0 --dtype f32 -o out.npy",
     "zarr-write": "convert counts.npy --chunks 1,512,1024 --compress zstd:1 -o out.zarr",
     "bitshuffle-sum": "run-op sum bitshuffle.h5 --axis 0 --dtype u32 -o out.npy",
-    "months": "run-op nanmean months.series/*.nc:sst --axis time --cf decode -o out.npy",
+    "months": "run-op nanmean months.series/*.nc:sst --axis time -o out.npy",
     "frames": "run-op max frames.series/*.tif --axis 0 -o out.npy",
     "photos": "run-op -e 'transpose(resample(x, [224, 224], [0, 1]), [2, 0, 1])' x=album.photos "
               "--each --stack -o out.npy",

@@ -66,11 +66,14 @@ char *arena_text(struct arena *arena, const char *text, int64_t length)
 
 char *arena_printf(struct arena *arena, const char *format, ...)
 {
+    char first_try[256];
     va_list args;
     va_start(args, format);
-    const int length = vsnprintf(NULL, 0, format, args);
+    const int length = vsnprintf(first_try, sizeof first_try, format, args);
     va_end(args);
-    char *text = length < 0 ? NULL : arena_alloc(arena, length + 1, 1);
+    if (length < (int)sizeof first_try)
+        return length < 0 ? NULL : arena_text(arena, first_try, length);
+    char *text = arena_alloc(arena, length + 1, 1);
     if (text) {
         va_start(args, format);
         vsnprintf(text, (size_t)length + 1, format, args);

@@ -80,17 +80,20 @@ static tnsr_status collect_entries(struct write_job *job)
 {
     tnsr_error *error = job->session->error;
     struct writer *writer = &job->writer;
-    const char **names = NULL;
+    int64_t most = 0;
     int count = 0;
-    TRY_ALLOC(writer->entries = ARENA_NEW(job->arena, struct tensor_entry *, job->results->count),
-              error);
+    for (int i = 0; i < job->results->count; i++)
+        most += 1 + job->results->items[i]->entry.alias_count;
+    const char **names = ARENA_NEW(job->arena, const char *, most);
+    writer->entries = ARENA_NEW(job->arena, struct tensor_entry *, job->results->count);
+    TRY_ALLOC(names && writer->entries, error);
     for (writer->count = 0; writer->count < job->results->count; writer->count++) {
         struct tensor_entry *entry = writer->entries[writer->count] =
             &job->results->items[writer->count]->entry;
         for (int i = 0;
              i <= (writer->format->is_container ? entry->alias_count : writer->is_collection - 1);
              i++) {
-            TRY_ALLOC(ARENA_GROW(job->arena, names, count), error);
+
             if (!*(names[count++] = entry_name(entry, i)))
                 return fail_usage(error, "%s: a tensor's name cannot be empty", writer->file->path);
         }

@@ -115,7 +115,7 @@ tnsr_status result_describe(struct session *session, struct result *result,
                                         (format->can.has_labels && session->updates_output)),
                              entry));
     entry->unlimited = format && format->can.needs_dimensions ? entry->unlimited : 0;
-    return extents_keep(&result->entry.shape, &session->arena, SHAPE_OF(built), session->error);
+    return extents_keep(&entry->shape, &session->arena, SHAPE_OF(built), session->error);
 }
 
 tnsr_status result_finish(struct session *session, struct result *result)
