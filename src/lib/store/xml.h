@@ -6,10 +6,11 @@
 
 #include "base/dynlib.h"
 
-#define EXPAT_FUNCTIONS(X)                                                                       \
-    X(XML_ParserCreate)                                                                          \
-    X(XML_ParserFree) X(XML_SetUserData) X(XML_SetElementHandler) X(XML_SetCharacterDataHandler) \
-        X(XML_Parse)
+/* clang-format off */
+#define EXPAT_FUNCTIONS(X) \
+    X(XML_ParserCreate) X(XML_ParserFree) X(XML_SetUserData) X(XML_SetElementHandler) \
+    X(XML_SetCharacterDataHandler) X(XML_Parse)
+/* clang-format on */
 
 extern struct expat_functions {
     EXPAT_FUNCTIONS(DYNLIB_POINTER)
