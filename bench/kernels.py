@@ -29,6 +29,7 @@ KERNELS: dict[str, tuple[str, tuple[int, ...], tuple[int, ...], str, int, float]
     "vector-matrix": ("f4", (2048,), SQUARE, "a @ b", 0, 0),
     "batched 16x16": ("f4", (9999, 16, 16), (9999, 16, 16), "a @ b", 0, 0),
     "sum of rows": ("f4", SQUARE, (1,), "sum(a, 1)", 1, 0),
+    "top-k": ("f4", SQUARE, (1,), "argtopk(a, 10)", 0, 0),
     "fused": ("f4", SQUARE, SQUARE, "tanh(a*b+a)*0.5", 0, 0),
 }
 
@@ -53,7 +54,7 @@ def count(pattern: "re.Pattern[str] | str", instructions: list[str]) -> int:
 def run_on(family: str, build: str, *words: str) -> "subprocess.CompletedProcess[str]":
     return subprocess.run([f"{build}/tnsr", *words], capture_output=True, text=True, env={
         "VK_ICD_FILENAMES": DRIVER, "RADV_FORCE_FAMILY": family, "RADV_DEBUG": "shaderstats,shaders,nocache",
-        "LD_LIBRARY_PATH": f"{build}/faults", "FAULT": "large no-memory"})
+        "LD_LIBRARY_PATH": f"{build}/faults", "FAULT": "large no-memory", "TNSR_VULKAN": "no-test"})
 
 
 def report_kernel(name: str, family: str, build: str) -> Optional[str]:

@@ -8,10 +8,13 @@ C_FILES = $(shell find src tests bench examples -name '*.[ch]')
 # Tests run on lavapipe alone unless VK_ICD_FILENAMES names a driver, and with validation on.
 VK_ICD_FILENAMES ?= $(wildcard /usr/share/vulkan/icd.d/lvp_icd*.json)
 VALIDATION ?= VK_LAYER_KHRONOS_validation
+# Of synchronisation too, which layers from 1.4 on ask for by another name.
+SYNC_VALIDATION ?= VK_LAYER_ENABLES=VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT
 SHADER_CACHE ?= $(abspath $(BUILD))/cache
 export SHADER_CACHE
 TEST_ENV = TNSR_BUILD=$(abspath $(BUILD)) PATH="$(abspath $(BUILD)):$$PATH" TNSR_DEVICE= XDG_CACHE_HOME=$(abspath $(BUILD))/cache \
-    MESA_SHADER_CACHE_DIR=$(SHADER_CACHE) VK_ICD_FILENAMES=$(firstword $(VK_ICD_FILENAMES)) VK_INSTANCE_LAYERS=$(VALIDATION)
+    MESA_SHADER_CACHE_DIR=$(SHADER_CACHE) VK_ICD_FILENAMES=$(firstword $(VK_ICD_FILENAMES)) VK_INSTANCE_LAYERS=$(VALIDATION) \
+    $(SYNC_VALIDATION) TNSR_VULKAN=
 
 .PHONY: test test-unit test-bats test-judge test-compat test-asan test-tsan test-arm test-packages fuzz lint bench bench-remote bench-kernels bench-gpu test-swiftshader
 test: test-unit test-bats test-judge
@@ -27,9 +30,9 @@ $(BUILD)/faults/system.so: tests/faults/system.c
 	$(call say,CC) $(CC) $(LANGUAGE) $(WARNINGS) -O2 -fPIC -shared $< -ldl -o $@
 
 # It stands in for the loader, and finds the real one by the path in an empty library's soname.
-$(BUILD)/faults/libvulkan.so.1: tests/faults/vulkan.c $(BUILD)/gen/vulkan-choice
+$(BUILD)/faults/libvulkan.so.1: $(wildcard tests/faults/vulkan*.c) tests/faults/stand_in.h $(BUILD)/gen/vulkan-choice
 	$(call say,CC) $(CC) -shared -x c /dev/null -Wl,-soname,$(realpath $(shell $(PKG_CONFIG) --variable=libdir vulkan)/libvulkan.so.1) -o $(@D)/real.so && \
-	    $(CC) $(LANGUAGE) $(WARNINGS) -O2 -fPIC -shared $< -Wl,--no-as-needed $(@D)/real.so -ldl -o $@
+	    $(CC) $(LANGUAGE) $(WARNINGS) -O2 -fPIC -shared $(filter %.c,$^) -Wl,--no-as-needed $(@D)/real.so -ldl -o $@
 
 test-unit: $(UNIT_TESTS) $(BUILD)/axpy.spv
 	@set -e; for test in $(UNIT_TESTS); do $(TEST_ENV) $$test >$$test.log 2>&1 && ! grep -q VUID $$test.log || \
@@ -89,7 +92,7 @@ $(BUILD)/tidy/%.ok: % .clang-tidy $(filter %.h,$(C_FILES)) $(BUILD)/gen/shaders.
 
 lint: $(TIDIED) $(BUILD)/tnsr
 	clang-format-19 --dry-run -Werror $(C_FILES)
-	shellcheck .ci/run completions/tnsr.bash tests/fuzz/run tests/services/run $(filter-out %.py,$(wildcard tests/systems/*)) tests/*/*.bats tests/bats/*.bash $$(grep -lE '^#!/bin/(ba)?sh' scripts/*)
+	shellcheck .ci/run scripts/bundle.bash completions/tnsr.bash tests/fuzz/run tests/services/run $(filter-out %.py,$(wildcard tests/systems/*)) tests/*/*.bats tests/bats/*.bash $$(grep -lE '^#!/bin/(ba)?sh' scripts/*)
 	mandoc -Tlint -Wwarning man/*
 	$(PYTHON) -m flake8 --max-line-length 110 tests bench
 	$(PYTHON) -m mypy --disallow-untyped-defs --ignore-missing-imports --cache-dir $(BUILD)/mypy bench
@@ -112,6 +115,6 @@ bench-kernels: $(BUILD)/tnsr $(FAULTS)
 	@PYTHONDONTWRITEBYTECODE=1 $(PYTHON) bench/kernels.py $(BUILD)
 
 bench-gpu: bench-kernels
-	@PYTHONDONTWRITEBYTECODE=1 $(PYTHON) bench/gpu.py $(BUILD) $(BENCH)
+	@PYTHONDONTWRITEBYTECODE=1 $(PYTHON) bench/gpu.py timings --tnsr $(BUILD)/tnsr --out $(BUILD)/bench $(if $(BENCH),--jobs $(BENCH))
 
 -include $(UNIT_TESTS:=.d)

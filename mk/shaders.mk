@@ -15,6 +15,7 @@ fold_f64 := fold -DWITH_F64=1 -DIN_TEAMS=0
 team_plain := fold -DWITH_F64=0 -DIN_TEAMS=1
 team_f64 := fold -DWITH_F64=1 -DIN_TEAMS=1
 move := move
+top := top
 in_f32 := -DWITH_I64=0 -DELEMENT=float -DQUAD=vec4 -DELEMENT_WORDS=1u
 in_f64 := -DWITH_I64=0 -DELEMENT=double -DQUAD=dvec4 -DELEMENT_WORDS=2u
 in_i32 := -DWITH_I64=0 -DELEMENT=uint -DQUAD=uvec4 -DELEMENT_WORDS=1u
@@ -26,7 +27,7 @@ cooperative_bf16 := cooperative -DOPERAND=bfloat16_t -DBYTES=2u -DCELL=uvec2 -DS
 cooperative_i8 := cooperative -DOPERAND=int8_t -DBYTES=1u -DCELL=uint -DSUM=int
 cooperative_u8 := cooperative -DOPERAND=uint8_t -DBYTES=1u -DCELL=uint -DSUM=uint
 
-SHADERS := map_plain map_i64 map_f64 map_i64_f64 fold_plain fold_f64 team_plain team_f64 move $(PRODUCTS)
+SHADERS := map_plain map_i64 map_f64 map_i64_f64 fold_plain fold_f64 team_plain team_f64 move top $(PRODUCTS)
 compile_shader = $(GLSLANG) --quiet -V --target-env vulkan1.$(if $(filter cooperative%,$(1)),3,1) \
     $(wordlist 2,9,$($(1))) shaders/$(firstword $($(1))).comp
 
@@ -51,6 +52,7 @@ $(BUILD)/gen/%.spv.h: $(wildcard shaders/*) $(BUILD)/gen/vulkan-choice
 
 $(BUILD)/gen/shaders.h: $(SHADERS:%=$(BUILD)/gen/%.spv.h)
 	@printf '#include "%s"\n' $(notdir $^) >$@
+	@cat $^ | cksum | sed 's/ .*/U/; s/^/#define SHADERS_CHECKSUM /' >>$@
 
 $(BUILD)/src/lib/vulkan/modules.o: $(BUILD)/gen/shaders.h
 $(filter $(BUILD)/src/lib/vulkan/%,$(LIB_OBJECTS)): $(BUILD)/gen/vulkan-choice

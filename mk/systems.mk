@@ -9,7 +9,7 @@ PORTABLE_MAKE = PKG_CONFIG_PATH= PKG_CONFIG_LIBDIR=$(PORTABLE)/libraries/lib/pkg
     LDFLAGS='-L$(PORTABLE)/libraries/lib -Wl,--enable-new-dtags,-rpath,$(PORTABLE)/libraries/lib'
 JUDGES := $(abspath $(BUILD))/judges
 
-.PHONY: portable test-systems test-debian-12 test-debian-13 test-portable test-tarball test-clients test-services test-portable-s3
+.PHONY: gpu-kit test-gpu-kit portable test-systems test-debian-12 test-debian-13 test-portable test-tarball test-clients test-services test-portable-s3
 $(PORTABLE)/complete: scripts/portable-fetch
 	@scripts/portable-fetch $(PORTABLE) && touch $@
 
@@ -17,6 +17,16 @@ portable: $(PORTABLE)/complete
 	@rm -rf $(PORTABLE)/$(PORTABLE_NAME)
 	@+$(PORTABLE_MAKE) install PREFIX= DESTDIR=$(PORTABLE)/$(PORTABLE_NAME)
 	@scripts/portable-pack $(PORTABLE) $(PORTABLE_NAME) $(abspath $(BUILD))/$(PORTABLE_NAME).tar.gz
+
+$(PORTABLE)/kit/complete: $(PORTABLE)/complete
+	@rm -rf $(@D)
+	CONDA_OVERRIDE_GLIBC=2.28 micromamba create --quiet --yes --prefix $(@D) --override-channels --channel conda-forge \
+	    pytest pytest-xdist libegl libgl libopengl libgles xorg-libxext
+	@touch $@
+
+gpu-kit: $(PORTABLE)/kit/complete
+	@+$(PORTABLE_MAKE) $(PORTABLE)/out/tnsr $(PORTABLE)/out/axpy.spv
+	@scripts/gpu-kit-pack $(PORTABLE) $(abspath $(BUILD))/tnsr-gpu-kit.tar.gz
 
 # One after another, since each takes all the cores.
 test-systems:
@@ -39,6 +49,7 @@ $(JUDGES)/complete: mk/systems.mk
 test-portable: portable $(JUDGES)/complete
 	@+HDF5_PLUGIN_PATH=$$($(JUDGES)/bin/python -c 'import hdf5plugin; print(hdf5plugin.PLUGIN_PATH)') \
 	    VK_LAYER_PATH=$(JUDGES)/share/vulkan/explicit_layer.d TNSR_EXPECT_COOPERATIVE=1 $(PORTABLE_MAKE) test \
+	    SYNC_VALIDATION=VK_LAYER_VALIDATE_SYNC=1 \
 	    PYTHON=$(JUDGES)/bin/python VK_ICD_FILENAMES=$(JUDGES)/share/vulkan/icd.d/lvp_icd.$(ARCH).json
 
 test-tarball: portable
@@ -55,6 +66,9 @@ $(CLIENTS)/complete: mk/systems.mk
 test-clients: $(BUILD)/tnsr $(CLIENTS)/complete
 	@$(TEST_ENV) HF_HUB_OFFLINE=1 PYTHONDONTWRITEBYTECODE=1 $(CLIENTS)/bin/python -m pytest -q -p no:cacheprovider -n "$$(nproc)" \
 	    tests/clients
+
+test-gpu-kit: gpu-kit $(JUDGES)/complete $(CLIENTS)/complete
+	@tests/systems/gpu-kit $(BUILD)
 
 SEAWEED ?= $(abspath $(BUILD))/seaweed
 $(SEAWEED)/complete:

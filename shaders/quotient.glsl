@@ -4,9 +4,17 @@
 // Products of two such halves, and of what they leave, are exact.
 float top_half(const float x) { return FLOAT((BITS(x) + 0x800u) & 0xfffff000u); }
 
+// x * scale, also where the device takes a subnormal x for zero: the smallest normal number is added to
+// it by its bits, and taken away after the scaling.
+float scaled(const float x, const float scale)
+{
+    precise float size = FLOAT(BITS(x) & ~SIGN | 0x800000u) * scale - FLOAT(0x800000u) * scale;
+    return (BITS(x) & INFINITY_BITS) == 0u ? with_sign(size, x) : x * scale;
+}
+
 // The operands are scaled where the remainder or the divisor's lower half would underflow, or the divisor
 // be past 2^126.
-#define NEAREST(type, tiny, huge) \
+#define NEAREST(type, tiny, huge, lift) \
     type left_over(const type x, const type a, const type b) \
     { \
         const type a_top = top_half(a), b_top = top_half(b); \
@@ -18,9 +26,9 @@ float top_half(const float x) { return FLOAT((BITS(x) + 0x800u) & 0xfffff000u); 
     type nearest_quotient(const type given_x, const type given_y) \
     { \
         const type scale = min(abs(given_x), abs(given_y)) < tiny && max(abs(given_x), abs(given_y)) < type(1e20) \
-            ? type(281474976710656.0) \
+            ? lift \
             : abs(given_y) > huge || (abs(given_x) > huge && abs(given_y) > tiny) ? type(0.0625) : type(1.0); \
-        precise type x = given_x * scale, y = given_y * scale, first = x / y; \
+        precise type x = scaled(given_x, scale), y = scaled(given_y, scale), first = x / y; \
         precise type rest = left_over(x, first, y), second = first + rest / y, second_rest = left_over(x, second, y); \
         return is_finite(rest) && is_finite(second_rest) && abs(second_rest) < abs(rest) ? second : first; \
     } \
@@ -31,7 +39,7 @@ float top_half(const float x) { return FLOAT((BITS(x) + 0x800u) & 0xfffff000u); 
         return is_finite(rest) && is_finite(second_rest) && is_zero(second_rest) && !is_zero(rest) ? second : first; \
     }
 
-NEAREST(float, 1e-24, 1e37)
+NEAREST(float, 1e-24, 1e37, 281474976710656.0)
 
 #if WITH_F64
 bool is_finite(const double x) { return (unpackDouble2x32(x).y & ~SIGN) < 0x7ff00000u; }
@@ -44,5 +52,12 @@ double top_half(const double x)
     return packDouble2x32(uvec2(low & 0xf8000000u, unpackDouble2x32(x).y + carry));
 }
 
-NEAREST(double, 1e-280lf, 1e307lf)
+double scaled(const double x, const double scale)
+{
+    const uvec2 bits = unpackDouble2x32(x), least = uvec2(0u, 0x100000u);
+    precise double size = packDouble2x32(bits & uvec2(~0u, ~SIGN) | least) * scale - packDouble2x32(least) * scale;
+    return (bits.y & 0x7ff00000u) == 0u ? packDouble2x32(unpackDouble2x32(size) | uvec2(0u, bits.y & SIGN)) : x * scale;
+}
+
+NEAREST(double, 1e-280lf, 1e307lf, 18446744073709551616.0lf)
 #endif

@@ -75,6 +75,9 @@ tnsr_status print_values(const struct values *values, tnsr_error *error);
 tnsr_status show_values(struct session *session, struct node *node, const char *name);
 tnsr_status print_picture(struct session *session, const char *ref, bool is_histogram, int bins);
 
+/* device_test.c: `named` is NULL for all devices. */
+tnsr_status test_devices(struct session *session, const char *named, bool as_json);
+
 /* shader.c */
 struct shader_flags {
     const char *path, *out_spec, *push;

@@ -6,7 +6,7 @@
 #include "vulkan/vulkan.h"
 
 struct flags {
-    bool json;
+    bool json, test;
 };
 
 static void add_to_json(void *devices, const struct device_fact *facts, int count)
@@ -48,7 +48,10 @@ static tnsr_status run(struct session *session, const void *own, struct words ar
     const struct flags *flags = own;
     tnsr_error absent = {0};
     const char *advice = NULL;
-    (void)arguments;
+    if (flags->test)
+        return test_devices(session, arguments.count ? arguments.items[0] : NULL, flags->json);
+    if (arguments.count)
+        return fail_usage(session->error, "devices: a device is named only with --test");
     if (flags->json) {
         cJSON *document = json_document();
         const tnsr_status status =
@@ -72,16 +75,19 @@ static tnsr_status run(struct session *session, const void *own, struct words ar
 }
 
 static const struct option options[] = {
+    {.name = "--test",
+     FLAG(test),
+     .help = "test each Vulkan device against the CPU, and measure it"},
     {.name = "--json", FLAG(json), .help = "print one JSON object"},
     {0},
 };
 
 const struct command command_devices = {
     .name = "devices",
-    .summary = "list the CPU and the Vulkan devices",
-    .usage = "devices [--json]",
-    .examples = "tnsr devices",
-    .most = 0,
+    .summary = "list the CPU and the Vulkan devices, or test them",
+    .usage = "devices [--json]\ndevices --test [vulkan:N] [--json]",
+    .examples = "tnsr devices\ntnsr devices --test --json >report.json",
+    .most = 1,
     .options = options,
     .flags_size = sizeof(struct flags),
     .run = run,

@@ -9,6 +9,8 @@
 #include "base/outfolder.h"
 #include "base/text.h"
 #include "command.h"
+#include "engine/self_test.h"
+#include "vulkan/vulkan.h"
 
 static const struct command *const commands[] = {
     &command_create,  &command_info,   &command_show, &command_reshape, &command_run_op,
@@ -70,6 +72,7 @@ static tnsr_status run_command(struct invocation *invocation, tnsr_error *error)
     const struct settings *settings = &invocation->settings;
     struct reporter reporter = {.notify = print_notice,
                                 .explain = print_line,
+                                .program = "/proc/self/exe",
                                 .advise = isatty(STDERR_FILENO) ? print_notice : NULL,
                                 .show = isatty(STDOUT_FILENO) ? show_values : NULL};
     if (invocation->help) {
@@ -128,17 +131,24 @@ static void end_by_signal(int number)
 
 #ifndef TNSR_SANITIZED
 /* NOLINTBEGIN(bugprone-signal-handler,cert-sig30-c): these only read, write and unlink. */
-/* libhdf5 trusts the parts of a file that have no checksum. */
+/* libhdf5 trusts the parts of a file that have no checksum, and a Vulkan driver may fail even after
+ * its self-test. */
 static void end_by_crash(int number)
 {
     const char *file = h5_present_file();
     char line[PATH_MAX] = "tnsr: ";
-    if (!file) {
+    if (!file && !vulkan_is_in_use()) {
         end_by_signal(number);
         return;
     }
     outfile_abandon();
     outfolder_abandon();
+    if (!file) {
+        static const char text[] = "tnsr: vulkan: it crashed while the driver was in use\n  use "
+                                   "--device cpu, and run tnsr devices --test\n";
+        (void)!write(STDERR_FILENO, text, sizeof text - 1);
+        _exit(TNSR_ERROR_DEVICE);
+    }
     for (size_t used = strlen(line); *file && used < sizeof line / 2; file++)
         line[used++] = (char)((unsigned char)*file < ' ' || *file == 0x7f ? '?' : *file);
     const char *end = stpcpy(line + strlen(line), ": it is damaged, and libhdf5 crashed on it\n");
@@ -195,9 +205,11 @@ static void print_error(const tnsr_error *error)
     }
 }
 
-int main(int argc, char **argv)
+static int run_program(int argc, char **argv)
 {
     tnsr_error error = {0};
+    if (argc == 1 && strcmp(argv[0], SELF_TEST_NAME) == 0)
+        return self_test_serve();
     if (argc < 2) {
         print_overview(stderr);
         return TNSR_ERROR_USAGE;
@@ -209,4 +221,16 @@ int main(int argc, char **argv)
     if (status != TNSR_OK && error.message[0])
         print_error(&error);
     return (int)status;
+}
+
+/* All is written and closed by the end, and the handlers that drivers run at exit may crash. A
+ * sanitizer needs its own to run. */
+int main(int argc, char **argv)
+{
+#ifdef TNSR_SANITIZED
+    return run_program(argc, argv);
+#else
+    vulkan_keep_drivers_loaded();
+    _exit(run_program(argc, argv));
+#endif
 }

@@ -1,7 +1,7 @@
 /* The progress bar, on standard error. */
-#include <time.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "command.h"
 
 enum { BAR_CELLS = 24 };
@@ -12,24 +12,17 @@ static struct {
     int64_t bytes;
 } bar;
 
-static double now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
-
 void progress_start(bool forced)
 {
     bar.forced = forced;
     bar.on_terminal = isatty(STDERR_FILENO);
-    bar.started = now();
+    bar.started = clock_seconds();
     bar.next_drawing = bar.started + (forced ? 0 : 1);
 }
 
 static void draw(double fraction)
 {
-    const double elapsed = now() - bar.started + 1e-9;
+    const double elapsed = clock_seconds() - bar.started + 1e-9;
     const long left = fraction > 1e-6 ? (long)(elapsed * (1 - fraction) / fraction + 0.5) : 0;
     const int filled = (int)(fraction * BAR_CELLS);
     fprintf(stderr, "%s[%.*s%*s] %3.0f%%  %.0f MiB/s  %ld:%02ld left%s",
@@ -43,9 +36,9 @@ bool progress_update(void *user, double fraction, int64_t bytes)
 {
     (void)user;
     bar.bytes = bytes;
-    if (now() >= bar.next_drawing) {
+    if (clock_seconds() >= bar.next_drawing) {
         /* A log gets a line a second, where a terminal redraws one. */
-        bar.next_drawing = now() + (bar.on_terminal ? 0.1 : 1);
+        bar.next_drawing = clock_seconds() + (bar.on_terminal ? 0.1 : 1);
         draw(fraction < 1 ? fraction : 1);
     }
     return true;

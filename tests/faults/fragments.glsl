@@ -1,5 +1,5 @@
 // Cooperative matrices of any shape, in plain GLSL, since lavapipe has only 8 x 8 x 8. An operand
-// is a place in the panels. Each invocation of a subgroup has every gl_SubgroupSize-th sum.
+// is a place in the panels. Each invocation of a subgroup has every LANES-th sum.
 struct View { uint first, row, column; };
 struct Total { SUM own[MOST_OWN]; };
 
@@ -10,7 +10,7 @@ struct Total { SUM own[MOST_OWN]; };
 #define gl_CooperativeMatrixLayoutColumnMajor false
 #define coopMatLoad(matrix, from, at, stride, by_rows) load(matrix, at, stride, by_rows)
 #define coopMatStore(matrix, to, at, stride, by_rows) store_in_##to(matrix, at, stride)
-#define OWN(n) [[dont_unroll]] for (uint n = gl_SubgroupInvocationID, i = 0u; n < M * N; n += gl_SubgroupSize, i++)
+#define OWN(n) [[dont_unroll]] for (uint n = LANE, i = 0u; n < M * N; n += LANES, i++)
 
 void load(out View view, uint at, uint stride, bool by_rows) { view = View(4u * at, by_rows ? 4u * stride : 1u, by_rows ? 1u : 4u * stride); }
 void load(out Total total, uint at, uint stride, bool by_rows) { OWN(n) total.own[i] = sums[at + n / N * stride + n % N]; }

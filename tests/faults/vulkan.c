@@ -1,43 +1,52 @@
 /* Stands in for the Vulkan loader, to make lavapipe into other devices. FAULT lists what differs:
  *
  *   discrete, integrated   its type
- *   twins                  there are two, by NVIDIA
+ *   twins                  there are two, by NVIDIA or FAULT_VENDOR
+ *   fast                   by its timestamps, kernels take a 100,000th of their time
  *   32-bit                 it has no f64 or i64
  *   small, large           it has 16 MiB of memory; or 80 GiB, and bindings of 4 GiB
  *   busy                   other programs leave it 3 GiB
  *   narrow                 a binding holds 1 MiB
  *   no-memory, tight       every allocation fails, or those above 12 MiB
- *   lost                   after its first submission
+ *   lost                   after FAULT_AFTER submissions, or one
+ *   dropping, stalled      after those, it does no work, and says that it is done; or never does
+ *   wrong                  it subtracts where it should add floats
+ *   crashing, frozen       it crashes or hangs when it is given a shader; these three touch only
+ *                          the shaders that have the capability FAULT_CAPABILITY, if that is given
+ *   dead, parting          it crashes as it starts; or as it ends, and at exit
+ *   subnormal              it claims to keep subnormal numbers
  *   idle                   it runs no kernel
  *   reciprocal             it divides as real GPUs do
  *   bf16                   it has cooperative matrices of bf16, which it takes for f16
- *   shaped                 its fragments are FAULT_SHAPE, and FAULT_MODULE is run in their place
+ *   shaped                 its fragments are FAULT_SHAPE, and FAULT_MODULE is run in their place,
+ *                          for subgroups of FAULT_SUBGROUP
  *   caching                its pipeline cache has a KiB of data
  *
- * The file that FAULT_LOG names gets a line for each copy, submission, mapping and cache. */
-#include <dlfcn.h>
-#include <stdbool.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <vulkan/vulkan_core.h>
+ * New memory is filled with 0xFF. The file that FAULT_LOG names gets a line for each copy,
+ * submission, queue, mapping, shader and cache. */
+#include <signal.h>
 
-#define REAL(name) ((PFN_##name)dlsym(RTLD_NEXT, #name))
+#include "stand_in.h"
 
-static bool has_fault(const char *name)
+VkResult vkCreateInstance(const VkInstanceCreateInfo *info, const VkAllocationCallbacks *allocator,
+                          VkInstance *instance)
 {
-    const char *faults = getenv("FAULT");
-    return faults && strstr(faults, name);
+    record("start", 1);
+    if (has_fault("dead"))
+        raise(SIGSEGV);
+    return REAL(vkCreateInstance)(info, allocator, instance);
 }
 
-static void record(const char *event, unsigned long long amount)
+__attribute__((destructor)) static void crash_if_parting(void)
 {
-    const char *path = getenv("FAULT_LOG");
-    FILE *log = path ? fopen(path, "a") : NULL;
-    if (!log)
-        return;
-    fprintf(log, "%s %llu\n", event, amount);
-    fclose(log);
+    if (has_fault("parting"))
+        raise(SIGSEGV);
+}
+
+void vkDestroyInstance(VkInstance instance, const VkAllocationCallbacks *allocator)
+{
+    crash_if_parting();
+    REAL(vkDestroyInstance)(instance, allocator);
 }
 
 VkResult vkEnumeratePhysicalDevices(VkInstance instance, uint32_t *count, VkPhysicalDevice *devices)
@@ -56,7 +65,9 @@ void vkGetPhysicalDeviceProperties(VkPhysicalDevice device, VkPhysicalDeviceProp
     if (has_fault("integrated"))
         properties->deviceType = VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU;
     if (has_fault("twins"))
-        properties->vendorID = 0x10de;
+        properties->vendorID = fault_number("FAULT_VENDOR", 0x10de);
+    if (has_fault("fast"))
+        properties->limits.timestampPeriod /= 1e5F;
     if (has_fault("large") || has_fault("narrow"))
         properties->limits.maxStorageBufferRange = has_fault("large") ? UINT32_MAX : 1 << 20;
 }
@@ -67,6 +78,15 @@ void vkGetPhysicalDeviceProperties2(VkPhysicalDevice device,
     REAL(vkGetPhysicalDeviceProperties2)(device, properties);
     VkPhysicalDeviceIDProperties *id = properties->pNext;
     static uint8_t asked;
+    for (VkBaseOutStructure *next = properties->pNext; next; next = next->pNext) {
+        if (next->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES &&
+            has_fault("subnormal"))
+            ((VkPhysicalDeviceVulkan12Properties *)next)->shaderDenormPreserveFloat32 = VK_TRUE;
+        if (next->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES &&
+            getenv("FAULT_SUBGROUP"))
+            ((VkPhysicalDeviceSubgroupProperties *)next)->subgroupSize =
+                fault_number("FAULT_SUBGROUP", 0);
+    }
     if (has_fault("twins") && id && id->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_ID_PROPERTIES)
         memset(id->deviceUUID, asked++ % 2 ? 0xbb : 0xaa, VK_UUID_SIZE);
 }
@@ -117,15 +137,8 @@ void vkGetPhysicalDeviceMemoryProperties2(VkPhysicalDevice device,
             has_fault("busy") ? 3ULL << 30 : memory->memoryProperties.memoryHeaps[i].size;
 }
 
-VkResult vkQueueSubmit(VkQueue queue, uint32_t count, const VkSubmitInfo *submits, VkFence fence)
-{
-    static _Atomic int submitted;
-    record("submit", 1);
-    return has_fault("lost") && ++submitted > 1 ? VK_ERROR_DEVICE_LOST
-                                                : REAL(vkQueueSubmit)(queue, count, submits, fence);
-}
-
-/* An idle device copies only the record of a failed check, so its memory is never touched. */
+/* An idle device copies only serial numbers and the record of a failed check, so its memory is
+ * never touched. */
 void vkCmdCopyBuffer(VkCommandBuffer commands, VkBuffer from, VkBuffer to, uint32_t count,
                      const VkBufferCopy *regions)
 {
@@ -137,6 +150,7 @@ void vkCmdCopyBuffer(VkCommandBuffer commands, VkBuffer from, VkBuffer to, uint3
 
 void vkCmdDispatch(VkCommandBuffer commands, uint32_t x, uint32_t y, uint32_t z)
 {
+    require_kernel_queue(commands);
     if (!has_fault("idle"))
         REAL(vkCmdDispatch)(commands, x, y, z);
 }
@@ -147,9 +161,16 @@ VkResult vkAllocateMemory(VkDevice device, const VkMemoryAllocateInfo *info,
                           const VkAllocationCallbacks *allocator, VkDeviceMemory *memory)
 {
     last_allocation = info->allocationSize;
-    return has_fault("no-memory") || (has_fault("tight") && info->allocationSize > 12 << 20)
-               ? VK_ERROR_OUT_OF_DEVICE_MEMORY
-               : REAL(vkAllocateMemory)(device, info, allocator, memory);
+    if (has_fault("no-memory") || (has_fault("tight") && info->allocationSize > 12 << 20))
+        return VK_ERROR_OUT_OF_DEVICE_MEMORY;
+    const VkResult result = REAL(vkAllocateMemory)(device, info, allocator, memory);
+    void *data;
+    if (result == VK_SUCCESS && !has_fault("idle") &&
+        REAL(vkMapMemory)(device, *memory, 0, VK_WHOLE_SIZE, 0, &data) == VK_SUCCESS) {
+        memset(data, 0xff, info->allocationSize);
+        REAL(vkUnmapMemory)(device, *memory);
+    }
+    return result;
 }
 
 VkResult vkMapMemory(VkDevice device, VkDeviceMemory memory, VkDeviceSize offset, VkDeviceSize size,
@@ -207,96 +228,4 @@ PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance instance, const char *name)
     return (PFN_vkVoidFunction)list_shapes;
 }
 
-/* The extension and its features come last and first. */
-VkResult vkCreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *info,
-                        const VkAllocationCallbacks *allocator, VkDevice *device)
-{
-    VkDeviceCreateInfo changed = *info;
-    if (has_fault("bf16")) {
-        changed.enabledExtensionCount--;
-        changed.pNext = ((const VkBaseInStructure *)info->pNext)->pNext;
-    }
-    return REAL(vkCreateDevice)(physical, &changed, allocator, device);
-}
 #endif
-
-enum {
-    HEADER_WORDS = 5,
-    BOUND = 3,
-    EXTENSION = 10,
-    CAPABILITY = 17,
-    TYPE_FLOAT = 22,
-    CONSTANT = 43,
-    MULTIPLY = 133,
-    DIVIDE = 136
-};
-
-/* Rewrites each x / y of scalars as x * (1 / y). These return the end of what they have written. */
-static uint32_t *divide_by_reciprocals(uint32_t *code, const uint32_t *from, const uint32_t *end)
-{
-    uint32_t *to = code + HEADER_WORDS, types[2] = {0}, ones[2] = {0};
-    for (const uint32_t *at = from; at < end; at += *at >> 16) {
-        const uint32_t op = *at & 0xffff;
-        const bool is_wide = *at >> 16 > 1 && at[1] == types[1],
-                   is_scalar = is_wide || (*at >> 16 > 1 && at[1] == types[0]);
-        if (op == TYPE_FLOAT && at[2] >= 32)
-            types[at[2] == 64] = at[1];
-        if (op == CONSTANT && is_scalar &&
-            (is_wide ? at[3] == 0 && at[4] == 0x3ff00000 : at[3] == 0x3f800000))
-            ones[is_wide] = at[2];
-        if (op != DIVIDE || !is_scalar || !ones[is_wide]) {
-            to = mempcpy(to, at, (*at >> 16) * sizeof *at);
-            continue;
-        }
-        const uint32_t reciprocal = code[BOUND]++;
-        const uint32_t both[] = {*at,   at[1], reciprocal, ones[is_wide], at[4], 5 << 16 | MULTIPLY,
-                                 at[1], at[2], at[3],      reciprocal};
-        to = mempcpy(to, both, sizeof both);
-    }
-    return to;
-}
-
-static uint32_t *take_bf16_for_f16(uint32_t *code, const uint32_t *from, const uint32_t *end)
-{
-    enum { FLOAT16 = 9, FIRST_OF_BF16 = 5116, LAST_OF_BF16 = 5118 };
-    uint32_t *to = code + HEADER_WORDS;
-    for (const uint32_t *at = from; at < end; at += *at >> 16) {
-        const uint32_t op = *at & 0xffff;
-        if (op == CAPABILITY && at[1] >= FIRST_OF_BF16 && at[1] <= LAST_OF_BF16)
-            to = mempcpy(to, (uint32_t[]){*at, FLOAT16}, 2 * sizeof *at);
-        else if (op == TYPE_FLOAT)
-            to = mempcpy(to, (uint32_t[]){3 << 16 | op, at[1], at[2]}, 3 * sizeof *at);
-        else if (op != EXTENSION || !strstr((const char *)(at + 1), "bfloat16"))
-            to = mempcpy(to, at, (*at >> 16) * sizeof *at);
-    }
-    return to;
-}
-
-VkResult vkCreateShaderModule(VkDevice device, const VkShaderModuleCreateInfo *info,
-                              const VkAllocationCallbacks *allocator, VkShaderModule *module)
-{
-    static const char marker[] = "SPV_KHR_cooperative_matrix";
-    if (has_fault("shaped") && memmem(info->pCode, info->codeSize, marker, sizeof marker)) {
-        static uint32_t emulation[1 << 16];
-        const char *path = getenv("FAULT_MODULE");
-        FILE *file = path ? fopen(path, "rb") : NULL;
-        if (!file)
-            return VK_ERROR_UNKNOWN;
-        const VkShaderModuleCreateInfo swapped = {
-            info->sType, .codeSize = fread(emulation, 1, sizeof emulation, file), emulation};
-        fclose(file);
-        return REAL(vkCreateShaderModule)(device, &swapped, allocator, module);
-    }
-    if (!has_fault("reciprocal") && !has_fault("bf16"))
-        return REAL(vkCreateShaderModule)(device, info, allocator, module);
-    uint32_t *code = malloc(2 * info->codeSize);
-    memcpy(code, info->pCode, HEADER_WORDS * sizeof *code);
-    const uint32_t *to = (has_fault("bf16") ? take_bf16_for_f16 : divide_by_reciprocals)(
-        code, info->pCode + HEADER_WORDS, info->pCode + info->codeSize / 4);
-    VkShaderModuleCreateInfo changed = *info;
-    changed.pCode = code;
-    changed.codeSize = (size_t)(to - code) * sizeof *code;
-    const VkResult result = REAL(vkCreateShaderModule)(device, &changed, allocator, module);
-    free(code);
-    return result;
-}

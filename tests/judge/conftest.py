@@ -6,9 +6,7 @@ import shutil
 import zlib
 
 import pytest
-from support import SHARED, faulty
-
-ONE_CARD_IN = int(os.environ.get("TNSR_ONE_CARD_IN", 5))
+from support import ONE_CARD_IN, SHARED, faulty
 
 
 @pytest.fixture(autouse=True)
@@ -31,9 +29,9 @@ def device(request, monkeypatch):
     if number % (8 if request.module.__name__ == "test_ops" else 3):
         monkeypatch.setenv("VK_INSTANCE_LAYERS", "")
         monkeypatch.setenv("GALLIVM_PERF", "nopt")
-    # Some meet a discrete card, which has other plans and kernels.
-    if request.param == "vulkan" and number % ONE_CARD_IN == 0:
-        for name, value in faulty("discrete").items():
+    # The stand-in dirties new memory. Some meet a discrete card, which has other plans and kernels.
+    if request.param == "vulkan" and ONE_CARD_IN:
+        for name, value in faulty("" if number % ONE_CARD_IN else "discrete").items():
             monkeypatch.setenv(name, value)
     return request.param
 

@@ -1,8 +1,10 @@
 """Running tnsr from the tests."""
+import collections
 import io
 import json
 import os
 import resource
+import shutil
 import subprocess
 
 import numpy as np
@@ -12,6 +14,9 @@ ROOT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)
 BUILD = os.path.abspath(os.environ.get("TNSR_BUILD", os.path.join(ROOT, "build")))
 TNSR = os.path.join(BUILD, "tnsr")
 SHARED = os.environ.get("TNSR_SHARED", os.path.join(os.path.dirname(ROOT), "shared"))
+
+# The share of tests whose Vulkan device is made a discrete card. With 0 there is no stand-in at all.
+ONE_CARD_IN = int(os.environ.get("TNSR_ONE_CARD_IN", 5))
 
 NUMPY_DTYPES = {
     "bool": "?", "i8": "i1", "i16": "i2", "i32": "i4", "i64": "i8", "u8": "u1", "u16": "u2",
@@ -48,8 +53,34 @@ def fails(code, fragment, *words, **options):
 
 
 def faulty(faults):
-    """The environment in which tests/faults/vulkan.c stands in for the loader."""
-    return {"LD_LIBRARY_PATH": f"{BUILD}/faults", "FAULT": faults}
+    """The environment in which tests/faults/vulkan.c stands in for the loader, and is taken untested."""
+    if ONE_CARD_IN:
+        return {"LD_LIBRARY_PATH": f"{BUILD}/faults", "FAULT": faults, "TNSR_VULKAN": "no-test"}
+    if faults not in ("", "discrete"):
+        pytest.skip("it needs the stand-in for the loader")
+    return {}
+
+
+def logged(faults, *words, env=(), **options):
+    """Runs tnsr, and adds up each kind of event that the stand-in saw."""
+    write("log", "")
+    done = run(*words, env={**faulty(faults + " logged"), "FAULT_LOG": "log", **dict(env)}, **options)
+    done.seen = collections.Counter()
+    for event, amount in map(str.split, read("log").decode().splitlines()):
+        done.seen[event] += int(amount)
+    return done
+
+
+def hollow(name, *shape, dtype="f4"):
+    """An operand of zeros that takes no room."""
+    np.lib.format.open_memmap(f"{name}.npy", "w+", dtype, shape)
+    return f"{name}={name}.npy"
+
+
+def compile_glsl(*words):
+    if not ONE_CARD_IN and not shutil.which("glslangValidator"):
+        pytest.skip("it needs glslang")
+    subprocess.run(["glslangValidator", "--quiet", "-V", *words], check=True)
 
 
 def result(*words, **options):

@@ -1,5 +1,4 @@
 """What happens on a discrete card, which the stand-in loader makes of a software device."""
-import collections
 import glob
 import json
 import os
@@ -8,26 +7,11 @@ import subprocess
 
 import numpy as np
 import pytest
-from support import (BUILD, ROOT, TNSR, coded, evaluate, faulty, npy_bytes, read, result, run, same, sample,
-                     write)
+from support import (BUILD, ROOT, TNSR, coded, compile_glsl, evaluate, faulty, hollow, logged, npy_bytes,
+                     read, result, run, same, sample, write)
 
 pytestmark = [pytest.mark.vulkan, pytest.mark.plain]
 VULKAN = "--device", "vulkan"
-
-
-def logged(faults, *words, env=(), **options):
-    """Runs tnsr, and adds up each kind of event that the stand-in saw."""
-    write("log", "")
-    done = run(*words, env={**faulty(faults), "FAULT_LOG": "log", **dict(env)}, **options)
-    done.seen = collections.Counter()
-    for event, amount in map(str.split, read("log").decode().splitlines()):
-        done.seen[event] += int(amount)
-    return done
-
-
-def hollow(name, *shape):
-    np.lib.format.open_memmap(f"{name}.npy", "w+", "f4", shape)
-    return f"{name}={name}.npy"
 
 
 @pytest.mark.parametrize("expression, side, memory, matrices", [
@@ -116,7 +100,7 @@ def test_tensor_cores():
     assert ("cooperative" in report.text) == able
 
 
-def emulate_fragments(dtype, sums):
+def emulate_fragments(dtype, sums, subgroup):
     """Compiles the tensor cores' kernel over the plain GLSL of tests/faults/fragments.glsl."""
     with open(f"{ROOT}/shaders/cooperative.comp") as file:
         source = file.read()
@@ -124,25 +108,30 @@ def emulate_fragments(dtype, sums):
                      "coopmat<type, gl_ScopeSubgroup, height, width, use>": "use",
                      "uvec4 read_chunk(": '#include "fragments.glsl"\nuvec4 read_chunk(',
                      "totals[i] = TOTAL(0)": "clear(totals[i])", "total += earlier": "add(total, earlier)",
+                     "gl_SubgroupID": f"(gl_LocalInvocationIndex / {subgroup}u)",
+                     "gl_SubgroupInvocationID": "LANE", "gl_SubgroupSize": "LANES",
+                     "#define MATRIX": f"#define LANES {subgroup}u\n"
+                                       "#define LANE (gl_LocalInvocationIndex % LANES)\n#define MATRIX",
                      }.items():
         source = source.replace(old, new)
     write("emulated.comp", source)
     types = {"f2": "FLOATS BYTES=2u CELL=uvec2 SUM=float", "i1": "BYTES=1u CELL=uint SUM=int",
              "u1": "BYTES=1u CELL=uint SUM=uint"}[dtype]
-    subprocess.run(["glslangValidator", "--quiet", "-V", "--target-env", "vulkan1.3", f"-I{ROOT}/shaders",
-                    f"-I{ROOT}/tests/faults", *(f"-D{name}" for name in types.split()),
-                    f"-DMOST_OWN={sums // 4}", "emulated.comp", "-o", "emulated.spv"], check=True)
+    compile_glsl("--target-env", "vulkan1.3", f"-I{ROOT}/shaders", f"-I{ROOT}/tests/faults",
+                 *(f"-D{name}" for name in types.split()), f"-DMOST_OWN={-(-sums // subgroup)}",
+                 "emulated.comp", "-o", "emulated.spv")
 
 
 @pytest.mark.skipif(not os.environ.get("TNSR_EXPECT_COOPERATIVE"), reason="needs cooperative matrices")
-@pytest.mark.parametrize("dtype, m, n, k, flipped", [
-    ("f2", 16, 8, 16, "a"), ("f2", 4, 8, 8, "b"), ("f2", 64, 32, 16, ""), ("i1", 4, 4, 16, "a"),
-    ("i1", 32, 64, 32, "ab"), ("u1", 16, 16, 32, "")])
-def test_fragments_of_other_cards(dtype, m, n, k, flipped):
-    emulate_fragments(dtype, m * n)
+@pytest.mark.parametrize("dtype, m, n, k, flipped, subgroup, tuning", [
+    ("f2", 16, 8, 16, "a", 32, ""), ("f2", 4, 8, 8, "b", 8, ""), ("f2", 64, 32, 16, "", 32, ""),
+    ("f2", 16, 16, 16, "", 32, ""), ("f2", 16, 16, 16, "b", 64, ""), ("f2", 16, 16, 16, "a", 32, "patch=64"),
+    ("i1", 4, 4, 16, "a", 64, ""), ("i1", 32, 64, 32, "ab", 16, "patch=64"), ("u1", 16, 16, 32, "", 64, "")])
+def test_fragments_of_other_cards(dtype, m, n, k, flipped, subgroup, tuning):
+    emulate_fragments(dtype, m * n, subgroup)
     a, b = sample((150, 48), dtype, 1), sample((48, 140), dtype, 2)
     env = {"FAULT_SHAPE": f"{m} {n} {k}", "FAULT_MODULE": "emulated.spv", "VK_INSTANCE_LAYERS": "",
-           "GALLIVM_PERF": "nopt"}
+           "GALLIVM_PERF": "nopt", "FAULT_SUBGROUP": str(subgroup), "TNSR_VULKAN": tuning}
     assert json.loads(run("devices", "--json", env={**faulty("shaped"), **env}).stdout)["devices"][1][
         "cooperative_f16" if dtype == "f2" else "cooperative_i8"]
     tolerance = 1e-3 * (dtype == "f2")
@@ -178,39 +167,9 @@ def test_maps_that_read_four_at_a_time(dtype):
     same(got, eval(text, {"x": x}), got.dtype)
 
 
-def choice(faults, *words, **env):
-    done = run("run-op", *words, "-v", "--explain", "--threads", 1, env={**faulty(faults), **env}, warns=True)
-    return done.stdout.split()[1].decode(), done.text
-
-
-def test_auto_weighs_transfers_before_loading_vulkan():
-    for words in (["-e", "exp(x)", hollow("x", 3500, 3500)], ["-e", "y * y + 1", hollow("y", 99999, 99999)],
-                  ["-e", "y @ y[0]", "y=y.npy"], ["-e", "topk(x @ x, 3)", "x=x.npy"]):
-        device, text = choice("discrete", *words, LD_DEBUG="libs")
-        assert device == "cpu" and "auto: cpu" in text and "libvulkan" not in text
-    assert choice("discrete", "matmul", "x.npy", "x.npy")[0] == "vulkan:0"
-    assert choice("discrete large", "-e", "y = y / sum(y, 0); " * 20 + "y",
-                  hollow("y", 20000, 20000))[0] == "vulkan:0"
-
-
-@pytest.mark.parametrize("faults, visible, want", [
-    ("integrated", None, "discrete"), ("discrete", "", "is empty"), ("discrete", "-1", "vulkan:0"),
-    *(("discrete twins", visible, want) for visible, want in [
-        (None, "vulkan:0"), ("1", "vulkan:1"), ("1, 0", "vulkan:0"), ("-1", "hides"), ("2,0", "hides"),
-        ("1,x,0", "vulkan:1"), ("GPU-bbbbbbbb-bb", "vulkan:1"), ("GPU-cc", "hides"), ("MIG-aa", "hides")])])
-def test_auto_takes_only_a_card_that_is_ours(faults, visible, want, monkeypatch):
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", False)
-    env = {} if visible is None else {"CUDA_VISIBLE_DEVICES": visible}
-    words = "-e", "x @ x", hollow("x", 4000, 4000)
-    device, text = choice(faults, *words, **env)
-    assert device == want or (device == "cpu" and want in text)
-    assert choice(faults, *words, *VULKAN, **env)[0] == (want if "vulkan" in want else "vulkan:0")
-
-
 def test_a_software_device_is_named_once_on_a_terminal():
     if json.loads(run("devices", "--json").stdout)["devices"][1]["type"] != "software":
         pytest.skip("the device is a real one")
-    assert "software" in choice("", "-e", "x @ x", hollow("x", 4000, 4000))[1]
     np.savez("x", a=np.float32([1]), b=np.float32([2]))
     each = "--each", "abs", "x.npz"
     shader = "--shader", f"{BUILD}/axpy.spv", "x.npz:a", "x.npz:b", "--out-spec", "1xf32", "--push", "f32:2"
@@ -220,14 +179,6 @@ def test_a_software_device_is_named_once_on_a_terminal():
                        stderr=theirs, check=True)
         os.write(theirs, b".")
         assert os.read(ours, 9999).count(b"software device") == notes
-
-
-@pytest.mark.skipif(bool(glob.glob("/dev/dri") + glob.glob("/dev/nvidia*") + glob.glob("/dev/dxg")),
-                    reason="the machine has a card")
-def test_auto_loads_no_driver_on_a_machine_without_a_card():
-    words = TNSR, "run-op", "-e", "x @ x", hollow("x", 9000, 9000), "-v", "--explain", "--threads", "1"
-    text = subprocess.run(words, env={"LD_DEBUG": "libs"}, capture_output=True, text=True, check=True).stderr
-    assert "has no card" in text and "libvulkan" not in text
 
 
 def test_a_card_without_its_driver():
@@ -254,3 +205,66 @@ def test_the_pipeline_cache():
     os.remove(path)
     os.mkfifo(path)
     assert loaded() == loaded(os.path.abspath("x.npy")) == 0
+
+
+def crossing(faults, expression, *operands, memory="256M"):
+    return logged(f"discrete idle {faults}", "run-op", "-e", expression, *operands, *VULKAN, "--mem", memory,
+                  "--threads", 4, "-o", "out.npy", env={"VK_INSTANCE_LAYERS": ""}).seen["copy"]
+
+
+def size_of(*names):
+    return sum(os.path.getsize(f"{name}.npy") for name in names)
+
+
+@pytest.mark.parametrize("faults, queries, rows, expression", [
+    ("large", 10000, 400000, "argtopk(q @ x.T, 10)"), ("large", 3, 400000, "topk(q @ x.T, 128)"),
+    ("large", 2000, 200000, "argtopk(2 * q @ x.T - sum(x * x, 1), 128)"),
+    ("", 3000, 400000, "argtopk(q @ x.T / norm(x, 1), 10)"),
+    ("large busy", 1000, 1200000, "topk(q @ x.T, 1)")])
+def test_the_scores_of_a_search_never_cross(faults, queries, rows, expression):
+    operands = hollow("q", queries, 768, dtype="f2"), hollow("x", rows, 768, dtype="f2")
+    assert 1 <= crossing(faults, expression, *operands) / (size_of("q", "x", "out") - 400) <= 1.2
+
+
+@pytest.mark.parametrize("image, kernel, expression", [
+    ((4096, 4096), (9, 9), "einsum('hwij,ij->hw', sliding_window_view(x, [9, 9]), k)"),
+    ((4096, 4096), (15, 15), "sum(sliding_window_view(pad(x, 7, 'reflect'), [15, 15]) * k, [2, 3])"),
+    ((16, 1024, 1024), (8, 16, 9, 9), "einsum('chwij,ocij->ohw', sliding_window_view(x, [9, 9], [1, 2]), k)"),
+    ((4096, 4096), (1,), "max(sliding_window_view(x, [3, 3])[::2, ::2], [2, 3]) * k"),
+    ((4096, 4096), (3, 3), "einsum('hwij,ij->hw', sliding_window_view(tanh(x), [3, 3]), k)"),
+    ((1 << 24,), (255,), "sliding_window_view(x, 255) @ k")])
+def test_the_input_of_windows_crosses_once(image, kernel, expression):
+    sent = crossing("large", expression, hollow("x", *image), hollow("k", *kernel), memory="16M")
+    assert 0.99 <= (sent - size_of("out")) / size_of("x") <= 1.05
+
+
+@pytest.mark.parametrize("expression", [
+    "einsum('hwij,ij->hw', sliding_window_view(x, [9, 9]), k)",
+    "sum(sliding_window_view(x, [9, 9]) * k, [2, 3])"])
+def test_a_convolution_of_an_image_that_cannot_stay(expression):
+    sent = crossing("", expression, hollow("x", 8192, 12000), hollow("k", 9, 9))
+    assert 1 < (sent - size_of("out")) / size_of("x") <= 1.5
+
+
+def test_kernels_and_transfers_have_queues_of_their_own():
+    np.save("x", x := sample((700, 700)))
+    for tuning, transfers in ("", True), ("no-transfer_queue queues=1 workers=8 tile=1", False):
+        done = logged("discrete", "run-op", "-e", "x + x.T", "x=x.npy", *VULKAN, "--threads", 8, "-o",
+                      "y.npy",
+                      env={"TNSR_VULKAN": "no-test " + tuning})
+        same(np.load("y.npy"), x + x.T)
+        assert done.seen["compute-queue"] >= (1 if transfers else 5) and not done.seen["graphics-queue"]
+        assert bool(done.seen["transfer-queue"]) == transfers
+
+
+def test_a_driver_is_given_only_what_a_kernel_calls():
+    np.save("x", sample(5))
+    assert 0 < logged("", "run-op", "add", "x.npy", "x.npy", *VULKAN).seen["functions"] < 20
+
+
+@pytest.mark.parametrize("tuning, declared", [("", True), ("no-subnormals", False)])
+def test_subnormals_are_asked_for_where_offered(tuning, declared):
+    np.save("x", sample(5))
+    seen = logged("subnormal", "run-op", "abs", "x.npy", *VULKAN,
+                  env={"TNSR_VULKAN": tuning, "VK_INSTANCE_LAYERS": ""}).seen
+    assert bool(seen["keeps-subnormals"] & 32) == declared

@@ -61,10 +61,12 @@ def test_the_latest_format_reads_or_asks_for_a_newer_library():
         file["many"].attrs.update({f"k{i}": i for i in range(20)})
         wants = {name: data[()] for name, data in file.items()}
     for name, want in wants.items():
-        done = subprocess.run([TNSR, "convert", f"x.h5:{name}", "-o", "out.npy"], capture_output=True,
-                              text=True)
+        # Where it cannot list a few attributes, libhdf5 cannot say that scale_factor is not among them.
+        words = TNSR, "convert", f"x.h5:{name}", "-o", "out.npy", *["--cf", "raw"] * (name == "few")
+        done = subprocess.run(words, capture_output=True, text=True)
+        assert done.returncode == 0 or (done.returncode == 3 and name not in ("few", "many")), done.stderr
         assert not done.stderr or NEWER in done.stderr
-        if done.returncode == 0 or name in ("few", "many"):
+        if done.returncode == 0:
             same(np.load("out.npy"), want)
     assert info("x.h5:many", warns=True)[0]["attrs"]["k19"] == 19
 

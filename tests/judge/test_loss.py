@@ -287,6 +287,8 @@ def test_records_go_between_hdf5_netcdf_and_zarr(shape, route):
     for kind in route.split():
         run("convert", path, *to(path := "o." + kind))
         run("diff", "f.h5", path)
+        if kind == "zarr" and zarr.__version__.startswith("3.0."):
+            continue  # it lacks records
         with {"h5": h5py.File, "nc": netCDF4.Dataset}.get(kind, contextlib.nullcontext)(path) as file:
             got = (zarr.open_group(path, mode="r") if kind == "zarr" else file)["r"]
             assert np.asarray(got[...]).tolist() == want.tolist()

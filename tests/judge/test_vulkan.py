@@ -1,11 +1,11 @@
 """What is particular to the Vulkan device: sizes, failures and users' shaders."""
 import json
 import os
-import subprocess
 
 import numpy as np
 import pytest
-from support import BUILD, close, evaluate, fails, faulty, npy_bytes, read, result, run, same, sample, write
+from support import (BUILD, close, compile_glsl, evaluate, fails, faulty, npy_bytes, read, result, run, same,
+                     sample, write)
 
 pytestmark = pytest.mark.vulkan
 VULKAN = "--device", "vulkan"
@@ -30,9 +30,10 @@ def test_without_vulkan(without):
 
 
 @pytest.mark.parametrize("expression, why", [
-    ("topk(x, 1)", "topk"), ("cumsum(x)", "cumsum"), ("x * 1j", "complex"), ("exp(f64(x))", "exp")])
+    ("topk(x, 129)", "more than 128"), ("cumsum(x)", "cumsum"), ("x * 1j", "complex"),
+    ("exp(f64(x))", "exp")])
 def test_what_stays_on_the_cpu(expression, why):
-    np.save("x", sample(4))
+    np.save("x", sample(200))
     fails(4, why, "run-op", "-e", expression, "x=x.npy", "-o", "out.npy", env={"TNSR_DEVICE": "vulkan"})
     fails(4, "no such device", "run-op", "abs", "x.npy", "--device", "vulkan:9")
 
@@ -71,17 +72,6 @@ def test_a_device_without_64_bit_types():
     fails(4, "shaderFloat64", "run-op", "f64", "x.npy", *VULKAN, "-o", "out.npy", env=env)
 
 
-@pytest.mark.plain
-@pytest.mark.parametrize("fault, why", [("lost", "lost"), ("no-memory", "out of device memory")])
-def test_a_failing_device(fault, why):
-    np.save("x", np.ones((3500, 3500), "f4"))
-    words = "run-op", "-e", "x @ y", "y=x.npy", "--threads", 1, "--mem", "32M", "-o", "out.npy"
-    env = faulty("discrete idle " + fault)
-    fails(4, why, *words, "x=x.npy", *VULKAN, env=env)
-    assert "again on the CPU" in run(*words, "x=x.npy", env=env, warns=True).text
-    same(np.load("out.npy"), np.full((3500, 3500), 3500, "f4"))
-
-
 def test_the_example_shader():
     np.save("x", x := sample(1001))
     words = "run-op", "--shader", AXPY, "x.npy", "-", "--out-spec", "1001xf32", "--push", "f32:2"
@@ -97,7 +87,7 @@ def test_shaders_are_checked_before_they_run():
     np.save("x", sample(8))
     write("d.comp", "#version 450\nlayout(binding=0) buffer B { double b[]; };"
                     "void main() { b[0] = 1.0lf; }")
-    subprocess.run(["glslangValidator", "--quiet", "-V", "d.comp", "-o", "d.spv"], check=True)
+    compile_glsl("d.comp", "-o", "d.spv")
     write("short.spv", read(AXPY)[:-8])
     both, push = ["x.npy", "x.npy"], ["--push", "f32:1"]
     for code, why, words in [
@@ -131,6 +121,85 @@ def test_the_stand_in_changes_a_plain_division():
         layout(binding = 1) buffer B { float b[]; };
         layout(binding = 2) buffer C { float c[]; };
         void main() { uint i = gl_GlobalInvocationID.x; c[i] = min(a[i] / b[i], 1.0); }""")
-    subprocess.run(["glslangValidator", "--quiet", "-V", "divide.comp", "-o", "divide.spv"], check=True)
+    compile_glsl("divide.comp", "-o", "divide.spv")
     words = "run-op", "--shader", "divide.spv", "x.npy", "x.npy", "--out-spec", "1000xf32"
     same(result(*words, env=faulty("reciprocal")), np.minimum(x * (1 / x), 1))
+
+
+@pytest.mark.parametrize("dtype, tiny", [("f4", 1e-45), ("f8", 5e-324)])
+def test_quotients_of_subnormal_numbers(dtype, tiny):
+    x = (np.array([1, -3, 7, 4096, 777777]) * tiny).astype(dtype)
+    y = np.stack([x, -x[::-1], np.full(5, 2.0 ** -40, dtype)])
+    same(evaluate("x / y", *VULKAN, x=x, y=y)[:2], (x / y)[:2])
+    same(evaluate("1e-20 / x", *VULKAN, x=x), 1e-20 / x)
+
+
+def best(x, k):
+    """The positions of the k largest: NaN comes last, and a tie goes to the first."""
+    return np.argsort(-x if x.dtype.kind == "f" else ~x, -1, "stable")[..., :k]
+
+
+@pytest.mark.parametrize("shape, k, dtype, memory, faults", [
+    ((300, 7), 7, "f4", "64M", ""), ((1, 1), 1, "f4", "64M", ""), ((5, 3, 129), 128, "f2", "64M", "discrete"),
+    ((3, 8193), 1, "i1", "64M", ""), ((700001,), 128, "f4", "64M", "discrete"),
+    ((2, 300000), 10, "f8", "1M", ""),
+    ((2, 300000), 77, "i8", "1M", "discrete"), ((9, 20000), 3, "u8", "64M", ""),
+    ((40, 9000), 33, "i4", "1M", "")])
+def test_top_k(shape, k, dtype, memory, faults):
+    x = sample(shape, dtype)
+    if x.dtype.kind == "f":
+        x = np.round(x, 1)
+        x.flat[::5], x.flat[1::9999], x.flat[2::7] = np.nan, np.inf, -np.inf
+    flags, env = (*VULKAN, "--mem", memory), faulty(faults)
+    same(evaluate(f"argtopk(x, {k})", *flags, x=x, env=env), best(x, k))
+    same(evaluate(f"topk(x, {k})", *flags, x=x, env=env), np.take_along_axis(x, best(x, k), -1))
+
+
+def test_top_k_where_every_item_beats_those_before_it():
+    x = np.arange(40000, dtype="f4") * np.float32([[1], [-1], [0], [np.nan]])
+    same(evaluate("argtopk(x, 128)", *VULKAN, x=x), best(x, 128))
+    same(evaluate("argtopk(x.T, 100)", *VULKAN, x=x.T.copy()), best(x, 100))
+
+
+@pytest.mark.parametrize("faults, memory", [("", "64M"), ("discrete", "1M")])
+def test_a_search(faults, memory):
+    q, x = (sample((rows, 48), "i1", rows) // 16 for rows in (70, 9001))
+    got = evaluate("argtopk(q @ x.T, 10)", *VULKAN, "--mem", memory, q=q.astype("f2"), x=x.astype("f2"),
+                   env=faulty(faults))
+    same(got, best(q.astype("i8") @ x.T, 10))
+
+
+@pytest.mark.parametrize("dtype, faults", [("u1", "discrete"), ("i2", ""), ("f4", "discrete"), ("f8", "")])
+@pytest.mark.parametrize("text", [
+    "sliding_window_view(x, [2, 3, 5])", "sliding_window_view(x, [9, 9], [1, 2])[1, ::-2, 3::3, ::2]",
+    "sliding_window_view(pad(x, 2, 'edge'), 4, 2)[:, 5].T",
+    "sliding_window_view(x[::-1, ::2], [3, 2], [1, 1])",
+    "sliding_window_view(x[:, :20] // 2, [6, 7], [1, 2])[:, ::-1]",
+    "reshape(sliding_window_view(x[0, :40], [8, 8]), [-1, 64])", "sliding_window_view(x.T, 8, 0)[::8]",
+    "sliding_window_view(x, 3, 2)[:, :, ::50]"])
+def test_windows(text, dtype, faults):
+    x = sample((3, 101, 203), dtype)
+    want = eval(text,
+                {"x": x, "pad": np.pad, "reshape": np.reshape,
+                 "sliding_window_view": np.lib.stride_tricks.sliding_window_view})
+    same(evaluate(text, *VULKAN, "--mem", "1M", x=x, env=faulty(faults)), want)
+
+
+@pytest.mark.parametrize("faults", ["", "discrete"])
+def test_a_convolution(faults):
+    x, k = (sample(shape, "i1") // 32 for shape in ((3, 120, 131), (20, 3, 9, 9)))
+    want = np.einsum("chwij,ocij->ohw",
+                     np.lib.stride_tricks.sliding_window_view(x.astype("d"), (9, 9), (1, 2)), k)
+    got = evaluate("einsum('chwij,ocij->ohw', sliding_window_view(x, [9, 9], [1, 2]), k)", *VULKAN, "--mem",
+                   "4M",
+                   x=x.astype("f4"), k=k.astype("f4"), env=faulty(faults))
+    same(got, want, "f4")
+
+
+@pytest.mark.parametrize("text, why", [
+    ("no-maps", "unknown word 'no-maps'"), ("no-products", "unknown word"), ("tile", "unknown word"),
+    ("tile=0", "from 1 to 1024"), ("patch=96", "power of two"), ("no-f64,workers=x", "workers")])
+def test_mistakes_in_the_variable(text, why):
+    np.save("x", sample(4))
+    fails(2, why, "run-op", "abs", "x.npy", *VULKAN, env={"TNSR_VULKAN": text})
+    fails(2, why, "devices", "--test", env={"TNSR_VULKAN": text})

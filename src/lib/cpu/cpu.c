@@ -172,6 +172,7 @@ tnsr_status cpu_open(struct device **device, struct arena *arena, tnsr_error *er
                                 .tile_nanoseconds = 2000,
                                 .flop_nanoseconds = 0.0125,
                                 .wide_flop_factor = 1,
+                                .narrow_flop_factor = 1,
                                 .work_factor = 1,
                                 .most_workers = INT_MAX,
                                 .memory_copies = 1,

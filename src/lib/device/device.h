@@ -43,19 +43,23 @@ struct device_needs {
 struct device {
     const char *name;
     int64_t preferred_tile_bytes, largest_tile_bytes;
-    double tile_nanoseconds; /* the fixed cost of a tile */
-    double flop_nanoseconds; /* in a matrix product */
-    double wide_flop_factor; /* for one of 64 bits */
-    double work_factor;      /* its time for other work, against a CPU core's */
+    double tile_nanoseconds;   /* the fixed cost of a tile */
+    double flop_nanoseconds;   /* in a matrix product */
+    double wide_flop_factor;   /* for one of 64 bits */
+    double narrow_flop_factor; /* and for one of f16 or bf16 that it takes undecoded */
+    double work_factor;        /* its time for other work, against a CPU core's */
     struct own_memory own;
     int most_workers;
     int memory_copies;        /* how many times over a worker holds its tile */
     bool works_in_place;      /* a worker computes in plain host memory, which it is given */
     bool gathers_freely;      /* strided operands cost nothing extra, so all maps fuse */
+    bool spreads_windows;     /* it is sent only the span of a tile's windows */
     bool shares_products;     /* a worker's helpers take blocks of a product */
     uint32_t narrow_products; /* a bit for each dtype that matmul takes undecoded */
     plane_copier *copy_plane; /* in host memory */
 
+    /* Whether it has a kernel for the node's own work. Only a device with a fallback is asked. */
+    bool (*computes)(const struct device *, const struct node *);
     /* Fails with TNSR_ERROR_DEVICE where it cannot run the pass. `*prepared` lives in the arena. */
     tnsr_status (*prepare)(struct device *, const struct pass *, struct arena *, void **prepared,
                            tnsr_error *);

@@ -35,6 +35,37 @@ struct box access_box(const struct access *access, const struct tile *tile)
     return box;
 }
 
+struct box windows_span(const struct windows *windows, const struct box *box)
+{
+    struct box span = {.rank = windows->table_shape->rank, .dims = windows->table_shape->dims};
+    for (int i = 0; i < box->rank; i++) {
+        const struct axis_map *map = &windows->maps[i];
+        const int axis = __builtin_ctz(map->feeds);
+        const int64_t step = box->count[i] > 1 ? map->step * box->step[i] : 0;
+        span.start[axis] += map->start + map->step * box->start[i];
+        span.count[axis] += (box->count[i] - 1) * step;
+        span.step[axis] = gcd64(span.step[axis], step);
+    }
+    for (int axis = 0; axis < span.rank; axis++) {
+        span.step[axis] = max64(span.step[axis], 1);
+        span.count[axis] = span.count[axis] / span.step[axis] + 1;
+    }
+    return span;
+}
+
+void windows_strides(const struct windows *windows, const struct box *box, int64_t *strides)
+{
+    const struct box span = windows_span(windows, box);
+    int64_t in_span[TNSR_MAX_RANK];
+    dims_strides(span.rank, span.count, in_span);
+    for (int i = 0; i < box->rank; i++) {
+        const int axis = __builtin_ctz(windows->maps[i].feeds);
+        strides[i] = box->count[i] > 1
+                         ? windows->maps[i].step * box->step[i] / span.step[axis] * in_span[axis]
+                         : 0;
+    }
+}
+
 /* Sets a stride for every loop axis, 0 where the step lacks it. Returns the origin's offset. */
 static int64_t step_strides(const struct step *step, const struct pass *pass,
                             const struct tile *tile, int64_t *strides)
@@ -89,9 +120,21 @@ int64_t step_bytes(const struct step *step, const int64_t *count)
     return bytes;
 }
 
+int64_t step_host_bytes(const struct step *step, const int64_t *count)
+{
+    if (!step->access.windows)
+        return step_bytes(step, count);
+    struct tile tile = {0};
+    FOR_EACH_AXIS (axis, step->order.set)
+        tile.count[axis] = count[axis];
+    const struct box box = access_box(&step->access, &tile),
+                     span = windows_span(step->access.windows, &box);
+    return box_count(&span) * dtype_size(step->dtype);
+}
+
 bool load_is_shareable(const struct step *step, const int64_t *count)
 {
-    return step->access.store->access != STORE_FORWARD &&
+    return step->access.store->access != STORE_FORWARD && !step->access.windows &&
            step_bytes(step, count) >= (int64_t)2 * LOAD_PIECE_BYTES;
 }
 
@@ -108,6 +151,8 @@ int step_count_uses(const struct pass *pass, const struct step *used)
 
 int64_t step_state_bytes(const struct step *step, const int64_t *count)
 {
+    if (step->kind == STEP_LOAD)
+        return step_host_bytes(step, count);
     if (step->kind != STEP_FOLD)
         return step_bytes(step, count);
     return tile_elements(count, step->args[0]->order.set & ~step->folded.set) *

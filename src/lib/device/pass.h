@@ -34,6 +34,18 @@ static inline void order_add(struct order *order, int axis)
     order->set |= AXIS(axis);
 }
 
+/* A store that only shows a table's elements again and again, at evenly spaced positions. */
+struct windows {
+    struct store *table;
+    const struct shape *table_shape;
+    const struct axis_map *maps;
+};
+
+/* The smallest box of the table that holds a box of the windows. */
+struct box windows_span(const struct windows *windows, const struct box *box);
+/* The strides, in elements of that span, of the box's axes. */
+void windows_strides(const struct windows *windows, const struct box *box, int64_t *strides);
+
 /* How a point of the loop space names an element of a store. */
 struct access {
     struct store *store;
@@ -44,6 +56,7 @@ struct access {
         *halo;        /* how far a box reaches past its tile, by loop axis; NULL for not at all */
     bool is_resident; /* the store lies in the device's own memory, and never crosses to the host */
     int64_t resident_offset;
+    const struct windows *windows; /* NULL unless the device spreads them out itself */
 };
 
 static inline int64_t access_halo(const struct access *access, int axis)
@@ -109,10 +122,10 @@ struct pass {
     struct access sink;
     struct side_output *sides;
     int side_count;
-    int64_t memory_bytes;      /* of one worker */
-    int64_t host_bytes;        /* through which its loads and results pass */
-    double nanoseconds;        /* estimated, on one core */
-    double device_nanoseconds; /* the part of that which is the device's, transfers included */
+    int64_t memory_bytes; /* of one worker */
+    int64_t host_bytes;   /* through which its loads and results pass */
+    double nanoseconds;   /* estimated, on one core */
+
     double matmul_flops;
 };
 
@@ -125,6 +138,16 @@ static inline bool step_loads_from_host(const struct step *step)
 static inline int64_t step_extent(const struct step *step, int axis, int64_t count)
 {
     return count + (step->kind == STEP_LOAD ? access_halo(&step->access, axis) : 0);
+}
+
+static inline bool step_loads_span(const struct step *step)
+{
+    return step_loads_from_host(step) && step->access.windows;
+}
+
+static inline bool step_has_own_state(const struct step *step)
+{
+    return step->kind == STEP_FOLD || step_loads_span(step);
 }
 
 struct tile {
@@ -143,7 +166,9 @@ int64_t pass_split_start(const struct pass *pass, int64_t split);
 /* Positive above the diagonal of a mirrored pass, negative below it, and else 0. */
 int64_t pass_side_of_diagonal(const struct pass *pass, const struct tile *tile);
 int64_t step_bytes(const struct step *step, const int64_t *count);
-/* A product's state is its result. */
+/* What the host reads for a load. */
+int64_t step_host_bytes(const struct step *step, const int64_t *count);
+/* A product's state is its result, and that of windows is their span. */
 int64_t step_state_bytes(const struct step *step, const int64_t *count);
 /* By the steps of its pass, and as an output. */
 int step_count_uses(const struct pass *pass, const struct step *used);

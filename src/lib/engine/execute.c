@@ -21,6 +21,7 @@ struct rooms {
 struct run {
     const struct pass *pass;
     struct execution *execution;
+    struct device *device;
     void *prepared;
     struct crew crew;
     struct scout scout;
@@ -73,10 +74,10 @@ static tnsr_status load(struct cursor *c, const struct step *step)
     if (store->access == STORE_FORWARD)
         TRY(turn_wait(&turn, &c->error));
     TRY(load_tile(step, &c->tile, c->worker->host + step->host_offset, c->run->crew.per_worker,
-                  c->run->execution->device->copy_plane, &c->error));
+                  c->run->device->copy_plane, &c->error));
     if (store->access == STORE_FORWARD)
         turn_pass(&turn);
-    c->bytes += step_bytes(step, c->tile.count);
+    c->bytes += step_host_bytes(step, c->tile.count);
     return TNSR_OK;
 }
 
@@ -88,8 +89,8 @@ static tnsr_status run_in_relay(struct cursor *c, const struct step *step)
     char *state = c->worker->host + step->state_offset, *carried = c->run->merged[step->index];
     TRY(turn_wait(&turn, &c->error));
     copy_bytes(state, carried, bytes);
-    TRY(c->run->execution->device->run(c->worker, step, &c->tile,
-                                       c->streamed_tile ? PHASE_NEXT : PHASE_FIRST, &c->error));
+    TRY(c->run->device->run(c->worker, step, &c->tile, c->streamed_tile ? PHASE_NEXT : PHASE_FIRST,
+                            &c->error));
     copy_bytes(carried, state, bytes);
     turn_pass(&turn);
     return TNSR_OK;
@@ -109,16 +110,16 @@ static tnsr_status run_steps(struct cursor *c, bool late, bool first)
         if (step->streamed && pass->scans && pass->splits > 1)
             TRY(run_in_relay(c, step));
         else
-            TRY(c->run->execution->device->run(c->worker, step, &c->tile,
-                                               step->streamed && !first ? PHASE_NEXT : PHASE_FIRST,
-                                               &c->error));
+            TRY(c->run->device->run(c->worker, step, &c->tile,
+                                    step->streamed && !first ? PHASE_NEXT : PHASE_FIRST,
+                                    &c->error));
     }
     return TNSR_OK;
 }
 
 static tnsr_status fetch(struct cursor *c, int64_t offset, int64_t bytes, const char **at)
 {
-    struct device *device = c->run->execution->device;
+    struct device *device = c->run->device;
     *at = c->worker->host + (device->works_in_place ? offset : 0);
     return device->fetch(c->worker, offset, bytes, &c->error);
 }
@@ -145,8 +146,7 @@ static tnsr_status write_mirrored(struct cursor *c, const char *values)
         strided_add(&walk, matrices, band.count[row] * rows, rows * columns);
         strided_add(&walk, band.count[row], rows, 1);
         strided_add(&walk, rows, 1, columns);
-        strided_copy(turned, values + done * size, &walk, size,
-                     c->run->execution->device->copy_plane);
+        strided_copy(turned, values + done * size, &walk, size, c->run->device->copy_plane);
         const struct box box = access_box(&pass->sink, &band);
         status = pass->sink.store->write(pass->sink.store, &box, turned, NULL, &c->error);
     }
@@ -157,7 +157,7 @@ static tnsr_status write_mirrored(struct cursor *c, const char *values)
 static tnsr_status write_step(struct cursor *c, const struct step *step, const struct access *sink,
                               const struct turn *turn)
 {
-    struct device *device = c->run->execution->device;
+    struct device *device = c->run->device;
     if (sink->is_resident) {
         TRY(device->keep(c->worker, step, sink, &c->tile, &c->error));
         return device->fetch(c->worker, 0, 0, &c->error);
@@ -188,7 +188,7 @@ static tnsr_status write_result(struct cursor *c)
 static tnsr_status merge_split(struct cursor *c, int64_t split)
 {
     const struct pass *pass = c->run->pass;
-    struct device *device = c->run->execution->device;
+    struct device *device = c->run->device;
     const struct turn turn = {c->pool, &c->run->merge_gate, c->task, c->task};
     TRY(turn_wait(&turn, &c->error));
     for (int i = 0; i < pass->step_count; i++) {
@@ -222,7 +222,7 @@ static tnsr_status report_progress(struct cursor *c)
 static tnsr_status run_task(struct cursor *c)
 {
     const struct pass *pass = c->run->pass;
-    struct device *device = c->run->execution->device;
+    struct device *device = c->run->device;
     const int64_t split = c->task % pass->splits, first = pass_split_start(pass, split),
                   end = pass_split_start(pass, split + 1);
     pass_place_tile(pass, &c->tile, pass->outer, c->result_tile = c->task / pass->splits);
@@ -258,7 +258,7 @@ static tnsr_status start_worker(struct cursor *c, struct arena *arena)
     const struct pass *pass = c->run->pass;
     c->tile = pass_full_tile(pass);
     TRY_ALLOC(c->held = ARENA_NEW(arena, int64_t, pass->step_count), &c->error);
-    struct device *device = c->run->execution->device;
+    struct device *device = c->run->device;
     struct room *room = &c->run->rooms->items[c->run->rooms_taken++];
     if (device->works_in_place && !room->memory)
         TRY_ALLOC(room->memory = bulk_alloc(room->bytes = pass->memory_bytes), &c->error);
@@ -273,7 +273,7 @@ static void note_failed_check(struct cursor *c)
     c->error.status = TNSR_ERROR_CHECK;
     pthread_mutex_lock(&run->progress_lock);
     if (!run->execution->failure.site || c->task < run->failed_task) {
-        run->execution->failure = failure_locate(c->worker, &c->tile, run->execution->device);
+        run->execution->failure = failure_locate(c->worker, &c->tile, run->device);
         run->failed_task = c->task;
     }
     pthread_mutex_unlock(&run->progress_lock);
@@ -355,10 +355,14 @@ static tnsr_status provide_scratch(struct plan *plan, struct arena *arena, tnsr_
     return TNSR_OK;
 }
 
+static struct device *device_of(const struct pass *pass, const struct execution *execution)
+{
+    return pass->device == execution->device ? execution->device : execution->fallback;
+}
+
 static struct crew crew_of(const struct plan *plan, int pass, const struct execution *execution)
 {
-    return plan_crew(plan, plan->passes[pass], execution->device, execution->threads,
-                     execution->memory);
+    return plan_crew(plan, plan->passes[pass], execution->threads, execution->memory);
 }
 
 /* The device answers for every pass before any is run. */
@@ -366,17 +370,24 @@ static tnsr_status prepare_device(const struct plan *plan, const struct executio
                                   void **prepared, struct arena *arena, tnsr_error *error)
 {
     struct device *device = execution->device;
-    for (int i = 0; i < plan->pass_count; i++)
-        TRY(device->prepare(device, plan->passes[i], arena, &prepared[i], error));
+    for (int i = 0; i < plan->pass_count; i++) {
+        struct device *own = device_of(plan->passes[i], execution);
+        TRY(own->prepare(own, plan->passes[i], arena, &prepared[i], error));
+    }
     if (!device->reserve)
         return TNSR_OK;
-    int *workers = ARENA_NEW(arena, int, plan->pass_count);
-    TRY_ALLOC(workers, error);
-    for (int i = 0; i < plan->pass_count; i++)
-        workers[i] = crew_of(plan, i, execution).workers;
-    return device->reserve(
-        device, &(struct device_needs){prepared, workers, plan->pass_count, plan->on_device.size},
-        arena, error);
+    void **its_passes = ARENA_NEW(arena, void *, plan->pass_count);
+    int *workers = ARENA_NEW(arena, int, plan->pass_count), count = 0;
+    TRY_ALLOC(its_passes && workers, error);
+    for (int i = 0; i < plan->pass_count; i++) {
+        if (plan->passes[i]->device != device)
+            continue;
+        its_passes[count] = prepared[i];
+        workers[count++] = crew_of(plan, i, execution).workers;
+    }
+    return device->reserve(device,
+                           &(struct device_needs){its_passes, workers, count, plan->on_device.size},
+                           arena, error);
 }
 
 static tnsr_status run_passes(struct plan *plan, struct execution *execution, struct arena *arena,
@@ -399,6 +410,7 @@ static tnsr_status run_passes(struct plan *plan, struct execution *execution, st
         const struct pass *pass = plan->passes[i];
         struct run run = {.pass = pass,
                           .execution = execution,
+                          .device = device_of(pass, execution),
                           .prepared = prepared[i],
                           .crew = crew_of(plan, i, execution),
                           .rooms = rooms,
@@ -408,8 +420,7 @@ static tnsr_status run_passes(struct plan *plan, struct execution *execution, st
                               pass->nanoseconds / total /
                               (double)pass_tiles(pass, pass->outer | pass->streamed)};
         struct arena scratch = {0};
-        fit_rooms(&run, max64(0, execution->memory - execution->memory / 8 - plan->in_memory.size -
-                                     run.crew.bytes));
+        fit_rooms(&run, max64(0, plan_budget(plan, execution->memory) - run.crew.bytes));
         const tnsr_status status = run_pass(&run, &scratch, error);
         arena_free(&scratch);
         TRY(status);

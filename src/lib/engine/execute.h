@@ -6,7 +6,7 @@
 #include "plan/plan.h"
 
 struct execution {
-    struct device *device;
+    struct device *device, *fallback; /* as in the plan's request */
     int threads;
     int64_t memory;
     /* Optional. `fraction` is of the whole plan, and `bytes` were moved since the last call. */

@@ -109,6 +109,10 @@ tnsr_status load_tile(const struct step *step, const struct tile *tile, char *to
     struct store *store = step->access.store;
     struct loading l = {step, access_box(&step->access, tile), to, copier};
     int64_t pieces = 1;
+    if (step->access.windows) {
+        const struct box span = windows_span(step->access.windows, &l.box);
+        return step->access.windows->table->read(step->access.windows->table, &span, to, error);
+    }
     if (step->turned || (readers > 1 && load_is_shareable(step, tile->count))) {
         choose_piece(&l);
         for (int i = 0; i < l.box.rank; i++)

@@ -1,20 +1,11 @@
 /* Picks the device for a graph, plans it and runs it. */
 #include "base/sizes.h"
 #include "base/spool.h"
+#include "engine/cards.h"
 #include "engine/execute.h"
 #include "engine/session.h"
 #include "vulkan/vulkan.h"
 #include <stdlib.h>
-
-/* For a driver to start, and to compile a kernel. */
-static const double DRIVER_SECONDS = 0.5, KERNEL_SECONDS = 0.03;
-/* The estimates are rough, so a card must promise to need at most this share of the CPU's time. */
-static const double WORTHY_SHARE = 0.8;
-
-struct roots {
-    const struct plan_root *items;
-    int count;
-};
 
 static tnsr_status report_progress(void *user, double fraction, int64_t bytes, tnsr_error *error)
 {
@@ -27,6 +18,7 @@ static tnsr_status run_plan(struct session *session, struct plan *plan, struct e
 {
     const struct settings *settings = &session->settings;
     *execution = (struct execution){.device = execution->device,
+                                    .fallback = session->cpu,
                                     .threads = (int)settings->threads.value,
                                     .memory = settings->memory,
                                     .progress = session->reporter.progress ? report_progress : NULL,
@@ -44,53 +36,9 @@ static tnsr_status run_plan(struct session *session, struct plan *plan, struct e
     return failure_describe(&execution->failure, session->destination, session->error);
 }
 
-static tnsr_status plan_for(struct session *session, struct device *device, struct roots roots,
-                            struct arena *arena, struct plan **plan)
-{
-    const struct plan_request request = {
-        .roots = roots.items,
-        .root_count = roots.count,
-        .device = device,
-        .memory = session->settings.memory,
-        .evaluator = device == session->cpu ? &session->graph.evaluator : NULL};
-    return plan_create(plan, arena, &request, session->error);
-}
-
-static int usable_threads(const struct session *session)
-{
-    return (int)min64(session->settings.threads.value, pool_default_threads());
-}
-
-static tnsr_status plan_for_vulkan(struct session *session, struct device *device,
-                                   struct roots roots, struct arena *arena, struct plan **plan)
-{
-    TRY(plan_for(session, device, roots, arena, plan));
-    for (int i = 0; i < (*plan)->pass_count; i++)
-        TRY(vulkan_check(device, (*plan)->passes[i], session->error));
-    return TNSR_OK;
-}
-
-static tnsr_status open_vulkan(struct session *session)
-{
-    const struct device_choice *choice = &session->settings.device;
-    if (session->vulkan)
-        return TNSR_OK;
-    struct arena *own;
-    TRY(arena_child(&own, &session->arena, session->error));
-    const tnsr_status status =
-        vulkan_open(&session->vulkan, own,
-                    choice->kind == DEVICE_AUTO ? VULKAN_UNASKED : choice->index, session->error);
-    if (status != TNSR_OK)
-        arena_free(own); /* and the drivers with it, before the CPU begins */
-    TRY(status);
-    if (choice->index == VULKAN_BEST)
-        vulkan_note_software(session->vulkan,
-                             &(struct notifier){session->reporter.advise, session->reporter.user});
-    return TNSR_OK;
-}
-
-static tnsr_status run_on_vulkan(struct session *session, struct roots roots, struct arena *arena,
-                                 struct plan *plan, struct execution *execution)
+static tnsr_status run_on_vulkan(struct session *session, const struct plan_request *work,
+                                 struct arena *arena, struct plan *plan,
+                                 struct execution *execution)
 {
     execution->device = session->vulkan;
     tnsr_status status = run_plan(session, plan, execution);
@@ -99,50 +47,12 @@ static tnsr_status run_on_vulkan(struct session *session, struct roots roots, st
         notify_verbose(&session->notifier, "%s; keeping only tiles on the device",
                        session->error->message);
         session->error->status = TNSR_OK;
-        TRY(plan_for_vulkan(session, session->vulkan, roots, arena, &plan));
+        TRY(cards_plan(session, session->vulkan, work, arena, &plan));
         status = run_plan(session, plan, execution);
     }
-    if (status == TNSR_OK)
+    if (status == TNSR_OK && !session->settings.explain)
         vulkan_notify_times(session->vulkan, &session->notifier);
     return status;
-}
-
-/* Fails with TNSR_ERROR_DEVICE unless the plan there, with its transfers, is the quicker. */
-static tnsr_status plan_if_quicker(struct session *session, struct device *device,
-                                   struct roots roots, double cpu_seconds, double start_seconds,
-                                   struct arena *arena, struct plan **plan)
-{
-    TRY(plan_for_vulkan(session, device, roots, arena, plan));
-    double seconds = start_seconds + plan_seconds(*plan, usable_threads(session));
-    for (int i = 0; i < (*plan)->pass_count; i++)
-        for (int s = 0; s < (*plan)->passes[i]->step_count; s++)
-            seconds += (*plan)->passes[i]->steps[s]->kind == STEP_LOAD ? 0 : KERNEL_SECONDS;
-    if (seconds > WORTHY_SHARE * cpu_seconds)
-        return fail_device(session->error, "it needs about %.2g s, and %s %.2g s", cpu_seconds,
-                           device->name, seconds);
-    notify_verbose(&session->notifier, "auto: the CPU needs about %.2g s, and %s %.2g s",
-                   cpu_seconds, device->name, seconds);
-    return TNSR_OK;
-}
-
-/* No driver is started unless a typical card would be worth it. */
-static tnsr_status plan_for_card(struct session *session, struct roots roots,
-                                 const struct plan *on_cpu, struct arena *arena, struct plan **plan)
-{
-    const double cpu_seconds = plan_seconds(on_cpu, usable_threads(session)),
-                 start_seconds = session->vulkan ? 0 : DRIVER_SECONDS;
-    struct device *typical;
-    if (cpu_seconds <= start_seconds + KERNEL_SECONDS)
-        return fail_device(session->error,
-                           "it needs about %.2g s, which is less than a GPU takes to start",
-                           cpu_seconds);
-    if (!session->vulkan) {
-        TRY(vulkan_imagine_card(&typical, arena, session->error));
-        TRY(plan_if_quicker(session, typical, roots, cpu_seconds, start_seconds, arena, plan));
-        TRY(open_vulkan(session));
-    }
-    return plan_if_quicker(session, session->vulkan, roots, cpu_seconds, start_seconds, arena,
-                           plan);
 }
 
 static bool can_run_again(const struct plan *plan, const struct store *sink)
@@ -155,22 +65,27 @@ static bool can_run_again(const struct plan *plan, const struct store *sink)
     return sink->access != STORE_FORWARD;
 }
 
-static tnsr_status choose_and_run(struct session *session, struct roots roots, struct arena *arena)
+static tnsr_status choose_and_run(struct session *session, const struct plan_request *work,
+                                  struct arena *arena)
 {
     struct execution execution = {0};
     struct plan *on_cpu, *on_vulkan;
     if (session->settings.device.kind == DEVICE_VULKAN) {
-        TRY(open_vulkan(session));
-        TRY(plan_for_vulkan(session, session->vulkan, roots, arena, &on_vulkan));
-        return run_on_vulkan(session, roots, arena, on_vulkan, &execution);
+        TRY(cards_open_named(session));
+        TRY(cards_plan(session, session->vulkan, work, arena, &on_vulkan));
+        return run_on_vulkan(session, work, arena, on_vulkan, &execution);
     }
-    TRY(plan_for(session, session->cpu, roots, arena, &on_cpu));
+    TRY(plan_create(&on_cpu, arena, work, session->error));
     if (session->settings.device.kind == DEVICE_AUTO) {
-        if (plan_for_card(session, roots, on_cpu, arena, &on_vulkan) == TNSR_OK) {
-            const tnsr_status status = run_on_vulkan(session, roots, arena, on_vulkan, &execution);
+        tnsr_status status = cards_plan_if_quicker(session, work, on_cpu, arena, &on_vulkan);
+        if (status == TNSR_ERROR_USAGE)
+            return status;
+        if (status == TNSR_OK) {
+            status = run_on_vulkan(session, work, arena, on_vulkan, &execution);
             if (status != TNSR_ERROR_DEVICE ||
-                (execution.started && !can_run_again(on_cpu, roots.items[0].sink)))
+                (execution.started && !can_run_again(on_cpu, work->roots[0].sink)))
                 return status;
+            cards_give_up(session);
             notify(&session->notifier, "warning: %s; starting again on the CPU",
                    session->error->message);
         } else {
@@ -195,7 +110,12 @@ tnsr_status engine_run_all(struct session *session, struct node *const *nodes,
                              sinks[i]->label, dtype_name(nodes[i]->held), SHAPE_TEXT(nodes[i]));
     }
     struct arena arena = {0};
-    const tnsr_status status = choose_and_run(session, (struct roots){roots, count}, &arena);
+    const struct plan_request work = {.roots = roots,
+                                      .root_count = count,
+                                      .device = session->cpu,
+                                      .memory = session->settings.memory,
+                                      .evaluator = &session->graph.evaluator};
+    const tnsr_status status = choose_and_run(session, &work, &arena);
     arena_free(&arena);
     return status;
 }

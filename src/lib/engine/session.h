@@ -21,6 +21,7 @@ struct reporter {
     void *user;
     /* Takes a result that has no output, in place of standard output. One of several has a name. */
     tnsr_status (*show)(struct session *, struct node *, const char *name);
+    const char *program; /* tnsr's own file, which can be started for a self-test */
 };
 
 struct session {
@@ -32,7 +33,8 @@ struct session {
     struct read_options reading;
     tnsr_error *error;
     struct device *cpu, *vulkan;
-    struct remote *remote; /* NULL until a URL is met */
+    struct acquaintance *card; /* NULL until one is wanted */
+    struct remote *remote;     /* NULL until a URL is met */
     struct selection *selections;
     struct input_file *files, *streams;
     int file_count;

@@ -220,7 +220,7 @@ static bool is_better_alone(const struct use *use, const struct placing *p)
 bool contraction_fits(const struct use *use)
 {
     const struct planner *planner = use->draft->planner;
-    const double share = (double)tiling_share(planner, 4);
+    const double share = (double)tiling_share(use->draft, 4);
     struct placing p = {0};
     if (!try_placing(use, &p))
         return false;
@@ -237,7 +237,7 @@ bool contraction_fits(const struct use *use)
                                                 dtype_size(use->term->node->held)))
         return bytes <= 2 * share;
     return bytes <= (tiles_at_grain(&p) < FEW_TILES
-                         ? fmin(share, 8 * (double)planner->request.device->preferred_tile_bytes)
+                         ? fmin(share, 8 * (double)use->draft->pass->device->preferred_tile_bytes)
                          : share);
 }
 

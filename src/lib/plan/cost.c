@@ -108,7 +108,8 @@ static double runs_cost(const struct store *store, const struct mean_box *box, b
 }
 
 /* Windows overlap, so they read less than they give, and the time goes into spreading it out. */
-static double windows_cost(const struct gathered_recipe *recipe, const struct mean_box *box)
+static double windows_cost(const struct gathered_recipe *recipe, const struct mean_box *box,
+                           bool spreads)
 {
     struct mean_box span = {recipe->table_shape.rank, recipe->table_shape.dims};
     double elements = 1;
@@ -120,10 +121,17 @@ static double windows_cost(const struct gathered_recipe *recipe, const struct me
             (box->count[i] - 1) * box->step[i] * (double)map->step / (double)map->divisor;
         elements *= box->count[i];
     }
+    if (!spreads)
+        return runs_cost(recipe->table, &span, false);
     const double bytes = elements * dtype_size(recipe->table->dtype);
     return runs_cost(recipe->table, &span, false) +
            elements / box->count[box->rank - 1] * MEMORY_RUN +
            bytes * (bytes > CACHE_BYTES ? UNCACHED_BYTE : MEMORY_BYTE);
+}
+
+static double spreading_cost(const struct pass *pass, double elements)
+{
+    return elements * 2 * ELEMENT_OP * pass->device->work_factor;
 }
 
 static double access_cost(const struct pass *pass, const struct access *access, const int64_t *tile,
@@ -133,13 +141,17 @@ static double access_cost(const struct pass *pass, const struct access *access, 
         return chunked_cost(pass, access, tile);
     const struct gathered_recipe *recipe = gathered_store_recipe(access->store);
     struct mean_box box = {access->rank, access->dims};
+    double elements = 1;
     for (int i = 0; i < access->rank; i++) {
         const struct coordinate *at = &access->coordinates[i];
         box.count[i] = mean_count(pass, tile, at->axis) + (double)access_halo(access, at->axis);
         box.step[i] = fabs((double)at->step);
+        elements *= box.count[i];
     }
+    if (recipe && access->is_resident)
+        return spreading_cost(pass, elements);
     if (recipe && box.rank > recipe->table_shape.rank)
-        return windows_cost(recipe, &box);
+        return windows_cost(recipe, &box, !access->windows);
     return runs_cost(access->store, &box, writes) *
            (access->is_resident ? pass->device->work_factor : 1);
 }
@@ -162,6 +174,13 @@ static double executions(const struct pass *pass, const struct step *step, const
     return count;
 }
 
+static double flop_factor(const struct device *device, const struct step *step)
+{
+    if (dtype_size(step->dtype) == 8)
+        return device->wide_flop_factor;
+    return dtype_size(step->args[0]->dtype) == 2 ? device->narrow_flop_factor : 1;
+}
+
 static double work(const struct pass *pass, const struct step *step, const int64_t *tile)
 {
     const double results = mean_elements(pass, tile, step->order.set);
@@ -176,8 +195,7 @@ static double work(const struct pass *pass, const struct step *step, const int64
     if (step->kind == STEP_FOLD)
         return (fold_effort(step->fold) * operands + 10 * results) * op;
     const double depth = mean_elements(pass, tile, step->inner_axes),
-                 flop = device->flop_nanoseconds *
-                        (dtype_size(step->dtype) == 8 ? device->wide_flop_factor : 1);
+                 flop = device->flop_nanoseconds * flop_factor(device, step);
     return results * (2 * depth * flop + fmax(depth / SUMMED_IN_REGISTERS, 1) * 4 * op) +
            (operands + mean_elements(pass, tile, step->args[1]->order.set)) * PACKED_ELEMENT *
                device->work_factor;
@@ -190,10 +208,15 @@ double cost_of_step(const struct pass *pass, const struct step *step, const int6
 
 double cost_sent_bytes(const struct pass *pass, const struct step *step, const int64_t *tile)
 {
-    return step_loads_from_host(step)
-               ? executions(pass, step, tile) * mean_elements(pass, tile, step->order.set) *
-                     dtype_size(step->dtype)
-               : 0;
+    int64_t mean[MAX_AXES];
+    if (!step_loads_from_host(step))
+        return 0;
+    if (!step->access.windows)
+        return executions(pass, step, tile) * mean_elements(pass, tile, step->order.set) *
+               dtype_size(step->dtype);
+    FOR_EACH_AXIS (axis, step->order.set)
+        mean[axis] = (int64_t)ceil(mean_count(pass, tile, axis));
+    return executions(pass, step, tile) * (double)step_host_bytes(step, mean);
 }
 
 double cost_crossing_bytes(const struct pass *pass, const int64_t *tile)
@@ -216,9 +239,14 @@ static double cost_of_all(const struct pass *pass, const int64_t *tile, bool wit
     if (with_host || pass->sink.is_resident)
         cost += cost_tiles(pass, tile, pass->result->order.set) *
                 access_cost(pass, &pass->sink, tile, true);
-    for (int i = 0; i < pass->step_count; i++)
-        if (with_host || !step_loads_from_host(pass->steps[i]))
-            cost += cost_of_step(pass, pass->steps[i], tile);
+    for (int i = 0; i < pass->step_count; i++) {
+        const struct step *step = pass->steps[i];
+        if (with_host || !step_loads_from_host(step))
+            cost += cost_of_step(pass, step, tile);
+        if (step_loads_span(step))
+            cost += executions(pass, step, tile) *
+                    spreading_cost(pass, mean_elements(pass, tile, step->order.set));
+    }
     return cost;
 }
 
@@ -266,8 +294,12 @@ double cost_host_bytes(const struct pass *pass, const int64_t *tile)
     double loads = 0, result = pass->sink.is_resident ? 0 : buffer_bytes(pass->result, tile);
     for (int i = 0; i < pass->side_count; i++)
         result = fmax(result, buffer_bytes(pass->sides[i].step, tile));
-    for (int i = 0; i < pass->step_count; i++)
-        loads += step_loads_from_host(pass->steps[i]) ? buffer_bytes(pass->steps[i], tile) : 0;
+    for (int i = 0; i < pass->step_count; i++) {
+        const struct step *step = pass->steps[i];
+        if (step_loads_from_host(step))
+            loads += step->access.windows ? (double)step_host_bytes(step, tile)
+                                          : buffer_bytes(step, tile);
+    }
     return fmax(loads, result);
 }
 
@@ -277,6 +309,8 @@ double cost_tile_bytes(const struct pass *pass, const int64_t *tile)
     for (int i = 0; i < pass->step_count; i++) {
         const struct step *step = pass->steps[i];
         bytes += buffer_bytes(step, tile);
+        if (step_loads_span(step))
+            bytes += (double)step_host_bytes(step, tile);
         if (step->kind == STEP_FOLD)
             bytes += cost_elements(tile, step->args[0]->order.set & ~step->folded.set) *
                          (double)fold_state_bytes(step->fold) +

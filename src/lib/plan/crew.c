@@ -24,7 +24,8 @@ static struct demand demand_of(const struct pass *pass, const struct device *dev
         if (!step_loads_from_host(step))
             continue;
         const int64_t chunk = store_chunk_bytes(step->access.store),
-                      bytes = step_bytes(step, pass->tile), piece = max64(chunk, LOAD_PIECE_BYTES);
+                      bytes = step_host_bytes(step, pass->tile),
+                      piece = max64(chunk, LOAD_PIECE_BYTES);
         demand.scratch = max64(demand.scratch, step->turned ? min64(bytes, piece) : 2 * chunk);
         demand.helper_bytes = max64(demand.helper_bytes, 2 * chunk + piece);
         if (load_is_shareable(step, pass->tile))
@@ -50,12 +51,17 @@ static int64_t rounds_of_blocks(struct crew crew, int64_t tasks, int64_t blocks)
     return ceil_div(tasks, crew.workers) * ceil_div(blocks, crew.per_worker);
 }
 
-struct crew plan_crew(const struct plan *plan, const struct pass *pass, const struct device *device,
-                      int threads, int64_t memory)
+int64_t plan_budget(const struct plan *plan, int64_t memory)
 {
+    return (memory - memory / 8 - plan->in_memory.size) / (plan->is_shared ? 2 : 1);
+}
+
+struct crew plan_crew(const struct plan *plan, const struct pass *pass, int threads, int64_t memory)
+{
+    const struct device *device = pass->device;
     const int64_t blocks = cost_blocks(pass, pass->tile),
                   tasks = pass_tiles(pass, pass->outer) * pass->splits,
-                  budget = memory - memory / 8 - plan->in_memory.size;
+                  budget = plan_budget(plan, memory);
     const struct demand demand = demand_of(pass, device, blocks);
     const int64_t most =
         max64(1, min64(min64(budget / max64(1, demand.tile_bytes + demand.scratch), tasks),
@@ -72,14 +78,19 @@ struct crew plan_crew(const struct plan *plan, const struct pass *pass, const st
     return best;
 }
 
-double plan_seconds(const struct plan *plan, int threads)
+double plan_seconds(const struct plan *plan, const struct device *device,
+                    const struct device *timed, int threads)
 {
     double nanoseconds = 0;
     for (int i = 0; i < plan->pass_count; i++) {
-        const struct pass *pass = plan->passes[i];
-        const double serial = pass->device->own.tile_bytes ? pass->device_nanoseconds : 0;
-        nanoseconds += serial + (pass->nanoseconds - serial) /
-                                    (double)min64(threads, pass->device->most_workers);
+        struct pass pass = *plan->passes[i];
+        if (pass.device == device) {
+            pass.device = timed;
+            pass.nanoseconds = cost_of_pass(&pass, pass.tile);
+        }
+        const double serial = pass.device->own.tile_bytes ? cost_on_device(&pass, pass.tile) : 0;
+        nanoseconds += serial + (pass.nanoseconds - serial) /
+                                    (double)min64(threads, pass.device->most_workers);
     }
     return nanoseconds / 1e9;
 }

@@ -28,7 +28,8 @@ tnsr_status draft_open(struct draft **out, struct planner *planner, struct term 
         pass->outer |= AXIS(axis);
         draft->grain[axis] = min64(grain[i], pass->extent[axis]);
     }
-    pass->device = planner->request.device;
+    pass->device = placement_of(planner, term, to->intermediate);
+    placement_note_access(draft, to->intermediate);
     TRY(draft_add_buffer(draft, pass->outer, term->node->held));
     const struct sight sight = sight_of_node(term->node, at);
     return draft_use(&draft->root, draft, term, &sight, true);
@@ -119,7 +120,7 @@ bool draft_is_full(const struct draft *draft)
     enum { FEW_BUFFERS = 8 };
     return draft->buffer_count >= MOST_BUFFERS || draft->use_count >= MOST_USES ||
            (draft->buffer_count > FEW_BUFFERS &&
-            draft->least_bytes > (double)tiling_share(draft->planner, 4));
+            draft->least_bytes > (double)tiling_share(draft, 4));
 }
 
 bool draft_only_copies(const struct draft *draft)

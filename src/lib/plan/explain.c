@@ -20,10 +20,11 @@ static void describe_step(char *line, const struct step *step)
     for (int i = 0; i < step->arg_count; i++)
         text_append(line, LINE, " %%%d", step->args[i]->index);
     text_append(line, LINE, " -> %s%s", dtype_name(step->dtype),
-                step->streamed                                 ? ", across tiles"
-                : step->turned                                 ? ", rearranged"
-                : step->kind == STEP_LOAD && step->access.halo ? ", with a halo"
-                                                               : "");
+                step->streamed                                    ? ", across tiles"
+                : step->turned                                    ? ", rearranged"
+                : step->kind == STEP_LOAD && step->access.windows ? ", spread out on the device"
+                : step->kind == STEP_LOAD && step->access.halo    ? ", with a halo"
+                                                                  : "");
     const char *separator = ": ";
     for (int i = 0; step->kind == STEP_MAP && i < step->program.count; i++) {
         if (step->program.code[i].arg_count == 0)
@@ -36,16 +37,17 @@ static void describe_step(char *line, const struct step *step)
 void plan_explain(const struct plan *plan, const struct device *device, int threads, int64_t memory,
                   const struct notifier *out)
 {
-    int64_t peak = 0;
+    int64_t peaks[2] = {0}; /* of the fallback, and of the device */
     notify(out, "device: %s", device->name);
     notify(out, "passes: %d", plan->pass_count);
     for (int p = 0; p < plan->pass_count; p++) {
         const struct pass *pass = plan->passes[p];
-        const struct crew crew = plan_crew(plan, pass, device, threads, memory);
+        const struct crew crew = plan_crew(plan, pass, threads, memory);
         const int rank = (int)min64(pass->rank, TNSR_MAX_RANK);
-        notify(out, "pass %d: loop %s, tile %s, tiles %" PRId64 ", threads %d", p + 1,
+        notify(out, "pass %d: loop %s, tile %s, tiles %" PRId64 ", threads %d%s", p + 1,
                dims_format(rank, pass->extent).text, dims_format(rank, pass->tile).text,
-               pass_tiles(pass, pass->outer | pass->streamed), crew.workers * crew.per_worker);
+               pass_tiles(pass, pass->outer | pass->streamed), crew.workers * crew.per_worker,
+               pass->device == device ? "" : ", on the CPU");
         for (int s = 0; s < pass->step_count; s++) {
             char line[LINE] = "";
             describe_step(line, pass->steps[s]);
@@ -56,10 +58,10 @@ void plan_explain(const struct plan *plan, const struct device *device, int thre
         for (const struct side_output *side = pass->sides; side < pass->sides + pass->side_count;
              side++)
             notify(out, "  write %%%d to %s", side->step->index, side->sink.store->label);
-        peak = max64(peak, crew.bytes);
+        peaks[pass->device == device] = max64(peaks[pass->device == device], crew.bytes);
     }
     notify(out, "memory: %" PRId64 " KiB of %" PRId64 " KiB allowed",
-           ceil_div(peak + plan->in_memory.size, KIB), memory / KIB);
+           ceil_div(peaks[0] + peaks[1] + plan->in_memory.size, KIB), memory / KIB);
     if (device->own.tile_bytes)
         notify(out, "resident on the device: %" PRId64 " KiB of %" PRId64 " KiB",
                ceil_div(plan->on_device.size, KIB), device->own.resident_bytes / KIB);

@@ -50,7 +50,7 @@ static tnsr_status align_input(struct draft *d, const struct step *user, struct 
     struct step copy = {.kind = STEP_MAP, .dtype = (*input)->dtype};
     for (int i = 0; i < user->order.rank; i++)
         order_add(&copy.order, own->set & AXIS(user->order.axes[i]) ? user->order.axes[i] : -1);
-    if (d->planner->request.device->gathers_freely || own->rank < 2 ||
+    if (d->pass->device->gathers_freely || own->rank < 2 ||
         copy.order.axes[own->rank - 1] == own->axes[own->rank - 1])
         return TNSR_OK;
     TRY(append_input(d, &copy, *input, *shift, &copy.program.result));
@@ -64,8 +64,8 @@ static bool is_fused(const struct draft *d, const struct value *value, const str
 {
     return value->kind != VALUE_STEP &&
            (value->step == step || value->kind == VALUE_CONSTANT ||
-            (!value->needs_buffer && (value->step->order.set == step->order.set ||
-                                      d->planner->request.device->gathers_freely)));
+            (!value->needs_buffer &&
+             (value->step->order.set == step->order.set || d->pass->device->gathers_freely)));
 }
 
 static tnsr_status add_operand_steps(struct draft *d, struct value *value, const struct step *step)
@@ -194,7 +194,7 @@ tnsr_status fuse_steps(struct draft *draft, struct value *root)
     for (int i = 0; i < pass->side_count; i++)
         TRY(add_step(draft, draft->side_values[i]));
     pass->result = root->step;
-    if (!draft->planner->request.device->gathers_freely)
+    if (!draft->pass->device->gathers_freely)
         turn_loads(pass);
     for (int i = 0; i < pass->step_count; i++)
         pass->steps[i]->late = pass->streamed && !pass->scans && !pass->steps[i]->streamed;

@@ -6,7 +6,7 @@
 #include "plan/planner.h"
 #include "store/gathered.h"
 
-enum { DEEPEST_NESTING = 4 };
+enum { DEEPEST_NESTING = 4, WIDE_OVERLAP = 32 };
 /* Each read of a computed store is planned anew. */
 static const double PLANNING_NANOSECONDS = 20000;
 
@@ -14,7 +14,8 @@ struct opening {
     struct planner *planner;
     struct term *outermost; /* which holds the intermediates */
     struct draft **writers;
-    double share; /* of its elements, that are needed */
+    double share;    /* of its elements, that are needed */
+    bool may_reside; /* only the device will read its table */
 };
 
 static tnsr_status open_gather(const struct opening *o, struct term *term, int depth);
@@ -56,14 +57,21 @@ static tnsr_status store_operand(const struct opening *o, struct term *operand, 
     for (int i = 0; i < region.counts.rank; i++)
         region.part[i] = (struct coordinate){i, 0, 1};
     TRY(intermediate_open(&to, planner, operand->node->held, &region));
+    to.intermediate->is_used_by_host = !o->may_reside;
     TRY(draft_open(&writer, planner, operand, NULL, &to));
     TRY_ALLOC(ARENA_GROW(planner->arena, holder->held, holder->held_count), planner->error);
     holder->held[holder->held_count++] = to.intermediate;
-    to.intermediate->is_read_by_host = true;
+
     writer->next = *o->writers;
     *o->writers = writer;
     *out = to.store;
     return TNSR_OK;
+}
+
+/* Each tile's span would then repeat much of its neighbours'. */
+static bool has_wide_overlap(const struct opening *o, const struct node *node)
+{
+    return o->share * (double)node_count(node) >= WIDE_OVERLAP * (double)node_count(node->args[0]);
 }
 
 static tnsr_status open_operand(const struct opening *o, struct term *term, int index, int depth,
@@ -71,6 +79,8 @@ static tnsr_status open_operand(const struct opening *o, struct term *term, int 
 {
     struct term *operand = term->args[index];
     const enum node_kind kind = operand->node->kind;
+    if (o->may_reside && (!operand->store || has_wide_overlap(o, term->node)))
+        return store_operand(o, operand, out);
     if (kind == NODE_CONCAT && !operand->store)
         TRY(joining_try(o->planner, operand));
     if (kind == NODE_GATHER && operand->users == 1 && depth < DEEPEST_NESTING &&
@@ -100,12 +110,33 @@ static tnsr_status open_gather(const struct opening *o, struct term *term, int d
     return gathered_store_open(&term->store, o->planner->arena, &recipe, o->planner->error);
 }
 
+bool gathering_is_of_windows(const struct device *device, const struct node *node)
+{
+    bool is =
+        device->spreads_windows && node->kind == NODE_GATHER && node->rank > node->args[0]->rank;
+    for (int i = 0; is && i < node->rank; i++) {
+        const struct axis_map *map = &node->gathering->maps[i];
+        is = map->kind == MAP_COMPUTED && map->edge == EDGE_NEVER && map->divisor == 1 &&
+             map->step > 0 && __builtin_popcount(map->feeds) == 1;
+    }
+    return is;
+}
+
 tnsr_status gathering_open(struct planner *planner, struct term *term, struct draft **writers)
 {
+    const struct device *device = planner->request.device;
+    const struct node *table = term->node->args[0];
     struct opening opening = {planner, term, writers};
-    for (const struct use *use = term->uses; use; use = use->sibling)
-        opening.share +=
-            cost_elements(use->draft->pass->extent, sight_order(&use->sight, ALL_AXES).set) /
-            (double)node_count(term->node);
+    opening.may_reside =
+        gathering_is_of_windows(device, term->node) &&
+        node_count(table) <= device->own.resident_bytes / 4 / dtype_size(table->held);
+    for (const struct use *use = term->uses; use; use = use->sibling) {
+        opening.share += use_elements(use) / (double)node_count(term->node);
+        opening.may_reside &=
+            use->draft->pass->device == device && !use->sight.is_reshaped && !use->sight.spread;
+    }
+    /* A few windows are not worth a copy of all the table. */
+    opening.may_reside &=
+        opening.share * (double)node_count(term->node) >= (double)node_count(table) / 2;
     return open_gather(&opening, term, 0);
 }

@@ -81,8 +81,9 @@ tnsr_status intermediate_of_uses(struct draft **writer, struct planner *planner,
     TRY(intermediate_open(&to, planner, uses->term->node->held, &region));
     for (struct use *use = uses; use; use = use->sibling) {
         use->stored = to.intermediate;
+        placement_note_access(use->draft, to.intermediate);
         to.intermediate->readers++;
-        to.intermediate->is_read_by_host |= use->sight.spread != NULL;
+        to.intermediate->is_used_by_host |= use->sight.spread != NULL;
     }
     return draft_open(writer, planner, uses->term, region.part, &to);
 }
@@ -125,7 +126,7 @@ static bool occupy(struct scratch *scratch, struct intermediate *intermediate, i
 tnsr_status intermediate_place(struct planner *planner, struct intermediate *intermediate)
 {
     if (intermediate->scratch ||
-        (!intermediate->is_read_by_host && occupy(&planner->plan->on_device, intermediate,
+        (!intermediate->is_used_by_host && occupy(&planner->plan->on_device, intermediate,
                                                   planner->request.device->own.resident_bytes)) ||
         occupy(&planner->plan->in_memory, intermediate, planner->request.memory / 2) ||
         occupy(&planner->plan->on_disk, intermediate, INT64_MAX))

@@ -3,6 +3,7 @@
  * reads them from rows 0, 1 and 2 on. */
 #include "base/sizes.h"
 #include "plan/planner.h"
+#include "store/gathered.h"
 #include "store/reshaped.h"
 
 enum { WIDEST_HALO = 8 };
@@ -36,6 +37,26 @@ static tnsr_status reshape_store(struct planner *planner, const struct use *use,
     return reshaped_store_open(store, planner->arena, *store, &reshaping, planner->error);
 }
 
+/* Windows cross the link as the span that holds them, unless that has more, or come from a table
+ * that is resident. */
+static tnsr_status find_windows(const struct use *use, struct access *access)
+{
+    struct planner *planner = use->draft->planner;
+    const struct pass *pass = use->draft->pass;
+    const struct gathered_recipe *recipe = gathered_store_recipe(access->store);
+    const struct windows windows = {recipe->table, &recipe->table_shape, recipe->gathering->maps};
+    struct tile whole = {0};
+    COPY_ITEMS(whole.count, pass->extent, pass->rank);
+    const struct box box = access_box(access, &whole), span = windows_span(&windows, &box);
+    for (int i = 0; i < use->term->held_count; i++)
+        if (use->term->held[i]->store == recipe->table)
+            intermediate_note_residence(planner, use->term->held[i], access);
+    if (access->is_resident || box_count(&span) <= box_count(&box))
+        TRY_ALLOC(access->windows = arena_copy(planner->arena, &windows, 1, sizeof windows),
+                  planner->error);
+    return TNSR_OK;
+}
+
 static tnsr_status access_of_use(struct planner *planner, const struct use *use,
                                  struct access *access)
 {
@@ -47,6 +68,8 @@ static tnsr_status access_of_use(struct planner *planner, const struct use *use,
     intermediate_note_residence(planner, use->stored, access);
     if (sight->spread || (sight->is_reshaped && !access->store->flat))
         return reshape_store(planner, use, &access->store);
+    if (!use->stored && gathering_is_of_windows(use->draft->pass->device, use->term->node))
+        return find_windows(use, access);
     if (!use->stored || sight->is_reshaped)
         return TNSR_OK;
     struct coordinate *within = ARENA_NEW(planner->arena, struct coordinate, sight->rank);

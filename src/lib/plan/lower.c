@@ -159,7 +159,7 @@ static struct order order_of_axes(const struct coordinate *at, int count)
 static bool is_narrow_operand(const struct draft *d, const struct value *value)
 {
     return value->kind == VALUE_OP && value->node && value->node->op == OP_CONVERT &&
-           d->planner->request.device->narrow_products >> value->args[0]->step->dtype & 1;
+           d->pass->device->narrow_products >> value->args[0]->step->dtype & 1;
 }
 
 static const struct use *behind_views(const struct use *use)

@@ -80,6 +80,8 @@ static tnsr_status divert_sink(struct draft *d, struct draft **copy)
         region.part[i] = (struct coordinate){i, 0, 1};
     TRY(intermediate_open(&d->to, planner, final.store->dtype, &region));
     TRY(draft_open(copy, planner, d->root->term, NULL, &final));
+    placement_note_access(d, d->to.intermediate);
+    placement_note_access(*copy, d->to.intermediate);
     (*copy)->root->stored = d->to.intermediate;
     d->to.intermediate->readers++;
     return draft_list((*copy)->root);
@@ -193,6 +195,7 @@ tnsr_status plan_create(struct plan **plan, struct arena *arena, const struct pl
         if (node_count(request->roots[i].node) > 0)
             TRY(add_root(&planner, request->roots[i]));
     TRY(survey_graph(&planner));
+    placement_survey(&planner);
     TRY(sweep_terms(&planner));
     for (struct draft *draft = planner.drafts; draft; draft = draft->next)
         if (draft->root)

@@ -21,7 +21,7 @@ struct intermediate {
     struct scratch *scratch;       /* NULL until it has a place */
     int64_t offset, bytes;
     int readers;          /* the loads of it that are in no pass yet */
-    bool is_read_by_host; /* through another store, so that it cannot be resident */
+    bool is_used_by_host; /* through another store, or by the CPU: it cannot be resident */
 };
 
 struct plan {
@@ -29,6 +29,7 @@ struct plan {
     int pass_count;
     struct intermediate *intermediates;
     struct scratch on_device, in_memory, on_disk;
+    bool is_shared; /* between the device and its fallback, which each have half of the memory */
 };
 
 struct plan_root {
@@ -41,6 +42,7 @@ struct plan_request {
         *roots; /* all sinks but the first must be flat, and take boxes in any order */
     int root_count;
     const struct device *device;
+    const struct device *fallback; /* optional: the CPU, for what the device cannot compute */
     int64_t memory;
     /* Optional. With it, the parts of a join may be computed as they are read. */
     const struct evaluator *evaluator;
@@ -63,9 +65,13 @@ struct crew {
     int64_t bytes;  /* that they hold in all */
 };
 
-struct crew plan_crew(const struct plan *plan, const struct pass *pass, const struct device *device,
-                      int threads, int64_t memory);
-/* An estimate. Threads share the host's part, and a device's unless it has memory of its own. */
-double plan_seconds(const struct plan *plan, int threads);
+/* What the tiles in flight may take of that memory. */
+int64_t plan_budget(const struct plan *plan, int64_t memory);
+struct crew plan_crew(const struct plan *plan, const struct pass *pass, int threads,
+                      int64_t memory);
+/* An estimate, in which `device` has the speeds of `timed`; both may be NULL. Threads share the
+ * host's part, and a device's unless it has memory of its own. */
+double plan_seconds(const struct plan *plan, const struct device *device,
+                    const struct device *timed, int threads);
 
 #endif

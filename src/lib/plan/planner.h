@@ -33,7 +33,9 @@ struct term {
     /* Nanoseconds for an element: its own work, and that with the work that only it needs. */
     double own_cost, private_cost;
     double alone_cost; /* what it would cost more in a pass of its own */
-    int64_t *grain;    /* the extents of the smallest box that is got at a fair cost */
+    double card_cost;  /* see placement.c; both are 0 unless the request has a fallback */
+    bool needs_cpu;
+    int64_t *grain; /* the extents of the smallest box that is got at a fair cost */
     bool reads_chunks;
     struct use *uses;
     int use_count;
@@ -136,6 +138,16 @@ static inline const struct step *use_load(const struct use *use)
     return (use->value->shift ? use->value->args[0] : use->value)->step;
 }
 
+/* placement.c: which device computes what. */
+void placement_survey(struct planner *planner);
+/* For a draft that writes the term to an intermediate, or to the plan's sink if that is NULL. */
+const struct device *placement_of(const struct planner *planner, const struct term *term,
+                                  const struct intermediate *to);
+/* Whether the term belongs on the other device than the use's draft. */
+bool placement_forbids(const struct use *use);
+/* For each draft that reads or writes it, before it has a place. It may be NULL. */
+void placement_note_access(const struct draft *draft, struct intermediate *intermediate);
+
 /* sight.c */
 struct sight sight_of_node(const struct node *node, const struct coordinate *at);
 /* The loop axes, among `only`, in the order in which the sight has them. */
@@ -203,6 +215,8 @@ tnsr_status joining_try(struct planner *planner, struct term *term);
 tnsr_status joining_open_computed(struct store **out, struct planner *planner,
                                   struct term *const *operand);
 
+/* Whether the device spreads such windows out itself, from the span of a tile's. */
+bool gathering_is_of_windows(const struct device *device, const struct node *node);
 /* gathering.c: gives a gather its store. `writers` gets the drafts that must run before it is read.
  */
 tnsr_status gathering_open(struct planner *planner, struct term *term, struct draft **writers);
@@ -250,7 +264,7 @@ struct tiling {
 
 /* The bytes of a tile that takes one of that many parts of the memory. None takes over a quarter.
  */
-int64_t tiling_share(const struct planner *planner, int64_t parts);
+int64_t tiling_share(const struct draft *draft, int64_t parts);
 struct tiling tiling_choose(const struct draft *draft, unsigned respected);
 /* Fixes the tile, the splits and the steps' places in memory. */
 tnsr_status tiling_apply(const struct draft *draft, const struct tiling *tiling);

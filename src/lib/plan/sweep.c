@@ -120,7 +120,7 @@ static bool is_blocked(const struct use *use)
     struct sight_room room;
     if (node->kind == NODE_CONSTANT)
         return false;
-    if (use->sight.spread)
+    if (use->sight.spread || placement_forbids(use))
         return true;
     if (node->kind == NODE_CONCAT)
         return !takes_parts(use);

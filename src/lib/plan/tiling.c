@@ -88,6 +88,22 @@ static void note_grain(struct search *s, const struct access *access, int64_t *t
     }
 }
 
+/* A tile that cut small windows would send their span once for each piece. */
+static axis_set window_axes(const struct pass *pass, const struct access *access)
+{
+    enum { LARGEST_WINDOW = 1 << 14 };
+    const struct axis_map *maps = access->windows->maps;
+    axis_set axes = 0;
+    for (int i = 0; i < access->rank; i++) {
+        for (int other = 0; other < i; other++) {
+            const int a = access->coordinates[i].axis, b = access->coordinates[other].axis;
+            if (a >= 0 && b >= 0 && maps[i].feeds == maps[other].feeds)
+                axes |= AXIS(pass->extent[a] <= pass->extent[b] ? a : b);
+        }
+    }
+    return cost_elements(pass->extent, axes) <= LARGEST_WINDOW ? axes : 0;
+}
+
 static void smallest_tile(struct search *s, int64_t *tile)
 {
     const struct pass *pass = s->pass;
@@ -101,6 +117,8 @@ static void smallest_tile(struct search *s, int64_t *tile)
     for (int index = -1; index < pass->step_count; index++) {
         if (index >= 0 && pass->steps[index]->kind == STEP_LOAD)
             note_grain(s, &pass->steps[index]->access, copies_source ? tile : NULL);
+        if (index >= 0 && step_loads_span(pass->steps[index]))
+            whole |= window_axes(pass, &pass->steps[index]->access);
         if (forward_access(s, index))
             whole |= uncuttable(pass, forward_access(s, index),
                                 index < 0 ? !pass->scans : pass->steps[index]->late);
@@ -110,19 +128,34 @@ static void smallest_tile(struct search *s, int64_t *tile)
     make_stretches(s, tile);
 }
 
+/* Tiles of few rows would send the rows of windows again and again. Past a little of that, a tile
+ * is held to cost as many times more, whatever its long rows save the host. */
+static double overlap_factor(const struct pass *pass, const int64_t *tile)
+{
+    const double borne = 1.25;
+    double factor = 1;
+    for (int i = 0; i < pass->step_count; i++)
+        if (step_loads_span(pass->steps[i]))
+            factor = fmax(factor, cost_sent_bytes(pass, pass->steps[i], tile) / borne /
+                                      cost_sent_bytes(pass, pass->steps[i], pass->extent));
+    return factor;
+}
+
 /* The cost, plus what threads would lose by waiting for the last of too few tasks. */
 static double rank_tile(const struct search *s, const int64_t *tile)
 {
     const double tasks = cost_tiles(s->pass, tile, s->pass->outer) *
                          (double)cost_blocks(s->pass, tile) *
                          fmin(cost_tiles(s->pass, tile, s->pass->streamed), 1.5);
-    return cost_of_pass(s->pass, tile) * (1 + 0.25 / tasks);
+    return cost_of_pass(s->pass, tile) * (1 + 0.25 / tasks) * overlap_factor(s->pass, tile);
 }
 
-int64_t tiling_share(const struct planner *planner, int64_t parts)
+int64_t tiling_share(const struct draft *draft, int64_t parts)
 {
-    return min64(planner->request.memory / parts / planner->request.device->memory_copies,
-                 planner->request.device->largest_tile_bytes);
+    const struct device *device = draft->pass->device;
+    const int64_t devices = draft->planner->plan->is_shared ? 2 : 1;
+    return min64(draft->planner->request.memory / devices / parts / device->memory_copies,
+                 device->largest_tile_bytes);
 }
 
 /* A tile's bytes, to hold against those shares. In a device's own memory, the largest tile that it
@@ -132,7 +165,7 @@ static double weigh(const struct search *s, const int64_t *tile)
     const double bytes = cost_tile_bytes(s->pass, tile),
                  own = (double)s->pass->device->own.tile_bytes;
     return own > 0 ? fmax(cost_host_bytes(s->pass, tile),
-                          bytes / own * (double)tiling_share(s->draft->planner, 4))
+                          bytes / own * (double)tiling_share(s->draft, 4))
                    : bytes;
 }
 
@@ -140,20 +173,20 @@ static double weigh(const struct search *s, const int64_t *tile)
  * must earn its memory, and more so past the size at which sixteen threads still have work. */
 static bool is_worth(const struct search *s, const int64_t *tile, double gain)
 {
-    const struct planner *planner = s->draft->planner;
+    const struct draft *draft = s->draft;
     const double bytes = weigh(s, tile);
     /* Where even the smallest tile is large, as with a huge top-k, a little more is no burden. */
     if (gain > SMALL_GAIN && bytes <= 1.125 * s->least_bytes)
         return true;
-    if (bytes > (double)tiling_share(planner, 4))
+    if (bytes > (double)tiling_share(draft, 4))
         return false;
     /* A card has few workers, and is full only with a large product. */
     if (s->pass->device->own.tile_bytes && gain > SMALL_GAIN / 4)
         return true;
-    if (bytes / (double)cost_blocks(s->pass, tile) > (double)tiling_share(planner, 16))
+    if (bytes / (double)cost_blocks(s->pass, tile) > (double)tiling_share(draft, 16))
         return gain > LARGE_GAIN;
-    return gain > (bytes <= (double)planner->request.device->preferred_tile_bytes ? -SMALL_GAIN
-                                                                                  : SMALL_GAIN);
+    return gain >
+           (bytes <= (double)s->pass->device->preferred_tile_bytes ? -SMALL_GAIN : SMALL_GAIN);
 }
 
 static bool can_halve(const struct search *s, const int64_t *tile, int axis)
@@ -207,7 +240,7 @@ static bool improve(const struct search *s, int64_t *tile, bool by_trading)
 static void fill_share(const struct search *s, int64_t *tile)
 {
     const struct pass *pass = s->pass;
-    const double room = (double)tiling_share(s->draft->planner, 4) / weigh(s, tile);
+    const double room = (double)tiling_share(s->draft, 4) / weigh(s, tile);
     for (int axis = 0; axis < pass->rank && room > 1 && room < 2; axis++) {
         int64_t trial[MAX_AXES];
         COPY_ITEMS(trial, tile, pass->rank);
@@ -299,15 +332,14 @@ static void make_square(const struct search *s, axis_set axes, int64_t *tile)
 struct tiling tiling_choose(const struct draft *draft, unsigned respected)
 {
     const struct pass *pass = draft->pass;
-    const struct planner *planner = draft->planner;
     struct search search = {.draft = draft, .pass = pass, .respected = respected};
     struct tiling tiling;
     smallest_tile(&search, search.smallest);
     search.least_bytes = weigh(&search, search.smallest);
-    const bool is_trivial = weigh(&search, pass->extent) <=
-                                (double)min64(tiling_share(planner, 16),
-                                              planner->request.device->preferred_tile_bytes) &&
-                            cost_of_pass(pass, pass->extent) < TRIVIAL_NANOSECONDS;
+    const bool is_trivial =
+        weigh(&search, pass->extent) <=
+            (double)min64(tiling_share(draft, 16), pass->device->preferred_tile_bytes) &&
+        cost_of_pass(pass, pass->extent) < TRIVIAL_NANOSECONDS;
     COPY_ITEMS(tiling.tile, is_trivial ? pass->extent : search.smallest, MAX_AXES);
     try_whole_rows(&search, tiling.tile, descend(&search, tiling.tile));
     if ((tiling.mirrored = mirrorable_axes(&search)))
@@ -321,7 +353,7 @@ struct tiling tiling_choose(const struct draft *draft, unsigned respected)
                                         ceil_div(pass->extent[axis], tiling.tile[axis])),
                                EDGE));
     tiling.cost = cost_of_pass(pass, tiling.tile);
-    tiling.fits = weigh(&search, tiling.tile) <= (double)tiling_share(planner, 4);
+    tiling.fits = weigh(&search, tiling.tile) <= (double)tiling_share(draft, 4);
     return tiling;
 }
 
@@ -372,7 +404,7 @@ static void lay_out_host(struct pass *pass)
         struct step *step = pass->steps[i];
         step->host_offset = pass->device->works_in_place ? step->offset : loads;
         if (step_loads_from_host(step))
-            loads += round_up(step_bytes(step, pass->tile), BUFFER_ALIGNMENT);
+            loads += round_up(step_host_bytes(step, pass->tile), BUFFER_ALIGNMENT);
         if (step->streamed && pass->splits > 1)
             leaving = max64(leaving, step_state_bytes(step, pass->tile));
     }
@@ -388,13 +420,13 @@ tnsr_status tiling_apply(const struct draft *draft, const struct tiling *tiling)
     COPY_ITEMS(pass->tile, tiling->tile, pass->rank);
     pass->mirrored = tiling->mirrored;
     pass->nanoseconds = tiling->cost;
-    pass->device_nanoseconds = cost_on_device(pass, pass->tile);
+
     pass->splits = choose_splits(pass);
     for (int i = 0; i < pass->step_count; i++) {
         struct step *step = pass->steps[i];
         step->state_offset = step->offset = pass->memory_bytes;
         pass->memory_bytes += round_up(step_bytes(step, pass->tile), BUFFER_ALIGNMENT);
-        if (step->kind == STEP_FOLD) {
+        if (step_has_own_state(step)) {
             step->state_offset = pass->memory_bytes;
             pass->memory_bytes += round_up(step_state_bytes(step, pass->tile), BUFFER_ALIGNMENT);
         }

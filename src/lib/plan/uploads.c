@@ -18,7 +18,7 @@ bool upload_serves_several_drafts(struct planner *planner, const struct term *te
     bool is_shared = false;
     double used = 0;
     for (const struct use *use = term->uses; use && room > 0; use = use->sibling) {
-        if (use->sight.spread)
+        if (use->sight.spread || use->draft->pass->device != planner->request.device)
             return false;
         is_shared |= use->draft != term->uses->draft;
         used += use_elements(use) * dtype_size(term->node->held);

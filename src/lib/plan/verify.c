@@ -69,10 +69,13 @@ static const char *check_step(const struct pass *pass, const struct step *step, 
             "a late step has no streamed axis");
     REQUIRE(step->offset >= *end, "buffers do not overlap");
     *end = step->offset + step_bytes(step, pass->tile);
-    if (step->kind == STEP_FOLD) {
+    if (step_has_own_state(step)) {
         REQUIRE(step->state_offset >= *end, "buffers do not overlap");
         *end = step->state_offset + step_state_bytes(step, pass->tile);
     }
+    REQUIRE(step->kind != STEP_LOAD || !step->access.is_resident ||
+                pass->device->own.resident_bytes,
+            "the device alone reads what is resident");
     const char *broken = step->kind == STEP_LOAD ? check_access(pass, &step->access) : NULL;
     for (int i = 0; i < step->arg_count && !broken; i++)
         broken = check_operand(pass, step, i);
@@ -96,6 +99,8 @@ static const char *check_pass(const struct pass *pass)
         const char *broken = check_step(pass, pass->steps[i], &end);
         REQUIRE(!broken, broken);
     }
+    REQUIRE(!sink->is_resident || pass->device->own.resident_bytes,
+            "the device alone writes what is resident");
     REQUIRE(end <= pass->memory_bytes, "buffers lie within a worker's memory");
     REQUIRE(pass->result->dtype == sink->store->dtype &&
                 pass->result->order.set == (pass->outer | (pass->scans ? pass->streamed : 0)),
@@ -182,7 +187,7 @@ static tnsr_status audit_read(struct audit *audit, const struct plan *plan, int 
     history->was_read = true;
     if (gathered && gathered->list)
         TRY(audit_read(audit, plan, pass, gathered->list, false, error));
-    return gathered ? audit_read(audit, plan, pass, gathered->table, false, error) : TNSR_OK;
+    return gathered ? audit_read(audit, plan, pass, gathered->table, on_device, error) : TNSR_OK;
 }
 
 static tnsr_status audit_stores(struct audit *audit, const struct plan *plan, tnsr_error *error)

@@ -1,9 +1,10 @@
-/* Compiled pipelines, kept from run to run in a file for each device and driver. Drivers trust what
- * they are given, so the file begins with a checksum. Any trouble with it only costs the time to
- * compile. */
+/* What is kept from run to run for each device and driver: compiled pipelines, and the verdict of
+ * the self-test. Drivers trust what they are given, so each file begins with a checksum. Any
+ * trouble with one only costs the time to make it again. */
 #include <fcntl.h>
 #include <libdeflate.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include "base/outfile.h"
@@ -13,90 +14,137 @@
 /* A cache that has grown past this starts afresh. */
 enum { LARGEST_CACHE = 16 << 20 };
 
-struct cache {
-    const struct gpu *gpu;
-    char *path; /* NULL where the user has no folder for it */
-    size_t loaded_bytes;
-};
-
-static char *cache_path(const struct gpu *gpu, struct arena *arena)
+/* NULL where the user has no folder for it. */
+static char *cache_path(struct arena *arena, const char *kind, const struct card *card,
+                        uint32_t key)
 {
     const char *base = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
-    const VkPhysicalDeviceProperties *own = &gpu->can.properties;
     const bool has_base = base && *base == '/';
     if (!has_base && !(home && *home == '/'))
         return NULL;
-    return arena_printf(arena, "%s%s/tnsr/pipelines-%04x-%04x-%08x", has_base ? base : home,
-                        has_base ? "" : "/.cache", own->vendorID, own->deviceID,
-                        libdeflate_crc32(own->driverVersion, own->pipelineCacheUUID, VK_UUID_SIZE));
+    return arena_printf(arena, "%s%s/tnsr/%s-%04x-%04x-%08x", has_base ? base : home,
+                        has_base ? "" : "/.cache", kind, card->vendor, card->model, key);
 }
 
-/* Leaves `info` empty unless the file is whole. */
-static void load(const char *path, struct arena *arena, VkPipelineCacheCreateInfo *info)
+/* NULL unless the file is whole. */
+static const void *read_checked(const char *path, struct arena *arena, size_t *bytes)
 {
-    const int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    const int fd = path ? open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
     struct stat status;
-    uint32_t *file;
+    uint32_t *file = NULL;
+    *bytes = 0;
     if (fd < 0)
-        return;
+        return NULL;
     if (fstat(fd, &status) == 0 && status.st_size > (int64_t)sizeof *file &&
         status.st_size <= LARGEST_CACHE && (file = arena_alloc(arena, status.st_size, 1)) &&
         fd_read_fully(fd, file, status.st_size) == status.st_size &&
-        *file == libdeflate_crc32(1, file + 1, (size_t)status.st_size - sizeof *file)) {
-        info->pInitialData = file + 1;
-        info->initialDataSize = (size_t)status.st_size - sizeof *file;
-    }
+        *file == libdeflate_crc32(1, file + 1, (size_t)status.st_size - sizeof *file))
+        *bytes = (size_t)status.st_size - sizeof *file;
     close(fd);
+    return *bytes ? file + 1 : NULL;
 }
 
-static void save(const struct cache *cache, struct arena *arena)
+static void make_folders(char *path)
 {
-    const struct gpu *gpu = cache->gpu;
+    for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = '\0';
+        mkdir(path, 0700);
+    }
+}
+
+static void write_checked(char *path, struct arena *arena, const void *data, size_t bytes)
+{
+    const uint32_t sum = libdeflate_crc32(1, data, bytes);
     struct outfile *out;
     struct stat old;
-    uint32_t *file;
-    size_t bytes;
-    if (vk.vkGetPipelineCacheData(gpu->device, gpu->cache, &bytes, NULL) != VK_SUCCESS ||
-        bytes == cache->loaded_bytes || !(file = arena_alloc(arena, 1, sizeof *file + bytes)) ||
-        vk.vkGetPipelineCacheData(gpu->device, gpu->cache, &bytes, file + 1) != VK_SUCCESS ||
-        (lstat(cache->path, &old) == 0 && !S_ISREG(old.st_mode)))
-        return;
-    *file = libdeflate_crc32(1, file + 1, bytes);
-    for (char *slash = cache->path; (slash = strchr(slash + 1, '/')); *slash = '/') {
-        *slash = '\0';
-        mkdir(cache->path, 0700);
-    }
     tnsr_error ignored;
-    if (outfile_open(&out, arena, cache->path, NULL, &ignored) == TNSR_OK &&
-        out->bytes.write(&out->bytes, 0, file, (int64_t)(sizeof *file + bytes), &ignored) ==
-            TNSR_OK)
+    if (!path || (lstat(path, &old) == 0 && !S_ISREG(old.st_mode)))
+        return;
+    make_folders(path);
+    if (outfile_open(&out, arena, path, NULL, &ignored) == TNSR_OK &&
+        out->bytes.write(&out->bytes, 0, &sum, sizeof sum, &ignored) == TNSR_OK &&
+        out->bytes.write(&out->bytes, sizeof sum, data, (int64_t)bytes, &ignored) == TNSR_OK)
         outfile_publish(out, false, NULL, &ignored);
 }
 
-static void close_cache(void *object)
+struct pipelines {
+    const struct gpu *gpu;
+    char *path;
+    size_t loaded_bytes;
+};
+
+static void close_pipelines(void *object)
 {
-    const struct cache *cache = object;
+    const struct pipelines *kept = object;
+    const struct gpu *gpu = kept->gpu;
     struct arena arena = {0};
-    if (cache->path)
-        save(cache, &arena);
+    size_t bytes;
+    void *data;
+    if (gpu->instance.is_abandoned)
+        return;
+    if (vk.vkGetPipelineCacheData(gpu->device, gpu->cache, &bytes, NULL) == VK_SUCCESS &&
+        bytes != kept->loaded_bytes && (data = arena_alloc(&arena, 1, bytes)) &&
+        vk.vkGetPipelineCacheData(gpu->device, gpu->cache, &bytes, data) == VK_SUCCESS)
+        write_checked(kept->path, &arena, data, bytes);
     arena_free(&arena);
-    vk.vkDestroyPipelineCache(cache->gpu->device, cache->gpu->cache, NULL);
+    vk.vkDestroyPipelineCache(gpu->device, gpu->cache, NULL);
 }
 
 tnsr_status gpu_open_cache(struct gpu *gpu, struct arena *arena, tnsr_error *error)
 {
-    struct cache *cache = ARENA_NEW(arena, struct cache, 1);
+    const VkPhysicalDeviceProperties *own = &gpu->can.properties;
+    const uint32_t key = libdeflate_crc32(own->driverVersion, own->pipelineCacheUUID, VK_UUID_SIZE);
+    struct pipelines *kept = ARENA_NEW(arena, struct pipelines, 1);
     VkPipelineCacheCreateInfo info = {VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO};
     struct arena file = {0};
-    TRY_ALLOC(cache, error);
-    *cache = (struct cache){gpu, cache_path(gpu, arena)};
-    if (cache->path)
-        load(cache->path, &file, &info);
-    cache->loaded_bytes = info.initialDataSize;
+    TRY_ALLOC(kept, error);
+    *kept = (struct pipelines){gpu, cache_path(arena, "pipelines", &gpu->card, key)};
+    info.pInitialData = read_checked(kept->path, &file, &kept->loaded_bytes);
+    info.initialDataSize = kept->loaded_bytes;
     const VkResult result = vk.vkCreatePipelineCache(gpu->device, &info, NULL, &gpu->cache);
     arena_free(&file);
     if (result == VK_SUCCESS)
-        return arena_defer(arena, close_cache, cache, error);
+        return arena_defer(arena, close_pipelines, kept, error);
     gpu->cache = VK_NULL_HANDLE;
     return TNSR_OK;
+}
+
+bool verdict_load(struct verdict *verdict, const struct card *card)
+{
+    struct arena arena = {0};
+    size_t bytes;
+    const void *data = read_checked(cache_path(&arena, "verdict", card, card->key), &arena, &bytes);
+    const bool is_kept = bytes == sizeof *verdict;
+    zero_bytes(verdict, sizeof *verdict);
+    if (is_kept)
+        copy_bytes(verdict, data, sizeof *verdict);
+    verdict->card = *card;
+    for (int i = 0; i < FEATURE_COUNT; i++)
+        verdict->reasons[i][sizeof verdict->reasons[i] - 1] = '\0';
+    arena_free(&arena);
+    return is_kept;
+}
+
+void verdict_save(const struct verdict *verdict)
+{
+    struct arena arena = {0};
+    write_checked(cache_path(&arena, "verdict", &verdict->card, verdict->card.key), &arena, verdict,
+                  sizeof *verdict);
+    arena_free(&arena);
+}
+
+static void close_lock(void *fd)
+{
+    close((int)(intptr_t)fd);
+}
+
+void verdict_lock(const struct card *card, struct arena *arena)
+{
+    char *path = cache_path(arena, "lock", card, card->key);
+    if (!path)
+        return;
+    make_folders(path);
+    const int fd = open(path, O_RDWR | O_CREAT | O_NONBLOCK | O_CLOEXEC, 0600);
+    if (fd >= 0 && arena_defer(arena, close_lock, (void *)(intptr_t)fd, NULL) == TNSR_OK)
+        flock(fd, LOCK_EX);
 }

@@ -111,12 +111,27 @@ static void read_features(struct capabilities *can, VkPhysicalDevice device)
                                     version >= VK_API_VERSION_1_2 ? &can->features11 : NULL};
     vk.vkGetPhysicalDeviceFeatures2(device, &can->features);
     can->properties13.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_PROPERTIES;
+    can->properties12.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES;
+    can->properties12.pNext = version >= VK_API_VERSION_1_3 ? &can->properties13 : NULL;
     can->subgroups = (VkPhysicalDeviceSubgroupProperties){
         VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES,
-        version >= VK_API_VERSION_1_3 ? &can->properties13 : NULL};
+        version >= VK_API_VERSION_1_2 ? &can->properties12 : NULL};
     vk.vkGetPhysicalDeviceProperties2(
         device, &(VkPhysicalDeviceProperties2){VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2,
                                                &can->subgroups});
+}
+
+/* Where the widths cannot differ in how they treat subnormals, all that are offered must be asked.
+ */
+static struct float_controls float_controls_of(const VkPhysicalDeviceVulkan12Properties *p)
+{
+    const bool are_tied =
+        p->denormBehaviorIndependence != VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL;
+    return (struct float_controls){(are_tied ? 16 * p->shaderDenormPreserveFloat16 : 0) +
+                                       32 * p->shaderDenormPreserveFloat32 +
+                                       64 * p->shaderDenormPreserveFloat64,
+                                   32 * p->shaderSignedZeroInfNanPreserveFloat32 +
+                                       64 * p->shaderSignedZeroInfNanPreserveFloat64};
 }
 
 /* What other programs have taken of it is known only with an extension. */
@@ -176,6 +191,8 @@ tnsr_status capabilities_read(struct capabilities *can, const struct instance *i
     read_features(can, device);
     read_memory(can, device, extensions);
     read_identity(can, device, extensions);
+    queues_read(can, device);
+    can->float_controls = float_controls_of(&can->properties12);
     can->is_portability_subset = offers(extensions, "VK_KHR_portability_subset");
 #ifdef TNSR_COOPERATIVE
     if (offers(extensions, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME))
@@ -185,16 +202,45 @@ tnsr_status capabilities_read(struct capabilities *can, const struct instance *i
     return vulkan_result(result, "listing extensions", error);
 }
 
+feature_set capabilities_features(const struct capabilities *can)
+{
+    enum { TILED_GROUP_SIZE = 256 };
+    const VkPhysicalDeviceLimits *limits = &can->properties.limits;
+    const VkSubgroupFeatureFlags shuffles =
+        VK_SUBGROUP_FEATURE_BALLOT_BIT | VK_SUBGROUP_FEATURE_SHUFFLE_BIT;
+    const bool has_room = limits->maxComputeWorkGroupInvocations >= TILED_GROUP_SIZE &&
+                          limits->maxComputeWorkGroupSize[0] >= TILED_GROUP_SIZE &&
+                          limits->maxComputeSharedMemorySize >= 32 * KIB;
+    const bool lacks[FEATURE_COUNT] = {
+        [FEATURE_TRANSFER_QUEUE] = can->transfer_family.count == 0,
+        [FEATURE_SUBNORMALS] = !can->properties12.shaderDenormPreserveFloat32,
+        [FEATURE_I64] = !can->features.features.shaderInt64,
+        [FEATURE_F64] = !can->features.features.shaderFloat64,
+        [FEATURE_SUBGROUPS] = can->subgroups.subgroupSize < 4 ||
+                              (can->subgroups.supportedOperations & shuffles) != shuffles,
+        [FEATURE_TILED] = !has_room,
+        [FEATURE_COOPERATIVE_F16] = !has_room || !can->fragments[FRAGMENT_F16].m,
+        [FEATURE_COOPERATIVE_BF16] = !has_room || !can->fragments[FRAGMENT_BF16].m,
+        [FEATURE_COOPERATIVE_I8] =
+            !has_room || !(can->fragments[FRAGMENT_I8].m || can->fragments[FRAGMENT_U8].m)};
+    feature_set features = 0;
+    for (int i = 0; i < FEATURE_COUNT; i++)
+        features |= (feature_set)!lacks[i] << i;
+    return features;
+}
+
 static tnsr_status report_devices(struct arena *arena, device_reporter *report, void *user,
                                   bool *has_nvidia, tnsr_error *error)
 {
     static const char *const types[] = {"other", "integrated", "discrete", "virtual", "software"};
-    struct instance instance;
-    TRY(instance_open(&instance, arena, error));
-    for (uint32_t i = 0; i < instance.count; i++) {
+    struct instance *instance = ARENA_NEW(arena, struct instance, 1);
+    TRY_ALLOC(instance, error);
+    TRY(instance_open(instance, arena, error));
+    instance->has_served = true;
+    for (uint32_t i = 0; i < instance->count; i++) {
         struct capabilities can;
         char id[32], version[32];
-        TRY(capabilities_read(&can, &instance, i, error));
+        TRY(capabilities_read(&can, instance, i, error));
         *has_nvidia |= can.properties.vendorID == VENDOR_NVIDIA;
         snprintf(id, sizeof id, "vulkan:%u", i);
         snprintf(version, sizeof version, "%u.%u", VK_API_VERSION_MAJOR(can.properties.apiVersion),
@@ -216,6 +262,15 @@ static tnsr_status report_devices(struct arena *arena, device_reporter *report, 
     return TNSR_OK;
 }
 
+const char *vulkan_advise(bool has_nvidia)
+{
+    return has_nvidia || (access("/dev/nvidiactl", F_OK) != 0 && access("/dev/nvidia0", F_OK) != 0)
+               ? NULL
+               : "an NVIDIA card is here, but not its Vulkan driver; start a container with "
+                 "NVIDIA_DRIVER_CAPABILITIES=graphics,compute,utility, "
+                 "and give it libvulkan1, libegl1 and libxext6";
+}
+
 tnsr_status vulkan_report(device_reporter *report, void *user, const char **advice,
                           tnsr_error *error)
 {
@@ -223,11 +278,6 @@ tnsr_status vulkan_report(device_reporter *report, void *user, const char **advi
     bool has_nvidia = false;
     const tnsr_status status = report_devices(&arena, report, user, &has_nvidia, error);
     arena_free(&arena);
-    *advice =
-        has_nvidia || (access("/dev/nvidiactl", F_OK) != 0 && access("/dev/nvidia0", F_OK) != 0)
-            ? NULL
-            : "an NVIDIA card is here, but not its Vulkan driver; start a container with "
-              "NVIDIA_DRIVER_CAPABILITIES=graphics,compute,utility, "
-              "and give it libvulkan1, libegl1 and libxext6";
+    *advice = vulkan_advise(has_nvidia);
     return status;
 }

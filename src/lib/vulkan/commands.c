@@ -1,4 +1,7 @@
-/* Recording and submitting commands. */
+/* Recording and submitting commands. A fence may signal on a device that was lost, so the last
+ * command of each submission copies its serial number, and the host looks for the copy. */
+#include <inttypes.h>
+
 #include "base/sizes.h"
 #include "vulkan/gpu.h"
 
@@ -6,22 +9,26 @@ static void destroy_commands(void *object)
 {
     struct commands *commands = object;
     commands_wait(commands, NULL);
+    if (commands->gpu->instance.is_abandoned)
+        return;
     vk.vkDestroyQueryPool(commands->gpu->device, commands->stamps, NULL);
     vk.vkDestroyFence(commands->gpu->device, commands->fence, NULL);
     vk.vkDestroyCommandPool(commands->gpu->device, commands->pool, NULL);
 }
 
-tnsr_status commands_create(struct commands **out, struct gpu *gpu, struct arena *arena,
-                            tnsr_error *error)
+tnsr_status commands_create(struct commands **out, struct gpu *gpu, enum queue_kind kind,
+                            struct arena *arena, tnsr_error *error)
 {
     struct commands *c = *out = ARENA_NEW(arena, struct commands, 1);
     TRY_ALLOC(c, error);
-    *c = (struct commands){gpu,
-                           gpu->queues[atomic_fetch_add(&gpu->next_queue, 1) % gpu->queue_count]};
+    *c = (struct commands){gpu, queues_take(gpu, kind), kind != QUEUE_KERNELS};
+    TRY(buffer_create(&c->receipt, gpu, arena, 2 * sizeof(uint32_t), true, error));
+    zero_bytes(c->receipt->mapped, c->receipt->bytes);
     TRY(arena_defer(arena, destroy_commands, c, error));
-    const VkCommandPoolCreateInfo pool = {VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO, NULL,
-                                          VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
-                                          gpu->family};
+    const VkCommandPoolCreateInfo pool = {
+        VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO, NULL,
+        VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
+        (c->only_copies ? gpu->can.transfer_family : gpu->can.compute_family).index};
     TRY(vulkan_result(vk.vkCreateCommandPool(gpu->device, &pool, NULL, &c->pool),
                       "making a command pool", error));
     const VkCommandBufferAllocateInfo buffer = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
@@ -31,7 +38,7 @@ tnsr_status commands_create(struct commands **out, struct gpu *gpu, struct arena
     const VkQueryPoolCreateInfo stamps = {VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
                                           .queryType = VK_QUERY_TYPE_TIMESTAMP,
                                           .queryCount = MAX_STAMPS};
-    if (gpu->has_timestamps)
+    if (gpu->can.has_timestamps && !c->only_copies)
         TRY(vulkan_result(vk.vkCreateQueryPool(gpu->device, &stamps, NULL, &c->stamps),
                           "making timestamps", error));
     return vulkan_result(vk.vkCreateFence(gpu->device,
@@ -63,12 +70,14 @@ tnsr_status commands_begin(struct commands *commands, tnsr_error *error)
 static void barrier(const struct commands *commands, VkPipelineStageFlags stage,
                     VkAccessFlags access)
 {
-    const VkMemoryBarrier memory = {VK_STRUCTURE_TYPE_MEMORY_BARRIER, NULL,
-                                    VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT,
-                                    access};
-    vk.vkCmdPipelineBarrier(commands->buffer,
-                            VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT,
-                            stage, 0, 1, &memory, 0, NULL, 0, NULL);
+    VkMemoryBarrier memory = {VK_STRUCTURE_TYPE_MEMORY_BARRIER, NULL, VK_ACCESS_TRANSFER_WRITE_BIT,
+                              access};
+    VkPipelineStageFlags earlier = VK_PIPELINE_STAGE_TRANSFER_BIT;
+    if (!commands->only_copies) {
+        memory.srcAccessMask |= VK_ACCESS_SHADER_WRITE_BIT;
+        earlier |= VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT;
+    }
+    vk.vkCmdPipelineBarrier(commands->buffer, earlier, stage, 0, 1, &memory, 0, NULL, 0, NULL);
 }
 
 void commands_copy(struct commands *commands, const struct buffer *to, int64_t to_offset,
@@ -109,6 +118,8 @@ void commands_dispatch(struct commands *commands, const struct signature *signat
 
 tnsr_status commands_end(struct commands *commands, tnsr_error *error)
 {
+    commands_copy(commands, commands->receipt, sizeof(uint32_t), commands->receipt, 0,
+                  sizeof(uint32_t));
     barrier(commands, VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT);
     return vulkan_result(vk.vkEndCommandBuffer(commands->buffer), "recording", error);
 }
@@ -117,6 +128,9 @@ tnsr_status commands_submit(struct commands *commands, tnsr_error *error)
 {
     const VkSubmitInfo info = {VK_STRUCTURE_TYPE_SUBMIT_INFO, .commandBufferCount = 1,
                                .pCommandBuffers = &commands->buffer};
+    if (commands->gpu->instance.is_abandoned)
+        return fail_device(error, "%s: earlier work on it has hung", commands->gpu->card.name);
+    ++*(uint32_t *)commands->receipt->mapped;
     TRY(vulkan_result(vk.vkResetFences(commands->gpu->device, 1, &commands->fence),
                       "submitting work", error));
     pthread_mutex_lock(&commands->gpu->submit_lock);
@@ -128,12 +142,23 @@ tnsr_status commands_submit(struct commands *commands, tnsr_error *error)
 
 tnsr_status commands_wait(struct commands *commands, tnsr_error *error)
 {
+    struct gpu *gpu = commands->gpu;
+    const uint32_t *serials = (const uint32_t *)commands->receipt->mapped;
     if (!commands->in_flight)
         return TNSR_OK;
     commands->in_flight = false;
-    return vulkan_result(
-        vk.vkWaitForFences(commands->gpu->device, 1, &commands->fence, VK_TRUE, UINT64_MAX),
-        "waiting for work", error);
+    const VkResult result = vk.vkWaitForFences(gpu->device, 1, &commands->fence, VK_TRUE,
+                                               (uint64_t)gpu->wait_seconds * 1000000000);
+    if (result == VK_TIMEOUT) {
+        gpu->instance.is_abandoned = true;
+        return with_hint(fail_device(error, "%s: it did not finish its work in %" PRId64 " s",
+                                     gpu->card.name, gpu->wait_seconds),
+                         error, "if it is only slow, set TNSR_VULKAN=wait=SECONDS");
+    }
+    TRY(vulkan_result(result, "waiting for work", error));
+    return serials[1] == serials[0]
+               ? TNSR_OK
+               : fail_device(error, "%s: work that it reported as done was lost", gpu->card.name);
 }
 
 double commands_seconds(const struct commands *commands, int span)

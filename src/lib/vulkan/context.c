@@ -1,5 +1,6 @@
 #include "vulkan/context.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/text.h"
@@ -27,12 +28,16 @@ tnsr_status tnsr_context_create(tnsr_context **out, const char *device, tnsr_err
     tnsr_context *context = calloc(1, sizeof *context);
     TRY_ALLOC(context, error);
     context->references = 1;
-    const tnsr_status status = gpu_open(&context->gpu, &context->arena, (int)index, true, error);
+    tnsr_status status = gpu_choose(&context->gpu, &context->arena, (int)index, error);
     if (status == TNSR_OK)
-        *out = context;
-    else
+        status = gpu_open(context->gpu, &context->arena, true, error);
+    if (status != TNSR_OK) {
         context_release(context);
-    return status;
+        return status;
+    }
+    snprintf(context->id, sizeof context->id, "vulkan:%d", context->gpu->card.index);
+    *out = context;
+    return TNSR_OK;
 }
 
 void vulkan_note_software_context(const tnsr_context *context, const struct notifier *person)
@@ -91,11 +96,8 @@ tnsr_status residence_of(tnsr_context *context, tnsr_tensor *tensor, bool create
         return fail_usage(error, "the tensor is not resident; upload it first");
     struct residence *residence = malloc(sizeof *residence);
     TRY_ALLOC(residence, error);
-    *residence = (struct residence){{evict, context->gpu->id},
-                                    1,
-                                    .context = context,
-                                    .tensor = tensor,
-                                    .next = context->residences};
+    *residence = (struct residence){
+        {evict, context->id}, 1, .context = context, .tensor = tensor, .next = context->residences};
     context->references++;
     const tnsr_status status = buffer_create(&residence->buffer, context->gpu, &residence->arena,
                                              tnsr_tensor_nbytes(tensor), false, error);

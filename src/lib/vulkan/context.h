@@ -11,6 +11,7 @@ struct tnsr_context {
     bool freed; /* by its owner; sequences may still hold it */
     struct arena arena;
     struct gpu *gpu;
+    char id[24];
     struct residence *residences;
 };
 

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/sizes.h"
+#include "vulkan/spirv.h"
 #include "vulkan/steps.h"
 #include "vulkan/vulkan.h"
 
@@ -12,16 +13,30 @@ struct cached_pipeline {
     struct kernel_source source;
     tnsr_constant constants[MOST_CONSTANTS];
     VkPipeline pipeline;
+    bool keeps_subnormals;
 };
+
+static tnsr_status compile(struct vulkan_device *device, struct cached_pipeline *cached,
+                           struct arena *scratch, tnsr_error *error)
+{
+    struct kernel_source source = cached->source;
+    struct float_controls controls = device->gpu->can.float_controls;
+    if (!cached->keeps_subnormals)
+        controls.keep_subnormals = 0;
+    TRY(spirv_edit(&source, &controls, scratch, error));
+    return pipeline_create(&cached->pipeline, device->signature, device->arena, &source, error);
+}
 
 tnsr_status step_pipeline(struct vulkan_device *device, struct kernel_source source,
                           const uint32_t *constants, int count, VkPipeline *pipeline,
                           tnsr_error *error)
 {
     struct cached_pipeline wanted = {device->pipelines, source}, *found = device->pipelines;
+    wanted.keeps_subnormals = device->card.features & FEATURE(SUBNORMALS);
     for (int i = 0; i < count; i++)
         wanted.constants[i] = (tnsr_constant){(uint32_t)i, 4, constants[i]};
     while (found && !(found->source.bytes == source.bytes &&
+                      found->keeps_subnormals == wanted.keeps_subnormals &&
                       memcmp(found->constants, wanted.constants, sizeof wanted.constants) == 0 &&
                       memcmp(found->source.code, source.code, source.bytes) == 0))
         found = found->next;
@@ -31,8 +46,10 @@ tnsr_status step_pipeline(struct vulkan_device *device, struct kernel_source sou
                   error);
         found->source.constants = found->constants;
         found->source.constant_count = count;
-        TRY(pipeline_create(&found->pipeline, device->signature, device->arena, &found->source,
-                            error));
+        struct arena scratch = {0};
+        const tnsr_status status = compile(device, found, &scratch, error);
+        arena_free(&scratch);
+        TRY(status);
         device->pipelines = found;
     }
     *pipeline = found->pipeline;
@@ -55,46 +72,26 @@ void step_dispatch(struct vulkan_worker *worker, VkPipeline pipeline, VkDescript
                       push_bytes, grid);
 }
 
-tnsr_status step_check_lanes(const struct vulkan_device *device, bool with_i64, bool with_f64,
-                             tnsr_error *error)
+uint32_t step_lane_number(tnsr_dtype lane)
 {
-    if (!device->gpu)
-        return TNSR_OK;
-    const VkPhysicalDeviceFeatures *features = &device->gpu->can.features.features;
-    if (with_f64 && !features->shaderFloat64)
-        return fail_device(error, "%s: this needs f64, and the device lacks shaderFloat64",
-                           device->gpu->name);
-    if (with_i64 && !features->shaderInt64)
-        return fail_device(error,
-                           "%s: this needs 64-bit integers, and the device lacks shaderInt64",
-                           device->gpu->name);
-    return TNSR_OK;
+    static const uint32_t lanes[DTYPE_COUNT] = {
+        [TNSR_I32] = 0, [TNSR_I64] = 1, [TNSR_U64] = 2, [TNSR_F32] = 3, [TNSR_F64] = 4};
+    return lanes[lane];
 }
 
-static tnsr_status check_step(const struct vulkan_device *device, const struct step *step,
-                              tnsr_error *error)
+static tnsr_status prepare_step(struct vulkan_device *device, const struct pass *pass,
+                                const struct step *step, struct prepared_step *prepared,
+                                tnsr_error *error)
 {
-    if (dtype_is_complex(step->dtype))
-        return fail_device(error, "vulkan: complex numbers run only on the CPU");
-    if (step->kind == STEP_FOLD && vulkan_fold_number(step->fold->op) < 0)
-        return fail_device(error, "vulkan: %s runs only on the CPU",
-                           fold_table[step->fold->op].name);
-    if (step->kind == STEP_MAP)
-        return vulkan_map_check(device, step, error);
-    return step_check_lanes(
-        device, step->kind == STEP_MATMUL && (step->dtype == TNSR_I64 || step->dtype == TNSR_U64),
-        step->kind != STEP_LOAD && step->args[0]->dtype == TNSR_F64, error);
-}
-
-tnsr_status vulkan_check(const struct device *device, const struct pass *pass, tnsr_error *error)
-{
-    for (int i = 0; i < pass->step_count; i++) {
-        const tnsr_status status =
-            check_step((const struct vulkan_device *)device, pass->steps[i], error);
-        if (status != TNSR_OK)
-            return with_hint(status, error, "use --device cpu or --device auto");
+    switch (step->kind) {
+    case STEP_LOAD:
+        return step_loads_span(step) ? vulkan_windows_prepare(device, prepared, error) : TNSR_OK;
+    case STEP_MAP: return vulkan_map_prepare(device, pass, step, prepared, error);
+    case STEP_FOLD:
+        return (step_ranks(step) ? vulkan_top_prepare : vulkan_fold_prepare)(device, pass, step,
+                                                                             prepared, error);
+    default: return vulkan_product_prepare(device, pass, step, prepared, error);
     }
-    return TNSR_OK;
 }
 
 static tnsr_status vulkan_prepare(struct device *base, const struct pass *pass, struct arena *arena,
@@ -107,11 +104,7 @@ static tnsr_status vulkan_prepare(struct device *base, const struct pass *pass, 
     *prepared = (struct prepared_pass){device, pass, steps, pass->memory_bytes, pass->memory_bytes};
     for (int i = 0; i < pass->step_count; i++) {
         const struct step *step = pass->steps[i];
-        if (step->kind != STEP_LOAD)
-            TRY((step->kind == STEP_MAP ? vulkan_map_prepare
-                 : step->kind == STEP_FOLD
-                     ? vulkan_fold_prepare
-                     : vulkan_product_prepare)(device, pass, step, &steps[i], error));
+        TRY(prepare_step(device, pass, step, &steps[i], error));
         prepared->failure_offset =
             max64(prepared->failure_offset,
                   round_up(pass->memory_bytes + steps[i].scratch_bytes, ALIGNMENT));
@@ -138,7 +131,7 @@ void vulkan_notify_times(const struct device *base, const struct notifier *notif
     double ms[SPAN_KINDS];
     for (int span = 0; span < SPAN_KINDS; span++)
         ms[span] = (double)device->nanoseconds[span] / 1e6;
-    if (device->gpu->has_timestamps)
+    if (device->gpu->can.has_timestamps)
         notify_verbose(
             notifier,
             "device time: kernels %.3f ms, transfers %.3f ms; of the kernels, products %.3f ms, "
@@ -149,28 +142,20 @@ void vulkan_notify_times(const struct device *base, const struct notifier *notif
         notify_verbose(notifier, "matmul used cooperative matrices");
 }
 
-/* The speeds are a middling card's, and have not been measured. They err against it. */
-static struct device any_device(const char *name)
+double vulkan_seconds(const struct device *device, enum rate kind)
 {
-    return (struct device){.name = name,
-                           .preferred_tile_bytes = 64 * MIB,
-                           .tile_nanoseconds = 100000,
-                           .flop_nanoseconds = 0.0005,
-                           .wide_flop_factor = 32,
-                           .work_factor = 1,
-                           .most_workers = MAX_QUEUES,
-                           .memory_copies = 2,
-                           .gathers_freely = true,
-                           .copy_plane = plane_copy,
-                           .narrow_products =
-                               1U << TNSR_F16 | 1U << TNSR_BF16 | 1U << TNSR_I8 | 1U << TNSR_U8,
-                           .prepare = vulkan_prepare};
+    const enum span span = kind == RATE_LINK     ? SPAN_TRANSFERS
+                           : kind == RATE_MEMORY ? SPAN_MAPS
+                                                 : SPAN_PRODUCTS;
+    return (double)((const struct vulkan_device *)device)->nanoseconds[span] / 1e9;
 }
 
 /* Scratch space can be as large again as the tile, and every worker has a tile of its own. */
-static int64_t largest_tile(int64_t binding_bytes, int64_t memory_bytes)
+static int64_t largest_tile(const struct vulkan_device *device)
 {
-    return min64(min64(binding_bytes / 20 * 9, memory_bytes / 32), 256 * MIB);
+    const int64_t wanted = device->tuning.tile_mib ? device->tuning.tile_mib * MIB : 256 * MIB;
+    return min64(min64(device->card.binding_bytes / 20 * 9, device->card.memory_bytes / 32),
+                 wanted);
 }
 
 /* The tile does not follow what is free, so that other programs change a plan only where they must.
@@ -178,7 +163,7 @@ static int64_t largest_tile(int64_t binding_bytes, int64_t memory_bytes)
 static void give_own_memory(struct device *device, int64_t free_bytes)
 {
     const int64_t spare =
-        free_bytes - free_bytes / 16 - device->largest_tile_bytes * 2 * MAX_QUEUES;
+        free_bytes - free_bytes / 16 - device->largest_tile_bytes * 2 * device->most_workers;
     if (spare <= 0)
         return;
     device->own = (struct own_memory){spare, device->largest_tile_bytes, .link_nanoseconds = 0.1};
@@ -186,15 +171,74 @@ static void give_own_memory(struct device *device, int64_t free_bytes)
     device->work_factor = 0.02;
 }
 
-tnsr_status vulkan_imagine_card(struct device **out, struct arena *arena, tnsr_error *error)
+/* What the planner is told. The speeds are a middling card's, and only rank tiles. */
+static void describe(struct vulkan_device *device)
 {
-    const int64_t memory_bytes = 16384 * MIB;
+    const struct card *card = &device->card;
+    device->base = (struct device){
+        .name = card->name,
+        .preferred_tile_bytes = 64 * MIB,
+        .largest_tile_bytes = largest_tile(device),
+        .tile_nanoseconds = 100000,
+        .flop_nanoseconds = 0.0005,
+        .wide_flop_factor = 32,
+        .narrow_flop_factor = 1,
+        .work_factor = 1,
+        .most_workers = device->tuning.workers ? (int)device->tuning.workers : MAX_QUEUES,
+        .memory_copies = 2,
+        .gathers_freely = true,
+        .spreads_windows = card->features & FEATURE(WINDOWS),
+        .copy_plane = plane_copy,
+        .narrow_products = 1U << TNSR_F16 | 1U << TNSR_BF16 | 1U << TNSR_I8 | 1U << TNSR_U8,
+        .computes = vulkan_computes,
+        .prepare = vulkan_prepare};
+    vulkan_set_worker_functions(&device->base);
+    /* Any other device's memory is the host's, which --mem bounds. */
+    if (card->is_discrete || device->forced & FEATURE(RESIDENT))
+        give_own_memory(&device->base, card->free_bytes);
+    if (!(card->features & FEATURE(RESIDENT)))
+        device->base.own.resident_bytes = 0;
+}
+
+struct device vulkan_at_rates(const struct device *device, const double rates[RATE_COUNT])
+{
+    /* An operation of the cost model takes a core 0.1 ns, and is taken to move one f32. */
+    const double core_bytes_per_second = 4 / 0.1e-9;
+    struct device timed = *device;
+    timed.own.link_nanoseconds = 1e9 / rates[RATE_LINK];
+    timed.work_factor = core_bytes_per_second / rates[RATE_MEMORY];
+    timed.flop_nanoseconds = 1e9 / rates[RATE_F32];
+    timed.narrow_flop_factor = rates[RATE_F32] / rates[RATE_F16];
+    if (rates[RATE_F64] > 0)
+        timed.wide_flop_factor = rates[RATE_F32] / rates[RATE_F64];
+    return timed;
+}
+
+tnsr_status vulkan_imagine_card(struct device **out, struct arena *arena, const struct card *card,
+                                tnsr_error *error)
+{
+    static const struct card typical = {.name = "a typical card",
+                                        .is_discrete = true,
+                                        .offered = ALL_FEATURES,
+                                        .features = ALL_FEATURES,
+                                        .memory_bytes = 16384 * MIB,
+                                        .free_bytes = 16384 * MIB,
+                                        .binding_bytes = UINT32_MAX};
     struct vulkan_device *device = ARENA_NEW(arena, struct vulkan_device, 1);
     TRY_ALLOC(device, error);
-    device->base = any_device("a typical card");
-    device->base.largest_tile_bytes = largest_tile(UINT32_MAX, memory_bytes);
-    give_own_memory(*out = &device->base, memory_bytes);
+    device->card = card ? *card : typical;
+    TRY(tuning_from_environment(&device->tuning, error));
+    describe(device);
+    *out = &device->base;
     return TNSR_OK;
+}
+
+void vulkan_use_features(struct device *base, feature_set features, feature_set forced)
+{
+    struct vulkan_device *device = (struct vulkan_device *)base;
+    device->card.features = features & device->gpu->card.features;
+    device->forced = forced;
+    describe(device);
 }
 
 void vulkan_note_software(const struct device *device, const struct notifier *person)
@@ -209,22 +253,20 @@ bool vulkan_give_up_residence(struct device *device)
     return had;
 }
 
-tnsr_status vulkan_open(struct device **out, struct arena *arena, int index, tnsr_error *error)
+tnsr_status vulkan_open(struct device **out, struct arena *arena, int index, struct vetting vetting,
+                        tnsr_error *error)
 {
     struct vulkan_device *device = ARENA_NEW(arena, struct vulkan_device, 1);
     TRY_ALLOC(device, error);
-    TRY(gpu_open(&device->gpu, arena, index, false, error));
+    TRY(gpu_choose(&device->gpu, arena, index, error));
+    TRY(vetting.run(vetting.user, &device->gpu->card, error));
+    TRY(gpu_open(device->gpu, arena, false, error));
     TRY(signature_create(&device->signature, device->gpu, arena, 2, PUSH_BYTES, error));
-    const struct capabilities *can = &device->gpu->can;
     device->arena = arena;
-    device->base = any_device(device->gpu->name);
-    device->base.largest_tile_bytes =
-        largest_tile(can->properties.limits.maxStorageBufferRange, can->memory_bytes);
-    device->tunes_kernels = can->properties.deviceType != VK_PHYSICAL_DEVICE_TYPE_CPU;
-    vulkan_set_worker_functions(&device->base);
-    /* Any other device's memory is the host's, which --mem bounds. */
-    if (can->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU)
-        give_own_memory(&device->base, can->free_bytes);
+    device->card = device->gpu->card;
+    device->tuning = device->gpu->tuning;
+    device->tunes_kernels = !device->card.is_software;
+    describe(device);
     *out = &device->base;
     return TNSR_OK;
 }

@@ -31,28 +31,25 @@ struct call {
 
 static bool has_f64(const struct vulkan_device *device)
 {
-    return device->gpu->can.features.features.shaderFloat64;
+    return device->card.features & FEATURE(F64);
 }
 
 /* Teams take rows that lie in one piece. */
 static bool suits_teams(const struct vulkan_device *device, const struct pass *pass,
                         const struct step *step)
 {
-    const VkPhysicalDeviceSubgroupProperties *subgroups = &device->gpu->can.subgroups;
-    const VkSubgroupFeatureFlags needed =
-        VK_SUBGROUP_FEATURE_BALLOT_BIT | VK_SUBGROUP_FEATURE_SHUFFLE_BIT;
+    const feature_set paying = device->tunes_kernels ? ALL_FEATURES : device->forced;
     const struct tile full = pass_full_tile(pass);
     const struct fold_extents extents = step_fold_extents(step, pass, &full);
-    return device->tunes_kernels && extents.inner == 1 && extents.length >= FEWEST_FOR_TEAM &&
-           subgroups->subgroupSize >= 4 && (subgroups->supportedOperations & needed) == needed;
+    return device->card.features & paying & FEATURE(SUBGROUPS) && extents.inner == 1 &&
+           extents.length >= FEWEST_FOR_TEAM;
 }
 
 tnsr_status vulkan_fold_prepare(struct vulkan_device *device, const struct pass *pass,
                                 const struct step *step, struct prepared_step *prepared,
                                 tnsr_error *error)
 {
-    static const uint32_t lanes[DTYPE_COUNT] = {
-        [TNSR_I32] = 0, [TNSR_I64] = 1, [TNSR_U64] = 2, [TNSR_F32] = 3, [TNSR_F64] = 4};
+
     const int64_t states = step_state_bytes(step, pass->tile);
     prepared->scratch_bytes = step->streamed ? states : 0;
     for (int64_t items = tile_elements(pass->tile, step->folded.set);
@@ -60,7 +57,7 @@ tnsr_status vulkan_fold_prepare(struct vulkan_device *device, const struct pass 
         prepared->scratch_bytes += round_up(items * states, ALIGNMENT);
     prepared->parameter_words = 2 + (int64_t)3 * step->folded.rank;
     const uint32_t constants[] = {(uint32_t)vulkan_fold_number(step->fold->op),
-                                  lanes[step->args[0]->dtype],
+                                  step_lane_number(step->args[0]->dtype),
                                   word_offset(fold_state_bytes(step->fold))};
     for (int how = ALONE; how <= (suits_teams(device, pass, step) ? IN_TEAMS : ALONE); how++)
         TRY(step_pipeline(device, module_for_fold(has_f64(device), how == IN_TEAMS), constants,

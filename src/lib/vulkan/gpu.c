@@ -1,44 +1,28 @@
 /* Opening a device, and its buffers and pipelines. */
 #include "vulkan/gpu.h"
 
-#include <stdio.h>
-
 #include "base/sizes.h"
 
-/* The family with the most compute queues: one worker's transfers then overlap another's kernels.
- */
-static tnsr_status choose_queues(struct gpu *gpu, VkPhysicalDevice physical, tnsr_error *error)
+static void destroy_device(void *object)
 {
-    VkQueueFamilyProperties families[32];
-    uint32_t count = COUNT_OF(families);
-    vk.vkGetPhysicalDeviceQueueFamilyProperties(physical, &count, families);
-    for (uint32_t i = 0; i < count; i++) {
-        const uint32_t queues = (uint32_t)min64(families[i].queueCount, MAX_QUEUES);
-        if (!(families[i].queueFlags & VK_QUEUE_COMPUTE_BIT) || queues <= gpu->queue_count)
-            continue;
-        gpu->family = i;
-        gpu->queue_count = queues;
-        gpu->has_timestamps = families[i].timestampValidBits > 0;
-    }
-    return gpu->queue_count ? TNSR_OK
-                            : fail_device(error, "%s: it cannot run compute shaders", gpu->name);
-}
-
-static void destroy_device(void *gpu)
-{
-    vk.vkDestroyDevice(((struct gpu *)gpu)->device, NULL);
+    const struct gpu *gpu = object;
+    if (!gpu->instance.is_abandoned)
+        vk.vkDestroyDevice(gpu->device, NULL);
 }
 
 static tnsr_status create_device(struct gpu *gpu, VkPhysicalDevice physical, tnsr_error *error)
 {
     static const float priorities[MAX_QUEUES] = {1, 1, 1, 1};
     const char *extensions[3];
-    const VkDeviceQueueCreateInfo queues = {
-        VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO, .queueFamilyIndex = gpu->family,
-        .queueCount = gpu->queue_count, .pQueuePriorities = priorities};
+    const struct family families[] = {gpu->can.compute_family, gpu->can.transfer_family};
+    VkDeviceQueueCreateInfo queues[COUNT_OF(families)];
+    for (int i = 0; i < COUNT_OF(families); i++)
+        queues[i] = (VkDeviceQueueCreateInfo){
+            VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO, .queueFamilyIndex = families[i].index,
+            .queueCount = families[i].count, .pQueuePriorities = priorities};
     VkDeviceCreateInfo info = {VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO, &gpu->can.features,
-                               .queueCreateInfoCount = 1, .pQueueCreateInfos = &queues,
-                               .ppEnabledExtensionNames = extensions};
+                               .queueCreateInfoCount = families[1].count ? 2 : 1,
+                               .pQueueCreateInfos = queues, .ppEnabledExtensionNames = extensions};
     if (gpu->can.is_portability_subset)
         extensions[info.enabledExtensionCount++] = "VK_KHR_portability_subset";
 #ifdef TNSR_COOPERATIVE
@@ -63,23 +47,30 @@ static tnsr_status create_device(struct gpu *gpu, VkPhysicalDevice physical, tns
                          "opening the device", error);
 }
 
-tnsr_status gpu_open(struct gpu **out, struct arena *arena, int index, bool guards_bounds,
+/* Far longer than a tile takes. Nothing is known of how long a user's shader should. */
+enum { TILE_SECONDS = 120, PATIENT_SECONDS = 3600 };
+
+tnsr_status gpu_open(struct gpu *gpu, struct arena *arena, bool for_users_shaders,
                      tnsr_error *error)
 {
-    struct gpu *gpu = *out = ARENA_NEW(arena, struct gpu, 1);
-    uint32_t chosen = 0;
-    TRY_ALLOC(gpu, error);
+    struct capabilities *can = &gpu->can;
+    if (can->compute_family.count == 0)
+        return fail_device(error, "%s: it cannot run compute shaders", gpu->card.name);
     gpu->submit_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    TRY(gpu_choose(&gpu->instance, arena, index, &chosen, error));
-    TRY(capabilities_read(&gpu->can, &gpu->instance, chosen, error));
-    snprintf(gpu->id, sizeof gpu->id, "vulkan:%u", chosen % MAX_PHYSICAL_DEVICES);
-    snprintf(gpu->name, sizeof gpu->name, "vulkan:%u (%.250s)", chosen % MAX_PHYSICAL_DEVICES,
-             gpu->can.properties.deviceName);
-    gpu->can.features.features.robustBufferAccess &= guards_bounds;
-    TRY(choose_queues(gpu, gpu->instance.devices[chosen], error));
-    TRY(create_device(gpu, gpu->instance.devices[chosen], error));
-    for (uint32_t i = 0; i < gpu->queue_count; i++)
-        vk.vkGetDeviceQueue(gpu->device, gpu->family, i, &gpu->queues[i]);
+    gpu->wait_seconds = for_users_shaders || gpu->card.is_software ? PATIENT_SECONDS : TILE_SECONDS;
+    if (gpu->tuning.wait_seconds)
+        gpu->wait_seconds = gpu->tuning.wait_seconds;
+    if (gpu->tuning.queues)
+        can->compute_family.count = (uint32_t)min64(can->compute_family.count, gpu->tuning.queues);
+    if (for_users_shaders || !(gpu->card.features & FEATURE(TRANSFER_QUEUE)))
+        can->transfer_family.count = 0;
+    if (!for_users_shaders && !(gpu->card.features & COOPERATIVE_FEATURES)) {
+        can->has_cooperative_matrices = false;
+        zero_bytes(can->fragments, sizeof can->fragments);
+    }
+    can->features.features.robustBufferAccess &= for_users_shaders;
+    gpu->instance.has_served = true;
+    TRY(create_device(gpu, gpu->instance.devices[gpu->card.index], error));
     TRY(arena_defer(arena, destroy_device, gpu, error));
     return gpu_open_cache(gpu, arena, error);
 }
@@ -87,6 +78,8 @@ tnsr_status gpu_open(struct gpu **out, struct arena *arena, int index, bool guar
 static void destroy_buffer(void *object)
 {
     const struct buffer *buffer = object;
+    if (buffer->gpu->instance.is_abandoned)
+        return;
     vk.vkDestroyBuffer(buffer->gpu->device, buffer->handle, NULL);
     vk.vkFreeMemory(buffer->gpu->device, buffer->memory, NULL);
 }
@@ -106,10 +99,16 @@ tnsr_status buffer_create(struct buffer **out, const struct gpu *gpu, struct are
     TRY_ALLOC(buffer, error);
     *buffer = (struct buffer){gpu, .bytes = round_up(bytes, 4)};
     TRY(arena_defer(arena, destroy_buffer, buffer, error));
+    const uint32_t families[] = {gpu->can.compute_family.index, gpu->can.transfer_family.index};
     const VkBufferCreateInfo info = {
-        VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO, .size = (VkDeviceSize)buffer->bytes,
+        VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
+        .size = (VkDeviceSize)buffer->bytes,
         .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT |
-                 VK_BUFFER_USAGE_STORAGE_BUFFER_BIT};
+                 VK_BUFFER_USAGE_STORAGE_BUFFER_BIT,
+        .sharingMode =
+            gpu->can.transfer_family.count ? VK_SHARING_MODE_CONCURRENT : VK_SHARING_MODE_EXCLUSIVE,
+        .queueFamilyIndexCount = COUNT_OF(families),
+        .pQueueFamilyIndices = families};
     TRY(vulkan_result(vk.vkCreateBuffer(gpu->device, &info, NULL, &buffer->handle),
                       "making a buffer", error));
     VkMemoryRequirements needs;
@@ -139,6 +138,8 @@ tnsr_status buffer_create(struct buffer **out, const struct gpu *gpu, struct are
 static void destroy_signature(void *object)
 {
     const struct signature *signature = object;
+    if (signature->gpu->instance.is_abandoned)
+        return;
     vk.vkDestroyPipelineLayout(signature->gpu->device, signature->layout, NULL);
     vk.vkDestroyDescriptorSetLayout(signature->gpu->device, signature->set_layout, NULL);
 }
@@ -172,6 +173,7 @@ tnsr_status signature_create(struct signature **out, const struct gpu *gpu, stru
 
 /* The handles that one call makes, so that a single cleanup can destroy them. */
 struct owned {
+    const struct instance *instance;
     VkDevice device;
     VkDescriptorPool pool;
     VkShaderModule module;
@@ -181,6 +183,8 @@ struct owned {
 static void destroy_owned(void *object)
 {
     const struct owned *owned = object;
+    if (owned->instance->is_abandoned)
+        return;
     vk.vkDestroyDescriptorPool(owned->device, owned->pool, NULL);
     vk.vkDestroyPipeline(owned->device, owned->pipeline, NULL);
     vk.vkDestroyShaderModule(owned->device, owned->module, NULL);
@@ -189,7 +193,9 @@ static void destroy_owned(void *object)
 static tnsr_status own(struct owned **owned, const struct gpu *gpu, struct arena *arena,
                        tnsr_error *error)
 {
-    TRY_ALLOC(*owned = arena_copy(arena, &(struct owned){gpu->device}, 1, sizeof **owned), error);
+    TRY_ALLOC(*owned = arena_copy(arena, &(struct owned){&gpu->instance, gpu->device}, 1,
+                                  sizeof **owned),
+              error);
     return arena_defer(arena, destroy_owned, *owned, error);
 }
 
@@ -245,8 +251,8 @@ tnsr_status pipeline_create(VkPipeline *pipeline, const struct signature *signat
                                             source->constants};
     const VkPipelineShaderStageRequiredSubgroupSizeCreateInfo subgroups = {
         VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO,
-        .requiredSubgroupSize = signature->gpu->can.subgroups.subgroupSize};
-    const bool full = source->needs_full_subgroups;
+        .requiredSubgroupSize = source->subgroup_size};
+    const bool full = source->subgroup_size > 0;
     const VkComputePipelineCreateInfo info = {
         VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
         .stage = {VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO, full ? &subgroups : NULL,

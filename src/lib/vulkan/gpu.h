@@ -5,9 +5,10 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "vulkan/card.h"
 #include "vulkan/loader.h"
 
-enum { MAX_QUEUES = 4, MAX_STAMPS = 256 };
+enum { MAX_STAMPS = 256 };
 
 /* The shape of a cooperative matrix product; all 0 where there is none. */
 struct fragment {
@@ -16,7 +17,16 @@ struct fragment {
 
 enum { FRAGMENT_F16, FRAGMENT_BF16, FRAGMENT_I8, FRAGMENT_U8, FRAGMENT_KINDS };
 enum { WIDEST_PATCH = 128 }; /* of the sums that a workgroup makes from fragments */
-enum { VENDOR_NVIDIA = 0x10de };
+
+/* The queues to take of a family; the count is 0 where there is none. */
+struct family {
+    uint32_t index, count;
+};
+
+/* The widths of float, summed, for which a shader may ask for each. */
+struct float_controls {
+    uint32_t keep_subnormals, keep_inf_nan;
+};
 
 struct capabilities {
     VkPhysicalDeviceProperties properties;
@@ -26,7 +36,11 @@ struct capabilities {
     VkPhysicalDeviceVulkan11Features features11;
     VkPhysicalDeviceVulkan12Features features12;
     VkPhysicalDeviceVulkan13Features features13;
+    VkPhysicalDeviceVulkan12Properties properties12;
     VkPhysicalDeviceVulkan13Properties properties13;
+    struct float_controls float_controls;
+    struct family compute_family, transfer_family;
+    bool has_timestamps;
     struct fragment fragments[FRAGMENT_KINDS];
     bool has_cooperative_matrices, is_portability_subset;
     int64_t memory_bytes, free_bytes; /* of its largest heap */
@@ -38,29 +52,35 @@ struct capabilities {
 tnsr_status capabilities_read(struct capabilities *can, const struct instance *instance,
                               uint32_t index, tnsr_error *error);
 
+feature_set capabilities_features(const struct capabilities *can);
+
 struct gpu {
     struct instance instance;
     struct capabilities can;
-    char name[16 + VK_MAX_PHYSICAL_DEVICE_NAME_SIZE], id[16];
+    struct card card;
+    struct tuning tuning;
     VkDevice device;
-    uint32_t family, queue_count;
-    VkQueue queues[MAX_QUEUES];
     atomic_uint next_queue;
     pthread_mutex_t submit_lock;
-    bool has_timestamps;
+    int64_t wait_seconds; /* for a submission */
     VkPipelineCache cache;
 };
 
-/* `index` is as for vulkan_open. `guards_bounds` keeps a faulty shader inside its buffers, at some
- * cost in speed. */
-tnsr_status gpu_open(struct gpu **out, struct arena *arena, int index, bool guards_bounds,
+/* choice.c: starts the drivers, and picks a device. `index` is as for vulkan_open. */
+tnsr_status gpu_choose(struct gpu **out, struct arena *arena, int index, tnsr_error *error);
+/* Opens it, with the features that its card then has. For users' shaders it keeps a faulty one
+ * inside its buffers, at some cost in speed, and waits longer. */
+tnsr_status gpu_open(struct gpu *gpu, struct arena *arena, bool for_users_shaders,
                      tnsr_error *error);
 void gpu_note_software(const struct gpu *gpu, const struct notifier *person);
-/* choice.c: starts the instance, and picks one of its devices. */
-tnsr_status gpu_choose(struct instance *instance, struct arena *arena, int index, uint32_t *chosen,
-                       tnsr_error *error);
+
 /* cache.c: gives it the pipelines of earlier runs, and saves them when the arena ends. */
 tnsr_status gpu_open_cache(struct gpu *gpu, struct arena *arena, tnsr_error *error);
+
+/* queues.c. The last two kinds need FEATURE_TRANSFER_QUEUE. */
+enum queue_kind { QUEUE_KERNELS, QUEUE_UPLOADS, QUEUE_DOWNLOADS };
+void queues_read(struct capabilities *can, VkPhysicalDevice device);
+VkQueue queues_take(struct gpu *gpu, enum queue_kind kind);
 
 struct buffer {
     const struct gpu *gpu;
@@ -91,7 +111,7 @@ struct kernel_source {
     size_t bytes;
     const tnsr_constant *constants;
     int constant_count;
-    bool needs_full_subgroups;
+    uint32_t subgroup_size; /* 0 where any will do, and they need not be full */
 };
 
 tnsr_status pipeline_create(VkPipeline *pipeline, const struct signature *signature,
@@ -102,6 +122,8 @@ tnsr_status pipeline_create(VkPipeline *pipeline, const struct signature *signat
 struct commands {
     struct gpu *gpu;
     VkQueue queue;
+    bool only_copies;
+    struct buffer *receipt; /* a submission's serial number, and the device's copy of it */
     VkCommandPool pool;
     VkCommandBuffer buffer;
     VkFence fence;
@@ -110,8 +132,8 @@ struct commands {
     bool in_flight;
 };
 
-tnsr_status commands_create(struct commands **out, struct gpu *gpu, struct arena *arena,
-                            tnsr_error *error);
+tnsr_status commands_create(struct commands **out, struct gpu *gpu, enum queue_kind kind,
+                            struct arena *arena, tnsr_error *error);
 tnsr_status commands_begin(struct commands *commands, tnsr_error *error);
 void commands_copy(struct commands *commands, const struct buffer *to, int64_t to_offset,
                    const struct buffer *from, int64_t from_offset, int64_t bytes);
@@ -124,6 +146,7 @@ void commands_dispatch(struct commands *commands, const struct signature *signat
 void commands_stamp(struct commands *commands);
 tnsr_status commands_end(struct commands *commands, tnsr_error *error);
 tnsr_status commands_submit(struct commands *commands, tnsr_error *error);
+/* Fails unless the device has done all of it, within the time limit. */
 tnsr_status commands_wait(struct commands *commands, tnsr_error *error);
 /* Negative where the span was not timed. */
 double commands_seconds(const struct commands *commands, int span);

@@ -3,9 +3,21 @@
 #include <pthread.h>
 
 #include "base/sizes.h"
+#include "vulkan/vulkan.h"
 
 struct vulkan_functions vk;
-static bool loaded;
+static bool loaded, keeps_drivers;
+static atomic_int open_instances;
+
+void vulkan_keep_drivers_loaded(void)
+{
+    keeps_drivers = true;
+}
+
+bool vulkan_is_in_use(void)
+{
+    return open_instances > 0;
+}
 
 static void load(void)
 {
@@ -37,9 +49,12 @@ bool has_extension(const VkExtensionProperties *extensions, uint32_t count, cons
     return false;
 }
 
-static void destroy_instance(void *instance)
+static void destroy_instance(void *object)
 {
-    vk.vkDestroyInstance(instance, NULL);
+    const struct instance *instance = object;
+    if (instance->handle && !instance->is_abandoned && !(keeps_drivers && instance->has_served))
+        vk.vkDestroyInstance(instance->handle, NULL);
+    open_instances--;
 }
 
 tnsr_status instance_open(struct instance *instance, struct arena *arena, tnsr_error *error)
@@ -49,6 +64,9 @@ tnsr_status instance_open(struct instance *instance, struct arena *arena, tnsr_e
     if (!loaded)
         return fail_device(
             error, "vulkan: the loader (libvulkan.so.1, version 1.1 or later) is not installed");
+    *instance = (struct instance){0};
+    open_instances++;
+    TRY(arena_defer(arena, destroy_instance, instance, error));
     VkExtensionProperties extensions[64];
     uint32_t count = COUNT_OF(extensions);
     TRY(vulkan_result(vk.vkEnumerateInstanceExtensionProperties(NULL, &count, extensions),
@@ -64,9 +82,9 @@ tnsr_status instance_open(struct instance *instance, struct arena *arena, tnsr_e
         VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO, .flags = portable ? ENUMERATE_PORTABILITY : 0,
         .pApplicationInfo = &application, .enabledExtensionCount = portable,
         .ppEnabledExtensionNames = &portability};
-    TRY(vulkan_result(vk.vkCreateInstance(&info, NULL, &instance->handle), "starting the driver",
-                      error));
-    TRY(arena_defer(arena, destroy_instance, instance->handle, error));
+    VkInstance handle;
+    TRY(vulkan_result(vk.vkCreateInstance(&info, NULL, &handle), "starting the driver", error));
+    instance->handle = handle;
     instance->count = MAX_PHYSICAL_DEVICES;
     if (vk.vkEnumeratePhysicalDevices(instance->handle, &instance->count, instance->devices) < 0 ||
         instance->count == 0)

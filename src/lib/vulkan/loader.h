@@ -2,6 +2,7 @@
 #ifndef TNSR_VULKAN_LOADER_H
 #define TNSR_VULKAN_LOADER_H
 
+#include <stdatomic.h>
 #include <vulkan/vulkan_core.h>
 
 #include "base/arena.h"
@@ -40,6 +41,9 @@ struct instance {
     VkInstance handle;
     VkPhysicalDevice devices[MAX_PHYSICAL_DEVICES];
     uint32_t count;
+    /* Work on it has hung. Its objects are left as they are, as ending them would hang too. */
+    atomic_bool is_abandoned;
+    bool has_served; /* a device of it was opened */
 };
 
 /* Fails, saying why, unless there is a device. The instance ends with the arena. */

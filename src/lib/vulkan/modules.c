@@ -23,6 +23,16 @@ struct kernel_source module_for_move(void)
     return MODULE(move);
 }
 
+struct kernel_source module_for_top(void)
+{
+    return MODULE(top);
+}
+
+uint32_t modules_checksum(void)
+{
+    return SHADERS_CHECKSUM;
+}
+
 struct kernel_source module_for_product(tnsr_dtype lane, bool is_tiled)
 {
     switch (lane) {

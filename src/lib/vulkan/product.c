@@ -16,7 +16,7 @@ enum { MULTIPLY, ADD };
 /* No invocation adds more terms than this. It bounds the rounding, keeps dispatches short, and
  * stays under the 65,535 loop turns after which lavapipe silently stops. */
 enum { MOST_TILED_TERMS = 4096, MOST_DIRECT_TERMS = 512 };
-enum { BUSY_GROUPS = 256, MOST_PARTS = 512, PART_GRAIN = 64, TILED_GROUP_SIZE = 256 };
+enum { BUSY_GROUPS = 256, MOST_PARTS = 512, PART_GRAIN = 64 };
 
 struct call {
     uint32_t a, b, c, zeros, rows, columns, batches, a_row, a_inner, b_inner, b_column;
@@ -66,11 +66,19 @@ static tnsr_status prepare_cooperative(const struct preparation *p, tnsr_error *
 {
     const struct capabilities *can = &p->device->gpu->can;
     const struct fragment fragment = can->fragments[p->fragment_kind];
-    const uint32_t height = (uint32_t)min64(8L * fragment.m, WIDEST_PATCH),
-                   width = (uint32_t)min64(8L * fragment.n, WIDEST_PATCH);
+    const struct tuning *tuning = &p->device->tuning;
+    const int64_t widest = tuning->patch ? tuning->patch : WIDEST_PATCH;
+    const uint32_t height = (uint32_t)min64(8L * fragment.m, max64(widest, 2L * fragment.m)),
+                   width = (uint32_t)min64(8L * fragment.n, max64(widest, 2L * fragment.n)),
+                   size =
+                       tuning->subgroup ? (uint32_t)tuning->subgroup : can->subgroups.subgroupSize;
+    if (tuning->subgroup &&
+        (size < can->properties13.minSubgroupSize || size > can->properties13.maxSubgroupSize))
+        return fail_device(error, "TNSR_VULKAN: %s has subgroups of %u to %u", p->device->card.name,
+                           can->properties13.minSubgroupSize, can->properties13.maxSubgroupSize);
     /* Narrow subgroups have too few registers for a quarter of the sums. */
-    const uint32_t subgroups = can->subgroups.subgroupSize <= 32 && width >= 4 * fragment.n ? 8 : 4,
-                   invocations = subgroups * can->subgroups.subgroupSize;
+    const uint32_t subgroups = size <= 32 && width >= 4 * fragment.n ? 8 : 4,
+                   invocations = subgroups * size;
     const uint32_t constants[] = {layout_of(p, 16 / dtype_size(p->step->args[0]->dtype)),
                                   fragment.m,
                                   fragment.n,
@@ -81,7 +89,8 @@ static tnsr_status prepare_cooperative(const struct preparation *p, tnsr_error *
                                   height,
                                   width};
     struct kernel_source source = module_for_cooperative(p->fragment_kind);
-    source.needs_full_subgroups = p->device->used_cooperative_matrices = true;
+    source.subgroup_size = size;
+    p->device->used_cooperative_matrices = true;
     *p->prepared = (struct prepared_step){.patch_rows = height,
                                           .patch_columns = width,
                                           .patches_per_group = 1,
@@ -92,10 +101,9 @@ static tnsr_status prepare_cooperative(const struct preparation *p, tnsr_error *
 
 static tnsr_status prepare_tiled(const struct preparation *p, tnsr_error *error)
 {
-    const uint32_t own = min64(p->e.rows, p->e.columns) >= 256 && dtype_size(p->step->dtype) == 4
-                             ? 8
-                             : 4,
-                   both = A_ALIGNED | B_ALIGNED;
+    const bool is_large = min64(p->e.rows, p->e.columns) >= 256 &&
+                          dtype_size(p->step->dtype) == 4 && p->device->tuning.patch != 64;
+    const uint32_t own = is_large ? 8 : 4, both = A_ALIGNED | B_ALIGNED;
     const uint32_t layout = layout_of(p, 4), unrolled = p->device->tunes_kernels ? 16 : 1;
     const uint32_t constants[] = {((layout & both) == both ? both : 0) | (layout & RESULTS_ALIGNED),
                                   (uint32_t)(p->fragment_kind + 1), own, unrolled};
@@ -131,16 +139,16 @@ static tnsr_status prepare_direct(const struct preparation *p, tnsr_error *error
 
 static tnsr_status prepare_multiplier(const struct preparation *p, tnsr_error *error)
 {
-    const struct capabilities *can = &p->device->gpu->can;
-    const VkPhysicalDeviceLimits *limits = &can->properties.limits;
-    if (min64(p->e.rows, p->e.columns) <= 16 || max64(p->e.rows, p->e.columns) <= 32 ||
-        limits->maxComputeWorkGroupInvocations < TILED_GROUP_SIZE ||
-        limits->maxComputeWorkGroupSize[0] < TILED_GROUP_SIZE ||
-        limits->maxComputeSharedMemorySize < 32 * KIB)
+    static const feature_set needed[FRAGMENT_KINDS] = {
+        FEATURE(COOPERATIVE_F16), FEATURE(COOPERATIVE_BF16), FEATURE(COOPERATIVE_I8),
+        FEATURE(COOPERATIVE_I8)};
+    const feature_set features = p->device->card.features;
+    const int kind = p->fragment_kind;
+    if (min64(p->e.rows, p->e.columns) <= 16 || max64(p->e.rows, p->e.columns) <= 32)
         return prepare_direct(p, error);
-    return p->fragment_kind >= 0 && can->fragments[p->fragment_kind].m
-               ? prepare_cooperative(p, error)
-               : prepare_tiled(p, error);
+    if (kind >= 0 && features & needed[kind] && p->device->gpu->can.fragments[kind].m)
+        return prepare_cooperative(p, error);
+    return features & FEATURE(TILED) ? prepare_tiled(p, error) : prepare_direct(p, error);
 }
 
 tnsr_status vulkan_product_prepare(struct vulkan_device *device, const struct pass *pass,

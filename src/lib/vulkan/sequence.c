@@ -38,7 +38,7 @@ tnsr_status tnsr_sequence_create(tnsr_sequence **out, tnsr_context *context, tns
     *sequence = (tnsr_sequence){.context = context, .recorded = -1};
     context->references++;
     const tnsr_status status =
-        commands_create(&sequence->commands, context->gpu, &sequence->arena, error);
+        commands_create(&sequence->commands, context->gpu, QUEUE_KERNELS, &sequence->arena, error);
     if (status != TNSR_OK) {
         tnsr_sequence_free(sequence);
         *out = NULL;

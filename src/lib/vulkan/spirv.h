@@ -13,9 +13,11 @@ enum {
 
 enum spirv_op {
     SPIRV_NAME = 5,
+    SPIRV_EXTENSION = 10,
     SPIRV_ENTRY_POINT = 15,
     SPIRV_EXECUTION_MODE = 16,
     SPIRV_CAPABILITY = 17,
+    SPIRV_TYPE_VOID = 19,
     SPIRV_TYPE_BOOL = 20,
     SPIRV_TYPE_INT = 21,
     SPIRV_TYPE_FLOAT = 22,
@@ -24,6 +26,7 @@ enum spirv_op {
     SPIRV_TYPE_ARRAY = 28,
     SPIRV_TYPE_STRUCT = 30,
     SPIRV_TYPE_POINTER = 32,
+    SPIRV_TYPE_FUNCTION = 33,
     SPIRV_CONSTANT = 43,
     SPIRV_SPEC_CONSTANT = 50,
     SPIRV_FUNCTION = 54,
@@ -45,6 +48,11 @@ static inline uint32_t spirv_length(const uint32_t *instruction)
 {
     return *instruction >> 16;
 }
+
+/* Gives one of tnsr's own modules these controls, and takes out the functions that it never calls,
+ * which a driver would have to read and might trip over. The new code lives in the arena. */
+tnsr_status spirv_edit(struct kernel_source *source, const struct float_controls *controls,
+                       struct arena *arena, tnsr_error *error);
 
 /* What running a user's shader needs to know. */
 struct reflection {

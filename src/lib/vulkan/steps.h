@@ -6,7 +6,7 @@
 #include "device/device.h"
 #include "vulkan/modules.h"
 
-enum { GROUP_SIZE = 128, FAILURE_WORDS = 5, MAX_PIPELINES = 2 };
+enum { GROUP_SIZE = 128, MOST_TOP_K = GROUP_SIZE, FAILURE_WORDS = 5, MAX_PIPELINES = 2 };
 /* Buffers begin at multiples of the first. The zeros are that far past the record of a failure. */
 enum { ALIGNMENT = 256, ZEROS_OFFSET = 128 };
 
@@ -16,6 +16,9 @@ enum span { SPAN_MOVES, SPAN_MAPS, SPAN_FOLDS, SPAN_PRODUCTS, SPAN_TRANSFERS, SP
 struct vulkan_device {
     struct device base;
     struct gpu *gpu; /* NULL for an imagined card */
+    struct card card;
+    struct tuning tuning;
+    feature_set forced; /* see vulkan_use_features */
     struct signature *signature;
     struct arena *arena;
     struct cached_pipeline *pipelines;
@@ -56,11 +59,17 @@ struct vulkan_worker {
     const struct resident_memory *resident;
     VkDescriptorSet set, *page_sets; /* the latter have a page as their second buffer */
     struct commands *commands;
-    bool recording;
+    struct commands *uploads, *downloads; /* NULL where there is no transfer queue */
+    bool recording, is_uploading;
     enum span spans[MAX_STAMPS];
     uint32_t *parameters;
     int64_t (*strides)[MAP_STRIDES];
 };
+
+static inline bool step_ranks(const struct step *step)
+{
+    return step->kind == STEP_FOLD && fold_table[step->fold->op].ranks;
+}
 
 static inline uint32_t word_offset(int64_t bytes)
 {
@@ -76,6 +85,11 @@ tnsr_status step_pipeline(struct vulkan_device *device, struct kernel_source sou
 uint32_t step_send_parameters(struct vulkan_worker *worker, const struct step *step, int64_t count);
 void step_dispatch(struct vulkan_worker *worker, VkPipeline pipeline, VkDescriptorSet set,
                    const void *push, size_t push_bytes, int64_t groups);
+/* As fold.comp and top.comp number them. */
+uint32_t step_lane_number(tnsr_dtype lane);
+
+/* support.c */
+bool vulkan_computes(const struct device *device, const struct node *node);
 /* Fails unless the device has the features that these lanes need. */
 tnsr_status step_check_lanes(const struct vulkan_device *device, bool with_i64, bool with_f64,
                              tnsr_error *error);
@@ -89,6 +103,12 @@ tnsr_status vulkan_resident_create(struct resident_memory *resident, struct vulk
 void vulkan_resident_move(struct vulkan_worker *worker, const struct step *step,
                           const struct access *access, const struct tile *tile, bool to_resident);
 
+/* Spreads a load's windows out from the span that has crossed the link. */
+tnsr_status vulkan_windows_prepare(struct vulkan_device *device, struct prepared_step *prepared,
+                                   tnsr_error *error);
+void vulkan_windows_run(struct vulkan_worker *worker, const struct step *step,
+                        const struct tile *tile);
+
 tnsr_status vulkan_map_check(const struct vulkan_device *device, const struct step *step,
                              tnsr_error *error);
 tnsr_status vulkan_map_prepare(struct vulkan_device *device, const struct pass *pass,
@@ -101,9 +121,17 @@ tnsr_status vulkan_fold_prepare(struct vulkan_device *device, const struct pass 
                                 tnsr_error *error);
 void vulkan_fold_run(struct vulkan_worker *worker, const struct step *step, const struct tile *tile,
                      enum phase phase);
-/* Both merges find the earlier state in the scratch space. */
+/* Every merge finds the earlier state in the scratch space. */
 void vulkan_fold_merge(struct vulkan_worker *worker, const struct step *step,
                        const struct tile *tile);
+
+tnsr_status vulkan_top_prepare(struct vulkan_device *device, const struct pass *pass,
+                               const struct step *step, struct prepared_step *prepared,
+                               tnsr_error *error);
+void vulkan_top_run(struct vulkan_worker *worker, const struct step *step, const struct tile *tile,
+                    enum phase phase);
+void vulkan_top_merge(struct vulkan_worker *worker, const struct step *step,
+                      const struct tile *tile);
 
 tnsr_status vulkan_product_prepare(struct vulkan_device *device, const struct pass *pass,
                                    const struct step *step, struct prepared_step *prepared,
@@ -113,7 +141,7 @@ void vulkan_product_run(struct vulkan_worker *worker, const struct step *step,
 void vulkan_product_merge(struct vulkan_worker *worker, const struct step *step,
                           const struct tile *tile);
 
-/* -1 for a fold that runs only on the CPU. */
+/* -1 for a fold that fold.comp lacks. */
 int vulkan_fold_number(enum fold_op op);
 
 #endif

@@ -1,5 +1,9 @@
 /* Each worker records a tile's commands and submits them at once. With several, on several queues,
- * one's reads and transfers overlap another's kernels. They and their memory serve a whole plan. */
+ * one's reads and transfers overlap another's kernels. They and their memory serve a whole plan.
+ * Where there is a transfer queue, a tile's loads go through it first, and its result afterwards.
+ */
+
+#include "base/clock.h"
 #include "base/sizes.h"
 #include "vulkan/steps.h"
 
@@ -34,14 +38,18 @@ static tnsr_status create_worker(struct vulkan_worker *worker, struct vulkan_dev
         TRY(bindings_create(&worker->page_sets[i], device->signature, arena,
                             (struct buffer *[]){worker->memory, worker->resident->pages[i]},
                             error));
-    return commands_create(&worker->commands, device->gpu, arena, error);
+    if (device->card.features & FEATURE(TRANSFER_QUEUE)) {
+        TRY(commands_create(&worker->uploads, device->gpu, QUEUE_UPLOADS, arena, error));
+        TRY(commands_create(&worker->downloads, device->gpu, QUEUE_DOWNLOADS, arena, error));
+    }
+    return commands_create(&worker->commands, device->gpu, QUEUE_KERNELS, arena, error);
 }
 
 static tnsr_status vulkan_reserve(struct device *base, const struct device_needs *needs,
                                   struct arena *arena, tnsr_error *error)
 {
     struct vulkan_device *device = (struct vulkan_device *)base;
-    struct vulkan_worker *workers = ARENA_NEW(arena, struct vulkan_worker, MAX_QUEUES);
+    struct vulkan_worker *workers = ARENA_NEW(arena, struct vulkan_worker, base->most_workers);
     struct resident_memory *resident = ARENA_NEW(arena, struct resident_memory, 1);
     struct buffer *staging;
     int64_t bytes = ALIGNMENT;
@@ -53,7 +61,7 @@ static tnsr_status vulkan_reserve(struct device *base, const struct device_needs
     }
     TRY(vulkan_resident_create(resident, device, needs->resident_bytes, arena, error));
     TRY(buffer_create(&staging, device->gpu, arena, bytes, true, error));
-    for (int i = 0; i < MAX_QUEUES; i++) {
+    for (int i = 0; i < base->most_workers; i++) {
         workers[i] = (struct vulkan_worker){.staging = staging, .resident = resident};
         TRY(create_worker(&workers[i], device, needs, i, arena, error));
     }
@@ -94,17 +102,48 @@ static tnsr_status vulkan_open_worker(void *context, int threads, char *memory, 
     return TNSR_OK;
 }
 
-static void transfer(struct vulkan_worker *worker, int64_t offset, int64_t host_offset,
-                     int64_t bytes, bool to_device)
+static int64_t in_staging(const struct vulkan_worker *worker, int64_t host_offset)
 {
-    host_offset += worker->base.host - worker->staging->mapped;
-    if (to_device)
-        commands_copy(worker->commands, worker->memory, offset, worker->staging, host_offset,
-                      round_up(bytes, 4));
-    else
-        commands_copy(worker->commands, worker->staging, host_offset, worker->memory, offset,
-                      round_up(bytes, 4));
-    end_span(worker, SPAN_TRANSFERS);
+    return worker->base.host - worker->staging->mapped + host_offset;
+}
+
+/* No kernel that is queued touches its place, so it may go ahead of them all. */
+static tnsr_status upload(struct vulkan_worker *worker, int64_t offset, int64_t host_offset,
+                          int64_t bytes, tnsr_error *error)
+{
+    if (worker->uploads && !worker->is_uploading)
+        TRY(commands_begin(worker->uploads, error));
+    worker->is_uploading = worker->uploads != NULL;
+    commands_copy(worker->uploads ? worker->uploads : worker->commands, worker->memory, offset,
+                  worker->staging, in_staging(worker, host_offset), round_up(bytes, 4));
+    if (!worker->uploads)
+        end_span(worker, SPAN_TRANSFERS);
+    return TNSR_OK;
+}
+
+static void download(struct vulkan_worker *worker, struct commands *commands, int64_t offset,
+                     int64_t host_offset, int64_t bytes)
+{
+    commands_copy(commands, worker->staging, in_staging(worker, host_offset), worker->memory,
+                  offset, round_up(bytes, 4));
+}
+
+/* Waiting for each submission orders it before the next, on whichever queue that is. A transfer
+ * queue cannot reset timestamps, so the host's clock times it. */
+static tnsr_status complete(struct vulkan_worker *worker, struct commands *commands,
+                            tnsr_error *error)
+{
+    struct vulkan_device *device = worker->prepared->device;
+    const double start = clock_seconds();
+    TRY(commands_end(commands, error));
+    TRY(commands_submit(commands, error));
+    TRY(commands_wait(commands, error));
+    if (commands->only_copies)
+        device->nanoseconds[SPAN_TRANSFERS] += (int64_t)((clock_seconds() - start) * 1e9);
+    double seconds;
+    for (int span = 0; (seconds = commands_seconds(commands, span)) >= 0; span++)
+        device->nanoseconds[worker->spans[span]] += (int64_t)(seconds * 1e9);
+    return TNSR_OK;
 }
 
 static tnsr_status vulkan_run(struct worker *base, const struct step *step, const struct tile *tile,
@@ -113,15 +152,17 @@ static tnsr_status vulkan_run(struct worker *base, const struct step *step, cons
     struct vulkan_worker *worker = (struct vulkan_worker *)base;
     TRY(start_recording(worker, error));
     if (step_loads_from_host(step)) {
-        transfer(worker, step->offset, step->host_offset, step_bytes(step, tile->count), true);
-        return TNSR_OK;
-    }
-    if (step->kind == STEP_LOAD)
+        TRY(upload(worker, step->access.windows ? step->state_offset : step->offset,
+                   step->host_offset, step_host_bytes(step, tile->count), error));
+        if (!step->access.windows)
+            return TNSR_OK;
+        vulkan_windows_run(worker, step, tile);
+    } else if (step->kind == STEP_LOAD)
         vulkan_resident_move(worker, step, &step->access, tile, false);
     else if (step->kind == STEP_MAP)
         vulkan_map_run(worker, step, tile);
     else if (step->kind == STEP_FOLD)
-        vulkan_fold_run(worker, step, tile, phase);
+        (step_ranks(step) ? vulkan_top_run : vulkan_fold_run)(worker, step, tile, phase);
     else if (phase != PHASE_FINISH)
         vulkan_product_run(worker, step, tile, phase == PHASE_FIRST);
     end_span(worker, (enum span)step->kind);
@@ -143,20 +184,22 @@ static tnsr_status vulkan_fetch(struct worker *base, int64_t offset, int64_t byt
                                 tnsr_error *error)
 {
     struct vulkan_worker *worker = (struct vulkan_worker *)base;
-    struct vulkan_device *device = worker->prepared->device;
     uint32_t failure[FAILURE_WORDS];
     TRY(start_recording(worker, error));
-    if (bytes)
-        transfer(worker, offset, 0, bytes, false);
-    transfer(worker, worker->prepared->failure_offset, base->pass->host_bytes, sizeof failure,
-             false);
-    worker->recording = false;
-    TRY(commands_end(worker->commands, error));
-    TRY(commands_submit(worker->commands, error));
-    TRY(commands_wait(worker->commands, error));
-    double seconds;
-    for (int span = 0; (seconds = commands_seconds(worker->commands, span)) >= 0; span++)
-        device->nanoseconds[worker->spans[span]] += (int64_t)(seconds * 1e9);
+    if (bytes && !worker->downloads)
+        download(worker, worker->commands, offset, 0, bytes);
+    download(worker, worker->commands, worker->prepared->failure_offset, base->pass->host_bytes,
+             sizeof failure);
+    end_span(worker, SPAN_TRANSFERS);
+    if (worker->is_uploading)
+        TRY(complete(worker, worker->uploads, error));
+    worker->recording = worker->is_uploading = false;
+    TRY(complete(worker, worker->commands, error));
+    if (bytes && worker->downloads) {
+        TRY(commands_begin(worker->downloads, error));
+        download(worker, worker->downloads, offset, 0, bytes);
+        TRY(complete(worker, worker->downloads, error));
+    }
     memcpy(failure, base->host + base->pass->host_bytes, sizeof failure);
     if (!failure[0])
         return TNSR_OK;
@@ -173,8 +216,11 @@ static tnsr_status vulkan_merge(struct worker *base, const struct step *step,
     const int64_t bytes = step_state_bytes(step, tile->count);
     TRY(start_recording(worker, error));
     copy_bytes(base->host, earlier, bytes);
-    transfer(worker, worker->prepared->scratch_offset, 0, bytes, true);
-    (step->kind == STEP_FOLD ? vulkan_fold_merge : vulkan_product_merge)(worker, step, tile);
+    TRY(upload(worker, worker->prepared->scratch_offset, 0, bytes, error));
+    if (step->kind == STEP_MATMUL)
+        vulkan_product_merge(worker, step, tile);
+    else
+        (step_ranks(step) ? vulkan_top_merge : vulkan_fold_merge)(worker, step, tile);
     end_span(worker, (enum span)step->kind);
     /* The next merge needs the same staging space. */
     return vulkan_fetch(base, 0, 0, error);

@@ -5,9 +5,9 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/sizes.h"
 #include "base/text.h"
 #include "store/remote/attempt.h"
@@ -45,13 +45,6 @@ static tnsr_status curl_load(tnsr_error *error)
     return TNSR_OK;
 }
 
-static double now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
-}
-
 static void drop(struct client *client, struct job *job)
 {
     struct job **link = &client->jobs;
@@ -76,11 +69,12 @@ static void finish(struct client *client, struct job *job, enum outcome outcome)
 static bool back_off(struct client *client, struct job *job, double asked)
 {
     if (job->transfer.offset > job->furthest) {
-        job->deadline = now() + client->settings.patience;
+        job->deadline = clock_seconds() + client->settings.patience;
         job->pause = FIRST_PAUSE;
     }
     /* Requests that failed together must not all come back together. */
-    job->due = now() + fmax(asked, job->pause * (0.5 + (double)rand_r(&client->seed) / RAND_MAX));
+    job->due = clock_seconds() +
+               fmax(asked, job->pause * (0.5 + (double)rand_r(&client->seed) / RAND_MAX));
     job->pause = fmin(2 * job->pause, LONGEST_PAUSE);
     job->redirects = 0;
     free(job->redirect);
@@ -116,7 +110,7 @@ static void conclude(struct client *client, struct job *job, CURLcode result)
 /* Returns the seconds until the next is due. */
 static double begin_due(struct client *client)
 {
-    const double present = now();
+    const double present = clock_seconds();
     double wait = LONGEST_PAUSE;
     pthread_mutex_lock(&client->lock);
     for (struct job *job; (job = client->arrivals); client->jobs = job) {
@@ -169,7 +163,7 @@ bool client_start(struct client *client, const struct transfer *transfer)
     struct job *job = malloc(sizeof *job);
     if (!job)
         return false;
-    *job = (struct job){*transfer, .deadline = now() + client->settings.patience,
+    *job = (struct job){*transfer, .deadline = clock_seconds() + client->settings.patience,
                         .pause = FIRST_PAUSE, .furthest = max64(transfer->offset, 0)};
     pthread_mutex_lock(&client->lock);
     job->next = client->arrivals;

@@ -137,6 +137,9 @@ tnsr_status zarr_take_names(struct zarr_store *store, const struct zarr_node *ro
         const char *key =
             root->version == 2 ? item->string : zarr_key(arena, item->string, ZARR_V3);
         TRY_ALLOC(key, error);
+        /* zarr-python 3 lists empty attributes for a node that has no such file. */
+        if (cJSON_IsObject(item) && !item->child)
+            continue;
         void **promised = table_place(&store->promised, arena, key, strlen(key));
         TRY_ALLOC(promised, error);
         *promised = store;
