@@ -197,8 +197,11 @@ def test_requests_run_side_by_side(web, name, words):
 def test_neighbours_are_merged_and_a_stream_is_read_ahead(web):
     x = sample((2000, 1000))
     make_h5("l.h5", x, chunks=(1, 1000))
-    same(result("convert", f"{web.url}/l.h5"), x)
-    assert len(web.requests) < 150
+    # With several threads, what is merged depends on which asks first.
+    for threads, most in (1, 50), (2, 1000):
+        web.forget()
+        same(result("convert", f"{web.url}/l.h5", "--threads", threads), x)
+        assert len(web.requests) < most
     np.savez_compressed("l", x)
     web.forget()
     same(result("convert", f"{web.url}/l.npz"), x)

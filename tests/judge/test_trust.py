@@ -23,7 +23,7 @@ def on_one_core():
 
 def card(faults="", **env):
     """A quick card that is tested as any other would be, with a cache of this test's own."""
-    return {**faulty("discrete fast " + faults), **QUICK, "TNSR_VULKAN": "",
+    return {**faulty("discrete fast " + faults), **QUICK, "TNSR_VULKAN": "wait=120",
             "XDG_CACHE_HOME": os.path.abspath("cache"), **env}
 
 
@@ -113,7 +113,7 @@ def test_a_feature_that_fails_is_switched_off(fault, capability, feature):
     np.save("x", x)
     np.save("d", np.ones(3))
     words = "run-op", "-e", "f32(x @ x.T) + sum(x, 1)", "x=x.npy", *VULKAN, "-o", "y.npy"
-    for tuning in f"no-test,no-{feature}", "":
+    for tuning in f"no-test,no-{feature}", "wait=120":
         run(*words, env=env | {"TNSR_VULKAN": tuning})
         same(np.load("y.npy"), np.full((40, 40), 8400, "f4"))
     device = self_test(env, 1)

@@ -1,5 +1,5 @@
 /* The parent's side of the self-test. After a crash or a hang it fails the feature that was being
- * tried, and has a new child go on with the rest. */
+ * tried. After any failure, a new child goes on with the rest. */
 #include "engine/self_test.h"
 
 #include <errno.h>
@@ -13,8 +13,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* For one check, with the compiling of its kernels. */
-enum { CHECK_SECONDS = 30 };
+/* For one check, with the compiling of its kernels, which a software device is slow at. */
+enum { CHECK_SECONDS = 30, SOFTWARE_CHECK_SECONDS = 120 };
 
 struct child {
     pid_t pid;
@@ -44,11 +44,17 @@ static tnsr_status start_child(struct child *child, const char *program, tnsr_er
     return fail_device(error, "the self-test cannot start: %s: %s", program, strerror(failure));
 }
 
+static bool has_ended(const struct self_test_state *state)
+{
+    return state->is_done || state->error.status != TNSR_OK ||
+           state->verdict.failed >> state->suspect & 1;
+}
+
 /* False if the child fell silent. */
 static bool listen_to(const struct child *child, struct self_test_state *state, int64_t seconds)
 {
     struct pollfd watched = {child->socket, POLLIN};
-    for (struct self_test_state heard; !state->is_done;) {
+    for (struct self_test_state heard; !has_ended(state);) {
         const int ready = poll(&watched, 1, (int)(1000 * seconds));
         if (ready == 0)
             return false;
@@ -78,13 +84,18 @@ static tnsr_status run_child(const struct session *session, struct child *child,
 {
     struct tuning tuning;
     TRY(tuning_from_environment(&tuning, error));
-    const int64_t seconds = tuning.wait_seconds ? tuning.wait_seconds : CHECK_SECONDS;
+    const int64_t usual = state->verdict.card.is_software ? SOFTWARE_CHECK_SECONDS : CHECK_SECONDS;
+    const int64_t seconds = tuning.wait_seconds ? tuning.wait_seconds : usual;
     TRY(start_child(child, session->reporter.program, error));
     state->suspect = FEATURE_TRANSFERS;
     snprintf(state->doing, sizeof state->doing, "starting the driver");
     const bool answered = send(child->socket, state, sizeof *state, MSG_NOSIGNAL) < 0 ||
                           listen_to(child, state, seconds);
     const int status = end_child(child);
+    /* That is the kernel's doing, or a person's, and not the driver's. */
+    if (answered && !has_ended(state) && WIFSIGNALED(status) &&
+        (WTERMSIG(status) == SIGKILL || WTERMSIG(status) == SIGTERM))
+        return fail_device(error, "the self-test was killed, perhaps for lack of memory");
     if (!answered)
         snprintf(child->fate, sizeof child->fate, "it hung for %" PRId64 " s", seconds);
     else if (WIFSIGNALED(status))
@@ -108,13 +119,13 @@ tnsr_status self_test_find(const struct session *session, int index, struct card
     return state.is_done ? TNSR_OK : fail_device(error, "vulkan: %s: %s", state.doing, child.fate);
 }
 
-void self_test_blame(struct verdict *verdict, enum feature feature, const char *doing,
-                     const char *what)
+void self_test_blame(struct self_test_state *state, const char *what)
 {
-    verdict->passed &= ~((feature_set)1 << feature);
-    verdict->failed |= (feature_set)1 << feature;
-    snprintf(verdict->reasons[feature], sizeof verdict->reasons[feature], "%.60s: %.96s", doing,
-             what);
+    struct verdict *verdict = &state->verdict;
+    verdict->passed &= ~((feature_set)1 << state->suspect);
+    verdict->failed |= (feature_set)1 << state->suspect;
+    snprintf(verdict->reasons[state->suspect], sizeof *verdict->reasons, "%.60s: %.96s",
+             state->doing, what);
 }
 
 tnsr_status self_test_run(const struct session *session, const struct card *card,
@@ -122,12 +133,10 @@ tnsr_status self_test_run(const struct session *session, const struct card *card
 {
     struct self_test_state state = {.verdict.card = *card};
     struct child child;
-    while (!state.is_done) {
+    while (!state.is_done && !(state.verdict.failed & REQUIRED_FEATURES)) {
         TRY(run_child(session, &child, &state, error));
-        if (state.is_done)
-            break;
-        self_test_blame(&state.verdict, state.suspect, state.doing, child.fate);
-        state.is_done = state.verdict.failed & REQUIRED_FEATURES;
+        if (!has_ended(&state))
+            self_test_blame(&state, child.fate);
     }
     *verdict = state.verdict;
     verdict_save(verdict);

@@ -30,7 +30,7 @@ struct self_test_state {
     tnsr_error error; /* where no verdict could be reached */
 };
 
-void self_test_blame(struct verdict *verdict, enum feature feature, const char *doing,
-                     const char *what);
+/* Fails the suspect. */
+void self_test_blame(struct self_test_state *state, const char *what);
 
 #endif

@@ -178,15 +178,15 @@ static tnsr_status run_measurement(struct session *session, void *context)
     return TNSR_OK;
 }
 
-/* A lack of memory says nothing about the device, and ends the test. */
+/* A failure ends this child, as the device may be lost by it. A lack of memory says nothing about
+ * the device, so it gives no verdict. */
 static tnsr_status judge(struct testing *t, tnsr_status status)
 {
-    if (status != TNSR_OK && (status != TNSR_ERROR_DEVICE || strstr(t->error.message, "out of ")))
-        return status;
-    if (status != TNSR_OK)
-        self_test_blame(&t->state.verdict, t->state.suspect, t->state.doing, t->error.message);
-    t->error = (tnsr_error){0};
-    return TNSR_OK;
+    if (status == TNSR_ERROR_DEVICE && !strstr(t->error.message, "out of "))
+        self_test_blame(&t->state, t->error.message);
+    else if (status != TNSR_OK)
+        t->state.error = t->error;
+    return status;
 }
 
 /* Only the features that have passed help, so that a fault is laid to the right one. */
@@ -194,16 +194,16 @@ static tnsr_status test_feature(struct testing *t, enum feature feature)
 {
     struct verdict *verdict = &t->state.verdict;
     const feature_set own = (feature_set)1 << feature;
-    if (!(verdict->card.features & own & ~verdict->passed))
+    if (!(verdict->card.features & own & ~verdict->passed & ~verdict->failed))
         return TNSR_OK;
     vulkan_use_features(t->session.vulkan, verdict->passed | own, own);
     for (t->check = checks; t->check < checks + COUNT_OF(checks); t->check++) {
-        if (t->check->feature != feature || verdict->failed & own)
+        if (t->check->feature != feature)
             continue;
         announce(t, feature, t->check->expression);
-        TRY(judge(t, session_scope(&t->session, run_check, t)));
+        TRY(session_scope(&t->session, run_check, t));
     }
-    verdict->passed |= own & ~verdict->failed;
+    verdict->passed |= own;
     return TNSR_OK;
 }
 
@@ -222,9 +222,7 @@ static tnsr_status measure(struct testing *t, enum rate rate)
     for (check.rows = SMALLEST;; check.rows *= 2) {
         const double side = (double)(check.columns = check.rows);
         announce(t, check.feature, m->expression);
-        const tnsr_status status = session_scope(&t->session, run_measurement, t);
-        if (status != TNSR_OK)
-            return judge(t, status);
+        TRY(session_scope(&t->session, run_measurement, t));
         /* Each element of 4 bytes goes in and comes out. */
         if (t->seconds >= enough_seconds || t->wall_seconds >= most_wall_seconds ||
             check.rows == LARGEST) {
@@ -245,45 +243,35 @@ static tnsr_status vet(void *user, struct card *card, tnsr_error *error)
 
 static tnsr_status test_all(struct testing *t)
 {
+    const struct settings settings = {.threads.value = 2, .memory = 64 * MIB};
     struct verdict *verdict = &t->state.verdict;
     struct session *session = &t->session;
     const double start = clock_seconds();
+    TRY(session_begin(session, &settings, &(struct reporter){0}, &t->error));
     announce(t, FEATURE_TRANSFERS, "opening the device");
-    TRY(judge(t, vulkan_open(&session->vulkan, &session->arena, verdict->card.index,
-                             (struct vetting){vet, verdict}, session->error)));
+    TRY(vulkan_open(&session->vulkan, &session->arena, verdict->card.index,
+                    (struct vetting){vet, verdict}, session->error));
     verdict->start_seconds = clock_seconds() - start;
-    for (int feature = 0; feature < FEATURE_COUNT && !(verdict->failed & REQUIRED_FEATURES);
-         feature++)
+    for (int feature = 0; feature < FEATURE_COUNT; feature++)
         TRY(test_feature(t, (enum feature)feature));
-    /* Where a measurement fails its feature, it is made again without that. */
     for (int rate = 0; rate < RATE_COUNT; rate++)
-        while (verdict->rates[rate] == 0 && !(verdict->failed & REQUIRED_FEATURES) &&
-               (rate != RATE_F64 || verdict->passed & FEATURE(F64)))
+        if (verdict->rates[rate] == 0 && (rate != RATE_F64 || verdict->passed & FEATURE(F64)))
             TRY(measure(t, (enum rate)rate));
-    if (!(verdict->failed & REQUIRED_FEATURES))
-        announce(t, FEATURE_TRANSFERS, "closing the device");
+    announce(t, FEATURE_TRANSFERS, "closing the device");
+    arena_free(&session->arena);
     return TNSR_OK;
 }
 
 int self_test_serve(void)
 {
     static struct testing t;
-    const struct settings settings = {.threads.value = 2, .memory = 64 * MIB};
     struct card *card = &t.state.verdict.card;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});
     if (recv(SELF_TEST_FD, &t.state, sizeof t.state, 0) != sizeof t.state)
         return TNSR_ERROR_USAGE;
-    tnsr_status status =
-        t.state.only_finds ? card_find(card, card->index, &t.error)
-                           : session_begin(&t.session, &settings, &(struct reporter){0}, &t.error);
-    if (status == TNSR_OK && !t.state.only_finds)
-        status = test_all(&t);
-    if (status == TNSR_OK && !(t.state.verdict.failed & REQUIRED_FEATURES))
-        arena_free(&t.session.arena);
-    if (status != TNSR_OK)
-        t.state.error = t.error;
-    t.state.is_done = true;
+    t.state.is_done = (t.state.only_finds ? card_find(card, card->index, &t.state.error)
+                                          : judge(&t, test_all(&t))) == TNSR_OK;
     report(&t);
     return TNSR_OK;
 }
