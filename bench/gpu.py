@@ -93,7 +93,8 @@ device = 'cuda' if torch.cuda.is_available() else 'cpu'
 torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
 def load(path):
     x = np.load(path)
-    return (torch.from_numpy(x.view('i2')).view(torch.bfloat16) if x.dtype.names else torch.from_numpy(x)).to(device)
+    x = torch.from_numpy(x.view('i2')).view(torch.bfloat16) if x.dtype.names else torch.from_numpy(x)
+    return x.to(device)
 a, b = load('a-{data}.npy'), load('b-{data}.npy')
 result = ({expression}).cpu()
 np.save('out.npy', (result.float() if result.dtype == torch.bfloat16 else result).numpy())
@@ -273,13 +274,14 @@ def start_together(step: Step, entry: Entry, count: int) -> None:
 def run_tests(step: Step, entry: Entry) -> None:
     """The project's own, less those that need a stand-in for the driver or a package that is absent."""
     tests = os.path.join(HERE if os.path.isdir(f"{HERE}/tests") else os.path.dirname(HERE), "tests", "judge")
-    needs = {"vulkan": [], "cards": [], "ops": [], "property": ["h5py"], "functions": ["h5py"],
-             "dtypes": ["h5py"], "deep_graphs": ["h5py"], "function_cases": ["h5py", "PIL"]}
+    needs: dict[str, list[str]] = {
+        "vulkan": [], "cards": [], "ops": [], "property": ["h5py"], "functions": ["h5py"], "dtypes": ["h5py"],
+        "deep_graphs": ["h5py"], "function_cases": ["h5py", "PIL"]}
     entry["left_out"] = [name for name in needs if not all(map(importlib.util.find_spec, needs[name]))]
     words = [sys.executable, "-m", "pytest", "-v", "-p", "xdist", "-p", "no:cacheprovider", "-m", "vulkan",
              "-n", str(len(os.sched_getaffinity(0))), "--tb=short",
              *(f"{tests}/test_{name}.py" for name in needs if name not in entry["left_out"]),
-             *(["-k", "a_search or example_shader or tensor_cores or past_device"] * step.options.small)]
+             *(["-k", "a_search or example_shader or negative-f4 or without_its"] * step.options.small)]
     env = {"TNSR_BUILD": os.path.dirname(step.options.tnsr), "TNSR_ONE_CARD_IN": "0", "PYTHONUNBUFFERED": "1",
            "PYTHONPATH": f"{HERE}/python", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
            "PYTHONDONTWRITEBYTECODE": "1"}
@@ -316,6 +318,13 @@ def verdict(step: Step) -> None:
         run_tests(step, entry)
 
 
+def write_manifest(path: str, library: str, **more: str) -> str:
+    with open(path, "w") as file:
+        driver = {"library_path": f"lib{library}_nvidia.so.0", **more}
+        json.dump({"file_format_version": "1.0.0", "ICD": driver}, file)
+    return os.path.abspath(path)
+
+
 def driver_settings() -> Iterator[dict[str, str]]:
     """A container often has NVIDIA's driver without its manifests, or the libraries that it needs."""
     yield {}
@@ -323,13 +332,8 @@ def driver_settings() -> Iterator[dict[str, str]]:
     libraries = {"LD_LIBRARY_PATH": ":".join(filter(None, folders))}
     yield libraries
     for name in "GLX", "EGL":
-        for path, version, library in ("vulkan.json", {"api_version": "1.3.0"}, name), ("egl.json", {},
-                                                                                        "EGL"):
-            with open(path, "w") as file:
-                json.dump({"file_format_version": "1.0.0",
-                           "ICD": {"library_path": f"lib{library}_nvidia.so.0", **version}}, file)
-        yield libraries | {"VK_DRIVER_FILES": os.path.abspath("vulkan.json"),
-                           "__EGL_VENDOR_LIBRARY_FILENAMES": os.path.abspath("egl.json")}
+        yield libraries | {"VK_DRIVER_FILES": write_manifest("vulkan.json", name, api_version="1.3.0"),
+                           "__EGL_VENDOR_LIBRARY_FILENAMES": write_manifest("egl.json", "EGL")}
 
 
 def find_device(tnsr: str) -> Entry:
@@ -356,14 +360,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__,
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("steps", nargs="*", metavar="STEP", help="all three unless given")
-    parser.add_argument("--out", default=".", type=os.path.abspath, help="the folder for the reports")
+    parser.add_argument("--out", default=".", help="the folder for the reports")
     parser.add_argument("--jobs", nargs="+", choices=JOBS, metavar="JOB", help=", ".join(JOBS))
     parser.add_argument("--small", action="store_true", help="rehearse; always so on a software device")
     parser.add_argument("--seconds", type=float, default=500, help="for each step")
-    parser.add_argument("--tnsr", default=f"{HERE}/bin/tnsr", type=os.path.abspath)
+    parser.add_argument("--tnsr", default=f"{HERE}/bin/tnsr")
     options = parser.parse_args()
     if set(options.steps) - set(steps):
         parser.error(f"the steps are {', '.join(steps)}")
+    options.out, options.tnsr = os.path.abspath(options.out), os.path.abspath(options.tnsr)
     os.makedirs(options.out, exist_ok=True)
     os.chdir(work := tempfile.mkdtemp(prefix="tnsr-gpu-"))
     os.environ.update(XDG_CACHE_HOME=f"{work}/cache", TNSR_VULKAN="")

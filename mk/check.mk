@@ -16,7 +16,7 @@ TEST_ENV = TNSR_BUILD=$(abspath $(BUILD)) PATH="$(abspath $(BUILD)):$$PATH" TNSR
     MESA_SHADER_CACHE_DIR=$(SHADER_CACHE) VK_ICD_FILENAMES=$(firstword $(VK_ICD_FILENAMES)) VK_INSTANCE_LAYERS=$(VALIDATION) \
     $(SYNC_VALIDATION) TNSR_VULKAN=
 
-.PHONY: test test-unit test-bats test-judge test-compat test-asan test-tsan test-arm test-packages fuzz lint bench bench-remote bench-kernels bench-gpu test-swiftshader
+.PHONY: test test-unit test-bats test-judge test-drivers test-compat test-asan test-tsan test-arm test-packages fuzz lint bench bench-remote bench-kernels bench-gpu test-swiftshader
 test: test-unit test-bats test-judge
 
 $(BUILD)/axpy.spv: examples/axpy.comp
@@ -41,8 +41,13 @@ test-unit: $(UNIT_TESTS) $(BUILD)/axpy.spv
 test-bats: $(BUILD)/tnsr
 	@$(TEST_ENV) bats --formatter tap tests/bats
 
+# The self-test compiles every kernel, so the tests of failing drivers are too slow for `make test`.
+JUDGE_TESTS ?= tests/judge --ignore=tests/judge/test_trust.py
+test-drivers:
+	@$(MAKE) --no-print-directory test-judge JUDGE_TESTS=tests/judge/test_trust.py
+
 test-judge: all $(BUILD)/axpy.spv $(FAULTS)
-	@$(TEST_ENV) PYTHONDONTWRITEBYTECODE=1 $(PYTHON) -m pytest -q -p no:cacheprovider -n "$$(nproc)" tests/judge $(JUDGE)
+	@$(TEST_ENV) PYTHONDONTWRITEBYTECODE=1 $(PYTHON) -m pytest -q -p no:cacheprovider -n "$$(nproc)" $(JUDGE_TESTS) $(JUDGE)
 
 test-compat: all $(BUILD)/axpy.spv
 	@$(TEST_ENV) PYTHONDONTWRITEBYTECODE=1 $(PYTHON) -m pytest -q -rs -p no:cacheprovider tests/compat
@@ -59,7 +64,7 @@ test-tsan:
 SWIFTSHADER ?= /usr/lib/chromium/vk_swiftshader_icd.json
 test-swiftshader:
 	@TNSR_ONE_CARD_IN=1 $(MAKE) --no-print-directory test-judge VK_ICD_FILENAMES=$(SWIFTSHADER) VALIDATION= \
-	    JUDGE="-m vulkan $(JUDGE)"
+	    JUDGE_TESTS=tests/judge JUDGE="-m vulkan $(JUDGE)"
 
 test-arm:
 	@MAKE='$(MAKE)' PYTHON=$(PYTHON) scripts/test-arm $(BUILD)/arm

@@ -182,11 +182,12 @@ def test_a_software_device_is_named_once_on_a_terminal():
 
 
 def test_a_card_without_its_driver():
+    twins = faulty("twins")
     card = {"LD_PRELOAD": f"{BUILD}/faults/system.so", "FAULT_PRESENT": "/dev/nvidiactl"}
     assert b"NVIDIA_DRIVER_CAPABILITIES" in run("devices", env=card).stdout
     assert "NVIDIA_DRIVER_CAPABILITIES" in json.loads(
         run("devices", "--json", env={**card, "VK_ICD_FILENAMES": "absent.json"}).stdout)["advice"]
-    assert b"NVIDIA" not in run("devices", env={**card, **faulty("twins")}).stdout
+    assert b"NVIDIA" not in run("devices", env={**card, **twins}).stdout
 
 
 def test_the_pipeline_cache():

@@ -14,7 +14,7 @@ from support import TNSR, fails, faulty, hollow, logged, npy_bytes, read, run, s
 pytestmark = [pytest.mark.vulkan, pytest.mark.plain]
 VULKAN = "--device", "vulkan"
 SHUFFLE, FLOAT64, COOPERATIVE = "65", "10", "6022"  # capabilities of SPIR-V
-QUICK = {"VK_INSTANCE_LAYERS": "", "GALLIVM_PERF": "nopt"}
+QUICK = {"VK_INSTANCE_LAYERS": ""}
 
 
 def on_one_core():
@@ -40,7 +40,8 @@ def failed(device):
 @pytest.fixture
 def tested(tmp_path_factory):
     """Gives the test's cache the verdict of a sound card, which is reached once for all tests."""
-    shared = tmp_path_factory.getbasetemp().parent / f"verdicts-{os.environ.get('PYTEST_XDIST_TESTRUNUID', os.getpid())}"
+    whole_run = os.environ.get("PYTEST_XDIST_TESTRUNUID", os.getpid())
+    shared = tmp_path_factory.getbasetemp().parent / f"verdicts-{whole_run}"
     with open(f"{shared}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not shared.exists():
@@ -103,12 +104,9 @@ def test_a_bad_driver_gives_the_right_result_or_status_4(fault, why):
 
 
 @pytest.mark.parametrize("fault, capability, feature", [
-    ("wrong", SHUFFLE, "subgroups"), ("crashing", SHUFFLE, "subgroups"), ("crashing", FLOAT64, "f64"),
-    ("wrong", COOPERATIVE, "cooperative_f16")])
+    ("wrong", SHUFFLE, "subgroups"), ("crashing", SHUFFLE, "subgroups"), ("crashing", FLOAT64, "f64")])
 def test_a_feature_that_fails_is_switched_off(fault, capability, feature):
     env = card(fault, FAULT_CAPABILITY=capability)
-    if not json.loads(run("devices", "--json", env=env).stdout)["devices"][1].get(feature, True):
-        pytest.skip(f"the device lacks {feature}")
     x = np.ones((40, 4200), "f2")
     np.save("x", x)
     np.save("d", np.ones(3))
@@ -117,7 +115,8 @@ def test_a_feature_that_fails_is_switched_off(fault, capability, feature):
         run(*words, env=env | {"TNSR_VULKAN": tuning})
         same(np.load("y.npy"), np.full((40, 40), 8400, "f4"))
     device = self_test(env, 1)
-    assert failed(device) == {feature} == set(device["reasons"]) and device["features"]["resident"] == "passed"
+    assert failed(device) == {feature} == set(device["reasons"])
+    assert device["features"]["resident"] == "passed"
     assert choice(env, *heavy())[0] == "vulkan:0"
     if feature == "f64":
         fails(4, "switched off", "run-op", "abs", "d.npy", *VULKAN, env=env)
@@ -238,3 +237,12 @@ def test_a_step_that_only_the_cpu_can_do_moves_only_itself(expression, on_card, 
     passes = plan.stdout.decode().split("\npass ")[1:]
     on_cpu = "".join(text for text in passes if "on the CPU" in text)
     assert on_cpu and "matmul" not in on_cpu and on_card not in on_cpu and on_card in "".join(passes)
+
+
+@pytest.mark.skipif(not os.environ.get("TNSR_EXPECT_COOPERATIVE"), reason="needs cooperative matrices")
+def test_tensor_cores_that_fail_are_switched_off():
+    env = card("crashing", FAULT_CAPABILITY=COOPERATIVE)
+    assert failed(self_test(env, 1)) == {"cooperative_f16", "cooperative_i8"}
+    np.save("x", np.ones((40, 40), "f2"))
+    run("run-op", "matmul", "x.npy", "x.npy", *VULKAN, "-o", "y.npy", env=env)
+    same(np.load("y.npy"), np.full((40, 40), 40, "f2"))

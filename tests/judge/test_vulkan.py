@@ -161,6 +161,7 @@ def test_top_k_where_every_item_beats_those_before_it():
     same(evaluate("argtopk(x.T, 100)", *VULKAN, x=x.T.copy()), best(x, 100))
 
 
+@pytest.mark.threads
 @pytest.mark.parametrize("faults, memory", [("", "64M"), ("discrete", "1M")])
 def test_a_search(faults, memory):
     q, x = (sample((rows, 48), "i1", rows) // 16 for rows in (70, 9001))
@@ -169,6 +170,7 @@ def test_a_search(faults, memory):
     same(got, best(q.astype("i8") @ x.T, 10))
 
 
+@pytest.mark.threads
 @pytest.mark.parametrize("dtype, faults", [("u1", "discrete"), ("i2", ""), ("f4", "discrete"), ("f8", "")])
 @pytest.mark.parametrize("text", [
     "sliding_window_view(x, [2, 3, 5])", "sliding_window_view(x, [9, 9], [1, 2])[1, ::-2, 3::3, ::2]",

@@ -20,44 +20,44 @@ enum filling { SMALL, WITH_NAN, SUBNORMAL, ONES };
 
 static const struct check {
     enum feature feature;
-    const char *expression; /* of x */
     tnsr_dtype dtype;
+    const char *expression; /* of x */
     int64_t rows, columns;
     enum filling filling;
     int64_t memory; /* where it is to take several tiles */
 } checks[] = {
-    {FEATURE_TRANSFERS, "x", TNSR_U8, 1021, 1031, .memory = MIB},
-    {FEATURE_MAPS, "x[:, :67].T * x[::-1, 1::2][:, :67] + x[0, :67]", TNSR_F32, 67, 135},
-    {FEATURE_MAPS, "where(x != x, 99, maximum(x, 1) * 21 / 7) + sqrt(x * x)", TNSR_F32, 33, 31,
+    {FEATURE_TRANSFERS, TNSR_U8, "x", 1021, 1031, .memory = MIB},
+    {FEATURE_MAPS, TNSR_F32, "x[:, :67].T * x[::-1, 1::2][:, :67] + x[0, :67]", 67, 135},
+    {FEATURE_MAPS, TNSR_F32, "where(x != x, 99, maximum(x, 1) * 21 / 7) + sqrt(x * x)", 33, 31,
      WITH_NAN},
-    {FEATURE_MAPS, "f16(x[1:, 1:] * 3 // 2 ^ x[:-1, :-1])", TNSR_I8, 35, 38},
-    {FEATURE_FOLDS, "sum(x, 0)", TNSR_F32, 4099, 37, .memory = MIB},
-    {FEATURE_FOLDS, "argmax(x, 1)", TNSR_F32, 37, 301, WITH_NAN},
-    {FEATURE_PRODUCTS, "x @ x[:5].T", TNSR_F32, 45, 1203},
-    {FEATURE_PRODUCTS, "x[:, 1:6].T @ x", TNSR_F32, 37, 9, WITH_NAN},
-    {FEATURE_TRANSFER_QUEUE, "x", TNSR_U8, 1021, 1031, .memory = MIB},
-    {FEATURE_TRANSFER_QUEUE, "sum(x, 0)", TNSR_F32, 4099, 37, .memory = MIB},
-    {FEATURE_SUBNORMALS, "x * 3 + x", TNSR_F32, 9, 31, SUBNORMAL},
-    {FEATURE_I64, "(x * 3000000007) // 5 + (x << 40)", TNSR_I64, 33, 31},
-    {FEATURE_I64, "x @ x[:5].T", TNSR_I64, 45, 67},
-    {FEATURE_F64, "(x + 0.1) * 3 - x", TNSR_F64, 33, 31, WITH_NAN},
-    {FEATURE_F64, "sum(x, 0)", TNSR_F32, 4099, 37},
-    {FEATURE_F64, "x @ x[:5].T", TNSR_F64, 45, 67},
-    {FEATURE_SUBGROUPS, "sum(x, 1)", TNSR_F32, 3, 20011},
-    {FEATURE_SUBGROUPS, "argmax(x, 1)", TNSR_F32, 37, 1031, WITH_NAN},
-    {FEATURE_TILED, "x @ x.T", TNSR_F32, 260, 100},
-    {FEATURE_TILED, "x.T @ x[:, 2:]", TNSR_F16, 45, 71, WITH_NAN},
-    {FEATURE_COOPERATIVE_F16, "f32(x @ x[:144].T)", TNSR_F16, 272, 96},
-    {FEATURE_COOPERATIVE_F16, "f32(x.T @ x[:, 2:])", TNSR_F16, 45, 131, WITH_NAN},
-    {FEATURE_COOPERATIVE_BF16, "f32(x @ x[:144].T)", TNSR_BF16, 272, 96},
-    {FEATURE_COOPERATIVE_BF16, "f32(x.T @ x[:, 2:])", TNSR_BF16, 45, 131, WITH_NAN},
-    {FEATURE_COOPERATIVE_I8, "x @ x[:144].T", TNSR_I8, 272, 96},
-    {FEATURE_COOPERATIVE_I8, "x.T @ x[:, 2:]", TNSR_U8, 45, 131},
-    {FEATURE_TOPK, "argtopk(x, 128)", TNSR_F32, 3, 20011, WITH_NAN},
-    {FEATURE_TOPK, "topk(x, 5)", TNSR_F32, 37, 7, WITH_NAN},
-    {FEATURE_WINDOWS, "sliding_window_view(x, [3, 5])[::2, 1:]", TNSR_I16, 37, 41},
-    {FEATURE_RESIDENT, "x[::-1, ::-1] ^ x ^ x.T", TNSR_U8, 701, 701, .memory = MIB},
-    {FEATURE_RESIDENT, "x[:, :5] @ (x[:5] @ x)", TNSR_F32, 301, 301, .memory = MIB},
+    {FEATURE_MAPS, TNSR_I8, "f16(x[1:, 1:] * 3 // 2 ^ x[:-1, :-1])", 35, 38},
+    {FEATURE_FOLDS, TNSR_F32, "sum(x, 0)", 4099, 37, .memory = MIB},
+    {FEATURE_FOLDS, TNSR_F32, "argmax(x, 1)", 37, 301, WITH_NAN},
+    {FEATURE_PRODUCTS, TNSR_F32, "x @ x[:5].T", 45, 1203},
+    {FEATURE_PRODUCTS, TNSR_F32, "x[:, 1:6].T @ x", 37, 9, WITH_NAN},
+    {FEATURE_TRANSFER_QUEUE, TNSR_U8, "x", 1021, 1031, .memory = MIB},
+    {FEATURE_TRANSFER_QUEUE, TNSR_F32, "sum(x, 0)", 4099, 37, .memory = MIB},
+    {FEATURE_SUBNORMALS, TNSR_F32, "x * 3 + x", 9, 31, SUBNORMAL},
+    {FEATURE_I64, TNSR_I64, "(x * 3000000007) // 5 + (x << 40)", 33, 31},
+    {FEATURE_I64, TNSR_I64, "x @ x[:5].T", 45, 67},
+    {FEATURE_F64, TNSR_F64, "(x + 0.1) * 3 - x", 33, 31, WITH_NAN},
+    {FEATURE_F64, TNSR_F32, "sum(x, 0)", 4099, 37},
+    {FEATURE_F64, TNSR_F64, "x @ x[:5].T", 45, 67},
+    {FEATURE_SUBGROUPS, TNSR_F32, "sum(x, 1)", 3, 20011},
+    {FEATURE_SUBGROUPS, TNSR_F32, "argmax(x, 1)", 37, 1031, WITH_NAN},
+    {FEATURE_TILED, TNSR_F32, "x @ x.T", 260, 100},
+    {FEATURE_TILED, TNSR_F16, "x.T @ x[:, 2:]", 45, 71, WITH_NAN},
+    {FEATURE_COOPERATIVE_F16, TNSR_F16, "f32(x @ x[:144].T)", 272, 96},
+    {FEATURE_COOPERATIVE_F16, TNSR_F16, "f32(x.T @ x[:, 2:])", 45, 131, WITH_NAN},
+    {FEATURE_COOPERATIVE_BF16, TNSR_BF16, "f32(x @ x[:144].T)", 272, 96},
+    {FEATURE_COOPERATIVE_BF16, TNSR_BF16, "f32(x.T @ x[:, 2:])", 45, 131, WITH_NAN},
+    {FEATURE_COOPERATIVE_I8, TNSR_I8, "x @ x[:144].T", 272, 96},
+    {FEATURE_COOPERATIVE_I8, TNSR_U8, "x.T @ x[:, 2:]", 45, 131},
+    {FEATURE_TOPK, TNSR_F32, "argtopk(x, 128)", 3, 20011, WITH_NAN},
+    {FEATURE_TOPK, TNSR_F32, "topk(x, 5)", 37, 7, WITH_NAN},
+    {FEATURE_WINDOWS, TNSR_I16, "sliding_window_view(x, [3, 5])[::2, 1:]", 37, 41},
+    {FEATURE_RESIDENT, TNSR_U8, "x[::-1, ::-1] ^ x ^ x.T", 701, 701, .memory = MIB},
+    {FEATURE_RESIDENT, TNSR_F32, "x[:, :5] @ (x[:5] @ x)", 301, 301, .memory = MIB},
 };
 
 /* Each is timed on squares of ones, which grow until the time can be trusted. */
@@ -213,7 +213,7 @@ static tnsr_status measure(struct testing *t, enum rate rate)
     const double enough_seconds = 0.01, most_wall_seconds = 0.1;
     const struct measurement *m = &measurements[rate];
     struct verdict *verdict = &t->state.verdict;
-    struct check check = {FEATURE_PRODUCTS, m->expression, m->dtype, .filling = ONES};
+    struct check check = {FEATURE_PRODUCTS, m->dtype, m->expression, .filling = ONES};
     for (int i = COUNT_OF(m->suspects) - 1; i >= 0; i--)
         check.feature = verdict->passed >> m->suspects[i] & 1 ? m->suspects[i] : check.feature;
     vulkan_use_features(t->session.vulkan, verdict->passed, 0);
