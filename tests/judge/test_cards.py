@@ -221,6 +221,7 @@ def size_of(*names):
     ("large", 10000, 400000, "argtopk(q @ x.T, 10)"), ("large", 3, 400000, "topk(q @ x.T, 128)"),
     ("large", 2000, 200000, "argtopk(2 * q @ x.T - sum(x * x, 1), 128)"),
     ("", 3000, 400000, "argtopk(q @ x.T / norm(x, 1), 10)"),
+    ("", 10000, 1000000, "argtopk(q @ x.T, 10)"),
     ("large busy", 1000, 1200000, "topk(q @ x.T, 1)")])
 def test_the_scores_of_a_search_never_cross(faults, queries, rows, expression):
     operands = hollow("q", queries, 768, dtype="f2"), hollow("x", rows, 768, dtype="f2")

@@ -6,6 +6,10 @@
 #include "base/sizes.h"
 #include "plan/planner.h"
 
+/* Past this, a tile is held to cost as many times more. The link's speed is only a guess here, and
+ * what crosses again is also read, or decoded, again. */
+static const double BORNE_RESENDING = 1.15;
+
 enum { BUFFER_ALIGNMENT = 256, ENOUGH_TASKS = 16, MOST_TASKS = 64 };
 enum { EDGE = 64 }; /* extents that are not doublings are multiples of it, for whole vectors */
 
@@ -128,17 +132,21 @@ static void smallest_tile(struct search *s, int64_t *tile)
     make_stretches(s, tile);
 }
 
-/* Tiles of few rows would send the rows of windows again and again. Past a little of that, a tile
- * is held to cost as many times more, whatever its long rows save the host. */
-static double overlap_factor(const struct pass *pass, const int64_t *tile)
+/* How many times over such tiles send the input of windows, or a search's data. */
+static double resending(const struct pass *pass, const int64_t *tile)
 {
-    const double borne = 1.25;
-    double factor = 1;
-    for (int i = 0; i < pass->step_count; i++)
-        if (step_loads_span(pass->steps[i]))
-            factor = fmax(factor, cost_sent_bytes(pass, pass->steps[i], tile) / borne /
-                                      cost_sent_bytes(pass, pass->steps[i], pass->extent));
-    return factor;
+    double times = 1;
+    for (int i = 0; i < pass->step_count; i++) {
+        const struct step *step = pass->steps[i];
+        if (step_loads_span(step))
+            times = fmax(times, cost_sent_bytes(pass, step, tile) /
+                                    cost_sent_bytes(pass, step, pass->extent));
+        else if (step->kind == STEP_FOLD && fold_table[step->fold->op].ranks &&
+                 pass->device->own.tile_bytes)
+            times = fmax(times, (1 + cost_crossing_bytes(pass, tile)) /
+                                    (1 + cost_crossing_bytes(pass, pass->extent)));
+    }
+    return times;
 }
 
 /* The cost, plus what threads would lose by waiting for the last of too few tasks. */
@@ -147,7 +155,8 @@ static double rank_tile(const struct search *s, const int64_t *tile)
     const double tasks = cost_tiles(s->pass, tile, s->pass->outer) *
                          (double)cost_blocks(s->pass, tile) *
                          fmin(cost_tiles(s->pass, tile, s->pass->streamed), 1.5);
-    return cost_of_pass(s->pass, tile) * (1 + 0.25 / tasks) * overlap_factor(s->pass, tile);
+    return cost_of_pass(s->pass, tile) * (1 + 0.25 / tasks) *
+           fmax(resending(s->pass, tile) / BORNE_RESENDING, 1);
 }
 
 int64_t tiling_share(const struct draft *draft, int64_t parts)
