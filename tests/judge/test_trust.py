@@ -156,6 +156,9 @@ def test_auto_weighs_transfers_before_loading_vulkan(tested):
     assert choice(card(), *heavy())[0] == "vulkan:0"
     assert choice(card(), "-e", "argtopk(x @ x.T, 10)", "x=x.npy")[0] == "vulkan:0"
     assert "software" in choice(card(FAULT=""), *heavy())[1]
+    scaling = "-e", "y = y / sum(y, 0); " * 20 + "y", hollow("y", 20000, 20000)
+    plan = run("run-op", *scaling, "--explain", env=card("large"), preexec_fn=on_one_core).stdout
+    assert plan.split()[1] == b"vulkan:0"
 
 
 def test_the_choice_does_not_see_the_thread_count(tested):
