@@ -25,6 +25,7 @@ layout(push_constant) uniform Call {
 };
 
 #include "bits.glsl"
+#include "keys.glsl"
 #include "memory.glsl"
 #include "quotient.glsl"
 
@@ -66,8 +67,6 @@ uvec2 multiply64(const uvec2 a, const uvec2 b)
     return uvec2(low, high + a.x * b.y + a.y * b.x);
 }
 
-bool below64(const uvec2 a, const uvec2 b) { return a.y < b.y || (a.y == b.y && a.x < b.x); }
-
 // A total, an extreme or a mean; then a position or a count; then squared deviations; then what
 // rounding took from the mean.
 struct State { uvec2 value, tally, squares, rest; };
@@ -75,14 +74,7 @@ struct State { uvec2 value, tally, squares, rest; };
 // Unsigned keys that put the wanted extreme highest, and NaN above that.
 uvec2 key_of(const uvec2 value)
 {
-    uvec2 key = LANE == U64 ? value : uvec2(value.x, value.y ^ SIGN);
-    if (LANE >= F32) {
-        const uvec2 bits = LANE == F32 ? value.yx : value, size = uvec2(bits.x, bits.y & ~SIGN);
-        if (below64(uvec2(0u, LANE == F32 ? INFINITY_BITS : 0x7ff00000u), size))
-            return uvec2(~0u);
-        key = bits.y >= SIGN && size != uvec2(0u) ? ~bits : uvec2(size.x, size.y | SIGN);
-    }
-    return OP == MIN || OP == ARGMIN ? ~key : key;
+    return value_is_nan(value) ? uvec2(~0u) : OP == MIN || OP == ARGMIN ? ~rising_key(value) : rising_key(value);
 }
 
 State join_moments(const State a, const State b)

@@ -18,6 +18,7 @@ layout(push_constant) uniform Call {
 };
 
 #include "bits.glsl"
+#include "keys.glsl"
 #include "memory.glsl"
 
 // A candidate is a value and its position plus 1, of two words each. An empty one is all zeros.
@@ -27,18 +28,11 @@ shared Candidate best[GROUP], offers[GROUP];
 shared uint offer_count;
 
 bool is_empty(const Candidate c) { return c.zw == uvec2(0u); }
-bool below64(const uvec2 a, const uvec2 b) { return a.y < b.y || (a.y == b.y && a.x < b.x); }
 
-// Unsigned keys that rise as the values do, with NaN lowest and -0 equal to 0.
+// NaN is lowest. An i32 is not widened, and orders as the high word of an i64 does.
 uvec2 key_of(const uvec2 value)
 {
-    const uvec2 bits = LANE == F32 || LANE == I32 ? uvec2(0u, value.x) : value;
-    const uvec2 size = uvec2(bits.x, bits.y & ~SIGN);
-    if (LANE < F32)
-        return LANE == U64 ? bits : uvec2(bits.x, bits.y ^ SIGN);
-    if (below64(uvec2(0u, LANE == F32 ? INFINITY_BITS : 0x7ff00000u), size))
-        return uvec2(0u);
-    return bits.y >= SIGN && size != uvec2(0u) ? ~bits : uvec2(size.x, size.y | SIGN);
+    return value_is_nan(value) ? uvec2(0u) : rising_key(LANE == I32 ? value.yx : value);
 }
 
 // Ties go to the first.

@@ -106,13 +106,12 @@ static void test_device(struct survey *s, int index)
 
 tnsr_status test_devices(struct session *session, const char *named, bool as_json)
 {
-    int64_t index = VULKAN_BEST;
+    int index = VULKAN_BEST;
     struct card first;
-    if (named && !(text_starts_with(named, "vulkan:") && text_to_int(named + 7, &index) &&
-                   index >= 0 && index <= INT32_MAX))
+    if (named && !card_parse_id(named, &index))
         return fail_usage(session->error, "devices: '%s' is no device to test; that is vulkan:N",
                           named);
-    tnsr_status status = self_test_find(session, (int)index, &first, session->error);
+    tnsr_status status = self_test_find(session, index, &first, session->error);
     if (status != TNSR_OK && status != TNSR_ERROR_DEVICE)
         return status;
     cJSON *document = as_json ? json_document() : NULL;

@@ -125,7 +125,6 @@ struct pass {
     int64_t memory_bytes; /* of one worker */
     int64_t host_bytes;   /* through which its loads and results pass */
     double nanoseconds;   /* estimated, on one core */
-
     double matmul_flops;
 };
 
@@ -138,6 +137,11 @@ static inline bool step_loads_from_host(const struct step *step)
 static inline int64_t step_extent(const struct step *step, int axis, int64_t count)
 {
     return count + (step->kind == STEP_LOAD ? access_halo(&step->access, axis) : 0);
+}
+
+static inline bool step_ranks(const struct step *step)
+{
+    return step->kind == STEP_FOLD && fold_table[step->fold->op].ranks;
 }
 
 static inline bool step_loads_span(const struct step *step)

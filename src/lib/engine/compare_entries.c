@@ -201,7 +201,6 @@ static tnsr_status compare_stored(struct session *session, const struct pick pic
     struct node *nodes[2], *missing[2];
     bool may_both_miss = !tolerance->equal_nan;
     for (int i = 0; i < 2; i++) {
-
         /* An integer that was never written equals only another such. */
         TRY_NODE(session, nodes[i] = decoding_only_checks(picks[i].entry)
                                          ? stored[i]

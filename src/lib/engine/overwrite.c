@@ -93,7 +93,6 @@ static tnsr_status collect_entries(struct write_job *job)
         for (int i = 0;
              i <= (writer->format->is_container ? entry->alias_count : writer->is_collection - 1);
              i++) {
-
             if (!*(names[count++] = entry_name(entry, i)))
                 return fail_usage(error, "%s: a tensor's name cannot be empty", writer->file->path);
         }

@@ -32,15 +32,15 @@ struct reordering {
 
 /* What is known of one tensor, over all the files. */
 struct variable {
-    struct tensor_entry entry; /* of the whole */
-    const struct tensor_entry *first;
-    struct series_file *first_file; /* of the first file */
-    int axis;                       /* that it is joined along; -1 where the first file's serves */
-    bool is_stacked;                /* that axis is a new one */
-    bool is_decoded_apart;          /* the files are packed differently */
-    bool is_widened;                /* they have integers and floats, which are read as f64 */
-    int64_t *starts;                /* of each part, and the end; NULL while all are as long */
-    const int *order; /* the file of each part; NULL where that is the order of their names */
+    struct tensor_entry entry;        /* of the whole */
+    const struct tensor_entry *first; /* of the first file */
+    struct series_file *first_file;
+    int axis;              /* that it is joined along; -1 where the first file's serves */
+    bool is_stacked;       /* that axis is a new one */
+    bool is_decoded_apart; /* the files are packed differently */
+    bool is_widened;       /* they have integers and floats, which are read as f64 */
+    int64_t *starts;       /* of each part, and the end; NULL while all are as long */
+    const int *order;      /* the file of each part; NULL where that is the order of their names */
     const struct reordering *const *reorderings; /* for each file */
     const tnsr_error
         *refusal; /* why its values cannot be had, which matters only if they are read */

@@ -43,12 +43,6 @@ static struct joining *find_item(const struct scan *p, const char *key)
     return place ? &p->items[place - 1] : NULL;
 }
 
-/* Of numbers or of strings. */
-static const struct tensor_entry *axis_coordinate(const struct entry_axis *axis)
-{
-    return axis->coordinate ? axis->coordinate : axis->labels;
-}
-
 static bool has_values(const struct tensor_entry *entry)
 {
     return !entry->unsupported || entry->opaque_bytes;

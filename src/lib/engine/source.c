@@ -77,7 +77,7 @@ uint64_t source_digest(struct pick pick)
 static bool name_axis(struct graph *graph, struct pick pick, int index, struct axis *axis)
 {
     const struct entry_axis *own = &pick.entry->axes[index];
-    const struct tensor_entry *coordinate = own->coordinate ? own->coordinate : own->labels;
+    const struct tensor_entry *coordinate = axis_coordinate(own);
     struct scale *scale = coordinate ? graph_alloc(graph, 1, sizeof *scale) : NULL;
     axis->name = own->name;
     axis->is_unlimited = pick.entry->is_netcdf && pick.entry->unlimited >> index & 1;

@@ -104,7 +104,6 @@ static tnsr_status list_side(struct session *session, const struct walk *walk, i
         for (int name = 0; name <= (walk->side_count > 1 ? entry->alias_count : 0) &&
                            !(entry->holds_nothing && walk->side_count > 1);
              name++) {
-
             listing->items[listing->count] = (struct listed){
                 .name = entry_name(entry, name), .entry = entry, .side = side, .place = i};
             TRY(list_name(session, walk, arena, &listing->items[listing->count++]));

@@ -141,8 +141,7 @@ static double resending(const struct pass *pass, const int64_t *tile)
         if (step_loads_span(step))
             times = fmax(times, cost_sent_bytes(pass, step, tile) /
                                     cost_sent_bytes(pass, step, pass->extent));
-        else if (step->kind == STEP_FOLD && fold_table[step->fold->op].ranks &&
-                 pass->device->own.tile_bytes)
+        else if (step_ranks(step) && pass->device->own.tile_bytes)
             times = fmax(times, (1 + cost_crossing_bytes(pass, tile)) /
                                     (1 + cost_crossing_bytes(pass, pass->extent)));
     }

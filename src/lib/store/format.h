@@ -58,6 +58,12 @@ struct entry_axis {
     struct axis_origin origin;             /* of a result */
 };
 
+/* Of numbers or of strings. */
+static inline const struct tensor_entry *axis_coordinate(const struct entry_axis *axis)
+{
+    return axis->coordinate ? axis->coordinate : axis->labels;
+}
+
 /* A tensor, or something that is not one, as a file lists it or is to hold it. There may be a
  * million, so its small fields stand together at the end. */
 struct tensor_entry {

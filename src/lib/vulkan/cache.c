@@ -109,20 +109,18 @@ tnsr_status gpu_open_cache(struct gpu *gpu, struct arena *arena, tnsr_error *err
     return TNSR_OK;
 }
 
-bool verdict_load(struct verdict *verdict, const struct card *card)
+void verdict_load(struct verdict *verdict, const struct card *card)
 {
     struct arena arena = {0};
     size_t bytes;
     const void *data = read_checked(cache_path(&arena, "verdict", card, card->key), &arena, &bytes);
-    const bool is_kept = bytes == sizeof *verdict;
     zero_bytes(verdict, sizeof *verdict);
-    if (is_kept)
+    if (bytes == sizeof *verdict)
         copy_bytes(verdict, data, sizeof *verdict);
     verdict->card = *card;
     for (int i = 0; i < FEATURE_COUNT; i++)
         verdict->reasons[i][sizeof verdict->reasons[i] - 1] = '\0';
     arena_free(&arena);
-    return is_kept;
 }
 
 void verdict_save(const struct verdict *verdict)

@@ -9,6 +9,9 @@
 /* In place of an index: the best device; or the best discrete card that is ours to take. */
 enum { VULKAN_BEST = -1, VULKAN_UNASKED = -2 };
 
+/* Reads "vulkan:N". */
+bool card_parse_id(const char *text, int *index);
+
 enum { VENDOR_AMD = 0x1002, VENDOR_NVIDIA = 0x10de, VENDOR_INTEL = 0x8086 };
 
 struct card {
@@ -39,8 +42,8 @@ tnsr_status card_may_be_taken(tnsr_error *error);
 /* Starts the drivers, and ends them again. */
 tnsr_status card_find(struct card *card, int index, tnsr_error *error);
 
-/* False, and the verdict empty, where none is kept for the card. */
-bool verdict_load(struct verdict *verdict, const struct card *card);
+/* The verdict is empty where none is kept for the card. */
+void verdict_load(struct verdict *verdict, const struct card *card);
 void verdict_save(const struct verdict *verdict);
 /* Waits until no other process is testing the card, and keeps others waiting until the arena ends.
  */

@@ -15,8 +15,6 @@ struct census {
     uint32_t count;
 };
 
-/* The range of numbers that CUDA may give the card. It counts along the bus, but puts faster models
- * first unless told otherwise, and which is faster cannot be seen from here. */
 static const struct maker {
     uint32_t vendor;
     const char *variable;
@@ -191,6 +189,16 @@ static void describe(struct gpu *gpu, const struct census *census, uint32_t chos
     snprintf(card->model_name, sizeof card->model_name, "%s", own->deviceName);
     snprintf(card->driver, sizeof card->driver, "%.250s %.250s (0x%x)",
              can->properties12.driverName, can->properties12.driverInfo, own->driverVersion);
+}
+
+bool card_parse_id(const char *text, int *index)
+{
+    int64_t number;
+    if (!text_starts_with(text, "vulkan:") || !text_to_int(text + strlen("vulkan:"), &number) ||
+        number < 0 || number > INT32_MAX)
+        return false;
+    *index = (int)number;
+    return true;
 }
 
 tnsr_status card_may_be_taken(tnsr_error *error)

@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/text.h"
 #include "vulkan/vulkan.h"
 
 void context_release(tnsr_context *context)
@@ -16,19 +15,17 @@ void context_release(tnsr_context *context)
 
 tnsr_status tnsr_context_create(tnsr_context **out, const char *device, tnsr_error *error)
 {
-    int64_t index = VULKAN_BEST;
+    int index = VULKAN_BEST;
     if (out)
         *out = NULL;
     if (!out || !device)
         return fail_usage(error, "context: the device or the place for the result is null");
-    if (strcmp(device, "vulkan") != 0 &&
-        !(text_starts_with(device, "vulkan:") && text_to_int(device + 7, &index) && index >= 0 &&
-          index <= INT32_MAX))
+    if (strcmp(device, "vulkan") != 0 && !card_parse_id(device, &index))
         return fail_usage(error, "context: unknown device '%s'; it is vulkan or vulkan:N", device);
     tnsr_context *context = calloc(1, sizeof *context);
     TRY_ALLOC(context, error);
     context->references = 1;
-    tnsr_status status = gpu_choose(&context->gpu, &context->arena, (int)index, error);
+    tnsr_status status = gpu_choose(&context->gpu, &context->arena, index, error);
     if (status == TNSR_OK)
         status = gpu_open(context->gpu, &context->arena, true, error);
     if (status != TNSR_OK) {

@@ -49,7 +49,6 @@ tnsr_status vulkan_fold_prepare(struct vulkan_device *device, const struct pass 
                                 const struct step *step, struct prepared_step *prepared,
                                 tnsr_error *error)
 {
-
     const int64_t states = step_state_bytes(step, pass->tile);
     prepared->scratch_bytes = step->streamed ? states : 0;
     for (int64_t items = tile_elements(pass->tile, step->folded.set);

@@ -45,7 +45,6 @@ struct move {
 
 static void dispatch(const struct move *m, int first_axis, int64_t in_worker, int64_t in_resident)
 {
-
     const struct strided *walk = &m->walk;
     struct call call = {(uint32_t)m->unit,
                         m->to_resident,

@@ -66,11 +66,6 @@ struct vulkan_worker {
     int64_t (*strides)[MAP_STRIDES];
 };
 
-static inline bool step_ranks(const struct step *step)
-{
-    return step->kind == STEP_FOLD && fold_table[step->fold->op].ranks;
-}
-
 static inline uint32_t word_offset(int64_t bytes)
 {
     return (uint32_t)(bytes / 4);

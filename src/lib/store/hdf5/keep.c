@@ -157,7 +157,6 @@ static void reclaim(void *object)
 static tnsr_status read_redirected(const struct h5_scope *scope, struct keeping *k, hid_t id,
                                    struct contents **out)
 {
-
     struct contents *c = *out = ARENA_NEW(scope->arena, struct contents, 1);
     hid_t stored;
     TRY_ALLOC(c, scope->error);
