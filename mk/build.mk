@@ -49,7 +49,7 @@ KERNEL_FLAGS := $(if $(SANITIZE),-O1,-O3) -fno-math-errno -fno-trapping-math
 KERNELS := $(notdir $(basename $(wildcard src/lib/cpu/kernels/*.c)))
 
 LIB_SOURCES := $(sort $(shell find src/lib -name '*.c' -not -path '*/kernels/*'))
-CLI_SOURCES := $(sort $(wildcard src/commands/*.c))
+CLI_SOURCES := $(sort $(wildcard src/cli/*.c))
 KERNEL_OBJECTS := $(foreach isa,$(ISAS),$(patsubst %,$(BUILD)/kernels/$(isa)/%.o,$(filter-out lane_%,$(KERNELS))) \
     $(foreach lane,$(LANES),$(patsubst %,$(BUILD)/kernels/$(isa)/$(lane)/%.o,$(filter lane_%,$(KERNELS)))))
 LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/%.o) $(KERNEL_OBJECTS)
@@ -83,7 +83,7 @@ $(BUILD)/$(SONAME): $(LIB_OBJECTS)
 $(BUILD)/libtnsr.so: $(BUILD)/$(SONAME)
 	@ln -sf $(SONAME) $@
 
-# See src/commands/memory.c.
+# See src/cli/memory.c.
 WRAP_ALLOCATORS := -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc
 $(BUILD)/tnsr: $(CLI_OBJECTS) $(BUILD)/libtnsr.a
 	$(call say,LD) $(CC) $(ALL_LDFLAGS) $(WRAP_ALLOCATORS),--wrap=strdup $^ $(PROGRAM_LIBS) -o $@

@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "expr/calendar.h"
+#include "expr/axes/calendar.h"
 #include "fuzz.h"
 
 /* The input is a time's units, and then a NUL and its calendar. */

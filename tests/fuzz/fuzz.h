@@ -9,7 +9,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "store/format.h"
+#include "container/format.h"
+#include "formats/formats.h"
 #include "tnsr.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -57,10 +58,10 @@ static inline tnsr_status try_entry(struct container *container, const struct te
     static _Alignas(16) char elements[16 * MOST_ELEMENTS];
     struct dissection dissection;
     struct store *store;
-    if (entry->unsupported && (entry->is_damaged || !container->format->dissect ||
-                               ELEMENT_COUNT(&entry->shape) > MOST_ELEMENTS))
+    if (!entry_is_tensor(entry) && (entry->unsupported.is_damaged || !container->format->dissect ||
+                                    ELEMENT_COUNT(&entry->shape) > MOST_ELEMENTS))
         return TNSR_OK;
-    if (entry->unsupported) {
+    if (!entry_is_tensor(entry)) {
         TRY(dissection_open(&dissection, arena, "input", LARGEST_CHUNK, error));
         return container->format->dissect(container, entry, &dissection, error);
     }

@@ -1,5 +1,5 @@
+#include "formats/npy/npy.h"
 #include "fuzz.h"
-#include "store/npy.h"
 
 /* The input is the descr of an .npy file, and its data too. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -9,10 +9,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct bytes bytes = bytes_of_memory((void *)data);
     struct dissection dissection;
     tnsr_error error;
-    const struct tensor_entry entry = {.type_text =
-                                           arena_text(&arena, (const char *)data, (int64_t)size),
-                                       .shape = {2, dims},
-                                       .fortran = size % 2};
+    const struct npy_entry own = {arena_text(&arena, (const char *)data, (int64_t)size)};
+    const struct tensor_entry entry = {
+        .format_data = &own, .shape = {2, dims}, .storage.fortran = size % 2};
     if (dissection_open(&dissection, &arena, "input", 1 << 20, &error) != TNSR_OK)
         abort();
     if (npy_dissect(&bytes, 0, (int64_t)size, &entry, &dissection, &error) != TNSR_OK)

@@ -1,7 +1,7 @@
 #include "base/text.h"
+#include "formats/checkpoint/checkpoint.h"
 #include "fuzz.h"
-#include "store/checkpoint.h"
-#include "store/remote/listing.h"
+#include "io/remote/listing.h"
 
 /* The input is what a user or a server may send: a URL, a Content-Range or a page of a listing.
  * Nothing is requested. */
@@ -14,8 +14,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     int64_t first, total;
     char *text = arena_text(&arena, (const char *)data, (int64_t)size);
     if (url_scheme_length(text) &&
-        (url_split(text, &arena, &parts, &error) != TNSR_OK || !strchr(":@[", *parts.rest) ||
-         !strchr("/", *parts.path) || strpbrk(url_encode(&arena, text, size, URL_PATH), "?#:")))
+        (url_split(text, format_extension_is_known, &arena, &parts, &error) != TNSR_OK ||
+         !strchr(":@[", *parts.rest) || !strchr("/", *parts.path) ||
+         strpbrk(url_encode(&arena, text, size, URL_PATH), "?#:")))
         abort();
     if (url_parse_range(text, &first, &total) && first >= total)
         abort();

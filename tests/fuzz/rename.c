@@ -1,4 +1,4 @@
-#include "engine/rename.h"
+#include "session/rename.h"
 #include "fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

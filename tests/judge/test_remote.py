@@ -146,12 +146,11 @@ def test_urls_that_differ_only_in_their_query(web):
     same(result("run-op", "sub", f"{web.url}/get?id=x", f"{web.url}/get?id=y"), 2 * X)
 
 
-def test_a_local_path_keeps_its_meaning(web):
-    os.mkdir("http")
-    same(result("convert", f"{web.url}/x.npy"), X)
+def test_a_url_comes_before_a_local_path_of_its_spelling(web):
     os.makedirs(web.url)
     np.save(f"{web.url}/x", -X)
-    same(result("convert", f"{web.url}/x.npy"), -X)
+    same(result("convert", f"{web.url}/x.npy"), X)
+    same(result("convert", f"./{web.url}/x.npy"), -X)
 
 
 def test_info_fetches_only_headers(web):

@@ -238,16 +238,6 @@ def test_limits_and_memory():
     assert np.load("sum.npy") == 36e6
 
 
-def test_new_extensions_give_way_to_old_ones():
-    np.save("x", np.arange(3))
-    run("convert", "x.npy", "-o", "a.zarr:b.npy")
-    run("convert", "x.npy", "-o", "c.zarr", "--to", "h5")
-    run("convert", "x.npy", "-o", "d:e.tif", "--to", "h5")
-    assert [info(name)[0]["format"] for name in ("a.zarr:b.npy", "c.zarr", "d")] == ["npy", "h5", "h5"]
-    for name, start in ("a.jpg", b"\xff\xd8\xff\0"), ("b", b"II*\0"), ("c.gguf", b"GGUF"), ("d.pb", b"CDF\1"):
-        same(result("convert", write(name, start + b"\3\0") + "@u8"), list(start) + [3, 0], "u1")
-
-
 @pytest.mark.threads
 @pytest.mark.parametrize("axis", [0, 1])
 def test_sums_across_large_chunks(axis):

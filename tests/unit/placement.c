@@ -6,13 +6,15 @@
 #include "base/sizes.h"
 #include "base/text.h"
 
-#include "engine/cards.h"
-#include "engine/execute.h"
+#include "exec/execute.h"
 #include "expr/parse.h"
+#include "session/gpu.h"
 #include "vulkan/vulkan.h"
 
 #undef fail /* cmocka has one too */
 #include "checks.h"
+#include "jobs/job.h"
+#include "session/run.h"
 
 enum { SIDE = 208, STATEMENTS = 6 };
 
@@ -63,17 +65,18 @@ static tnsr_status compare(struct session *session, void *context)
     TRY(memory_store_open(&root.sink, arena, got, TNSR_F32, &shape, session->error));
     struct node *node =
         parse_unary(&session->graph, text, graph_source(&session->graph, source, TNSR_F32, &shape));
-    session->settings.device.kind = DEVICE_CPU;
+
     TRY(engine_to_memory(session, node, want));
-    session->settings.device.kind = DEVICE_AUTO;
+
     root.node = node;
     const struct plan_request work = {&root, 1, .memory = trial->seed % 2 ? MIB : 64 * MIB};
-    TRY(cards_plan(session, session->vulkan, &work, arena, &plan));
-    TRY(execute_plan(plan, &(struct execution){session->vulkan, session->cpu, 2, work.memory},
-                     session->error));
+    TRY(cards_plan(session, session->devices.vulkan, &work, true, arena, &plan));
+    TRY(execute_plan(
+        plan, &(struct execution){session->devices.vulkan, session->devices.cpu, 2, work.memory},
+        session->error));
     int on_card = 0;
     for (int i = 0; i < plan->pass_count; i++)
-        on_card += plan->passes[i]->device == session->vulkan;
+        on_card += plan->passes[i]->device == session->devices.vulkan;
     trial->shared_plans += on_card > 0 && on_card < plan->pass_count;
     for (int i = 0; i < COUNT_OF(x); i++)
         if (got[i] != want[i])
@@ -85,8 +88,8 @@ static tnsr_status compare_all(struct session *session, void *context)
 {
     const char *cases = getenv("TNSR_CASES");
     struct trial *trial = context;
-    TRY(cards_open_named(session));
-    vulkan_use_features(session->vulkan, ALL_FEATURES, FEATURE(RESIDENT));
+    TRY(cards_open_named(session, VULKAN_BEST));
+    vulkan_use_features(session->devices.vulkan, ALL_FEATURES, FEATURE(RESIDENT));
     for (trial->seed = 0; trial->seed < (cases ? strtoul(cases, NULL, 10) : 16); trial->seed++)
         TRY(session_scope(session, compare, trial));
     return TNSR_OK;
@@ -99,7 +102,7 @@ TEST(shared_plans_are_right)
 
     if (card_find(&(struct card){0}, VULKAN_BEST, &error) != TNSR_OK)
         skip();
-    if (session_run(&settings, &(struct reporter){0}, compare_all, &trial, &error) != TNSR_OK)
+    if (job_run(&settings, &(struct reporter){0}, compare_all, &trial, &error) != TNSR_OK)
         fail_msg("seed %u: %s", trial.seed, error.message);
     assert_true(trial.shared_plans >= (int)trial.seed / 3);
 }

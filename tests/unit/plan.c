@@ -2,11 +2,12 @@
 #include "plan/plan.h"
 #include "base/sizes.h"
 #include "cpu/cpu.h"
-#include "engine/session.h"
 #include "expr/parse.h"
+#include "session/session.h"
 
 #undef fail /* cmocka has its own */
 #include "checks.h"
+#include "session/run.h"
 
 static struct arena arena;
 

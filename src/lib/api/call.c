@@ -2,7 +2,9 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
-#include "engine/memory.h"
+#include "jobs/job.h"
+#include "output/description.h"
+#include "output/memory.h"
 
 static _Thread_local tnsr_callbacks thread_callbacks;
 
@@ -90,12 +92,16 @@ static tnsr_status hand_over(const struct call *call, tnsr_status status, tnsr_e
 tnsr_status call_begin(struct call *call, const struct call_form *form, tnsr_error *error)
 {
     const struct reporter reporter = {.notify = pass_warning, .user = call};
-    struct settings settings = settings_default();
-    settings.output = form->output;
+    struct settings *settings = &call->settings;
+    *settings = settings_default();
+    settings->output = form->output;
     call->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    TRY(read_options(call, form, &settings, error));
-    return hand_over(call, session_begin(&call->session, &settings, &reporter, &call->error),
-                     error);
+    TRY(read_options(call, form, settings, error));
+    if (form->uses_device)
+        TRY(settings_choose_device(settings, error));
+    else
+        settings->device.kind = DEVICE_CPU;
+    return hand_over(call, job_begin(&call->session, settings, &reporter, &call->error), error);
 }
 
 /* A URL's requests may go on, and warn, between two calls. */
@@ -110,17 +116,16 @@ tnsr_status call_do(struct call *call, session_work *work, void *context, tnsr_e
 {
     struct session *session = &call->session;
     call->error.status = TNSR_OK;
-    call->fraction = session->progress_before = 0;
+    call->fraction = 0;
     call->is_cancelled = false;
-    session->progress_share = 1;
-    session->bytes_moved = 0;
+    session->progress = (struct progress){.share = 1};
     session->reporter.progress = thread_callbacks.progress ? pass_progress : NULL;
     listen_with(call, thread_callbacks);
     tnsr_status status = work(session, context);
     /* Another thread may have failed first, for being kept waiting. */
     if (status != TNSR_OK && call->is_cancelled)
         status = fail(&call->error, TNSR_CANCELLED, "cancelled");
-    status = session_conclude(session, status);
+    status = job_conclude(session, status);
     listen_with(call, (tnsr_callbacks){0});
     return hand_over(call, status, error);
 }
@@ -152,9 +157,9 @@ tnsr_status call_admit(struct session *session, const tnsr_operand **operands, i
         if (!copies[i].tensor && !copies[i].ref)
             return fail_usage(session->error, "operand %d needs a tensor or a REF", i);
         if (!copies[i].tensor)
-            TRY(session_admit(session, &copies[i].ref));
+            TRY(inputs_register(session, &copies[i].ref));
     }
-    session_foresee(session);
+    inputs_prefetch(session);
     return TNSR_OK;
 }
 
@@ -170,7 +175,7 @@ tnsr_status call_load(struct session *session, struct pick pick, struct node *no
     result.entry.name = name;
     result.entry.aliases = pick.entry->aliases;
     result.entry.alias_count = pick.entry->alias_count;
-    session->settings.device.kind = DEVICE_CPU;
+
     TRY(result_finish(session, &result));
     return results_to_tensors(session, &result, 1, out);
 }

@@ -2,11 +2,12 @@
 #ifndef TNSR_API_CALL_H
 #define TNSR_API_CALL_H
 
-#include "engine/selection.h"
+#include "input/selection.h"
 
 /* A zeroed one is ready to begin, and must then stay where it is. */
 struct call {
     struct arena arena;
+    struct settings settings;
     struct session session;
     tnsr_error error;
     pthread_mutex_t lock; /* for the three below */
@@ -19,6 +20,7 @@ struct call_form {
     const char *const *options;
     const struct option *more_options[2]; /* than those for reading */
     const char *output;
+    bool uses_device; /* any other call works on the CPU */
 };
 
 /* call_end must follow, even after a failure. Here and below, `error` may be NULL. */

@@ -3,7 +3,8 @@
 #include <stdlib.h>
 
 #include "api/call.h"
-#include "engine/walk.h"
+#include "input/walk.h"
+#include "output/description.h"
 #include "tensor/scalar.h"
 
 struct listed {
@@ -74,13 +75,13 @@ static tnsr_status add_entry(struct session *session, const struct row *row, voi
         axes[i] = seen.axes[i].name;
     tnsr_entry *shown = &item->shown;
     item->pick = row->picks[0];
-    shown->unsupported = stored->unsupported;
+    shown->unsupported = stored->unsupported.reason;
     shown->dtype = seen.dtype;
     shown->rank = seen.shape.rank;
     shown->shape = seen.shape.dims;
     shown->axes = axes;
     shown->layout = seen.layout->name;
-    shown->chunks = seen.chunk;
+    shown->chunks = seen.storage.chunk;
     shown->aliases = stored->aliases;
     shown->alias_count = stored->alias_count;
     shown->fields = stored->parts ? stored->parts->items : NULL;
@@ -93,16 +94,17 @@ static tnsr_status list_all(struct session *session, void *context)
     tnsr_container *container = context;
     struct selection *selection;
     TRY_ALLOC(container->ref = arena_printf(&session->arena, "%s", container->ref), session->error);
-    TRY(session_admit(session, &container->ref));
-    session_foresee(session);
+    TRY(inputs_register(session, &container->ref));
+    inputs_prefetch(session);
     TRY(session_select(session, container->ref, &session->arena, &selection));
-    session->only_describes = true;
+
     TRY(walk_entries(session, &(struct walk){.sides = &selection,
                                              .side_count = 1,
                                              .is_last = true,
+                                             .only_describes = true,
                                              .visit = add_entry,
                                              .context = container}));
-    session->only_describes = false;
+
     for (int i = 0; i < container->entries.count; i++) {
         struct listed *item = container->entries.items[i];
         for (int alias = 0; alias < item->shown.alias_count; alias++)
@@ -201,7 +203,7 @@ static tnsr_status load(struct session *session, void *context)
     if (!pick.entry)
         return fail_usage(session->error, "%s: it is a group, and no tensor",
                           loading->item->shown.name);
-    if (pick.entry->unsupported)
+    if (!entry_is_tensor(pick.entry))
         return pick_refuse(pick, session->error);
     struct node *node = source_node(session, pick);
     TRY_NODE(session, node);

@@ -2,8 +2,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "analysis/diff.h"
 #include "api/call.h"
-#include "engine/judge.h"
 
 struct report {
     tnsr_report shown;
@@ -67,7 +67,7 @@ static tnsr_status compare(struct session *session, void *context)
 {
     struct report *report = context;
     TRY(call_admit(session, &report->sides, 2));
-    session->settings.device.kind = DEVICE_CPU;
+
     return judge_sides(session, &(struct judge){.record = record, .user = report}, report->sides);
 }
 

@@ -2,9 +2,9 @@
 #include <stdlib.h>
 
 #include "api/call.h"
-#include "engine/conversion.h"
-#include "engine/gather.h"
-#include "engine/memory.h"
+#include "jobs/conversion.h"
+#include "output/collect.h"
+#include "output/memory.h"
 
 struct request {
     const tnsr_operand *operands;
@@ -43,7 +43,7 @@ static tnsr_status save(struct session *session, void *context)
 {
     struct request *request = context;
     TRY(call_admit(session, &request->operands, request->count));
-    session->settings.device.kind = DEVICE_CPU;
+
     return conversion_save(session, request->operands, request->count);
 }
 
@@ -69,7 +69,7 @@ tnsr_status tnsr_save(const tnsr_tensor *tensor, const char *ref, const char *co
 
 static tnsr_status bind(struct session *session, struct request *request, struct binding **bindings)
 {
-    TRY(settings_choose_device(&session->settings, session->error));
+
     TRY(call_admit(session, &request->operands, request->count));
     TRY_ALLOC(*bindings = ARENA_NEW(&session->arena, struct binding, request->count),
               session->error);
@@ -135,7 +135,7 @@ tnsr_status tnsr_eval(tnsr_tensor **out, const char *expression, const tnsr_oper
         *out = NULL;
     if (!out || !expression)
         return fail_null(error);
-    return call_once(&(struct call_form){options}, evaluate,
+    return call_once(&(struct call_form){options, .uses_device = true}, evaluate,
                      &(struct request){operands, count, expression, .one = out}, error);
 }
 
@@ -146,7 +146,7 @@ tnsr_status tnsr_eval_all(tnsr_tensor ***out, const char *expression, const tnsr
         *out = NULL;
     if (!out || !expression)
         return fail_null(error);
-    return call_once(&(struct call_form){options}, evaluate,
+    return call_once(&(struct call_form){options, .uses_device = true}, evaluate,
                      &(struct request){operands, count, expression, .several = out}, error);
 }
 
@@ -155,6 +155,6 @@ tnsr_status tnsr_eval_save(const char *ref, const char *expression, const tnsr_o
 {
     if (!ref || !expression)
         return fail_null(error);
-    return call_once(&(struct call_form){options, .output = ref}, evaluate,
+    return call_once(&(struct call_form){options, .output = ref, .uses_device = true}, evaluate,
                      &(struct request){operands, count, expression}, error);
 }

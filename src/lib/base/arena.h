@@ -13,6 +13,8 @@ struct arena {
 void *arena_alloc(struct arena *arena, int64_t count, size_t size);
 #define ARENA_NEW(arena, type, count) ((type *)arena_alloc(arena, count, sizeof(type)))
 void *arena_copy(struct arena *arena, const void *items, int64_t count, size_t size);
+/* A copy of one struct, which may be a compound literal. */
+#define ARENA_COPY(arena, ...) arena_copy(arena, &(__VA_ARGS__), 1, sizeof(__VA_ARGS__))
 char *arena_text(struct arena *arena, const char *text, int64_t length);
 char *arena_printf(struct arena *arena, const char *format, ...) PRINTF_LIKE(2);
 

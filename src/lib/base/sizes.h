@@ -2,11 +2,14 @@
 #ifndef TNSR_BASE_SIZES_H
 #define TNSR_BASE_SIZES_H
 
+#include <stddef.h>
 #include <stdint.h>
 #include <string.h>
 
 #define KIB INT64_C(1024)
 #define MIB (1024 * KIB)
+/* The struct that has `pointer` as this member. */
+#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer) - offsetof(type, member)))
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
 static inline int64_t min64(int64_t a, int64_t b)

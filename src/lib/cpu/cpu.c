@@ -102,32 +102,32 @@ static void add_block(struct drain *drain, const void *block, int64_t count)
 }
 
 static void run_fold(struct cpu_worker *worker, const struct step *step, const struct tile *tile,
-                     enum phase phase)
+                     enum step_call phase)
 {
     const struct fold_kernel *kernel =
         kernels_find_fold(worker->kernels, step->fold->op, step->args[0]->dtype);
     const struct fold_call call = fold_call_for(&worker->base, step, tile);
-    if (phase == PHASE_FIRST && kernel->start)
+    if (phase == CALL_FIRST && kernel->start)
         kernel->start(&call);
-    else if (phase == PHASE_FIRST)
+    else if (phase == CALL_FIRST)
         zero_bytes(call.state, step_state_bytes(step, tile->count));
-    if (phase != PHASE_FINISH && step->args[0] == worker->drained)
+    if (phase != CALL_FINISH && step->args[0] == worker->drained)
         map_run(worker, step->args[0], tile, &(struct summing){{add_block}, kernel, &call}.drain);
-    else if (phase != PHASE_FINISH)
+    else if (phase != CALL_FINISH)
         kernel->add(&call);
-    if (kernel->finish && (phase == PHASE_FINISH || !step->streamed))
+    if (kernel->finish && (phase == CALL_FINISH || !step->streamed))
         kernel->finish(&call);
 }
 
 static tnsr_status cpu_run(struct worker *base, const struct step *step, const struct tile *tile,
-                           enum phase phase, tnsr_error *error)
+                           enum step_call phase, tnsr_error *error)
 {
     (void)error;
     struct cpu_worker *worker = (struct cpu_worker *)base;
     if (step->kind == STEP_FOLD)
         run_fold(worker, step, tile, phase);
-    if (step->kind == STEP_MATMUL && phase != PHASE_FINISH)
-        product_run(worker, step, tile, phase == PHASE_FIRST);
+    if (step->kind == STEP_MATMUL && phase != CALL_FINISH)
+        product_run(worker, step, tile, phase == CALL_FIRST);
     else if (step->kind == STEP_MATMUL)
         product_finish(worker, step, tile);
     return step->kind == STEP_MAP && step != worker->drained ? map_run(worker, step, tile, NULL)

@@ -19,10 +19,10 @@ struct worker {
     struct failed_element failed;
 };
 
-enum phase {
-    PHASE_FIRST,  /* the step's only call for this tile, or the first that gathers its state */
-    PHASE_NEXT,   /* a streamed step gathers another tile */
-    PHASE_FINISH, /* its state becomes its result */
+enum step_call {
+    CALL_FIRST,  /* the step's only call for this tile, or the first that gathers its state */
+    CALL_NEXT,   /* a streamed step gathers another tile */
+    CALL_FINISH, /* its state becomes its result */
 };
 
 /* Memory that is not the host's. All 0 for a device that has none. */
@@ -72,7 +72,7 @@ struct device {
                                struct worker **, tnsr_error *);
     /* For a load, this takes what was read into `host`, or what is resident. The work may only be
      * queued. */
-    tnsr_status (*run)(struct worker *, const struct step *, const struct tile *, enum phase,
+    tnsr_status (*run)(struct worker *, const struct step *, const struct tile *, enum step_call,
                        tnsr_error *);
     /* Folds the state of earlier tiles into a streamed step's own. */
     tnsr_status (*merge)(struct worker *, const struct step *, const struct tile *,

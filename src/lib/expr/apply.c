@@ -3,7 +3,7 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
-#include "expr/axes.h"
+#include "expr/axes/axes.h"
 #include "expr/cast.h"
 #include "expr/parse.h"
 #include "expr/partial.h"

@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "base/sizes.h"
-#include "expr/axes.h"
+#include "expr/axes/axes.h"
 #include "expr/parse.h"
 #include "expr/typing.h"
 #include "expr/views.h"

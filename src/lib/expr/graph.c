@@ -5,7 +5,7 @@
 #include <math.h>
 
 #include "base/sizes.h"
-#include "expr/axes.h"
+#include "expr/axes/axes.h"
 #include "tensor/scalar.h"
 
 enum { MAX_FOLDED_CONSTANT = 1 << 16 };

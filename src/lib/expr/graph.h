@@ -117,13 +117,17 @@ struct stager {
     struct node *(*find)(struct graph *, struct node *, const char *name);
     /* A fold that orders, whose rows are too long for a tile. */
     struct node *(*order)(struct graph *, struct node *);
+    /* Runs work whose nodes end with it, and have values even in a description or a rehearsal. */
+    bool (*consult)(struct graph *, bool (*work)(struct graph *, void *), void *context);
+};
+
+/* Coordinates lie in files, which the graph knows nothing of. */
+struct coordinate_reader {
     /* The decoded values of an axis's coordinate. It fails where there is none. */
-    struct node *(*coordinate)(struct graph *, const struct axis *);
+    struct node *(*decode)(struct graph *, const struct axis *);
     /* Compares the coordinates of two axes, which both have one. */
     bool (*match)(struct graph *, const struct axis *, const struct axis *,
                   struct coordinate_match *);
-    /* Runs work whose nodes end with it, and have values even in a description or a rehearsal. */
-    bool (*consult)(struct graph *, bool (*work)(struct graph *, void *), void *context);
 };
 
 struct graph {
@@ -136,6 +140,7 @@ struct graph {
     int formula_depth;          /* within tnsr's own formulas, axes meet by position */
     struct evaluator evaluator; /* for nodes made only of constants, which typing must know */
     const struct stager *stager;
+    const struct coordinate_reader *coordinates;
     const struct node *culprit; /* the argument that a failure is about */
 };
 

@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "base/sizes.h"
-#include "expr/align.h"
+#include "expr/axes/align.h"
 #include "expr/cast.h"
 #include "expr/function.h"
 #include "expr/parse.h"

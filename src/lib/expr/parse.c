@@ -8,7 +8,7 @@
 #include "base/sizes.h"
 #include "base/text.h"
 #include "expr/apply.h"
-#include "expr/axes.h"
+#include "expr/axes/axes.h"
 #include "expr/parser.h"
 #include "expr/views.h"
 

@@ -3,9 +3,9 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
-#include "expr/axes.h"
+#include "expr/axes/axes.h"
 #include "expr/indexing.h"
-#include "expr/lookup.h"
+#include "expr/axes/lookup.h"
 #include "expr/parser.h"
 #include "tensor/scalar.h"
 

@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "base/sizes.h"
-#include "expr/axes.h"
+#include "expr/axes/axes.h"
 #include "tensor/scalar.h"
 
 static struct node *make_view(struct graph *graph, struct node *node, const struct shape *shape,

@@ -3,7 +3,7 @@
 #ifndef TNSR_STORE_CHUNKED_H
 #define TNSR_STORE_CHUNKED_H
 
-#include "store/codec.h"
+#include "codec/codec.h"
 #include "store/store.h"
 
 struct coded_chunk {

@@ -22,9 +22,8 @@ struct join_part {
 
 struct join {
     struct store store;
+    struct join_layout layout;
     struct join_part *parts;
-    int count;
-    int axis;
     bool has_gaps;
     char fill[16];
     pthread_mutex_t lock;
@@ -80,18 +79,15 @@ tnsr_status join_add(struct join_recipe *recipe, struct arena *arena, const stru
     return TNSR_OK;
 }
 
-/* The first part that may reach as far as this position. */
-static const struct join_part *first_reaching(const struct join *join, int64_t position)
+static int64_t reach_of_part(const struct join_layout *layout, int index)
 {
-    int low = 0;
-    for (int high = join->count; low < high;) {
-        const int middle = low + (high - low) / 2;
-        if (join->parts[middle].reach < position)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return join->parts + low;
+    return CONTAINER_OF(layout, const struct join, layout)->parts[index].reach;
+}
+
+static void place_of_part(const struct join_layout *layout, int index, struct box *place)
+{
+    const struct join *join = CONTAINER_OF(layout, const struct join, layout);
+    box_of_spans(place, &join->store, join->parts[index].place);
 }
 
 /* Takes over a waking of the part, in exchange for that of the one woken longest ago. */
@@ -137,33 +133,20 @@ static struct box box_of_part(const struct join_part *part, const struct box *pl
     return taken;
 }
 
-static tnsr_status read_part(struct join *join, const struct join_part *part,
-                             const struct box *place, const struct box *wanted, void *to,
-                             tnsr_error *error)
+static tnsr_status read_part(struct join_layout *layout, const struct join_overlap *overlap,
+                             void *to, tnsr_error *error)
 {
-    const struct box taken = box_of_part(part, place, wanted);
+    struct join *join = CONTAINER_OF(layout, struct join, layout);
+    const struct join_part *part = &join->parts[overlap->index];
+    const struct box taken = box_of_part(part, &overlap->place, &overlap->wanted);
+
     TRY(store_wake(part->store, error));
     const tnsr_status status = part->store->read(part->store, &taken, to, error);
     keep_awake(join, part->store);
     return status;
 }
 
-static tnsr_status read_overlap(struct join *join, const struct join_part *part,
-                                const struct box *box, char *to, tnsr_error *error)
-{
-    const int size = dtype_size(join->store.dtype);
-    struct box place, wanted;
-    box_of_spans(&place, &join->store, part->place);
-    if (!box_intersect(box, &place, &wanted))
-        return TNSR_OK;
-    char *memory = box_begin_part(box, to, &wanted, size);
-    TRY_ALLOC(memory, error);
-    const tnsr_status status = read_part(join, part, &place, &wanted, memory, error);
-    box_end_part(box, to, &wanted, size, memory, status == TNSR_OK);
-    return status;
-}
-
-static tnsr_status join_read(struct store *store, const struct box *box, void *to,
+static tnsr_status read_join(struct store *store, const struct box *box, void *to,
                              tnsr_error *error)
 {
     struct join *join = (struct join *)store;
@@ -171,24 +154,20 @@ static tnsr_status join_read(struct store *store, const struct box *box, void *t
         plane_copy(to, join->fill,
                    &(struct plane){.rows = 1, .columns = box_count(box), .to_column = 1},
                    dtype_size(store->dtype));
-    for (const struct join_part *part = first_reaching(join, box->start[join->axis]);
-         part < join->parts + join->count && part->first <= box_last(box, join->axis); part++)
-        TRY(read_overlap(join, part, box, to, error));
-    return TNSR_OK;
+    return join_read(&join->layout, box, dtype_size(store->dtype), to, error);
 }
 
 static void join_foresee(struct store *store, const struct box *box, enum foresight what)
 {
     struct join *join = (struct join *)store;
-    for (const struct join_part *part = first_reaching(join, box->start[join->axis]);
-         part < join->parts + join->count && part->first <= box_last(box, join->axis); part++) {
-        struct box place, wanted;
-        box_of_spans(&place, store, part->place);
-        if (!store_foresees(part->store) || !box_intersect(box, &place, &wanted) ||
-            store_wake(part->store, &(tnsr_error){0}) != TNSR_OK)
+    struct join_overlap overlap;
+
+    for (overlap.index = -1; join_next_overlap(&join->layout, box, &overlap);) {
+        const struct join_part *part = &join->parts[overlap.index];
+        if (!store_foresees(part->store) || store_wake(part->store, &(tnsr_error){0}) != TNSR_OK)
             continue;
-        wanted = box_of_part(part, &place, &wanted);
-        store_foresee(part->store, &wanted, what);
+        const struct box taken = box_of_part(part, &overlap.place, &overlap.wanted);
+        store_foresee(part->store, &taken, what);
         keep_awake(join, part->store);
     }
 }
@@ -202,34 +181,36 @@ static int by_first(const void *left, const void *right)
 /* Along the axis of which the parts cover least, so that a search finds few. */
 static void sort_parts(struct join *join)
 {
-    double least = (double)join->count + 1;
+    double least = (double)join->layout.count + 1;
     for (int axis = 0; axis < join->store.shape.rank; axis++) {
         double covered = 0;
-        for (int i = 0; i < join->count; i++) {
+        for (int i = 0; i < join->layout.count; i++) {
             const struct span *span = &join->parts[i].place[axis];
             covered +=
                 (double)((span->count - 1) * span->step + 1) / (double)join->store.shape.dims[axis];
         }
-        join->axis = covered < least ? axis : join->axis;
+        join->layout.axis = covered < least ? axis : join->layout.axis;
         least = covered < least ? covered : least;
     }
-    for (struct join_part *part = join->parts; part < join->parts + join->count; part++) {
-        const struct span *span = &part->place[join->axis];
+    for (struct join_part *part = join->parts; part < join->parts + join->layout.count; part++) {
+        const struct span *span = &part->place[join->layout.axis];
         part->first = span->start;
         part->last = span->start + (span->count - 1) * span->step;
     }
-    qsort(join->parts, (size_t)join->count, sizeof *join->parts, by_first);
-    for (int i = 0; i < join->count; i++)
+    qsort(join->parts, (size_t)join->layout.count, sizeof *join->parts, by_first);
+    for (int i = 0; i < join->layout.count; i++)
         join->parts[i].reach = max64(join->parts[i].last, i ? join->parts[i - 1].reach : 0);
 }
 
 static bool parts_overlap(const struct join *join)
 {
     struct box place, other, common;
-    for (const struct join_part *part = join->parts; part < join->parts + join->count; part++) {
+    for (const struct join_part *part = join->parts; part < join->parts + join->layout.count;
+         part++) {
         box_of_spans(&place, &join->store, part->place);
-        for (const struct join_part *earlier = first_reaching(join, part->first); earlier < part;
-             earlier++) {
+        for (const struct join_part *earlier =
+                 join->parts + join_first_reaching(&join->layout, part->first);
+             earlier < part; earlier++) {
             box_of_spans(&other, &join->store, earlier->place);
             if (box_intersect(&place, &other, &common))
                 return true;
@@ -264,7 +245,8 @@ static bool take_access(struct join *join, int64_t *chunk)
     bool is_forward = false;
     for (int i = 0; i < store->shape.rank; i++)
         chunk[i] = 1;
-    for (const struct join_part *part = join->parts; part < join->parts + join->count; part++) {
+    for (const struct join_part *part = join->parts; part < join->parts + join->layout.count;
+         part++) {
         struct box place;
         box_of_spans(&place, store, part->place);
         elements += box_count(&place);
@@ -278,7 +260,7 @@ static bool take_access(struct join *join, int64_t *chunk)
     }
     join->has_gaps = elements < shape_count(&store->shape);
     join->most_awake = (int)max64(2, min64(MOST_AWAKE, AWAKE_BYTES / most_awake_bytes));
-    store->awake_bytes = min64(join->most_awake, join->count) * most_awake_bytes;
+    store->awake_bytes = min64(join->most_awake, join->layout.count) * most_awake_bytes;
     store->access = largest_chunk ? STORE_CHUNKED : is_forward ? STORE_FORWARD : STORE_FILE;
     store->chunk = largest_chunk ? chunk : NULL;
     return !(largest_chunk && is_forward) &&
@@ -292,15 +274,15 @@ tnsr_status join_store_open(struct store **out, struct arena *arena,
     struct join *join = ARENA_NEW(arena, struct join, 1);
     int64_t *chunk = ARENA_NEW(arena, int64_t, recipe->shape.rank);
     TRY_ALLOC(join && chunk, error);
-    *join = (struct join){.store = {.read = join_read,
+    *join = (struct join){.store = {.read = read_join,
                                     .foresee = join_foresee,
                                     .sleep = join_sleep,
                                     .dtype = recipe->dtype,
                                     .shape = recipe->shape,
                                     .pace = PACE_OF_FILE,
                                     .label = label},
+                          .layout = {recipe->count, 0, reach_of_part, place_of_part, read_part},
                           .parts = recipe->parts,
-                          .count = recipe->count,
                           .lock = PTHREAD_MUTEX_INITIALIZER};
     if (recipe->fill)
         copy_bytes(join->fill, recipe->fill, dtype_size(recipe->dtype));
@@ -312,5 +294,6 @@ tnsr_status join_store_open(struct store **out, struct arena *arena,
 bool join_store_reopens(const struct store *store)
 {
     const struct join *join = (const struct join *)store;
-    return join->count > join->most_awake && dims_count(join->axis, store->shape.dims) > 1;
+    return join->layout.count > join->most_awake &&
+           dims_count(join->layout.axis, store->shape.dims) > 1;
 }

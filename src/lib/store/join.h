@@ -5,7 +5,35 @@
 
 #include "store/store.h"
 
-/* What a join is made from. Zero it, set the first three fields, and add the parts. */
+/* Where a box of a join meets one of its parts. */
+struct join_overlap {
+    int index;
+    struct box place;  /* of the part, in the join */
+    struct box wanted; /* the elements that are in both */
+};
+
+/* How the parts of any join lie, and how one is read: those of the store below, the files of a
+ * series, or what shards have written. The parts are numbered by where they begin along `axis`. */
+struct join_layout {
+    int count;
+    int axis; /* -1 where there is just one part */
+    /* The last position along the axis that this part, or one before it, covers. */
+    int64_t (*reach)(const struct join_layout *, int index);
+    void (*place)(const struct join_layout *, int index, struct box *place);
+    /* Reads the wanted elements, and nothing else. Any thread may call it. */
+    tnsr_status (*read)(struct join_layout *, const struct join_overlap *, void *to, tnsr_error *);
+};
+
+/* The first part that may reach as far as this position. */
+int join_first_reaching(const struct join_layout *layout, int64_t position);
+/* Finds the next part that the box meets. The index is -1 before the first call. */
+bool join_next_overlap(const struct join_layout *layout, const struct box *box,
+                       struct join_overlap *overlap);
+/* Elements that no part covers are left as they are. */
+tnsr_status join_read(struct join_layout *layout, const struct box *box, int size, void *to,
+                      tnsr_error *error);
+
+/* What a join of stores is made from. Zero it, set the first three fields, and add the parts. */
 struct join_recipe {
     tnsr_dtype dtype;
     struct shape shape;

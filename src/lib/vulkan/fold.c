@@ -130,11 +130,11 @@ static struct call call_on_results(const struct step *step, const struct tile *t
 }
 
 void vulkan_fold_run(struct vulkan_worker *worker, const struct step *step, const struct tile *tile,
-                     enum phase phase)
+                     enum step_call phase)
 {
-    if (phase != PHASE_FINISH)
-        gather(worker, step, tile, phase == PHASE_FIRST);
-    if (phase != PHASE_FINISH && step->streamed)
+    if (phase != CALL_FINISH)
+        gather(worker, step, tile, phase == CALL_FIRST);
+    if (phase != CALL_FINISH && step->streamed)
         return;
     struct call call = call_on_results(step, tile, FINISH, step->state_offset, step->offset);
     const double divisor = call.divisor.f64 =

@@ -115,7 +115,7 @@ tnsr_status vulkan_fold_prepare(struct vulkan_device *device, const struct pass 
                                 const struct step *step, struct prepared_step *prepared,
                                 tnsr_error *error);
 void vulkan_fold_run(struct vulkan_worker *worker, const struct step *step, const struct tile *tile,
-                     enum phase phase);
+                     enum step_call phase);
 /* Every merge finds the earlier state in the scratch space. */
 void vulkan_fold_merge(struct vulkan_worker *worker, const struct step *step,
                        const struct tile *tile);
@@ -124,7 +124,7 @@ tnsr_status vulkan_top_prepare(struct vulkan_device *device, const struct pass *
                                const struct step *step, struct prepared_step *prepared,
                                tnsr_error *error);
 void vulkan_top_run(struct vulkan_worker *worker, const struct step *step, const struct tile *tile,
-                    enum phase phase);
+                    enum step_call phase);
 void vulkan_top_merge(struct vulkan_worker *worker, const struct step *step,
                       const struct tile *tile);
 

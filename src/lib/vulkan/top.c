@@ -65,11 +65,11 @@ static void gather(struct vulkan_worker *worker, const struct step *step, const 
 }
 
 void vulkan_top_run(struct vulkan_worker *worker, const struct step *step, const struct tile *tile,
-                    enum phase phase)
+                    enum step_call phase)
 {
-    if (phase != PHASE_FINISH)
-        gather(worker, step, tile, phase == PHASE_FIRST);
-    if (phase != PHASE_FINISH && step->streamed)
+    if (phase != CALL_FINISH)
+        gather(worker, step, tile, phase == CALL_FIRST);
+    if (phase != CALL_FINISH && step->streamed)
         return;
     struct call call =
         call_on_state(step, tile, step->fold->op == FOLD_TOPK ? FINISH_VALUES : FINISH_POSITIONS);

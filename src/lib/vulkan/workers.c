@@ -147,7 +147,7 @@ static tnsr_status complete(struct vulkan_worker *worker, struct commands *comma
 }
 
 static tnsr_status vulkan_run(struct worker *base, const struct step *step, const struct tile *tile,
-                              enum phase phase, tnsr_error *error)
+                              enum step_call phase, tnsr_error *error)
 {
     struct vulkan_worker *worker = (struct vulkan_worker *)base;
     TRY(start_recording(worker, error));
@@ -163,8 +163,8 @@ static tnsr_status vulkan_run(struct worker *base, const struct step *step, cons
         vulkan_map_run(worker, step, tile);
     else if (step->kind == STEP_FOLD)
         (step_ranks(step) ? vulkan_top_run : vulkan_fold_run)(worker, step, tile, phase);
-    else if (phase != PHASE_FINISH)
-        vulkan_product_run(worker, step, tile, phase == PHASE_FIRST);
+    else if (phase != CALL_FINISH)
+        vulkan_product_run(worker, step, tile, phase == CALL_FIRST);
     end_span(worker, (enum span)step->kind);
     return TNSR_OK;
 }

@@ -1,0 +1,214 @@
+/* tnsr info */
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "describe.h"
+#include "input/walk.h"
+#include "inventory.h"
+#include "jobs/job.h"
+#include "output/description.h"
+
+struct expectation {
+    const char *text; /* NULL where there is none */
+    struct spec spec;
+};
+
+struct flags {
+    bool stats, json, table;
+    struct given_integer sort;
+    struct words fields;
+    struct expectation expect;
+};
+
+struct listing {
+    const struct flags *flags;
+    const char *ref;
+    /* one for all REFs */
+    bool is_last;
+    struct inventory inventory;
+    cJSON *groups;
+    int expected_count;
+    tnsr_error unexpected; /* the first tensor that did not fit --expect */
+};
+
+static tnsr_status parse_expectation(const struct option *option, const char *text, void *field,
+                                     tnsr_error *error)
+{
+    (void)option;
+    struct expectation *expect = field;
+    TRY(spec_parse(expect->text = text, &expect->spec, error));
+    expect->spec.has_shape |= !expect->spec.has_dtype;
+    return TNSR_OK;
+}
+
+static void check_expectation(const struct expectation *expect, const struct description *d,
+                              tnsr_error *unexpected)
+{
+    const struct spec *spec = &expect->spec;
+    const struct tensor_entry *seen = &d->seen;
+    const char *name = d->name, *unsupported = d->stored->unsupported.reason;
+    bool fits = !unsupported && (!spec->has_dtype || spec->dtype == seen->dtype) &&
+                (!spec->has_shape || spec->shape.rank == seen->shape.rank);
+    for (int i = 0; fits && i < spec->shape.rank; i++)
+        fits = spec->shape.dims[i] == -1 || spec->shape.dims[i] == seen->shape.dims[i];
+    if (!fits && unexpected->status == TNSR_OK)
+        error_set(unexpected, TNSR_ERROR_CHECK, "%s%s%s: expected %s, but it is %s %s",
+                  d->selection->ref.file, name ? ":" : "", name ? name : "", expect->text,
+                  unsupported ? unsupported : dtype_name(seen->dtype), SHAPE_TEXT(&seen->shape));
+}
+
+static tnsr_status parse_fields(struct session *session, struct listing *listing)
+{
+    for (int i = 0; i < listing->flags->fields.count; i++) {
+        char *rest = arena_printf(&session->arena, "%s", listing->flags->fields.items[i]);
+        TRY_ALLOC(rest, session->error);
+        for (int index; rest;
+             listing->inventory.fields[listing->inventory.field_count++] = (enum info_field)index) {
+            TRY(text_choose("--field", strsep(&rest, ","), field_names, &index, session->error));
+            TRY_ALLOC(ARENA_GROW(&session->arena, listing->inventory.fields,
+                                 listing->inventory.field_count),
+                      session->error);
+        }
+    }
+    return TNSR_OK;
+}
+
+static tnsr_status list_tensor(struct session *session, const struct row *row, void *context)
+{
+    struct listing *listing = context;
+    const struct flags *flags = listing->flags;
+    const struct pick pick = row->picks[0];
+    struct description description = {
+        .selection = pick.selection, .stored = pick.entry, .name = row->name};
+    struct node *node = NULL;
+    struct stats stats;
+    TRY(source_outline(session, pick, &description.seen, flags->stats ? &node : NULL));
+    if (node) {
+        TRY(stats_compute(session, node, &stats));
+        description.stats = &stats;
+    }
+    progress_clear();
+    if (flags->expect.text && !(!entry_is_tensor(pick.entry) && pick.selection->is_whole)) {
+        listing->expected_count++;
+        check_expectation(&flags->expect, &description, &listing->unexpected);
+    }
+    if (flags->expect.text && !description.stats && listing->inventory.form == INVENTORY_TEXT)
+        return TNSR_OK;
+    return inventory_add(&listing->inventory, &description, session->error);
+}
+
+static void list_group(struct listing *listing, const char *file, const struct group *group)
+{
+    const struct flags *flags = listing->flags;
+    if (flags->json && !listing->groups)
+        listing->groups = json_add(listing->inventory.document, "groups", cJSON_CreateArray());
+    if (flags->json)
+        describe_group_in_json(json_add(listing->groups, NULL, cJSON_CreateObject()), file, group);
+    else if (listing->inventory.form == INVENTORY_TEXT && !flags->expect.text)
+        describe_group_in_text(file, group);
+}
+
+static tnsr_status list_ref(struct session *session, void *context)
+{
+    struct listing *listing = context;
+    const bool reads_values = listing->flags->stats;
+    struct selection *selection;
+
+    TRY(session_select(session, listing->ref, &session->arena, &selection));
+    /* Where the values are read, a lone entry that has none is an error. */
+    if (reads_values && !selection->is_whole && !entry_is_tensor(selection->entries[0]))
+        return selection_skip(session, (struct pick){selection, selection->entries[0]});
+    selection->is_verbatim = !reads_values && !session->settings->cf.is_given;
+    if (!reads_values)
+        TRY(session_finish_inputs(session));
+    const struct walk walk = {.sides = &selection,
+                              .side_count = 1,
+                              .is_last = listing->is_last,
+                              .visit = list_tensor,
+                              .context = listing};
+    TRY(walk_entries(session, &walk));
+    for (int i = 0; selection->is_whole && i < selection->group_count; i++)
+        if (selection->groups[i].attributes.count)
+            list_group(listing, selection->ref.file, &selection->groups[i]);
+    return TNSR_OK;
+}
+
+/* Each REF has a session of its own, so that memory does not grow with their number. */
+static tnsr_status list_refs(const struct session *session, struct words refs,
+                             struct listing *listing)
+{
+    const char *expected = listing->flags->expect.text;
+    for (int i = 0; i < refs.count; i++) {
+        listing->ref = refs.items[i];
+        listing->is_last = i == refs.count - 1;
+        TRY(job_run_within(session, list_ref, listing));
+    }
+    if (expected && listing->expected_count == 0)
+        return fail(session->error, TNSR_ERROR_CHECK, "expected %s, but there is no tensor",
+                    expected);
+    return (*session->error = listing->unexpected).status;
+}
+
+static tnsr_status run(struct session *session, const void *own, struct words arguments)
+{
+    const struct flags *flags = own;
+    struct listing listing = {
+        .flags = flags,
+
+        .inventory = {.arena = &session->arena, .sort = flags->sort, .has_stats = flags->stats}};
+    TRY(parse_fields(session, &listing));
+    if (listing.inventory.field_count && flags->json)
+        return fail_usage(session->error, "info: give --field or --json, not both");
+    if (flags->sort.is_given && flags->sort.value >= SORT_MIN && !flags->stats)
+        return with_hint(fail_usage(session->error, "--sort %s: it needs the values",
+                                    sort_names[flags->sort.value]),
+                         session->error, "give --stats too");
+    listing.inventory.form = flags->json                            ? INVENTORY_JSON
+                             : listing.inventory.field_count        ? INVENTORY_FIELDS
+                             : flags->table || flags->sort.is_given ? INVENTORY_TABLE
+                                                                    : INVENTORY_TEXT;
+    listing.inventory.names_files = arguments.count > 1;
+    inventory_start(&listing.inventory);
+    return inventory_finish(&listing.inventory, list_refs(session, arguments, &listing),
+                            session->error);
+}
+
+static const struct option options[] = {
+    {.name = "--stats", FLAG(stats), .help = "read the values: min, max, mean, std and counts"},
+    {.name = "--table", FLAG(table), .help = "print a line for each tensor, and their totals"},
+    {.name = "--sort",
+     .value = "KEY",
+     FLAG(sort),
+     .parse = option_choice,
+     .choices = sort_names,
+     .help = "by name, size, nbytes, min, max or std"},
+    {.name = "--json", FLAG(json), .help = "print one JSON object"},
+    {.name = "--field",
+     .value = "F[,F]",
+     FLAG(fields),
+     .repeats = true,
+     .help = "print only shape, dtype, size, nbytes, layout or name"},
+    {.name = "--expect",
+     .value = "SPEC",
+     FLAG(expect),
+     .parse = parse_expectation,
+     .help = "exit 1 unless it fits, as in '*x64xf32'"},
+    {0},
+};
+
+const struct command command_info = {
+    .name = "info",
+    .summary = "describe tensors",
+    .usage = "info REF... [--stats] [--json]",
+    .examples = "tnsr info model.h5\n"
+                "tnsr info ckpt/ --table --sort nbytes\n"
+                "tnsr info x.npy --stats --json\n"
+                "tnsr info x.npy --expect '*x256xf32'",
+    .fewest = 1,
+    .most = -1,
+    .options = options,
+    .flags_size = sizeof(struct flags),
+    .shared = {choosing_options, reading_options},
+    .run = run,
+};

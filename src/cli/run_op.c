@@ -1,0 +1,280 @@
+/* tnsr run-op, by name and with -e */
+#include "base/table.h"
+#include "command.h"
+#include "expr/apply.h"
+#include "expr/axes/axes.h"
+#include "expr/parse.h"
+#include "jobs/each.h"
+#include "output/collect.h"
+
+struct flags {
+    const char *expression, *axis, *ddof; /* all three are in the language of expressions */
+    bool keepdims, list, each, stack;
+    struct shader_flags shader;
+};
+
+static void list_functions(void)
+{
+    const char *family = "";
+    for (const struct function *f = function_table; f < function_table + function_count;
+         family = f++->family) {
+        if (strcmp(family, f->family) != 0)
+            printf("%s%s\n", *family ? "\n" : "", f->family);
+        printf("  %-26s  %s%s%s\n", function_signature(f).text, f->summary,
+               f->alias ? "; also " : "", f->alias ? f->alias : "");
+    }
+    fputs("\nCasts\n ", stdout);
+    for (int i = 0; i < DTYPE_COUNT; i++)
+        printf(" %s(x)%s", dtype_name((tnsr_dtype)i), i % 9 == 8 ? "\n " : "");
+    putchar('\n');
+}
+
+/* What is computed from the operands: an expression over their names, or a function of them. */
+struct request {
+    struct formula formula;
+    const struct flags *flags;
+    const char *function;
+    const struct parameter *parameters; /* NULL for a cast */
+    const char *texts[MAX_PARAMETERS];  /* the arguments that are no operands */
+    const char **names;
+    struct words operands;
+};
+
+static tnsr_status name_operands(struct session *session, struct request *request)
+{
+    const struct flags *flags = request->flags;
+    struct table taken = {0};
+    if (flags->axis || flags->keepdims || flags->ddof)
+        return fail_usage(session->error,
+                          "run-op: with -e, give axis, keepdims and ddof inside the expression");
+    TRY_ALLOC(request->names = ARENA_NEW(&session->arena, const char *, request->operands.count),
+              session->error);
+    for (int i = 0; i < request->operands.count; i++) {
+        const char *text = request->operands.items[i], *name;
+        TRY(session_split_name(session, text, &name, &request->operands.items[i]));
+        if (!name || name[parse_name_length(name)])
+            return with_hint(
+                fail_usage(session->error,
+                           "%s: an operand of -e needs a name of letters, digits and _", text),
+                session->error, "write it as x=%s", request->operands.items[i]);
+        void **place = table_place(&taken, &session->arena, name, strlen(name));
+        TRY_ALLOC(place, session->error);
+        if (*place)
+            return fail_usage(session->error, "%s: two operands have this name", name);
+        *place = (void *)(request->names[i] = name);
+    }
+    return TNSR_OK;
+}
+
+static tnsr_status apply_expression(struct session *session, const struct formula *formula,
+                                    struct node *const *operands, struct bindings *outcome)
+{
+    const struct request *request = (const struct request *)formula;
+    struct binding *bindings =
+        ARENA_NEW(session->graph.arena, struct binding, request->operands.count);
+    TRY_ALLOC(bindings, session->error);
+    for (int i = 0; i < request->operands.count; i++)
+        bindings[i] = (struct binding){request->names[i], operands[i]};
+    TRY_NODE(session, parse_results(&session->graph, request->flags->expression, bindings,
+                                    request->operands.count, outcome));
+    return TNSR_OK;
+}
+
+static tnsr_status add_keyword(struct session *session, const char *keyword, const char *text,
+                               struct argument *arguments, int *count)
+{
+    if (!text)
+        return TNSR_OK;
+    const char *bracketed = arena_printf(session->graph.arena, "(%s)", text);
+    TRY_ALLOC(bracketed, session->error);
+    struct node *node = parse_formula(&session->graph, bracketed, NULL, 0);
+    /* An axis may have the name of a constant, such as e. */
+    if (strcmp(keyword, "axis") == 0 &&
+        (!node || (node->kind == NODE_CONSTANT && !dtype_is_integer(node->dtype) &&
+                   parse_name_length(text)))) {
+        *session->error = (tnsr_error){0};
+        node = axes_parse(&session->graph, text);
+    }
+    arguments[(*count)++] = (struct argument){keyword, node};
+    return node ? TNSR_OK
+                : fail_usage(session->error, "--%s: '%s' is not a number or a list of them",
+                             keyword, text);
+}
+
+static tnsr_status apply_by_name(struct session *session, const struct formula *formula,
+                                 struct node *const *operands, struct bindings *outcome)
+{
+    const struct request *request = (const struct request *)formula;
+    const struct flags *flags = request->flags;
+    struct graph *graph = &session->graph;
+    struct argument *arguments =
+        ARENA_NEW(graph->arena, struct argument, request->operands.count + MAX_PARAMETERS + 3);
+    int count = 0, used = 0;
+    TRY_ALLOC(arguments, session->error);
+    if (request->parameters && request->parameters->type == PARAMETER_TENSORS)
+        TRY_NODE(session, arguments[count++].node =
+                              graph_list(graph, used = request->operands.count, operands));
+    for (const char *text; (text = count < MAX_PARAMETERS ? request->texts[count] : NULL) ||
+                           used < request->operands.count;
+         count++)
+        TRY_NODE(session,
+                 arguments[count].node = text ? graph_text(graph, text) : operands[used++]);
+    TRY(add_keyword(session, "axis", flags->axis, arguments, &count));
+    TRY(add_keyword(session, "keepdims", flags->keepdims ? "true" : NULL, arguments, &count));
+    TRY(add_keyword(session, "ddof", flags->ddof, arguments, &count));
+    *outcome = (struct bindings){ARENA_NEW(session->graph.arena, struct binding, 1), 1};
+    TRY_ALLOC(outcome->items, session->error);
+    TRY_NODE(session, outcome->items->node =
+                          apply_function(&session->graph, request->function, arguments, count));
+    return TNSR_OK;
+}
+
+static tnsr_status set_texts_apart(struct session *session, struct request *request)
+{
+    const struct function *function = function_find(request->function);
+    const struct words given = request->operands;
+    struct words *operands = &request->operands;
+    request->parameters = function ? function->parameters : NULL;
+    *operands = (struct words){ARENA_NEW(&session->arena, const char *, given.count), 0};
+    TRY_ALLOC(operands->items, session->error);
+    for (int i = 0; i < given.count; i++) {
+        const bool is_text =
+            function && i < MAX_PARAMETERS && function->parameters[i].type == PARAMETER_TEXT;
+        *(is_text ? &request->texts[i] : &operands->items[operands->count++]) = given.items[i];
+    }
+    return TNSR_OK;
+}
+
+static tnsr_status evaluate(struct session *session, const struct flags *flags,
+                            struct words arguments)
+{
+    const struct settings *settings = session->settings;
+    struct request request = {
+        .formula.apply = apply_expression, .flags = flags, .operands = arguments};
+    if (flags->expression) {
+        TRY(name_operands(session, &request));
+    } else {
+        request = (struct request){.formula.apply = apply_by_name,
+                                   .flags = flags,
+                                   .function = arguments.items[0],
+                                   .operands = {arguments.items + 1, arguments.count - 1}};
+        TRY_NODE(session, apply_knows(&session->graph, request.function));
+        TRY(set_texts_apart(session, &request));
+    }
+    if (flags->each)
+        return each_save(session, request.operands, &request.formula, flags->stack);
+    if (flags->stack || settings->keep_rest || settings->includes.count ||
+        settings->excludes.count || settings->renames.count)
+        return fail_usage(
+            session->error,
+            "run-op: --stack, --include, --exclude, --keep-rest and --rename go with --each");
+    struct node **nodes = ARENA_NEW(&session->arena, struct node *, request.operands.count);
+    struct bindings outcome;
+    TRY_ALLOC(nodes, session->error);
+    for (int i = 0; i < request.operands.count; i++)
+        TRY_NODE(session, nodes[i] = source_of_operand(session, request.operands.items[i]));
+    TRY(request.formula.apply(session, &request.formula, nodes, &outcome));
+    return gather_and_save(session, outcome);
+}
+
+static tnsr_status settle(struct settings *settings, const void *own, tnsr_error *error)
+{
+    const struct flags *flags = own;
+    return flags->list ? TNSR_OK : settings_choose_device(settings, error);
+}
+
+static tnsr_status run(struct session *session, const void *own, struct words arguments)
+{
+    const struct flags *flags = own;
+    const struct shader_flags *shader = &flags->shader;
+    if (flags->list) {
+        list_functions();
+        return TNSR_OK;
+    }
+
+    if (shader->path && (flags->expression || flags->each || session->settings->shard.count ||
+                         session->settings->joint.count || session->settings->explain))
+        return fail_usage(session->error,
+                          "--shader cannot be given with -e, --each, --shard or --explain");
+    if (shader->path)
+        return run_shader(session, shader, arguments);
+    if (shader->out_spec || shader->groups.is_given || shader->push || shader->repeats.is_given ||
+        shader->constants.count)
+        return fail_usage(
+            session->error,
+            "run-op: --out-spec, --groups, --push, --spec and --repeat go with --shader");
+    if (!flags->expression && arguments.count == 0)
+        return with_hint(
+            fail_usage(session->error, "run-op: give a function's name, or an expression after -e"),
+            session->error, "tnsr run-op --list shows the functions");
+    return evaluate(session, flags, arguments);
+}
+
+static const struct option options[] = {
+    {.name = "--expr",
+     .value = "EXPR",
+     FLAG(expression),
+     .short_name = "-e",
+     .help = "an expression over the named operands"},
+    {.name = "--axis",
+     .value = "A[,A]",
+     FLAG(axis),
+     .help = "the function's axes, by number or name"},
+    {.name = "--keepdims", FLAG(keepdims), .help = "keep reduced axes, with extent 1"},
+    {.name = "--ddof",
+     .value = "N",
+     FLAG(ddof),
+     .help = "var and std divide by the count minus this"},
+    {.name = "--each", FLAG(each), .help = "compute it for every tensor of the containers"},
+    {.name = "--stack", FLAG(stack), .help = "with --each: stack the results into one tensor"},
+    {.name = "--list", FLAG(list), .help = "list the functions"},
+    {.name = "--shader",
+     .value = "K.spv",
+     FLAG(shader.path),
+     .help = "run a SPIR-V compute shader"},
+    {.name = "--out-spec",
+     .value = "SPEC",
+     FLAG(shader.out_spec),
+     .help = "its output's shape and dtype, such as 1024xf32"},
+    {.name = "--groups",
+     .value = "X[,Y,Z]",
+     FLAG(shader.groups),
+     .parse = option_shape,
+     .help = "its workgroups (default: enough for the output)"},
+    {.name = "--push",
+     .value = "T:V,...",
+     FLAG(shader.push),
+     .help = "its push constants, such as f32:2.5,u32:7"},
+    {.name = "--spec",
+     .value = "ID=T:V",
+     FLAG(shader.constants),
+     .repeats = true,
+     .help = "a specialization constant; may be repeated"},
+    {.name = "--repeat",
+     .value = "N",
+     FLAG(shader.repeats),
+     .parse = option_integer,
+     .low = 1,
+     .high = INT64_MAX,
+     .help = "dispatch it N times"},
+    {0},
+};
+
+const struct command command_run_op = {
+    .name = "run-op",
+    .summary = "compute a function, an expression or a shader",
+    .usage = "run-op FUNCTION OPERAND... [-o REF]\n"
+             "run-op -e EXPR NAME=OPERAND... [-o REF]\n"
+             "run-op --each -e EXPR NAME=CONTAINER... [-o REF]\n"
+             "run-op --shader K.spv REF... --out-spec SPEC [-o REF]",
+    .examples =
+        "tnsr run-op mean x.npy --axis 0 -o mean.npy\n"
+        "tnsr run-op -e 'relu(x @ w + b)' x=x.npy w=model.h5:/w b=model.h5:/b -o out.h5:/y\n"
+        "tnsr run-op --each -e '0.7*a + 0.3*b' a=base/ b=tuned/ -o merged/",
+    .most = -1,
+    .options = options,
+    .flags_size = sizeof(struct flags),
+    .shared = {choosing_options, device_options, shard_options, writing_options, reading_options},
+    .settle = settle,
+    .run = run,
+};

@@ -1,0 +1,12 @@
+/* The files of two folders that are no tensors, compared by their bytes. */
+#ifndef TNSR_ANALYSIS_DIFF_FOLDERS_H
+#define TNSR_ANALYSIS_DIFF_FOLDERS_H
+
+#include "analysis/diff.h"
+#include "input/selection.h"
+
+/* Records a finding for each, and adds them to the count. */
+tnsr_status folder_compare_others(struct session *session, struct selection *const sides[2],
+                                  const struct judge *judge, int *count);
+
+#endif

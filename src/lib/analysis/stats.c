@@ -1,0 +1,35 @@
+#include "analysis/stats.h"
+
+#include <math.h>
+
+#include "expr/apply.h"
+#include "expr/cast.h"
+#include "expr/parse.h"
+#include "session/run.h"
+#include "tensor/scalar.h"
+
+tnsr_status stats_compute(struct session *session, struct node *node, struct stats *stats)
+{
+    struct graph *graph = &session->graph;
+    if (node && dtype_is_complex(node->dtype))
+        node = parse_unary(graph, "abs(x)", node);
+    TRY_NODE(session, node = cast_decode(graph, node));
+    struct stats_report report = {0};
+    TRY(engine_to_memory(session,
+                         apply_report(graph,
+                                      (struct fold){.op = FOLD_STATS, .width = sizeof report},
+                                      TNSR_U8, &node, 1),
+                         &report));
+    const bool has_finite = report.finite.count > 0;
+    *stats =
+        (struct stats){.has_finite = has_finite,
+                       .printed_as = dtype_is_float(node->held) ? TNSR_F64 : node->held,
+                       .min = has_finite ? scalar_get(node->held, &report.min, 0) : NAN,
+                       .max = has_finite ? scalar_get(node->held, &report.max, 0) : NAN,
+                       .mean = has_finite ? report.finite.mean : NAN,
+                       .std = has_finite ? sqrt(report.finite.squares / report.finite.count) : NAN,
+                       .nans = report.nans,
+                       .infinities = report.infinities,
+                       .zeros = report.zeros};
+    return TNSR_OK;
+}

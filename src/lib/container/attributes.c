@@ -1,0 +1,131 @@
+/* The attributes of tensors and groups, in any format. */
+#include "container/attributes.h"
+
+#include <math.h>
+
+#include "base/table.h"
+#include "base/text.h"
+#include "container/entry.h"
+#include "tensor/scalar.h"
+
+const struct attribute *attributes_find(const struct attributes *attributes, const char *name)
+{
+    for (int i = 0; i < attributes->count; i++)
+        if (strcmp(attributes->items[i].name, name) == 0)
+            return &attributes->items[i];
+    return NULL;
+}
+
+const char *attributes_text(const struct attributes *attributes, const char *name)
+{
+    const struct attribute *found = attributes_find(attributes, name);
+    return found && found->texts && ELEMENT_COUNT(&found->shape) == 1 ? found->texts[0] : NULL;
+}
+
+bool attributes_add(struct attributes *attributes, struct arena *arena,
+                    const struct attribute *attribute)
+{
+    if (!ARENA_GROW(arena, attributes->items, attributes->count))
+        return false;
+    attributes->items[attributes->count++] = *attribute;
+    return true;
+}
+
+void attributes_remove(struct attributes *attributes, const struct attribute *item)
+{
+    if (!item)
+        return;
+    for (int64_t i = item - attributes->items + 1; i < attributes->count; i++)
+        attributes->items[i - 1] = attributes->items[i];
+    attributes->count--;
+}
+
+bool attributes_copy(struct attributes *attributes, struct arena *arena)
+{
+    const struct attributes given = *attributes;
+    bool has_room = true;
+    attributes->items = NULL;
+    attributes->count = 0;
+    for (int i = 0; i < given.count && has_room; i++)
+        has_room = attributes_add(attributes, arena, &given.items[i]);
+    return has_room;
+}
+
+void attributes_keep_common(struct attributes *attributes, const struct attributes *others)
+{
+    for (int i = attributes->count - 1; i >= 0; i--) {
+        const struct attribute *other = attributes_find(others, attributes->items[i].name);
+        if (!other || !attribute_equal(&attributes->items[i], other))
+            attributes_remove(attributes, &attributes->items[i]);
+    }
+}
+
+bool attribute_equal(const struct attribute *a, const struct attribute *b)
+{
+    const int parts = !a->texts && dtype_is_complex(a->dtype) ? 2 : 1;
+    const int64_t count = ELEMENT_COUNT(&a->shape);
+    /* Some writers give one value the shape [1], and others none. */
+    bool same = !a->texts == !b->texts &&
+                (a->texts || dtype_is_complex(a->dtype) == dtype_is_complex(b->dtype)) &&
+                (count == 1 ? ELEMENT_COUNT(&b->shape) == 1
+                            : shape_equal(SHAPE_OF(&a->shape), SHAPE_OF(&b->shape)));
+    for (int64_t i = 0; same && i < parts * count; i++) {
+        if (a->texts) {
+            same = strcmp(a->texts[i], b->texts[i]) == 0;
+            continue;
+        }
+        const long double x = scalar_get(dtype_part(a->dtype), a->numbers, i),
+                          y = scalar_get(dtype_part(b->dtype), b->numbers, i);
+        same = x == y || (isnan(x) && isnan(y));
+    }
+    return same;
+}
+
+static tnsr_status merge_attributes(struct group *into, const struct attributes *later,
+                                    struct arena *arena, struct table *warned,
+                                    const struct notifier *notifier, tnsr_error *error)
+{
+    struct attributes merged = {0};
+    bool adds = false;
+    for (const struct attribute *own = later->items; own < later->items + later->count; own++) {
+        const struct attribute *first = attributes_find(&into->attributes, own->name);
+        adds |= !first;
+        if (!first || attribute_equal(first, own) ||
+            table_find(warned, own->name, strlen(own->name)))
+            continue;
+        void **place = table_place(warned, arena, own->name, strlen(own->name));
+        TRY_ALLOC(place, error);
+        *place = into;
+        notify(notifier, "warning: the inputs differ in their metadata '%s'; the first is kept",
+               own->name);
+    }
+    /* Into a new list, as the old is an input's. */
+    for (int i = 0; adds && i < into->attributes.count + later->count; i++) {
+        const struct attribute *own = i < into->attributes.count
+                                          ? &into->attributes.items[i]
+                                          : &later->items[i - into->attributes.count];
+        if (!attributes_find(&merged, own->name))
+            TRY_ALLOC(attributes_add(&merged, arena, own), error);
+    }
+    into->attributes = adds ? merged : into->attributes;
+    return TNSR_OK;
+}
+
+tnsr_status groups_merge(struct group *groups, int *count, struct arena *arena,
+                         const struct notifier *notifier, tnsr_error *error)
+{
+    struct table by_name = {0}, warned = {0};
+    int kept = 0;
+    for (int i = 0; i < *count; i++) {
+        const char *name = name_without_slash(groups[i].name);
+        void **first =
+            table_place(&by_name, arena, name, strlen(name) - (*name && text_ends_with(name, "/")));
+        TRY_ALLOC(first, error);
+        if (*first)
+            TRY(merge_attributes(*first, &groups[i].attributes, arena, &warned, notifier, error));
+        else
+            *(struct group *)(*first = &groups[kept++]) = groups[i];
+    }
+    *count = kept;
+    return TNSR_OK;
+}

@@ -1,0 +1,201 @@
+/* Sorting and quantiles, and what is made of them. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/sizes.h"
+#include "expr/apply.h"
+#include "expr/axes/axes.h"
+#include "expr/cast.h"
+#include "expr/function.h"
+#include "expr/indexing.h"
+#include "expr/parse.h"
+#include "expr/typing.h"
+#include "tensor/scalar.h"
+
+/* A tile holds a row as its operand, twice as keys, and as its result. */
+enum { ROW_COPIES = 4, LEAST_RUN_BYTES = 1024, MOST_QUANTILES = 1 << 16, FEW_ELEMENTS = 24 };
+
+/* Moves those axes to the end, and folds them. A row that no tile holds is ordered by the stager.
+ * Long columns are first turned into rows, as a tile would be too narrow to read. */
+static struct node *order_axes(struct graph *graph, struct fold fold, struct node *x, uint32_t axes)
+{
+    struct shape from = {0}, to = {0};
+    int64_t length = 1, inner = 1;
+    for (int i = 0; i < x->rank; i++) {
+        if (axes >> i & 1)
+            from.dims[from.rank++] = i;
+        length *= axes >> i & 1 ? x->dims[i] : 1;
+        inner *= from.rank && !(axes >> i & 1) ? x->dims[i] : 1;
+    }
+    for (; to.rank < from.rank; to.rank++)
+        to.dims[to.rank] = x->rank - from.rank + to.rank;
+    fold.key_bytes = dtype_size(dtype_lane(x->held));
+    if (fold.op == FOLD_ARGSORT)
+        fold.key_bytes = fold.key_bytes == 4 && length <= UINT32_MAX ? 8 : 16;
+    const int64_t share = x->kind == NODE_CONSTANT ? INT64_MAX : graph->stager->memory(graph) / 8;
+    const bool is_long =
+        length > ORDER_SHORT_ROW && length > min64(share / ROW_COPIES / fold.key_bytes, INT32_MAX);
+    x = view_move_axes(graph, x, &from, &to);
+    if (x && inner > 1 &&
+        (is_long || length > share / min64(LEAST_RUN_BYTES, inner * ROW_COPIES * fold.key_bytes)))
+        x = graph->stager->keep(graph, x, true);
+    else if (x && is_long)
+        x = graph->stager->keep(graph, x, false);
+    if (!(x = cast_decode(graph, x)))
+        return NULL;
+    struct node *node = apply_fold(
+        graph, fold, (uint32_t)(((UINT64_C(1) << from.rank) - 1) << (x->rank - from.rank)), &x, 1);
+    if (!node)
+        return NULL;
+    if (fold.op != FOLD_SORT) {
+        node_set_type(node, fold.op == FOLD_ARGSORT ? TNSR_I64 : TNSR_F64);
+        node->low = 0;
+        node->high = (long double)length - 1;
+        node->floats_alone = false;
+    }
+    node = graph_finish(graph, node);
+    return node && is_long ? graph->stager->order(graph, node) : node;
+}
+
+struct node *build_sort(struct graph *graph, struct call *call)
+{
+    static const char *const kinds[] = {"stable", "quicksort", "mergesort", "heapsort", NULL};
+    struct node *x =
+        node_is_none(call->args[1]) ? view_flatten(graph, call->args[0]) : call->args[0];
+    const enum fold_op op = (enum fold_op)call->function->primitive;
+    const int axis =
+        x && call_choice(graph, call, 2, kinds) >= 0 ? call_axis(graph, call, 1, x->rank) : -1;
+    if (axis < 0)
+        return NULL;
+    if (node_count(x) == 0 || x->dims[axis] == 1)
+        return op == FOLD_SORT ? x : axes_copy(view_zeros(graph, TNSR_I64, SHAPE_OF(x)), x);
+    return view_move_axis(
+        graph, order_axes(graph, (struct fold){.op = op, .width = x->dims[axis]}, x, 1U << axis),
+        x->rank - 1, axis);
+}
+
+/* The call's parameters from `first` on are axis and keepdims. The quantiles lie on the first axis.
+ */
+static struct node *quantiles(struct graph *graph, const struct call *call, int first,
+                              const double *fractions, int64_t count)
+{
+    struct node *x = call->args[0], *found;
+    const tnsr_dtype dtype = typing_promote_to_float(x, x) == TNSR_F64 ? TNSR_F64 : TNSR_F32;
+    const struct fold fold = {.op = FOLD_QUANTILE,
+                              .width = count,
+                              .fractions = fractions,
+                              .skips_nan = call->function->primitive & QUANTILE_SKIPS_NAN};
+    struct shape shape = {1, {count}};
+    uint32_t axes;
+    if (!call_axes(graph, call, first, x->rank, &axes))
+        return NULL;
+    if (x->rank == TNSR_MAX_RANK)
+        return graph_fail(graph, "the rank is above the limit of %d", TNSR_MAX_RANK - 1);
+    for (int i = 0; i < x->rank; i++)
+        if (!(axes >> i & 1) || call->numbers[first + 1] != 0)
+            shape.dims[shape.rank++] = axes >> i & 1 ? 1 : x->dims[i];
+    if (node_count(x) == 0 || count == 0) {
+        found = view_broadcast(graph, graph_float(graph, NAN), &shape);
+    } else {
+        struct node *rows = axes ? x : view_new_axis(graph, x, x->rank);
+        found = rows ? order_axes(graph, fold, rows, axes ? axes : 1U << x->rank) : NULL;
+        found = view_reshape(graph, found ? view_move_axis(graph, found, found->rank - 1, 0) : NULL,
+                             &shape);
+    }
+    found = axes_after_reduction(graph, found, x, axes, call->numbers[first + 1] != 0);
+    return x->literal ? found : graph_retype(graph, found, dtype);
+}
+
+struct node *build_median(struct graph *graph, struct call *call)
+{
+    static const double half = 0.5;
+    return parse_unary(graph, "x[0]", quantiles(graph, call, 1, &half, 1));
+}
+
+static int by_value(const void *left, const void *right)
+{
+    const double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+struct node *build_quantile(struct graph *graph, struct call *call)
+{
+    static const char *const methods[] = {"linear", NULL};
+    struct node *q = call->args[1];
+    const int64_t count = node_count(q);
+    const double whole = call->function->primitive & QUANTILE_IN_PERCENT ? 100 : 1;
+    if (call_choice(graph, call, 4, methods) < 0)
+        return NULL;
+    if (count > MOST_QUANTILES)
+        return graph_blame(graph, q, "more quantiles than the limit of %d", MOST_QUANTILES);
+    double *given = graph_alloc(graph, count, sizeof *given),
+           *rising = graph_alloc(graph, count, sizeof *rising);
+    int64_t *places = graph_alloc(graph, count, sizeof *places);
+    bool is_rising = q->rank == 1 && count > 0;
+    if (!given || !rising || !places ||
+        !graph->stager->read(graph, cast_to_lane(graph, q, TNSR_F64), given, NULL))
+        return NULL;
+    for (int64_t i = 0; i < count; i++) {
+        if (!(given[i] >= 0 && given[i] <= whole))
+            return graph_blame(graph, q, "%s: q must be from 0 to %g, and %g is not",
+                               call->function->name, whole, given[i]);
+        rising[i] = given[i] /= whole;
+        is_rising &= i == 0 || given[i - 1] <= given[i];
+    }
+    qsort(rising, (size_t)count, sizeof *rising, by_value);
+    for (int64_t i = 0; i < count; i++)
+        places[i] =
+            (double *)bsearch(&given[i], rising, (size_t)count, sizeof *rising, by_value) - rising;
+    struct node *found = quantiles(graph, call, 2, rising, count);
+    return is_rising ? found
+           : q->rank == 0
+               ? parse_unary(graph, "x[0]", found)
+               : index_take(graph, found, graph_constant(graph, TNSR_I64, SHAPE_OF(q), places), 0);
+}
+
+struct node *build_unique(struct graph *graph, struct call *call)
+{
+    struct node *sorted = call_formula(graph, call, "sort(x, None)");
+    if (!sorted || node_count(sorted) < 2 || !(sorted = graph->stager->keep(graph, sorted, false)))
+        return sorted;
+    return index_select(
+        graph, sorted,
+        parse_unary(graph, "concat([[true], (x[1:] != x[:-1]) & (x[:-1] == x[:-1])])", sorted),
+        "unique");
+}
+
+/* A binary search, in which each halving is a gather. A few elements are just compared. */
+struct node *build_searchsorted(struct graph *graph, struct call *call)
+{
+    static const char *const sides[] = {"left", "right", NULL};
+    static const char *const precedes[] = {"(x < v) | (v != v) & (x == x)", "(x <= v) | (v != v)"};
+    struct node *x = call->args[0], *v = call->args[1];
+    const int side = call_choice(graph, call, 2, sides);
+    if (side < 0)
+        return NULL;
+    if (x->rank != 1)
+        return graph_blame(graph, x, "searchsorted: it searches a vector, not shape %s",
+                           SHAPE_TEXT(x));
+    int64_t left = x->dims[0];
+    if (left == 0 || node_count(v) == 0)
+        return view_zeros(graph, TNSR_I64, SHAPE_OF(v));
+    /* Each halving reads both, so costly ones are stored, and a large table that is read all over.
+     */
+    x = axes_rename(graph, graph->stager->keep(graph, x, node_count(v) > left / 64), NULL);
+    v = graph->stager->keep(graph, view_flatten(graph, v), false);
+    struct node *below = graph_scalar(graph, TNSR_I64, 0);
+    for (; x && v && x->dims[0] <= FEW_ELEMENTS && left > 0; left--)
+        below = apply_operator(graph, "add", below,
+                               FORMULA(graph, precedes[side],
+                                       {"x", view_range(graph, x, 0, left - 1, left)}, {"v", v}));
+    for (int64_t half; x && v && below && left > 0; left -= half) {
+        struct node *step = graph_integer(graph, half = max64(left / 2, 1));
+        struct node *probe = index_take(
+            graph, x, FORMULA(graph, "below + step - 1", {"below", below}, {"step", step}), 0);
+        below = FORMULA(graph, "where(passes, below + step, below)",
+                        {"passes", FORMULA(graph, precedes[side], {"x", probe}, {"v", v})},
+                        {"below", below}, {"step", step});
+    }
+    return x && v ? axes_copy(view_reshape(graph, below, SHAPE_OF(call->args[1])), call->args[1])
+                  : NULL;
+}

@@ -1,0 +1,214 @@
+#include "input/pairing.h"
+
+#include <string.h>
+
+#include "base/sizes.h"
+#include "base/text.h"
+#include "input/matching.h"
+#include "input/walk.h"
+
+enum { MOST_LISTED = 6 };
+
+struct pairer {
+    struct pairing *pairing;
+    struct session *session;
+    struct match_side *sides; /* one for each operand */
+    int lead;                 /* its index */
+    struct matching matching;
+    int fault_count;
+    char faults[MOST_LISTED][320];
+};
+
+static const char *name_for(struct arena *arena, const struct operand *operand, const char *key)
+{
+    return operand->pattern ? pattern_fill(arena, operand->pattern, key) : key;
+}
+
+static bool counts(const struct tensor_entry *entry)
+{
+    return entry_is_tensor(entry) || entry->unsupported.is_fault;
+}
+
+static tnsr_status open_operand(struct session *session, struct operand *operand,
+                                struct match_side *side)
+{
+    struct selection *selection;
+
+    if (source_is_literal(operand->text))
+        return TNSR_OK;
+    TRY(session_select_pattern(session, operand->text, &selection, &operand->pattern));
+    operand->is_paired = selection->is_whole;
+    if (!operand->is_paired)
+        return selection_single(session, selection, &operand->pick);
+    operand->pick.selection = selection;
+    *side = (struct match_side){selection, operand->pattern, .takes = counts};
+    for (int i = 0; i < selection->count; i++)
+        for (int k = 0; counts(selection->entries[i]) && k <= selection->entries[i]->alias_count;
+             k++)
+            if (match_key_of(side, entry_name(selection->entries[i], k)).text)
+                return TNSR_OK;
+    error_set(session->error, TNSR_ERROR_DATA, "%s: it %s no tensor", operand->text,
+              operand->pattern ? "matches" : "holds");
+    entries_hint(selection->entries, selection->count, session->error);
+    return TNSR_ERROR_DATA;
+}
+
+static void note_fault(struct pairer *m, const struct operand *owner, const char *name,
+                       const struct operand *lacker, const char *key)
+{
+    struct arena scratch = {0};
+    char *line = m->faults[min64(m->fault_count, MOST_LISTED - 1)];
+    if (m->fault_count++ >= MOST_LISTED)
+        return;
+    const char *wanted = lacker ? name_for(&scratch, lacker, key) : NULL;
+    text_append(line, sizeof *m->faults, "%s:%s ", owner->pick.selection->ref.file, name);
+    if (wanted)
+        text_append(line, sizeof *m->faults, "has no partner %s:%s",
+                    lacker->pick.selection->ref.file, wanted);
+    else
+        text_append(line, sizeof *m->faults, "matches no operand");
+    arena_free(&scratch);
+}
+
+static tnsr_status find_partners(struct pairer *m, struct pair *pair, const struct match_row *row)
+{
+    const struct pairing *p = m->pairing;
+    const struct operand *lacker = NULL;
+    int found = 0;
+    TRY_ALLOC(pair->entries =
+                  ARENA_NEW(&m->session->arena, const struct tensor_entry *, p->operand_count),
+              m->session->error);
+    for (int i = 0; i < p->operand_count; i++) {
+        const struct operand *operand = &p->operands[i];
+        pair->entries[i] = row->items[i] ? row->items[i]->entry : operand->pick.entry;
+        lacker = operand->is_paired && !pair->entries[i] && !lacker ? operand : lacker;
+        found += operand->is_paired && pair->entries[i];
+    }
+    /* Even under --keep-rest, half of an adapter is a fault. */
+    if (lacker && (found > 1 || !m->session->settings->keep_rest))
+        note_fault(m, p->lead, pair->name, lacker, row->key);
+    for (int i = 0; i < p->operand_count && !lacker; i++)
+        if (pair->entries[i] && !entry_is_tensor(pair->entries[i]))
+            return pick_refuse((struct pick){p->operands[i].pick.selection, pair->entries[i]},
+                               m->session->error);
+    pair->entries = lacker ? NULL : pair->entries;
+    return TNSR_OK;
+}
+
+static tnsr_status pair_name(struct pairer *m, const struct match_item *item)
+{
+    struct session *session = m->session;
+    struct pairing *p = m->pairing;
+    const struct pick lead = {p->lead->pick.selection, item->entry};
+    const char *name = item->name;
+    const bool fits = item->row || match_key_of(&m->sides[m->lead], name).text;
+    struct choice choice = {0};
+    TRY_ALLOC(ARENA_GROW(&session->arena, p->pairs, p->count), session->error);
+    struct pair *pair = &p->pairs[p->count++];
+    *pair = (struct pair){name, lead.entry};
+    walk_weigh(session, lead, name, &choice);
+    /* Coordinates and their kin are no data: they go along with the results. */
+    if (!fits || !choice_takes(choice) || entry_is_descriptive(lead.entry) ||
+        (lead.entry->is_text && entry_names_its_axis(lead.entry)))
+        return TNSR_OK;
+    if (!counts(lead.entry))
+        return session->settings->keep_rest ? TNSR_OK : selection_skip(session, lead);
+    return find_partners(m, pair, item->row);
+}
+
+static bool shares_file(const struct operand *a, const struct operand *b)
+{
+    return a->pick.selection && b->pick.selection &&
+           identity_equal(a->pick.selection->file->status.identity,
+                          b->pick.selection->file->status.identity);
+}
+
+/* Whether some operand accounts for a tensor of this one's file, which its pattern does not match.
+ * Of several patterns on one file, the first reports what none matches. */
+static bool is_accounted_for(const struct pairer *m, int own, const char *name)
+{
+    const struct operand *operands = m->pairing->operands;
+    for (int i = 0; i < m->pairing->operand_count; i++)
+        if (shares_file(&operands[own], &operands[i]) &&
+            (i == m->lead || !operands[i].pattern || i < own ||
+             match_key_of(&m->sides[i], name).text))
+            return true;
+    return false;
+}
+
+/* A later operand's tensor that has no partner in the lead is a fault, unless it is left out under
+ * its own name or under the one that its partner would have. */
+static tnsr_status check_stray(struct pairer *m, int side, const struct match_item *item,
+                               struct arena *arena)
+{
+    struct session *session = m->session;
+    const struct operand *lead = m->pairing->lead, *operand = &m->pairing->operands[side];
+    const struct pick pick = {operand->pick.selection, item->entry};
+    const struct match_key key = match_key_of(&m->sides[side], item->name);
+    const struct match_row *row =
+        key.text ? table_find(&m->matching.by_key, key.text, key.length) : NULL;
+    struct choice own = {0}, as_lead = {.is_included = !key.text};
+
+    if (entry_is_descriptive(item->entry) || (row && row->items[m->lead]) ||
+        (!key.text && is_accounted_for(m, side, item->name)))
+        return TNSR_OK;
+    if (!counts(item->entry))
+        return key.text ? selection_skip(session, pick) : TNSR_OK;
+    walk_weigh(session, pick, item->name, &own);
+    if (row) {
+        const char *wanted = name_for(arena, lead, row->key);
+        TRY_ALLOC(wanted, session->error);
+        chooser_weigh(session->chooser, wanted, item->entry, &as_lead);
+    }
+    if (!own.is_excluded && choice_takes(as_lead))
+        note_fault(m, operand, item->name, row ? lead : NULL, row ? row->key : NULL);
+    return TNSR_OK;
+}
+
+static tnsr_status match(struct pairer *m, struct arena *scratch)
+{
+    const struct pairing *p = m->pairing;
+
+    TRY(match_sides(m->session, m->sides, p->operand_count, scratch, &m->matching));
+    for (int i = 0; i < m->sides[m->lead].count; i++)
+        TRY(pair_name(m, &m->sides[m->lead].items[i]));
+    for (int side = m->lead + 1; side < p->operand_count; side++)
+        for (int i = 0; i < m->sides[side].count; i++)
+            TRY(check_stray(m, side, &m->sides[side].items[i], scratch));
+    TRY(chooser_finish(m->session->chooser, &m->session->notifier, m->session->error));
+    if (m->fault_count == 0)
+        return TNSR_OK;
+    error_set(m->session->error, TNSR_ERROR_DATA, "--each: %d %s not pair up: %s", m->fault_count,
+              m->fault_count > 1 ? "tensors do" : "tensor does", m->faults[0]);
+    error_hint(m->session->error, "--exclude leaves tensors out, and --keep-rest copies those of "
+                                  "the first operand that have no partners");
+    for (int i = 1; i < min64(m->fault_count, MOST_LISTED); i++)
+        error_hint(m->session->error, "also: %s", m->faults[i]);
+    return TNSR_ERROR_DATA;
+}
+
+tnsr_status pairing_make(struct pairing *pairing, struct session *session, struct words operands)
+{
+    *pairing =
+        (struct pairing){.operands = ARENA_NEW(&session->arena, struct operand, operands.count),
+                         .operand_count = operands.count};
+    struct match_side *sides = ARENA_NEW(&session->arena, struct match_side, operands.count);
+    TRY_ALLOC(pairing->operands && sides, session->error);
+    for (int i = 0; i < operands.count; i++) {
+        struct operand *operand = &pairing->operands[i];
+        operand->text = operands.items[i];
+        TRY(open_operand(session, operand, &sides[i]));
+        pairing->lead = !pairing->lead && operand->is_paired ? operand : pairing->lead;
+    }
+    if (!pairing->lead)
+        return fail_usage(
+            session->error,
+            "--each: no operand is a whole container, a group, or a NAME with {} in it");
+
+    struct arena scratch = {0};
+    const tnsr_status status =
+        match(&(struct pairer){pairing, session, sides, (int)(pairing->lead - pairing->operands)},
+              &scratch);
+    arena_free(&scratch);
+    return status;
+}

@@ -1,0 +1,16 @@
+/* Reading an entry that is an array of strings. */
+#ifndef TNSR_INPUT_TEXTS_H
+#define TNSR_INPUT_TEXTS_H
+
+#include "input/selection.h"
+
+/* Takes it apart, in the scope's arena, or fails where it is not just strings. */
+tnsr_status texts_open(struct session *session, struct pick pick, struct dissection *d);
+tnsr_status texts_read(struct session *session, const struct dissection *d, int64_t position,
+                       struct arena *arena, const char **text);
+
+/* A digest of each string, by which they are compared as numbers are. A row of netCDF's characters
+ * is one string. */
+struct node *texts_digest(struct session *session, struct pick pick);
+
+#endif

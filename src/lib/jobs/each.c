@@ -1,0 +1,449 @@
+#include "jobs/each.h"
+
+#include <string.h>
+
+#include "base/sizes.h"
+#include "base/text.h"
+#include "expr/axes/align.h"
+#include "expr/cast.h"
+#include "expr/views.h"
+#include "input/coordinate_match.h"
+#include "input/matching.h"
+#include "input/pairing.h"
+#include "input/series/series.h"
+#include "input/walk.h"
+#include "output/collect.h"
+#include "output/description.h"
+#include "output/small_results.h"
+#include "output/update/inherit.h"
+#include "output/weights.h"
+#include "session/run.h"
+
+enum { MOST_NAMED = 6 };
+
+struct each {
+    const struct formula *formula;
+    struct pairing pairing;
+    struct node *
+        *piped; /* for each operand that is the same each time, but can be read only once */
+    struct results results;
+    struct selection *rest;
+    const struct pair *present;
+    bool has_floats;
+    int floated_count; /* the lead's integers whose results are floats */
+    char floated[600];
+};
+
+struct row_work {
+    struct work work;
+    const struct each *each;
+    const struct pair *pair;
+    int unchanged; /* the result that is the lead's integers as they are, or -1 */
+};
+
+static tnsr_status apply_to_pair(struct session *session, const struct each *each,
+                                 const struct pair *pair, struct node **lead,
+                                 struct bindings *outcome)
+{
+    const struct pairing *p = &each->pairing;
+    struct node **nodes = ARENA_NEW(session->graph.arena, struct node *, p->operand_count);
+    TRY_ALLOC(nodes, session->error);
+    for (int i = 0; i < p->operand_count; i++) {
+        if (each->piped[i])
+            nodes[i] = each->piped[i];
+        else if (pair->entries[i])
+            nodes[i] = source_node(session,
+                                   (struct pick){p->operands[i].pick.selection, pair->entries[i]});
+        else
+            nodes[i] = source_of_operand(session, p->operands[i].text);
+        TRY_NODE(session, nodes[i]);
+    }
+    *lead = nodes[p->lead - p->operands];
+    const tnsr_status status = each->formula->apply(session, each->formula, nodes, outcome);
+    if (status != TNSR_OK)
+        error_prefix(session->error, pair->name);
+    return status;
+}
+
+/* What one model has of a tensor. A pattern of checkpoints has a row for each. */
+static struct node *of_one_model(struct session *session, const struct operand *operand,
+                                 struct node *node)
+{
+    return operand->pick.selection->series && node->rank > 0
+               ? view_slice(&session->graph, node, &(struct slice_item){SLICE_INDEX}, 1)
+               : node;
+}
+
+static tnsr_status build_row(struct session *session, const struct work *work, struct node **nodes)
+{
+    const struct row_work *row = (const struct row_work *)work;
+    struct bindings outcome;
+    struct node *lead;
+    TRY(apply_to_pair(session, row->each, row->pair, &lead, &outcome));
+    for (int i = 0; i < outcome.count; i++)
+        nodes[i] = i == row->unchanged ? of_one_model(session, row->each->pairing.lead, lead)
+                                       : outcome.items[i].node;
+    return TNSR_OK;
+}
+
+/* Whether the result stands for the lead, and has its shape. */
+static bool replaces_lead(const struct binding *item, const struct node *lead)
+{
+    return (!item->name || strcmp(item->name, "{}") == 0) &&
+           shape_equal(SHAPE_OF(item->node), SHAPE_OF(lead));
+}
+
+/* A checkpoint in bf16 stays so, though an f32 adapter is added to it. */
+static struct given_dtype inherited_dtype(const struct binding *item, const struct node *lead)
+{
+    return (struct given_dtype){replaces_lead(item, lead) && !item->node->is_cast &&
+                                    dtype_is_float(item->node->dtype) &&
+                                    dtype_is_float(lead->dtype) && dtype_bits(lead->dtype) >= 16,
+                                lead->dtype};
+}
+
+static tnsr_status name_result(struct session *session, const struct each *each, const char *key,
+                               const char **name)
+{
+    const char *own = walk_relative_name(each->pairing.lead->pick.selection, each->present->name);
+    if (!key)
+        *name = own;
+    else if (strstr(key, "{}"))
+        *name = pattern_fill(&session->arena, key, own);
+    else
+        *name = arena_printf(&session->arena, "%s.%s", own, key);
+    TRY_ALLOC(*name, session->error);
+    return chooser_rename(session->chooser, &session->arena, name, session->error);
+}
+
+static tnsr_status add_result(struct session *session, struct each *each, const struct work *work,
+                              const struct binding *item, const struct node *lead)
+{
+    const struct pick input = {each->pairing.lead->pick.selection, each->present->lead};
+    const bool is_successor = replaces_lead(item, lead);
+    struct result *result;
+    TRY(gather_result(session, &each->results, &result));
+    if (is_successor) {
+        TRY(source_describe(session, input, lead, &result->entry));
+        result->entry.attributes.count = 0;
+        result->entry.decoding.default_fill = result->entry.storage.absent_value = NULL;
+        result->entry.decoding.is_prefilled = false;
+        result->input = input;
+    }
+    result->work = work;
+    result->is_cast = item->node->is_cast;
+    result->dtype = inherited_dtype(item, lead);
+    TRY(name_result(session, each, item->name, &result->entry.name));
+    if (gather_describe(session, result, item->node, true) != TNSR_OK) {
+        error_prefix(session->error, each->present->name);
+        return session_failure(session);
+    }
+    TRY((is_successor && each->rest ? successor_take_attributes
+                                    : successor_take_companions)(session, result, input));
+    if (is_successor)
+        gather_origin(&each->results, result, input);
+    if (is_successor && dtype_is_integer(lead->dtype) && dtype_is_float(result->entry.dtype) &&
+        each->floated_count++ <= MOST_NAMED)
+        text_append(each->floated, sizeof each->floated, "%s%s",
+                    each->floated_count > 1 ? ", " : "",
+                    each->floated_count > MOST_NAMED ? "..." : each->present->name);
+    return TNSR_OK;
+}
+
+static int64_t input_bytes(const struct each *each, const struct pair *pair)
+{
+    int64_t bytes = 0;
+    for (int i = 0; i < each->pairing.operand_count; i++)
+        if (pair->entries[i])
+            bytes = min64(bytes + ELEMENT_COUNT(&pair->entries[i]->shape) *
+                                      dtype_size(pair->entries[i]->dtype),
+                          SHAPE_MAX_COUNT);
+    return bytes;
+}
+
+/* Whether a model's integers, such as positions or a count of steps, would become floats though no
+ * float takes part. */
+static bool floats_integers(struct session *session, const struct each *each,
+                            const struct binding *item, struct node *lead)
+{
+    const struct pairing *p = &each->pairing;
+    const struct pick pick = {p->lead->pick.selection, each->present->lead};
+    bool does = each->has_floats && weights_go_to_model(session, pick) &&
+                dtype_is_float(item->node->dtype) && !item->node->is_cast;
+    for (int i = 0; i < p->operand_count; i++)
+        does &= !each->present->entries[i] || dtype_is_integer(each->present->entries[i]->dtype);
+    return does && (lead = of_one_model(session, p->lead, lead)) && replaces_lead(item, lead);
+}
+
+/* They stay as they are if two or more models have them, and all agree. */
+static tnsr_status check_integers(struct session *session, void *context)
+{
+    const struct each *each = context;
+    const struct pairing *p = &each->pairing;
+    struct node *first = NULL;
+    int64_t models = 0;
+    bool agree = true;
+    for (int i = 0; i < p->operand_count && agree; i++) {
+        if (!p->operands[i].is_paired)
+            continue;
+        struct node *all = source_node(session, (struct pick){p->operands[i].pick.selection,
+                                                              each->present->entries[i]}),
+                    *one;
+        TRY_NODE(session, all && (one = of_one_model(session, &p->operands[i], all)));
+        models += one == all ? 1 : all->dims[0];
+        first = first ? first : one;
+        if (!(agree = shape_equal(SHAPE_OF(one), SHAPE_OF(first))) || all == first)
+            continue;
+        TRY_NODE(session, one = view_broadcast(&session->graph, first, SHAPE_OF(all)));
+        TRY(coordinate_values_agree(session, all, one, false, &agree));
+    }
+    if (agree && models > 1)
+        return TNSR_OK;
+    return with_hint(
+        fail_data(session->error, "%s: its integers would become floats%s", each->present->name,
+                  agree ? "" : ", and the models differ in them"),
+        session->error,
+        "--exclude '%s' --keep-rest keeps the first model's; a cast, as in f32(...), makes floats",
+        name_without_slash(each->present->name));
+}
+
+static tnsr_status describe_row(struct session *session, void *context)
+{
+    struct each *each = context;
+    const struct pair *pair = each->present;
+    struct row_work *row = ARENA_NEW(&session->arena, struct row_work, 1);
+    struct bindings outcome;
+    struct node *lead;
+    TRY_ALLOC(row, session->error);
+    TRY(apply_to_pair(session, each, pair, &lead, &outcome));
+    *row = (struct row_work){{build_row, outcome.count}, each, pair, -1};
+    row->work.input_bytes = input_bytes(each, pair);
+    for (int i = 0; i < outcome.count; i++) {
+        if (floats_integers(session, each, &outcome.items[i], lead)) {
+            TRY(session_consult(session, check_integers, each));
+            TRY_NODE(session, outcome.items[row->unchanged = i].node =
+                                  of_one_model(session, each->pairing.lead, lead));
+        }
+        TRY(add_result(session, each, &row->work, &outcome.items[i], lead));
+    }
+    return TNSR_OK;
+}
+
+/* An entry with aliases is one pair for each of its names. It stays one if none is computed. */
+static tnsr_status describe_rest(struct session *session, void *context)
+{
+    struct each *each = context;
+    const struct pair *pair = each->present, *first = pair;
+    const int before = each->results.count;
+    bool is_split = false;
+    while (first > each->pairing.pairs && first[-1].lead == pair->lead)
+        first--;
+    for (int i = 0; i <= pair->lead->alias_count; i++)
+        is_split |= first[i].entries != NULL;
+    if (is_split || pair == first)
+        TRY(gather_rest(session, &each->results, (struct pick){each->rest, pair->lead}, NULL));
+    if (!is_split || each->results.count == before)
+        return TNSR_OK;
+    each->results.items[before]->entry.alias_count = 0;
+    return name_result(session, each, NULL, &each->results.items[before]->entry.name);
+}
+
+/* Where a shape depends on the data, as a mask's does, the description has to read it. */
+static tnsr_status describe_present(struct session *session, struct each *each)
+{
+    if (!each->present->entries)
+        return each->rest ? session_describe(session, describe_rest, each) : TNSR_OK;
+    const tnsr_status status = session_describe(session, describe_row, each);
+    if (status != STATUS_NEEDS_DATA)
+        return status;
+    session->error->status = TNSR_OK;
+    return session_scope(session, describe_row, each);
+}
+
+static tnsr_status save_apart(struct session *session, struct each *each)
+{
+    const struct pairing *p = &each->pairing;
+    const struct selection *lead = p->lead->pick.selection;
+    if (session->settings->keep_rest)
+        TRY(gather_open_rest(session, &each->results, lead, &each->rest));
+    TRY(target_follow_container(session, lead->file->format));
+    for (const struct pair *pair = p->pairs; pair < p->pairs + p->count; pair++)
+        each->has_floats |= entry_is_tensor(pair->lead) && dtype_is_float(pair->lead->dtype);
+    for (each->present = p->pairs; each->present < p->pairs + p->count; each->present++)
+        TRY(describe_present(session, each));
+    if (each->has_floats && each->floated_count)
+        notify(&session->notifier,
+               "warning: integers became floats: %s; --exclude with --keep-rest leaves them as "
+               "they are",
+               each->floated);
+    TRY(gather_groups(session, &each->results, lead, NULL));
+    return save_results(session, &each->results);
+}
+
+/* A result with the first axis that it is stacked on. */
+static struct node *as_part(struct session *session, const struct binding *item,
+                            const struct node *lead)
+{
+    const struct given_dtype dtype = inherited_dtype(item, lead);
+    return view_new_axis(&session->graph,
+                         dtype.is_given && !session->settings->dtype.is_given
+                             ? cast_to_dtype(&session->graph, item->node, dtype.value)
+                             : item->node,
+                         0);
+}
+
+struct stack {
+    const struct each *each;
+    const struct pair **pairs;
+    int count;
+    struct node first; /* only its dtypes and shape count */
+    struct shape shape;
+    bool is_even; /* they are small, single, and all alike, so they can be computed side by side */
+};
+
+/* NULL for a dictionary too. */
+static struct node *build_part(struct session *session, const void *context, int64_t index)
+{
+    const struct stack *stack = context;
+    struct bindings outcome;
+    struct node *lead;
+    if (apply_to_pair(session, stack->each, stack->pairs[index], &lead, &outcome) != TNSR_OK)
+        return NULL;
+    return outcome.items[0].name ? NULL : as_part(session, outcome.items, lead);
+}
+
+static tnsr_status compute_part(struct session *branch, const void *context, int64_t index,
+                                void *memory)
+{
+    return engine_to_memory(branch, build_part(branch, context, index), memory);
+}
+
+static bool is_small(const struct session *session, int64_t input_bytes, int64_t result_bytes)
+{
+    return result_bytes > 0 &&
+           max64(input_bytes, result_bytes) <= min64(4 * MIB, session_memory(session) / 64);
+}
+
+/* Whatever is amiss is reported when they are built together. */
+static tnsr_status survey_part(struct session *session, void *context)
+{
+    struct stack *stack = context;
+    const struct node *part = build_part(session, stack, stack->count - 1);
+    if (part && stack->count == 1) {
+        stack->shape = node_shape(part);
+        stack->first = (struct node){.rank = part->rank,
+                                     .dims = stack->shape.dims,
+                                     .dtype = part->dtype,
+                                     .held = part->held};
+    }
+    stack->is_even = part && !part->literal && part->dtype == stack->first.dtype &&
+                     part->held == stack->first.held &&
+                     shape_equal(SHAPE_OF(part), &stack->shape) &&
+                     is_small(session, input_bytes(stack->each, stack->pairs[stack->count - 1]),
+                              node_count(part) * dtype_size(part->held));
+
+    return session->error->status = TNSR_OK;
+}
+
+static tnsr_status survey_stack(struct session *session, struct stack *stack)
+{
+    const struct pairing *p = &stack->each->pairing;
+    TRY_ALLOC(stack->pairs = ARENA_NEW(&session->arena, const struct pair *, p->count),
+              session->error);
+    stack->is_even = small_results_are_possible(session);
+    for (const struct pair *pair = p->pairs; pair < p->pairs + p->count && stack->is_even; pair++) {
+        if (!pair->entries)
+            continue;
+        stack->pairs[stack->count++] = pair;
+        TRY(session_describe(session, survey_part, stack));
+    }
+    return TNSR_OK;
+}
+
+static tnsr_status save_stacked(struct session *session, struct each *each)
+{
+    const struct pairing *p = &each->pairing;
+    struct words names = {ARENA_NEW(&session->arena, const char *, p->count)};
+    struct bindings outcome = {0};
+    struct node **parts = NULL, *lead;
+    struct stack stack = {each};
+    TRY_ALLOC(names.items, session->error);
+    TRY(survey_stack(session, &stack));
+    if (stack.is_even) {
+        const struct small_results small = {compute_part,     &stack,      stack.count,
+                                            stack.first.held, stack.shape, SMALL_PLAN_NANOSECONDS};
+        struct node *all =
+            graph_retype(&session->graph, small_results_node(session, &small), stack.first.dtype);
+        TRY_NODE(session, all);
+        return save_result(session, result_of_node(all));
+    }
+    for (const struct pair *pair = p->pairs; pair < p->pairs + p->count; pair++) {
+        if (!pair->entries)
+            continue;
+        TRY(apply_to_pair(session, each, pair, &lead, &outcome));
+        if (!parts)
+            TRY_ALLOC(parts = ARENA_NEW(&session->arena, struct node *,
+                                        (int64_t)p->count * outcome.count),
+                      session->error);
+        for (int i = 0; i < outcome.count; i++) {
+            struct node *node = outcome.items[i].node, **column = parts + (int64_t)i * p->count;
+            if (names.count && (node->rank != column[0]->rank - 1 ||
+                                memcmp(node->dims, column[0]->dims + 1,
+                                       (size_t)node->rank * sizeof *node->dims) != 0))
+                return fail_usage(session->error, "--stack: %s gives shape %s, but %s gives %s",
+                                  pair->name, SHAPE_TEXT(node), names.items[0],
+                                  dims_format(column[0]->rank - 1, column[0]->dims + 1).text);
+            TRY_NODE(session, column[names.count] = as_part(session, &outcome.items[i], lead));
+        }
+        names.items[names.count++] = pair->name;
+    }
+    for (int i = 0; i < outcome.count; i++) {
+        if (outcome.items[i].name && strstr(outcome.items[i].name, "{}"))
+            return fail_usage(session->error,
+                              "--stack: the key '%s' would name each tensor, but they become one",
+                              outcome.items[i].name);
+        TRY_NODE(session,
+                 align_join(&session->graph, parts + (int64_t)i * p->count, names.count, 0, true));
+        TRY(gather_cast_parts(session, names, parts + (int64_t)i * p->count));
+        TRY_NODE(session, outcome.items[i].node = view_concat(&session->graph, names.count,
+                                                              parts + (int64_t)i * p->count, 0));
+    }
+    return gather_and_save(session, outcome);
+}
+
+tnsr_status each_save(struct session *session, struct words operands, const struct formula *formula,
+                      bool stacks)
+{
+    struct each each = {.formula = formula,
+                        .piped = ARENA_NEW(&session->arena, struct node *, operands.count),
+                        .results = {.is_collection = true, .is_each = true}};
+
+    bool has_any = false;
+    TRY_ALLOC(each.piped, session->error);
+    if (stacks && session->settings->keep_rest)
+        return fail_usage(session->error, "run-op: give --stack or --keep-rest, not both");
+    TRY(target_check(session));
+    if (!stacks)
+        gather_prepare(session);
+    TRY(pairing_make(&each.pairing, session, operands));
+    TRY(target_follow_folder(session, each.pairing.lead->pick.selection->folder));
+    for (const struct pair *pair = each.pairing.pairs;
+         pair < each.pairing.pairs + each.pairing.count; pair++) {
+        has_any |= pair->entries != NULL;
+        /* A NAME with {} in it takes the codes or the scales on purpose. */
+        for (int i = 0; pair->entries && i < operands.count; i++)
+            if (each.pairing.operands[i].is_paired && !each.pairing.operands[i].pattern)
+                TRY(weights_refuse_quantised(
+                    session,
+                    (struct pick){each.pairing.operands[i].pick.selection, pair->entries[i]}));
+    }
+    if (!has_any)
+        return fail_data(session->error, "--each: no tensor of %s is both chosen and paired",
+                         each.pairing.lead->text);
+    for (int i = 0; i < operands.count; i++) {
+        const struct pick pick = each.pairing.operands[i].pick;
+        if (pick.entry && pick.selection->file->is_stream)
+            TRY_NODE(session, each.piped[i] = engine_spool(session, source_node(session, pick)));
+    }
+    return stacks ? save_stacked(session, &each) : save_apart(session, &each);
+}

@@ -1,0 +1,108 @@
+/* Carries an entry's description over to a node that is made from it, as far as it stays true. */
+#include "output/description.h"
+
+#include "input/decoding.h"
+#include "output/metadata/coordinates.h"
+#include "output/target.h"
+
+bool source_fits_output(const struct session *session, struct pick pick)
+{
+    const struct format *to = output_format(session), *from = pick_file(pick)->format;
+    if (pick.entry->attributes.may_hide_packing)
+        return false;
+    /* Pixels look the same with a no-data value as without. */
+    if (to->is_picture)
+        return from->is_image && dtype_table[pick.entry->dtype].kind == TNSR_KIND_UINT &&
+               !decoding_is_packed(pick.entry) && !session->settings->range.is_given;
+    return to->can.keeps_decoding || (from->is_image && format_is_same(from, to));
+}
+
+bool source_can_be_copied(const struct session *session, struct pick pick)
+{
+    const struct given_dtype dtype = session->settings->dtype;
+    return source_fits_output(session, pick) &&
+           (!dtype.is_given || dtype.value == pick.entry->dtype);
+}
+
+/* A label holds while the node's axes still spell it, or a blocked one while nothing is cut. */
+static bool keeps_layout(struct pick pick, const struct node *node)
+{
+    const struct layout *layout = pick.entry->layout;
+    if (layout->blocked)
+        return !pick.selection->ref.slice;
+    bool keeps = layout->axes && node->axes && (size_t)node->rank == strlen(layout->axes);
+    for (int i = 0; keeps && i < node->rank; i++)
+        keeps = node->axes[i].letter == layout->axes[i];
+    return keeps;
+}
+
+static bool keeps_chunks(const struct tensor_entry *entry, const struct node *node)
+{
+    bool keeps = entry->storage.chunk && node->axes && node->rank == entry->shape.rank;
+    for (int i = 0; keeps && i < node->rank; i++)
+        keeps = node->axes[i].chunk == entry->storage.chunk[i];
+    return keeps;
+}
+
+/* The description says what the values mean, whichever of the two forms they are in. */
+static bool describe_decoding(struct session *session, struct pick pick,
+                              struct tensor_entry *description)
+{
+    const struct tensor_entry *entry = pick.entry;
+    const struct format *to = output_format(session);
+    struct attributes *attributes = &description->attributes;
+    if (source_decodes(session, pick)) {
+        decoding_remove_attributes(entry, attributes);
+        return settings_decode_cf(session->settings) || !source_fits_output(session, pick) ||
+               !decoding_marks_missing(entry) || !dtype_is_float(description->dtype) ||
+               decoding_mark_nan(attributes, &session->arena, description->dtype);
+    }
+    description->decoding.default_fill = entry->decoding.default_fill;
+    description->decoding.is_prefilled = entry->decoding.is_prefilled;
+    description->decoding.absent_is_missing = entry->decoding.absent_is_missing;
+    description->storage.absent_value =
+        session->settings->dtype.is_given && session->settings->dtype.value != entry->dtype
+            ? NULL
+            : entry->storage.absent_value;
+    return !to->can.keeps_decoding || format_needs_dimensions(to) ||
+           decoding_name_default_fill(entry, attributes, &session->arena);
+}
+
+tnsr_status source_describe(struct session *session, struct pick pick, const struct node *node,
+                            struct tensor_entry *description)
+{
+    const struct tensor_entry *entry = pick.entry;
+    *description = (struct tensor_entry){
+        .name = entry->name,
+        .dtype = node->dtype,
+        .layout = keeps_layout(pick, node) ? entry->layout : layout_nd,
+        .channels = entry->channels,
+        .axes = entry->axes,
+        .storage.chunk = keeps_chunks(entry, node) ? entry->storage.chunk : NULL,
+        .storage.shard = keeps_chunks(entry, node) ? entry->storage.shard : NULL,
+        .storage.filters = entry->storage.filters,
+        .storage.filter_count = entry->storage.filter_count,
+        .storage.key_separator = entry->storage.key_separator};
+    struct attributes *attributes = &description->attributes;
+    *attributes = (struct attributes){entry->attributes.items, entry->attributes.count};
+    TRY_ALLOC(attributes_copy(attributes, &session->arena), session->error);
+    TRY_ALLOC(describe_decoding(session, pick, description), session->error);
+    if (entry->layout != layout_nd)
+        attributes_remove(attributes, attributes_find(attributes, "layout"));
+    return coordinates_describe(session, node, false, description);
+}
+
+tnsr_status source_outline(struct session *session, struct pick pick, struct tensor_entry *seen,
+                           struct node **node)
+{
+    *seen = *pick.entry;
+    if (!entry_is_tensor(seen) ||
+        !(node || pick.selection->ref.slice || source_decodes(session, pick)))
+        return TNSR_OK;
+    struct node *built = source_node(session, pick);
+    TRY_NODE(session, built);
+    TRY(source_describe(session, pick, built, seen));
+    if (node)
+        *node = built;
+    return extents_keep(&seen->shape, &session->arena, SHAPE_OF(built), session->error);
+}

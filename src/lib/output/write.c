@@ -1,0 +1,185 @@
+/* Writes finished results so that the output is the old file or the complete new one. */
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/sizes.h"
+#include "base/spool.h"
+#include "output/compute.h"
+#include "output/update/overwrite.h"
+
+static tnsr_status write_entries(struct write_job *job)
+{
+    struct session *session = job->session;
+    struct writer *writer = &job->writer;
+    if (writer->format->begin)
+        TRY(writer->format->begin(writer, session->error));
+    TRY(compute_results(session, writer, job->results));
+    TRY(session_finish_inputs(session));
+    return writer->format->end && !writer->file->is_rehearsal
+               ? writer->format->end(writer, session->error)
+               : TNSR_OK;
+}
+
+/* Containers are written out of order, so one that is bound for a pipe is finished in a file first.
+ */
+static tnsr_status write_through_spool(struct write_job *job)
+{
+    tnsr_error *error = job->session->error;
+    struct spool *spool;
+    struct stat status;
+    TRY(spool_create(&spool, job->arena, 0, error));
+    TRY(spool_reserve(spool, 0, error));
+    job->writer.bytes = &spool->bytes;
+    if (job->writer.file->bytes.access != BYTES_FORWARD)
+        spool->bytes.label = job->writer.file->path;
+    TRY(write_entries(job));
+    if (job->writer.file->is_rehearsal)
+        return TNSR_OK;
+    if (fstat(spool->bytes.fd, &status) != 0)
+        return fail_errno(error, spool->bytes.label);
+    return bytes_copy(&job->writer.file->bytes, 0, &spool->bytes, 0, status.st_size, error);
+}
+
+/* Another process made the file first. The finished tensors go into that one as an update. */
+static tnsr_status retry_as_update(struct session *session, void *context)
+{
+    struct write_job *job = context;
+    struct selection finished = {.ref.file = job->target->ref.file};
+    struct container *container;
+    TRY(overwrite_open(job, job->writer.file->bytes.fd, &container));
+    if (!container)
+        return fail_data(session->error, "%s: the new file cannot be read back",
+                         job->target->ref.file);
+    TRY(input_file_adopt(&finished.file, session, container));
+    finished.is_verbatim = true;
+    job->results->count = job->given_count;
+    for (int i = 0; i < job->results->count; i++) {
+        struct result *result = job->results->items[i];
+        *result = job->given ? job->given[i] : *result;
+        TRY(container_select(container, container->format->is_container ? result->entry.name : NULL,
+                             &finished.entries, &finished.count, session->error));
+        result->work = NULL;
+        if (!result->request.members && !result->request.is_copied)
+            TRY_NODE(session, result->node = source_node(
+                                  session, (struct pick){&finished, finished.entries[0]}));
+    }
+    return write_results(session, job->target, job->results);
+}
+
+static tnsr_status open_output(struct write_job *job, struct outfile **file)
+{
+    struct session *session = job->session;
+    const char *path = job->target->ref.file;
+    const struct location *location = location_of(path);
+    struct location_status status;
+    if (session->settings->explain) {
+        TRY(outfile_rehearse(file, job->arena, path,
+                             location->is_standard ||
+                                 (!job->target->ref.is_folder && location_look(path, &status) &&
+                                  status.kind != LOCATION_FILE),
+                             session->error));
+        (*file)->bytes.label = location->is_standard ? "standard output" : path;
+        return TNSR_OK;
+    }
+    if (job->target->ref.is_folder) {
+        TRY_ALLOC(*file = ARENA_NEW(job->arena, struct outfile, 1), session->error);
+        **file = (struct outfile){.bytes = bytes_of_file(-1, path), .path = path, .old_fd = -1};
+        return outfolder_open(&job->folder.files, job->arena, path, job->target->sync,
+                              session->error);
+    }
+    *file = session->output->claimed;
+    session->output->claimed = NULL;
+    session->output->may_claim = false;
+    if (!*file && format_is_folder(job->target->format))
+        return target_claim_store(session, file, job->arena, path);
+    return *file ? TNSR_OK
+                 : location->create(file, job->arena, path,
+                                    job->target->format->is_container || job->target->updates
+                                        ? &session->inputs->reading.patience
+                                        : NULL,
+                                    session->error);
+}
+
+static tnsr_status publish(struct write_job *job)
+{
+    struct session *session = job->session;
+    const struct target *target = job->target;
+    struct outfile *file = job->writer.file;
+    const struct location *location = location_of(file->path);
+    const bool can_update = target->format->is_container ||
+                            (target->is_patch && session->settings->append && !target->no_clobber);
+    struct location_status now;
+    bool collided = false;
+    /* Other programs do not heed tnsr's lock. */
+    if (job->basis && location_look(file->path, &now) && !location_status_equal(&now, job->basis))
+        return fail_data(session->error,
+                         "%s: another program changed it meanwhile, so it is left as that made it",
+                         file->path);
+    /* A sync is slow, and so is done unasked only where old data is at stake. */
+    job->writer.sync = target->sync || job->basis;
+    if (job->folder.files)
+        TRY(outfolder_publish(job->folder.files, session->error));
+    else if (job->writer.format->publish)
+        TRY(job->writer.format->publish(&job->writer, session->error));
+    else if (location->publish)
+        TRY(location->publish(file, job->writer.sync,
+                              can_update || target->no_clobber ? &collided : NULL, session->error));
+    session->inputs->output_is_published = true;
+    if (collided && !can_update)
+        return fail_data(session->error, "%s: it exists, and --no-clobber was given", file->path);
+    return collided ? session_scope(session, retry_as_update, job) : TNSR_OK;
+}
+
+static void prepare_folder(struct write_job *job)
+{
+    const struct settings *settings = job->session->settings;
+
+    job->folder.format = job->target->of_files;
+    job->folder.source = job->session->output->source;
+    job->folder.max_file_size = settings->max_file_size ? settings->max_file_size : 5 * KIB * MIB;
+    job->writer.folder = &job->folder;
+}
+
+static tnsr_status run_job(struct session *session, void *context)
+{
+    struct write_job *job = context;
+    const struct format *format = job->target->format;
+    struct outfile *file;
+    TRY(open_output(job, &file));
+    job->writer = (struct writer){.format = format,
+                                  .arena = job->arena,
+                                  .file = file,
+                                  .bytes = &file->bytes,
+                                  .force = job->target->force,
+                                  .sync = job->target->sync,
+                                  .is_collection = job->results->is_collection,
+                                  .notifier = &session->notifier,
+                                  .groups = job->results->groups,
+                                  .group_count = job->results->group_count};
+    if (job->target->ref.is_folder)
+        prepare_folder(job);
+    if (job->results->origin) {
+        TRY(input_file_hold_with(job->results->origin, job->arena, session->error));
+        job->writer.origin = job->results->origin->container;
+    }
+    TRY(overwrite_prepare(job));
+    TRY(format->seeks && (file->bytes.access == BYTES_FORWARD || file->is_rehearsal)
+            ? write_through_spool(job)
+            : write_entries(job));
+    session->inputs->output_is_published |= job->writer.in_place;
+    if (job->writer.in_place)
+        return fsync(file->old_fd) == 0 ? TNSR_OK : fail_errno(session->error, file->path);
+    return file->is_rehearsal ? TNSR_OK : publish(job);
+}
+
+tnsr_status write_results(struct session *session, const struct target *target,
+                          struct results *results)
+{
+    struct arena arena = {0};
+    struct write_job job = {
+        .session = session, .target = target, .results = results, .arena = &arena};
+    /* Nodes that read the old file end before it is closed. */
+    const tnsr_status status = session_scope(session, run_job, &job);
+    arena_free(&arena);
+    return status;
+}

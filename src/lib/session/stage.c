@@ -1,0 +1,238 @@
+/* Work that is done while a graph is built, so that every plan has fixed shapes. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/sizes.h"
+#include "base/spool.h"
+#include "base/table.h"
+#include "expr/views.h"
+#include "session/ordering.h"
+#include "session/run.h"
+
+struct session *session_of_graph(struct graph *graph)
+{
+    return CONTAINER_OF(graph, struct session, graph);
+}
+
+static int64_t stage_memory(struct graph *graph)
+{
+    return session_memory(session_of_graph(graph));
+}
+
+/* How long a stage takes is not known beforehand, so it has no share of the progress. */
+static tnsr_status run_stage(struct session *session, struct node *node, struct store *sink,
+                             struct bytes *ordered)
+{
+    const double share = session->progress.share;
+    session->progress.share = 0;
+    const tnsr_status status =
+        sink ? engine_run(session, node, sink) : ordering_run(session, node, ordered);
+    session->progress.share = share;
+    return status;
+}
+
+/* A source that stands for the node. With no store, it can only be described. */
+static struct node *stand_in(struct graph *graph, const struct node *node, struct store *store)
+{
+    struct node *source = graph_source(graph, store, node->held, SHAPE_OF(node));
+    if (source) {
+        source->dtype = node->dtype;
+        source->literal = node->literal;
+        source->floats_alone = node->floats_alone;
+        source->wide = node->wide;
+        source->low = node->low;
+        source->high = node->high;
+        source->axes = node->axes;
+    }
+    return source;
+}
+
+static tnsr_status store_values(struct session *session, struct node *node, struct store **store)
+{
+    TRY_NODE(session, node);
+    TRY(engine_open_spool(session, node, session_memory(session) / 8, store));
+    return run_stage(session, node, *store, NULL);
+}
+
+static void forget_copy(void *store)
+{
+    ((struct store *)store)->copy = NULL;
+}
+
+static tnsr_status visit(struct session *session, struct node *root, struct arena *arena,
+                         bool *is_costly)
+{
+    struct table seen = {0};
+    struct node **queue = NULL;
+    int count = 0;
+    TRY_ALLOC(ARENA_GROW(arena, queue, count), session->error);
+    queue[count++] = root;
+    for (int next = 0; next < count; next++) {
+        const struct node *node = queue[next];
+        struct store *store = node->kind == NODE_SOURCE ? node->store : NULL, *copy;
+        *is_costly |= node->kind == NODE_FOLD || node->kind == NODE_MATMUL;
+        if (store && store->access == STORE_FORWARD && !store->copy) {
+            TRY(store_values(
+                session, graph_source(&session->graph, store, node->held, SHAPE_OF(node)), &copy));
+            store->copy = copy;
+            TRY(arena_defer(session->graph.arena, forget_copy, store, session->error));
+        }
+        for (int i = 0; i < node->arg_count; i++) {
+            void **place =
+                table_place(&seen, arena, (const void *)&node->args[i], sizeof(struct node *));
+            TRY_ALLOC(place && ARENA_GROW(arena, queue, count), session->error);
+            if (!*place)
+                queue[count++] = *place = node->args[i];
+        }
+    }
+    return TNSR_OK;
+}
+
+/* Later stages may need a pipe again, so each that the node reads gets a copy. */
+static tnsr_status copy_streams(struct session *session, struct node *node, bool *is_costly)
+{
+    struct arena arena = {0};
+    const tnsr_status status = visit(session, node, &arena, is_costly);
+    arena_free(&arena);
+    return status;
+}
+
+static struct node *stage_keep(struct graph *graph, struct node *node, bool stores)
+{
+    struct session *session = session_of_graph(graph);
+    struct store *store;
+    if (!node || node->kind == NODE_CONSTANT || session->scope.phase == PHASE_DESCRIBE)
+        return node;
+    if (copy_streams(session, node, &stores) != TNSR_OK)
+        return NULL;
+    if (!stores || (node->kind == NODE_SOURCE && node->store->access != STORE_CHUNKED &&
+                    node_count(node) * dtype_size(node->held) > stage_memory(graph) / 8))
+        return node;
+    return store_values(session, node, &store) == TNSR_OK ? stand_in(graph, node, store) : NULL;
+}
+
+/* Where a shape depends on the result, a description or a rehearsal cannot go on. */
+static tnsr_status compute(struct session *session, struct node *node, struct store *sink,
+                           const char *name)
+{
+    const enum phase phase = session->scope.phase;
+    if (phase != PHASE_DESCRIBE) {
+        TRY(copy_streams(session, node, &(bool){false}));
+        TRY(run_stage(session, node, sink, NULL));
+    }
+    if (!name || phase == PHASE_RUN || phase == PHASE_EVALUATE)
+        return TNSR_OK;
+    return fail(session->error, STATUS_NEEDS_DATA,
+                "the plan stops here, as the shape that %s gives depends on the data", name);
+}
+
+static bool stage_read(struct graph *graph, struct node *node, void *data, const char *name)
+{
+    struct store *sink;
+    if (!node)
+        return false;
+    if (node->depth <= 1 && (node->arg_count ? node->args[0] : node)->kind == NODE_CONSTANT &&
+        node->arg_count <= 1)
+        return graph->evaluator.run(&graph->evaluator, node, data, graph->error) == TNSR_OK;
+    return memory_store_open(&sink, graph->arena, data, node->held, SHAPE_OF(node), graph->error) ==
+               TNSR_OK &&
+           compute(session_of_graph(graph), node, sink, name) == TNSR_OK;
+}
+
+struct finder {
+    struct store store;
+    struct spool *found;
+    int64_t position;
+};
+
+static tnsr_status finder_write(struct store *store, const struct box *box, const void *from,
+                                const struct turn *turn, tnsr_error *error)
+{
+    enum { BLOCK = 8192 };
+    struct finder *finder = (struct finder *)store;
+    TRY(turn_wait(turn, error));
+    const int64_t first = finder->position, total = box_count(box);
+    finder->position += total;
+    for (int64_t done = 0; done < total; done += BLOCK) {
+        int64_t found[BLOCK], count = 0;
+        const int64_t end = min64(done + BLOCK, total);
+        if (!memchr((const char *)from + done, true, (size_t)(end - done)))
+            continue;
+        for (int64_t i = done; i < end; i++) {
+            found[count] = first + i;
+            count += ((const uint8_t *)from)[i] != 0;
+        }
+        TRY(spool_append(finder->found, found, count * (int64_t)sizeof *found, error));
+    }
+    return TNSR_OK;
+}
+
+static struct node *stage_find(struct graph *graph, struct node *mask, const char *name)
+{
+    struct finder finder = {.store = {.write = finder_write,
+                                      .dtype = TNSR_BOOL,
+                                      .shape = node_shape(mask),
+                                      .access = STORE_FORWARD,
+                                      .flat = true,
+                                      .label = "a search"}};
+    struct store *store;
+    if (spool_create(&finder.found, graph->arena, stage_memory(graph) / 16, graph->error) !=
+            TNSR_OK ||
+        compute(session_of_graph(graph), mask, &finder.store, name) != TNSR_OK ||
+        flat_store_open(&store, graph->arena, (struct flat_layout){&finder.found->bytes}, TNSR_I64,
+                        &(struct shape){1, {finder.found->size / (int64_t)sizeof(int64_t)}},
+                        graph->error) != TNSR_OK)
+        return NULL;
+    struct node *found = graph_source(graph, store, TNSR_I64, &store->shape);
+    if (found) {
+        found->low = 0;
+        found->high = (long double)max64(node_count(mask) - 1, 0);
+    }
+    return found;
+}
+
+static struct node *stage_order(struct graph *graph, struct node *fold)
+{
+    struct session *session = session_of_graph(graph);
+    const bool is_dry_run = session->scope.phase == PHASE_DRY_RUN;
+    struct store *store;
+    char line[160];
+    if (session->scope.phase == PHASE_DESCRIBE)
+        return stand_in(graph, fold, NULL);
+    if (session->scope.options.device.kind == DEVICE_VULKAN) {
+        (void)fail_device(graph->error, "vulkan: %s runs only on the CPU",
+                          fold_table[fold->fold->op].name);
+        return NULL;
+    }
+    snprintf(line, sizeof line,
+             "%s: each row of %" PRId64 " elements is counted, dealt into piles and ordered",
+             fold_table[fold->fold->op].name, fold->fold->length);
+    if (is_dry_run)
+        session->reporter.explain(session->reporter.user, line);
+    else
+        notify_verbose(&session->notifier, "%s", line);
+    if (engine_open_spool(session, fold, session_memory(session) / 2, &store) != TNSR_OK ||
+        (!is_dry_run && run_stage(session, fold, NULL, flat_store_layout(store).bytes) != TNSR_OK))
+        return NULL;
+    return stand_in(graph, fold, store);
+}
+
+struct consultation {
+    bool (*work)(struct graph *, void *);
+    void *context;
+};
+
+static tnsr_status run_consultation(struct session *session, void *context)
+{
+    const struct consultation *c = context;
+    return c->work(&session->graph, c->context) ? TNSR_OK : session_failure(session);
+}
+
+static bool stage_consult(struct graph *graph, bool (*work)(struct graph *, void *), void *context)
+{
+    return session_consult(session_of_graph(graph), run_consultation,
+                           &(struct consultation){work, context}) == TNSR_OK;
+}
+
+const struct stager engine_stager = {stage_memory, stage_keep,  stage_read,
+                                     stage_find,   stage_order, stage_consult};
