@@ -39,9 +39,9 @@ ALL_CFLAGS = $(LANGUAGE) $(WARNINGS) -fPIC -fvisibility=hidden -ffp-contract=off
     $(MACHINE_FLAGS) $(or $(SANITIZER_FLAGS),-DNDEBUG) $(CPPFLAGS) $(CFLAGS)
 ALL_LDFLAGS = $(SANITIZER_FLAGS) -Wl,--as-needed $(LDFLAGS)
 
-# The kernels are compiled once for each instruction set, and lane_*.c once for each lane too.
+# The kernels are compiled once for each instruction set, and typed_*.c once for each compute type too.
 ISAS := $(if $(filter x86_64%,$(MACHINE)),baseline avx2 avx512,neon)
-LANES := i32 i64 u64 f32 f64
+COMPUTE_TYPES := i32 i64 u64 f32 f64
 ISA_FLAGS_avx2 := -mavx2 -mfma -mf16c
 ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2) -mavx512f -mavx512vl -mavx512bw -mavx512dq -mprefer-vector-width=512
 # Neither flag changes a result; they let loops with comparisons and roots vectorise.
@@ -50,8 +50,8 @@ KERNELS := $(notdir $(basename $(wildcard src/lib/cpu/kernels/*.c)))
 
 LIB_SOURCES := $(sort $(shell find src/lib -name '*.c' -not -path '*/kernels/*'))
 CLI_SOURCES := $(sort $(wildcard src/cli/*.c))
-KERNEL_OBJECTS := $(foreach isa,$(ISAS),$(patsubst %,$(BUILD)/kernels/$(isa)/%.o,$(filter-out lane_%,$(KERNELS))) \
-    $(foreach lane,$(LANES),$(patsubst %,$(BUILD)/kernels/$(isa)/$(lane)/%.o,$(filter lane_%,$(KERNELS)))))
+KERNEL_OBJECTS := $(foreach isa,$(ISAS),$(patsubst %,$(BUILD)/kernels/$(isa)/%.o,$(filter-out typed_%,$(KERNELS))) \
+    $(foreach type,$(COMPUTE_TYPES),$(patsubst %,$(BUILD)/kernels/$(isa)/$(type)/%.o,$(filter typed_%,$(KERNELS)))))
 LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/%.o) $(KERNEL_OBJECTS)
 CLI_OBJECTS := $(CLI_SOURCES:%.c=$(BUILD)/%.o)
 
@@ -69,9 +69,9 @@ $(BUILD)/kernels/$(1)/$(2)%.o: src/lib/cpu/kernels/%.c | have-libraries
 	$$(call say,CC) $$(CC) $$(ALL_CFLAGS) $$(KERNEL_FLAGS) $$(ISA_FLAGS_$(1)) $(3) -c $$< -o $$@
 endef
 $(foreach isa,$(ISAS),$(eval $(call kernel_rule,$(isa),,)) \
-    $(foreach lane,$(LANES),$(eval $(call kernel_rule,$(isa),$(lane)/,-DLANE_$(lane)))))
+    $(foreach type,$(COMPUTE_TYPES),$(eval $(call kernel_rule,$(isa),$(type)/,-DTYPE_$(type)))))
 
-$(filter %/lane_product.o,$(KERNEL_OBJECTS)): KERNEL_FLAGS += -ffp-contract=fast
+$(filter %/typed_product.o,$(KERNEL_OBJECTS)): KERNEL_FLAGS += -ffp-contract=fast
 $(filter %/codec.o %/blocks.o %/quantised.o %/packing.o %/png_write.o,$(LIB_OBJECTS)): CFLAGS += $(if $(SANITIZE),,-O3)
 
 $(BUILD)/libtnsr.a: $(LIB_OBJECTS)

@@ -92,8 +92,8 @@ $(FUZZERS:%=fuzz-%): fuzz-%: fuzzers $(BUILD)/tnsr $(BUILD)/axpy.spv
 
 TIDIED := $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 $(BUILD)/tidy/%.ok: % .clang-tidy $(filter %.h,$(C_FILES)) $(BUILD)/gen/shaders.h
-	@mkdir -p $(@D); for lane in $(if $(findstring /lane_,$<),f32 i64,none); do \
-	    clang-tidy-19 --quiet $< -- $(LANGUAGE) $(WARNINGS) -DLANE_$$lane >$@.log 2>&1 || { cat $@.log; exit 1; }; done; touch $@
+	@mkdir -p $(@D); for type in $(if $(findstring /typed_,$<),f32 i64,none); do \
+	    clang-tidy-19 --quiet $< -- $(LANGUAGE) $(WARNINGS) -DTYPE_$$type >$@.log 2>&1 || { cat $@.log; exit 1; }; done; touch $@
 
 lint: $(TIDIED) $(BUILD)/tnsr
 	clang-format-19 --dry-run -Werror $(C_FILES)

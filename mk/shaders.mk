@@ -20,8 +20,8 @@ in_f32 := -DWITH_I64=0 -DELEMENT=float -DQUAD=vec4 -DELEMENT_WORDS=1u
 in_f64 := -DWITH_I64=0 -DELEMENT=double -DQUAD=dvec4 -DELEMENT_WORDS=2u
 in_i32 := -DWITH_I64=0 -DELEMENT=uint -DQUAD=uvec4 -DELEMENT_WORDS=1u
 in_i64 := -DWITH_I64=1 -DELEMENT=uint64_t -DQUAD=u64vec4 -DELEMENT_WORDS=2u
-PRODUCTS := $(foreach lane,f32 f64 i32 i64,tiled_$(lane) direct_$(lane))
-$(foreach kernel,tiled direct,$(foreach lane,f32 f64 i32 i64,$(eval $(kernel)_$(lane) := $(kernel) $(in_$(lane)))))
+PRODUCTS := $(foreach type,f32 f64 i32 i64,tiled_$(type) direct_$(type))
+$(foreach kernel,tiled direct,$(foreach type,f32 f64 i32 i64,$(eval $(kernel)_$(type) := $(kernel) $(in_$(type)))))
 cooperative_f16 := cooperative -DOPERAND=float16_t -DBYTES=2u -DCELL=uvec2 -DSUM=float
 cooperative_bf16 := cooperative -DOPERAND=bfloat16_t -DBYTES=2u -DCELL=uvec2 -DSUM=float -DWITH_BF16
 cooperative_i8 := cooperative -DOPERAND=int8_t -DBYTES=1u -DCELL=uint -DSUM=int

@@ -17,7 +17,7 @@ const uint I32 = 0u, I64 = 1u, U64 = 2u, F32 = 3u, F64 = 4u;
 const uint FROM_ELEMENTS = 0u, FROM_STATES = 1u, FINISH = 2u;
 
 layout(constant_id = 0) const uint OP = SUM;
-layout(constant_id = 1) const uint LANE = F32;
+layout(constant_id = 1) const uint COMPUTE_TYPE = F32;
 layout(constant_id = 2) const uint STATE_WORDS = 2u;
 layout(push_constant) uniform Call {
     uint mode, source, target, outer, items, inner, parts, joins_target, arguments, rank;
@@ -96,7 +96,7 @@ State join(const State a, const State b)
         return below64(first, second) || (first == second && below64(b.tally, a.tally)) ? b : a;
     }
     State joined = a;
-    if (LANE < F32)
+    if (COMPUTE_TYPE < F32)
         joined.value = OP == PROD ? multiply64(a.value, b.value) : add64(a.value, b.value);
     else
         joined.value = of_wide(OP == PROD ? times(to_wide(a.value), to_wide(b.value)) : plus(to_wide(a.value), to_wide(b.value)));
@@ -105,14 +105,14 @@ State join(const State a, const State b)
 
 State read_element(const uint index, const uint item)
 {
-    uvec2 value = LANE == I32 || LANE == F32 ? uvec2(words[source + index], 0u) : read_pair(source + 2u * index);
-    if (LANE == I32)
+    uvec2 value = COMPUTE_TYPE == I32 || COMPUTE_TYPE == F32 ? uvec2(words[source + index], 0u) : read_pair(source + 2u * index);
+    if (COMPUTE_TYPE == I32)
         value.y = uint(int(value.x) >> 31);
-    if (OP >= MIN || LANE < F32)
+    if (OP >= MIN || COMPUTE_TYPE < F32)
         return State(value, uvec2(item, 0u), uvec2(0u), uvec2(0u));
-    const wide x = LANE == F32 ? widen(FLOAT(value.x)) : to_wide(value);
+    const wide x = COMPUTE_TYPE == F32 ? widen(FLOAT(value.x)) : to_wide(value);
     // An infinity has no variance. These bits are NaN as either kind of `wide`.
-    const bool finite = LANE == F32 ? is_finite(FLOAT(value.x)) : (value.y & ~SIGN) < 0x7ff00000u;
+    const bool finite = COMPUTE_TYPE == F32 ? is_finite(FLOAT(value.x)) : (value.y & ~SIGN) < 0x7ff00000u;
     const uvec2 squares = finite ? uvec2(0u) : uvec2(NAN_BITS, 0x7ff80000u);
     return State(of_wide(OP == NORM ? times(x, x) : x), of_wide(widen(1.0)), squares, uvec2(0u));
 }
@@ -156,13 +156,13 @@ void finish(const uint index)
 {
     const State state = read_state(source, index);
     uvec2 result = OP >= ARGMIN ? state.tally : state.value;
-    if (OP < MIN && LANE >= F32) {
+    if (OP < MIN && COMPUTE_TYPE >= F32) {
         wide x = to_wide(OP == VAR || OP == STD ? state.squares : state.value);
         x = OP == MEAN || OP == VAR || OP == STD ? over(x, to_wide(divisor)) : x;
         x = OP == NORM || OP == STD ? root(x) : x;
-        result = LANE == F32 ? uvec2(BITS(narrow(x)), 0u) : of_wide(x);
+        result = COMPUTE_TYPE == F32 ? uvec2(BITS(narrow(x)), 0u) : of_wide(x);
     }
-    if (OP < ARGMIN && (LANE == F32 || (LANE == I32 && (OP >= MIN || STATE_WORDS == 1u))))
+    if (OP < ARGMIN && (COMPUTE_TYPE == F32 || (COMPUTE_TYPE == I32 && (OP >= MIN || STATE_WORDS == 1u))))
         words[target + index] = result.x;
     else
         write_pair(target + 2u * index, result);

@@ -1,14 +1,14 @@
 // The library of element-wise ops. Every value is the 64 bits of a uvec2 and every function has
-// one signature, so that the host can chain any of them. It finds them by name: OP_LANE, and
-// convert_FROM_TO. An op that is absent for a lane stays on the CPU.
+// one signature, so that the host can chain any of them. It finds them by name: OP_TYPE, and
+// convert_FROM_TO. An op that is absent for a compute type stays on the CPU.
 
 #define FUNCTION(name) uvec2 name(const uvec2 a, const uvec2 b, const uvec2 c)
 #define DEFINE(name, type, load, result_type, store, expression) \
     FUNCTION(name) { const type x = load(a), y = load(b); precise result_type result = expression; return store(result); }
-#define OP(name, lane, expression) DEFINE(name##_##lane, lane##_t, to_##lane, lane##_t, of_##lane, expression)
-#define TEST(name, lane, expression) DEFINE(name##_##lane, lane##_t, to_##lane, bool, of_bool, expression)
-#define CHECK(name, lane, fails) \
-    FUNCTION(name##_##lane) { const lane##_t x = to_##lane(a), low = to_##lane(b), high = to_##lane(c); note_check(fails, a); return a; }
+#define OP(name, suffix, expression) DEFINE(name##_##suffix, suffix##_t, to_##suffix, suffix##_t, of_##suffix, expression)
+#define TEST(name, suffix, expression) DEFINE(name##_##suffix, suffix##_t, to_##suffix, bool, of_bool, expression)
+#define CHECK(name, suffix, fails) \
+    FUNCTION(name##_##suffix) { const suffix##_t x = to_##suffix(a), low = to_##suffix(b), high = to_##suffix(c); note_check(fails, a); return a; }
 #define CONVERT(from, to, expression) \
     DEFINE(convert_##from##_##to, from##_t, to_##from, to##_t, of_##to, expression)
 #define RECODE(name, expression) FUNCTION(convert_##name) { const uint x = a.x; return uvec2(expression, 0u); }
@@ -21,21 +21,21 @@ uvec2 of_i32(const int x) { return uvec2(x, 0u); }
 uvec2 of_f32(const float x) { return uvec2(BITS(x), 0u); }
 uvec2 of_bool(const bool x) { return uvec2(x ? 1u : 0u, 0u); }
 
-#define COMMON_OPS(lane) \
-    OP(add, lane, x + y) \
-    OP(subtract, lane, x - y) \
-    OP(multiply, lane, x * y) \
-    OP(minimum, lane, below(x, y) || is_nan(x) ? x : y) \
-    OP(maximum, lane, below(y, x) || is_nan(x) ? x : y) \
-    TEST(equal, lane, same(x, y)) \
-    TEST(not_equal, lane, !same(x, y)) \
-    TEST(less, lane, below(x, y)) \
-    TEST(less_equal, lane, below(x, y) || same(x, y)) \
-    CHECK(check, lane, below(x, low) || below(high, x) || is_nan(x)) \
-    FUNCTION(where_##lane) { return a.x != 0u ? b : c; }
+#define COMMON_OPS(suffix) \
+    OP(add, suffix, x + y) \
+    OP(subtract, suffix, x - y) \
+    OP(multiply, suffix, x * y) \
+    OP(minimum, suffix, below(x, y) || is_nan(x) ? x : y) \
+    OP(maximum, suffix, below(y, x) || is_nan(x) ? x : y) \
+    TEST(equal, suffix, same(x, y)) \
+    TEST(not_equal, suffix, !same(x, y)) \
+    TEST(less, suffix, below(x, y)) \
+    TEST(less_equal, suffix, below(x, y) || same(x, y)) \
+    CHECK(check, suffix, below(x, low) || below(high, x) || is_nan(x)) \
+    FUNCTION(where_##suffix) { return a.x != 0u ? b : c; }
 
 // Division goes through magnitudes, since drivers disagree on negative operands.
-#define INTEGER_OPS(lane, type, unsigned, bits) \
+#define INTEGER_OPS(suffix, type, unsigned, bits) \
     bool is_nan(const type x) { return false; } \
     bool below(const type x, const type y) { return x < y; } \
     bool same(const type x, const type y) { return x == y; } \
@@ -54,36 +54,36 @@ uvec2 of_bool(const bool x) { return uvec2(x ? 1u : 0u, 0u); }
             result *= (left & unsigned(1)) != unsigned(0) ? base : type(1); \
         return result; \
     } \
-    COMMON_OPS(lane) \
-    OP(floor_divide, lane, quotient(x, y) - type(overshoots(x, y))) \
-    OP(mod, lane, remainder(x, y) + (overshoots(x, y) ? y : type(0))) \
-    OP(fmod, lane, remainder(x, y)) \
-    OP(power, lane, raised(x, y)) \
-    OP(negative, lane, type(0) - x) \
-    OP(abs, lane, type(size_of(x))) \
-    OP(sign, lane, type(x > type(0)) - type(x < type(0))) \
-    OP(and, lane, x & y) \
-    OP(or, lane, x | y) \
-    OP(xor, lane, x ^ y) \
-    OP(left_shift, lane, unsigned(y) < unsigned(bits) ? x << uint(y) : type(0)) \
-    OP(right_shift, lane, unsigned(y) < unsigned(bits) ? x >> uint(y) : type(0) - type(x < type(0)))
+    COMMON_OPS(suffix) \
+    OP(floor_divide, suffix, quotient(x, y) - type(overshoots(x, y))) \
+    OP(mod, suffix, remainder(x, y) + (overshoots(x, y) ? y : type(0))) \
+    OP(fmod, suffix, remainder(x, y)) \
+    OP(power, suffix, raised(x, y)) \
+    OP(negative, suffix, type(0) - x) \
+    OP(abs, suffix, type(size_of(x))) \
+    OP(sign, suffix, type(x > type(0)) - type(x < type(0))) \
+    OP(and, suffix, x & y) \
+    OP(or, suffix, x | y) \
+    OP(xor, suffix, x ^ y) \
+    OP(left_shift, suffix, unsigned(y) < unsigned(bits) ? x << uint(y) : type(0)) \
+    OP(right_shift, suffix, unsigned(y) < unsigned(bits) ? x >> uint(y) : type(0) - type(x < type(0)))
 
-#define FLOAT_OPS(lane, type) \
-    COMMON_OPS(lane) \
-    OP(divide, lane, f_divide(x, y)) \
-    OP(sqrt, lane, f_sqrt(x)) \
-    OP(negative, lane, negated_if(true, x)) \
-    OP(abs, lane, magnitude(x)) \
-    OP(sign, lane, is_nan(x) ? x : is_zero(x) ? type(0) : with_sign(type(1), x)) \
-    OP(floor, lane, with_sign(floor(x), x)) \
-    OP(ceil, lane, with_sign(ceil(x), x)) \
-    OP(round, lane, with_sign(nearest_whole(magnitude(x)), x)) \
-    OP(trunc, lane, with_sign(floor(magnitude(x)), x)) \
-    CHECK(check_or_nan, lane, below(x, low) || below(high, x)) \
-    CHECK(check_if_finite, lane, (below(x, low) || below(high, x)) && is_finite(x))
+#define FLOAT_OPS(suffix, type) \
+    COMMON_OPS(suffix) \
+    OP(divide, suffix, f_divide(x, y)) \
+    OP(sqrt, suffix, f_sqrt(x)) \
+    OP(negative, suffix, negated_if(true, x)) \
+    OP(abs, suffix, magnitude(x)) \
+    OP(sign, suffix, is_nan(x) ? x : is_zero(x) ? type(0) : with_sign(type(1), x)) \
+    OP(floor, suffix, with_sign(floor(x), x)) \
+    OP(ceil, suffix, with_sign(ceil(x), x)) \
+    OP(round, suffix, with_sign(nearest_whole(magnitude(x)), x)) \
+    OP(trunc, suffix, with_sign(floor(magnitude(x)), x)) \
+    CHECK(check_or_nan, suffix, below(x, low) || below(high, x)) \
+    CHECK(check_if_finite, suffix, (below(x, low) || below(high, x)) && is_finite(x))
 
 // Python's modulo and floor division.
-#define REMAINDER_OPS(lane, type) \
+#define REMAINDER_OPS(suffix, type) \
     bool needs_flooring(const type r, const type y) { return !is_zero(r) && has_sign(r) != has_sign(y); } \
     type floored_remainder(const type r, const type y) \
     { \
@@ -96,9 +96,9 @@ uvec2 of_bool(const bool x) { return uvec2(x ? 1u : 0u, 0u); }
         precise type nearest = whole + type(q - whole > type(0.5)); \
         return is_zero(y) ? f_divide(x, y) : is_zero(q) ? negated_if(has_sign(x) != has_sign(y), type(0)) : nearest; \
     } \
-    OP(fmod, lane, f_fmod(x, y)) \
-    OP(mod, lane, floored_remainder(f_fmod(x, y), y)) \
-    OP(floor_divide, lane, floored_quotient(x, y, f_fmod(x, y)))
+    OP(fmod, suffix, f_fmod(x, y)) \
+    OP(mod, suffix, floored_remainder(f_fmod(x, y), y)) \
+    OP(floor_divide, suffix, floored_quotient(x, y, f_fmod(x, y)))
 
 // `end` is the first value above the integer's range.
 #define SATURATE(from, to, low, high, end) \
@@ -168,11 +168,11 @@ int64_t to_i64(const uvec2 v) { return int64_t(packUint2x32(v)); }
 uvec2 of_u64(const uint64_t x) { return unpackUint2x32(x); }
 uvec2 of_i64(const int64_t x) { return unpackUint2x32(uint64_t(x)); }
 
-#define WITH_WIDE_INTEGERS(lane) \
-    CONVERT(i64, lane, lane##_t(x)) \
-    CONVERT(u64, lane, lane##_t(x)) \
-    SATURATE(lane, i64, int64_t(0x8000000000000000ul), 0x7fffffffffffffffl, 9223372036854775808.0) \
-    SATURATE(lane, u64, 0ul, 0xfffffffffffffffful, 18446744073709551616.0)
+#define WITH_WIDE_INTEGERS(suffix) \
+    CONVERT(i64, suffix, suffix##_t(x)) \
+    CONVERT(u64, suffix, suffix##_t(x)) \
+    SATURATE(suffix, i64, int64_t(0x8000000000000000ul), 0x7fffffffffffffffl, 9223372036854775808.0) \
+    SATURATE(suffix, u64, 0ul, 0xfffffffffffffffful, 18446744073709551616.0)
 
 INTEGER_OPS(i64, int64_t, uint64_t, 64)
 INTEGER_OPS(u64, uint64_t, uint64_t, 64)

@@ -1,4 +1,4 @@
-// What the kernels for products in one lane share. ELEMENT and QUAD name its types. Operands are read
+// What the kernels for products in one compute type share. ELEMENT and QUAD name its types. Operands are read
 // in squares of 4 lines by 4 steps, which is four vector loads whichever way they lie.
 #extension GL_EXT_control_flow_attributes : require
 #if WITH_I64
@@ -6,9 +6,9 @@
 #endif
 
 // These follow product.c.
-const uint AS_LANE = 0u, F16 = 1u, BF16 = 2u, I8 = 3u, U8 = 4u;
+const uint AS_TYPE = 0u, F16 = 1u, BF16 = 2u, I8 = 3u, U8 = 4u;
 
-layout(constant_id = 1) const uint OPERANDS = AS_LANE;
+layout(constant_id = 1) const uint OPERANDS = AS_TYPE;
 // Never changed. SwiftShader would unroll loops to a literal before it drops the unused kinds of load,
 // and then take minutes to compile them.
 layout(constant_id = 9) const uint FOUR = 4u;
@@ -20,7 +20,7 @@ layout(constant_id = 9) const uint FOUR = 4u;
 layout(binding = 0) buffer Elements { ELEMENT elements[]; };
 layout(binding = 0) buffer ElementQuads { QUAD element_quads[]; };
 
-const uint BYTES = OPERANDS == AS_LANE ? 4u * ELEMENT_WORDS : OPERANDS <= BF16 ? 2u : 1u;
+const uint BYTES = OPERANDS == AS_TYPE ? 4u * ELEMENT_WORDS : OPERANDS <= BF16 ? 2u : 1u;
 
 // Four elements as they were read. Narrow ones are decoded only when needed, so that nothing waits for the load.
 struct Run { QUAD values; uvec2 codes; };
@@ -30,13 +30,13 @@ Run read_run(const uvec2 place, const bool is_aligned)
 {
     const uint nowhere = zeros * 4u / BYTES, quad = (place.y > 0u ? place.x : nowhere) / 4u;
     Run run = Run(QUAD(0), uvec2(0u));
-    if (is_aligned && OPERANDS == AS_LANE)
+    if (is_aligned && OPERANDS == AS_TYPE)
         run.values = element_quads[quad];
     else if (is_aligned)
         run.codes = BYTES == 2u ? pairs[quad] : uvec2(words[quad], 0u);
     else EACH(i, FOUR) {
         const uint at = i < place.y ? place.x + i : nowhere;
-        if (OPERANDS == AS_LANE)
+        if (OPERANDS == AS_TYPE)
             run.values[i] = elements[at];
         else
             run.codes[i * BYTES / 4u % 2u] |= read_narrow(0u, at, BYTES) << i * BYTES % 4u * 8u;
@@ -50,7 +50,7 @@ QUAD decode(const Run run)
     const uvec4 bytes = uvec4(run.codes.x) << uvec4(24, 16, 8, 0);
     if (OPERANDS == F16)
         return QUAD(FLOAT(uvec4(f16_decode(halves.x), f16_decode(halves.y), f16_decode(halves.z), f16_decode(halves.w))));
-    return OPERANDS == AS_LANE ? run.values : OPERANDS == BF16 ? QUAD(FLOAT(halves << 16))
+    return OPERANDS == AS_TYPE ? run.values : OPERANDS == BF16 ? QUAD(FLOAT(halves << 16))
          : OPERANDS == I8 ? QUAD(ivec4(bytes) >> 24) : QUAD(bytes >> 24);
 }
 

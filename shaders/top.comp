@@ -11,7 +11,7 @@ const uint I32 = 0u, I64 = 1u, U64 = 2u, F32 = 3u, F64 = 4u;
 const uint FROM_ELEMENTS = 0u, FROM_CANDIDATES = 1u, FINISH_VALUES = 2u, FINISH_POSITIONS = 3u;
 const uint GROUP = 128u, PART = 8192u;
 
-layout(constant_id = 0) const uint LANE = F32;
+layout(constant_id = 0) const uint COMPUTE_TYPE = F32;
 layout(push_constant) uniform Call {
     uint mode, source, target, state, rows, items, parts, K, has_state;
     uint first_low, first_high; // the position of the tile's first element
@@ -32,7 +32,7 @@ bool is_empty(const Candidate c) { return c.zw == uvec2(0u); }
 // NaN is lowest. An i32 is not widened, and orders as the high word of an i64 does.
 uvec2 key_of(const uvec2 value)
 {
-    return value_is_nan(value) ? uvec2(0u) : rising_key(LANE == I32 ? value.yx : value);
+    return value_is_nan(value) ? uvec2(0u) : rising_key(COMPUTE_TYPE == I32 ? value.yx : value);
 }
 
 // Ties go to the first.
@@ -49,7 +49,7 @@ Candidate read_item(const uint row, const uint item)
         return quads[source / 4u + index];
     uint carry;
     const uint low = uaddCarry(first_low, item + 1u, carry);
-    return Candidate(LANE == F32 || LANE == I32 ? uvec2(words[source + index], 0u) : pairs[source / 2u + index], low, first_high + carry);
+    return Candidate(COMPUTE_TYPE == F32 || COMPUTE_TYPE == I32 ? uvec2(words[source + index], 0u) : pairs[source / 2u + index], low, first_high + carry);
 }
 
 // Each of the best, and each offer, counts those that beat it, and takes that place.
@@ -80,7 +80,7 @@ void finish(const uint index)
     const Candidate c = quads[state / 4u + index];
     if (mode == FINISH_POSITIONS)
         pairs[target / 2u + index] = uvec2(c.z - 1u, c.w - uint(c.z == 0u));
-    else if (LANE == F32 || LANE == I32)
+    else if (COMPUTE_TYPE == F32 || COMPUTE_TYPE == I32)
         words[target + index] = c.x;
     else
         pairs[target / 2u + index] = c.xy;

@@ -38,11 +38,11 @@ static tnsr_status relative_path(struct session *session, const char *output, co
 }
 
 static tnsr_status make_member(struct session *session, const struct target *target,
-                               struct pick pick, struct member *member)
+                               struct tensor_ref tensor, struct member *member)
 {
-    const struct ref *ref = &pick.selection->ref;
-    const struct input_file *file = pick_file(pick);
-    const struct tensor_entry *entry = pick_own_entry(pick);
+    const struct ref *ref = &tensor.selection->ref;
+    const struct input_file *file = tensor_ref_file(tensor);
+    const struct tensor_entry *entry = tensor_ref_own_entry(tensor);
     struct location_status output;
     if (file->format != target->format || file->is_stream || location_of(ref->file)->is_standard ||
         location_is_remote(ref->file) || ref->slice || ref->spec || dtype_is_packed(entry->dtype))
@@ -110,26 +110,26 @@ static void keep_common(struct common *common, const struct tensor_entry *part)
 }
 
 /* `joined` is the part with its new axis, if it gets one. */
-static tnsr_status describe_part(struct session *session, struct common *common, struct pick pick,
-                                 const struct node *joined)
+static tnsr_status describe_part(struct session *session, struct common *common,
+                                 struct tensor_ref tensor, const struct node *joined)
 {
     struct tensor_entry part;
     int64_t *chunk = ARENA_NEW(&session->arena, int64_t, joined->rank);
     TRY_ALLOC(chunk, session->error);
-    TRY(source_describe(session, pick, joined, &part));
+    TRY(source_describe(session, tensor, joined, &part));
     for (int i = 0; i < joined->rank; i++)
         chunk[i] = max64(joined->axes ? joined->axes[i].chunk : 0, 1);
-    part.storage.chunk = pick.entry->storage.chunk ? chunk : NULL;
+    part.storage.chunk = tensor.entry->storage.chunk ? chunk : NULL;
     part.shape = (struct extents){joined->rank, joined->dims};
     if (common->has_first) {
         if (common->result.input.selection &&
-            pick_file(common->result.input)->format != pick_file(pick)->format)
+            tensor_ref_file(common->result.input)->format != tensor_ref_file(tensor)->format)
             common->result.input.selection = NULL;
         keep_common(common, &part);
         return TNSR_OK;
     }
     *common = (struct common){
-        .result = {.entry = part, .input = pick, .described_by = pick, .is_join = true},
+        .result = {.entry = part, .input = tensor, .described_by = tensor, .is_join = true},
         .first = part,
         .has_first = true};
     common->result.entry.name = NULL;
@@ -152,11 +152,11 @@ static tnsr_status find_axis(struct session *session, const struct flags *flags,
 
 /* The parts are copied as they are stored if all are packed alike, and else each is decoded. */
 static tnsr_status decode_parts(struct session *session, const struct flags *flags,
-                                struct pick *picks, struct node **parts, int count)
+                                struct tensor_ref *tensors, struct node **parts, int count)
 {
     bool are_alike = true, may_widen = true, is_decoded = false;
     for (int i = 0; i < count; i++) {
-        const struct tensor_entry *first = picks[0].entry, *own = picks[i].entry;
+        const struct tensor_entry *first = tensors[0].entry, *own = tensors[i].entry;
         are_alike &=
             decoding_is_alike(first, own) && own->dtype == first->dtype &&
             (flags->virtual || !own->decoding.default_fill == !first->decoding.default_fill);
@@ -165,17 +165,19 @@ static tnsr_status decode_parts(struct session *session, const struct flags *fla
             return with_hint(
                 fail_data(session->error,
                           "%s and %s are packed differently, and --virtual decodes nothing",
-                          picks[0].selection->ref.file, picks[i].selection->ref.file),
+                          tensors[0].selection->ref.file, tensors[i].selection->ref.file),
                 session->error, "leave --virtual out");
     }
     for (int i = 0; i < count; i++) {
-        picks[i].is_copy = flags->virtual || (are_alike && source_can_be_copied(session, picks[i]));
-        TRY_NODE(session, parts[i] = source_decode(session, picks[i], parts[i]));
-        is_decoded |= source_decodes(session, picks[i]) && decoding_cause(picks[i].entry);
-        may_widen &= pick_file(picks[i])->format->is_read_at_listing &&
-                     !pick_file(picks[i])->format->is_image && !picks[i].selection->ref.spec;
+        tensors[i].is_copy = flags->virtual ||
+                             (are_alike && source_can_be_copied(session, tensors[i]));
+        TRY_NODE(session, parts[i] = source_decode(session, tensors[i], parts[i]));
+        is_decoded |= source_decodes(session, tensors[i]) && decoding_cause(tensors[i].entry);
+        may_widen &= tensor_ref_file(tensors[i])->format->is_read_at_listing &&
+                     !tensor_ref_file(tensors[i])->format->is_image &&
+                     !tensors[i].selection->ref.spec;
     }
-    return is_decoded || may_widen ? gather_join_as_floats(session, parts, count) : TNSR_OK;
+    return is_decoded || may_widen ? collect_join_as_floats(session, parts, count) : TNSR_OK;
 }
 
 static tnsr_status align_parts(struct session *session, const struct flags *flags,
@@ -204,30 +206,31 @@ static tnsr_status run(struct session *session, const void *own, struct words ar
     const struct flags *flags = own;
     const int count = arguments.count;
     struct node **parts = ARENA_NEW(&session->arena, struct node *, count);
-    struct pick *picks = ARENA_NEW(&session->arena, struct pick, count);
+    struct tensor_ref *tensors = ARENA_NEW(&session->arena, struct tensor_ref, count);
     struct member *members = ARENA_NEW(&session->arena, struct member, flags->virtual ? count : 0);
 
     struct common common = {0};
     int64_t axis = 0;
-    TRY_ALLOC(parts && picks && members, session->error);
+    TRY_ALLOC(parts && tensors && members, session->error);
     if (flags->virtual)
         TRY(check_virtual(session));
     for (int i = 0; i < count; i++) {
-        TRY_NODE(session, parts[i] = source_stored_of_ref(session, arguments.items[i], &picks[i]));
+        TRY_NODE(session,
+                 parts[i] = source_stored_of_ref(session, arguments.items[i], &tensors[i]));
         if (i == 0 && flags->axis)
             TRY(find_axis(session, flags, parts[0], &axis));
         if (flags->virtual)
-            TRY(make_member(session, session_target(session), picks[i], &members[i]));
+            TRY(make_member(session, session_target(session), tensors[i], &members[i]));
     }
     TRY(target_check(session));
     TRY(align_parts(session, flags, parts, count, axis));
-    TRY(decode_parts(session, flags, picks, parts, count));
+    TRY(decode_parts(session, flags, tensors, parts, count));
     for (int i = 0; i < count; i++) {
         if (flags->stack)
             TRY_NODE(session, parts[i] = view_new_axis(&session->graph, parts[i], axis));
-        TRY(describe_part(session, &common, picks[i], parts[i]));
+        TRY(describe_part(session, &common, tensors[i], parts[i]));
     }
-    TRY(gather_cast_parts(session, arguments, parts));
+    TRY(collect_cast_parts(session, arguments, parts));
 
     struct result result = common.result;
     TRY_NODE(session, result.node = view_concat(&session->graph, count, parts, axis));

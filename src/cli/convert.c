@@ -30,7 +30,7 @@ static tnsr_status run(struct session *session, const void *own, struct words ar
     tnsr_operand *inputs = ARENA_NEW(&session->arena, tnsr_operand, arguments.count);
     TRY_ALLOC(inputs, session->error);
     for (int i = 0; i < arguments.count; i++)
-        TRY(session_split_name(session, arguments.items[i], &inputs[i].name, &inputs[i].ref));
+        TRY(operand_split_name(session, arguments.items[i], &inputs[i].name, &inputs[i].ref));
     return conversion_save(session, inputs, arguments.count);
 }
 

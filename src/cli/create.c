@@ -158,8 +158,8 @@ static tnsr_status read_arguments(struct request *r, const struct kind *kind,
         TRY_NODE(r->session, node);
         if (kind->takes_lists)
             continue;
-        if (node->kind != NODE_CONSTANT || node->rank != 0 || dtype_is_complex(node->held) ||
-            !isfinite(r->numbers[i] = scalar_get(node->held, node->data, 0)))
+        if (node->kind != NODE_CONSTANT || node->rank != 0 || dtype_is_complex(node->stored_type) ||
+            !isfinite(r->numbers[i] = scalar_get(node->stored_type, node->data, 0)))
             return fail_usage(error, "create %s: '%s' is not a finite number", kind->name,
                               arguments->items[i + 1]);
     }

@@ -116,16 +116,16 @@ void describe_in_json(cJSON *object, const struct description *description)
             json_add(filters, NULL, json_text(stored->storage.filters[i].name));
         json_add(object, "attrs", json_attributes(&stored->attributes));
     }
-    if (seen->storage.shard)
-        json_add(object, "shards", json_extents(rank, seen->storage.shard));
+    if (seen->storage.zarr_shard)
+        json_add(object, "shards", json_extents(rank, seen->storage.zarr_shard));
     if (stored->decoding.encoding) {
         json_add(object, "encoding", json_text(stored->decoding.encoding));
         json_add(object, "stored_bytes", json_number(TNSR_I64, stored->storage.bytes));
     }
     if (*decoding_describe(stored).text)
         json_add(object, "decoding", json_text(decoding_describe(stored).text));
-    if (stored->parts)
-        json_add(object, format->has_columns ? "columns" : "fields", json_names(*stored->parts));
+    if (stored->fields)
+        json_add(object, format->has_columns ? "columns" : "fields", json_names(*stored->fields));
     cJSON *axes = seen->axes ? json_add(object, "axes", cJSON_CreateArray()) : NULL;
     for (int i = 0; seen->axes && i < rank; i++)
         json_add(axes, NULL, json_text(seen->axes[i].name));
@@ -192,7 +192,7 @@ static void print_stats(const struct stats *stats)
 
 static void print_parts(const struct description *description)
 {
-    const struct names *parts = description->stored->parts;
+    const struct names *parts = description->stored->fields;
     for (int i = 0; parts && i < parts->count; i++)
         print_item(description_format(description)->has_columns ? "  columns  " : "  fields   ",
                    parts->items[i], i, parts->count);
@@ -221,8 +221,8 @@ void describe_in_text(const struct description *description)
         print_bracketed(", byte strides ", rank, byte_strides, "\n");
     if (seen->storage.chunk)
         print_bracketed("  chunks   ", rank, seen->storage.chunk, "\n");
-    if (seen->storage.shard)
-        print_bracketed("  shards   ", rank, seen->storage.shard, "\n");
+    if (seen->storage.zarr_shard)
+        print_bracketed("  shards   ", rank, seen->storage.zarr_shard, "\n");
     if (stored->decoding.encoding)
         printf("  encoding %s, in %" PRId64 " bytes\n", stored->decoding.encoding,
                stored->storage.bytes);

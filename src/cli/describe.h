@@ -2,8 +2,8 @@
 #ifndef TNSR_CLI_DESCRIBE_H
 #define TNSR_CLI_DESCRIBE_H
 
-#include "command.h"
 #include "analysis/stats.h"
+#include "command.h"
 
 struct description {
     const struct selection *selection;
@@ -15,7 +15,8 @@ struct description {
 
 static inline const struct format *description_format(const struct description *d)
 {
-    return pick_file((struct pick){(struct selection *)d->selection, d->stored})->format;
+    return tensor_ref_file((struct tensor_ref){(struct selection *)d->selection, d->stored})
+        ->format;
 }
 
 static inline int64_t description_bytes(const struct description *d)

@@ -15,9 +15,9 @@ static tnsr_status run(struct session *session, const void *own, struct words ar
                                                      : VERDICT_TEXT,
                               .shows_equal = session->settings->verbose,
                               .has_attributes = session->settings->compares_attributes};
-    const struct judge judge = {verdict.form == VERDICT_TABLE, verdict_add, &verdict};
+    const struct diff_listener listener = {verdict.form == VERDICT_TABLE, verdict_add, &verdict};
     verdict_start(&verdict);
-    return verdict_finish(&verdict, judge_sides(session, &judge, sides), session->error);
+    return verdict_finish(&verdict, diff_sides(session, &listener, sides), session->error);
 }
 
 static const struct option options[] = {

@@ -78,18 +78,18 @@ static tnsr_status list_tensor(struct session *session, const struct row *row, v
 {
     struct listing *listing = context;
     const struct flags *flags = listing->flags;
-    const struct pick pick = row->picks[0];
+    const struct tensor_ref tensor = row->tensors[0];
     struct description description = {
-        .selection = pick.selection, .stored = pick.entry, .name = row->name};
+        .selection = tensor.selection, .stored = tensor.entry, .name = row->name};
     struct node *node = NULL;
     struct stats stats;
-    TRY(source_outline(session, pick, &description.seen, flags->stats ? &node : NULL));
+    TRY(source_outline(session, tensor, &description.seen, flags->stats ? &node : NULL));
     if (node) {
         TRY(stats_compute(session, node, &stats));
         description.stats = &stats;
     }
     progress_clear();
-    if (flags->expect.text && !(!entry_is_tensor(pick.entry) && pick.selection->is_whole)) {
+    if (flags->expect.text && !(!entry_is_tensor(tensor.entry) && tensor.selection->is_whole)) {
         listing->expected_count++;
         check_expectation(&flags->expect, &description, &listing->unexpected);
     }
@@ -115,13 +115,13 @@ static tnsr_status list_ref(struct session *session, void *context)
     const bool reads_values = listing->flags->stats;
     struct selection *selection;
 
-    TRY(session_select(session, listing->ref, &session->arena, &selection));
+    TRY(selection_open(session, listing->ref, &session->arena, &selection));
     /* Where the values are read, a lone entry that has none is an error. */
     if (reads_values && !selection->is_whole && !entry_is_tensor(selection->entries[0]))
-        return selection_skip(session, (struct pick){selection, selection->entries[0]});
+        return selection_skip(session, (struct tensor_ref){selection, selection->entries[0]});
     selection->is_verbatim = !reads_values && !session->settings->cf.is_given;
     if (!reads_values)
-        TRY(session_finish_inputs(session));
+        TRY(inputs_finish(session));
     const struct walk walk = {.sides = &selection,
                               .side_count = 1,
                               .is_last = listing->is_last,

@@ -147,7 +147,7 @@ tnsr_status print_picture(struct session *session, const char *ref, bool is_hist
     picture.rows = is_histogram ? bins : 2 * (screen.rows - 4);
     picture.columns = screen.columns;
     TRY((is_histogram ? picture_histogram : picture_heatmap)(session, ref, &picture));
-    TRY(session_finish_inputs(session));
+    TRY(inputs_finish(session));
     progress_clear();
     if (!picture.stats.has_finite)
         puts("no finite values");

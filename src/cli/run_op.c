@@ -51,7 +51,7 @@ static tnsr_status name_operands(struct session *session, struct request *reques
               session->error);
     for (int i = 0; i < request->operands.count; i++) {
         const char *text = request->operands.items[i], *name;
-        TRY(session_split_name(session, text, &name, &request->operands.items[i]));
+        TRY(operand_split_name(session, text, &name, &request->operands.items[i]));
         if (!name || name[parse_name_length(name)])
             return with_hint(
                 fail_usage(session->error,
@@ -174,7 +174,7 @@ static tnsr_status evaluate(struct session *session, const struct flags *flags,
     for (int i = 0; i < request.operands.count; i++)
         TRY_NODE(session, nodes[i] = source_of_operand(session, request.operands.items[i]));
     TRY(request.formula.apply(session, &request.formula, nodes, &outcome));
-    return gather_and_save(session, outcome);
+    return collect_and_save(session, outcome);
 }
 
 static tnsr_status settle(struct settings *settings, const void *own, tnsr_error *error)

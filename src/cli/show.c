@@ -61,7 +61,7 @@ static tnsr_status print_node(struct session *session, struct node *node, bool i
     const struct node *shown =
         engine_spool(session, elides ? corners(&session->graph, node, 0, MOST_ELIDED_AXES) : node);
     TRY_NODE(session, shown);
-    TRY(session_finish_inputs(session));
+    TRY(inputs_finish(session));
     struct window *window = ARENA_NEW(&session->arena, struct window, 1);
     TRY_ALLOC(window, session->error);
     window->values = (struct values){.dtype = node->dtype,

@@ -30,17 +30,17 @@ static void add_figures(cJSON *object, const struct comparison *c)
         json_add(object, "field", json_text(c->field));
 }
 
-static void add_to_json(struct verdict *verdict, const struct finding *finding)
+static void add_to_json(struct verdict *verdict, const struct diff_result *result)
 {
-    cJSON *object = json_add(finding->is_group ? verdict->groups : verdict->tensors, NULL,
-                             cJSON_CreateObject());
-    json_add(object, "name", json_text(finding->name));
-    json_add(object, "equal", cJSON_CreateBool(finding_is_equal(finding)));
-    if (!finding->is_group)
-        add_figures(object, &finding->comparison);
+    cJSON *object =
+        json_add(result->is_group ? verdict->groups : verdict->tensors, NULL, cJSON_CreateObject());
+    json_add(object, "name", json_text(result->name));
+    json_add(object, "equal", cJSON_CreateBool(diff_result_is_equal(result)));
+    if (!result->is_group)
+        add_figures(object, &result->comparison);
     cJSON *names = verdict->has_attributes ? json_add(object, "attrs", cJSON_CreateArray()) : NULL;
-    for (int i = 0; i < finding->attribute_count; i++)
-        json_add(names, NULL, json_text(finding->attributes[i].name));
+    for (int i = 0; i < result->attribute_count; i++)
+        json_add(names, NULL, json_text(result->attributes[i].name));
 }
 
 /* The report holds doubles, which may only be near a 64-bit integer. */
@@ -69,10 +69,10 @@ static void print_mismatch(const char *label, const struct comparison *c,
     putchar('\n');
 }
 
-static void print_name(const struct finding *finding)
+static void print_name(const struct diff_result *result)
 {
-    print_safely(stdout, finding->name ? finding->name : "");
-    fputs(finding->name ? ": " : "", stdout);
+    print_safely(stdout, result->name ? result->name : "");
+    fputs(result->name ? ": " : "", stdout);
 }
 
 static void print_comparison(const struct comparison *c)
@@ -95,17 +95,17 @@ static void print_comparison(const struct comparison *c)
            d->cosine);
 }
 
-static void print_finding(const struct verdict *verdict, const struct finding *finding)
+static void print_result(const struct verdict *verdict, const struct diff_result *result)
 {
-    if (!finding->is_group && (!finding->comparison.equal || verdict->shows_equal)) {
-        print_name(finding);
-        print_comparison(&finding->comparison);
+    if (!result->is_group && (!result->comparison.equal || verdict->shows_equal)) {
+        print_name(result);
+        print_comparison(&result->comparison);
     }
-    for (int i = 0; i < finding->attribute_count; i++) {
-        print_name(finding);
+    for (int i = 0; i < result->attribute_count; i++) {
+        print_name(result);
         fputs("attribute ", stdout);
-        print_safely(stdout, finding->attributes[i].name);
-        printf(" %s\n", finding->attributes[i].how);
+        print_safely(stdout, result->attributes[i].name);
+        printf(" %s\n", result->attributes[i].how);
     }
 }
 
@@ -120,18 +120,18 @@ static tnsr_status add_line(struct verdict *verdict, const char *name, const cha
     return TNSR_OK;
 }
 
-static tnsr_status add_to_table(struct verdict *verdict, const struct finding *finding,
+static tnsr_status add_to_table(struct verdict *verdict, const struct diff_result *result,
                                 tnsr_error *error)
 {
-    const struct comparison *c = &finding->comparison;
+    const struct comparison *c = &result->comparison;
     const struct difference *d = &c->difference;
     char cells[1024] = "", remark[400] = "", safe[sizeof remark];
     if (verdict->lines.count == 0)
         TRY(add_line(verdict, "name", "result\tmismatches\tmax abs\tmax rel\trmse\tcosine", error));
-    text_append(cells, sizeof cells, "%s\t", finding_is_equal(finding) ? "ok" : "DIFFERS");
-    if (!c->reason && !finding->is_group)
+    text_append(cells, sizeof cells, "%s\t", diff_result_is_equal(result) ? "ok" : "DIFFERS");
+    if (!c->reason && !result->is_group)
         text_append(cells, sizeof cells, "%" PRId64, d->mismatches);
-    if (c->reason || finding->is_group || c->is_exact)
+    if (c->reason || result->is_group || c->is_exact)
         text_append(cells, sizeof cells, "\t\t\t\t\t");
     else if (d->nonfinite_mismatches) /* the figures are those of the finite pairs alone */
         text_append(cells, sizeof cells, "\tnan\tnan\tnan\tnan\t");
@@ -139,11 +139,11 @@ static tnsr_status add_to_table(struct verdict *verdict, const struct finding *f
         text_append(cells, sizeof cells, "\t%.3g\t%.3g\t%.3g\t%.6f\t", d->max_abs, d->max_rel,
                     d->rmse, d->cosine);
     text_append(remark, sizeof remark, "%s", c->reason ? c->reason : "");
-    for (int i = 0; i < finding->attribute_count; i++)
+    for (int i = 0; i < result->attribute_count; i++)
         text_append(remark, sizeof remark, "%sattribute %s %s", remark[0] ? "; " : "",
-                    finding->attributes[i].name, finding->attributes[i].how);
+                    result->attributes[i].name, result->attributes[i].how);
     text_append(cells, sizeof cells, "%s", text_escape(safe, sizeof safe, remark));
-    return add_line(verdict, finding->name ? finding->name : "-", cells, error);
+    return add_line(verdict, result->name ? result->name : "-", cells, error);
 }
 
 void verdict_start(struct verdict *verdict)
@@ -158,17 +158,17 @@ void verdict_start(struct verdict *verdict)
         verdict->has_attributes ? json_add(verdict->document, "groups", cJSON_CreateArray()) : NULL;
 }
 
-tnsr_status verdict_add(void *object, const struct finding *finding, tnsr_error *error)
+tnsr_status verdict_add(void *object, const struct diff_result *result, tnsr_error *error)
 {
     struct verdict *verdict = object;
-    verdict->equal &= finding_is_equal(finding);
+    verdict->equal &= diff_result_is_equal(result);
     if (verdict->form == VERDICT_TABLE)
-        return add_to_table(verdict, finding, error);
+        return add_to_table(verdict, result, error);
     if (verdict->form == VERDICT_JSON) {
-        add_to_json(verdict, finding);
-    } else if (!finding_is_equal(finding) || verdict->shows_equal) {
+        add_to_json(verdict, result);
+    } else if (!diff_result_is_equal(result) || verdict->shows_equal) {
         progress_clear();
-        print_finding(verdict, finding);
+        print_result(verdict, result);
     }
     return TNSR_OK;
 }

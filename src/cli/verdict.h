@@ -2,8 +2,8 @@
 #ifndef TNSR_CLI_VERDICT_H
 #define TNSR_CLI_VERDICT_H
 
-#include "command.h"
 #include "analysis/diff.h"
+#include "command.h"
 #include "table.h"
 
 /* Set the first four fields. */
@@ -18,7 +18,7 @@ struct verdict {
 };
 
 void verdict_start(struct verdict *verdict);
-tnsr_status verdict_add(void *verdict, const struct finding *finding, tnsr_error *error);
+tnsr_status verdict_add(void *verdict, const struct diff_result *result, tnsr_error *error);
 /* Takes the status of the comparing, and returns the command's. */
 tnsr_status verdict_finish(struct verdict *verdict, tnsr_status status, tnsr_error *error);
 

@@ -56,14 +56,15 @@ static inline tnsr_status try_entry(struct container *container, const struct te
 {
     enum { MOST_ALONG_AXIS = 3, MOST_ELEMENTS = 4096, LARGEST_CHUNK = 1 << 20 };
     static _Alignas(16) char elements[16 * MOST_ELEMENTS];
-    struct dissection dissection;
+    struct decomposition decomposition;
     struct store *store;
-    if (!entry_is_tensor(entry) && (entry->unsupported.is_damaged || !container->format->dissect ||
-                                    ELEMENT_COUNT(&entry->shape) > MOST_ELEMENTS))
+    if (!entry_is_tensor(entry) &&
+        (entry->unsupported.is_damaged || !container->format->decompose ||
+         ELEMENT_COUNT(&entry->shape) > MOST_ELEMENTS))
         return TNSR_OK;
     if (!entry_is_tensor(entry)) {
-        TRY(dissection_open(&dissection, arena, "input", LARGEST_CHUNK, error));
-        return container->format->dissect(container, entry, &dissection, error);
+        TRY(decomposition_open(&decomposition, arena, "input", LARGEST_CHUNK, error));
+        return container->format->decompose(container, entry, &decomposition, error);
     }
     TRY(container->format->open_store(container, entry, arena, &store, error));
     struct box box = box_of_whole(store->shape.rank, store->shape.dims);

@@ -12,7 +12,7 @@
 enum { MOST = 1131, GUARD = 0x5a };
 
 static const int64_t lengths[] = {1, 3, 15, 17, 63, 130, MOST};
-static const tnsr_dtype lanes[] = {TNSR_I32, TNSR_I64, TNSR_U64, TNSR_F32, TNSR_F64};
+static const tnsr_dtype compute_types[] = {TNSR_I32, TNSR_I64, TNSR_U64, TNSR_F32, TNSR_F64};
 static const struct kernels *plain, *tested;
 static uint64_t operands[3][2 * MOST], got[2 * MOST + 8], want[2 * MOST + 8];
 
@@ -70,26 +70,27 @@ static void check_map(enum op op, tnsr_dtype from, tnsr_dtype to)
 
 TEST(maps)
 {
-    for (int i = 0; i < COUNT_OF(lanes); i++) {
-        const tnsr_dtype lane = lanes[i], pair = lane == TNSR_F32   ? TNSR_C64
-                                                 : lane == TNSR_F64 ? TNSR_C128
-                                                                    : lane;
+    for (int i = 0; i < COUNT_OF(compute_types); i++) {
+        const tnsr_dtype compute_type = compute_types[i], pair = compute_type == TNSR_F32 ? TNSR_C64
+                                                                 : compute_type == TNSR_F64
+                                                                     ? TNSR_C128
+                                                                     : compute_type;
         for (enum op op = 0; op < OP_CONVERT; op++)
-            check_map(op, op == OP_REAL || op == OP_IMAG ? pair : lane,
+            check_map(op, op == OP_REAL || op == OP_IMAG ? pair : compute_type,
                       op == OP_COMPLEX                        ? pair
                       : op >= OP_EQUAL && op <= OP_LESS_EQUAL ? TNSR_I32
-                                                              : lane);
+                                                              : compute_type);
     }
 }
 
 TEST(conversions)
 {
     for (tnsr_dtype dtype = 0; dtype < TNSR_C64; dtype++) {
-        for (int i = 0; i < COUNT_OF(lanes); i++) {
-            if (dtype != lanes[i] &&
-                (dtype_lane(dtype) == dtype || dtype_lane(dtype) == lanes[i])) {
-                check_map(OP_CONVERT, dtype, lanes[i]);
-                check_map(OP_CONVERT, lanes[i], dtype);
+        for (int i = 0; i < COUNT_OF(compute_types); i++) {
+            if (dtype != compute_types[i] && (dtype_compute_type(dtype) == dtype ||
+                                              dtype_compute_type(dtype) == compute_types[i])) {
+                check_map(OP_CONVERT, dtype, compute_types[i]);
+                check_map(OP_CONVERT, compute_types[i], dtype);
             }
         }
     }
@@ -97,10 +98,10 @@ TEST(conversions)
     check_map(OP_CONVERT_UP, TNSR_F64, TNSR_F32);
 }
 
-static void run_fold(const struct kernels *kernels, tnsr_dtype lane, const struct fold *fold,
-                     int64_t inner, int64_t piece, void *out)
+static void run_fold(const struct kernels *kernels, tnsr_dtype compute_type,
+                     const struct fold *fold, int64_t inner, int64_t piece, void *out)
 {
-    const struct fold_kernel *kernel = kernels_find_fold(kernels, fold->op, lane);
+    const struct fold_kernel *kernel = kernels_find_fold(kernels, fold->op, compute_type);
     static uint64_t fold_state[1024];
     struct fold_call call = {fold,
                              {1, piece, inner, 1, 0, {piece}, {1}},
@@ -111,9 +112,11 @@ static void run_fold(const struct kernels *kernels, tnsr_dtype lane, const struc
         kernel->start(&call);
     for (; call.extents.first < fold->length; call.extents.first += piece) {
         for (int i = 0; i < 2; i++)
-            call.operands[i] = (char *)operands[i] + call.extents.first * inner * dtype_size(lane);
-        call.out = (char *)out +
-                   (kernel->finish ? 0 : call.extents.first * inner * (lane == TNSR_F32 ? 4 : 8));
+            call.operands[i] =
+                (char *)operands[i] + call.extents.first * inner * dtype_size(compute_type);
+        call.out =
+            (char *)out +
+            (kernel->finish ? 0 : call.extents.first * inner * (compute_type == TNSR_F32 ? 4 : 8));
         kernel->add(&call);
     }
     if (kernel->finish)
@@ -134,7 +137,7 @@ static void compare_reports(enum fold_op op)
                     c->max_rel == d->max_rel && fabs(c->dot - d->dot) <= 1e-9 * fabs(d->dot));
 }
 
-static void check_fold(tnsr_dtype lane, enum fold_op op, int64_t length, int64_t inner,
+static void check_fold(tnsr_dtype compute_type, enum fold_op op, int64_t length, int64_t inner,
                        bool with_edges)
 {
     const bool is_top = op == FOLD_TOPK || op == FOLD_ARGTOPK,
@@ -148,56 +151,60 @@ static void check_fold(tnsr_dtype lane, enum fold_op op, int64_t length, int64_t
                counts = op == FOLD_ARGMIN || op == FOLD_ARGMAX || op == FOLD_ARGTOPK ||
                         op == FOLD_HISTOGRAM;
     /* NumPy judges the folds that order or tally, under each instruction set. */
-    if (fold_table[op].orders || op == FOLD_TALLY || !kernels_find_fold(plain, op, lane)->add ||
-        length * inner > MOST || (inner > 1 && (is_top || op >= FOLD_STATS)))
+    if (fold_table[op].orders || op == FOLD_TALLY ||
+        !kernels_find_fold(plain, op, compute_type)->add || length * inner > MOST ||
+        (inner > 1 && (is_top || op >= FOLD_STATS)))
         return;
     for (int i = 0; i < 2; i++)
-        fill(lane, operands[i], length * inner, with_edges && !adds);
+        fill(compute_type, operands[i], length * inner, with_edges && !adds);
     memset(got, GUARD, sizeof got);
-    run_fold(plain, lane, &fold, inner, 1, want);
-    run_fold(tested, lane, &fold, inner, length, got);
+    run_fold(plain, compute_type, &fold, inner, 1, want);
+    run_fold(tested, compute_type, &fold, inner, length, got);
     if (is_report)
         compare_reports(op);
     else
         compare(fold_table[op].name,
-                counts || (adds && dtype_is_integer(lane) && op != FOLD_SMALL_SUM) ? TNSR_I64
-                                                                                   : lane,
+                counts || (adds && dtype_is_integer(compute_type) && op != FOLD_SMALL_SUM)
+                    ? TNSR_I64
+                    : compute_type,
                 inner * (fold_table[op].scans ? length : width), adds ? 64 : 0);
 }
 
 TEST(folds)
 {
-    for (int i = 0; i < COUNT_OF(lanes); i++)
+    for (int i = 0; i < COUNT_OF(compute_types); i++)
         for (enum fold_op op = 0; op < FOLD_COUNT; op++)
             for (int n = 0; n < 6 * COUNT_OF(lengths); n++)
-                check_fold(lanes[i], op, lengths[n / 6], (int[]){1, 3, 17}[n % 3], n & 1);
+                check_fold(compute_types[i], op, lengths[n / 6], (int[]){1, 3, 17}[n % 3], n & 1);
 }
 
 /* Their products and sums are exact, in any order. */
-static void fill_with_quarters(tnsr_dtype lane, void *data, int64_t count)
+static void fill_with_quarters(tnsr_dtype compute_type, void *data, int64_t count)
 {
-    fill(lane, data, count, false);
+    fill(compute_type, data, count, false);
     for (int64_t i = 0; i < count; i++)
-        scalar_set(lane, data, i, truncl(4 * scalar_get(lane, data, i)) / 4);
+        scalar_set(compute_type, data, i, truncl(4 * scalar_get(compute_type, data, i)) / 4);
 }
 
-static void check_product(tnsr_dtype lane, const struct product_extents *e, bool adds)
+static void check_product(tnsr_dtype compute_type, const struct product_extents *e, bool adds)
 {
     static char scratch[PRODUCT_SCRATCH_BYTES];
-    fill_with_quarters(lane, operands[0], e->rows * e->inner);
-    fill_with_quarters(lane, operands[1], e->inner * e->columns);
+    fill_with_quarters(compute_type, operands[0], e->rows * e->inner);
+    fill_with_quarters(compute_type, operands[1], e->inner * e->columns);
     for (int64_t i = 0; i < e->rows * e->columns; i++) {
         long double sum = adds ? 3 : 0;
         for (int64_t k = 0; k < e->inner; k++)
-            sum += scalar_get(lane, operands[0], i / e->columns * e->a_row + k * e->a_inner) *
-                   scalar_get(lane, operands[1], k * e->b_inner + i % e->columns * e->b_column);
-        scalar_set(lane, want, i, sum);
+            sum +=
+                scalar_get(compute_type, operands[0], i / e->columns * e->a_row + k * e->a_inner) *
+                scalar_get(compute_type, operands[1],
+                           k * e->b_inner + i % e->columns * e->b_column);
+        scalar_set(compute_type, want, i, sum);
     }
     memset(got, GUARD, sizeof got);
     for (int64_t i = 0; adds && i < e->rows * e->columns; i++)
-        scalar_set(lane, got, i, 3);
-    tested->lanes[lane].product(got, operands[0], operands[1], e, adds, scratch);
-    compare("product", lane, e->rows * e->columns, 0);
+        scalar_set(compute_type, got, i, 3);
+    tested->by_type[compute_type].product(got, operands[0], operands[1], e, adds, scratch);
+    compare("product", compute_type, e->rows * e->columns, 0);
 }
 
 TEST(products)
@@ -205,11 +212,11 @@ TEST(products)
     static const int64_t sizes[][3] = {{1, 1, 17},   {1, 35, 9},  {35, 1, 9},  {7, 16, 3},
                                        {13, 37, 15}, {3, 3, 257}, {3, 3, 530}, {50, 22, 5},
                                        {7, 48, 9},   {5, 300, 7}};
-    for (int i = 0; i < COUNT_OF(lanes); i++) {
+    for (int i = 0; i < COUNT_OF(compute_types); i++) {
         for (int n = 0; n < 8 * COUNT_OF(sizes); n++) {
             const int64_t rows = sizes[n / 8][0], columns = sizes[n / 8][1],
                           inner = sizes[n / 8][2];
-            check_product(lanes[i],
+            check_product(compute_types[i],
                           &(struct product_extents){rows, columns, inner, n & 1 ? 1 : inner,
                                                     n & 1 ? rows : 1, n & 2 ? 1 : columns,
                                                     n & 2 ? inner : 1, columns},

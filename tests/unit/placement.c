@@ -8,7 +8,7 @@
 
 #include "exec/execute.h"
 #include "expr/parse.h"
-#include "session/gpu.h"
+#include "session/cards.h"
 #include "vulkan/vulkan.h"
 
 #undef fail /* cmocka has one too */

@@ -37,7 +37,7 @@ static struct plan *planned(const char *expression)
     if (!root.node)
         abort();
     succeeds(flat_store_open(&root.sink, &arena, (struct flat_layout){.bytes = &file},
-                             root.node->held, SHAPE_OF(root.node), &error));
+                             root.node->stored_type, SHAPE_OF(root.node), &error));
     succeeds(plan_create(&plan, &arena, &request, &error));
     return plan;
 }

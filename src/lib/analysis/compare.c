@@ -27,7 +27,7 @@ static int choose_operands(struct graph *graph, struct node *got, struct node *w
     for (int i = 0; i < 2; i++) {
         const struct node *x = i ? want : got;
         narrow &= dtype_is_integer(x->dtype) ? typing_magnitude(x) <= 0x1p24L
-                                             : dtype_lane(x->held) == TNSR_F32;
+                                             : dtype_compute_type(x->stored_type) == TNSR_F32;
         wide_integers |= dtype_is_integer(x->dtype) && typing_magnitude(x) > 0x1p53L;
     }
     if ((fold->magnitudes = dtype_is_complex(got->dtype) || dtype_is_complex(want->dtype))) {
@@ -38,8 +38,8 @@ static int choose_operands(struct graph *graph, struct node *got, struct node *w
         operands[2] = parse_formula(graph, "where(x == y, 0, abs(x - y))", pair, 2);
         return 3;
     }
-    operands[0] = cast_to_lane(graph, got, narrow ? TNSR_F32 : TNSR_F64);
-    operands[1] = cast_to_lane(graph, want, narrow ? TNSR_F32 : TNSR_F64);
+    operands[0] = cast_to_compute_type(graph, got, narrow ? TNSR_F32 : TNSR_F64);
+    operands[1] = cast_to_compute_type(graph, want, narrow ? TNSR_F32 : TNSR_F64);
     if (!wide_integers)
         return 2;
     const struct binding parts[] = {{"a", exact_part(graph, got, false)},

@@ -39,7 +39,7 @@ struct comparison {
 tnsr_status compare_nodes(struct session *session, struct node *got, struct node *want,
                           const struct tolerance *tolerance, struct comparison *comparison);
 /* compare_entries.c: any two entries, tensors or not. */
-tnsr_status compare_entries(struct session *session, struct pick got, struct pick want,
+tnsr_status compare_entries(struct session *session, struct tensor_ref got, struct tensor_ref want,
                             const struct tolerance *tolerance, struct comparison *comparison);
 /* Sets the reason. */
 tnsr_status compare_give_up(struct session *session, struct comparison *comparison,

@@ -22,7 +22,7 @@ struct window {
 };
 
 struct side {
-    struct dissection d;
+    struct decomposition d;
     struct window items, heap;
     const struct field *field;
     struct shape shape; /* of all the field's items */
@@ -165,35 +165,36 @@ static tnsr_status compare_fields(struct session *session, struct side *sides,
     return TNSR_OK;
 }
 
-static tnsr_status dissect(struct session *session, struct pick pick, struct side *side)
+static tnsr_status decompose(struct session *session, struct tensor_ref reference,
+                             struct side *side)
 {
-    TRY(pick_dissect(session, pick, &side->d));
+    TRY(tensor_ref_decompose(session, reference, &side->d));
     side->items.spool = side->d.items;
     side->heap.spool = side->d.heap;
     return TNSR_OK;
 }
 
 /* Opaque bytes are the tensor that they are compared with only if they are all the same. */
-static tnsr_status compare_with_tensor(struct session *session, struct pick *picks,
+static tnsr_status compare_with_tensor(struct session *session, struct tensor_ref *tensors,
                                        struct comparison *c)
 {
-    struct pick *odd = !entry_is_tensor(picks[0].entry) ? &picks[0] : &picks[1];
-    const struct tensor_entry *entry = odd->entry, *tensor = picks[odd == picks].entry;
+    struct tensor_ref *odd = !entry_is_tensor(tensors[0].entry) ? &tensors[0] : &tensors[1];
+    const struct tensor_entry *entry = odd->entry, *tensor = tensors[odd == tensors].entry;
     if (entry->opaque_bytes == dtype_size(tensor->dtype) && !entry->unsupported.is_fault) {
-        TRY(pick_as_dtype(odd, tensor->dtype, session->graph.arena, session->error));
-        TRY(compare_nodes(session, source_node(session, picks[0]), source_node(session, picks[1]),
-                          &same_bytes, c));
+        TRY(tensor_ref_as_dtype(odd, tensor->dtype, session->graph.arena, session->error));
+        TRY(compare_nodes(session, source_node(session, tensors[0]),
+                          source_node(session, tensors[1]), &same_bytes, c));
         if (c->equal)
             return TNSR_OK;
     }
-    return compare_give_up(session, c,
-                           arena_printf(session->graph.arena,
-                                        "cannot be compared with a tensor in %s: %s",
-                                        odd == picks ? "WANT" : "GOT", entry->unsupported.reason));
+    return compare_give_up(
+        session, c,
+        arena_printf(session->graph.arena, "cannot be compared with a tensor in %s: %s",
+                     odd == tensors ? "WANT" : "GOT", entry->unsupported.reason));
 }
 
 /* A missing value matches a missing one, though both decode to NaN. */
-static tnsr_status compare_stored(struct session *session, const struct pick picks[2],
+static tnsr_status compare_stored(struct session *session, const struct tensor_ref tensors[2],
                                   struct node *const stored[2], const struct tolerance *tolerance,
                                   struct comparison *comparison)
 {
@@ -202,17 +203,17 @@ static tnsr_status compare_stored(struct session *session, const struct pick pic
     bool may_both_miss = !tolerance->equal_nan;
     for (int i = 0; i < 2; i++) {
         /* An integer that was never written equals only another such. */
-        TRY_NODE(session, nodes[i] = decoding_only_checks(picks[i].entry)
+        TRY_NODE(session, nodes[i] = decoding_only_checks(tensors[i].entry)
                                          ? stored[i]
-                                         : source_decode(session, picks[i], stored[i]));
+                                         : source_decode(session, tensors[i], stored[i]));
         may_both_miss &=
             dtype_is_float(nodes[i]->dtype) && !settings_read_raw(session->settings) &&
-            (decoding_marks_missing(picks[i].entry) || picks[i].entry->decoding.default_fill);
+            (decoding_marks_missing(tensors[i].entry) || tensors[i].entry->decoding.default_fill);
     }
     if (!may_both_miss || !shape_equal(SHAPE_OF(nodes[0]), SHAPE_OF(nodes[1])))
         return compare_nodes(session, nodes[0], nodes[1], tolerance, comparison);
     for (int i = 0; i < 2; i++)
-        missing[i] = decoding_find_missing(graph, picks[i].entry, stored[i]);
+        missing[i] = decoding_find_missing(graph, tensors[i].entry, stored[i]);
     struct node *both = FORMULA(graph, "a & b", {"a", missing[0]}, {"b", missing[1]});
     for (int i = 0; i < 2; i++)
         nodes[i] = FORMULA(graph, "where(both, 0, x)", {"both", both}, {"x", nodes[i]});
@@ -220,40 +221,40 @@ static tnsr_status compare_stored(struct session *session, const struct pick pic
 }
 
 /* The same numbers on axes that run otherwise are other fields. */
-static tnsr_status compare_tensors(struct session *session, const struct pick picks[2],
+static tnsr_status compare_tensors(struct session *session, const struct tensor_ref tensors[2],
                                    const struct tolerance *tolerance, struct comparison *comparison)
 {
     struct node *stored[2];
     bool has_other_order;
     for (int i = 0; i < 2; i++)
-        TRY_NODE(session, stored[i] = source_stored(session, picks[i]));
-    TRY(compare_stored(session, picks, stored, tolerance, comparison));
+        TRY_NODE(session, stored[i] = source_stored(session, tensors[i]));
+    TRY(compare_stored(session, tensors, stored, tolerance, comparison));
     if (!comparison->equal)
         return TNSR_OK;
     TRY_NODE(session,
              align_finds_other_order(&session->graph, stored[0], &stored[1], &has_other_order));
-    return has_other_order ? compare_stored(session, picks, stored, tolerance, comparison)
+    return has_other_order ? compare_stored(session, tensors, stored, tolerance, comparison)
                            : TNSR_OK;
 }
 
-tnsr_status compare_entries(struct session *session, struct pick got, struct pick want,
+tnsr_status compare_entries(struct session *session, struct tensor_ref got, struct tensor_ref want,
                             const struct tolerance *tolerance, struct comparison *comparison)
 {
-    struct pick picks[] = {got, want};
+    struct tensor_ref tensors[] = {got, want};
     if (entry_is_tensor(got.entry) && entry_is_tensor(want.entry))
-        return compare_tensors(session, picks, tolerance, comparison);
+        return compare_tensors(session, tensors, tolerance, comparison);
     for (int i = 0; i < 2; i++)
-        if (picks[i].entry->unsupported.is_damaged ||
-            (!entry_is_tensor(picks[i].entry) &&
-             (picks[i].selection->ref.slice || picks[i].entry->part ||
-              !pick_file(picks[i])->format->dissect)))
-            return pick_refuse(picks[i], session->error);
+        if (tensors[i].entry->unsupported.is_damaged ||
+            (!entry_is_tensor(tensors[i].entry) &&
+             (tensors[i].selection->ref.slice || tensors[i].entry->field ||
+              !tensor_ref_file(tensors[i])->format->decompose)))
+            return tensor_ref_refuse(tensors[i], session->error);
     if (entry_is_tensor(got.entry) || entry_is_tensor(want.entry))
-        return compare_with_tensor(session, picks, comparison);
+        return compare_with_tensor(session, tensors, comparison);
     struct side *sides = ARENA_NEW(session->graph.arena, struct side, 2);
     TRY_ALLOC(sides, session->error);
-    TRY(dissect(session, got, &sides[0]));
-    TRY(dissect(session, want, &sides[1]));
+    TRY(decompose(session, got, &sides[0]));
+    TRY(decompose(session, want, &sides[1]));
     const bool is_stored_only = sides[0].d.is_stored_only || sides[1].d.is_stored_only;
     TRY(compare_fields(session, sides, is_stored_only ? &same_bytes : tolerance, comparison));
     if (!is_stored_only || (comparison->equal && strcmp(got.entry->unsupported.reason,

@@ -9,7 +9,7 @@ struct odd_attribute {
 };
 
 /* About one pair. It lasts only while it is recorded. */
-struct finding {
+struct diff_result {
     const char *name;
     bool is_group; /* it has only attributes */
     struct comparison comparison;
@@ -17,19 +17,19 @@ struct finding {
     int attribute_count;
 };
 
-static inline bool finding_is_equal(const struct finding *finding)
+static inline bool diff_result_is_equal(const struct diff_result *result)
 {
-    return finding->comparison.equal && finding->attribute_count == 0;
+    return result->comparison.equal && result->attribute_count == 0;
 }
 
-struct judge {
+struct diff_listener {
     bool in_reading_order; /* as in a walk */
-    tnsr_status (*record)(void *user, const struct finding *, tnsr_error *);
+    tnsr_status (*record)(void *user, const struct diff_result *, tnsr_error *);
     void *user;
 };
 
 /* The sides are GOT and WANT, whose names are not used. */
-tnsr_status judge_sides(struct session *session, const struct judge *judge,
-                        const tnsr_operand sides[2]);
+tnsr_status diff_sides(struct session *session, const struct diff_listener *listener,
+                       const tnsr_operand sides[2]);
 
 #endif

@@ -39,10 +39,10 @@ static tnsr_status list_side(struct session *session, const struct folder *folde
          name < folder->left_out.items + folder->left_out.count; name++) {
         const char *path = location_child(&session->arena, folder->path, *name);
         struct location_status status;
-        struct choice choice = {0};
+        struct name_match match = {0};
         TRY_ALLOC(path, session->error);
-        chooser_weigh(session->chooser, *name, &other, &choice);
-        if (!choice_takes(choice) || chooser_drops(session->chooser, *name, &other) ||
+        name_filter_match(session->name_filter, *name, &other, &match);
+        if (!name_match_takes(match) || name_filter_drops(session->name_filter, *name, &other) ||
             (location_look(path, &status) && status.kind != LOCATION_FILE))
             continue;
         void **place = table_place(by_name, &session->arena, *name, strlen(*name));
@@ -54,8 +54,8 @@ static tnsr_status list_side(struct session *session, const struct folder *folde
     return TNSR_OK;
 }
 
-tnsr_status folder_compare_others(struct session *session, struct selection *const sides[2],
-                                  const struct judge *judge, int *count)
+tnsr_status diff_other_files(struct session *session, struct selection *const sides[2],
+                             const struct diff_listener *listener, int *count)
 {
     /* A new checkpoint gets none of the old one's other files, and is the same model. */
     const bool are_plain =
@@ -66,20 +66,20 @@ tnsr_status folder_compare_others(struct session *session, struct selection *con
         TRY(list_side(session, sides[side]->folder, side, &by_name, &names));
     for (int i = 0; i < names.count; i++) {
         struct file_pair *pair = table_find(&by_name, names.items[i], strlen(names.items[i]));
-        struct finding finding = {
+        struct diff_result result = {
             names.items[i],
             .comparison = {.is_exact = true,
                            .reason = pair->paths[0] ? "missing from WANT" : "missing from GOT"}};
         if (pair->paths[0] && pair->paths[1]) {
             TRY(session_scope(session, compare_bytes, pair));
-            finding.comparison.equal = pair->is_equal;
-            finding.comparison.reason =
+            result.comparison.equal = pair->is_equal;
+            result.comparison.reason =
                 pair->is_equal ? NULL : "it is in no tensor format, and its bytes differ";
         } else if (!are_plain) {
             continue;
         }
         ++*count;
-        TRY(judge->record(judge->user, &finding, session->error));
+        TRY(listener->record(listener->user, &result, session->error));
     }
     return TNSR_OK;
 }

@@ -5,8 +5,8 @@
 #include "analysis/diff.h"
 #include "input/selection.h"
 
-/* Records a finding for each, and adds them to the count. */
-tnsr_status folder_compare_others(struct session *session, struct selection *const sides[2],
-                                  const struct judge *judge, int *count);
+/* Records a result for each, and adds them to the count. */
+tnsr_status diff_other_files(struct session *session, struct selection *const sides[2],
+                             const struct diff_listener *listener, int *count);
 
 #endif

@@ -83,9 +83,9 @@ struct node *picture_of_matrix(struct session *session, struct node *matrix)
 static tnsr_status open_for_drawing(struct session *session, const char *ref,
                                     struct picture *picture, struct node **node)
 {
-    struct pick pick;
-    TRY_NODE(session, *node = source_of_ref(session, ref, &pick));
-    if (pick.selection->file->is_stream)
+    struct tensor_ref tensor;
+    TRY_NODE(session, *node = source_of_ref(session, ref, &tensor));
+    if (tensor.selection->file->is_stream)
         TRY_NODE(session, *node = engine_spool(session, *node));
     if (dtype_is_complex((*node)->dtype))
         *node = parse_unary(&session->graph, "abs(x)", *node);

@@ -21,15 +21,15 @@ tnsr_status stats_compute(struct session *session, struct node *node, struct sta
                                       TNSR_U8, &node, 1),
                          &report));
     const bool has_finite = report.finite.count > 0;
-    *stats =
-        (struct stats){.has_finite = has_finite,
-                       .printed_as = dtype_is_float(node->held) ? TNSR_F64 : node->held,
-                       .min = has_finite ? scalar_get(node->held, &report.min, 0) : NAN,
-                       .max = has_finite ? scalar_get(node->held, &report.max, 0) : NAN,
-                       .mean = has_finite ? report.finite.mean : NAN,
-                       .std = has_finite ? sqrt(report.finite.squares / report.finite.count) : NAN,
-                       .nans = report.nans,
-                       .infinities = report.infinities,
-                       .zeros = report.zeros};
+    *stats = (struct stats){
+        .has_finite = has_finite,
+        .printed_as = dtype_is_float(node->stored_type) ? TNSR_F64 : node->stored_type,
+        .min = has_finite ? scalar_get(node->stored_type, &report.min, 0) : NAN,
+        .max = has_finite ? scalar_get(node->stored_type, &report.max, 0) : NAN,
+        .mean = has_finite ? report.finite.mean : NAN,
+        .std = has_finite ? sqrt(report.finite.squares / report.finite.count) : NAN,
+        .nans = report.nans,
+        .infinities = report.infinities,
+        .zeros = report.zeros};
     return TNSR_OK;
 }

@@ -147,7 +147,7 @@ tnsr_status call_once(const struct call_form *form, session_work *work, void *co
     return status;
 }
 
-tnsr_status call_admit(struct session *session, const tnsr_operand **operands, int count)
+tnsr_status call_register(struct session *session, const tnsr_operand **operands, int count)
 {
     if (count < 0 || (count > 0 && !*operands))
         return fail_null(session->error);
@@ -163,18 +163,18 @@ tnsr_status call_admit(struct session *session, const tnsr_operand **operands, i
     return TNSR_OK;
 }
 
-tnsr_status call_load(struct session *session, struct pick pick, struct node *node,
+tnsr_status call_load(struct session *session, struct tensor_ref reference, struct node *node,
                       const char *name, tnsr_tensor **out)
 {
     struct result result = {.node = node};
-    if (pick.entry->has_false_channels)
+    if (reference.entry->has_false_channels)
         return with_hint(fail_data(session->error,
                                    "%s: its count of channels does not fit its shape", node->label),
                          session->error, "set the right one with tnsr reshape --channels C");
-    TRY(source_describe(session, pick, node, &result.entry));
+    TRY(source_describe(session, reference, node, &result.entry));
     result.entry.name = name;
-    result.entry.aliases = pick.entry->aliases;
-    result.entry.alias_count = pick.entry->alias_count;
+    result.entry.aliases = reference.entry->aliases;
+    result.entry.alias_count = reference.entry->alias_count;
 
     TRY(result_finish(session, &result));
     return results_to_tensors(session, &result, 1, out);

@@ -32,10 +32,10 @@ void call_end(struct call *call);
 tnsr_status call_once(const struct call_form *form, session_work *work, void *context,
                       tnsr_error *error);
 
-/* Checks them, and makes `*operands` a copy whose REFs are admitted. */
-tnsr_status call_admit(struct session *session, const tnsr_operand **operands, int count);
+/* Checks them, and makes `*operands` a copy whose REFs are registered. */
+tnsr_status call_register(struct session *session, const tnsr_operand **operands, int count);
 /* Reads a pick's node into a new tensor, under that name if it has one. */
-tnsr_status call_load(struct session *session, struct pick pick, struct node *node,
+tnsr_status call_load(struct session *session, struct tensor_ref tensor, struct node *node,
                       const char *name, tnsr_tensor **out);
 
 static inline tnsr_status fail_null(tnsr_error *error)

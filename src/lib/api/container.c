@@ -10,7 +10,7 @@
 struct listed {
     tnsr_entry shown;
     const tnsr_container *owner;
-    struct pick pick; /* a group has no entry */
+    struct tensor_ref tensor; /* a group has no entry */
 };
 
 struct list {
@@ -64,17 +64,17 @@ static tnsr_status add_item(tnsr_container *container, struct list *list, const 
 static tnsr_status add_entry(struct session *session, const struct row *row, void *context)
 {
     tnsr_container *container = context;
-    const struct tensor_entry *stored = row->picks[0].entry;
+    const struct tensor_entry *stored = row->tensors[0].entry;
     struct tensor_entry seen;
     struct listed *item;
-    TRY(source_outline(session, row->picks[0], &seen, NULL));
+    TRY(source_outline(session, row->tensors[0], &seen, NULL));
     TRY(add_item(container, &container->entries, row->name, &seen.attributes, &item));
     const char **axes = ARENA_NEW(&session->arena, const char *, seen.shape.rank);
     TRY_ALLOC(axes, session->error);
     for (int i = 0; seen.axes && i < seen.shape.rank; i++)
         axes[i] = seen.axes[i].name;
     tnsr_entry *shown = &item->shown;
-    item->pick = row->picks[0];
+    item->tensor = row->tensors[0];
     shown->unsupported = stored->unsupported.reason;
     shown->dtype = seen.dtype;
     shown->rank = seen.shape.rank;
@@ -84,8 +84,8 @@ static tnsr_status add_entry(struct session *session, const struct row *row, voi
     shown->chunks = seen.storage.chunk;
     shown->aliases = stored->aliases;
     shown->alias_count = stored->alias_count;
-    shown->fields = stored->parts ? stored->parts->items : NULL;
-    shown->field_count = stored->parts ? stored->parts->count : 0;
+    shown->fields = stored->fields ? stored->fields->items : NULL;
+    shown->field_count = stored->fields ? stored->fields->count : 0;
     return TNSR_OK;
 }
 
@@ -96,7 +96,7 @@ static tnsr_status list_all(struct session *session, void *context)
     TRY_ALLOC(container->ref = arena_printf(&session->arena, "%s", container->ref), session->error);
     TRY(inputs_register(session, &container->ref));
     inputs_prefetch(session);
-    TRY(session_select(session, container->ref, &session->arena, &selection));
+    TRY(selection_open(session, container->ref, &session->arena, &selection));
 
     TRY(walk_entries(session, &(struct walk){.sides = &selection,
                                              .side_count = 1,
@@ -118,7 +118,7 @@ static tnsr_status list_all(struct session *session, void *context)
         TRY(add_item(container, &container->groups, group->name, &group->attributes, &item));
         item->shown.unsupported = "a group";
     }
-    return session_check_inputs(session);
+    return inputs_check(session);
 }
 
 tnsr_status tnsr_container_open(tnsr_container **out, const char *ref, const char *const *options,
@@ -199,15 +199,15 @@ struct loading {
 static tnsr_status load(struct session *session, void *context)
 {
     const struct loading *loading = context;
-    const struct pick pick = loading->item->pick;
-    if (!pick.entry)
+    const struct tensor_ref tensor = loading->item->tensor;
+    if (!tensor.entry)
         return fail_usage(session->error, "%s: it is a group, and no tensor",
                           loading->item->shown.name);
-    if (!entry_is_tensor(pick.entry))
-        return pick_refuse(pick, session->error);
-    struct node *node = source_node(session, pick);
+    if (!entry_is_tensor(tensor.entry))
+        return tensor_ref_refuse(tensor, session->error);
+    struct node *node = source_node(session, tensor);
     TRY_NODE(session, node);
-    return call_load(session, pick, node, loading->item->shown.name, loading->out);
+    return call_load(session, tensor, node, loading->item->shown.name, loading->out);
 }
 
 static tnsr_status load_in_scope(struct session *session, void *context)

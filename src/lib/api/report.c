@@ -28,18 +28,18 @@ static bool keep_mismatch(struct arena *arena, const struct comparison *c,
     return (shown->index = arena_copy(arena, own->index, c->rank, sizeof *own->index));
 }
 
-static tnsr_status record(void *user, const struct finding *finding, tnsr_error *error)
+static tnsr_status record(void *user, const struct diff_result *result, tnsr_error *error)
 {
     struct report *report = user;
     struct arena *arena = &report->arena;
-    const struct comparison *c = &finding->comparison;
+    const struct comparison *c = &result->comparison;
     const struct difference *d = &c->difference;
-    const bool has_figures = !c->reason && !c->is_exact && !finding->is_group;
+    const bool has_figures = !c->reason && !c->is_exact && !result->is_group;
     tnsr_difference *shown = ARENA_NEW(arena, tnsr_difference, 1);
-    const char **names = ARENA_NEW(arena, const char *, finding->attribute_count);
+    const char **names = ARENA_NEW(arena, const char *, result->attribute_count);
     TRY_ALLOC(shown && names && ARENA_GROW(arena, report->differences, report->shown.count), error);
-    *shown = (tnsr_difference){.equal = finding_is_equal(finding),
-                               .is_group = finding->is_group,
+    *shown = (tnsr_difference){.equal = diff_result_is_equal(result),
+                               .is_group = result->is_group,
                                .rank = c->rank,
                                .count = c->count,
                                .mismatches = c->reason ? -1 : d->mismatches,
@@ -48,15 +48,15 @@ static tnsr_status record(void *user, const struct finding *finding, tnsr_error 
                                .rmse = has_figures ? d->rmse : NAN,
                                .cosine = has_figures ? d->cosine : NAN,
                                .attributes = names,
-                               .attribute_count = finding->attribute_count};
-    TRY_ALLOC(keep_text(arena, finding->name, &shown->name) &&
+                               .attribute_count = result->attribute_count};
+    TRY_ALLOC(keep_text(arena, result->name, &shown->name) &&
                   keep_text(arena, c->reason, &shown->reason) &&
                   keep_text(arena, c->field, &shown->field) &&
                   keep_mismatch(arena, c, &d->first, &shown->first) &&
                   keep_mismatch(arena, c, &d->worst, &shown->worst),
               error);
-    for (int i = 0; i < finding->attribute_count; i++)
-        TRY_ALLOC(keep_text(arena, finding->attributes[i].name, &names[i]), error);
+    for (int i = 0; i < result->attribute_count; i++)
+        TRY_ALLOC(keep_text(arena, result->attributes[i].name, &names[i]), error);
     report->differences[report->shown.count++] = shown;
     report->shown.pairs = report->differences;
     report->shown.equal &= shown->equal;
@@ -66,9 +66,10 @@ static tnsr_status record(void *user, const struct finding *finding, tnsr_error 
 static tnsr_status compare(struct session *session, void *context)
 {
     struct report *report = context;
-    TRY(call_admit(session, &report->sides, 2));
+    TRY(call_register(session, &report->sides, 2));
 
-    return judge_sides(session, &(struct judge){.record = record, .user = report}, report->sides);
+    return diff_sides(session, &(struct diff_listener){.record = record, .user = report},
+                      report->sides);
 }
 
 tnsr_status tnsr_diff(tnsr_report **out, const tnsr_operand *got, const tnsr_operand *want,

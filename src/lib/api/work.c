@@ -21,11 +21,11 @@ const char *tnsr_version(void)
 static tnsr_status load(struct session *session, void *context)
 {
     struct request *request = context;
-    struct pick pick;
-    TRY(call_admit(session, &request->operands, 1));
-    struct node *node = source_of_ref(session, request->operands->ref, &pick);
+    struct tensor_ref reference;
+    TRY(call_register(session, &request->operands, 1));
+    struct node *node = source_of_ref(session, request->operands->ref, &reference);
     TRY_NODE(session, node);
-    return call_load(session, pick, node, pick.entry->name, request->one);
+    return call_load(session, reference, node, reference.entry->name, request->one);
 }
 
 tnsr_status tnsr_load(tnsr_tensor **out, const char *ref, const char *const *options,
@@ -42,7 +42,7 @@ tnsr_status tnsr_load(tnsr_tensor **out, const char *ref, const char *const *opt
 static tnsr_status save(struct session *session, void *context)
 {
     struct request *request = context;
-    TRY(call_admit(session, &request->operands, request->count));
+    TRY(call_register(session, &request->operands, request->count));
 
     return conversion_save(session, request->operands, request->count);
 }
@@ -70,7 +70,7 @@ tnsr_status tnsr_save(const tnsr_tensor *tensor, const char *ref, const char *co
 static tnsr_status bind(struct session *session, struct request *request, struct binding **bindings)
 {
 
-    TRY(call_admit(session, &request->operands, request->count));
+    TRY(call_register(session, &request->operands, request->count));
     TRY_ALLOC(*bindings = ARENA_NEW(&session->arena, struct binding, request->count),
               session->error);
     for (int i = 0; i < request->count; i++) {
@@ -95,7 +95,7 @@ static tnsr_status keep_in_memory(struct session *session, struct bindings outco
     for (int i = 0; i < outcome.count; i++) {
         results[i] = result_of_node(outcome.items[i].node);
         results[i].entry.name = outcome.items[i].name;
-        results[i].keeps_dtype = outcome.items[i].name && gather_spares(session, results[i].node);
+        results[i].keeps_dtype = outcome.items[i].name && collect_spares(session, results[i].node);
         TRY(result_finish(session, &results[i]));
     }
     return results_to_tensors(session, results, outcome.count, tensors);
@@ -116,7 +116,7 @@ static tnsr_status evaluate(struct session *session, void *context)
     if (request->one)
         return keep_in_memory(session, outcome, request->one);
     if (!request->several)
-        return gather_and_save(session, outcome);
+        return collect_and_save(session, outcome);
     tnsr_tensor **tensors =
         (tnsr_tensor **)calloc((size_t)outcome.count + 1, sizeof(tnsr_tensor *));
     TRY_ALLOC(tensors, session->error);

@@ -61,7 +61,7 @@ struct bytes bytes_of_memory(void *memory)
     return (struct bytes){.read = memory_read,
                           .write = memory_write,
                           .access = BYTES_MEMORY,
-                          .pace = PACE_OF_MEMORY,
+                          .cost = COST_OF_MEMORY,
                           .label = "memory",
                           .memory = memory,
                           .fd = -1};
@@ -72,7 +72,7 @@ struct bytes bytes_of_file(int fd, const char *label)
     return (struct bytes){.read = file_read,
                           .write = fd_write,
                           .access = BYTES_FILE,
-                          .pace = PACE_OF_FILE,
+                          .cost = COST_OF_FILE,
                           .label = label,
                           .fd = fd};
 }
@@ -82,7 +82,7 @@ struct bytes bytes_of_pipe(int fd, const char *label)
     /* A larger pipe means fewer switches between the stages of a pipeline. */
     fcntl(fd, F_SETPIPE_SZ, (int)MIB);
     return (struct bytes){
-        .write = fd_write, .access = BYTES_FORWARD, .pace = PACE_OF_FILE, .label = label, .fd = fd};
+        .write = fd_write, .access = BYTES_FORWARD, .cost = COST_OF_FILE, .label = label, .fd = fd};
 }
 
 tnsr_status bytes_copy(struct bytes *to, int64_t to_offset, struct bytes *from, int64_t from_offset,

@@ -11,17 +11,17 @@ enum bytes_access {
 };
 
 /* What a read costs. */
-struct pace {
+struct read_cost {
     double latency; /* in nanoseconds, before its first byte */
     int64_t gap;    /* this many bytes cost less to read than to skip */
     double byte;    /* the nanoseconds that each takes beyond a local one */
-    int64_t ahead;  /* how many are worth foreseeing; 0 where they are at hand */
+    int64_t ahead;  /* how many are worth prefetching; 0 where they are at hand */
 };
 
-#define PACE_OF_MEMORY ((struct pace){.latency = 10, .gap = 4096})
-#define PACE_OF_FILE ((struct pace){.latency = 1200, .gap = 4096})
+#define COST_OF_MEMORY ((struct read_cost){.latency = 10, .gap = 4096})
+#define COST_OF_FILE ((struct read_cost){.latency = 1200, .gap = 4096})
 
-struct turn;
+struct ticket;
 
 struct bytes {
     tnsr_status (*read)(struct bytes *, int64_t offset, void *to, int64_t count, tnsr_error *);
@@ -29,12 +29,12 @@ struct bytes {
                          tnsr_error *);
     /* Optional, for a forward run that codes what it is given: it does that first, and then waits
      * for its turn. */
-    tnsr_status (*write_in_turn)(struct bytes *, int64_t offset, const void *from, int64_t count,
-                                 const struct turn *, tnsr_error *);
+    tnsr_status (*write_in_order)(struct bytes *, int64_t offset, const void *from, int64_t count,
+                                  const struct ticket *, tnsr_error *);
     /* Optional: they will be read soon. It does not wait for them. */
-    void (*foresee)(struct bytes *, int64_t offset, int64_t count);
+    void (*prefetch)(struct bytes *, int64_t offset, int64_t count);
     enum bytes_access access;
-    struct pace pace;
+    struct read_cost cost;
     const char *label;
     char *memory;
     int fd;
@@ -42,10 +42,10 @@ struct bytes {
     int64_t position; /* of a forward run */
 };
 
-static inline void bytes_foresee(struct bytes *bytes, int64_t offset, int64_t count)
+static inline void bytes_prefetch(struct bytes *bytes, int64_t offset, int64_t count)
 {
-    if (bytes->foresee)
-        bytes->foresee(bytes, offset, count);
+    if (bytes->prefetch)
+        bytes->prefetch(bytes, offset, count);
 }
 
 struct bytes bytes_of_memory(void *memory);

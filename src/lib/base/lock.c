@@ -9,14 +9,13 @@ static const double QUIET_SECONDS = 2, SHORTEST_PAUSE = 0.001, LONGEST_PAUSE = 0
 
 tnsr_status wait_more(struct wait *wait, tnsr_error *error)
 {
-    const double limit =
-        wait->patience->seconds >= 0 ? wait->patience->seconds : wait->usual_seconds;
+    const double limit = wait->timeout->seconds >= 0 ? wait->timeout->seconds : wait->usual_seconds;
     if (wait->waited >= limit)
         return with_hint(fail_data(error, "%s: still locked by %s after waiting %g s", wait->path,
                                    wait->holder, limit),
                          error, "let it finish, or wait longer with --lock-timeout SECONDS");
     if (wait->waited >= QUIET_SECONDS && !wait->has_said) {
-        notify(wait->patience->notifier, "%s: locked by %s; waiting up to %g s", wait->path,
+        notify(wait->timeout->notifier, "%s: locked by %s; waiting up to %g s", wait->path,
                wait->holder, limit);
         wait->has_said = true;
     }

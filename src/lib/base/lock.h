@@ -4,14 +4,14 @@
 
 #include "base/error.h"
 
-struct patience {
+struct lock_timeout {
     const struct notifier *notifier;
     double seconds; /* negative where each kind of lock is given its usual time */
 };
 
 /* Set the first four fields. */
 struct wait {
-    const struct patience *patience;
+    const struct lock_timeout *timeout;
     const char *path, *holder;
     double usual_seconds;
     double waited;

@@ -4,16 +4,15 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/vfs.h>
 #include <unistd.h>
-
-#include <linux/magic.h>
-#include <string.h>
 
 #include "base/sizes.h"
 
@@ -132,13 +131,13 @@ static tnsr_status try_old_file(struct outfile *file, enum lock_method method, t
 }
 
 static tnsr_status lock_old_file(struct outfile *file, struct arena *arena,
-                                 const struct patience *patience, tnsr_error *error)
+                                 const struct lock_timeout *timeout, tnsr_error *error)
 {
     const enum lock_method method = lock_choose_method(file->bytes.fd);
     const char *slash = strrchr(file->target, '/'),
                *lock_path = arena_printf(arena, "%s/.%.200s.tnsr-lock", file->folder,
                                          slash ? slash + 1 : file->target);
-    struct wait wait = {patience, file->path, "another writer", USUAL_WAIT_SECONDS};
+    struct wait wait = {timeout, file->path, "another writer", USUAL_WAIT_SECONDS};
     TRY_ALLOC(lock_path, error);
     for (struct stat seen = file->old, now;;) {
         const sigset_t signals = outfile_block_signals();
@@ -230,7 +229,7 @@ static void take_owner_and_mode(const struct outfile *file)
 }
 
 tnsr_status outfile_open(struct outfile **out, struct arena *arena, const char *path,
-                         const struct patience *lock, tnsr_error *error)
+                         const struct lock_timeout *lock, tnsr_error *error)
 {
     struct outfile *file = *out = ARENA_NEW(arena, struct outfile, 1);
     TRY_ALLOC(file, error);
@@ -276,7 +275,7 @@ tnsr_status outfile_find_folder(struct outfile *file, struct arena *arena, const
 }
 
 tnsr_status outfile_claim_folder(struct outfile **out, struct arena *arena, const char *path,
-                                 const struct patience *lock, tnsr_error *error)
+                                 const struct lock_timeout *lock, tnsr_error *error)
 {
     struct outfile *file = *out = ARENA_NEW(arena, struct outfile, 1);
     TRY_ALLOC(file, error);
@@ -289,7 +288,7 @@ tnsr_status outfile_claim_folder(struct outfile **out, struct arena *arena, cons
     return lock_old_file(file, arena, lock, error);
 }
 
-tnsr_status outfile_rehearse(struct outfile **out, struct arena *arena, const char *path,
+tnsr_status outfile_open_dry(struct outfile **out, struct arena *arena, const char *path,
                              bool is_forward, tnsr_error *error)
 {
     TRY_ALLOC(*out = ARENA_NEW(arena, struct outfile, 1), error);
@@ -299,7 +298,7 @@ tnsr_status outfile_rehearse(struct outfile **out, struct arena *arena, const ch
     **out = (struct outfile){.bytes = (is_forward ? bytes_of_pipe : bytes_of_file)(fd, path),
                              .path = path,
                              .old_fd = -1,
-                             .is_rehearsal = true};
+                             .is_dry_run = true};
     return fd_close_with(arena, fd, error);
 }
 

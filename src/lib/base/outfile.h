@@ -17,21 +17,21 @@ struct outfile {
     const char *spare;     /* optional: the name for that, which a lock keeps for this writer */
     int old_fd;            /* the locked file that is being replaced, or -1 */
     const char *lock_path; /* of the second file that stands for its lock, while that is held */
-    bool exists, is_rehearsal, is_folder;
+    bool exists, is_dry_run, is_folder;
     struct stat old;
 };
 
 /* With `lock`, writers of the same file wait for each other. */
 tnsr_status outfile_open(struct outfile **out, struct arena *arena, const char *path,
-                         const struct patience *lock, tnsr_error *error);
+                         const struct lock_timeout *lock, tnsr_error *error);
 /* Sets the paths, `exists` and `old`, for an output that is a folder. */
 tnsr_status outfile_find_folder(struct outfile *file, struct arena *arena, const char *path,
                                 tnsr_error *error);
 /* Only keeps other writers from a folder, which need not exist yet, and looks at what is there. */
 tnsr_status outfile_claim_folder(struct outfile **out, struct arena *arena, const char *path,
-                                 const struct patience *lock, tnsr_error *error);
+                                 const struct lock_timeout *lock, tnsr_error *error);
 /* One that takes writes as the path's would, and keeps none. */
-tnsr_status outfile_rehearse(struct outfile **out, struct arena *arena, const char *path,
+tnsr_status outfile_open_dry(struct outfile **out, struct arena *arena, const char *path,
                              bool is_forward, tnsr_error *error);
 /* Claims disk space, so that a full disk is found before the work and not after it. */
 tnsr_status outfile_reserve(struct outfile *file, int64_t size, tnsr_error *error);

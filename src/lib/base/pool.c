@@ -76,21 +76,21 @@ void pool_fail(struct pool *pool, int64_t task, const tnsr_error *error)
     pthread_mutex_unlock(&pool->lock);
 }
 
-tnsr_status turn_wait(const struct turn *turn, tnsr_error *error)
+tnsr_status ticket_wait(const struct ticket *ticket, tnsr_error *error)
 {
-    struct pool *pool = turn->pool;
+    struct pool *pool = ticket->pool;
     pthread_mutex_lock(&pool->lock);
-    while (*turn->gate != turn->number && pool->failed_task > turn->task)
+    while (*ticket->gate != ticket->number && pool->failed_task > ticket->task)
         pthread_cond_wait(&pool->moved, &pool->lock);
-    const bool open = *turn->gate == turn->number;
+    const bool open = *ticket->gate == ticket->number;
     pthread_mutex_unlock(&pool->lock);
     return open ? TNSR_OK : fail_data(error, "an earlier tile failed");
 }
 
-void turn_pass(const struct turn *turn)
+void ticket_pass(const struct ticket *ticket)
 {
-    pthread_mutex_lock(&turn->pool->lock);
-    ++*turn->gate;
-    pthread_cond_broadcast(&turn->pool->moved);
-    pthread_mutex_unlock(&turn->pool->lock);
+    pthread_mutex_lock(&ticket->pool->lock);
+    ++*ticket->gate;
+    pthread_cond_broadcast(&ticket->pool->moved);
+    pthread_mutex_unlock(&ticket->pool->lock);
 }

@@ -28,7 +28,7 @@ bool pool_next(struct pool *pool, int64_t *task);
 void pool_fail(struct pool *pool, int64_t task, const tnsr_error *error);
 
 /* A place in the queue for a gate, which is a counter that starts at 0. */
-struct turn {
+struct ticket {
     struct pool *pool;
     int64_t *gate;
     int64_t number;
@@ -36,7 +36,7 @@ struct turn {
 };
 
 /* Waits until every lower number has passed. Fails if an earlier task did. */
-tnsr_status turn_wait(const struct turn *turn, tnsr_error *error);
-void turn_pass(const struct turn *turn);
+tnsr_status ticket_wait(const struct ticket *ticket, tnsr_error *error);
+void ticket_pass(const struct ticket *ticket);
 
 #endif

@@ -4,6 +4,7 @@
 #include <endian.h>
 #include <libdeflate.h>
 #include <stdlib.h>
+
 #define ZLIB_CONST
 #include <zlib.h>
 
@@ -13,7 +14,7 @@
 enum { LARGEST_PIECE = 4 << 20, RAW_WINDOW_BITS = -15, MEMORY_LEVEL = 8, FLUSH_BYTES = 16 };
 
 static tnsr_status add_piece(struct deflating *d, z_stream *stream, bool is_last,
-                             const struct turn *turn, tnsr_error *error)
+                             const struct ticket *ticket, tnsr_error *error)
 {
     const uInt count = stream->avail_in, room = (uInt)deflateBound(stream, count) + FLUSH_BYTES;
     const uint32_t checksum = d->is_wrapped ? libdeflate_adler32(1, stream->next_in, count)
@@ -23,8 +24,8 @@ static tnsr_status add_piece(struct deflating *d, z_stream *stream, bool is_last
     const int outcome = deflate(stream, is_last ? Z_FINISH : Z_SYNC_FLUSH);
     tnsr_status status = outcome != (is_last ? Z_STREAM_END : Z_OK) || stream->avail_out == 0
                              ? fail_data(error, "%s: it cannot be compressed", d->bytes.label)
-                         : turn ? turn_wait(turn, error)
-                                : TNSR_OK;
+                         : ticket ? ticket_wait(ticket, error)
+                                  : TNSR_OK;
     if (status == TNSR_OK) {
         status = spool_append(d->spool, coded, room - stream->avail_out, error);
         d->stored_size += room - stream->avail_out;
@@ -38,8 +39,8 @@ static tnsr_status add_piece(struct deflating *d, z_stream *stream, bool is_last
                : TNSR_OK;
 }
 
-static tnsr_status write_in_turn(struct bytes *bytes, int64_t offset, const void *from,
-                                 int64_t count, const struct turn *turn, tnsr_error *error)
+static tnsr_status write_in_order(struct bytes *bytes, int64_t offset, const void *from,
+                                  int64_t count, const struct ticket *ticket, tnsr_error *error)
 {
     struct deflating *d = (struct deflating *)bytes;
     z_stream stream = {0};
@@ -50,7 +51,7 @@ static tnsr_status write_in_turn(struct bytes *bytes, int64_t offset, const void
     for (int64_t done = 0; done < count && status == TNSR_OK; done += LARGEST_PIECE) {
         stream.next_in = (const unsigned char *)from + done;
         stream.avail_in = (uInt)min64(LARGEST_PIECE, count - done);
-        status = add_piece(d, &stream, offset + done + stream.avail_in == d->size, turn, error);
+        status = add_piece(d, &stream, offset + done + stream.avail_in == d->size, ticket, error);
     }
     deflateEnd(&stream);
     return status;
@@ -59,7 +60,7 @@ static tnsr_status write_in_turn(struct bytes *bytes, int64_t offset, const void
 struct deflating deflating_begin(struct spool *spool, int level, int64_t size, const char *label)
 {
     return (struct deflating){
-        .bytes = {.write_in_turn = write_in_turn, .access = BYTES_FORWARD, .label = label},
+        .bytes = {.write_in_order = write_in_order, .access = BYTES_FORWARD, .label = label},
         .spool = spool,
         .level = level,
         .size = size};

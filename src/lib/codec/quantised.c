@@ -268,12 +268,12 @@ static tnsr_status read_decoded(struct bytes *bytes, int64_t offset, void *to, i
     return TNSR_OK;
 }
 
-static void foresee_decoded(struct bytes *bytes, int64_t offset, int64_t count)
+static void prefetch_decoded(struct bytes *bytes, int64_t offset, int64_t count)
 {
     const struct quantised *q = (const struct quantised *)bytes;
     const int64_t decoded = q->type->values * (int64_t)sizeof(float);
-    bytes_foresee(q->blocks, q->offset + offset / decoded * q->type->bytes,
-                  ceil_div(offset % decoded + count, decoded) * q->type->bytes);
+    bytes_prefetch(q->blocks, q->offset + offset / decoded * q->type->bytes,
+                   ceil_div(offset % decoded + count, decoded) * q->type->bytes);
 }
 
 tnsr_status quantised_open(struct bytes **out, struct arena *arena, const char *encoding,
@@ -285,9 +285,9 @@ tnsr_status quantised_open(struct bytes **out, struct arena *arena, const char *
     struct quantised *q = ARENA_NEW(arena, struct quantised, 1);
     TRY_ALLOC(q, error);
     *q = (struct quantised){{.read = read_decoded,
-                             .foresee = foresee_decoded,
+                             .prefetch = prefetch_decoded,
                              .access = BYTES_FILE,
-                             .pace = blocks->pace,
+                             .cost = blocks->cost,
                              .label = blocks->label,
                              .fd = -1},
                             type,

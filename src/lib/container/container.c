@@ -136,8 +136,8 @@ tnsr_status container_select(struct container *container, const char *name,
     *count = 0;
     if (!name || container->format->is_container)
         TRY(select_listed(container, name, entries, count, error));
-    if (name && *count == 0 && container->format->find_part)
-        TRY(container->format->find_part(container, name, &part, error));
+    if (name && *count == 0 && container->format->find_field)
+        TRY(container->format->find_field(container, name, &part, error));
     if (!part)
         return TNSR_OK;
     TRY_ALLOC(*entries = ARENA_NEW(container->arena, struct tensor_entry *, 1), error);
@@ -185,11 +185,11 @@ void entries_hint(struct tensor_entry *const *entries, int count, tnsr_error *er
 }
 
 /* The name may be a list of columns, of which one is wrong. */
-static tnsr_status fail_missing_part(const struct container *container,
-                                     const struct tensor_entry *whole, const char *name,
-                                     tnsr_error *error)
+static tnsr_status fail_missing_field(const struct container *container,
+                                      const struct tensor_entry *whole, const char *name,
+                                      tnsr_error *error)
 {
-    const struct names parts = *whole->parts;
+    const struct names parts = *whole->fields;
     char *rest = arena_printf(container->arena, "%s", name);
     struct nearest nearest = {0};
     TRY_ALLOC(rest, error);
@@ -208,8 +208,8 @@ static tnsr_status fail_missing_part(const struct container *container,
                    parts.items[i]);
         return TNSR_ERROR_DATA;
     }
-    if (parts.count == DISSECTION_MAX_FIELDS && !container->format->has_columns)
-        error_hint(error, "fields past the limit of %d cannot be read", DISSECTION_MAX_FIELDS);
+    if (parts.count == DECOMPOSITION_MAX_FIELDS && !container->format->has_columns)
+        error_hint(error, "fields past the limit of %d cannot be read", DECOMPOSITION_MAX_FIELDS);
     else if (!nearest_hint(&nearest, error))
         names_hint(parts, "it has ", error);
     return TNSR_ERROR_DATA;
@@ -225,9 +225,9 @@ tnsr_status container_fail_missing(struct container *container, const char *name
         return status;
     count = status == TNSR_OK ? count : 0;
     for (int i = 0; i < count; i++) {
-        const char *part = entry_part_name(entries[i], name);
-        if (part && entries[i]->parts)
-            return fail_missing_part(container, entries[i], part, error);
+        const char *part = entry_field_name(entries[i], name);
+        if (part && entries[i]->fields)
+            return fail_missing_field(container, entries[i], part, error);
         if (part && !entry_is_tensor(entries[i]) && !container->format->has_columns)
             return fail_data(error, "%s: '%s' cannot be read: %s", container->input->path, name,
                              entries[i]->unsupported.reason);

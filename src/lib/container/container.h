@@ -12,7 +12,7 @@ enum { CONTAINER_MAX_ENTRIES = 1000000 };
 
 struct read_options {
     const struct notifier *notifier;
-    struct patience patience;
+    struct lock_timeout timeout;
     bool follow_external;
     bool compares_attributes;  /* so others_digest is worth its cost */
     bool zero_fill_is_missing; /* in Zarr 2, where 0 is mostly just the writer's default */

@@ -6,10 +6,10 @@
 #include "tensor/dtype.h"
 #include "tensor/packing.h"
 
-tnsr_status dissection_open(struct dissection *d, struct arena *arena, const char *label,
-                            int64_t memory, tnsr_error *error)
+tnsr_status decomposition_open(struct decomposition *d, struct arena *arena, const char *label,
+                               int64_t memory, tnsr_error *error)
 {
-    *d = (struct dissection){.arena = arena, .label = label};
+    *d = (struct decomposition){.arena = arena, .label = label};
     TRY(spool_create(&d->items, arena, memory, error));
     TRY(spool_create(&d->heap, arena, memory, error));
     return spool_create(&d->pending, arena, INT64_MAX, error);
@@ -20,12 +20,12 @@ const char *field_name(struct arena *arena, const char *parent, const char *memb
     return arena_printf(arena, "%s%s%s", parent, *parent ? "." : "", member);
 }
 
-tnsr_status fields_add(struct fields *fields, const struct dissection *d, const struct field *field,
-                       tnsr_error *error)
+tnsr_status fields_add(struct fields *fields, const struct decomposition *d,
+                       const struct field *field, tnsr_error *error)
 {
-    if (fields->count == DISSECTION_MAX_FIELDS)
+    if (fields->count == DECOMPOSITION_MAX_FIELDS)
         return with_hint(fail_data(error, "%s: its records have more fields than the limit of %d",
-                                   d->label, DISSECTION_MAX_FIELDS),
+                                   d->label, DECOMPOSITION_MAX_FIELDS),
                          error, "leave it out with --exclude");
     TRY_ALLOC(field->name && ARENA_GROW(d->arena, fields->items, fields->count), error);
     fields->items[fields->count++] = *field;
@@ -38,7 +38,7 @@ static int64_t kept_bytes(const struct field *field)
            (field->kind ? (int64_t)sizeof(struct heap_span) : field->size);
 }
 
-tnsr_status dissection_start(struct dissection *d, tnsr_error *error)
+tnsr_status decomposition_start(struct decomposition *d, tnsr_error *error)
 {
     int64_t end = 0, bytes;
     for (struct field *field = d->fields.items; field < d->fields.items + d->fields.count;
@@ -53,21 +53,21 @@ tnsr_status dissection_start(struct dissection *d, tnsr_error *error)
     return spool_reserve(d->items, end, error);
 }
 
-static tnsr_status flush(struct dissection *d, tnsr_error *error)
+static tnsr_status flush(struct decomposition *d, tnsr_error *error)
 {
     TRY(spool_append(d->heap, d->pending->bytes.memory, d->pending->size, error));
     d->pending->size = 0;
     return TNSR_OK;
 }
 
-tnsr_status dissection_emit(struct dissection *d, const void *bytes, int64_t count,
-                            tnsr_error *error)
+tnsr_status decomposition_emit(struct decomposition *d, const void *bytes, int64_t count,
+                               tnsr_error *error)
 {
     TRY(spool_append(d->pending, bytes, count, error));
     return d->pending->size < MIB ? TNSR_OK : flush(d, error);
 }
 
-static tnsr_status gather(struct dissection *d, const struct field *field, const char *records,
+static tnsr_status gather(struct decomposition *d, const struct field *field, const char *records,
                           int64_t count, int64_t record_bytes, char *to, tnsr_error *error)
 {
     const int64_t per_record = shape_count(&field->shape);
@@ -96,7 +96,7 @@ static int64_t place_of_fortran(const struct shape *shape, int64_t index)
     return place;
 }
 
-static tnsr_status take_field(struct dissection *d, const struct field *field, int64_t first,
+static tnsr_status take_field(struct decomposition *d, const struct field *field, int64_t first,
                               int64_t count, const char *gathered, tnsr_error *error)
 {
     struct bytes *items = &d->items->bytes;
@@ -109,8 +109,8 @@ static tnsr_status take_field(struct dissection *d, const struct field *field, i
                : items->write(items, field->region + first * bytes, gathered, count * bytes, error);
 }
 
-tnsr_status dissection_take(struct dissection *d, int64_t first, int64_t count, const char *records,
-                            int64_t record_bytes, tnsr_error *error)
+tnsr_status decomposition_take(struct decomposition *d, int64_t first, int64_t count,
+                               const char *records, int64_t record_bytes, tnsr_error *error)
 {
     for (const struct field *field = d->fields.items; field < d->fields.items + d->fields.count;
          field++) {
@@ -127,19 +127,19 @@ tnsr_status dissection_take(struct dissection *d, int64_t first, int64_t count, 
     return flush(d, error);
 }
 
-tnsr_status dissection_emit_range(struct dissection *d, struct bytes *from, int64_t offset,
-                                  int64_t count, tnsr_error *error)
+tnsr_status decomposition_emit_range(struct decomposition *d, struct bytes *from, int64_t offset,
+                                     int64_t count, tnsr_error *error)
 {
     char piece[64 * 1024];
     for (int64_t done = 0, size; done < count; done += size) {
         TRY(from->read(from, offset + done, piece, size = min64(count - done, sizeof piece),
                        error));
-        TRY(dissection_emit(d, piece, size, error));
+        TRY(decomposition_emit(d, piece, size, error));
     }
     return TNSR_OK;
 }
 
-tnsr_status dissection_end_stored(struct dissection *d, tnsr_error *error)
+tnsr_status decomposition_end_stored(struct decomposition *d, tnsr_error *error)
 {
     TRY(flush(d, error));
     d->is_stored_only = true;
@@ -150,17 +150,17 @@ tnsr_status dissection_end_stored(struct dissection *d, tnsr_error *error)
                         error);
 }
 
-tnsr_status encode_bytes(struct dissection *d, const struct field *field, const char *item,
+tnsr_status encode_bytes(struct decomposition *d, const struct field *field, const char *item,
                          tnsr_error *error)
 {
-    return dissection_emit(d, item, field->size, error);
+    return decomposition_emit(d, item, field->size, error);
 }
 
-tnsr_status encode_padded_text(struct dissection *d, const struct field *field, const char *item,
+tnsr_status encode_padded_text(struct decomposition *d, const struct field *field, const char *item,
                                tnsr_error *error)
 {
     int64_t length = field->size;
     while (length > 0 && item[length - 1] == '\0')
         length--;
-    return dissection_emit(d, item, length, error);
+    return decomposition_emit(d, item, length, error);
 }

@@ -6,13 +6,13 @@
 #include "base/spool.h"
 #include "tensor/shape.h"
 
-enum { DISSECTION_MAX_FIELDS = 4096, DISSECTION_MAX_DEPTH = 32 };
+enum { DECOMPOSITION_MAX_FIELDS = 4096, DECOMPOSITION_MAX_DEPTH = 32 };
 
-struct dissection;
+struct decomposition;
 struct field;
 
-/* Adds an item's bytes, in a form that is the same in every format, by dissection_emit. */
-typedef tnsr_status item_encoder(struct dissection *, const struct field *, const char *item,
+/* Adds an item's bytes, in a form that is the same in every format, by decomposition_emit. */
+typedef tnsr_status item_encoder(struct decomposition *, const struct field *, const char *item,
                                  tnsr_error *);
 
 struct field {
@@ -46,7 +46,7 @@ struct heap_span {
     int64_t offset, size;
 };
 
-struct dissection {
+struct decomposition {
     struct arena *arena;
     const char *label;
     struct shape shape;
@@ -57,24 +57,24 @@ struct dissection {
     struct spool *pending; /* bound for the heap */
 };
 
-tnsr_status dissection_open(struct dissection *d, struct arena *arena, const char *label,
-                            int64_t memory, tnsr_error *error);
+tnsr_status decomposition_open(struct decomposition *d, struct arena *arena, const char *label,
+                               int64_t memory, tnsr_error *error);
 /* `parent` is empty at the top. */
 const char *field_name(struct arena *arena, const char *parent, const char *member);
-tnsr_status fields_add(struct fields *fields, const struct dissection *d, const struct field *field,
-                       tnsr_error *error);
+tnsr_status fields_add(struct fields *fields, const struct decomposition *d,
+                       const struct field *field, tnsr_error *error);
 /* Makes room for the fields, once they and the shape are set. */
-tnsr_status dissection_start(struct dissection *d, tnsr_error *error);
-tnsr_status dissection_take(struct dissection *d, int64_t first, int64_t count, const char *records,
-                            int64_t record_bytes, tnsr_error *error);
-tnsr_status dissection_emit(struct dissection *d, const void *bytes, int64_t count,
-                            tnsr_error *error);
+tnsr_status decomposition_start(struct decomposition *d, tnsr_error *error);
+tnsr_status decomposition_take(struct decomposition *d, int64_t first, int64_t count,
+                               const char *records, int64_t record_bytes, tnsr_error *error);
+tnsr_status decomposition_emit(struct decomposition *d, const void *bytes, int64_t count,
+                               tnsr_error *error);
 
 /* For an entry that is compared as it is stored: all that is emitted, from the start until
- * dissection_end_stored, is its one item. */
-tnsr_status dissection_emit_range(struct dissection *d, struct bytes *from, int64_t offset,
-                                  int64_t count, tnsr_error *error);
-tnsr_status dissection_end_stored(struct dissection *d, tnsr_error *error);
+ * decomposition_end_stored, is its one item. */
+tnsr_status decomposition_emit_range(struct decomposition *d, struct bytes *from, int64_t offset,
+                                     int64_t count, tnsr_error *error);
+tnsr_status decomposition_end_stored(struct decomposition *d, tnsr_error *error);
 
 #define KIND_TEXT "text"
 #define KIND_OPAQUE "opaque bytes"

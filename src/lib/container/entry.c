@@ -25,7 +25,7 @@ bool entry_has_name(const struct tensor_entry *entry, const char *name)
     return false;
 }
 
-const char *entry_part_name(const struct tensor_entry *entry, const char *name)
+const char *entry_field_name(const struct tensor_entry *entry, const char *name)
 {
     if (!entry->name)
         return name;

@@ -47,7 +47,7 @@ struct entry_decoding {
 /* How the elements lie in the file. */
 struct entry_storage {
     const int64_t *chunk;
-    const int64_t *shard; /* a Zarr shard: the shape of the chunks that share a file */
+    const int64_t *zarr_shard; /* a Zarr shard: the shape of the chunks that share a file */
     const struct filter *filters;
     const void *absent_value; /* the fill value, which a chunk that is not there has */
     const int64_t *strides;   /* as in a flat_layout */
@@ -81,10 +81,10 @@ struct tensor_entry {
     struct entry_axis *axes; /* NULL where none has a name */
     struct attributes attributes;
     const struct layout *layout;
-    int64_t channels;          /* of a blocked layout; -1 if unknown */
-    const struct names *parts; /* a record's fields or a table's columns, or NULL */
-    const char *part;          /* which of another entry's fields or columns it is, or NULL */
-    const char *note;          /* for `info` */
+    int64_t channels;           /* of a blocked layout; -1 if unknown */
+    const struct names *fields; /* a record's fields or a table's columns, or NULL */
+    const char *field;          /* which of another entry's fields or columns it is, or NULL */
+    const char *note;           /* for `info` */
     tnsr_dtype dtype;
     int alias_count;
     uint32_t unlimited; /* a bit for each axis that is meant to grow */
@@ -118,7 +118,7 @@ static inline bool entry_is_tensor(const struct tensor_entry *entry)
 /* The boxes that are written whole: its shards, else its chunks. NULL where it has neither. */
 static inline const int64_t *entry_file_grid(const struct tensor_entry *entry)
 {
-    return entry->storage.shard ? entry->storage.shard : entry->storage.chunk;
+    return entry->storage.zarr_shard ? entry->storage.zarr_shard : entry->storage.chunk;
 }
 
 /* Whether it says where other entries' values lie, and is no data itself. */
@@ -133,7 +133,7 @@ int entry_find_axis(const struct tensor_entry *entry, const char *name);
 const char *entry_name(const struct tensor_entry *entry, int index);
 bool entry_has_name(const struct tensor_entry *entry, const char *name);
 /* What follows the entry's own name in a name below it; NULL for any other. */
-const char *entry_part_name(const struct tensor_entry *entry, const char *name);
+const char *entry_field_name(const struct tensor_entry *entry, const char *name);
 const char *name_without_slash(const char *name);
 /* The length of the part of a name that is its group's, with the slash. */
 int name_group_length(const char *name);

@@ -78,14 +78,14 @@ struct format {
     tnsr_status (*scan)(struct container *, const char *name, tnsr_error *);
     /* Makes the entry, if there is one, that is not listed but has this name: a field, or columns.
      */
-    tnsr_status (*find_part)(struct container *, const char *name, struct tensor_entry **,
-                             tnsr_error *);
+    tnsr_status (*find_field)(struct container *, const char *name, struct tensor_entry **,
+                              tnsr_error *);
     /* The entry may be from an earlier opening of the same file. Any thread may call it. */
     tnsr_status (*open_store)(struct container *, const struct tensor_entry *, struct arena *,
                               struct store **, tnsr_error *);
     /* For an unsupported entry. Where this is NULL, such an entry cannot be compared. */
-    tnsr_status (*dissect)(struct container *, const struct tensor_entry *, struct dissection *,
-                           tnsr_error *);
+    tnsr_status (*decompose)(struct container *, const struct tensor_entry *,
+                             struct decomposition *, tnsr_error *);
 
     /* Writing. Each entry in turn gets a store, which lives in its own arena, and is then finished.
      * Only create_store is needed. */

@@ -54,7 +54,7 @@ const char *blas_load(const struct kernels *kernels)
     return description;
 }
 
-bool blas_product(tnsr_dtype lane, void *c, const void *a, const void *b,
+bool blas_product(tnsr_dtype compute_type, void *c, const void *a, const void *b,
                   const struct product_extents *e, bool adds)
 {
     const int64_t a_lead = e->a_inner == 1 ? e->a_row : e->a_inner,
@@ -64,7 +64,7 @@ bool blas_product(tnsr_dtype lane, void *c, const void *a, const void *b,
     const int a_form = e->a_inner == 1 ? AS_IS : TRANSPOSED,
               b_form = e->b_column == 1 ? AS_IS : TRANSPOSED;
     const int m = (int)e->rows, n = (int)e->columns, k = (int)e->inner;
-    if (lane == TNSR_F32)
+    if (compute_type == TNSR_F32)
         blas.sgemm(ROW_MAJOR, a_form, b_form, m, n, k, 1, a, (int)a_lead, b, (int)b_lead, adds, c,
                    (int)e->c_row);
     else

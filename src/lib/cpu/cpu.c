@@ -71,7 +71,8 @@ static struct fold_call fold_call_for(const struct worker *worker, const struct 
 {
     struct fold_call call = {step->fold, step_fold_extents(step, worker->pass, tile),
                              .state = worker->host + step->state_offset,
-                             .out = worker->host + step->offset, .lane = step->args[0]->dtype};
+                             .out = worker->host + step->offset,
+                             .compute_type = step->args[0]->dtype};
     call.results = call.extents.outer * call.extents.inner;
     for (int i = 0; i < step->arg_count; i++)
         call.operands[i] = worker->host + step->args[i]->offset;
@@ -89,7 +90,8 @@ static void add_block(struct drain *drain, const void *block, int64_t count)
 {
     struct summing *s = (struct summing *)drain;
     const struct fold_extents *extents = &s->call->extents;
-    struct fold_call part = {s->call->fold, {1, 1}, .operands = {block}, .lane = s->call->lane};
+    struct fold_call part = {
+        s->call->fold, {1, 1}, .operands = {block}, .compute_type = s->call->compute_type};
     for (; count > 0; count -= part.results, s->done += part.results) {
         const int64_t column = s->done % extents->inner,
                       row = s->done / extents->inner / extents->length;
@@ -97,7 +99,8 @@ static void add_block(struct drain *drain, const void *block, int64_t count)
         part.state = (char *)s->call->state +
                      (row * extents->inner + column) * fold_table[part.fold->op].state_bytes;
         s->kernel->add(&part);
-        part.operands[0] = (const char *)part.operands[0] + part.results * dtype_size(part.lane);
+        part.operands[0] =
+            (const char *)part.operands[0] + part.results * dtype_size(part.compute_type);
     }
 }
 

@@ -48,14 +48,14 @@ map_kernel *kernels_find_map(const struct kernels *kernels, enum op op, tnsr_dty
                              tnsr_dtype to)
 {
     return op_is_conversion(op) ? kernels->conversion(op, from, to)
-                                : kernels->lanes[dtype_part(from)].maps[op];
+                                : kernels->by_type[dtype_part(from)].maps[op];
 }
 
 const struct fold_kernel *kernels_find_fold(const struct kernels *kernels, enum fold_op op,
-                                            tnsr_dtype lane)
+                                            tnsr_dtype compute_type)
 {
     if (fold_table[op].orders)
         return kernels->order;
-    return &(fold_table[op].is_report ? kernels->lanes[lane].reports
-                                      : kernels->lanes[lane].folds)[op];
+    return &(fold_table[op].is_report ? kernels->by_type[compute_type].reports
+                                      : kernels->by_type[compute_type].folds)[op];
 }

@@ -1,5 +1,5 @@
 /* The kernels of one instruction set. The files in kernels/ are compiled once for each set, and
- * those named lane_* once for each lane too. */
+ * those named typed_* once for each compute type too. */
 #ifndef TNSR_CPU_KERNELS_H
 #define TNSR_CPU_KERNELS_H
 
@@ -16,7 +16,7 @@ struct fold_call {
     int64_t results; /* outer * inner */
     void *state, *out;
     const void *operands[3];
-    tnsr_dtype lane;
+    tnsr_dtype compute_type;
 };
 
 /* State starts as zero bytes, unless there is a `start`. A scan's `add` writes its results. */
@@ -33,7 +33,7 @@ enum { PRODUCT_SCRATCH_BYTES = (1024 + 200) * 1024 };
 typedef void product_kernel(void *c, const void *a, const void *b, const struct product_extents *,
                             bool adds, void *scratch);
 
-struct lane_kernels {
+struct typed_kernels {
     map_kernel *const *maps;           /* by op */
     const struct fold_kernel *folds;   /* by fold */
     const struct fold_kernel *reports; /* the same, for the folds that are reports */
@@ -42,10 +42,10 @@ struct lane_kernels {
 
 struct kernels {
     const char *name;
-    struct lane_kernels lanes[DTYPE_COUNT];
+    struct typed_kernels by_type[DTYPE_COUNT];
     map_kernel *(*conversion)(enum op op, tnsr_dtype from, tnsr_dtype to);
     plane_copier *copy;
-    const struct fold_kernel *order; /* for all the folds that order, in any lane */
+    const struct fold_kernel *order; /* for all the folds that order, in any compute type */
     const struct key_kernels *keys;  /* by their bytes / 8 */
     bool rivals_blas;                /* its products were measured to be as fast as OpenBLAS's */
 };
@@ -57,6 +57,6 @@ tnsr_status kernels_select(const struct kernels **kernels, tnsr_error *error);
 map_kernel *kernels_find_map(const struct kernels *kernels, enum op op, tnsr_dtype from,
                              tnsr_dtype to);
 const struct fold_kernel *kernels_find_fold(const struct kernels *kernels, enum fold_op op,
-                                            tnsr_dtype lane);
+                                            tnsr_dtype compute_type);
 
 #endif

@@ -9,7 +9,7 @@
 typedef unsigned __int128 any_key;
 
 struct keying {
-    tnsr_dtype lane;
+    tnsr_dtype compute_type;
     bool has_places;
 };
 
@@ -19,15 +19,15 @@ struct digits {
     int shift;
 };
 
-struct census {
+struct histogram {
     any_key least, greatest;
     int64_t tops;    /* the keys that are all ones */
     int64_t *counts; /* of each digit */
 };
 
 /* Pile p holds fills[p] keys, from keys + p * stride on. */
-enum { NO_PILE = UINT16_MAX };
-struct piles {
+enum { NO_BUCKET = UINT16_MAX };
+struct buckets {
     const uint16_t *of_digit;
     void *keys;
     int32_t *fills, stride, capacity;
@@ -48,9 +48,9 @@ struct key_kernels {
     void (*sort)(void *keys, void *spare, int64_t count);
     /* The least of the keys has the rank `first`. */
     void (*select)(void *keys, void *spare, int64_t count, int64_t first, struct ranks);
-    void (*count)(struct census *, struct digits, const void *keys, int64_t count);
-    /* Stops after the key that fills a pile, which it names. Returns how many keys it took. */
-    int64_t (*deal)(const struct piles *, struct digits, const void *keys, int64_t count,
+    void (*count)(struct histogram *, struct digits, const void *keys, int64_t count);
+    /* Stops after the key that fills a bucket, which it names. Returns how many keys it took. */
+    int64_t (*deal)(const struct buckets *, struct digits, const void *keys, int64_t count,
                     int *full);
 };
 
@@ -67,17 +67,18 @@ static inline struct ranks ranks_part(struct ranks ranks, int64_t first, int64_t
 }
 
 /* quantile.c. How many of a row's keys count: none where a NaN makes the result NaN. */
-static inline int64_t quantile_population(const struct fold *fold, tnsr_dtype lane, int64_t tops)
+static inline int64_t quantile_population(const struct fold *fold, tnsr_dtype compute_type,
+                                          int64_t tops)
 {
-    return !dtype_is_float(lane) || tops == 0 ? fold->length
-           : fold->skips_nan                  ? fold->length - tops
-                                              : 0;
+    return !dtype_is_float(compute_type) || tops == 0 ? fold->length
+           : fold->skips_nan                          ? fold->length - tops
+                                                      : 0;
 }
 
 /* Sets the ranks that the fold's quantiles lie between. There must be room for two for each. */
 void quantile_ranks(const struct fold *fold, int64_t population, struct ranks *ranks);
 /* From those ranks' keys. */
-void quantile_values(const struct fold *fold, tnsr_dtype lane, int64_t population,
+void quantile_values(const struct fold *fold, tnsr_dtype compute_type, int64_t population,
                      struct ranks ranks, double *out);
 
 #endif

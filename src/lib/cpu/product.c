@@ -10,7 +10,7 @@ enum { SMALLEST_FOR_BLAS = 48, SHORTEST_EXACT_RUN = 64, TRIANGLE_COLUMNS = 256 }
 struct product_state {
     char *scratch; /* `scratch_bytes` for each thread */
     int64_t scratch_bytes;
-    tnsr_dtype float_lane;
+    tnsr_dtype float_type;
     int64_t exact_run; /* 0 where floats are not used for integers */
     char *a, *b, *sums;
 };
@@ -37,7 +37,7 @@ tnsr_status product_prepare(struct cpu_worker *worker, const struct step *step, 
         min64(tile_elements(tile, step->row_axes), tile_elements(tile, step->column_axes)) <
             SMALLEST_FOR_BLAS)
         return TNSR_OK;
-    state->float_lane = step->dtype == TNSR_I32 ? TNSR_F32 : TNSR_F64;
+    state->float_type = step->dtype == TNSR_I32 ? TNSR_F32 : TNSR_F64;
     state->exact_run = (int64_t)run;
     TRY(allocate(&state->a, step_bytes(step->args[0], tile), arena, error));
     TRY(allocate(&state->b, step_bytes(step->args[1], tile), arena, error));
@@ -47,36 +47,37 @@ tnsr_status product_prepare(struct cpu_worker *worker, const struct step *step, 
                     arena, error);
 }
 
-/* With `from_lane` a float, the values are first made integers. */
-static void accumulate(const struct cpu_worker *worker, tnsr_dtype lane, char *to,
-                       tnsr_dtype from_lane, const char *from, int64_t count)
+/* With `from_compute_type` a float, the values are first made integers. */
+static void accumulate(const struct cpu_worker *worker, tnsr_dtype compute_type, char *to,
+                       tnsr_dtype from_compute_type, const char *from, int64_t count)
 {
     enum { PIECE = 512 };
-    const int size = dtype_size(lane);
+    const int size = dtype_size(compute_type);
     uint64_t converted[PIECE], sums[PIECE];
     for (int64_t done = 0; done < count; done += PIECE) {
         const int64_t piece = min64(PIECE, count - done);
-        if (from_lane != lane)
-            worker->kernels->conversion(OP_CONVERT, from_lane, lane)(converted, from + done * size,
-                                                                     NULL, NULL, piece);
-        worker->kernels->lanes[lane].maps[OP_ADD](
-            sums, to + done * size, from_lane != lane ? (char *)converted : from + done * size,
-            NULL, piece);
+        if (from_compute_type != compute_type)
+            worker->kernels->conversion(OP_CONVERT, from_compute_type, compute_type)(
+                converted, from + done * size, NULL, NULL, piece);
+        worker->kernels->by_type[compute_type].maps[OP_ADD](
+            sums, to + done * size,
+            from_compute_type != compute_type ? (char *)converted : from + done * size, NULL,
+            piece);
         copy_bytes(to + done * size, sums, piece * size);
     }
 }
 
-void product_add(const struct cpu_worker *worker, tnsr_dtype lane, void *to, const void *from,
-                 int64_t count)
+void product_add(const struct cpu_worker *worker, tnsr_dtype compute_type, void *to,
+                 const void *from, int64_t count)
 {
-    accumulate(worker, lane, to, lane, from, count);
+    accumulate(worker, compute_type, to, compute_type, from, count);
 }
 
 /* One matrix of a batch, or a block of it. */
 struct product {
     const struct cpu_worker *worker;
     const struct product_state *state;
-    tnsr_dtype lane;
+    tnsr_dtype compute_type;
     char *c;
     const char *a, *b;
     struct product_extents extents;
@@ -89,20 +90,20 @@ static void multiply(const struct product *p, char *scratch)
 {
     const struct product_extents *e = &p->extents;
     const bool large = min64(e->inner, min64(e->rows, e->columns)) >= SMALLEST_FOR_BLAS;
-    if (p->worker->uses_blas && large && dtype_is_float(p->lane) &&
-        blas_product(p->lane, p->c, p->a, p->b, e, p->adds))
+    if (p->worker->uses_blas && large && dtype_is_float(p->compute_type) &&
+        blas_product(p->compute_type, p->c, p->a, p->b, e, p->adds))
         return;
-    p->worker->kernels->lanes[p->lane].product(p->c, p->a, p->b, e, p->adds, scratch);
+    p->worker->kernels->by_type[p->compute_type].product(p->c, p->a, p->b, e, p->adds, scratch);
 }
 
 static struct product block_of(const struct product *whole, int64_t row, int64_t rows,
                                int64_t column, int64_t columns)
 {
     const struct product_extents *e = &whole->extents;
-    const int size = dtype_size(whole->lane);
+    const int size = dtype_size(whole->compute_type);
     struct product block = {whole->worker,
                             whole->state,
-                            whole->lane,
+                            whole->compute_type,
                             whole->c + (row * e->c_row + column) * size,
                             whole->a + row * e->a_row * size,
                             whole->b + column * e->b_column * size,
@@ -145,8 +146,8 @@ static void multiply_as_floats(const struct product *p)
 {
     const struct product_state *state = p->state;
     const struct product_extents *e = &p->extents;
-    const int size = dtype_size(p->lane);
-    struct product run = {p->worker, state, state->float_lane, state->sums, .extents = *e};
+    const int size = dtype_size(p->compute_type);
+    struct product run = {p->worker, state, state->float_type, state->sums, .extents = *e};
     if (!p->adds)
         zero_bytes(p->c, e->rows * e->columns * size);
     for (int64_t done = 0; done < e->inner; done += state->exact_run) {
@@ -154,7 +155,8 @@ static void multiply_as_floats(const struct product *p)
         run.b = p->b + done * e->b_inner * size;
         run.extents.inner = min64(state->exact_run, e->inner - done);
         multiply(&run, state->scratch);
-        accumulate(p->worker, p->lane, p->c, state->float_lane, state->sums, e->rows * e->columns);
+        accumulate(p->worker, p->compute_type, p->c, state->float_type, state->sums,
+                   e->rows * e->columns);
     }
 }
 
@@ -185,7 +187,7 @@ void product_run(struct cpu_worker *worker, const struct step *step, const struc
                *b = worker->base.host + step->args[1]->offset;
     if (state->exact_run) {
         map_kernel *to_float =
-            worker->kernels->conversion(OP_CONVERT, step->dtype, state->float_lane);
+            worker->kernels->conversion(OP_CONVERT, step->dtype, state->float_type);
         to_float(state->a, a, NULL, NULL, tile_elements(tile->count, step->args[0]->order.set));
         to_float(state->b, b, NULL, NULL, tile_elements(tile->count, step->args[1]->order.set));
         a = state->a;

@@ -17,18 +17,19 @@ void quantile_ranks(const struct fold *fold, int64_t population, struct ranks *r
     }
 }
 
-static double value_of(tnsr_dtype lane, uint64_t key)
+static double value_of(tnsr_dtype compute_type, uint64_t key)
 {
-    const uint64_t top = UINT64_C(1) << (lane == TNSR_I32 || lane == TNSR_F32 ? 31 : 63);
+    const uint64_t top = UINT64_C(1)
+                         << (compute_type == TNSR_I32 || compute_type == TNSR_F32 ? 31 : 63);
     const uint64_t bits = key & top ? key ^ top : ~key;
     float narrow;
     double wide;
     memcpy(&narrow, &bits, sizeof narrow);
     memcpy(&wide, &bits, sizeof wide);
-    return lane == TNSR_F32   ? narrow
-           : lane == TNSR_F64 ? wide
-           : lane == TNSR_U64 ? (double)key
-                              : (double)(int64_t)(key - top);
+    return compute_type == TNSR_F32   ? narrow
+           : compute_type == TNSR_F64 ? wide
+           : compute_type == TNSR_U64 ? (double)key
+                                      : (double)(int64_t)(key - top);
 }
 
 /* NumPy's rule, but for a median and where the difference is not finite. */
@@ -41,7 +42,7 @@ static double between(double a, double b, double share)
     return share < 0.5 ? a + (b - a) * share : b - (b - a) * (1 - share);
 }
 
-void quantile_values(const struct fold *fold, tnsr_dtype lane, int64_t population,
+void quantile_values(const struct fold *fold, tnsr_dtype compute_type, int64_t population,
                      struct ranks ranks, double *out)
 {
     for (int64_t i = 0, k = 0; i < fold->width; i++) {
@@ -49,8 +50,8 @@ void quantile_values(const struct fold *fold, tnsr_dtype lane, int64_t populatio
         while (k + 1 < ranks.count && (double)ranks.items[k + 1] <= at)
             k++;
         const double share = population ? at - (double)ranks.items[k] : 0;
-        out[i] = population ? between(value_of(lane, ranks.keys[k]),
-                                      value_of(lane, ranks.keys[k + (share > 0)]), share)
+        out[i] = population ? between(value_of(compute_type, ranks.keys[k]),
+                                      value_of(compute_type, ranks.keys[k + (share > 0)]), share)
                             : NAN;
     }
 }

@@ -29,17 +29,17 @@ tnsr_status product_prepare(struct cpu_worker *worker, const struct step *step, 
                             tnsr_error *error);
 void product_run(struct cpu_worker *worker, const struct step *step, const struct tile *tile,
                  bool first);
-/* Adds `count` values of the lane to others. */
+/* Adds `count` values of the compute type to others. */
 void product_finish(const struct cpu_worker *worker, const struct step *step,
                     const struct tile *tile);
-void product_add(const struct cpu_worker *worker, tnsr_dtype lane, void *to, const void *from,
-                 int64_t count);
+void product_add(const struct cpu_worker *worker, tnsr_dtype compute_type, void *to,
+                 const void *from, int64_t count);
 
 /* OpenBLAS's description of itself. NULL where it is missing, could not get its memory, or is no
  * faster than these kernels. */
 const char *blas_load(const struct kernels *kernels);
 /* False where the strides do not suit it. */
-bool blas_product(tnsr_dtype lane, void *c, const void *a, const void *b,
+bool blas_product(tnsr_dtype compute_type, void *c, const void *a, const void *b,
                   const struct product_extents *extents, bool adds);
 
 #endif

@@ -8,13 +8,13 @@
 #include "exec/prefetcher.h"
 
 /* A worker's memory. It is kept from pass to pass, as fresh pages cost as much as a light pass. */
-struct room {
+struct buffer {
     char *memory;
     int64_t bytes;
 };
 
-struct rooms {
-    struct room *items;
+struct buffers {
+    struct buffer *items;
     int count; /* one for each thread */
 };
 
@@ -23,10 +23,10 @@ struct run {
     struct execution *execution;
     struct device *device;
     void *prepared;
-    struct crew crew;
-    struct scout scout;
-    struct rooms *rooms;
-    atomic_int rooms_taken;
+    struct pass_workers workers;
+    struct prefetcher prefetcher;
+    struct buffers *buffers;
+    atomic_int buffers_taken;
     int64_t streamed_tiles;
     int64_t *step_gates; /* for each step */
     int64_t merge_gate, write_gate;
@@ -59,24 +59,24 @@ static int64_t tile_key(const struct cursor *c, axis_set axes)
 }
 
 /* This tile's place in line, among the result tiles or among all tiles. */
-static struct turn turn_at(struct cursor *c, int64_t *gate, bool among_results)
+static struct ticket ticket_at(struct cursor *c, int64_t *gate, bool among_results)
 {
-    return (struct turn){c->pool, gate,
-                         among_results ? c->result_tile
-                                       : c->result_tile * c->run->streamed_tiles + c->streamed_tile,
-                         c->task};
+    return (struct ticket){
+        c->pool, gate,
+        among_results ? c->result_tile : c->result_tile * c->run->streamed_tiles + c->streamed_tile,
+        c->task};
 }
 
 static tnsr_status load(struct cursor *c, const struct step *step)
 {
     const struct store *store = step->access.store;
-    const struct turn turn = turn_at(c, &c->run->step_gates[step->index], step->late);
+    const struct ticket ticket = ticket_at(c, &c->run->step_gates[step->index], step->late);
     if (store->access == STORE_FORWARD)
-        TRY(turn_wait(&turn, &c->error));
-    TRY(load_tile(step, &c->tile, c->worker->host + step->host_offset, c->run->crew.per_worker,
+        TRY(ticket_wait(&ticket, &c->error));
+    TRY(load_tile(step, &c->tile, c->worker->host + step->host_offset, c->run->workers.per_worker,
                   c->run->device->copy_plane, &c->error));
     if (store->access == STORE_FORWARD)
-        turn_pass(&turn);
+        ticket_pass(&ticket);
     c->bytes += step_host_bytes(step, c->tile.count);
     return TNSR_OK;
 }
@@ -84,15 +84,15 @@ static tnsr_status load(struct cursor *c, const struct step *step)
 /* Where each tile of a scan is a task, only the scan itself waits for the tile before. */
 static tnsr_status run_in_relay(struct cursor *c, const struct step *step)
 {
-    const struct turn turn = turn_at(c, &c->run->step_gates[step->index], false);
+    const struct ticket ticket = ticket_at(c, &c->run->step_gates[step->index], false);
     const int64_t bytes = step_state_bytes(step, c->tile.count);
     char *state = c->worker->host + step->state_offset, *carried = c->run->merged[step->index];
-    TRY(turn_wait(&turn, &c->error));
+    TRY(ticket_wait(&ticket, &c->error));
     copy_bytes(state, carried, bytes);
     TRY(c->run->device->run(c->worker, step, &c->tile, c->streamed_tile ? CALL_NEXT : CALL_FIRST,
                             &c->error));
     copy_bytes(carried, state, bytes);
-    turn_pass(&turn);
+    ticket_pass(&ticket);
     return TNSR_OK;
 }
 
@@ -154,7 +154,7 @@ static tnsr_status write_mirrored(struct cursor *c, const char *values)
 }
 
 static tnsr_status write_step(struct cursor *c, const struct step *step, const struct access *sink,
-                              const struct turn *turn)
+                              const struct ticket *ticket)
 {
     struct device *device = c->run->device;
     if (sink->is_resident) {
@@ -164,7 +164,7 @@ static tnsr_status write_step(struct cursor *c, const struct step *step, const s
     const struct box box = access_box(sink, &c->tile);
     const char *values;
     TRY(fetch(c, step->offset, step_bytes(step, c->tile.count), &values));
-    TRY(sink->store->write(sink->store, &box, values, turn, &c->error));
+    TRY(sink->store->write(sink->store, &box, values, ticket, &c->error));
     return pass_side_of_diagonal(c->run->pass, &c->tile) > 0 ? write_mirrored(c, values) : TNSR_OK;
 }
 
@@ -173,13 +173,13 @@ static tnsr_status write_result(struct cursor *c)
     const struct pass *pass = c->run->pass;
     struct store *sink = pass->sink.store;
 
-    const struct turn turn = turn_at(c, &c->run->write_gate, !pass->scans);
+    const struct ticket ticket = ticket_at(c, &c->run->write_gate, !pass->scans);
     for (const struct side_output *side = pass->sides; side < pass->sides + pass->side_count;
          side++)
         TRY(write_step(c, side->step, &side->sink, NULL));
-    TRY(write_step(c, pass->result, &pass->sink, &turn));
+    TRY(write_step(c, pass->result, &pass->sink, &ticket));
     if (store_is_ordered(sink))
-        turn_pass(&turn);
+        ticket_pass(&ticket);
     return TNSR_OK;
 }
 
@@ -188,8 +188,8 @@ static tnsr_status merge_split(struct cursor *c, int64_t split)
 {
     const struct pass *pass = c->run->pass;
     struct device *device = c->run->device;
-    const struct turn turn = {c->pool, &c->run->merge_gate, c->task, c->task};
-    TRY(turn_wait(&turn, &c->error));
+    const struct ticket ticket = {c->pool, &c->run->merge_gate, c->task, c->task};
+    TRY(ticket_wait(&ticket, &c->error));
     for (int i = 0; i < pass->step_count; i++) {
         const struct step *step = pass->steps[i];
         if (step->streamed && split > 0)
@@ -201,7 +201,7 @@ static tnsr_status merge_split(struct cursor *c, int64_t split)
         TRY(fetch(c, step->state_offset, bytes, &state));
         copy_bytes(c->run->merged[i], state, bytes);
     }
-    turn_pass(&turn);
+    ticket_pass(&ticket);
     return TNSR_OK;
 }
 
@@ -229,7 +229,7 @@ static tnsr_status run_task(struct cursor *c)
         if (c->pool->failed_task < c->task)
             return fail_data(&c->error, "an earlier tile failed");
         pass_place_tile(pass, &c->tile, pass->streamed, c->streamed_tile);
-        scout_ahead(&c->run->scout, c->task, c->streamed_tile);
+        prefetcher_ahead(&c->run->prefetcher, c->task, c->streamed_tile);
         if (pass_side_of_diagonal(c->run->pass, &c->tile) < 0) {
             TRY(report_progress(c));
             continue;
@@ -258,10 +258,10 @@ static tnsr_status start_worker(struct cursor *c, struct arena *arena)
     c->tile = pass_full_tile(pass);
     TRY_ALLOC(c->held = ARENA_NEW(arena, int64_t, pass->step_count), &c->error);
     struct device *device = c->run->device;
-    struct room *room = &c->run->rooms->items[c->run->rooms_taken++];
-    if (device->works_in_place && !room->memory)
-        TRY_ALLOC(room->memory = bulk_alloc(room->bytes = pass->memory_bytes), &c->error);
-    return device->open_worker(c->run->prepared, c->run->crew.per_worker, room->memory, arena,
+    struct buffer *buffer = &c->run->buffers->items[c->run->buffers_taken++];
+    if (device->works_in_place && !buffer->memory)
+        TRY_ALLOC(buffer->memory = bulk_alloc(buffer->bytes = pass->memory_bytes), &c->error);
+    return device->open_worker(c->run->prepared, c->run->workers.per_worker, buffer->memory, arena,
                                &c->worker, &c->error);
 }
 
@@ -294,27 +294,27 @@ static void work(struct pool *pool, void *context)
     arena_free(&arena);
 }
 
-static void vacate(struct room *room)
+static void free_buffer(struct buffer *buffer)
 {
-    free(room->memory);
-    *room = (struct room){0};
+    free(buffer->memory);
+    *buffer = (struct buffer){0};
 }
 
-static void vacate_all(void *object)
+static void free_buffer_all(void *object)
 {
-    const struct rooms *rooms = object;
-    for (int i = 0; i < rooms->count; i++)
-        vacate(&rooms->items[i]);
+    const struct buffers *buffers = object;
+    for (int i = 0; i < buffers->count; i++)
+        free_buffer(&buffers->items[i]);
 }
 
-/* Keeps the rooms that the crew can use, as far as its allowance goes. */
-static void fit_rooms(const struct run *run, int64_t allowance)
+/* Keeps the rooms that the workers can use, as far as its allowance goes. */
+static void fit_buffers(const struct run *run, int64_t allowance)
 {
-    for (int i = 0; i < run->rooms->count; i++) {
-        struct room *room = &run->rooms->items[i];
-        const int64_t surplus = room->bytes - run->pass->memory_bytes;
-        if (i >= run->crew.workers || surplus < 0 || surplus > allowance / run->crew.workers)
-            vacate(room);
+    for (int i = 0; i < run->buffers->count; i++) {
+        struct buffer *buffer = &run->buffers->items[i];
+        const int64_t surplus = buffer->bytes - run->pass->memory_bytes;
+        if (i >= run->workers.count || surplus < 0 || surplus > allowance / run->workers.count)
+            free_buffer(buffer);
     }
 }
 
@@ -331,11 +331,11 @@ static tnsr_status run_pass(struct run *run, struct arena *arena, tnsr_error *er
                       error);
         if (step->kind != STEP_LOAD)
             continue;
-        TRY(store_wake(step->access.store, error));
-        TRY(arena_defer(arena, store_sleep, step->access.store, error));
+        TRY(store_acquire(step->access.store, error));
+        TRY(arena_defer(arena, store_release, step->access.store, error));
     }
-    run->scout = scout_of(pass, run->crew.workers);
-    return pool_run(run->crew.workers, pass_tiles(pass, pass->outer) * pass->splits, work, run,
+    run->prefetcher = prefetcher_of(pass, run->workers.count);
+    return pool_run(run->workers.count, pass_tiles(pass, pass->outer) * pass->splits, work, run,
                     error);
 }
 
@@ -359,9 +359,10 @@ static struct device *device_of(const struct pass *pass, const struct execution 
     return pass->device == execution->device ? execution->device : execution->fallback;
 }
 
-static struct crew crew_of(const struct plan *plan, int pass, const struct execution *execution)
+static struct pass_workers workers_of(const struct plan *plan, int pass,
+                                      const struct execution *execution)
 {
-    return plan_crew(plan, plan->passes[pass], execution->threads, execution->memory);
+    return plan_workers(plan, plan->passes[pass], execution->threads, execution->memory);
 }
 
 /* The device answers for every pass before any is run. */
@@ -382,7 +383,7 @@ static tnsr_status prepare_device(const struct plan *plan, const struct executio
         if (plan->passes[i]->device != device)
             continue;
         its_passes[count] = prepared[i];
-        workers[count++] = crew_of(plan, i, execution).workers;
+        workers[count++] = workers_of(plan, i, execution).count;
     }
     return device->reserve(device,
                            &(struct device_needs){its_passes, workers, count, plan->on_device.size},
@@ -393,13 +394,13 @@ static tnsr_status run_passes(struct plan *plan, struct execution *execution, st
                               tnsr_error *error)
 {
     void **prepared = ARENA_NEW(arena, void *, plan->pass_count);
-    struct rooms *rooms = ARENA_NEW(arena, struct rooms, 1);
+    struct buffers *buffers = ARENA_NEW(arena, struct buffers, 1);
     double total = 0, done = 0;
-    TRY_ALLOC(prepared && rooms &&
-                  (rooms->items = ARENA_NEW(arena, struct room, execution->threads)),
+    TRY_ALLOC(prepared && buffers &&
+                  (buffers->items = ARENA_NEW(arena, struct buffer, execution->threads)),
               error);
-    rooms->count = execution->threads;
-    TRY(arena_defer(arena, vacate_all, rooms, error));
+    buffers->count = execution->threads;
+    TRY(arena_defer(arena, free_buffer_all, buffers, error));
     TRY(prepare_device(plan, execution, prepared, arena, error));
     for (int i = 0; i < plan->pass_count; i++)
         total += plan->passes[i]->nanoseconds;
@@ -411,15 +412,15 @@ static tnsr_status run_passes(struct plan *plan, struct execution *execution, st
                           .execution = execution,
                           .device = device_of(pass, execution),
                           .prepared = prepared[i],
-                          .crew = crew_of(plan, i, execution),
-                          .rooms = rooms,
+                          .workers = workers_of(plan, i, execution),
+                          .buffers = buffers,
                           .progress_lock = PTHREAD_MUTEX_INITIALIZER,
                           .fraction = done / total,
                           .fraction_per_tile =
                               pass->nanoseconds / total /
                               (double)pass_tiles(pass, pass->outer | pass->streamed)};
         struct arena scratch = {0};
-        fit_rooms(&run, max64(0, plan_budget(plan, execution->memory) - run.crew.bytes));
+        fit_buffers(&run, max64(0, plan_budget(plan, execution->memory) - run.workers.bytes));
         const tnsr_status status = run_pass(&run, &scratch, error);
         arena_free(&scratch);
         TRY(status);

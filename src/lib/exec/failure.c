@@ -107,23 +107,23 @@ static tnsr_status fail_narrowing(const struct node *check, const char *at, cons
                                   tnsr_error *error)
 {
     const struct dtype_traits *to = &dtype_table[check->reason.dtype];
-    const char *lane = dtype_name(check->held);
-    char low[SCALAR_TEXT], high[SCALAR_TEXT], way_out[80] = "";
+    const char *compute_type = dtype_name(check->stored_type);
+    char low[SCALAR_TEXT], high[SCALAR_TEXT], hint[80] = "";
     error_set(error, TNSR_ERROR_DATA, "value out of range%s: %s does not fit %s (%s to %s)", at,
-              value, to->name, scalar_format(low, to->lane, to->min),
-              scalar_format(high, to->lane, to->max));
+              value, to->name, scalar_format(low, to->compute_type, to->min),
+              scalar_format(high, to->compute_type, to->max));
     if (check->reason.origin == CAST_OF_PATCH) {
         error_hint(error, "give --overflow saturate, or --overflow wrap");
         return TNSR_ERROR_DATA;
     }
     if (check->reason.origin == CAST_IN_EXPRESSION)
-        text_append(way_out, sizeof way_out, "write %s(...) for %s(...)", lane, to->name);
+        text_append(hint, sizeof hint, "write %s(...) for %s(...)", compute_type, to->name);
     else if (check->reason.origin == CAST_OF_TEXT)
-        text_append(way_out, sizeof way_out, "write @%s for @%s", lane, to->name);
+        text_append(hint, sizeof hint, "write @%s for @%s", compute_type, to->name);
     else
-        text_append(way_out, sizeof way_out, "give --dtype %s",
-                    check->reason.origin == CAST_OF_PARTS ? "c128" : lane);
-    error_hint(error, "%s to keep it; or give --overflow saturate, or --overflow wrap", way_out);
+        text_append(hint, sizeof hint, "give --dtype %s",
+                    check->reason.origin == CAST_OF_PARTS ? "c128" : compute_type);
+    error_hint(error, "%s to keep it; or give --overflow saturate, or --overflow wrap", hint);
     return TNSR_ERROR_DATA;
 }
 
@@ -172,7 +172,8 @@ tnsr_status failure_describe(const struct check_failure *failure,
                     destination.path && destination.name ? ":" : "",
                     destination.name ? destination.name : "");
     const tnsr_status status = fail_check(
-        check, at, scalar_format(value, check->held, scalar_get(check->held, &failure->bits, 0)),
+        check, at,
+        scalar_format(value, check->stored_type, scalar_get(check->stored_type, &failure->bits, 0)),
         error);
     if (who[0])
         error_prefix(error, who);

@@ -13,7 +13,7 @@ struct place {
 
 static bool is_slow(const struct step *step)
 {
-    return step_loads_from_host(step) && store_foresees(step->access.store);
+    return step_loads_from_host(step) && store_prefetches(step->access.store);
 }
 
 static double fetched_bytes(const struct pass *pass, const struct step *step)
@@ -31,25 +31,25 @@ static double fetched_bytes(const struct pass *pass, const struct step *step)
     return chunks * (double)max64(store_chunk_bytes(store), REQUEST_BYTES);
 }
 
-struct scout scout_of(const struct pass *pass, int workers)
+struct prefetcher prefetcher_of(const struct pass *pass, int workers)
 {
     double bytes = 0, ahead = 0;
     for (int i = 0; i < pass->step_count; i++) {
         if (is_slow(pass->steps[i])) {
             bytes += fetched_bytes(pass, pass->steps[i]);
-            ahead = (double)pass->steps[i]->access.store->pace.ahead;
+            ahead = (double)pass->steps[i]->access.store->cost.ahead;
         }
     }
-    return (struct scout){pass, workers,
-                          ahead > 0 ? (int)fmax(1, fmin(ahead / workers / bytes, MOST_DEPTH)) : 0};
+    return (struct prefetcher){
+        pass, workers, ahead > 0 ? (int)fmax(1, fmin(ahead / workers / bytes, MOST_DEPTH)) : 0};
 }
 
-static bool advance(const struct scout *scout, struct place *place)
+static bool advance(const struct prefetcher *prefetcher, struct place *place)
 {
-    const struct pass *pass = scout->pass;
+    const struct pass *pass = prefetcher->pass;
     if (++place->streamed_tile < pass_split_start(pass, place->task % pass->splits + 1))
         return true;
-    place->task += scout->workers;
+    place->task += prefetcher->workers;
     place->streamed_tile = pass_split_start(pass, place->task % pass->splits);
     return place->task < pass_tiles(pass, pass->outer) * pass->splits;
 }
@@ -65,7 +65,7 @@ static struct tile tile_at(const struct pass *pass, struct place place)
 
 /* A load that the tile before had too is not read again. */
 static void announce(const struct pass *pass, struct place place, const struct place *before,
-                     enum foresight what)
+                     enum prefetch_step what)
 {
     const struct tile tile = tile_at(pass, place), last = before ? tile_at(pass, *before) : tile;
     if (pass_side_of_diagonal(pass, &tile) < 0)
@@ -80,20 +80,20 @@ static void announce(const struct pass *pass, struct place place, const struct p
         if (!is_read || !is_slow(step))
             continue;
         const struct box box = access_box(&step->access, &tile);
-        store_foresee(step->access.store, &box, what);
+        store_prefetch(step->access.store, &box, what);
     }
 }
 
-void scout_ahead(const struct scout *scout, int64_t task, int64_t streamed_tile)
+void prefetcher_ahead(const struct prefetcher *prefetcher, int64_t task, int64_t streamed_tile)
 {
-    for (enum foresight what = 0; scout->depth && what <= FORESEE_ELEMENTS; what++) {
-        const int depth = what == FORESEE_PLACES ? 2 * scout->depth : scout->depth;
+    for (enum prefetch_step what = 0; prefetcher->depth && what <= PREFETCH_ELEMENTS; what++) {
+        const int depth = what == PREFETCH_PLACES ? 2 * prefetcher->depth : prefetcher->depth;
         const bool is_first =
-            task < scout->workers &&
-            streamed_tile == pass_split_start(scout->pass, task % scout->pass->splits);
+            task < prefetcher->workers &&
+            streamed_tile == pass_split_start(prefetcher->pass, task % prefetcher->pass->splits);
         struct place place = {task, streamed_tile}, before = place;
-        for (int i = 0; i <= depth && (i == 0 || advance(scout, &place)); i++, before = place)
+        for (int i = 0; i <= depth && (i == 0 || advance(prefetcher, &place)); i++, before = place)
             if (is_first || i == depth)
-                announce(scout->pass, place, i ? &before : NULL, what);
+                announce(prefetcher->pass, place, i ? &before : NULL, what);
     }
 }

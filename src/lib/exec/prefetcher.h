@@ -5,14 +5,14 @@
 
 #include "device/pass.h"
 
-struct scout {
+struct prefetcher {
     const struct pass *pass;
     int workers;
     int depth; /* in a worker's tiles; 0 where no store is slow */
 };
 
-struct scout scout_of(const struct pass *pass, int workers);
+struct prefetcher prefetcher_of(const struct pass *pass, int workers);
 /* Before that tile is run. The stores must be awake. */
-void scout_ahead(const struct scout *scout, int64_t task, int64_t streamed_tile);
+void prefetcher_ahead(const struct prefetcher *prefetcher, int64_t task, int64_t streamed_tile);
 
 #endif

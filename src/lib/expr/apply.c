@@ -66,9 +66,9 @@ static bool check_type(struct graph *graph, struct call *call, int index)
     case PARAMETER_INTEGERS:
         return graph_read_integers(graph, node, parameter->name, &call->integers[index]);
     case PARAMETER_NUMBER:
-        if (node->kind != NODE_CONSTANT || node->rank != 0 || dtype_is_complex(node->held))
+        if (node->kind != NODE_CONSTANT || node->rank != 0 || dtype_is_complex(node->stored_type))
             return graph_blame(graph, node, "%s must be a number", parameter->name);
-        call->numbers[index] = (double)scalar_get(node->held, node->data, 0);
+        call->numbers[index] = (double)scalar_get(node->stored_type, node->data, 0);
         return true;
     case PARAMETER_TEXT:
         return node->kind == NODE_TEXT ||
@@ -230,7 +230,7 @@ struct node *build_definition_in_floats(struct graph *graph, struct call *call)
 {
     struct node *x = call->args[0];
     const tnsr_dtype dtype = typing_promote_to_float(x, x);
-    x = cast_to_lane(graph, x, typing_float_lane(graph, dtype, x, x));
+    x = cast_to_compute_type(graph, x, typing_float_type(graph, dtype, x, x));
     if (x && x->dtype != dtype)
         x = x->literal ? parse_unary(graph, "x * 1.0", x) : graph_retype(graph, x, dtype);
     call->args[0] = x;

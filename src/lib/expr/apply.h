@@ -23,8 +23,9 @@ struct node *apply_fold(struct graph *graph, struct fold fold, uint32_t folded,
 /* [batch][rows][inner] times [batch][inner][columns], where each may be any number of axes. */
 struct node *apply_product(struct graph *graph, struct node *a, struct node *b,
                            struct product_ranks ranks);
-/* A fold over every axis, of operands of one shape and lane, into fold->width values of `held`. */
-struct node *apply_report(struct graph *graph, struct fold fold, tnsr_dtype held,
+/* A fold over every axis, of operands of one shape and compute type, into fold->width values of
+ * `held`. */
+struct node *apply_report(struct graph *graph, struct fold fold, tnsr_dtype stored_type,
                           struct node *const *args, int count);
 
 #endif

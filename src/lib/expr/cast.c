@@ -10,14 +10,15 @@
 #include "expr/views.h"
 #include "tensor/scalar.h"
 
-static struct node *convert(struct graph *graph, enum op op, struct node *node, tnsr_dtype held)
+static struct node *convert(struct graph *graph, enum op op, struct node *node,
+                            tnsr_dtype stored_type)
 {
-    if (!node || node->held == held)
+    if (!node || node->stored_type == stored_type)
         return node;
-    struct node *converted = graph_map(graph, op, held, 1, &node);
-    const struct dtype_traits *to = &dtype_table[held];
-    if (converted && dtype_is_integer(held) &&
-        (!dtype_is_integer(node->held) || node->low < to->min || node->high > to->max)) {
+    struct node *converted = graph_map(graph, op, stored_type, 1, &node);
+    const struct dtype_traits *to = &dtype_table[stored_type];
+    if (converted && dtype_is_integer(stored_type) &&
+        (!dtype_is_integer(node->stored_type) || node->low < to->min || node->high > to->max)) {
         converted->low = to->min;
         converted->high = to->max;
     }
@@ -26,12 +27,12 @@ static struct node *convert(struct graph *graph, enum op op, struct node *node, 
 
 struct node *cast_decode(struct graph *graph, struct node *node)
 {
-    return node ? convert(graph, OP_CONVERT, node, dtype_lane(node->held)) : NULL;
+    return node ? convert(graph, OP_CONVERT, node, dtype_compute_type(node->stored_type)) : NULL;
 }
 
-struct node *cast_to_lane(struct graph *graph, struct node *node, tnsr_dtype lane)
+struct node *cast_to_compute_type(struct graph *graph, struct node *node, tnsr_dtype compute_type)
 {
-    return convert(graph, OP_CONVERT, cast_decode(graph, node), lane);
+    return convert(graph, OP_CONVERT, cast_decode(graph, node), compute_type);
 }
 
 struct node *cast_check(struct graph *graph, enum op check, struct node *node, long double low,
@@ -39,9 +40,9 @@ struct node *cast_check(struct graph *graph, enum op check, struct node *node, l
 {
     if (!node)
         return NULL;
-    struct node *args[] = {node, graph_scalar(graph, node->held, low),
-                           graph_scalar(graph, node->held, high)};
-    struct node *checked = graph_map(graph, check, node->held, 3, args);
+    struct node *args[] = {node, graph_scalar(graph, node->stored_type, low),
+                           graph_scalar(graph, node->stored_type, high)};
+    struct node *checked = graph_map(graph, check, node->stored_type, 3, args);
     if (checked) {
         checked->reason = reason;
         checked->reason.origin = graph->cast_origin;
@@ -61,17 +62,17 @@ struct node *cast_provided(struct graph *graph, struct node *node, struct node *
     return parse_formula(graph, "where(met, x, x)", bindings, COUNT_OF(bindings));
 }
 
-/* Applies a formula in the node's own lane. */
+/* Applies a formula in the node's own compute type. */
 static struct node *adjust(struct graph *graph, const char *formula, struct node *node,
                            long double low, long double high)
 {
     if (!node)
         return NULL;
-    const tnsr_dtype lane = node->held;
-    const struct binding bindings[] = {{"x", graph_retype(graph, node, lane)},
-                                       {"lo", graph_scalar(graph, lane, low)},
-                                       {"hi", graph_scalar(graph, lane, high)}};
-    return cast_to_lane(graph, parse_formula(graph, formula, bindings, 3), lane);
+    const tnsr_dtype compute_type = node->stored_type;
+    const struct binding bindings[] = {{"x", graph_retype(graph, node, compute_type)},
+                                       {"lo", graph_scalar(graph, compute_type, low)},
+                                       {"hi", graph_scalar(graph, compute_type, high)}};
+    return cast_to_compute_type(graph, parse_formula(graph, formula, bindings, 3), compute_type);
 }
 
 static struct node *fit_integer(struct graph *graph, struct node *node, tnsr_dtype dtype)
@@ -80,8 +81,8 @@ static struct node *fit_integer(struct graph *graph, struct node *node, tnsr_dty
     if (!node || graph->overflow == OVERFLOW_WRAP ||
         (node->low >= to->min && node->high <= to->max))
         return node;
-    const long double low = fmaxl(to->min, dtype_table[node->held].min);
-    const long double high = fminl(to->max, dtype_table[node->held].max);
+    const long double low = fmaxl(to->min, dtype_table[node->stored_type].min);
+    const long double high = fminl(to->max, dtype_table[node->stored_type].max);
     if (graph->overflow == OVERFLOW_SATURATE)
         return adjust(graph, "clip(x, lo, hi)", node, low, high);
     return cast_check(graph, OP_CHECK, node, low, high,
@@ -93,7 +94,7 @@ static struct node *float_to_integer(struct graph *graph, struct node *node, tns
     const struct dtype_traits *to = &dtype_table[dtype];
     switch (graph->overflow) {
     case OVERFLOW_SATURATE:
-        return fit_integer(graph, convert(graph, OP_CONVERT, node, to->lane), dtype);
+        return fit_integer(graph, convert(graph, OP_CONVERT, node, to->compute_type), dtype);
     case OVERFLOW_WRAP:
         /* Each step is exact, and leaves the low 64 bits as a signed number. */
         node = adjust(
@@ -101,17 +102,18 @@ static struct node *float_to_integer(struct graph *graph, struct node *node, tns
             node, 0x1p63L, 0x1p64L);
         return convert(graph, OP_CONVERT, node, TNSR_I64);
     default:
-        node = cast_check(graph, OP_CHECK, node, -scalar_below(node->held, 1 - to->min),
-                          scalar_below(node->held, to->max + 1),
+        node = cast_check(graph, OP_CHECK, node, -scalar_below(node->stored_type, 1 - to->min),
+                          scalar_below(node->stored_type, to->max + 1),
                           (struct check_reason){CHECK_NARROWING, dtype});
-        return convert(graph, OP_CONVERT, node, to->lane);
+        return convert(graph, OP_CONVERT, node, to->compute_type);
     }
 }
 
 static struct node *fit_float(struct graph *graph, struct node *node, tnsr_dtype dtype)
 {
     const struct dtype_traits *to = &dtype_table[dtype];
-    if (!node || graph->overflow == OVERFLOW_WRAP || dtype_bits(dtype) >= dtype_bits(node->held))
+    if (!node || graph->overflow == OVERFLOW_WRAP ||
+        dtype_bits(dtype) >= dtype_bits(node->stored_type))
         return node;
     if (graph->overflow == OVERFLOW_SATURATE)
         return adjust(graph,
@@ -120,20 +122,20 @@ static struct node *fit_float(struct graph *graph, struct node *node, tnsr_dtype
                                     : "where(x == x, clip(x, lo, hi), 0)",
                       node, to->min, to->max);
     const long double high =
-        to->overflow_fits ? to->overflow : scalar_below(node->held, to->overflow);
-    const long double low = to->min > 0 ? -scalar_below(node->held, 0) : -high;
+        to->overflow_fits ? to->overflow : scalar_below(node->stored_type, to->overflow);
+    const long double low = to->min > 0 ? -scalar_below(node->stored_type, 0) : -high;
     const enum op check = to->has_inf   ? OP_CHECK_IF_FINITE
                           : to->has_nan ? OP_CHECK_OR_NAN
                                         : OP_CHECK;
     return cast_check(graph, check, node, low, high, (struct check_reason){CHECK_NARROWING, dtype});
 }
 
-/* To a float lane from which rounding to `dtype` is the only rounding that counts. */
+/* To a float compute type from which rounding to `dtype` is the only rounding that counts. */
 static struct node *integer_to_float(struct graph *graph, struct node *node, tnsr_dtype dtype)
 {
     const long double magnitude = fminl(typing_magnitude(node), dtype_table[dtype].max);
-    if (dtype == dtype_lane(dtype) || magnitude <= 0x1p24L)
-        return convert(graph, OP_CONVERT, node, dtype_lane(dtype));
+    if (dtype == dtype_compute_type(dtype) || magnitude <= 0x1p24L)
+        return convert(graph, OP_CONVERT, node, dtype_compute_type(dtype));
     /* Beyond f64's 53 bits, the low 11 are folded into one that says whether any was set. */
     if (magnitude > 0x1p53L)
         node = adjust(graph,
@@ -145,16 +147,16 @@ static struct node *integer_to_float(struct graph *graph, struct node *node, tns
 static struct node *to_float(struct graph *graph, struct node *node, tnsr_dtype dtype)
 {
     const struct dtype_traits *to = &dtype_table[dtype];
-    const bool integer = dtype_is_integer(node->held);
+    const bool integer = dtype_is_integer(node->stored_type);
     const bool fits = integer && node->low >= to->min && node->high <= to->max;
     if (integer)
         node = integer_to_float(graph, node, dtype);
     if (!fits)
         node = fit_float(graph, node, dtype);
-    const enum op op = dtype == to->lane   ? OP_CONVERT
-                       : dtype == TNSR_NF4 ? OP_CONVERT_UP
-                                           : OP_CONVERT_TO_ODD;
-    return convert(graph, op, node, to->lane);
+    const enum op op = dtype == to->compute_type ? OP_CONVERT
+                       : dtype == TNSR_NF4       ? OP_CONVERT_UP
+                                                 : OP_CONVERT_TO_ODD;
+    return convert(graph, op, node, to->compute_type);
 }
 
 static struct node *join_parts(struct graph *graph, struct node *real, struct node *imag,
@@ -178,7 +180,7 @@ static struct node *narrow(struct graph *graph, struct node *node, tnsr_dtype dt
             graph, cast_for(graph, origin, parse_unary(graph, "real(x)", node), dtype_part(dtype)),
             cast_for(graph, origin, parse_unary(graph, "imag(x)", node), dtype_part(dtype)), dtype);
     }
-    if (dtype_is_complex(node->held)) {
+    if (dtype_is_complex(node->stored_type)) {
         (void)graph_fail(graph, "a cast from %s to %s would lose the imaginary part",
                          dtype_name(node->dtype), dtype_name(dtype));
         error_hint(graph->error, "take real(x), imag(x) or abs(x) first");
@@ -189,14 +191,15 @@ static struct node *narrow(struct graph *graph, struct node *node, tnsr_dtype dt
     if (dtype_is_float(dtype))
         node = to_float(graph, node, dtype);
     else
-        node = dtype_is_float(node->held) ? float_to_integer(graph, node, dtype)
-                                          : fit_integer(graph, node, dtype);
-    return convert(graph, OP_CONVERT, convert(graph, OP_CONVERT, node, dtype_lane(dtype)), dtype);
+        node = dtype_is_float(node->stored_type) ? float_to_integer(graph, node, dtype)
+                                                 : fit_integer(graph, node, dtype);
+    return convert(graph, OP_CONVERT, convert(graph, OP_CONVERT, node, dtype_compute_type(dtype)),
+                   dtype);
 }
 
 struct node *cast_to_dtype(struct graph *graph, struct node *node, tnsr_dtype dtype)
 {
-    if (!node || node->held == dtype)
+    if (!node || node->stored_type == dtype)
         return graph_retype(graph, node, dtype);
     if (node->kind == NODE_RESHAPE) {
         /* A reshape that stays last costs nothing when the output is a plain file. */
@@ -205,7 +208,7 @@ struct node *cast_to_dtype(struct graph *graph, struct node *node, tnsr_dtype dt
                          node);
     }
     /* No values, so none that can fail to fit. */
-    if (node_count(node) == 0 && !dtype_is_complex(node->held)) {
+    if (node_count(node) == 0 && !dtype_is_complex(node->stored_type)) {
         const struct shape shape = node_shape(node);
         return axes_copy(view_zeros(graph, dtype, &shape), node);
     }
@@ -220,16 +223,17 @@ struct node *cast_to_dtype(struct graph *graph, struct node *node, tnsr_dtype dt
 
 struct node *cast_require_finite(struct graph *graph, struct node *node)
 {
-    if (!node || dtype_is_integer(node->held))
+    if (!node || dtype_is_integer(node->stored_type))
         return node;
-    if (dtype_is_complex(node->held))
+    if (dtype_is_complex(node->stored_type))
         return join_parts(graph, cast_require_finite(graph, parse_unary(graph, "real(x)", node)),
                           cast_require_finite(graph, parse_unary(graph, "imag(x)", node)),
-                          node->held);
-    const struct dtype_traits *lane = &dtype_table[dtype_lane(node->held)];
-    struct node *checked = cast_check(graph, OP_CHECK, cast_decode(graph, node), lane->min,
-                                      lane->max, (struct check_reason){CHECK_FINITE, node->held});
-    return convert(graph, OP_CONVERT, checked, node->held);
+                          node->stored_type);
+    const struct dtype_traits *compute_type = &dtype_table[dtype_compute_type(node->stored_type)];
+    struct node *checked =
+        cast_check(graph, OP_CHECK, cast_decode(graph, node), compute_type->min, compute_type->max,
+                   (struct check_reason){CHECK_FINITE, node->stored_type});
+    return convert(graph, OP_CONVERT, checked, node->stored_type);
 }
 
 struct node *cast_for(struct graph *graph, enum cast_origin origin, struct node *node,
@@ -244,9 +248,10 @@ struct node *cast_for(struct graph *graph, enum cast_origin origin, struct node 
 
 struct node *cast_failures(struct graph *graph, const struct node *check)
 {
-    const struct binding bindings[] = {{"x", graph_retype(graph, check->args[0], check->held)},
-                                       {"lo", check->args[1]},
-                                       {"hi", check->args[2]}};
+    const struct binding bindings[] = {
+        {"x", graph_retype(graph, check->args[0], check->stored_type)},
+        {"lo", check->args[1]},
+        {"hi", check->args[2]}};
     return parse_formula(graph,
                          check->op == OP_CHECK          ? "~((x >= lo) & (x <= hi))"
                          : check->op == OP_CHECK_OR_NAN ? "(x < lo) | (x > hi)"

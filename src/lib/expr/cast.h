@@ -1,12 +1,12 @@
-/* Changing how values are held: to a lane for computing, or narrowed to a dtype. */
+/* Changing how values are held: to a compute type for computing, or narrowed to a dtype. */
 #ifndef TNSR_EXPR_CAST_H
 #define TNSR_EXPR_CAST_H
 
 #include "expr/graph.h"
 
 /* Unchecked, and the node keeps its dtype. */
-struct node *cast_to_lane(struct graph *graph, struct node *node, tnsr_dtype lane);
-/* To the lane that the node's own values need. */
+struct node *cast_to_compute_type(struct graph *graph, struct node *node, tnsr_dtype compute_type);
+/* To the compute type that the node's own values need. */
 struct node *cast_decode(struct graph *graph, struct node *node);
 /* Narrows once, by the graph's overflow mode. */
 struct node *cast_to_dtype(struct graph *graph, struct node *node, tnsr_dtype dtype);

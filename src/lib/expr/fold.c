@@ -46,7 +46,7 @@ int64_t fold_state_bytes(const struct fold *fold)
     return fold_table[fold->op].state_bytes * fold->width;
 }
 
-int64_t fold_key_room(const struct fold *fold)
+int64_t fold_key_scratch(const struct fold *fold)
 {
     return fold->length *
            (fold->length <= ORDER_SHORT_ROW ? ORDER_ABREAST_BYTES : 2 * fold->key_bytes);
@@ -57,7 +57,7 @@ int64_t fold_scratch_bytes(const struct fold *fold)
     /* The keys, and then two ranks and their keys for each quantile. */
     return !fold_table[fold->op].orders
                ? 0
-               : fold_key_room(fold) + (fold->op == FOLD_QUANTILE ? 32 * fold->width : 0);
+               : fold_key_scratch(fold) + (fold->op == FOLD_QUANTILE ? 32 * fold->width : 0);
 }
 
 double fold_effort(const struct fold *fold)

@@ -55,7 +55,7 @@ struct moments {
 /* The state of FOLD_STATS, and its result. */
 struct stats_report {
     struct moments finite;
-    uint64_t min, max; /* the bits of a value of the lane */
+    uint64_t min, max; /* the bits of a value of the compute type */
     int64_t nans, infinities, zeros;
 };
 
@@ -98,7 +98,7 @@ int64_t fold_state_bytes(const struct fold *fold);
 
 /* Short rows are ordered side by side, in keys of this many bytes in all. */
 enum { ORDER_SHORT_ROW = 512, ORDER_ABREAST_BYTES = 256 };
-int64_t fold_key_room(const struct fold *fold);
+int64_t fold_key_scratch(const struct fold *fold);
 /* The room that it needs besides, however many results there are. */
 int64_t fold_scratch_bytes(const struct fold *fold);
 

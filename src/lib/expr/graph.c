@@ -22,7 +22,7 @@ void *graph_alloc(struct graph *graph, int64_t count, size_t size)
 
 void node_set_type(struct node *node, tnsr_dtype dtype)
 {
-    node->dtype = node->held = dtype;
+    node->dtype = node->stored_type = dtype;
     node->low = dtype_table[dtype].min;
     node->high = dtype_table[dtype].max;
 }
@@ -56,7 +56,7 @@ struct node *graph_node(struct graph *graph, enum node_kind kind, const struct s
         node->literal &= args[i]->literal;
         node->wide |= args[i]->wide;
         node->dtype = args[i]->dtype;
-        node->held = args[i]->held;
+        node->stored_type = args[i]->stored_type;
         node->low = args[i]->low;
         node->high = args[i]->high;
     }
@@ -78,11 +78,11 @@ struct node *graph_finish(struct graph *graph, struct node *node)
     for (int i = 0; i < node->arg_count; i++)
         if (node->args[i]->kind != NODE_CONSTANT)
             return node;
-    void *data = graph_alloc(graph, node_count(node), (size_t)dtype_size(node->held));
+    void *data = graph_alloc(graph, node_count(node), (size_t)dtype_size(node->stored_type));
     if (!data || graph->evaluator.run(&graph->evaluator, node, data, graph->error) != TNSR_OK)
         return NULL;
     const struct shape shape = node_shape(node);
-    struct node *constant = graph_constant(graph, node->held, &shape, data);
+    struct node *constant = graph_constant(graph, node->stored_type, &shape, data);
     if (constant) {
         constant->dtype = node->dtype;
         constant->literal = node->literal;
@@ -109,7 +109,7 @@ struct node *graph_constant(struct graph *graph, tnsr_dtype dtype, const struct 
     struct node *node = data ? graph_node(graph, NODE_CONSTANT, shape, 0, NULL) : NULL;
     if (!node)
         return NULL;
-    node->dtype = node->held = dtype;
+    node->dtype = node->stored_type = dtype;
     node->data = data;
     const int64_t count = shape_count(shape) * (dtype_is_complex(dtype) ? 2 : 1);
     for (int64_t i = 0; i < count; i++) {
@@ -195,12 +195,12 @@ static struct node *list_constant(struct graph *graph, int count, struct node *c
     void *data = graph_alloc(graph, shape_count(&shape), (size_t)dtype_size(dtype));
     const int parts = dtype_is_complex(dtype) ? 2 : 1;
     for (int64_t i = 0, at = 0; data && i < count; i++) {
-        const int item_parts = dtype_is_complex(items[i]->held) ? 2 : 1;
+        const int item_parts = dtype_is_complex(items[i]->stored_type) ? 2 : 1;
         for (int64_t j = 0; j < node_count(items[i]); j++, at += parts)
             for (int part = 0; part < item_parts; part++)
-                scalar_set(
-                    dtype_part(dtype), data, at + part,
-                    scalar_get(dtype_part(items[i]->held), items[i]->data, j * item_parts + part));
+                scalar_set(dtype_part(dtype), data, at + part,
+                           scalar_get(dtype_part(items[i]->stored_type), items[i]->data,
+                                      j * item_parts + part));
     }
     return as_literal(graph_constant(graph, dtype, &shape, data));
 }
@@ -229,7 +229,7 @@ struct node *graph_index(struct graph *graph, int64_t count)
 {
     struct node *node = graph_node(graph, NODE_INDEX, &(struct shape){1, {count}}, 0, NULL);
     if (node) {
-        node->dtype = node->held = TNSR_I64;
+        node->dtype = node->stored_type = TNSR_I64;
         node->high = (long double)max64(count - 1, 0);
     }
     return graph_finish(graph, as_literal(node));
@@ -269,7 +269,7 @@ bool graph_broadcast_shapes(struct graph *graph, struct shape *shape, int rank, 
     return true;
 }
 
-struct node *graph_map(struct graph *graph, enum op op, tnsr_dtype held, int arg_count,
+struct node *graph_map(struct graph *graph, enum op op, tnsr_dtype stored_type, int arg_count,
                        struct node *const *args)
 {
     struct shape shape = {0};
@@ -279,7 +279,7 @@ struct node *graph_map(struct graph *graph, enum op op, tnsr_dtype held, int arg
     struct node *node = graph_node(graph, NODE_MAP, &shape, arg_count, args);
     if (node) {
         node->op = op;
-        node->held = held;
+        node->stored_type = stored_type;
     }
     return node;
 }
@@ -318,7 +318,7 @@ bool graph_read_integers(struct graph *graph, const struct node *node, const cha
                            TNSR_MAX_RANK);
     list->rank = (int)count;
     for (int i = 0; i < list->rank; i++)
-        list->dims[i] = (int64_t)scalar_get(node->held, node->data, i);
+        list->dims[i] = (int64_t)scalar_get(node->stored_type, node->data, i);
     return true;
 }
 

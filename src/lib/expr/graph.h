@@ -11,7 +11,7 @@
 
 enum overflow { OVERFLOW_ERROR, OVERFLOW_SATURATE, OVERFLOW_WRAP };
 
-/* What asked for a cast, which decides the way out when a value does not fit. */
+/* What asked for a cast, which decides the hint when a value does not fit. */
 enum cast_origin { CAST_OF_RESULT, CAST_OF_PARTS, CAST_IN_EXPRESSION, CAST_OF_TEXT, CAST_OF_PATCH };
 
 enum node_kind {
@@ -62,7 +62,7 @@ struct node {
     const int64_t *dims;
     const struct axis *axes;           /* NULL where nothing is known of any */
     tnsr_dtype dtype;                  /* what users see, and what it is stored as by default */
-    tnsr_dtype held;                   /* what its elements are inside the engine, unnarrowed */
+    tnsr_dtype stored_type;            /* what its elements are inside the engine, unnarrowed */
     const char *label;                 /* of the REF that it is */
     const struct quantity *quantity;   /* NULL once arithmetic has been done */
     const struct reduction *reduction; /* see partial_of */
@@ -111,14 +111,14 @@ struct stager {
     int64_t (*memory)(struct graph *);
     /* The same values, fit to be read several times. With `stores`, they lie in C order. */
     struct node *(*keep)(struct graph *, struct node *, bool stores);
-    /* Where `name` is NULL, no shape depends on the data, and a rehearsal leaves it as it is. */
+    /* Where `name` is NULL, no shape depends on the data, and a dry run leaves it as it is. */
     bool (*read)(struct graph *, struct node *, void *data, const char *name);
     /* The flat positions at which a node of bools is true. */
     struct node *(*find)(struct graph *, struct node *, const char *name);
     /* A fold that orders, whose rows are too long for a tile. */
     struct node *(*order)(struct graph *, struct node *);
-    /* Runs work whose nodes end with it, and have values even in a description or a rehearsal. */
-    bool (*consult)(struct graph *, bool (*work)(struct graph *, void *), void *context);
+    /* Runs work whose nodes end with it, and have values even in a description or a dry run. */
+    bool (*evaluate_now)(struct graph *, bool (*work)(struct graph *, void *), void *context);
 };
 
 /* Coordinates lie in files, which the graph knows nothing of. */
@@ -186,8 +186,8 @@ struct node *graph_index(struct graph *graph, int64_t count);
 /* Fails for None, text, and a list that makes no tensor. */
 struct node *graph_require_tensor(struct graph *graph, struct node *node);
 
-/* An op on operands that are already in its lane. */
-struct node *graph_map(struct graph *graph, enum op op, tnsr_dtype held, int arg_count,
+/* An op on operands that are already in its compute type. */
+struct node *graph_map(struct graph *graph, enum op op, tnsr_dtype stored_type, int arg_count,
                        struct node *const *args);
 /* The same values, seen as another dtype; the result is no literal. */
 struct node *graph_retype(struct graph *graph, struct node *node, tnsr_dtype dtype);

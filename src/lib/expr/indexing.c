@@ -23,14 +23,15 @@ static struct node *positions(struct graph *graph, struct node *indices, int64_t
         (void)fail_data(graph->error, "any index is out of range for an axis of 0 elements");
         return NULL;
     }
-    struct node *at = cast_to_lane(graph, indices, indices->held == TNSR_U64 ? TNSR_U64 : TNSR_I64);
+    struct node *at = cast_to_compute_type(graph, indices,
+                                           indices->stored_type == TNSR_U64 ? TNSR_U64 : TNSR_I64);
     if (at && (at->low < -extent || at->high >= extent))
-        at = cast_check(graph, OP_CHECK, at, at->held == TNSR_U64 ? 0 : -extent, extent - 1,
+        at = cast_check(graph, OP_CHECK, at, at->stored_type == TNSR_U64 ? 0 : -extent, extent - 1,
                         (struct check_reason){CHECK_INDEX});
     if (at && at->low < 0)
         at = FORMULA(graph, "where(i < 0, i + n, i)", {"i", graph_retype(graph, at, TNSR_I64)},
                      {"n", graph_integer(graph, extent)});
-    return cast_to_lane(graph, at, TNSR_I64);
+    return cast_to_compute_type(graph, at, TNSR_I64);
 }
 
 static struct node *take_positions(struct graph *graph, struct node *x, struct node *at, int axis,
@@ -212,7 +213,7 @@ struct node *build_take_along_axis(struct graph *graph, struct call *call)
     const int last = x->rank - 1;
     struct node *taken = take_positions(
         graph, view_flatten(graph, view_move_axis(graph, x, axis, last)),
-        view_move_axis(graph, cast_to_lane(graph, flat, TNSR_I64), axis, last), 0, false);
+        view_move_axis(graph, cast_to_compute_type(graph, flat, TNSR_I64), axis, last), 0, false);
     return view_move_axis(graph, taken, last, axis);
 }
 

@@ -60,9 +60,9 @@ static struct node *pad_with_values(struct graph *graph, struct node *x, const i
                                     struct node *values)
 {
     values = x->literal ? values : cast_for(graph, CAST_IN_EXPRESSION, values, x->dtype);
-    if (!(values = cast_to_dtype(graph, values, x->held)))
+    if (!(values = cast_to_dtype(graph, values, x->stored_type)))
         return NULL;
-    const int size = dtype_size(x->held);
+    const int size = dtype_size(x->stored_type);
     struct mapping m = mapping_of(x);
     bool is_pending = false;
     for (int i = 0; x && i < 2 * x->rank; i++) {
@@ -95,7 +95,7 @@ struct node *build_pad(struct graph *graph, struct call *call)
     if (!dtype_is_integer(given->dtype) || given->low < 0 || given->high > SHAPE_MAX_COUNT)
         return graph_fail(graph, "pad: the widths must be whole numbers, and not negative");
     for (int i = 0; i < 2 * x->rank; i++)
-        widths[i] = (int64_t)scalar_get(given->held, given->data, i);
+        widths[i] = (int64_t)scalar_get(given->stored_type, given->data, i);
     if (mode == EDGE_FILL)
         return pad_with_values(graph, x, widths, pairs_for_axes(graph, call, 3));
     struct mapping m = mapping_of(x);

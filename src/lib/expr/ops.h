@@ -6,7 +6,7 @@
 
 /* X(ID, name): element-wise ops. The name is that of the C kernel and of the GLSL function. */
 /* clang-format off */
-#define OPS_ON_ANY_LANE(X) \
+#define OPS_ON_ANY_TYPE(X) \
     X(ADD, add) X(SUBTRACT, subtract) X(MULTIPLY, multiply) X(FLOOR_DIVIDE, floor_divide) \
     X(MOD, mod) X(FMOD, fmod) X(POWER, power) X(MINIMUM, minimum) X(MAXIMUM, maximum) \
     X(NEGATIVE, negative) X(ABS, abs) X(SIGN, sign) X(EQUAL, equal) X(NOT_EQUAL, not_equal) \
@@ -27,14 +27,14 @@
     X(CHECK_OR_NAN, check_or_nan) X(CHECK_IF_FINITE, check_if_finite)
 /* clang-format on */
 
-#define OPS(X) OPS_ON_ANY_LANE(X) OPS_ON_INTEGERS(X) OPS_ON_FLOATS(X)
+#define OPS(X) OPS_ON_ANY_TYPE(X) OPS_ON_INTEGERS(X) OPS_ON_FLOATS(X)
 
 /* A check takes (x, low, high), yields x, and fails the run when x is outside. */
 enum op {
 #define OP_ID(id, name) OP_##id,
     OPS(OP_ID)
-    /* Between two lanes, or a lane and a dtype that decodes to it. Floats saturate to integers,
-     * and integers keep their low bits. */
+    /* Between two compute types, or a compute type and a dtype that decodes to it. Floats saturate
+     * to integers, and integers keep their low bits. */
     OP_CONVERT,
     OP_CONVERT_TO_ODD, /* f64 to f32, on the way to a smaller float */
     OP_CONVERT_UP,     /* f64 to f32, on the way to thresholds that must be exceeded */

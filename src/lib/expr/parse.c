@@ -260,7 +260,7 @@ static struct node *shape_literal(struct graph *graph, const struct node *node)
     struct node *tuple = graph_list(graph, node->rank, extents);
     if (tuple) {
         tuple->is_tuple = true;
-        tuple->dtype = tuple->held = TNSR_I64;
+        tuple->dtype = tuple->stored_type = TNSR_I64;
     }
     return tuple;
 }

@@ -90,14 +90,14 @@ bool partial_state(struct graph *graph, const struct reduction *r, int64_t first
         {"x", x},
         {"wide", wide},
         {"total", dtype_is_integer(x->dtype) ? x : wide},
-        {"pivot", dtype_size(x->held) < 8 ? graph_scalar(graph, TNSR_F64, 0) : pivot},
+        {"pivot", dtype_size(x->stored_type) < 8 ? graph_scalar(graph, TNSR_F64, 0) : pivot},
         {"count", count_of(graph, x, r->axes)},
         {"axis", r->axis}};
     if (!parse_results(graph, r->recipe->state, operands, COUNT_OF(operands), state))
         return false;
     for (struct binding *item = state->items; item < state->items + state->count; item++)
-        if (!(item->node =
-                  view_broadcast(graph, graph_retype(graph, item->node, item->node->held), &shape)))
+        if (!(item->node = view_broadcast(
+                  graph, graph_retype(graph, item->node, item->node->stored_type), &shape)))
             return false;
     return true;
 }

@@ -4,8 +4,8 @@
 #include "base/sizes.h"
 #include "base/text.h"
 #include "expr/axes/axes.h"
-#include "expr/indexing.h"
 #include "expr/axes/lookup.h"
+#include "expr/indexing.h"
 #include "expr/parser.h"
 #include "tensor/scalar.h"
 
@@ -78,8 +78,8 @@ static bool read_value(struct parser *p, const char *spot, const struct node *no
     if (!node)
         return false;
     lookup->has_fraction |= !dtype_is_integer(node->dtype);
-    if (node->kind != NODE_CONSTANT || node->rank != 0 || dtype_is_complex(node->held) ||
-        isnan(*value = scalar_get(node->held, node->data, 0)))
+    if (node->kind != NODE_CONSTANT || node->rank != 0 || dtype_is_complex(node->stored_type) ||
+        isnan(*value = scalar_get(node->stored_type, node->data, 0)))
         return parser_blame(p, spot, graph_fail(p->graph, "a coordinate's value must be a number"));
     return true;
 }

@@ -98,7 +98,7 @@ bool typing_promote(struct graph *graph, const struct node *a, const struct node
     return promoted;
 }
 
-tnsr_dtype typing_float_lane(const struct graph *graph, tnsr_dtype dtype, const struct node *a,
+tnsr_dtype typing_float_type(const struct graph *graph, tnsr_dtype dtype, const struct node *a,
                              const struct node *b)
 {
     return dtype == TNSR_F64 || graph->all_f64 || a->wide || b->wide ? TNSR_F64 : TNSR_F32;
@@ -171,16 +171,16 @@ struct interval typing_interval(enum op op, const struct node *a, const struct n
     }
 }
 
-tnsr_dtype typing_integer_lane(tnsr_dtype dtype, const struct node *a, const struct node *b,
+tnsr_dtype typing_integer_type(tnsr_dtype dtype, const struct node *a, const struct node *b,
                                struct interval *result)
 {
     const long double low = fminl(result->low, fminl(a->low, b->low));
     const long double high = fmaxl(result->high, fmaxl(a->high, b->high));
     const bool beside_u64 = dtype == TNSR_U64 || a->high > INT64_MAX || b->high > INT64_MAX;
-    const tnsr_dtype lane = beside_u64                              ? TNSR_U64
-                            : low >= INT32_MIN && high <= INT32_MAX ? TNSR_I32
-                                                                    : TNSR_I64;
-    if (low < dtype_table[lane].min || high > dtype_table[lane].max)
-        *result = (struct interval){dtype_table[lane].min, dtype_table[lane].max};
-    return lane;
+    const tnsr_dtype compute_type = beside_u64                              ? TNSR_U64
+                                    : low >= INT32_MIN && high <= INT32_MAX ? TNSR_I32
+                                                                            : TNSR_I64;
+    if (low < dtype_table[compute_type].min || high > dtype_table[compute_type].max)
+        *result = (struct interval){dtype_table[compute_type].min, dtype_table[compute_type].max};
+    return compute_type;
 }

@@ -1,4 +1,4 @@
-/* The number rules: which dtype a result has, and which lane computes it. */
+/* The number rules: which dtype a result has, and which compute type computes it. */
 #ifndef TNSR_EXPR_TYPING_H
 #define TNSR_EXPR_TYPING_H
 
@@ -9,7 +9,7 @@ bool typing_promote(struct graph *graph, const struct node *a, const struct node
                     tnsr_dtype *dtype);
 /* The float dtype that they meet in. */
 tnsr_dtype typing_promote_to_float(const struct node *a, const struct node *b);
-tnsr_dtype typing_float_lane(const struct graph *graph, tnsr_dtype dtype, const struct node *a,
+tnsr_dtype typing_float_type(const struct graph *graph, tnsr_dtype dtype, const struct node *a,
                              const struct node *b);
 
 struct interval {
@@ -18,8 +18,8 @@ struct interval {
 
 /* Bounds on an integer op's result, before any wrapping. */
 struct interval typing_interval(enum op op, const struct node *a, const struct node *b);
-/* The narrowest lane that holds the operands and the result, whose bounds it then obeys. */
-tnsr_dtype typing_integer_lane(tnsr_dtype dtype, const struct node *a, const struct node *b,
+/* The narrowest compute type that holds the operands and the result, whose bounds it then obeys. */
+tnsr_dtype typing_integer_type(tnsr_dtype dtype, const struct node *a, const struct node *b,
                                struct interval *result);
 long double typing_magnitude(const struct node *node);
 

@@ -185,15 +185,15 @@ struct node *view_gather(struct graph *graph, struct node *table, struct node *l
     node->gathering = copy;
     node->literal = table->literal;
     node->floats_alone = table->floats_alone;
-    for (int i = 0; i < shape->rank && !dtype_is_complex(node->held); i++) {
-        const long double fill = scalar_get(node->held, copy->fill, 0);
+    for (int i = 0; i < shape->rank && !dtype_is_complex(node->stored_type); i++) {
+        const long double fill = scalar_get(node->stored_type, copy->fill, 0);
         node->low = copy->maps[i].edge == EDGE_FILL ? fminl(node->low, fill) : node->low;
         node->high = copy->maps[i].edge == EDGE_FILL ? fmaxl(node->high, fill) : node->high;
     }
     if (node_count(node) > 0 && node_count(table) > 0)
         return graph_finish(graph, node);
     struct node *empty = view_broadcast(
-        graph, graph_constant(graph, node->held, &(struct shape){0}, copy->fill), shape);
+        graph, graph_constant(graph, node->stored_type, &(struct shape){0}, copy->fill), shape);
     return axes_inherit(graph, node) ? axes_copy(graph_retype(graph, empty, node->dtype), node)
                                      : NULL;
 }
@@ -292,7 +292,7 @@ struct node *view_concat(struct graph *graph, int count, struct node *const *nod
     }
     struct node *joined = graph_node(graph, NODE_CONCAT, &shape, count, nodes);
     if (joined) {
-        node_set_type(joined, joined->held);
+        node_set_type(joined, joined->stored_type);
         joined->concat_axis = along;
     }
     return joined && axes_inherit(graph, joined) ? joined : NULL;
@@ -304,7 +304,7 @@ static struct node *pad_axis(struct graph *graph, struct node *node, int axis, i
         return node;
     struct shape missing = node_shape(node);
     missing.dims[axis] = extent - node->dims[axis];
-    struct node *parts[] = {node, view_zeros(graph, node->held, &missing)};
+    struct node *parts[] = {node, view_zeros(graph, node->stored_type, &missing)};
     return view_concat(graph, 2, parts, axis);
 }
 

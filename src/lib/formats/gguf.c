@@ -187,14 +187,14 @@ static tnsr_status gguf_open_store(struct container *container, const struct ten
                            store, error);
 }
 
-static tnsr_status gguf_dissect(struct container *container, const struct tensor_entry *entry,
-                                struct dissection *d, tnsr_error *error)
+static tnsr_status gguf_decompose(struct container *container, const struct tensor_entry *entry,
+                                  struct decomposition *d, tnsr_error *error)
 {
-    TRY(dissection_emit(d, entry->shape.dims,
-                        entry->shape.rank * (int64_t)sizeof *entry->shape.dims, error));
-    TRY(dissection_emit_range(d, &container->input->bytes, entry->location, entry->storage.bytes,
-                              error));
-    return dissection_end_stored(d, error);
+    TRY(decomposition_emit(d, entry->shape.dims,
+                           entry->shape.rank * (int64_t)sizeof *entry->shape.dims, error));
+    TRY(decomposition_emit_range(d, &container->input->bytes, entry->location, entry->storage.bytes,
+                                 error));
+    return decomposition_end_stored(d, error);
 }
 
 /* Its version follows, so that a table whose first column is named GGUF does not pass. */
@@ -218,4 +218,4 @@ const struct format format_gguf = {.name = "gguf",
                                    .probe = gguf_probe,
                                    .open = gguf_open,
                                    .open_store = gguf_open_store,
-                                   .dissect = gguf_dissect};
+                                   .decompose = gguf_decompose};

@@ -218,8 +218,8 @@ static tnsr_status netcdf_open_store(struct container *container, const struct t
 }
 
 /* Each character is a text, as it is in netCDF-4. */
-static tnsr_status netcdf_dissect(struct container *container, const struct tensor_entry *entry,
-                                  struct dissection *d, tnsr_error *error)
+static tnsr_status netcdf_decompose(struct container *container, const struct tensor_entry *entry,
+                                    struct decomposition *d, tnsr_error *error)
 {
     struct bytes *bytes = &container->input->bytes;
     const int64_t count = ELEMENT_COUNT(&entry->shape),
@@ -230,7 +230,7 @@ static tnsr_status netcdf_dissect(struct container *container, const struct tens
         &d->fields, d,
         &(struct field){.name = "", .kind = KIND_TEXT, .size = 1, .encode = encode_padded_text},
         error));
-    TRY(dissection_start(d, error));
+    TRY(decomposition_start(d, error));
     for (int64_t done = 0, size; done < count; done += size) {
         size = min64(run - done % run, sizeof piece);
         TRY(bytes->read(bytes,
@@ -238,7 +238,7 @@ static tnsr_status netcdf_dissect(struct container *container, const struct tens
                             (entry->storage.strides ? done / run * entry->storage.strides[0] : 0) +
                             done % run,
                         piece, size, error));
-        TRY(dissection_take(d, done, size, piece, 1, error));
+        TRY(decomposition_take(d, done, size, piece, 1, error));
     }
     return TNSR_OK;
 }
@@ -300,7 +300,7 @@ const struct format format_netcdf = {.name = "nc",
                                      .probe = netcdf_probe,
                                      .open = netcdf_open,
                                      .open_store = netcdf_open_store,
-                                     .dissect = netcdf_dissect,
+                                     .decompose = netcdf_decompose,
                                      .begin = h5_begin,
                                      .create_store = h5_create_store,
                                      .finish_store = h5_finish_store,

@@ -458,17 +458,17 @@ static tnsr_status onnx_open_store(struct container *container, const struct ten
     return flat_store_open(store, arena, layout, entry->dtype, SHAPE_OF(&entry->shape), error);
 }
 
-static tnsr_status onnx_dissect(struct container *container, const struct tensor_entry *entry,
-                                struct dissection *d, tnsr_error *error)
+static tnsr_status onnx_decompose(struct container *container, const struct tensor_entry *entry,
+                                  struct decomposition *d, tnsr_error *error)
 {
-    TRY(dissection_emit_range(d, &container->input->bytes, entry->location, entry->storage.bytes,
-                              error));
-    return dissection_end_stored(d, error);
+    TRY(decomposition_emit_range(d, &container->input->bytes, entry->location, entry->storage.bytes,
+                                 error));
+    return decomposition_end_stored(d, error);
 }
 
 #define ONNX_FORMAT                                                                         \
     .name = "onnx", .extensions = ".onnx .pb", .is_known_by_name = true, .open = onnx_open, \
-    .open_store = onnx_open_store, .dissect = onnx_dissect
+    .open_store = onnx_open_store, .decompose = onnx_decompose
 
 const struct format format_onnx = {
     .title = "an ONNX model", .is_container = true, .can.keeps_order = true, ONNX_FORMAT};

@@ -154,7 +154,7 @@ static tnsr_status png_find_indices(struct container *container, const char *nam
     if (!((const struct png_state *)container->state)->has_palette)
         return fail_data(error, "%s: it has no palette, and so no index", container->input->path);
     TRY(container_make_entry(container, name, entry, error));
-    (*entry)->part = name;
+    (*entry)->field = name;
     (*entry)->dtype = TNSR_U8;
     (*entry)->shape = (struct extents){2, container->entries[0]->shape.dims};
     return layout_parse("hw", &(*entry)->layout, error);
@@ -184,7 +184,7 @@ static tnsr_status png_open_store(struct container *container, const struct tens
     struct png_state *state;
     struct spool *spool;
     TRY(png_state_create(&state, arena, &container->input->bytes, false, error));
-    state->keeps_indices = entry->part != NULL;
+    state->keeps_indices = entry->field != NULL;
     TRY(read_header(state, error));
     TRY_ALLOC(state->row = calloc((size_t)state->row_bytes, 1), error);
     TRY(spool_create(&spool, arena, container->options->spool_memory, error));
@@ -209,7 +209,7 @@ const struct format format_png = {.name = "png",
                                   .find_loss = png_find_loss,
                                   .probe = png_probe,
                                   .open = png_open,
-                                  .find_part = png_find_indices,
+                                  .find_field = png_find_indices,
                                   .open_store = png_open_store,
                                   .begin = png_begin,
                                   .create_store = png_create_store,

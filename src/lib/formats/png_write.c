@@ -122,7 +122,7 @@ static void filter_best(int8_t *to, int8_t *trial, const uint8_t *row, const uin
 }
 
 static tnsr_status write_bands(struct store *store, const struct box *box, const void *from,
-                               const struct turn *turn, tnsr_error *error)
+                               const struct ticket *ticket, tnsr_error *error)
 {
     struct png_writer *w = (struct png_writer *)store;
     const int64_t bytes = w->state->row_bytes, rows = box->count[0],
@@ -137,8 +137,8 @@ static tnsr_status write_bands(struct store *store, const struct box *box, const
         packing_swap_bytes(store->dtype, to + 1, bytes / size);
     }
     const tnsr_status status =
-        w->deflating.bytes.write_in_turn(&w->deflating.bytes, box->start[0] * (bytes + 1), filtered,
-                                         rows * (bytes + 1), turn, error);
+        w->deflating.bytes.write_in_order(&w->deflating.bytes, box->start[0] * (bytes + 1),
+                                          filtered, rows * (bytes + 1), ticket, error);
     free(filtered);
     return status;
 }
@@ -160,7 +160,7 @@ tnsr_status png_create_store(struct writer *writer, int index, struct arena *are
          .dtype = entry->dtype,
          .shape = *SHAPE_OF(&entry->shape),
          .access = STORE_CHUNKED,
-         .pace = PACE_OF_FILE,
+         .cost = COST_OF_FILE,
          .chunk = w->band,
          .label = writer->file->path},
         .deflating = deflating_begin(spool, LEVEL, height * (row_bytes + 1), writer->file->path),

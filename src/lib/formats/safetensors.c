@@ -213,19 +213,19 @@ static tnsr_status safetensors_open_store(struct container *container,
         entry->dtype, SHAPE_OF(&entry->shape), error);
 }
 
-static tnsr_status safetensors_dissect(struct container *container,
-                                       const struct tensor_entry *entry, struct dissection *d,
-                                       tnsr_error *error)
+static tnsr_status safetensors_decompose(struct container *container,
+                                         const struct tensor_entry *entry, struct decomposition *d,
+                                         tnsr_error *error)
 {
     const struct pieces *pieces = container->state;
     const struct piece *piece = pieces->items;
     while (strcmp(piece->name, entry->name) != 0)
         piece++;
-    TRY(dissection_emit(d, piece->type, (int64_t)strlen(piece->type) + 1, error));
-    TRY(dissection_emit(d, entry->shape.dims,
-                        entry->shape.rank * (int64_t)sizeof *entry->shape.dims, error));
-    TRY(dissection_emit_range(d, &container->input->bytes, piece->offset, piece->bytes, error));
-    return dissection_end_stored(d, error);
+    TRY(decomposition_emit(d, piece->type, (int64_t)strlen(piece->type) + 1, error));
+    TRY(decomposition_emit(d, entry->shape.dims,
+                           entry->shape.rank * (int64_t)sizeof *entry->shape.dims, error));
+    TRY(decomposition_emit_range(d, &container->input->bytes, piece->offset, piece->bytes, error));
+    return decomposition_end_stored(d, error);
 }
 
 static tnsr_status add_piece(struct writer *writer, struct piece piece, tnsr_error *error)
@@ -440,7 +440,7 @@ const struct format format_safetensors = {.name = "safetensors",
                                           .seeks = true,
                                           .open = safetensors_open,
                                           .open_store = safetensors_open_store,
-                                          .dissect = safetensors_dissect,
+                                          .decompose = safetensors_decompose,
                                           .begin = safetensors_begin,
                                           .create_store = safetensors_create_store,
                                           .end = safetensors_end};

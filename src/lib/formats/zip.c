@@ -311,7 +311,7 @@ tnsr_status zip_member_open(struct zip_member **out, struct zip_archive *archive
     struct zip_member *member = *out = ARENA_NEW(arena, struct zip_member, 1);
     TRY_ALLOC(member, error);
     *member = (struct zip_member){
-        .bytes = {.read = member_read, .access = BYTES_FORWARD, .pace = PACE_OF_FILE},
+        .bytes = {.read = member_read, .access = BYTES_FORWARD, .cost = COST_OF_FILE},
         .archive = archive,
         .lock = PTHREAD_MUTEX_INITIALIZER};
     pthread_mutex_lock(&archive->lock);
@@ -362,10 +362,10 @@ static tnsr_status read_stored(struct bytes *bytes, int64_t offset, void *to, in
     return TNSR_OK;
 }
 
-static void foresee_stored(struct bytes *bytes, int64_t offset, int64_t count)
+static void prefetch_stored(struct bytes *bytes, int64_t offset, int64_t count)
 {
     const struct stored_member *s = (struct stored_member *)bytes;
-    bytes_foresee(s->member->archive->window.from, s->offset + offset, count);
+    bytes_prefetch(s->member->archive->window.from, s->offset + offset, count);
 }
 
 tnsr_status zip_member_bytes(struct zip_member *member, int64_t start, struct arena *arena,
@@ -380,9 +380,9 @@ tnsr_status zip_member_bytes(struct zip_member *member, int64_t start, struct ar
     char *head = arena_alloc(arena, start, 1);
     TRY_ALLOC(s && head, error);
     *s = (struct stored_member){{.read = read_stored,
-                                 .foresee = foresee_stored,
+                                 .prefetch = prefetch_stored,
                                  .access = BYTES_FILE,
-                                 .pace = member->archive->window.from->pace,
+                                 .cost = member->archive->window.from->cost,
                                  .label = member->bytes.label},
                                 member,
                                 offset,

@@ -23,7 +23,8 @@ static const struct node *small_source(const struct node *node)
         node->args[0]->args[1]->kind == NODE_CONSTANT)
         node = node->args[2];
     return node->kind == NODE_SOURCE && node->store && node->store->access != STORE_FORWARD &&
-                   node_count(node) > 0 && node_count(node) * dtype_size(node->held) <= SMALL_BYTES
+                   node_count(node) > 0 &&
+                   node_count(node) * dtype_size(node->stored_type) <= SMALL_BYTES
                ? node
                : NULL;
 }
@@ -32,11 +33,11 @@ static tnsr_status read_source(struct session *session, const struct node *sourc
 {
     const struct box whole = box_of_whole(source->rank, source->dims);
     TRY_ALLOC(*data = arena_alloc(session->graph.arena, node_count(source),
-                                  (size_t)dtype_size(source->held)),
+                                  (size_t)dtype_size(source->stored_type)),
               session->error);
-    TRY(store_wake(source->store, session->error));
+    TRY(store_acquire(source->store, session->error));
     const tnsr_status status = source->store->read(source->store, &whole, *data, session->error);
-    store_sleep(source->store);
+    store_release(source->store);
     return status;
 }
 
@@ -49,10 +50,12 @@ tnsr_status coordinate_values_agree(struct session *session, struct node *a, str
     uint8_t all = false;
     if (!(*agree = shape_equal(SHAPE_OF(a), SHAPE_OF(b))) || node_count(a) == 0)
         return TNSR_OK;
-    if (sources[0] && sources[1] && sources[0]->held == sources[1]->held && a->kind == b->kind) {
+    if (sources[0] && sources[1] && sources[0]->stored_type == sources[1]->stored_type &&
+        a->kind == b->kind) {
         for (int i = 0; i < 2; i++)
             TRY(read_source(session, sources[i], &data[i]));
-        if (memcmp(data[0], data[1], (size_t)(node_count(a) * dtype_size(sources[0]->held))) == 0)
+        if (memcmp(data[0], data[1],
+                   (size_t)(node_count(a) * dtype_size(sources[0]->stored_type))) == 0)
             return TNSR_OK;
     }
     const char *formula = roughly && dtype_is_float(a->dtype)
@@ -76,8 +79,9 @@ static tnsr_status load(struct session *session, struct node *node, double **val
     TRY(read_source(session, source, &data));
     const struct node *mark = source == node ? NULL : node->args[0]->args[1];
     for (int64_t i = 0; i < node_count(node); i++) {
-        const long double value = scalar_get(source->held, data, i);
-        (*values)[i] = mark && value == scalar_get(mark->held, mark->data, 0) ? NAN : (double)value;
+        const long double value = scalar_get(source->stored_type, data, i);
+        (*values)[i] =
+            mark && value == scalar_get(mark->stored_type, mark->data, 0) ? NAN : (double)value;
     }
     return TNSR_OK;
 }

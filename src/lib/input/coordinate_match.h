@@ -1,10 +1,10 @@
 /* Whether two coordinates are one grid, perhaps in another order, and how one of them runs. These
- * read values, so they are called within session_consult or from a series' own session. */
+ * read values, so they are called within session_evaluate_now or from a series' own session. */
 #ifndef TNSR_INPUT_COORDINATE_MATCH_H
 #define TNSR_INPUT_COORDINATE_MATCH_H
 
-#include "session/session.h"
 #include "expr/axes/axes.h"
+#include "session/session.h"
 
 struct coordinate_values {
     const struct tensor_entry *entry; /* for its units */

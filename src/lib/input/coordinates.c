@@ -42,10 +42,10 @@ struct values_of coordinates_of_entry(struct session *session, const struct sele
                                     .folder = selection->folder,
                                     .is_verbatim = true};
     if (plain && entry->is_text)
-        return (struct values_of){entry, texts_digest(session, (struct pick){plain, entry})};
+        return (struct values_of){entry, texts_digest(session, (struct tensor_ref){plain, entry})};
     return (struct values_of){
         entry, plain ? axes_rename(&session->graph,
-                                   source_node(session, (struct pick){plain, entry}), NULL)
+                                   source_node(session, (struct tensor_ref){plain, entry}), NULL)
                      : NULL};
 }
 
@@ -119,13 +119,14 @@ tnsr_status coordinates_compare(struct session *session, struct values_of a, str
                                 bool *are_equal)
 {
     struct comparison c = {coordinates_decoded(session, a), coordinates_decoded(session, b)};
-    TRY(session_consult(session, compare_nodes, &c));
+    TRY(session_evaluate_now(session, compare_nodes, &c));
     *are_equal = c.is_equal && !are_other_dates(a.entry, b.entry);
     return TNSR_OK;
 }
 
-tnsr_status coordinates_match_entries(struct session *session, struct pick first, struct pick later,
-                                      struct arena *arena, struct coordinate_match *match)
+tnsr_status coordinates_match_entries(struct session *session, struct tensor_ref first,
+                                      struct tensor_ref later, struct arena *arena,
+                                      struct coordinate_match *match)
 {
     const struct coordinate_values sides[] = {
         {first.entry,
@@ -199,7 +200,7 @@ tnsr_status coordinates_settle(struct session *session, struct scale *scale, con
         if (scale_entry(part)->is_text != scale_entry(scale)->is_text)
             return TNSR_OK;
         if (scale->kind == SCALE_SHARED && trial.index > 0) {
-            TRY(session_consult(session, try_shared_part, &trial));
+            TRY(session_evaluate_now(session, try_shared_part, &trial));
             if (!trial.fits)
                 return TNSR_OK;
             continue;
@@ -267,8 +268,8 @@ tnsr_status coordinates_match_axes(struct session *session, const struct axis *f
             : &(void *){0};
     TRY_ALLOC(known, session->error);
     if (!*known) {
-        TRY(session_consult(session, match_stretches,
-                            &(struct matching){{first, later}, &session->arena, match}));
+        TRY(session_evaluate_now(session, match_stretches,
+                                 &(struct matching){{first, later}, &session->arena, match}));
         TRY_ALLOC(*known = arena_copy(&session->arena, match, 1, sizeof *match), session->error);
     }
     *match = *(const struct coordinate_match *)*known;

@@ -35,12 +35,13 @@ struct values_of {
 struct values_of coordinates_of_entry(struct session *session, const struct selection *selection,
                                       const struct tensor_entry *entry);
 struct node *coordinates_decoded(struct session *session, struct values_of values);
-/* Whether they mean the same, whatever their shape. It reads them, even in a rehearsal. */
+/* Whether they mean the same, whatever their shape. It reads them, even in a dry run. */
 tnsr_status coordinates_compare(struct session *session, struct values_of a, struct values_of b,
                                 bool *are_equal);
 /* For two stored coordinates. The match's positions are put into the arena. */
-tnsr_status coordinates_match_entries(struct session *session, struct pick first, struct pick later,
-                                      struct arena *arena, struct coordinate_match *match);
+tnsr_status coordinates_match_entries(struct session *session, struct tensor_ref first,
+                                      struct tensor_ref later, struct arena *arena,
+                                      struct coordinate_match *match);
 /* The attribute by which numbers of the one cannot be put beside those of the other, or NULL. */
 const char *coordinates_unlike_units(const struct tensor_entry *a, const struct tensor_entry *b);
 

@@ -353,7 +353,8 @@ struct node *decoding_apply(struct graph *graph, const struct tensor_entry *entr
 
     const tnsr_dtype dtype = decoded_dtype(&d);
     struct node *x = graph_retype(
-        graph, cast_to_lane(graph, stored, typing_float_lane(graph, dtype, stored, stored)), dtype);
+        graph, cast_to_compute_type(graph, stored, typing_float_type(graph, dtype, stored, stored)),
+        dtype);
     if (x && dtype_is_integer(d.meant) && dtype_bits(d.meant) == 64) {
         struct node *is_exact = cast_is_exact(graph, stored, TNSR_F64);
         x = cast_provided(

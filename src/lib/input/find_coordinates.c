@@ -5,14 +5,14 @@
 #include "input/inputs.h"
 #include "session/name_filter.h"
 
-struct finding {
+struct search {
     struct session *session;
     struct selection *selection;
     struct arena arena;
-    struct table by_name; /* a name that is known to be absent has the finding itself */
+    struct table by_name; /* a name that is known to be absent has the result itself */
 };
 
-static tnsr_status find_entry(struct finding *f, const char *name, struct tensor_entry **entry)
+static tnsr_status find_entry(struct search *f, const char *name, struct tensor_entry **entry)
 {
     const struct selection *selection = f->selection;
     TRY_ALLOC(name, f->session->error);
@@ -24,7 +24,7 @@ static tnsr_status find_entry(struct finding *f, const char *name, struct tensor
         container_find(selection->file->container, name, (const struct tensor_entry **)place,
                        &(tnsr_error){0}) != TNSR_OK)
         *place = NULL;
-    if (!*place || (*place != f && chooser_drops(f->session->chooser, name, *place)))
+    if (!*place || (*place != f && name_filter_drops(f->session->name_filter, name, *place)))
         *place = f;
     *entry = *place == f ? NULL : *place;
     return TNSR_OK;
@@ -32,33 +32,33 @@ static tnsr_status find_entry(struct finding *f, const char *name, struct tensor
 
 /* In Zarr a coordinate grows first, and so may be longer than a tensor that is being appended to.
  */
-static bool suits(struct pick user, int axis, const struct tensor_entry *found)
+static bool suits(struct tensor_ref user, int axis, const struct tensor_entry *found)
 {
     const int64_t extent = user.entry->shape.dims[axis];
     const struct entry_axis *own = &user.entry->axes[axis];
     return entry_is_tensor(found) && found->shape.rank == 1 && !dtype_is_complex(found->dtype) &&
-           pick_file((struct pick){user.selection, found}) == pick_file(user) &&
-           (format_is_folder(pick_file(user)->format) ? found->shape.dims[0] >= extent
-                                                      : found->shape.dims[0] == extent) &&
+           tensor_ref_file((struct tensor_ref){user.selection, found}) == tensor_ref_file(user) &&
+           (format_is_folder(tensor_ref_file(user)->format) ? found->shape.dims[0] >= extent
+                                                            : found->shape.dims[0] == extent) &&
            (!found->axes || !found->axes->name || strcmp(found->axes->name, own->name) == 0 ||
             (own->dimension && !found->shares_dimensions));
 }
 
-static bool labels_suit(struct pick user, int axis, const struct tensor_entry *found)
+static bool labels_suit(struct tensor_ref user, int axis, const struct tensor_entry *found)
 {
     return found->is_text && !found->unsupported.is_fault && found != user.entry &&
            (found->shape.rank == 1 || (found->shape.rank == 2 && found->text_bytes == 1)) &&
            found->shape.dims[0] == user.entry->shape.dims[axis] &&
            entry_find_axis(found, user.entry->axes[axis].name) == 0 &&
-           pick_file((struct pick){user.selection, found}) == pick_file(user);
+           tensor_ref_file((struct tensor_ref){user.selection, found}) == tensor_ref_file(user);
 }
 
 /* It is the axis's scale, or the variable of its name in the nearest group that has one. */
-static tnsr_status find_coordinate(struct finding *f, struct tensor_entry *user, int axis)
+static tnsr_status find_coordinate(struct search *f, struct tensor_entry *user, int axis)
 {
-    const struct pick pick = {f->selection, user};
+    const struct tensor_ref tensor = {f->selection, user};
     const char *name = name_without_slash(user->name),
-               *own = name_without_slash(pick_own_entry(pick)->name);
+               *own = name_without_slash(tensor_ref_own_entry(tensor)->name);
     struct entry_axis *named = &user->axes[axis];
     struct tensor_entry *found = NULL;
     /* In a folder, the file's name comes before all of its own. */
@@ -70,15 +70,15 @@ static tnsr_status find_coordinate(struct finding *f, struct tensor_entry *user,
     for (int end = (int)strlen(name); !named->dimension && !found && end >= top; end--)
         if (end == top || name[end - 1] == '/')
             TRY(find_entry(f, arena_printf(&f->arena, "%.*s%s", end, name, named->name), &found));
-    named->coordinate = found && suits(pick, axis, found) ? found : NULL;
-    named->labels = found && labels_suit(pick, axis, found) ? found : NULL;
+    named->coordinate = found && suits(tensor, axis, found) ? found : NULL;
+    named->labels = found && labels_suit(tensor, axis, found) ? found : NULL;
     if (named->coordinate)
         found->is_coordinate = true;
     return TNSR_OK;
 }
 
 /* Marks what an entry names as its auxiliary coordinates, bounds or grid mapping. */
-static tnsr_status mark_companions(struct finding *f, const char *user,
+static tnsr_status mark_companions(struct search *f, const char *user,
                                    const struct attributes *attributes)
 {
     TRY_ALLOC(user, f->session->error);
@@ -99,7 +99,7 @@ static tnsr_status mark_companions(struct finding *f, const char *user,
     return TNSR_OK;
 }
 
-static tnsr_status mark_all_companions(struct finding *f)
+static tnsr_status mark_all_companions(struct search *f)
 {
     const struct selection *selection = f->selection;
     for (int i = 0; i < selection->count && selection->entries[i]->name; i++)
@@ -111,7 +111,7 @@ static tnsr_status mark_all_companions(struct finding *f)
     return TNSR_OK;
 }
 
-static tnsr_status find_all(struct finding *f)
+static tnsr_status find_all(struct search *f)
 {
     struct session *session = f->session;
     struct selection *selection = f->selection;
@@ -130,7 +130,8 @@ static tnsr_status find_all(struct finding *f)
                      : &(void *){0};
             TRY_ALLOC(place, session->error);
             *place = entry;
-            if (name && !selection->series && pick_own_entry((struct pick){selection, entry})->name)
+            if (name && !selection->series &&
+                tensor_ref_own_entry((struct tensor_ref){selection, entry})->name)
                 TRY(find_coordinate(f, entry, axis));
         }
     }
@@ -139,7 +140,7 @@ static tnsr_status find_all(struct finding *f)
 
 tnsr_status coordinates_find(struct session *session, struct selection *selection)
 {
-    struct finding f = {session, selection};
+    struct search f = {session, selection};
     bool has_names = false;
     selection->axis_names = (struct table){0};
     for (int i = 0; i < selection->count; i++)

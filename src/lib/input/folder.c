@@ -11,7 +11,7 @@
 
 enum { MAX_DEPTH = 64 };
 
-struct folder_part {
+struct folder_file {
     const char *name; /* within the folder */
     const char *stem; /* which comes before its tensors' names; NULL in a checkpoint */
     bool is_listed;
@@ -20,15 +20,15 @@ struct folder_part {
     int count, group_count;
 };
 
-static tnsr_status add_part(struct folder *folder, const char *name)
+static tnsr_status add_member(struct folder *folder, const char *name)
 {
     struct session *session = folder->session;
     if (folder->count == CONTAINER_MAX_ENTRIES)
         return fail_data(session->error, "%s: more files than the limit of %d", folder->path,
                          CONTAINER_MAX_ENTRIES);
-    TRY_ALLOC(ARENA_GROW(&session->arena, folder->parts, folder->count), session->error);
-    struct folder_part *part = &folder->parts[folder->count++];
-    *part = (struct folder_part){.name = name};
+    TRY_ALLOC(ARENA_GROW(&session->arena, folder->members, folder->count), session->error);
+    struct folder_file *member = &folder->members[folder->count++];
+    *member = (struct folder_file){.name = name};
     if (folder->checkpoint.folder)
         return TNSR_OK;
     const char *slash = strrchr(name, '/'), *dot = strrchr(slash ? slash : name, '.');
@@ -40,7 +40,7 @@ static tnsr_status add_part(struct folder *folder, const char *name)
     if (dot && !(named && format_is_folder(named)) && location_look(path, &status) &&
         status.kind == LOCATION_FOLDER)
         dot = NULL;
-    TRY_ALLOC(part->stem = dot ? arena_text(&session->arena, name, dot - name) : name,
+    TRY_ALLOC(member->stem = dot ? arena_text(&session->arena, name, dot - name) : name,
               session->error);
     return TNSR_OK;
 }
@@ -117,84 +117,84 @@ static tnsr_status find_format(const struct session *session, const char *path,
     return TNSR_OK;
 }
 
-static tnsr_status name_within(struct folder *folder, const struct folder_part *part,
+static tnsr_status name_within(struct folder *folder, const struct folder_file *member,
                                const char **name)
 {
     struct session *session = folder->session;
     const char *own = *name ? name_without_slash(*name) : "";
-    if (part->stem)
-        TRY_ALLOC(*name =
-                      *own ? arena_printf(&session->arena, "%s/%s", part->stem, own) : part->stem,
+    if (member->stem)
+        TRY_ALLOC(*name = *own ? arena_printf(&session->arena, "%s/%s", member->stem, own)
+                               : member->stem,
                   session->error);
     return TNSR_OK;
 }
 
-static tnsr_status take_entries(struct folder *folder, struct folder_part *part,
+static tnsr_status take_entries(struct folder *folder, struct folder_file *member,
                                 struct input_file *file)
 {
     struct session *session = folder->session;
     struct tensor_entry **entries;
-    TRY(container_select(file->container, NULL, &entries, &part->count, session->error));
-    if (!part->stem && !file->format->is_container)
+    TRY(container_select(file->container, NULL, &entries, &member->count, session->error));
+    if (!member->stem && !file->format->is_container)
         return fail_data(session->error, "%s: it is %s, and no part of a checkpoint", file->label,
                          file->format->title);
-    part->group_count = file->container->group_count;
-    part->groups = arena_copy(&session->arena, file->container->groups, part->group_count,
-                              sizeof *part->groups);
-    TRY_ALLOC(part->groups &&
-                  (part->entries = ARENA_NEW(&session->arena, struct folder_entry, part->count)),
+    member->group_count = file->container->group_count;
+    member->groups = arena_copy(&session->arena, file->container->groups, member->group_count,
+                                sizeof *member->groups);
+    TRY_ALLOC(member->groups && (member->entries = ARENA_NEW(&session->arena, struct folder_entry,
+                                                             member->count)),
               session->error);
-    for (int i = 0; i < part->group_count; i++)
-        TRY(name_within(folder, part, &part->groups[i].name));
-    for (int i = 0; i < part->count; i++) {
-        struct tensor_entry *entry = &part->entries[i].entry;
-        part->entries[i] = (struct folder_entry){*entries[i], entries[i], file};
-        TRY(name_within(folder, part, &entry->name));
+    for (int i = 0; i < member->group_count; i++)
+        TRY(name_within(folder, member, &member->groups[i].name));
+    for (int i = 0; i < member->count; i++) {
+        struct tensor_entry *entry = &member->entries[i].entry;
+        member->entries[i] = (struct folder_entry){*entries[i], entries[i], file};
+        TRY(name_within(folder, member, &entry->name));
         TRY_ALLOC(entry->aliases = arena_copy(&session->arena, (const void *)entry->aliases,
                                               entry->alias_count, sizeof *entry->aliases),
                   session->error);
         for (int k = 0; k < entry->alias_count; k++)
-            TRY(name_within(folder, part, &entry->aliases[k]));
-        if (folder->checkpoint.file_of.count &&
-            table_find(&folder->checkpoint.file_of, entry->name, strlen(entry->name)) != part->name)
+            TRY(name_within(folder, member, &entry->aliases[k]));
+        if (folder->checkpoint.file_of.count && table_find(&folder->checkpoint.file_of, entry->name,
+                                                           strlen(entry->name)) != member->name)
             return fail_data(session->error, "%s: it disagrees with %s, which has '%s'",
-                             folder->checkpoint.index, part->name, entry->name);
+                             folder->checkpoint.index, member->name, entry->name);
     }
     return TNSR_OK;
 }
 
-static const char *path_of_part(const struct folder *folder, const struct folder_part *part)
+static const char *path_of_member(const struct folder *folder, const struct folder_file *member)
 {
     return location_child(&folder->session->arena,
-                          part->stem ? folder->path : folder->checkpoint.folder, part->name);
+                          member->stem ? folder->path : folder->checkpoint.folder, member->name);
 }
 
-static tnsr_status list_part(struct folder *folder, struct folder_part *part)
+static tnsr_status list_member(struct folder *folder, struct folder_file *member)
 {
     struct session *session = folder->session;
-    const char *path = path_of_part(folder, part);
+    const char *path = path_of_member(folder, member);
     struct format_match match = {0};
     struct location_status found;
     struct arena scratch = {0};
     struct input_file *file;
     TRY_ALLOC(path, session->error);
-    part->is_listed = true;
-    if (!part->stem && location_look(path, &found) && found.kind != LOCATION_FILE)
+    member->is_listed = true;
+    if (!member->stem && location_look(path, &found) && found.kind != LOCATION_FILE)
         return fail_data(session->error, "%s: a checkpoint's part must be a file", path);
-    tnsr_status status = part->stem ? find_format(session, path, &scratch, &match) : TNSR_OK;
+    tnsr_status status = member->stem ? find_format(session, path, &scratch, &match) : TNSR_OK;
     arena_free(&scratch);
     TRY(status);
-    if (match.format || !part->stem)
+    if (match.format || !member->stem)
         status = input_file_open(&file, session, path, &folder->spec);
     /* A spreadsheet is a zip archive too, and no damaged .npz. */
     const bool is_other_kind = status != TNSR_OK && match.signature == SIGNATURE_SHARED &&
                                match.format != format_of_extension(path, strlen(path));
-    if (part->stem && (!match.format || is_other_kind)) {
-        TRY_ALLOC(names_add(&folder->left_out, &session->arena, part->name), session->error);
+    if (member->stem && (!match.format || is_other_kind)) {
+        TRY_ALLOC(names_add(&folder->left_out, &session->arena, member->name), session->error);
         return session->error->status = TNSR_OK;
     }
     TRY(status);
-    status = take_entries(folder, part, file);
+    status = take_entries(folder, member, file);
     input_file_release(file);
     return status;
 }
@@ -207,18 +207,19 @@ static bool leads_to(const char *group, const char *name)
                            (!name[length] || name[length] == '/' || group[length - 1] == '/'));
 }
 
-static bool may_hold(const struct folder *folder, const struct folder_part *part, const char *name)
+static bool may_hold(const struct folder *folder, const struct folder_file *member,
+                     const char *name)
 {
     const struct checkpoint *checkpoint = &folder->checkpoint;
     const char *file = table_find(&checkpoint->file_of, name, strlen(name));
-    if (part->stem)
-        return leads_to(part->stem, name) || leads_to(name, part->stem);
+    if (member->stem)
+        return leads_to(member->stem, name) || leads_to(name, member->stem);
     if (!checkpoint->index || !*name || file)
-        return !file || file == part->name;
+        return !file || file == member->name;
     for (const char *const *own = checkpoint->tensors.items;
          own < checkpoint->tensors.items + checkpoint->tensors.count; own++)
         if (leads_to(name, *own) &&
-            table_find(&checkpoint->file_of, *own, strlen(*own)) == part->name)
+            table_find(&checkpoint->file_of, *own, strlen(*own)) == member->name)
             return true;
     return false;
 }
@@ -248,32 +249,32 @@ static tnsr_status check_names(const struct folder *folder, struct container *co
     return TNSR_OK;
 }
 
-static tnsr_status add_listed(struct container *container, const struct folder_part *part,
+static tnsr_status add_listed(struct container *container, const struct folder_file *member,
                               const char *name, tnsr_error *error)
 {
-    for (struct folder_entry *own = part->entries; own < part->entries + part->count; own++) {
+    for (struct folder_entry *own = member->entries; own < member->entries + member->count; own++) {
         if (!leads_to(name, own->entry.name) && !entry_has_name(&own->entry, name))
             continue;
         TRY(container_check_count(container, container->count + 1, error));
         TRY_ALLOC(ARENA_GROW(container->arena, container->entries, container->count), error);
         container->entries[container->count++] = &own->entry;
     }
-    for (int i = 0; i < part->group_count; i++)
-        if (!part->stem || leads_to(name, part->groups[i].name))
-            TRY(container_add_group(container, part->groups[i], error));
+    for (int i = 0; i < member->group_count; i++)
+        if (!member->stem || leads_to(name, member->groups[i].name))
+            TRY(container_add_group(container, member->groups[i], error));
     return TNSR_OK;
 }
 
 /* The command's own output is no input, unless it is asked for by name. */
-static bool is_left_to_output(struct folder *folder, const struct folder_part *part,
+static bool is_left_to_output(struct folder *folder, const struct folder_file *member,
                               const char *name)
 {
     struct session *session = folder->session;
     struct location_status status;
-    if (!part->stem || !session->inputs->output_path || leads_to(part->stem, name) ||
+    if (!member->stem || !session->inputs->output_path || leads_to(member->stem, name) ||
         location_is_remote(folder->path))
         return false;
-    const char *path = path_of_part(folder, part);
+    const char *path = path_of_member(folder, member);
     if (!path || !location_look(path, &status) || !inputs_is_output(session, &status))
         return false;
     session->inputs->omits_output = folder->path;
@@ -308,16 +309,17 @@ static tnsr_status scan(struct container *container, const char *name, tnsr_erro
     name = name ? name_without_slash(name) : "";
     container->count = container->group_count = 0;
     for (int i = 0; location_is_remote(folder->path) && i < folder->count; i++)
-        if (!folder->parts[i].is_listed && may_hold(folder, &folder->parts[i], name))
-            location_foresee(path_of_part(folder, &folder->parts[i]), 0);
-    for (struct folder_part *part = folder->parts; part < folder->parts + folder->count; part++) {
-        if (!may_hold(folder, part, name))
+        if (!folder->members[i].is_listed && may_hold(folder, &folder->members[i], name))
+            location_prefetch(path_of_member(folder, &folder->members[i]), 0);
+    for (struct folder_file *member = folder->members; member < folder->members + folder->count;
+         member++) {
+        if (!may_hold(folder, member, name))
             continue;
-        if (is_left_to_output(folder, part, name))
+        if (is_left_to_output(folder, member, name))
             continue;
-        if (!part->is_listed)
-            TRY(list_part(folder, part));
-        TRY(add_listed(container, part, name, error));
+        if (!member->is_listed)
+            TRY(list_member(folder, member));
+        TRY(add_listed(container, member, name, error));
     }
     warn_of_left_out(folder);
     TRY(check_names(folder, container, name, error));
@@ -346,7 +348,7 @@ static const struct format format_folder = {.name = "folder",
                                             .can.holds_more = true,
                                             .scan = scan};
 
-static tnsr_status find_parts(struct folder *folder, const struct location_status *status)
+static tnsr_status find_members(struct folder *folder, const struct location_status *status)
 {
     struct session *session = folder->session;
     struct names names, files = {0};
@@ -365,7 +367,7 @@ static tnsr_status find_parts(struct folder *folder, const struct location_statu
     }
     files = folder->checkpoint.folder ? folder->checkpoint.files : files;
     for (int i = 0; i < files.count; i++)
-        TRY(add_part(folder, files.items[i]));
+        TRY(add_member(folder, files.items[i]));
     return TNSR_OK;
 }
 
@@ -387,7 +389,7 @@ tnsr_status folder_open(struct folder **out, struct input_file **file, struct se
     TRY_ALLOC(input && container && (*out = ARENA_NEW(arena, struct folder, 1)), session->error);
     **out =
         (struct folder){.session = session, .path = path, .spec = *spec, .checkpoint = checkpoint};
-    TRY(find_parts(*out, &status));
+    TRY(find_members(*out, &status));
     if ((*out)->checkpoint.folder)
         TRY(side_files_find_quantisation(&(*out)->checkpoint, session->error));
     *input = (struct input){.bytes.fd = -1, .path = path, .status = status};

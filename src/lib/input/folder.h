@@ -3,15 +3,15 @@
 #ifndef TNSR_INPUT_FOLDER_H
 #define TNSR_INPUT_FOLDER_H
 
-#include "input/input_file.h"
 #include "formats/checkpoint/checkpoint.h"
+#include "input/input_file.h"
 
 struct folder {
     struct session *session;
     const char *path;
     struct spec spec;
     struct checkpoint checkpoint; /* its `folder` is NULL unless this is one */
-    struct folder_part *parts;
+    struct folder_file *members;
     int count;
     struct names left_out; /* the files that are in no tensor format; of a checkpoint, that are no
                               side files either */

@@ -6,7 +6,7 @@
 #include "io/remote/remote.h"
 
 /* Most commands have no more files than this, and so open each just once. */
-enum { LINGERING_FILES = 16 };
+enum { PINNED_FILES = 16 };
 
 static tnsr_status fail_changed(const struct input_file *file, tnsr_error *error)
 {
@@ -80,7 +80,7 @@ tnsr_status input_file_hold_with(struct input_file *file, struct arena *arena, t
 tnsr_status input_file_keep_open(struct input_file *file, struct recent_files *recent,
                                  tnsr_error *error)
 {
-    if (file->lingers)
+    if (file->is_pinned)
         return TNSR_OK;
     TRY(input_file_hold(file, error));
     pthread_mutex_lock(&recent->lock);
@@ -167,8 +167,8 @@ tnsr_status input_file_open(struct input_file **out, struct session *session, co
     file->next = session->inputs->files;
     session->inputs->files = file;
     take_container(file, container);
-    file->lingers = file->is_stream || session->inputs->file_count++ < LINGERING_FILES;
-    file->holders += file->lingers;
+    file->is_pinned = file->is_stream || session->inputs->file_count++ < PINNED_FILES;
+    file->holders += file->is_pinned;
     if (file->is_stream) {
         file->next_stream = session->inputs->streams;
         session->inputs->streams = file;
@@ -176,7 +176,7 @@ tnsr_status input_file_open(struct input_file **out, struct session *session, co
     return TNSR_OK;
 }
 
-tnsr_status session_check_inputs(struct session *session)
+tnsr_status inputs_check(struct session *session)
 {
     for (struct input_file *file = session->inputs->files;
          file && !session->inputs->output_is_published; file = file->next) {
@@ -188,12 +188,12 @@ tnsr_status session_check_inputs(struct session *session)
                                    : TNSR_OK;
 }
 
-tnsr_status session_finish_inputs(struct session *session)
+tnsr_status inputs_finish(struct session *session)
 {
     for (const struct input_file *stream = session->inputs->streams; stream;
          stream = stream->next_stream)
         TRY(input_finish(stream->container->input, session->error));
     if (session->inputs->remote)
         TRY(remote_confirm(session->inputs->remote, session->error));
-    return session_check_inputs(session);
+    return inputs_check(session);
 }

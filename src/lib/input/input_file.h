@@ -14,7 +14,7 @@ struct input_file {
     struct growth growth;
     const struct read_options *reading;
     bool is_stream;  /* it can be read only once */
-    bool lingers;    /* the session holds it: it is a stream, or among the first few files */
+    bool is_pinned;  /* the session holds it: it is a stream, or among the first few files */
     bool may_change; /* it is growing, or this command updates it in place */
     bool has_changed;
     struct input_file *next, *next_stream;

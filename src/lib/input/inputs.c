@@ -40,14 +40,13 @@ tnsr_status inputs_begin(struct session *session)
 
     *recent = (struct recent_files){.lock = PTHREAD_MUTEX_INITIALIZER};
     inputs->recent = recent;
-    inputs->reading =
-        (struct read_options){.notifier = &session->notifier,
-                              .patience = {&session->notifier, lock_seconds(settings)},
-                              .follow_external = settings->follow_external,
-                              .compares_attributes = settings->compares_attributes,
-                              .zero_fill_is_missing = settings_decode_cf(settings),
-                              .spool_memory = session_memory(session) / 16,
-                              .threads = session->scope.options.threads};
+    inputs->reading = (struct read_options){.notifier = &session->notifier,
+                                            .timeout = {&session->notifier, lock_seconds(settings)},
+                                            .follow_external = settings->follow_external,
+                                            .compares_attributes = settings->compares_attributes,
+                                            .zero_fill_is_missing = settings_decode_cf(settings),
+                                            .spool_memory = session_memory(session) / 16,
+                                            .threads = session->scope.options.threads};
     session->inputs = inputs;
     session->graph.coordinates = &reader;
     return TNSR_OK;
@@ -70,7 +69,7 @@ tnsr_status inputs_register(struct session *session, const char **text)
                         session->error));
         session->scope.options.memory -= cache;
     }
-    TRY(remote_admit(inputs->remote, &ref, format_extension_is_known, session->error));
+    TRY(remote_register(inputs->remote, &ref, format_extension_is_known, session->error));
     *text = arena_printf(&session->arena, "%.*s%s", before, *text, ref);
     TRY_ALLOC(*text, session->error);
     return TNSR_OK;
@@ -79,7 +78,7 @@ tnsr_status inputs_register(struct session *session, const char **text)
 void inputs_prefetch(struct session *session)
 {
     if (session->inputs->remote)
-        remote_foresee(session->inputs->remote);
+        remote_prefetch(session->inputs->remote);
 }
 
 bool inputs_is_output(const struct session *session, const struct location_status *status)

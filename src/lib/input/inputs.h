@@ -61,9 +61,9 @@ void inputs_prefetch(struct session *session);
 bool inputs_is_output(const struct session *session, const struct location_status *status);
 
 /* Fails if a file has been written to since it was first opened. */
-tnsr_status session_check_inputs(struct session *session);
+tnsr_status inputs_check(struct session *session);
 /* Does that, and reads every pipe to its end, which may find it truncated. */
-tnsr_status session_finish_inputs(struct session *session);
+tnsr_status inputs_finish(struct session *session);
 
 /* A session for one thread, which can read the files that its parent has selected. It must stay
  * where it is, and its session's arena must be freed. */

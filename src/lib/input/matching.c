@@ -42,7 +42,7 @@ tnsr_status match_rename(struct session *session, struct arena *arena, const cha
                          const char **key)
 {
     const char *old = *key;
-    TRY(chooser_rename(session->chooser, arena, key, session->error));
+    TRY(name_filter_rename(session->name_filter, arena, key, session->error));
     if (*key != old)
         *name = arena_printf(arena, "%.*s%s", (int)(old - *name), *name, *key);
     TRY_ALLOC(*name, session->error);

@@ -36,11 +36,11 @@ static tnsr_status open_operand(struct session *session, struct operand *operand
 
     if (source_is_literal(operand->text))
         return TNSR_OK;
-    TRY(session_select_pattern(session, operand->text, &selection, &operand->pattern));
+    TRY(selection_open_pattern(session, operand->text, &selection, &operand->pattern));
     operand->is_paired = selection->is_whole;
     if (!operand->is_paired)
-        return selection_single(session, selection, &operand->pick);
-    operand->pick.selection = selection;
+        return selection_single(session, selection, &operand->tensor);
+    operand->tensor.selection = selection;
     *side = (struct match_side){selection, operand->pattern, .takes = counts};
     for (int i = 0; i < selection->count; i++)
         for (int k = 0; counts(selection->entries[i]) && k <= selection->entries[i]->alias_count;
@@ -61,10 +61,10 @@ static void note_fault(struct pairer *m, const struct operand *owner, const char
     if (m->fault_count++ >= MOST_LISTED)
         return;
     const char *wanted = lacker ? name_for(&scratch, lacker, key) : NULL;
-    text_append(line, sizeof *m->faults, "%s:%s ", owner->pick.selection->ref.file, name);
+    text_append(line, sizeof *m->faults, "%s:%s ", owner->tensor.selection->ref.file, name);
     if (wanted)
         text_append(line, sizeof *m->faults, "has no partner %s:%s",
-                    lacker->pick.selection->ref.file, wanted);
+                    lacker->tensor.selection->ref.file, wanted);
     else
         text_append(line, sizeof *m->faults, "matches no operand");
     arena_free(&scratch);
@@ -80,7 +80,7 @@ static tnsr_status find_partners(struct pairer *m, struct pair *pair, const stru
               m->session->error);
     for (int i = 0; i < p->operand_count; i++) {
         const struct operand *operand = &p->operands[i];
-        pair->entries[i] = row->items[i] ? row->items[i]->entry : operand->pick.entry;
+        pair->entries[i] = row->items[i] ? row->items[i]->entry : operand->tensor.entry;
         lacker = operand->is_paired && !pair->entries[i] && !lacker ? operand : lacker;
         found += operand->is_paired && pair->entries[i];
     }
@@ -89,8 +89,9 @@ static tnsr_status find_partners(struct pairer *m, struct pair *pair, const stru
         note_fault(m, p->lead, pair->name, lacker, row->key);
     for (int i = 0; i < p->operand_count && !lacker; i++)
         if (pair->entries[i] && !entry_is_tensor(pair->entries[i]))
-            return pick_refuse((struct pick){p->operands[i].pick.selection, pair->entries[i]},
-                               m->session->error);
+            return tensor_ref_refuse(
+                (struct tensor_ref){p->operands[i].tensor.selection, pair->entries[i]},
+                m->session->error);
     pair->entries = lacker ? NULL : pair->entries;
     return TNSR_OK;
 }
@@ -99,16 +100,16 @@ static tnsr_status pair_name(struct pairer *m, const struct match_item *item)
 {
     struct session *session = m->session;
     struct pairing *p = m->pairing;
-    const struct pick lead = {p->lead->pick.selection, item->entry};
+    const struct tensor_ref lead = {p->lead->tensor.selection, item->entry};
     const char *name = item->name;
     const bool fits = item->row || match_key_of(&m->sides[m->lead], name).text;
-    struct choice choice = {0};
+    struct name_match match = {0};
     TRY_ALLOC(ARENA_GROW(&session->arena, p->pairs, p->count), session->error);
     struct pair *pair = &p->pairs[p->count++];
     *pair = (struct pair){name, lead.entry};
-    walk_weigh(session, lead, name, &choice);
+    walk_match_name(session, lead, name, &match);
     /* Coordinates and their kin are no data: they go along with the results. */
-    if (!fits || !choice_takes(choice) || entry_is_descriptive(lead.entry) ||
+    if (!fits || !name_match_takes(match) || entry_is_descriptive(lead.entry) ||
         (lead.entry->is_text && entry_names_its_axis(lead.entry)))
         return TNSR_OK;
     if (!counts(lead.entry))
@@ -118,9 +119,9 @@ static tnsr_status pair_name(struct pairer *m, const struct match_item *item)
 
 static bool shares_file(const struct operand *a, const struct operand *b)
 {
-    return a->pick.selection && b->pick.selection &&
-           identity_equal(a->pick.selection->file->status.identity,
-                          b->pick.selection->file->status.identity);
+    return a->tensor.selection && b->tensor.selection &&
+           identity_equal(a->tensor.selection->file->status.identity,
+                          b->tensor.selection->file->status.identity);
 }
 
 /* Whether some operand accounts for a tensor of this one's file, which its pattern does not match.
@@ -143,24 +144,24 @@ static tnsr_status check_stray(struct pairer *m, int side, const struct match_it
 {
     struct session *session = m->session;
     const struct operand *lead = m->pairing->lead, *operand = &m->pairing->operands[side];
-    const struct pick pick = {operand->pick.selection, item->entry};
+    const struct tensor_ref tensor = {operand->tensor.selection, item->entry};
     const struct match_key key = match_key_of(&m->sides[side], item->name);
     const struct match_row *row =
         key.text ? table_find(&m->matching.by_key, key.text, key.length) : NULL;
-    struct choice own = {0}, as_lead = {.is_included = !key.text};
+    struct name_match own = {0}, as_lead = {.is_included = !key.text};
 
     if (entry_is_descriptive(item->entry) || (row && row->items[m->lead]) ||
         (!key.text && is_accounted_for(m, side, item->name)))
         return TNSR_OK;
     if (!counts(item->entry))
-        return key.text ? selection_skip(session, pick) : TNSR_OK;
-    walk_weigh(session, pick, item->name, &own);
+        return key.text ? selection_skip(session, tensor) : TNSR_OK;
+    walk_match_name(session, tensor, item->name, &own);
     if (row) {
         const char *wanted = name_for(arena, lead, row->key);
         TRY_ALLOC(wanted, session->error);
-        chooser_weigh(session->chooser, wanted, item->entry, &as_lead);
+        name_filter_match(session->name_filter, wanted, item->entry, &as_lead);
     }
-    if (!own.is_excluded && choice_takes(as_lead))
+    if (!own.is_excluded && name_match_takes(as_lead))
         note_fault(m, operand, item->name, row ? lead : NULL, row ? row->key : NULL);
     return TNSR_OK;
 }
@@ -175,7 +176,7 @@ static tnsr_status match(struct pairer *m, struct arena *scratch)
     for (int side = m->lead + 1; side < p->operand_count; side++)
         for (int i = 0; i < m->sides[side].count; i++)
             TRY(check_stray(m, side, &m->sides[side].items[i], scratch));
-    TRY(chooser_finish(m->session->chooser, &m->session->notifier, m->session->error));
+    TRY(name_filter_finish(m->session->name_filter, &m->session->notifier, m->session->error));
     if (m->fault_count == 0)
         return TNSR_OK;
     error_set(m->session->error, TNSR_ERROR_DATA, "--each: %d %s not pair up: %s", m->fault_count,

@@ -6,8 +6,8 @@
 
 struct operand {
     const char *text;
-    struct pick
-        pick; /* it has an entry if it is the same each time, and nothing if it is a literal */
+    struct tensor_ref
+        tensor; /* it has an entry if it is the same each time, and nothing if it is a literal */
     const char *pattern; /* its NAME, where that has {} in it */
     bool is_paired;
 };

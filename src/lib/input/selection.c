@@ -10,22 +10,22 @@
 #include "input/walk.h"
 #include "session/name_filter.h"
 
-const char *pick_label(struct pick pick, struct arena *arena)
+const char *tensor_ref_label(struct tensor_ref tensor, struct arena *arena)
 {
-    const char *file = pick.selection->file->label;
-    return pick.entry->name ? arena_printf(arena, "%s:%s", file, pick.entry->name) : file;
+    const char *file = tensor.selection->file->label;
+    return tensor.entry->name ? arena_printf(arena, "%s:%s", file, tensor.entry->name) : file;
 }
 
-tnsr_status pick_as_dtype(struct pick *pick, tnsr_dtype dtype, struct arena *arena,
-                          tnsr_error *error)
+tnsr_status tensor_ref_as_dtype(struct tensor_ref *tensor, tnsr_dtype dtype, struct arena *arena,
+                                tnsr_error *error)
 {
     struct folder_entry *copy = ARENA_NEW(arena, struct folder_entry, 1);
-    struct tensor_entry *own = arena_copy(arena, pick_own_entry(*pick), 1, sizeof *own);
+    struct tensor_entry *own = arena_copy(arena, tensor_ref_own_entry(*tensor), 1, sizeof *own);
     TRY_ALLOC(copy && own, error);
-    *copy = (struct folder_entry){*pick->entry, own, pick_file(*pick)};
+    *copy = (struct folder_entry){*tensor->entry, own, tensor_ref_file(*tensor)};
     copy->entry.dtype = own->dtype = dtype;
     copy->entry.unsupported.reason = own->unsupported.reason = NULL;
-    pick->entry = &copy->entry;
+    tensor->entry = &copy->entry;
     return TNSR_OK;
 }
 
@@ -53,17 +53,18 @@ static tnsr_status apply_spec(struct session *session, struct selection *selecti
     if (entry->opaque_bytes != dtype_size(spec.dtype))
         return fail_usage(error, "%s: its elements have %d bytes, but %s has %d", path,
                           entry->opaque_bytes, dtype_name(spec.dtype), dtype_size(spec.dtype));
-    struct pick pick = {selection, entry};
-    TRY(pick_as_dtype(&pick, spec.dtype, &session->arena, error));
-    selection->entries[0] = (struct tensor_entry *)pick.entry;
+    struct tensor_ref tensor = {selection, entry};
+    TRY(tensor_ref_as_dtype(&tensor, spec.dtype, &session->arena, error));
+    selection->entries[0] = (struct tensor_entry *)tensor.entry;
     return TNSR_OK;
 }
 
 static bool is_dropped(struct session *session, const struct selection *selection, const char *name,
                        const struct tensor_entry *entry)
 {
-    return name && (chooser_drops(session->chooser, name, entry) ||
-                    chooser_drops(session->chooser, walk_relative_name(selection, name), entry));
+    return name &&
+           (name_filter_drops(session->name_filter, name, entry) ||
+            name_filter_drops(session->name_filter, walk_relative_name(selection, name), entry));
 }
 
 tnsr_status selection_apply_drops(struct session *session, struct selection *selection)
@@ -88,7 +89,7 @@ tnsr_status selection_apply_drops(struct session *session, struct selection *sel
         const char *name = selection->groups[i].name,
                    *start = arena_printf(&session->arena, "%s/", name);
         TRY_ALLOC(start, session->error);
-        if (!*name_without_slash(name) || !chooser_drops(session->chooser, start, &group))
+        if (!*name_without_slash(name) || !name_filter_drops(session->name_filter, start, &group))
             groups[group_count++] = selection->groups[i];
     }
     selection->entries = entries;
@@ -103,7 +104,7 @@ static tnsr_status find_entries(struct session *session, struct selection *selec
 {
     struct container *container = selection->file->container;
     const bool takes_names = container->format->is_container ||
-                             (container->format->find_part && readings[count - 1].name);
+                             (container->format->find_field && readings[count - 1].name);
     if (readings[count - 1].name && !takes_names)
         return fail_usage(session->error, "%s: it is %s, whose one tensor has no name",
                           container->input->path, container->format->title);
@@ -157,7 +158,7 @@ static tnsr_status open_file(struct session *session, struct selection *selectio
     return folder ? TNSR_OK : input_file_open(&selection->file, session, path, spec);
 }
 
-tnsr_status session_select_in(struct session *session, const char *path, const struct spec *spec,
+tnsr_status selection_open_in(struct session *session, const char *path, const struct spec *spec,
                               struct selection **selection)
 {
     TRY_ALLOC(*selection = ARENA_NEW(&session->arena, struct selection, 1), session->error);
@@ -217,22 +218,22 @@ static tnsr_status select_text(struct session *session, const char *text, struct
     return find_entries(session, selection, readings, count);
 }
 
-tnsr_status session_select(struct session *session, const char *text, struct arena *holder,
+tnsr_status selection_open(struct session *session, const char *text, struct arena *holder,
                            struct selection **selection)
 {
     return select_text(session, text, holder, selection, NULL);
 }
 
-tnsr_status session_select_pattern(struct session *session, const char *text,
+tnsr_status selection_open_pattern(struct session *session, const char *text,
                                    struct selection **selection, const char **pattern)
 {
     return select_text(session, text, &session->arena, selection, pattern);
 }
 
-tnsr_status pick_refuse(struct pick pick, tnsr_error *error)
+tnsr_status tensor_ref_refuse(struct tensor_ref tensor, tnsr_error *error)
 {
-    const struct selection *selection = pick.selection;
-    const struct tensor_entry *entry = pick.entry;
+    const struct selection *selection = tensor.selection;
+    const struct tensor_entry *entry = tensor.entry;
     error_set(error, TNSR_ERROR_DATA, "%s%s%s: cannot be read as a tensor: %s",
               selection->file->label, entry->name ? ":" : "", entry->name ? entry->name : "",
               entry->unsupported.reason);
@@ -241,8 +242,8 @@ tnsr_status pick_refuse(struct pick pick, tnsr_error *error)
         examples[entry->opaque_bytes])
         error_hint(error, "say what the bytes are, as in FILE%s@%s", entry->name ? ":NAME" : "",
                    examples[entry->opaque_bytes]);
-    if (entry->parts && !entry->unsupported.hint)
-        names_hint(*entry->parts,
+    if (entry->fields && !entry->unsupported.hint)
+        names_hint(*entry->fields,
                    entry->name ? "name a field, as in FILE:NAME/FIELD: "
                                : "name a field, as in FILE:FIELD: ",
                    error);
@@ -252,7 +253,7 @@ tnsr_status pick_refuse(struct pick pick, tnsr_error *error)
 }
 
 tnsr_status selection_single(struct session *session, struct selection *selection,
-                             struct pick *pick)
+                             struct tensor_ref *tensor)
 {
     const char *path = selection->file->label;
     const struct tensor_entry *entry = selection->count == 1 ? selection->entries[0] : NULL;
@@ -274,18 +275,18 @@ tnsr_status selection_single(struct session *session, struct selection *selectio
         return status;
     }
     selection->only_name = entry->name;
-    *pick = (struct pick){selection, entry};
-    return !entry_is_tensor(entry) ? pick_refuse(*pick, session->error) : TNSR_OK;
+    *tensor = (struct tensor_ref){selection, entry};
+    return !entry_is_tensor(entry) ? tensor_ref_refuse(*tensor, session->error) : TNSR_OK;
 }
 
-tnsr_status selection_skip(struct session *session, struct pick pick)
+tnsr_status selection_skip(struct session *session, struct tensor_ref tensor)
 {
-    if (pick.entry->unsupported.is_fault || !pick.selection->is_whole)
-        return pick_refuse(pick, session->error);
-    if (!pick.entry->unsupported.holds_nothing)
-        notify(&session->notifier, "warning: %s:%s: skipped: %s%s", pick.selection->file->label,
-               pick.entry->name, pick.entry->unsupported.reason,
-               pick_file(pick)->format == session->inputs->keepable_format &&
+    if (tensor.entry->unsupported.is_fault || !tensor.selection->is_whole)
+        return tensor_ref_refuse(tensor, session->error);
+    if (!tensor.entry->unsupported.holds_nothing)
+        notify(&session->notifier, "warning: %s:%s: skipped: %s%s", tensor.selection->file->label,
+               tensor.entry->name, tensor.entry->unsupported.reason,
+               tensor_ref_file(tensor)->format == session->inputs->keepable_format &&
                        !session->settings->keep_rest
                    ? "; --keep-rest keeps it"
                    : "");
@@ -301,7 +302,7 @@ static bool begins_with_folder(const char *text, size_t name_length)
     return ref_folder_length(path) > name_length;
 }
 
-tnsr_status session_split_name(struct session *session, const char *text, const char **name,
+tnsr_status operand_split_name(struct session *session, const char *text, const char **name,
                                const char **operand)
 {
     const size_t length = ref_name_length(text);
@@ -320,13 +321,15 @@ tnsr_status session_split_name(struct session *session, const char *text, const 
     return TNSR_OK;
 }
 
-tnsr_status pick_dissect(struct session *session, struct pick pick, struct dissection *d)
+tnsr_status tensor_ref_decompose(struct session *session, struct tensor_ref tensor,
+                                 struct decomposition *d)
 {
     struct arena *arena = session->graph.arena;
-    struct input_file *file = pick_file(pick);
-    const char *label = pick_label(pick, arena);
+    struct input_file *file = tensor_ref_file(tensor);
+    const char *label = tensor_ref_label(tensor, arena);
     TRY_ALLOC(label, session->error);
     TRY(input_file_hold_with(file, arena, session->error));
-    TRY(dissection_open(d, arena, label, session_memory(session) / 16, session->error));
-    return file->format->dissect(file->container, pick_own_entry(pick), d, session->error);
+    TRY(decomposition_open(d, arena, label, session_memory(session) / 16, session->error));
+    return file->format->decompose(file->container, tensor_ref_own_entry(tensor), d,
+                                   session->error);
 }

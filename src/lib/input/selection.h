@@ -27,7 +27,7 @@ struct selection {
 };
 
 /* A tensor of an input. */
-struct pick {
+struct tensor_ref {
     struct selection *selection;
     const struct tensor_entry *entry;
     bool is_copy; /* without --cf, its stored values are taken, and their description with them */
@@ -40,67 +40,71 @@ struct folder_entry {
     struct input_file *file;
 };
 
-static inline struct input_file *pick_file(struct pick pick)
+static inline struct input_file *tensor_ref_file(struct tensor_ref tensor)
 {
-    return pick.selection->folder && pick.entry ? ((const struct folder_entry *)pick.entry)->file
-                                                : pick.selection->file;
+    return tensor.selection->folder && tensor.entry
+               ? ((const struct folder_entry *)tensor.entry)->file
+               : tensor.selection->file;
 }
 
 /* The entry as that file knows it. */
-static inline const struct tensor_entry *pick_own_entry(struct pick pick)
+static inline const struct tensor_entry *tensor_ref_own_entry(struct tensor_ref tensor)
 {
-    return pick.selection->folder ? ((const struct folder_entry *)pick.entry)->own : pick.entry;
+    return tensor.selection->folder ? ((const struct folder_entry *)tensor.entry)->own
+                                    : tensor.entry;
 }
 
 /* FILE:NAME */
-const char *pick_label(struct pick pick, struct arena *arena);
+const char *tensor_ref_label(struct tensor_ref tensor, struct arena *arena);
 /* Makes it a copy whose opaque bytes have that dtype. */
-tnsr_status pick_as_dtype(struct pick *pick, tnsr_dtype dtype, struct arena *arena,
-                          tnsr_error *error);
+tnsr_status tensor_ref_as_dtype(struct tensor_ref *tensor, tnsr_dtype dtype, struct arena *arena,
+                                tnsr_error *error);
 /* Fails, saying why the entry is unsupported. */
-tnsr_status pick_refuse(struct pick pick, tnsr_error *error);
+tnsr_status tensor_ref_refuse(struct tensor_ref tensor, tnsr_error *error);
 
 /* The file is held until `holder` ends. */
-tnsr_status session_select(struct session *session, const char *text, struct arena *holder,
+tnsr_status selection_open(struct session *session, const char *text, struct arena *holder,
                            struct selection **selection);
 /* The same, held for the session. But where NAME has {} in it, that is put into `*pattern`, and
  * the whole file is selected. */
-tnsr_status session_select_pattern(struct session *session, const char *text,
+tnsr_status selection_open_pattern(struct session *session, const char *text,
                                    struct selection **selection, const char **pattern);
 /* For one file of a series, which is opened for the session. Nothing is selected yet. */
-tnsr_status session_select_in(struct session *session, const char *path, const struct spec *spec,
+tnsr_status selection_open_in(struct session *session, const char *path, const struct spec *spec,
                               struct selection **selection);
 /* Takes out what --drop names, from a whole container or group. */
 tnsr_status selection_apply_drops(struct session *session, struct selection *selection);
 /* The tensor that the REF names, or the only one of its file, but for coordinates. */
 tnsr_status selection_single(struct session *session, struct selection *selection,
-                             struct pick *pick);
+                             struct tensor_ref *tensor);
 /* For an entry that is unsupported: warns that it is left out, or fails where it may not be. */
-tnsr_status selection_skip(struct session *session, struct pick pick);
+tnsr_status selection_skip(struct session *session, struct tensor_ref tensor);
 /* Splits NAME=OPERAND, unless the text is an existing path. `*name` is NULL where there is none. */
-tnsr_status session_split_name(struct session *session, const char *text, const char **name,
+tnsr_status operand_split_name(struct session *session, const char *text, const char **name,
                                const char **operand);
 
 /* source.c: an entry as a node, with the REF's slice applied, and decoded unless it is a copy. */
-struct node *source_node(struct session *session, struct pick pick);
+struct node *source_node(struct session *session, struct tensor_ref tensor);
 /* The same in its two steps. */
-struct node *source_stored(struct session *session, struct pick pick);
-struct node *source_decode(struct session *session, struct pick pick, struct node *stored);
-bool source_decodes(const struct session *session, struct pick pick);
+struct node *source_stored(struct session *session, struct tensor_ref tensor);
+struct node *source_decode(struct session *session, struct tensor_ref tensor, struct node *stored);
+bool source_decodes(const struct session *session, struct tensor_ref tensor);
 /* For an entry of any kind: the flat positions of the elements that the REF's slice takes. */
-struct node *source_positions(struct session *session, struct pick pick);
+struct node *source_positions(struct session *session, struct tensor_ref tensor);
 /* The same for every REF to one tensor. */
-uint64_t source_digest(struct pick pick);
+uint64_t source_digest(struct tensor_ref tensor);
 /* Takes apart an entry that is no tensor, in the scope's arena. */
-tnsr_status pick_dissect(struct session *session, struct pick pick, struct dissection *d);
+tnsr_status tensor_ref_decompose(struct session *session, struct tensor_ref tensor,
+                                 struct decomposition *d);
 /* Whether that node would be just the entry's store, which source_read_whole can then read. */
-bool source_is_as_stored(const struct session *session, struct pick pick);
-tnsr_status source_read_whole(struct session *session, struct pick pick, void *to);
+bool source_is_as_stored(const struct session *session, struct tensor_ref tensor);
+tnsr_status source_read_whole(struct session *session, struct tensor_ref tensor, void *to);
 /* The same for a REF that must name one tensor. Its file may be closed until it is read. `pick` may
  * be NULL. */
-struct node *source_of_ref(struct session *session, const char *text, struct pick *pick);
+struct node *source_of_ref(struct session *session, const char *text, struct tensor_ref *tensor);
 /* Its first step. */
-struct node *source_stored_of_ref(struct session *session, const char *text, struct pick *pick);
+struct node *source_stored_of_ref(struct session *session, const char *text,
+                                  struct tensor_ref *tensor);
 /* Whether it is a number or a list, and no file. */
 bool source_is_literal(const char *text);
 /* A REF, or else a number or a list. */

@@ -1,17 +1,17 @@
 /* Reads an entry's strings, and makes digests by which they can be compared. */
 #include "input/texts.h"
 
-tnsr_status texts_open(struct session *session, struct pick pick, struct dissection *d)
+tnsr_status texts_open(struct session *session, struct tensor_ref tensor, struct decomposition *d)
 {
-    TRY(pick_dissect(session, pick, d));
+    TRY(tensor_ref_decompose(session, tensor, d));
     if (d->is_stored_only || d->fields.count != 1 ||
-        !shape_equal(&d->shape, SHAPE_OF(&pick.entry->shape)))
+        !shape_equal(&d->shape, SHAPE_OF(&tensor.entry->shape)))
         return with_hint(fail_data(session->error, "%s: its strings cannot be read", d->label),
                          session->error, "leave it out with --drop");
     return TNSR_OK;
 }
 
-tnsr_status texts_read(struct session *session, const struct dissection *d, int64_t position,
+tnsr_status texts_read(struct session *session, const struct decomposition *d, int64_t position,
                        struct arena *arena, const char **text)
 {
     struct heap_span span;
@@ -26,11 +26,11 @@ tnsr_status texts_read(struct session *session, const struct dissection *d, int6
 }
 
 /* The digests have 52 bits, so that f64 holds them. */
-static tnsr_status digest_rows(struct session *session, struct pick pick, int64_t count,
+static tnsr_status digest_rows(struct session *session, struct tensor_ref tensor, int64_t count,
                                int64_t width, int64_t *digests)
 {
-    struct dissection d;
-    TRY(texts_open(session, pick, &d));
+    struct decomposition d;
+    TRY(texts_open(session, tensor, &d));
     for (int64_t i = 0; i < count; i++) {
         const char *text;
         struct arena scratch = {0};
@@ -48,13 +48,13 @@ static tnsr_status digest_rows(struct session *session, struct pick pick, int64_
     return TNSR_OK;
 }
 
-struct node *texts_digest(struct session *session, struct pick pick)
+struct node *texts_digest(struct session *session, struct tensor_ref tensor)
 {
-    struct shape shape = *SHAPE_OF(&pick.entry->shape);
+    struct shape shape = *SHAPE_OF(&tensor.entry->shape);
     const int64_t width =
-        pick.entry->text_bytes == 1 && shape.rank > 1 ? shape.dims[--shape.rank] : 1;
+        tensor.entry->text_bytes == 1 && shape.rank > 1 ? shape.dims[--shape.rank] : 1;
     int64_t *digests = graph_alloc(&session->graph, shape_count(&shape), sizeof *digests);
-    if (!digests || digest_rows(session, pick, shape_count(&shape), width, digests) != TNSR_OK)
+    if (!digests || digest_rows(session, tensor, shape_count(&shape), width, digests) != TNSR_OK)
         return NULL;
     return graph_constant(&session->graph, TNSR_I64, &shape, digests);
 }

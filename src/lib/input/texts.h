@@ -5,12 +5,12 @@
 #include "input/selection.h"
 
 /* Takes it apart, in the scope's arena, or fails where it is not just strings. */
-tnsr_status texts_open(struct session *session, struct pick pick, struct dissection *d);
-tnsr_status texts_read(struct session *session, const struct dissection *d, int64_t position,
+tnsr_status texts_open(struct session *session, struct tensor_ref tensor, struct decomposition *d);
+tnsr_status texts_read(struct session *session, const struct decomposition *d, int64_t position,
                        struct arena *arena, const char **text);
 
 /* A digest of each string, by which they are compared as numbers are. A row of netCDF's characters
  * is one string. */
-struct node *texts_digest(struct session *session, struct pick pick);
+struct node *texts_digest(struct session *session, struct tensor_ref tensor);
 
 #endif

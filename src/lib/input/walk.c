@@ -51,7 +51,7 @@ tnsr_status walk_rename(struct session *session, const struct selection *selecti
                         const char *prefix, const char **name)
 {
     *name = walk_relative_name(selection, *name);
-    TRY(chooser_rename(session->chooser, &session->arena, name, session->error));
+    TRY(name_filter_rename(session->name_filter, &session->arena, name, session->error));
     return put_below(session, prefix, name);
 }
 
@@ -63,40 +63,41 @@ tnsr_status walk_rename_group(struct session *session, const struct selection *s
         arena_printf(&session->arena, "%s/", *name = walk_group_name(selection, *name));
     TRY_ALLOC(start, session->error);
     if (**name)
-        TRY(chooser_rename(session->chooser, &session->arena, &start, session->error));
+        TRY(name_filter_rename(session->name_filter, &session->arena, &start, session->error));
     if (**name && (!*start || text_ends_with(start, "/")))
         TRY_ALLOC(*name = arena_text(&session->arena, start, max64((int64_t)strlen(start) - 1, 0)),
                   session->error);
     return put_below(session, prefix, name);
 }
 
-void walk_weigh(struct session *session, struct pick pick, const char *name, struct choice *choice)
+void walk_match_name(struct session *session, struct tensor_ref tensor, const char *name,
+                     struct name_match *match)
 {
-    chooser_weigh(session->chooser, name, pick.entry, choice);
-    if (pick.selection->ref.name)
-        chooser_weigh(session->chooser, walk_relative_name(pick.selection, name), pick.entry,
-                      choice);
+    name_filter_match(session->name_filter, name, tensor.entry, match);
+    if (tensor.selection->ref.name)
+        name_filter_match(session->name_filter, walk_relative_name(tensor.selection, name),
+                          tensor.entry, match);
 }
 
 /* An entry is one row, and is chosen by any of its own names. */
 static tnsr_status list_one_side(struct session *session, struct selection *selection,
                                  struct arena *arena, struct listing *listing)
 {
-    struct pick *picks = ARENA_NEW(arena, struct pick, selection->count);
+    struct tensor_ref *tensors = ARENA_NEW(arena, struct tensor_ref, selection->count);
     listing->items = ARENA_NEW(arena, struct listed, selection->count);
-    TRY_ALLOC(picks && listing->items, session->error);
+    TRY_ALLOC(tensors && listing->items, session->error);
 
     for (int i = 0; i < selection->count; i++) {
         const struct tensor_entry *entry = selection->entries[i];
         struct listed *item = &listing->items[listing->count++];
-        struct choice choice = {0};
-        picks[i] = (struct pick){selection, entry};
-        *item = (struct listed){{entry->name, &picks[i], true}, .place = i};
+        struct name_match match = {0};
+        tensors[i] = (struct tensor_ref){selection, entry};
+        *item = (struct listed){{entry->name, &tensors[i], true}, .place = i};
         if (!selection->is_whole)
             continue;
         for (int k = 0; k <= entry->alias_count; k++)
-            walk_weigh(session, picks[i], entry_name(entry, k), &choice);
-        item->row.is_chosen = choice_takes(choice);
+            walk_match_name(session, tensors[i], entry_name(entry, k), &match);
+        item->row.is_chosen = name_match_takes(match);
         item->key = walk_relative_name(selection, entry->name);
         TRY(match_rename(session, arena, &item->row.name, &item->key));
     }
@@ -120,25 +121,26 @@ static tnsr_status list_matches(struct session *session, const struct walk *walk
     for (int i = 0; i < count; i++)
         sides[i] = (struct match_side){walk->sides[i], .renames = i == 0, .takes = holds_something};
     TRY(match_sides(session, sides, count, arena, &matching));
-    struct pick *picks = ARENA_NEW(arena, struct pick, (int64_t)matching.count * count);
+    struct tensor_ref *tensors =
+        ARENA_NEW(arena, struct tensor_ref, (int64_t)matching.count * count);
     listing->items = ARENA_NEW(arena, struct listed, matching.count);
-    TRY_ALLOC(picks && listing->items, session->error);
+    TRY_ALLOC(tensors && listing->items, session->error);
 
-    for (; listing->count < matching.count; listing->count++, picks += count) {
+    for (; listing->count < matching.count; listing->count++, tensors += count) {
         const struct match_row *row = matching.rows[listing->count];
         const struct match_item *last = row->items[count - 1];
-        struct choice choice = {0};
+        struct name_match match = {0};
         const char *name = NULL;
         for (int i = 0; i < count; i++) {
             const struct match_item *item = row->items[i];
-            picks[i] = (struct pick){walk->sides[i], item ? item->entry : NULL};
+            tensors[i] = (struct tensor_ref){walk->sides[i], item ? item->entry : NULL};
             if (!item)
                 continue;
-            walk_weigh(session, picks[i], item->name, &choice);
+            walk_match_name(session, tensors[i], item->name, &match);
             name = name ? name : item->name;
         }
         listing->items[listing->count] = (struct listed){
-            {name, picks, choice_takes(choice)}, row->key, last ? last->place : INT_MAX};
+            {name, tensors, name_match_takes(match)}, row->key, last ? last->place : INT_MAX};
     }
     return TNSR_OK;
 }
@@ -180,7 +182,7 @@ static tnsr_status refuse_repeats(struct session *session, const struct walk *wa
 
     TRY_ALLOC(names, session->error);
     for (const struct listed *item = listing->items; item < listing->items + listing->count; item++)
-        if (item->row.picks[0].entry && item->key && item->row.is_chosen)
+        if (item->row.tensors[0].entry && item->key && item->row.is_chosen)
             names[count++] = item->key;
     const char *repeat = names_find_repeat(names, count);
     if (!repeat)
@@ -206,7 +208,7 @@ static tnsr_status walk_in(struct session *session, const struct walk *walk, str
     if (session->settings->renames.count)
         TRY(refuse_repeats(session, walk, &listing, arena));
     if (walk->is_last)
-        TRY(chooser_finish(session->chooser, &session->notifier, session->error));
+        TRY(name_filter_finish(session->name_filter, &session->notifier, session->error));
     sort_rows(walk, &listing);
 
     for (int i = 0; i < listing.count; i++) {

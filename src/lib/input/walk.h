@@ -7,9 +7,9 @@
 
 /* The entries that go together, one from each side. */
 struct row {
-    const char *name;         /* as the first side that has it spells it, after --rename */
-    const struct pick *picks; /* `entry` is NULL on a side that lacks it */
-    bool is_chosen;           /* by --include and --exclude */
+    const char *name;                 /* as the first side that has it spells it, after --rename */
+    const struct tensor_ref *tensors; /* `entry` is NULL on a side that lacks it */
+    bool is_chosen;                   /* by --include and --exclude */
 };
 
 struct walk {
@@ -40,6 +40,7 @@ tnsr_status walk_rename(struct session *session, const struct selection *selecti
 tnsr_status walk_rename_group(struct session *session, const struct selection *selection,
                               const char *prefix, const char **name);
 /* Adds what the patterns say of an entry by one of its names, in full or below the group. */
-void walk_weigh(struct session *session, struct pick pick, const char *name, struct choice *choice);
+void walk_match_name(struct session *session, struct tensor_ref tensor, const char *name,
+                     struct name_match *match);
 
 #endif

@@ -70,7 +70,7 @@ static tnsr_status standard_open(const char *path, struct arena *arena, struct b
 }
 
 static tnsr_status standard_create(struct outfile **file, struct arena *arena, const char *path,
-                                   const struct patience *lock, tnsr_error *error)
+                                   const struct lock_timeout *lock, tnsr_error *error)
 {
     (void)lock;
     TRY_ALLOC(*file = ARENA_NEW(arena, struct outfile, 1), error);

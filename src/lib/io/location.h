@@ -31,10 +31,10 @@ struct location {
                         tnsr_error *);
     /* Where opening takes long, this starts it, with that many of the first bytes or, if the count
      * is negative, of the last. It is 0 unless the file is one of a store's many chunks. */
-    void (*foresee)(const char *path, int64_t count);
+    void (*prefetch)(const char *path, int64_t count);
     /* With `lock`, writers of one path wait for each other. NULL for URLs, as no output is one. */
     tnsr_status (*create)(struct outfile **, struct arena *, const char *path,
-                          const struct patience *lock, tnsr_error *);
+                          const struct lock_timeout *lock, tnsr_error *);
     /* As outfile_publish; NULL where bytes appear as they are written. */
     tnsr_status (*publish)(struct outfile *, bool sync, bool *collided, tnsr_error *);
     /* The names in a folder, in no order. NULL where there are no folders. */
@@ -51,13 +51,13 @@ static inline bool location_look(const char *path, struct location_status *statu
 
 static inline bool location_is_remote(const char *path)
 {
-    return location_of(path)->foresee != NULL;
+    return location_of(path)->prefetch != NULL;
 }
 
-static inline void location_foresee(const char *path, int64_t count)
+static inline void location_prefetch(const char *path, int64_t count)
 {
     if (path && location_is_remote(path))
-        location_of(path)->foresee(path, count);
+        location_of(path)->prefetch(path, count);
 }
 
 /* After a look has failed: whether nothing is there, not even a link that leads nowhere. */

@@ -25,12 +25,12 @@ static const char *file_stem(struct arena *arena, const char *path)
 static tnsr_status add_member(struct session *session, const struct row *row, void *context)
 {
     struct conversion *c = context;
-    const struct pick input = row->picks[0];
+    const struct tensor_ref input = row->tensors[0];
     /* A slice cuts strings as it does their neighbours. */
     if (row->is_chosen && !(c->rest && !entry_is_tensor(input.entry) &&
                             !(input.entry->is_text && input.selection->ref.slice)))
-        return gather_member(session, &c->results, input, c->name);
-    return gather_rest(session, &c->results, (struct pick){c->rest, input.entry}, c->name);
+        return collect_member(session, &c->results, input, c->name);
+    return collect_rest(session, &c->results, (struct tensor_ref){c->rest, input.entry}, c->name);
 }
 
 static bool has_several_tensors(const struct selection *selection)
@@ -47,10 +47,10 @@ static bool takes_others(struct session *session, const struct conversion *c,
 {
     int count = 0;
     for (int i = 0; (c->name || c->names_output) && i < selection->count; i++) {
-        struct choice choice = {0};
-        walk_weigh(session, (struct pick){selection, selection->entries[i]},
-                   selection->entries[i]->name, &choice);
-        count += entry_is_tensor(selection->entries[i]) && choice_takes(choice);
+        struct name_match match = {0};
+        walk_match_name(session, (struct tensor_ref){selection, selection->entries[i]},
+                        selection->entries[i]->name, &match);
+        count += entry_is_tensor(selection->entries[i]) && name_match_takes(match);
     }
     return c->into_container && count != 1;
 }
@@ -62,9 +62,9 @@ static tnsr_status add_container(struct session *session, struct conversion *c,
     const int before = results->count;
     c->rest = NULL;
     if (session->settings->keep_rest && !c->has_container)
-        TRY(gather_open_rest(session, results, selection, &c->rest));
+        TRY(collect_open_rest(session, results, selection, &c->rest));
     else if (takes_others(session, c, selection))
-        TRY(gather_take_over(session, results, selection));
+        TRY(collect_take_over(session, results, selection));
     else
         results->keeps_others = false;
     c->has_container = true;
@@ -82,22 +82,22 @@ static tnsr_status add_container(struct session *session, struct conversion *c,
         results->items[before]->entry.alias_count = 0;
         return TNSR_OK;
     }
-    return gather_groups(session, results, selection, c->name);
+    return collect_groups(session, results, selection, c->name);
 }
 
 static tnsr_status add_input(struct session *session, void *context)
 {
     struct conversion *c = context;
     struct selection *selection;
-    struct pick input;
-    TRY(session_select(session, c->ref, session->graph.arena, &selection));
+    struct tensor_ref input;
+    TRY(selection_open(session, c->ref, session->graph.arena, &selection));
     const bool chooses = session->settings->includes.count || session->settings->excludes.count;
     if (selection->is_whole &&
         (c->into_container || chooses || (c->into_text && has_several_tensors(selection))))
         return add_container(session, c, selection);
     TRY(selection_single(session, selection, &input));
-    TRY(gather_input(session, &c->results, input, false));
-    TRY(gather_groups(session, &c->results, selection, NULL));
+    TRY(collect_input(session, &c->results, input, false));
+    TRY(collect_groups(session, &c->results, selection, NULL));
     struct tensor_entry *entry = &c->results.items[c->results.count - 1]->entry;
     if (!selection->ref.name && !c->has_several_inputs) {
         TRY(target_follow_container(session, selection->file->format));
@@ -110,14 +110,14 @@ static tnsr_status add_input(struct session *session, void *context)
     if (!entry->name || c->name)
         return TNSR_OK;
     entry->name = name_without_slash(entry->name);
-    return chooser_rename(session->chooser, &session->arena, &entry->name, session->error);
+    return name_filter_rename(session->name_filter, &session->arena, &entry->name, session->error);
 }
 
 static tnsr_status add_tensor(struct session *session, struct conversion *c,
                               const tnsr_tensor *tensor)
 {
     struct result *result;
-    TRY(gather_result(session, &c->results, &result));
+    TRY(collect_result(session, &c->results, &result));
     TRY(result_of_tensor(session, tensor, result));
     if (c->name) {
         result->entry.name = c->name;
@@ -125,7 +125,7 @@ static tnsr_status add_tensor(struct session *session, struct conversion *c,
     }
     if (!result->entry.name && c->has_several_inputs)
         return fail_usage(session->error, "a tensor that is saved with others needs a name");
-    return gather_describe(session, result, result->node, c->has_several_inputs);
+    return collect_describe(session, result, result->node, c->has_several_inputs);
 }
 
 tnsr_status conversion_save(struct session *session, const tnsr_operand *inputs, int count)
@@ -139,7 +139,7 @@ tnsr_status conversion_save(struct session *session, const tnsr_operand *inputs,
             (session->reporter.show && !session->settings->output && !session->settings->to),
         .names_output = target->ref.name && !text_ends_with(target->ref.name, "/"),
         .has_several_inputs = count > 1};
-    gather_prepare(session);
+    collect_prepare(session);
     for (const tnsr_operand *input = inputs; input < inputs + count; input++) {
         c.name = input->name;
         c.ref = input->ref;
@@ -147,7 +147,7 @@ tnsr_status conversion_save(struct session *session, const tnsr_operand *inputs,
                           : session_describe(session, add_input, &c));
     }
 
-    TRY(chooser_finish(session->chooser, &session->notifier, session->error));
+    TRY(name_filter_finish(session->name_filter, &session->notifier, session->error));
     if (c.results.count == 0)
         return fail_usage(session->error, "convert: --include and --exclude leave no tensor");
     return save_results(session, &c.results);

@@ -34,8 +34,8 @@ struct each {
     char floated[600];
 };
 
-struct row_work {
-    struct work work;
+struct row_builder {
+    struct builder builder;
     const struct each *each;
     const struct pair *pair;
     int unchanged; /* the result that is the lead's integers as they are, or -1 */
@@ -52,8 +52,8 @@ static tnsr_status apply_to_pair(struct session *session, const struct each *eac
         if (each->piped[i])
             nodes[i] = each->piped[i];
         else if (pair->entries[i])
-            nodes[i] = source_node(session,
-                                   (struct pick){p->operands[i].pick.selection, pair->entries[i]});
+            nodes[i] = source_node(
+                session, (struct tensor_ref){p->operands[i].tensor.selection, pair->entries[i]});
         else
             nodes[i] = source_of_operand(session, p->operands[i].text);
         TRY_NODE(session, nodes[i]);
@@ -69,14 +69,15 @@ static tnsr_status apply_to_pair(struct session *session, const struct each *eac
 static struct node *of_one_model(struct session *session, const struct operand *operand,
                                  struct node *node)
 {
-    return operand->pick.selection->series && node->rank > 0
+    return operand->tensor.selection->series && node->rank > 0
                ? view_slice(&session->graph, node, &(struct slice_item){SLICE_INDEX}, 1)
                : node;
 }
 
-static tnsr_status build_row(struct session *session, const struct work *work, struct node **nodes)
+static tnsr_status build_row(struct session *session, const struct builder *builder,
+                             struct node **nodes)
 {
-    const struct row_work *row = (const struct row_work *)work;
+    const struct row_builder *row = (const struct row_builder *)builder;
     struct bindings outcome;
     struct node *lead;
     TRY(apply_to_pair(session, row->each, row->pair, &lead, &outcome));
@@ -105,7 +106,7 @@ static struct given_dtype inherited_dtype(const struct binding *item, const stru
 static tnsr_status name_result(struct session *session, const struct each *each, const char *key,
                                const char **name)
 {
-    const char *own = walk_relative_name(each->pairing.lead->pick.selection, each->present->name);
+    const char *own = walk_relative_name(each->pairing.lead->tensor.selection, each->present->name);
     if (!key)
         *name = own;
     else if (strstr(key, "{}"))
@@ -113,36 +114,36 @@ static tnsr_status name_result(struct session *session, const struct each *each,
     else
         *name = arena_printf(&session->arena, "%s.%s", own, key);
     TRY_ALLOC(*name, session->error);
-    return chooser_rename(session->chooser, &session->arena, name, session->error);
+    return name_filter_rename(session->name_filter, &session->arena, name, session->error);
 }
 
-static tnsr_status add_result(struct session *session, struct each *each, const struct work *work,
-                              const struct binding *item, const struct node *lead)
+static tnsr_status add_result(struct session *session, struct each *each,
+                              const struct builder *builder, const struct binding *item,
+                              const struct node *lead)
 {
-    const struct pick input = {each->pairing.lead->pick.selection, each->present->lead};
-    const bool is_successor = replaces_lead(item, lead);
+    const struct tensor_ref input = {each->pairing.lead->tensor.selection, each->present->lead};
+    const bool replaces = replaces_lead(item, lead);
     struct result *result;
-    TRY(gather_result(session, &each->results, &result));
-    if (is_successor) {
+    TRY(collect_result(session, &each->results, &result));
+    if (replaces) {
         TRY(source_describe(session, input, lead, &result->entry));
         result->entry.attributes.count = 0;
         result->entry.decoding.default_fill = result->entry.storage.absent_value = NULL;
         result->entry.decoding.is_prefilled = false;
         result->input = input;
     }
-    result->work = work;
+    result->builder = builder;
     result->is_cast = item->node->is_cast;
     result->dtype = inherited_dtype(item, lead);
     TRY(name_result(session, each, item->name, &result->entry.name));
-    if (gather_describe(session, result, item->node, true) != TNSR_OK) {
+    if (collect_describe(session, result, item->node, true) != TNSR_OK) {
         error_prefix(session->error, each->present->name);
         return session_failure(session);
     }
-    TRY((is_successor && each->rest ? successor_take_attributes
-                                    : successor_take_companions)(session, result, input));
-    if (is_successor)
-        gather_origin(&each->results, result, input);
-    if (is_successor && dtype_is_integer(lead->dtype) && dtype_is_float(result->entry.dtype) &&
+    TRY((replaces && each->rest ? inherit_attributes : inherit_companions)(session, result, input));
+    if (replaces)
+        collect_origin(&each->results, result, input);
+    if (replaces && dtype_is_integer(lead->dtype) && dtype_is_float(result->entry.dtype) &&
         each->floated_count++ <= MOST_NAMED)
         text_append(each->floated, sizeof each->floated, "%s%s",
                     each->floated_count > 1 ? ", " : "",
@@ -167,8 +168,8 @@ static bool floats_integers(struct session *session, const struct each *each,
                             const struct binding *item, struct node *lead)
 {
     const struct pairing *p = &each->pairing;
-    const struct pick pick = {p->lead->pick.selection, each->present->lead};
-    bool does = each->has_floats && weights_go_to_model(session, pick) &&
+    const struct tensor_ref tensor = {p->lead->tensor.selection, each->present->lead};
+    bool does = each->has_floats && weights_go_to_model(session, tensor) &&
                 dtype_is_float(item->node->dtype) && !item->node->is_cast;
     for (int i = 0; i < p->operand_count; i++)
         does &= !each->present->entries[i] || dtype_is_integer(each->present->entries[i]->dtype);
@@ -186,8 +187,8 @@ static tnsr_status check_integers(struct session *session, void *context)
     for (int i = 0; i < p->operand_count && agree; i++) {
         if (!p->operands[i].is_paired)
             continue;
-        struct node *all = source_node(session, (struct pick){p->operands[i].pick.selection,
-                                                              each->present->entries[i]}),
+        struct node *all = source_node(session, (struct tensor_ref){p->operands[i].tensor.selection,
+                                                                    each->present->entries[i]}),
                     *one;
         TRY_NODE(session, all && (one = of_one_model(session, &p->operands[i], all)));
         models += one == all ? 1 : all->dims[0];
@@ -211,20 +212,20 @@ static tnsr_status describe_row(struct session *session, void *context)
 {
     struct each *each = context;
     const struct pair *pair = each->present;
-    struct row_work *row = ARENA_NEW(&session->arena, struct row_work, 1);
+    struct row_builder *row = ARENA_NEW(&session->arena, struct row_builder, 1);
     struct bindings outcome;
     struct node *lead;
     TRY_ALLOC(row, session->error);
     TRY(apply_to_pair(session, each, pair, &lead, &outcome));
-    *row = (struct row_work){{build_row, outcome.count}, each, pair, -1};
-    row->work.input_bytes = input_bytes(each, pair);
+    *row = (struct row_builder){{build_row, outcome.count}, each, pair, -1};
+    row->builder.input_bytes = input_bytes(each, pair);
     for (int i = 0; i < outcome.count; i++) {
         if (floats_integers(session, each, &outcome.items[i], lead)) {
-            TRY(session_consult(session, check_integers, each));
+            TRY(session_evaluate_now(session, check_integers, each));
             TRY_NODE(session, outcome.items[row->unchanged = i].node =
                                   of_one_model(session, each->pairing.lead, lead));
         }
-        TRY(add_result(session, each, &row->work, &outcome.items[i], lead));
+        TRY(add_result(session, each, &row->builder, &outcome.items[i], lead));
     }
     return TNSR_OK;
 }
@@ -241,7 +242,8 @@ static tnsr_status describe_rest(struct session *session, void *context)
     for (int i = 0; i <= pair->lead->alias_count; i++)
         is_split |= first[i].entries != NULL;
     if (is_split || pair == first)
-        TRY(gather_rest(session, &each->results, (struct pick){each->rest, pair->lead}, NULL));
+        TRY(collect_rest(session, &each->results, (struct tensor_ref){each->rest, pair->lead},
+                         NULL));
     if (!is_split || each->results.count == before)
         return TNSR_OK;
     each->results.items[before]->entry.alias_count = 0;
@@ -263,9 +265,9 @@ static tnsr_status describe_present(struct session *session, struct each *each)
 static tnsr_status save_apart(struct session *session, struct each *each)
 {
     const struct pairing *p = &each->pairing;
-    const struct selection *lead = p->lead->pick.selection;
+    const struct selection *lead = p->lead->tensor.selection;
     if (session->settings->keep_rest)
-        TRY(gather_open_rest(session, &each->results, lead, &each->rest));
+        TRY(collect_open_rest(session, &each->results, lead, &each->rest));
     TRY(target_follow_container(session, lead->file->format));
     for (const struct pair *pair = p->pairs; pair < p->pairs + p->count; pair++)
         each->has_floats |= entry_is_tensor(pair->lead) && dtype_is_float(pair->lead->dtype);
@@ -276,7 +278,7 @@ static tnsr_status save_apart(struct session *session, struct each *each)
                "warning: integers became floats: %s; --exclude with --keep-rest leaves them as "
                "they are",
                each->floated);
-    TRY(gather_groups(session, &each->results, lead, NULL));
+    TRY(collect_groups(session, &each->results, lead, NULL));
     return save_results(session, &each->results);
 }
 
@@ -334,13 +336,13 @@ static tnsr_status survey_part(struct session *session, void *context)
         stack->first = (struct node){.rank = part->rank,
                                      .dims = stack->shape.dims,
                                      .dtype = part->dtype,
-                                     .held = part->held};
+                                     .stored_type = part->stored_type};
     }
     stack->is_even = part && !part->literal && part->dtype == stack->first.dtype &&
-                     part->held == stack->first.held &&
+                     part->stored_type == stack->first.stored_type &&
                      shape_equal(SHAPE_OF(part), &stack->shape) &&
                      is_small(session, input_bytes(stack->each, stack->pairs[stack->count - 1]),
-                              node_count(part) * dtype_size(part->held));
+                              node_count(part) * dtype_size(part->stored_type));
 
     return session->error->status = TNSR_OK;
 }
@@ -370,8 +372,9 @@ static tnsr_status save_stacked(struct session *session, struct each *each)
     TRY_ALLOC(names.items, session->error);
     TRY(survey_stack(session, &stack));
     if (stack.is_even) {
-        const struct small_results small = {compute_part,     &stack,      stack.count,
-                                            stack.first.held, stack.shape, SMALL_PLAN_NANOSECONDS};
+        const struct small_results small = {compute_part, &stack,
+                                            stack.count,  stack.first.stored_type,
+                                            stack.shape,  SMALL_PLAN_NANOSECONDS};
         struct node *all =
             graph_retype(&session->graph, small_results_node(session, &small), stack.first.dtype);
         TRY_NODE(session, all);
@@ -404,11 +407,11 @@ static tnsr_status save_stacked(struct session *session, struct each *each)
                               outcome.items[i].name);
         TRY_NODE(session,
                  align_join(&session->graph, parts + (int64_t)i * p->count, names.count, 0, true));
-        TRY(gather_cast_parts(session, names, parts + (int64_t)i * p->count));
+        TRY(collect_cast_parts(session, names, parts + (int64_t)i * p->count));
         TRY_NODE(session, outcome.items[i].node = view_concat(&session->graph, names.count,
                                                               parts + (int64_t)i * p->count, 0));
     }
-    return gather_and_save(session, outcome);
+    return collect_and_save(session, outcome);
 }
 
 tnsr_status each_save(struct session *session, struct words operands, const struct formula *formula,
@@ -424,9 +427,9 @@ tnsr_status each_save(struct session *session, struct words operands, const stru
         return fail_usage(session->error, "run-op: give --stack or --keep-rest, not both");
     TRY(target_check(session));
     if (!stacks)
-        gather_prepare(session);
+        collect_prepare(session);
     TRY(pairing_make(&each.pairing, session, operands));
-    TRY(target_follow_folder(session, each.pairing.lead->pick.selection->folder));
+    TRY(target_follow_folder(session, each.pairing.lead->tensor.selection->folder));
     for (const struct pair *pair = each.pairing.pairs;
          pair < each.pairing.pairs + each.pairing.count; pair++) {
         has_any |= pair->entries != NULL;
@@ -434,16 +437,16 @@ tnsr_status each_save(struct session *session, struct words operands, const stru
         for (int i = 0; pair->entries && i < operands.count; i++)
             if (each.pairing.operands[i].is_paired && !each.pairing.operands[i].pattern)
                 TRY(weights_refuse_quantised(
-                    session,
-                    (struct pick){each.pairing.operands[i].pick.selection, pair->entries[i]}));
+                    session, (struct tensor_ref){each.pairing.operands[i].tensor.selection,
+                                                 pair->entries[i]}));
     }
     if (!has_any)
         return fail_data(session->error, "--each: no tensor of %s is both chosen and paired",
                          each.pairing.lead->text);
     for (int i = 0; i < operands.count; i++) {
-        const struct pick pick = each.pairing.operands[i].pick;
-        if (pick.entry && pick.selection->file->is_stream)
-            TRY_NODE(session, each.piped[i] = engine_spool(session, source_node(session, pick)));
+        const struct tensor_ref tensor = each.pairing.operands[i].tensor;
+        if (tensor.entry && tensor.selection->file->is_stream)
+            TRY_NODE(session, each.piped[i] = engine_spool(session, source_node(session, tensor)));
     }
     return stacks ? save_stacked(session, &each) : save_apart(session, &each);
 }

@@ -31,8 +31,8 @@ tnsr_status job_conclude(struct session *session, tnsr_status status)
     if (status == STATUS_NEEDS_DATA)
         return session->error->status = TNSR_ERROR_USAGE;
     /* What looks like damage may be another program's writing. */
-    return status == TNSR_ERROR_USAGE || session_check_inputs(session) == TNSR_OK ? status
-                                                                                  : TNSR_ERROR_DATA;
+    return status == TNSR_ERROR_USAGE || inputs_check(session) == TNSR_OK ? status
+                                                                          : TNSR_ERROR_DATA;
 }
 
 /* `status` is job_begin's. */
@@ -41,7 +41,7 @@ static tnsr_status work_and_end(struct session *session, tnsr_status status, ses
 {
     if (status == TNSR_OK) {
         status = work(session, context);
-        status = status == TNSR_OK ? session_finish_inputs(session) : job_conclude(session, status);
+        status = status == TNSR_OK ? inputs_finish(session) : job_conclude(session, status);
     }
     arena_free(&session->arena);
     return status;
@@ -62,6 +62,6 @@ tnsr_status job_run_within(const struct session *parent, session_work *work, voi
     const tnsr_status status =
         job_begin(&session, parent->settings, &parent->reporter, parent->error);
     session.scope.options = parent->scope.options;
-    session.chooser = parent->chooser;
+    session.name_filter = parent->name_filter;
     return work_and_end(&session, status, work, context);
 }

@@ -28,15 +28,15 @@ struct batch {
 };
 
 /* Results of one dtype follow each other with no gap. */
-static char *take_room(struct batch *batch, int index)
+static char *take_place(struct batch *batch, int index)
 {
     const struct tensor_entry *entry = &batch->job->results[index]->entry;
     const int64_t start = round_up(batch->used, dtype_size(entry->dtype));
-    batch->used = start + entry_held_bytes(entry);
+    batch->used = start + entry_bytes(entry);
     return batch->memory + start;
 }
 
-static tnsr_status compute_company(struct session *session, void *context)
+static tnsr_status compute_group(struct session *session, void *context)
 {
     struct batch *batch = context;
     struct store **stores =
@@ -45,7 +45,7 @@ static tnsr_status compute_company(struct session *session, void *context)
     compute_name_destination(session, batch->job, batch->index);
     for (int i = batch->index; i < batch->end; i++) {
         const struct tensor_entry *entry = &batch->job->results[i]->entry;
-        TRY(memory_store_open(&stores[i - batch->index], session->graph.arena, take_room(batch, i),
+        TRY(memory_store_open(&stores[i - batch->index], session->graph.arena, take_place(batch, i),
                               entry->dtype, SHAPE_OF(&entry->shape), session->error));
     }
     return compute_into(session, batch->job->results + batch->index, stores);
@@ -53,7 +53,7 @@ static tnsr_status compute_company(struct session *session, void *context)
 
 static bool is_only_cast(const struct session *session, const struct result *result)
 {
-    return !result->work && !session->settings->shard.count &&
+    return !result->builder && !session->settings->shard.count &&
            source_is_as_stored(session, result->input);
 }
 
@@ -83,11 +83,11 @@ static tnsr_status cast_together(struct session *session, void *context)
     char *stored = arena_alloc(session->graph.arena, shape.dims[0], (size_t)dtype_size(dtype)),
          *at = stored;
     TRY_ALLOC(stored, session->error);
-    for (int i = batch->index; i < batch->end; at += entry_held_bytes(results[i++]->input.entry))
+    for (int i = batch->index; i < batch->end; at += entry_bytes(results[i++]->input.entry))
         TRY(source_read_whole(session, results[i]->input, at));
-    char *to = take_room(batch, batch->index);
+    char *to = take_place(batch, batch->index);
     for (int i = batch->index + 1; i < batch->end; i++)
-        take_room(batch, i);
+        take_place(batch, i);
     TRY(memory_store_open(&store, session->graph.arena, stored, dtype, &shape, session->error));
     return engine_to_memory(session,
                             result_narrow(session, results[batch->index],
@@ -113,8 +113,8 @@ static tnsr_status compute_batch(struct session *own, const void *context, int64
                 continue;
         }
         batch = before;
-        batch.end = batch.index + result_company(results[batch.index]);
-        TRY(session_scope(own, compute_company, &batch));
+        batch.end = batch.index + result_group_size(results[batch.index]);
+        TRY(session_scope(own, compute_group, &batch));
     }
     return TNSR_OK;
 }
@@ -132,7 +132,7 @@ static tnsr_status write_stretch(struct writer *writer, struct small_run s, tnsr
 }
 
 static tnsr_status write_result(struct writer *writer, int index, const char *memory,
-                                struct small_run *waiting, const struct turn *turn,
+                                struct small_run *waiting, const struct ticket *ticket,
                                 struct arena *arena, tnsr_error *error)
 {
     const struct tensor_entry *entry = writer->entries[index];
@@ -146,14 +146,14 @@ static tnsr_status write_result(struct writer *writer, int index, const char *me
         *waiting = (struct small_run){memory, max64(offset, 0), 0};
     }
     if (offset >= 0)
-        waiting->bytes += entry_held_bytes(entry);
+        waiting->bytes += entry_bytes(entry);
     else if (box_count(&whole) > 0)
-        TRY(sink->write(sink, &whole, memory, turn, error));
+        TRY(sink->write(sink, &whole, memory, ticket, error));
     return compute_finish_store(writer, index, error);
 }
 
 static tnsr_status write_batch(const struct batches *batches, int64_t number, const char *memory,
-                               const struct turn *turn, tnsr_error *error)
+                               const struct ticket *ticket, tnsr_error *error)
 {
     struct writer *writer = batches->job->writer;
     struct batch batch = {.job = batches->job, .memory = (char *)memory};
@@ -162,7 +162,7 @@ static tnsr_status write_batch(const struct batches *batches, int64_t number, co
     for (int i = batches->starts[number]; i < batches->starts[number + 1]; i++) {
         struct arena arena = {0};
         const tnsr_status status =
-            write_result(writer, i, take_room(&batch, i), &waiting, turn, &arena, error);
+            write_result(writer, i, take_place(&batch, i), &waiting, ticket, &arena, error);
         arena_free(&arena);
         TRY(status);
     }
@@ -170,12 +170,12 @@ static tnsr_status write_batch(const struct batches *batches, int64_t number, co
 }
 
 static tnsr_status write_batches(struct store *sink, const struct box *box, const void *from,
-                                 const struct turn *turn, tnsr_error *error)
+                                 const struct ticket *ticket, tnsr_error *error)
 {
-    TRY(turn_wait(turn, error));
+    TRY(ticket_wait(ticket, error));
     for (int64_t i = 0; i < box->count[0]; i++)
         TRY(write_batch((const struct batches *)sink, box->start[0] + i,
-                        (const char *)from + i * box->count[1], turn, error));
+                        (const char *)from + i * box->count[1], ticket, error));
     return TNSR_OK;
 }
 
@@ -184,7 +184,7 @@ static int64_t small_limit(const struct session *session)
     return min64(SMALL_BYTES, session_memory(session) / 8);
 }
 
-/* Of the company that begins here, or -1 unless it is small and has yet to be built. */
+/* Of the result group that begins here, or -1 unless it is small and has yet to be built. */
 static int64_t small_bytes(const struct computing *job, int index)
 {
     const int64_t limit = small_limit(job->session);
@@ -193,8 +193,8 @@ static int64_t small_bytes(const struct computing *job, int index)
         return -1;
     const int64_t input_bytes = result_input_bytes(first);
     int64_t bytes = 0;
-    for (int i = 0; i < result_company(first) && bytes <= limit; i++)
-        bytes += entry_held_bytes(&job->results[index + i]->entry);
+    for (int i = 0; i < result_group_size(first) && bytes <= limit; i++)
+        bytes += entry_bytes(&job->results[index + i]->entry);
     return max64(bytes, input_bytes) <= limit ? max64(bytes, input_bytes) : -1;
 }
 
@@ -227,10 +227,10 @@ static tnsr_status divide(struct batches *batches, struct session *session, int6
             weight = used = 0;
         }
         weight += bytes;
-        for (const int end = job->index + result_company(job->results[job->index]);
+        for (const int end = job->index + result_group_size(job->results[job->index]);
              job->index < end; job->index++) {
             const struct tensor_entry *entry = &job->results[job->index]->entry;
-            used = round_up(used, dtype_size(entry->dtype)) + entry_held_bytes(entry);
+            used = round_up(used, dtype_size(entry->dtype)) + entry_bytes(entry);
         }
         *row_bytes = max64(*row_bytes, round_up(used, CACHE_LINE));
     }
@@ -258,7 +258,7 @@ tnsr_status batches_write(struct session *session, void *context)
                                   .dtype = TNSR_U8,
                                   .shape = node_shape(node),
                                   .access = STORE_CHUNKED,
-                                  .pace = PACE_OF_MEMORY,
+                                  .cost = COST_OF_MEMORY,
                                   .chunk = small.shape.dims,
                                   .label = "the small results"};
 

@@ -10,7 +10,7 @@
 #include "output/texts.h"
 #include "output/weights.h"
 
-tnsr_status gather_result(struct session *session, struct results *results, struct result **result)
+tnsr_status collect_result(struct session *session, struct results *results, struct result **result)
 {
     TRY_ALLOC((*result = ARENA_NEW(&session->arena, struct result, 1)) &&
                   ARENA_GROW(&session->arena, results->items, results->count),
@@ -19,22 +19,22 @@ tnsr_status gather_result(struct session *session, struct results *results, stru
     return TNSR_OK;
 }
 
-bool gather_spares(const struct session *session, const struct node *node)
+bool collect_spares(const struct session *session, const struct node *node)
 {
     const struct given_dtype given = session->settings->dtype;
     return given.is_given && dtype_is_float(given.value) && !dtype_is_float(node->dtype);
 }
 
-tnsr_status gather_describe(struct session *session, struct result *result, struct node *node,
-                            bool is_one_of_many)
+tnsr_status collect_describe(struct session *session, struct result *result, struct node *node,
+                             bool is_one_of_many)
 {
-    result->keeps_dtype |= is_one_of_many && gather_spares(session, node);
+    result->keeps_dtype |= is_one_of_many && collect_spares(session, node);
     return result_describe(session, result, result_narrow(session, result, node));
 }
 
 /* Among several, --dtype leaves alone what is no data, and a float one the integers that are not
  * packed. */
-static bool is_spared(const struct session *session, struct pick input)
+static bool is_spared(const struct session *session, struct tensor_ref input)
 {
     const struct given_dtype given = session->settings->dtype;
     return entry_is_descriptive(input.entry) ||
@@ -42,8 +42,8 @@ static bool is_spared(const struct session *session, struct pick input)
             !decoding_is_packed(input.entry));
 }
 
-tnsr_status gather_input(struct session *session, struct results *results, struct pick input,
-                         bool is_one_of_many)
+tnsr_status collect_input(struct session *session, struct results *results, struct tensor_ref input,
+                          bool is_one_of_many)
 {
     const bool is_rest = input.selection->is_rest,
                spared = is_one_of_many && is_spared(session, input);
@@ -54,16 +54,16 @@ tnsr_status gather_input(struct session *session, struct results *results, struc
         TRY(weights_refuse_quantised(session, input));
     struct node *node = source_node(session, input);
     TRY_NODE(session, node);
-    TRY(gather_result(session, results, &result));
+    TRY(collect_result(session, results, &result));
     result->input = result->described_by = input;
     result->is_rest = is_rest;
     result->keeps_dtype = is_rest || spared;
     TRY(source_describe(session, input, node, &result->entry));
-    return gather_describe(session, result, node, is_one_of_many);
+    return collect_describe(session, result, node, is_one_of_many);
 }
 
 static tnsr_status take_names(struct session *session, struct tensor_entry *entry,
-                              struct pick input, const char *prefix)
+                              struct tensor_ref input, const char *prefix)
 {
     entry->name = input.entry->name;
     entry->alias_count = input.entry->alias_count;
@@ -75,7 +75,7 @@ static tnsr_status take_names(struct session *session, struct tensor_entry *entr
     return walk_rename(session, input.selection, prefix, &entry->name);
 }
 
-void gather_origin(const struct results *results, struct result *result, struct pick input)
+void collect_origin(const struct results *results, struct result *result, struct tensor_ref input)
 {
     if (input.selection->file == results->origin && results->origin->format->can.takes_over &&
         !input.selection->ref.slice && companions_still_hold(result))
@@ -83,12 +83,12 @@ void gather_origin(const struct results *results, struct result *result, struct 
 }
 
 /* The output's format copies it from the origin. */
-static tnsr_status gather_copied(struct session *session, struct results *results,
-                                 struct pick input, const char *prefix)
+static tnsr_status collect_copied(struct session *session, struct results *results,
+                                  struct tensor_ref input, const char *prefix)
 {
     const struct tensor_entry *entry = input.entry;
     struct result *result;
-    TRY(gather_result(session, results, &result));
+    TRY(collect_result(session, results, &result));
     result->is_cast = result->is_rest = true;
     result->described_by = input;
     result->entry = (struct tensor_entry){.dtype = entry->dtype,
@@ -107,7 +107,7 @@ static tnsr_status gather_copied(struct session *session, struct results *result
 }
 
 static bool can_be_taken_over(const struct session *session, const struct results *results,
-                              struct pick input)
+                              struct tensor_ref input)
 {
     const struct tensor_entry *entry = input.entry;
     const struct format *format = output_format(session);
@@ -119,12 +119,12 @@ static bool can_be_taken_over(const struct session *session, const struct result
 }
 
 /* Dates become CF's times. */
-static tnsr_status gather_dates(struct session *session, struct results *results, struct pick input,
-                                const char *prefix)
+static tnsr_status collect_dates(struct session *session, struct results *results,
+                                 struct tensor_ref input, const char *prefix)
 {
     static const char *const calendar[] = {"proleptic_gregorian"};
-    TRY(pick_as_dtype(&input, TNSR_I64, &session->arena, session->error));
-    TRY(gather_input(session, results, input, true));
+    TRY(tensor_ref_as_dtype(&input, TNSR_I64, &session->arena, session->error));
+    TRY(collect_input(session, results, input, true));
     struct result *result = results->items[results->count - 1];
     result->keeps_dtype = true;
     result->entry.dtype = TNSR_I64;
@@ -138,14 +138,14 @@ static tnsr_status gather_dates(struct session *session, struct results *results
     return take_names(session, &result->entry, input, prefix);
 }
 
-static tnsr_status gather_records(struct session *session, struct results *results,
-                                  struct pick input, const char *prefix)
+static tnsr_status collect_records(struct session *session, struct results *results,
+                                   struct tensor_ref input, const char *prefix)
 {
     const struct records *records;
     TRY(records_read(session, input, &records));
     if (!records)
         return selection_skip(session, input);
-    TRY(gather_copied(session, results, input, prefix));
+    TRY(collect_copied(session, results, input, prefix));
     struct result *result = results->items[results->count - 1];
     result->request = (struct write_request){.records = records, .is_copied = true};
     result->entry.attributes = input.entry->attributes;
@@ -154,46 +154,46 @@ static tnsr_status gather_records(struct session *session, struct results *resul
 }
 
 /* An entry that is no tensor is kept where the output has a place for it. */
-static tnsr_status gather_other(struct session *session, struct results *results, struct pick input,
-                                const char *prefix)
+static tnsr_status collect_other(struct session *session, struct results *results,
+                                 struct tensor_ref input, const char *prefix)
 {
     const bool has_place = results->keeps_others && output_format(session)->can.holds_texts &&
-                           pick_file(input)->format->dissect;
+                           tensor_ref_file(input)->format->decompose;
     struct result *result;
     if (can_be_taken_over(session, results, input))
-        return gather_copied(session, results, input, prefix);
+        return collect_copied(session, results, input, prefix);
     if (has_place && input.entry->decoding.time_units)
-        return gather_dates(session, results, input, prefix);
+        return collect_dates(session, results, input, prefix);
     if (has_place && input.entry->is_record && !input.entry->unsupported.is_fault &&
         !input.selection->ref.slice)
-        return gather_records(session, results, input, prefix);
+        return collect_records(session, results, input, prefix);
     if (!has_place || !input.entry->is_text)
         return selection_skip(session, input);
-    TRY(gather_result(session, results, &result));
+    TRY(collect_result(session, results, &result));
     TRY(texts_describe(session, input, source_positions(session, input), result));
     result->described_by = input;
     result->is_rest = input.selection->is_rest;
     return take_names(session, &result->entry, input, prefix);
 }
 
-tnsr_status gather_member(struct session *session, struct results *results, struct pick input,
-                          const char *prefix)
+tnsr_status collect_member(struct session *session, struct results *results,
+                           struct tensor_ref input, const char *prefix)
 {
     if (!entry_is_tensor(input.entry))
-        return gather_other(session, results, input, prefix);
+        return collect_other(session, results, input, prefix);
     const struct settings *settings = session->settings;
     const bool changes = settings->compression.is_given || settings->chunk.is_given ||
                          settings_decode_cf(settings) ||
                          (settings->dtype.is_given && !is_spared(session, input));
     if (input.entry->is_enum && !changes && can_be_taken_over(session, results, input))
-        return gather_copied(session, results, input, prefix);
-    TRY(gather_input(session, results, input, true));
+        return collect_copied(session, results, input, prefix);
+    TRY(collect_input(session, results, input, true));
     struct result *result = results->items[results->count - 1];
-    gather_origin(results, result, input);
+    collect_origin(results, result, input);
     return take_names(session, &result->entry, input, prefix);
 }
 
-void gather_prepare(struct session *session)
+void collect_prepare(struct session *session)
 {
     const struct target *target = session_target(session);
     const struct format_abilities *can = &target->format->can;
@@ -206,7 +206,7 @@ static tnsr_status open_origin(struct session *session, struct results *results,
 {
     if (!session->output->copied_format)
         TRY(target_follow_container(session, selection->file->format));
-    gather_prepare(session);
+    collect_prepare(session);
     results->keeps_others = !session->settings->shard.count && session->inputs->keepable_format;
     if (!results->origin && results->keeps_others && !selection->series &&
         format_is_same(selection->file->format, session->inputs->keepable_format))
@@ -230,8 +230,8 @@ static bool has_unmodelled(const struct selection *selection)
     return has;
 }
 
-tnsr_status gather_take_over(struct session *session, struct results *results,
-                             const struct selection *selection)
+tnsr_status collect_take_over(struct session *session, struct results *results,
+                              const struct selection *selection)
 {
     struct input_file *earlier = results->origin;
     TRY(open_origin(session, results, selection));
@@ -240,8 +240,8 @@ tnsr_status gather_take_over(struct session *session, struct results *results,
     return TNSR_OK;
 }
 
-tnsr_status gather_open_rest(struct session *session, struct results *results,
-                             const struct selection *selection, struct selection **rest)
+tnsr_status collect_open_rest(struct session *session, struct results *results,
+                              const struct selection *selection, struct selection **rest)
 {
     TRY_ALLOC(*rest = arena_copy(&session->arena, selection, 1, sizeof *selection), session->error);
     TRY(open_origin(session, results, selection));
@@ -251,18 +251,19 @@ tnsr_status gather_open_rest(struct session *session, struct results *results,
     return TNSR_OK;
 }
 
-tnsr_status gather_rest(struct session *session, struct results *results, struct pick input,
-                        const char *prefix)
+tnsr_status collect_rest(struct session *session, struct results *results, struct tensor_ref input,
+                         const char *prefix)
 {
     const struct settings *settings = session->settings;
     const bool is_read = settings->compression.is_given || settings->chunk.is_given ||
                          settings->check.is_given || !output_format(session)->can.takes_over;
-    return (!is_read && can_be_taken_over(session, results, input) ? gather_copied : gather_member)(
-        session, results, input, prefix);
+    return (!is_read && can_be_taken_over(session, results, input)
+                ? collect_copied
+                : collect_member)(session, results, input, prefix);
 }
 
-tnsr_status gather_groups(struct session *session, struct results *results,
-                          const struct selection *selection, const char *prefix)
+tnsr_status collect_groups(struct session *session, struct results *results,
+                           const struct selection *selection, const char *prefix)
 {
     for (const struct group *own = selection->groups;
          own < selection->groups + selection->group_count; own++) {
@@ -283,19 +284,20 @@ tnsr_status gather_groups(struct session *session, struct results *results,
 }
 
 struct dictionary {
-    struct work work;
+    struct builder builder;
     const struct binding *items;
 };
 
-static tnsr_status give_nodes(struct session *session, const struct work *work, struct node **nodes)
+static tnsr_status give_nodes(struct session *session, const struct builder *builder,
+                              struct node **nodes)
 {
     (void)session;
-    for (int i = 0; i < work->count; i++)
-        nodes[i] = ((const struct dictionary *)work)->items[i].node;
+    for (int i = 0; i < builder->count; i++)
+        nodes[i] = ((const struct dictionary *)builder)->items[i].node;
     return TNSR_OK;
 }
 
-tnsr_status gather_and_save(struct session *session, struct bindings outcome)
+tnsr_status collect_and_save(struct session *session, struct bindings outcome)
 {
     if (!outcome.items[0].name)
         return save_result(session, result_of_node(outcome.items[0].node));
@@ -306,17 +308,17 @@ tnsr_status gather_and_save(struct session *session, struct bindings outcome)
     TRY(target_check(session));
     for (const struct binding *item = outcome.items; item < outcome.items + outcome.count; item++) {
         struct result *result;
-        TRY(gather_result(session, &results, &result));
-        result->work = &dictionary.work;
+        TRY(collect_result(session, &results, &result));
+        result->builder = &dictionary.builder;
         result->reduction = partial_of(item->node);
         result->is_cast = item->node->is_cast;
         result->entry.name = item->name;
-        TRY(gather_describe(session, result, item->node, true));
+        TRY(collect_describe(session, result, item->node, true));
     }
     return save_results(session, &results);
 }
 
-tnsr_status gather_join_as_floats(struct session *session, struct node **parts, int count)
+tnsr_status collect_join_as_floats(struct session *session, struct node **parts, int count)
 {
     bool has_floats = false, are_alike = true;
     for (int i = 0; i < count; i++) {
@@ -332,7 +334,7 @@ tnsr_status gather_join_as_floats(struct session *session, struct node **parts, 
     return TNSR_OK;
 }
 
-tnsr_status gather_cast_parts(struct session *session, struct words refs, struct node **parts)
+tnsr_status collect_cast_parts(struct session *session, struct words refs, struct node **parts)
 {
     const struct given_dtype given = session->settings->dtype;
     int odd = 1;
@@ -345,7 +347,7 @@ tnsr_status gather_cast_parts(struct session *session, struct words refs, struct
                          session->error, "give the result's dtype with --dtype");
     bool waits = odd == refs.count;
     for (int i = 0; i < refs.count; i++)
-        waits &= parts[i]->held == parts[i]->dtype;
+        waits &= parts[i]->stored_type == parts[i]->dtype;
     for (int i = 0; i < refs.count && !waits; i++)
         TRY_NODE(session, parts[i] = cast_to_dtype(&session->graph, parts[i],
                                                    given.is_given ? given.value : parts[i]->dtype));

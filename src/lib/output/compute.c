@@ -15,13 +15,13 @@ tnsr_status compute_build(struct session *session, struct result *const *results
     const bool had_warned = session->notifier.has_warned;
     tnsr_status status = TNSR_OK;
     session->notifier.has_warned = true;
-    if (first->work)
-        status = first->work->build(session, first->work, nodes);
+    if (first->builder)
+        status = first->builder->build(session, first->builder, nodes);
     else
         nodes[0] = source_node(session, first->input);
     session->notifier.has_warned = had_warned;
     TRY(status);
-    for (int i = 0; i < result_company(first); i++)
+    for (int i = 0; i < result_group_size(first); i++)
         TRY_NODE(session, nodes[i] = result_narrow(session, results[i], nodes[i]));
     return TNSR_OK;
 }
@@ -30,28 +30,28 @@ tnsr_status compute_into(struct session *session, struct result *const *results,
                          struct store **stores)
 {
     struct node **nodes =
-        ARENA_NEW(session->graph.arena, struct node *, result_company(results[0]));
+        ARENA_NEW(session->graph.arena, struct node *, result_group_size(results[0]));
     TRY_ALLOC(nodes, session->error);
     TRY(compute_build(session, results, nodes));
     return engine_run_all(session, session->scope.options, nodes, stores,
-                          result_company(results[0]));
+                          result_group_size(results[0]));
 }
 
 tnsr_status compute_together(struct session *session, struct result *const *results,
                              struct store *sink, int64_t spool_memory, struct store ***stores)
 {
     struct arena *arena = session->graph.arena;
-    const int count = result_company(results[0]);
+    const int count = result_group_size(results[0]);
     struct spool *spool;
     int64_t bytes = CACHE_LINE;
     TRY_ALLOC(*stores = ARENA_NEW(arena, struct store *, count), session->error);
     (*stores)[0] = sink;
     for (int i = sink != NULL; i < count; i++)
-        bytes += round_up(entry_held_bytes(&results[i]->entry), CACHE_LINE);
+        bytes += round_up(entry_bytes(&results[i]->entry), CACHE_LINE);
     TRY(spool_create(&spool, arena, spool_memory, session->error));
     TRY(spool_reserve(spool, bytes, session->error));
     for (int64_t i = sink != NULL, offset = 0; i < count;
-         offset += round_up(entry_held_bytes(&results[i++]->entry), CACHE_LINE))
+         offset += round_up(entry_bytes(&results[i++]->entry), CACHE_LINE))
         TRY(flat_store_open(&(*stores)[i], arena, (struct flat_layout){&spool->bytes, offset},
                             results[i]->entry.dtype, SHAPE_OF(&results[i]->entry.shape),
                             session->error));
@@ -74,15 +74,17 @@ void compute_name_destination(struct session *session, const struct computing *j
 
 tnsr_status compute_finish_store(struct writer *writer, int index, tnsr_error *error)
 {
-    return writer->format->finish_store && !writer->file->is_rehearsal
+    return writer->format->finish_store && !writer->file->is_dry_run
                ? writer->format->finish_store(writer, index, error)
                : TNSR_OK;
 }
 
 static double weight_of(const struct result *result)
 {
-    return (double)(1 + max64(entry_held_bytes(&result->entry),
-                              result->work ? result->work->input_bytes / result->work->count : 0));
+    return (double)(1 + max64(entry_bytes(&result->entry),
+                              result->builder
+                                  ? result->builder->input_bytes / result->builder->count
+                                  : 0));
 }
 
 double compute_share(const struct computing *job, int first, int end)
@@ -112,7 +114,7 @@ static tnsr_status copy_result(struct session *session, void *context)
     return compute_finish_store(writer, copy->job->index, session->error);
 }
 
-static tnsr_status write_company(struct session *session, void *context)
+static tnsr_status write_group(struct session *session, void *context)
 {
     struct computing *job = context;
     struct writer *writer = job->writer;
@@ -122,7 +124,7 @@ static tnsr_status write_company(struct session *session, void *context)
     TRY(arena_child(&own, session->graph.arena, session->error));
     compute_name_destination(session, job, job->index);
     session->progress.share =
-        compute_share(job, job->index, job->index + result_company(results[0]));
+        compute_share(job, job->index, job->index + result_group_size(results[0]));
     TRY(writer->format->create_store(writer, job->index, own, &sink, session->error));
     if (results[0]->place)
         TRY(window_store_open(&sink, own, sink, results[0]->place, session->error));
@@ -132,7 +134,7 @@ static tnsr_status write_company(struct session *session, void *context)
     arena_free(own);
     session->progress.before += session->progress.share;
     session->progress.share = 0;
-    for (int i = 1; stores && i < result_company(results[0]); i++, job->index++)
+    for (int i = 1; stores && i < result_group_size(results[0]); i++, job->index++)
         TRY(session_scope(session, copy_result, &(struct copy){job, stores[i]}));
     return TNSR_OK;
 }
@@ -147,7 +149,7 @@ tnsr_status compute_results(struct session *session, struct writer *writer,
     session->progress.before = 0;
     while (status == TNSR_OK && job.index < writer->count)
         status =
-            session_scope(session, batches_begin_here(&job) ? batches_write : write_company, &job);
+            session_scope(session, batches_begin_here(&job) ? batches_write : write_group, &job);
 
     return status;
 }

@@ -5,15 +5,15 @@
 #include "output/save.h"
 
 /* How many results, from this one on, are computed together. */
-static inline int result_company(const struct result *first)
+static inline int result_group_size(const struct result *first)
 {
-    return first->work ? first->work->count : 1;
+    return first->builder ? first->builder->count : 1;
 }
 
-/* Builds the narrowed nodes of such a company, in the present scope. */
+/* Builds the narrowed nodes of such a result group, in the present scope. */
 tnsr_status compute_build(struct session *session, struct result *const *results,
                           struct node **nodes);
-/* Computes such a company in the present scope. The first goes to `sink` if that is given, and
+/* Computes such a result group in the present scope. The first goes to `sink` if that is given, and
  * the others to a spool. */
 tnsr_status compute_together(struct session *session, struct result *const *results,
                              struct store *sink, int64_t spool_memory, struct store ***stores);
@@ -30,7 +30,7 @@ struct computing {
     int index; /* of the next result to be written */
 };
 
-static inline int64_t entry_held_bytes(const struct tensor_entry *entry)
+static inline int64_t entry_bytes(const struct tensor_entry *entry)
 {
     return ELEMENT_COUNT(&entry->shape) * dtype_size(entry->dtype);
 }
@@ -38,12 +38,12 @@ static inline int64_t entry_held_bytes(const struct tensor_entry *entry)
 /* Of the inputs from which a result's nodes are yet to be built. */
 static inline int64_t result_input_bytes(const struct result *result)
 {
-    if (result->work)
-        return result->work->input_bytes;
-    return entry_held_bytes(result->input.entry ? result->input.entry : &result->entry);
+    if (result->builder)
+        return result->builder->input_bytes;
+    return entry_bytes(result->input.entry ? result->input.entry : &result->entry);
 }
 
-/* Builds a company's nodes in the present scope, and computes them. */
+/* Builds a result group's nodes in the present scope, and computes them. */
 tnsr_status compute_into(struct session *session, struct result *const *results,
                          struct store **stores);
 void compute_name_destination(struct session *session, const struct computing *job, int index);

@@ -5,31 +5,31 @@
 #include "output/metadata/coordinates.h"
 #include "output/target.h"
 
-bool source_fits_output(const struct session *session, struct pick pick)
+bool source_fits_output(const struct session *session, struct tensor_ref tensor)
 {
-    const struct format *to = output_format(session), *from = pick_file(pick)->format;
-    if (pick.entry->attributes.may_hide_packing)
+    const struct format *to = output_format(session), *from = tensor_ref_file(tensor)->format;
+    if (tensor.entry->attributes.may_hide_packing)
         return false;
     /* Pixels look the same with a no-data value as without. */
     if (to->is_picture)
-        return from->is_image && dtype_table[pick.entry->dtype].kind == TNSR_KIND_UINT &&
-               !decoding_is_packed(pick.entry) && !session->settings->range.is_given;
+        return from->is_image && dtype_table[tensor.entry->dtype].kind == TNSR_KIND_UINT &&
+               !decoding_is_packed(tensor.entry) && !session->settings->range.is_given;
     return to->can.keeps_decoding || (from->is_image && format_is_same(from, to));
 }
 
-bool source_can_be_copied(const struct session *session, struct pick pick)
+bool source_can_be_copied(const struct session *session, struct tensor_ref tensor)
 {
     const struct given_dtype dtype = session->settings->dtype;
-    return source_fits_output(session, pick) &&
-           (!dtype.is_given || dtype.value == pick.entry->dtype);
+    return source_fits_output(session, tensor) &&
+           (!dtype.is_given || dtype.value == tensor.entry->dtype);
 }
 
 /* A label holds while the node's axes still spell it, or a blocked one while nothing is cut. */
-static bool keeps_layout(struct pick pick, const struct node *node)
+static bool keeps_layout(struct tensor_ref tensor, const struct node *node)
 {
-    const struct layout *layout = pick.entry->layout;
+    const struct layout *layout = tensor.entry->layout;
     if (layout->blocked)
-        return !pick.selection->ref.slice;
+        return !tensor.selection->ref.slice;
     bool keeps = layout->axes && node->axes && (size_t)node->rank == strlen(layout->axes);
     for (int i = 0; keeps && i < node->rank; i++)
         keeps = node->axes[i].letter == layout->axes[i];
@@ -45,15 +45,15 @@ static bool keeps_chunks(const struct tensor_entry *entry, const struct node *no
 }
 
 /* The description says what the values mean, whichever of the two forms they are in. */
-static bool describe_decoding(struct session *session, struct pick pick,
+static bool describe_decoding(struct session *session, struct tensor_ref tensor,
                               struct tensor_entry *description)
 {
-    const struct tensor_entry *entry = pick.entry;
+    const struct tensor_entry *entry = tensor.entry;
     const struct format *to = output_format(session);
     struct attributes *attributes = &description->attributes;
-    if (source_decodes(session, pick)) {
+    if (source_decodes(session, tensor)) {
         decoding_remove_attributes(entry, attributes);
-        return settings_decode_cf(session->settings) || !source_fits_output(session, pick) ||
+        return settings_decode_cf(session->settings) || !source_fits_output(session, tensor) ||
                !decoding_marks_missing(entry) || !dtype_is_float(description->dtype) ||
                decoding_mark_nan(attributes, &session->arena, description->dtype);
     }
@@ -68,40 +68,40 @@ static bool describe_decoding(struct session *session, struct pick pick,
            decoding_name_default_fill(entry, attributes, &session->arena);
 }
 
-tnsr_status source_describe(struct session *session, struct pick pick, const struct node *node,
-                            struct tensor_entry *description)
+tnsr_status source_describe(struct session *session, struct tensor_ref tensor,
+                            const struct node *node, struct tensor_entry *description)
 {
-    const struct tensor_entry *entry = pick.entry;
+    const struct tensor_entry *entry = tensor.entry;
     *description = (struct tensor_entry){
         .name = entry->name,
         .dtype = node->dtype,
-        .layout = keeps_layout(pick, node) ? entry->layout : layout_nd,
+        .layout = keeps_layout(tensor, node) ? entry->layout : layout_nd,
         .channels = entry->channels,
         .axes = entry->axes,
         .storage.chunk = keeps_chunks(entry, node) ? entry->storage.chunk : NULL,
-        .storage.shard = keeps_chunks(entry, node) ? entry->storage.shard : NULL,
+        .storage.zarr_shard = keeps_chunks(entry, node) ? entry->storage.zarr_shard : NULL,
         .storage.filters = entry->storage.filters,
         .storage.filter_count = entry->storage.filter_count,
         .storage.key_separator = entry->storage.key_separator};
     struct attributes *attributes = &description->attributes;
     *attributes = (struct attributes){entry->attributes.items, entry->attributes.count};
     TRY_ALLOC(attributes_copy(attributes, &session->arena), session->error);
-    TRY_ALLOC(describe_decoding(session, pick, description), session->error);
+    TRY_ALLOC(describe_decoding(session, tensor, description), session->error);
     if (entry->layout != layout_nd)
         attributes_remove(attributes, attributes_find(attributes, "layout"));
     return coordinates_describe(session, node, false, description);
 }
 
-tnsr_status source_outline(struct session *session, struct pick pick, struct tensor_entry *seen,
-                           struct node **node)
+tnsr_status source_outline(struct session *session, struct tensor_ref tensor,
+                           struct tensor_entry *seen, struct node **node)
 {
-    *seen = *pick.entry;
+    *seen = *tensor.entry;
     if (!entry_is_tensor(seen) ||
-        !(node || pick.selection->ref.slice || source_decodes(session, pick)))
+        !(node || tensor.selection->ref.slice || source_decodes(session, tensor)))
         return TNSR_OK;
-    struct node *built = source_node(session, pick);
+    struct node *built = source_node(session, tensor);
     TRY_NODE(session, built);
-    TRY(source_describe(session, pick, built, seen));
+    TRY(source_describe(session, tensor, built, seen));
     if (node)
         *node = built;
     return extents_keep(&seen->shape, &session->arena, SHAPE_OF(built), session->error);

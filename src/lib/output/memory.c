@@ -50,7 +50,7 @@ static tnsr_status fill_tensors(struct session *session, const struct result *re
         TRY(tensor_store(session, tensors[i], true, &stores[i]));
         sinks[i] = stores[i];
         /* Packed elements are written in order, which a plan does for its first result only. */
-        if (i > 0 && dtype_is_packed(nodes[i]->held))
+        if (i > 0 && dtype_is_packed(nodes[i]->stored_type))
             TRY(engine_open_spool(session, nodes[i], session_memory(session) / 8, &sinks[i]));
     }
     TRY(engine_run_all(session, session->scope.options, nodes, sinks, count));
@@ -62,7 +62,7 @@ static tnsr_status fill_tensors(struct session *session, const struct result *re
         TRY_NODE(session, codes);
         TRY(engine_run(session, codes, stores[i]));
     }
-    return session_finish_inputs(session);
+    return inputs_finish(session);
 }
 
 tnsr_status results_to_tensors(struct session *session, const struct result *results, int count,

@@ -6,8 +6,8 @@
 #include "output/target.h"
 
 struct packing {
-    struct pick pick;
-    struct dissection d;
+    struct tensor_ref tensor;
+    struct decomposition d;
     struct records *records;
 };
 
@@ -19,15 +19,15 @@ static bool has_place(const struct session *session, const struct field *field)
            shape_count(&field->shape) > 0;
 }
 
-static tnsr_status read_span(const struct dissection *d, const struct field *field, int64_t index,
-                             struct heap_span *span, tnsr_error *error)
+static tnsr_status read_span(const struct decomposition *d, const struct field *field,
+                             int64_t index, struct heap_span *span, tnsr_error *error)
 {
     return d->items->bytes.read(&d->items->bytes, field->region + index * (int64_t)sizeof *span,
                                 span, sizeof *span, error);
 }
 
 /* A text gets the room of its longest value. */
-static tnsr_status lay_out(struct session *session, const struct dissection *d,
+static tnsr_status lay_out(struct session *session, const struct decomposition *d,
                            struct records *records)
 {
     records->fields.count = d->fields.count;
@@ -58,7 +58,7 @@ static tnsr_status lay_out(struct session *session, const struct dissection *d,
 static tnsr_status pack_field(const struct packing *p, int index, int64_t first, int64_t count,
                               char *column, char *rows, tnsr_error *error)
 {
-    const struct dissection *d = &p->d;
+    const struct decomposition *d = &p->d;
     const struct field *from = &d->fields.items[index], *to = &p->records->fields.items[index];
     const int64_t items = shape_count(&to->shape), bytes = items * to->size;
     struct heap_span span;
@@ -102,9 +102,9 @@ static tnsr_status pack(struct session *session, const struct packing *p)
 static tnsr_status read_in_scope(struct session *session, void *context)
 {
     struct packing *p = context;
-    TRY(pick_dissect(session, p->pick, &p->d));
+    TRY(tensor_ref_decompose(session, p->tensor, &p->d));
     bool fits = !p->d.is_stored_only && p->d.fields.count > 0 &&
-                shape_equal(&p->d.shape, SHAPE_OF(&p->pick.entry->shape));
+                shape_equal(&p->d.shape, SHAPE_OF(&p->tensor.entry->shape));
     for (int i = 0; i < p->d.fields.count; i++)
         fits &= has_place(session, &p->d.fields.items[i]);
     if (!fits)
@@ -114,9 +114,10 @@ static tnsr_status read_in_scope(struct session *session, void *context)
     return pack(session, p);
 }
 
-tnsr_status records_read(struct session *session, struct pick pick, const struct records **records)
+tnsr_status records_read(struct session *session, struct tensor_ref tensor,
+                         const struct records **records)
 {
-    struct packing packing = {pick};
+    struct packing packing = {tensor};
     TRY(session_scope(session, read_in_scope, &packing));
     *records = packing.records;
     return TNSR_OK;

@@ -6,6 +6,7 @@
 
 /* Reads them into the session's spool. `*records` is NULL where the output has no place for a
  * field. */
-tnsr_status records_read(struct session *session, struct pick pick, const struct records **records);
+tnsr_status records_read(struct session *session, struct tensor_ref tensor,
+                         const struct records **records);
 
 #endif

@@ -18,14 +18,14 @@ struct result result_of_node(struct node *node)
                            .reduction = partial_of(node)};
 }
 
-static int64_t shard_start(const struct shard *shard, int64_t extent)
+static int64_t shard_start(const struct job_shard *shard, int64_t extent)
 {
     return start_of_part(extent, shard->count, shard->index);
 }
 
 static struct node *take_shard(struct session *session, struct node *node)
 {
-    const struct shard own = session->settings->shard, next = {own.index + 1, own.count};
+    const struct job_shard own = session->settings->shard, next = {own.index + 1, own.count};
     if (node->rank == 0)
         return graph_fail(&session->graph,
                           "--shard: the result is a scalar, which has no axis to split");
@@ -98,7 +98,7 @@ tnsr_status result_describe(struct session *session, struct result *result,
 {
     TRY_NODE(session, built);
     struct tensor_entry *entry = &result->entry;
-    entry->dtype = built->held;
+    entry->dtype = built->stored_type;
     result->measures = built->quantity ? built->quantity->source : 0;
     TRY(describe_header(session, result, built));
     describe_place(result, built);

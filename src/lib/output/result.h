@@ -6,8 +6,8 @@
 
 /* Makes the nodes of several results, which follow each other and are computed in one plan. It may
  * be called from any thread, with a session of that thread's own. */
-struct work {
-    tnsr_status (*build)(struct session *, const struct work *, struct node **nodes);
+struct builder {
+    tnsr_status (*build)(struct session *, const struct builder *, struct node **nodes);
     int count;
     int64_t input_bytes;
 };
@@ -18,11 +18,12 @@ struct result {
     struct tensor_entry entry; /* its dtype and shape are set from the node */
     struct write_request request;
     struct node *node;
-    const struct work *work;
-    struct node *unrounded;   /* its values, where its dtype is only a default */
-    struct pick input;        /* compression carries over from it, within a format */
-    struct pick described_by; /* the variable whose coordinates and the like go along with it */
-    uint64_t measures;        /* the source_digest of the variable whose units it has, or 0 */
+    const struct builder *builder;
+    struct node *unrounded;  /* its values, where its dtype is only a default */
+    struct tensor_ref input; /* compression carries over from it, within a format */
+    struct tensor_ref
+        described_by;  /* the variable whose coordinates and the like go along with it */
+    uint64_t measures; /* the source_digest of the variable whose units it has, or 0 */
 
     /* The picture whose rows and columns it has, in their order and direction, or 0. */
     uint64_t pixels_of;

@@ -58,10 +58,10 @@ static tnsr_status assign_names(struct session *session, const struct target *ta
 /* Gives it a node, if it has work. */
 static tnsr_status result_build_now(struct session *session, struct result *result)
 {
-    if (!result->work)
+    if (!result->builder)
         return TNSR_OK;
-    TRY(result->work->build(session, result->work, &result->node));
-    result->work = NULL;
+    TRY(result->builder->build(session, result->builder, &result->node));
+    result->builder = NULL;
     return result_finish(session, result);
 }
 
@@ -110,7 +110,7 @@ static tnsr_status show_together(struct session *session, void *context)
     struct result *const *results = context;
     struct store **stores;
     TRY(compute_together(session, results, NULL, session_memory(session) / 8, &stores));
-    for (int i = 0; i < result_company(results[0]) && !session->settings->explain; i++) {
+    for (int i = 0; i < result_group_size(results[0]) && !session->settings->explain; i++) {
         struct node *node =
             graph_source(&session->graph, stores[i], stores[i]->dtype, &stores[i]->shape);
         TRY_NODE(session, node);
@@ -123,7 +123,7 @@ static tnsr_status show_results(struct session *session, struct results *results
 {
     if (!results->is_collection)
         results->items[0]->entry.name = NULL;
-    for (int i = 0; i < results->count; i += result_company(results->items[i]))
+    for (int i = 0; i < results->count; i += result_group_size(results->items[i]))
         TRY(session_scope(session, show_together, (void *)(results->items + i)));
     return TNSR_OK;
 }
@@ -160,7 +160,7 @@ tnsr_status save_results(struct session *session, struct results *results)
     results->is_collection = holds_several && (results->is_collection || results->count > 1);
     for (int i = 0; i < results->count; i++) {
         struct result *result = results->items[i];
-        if (!result->request.members && !result->request.is_copied && !result->work &&
+        if (!result->request.members && !result->request.is_copied && !result->builder &&
             (result->node || !result->input.entry || results->count == 1))
             TRY(result_finish(session, result));
     }

@@ -63,13 +63,13 @@ struct node *small_results_node(struct session *session, const struct small_resu
                                         .dtype = results->dtype,
                                         .shape = results->shape,
                                         .access = STORE_CHUNKED,
-                                        .pace = PACE_OF_MEMORY,
+                                        .cost = COST_OF_MEMORY,
                                         .chunk = s->results.shape.dims,
                                         .label = "the small results"},
                               .results = *results,
                               .model = *session,
                               .memory = min64(session_memory(session) / 8, SMALL_RESULT_MEMORY)};
     s->store.shape.dims[0] = results->count;
-    s->store.pace.byte = results->nanoseconds / (double)store_chunk_bytes(&s->store);
+    s->store.cost.byte = results->nanoseconds / (double)store_chunk_bytes(&s->store);
     return graph_source(&session->graph, &s->store, results->dtype, &s->store.shape);
 }

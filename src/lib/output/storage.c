@@ -55,7 +55,7 @@ static tnsr_status apply_grid(struct session *session, const struct given_shape 
                     ? given->value.dims[k]
                     : round_up(max64(entry->shape.dims[k], 1),
                                is_of_shards && entry->storage.chunk ? entry->storage.chunk[k] : 1);
-        entry->storage.shard = is_of_shards ? grid : NULL;
+        entry->storage.zarr_shard = is_of_shards ? grid : NULL;
         entry->storage.chunk = is_of_shards ? entry->storage.chunk : grid;
         fits = true;
     }
@@ -84,7 +84,7 @@ tnsr_status storage_choose(struct session *session, const struct target *target,
         struct result *result = results->items[i];
         struct tensor_entry *entry = &result->entry;
         const struct format *from =
-            result->input.selection ? pick_file(result->input)->format : NULL;
+            result->input.selection ? tensor_ref_file(result->input)->format : NULL;
         const bool keeps_format =
             from && (format_is_same(from, format_as_read(target->of_files)) ||
                      (format_is_folder(from) && format_is_folder(target->of_files)));
@@ -97,8 +97,9 @@ tnsr_status storage_choose(struct session *session, const struct target *target,
             entry->storage.filters = compression->filters;
             entry->storage.filter_count = compression->count;
         }
-        entry->storage.shard =
-            entry->storage.chunk && can->chunking == CHUNKING_SHARDS ? entry->storage.shard : NULL;
+        entry->storage.zarr_shard = entry->storage.chunk && can->chunking == CHUNKING_SHARDS
+                                        ? entry->storage.zarr_shard
+                                        : NULL;
         replace_doubtful_filters(session, result, entry, &has_warned);
     }
     TRY(apply_grid(session, &session->settings->chunk, results));

@@ -110,7 +110,7 @@ tnsr_status target_follow_container(struct session *session, const struct format
 tnsr_status target_claim_store(struct session *session, struct outfile **file, struct arena *arena,
                                const char *path)
 {
-    const struct patience *patience = &session->inputs->reading.patience;
+    const struct lock_timeout *timeout = &session->inputs->reading.timeout;
     char above[PATH_MAX], root[PATH_MAX] = "";
     struct outfile found, *outermost;
     TRY(outfile_find_folder(&found, arena, path, session->error));
@@ -120,9 +120,9 @@ tnsr_status target_claim_store(struct session *session, struct outfile **file, s
     if (*root) {
         const char *kept = arena_printf(arena, "%s", root);
         TRY_ALLOC(kept, session->error);
-        TRY(outfile_claim_folder(&outermost, arena, kept, patience, session->error));
+        TRY(outfile_claim_folder(&outermost, arena, kept, timeout, session->error));
     }
-    return outfile_claim_folder(file, arena, path, patience, session->error);
+    return outfile_claim_folder(file, arena, path, timeout, session->error);
 }
 
 static bool is_same_file(const char *output, const char *path)
@@ -153,7 +153,7 @@ static tnsr_status claim(struct session *session, const char *path)
     if (!is_same_file(file, path))
         return TNSR_OK;
     return location_of(file)->create(&output->claimed, &session->arena, file,
-                                     &session->inputs->reading.patience, session->error);
+                                     &session->inputs->reading.timeout, session->error);
 }
 
 static tnsr_status list_paths(struct session *session, struct names *paths)

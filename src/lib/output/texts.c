@@ -10,7 +10,7 @@
 #include "session/run.h"
 
 struct reading {
-    struct pick pick;
+    struct tensor_ref tensor;
     struct node *positions;
     const char **texts;
 };
@@ -21,34 +21,34 @@ static tnsr_status read_texts(struct session *session, void *context)
     struct arena *arena = session->graph.arena;
 
     int64_t *positions = ARENA_NEW(arena, int64_t, node_count(r->positions));
-    struct dissection d;
+    struct decomposition d;
     TRY_ALLOC(positions, session->error);
     TRY(engine_to_memory(session, cast_to_dtype(&session->graph, r->positions, TNSR_I64),
                          positions));
-    TRY(texts_open(session, r->pick, &d));
+    TRY(texts_open(session, r->tensor, &d));
     for (int64_t i = 0; i < node_count(r->positions); i++)
         TRY(texts_read(session, &d, positions[i], &session->arena, &r->texts[i]));
     return TNSR_OK;
 }
 
-tnsr_status texts_describe(struct session *session, struct pick pick, struct node *positions,
-                           struct result *result)
+tnsr_status texts_describe(struct session *session, struct tensor_ref tensor,
+                           struct node *positions, struct result *result)
 {
     enum { BYTES_FOR_EACH = 32 };
     TRY_NODE(session, positions);
-    if (ELEMENT_COUNT(&pick.entry->shape) > session_memory(session) / BYTES_FOR_EACH)
+    if (ELEMENT_COUNT(&tensor.entry->shape) > session_memory(session) / BYTES_FOR_EACH)
         return with_hint(fail_data(session->error,
                                    "%s:%s: it has more strings than --mem has room for",
-                                   pick.selection->file->label, pick.entry->name),
+                                   tensor.selection->file->label, tensor.entry->name),
                          session->error, "give a larger --mem, or leave it out with --drop");
-    struct reading r = {pick, positions,
+    struct reading r = {tensor, positions,
                         ARENA_NEW(&session->arena, const char *, node_count(positions))};
     TRY_ALLOC(r.texts, session->error);
-    TRY(session_consult(session, read_texts, &r));
+    TRY(session_evaluate_now(session, read_texts, &r));
     result->entry = (struct tensor_entry){.dtype = TNSR_U8,
-                                          .attributes = pick.entry->attributes,
+                                          .attributes = tensor.entry->attributes,
                                           .layout = layout_nd,
-                                          .text_bytes = pick.entry->text_bytes};
+                                          .text_bytes = tensor.entry->text_bytes};
     result->request = (struct write_request){.texts = r.texts, .is_copied = true};
     result->is_cast = true;
     TRY(coordinates_describe(session, positions, false, &result->entry));

@@ -5,7 +5,7 @@
 #include "output/result.h"
 
 /* Makes the result the entry's strings at those flat positions, and reads them into memory. */
-tnsr_status texts_describe(struct session *session, struct pick pick, struct node *positions,
-                           struct result *result);
+tnsr_status texts_describe(struct session *session, struct tensor_ref tensor,
+                           struct node *positions, struct result *result);
 
 #endif

@@ -31,20 +31,20 @@ static tnsr_status find_beside(struct session *session, struct selection *select
 }
 
 /* X.weight in 8 bits beside X.weight_scale or X.weight_scale_inv, from either side. */
-static tnsr_status is_scaled_pair(struct session *session, struct pick pick, bool *is)
+static tnsr_status is_scaled_pair(struct session *session, struct tensor_ref tensor, bool *is)
 {
     struct arena *arena = session->graph.arena;
-    const char *name = pick.entry->name;
+    const char *name = tensor.entry->name;
     for (int i = 0; i < COUNT_OF(scale_endings) && !*is; i++) {
         const struct tensor_entry *partner;
-        if (is_code(pick.entry)) {
-            TRY(find_beside(session, pick.selection,
+        if (is_code(tensor.entry)) {
+            TRY(find_beside(session, tensor.selection,
                             arena_printf(arena, "%s%s", name, scale_endings[i]), &partner));
             *is = partner != NULL;
         }
         if (text_ends_with(name, scale_endings[i])) {
             TRY(find_beside(
-                session, pick.selection,
+                session, tensor.selection,
                 arena_text(arena, name, (int64_t)(strlen(name) - strlen(scale_endings[i]))),
                 &partner));
             *is |= is_code(partner);
@@ -59,25 +59,25 @@ static bool is_plain_weight(const struct tensor_entry *entry)
            (text_ends_with(entry->name, "weight") || text_ends_with(entry->name, "bias"));
 }
 
-tnsr_status weights_refuse_quantised(struct session *session, struct pick pick)
+tnsr_status weights_refuse_quantised(struct session *session, struct tensor_ref tensor)
 {
-    const struct folder *folder = pick.selection->folder;
-    if (!pick.entry->name || settings_read_raw(session->settings))
+    const struct folder *folder = tensor.selection->folder;
+    if (!tensor.entry->name || settings_read_raw(session->settings))
         return TNSR_OK;
-    bool is_quantised = folder && folder->checkpoint.is_quantised && !is_plain_weight(pick.entry);
-    TRY(is_scaled_pair(session, pick, &is_quantised));
+    bool is_quantised = folder && folder->checkpoint.is_quantised && !is_plain_weight(tensor.entry);
+    TRY(is_scaled_pair(session, tensor, &is_quantised));
     if (!is_quantised)
         return TNSR_OK;
     return with_hint(fail_data(session->error,
                                "%s:%s: it is part of a quantised weight, whose codes mean nothing "
                                "without their scales",
-                               pick.selection->file->label, pick.entry->name),
+                               tensor.selection->file->label, tensor.entry->name),
                      session->error,
                      "tnsr does not apply those: name the tensors in run-op -e, as in 'f32(w) * "
                      "s'; or give --cf raw for the stored values");
 }
 
-bool weights_go_to_model(const struct session *session, struct pick pick)
+bool weights_go_to_model(const struct session *session, struct tensor_ref tensor)
 {
-    return pick_file(pick)->format->is_model && output_format(session)->is_model;
+    return tensor_ref_file(tensor)->format->is_model && output_format(session)->is_model;
 }

@@ -14,8 +14,8 @@ static tnsr_status write_entries(struct write_job *job)
     if (writer->format->begin)
         TRY(writer->format->begin(writer, session->error));
     TRY(compute_results(session, writer, job->results));
-    TRY(session_finish_inputs(session));
-    return writer->format->end && !writer->file->is_rehearsal
+    TRY(inputs_finish(session));
+    return writer->format->end && !writer->file->is_dry_run
                ? writer->format->end(writer, session->error)
                : TNSR_OK;
 }
@@ -33,7 +33,7 @@ static tnsr_status write_through_spool(struct write_job *job)
     if (job->writer.file->bytes.access != BYTES_FORWARD)
         spool->bytes.label = job->writer.file->path;
     TRY(write_entries(job));
-    if (job->writer.file->is_rehearsal)
+    if (job->writer.file->is_dry_run)
         return TNSR_OK;
     if (fstat(spool->bytes.fd, &status) != 0)
         return fail_errno(error, spool->bytes.label);
@@ -58,10 +58,10 @@ static tnsr_status retry_as_update(struct session *session, void *context)
         *result = job->given ? job->given[i] : *result;
         TRY(container_select(container, container->format->is_container ? result->entry.name : NULL,
                              &finished.entries, &finished.count, session->error));
-        result->work = NULL;
+        result->builder = NULL;
         if (!result->request.members && !result->request.is_copied)
             TRY_NODE(session, result->node = source_node(
-                                  session, (struct pick){&finished, finished.entries[0]}));
+                                  session, (struct tensor_ref){&finished, finished.entries[0]}));
     }
     return write_results(session, job->target, job->results);
 }
@@ -73,7 +73,7 @@ static tnsr_status open_output(struct write_job *job, struct outfile **file)
     const struct location *location = location_of(path);
     struct location_status status;
     if (session->settings->explain) {
-        TRY(outfile_rehearse(file, job->arena, path,
+        TRY(outfile_open_dry(file, job->arena, path,
                              location->is_standard ||
                                  (!job->target->ref.is_folder && location_look(path, &status) &&
                                   status.kind != LOCATION_FILE),
@@ -95,7 +95,7 @@ static tnsr_status open_output(struct write_job *job, struct outfile **file)
     return *file ? TNSR_OK
                  : location->create(file, job->arena, path,
                                     job->target->format->is_container || job->target->updates
-                                        ? &session->inputs->reading.patience
+                                        ? &session->inputs->reading.timeout
                                         : NULL,
                                     session->error);
 }
@@ -163,13 +163,13 @@ static tnsr_status run_job(struct session *session, void *context)
         job->writer.origin = job->results->origin->container;
     }
     TRY(overwrite_prepare(job));
-    TRY(format->seeks && (file->bytes.access == BYTES_FORWARD || file->is_rehearsal)
+    TRY(format->seeks && (file->bytes.access == BYTES_FORWARD || file->is_dry_run)
             ? write_through_spool(job)
             : write_entries(job));
     session->inputs->output_is_published |= job->writer.in_place;
     if (job->writer.in_place)
         return fsync(file->old_fd) == 0 ? TNSR_OK : fail_errno(session->error, file->path);
-    return file->is_rehearsal ? TNSR_OK : publish(job);
+    return file->is_dry_run ? TNSR_OK : publish(job);
 }
 
 tnsr_status write_results(struct session *session, const struct target *target,

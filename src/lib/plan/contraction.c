@@ -1,4 +1,4 @@
-/* Finds loop axes for a fold or a product, and judges whether a draft can bear them. */
+/* Finds loop axes for a fold or a product, and judges whether a pass builder can bear them. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -8,7 +8,7 @@
 /* With fewer tiles than this, some threads would have none. */
 enum { FEW_TILES = 8 };
 
-/* The draft's loop as it would be with the contraction inside it. */
+/* The pass builder's loop as it would be with the contraction inside it. */
 struct placing {
     int rank;
     int64_t extent[MAX_AXES], grain[MAX_AXES];
@@ -33,8 +33,8 @@ static bool covers_axis(const struct pass *pass, struct coordinate at, int64_t e
 
 static bool can_stream(const struct use *use, const struct shape *extents, axis_set kept)
 {
-    const struct draft *d = use->draft;
-    const struct node *node = use->term->node;
+    const struct pass_builder *d = use->builder;
+    const struct node *node = use->shared->node;
     if (!use->on_top || (node->kind == NODE_FOLD && fold_table[node->fold->op].orders) ||
         extents->rank == 0 || d->pass->scans || kept != d->pass->outer)
         return false;
@@ -51,7 +51,7 @@ static bool can_stream(const struct use *use, const struct shape *extents, axis_
 static bool place_axes(const struct use *use, const struct shape *extents, bool may_reuse,
                        struct placing *p)
 {
-    const struct draft *d = use->draft;
+    const struct pass_builder *d = use->builder;
     int axes[TNSR_MAX_RANK];
     axis_set taken = p->kept;
     p->streamed = can_stream(use, extents, p->kept);
@@ -80,30 +80,30 @@ static bool place_axes(const struct use *use, const struct shape *extents, bool 
     return true;
 }
 
-/* A scan's axis is both the result's and streamed, so a draft can have only one. */
+/* A scan's axis is both the result's and streamed, so a pass builder can have only one. */
 static bool place_scan(const struct use *use, struct placing *p)
 {
-    const struct node *node = use->term->node;
-    const struct draft *d = use->draft;
-    const int dim = __builtin_ctz(node->folded), axis = use->sight.at[dim].axis;
+    const struct node *node = use->shared->node;
+    const struct pass_builder *d = use->builder;
+    const int dim = __builtin_ctz(node->folded), axis = use->index_map.at[dim].axis;
     order_add(&p->consumed, axis);
     p->streamed = axis >= 0;
-    COPY_ITEMS(p->at[0], use->sight.at, node->rank);
-    return use->on_top && covers_axis(d->pass, use->sight.at[dim], node->dims[dim]) &&
+    COPY_ITEMS(p->at[0], use->index_map.at, node->rank);
+    return use->on_top && covers_axis(d->pass, use->index_map.at[dim], node->dims[dim]) &&
            p->kept == d->pass->outer &&
            (d->streamed.rank == 0 || (d->pass->scans && d->streamed.set == AXIS(axis)));
 }
 
 static bool place_fold(const struct use *use, struct placing *p)
 {
-    const struct node *node = use->term->node, *x = node->args[0];
-    const struct coordinate *at = use->sight.at,
+    const struct node *node = use->shared->node, *x = node->args[0];
+    const struct coordinate *at = use->index_map.at,
                             width = node->fold->width > 1 ? at[node->rank - 1] : whole_axis(-1);
     struct shape extents = {0};
     for (int i = 0; i < x->rank; i++)
         if (node->folded >> i & 1 && x->dims[i] > 1)
             extents.dims[extents.rank++] = x->dims[i];
-    if (!covers_axis(use->draft->pass, width, node->fold->width) ||
+    if (!covers_axis(use->builder->pass, width, node->fold->width) ||
         !place_axes(use, &extents, true, p))
         return false;
     p->whole |= AXIS(width.axis);
@@ -118,9 +118,9 @@ static bool place_fold(const struct use *use, struct placing *p)
 
 static bool place_product(const struct use *use, struct placing *p)
 {
-    const struct node *node = use->term->node, *a = node->args[0], *b = node->args[1];
+    const struct node *node = use->shared->node, *a = node->args[0], *b = node->args[1];
     const struct product_ranks ranks = node->ranks;
-    const struct coordinate *at = use->sight.at;
+    const struct coordinate *at = use->index_map.at;
     const int batch = node->rank - ranks.rows - ranks.columns;
     const int batches[] = {a->rank - ranks.rows - ranks.inner,
                            b->rank - ranks.inner - ranks.columns};
@@ -141,56 +141,58 @@ static bool place_product(const struct use *use, struct placing *p)
     return true;
 }
 
-static void widen_grain(struct placing *p, const struct term *term, const struct coordinate *at)
+static void widen_grain(struct placing *p, const struct shared_node *shared,
+                        const struct coordinate *at)
 {
-    for (int i = 0; i < term->node->rank; i++)
+    for (int i = 0; i < shared->node->rank; i++)
         if (at[i].axis >= 0)
             p->grain[at[i].axis] =
                 max64(p->grain[at[i].axis],
-                      min64(ceil_div(term->grain[i], llabs(at[i].step)), p->extent[at[i].axis]));
+                      min64(ceil_div(shared->grain[i], llabs(at[i].step)), p->extent[at[i].axis]));
 }
 
 /* Changes nothing but `p`, which starts zeroed. False where the loop has no axes for it. */
 static bool try_placing(const struct use *use, struct placing *p)
 {
-    const struct draft *d = use->draft;
-    const struct node *node = use->term->node;
-    if (use->sight.is_reshaped)
+    const struct pass_builder *d = use->builder;
+    const struct node *node = use->shared->node;
+    if (use->index_map.is_reshaped)
         return false;
     p->rank = d->pass->rank;
     COPY_ITEMS(p->extent, d->pass->extent, p->rank);
     COPY_ITEMS(p->grain, d->grain, p->rank);
-    p->kept = sight_order(&use->sight, ALL_AXES).set;
+    p->kept = index_map_order(&use->index_map, ALL_AXES).set;
     p->whole = d->whole;
     if (!(node->kind == NODE_MATMUL          ? place_product
           : fold_table[node->fold->op].scans ? place_scan
                                              : place_fold)(use, p))
         return false;
-    widen_grain(p, use->term, use->sight.at);
+    widen_grain(p, use->shared, use->index_map.at);
     if (node->kind == NODE_FOLD)
-        widen_grain(p, use->term->args[0], p->at[0]);
+        widen_grain(p, use->shared->args[0], p->at[0]);
     return true;
 }
 
 static axis_set operand_axes(const struct node *node, const struct placing *p, int operand)
 {
-    const struct sight sight = sight_of_node(node->args[operand], p->at[operand]);
-    return sight_order(&sight, ALL_AXES).set;
+    const struct index_map index_map = index_map_of_node(node->args[operand], p->at[operand]);
+    return index_map_order(&index_map, ALL_AXES).set;
 }
 
-/* The draft's bytes with the contraction inside it, in a tile that has these axes whole and, along
- * the others, the grain or a single element. */
+/* The pass builder's bytes with the contraction inside it, in a tile that has these axes whole and,
+ * along the others, the grain or a single element. */
 static double bytes_with(const struct use *use, const struct placing *p, axis_set whole,
                          bool at_grain)
 {
-    const struct node *node = use->term->node;
+    const struct node *node = use->shared->node;
     int64_t tile[MAX_AXES];
     for (int axis = 0; axis < p->rank; axis++)
         tile[axis] = whole & AXIS(axis) ? p->extent[axis] : at_grain ? p->grain[axis] : 1;
-    double bytes =
-        draft_bytes(use->draft, tile) + cost_elements(tile, p->kept) * dtype_size(node->held);
+    double bytes = builder_bytes(use->builder, tile) +
+                   cost_elements(tile, p->kept) * dtype_size(node->stored_type);
     for (int i = 0; i < node->arg_count; i++)
-        bytes += cost_elements(tile, operand_axes(node, p, i)) * dtype_size(node->args[i]->held);
+        bytes +=
+            cost_elements(tile, operand_axes(node, p, i)) * dtype_size(node->args[i]->stored_type);
     return bytes;
 }
 
@@ -203,14 +205,14 @@ static double tiles_at_grain(const struct placing *p)
 }
 
 /* Storing a deep product adds little to its time, and frees it to take the tile that suits it. It
- * goes to disk for that only where it would otherwise cramp the draft's own axes. */
+ * goes to disk for that only where it would otherwise cramp the pass builder's own axes. */
 static bool is_better_alone(const struct use *use, const struct placing *p)
 {
-    const struct planner *planner = use->draft->planner;
+    const struct planner *planner = use->builder->planner;
     const double count = cost_elements(p->extent, p->kept),
-                 bytes = count * dtype_size(use->term->node->held);
-    return use->term->node->kind == NODE_MATMUL &&
-           count * use->term->own_cost > 20 * cost_of_round_trip(planner, bytes) &&
+                 bytes = count * dtype_size(use->shared->node->stored_type);
+    return use->shared->node->kind == NODE_MATMUL &&
+           count * use->shared->own_cost > 20 * cost_of_round_trip(planner, bytes) &&
            (p->broadcast || intermediate_suits_memory(planner, bytes));
 }
 
@@ -219,32 +221,32 @@ static bool is_better_alone(const struct use *use, const struct placing *p)
  * does not, so the mean is stored and x is read twice. */
 bool contraction_fits(const struct use *use)
 {
-    const struct planner *planner = use->draft->planner;
-    const double share = (double)tiling_share(use->draft, 4);
+    const struct planner *planner = use->builder->planner;
+    const double share = (double)tiling_share(use->builder, 4);
     struct placing p = {0};
     if (!try_placing(use, &p))
         return false;
-    if (p.streamed || use == use->draft->root)
+    if (p.streamed || use == use->builder->root)
         return true;
     if (bytes_with(use, &p, p.whole, false) > share || is_better_alone(use, &p))
         return false;
     const double bytes = bytes_with(use, &p, p.whole, true);
-    if (use->term->node->kind == NODE_FOLD &&
-        bytes <= 2 * bytes_with(use, &p, use->draft->whole, true))
+    if (use->shared->node->kind == NODE_FOLD &&
+        bytes <= 2 * bytes_with(use, &p, use->builder->whole, true))
         return true;
     /* Tiles of half the grain are still quicker than a result on disk. */
     if (!intermediate_suits_memory(planner, cost_elements(p.extent, p.kept) *
-                                                dtype_size(use->term->node->held)))
+                                                dtype_size(use->shared->node->stored_type)))
         return bytes <= 2 * share;
     return bytes <= (tiles_at_grain(&p) < FEW_TILES
-                         ? fmin(share, 8 * (double)use->draft->pass->device->preferred_tile_bytes)
+                         ? fmin(share, 8 * (double)use->builder->pass->device->preferred_tile_bytes)
                          : share);
 }
 
 tnsr_status contraction_place(struct use *use)
 {
-    struct draft *d = use->draft;
-    const struct node *node = use->term->node;
+    struct pass_builder *d = use->builder;
+    const struct node *node = use->shared->node;
     struct placing p = {0};
     if (!try_placing(use, &p))
         return fail_data(d->planner->error,
@@ -259,13 +261,13 @@ tnsr_status contraction_place(struct use *use)
     use->streamed = p.streamed;
     for (int axis = 0; axis < p.rank; axis++)
         p.extent[axis] = p.whole & AXIS(axis) ? p.extent[axis] : 1;
-    d->least_bytes = draft_bytes(d, p.extent);
-    TRY(draft_add_buffer(d, p.kept, node->held));
+    d->least_bytes = builder_bytes(d, p.extent);
+    TRY(builder_add_buffer(d, p.kept, node->stored_type));
     for (int i = 0; i < node->arg_count; i++) {
-        const struct sight sight = sight_of_node(node->args[i], p.at[i]);
-        TRY(draft_use(&use->args[i], d, use->term->args[i], &sight, false));
-        if (!use->term->args[i]->store)
-            TRY(draft_add_buffer(d, operand_axes(node, &p, i), node->args[i]->held));
+        const struct index_map index_map = index_map_of_node(node->args[i], p.at[i]);
+        TRY(builder_use(&use->args[i], d, use->shared->args[i], &index_map, false));
+        if (!use->shared->args[i]->store)
+            TRY(builder_add_buffer(d, operand_axes(node, &p, i), node->args[i]->stored_type));
     }
     return TNSR_OK;
 }

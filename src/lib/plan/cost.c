@@ -16,7 +16,7 @@ static const double STORED_IN_MEMORY_BYTE = 0.15, STORED_ON_DISK_BYTE = 0.5;
 static const double CHUNK_CALL = 4000, CHUNK_BYTE = 2;
 static const double STEP_CALL = 150, ELEMENT_OP = 0.1, PACKED_ELEMENT = 0.5;
 static const double SUMMED_IN_REGISTERS =
-    512; /* terms of a product, between visits to its result */
+    512; /* shared nodes of a product, between visits to its result */
 
 double cost_elements(const int64_t *tile, axis_set axes)
 {
@@ -71,7 +71,7 @@ static double chunked_cost(const struct pass *pass, const struct access *access,
         touched *= fmin((chunks + cuts - aligned) / (cuts + 1),
                         mean_count(pass, tile, at->axis) + (double)access_halo(access, at->axis));
     }
-    return touched * (CHUNK_CALL + bytes * (CHUNK_BYTE + access->store->pace.byte));
+    return touched * (CHUNK_CALL + bytes * (CHUNK_BYTE + access->store->cost.byte));
 }
 
 /* The box of a store that a mean tile is. */
@@ -86,11 +86,11 @@ struct mean_box {
 static double runs_cost(const struct store *store, const struct mean_box *box, bool writes)
 {
     const bool in_memory = store->access == STORE_MEMORY;
-    const double call = in_memory ? MEMORY_RUN : writes ? WRITE_CALL : store->pace.latency;
+    const double call = in_memory ? MEMORY_RUN : writes ? WRITE_CALL : store->cost.latency;
     const double byte = in_memory ? MEMORY_BYTE
                         : writes  ? WRITE_BYTE
-                                  : READ_BYTE + store->pace.byte;
-    const double allowed_gap = writes || in_memory ? 0 : (double)store->pace.gap;
+                                  : READ_BYTE + store->cost.byte;
+    const double allowed_gap = writes || in_memory ? 0 : (double)store->cost.gap;
     double stride = dtype_size(store->dtype), span = stride, runs = 1, picks = 1;
     bool joined = true, dense = true;
     for (int i = box->rank - 1; i >= 0; i--) {

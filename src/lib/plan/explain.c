@@ -42,11 +42,11 @@ void plan_explain(const struct plan *plan, const struct device *device, int thre
     notify(out, "passes: %d", plan->pass_count);
     for (int p = 0; p < plan->pass_count; p++) {
         const struct pass *pass = plan->passes[p];
-        const struct crew crew = plan_crew(plan, pass, threads, memory);
+        const struct pass_workers workers = plan_workers(plan, pass, threads, memory);
         const int rank = (int)min64(pass->rank, TNSR_MAX_RANK);
         notify(out, "pass %d: loop %s, tile %s, tiles %" PRId64 ", threads %d%s", p + 1,
                dims_format(rank, pass->extent).text, dims_format(rank, pass->tile).text,
-               pass_tiles(pass, pass->outer | pass->streamed), crew.workers * crew.per_worker,
+               pass_tiles(pass, pass->outer | pass->streamed), workers.count * workers.per_worker,
                pass->device == device ? "" : ", on the CPU");
         for (int s = 0; s < pass->step_count; s++) {
             char line[LINE] = "";
@@ -58,7 +58,7 @@ void plan_explain(const struct plan *plan, const struct device *device, int thre
         for (const struct side_output *side = pass->sides; side < pass->sides + pass->side_count;
              side++)
             notify(out, "  write %%%d to %s", side->step->index, side->sink.store->label);
-        peaks[pass->device == device] = max64(peaks[pass->device == device], crew.bytes);
+        peaks[pass->device == device] = max64(peaks[pass->device == device], workers.bytes);
     }
     notify(out, "memory: %" PRId64 " KiB of %" PRId64 " KiB allowed",
            ceil_div(peaks[0] + peaks[1] + plan->in_memory.size, KIB), memory / KIB);

@@ -2,9 +2,9 @@
 #include "base/sizes.h"
 #include "plan/planner.h"
 
-static tnsr_status add_step(struct draft *d, struct value *value);
+static tnsr_status add_step(struct pass_builder *d, struct value *value);
 
-static tnsr_status append_step(struct draft *d, struct step *step)
+static tnsr_status append_step(struct pass_builder *d, struct step *step)
 {
     struct pass *pass = d->pass;
     TRY_ALLOC(ARENA_GROW(d->planner->arena, pass->steps, pass->step_count), d->planner->error);
@@ -16,21 +16,21 @@ static tnsr_status append_step(struct draft *d, struct step *step)
     return TNSR_OK;
 }
 
-static tnsr_status append_arg(struct draft *d, struct step *step, struct step *arg)
+static tnsr_status append_arg(struct pass_builder *d, struct step *step, struct step *arg)
 {
     TRY_ALLOC(ARENA_GROW(d->planner->arena, step->args, step->arg_count), d->planner->error);
     step->args[step->arg_count++] = arg;
     return TNSR_OK;
 }
 
-static tnsr_status append_instruction(struct draft *d, struct step *step,
+static tnsr_status append_instruction(struct pass_builder *d, struct step *step,
                                       struct instruction instruction, int *index)
 {
     *index = program_append(&step->program, d->planner->arena, &instruction);
     return *index < 0 ? fail_memory(d->planner->error) : TNSR_OK;
 }
 
-static tnsr_status append_input(struct draft *d, struct step *step, struct step *input,
+static tnsr_status append_input(struct pass_builder *d, struct step *step, struct step *input,
                                 const int64_t *shift, int *index)
 {
     const struct instruction instruction = {
@@ -43,7 +43,7 @@ static tnsr_status append_input(struct draft *d, struct step *step, struct step 
 
 /* A program reads its operands along its own last axis. One that lies across that axis is
  * transposed first, as a whole tile, which the cache bears far better. */
-static tnsr_status align_input(struct draft *d, const struct step *user, struct step **input,
+static tnsr_status align_input(struct pass_builder *d, const struct step *user, struct step **input,
                                const int64_t **shift)
 {
     const struct order *own = &(*input)->order;
@@ -60,7 +60,8 @@ static tnsr_status align_input(struct draft *d, const struct step *user, struct 
 }
 
 /* A value on fewer axes is cheaper to compute once, and to broadcast. */
-static bool is_fused(const struct draft *d, const struct value *value, const struct step *step)
+static bool is_fused(const struct pass_builder *d, const struct value *value,
+                     const struct step *step)
 {
     return value->kind != VALUE_STEP &&
            (value->step == step || value->kind == VALUE_CONSTANT ||
@@ -68,7 +69,8 @@ static bool is_fused(const struct draft *d, const struct value *value, const str
              (value->step->order.set == step->order.set || d->pass->device->gathers_freely)));
 }
 
-static tnsr_status add_operand_steps(struct draft *d, struct value *value, const struct step *step)
+static tnsr_status add_operand_steps(struct pass_builder *d, struct value *value,
+                                     const struct step *step)
 {
     if (!is_fused(d, value, step))
         return add_step(d, value);
@@ -84,7 +86,8 @@ static tnsr_status add_operand_steps(struct draft *d, struct value *value, const
 /* Appends a value to a step's program, after its operands. For relu(x - mean(x, 1)), the mean and
  * the load of x have buffers and become inputs, and the rest follows: input, input, subtract,
  * constant, maximum. */
-static tnsr_status emit(struct draft *d, struct value *value, struct step *step, bool is_plain_copy)
+static tnsr_status emit(struct pass_builder *d, struct value *value, struct step *step,
+                        bool is_plain_copy)
 {
     if (value->emitted_into == step && value->instruction >= 0)
         return TNSR_OK;
@@ -114,8 +117,8 @@ static tnsr_status emit(struct draft *d, struct value *value, struct step *step,
     const bool is_instruction = value->node && value->node->op != OP_REINTERPRET;
     if (is_instruction) {
         instruction.op = value->node->op;
-        const struct check_site site = {value->node, value->sight->rank, value->sight->dims,
-                                        value->sight->at};
+        const struct check_site site = {value->node, value->index_map->rank, value->index_map->dims,
+                                        value->index_map->at};
         if (op_is_check(instruction.op))
             TRY_ALLOC(instruction.site = arena_copy(d->planner->arena, &site, 1, sizeof site),
                       d->planner->error);
@@ -126,7 +129,7 @@ static tnsr_status emit(struct draft *d, struct value *value, struct step *step,
     return TNSR_OK;
 }
 
-static tnsr_status add_step(struct draft *d, struct value *value)
+static tnsr_status add_step(struct pass_builder *d, struct value *value)
 {
     struct step *step = value->step;
     if (step->index >= 0)
@@ -186,15 +189,15 @@ static void turn_loads(struct pass *pass)
     }
 }
 
-tnsr_status fuse_steps(struct draft *draft, struct value *root)
+tnsr_status fuse_steps(struct pass_builder *builder, struct value *root)
 {
-    struct pass *pass = draft->pass;
+    struct pass *pass = builder->pass;
     root->needs_buffer = true;
-    TRY(add_step(draft, root));
+    TRY(add_step(builder, root));
     for (int i = 0; i < pass->side_count; i++)
-        TRY(add_step(draft, draft->side_values[i]));
+        TRY(add_step(builder, builder->side_values[i]));
     pass->result = root->step;
-    if (!draft->pass->device->gathers_freely)
+    if (!builder->pass->device->gathers_freely)
         turn_loads(pass);
     for (int i = 0; i < pass->step_count; i++)
         pass->steps[i]->late = pass->streamed && !pass->scans && !pass->steps[i]->streamed;

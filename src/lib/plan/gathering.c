@@ -12,13 +12,13 @@ static const double PLANNING_NANOSECONDS = 20000;
 
 struct opening {
     struct planner *planner;
-    struct term *outermost; /* which holds the intermediates */
-    struct draft **writers;
+    struct shared_node *outermost; /* which holds the intermediates */
+    struct pass_builder **writers;
     double share;    /* of its elements, that are needed */
     bool may_reside; /* only the device will read its table */
 };
 
-static tnsr_status open_gather(const struct opening *o, struct term *term, int depth);
+static tnsr_status open_gather(const struct opening *o, struct shared_node *shared, int depth);
 
 /* The axis whose positions come from a list, or -1. */
 static int listed_axis(const struct node *node)
@@ -34,33 +34,35 @@ static bool needs_copy(const struct opening *o, const struct node *node, const s
                        bool is_computed)
 {
     const int axis = listed_axis(node);
-    const double bytes = (double)node_count(node->args[0]) * dtype_size(node->held),
+    const double bytes = (double)node_count(node->args[0]) * dtype_size(node->stored_type),
                  picks = axis < 0 ? 0 : (double)node->dims[axis] * o->share;
     if (table->access == STORE_CHUNKED)
-        return axis < 0 ? o->share * (double)node_count(node) * dtype_size(node->held) > bytes / 8
-                        : picks > 2 * (double)ceil_div(table->shape.dims[axis], table->chunk[axis]);
+        return axis < 0
+                   ? o->share * (double)node_count(node) * dtype_size(node->stored_type) > bytes / 8
+                   : picks > 2 * (double)ceil_div(table->shape.dims[axis], table->chunk[axis]);
     if (axis < 0 || node->gathering->maps[axis].kind == MAP_LISTED_RISING ||
         flat_store_memory(table) || node->args[0]->kind == NODE_CONSTANT)
         return false;
-    return picks * (is_computed ? PLANNING_NANOSECONDS : fmax(table->pace.latency, 200)) >
-               cost_of_round_trip(o->planner, bytes) + bytes * table->pace.byte &&
+    return picks * (is_computed ? PLANNING_NANOSECONDS : fmax(table->cost.latency, 200)) >
+               cost_of_round_trip(o->planner, bytes) + bytes * table->cost.byte &&
            (is_computed || 2 * bytes <= (double)o->planner->request.memory);
 }
 
-static tnsr_status store_operand(const struct opening *o, struct term *operand, struct store **out)
+static tnsr_status store_operand(const struct opening *o, struct shared_node *operand,
+                                 struct store **out)
 {
     struct planner *planner = o->planner;
-    struct term *holder = o->outermost;
+    struct shared_node *holder = o->outermost;
     struct region region = {.counts = node_shape(operand->node)};
     struct destination to;
-    struct draft *writer;
+    struct pass_builder *writer;
     for (int i = 0; i < region.counts.rank; i++)
         region.part[i] = (struct coordinate){i, 0, 1};
-    TRY(intermediate_open(&to, planner, operand->node->held, &region));
+    TRY(intermediate_open(&to, planner, operand->node->stored_type, &region));
     to.intermediate->is_used_by_host = !o->may_reside;
-    TRY(draft_open(&writer, planner, operand, NULL, &to));
-    TRY_ALLOC(ARENA_GROW(planner->arena, holder->held, holder->held_count), planner->error);
-    holder->held[holder->held_count++] = to.intermediate;
+    TRY(builder_open(&writer, planner, operand, NULL, &to));
+    TRY_ALLOC(ARENA_GROW(planner->arena, holder->kept, holder->kept_count), planner->error);
+    holder->kept[holder->kept_count++] = to.intermediate;
 
     writer->next = *o->writers;
     *o->writers = writer;
@@ -74,40 +76,40 @@ static bool has_wide_overlap(const struct opening *o, const struct node *node)
     return o->share * (double)node_count(node) >= WIDE_OVERLAP * (double)node_count(node->args[0]);
 }
 
-static tnsr_status open_operand(const struct opening *o, struct term *term, int index, int depth,
-                                struct store **out)
+static tnsr_status open_operand(const struct opening *o, struct shared_node *shared, int index,
+                                int depth, struct store **out)
 {
-    struct term *operand = term->args[index];
+    struct shared_node *operand = shared->args[index];
     const enum node_kind kind = operand->node->kind;
-    if (o->may_reside && (!operand->store || has_wide_overlap(o, term->node)))
+    if (o->may_reside && (!operand->store || has_wide_overlap(o, shared->node)))
         return store_operand(o, operand, out);
     if (kind == NODE_CONCAT && !operand->store)
         TRY(joining_try(o->planner, operand));
     if (kind == NODE_GATHER && operand->users == 1 && depth < DEEPEST_NESTING &&
-        term->node->arg_count == 1)
+        shared->node->arg_count == 1)
         TRY(open_gather(o, operand, depth + 1));
     const struct store *unshaped = kind == NODE_RESHAPE ? operand->args[0]->store : NULL;
     const bool is_computed =
         !(*out = unshaped && unshaped->flat ? operand->args[0]->store : operand->store);
     if (is_computed)
-        TRY(joining_open_computed(out, o->planner, &term->args[index]));
+        TRY(joining_open_computed(out, o->planner, &shared->args[index]));
     if (*out && (*out)->access != STORE_FORWARD &&
-        (kind == NODE_GATHER || !(index == 0 ? needs_copy(o, term->node, *out, is_computed)
+        (kind == NODE_GATHER || !(index == 0 ? needs_copy(o, shared->node, *out, is_computed)
                                              : (*out)->access == STORE_CHUNKED)))
         return TNSR_OK;
     return store_operand(o, operand, out);
 }
 
-static tnsr_status open_gather(const struct opening *o, struct term *term, int depth)
+static tnsr_status open_gather(const struct opening *o, struct shared_node *shared, int depth)
 {
-    const struct node *node = term->node;
+    const struct node *node = shared->node;
     struct gathered_recipe recipe = {.gathering = node->gathering,
                                      .table_shape = node_shape(node->args[0]),
                                      .shape = node_shape(node)};
-    TRY(open_operand(o, term, 0, depth, &recipe.table));
+    TRY(open_operand(o, shared, 0, depth, &recipe.table));
     if (node->arg_count > 1)
-        TRY(open_operand(o, term, 1, depth, &recipe.list));
-    return gathered_store_open(&term->store, o->planner->arena, &recipe, o->planner->error);
+        TRY(open_operand(o, shared, 1, depth, &recipe.list));
+    return gathered_store_open(&shared->store, o->planner->arena, &recipe, o->planner->error);
 }
 
 bool gathering_is_of_windows(const struct device *device, const struct node *node)
@@ -122,21 +124,22 @@ bool gathering_is_of_windows(const struct device *device, const struct node *nod
     return is;
 }
 
-tnsr_status gathering_open(struct planner *planner, struct term *term, struct draft **writers)
+tnsr_status gathering_open(struct planner *planner, struct shared_node *shared,
+                           struct pass_builder **writers)
 {
     const struct device *device = planner->request.device;
-    const struct node *table = term->node->args[0];
-    struct opening opening = {planner, term, writers};
+    const struct node *table = shared->node->args[0];
+    struct opening opening = {planner, shared, writers};
     opening.may_reside =
-        gathering_is_of_windows(device, term->node) &&
-        node_count(table) <= device->own.resident_bytes / 4 / dtype_size(table->held);
-    for (const struct use *use = term->uses; use; use = use->sibling) {
-        opening.share += use_elements(use) / (double)node_count(term->node);
-        opening.may_reside &=
-            use->draft->pass->device == device && !use->sight.is_reshaped && !use->sight.spread;
+        gathering_is_of_windows(device, shared->node) &&
+        node_count(table) <= device->own.resident_bytes / 4 / dtype_size(table->stored_type);
+    for (const struct use *use = shared->uses; use; use = use->sibling) {
+        opening.share += use_elements(use) / (double)node_count(shared->node);
+        opening.may_reside &= use->builder->pass->device == device && !use->index_map.is_reshaped &&
+                              !use->index_map.spread;
     }
     /* A few windows are not worth a copy of all the table. */
     opening.may_reside &=
-        opening.share * (double)node_count(term->node) >= (double)node_count(table) / 2;
-    return open_gather(&opening, term, 0);
+        opening.share * (double)node_count(shared->node) >= (double)node_count(table) / 2;
+    return open_gather(&opening, shared, 0);
 }

@@ -14,12 +14,12 @@ static bool is_indivisible(const struct node *node, int axis)
 /* For x[2:10:4] and x[4], the positions 2, 6 and 4 make start 2, step 2 and count 3. */
 static int64_t cover_axis(const struct use *uses, int axis, struct coordinate *part)
 {
-    const int64_t origin = uses->sight.at[axis].start;
+    const int64_t origin = uses->index_map.at[axis].start;
     int64_t low = origin, high = origin, step = 0;
     for (const struct use *use = uses; use; use = use->sibling) {
-        const struct coordinate at = use->sight.at[axis];
+        const struct coordinate at = use->index_map.at[axis];
         const int64_t end =
-            at.start + (at.axis < 0 ? 0 : (use->draft->pass->extent[at.axis] - 1) * at.step);
+            at.start + (at.axis < 0 ? 0 : (use->builder->pass->extent[at.axis] - 1) * at.step);
         low = min64(low, min64(at.start, end));
         high = max64(high, max64(at.start, end));
         step = gcd64(gcd64(step, llabs(at.step)), llabs(at.start - origin));
@@ -30,15 +30,15 @@ static int64_t cover_axis(const struct use *uses, int axis, struct coordinate *p
 
 struct region region_of_uses(const struct use *uses)
 {
-    const struct term *term = uses->term;
+    const struct shared_node *shared = uses->shared;
     struct region region;
     bool is_reshaped = false;
     for (const struct use *use = uses; use; use = use->sibling)
-        is_reshaped |= use->sight.is_reshaped;
-    region.counts = node_shape(term->node);
-    for (int i = 0; i < term->node->rank; i++) {
+        is_reshaped |= use->index_map.is_reshaped;
+    region.counts = node_shape(shared->node);
+    for (int i = 0; i < shared->node->rank; i++) {
         region.part[i] = (struct coordinate){i, 0, 1};
-        if (!is_reshaped && (term->store || !is_indivisible(term->node, i)))
+        if (!is_reshaped && (shared->store || !is_indivisible(shared->node, i)))
             region.counts.dims[i] = cover_axis(uses, i, &region.part[i]);
     }
     return region;
@@ -74,18 +74,19 @@ tnsr_status intermediate_open(struct destination *out, struct planner *planner, 
     return TNSR_OK;
 }
 
-tnsr_status intermediate_of_uses(struct draft **writer, struct planner *planner, struct use *uses)
+tnsr_status intermediate_of_uses(struct pass_builder **writer, struct planner *planner,
+                                 struct use *uses)
 {
     const struct region region = region_of_uses(uses);
     struct destination to;
-    TRY(intermediate_open(&to, planner, uses->term->node->held, &region));
+    TRY(intermediate_open(&to, planner, uses->shared->node->stored_type, &region));
     for (struct use *use = uses; use; use = use->sibling) {
         use->stored = to.intermediate;
-        placement_note_access(use->draft, to.intermediate);
+        placement_note_access(use->builder, to.intermediate);
         to.intermediate->readers++;
-        to.intermediate->is_used_by_host |= use->sight.spread != NULL;
+        to.intermediate->is_used_by_host |= use->index_map.spread != NULL;
     }
-    return draft_open(writer, planner, uses->term, region.part, &to);
+    return builder_open(writer, planner, uses->shared, region.part, &to);
 }
 
 /* The first gap that is large enough, and the link to what follows it. */

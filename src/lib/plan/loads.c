@@ -26,14 +26,15 @@ struct reader {
 static tnsr_status reshape_store(struct planner *planner, const struct use *use,
                                  struct store **store)
 {
-    const struct node *node = use->term->node,
-                      *spread = use->sight.spread ? use->sight.spread : node;
-    int64_t held[TNSR_MAX_RANK];
+    const struct node *node = use->shared->node,
+                      *spread = use->index_map.spread ? use->index_map.spread : node;
+    int64_t stored_dims[TNSR_MAX_RANK];
     for (int i = 0, missing = spread->rank - node->rank; i < spread->rank; i++)
-        held[i] = i < missing ? 1 : node->dims[i - missing];
-    const struct reshaping reshaping = {.held = held,
+        stored_dims[i] = i < missing ? 1 : node->dims[i - missing];
+    const struct reshaping reshaping = {.stored_shape = stored_dims,
                                         .spread = node_shape(spread),
-                                        .shape = shape_make(use->sight.rank, use->sight.dims)};
+                                        .shape =
+                                            shape_make(use->index_map.rank, use->index_map.dims)};
     return reshaped_store_open(store, planner->arena, *store, &reshaping, planner->error);
 }
 
@@ -41,16 +42,16 @@ static tnsr_status reshape_store(struct planner *planner, const struct use *use,
  * that is resident. */
 static tnsr_status find_windows(const struct use *use, struct access *access)
 {
-    struct planner *planner = use->draft->planner;
-    const struct pass *pass = use->draft->pass;
+    struct planner *planner = use->builder->planner;
+    const struct pass *pass = use->builder->pass;
     const struct gathered_recipe *recipe = gathered_store_recipe(access->store);
     const struct windows windows = {recipe->table, &recipe->table_shape, recipe->gathering->maps};
     struct tile whole = {0};
     COPY_ITEMS(whole.count, pass->extent, pass->rank);
     const struct box box = access_box(access, &whole), span = windows_span(&windows, &box);
-    for (int i = 0; i < use->term->held_count; i++)
-        if (use->term->held[i]->store == recipe->table)
-            intermediate_note_residence(planner, use->term->held[i], access);
+    for (int i = 0; i < use->shared->kept_count; i++)
+        if (use->shared->kept[i]->store == recipe->table)
+            intermediate_note_residence(planner, use->shared->kept[i], access);
     if (access->is_resident || box_count(&span) <= box_count(&box))
         TRY_ALLOC(access->windows = arena_copy(planner->arena, &windows, 1, sizeof windows),
                   planner->error);
@@ -60,22 +61,22 @@ static tnsr_status find_windows(const struct use *use, struct access *access)
 static tnsr_status access_of_use(struct planner *planner, const struct use *use,
                                  struct access *access)
 {
-    const struct sight *sight = &use->sight;
-    *access = (struct access){.store = use->stored ? use->stored->store : use->term->store,
-                              .rank = sight->rank,
-                              .dims = sight->dims,
-                              .coordinates = sight->at};
+    const struct index_map *index_map = &use->index_map;
+    *access = (struct access){.store = use->stored ? use->stored->store : use->shared->store,
+                              .rank = index_map->rank,
+                              .dims = index_map->dims,
+                              .coordinates = index_map->at};
     intermediate_note_residence(planner, use->stored, access);
-    if (sight->spread || (sight->is_reshaped && !access->store->flat))
+    if (index_map->spread || (index_map->is_reshaped && !access->store->flat))
         return reshape_store(planner, use, &access->store);
-    if (!use->stored && gathering_is_of_windows(use->draft->pass->device, use->term->node))
+    if (!use->stored && gathering_is_of_windows(use->builder->pass->device, use->shared->node))
         return find_windows(use, access);
-    if (!use->stored || sight->is_reshaped)
+    if (!use->stored || index_map->is_reshaped)
         return TNSR_OK;
-    struct coordinate *within = ARENA_NEW(planner->arena, struct coordinate, sight->rank);
+    struct coordinate *within = ARENA_NEW(planner->arena, struct coordinate, index_map->rank);
     TRY_ALLOC(within, planner->error);
-    for (int i = 0; i < sight->rank; i++) {
-        const struct coordinate at = sight->at[i], part = use->stored->part[i];
+    for (int i = 0; i < index_map->rank; i++) {
+        const struct coordinate at = index_map->at[i], part = use->stored->part[i];
         within[i] =
             (struct coordinate){at.axis, (at.start - part.start) / part.step, at.step / part.step};
     }
@@ -106,7 +107,7 @@ static bool can_share(const struct pass *pass, const struct shared_load *load,
     return can;
 }
 
-static tnsr_status share_load(const struct draft *d, struct shared_load **loads,
+static tnsr_status share_load(const struct pass_builder *d, struct shared_load **loads,
                               const struct access *access, struct shared_load **out)
 {
     struct arena *arena = d->planner->arena;
@@ -134,7 +135,7 @@ static tnsr_status share_load(const struct draft *d, struct shared_load **loads,
     return TNSR_OK;
 }
 
-static struct value *value_of_reader(struct draft *d, const struct reader *reader)
+static struct value *value_of_reader(struct pass_builder *d, const struct reader *reader)
 {
     struct shared_load *load = reader->load;
     struct step step = {
@@ -160,12 +161,12 @@ static struct value *value_of_reader(struct draft *d, const struct reader *reade
     return window;
 }
 
-tnsr_status lower_loads(struct draft *draft)
+tnsr_status lower_loads(struct pass_builder *builder)
 {
-    struct planner *planner = draft->planner;
+    struct planner *planner = builder->planner;
     struct shared_load *loads = NULL;
     struct reader *readers = NULL;
-    for (struct use *use = draft->uses; use; use = use->next) {
+    for (struct use *use = builder->uses; use; use = use->next) {
         struct access access;
         if (!use_is_load(use))
             continue;
@@ -173,10 +174,10 @@ tnsr_status lower_loads(struct draft *draft)
         TRY_ALLOC(reader, planner->error);
         TRY(access_of_use(planner, use, &access));
         *reader = (struct reader){.next = readers, .use = use, .at = access.coordinates};
-        TRY(share_load(draft, &loads, &access, &reader->load));
+        TRY(share_load(builder, &loads, &access, &reader->load));
         readers = reader;
     }
     for (const struct reader *reader = readers; reader; reader = reader->next)
-        TRY_ALLOC(reader->use->value = value_of_reader(draft, reader), planner->error);
+        TRY_ALLOC(reader->use->value = value_of_reader(builder, reader), planner->error);
     return TNSR_OK;
 }

@@ -1,4 +1,5 @@
-/* Gives each use of a draft its value, and each value the order of axes that its user needs. */
+/* Gives each use of a pass builder its value, and each value the order of axes that its user needs.
+ */
 #include <assert.h>
 #include <string.h>
 
@@ -11,14 +12,14 @@ static bool same_order(const struct order *a, const struct order *b)
     return a->rank == b->rank && memcmp(a->axes, b->axes, (size_t)a->rank) == 0;
 }
 
-struct value *value_create(struct draft *draft, const struct node *node, const struct step *step,
-                           struct value *const *args, int count)
+struct value *value_create(struct pass_builder *builder, const struct node *node,
+                           const struct step *step, struct value *const *args, int count)
 {
     for (int i = 0; i < count; i++)
         if (!args[i])
             return NULL;
-    struct value *value = ARENA_NEW(draft->planner->arena, struct value, 1);
-    if (!value || !(value->step = arena_copy(draft->planner->arena, step, 1, sizeof *step)))
+    struct value *value = ARENA_NEW(builder->planner->arena, struct value, 1);
+    if (!value || !(value->step = arena_copy(builder->planner->arena, step, 1, sizeof *step)))
         return NULL;
     value->step->index = -1;
     value->node = node;
@@ -32,7 +33,7 @@ struct value *value_create(struct draft *draft, const struct node *node, const s
 }
 
 /* The value as a buffer in exactly this order. */
-static struct value *arrange(struct draft *d, struct value *value, const struct order *order)
+static struct value *arrange(struct pass_builder *d, struct value *value, const struct order *order)
 {
     if (value->kind != VALUE_CONSTANT && !value->step->flipped &&
         same_order(&value->step->order, order))
@@ -44,9 +45,9 @@ static struct value *arrange(struct draft *d, struct value *value, const struct 
 
 static struct value *lower_tee(const struct use *use)
 {
-    struct draft *d = use->draft;
+    struct pass_builder *d = use->builder;
     struct pass *pass = d->pass;
-    const struct order order = sight_order(&use->sight, ALL_AXES);
+    const struct order order = index_map_order(&use->index_map, ALL_AXES);
     struct value *side = arrange(d, use->args[1]->value, &order);
     if (!side || !ARENA_GROW(d->planner->arena, pass->sides, pass->side_count) ||
         !ARENA_GROW(d->planner->arena, d->side_values, pass->side_count))
@@ -54,16 +55,16 @@ static struct value *lower_tee(const struct use *use)
     side->needs_buffer = true;
     d->side_values[pass->side_count] = side;
     pass->sides[pass->side_count++] = (struct side_output){side->step,
-                                                           {.store = use->term->node->sink,
-                                                            .rank = use->sight.rank,
-                                                            .dims = use->sight.dims,
-                                                            .coordinates = use->sight.at}};
+                                                           {.store = use->shared->node->sink,
+                                                            .rank = use->index_map.rank,
+                                                            .dims = use->index_map.dims,
+                                                            .coordinates = use->index_map.at}};
     return use->args[0]->value;
 }
 
 static struct value *lower_map(const struct use *use)
 {
-    const struct node *node = use->term->node;
+    const struct node *node = use->shared->node;
     struct value *args[3];
     axis_set axes = 0;
     for (int i = 0; i < node->arg_count; i++) {
@@ -72,12 +73,13 @@ static struct value *lower_map(const struct use *use)
     }
     /* With one operand, its order is kept: a transposition is then left to whoever needs it. */
     const struct step step = {.kind = STEP_MAP,
-                              .dtype = node->held,
-                              .order = node->arg_count == 1 ? args[0]->step->order
-                                                            : sight_order(&use->sight, axes)};
-    struct value *value = value_create(use->draft, node, &step, args, node->arg_count);
+                              .dtype = node->stored_type,
+                              .order = node->arg_count == 1
+                                           ? args[0]->step->order
+                                           : index_map_order(&use->index_map, axes)};
+    struct value *value = value_create(use->builder, node, &step, args, node->arg_count);
     if (value)
-        value->sight = &use->sight;
+        value->index_map = &use->index_map;
     return value;
 }
 
@@ -104,25 +106,25 @@ static struct order fold_operand_order(const struct fold_traits *traits, const s
 
 static struct value *lower_fold(const struct use *use)
 {
-    const struct node *node = use->term->node;
+    const struct node *node = use->shared->node;
     const struct fold_traits *traits = &fold_table[node->fold->op];
     struct step step = {.kind = STEP_FOLD,
-                        .dtype = node->held,
+                        .dtype = node->stored_type,
                         .streamed = use->streamed,
                         .fold = node->fold,
                         .folded = use->consumed};
     const struct order order =
-        traits->scans ? sight_order(&use->sight, ALL_AXES)
+        traits->scans ? index_map_order(&use->index_map, ALL_AXES)
                       : fold_operand_order(traits, &use->args[0]->value->step->order, &step.folded);
     struct value *args[3];
     for (int i = 0; i < node->arg_count; i++)
-        args[i] = arrange(use->draft, use->args[i]->value, &order);
+        args[i] = arrange(use->builder, use->args[i]->value, &order);
     for (int i = 0; i < order.rank; i++)
         if (traits->scans || !(step.folded.set & AXIS(order.axes[i])))
             order_add(&step.order, order.axes[i]);
     if (node->fold->width > 1)
-        order_add(&step.order, use->sight.at[node->rank - 1].axis);
-    return value_create(use->draft, node, &step, args, node->arg_count);
+        order_add(&step.order, use->index_map.at[node->rank - 1].axis);
+    return value_create(use->builder, node, &step, args, node->arg_count);
 }
 
 /* Whether the group's axes follow each other in the order. */
@@ -134,14 +136,15 @@ static bool is_together(const struct order *order, const struct order *group)
 
 /* Kernels take either order of a matrix's two sides, so long as one of them is dense. A side of
  * several axes must lie as if it were one. */
-static struct value *arrange_matrix(struct draft *d, struct value *value, const struct sight *sight,
-                                    const struct order *outer, const struct order *inner)
+static struct value *arrange_matrix(struct pass_builder *d, struct value *value,
+                                    const struct index_map *index_map, const struct order *outer,
+                                    const struct order *inner)
 {
     const struct order *own = &value->step->order;
     const axis_set matrix = outer->set | inner->set;
     const bool usable = is_together(own, outer) && is_together(own, inner) &&
                         (!matrix || matrix & AXIS(own->axes[own->rank - 1]));
-    struct order order = sight_order(sight, own->set & ~matrix);
+    struct order order = index_map_order(index_map, own->set & ~matrix);
     /* Copying is quickest where the dense axis stays so. */
     const bool ends_outer = own->rank > 0 && outer->set & AXIS(own->axes[own->rank - 1]);
     const struct order *sides[] = {ends_outer ? inner : outer, ends_outer ? outer : inner};
@@ -153,10 +156,10 @@ static struct value *arrange_matrix(struct draft *d, struct value *value, const 
 
 static struct order order_of_axes(const struct coordinate *at, int count)
 {
-    return sight_order(&(struct sight){.rank = count, .at = at}, ALL_AXES);
+    return index_map_order(&(struct index_map){.rank = count, .at = at}, ALL_AXES);
 }
 
-static bool is_narrow_operand(const struct draft *d, const struct value *value)
+static bool is_narrow_operand(const struct pass_builder *d, const struct value *value)
 {
     return value->kind == VALUE_OP && value->node && value->node->op == OP_CONVERT &&
            d->pass->device->narrow_products >> value->args[0]->step->dtype & 1;
@@ -164,7 +167,7 @@ static bool is_narrow_operand(const struct draft *d, const struct value *value)
 
 static const struct use *behind_views(const struct use *use)
 {
-    while (!use_is_load(use) && use->term->node->kind == NODE_VIEW)
+    while (!use_is_load(use) && use->shared->node->kind == NODE_VIEW)
         use = use->args[0];
     return use;
 }
@@ -174,13 +177,13 @@ static bool is_symmetric(const struct use *product, const struct order *rows,
                          const struct order *columns)
 {
     const struct use *a = behind_views(product->args[0]), *b = behind_views(product->args[1]);
-    const int64_t *extent = product->draft->pass->extent;
+    const int64_t *extent = product->builder->pass->extent;
     bool is = rows->rank == 1 && columns->rank == 1 &&
-              extent[rows->axes[0]] == extent[columns->axes[0]] && a->term == b->term &&
-              !a->sight.is_reshaped && !b->sight.is_reshaped && !a->sight.spread &&
-              !b->sight.spread;
-    for (int i = 0; is && i < a->sight.rank; i++) {
-        const struct coordinate own = a->sight.at[i], other = b->sight.at[i];
+              extent[rows->axes[0]] == extent[columns->axes[0]] && a->shared == b->shared &&
+              !a->index_map.is_reshaped && !b->index_map.is_reshaped && !a->index_map.spread &&
+              !b->index_map.spread;
+    for (int i = 0; is && i < a->index_map.rank; i++) {
+        const struct coordinate own = a->index_map.at[i], other = b->index_map.at[i];
         is = own.start == other.start && own.step == other.step &&
              other.axis == (own.axis == rows->axes[0] ? columns->axes[0] : own.axis);
     }
@@ -189,22 +192,22 @@ static bool is_symmetric(const struct use *product, const struct order *rows,
 
 static struct value *lower_product(const struct use *use)
 {
-    const struct node *node = use->term->node;
-    const struct coordinate *first_column = use->sight.at + node->rank - node->ranks.columns;
+    const struct node *node = use->shared->node;
+    const struct coordinate *first_column = use->index_map.at + node->rank - node->ranks.columns;
     const struct order sides[] = {order_of_axes(first_column - node->ranks.rows, node->ranks.rows),
                                   order_of_axes(first_column, node->ranks.columns)};
     struct value *args[] = {use->args[0]->value, use->args[1]->value};
-    const bool narrow = is_narrow_operand(use->draft, args[0]) &&
-                        is_narrow_operand(use->draft, args[1]) &&
+    const bool narrow = is_narrow_operand(use->builder, args[0]) &&
+                        is_narrow_operand(use->builder, args[1]) &&
                         args[0]->args[0]->step->dtype == args[1]->args[0]->step->dtype;
     const axis_set axes =
         args[0]->step->order.set | args[1]->step->order.set | sides[0].set | sides[1].set;
     for (int i = 0; i < 2; i++)
-        args[i] = arrange_matrix(use->draft, narrow ? args[i]->args[0] : args[i],
-                                 &use->args[i]->sight, &sides[i], &use->consumed);
+        args[i] = arrange_matrix(use->builder, narrow ? args[i]->args[0] : args[i],
+                                 &use->args[i]->index_map, &sides[i], &use->consumed);
     const struct step step = {.kind = STEP_MATMUL,
-                              .dtype = node->held,
-                              .order = sight_order(&use->sight, axes),
+                              .dtype = node->stored_type,
+                              .order = index_map_order(&use->index_map, axes),
                               .streamed = use->streamed,
                               .row_axes = sides[0].set,
                               .column_axes = sides[1].set,
@@ -212,15 +215,15 @@ static struct value *lower_product(const struct use *use)
                               .is_symmetric = is_symmetric(use, &sides[0], &sides[1]),
                               .largest_term = (double)(typing_magnitude(node->args[0]) *
                                                        typing_magnitude(node->args[1]))};
-    return value_create(use->draft, node, &step, args, 2);
+    return value_create(use->builder, node, &step, args, 2);
 }
 
 static struct value *lower_constant(const struct use *use)
 {
-    const struct node *node = use->term->node;
+    const struct node *node = use->shared->node;
     assert(node->kind == NODE_CONSTANT && node_count(node) == 1);
     struct value *value = value_create(
-        use->draft, NULL, &(struct step){.kind = STEP_MAP, .dtype = node->held}, NULL, 0);
+        use->builder, NULL, &(struct step){.kind = STEP_MAP, .dtype = node->stored_type}, NULL, 0);
     if (value) {
         value->kind = VALUE_CONSTANT;
         value->constant = node->data;
@@ -230,8 +233,8 @@ static struct value *lower_constant(const struct use *use)
 
 static struct value *lower_use(const struct use *use)
 {
-    switch (use->term->node->kind) {
-    case NODE_MAP: return use->term->node->op == OP_TEE ? lower_tee(use) : lower_map(use);
+    switch (use->shared->node->kind) {
+    case NODE_MAP: return use->shared->node->op == OP_TEE ? lower_tee(use) : lower_map(use);
     case NODE_VIEW:
     case NODE_RESHAPE: return use->args[0]->value;
     case NODE_FOLD: return lower_fold(use);
@@ -240,13 +243,13 @@ static struct value *lower_use(const struct use *use)
     }
 }
 
-tnsr_status lower_draft(struct draft *draft, struct value **root)
+tnsr_status lower_pass(struct pass_builder *builder, struct value **root)
 {
-    TRY(lower_loads(draft));
-    for (struct use *use = draft->uses; use; use = use->next)
+    TRY(lower_loads(builder));
+    for (struct use *use = builder->uses; use; use = use->next)
         if (!use_is_load(use))
-            TRY_ALLOC(use->value = lower_use(use), draft->planner->error);
-    const struct order order = sight_order(&draft->root->sight, ALL_AXES);
-    TRY_ALLOC(*root = arrange(draft, draft->root->value, &order), draft->planner->error);
+            TRY_ALLOC(use->value = lower_use(use), builder->planner->error);
+    const struct order order = index_map_order(&builder->root->index_map, ALL_AXES);
+    TRY_ALLOC(*root = arrange(builder, builder->root->value, &order), builder->planner->error);
     return TNSR_OK;
 }

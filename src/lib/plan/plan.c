@@ -1,15 +1,15 @@
-/* Finishes the drafts as passes. Only now, with a tile, does it show whether a store that must be
- * taken in order is in the way; a copy of it then goes through an intermediate. */
+/* Finishes the pass builders as passes. Only now, with a tile, does it show whether a store that
+ * must be taken in order is in the way; a copy of it then goes through an intermediate. */
 #include "base/sizes.h"
 #include "plan/planner.h"
 
 /* Below this, a detour through an intermediate cannot pay. */
 static const double SLACK_NANOSECONDS = 2e6;
 
-static tnsr_status finish_draft(struct draft *draft);
+static tnsr_status finish_pass(struct pass_builder *builder);
 
-static bool is_better(const struct draft *d, const struct tiling *relaxed, double detoured_bytes,
-                      const struct tiling *tiling)
+static bool is_better(const struct pass_builder *d, const struct tiling *relaxed,
+                      double detoured_bytes, const struct tiling *tiling)
 {
     return (relaxed->fits && !tiling->fits) ||
            relaxed->cost + cost_of_round_trip(d->planner, detoured_bytes) + SLACK_NANOSECONDS <
@@ -22,16 +22,16 @@ static const struct step *load_of(const struct use *use, enum store_access acces
     return use_is_load(use) && use_load(use)->access.store->access == access ? use_load(use) : NULL;
 }
 
-/* Copies a source for all its uses in the draft. */
+/* Copies a source for all its uses in the pass builder. */
 static tnsr_status copy_source(struct use *first)
 {
-    struct draft *copy;
-    TRY(intermediate_of_uses(&copy, first->draft->planner, draft_link_siblings(first)));
-    TRY(draft_list(copy->root));
-    return finish_draft(copy);
+    struct pass_builder *copy;
+    TRY(intermediate_of_uses(&copy, first->builder->planner, builder_link_siblings(first)));
+    TRY(builder_list(copy->root));
+    return finish_pass(copy);
 }
 
-static double largest_forward_bytes(const struct draft *d)
+static double largest_forward_bytes(const struct pass_builder *d)
 {
     int64_t largest = 0;
     for (const struct use *use = d->uses; use; use = use->next)
@@ -41,7 +41,7 @@ static double largest_forward_bytes(const struct draft *d)
 }
 
 /* One copy often frees the tile. After a few, they are made in bulk, to bound the attempts. */
-static tnsr_status copy_forward_sources(struct draft *d, int attempt)
+static tnsr_status copy_forward_sources(struct pass_builder *d, int attempt)
 {
     const double largest = largest_forward_bytes(d);
     for (struct use *use = d->uses; use; use = use->next) {
@@ -56,10 +56,11 @@ static tnsr_status copy_forward_sources(struct draft *d, int attempt)
 }
 
 /* Those are chunked sources that the tiles cut across, so that each chunk is decoded many times. */
-static tnsr_status copy_thrashed_sources(struct draft *d, const struct tiling *tiling, bool *copied)
+static tnsr_status copy_thrashed_sources(struct pass_builder *d, const struct tiling *tiling,
+                                         bool *copied)
 {
     for (struct use *use = d->uses, *first = use; use; use = use->next) {
-        first = use->term == first->term ? first : use;
+        first = use->shared == first->shared ? first : use;
         const struct step *load = use->stored ? NULL : load_of(use, STORE_CHUNKED);
         if (!load || cost_of_step(d->pass, load, tiling->tile) <=
                          2.5 * cost_of_step(d->pass, load, d->pass->extent) + SLACK_NANOSECONDS)
@@ -70,8 +71,9 @@ static tnsr_status copy_thrashed_sources(struct draft *d, const struct tiling *t
     return TNSR_OK;
 }
 
-/* Sends the draft's result to an intermediate, and opens the draft that copies it on from there. */
-static tnsr_status divert_sink(struct draft *d, struct draft **copy)
+/* Sends the pass builder's result to an intermediate, and opens the pass builder that copies it on
+ * from there. */
+static tnsr_status divert_sink(struct pass_builder *d, struct pass_builder **copy)
 {
     struct planner *planner = d->planner;
     const struct destination final = d->to;
@@ -79,25 +81,25 @@ static tnsr_status divert_sink(struct draft *d, struct draft **copy)
     for (int i = 0; i < region.counts.rank; i++)
         region.part[i] = (struct coordinate){i, 0, 1};
     TRY(intermediate_open(&d->to, planner, final.store->dtype, &region));
-    TRY(draft_open(copy, planner, d->root->term, NULL, &final));
+    TRY(builder_open(copy, planner, d->root->shared, NULL, &final));
     placement_note_access(d, d->to.intermediate);
     placement_note_access(*copy, d->to.intermediate);
     (*copy)->root->stored = d->to.intermediate;
     d->to.intermediate->readers++;
-    return draft_list((*copy)->root);
+    return builder_list((*copy)->root);
 }
 
 /* Piping in x for x.T, the tile would have to be all of x, so x is copied. Piping out a @ b, it
  * would be whole rows, and b would be read for every few of them, so the result is. */
-static tnsr_status relieve(struct draft *d, const struct tiling *tiling, int attempt,
-                           struct draft **copy, bool *changed)
+static tnsr_status relieve(struct pass_builder *d, const struct tiling *tiling, int attempt,
+                           struct pass_builder **copy, bool *changed)
 {
     const double ideal = cost_of_pass(d->pass, d->pass->extent);
     struct use *repeated = upload_most_repeated(d, tiling->tile);
     if ((*changed = repeated != NULL))
         return copy_source(repeated);
-    if ((tiling->fits && tiling->cost < 1.5 * ideal + SLACK_NANOSECONDS) || draft_only_copies(d) ||
-        d->root->stored)
+    if ((tiling->fits && tiling->cost < 1.5 * ideal + SLACK_NANOSECONDS) ||
+        builder_only_copies(d) || d->root->stored)
         return TNSR_OK;
     if (store_is_ordered(d->to.store)) {
         const struct tiling any_sink = tiling_choose(d, RESPECT_SOURCES);
@@ -113,7 +115,7 @@ static tnsr_status relieve(struct draft *d, const struct tiling *tiling, int att
     return copy_thrashed_sources(d, tiling, changed);
 }
 
-static tnsr_status build_steps(struct draft *d)
+static tnsr_status build_steps(struct pass_builder *d)
 {
     struct planner *planner = d->planner;
     struct pass *pass = d->pass;
@@ -122,7 +124,7 @@ static tnsr_status build_steps(struct draft *d)
     struct value *root;
     TRY_ALLOC(at, planner->error);
     for (int i = 0; i < to->dims.rank; i++) {
-        const int axis = d->root->sight.at[i].axis;
+        const int axis = d->root->index_map.at[i].axis;
         at[i] = (struct coordinate){axis, to->start[i], axis >= 0};
     }
     if (to->intermediate)
@@ -133,32 +135,32 @@ static tnsr_status build_steps(struct draft *d)
     pass->streamed = d->streamed.set;
     pass->outer &= ~d->streamed.set;
     pass->step_count = pass->side_count = 0;
-    TRY(lower_draft(d, &root));
+    TRY(lower_pass(d, &root));
     return fuse_steps(d, root);
 }
 
-static tnsr_status finish_draft(struct draft *draft)
+static tnsr_status finish_pass(struct pass_builder *builder)
 {
-    struct planner *planner = draft->planner;
+    struct planner *planner = builder->planner;
     struct plan *plan = planner->plan;
-    struct draft *copy = NULL;
+    struct pass_builder *copy = NULL;
     struct tiling tiling;
     bool changed = true;
     for (int attempt = 0; changed; attempt++) {
-        TRY(build_steps(draft));
-        tiling = tiling_choose(draft, RESPECT_SINK | RESPECT_SOURCES);
-        TRY(relieve(draft, &tiling, attempt, &copy, &changed));
+        TRY(build_steps(builder));
+        tiling = tiling_choose(builder, RESPECT_SINK | RESPECT_SOURCES);
+        TRY(relieve(builder, &tiling, attempt, &copy, &changed));
     }
-    TRY(tiling_apply(draft, &tiling));
+    TRY(tiling_apply(builder, &tiling));
     TRY_ALLOC(ARENA_GROW(planner->arena, plan->passes, plan->pass_count), planner->error);
-    plan->passes[plan->pass_count++] = draft->pass;
-    for (const struct use *use = draft->uses; use; use = use->next) {
+    plan->passes[plan->pass_count++] = builder->pass;
+    for (const struct use *use = builder->uses; use; use = use->next) {
         if (use->stored)
             intermediate_release(use->stored);
-        for (int i = 0; use->holds && i < use->term->held_count; i++)
-            intermediate_release(use->term->held[i]);
+        for (int i = 0; use->holds && i < use->shared->kept_count; i++)
+            intermediate_release(use->shared->kept[i]);
     }
-    return copy ? finish_draft(copy) : TNSR_OK;
+    return copy ? finish_pass(copy) : TNSR_OK;
 }
 
 /* Roots of one shape become one, so that a pass that computes both does their shared work once. */
@@ -174,7 +176,7 @@ static tnsr_status add_root(struct planner *planner, struct plan_root root)
     }
     struct node *pair[] = {(struct node *)alike->node, (struct node *)root.node};
     struct node *tee = graph_map(&(struct graph){.arena = planner->arena, .error = planner->error},
-                                 OP_TEE, alike->node->held, 2, pair);
+                                 OP_TEE, alike->node->stored_type, 2, pair);
     TRY_ALLOC(alike->node = tee, planner->error);
     tee->sink = root.sink;
     return TNSR_OK;
@@ -196,9 +198,9 @@ tnsr_status plan_create(struct plan **plan, struct arena *arena, const struct pl
             TRY(add_root(&planner, request->roots[i]));
     TRY(survey_graph(&planner));
     placement_survey(&planner);
-    TRY(sweep_terms(&planner));
-    for (struct draft *draft = planner.drafts; draft; draft = draft->next)
-        if (draft->root)
-            TRY(finish_draft(draft));
+    TRY(sweep_nodes(&planner));
+    for (struct pass_builder *builder = planner.builders; builder; builder = builder->next)
+        if (builder->root)
+            TRY(finish_pass(builder));
     return plan_verify(*plan, error);
 }

@@ -34,7 +34,7 @@ struct plan {
 
 struct plan_root {
     const struct node *node;
-    struct store *sink; /* of its shape and held dtype */
+    struct store *sink; /* of its shape and stored type */
 };
 
 struct plan_request {
@@ -59,16 +59,16 @@ void plan_explain(const struct plan *plan, const struct device *device, int thre
 
 /* The threads of a pass. Where there are more than tiles in flight, the rest help to read and
  * to multiply. */
-struct crew {
-    int workers;    /* one for each tile in flight */
+struct pass_workers {
+    int count;      /* one for each tile in flight */
     int per_worker; /* threads, its own among them */
     int64_t bytes;  /* that they hold in all */
 };
 
 /* What the tiles in flight may take of that memory. */
 int64_t plan_budget(const struct plan *plan, int64_t memory);
-struct crew plan_crew(const struct plan *plan, const struct pass *pass, int threads,
-                      int64_t memory);
+struct pass_workers plan_workers(const struct plan *plan, const struct pass *pass, int threads,
+                                 int64_t memory);
 /* An estimate, in which `device` has the speeds of `timed`; both may be NULL. Threads share the
  * host's part, and a device's unless it has memory of its own. */
 double plan_seconds(const struct plan *plan, const struct device *device,

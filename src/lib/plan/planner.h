@@ -1,9 +1,9 @@
 /* What the parts of the planner share. It works in three stages:
  *
- *   survey  makes one term of all the nodes that compute the same thing, and prices it;
- *   sweep   visits each term once, users first, and either stores it or leaves it inside the
- *           drafts that use it;
- *   finish  turns each draft into a pass: lower, fuse, and choose the tile. */
+ *   survey  makes one shared node of all the nodes that compute the same thing, and prices it;
+ *   sweep   visits each shared node once, users first, and either stores it or leaves it inside the
+ *           pass builders that use it;
+ *   finish  turns each pass builder into a pass: lower, fuse, and choose the tile. */
 #ifndef TNSR_PLAN_PLANNER_H
 #define TNSR_PLAN_PLANNER_H
 
@@ -15,19 +15,19 @@ struct planner {
     struct arena *arena;
     struct plan *plan;
     tnsr_error *error;
-    struct term **terms; /* each after its operands */
-    int term_count;
+    struct shared_node **nodes; /* each after its operands */
+    int count;
     struct plan_root *roots; /* those of one shape are teed into one */
-    struct term **root_terms;
+    struct shared_node **root_nodes;
     int root_count;
     struct table uses;
-    struct draft *drafts;   /* in the order in which they run */
-    int64_t uploaded_bytes; /* that the sweep has promised a place on the device */
+    struct pass_builder *builders; /* in the order in which they run */
+    int64_t uploaded_bytes;        /* that the sweep has promised a place on the device */
 };
 
-struct term {
+struct shared_node {
     const struct node *node;
-    struct term **args;
+    struct shared_node **args;
     int users;
     struct store *store; /* where it can be read as it is: a source, a list, a join or a gather */
     /* Nanoseconds for an element: its own work, and that with the work that only it needs. */
@@ -39,37 +39,38 @@ struct term {
     bool reads_chunks;
     struct use *uses;
     int use_count;
-    double waste;         /* the most work that is repeated on a path from a stored term to it */
-    const void *claimant; /* the part of a join that reads this source */
-    struct intermediate **held; /* what the store of a gather reads */
-    int held_count;
+    double waste; /* the most work that is repeated on a path from a stored shared node to it */
+    const void *claimant;       /* the part of a join that reads this source */
+    struct intermediate **kept; /* what the store of a gather reads */
+    int kept_count;
 };
 
-/* Which element of a term each point of a loop space needs. */
-struct sight {
+/* Which element of a shared node each point of a loop space needs. */
+struct index_map {
     int rank;
-    const int64_t *dims; /* the term's own, unless it is reshaped */
+    const int64_t *dims; /* the shared node's own, unless it is reshaped */
     const struct coordinate *at;
     bool is_reshaped;
-    const struct node *spread; /* the term is broadcast to this shape before it is reshaped */
+    const struct node
+        *spread; /* the shared node is broadcast to this shape before it is reshaped */
 };
 
-/* Room for a sight while it is worked out. */
-struct sight_room {
-    struct sight sight;
+/* Room for an index map while it is worked out. */
+struct index_map_scratch {
+    struct index_map index_map;
     int64_t dims[TNSR_MAX_RANK];
     struct coordinate at[TNSR_MAX_RANK];
 };
 
-/* A term as one draft sees it. */
+/* A shared node as one pass builder sees it. */
 struct use {
-    struct term *term;
-    struct draft *draft;
-    struct sight sight;
-    struct use *sibling; /* of the same term */
-    struct use *next;    /* in the draft, which lists each after its operands */
+    struct shared_node *shared;
+    struct pass_builder *builder;
+    struct index_map index_map;
+    struct use *sibling; /* of the same shared node */
+    struct use *next;    /* in the pass builder, which lists each after its operands */
     bool on_top;         /* no fold or product encloses it */
-    bool holds;          /* it counts as a reader of what its term holds */
+    bool holds;          /* it counts as a reader of what its shared node holds */
     struct intermediate *stored;
     struct use *args[3];
     struct order consumed; /* the loop axes of a fold or a product */
@@ -77,7 +78,7 @@ struct use {
     struct value *value;
 };
 
-/* Where a draft's elements go: a box of a store. */
+/* Where a pass builder's elements go: a box of a store. */
 struct destination {
     struct store *store;
     struct shape dims, counts; /* the store may be seen under other dims if it is flat */
@@ -91,12 +92,12 @@ struct buffer_estimate {
 };
 
 /* A pass in the making. */
-struct draft {
-    struct draft *next;
+struct pass_builder {
+    struct pass_builder *next;
     struct planner *planner;
     struct pass *pass;
     struct destination to;
-    struct use *root; /* NULL once other drafts have taken its place */
+    struct use *root; /* NULL once other pass builders have taken its place */
     struct use *uses;
     int use_count;
     struct order streamed;
@@ -112,8 +113,8 @@ struct draft {
 struct value {
     const struct node *node; /* NULL for a copy */
     enum { VALUE_CONSTANT, VALUE_STEP, VALUE_OP } kind;
-    struct step *step;         /* the draft of its step; it has an index once it is in the pass */
-    const struct sight *sight; /* of a map */
+    struct step *step; /* the pass builder of its step; it has an index once it is in the pass */
+    const struct index_map *index_map; /* of a map */
     const void *constant;
     const int64_t *shift; /* where a copy begins in a load that has a halo, by loop axis */
     int arg_count;
@@ -125,14 +126,14 @@ struct value {
 
 static inline bool use_is_load(const struct use *use)
 {
-    return use->stored || use->term->store;
+    return use->stored || use->shared->store;
 }
 
-/* survey.c: fills planner->terms and root_terms. */
+/* survey.c: fills planner->shared nodes and root_terms. */
 tnsr_status survey_graph(struct planner *planner);
 void grain_of_store(const struct store *store, const struct shape *shape, int64_t *grain);
 
-/* The step behind a use that is a load, once the draft has been lowered. */
+/* The step behind a use that is a load, once the pass builder has been lowered. */
 static inline const struct step *use_load(const struct use *use)
 {
     return (use->value->shift ? use->value->args[0] : use->value)->step;
@@ -140,42 +141,46 @@ static inline const struct step *use_load(const struct use *use)
 
 /* placement.c: which device computes what. */
 void placement_survey(struct planner *planner);
-/* For a draft that writes the term to an intermediate, or to the plan's sink if that is NULL. */
-const struct device *placement_of(const struct planner *planner, const struct term *term,
+/* For a pass builder that writes the shared node to an intermediate, or to the plan's sink if that
+ * is NULL. */
+const struct device *placement_of(const struct planner *planner, const struct shared_node *shared,
                                   const struct intermediate *to);
-/* Whether the term belongs on the other device than the use's draft. */
+/* Whether the shared node belongs on the other device than the use's pass builder. */
 bool placement_forbids(const struct use *use);
-/* For each draft that reads or writes it, before it has a place. It may be NULL. */
-void placement_note_access(const struct draft *draft, struct intermediate *intermediate);
+/* For each pass builder that reads or writes it, before it has a place. It may be NULL. */
+void placement_note_access(const struct pass_builder *builder, struct intermediate *intermediate);
 
-/* sight.c */
-struct sight sight_of_node(const struct node *node, const struct coordinate *at);
-/* The loop axes, among `only`, in the order in which the sight has them. */
-struct order sight_order(const struct sight *sight, axis_set only);
+/* index map.c */
+struct index_map index_map_of_node(const struct node *node, const struct coordinate *at);
+/* The loop axes, among `only`, in the order in which the index map has them. */
+struct order index_map_order(const struct index_map *index_map, axis_set only);
 /* How a map, a view or a reshape that is seen like this sees an operand. False where no
  * coordinates can say that. */
-bool sight_of_operand(const struct node *node, const struct sight *sight, int operand,
-                      struct sight_room *room);
+bool index_map_of_operand(const struct node *node, const struct index_map *index_map, int operand,
+                          struct index_map_scratch *scratch);
 
-/* draft.c */
-/* `part` picks the term's elements; it is NULL for all of them. The caller puts the draft in line.
+/* pass builder.c */
+/* `part` picks the shared node's elements; it is NULL for all of them. The caller puts the pass
+ * builder in line.
  */
-tnsr_status draft_open(struct draft **out, struct planner *planner, struct term *term,
-                       const struct coordinate *part, const struct destination *to);
-/* Finds the use, or adds it to the term's. The sight is copied. */
-tnsr_status draft_use(struct use **out, struct draft *draft, struct term *term,
-                      const struct sight *sight, bool on_top);
+tnsr_status builder_open(struct pass_builder **out, struct planner *planner,
+                         struct shared_node *shared, const struct coordinate *part,
+                         const struct destination *to);
+/* Finds the use, or adds it to the shared node's. The index map is copied. */
+tnsr_status builder_use(struct use **out, struct pass_builder *builder, struct shared_node *shared,
+                        const struct index_map *index_map, bool on_top);
 /* Lists a use whose fate is settled. */
-tnsr_status draft_list(struct use *use);
-/* Makes siblings of a term's uses in one draft, which are listed side by side from `first` on. */
-struct use *draft_link_siblings(struct use *first);
-tnsr_status draft_add_buffer(struct draft *draft, axis_set axes, tnsr_dtype dtype);
+tnsr_status builder_list(struct use *use);
+/* Makes siblings of a shared node's uses in one pass builder, which are listed side by side from
+ * `first` on. */
+struct use *builder_link_siblings(struct use *first);
+tnsr_status builder_add_buffer(struct pass_builder *builder, axis_set axes, tnsr_dtype dtype);
 /* The bytes of its buffers so far, in such a tile. */
-double draft_bytes(const struct draft *draft, const int64_t *tile);
+double builder_bytes(const struct pass_builder *builder, const int64_t *tile);
 /* Whether more work in it would cost too many buffers, open files or bytes. */
-bool draft_is_full(const struct draft *draft);
+bool builder_is_full(const struct pass_builder *builder);
 /* Whether all that it does is to copy a store into an intermediate. */
-bool draft_only_copies(const struct draft *draft);
+bool builder_only_copies(const struct pass_builder *builder);
 
 /* intermediate.c */
 /* The smallest box, with steps, that holds all that a list of siblings need. */
@@ -188,8 +193,9 @@ struct region region_of_uses(const struct use *uses);
 bool intermediate_suits_memory(const struct planner *planner, double bytes);
 tnsr_status intermediate_open(struct destination *out, struct planner *planner, tnsr_dtype dtype,
                               const struct region *region);
-/* Has the siblings read an intermediate, and opens the draft that writes it. */
-tnsr_status intermediate_of_uses(struct draft **writer, struct planner *planner, struct use *uses);
+/* Has the siblings read an intermediate, and opens the pass builder that writes it. */
+tnsr_status intermediate_of_uses(struct pass_builder **writer, struct planner *planner,
+                                 struct use *uses);
 /* Both are called in the order in which the passes run. */
 tnsr_status intermediate_place(struct planner *planner, struct intermediate *intermediate);
 void intermediate_release(struct intermediate *intermediate);
@@ -199,9 +205,9 @@ void intermediate_note_residence(const struct planner *planner,
                                  const struct intermediate *intermediate, struct access *access);
 
 /* uploads.c: sources that are worth a copy in the device's own memory, so that they cross once. */
-bool upload_serves_several_drafts(struct planner *planner, const struct term *term);
+bool upload_serves_several_passes(struct planner *planner, const struct shared_node *shared);
 /* The first use of the source that such tiles would send again most, or NULL. */
-struct use *upload_most_repeated(struct draft *draft, const int64_t *tile);
+struct use *upload_most_repeated(struct pass_builder *builder, const int64_t *tile);
 
 /* contraction.c: the loop axes of folds and products. */
 bool contraction_fits(const struct use *use);
@@ -209,29 +215,31 @@ bool contraction_fits(const struct use *use);
 tnsr_status contraction_place(struct use *use);
 
 /* joining.c: gives a concatenation a store, where one can stand for its parts. */
-tnsr_status joining_try(struct planner *planner, struct term *term);
+tnsr_status joining_try(struct planner *planner, struct shared_node *shared);
 /* A store that computes an operand as it is read. Leaves `*out` NULL where that is too much work.
  */
 tnsr_status joining_open_computed(struct store **out, struct planner *planner,
-                                  struct term *const *operand);
+                                  struct shared_node *const *operand);
 
 /* Whether the device spreads such windows out itself, from the span of a tile's. */
 bool gathering_is_of_windows(const struct device *device, const struct node *node);
-/* gathering.c: gives a gather its store. `writers` gets the drafts that must run before it is read.
+/* gathering.c: gives a gather its store. `writers` gets the pass builders that must run before it
+ * is read.
  */
-tnsr_status gathering_open(struct planner *planner, struct term *term, struct draft **writers);
+tnsr_status gathering_open(struct planner *planner, struct shared_node *shared,
+                           struct pass_builder **writers);
 
-/* sweep.c: fills planner->drafts. */
-tnsr_status sweep_terms(struct planner *planner);
+/* sweep.c: fills planner->pass builders. */
+tnsr_status sweep_nodes(struct planner *planner);
 
-/* loads.c and lower.c: give the draft's uses their values. NULL when out of memory. */
-struct value *value_create(struct draft *draft, const struct node *node, const struct step *step,
-                           struct value *const *args, int count);
-tnsr_status lower_loads(struct draft *draft);
-tnsr_status lower_draft(struct draft *draft, struct value **root);
+/* loads.c and lower.c: give the pass builder's uses their values. NULL when out of memory. */
+struct value *value_create(struct pass_builder *builder, const struct node *node,
+                           const struct step *step, struct value *const *args, int count);
+tnsr_status lower_loads(struct pass_builder *builder);
+tnsr_status lower_pass(struct pass_builder *builder, struct value **root);
 
 /* fuse.c: turns the values into the pass's steps. */
-tnsr_status fuse_steps(struct draft *draft, struct value *root);
+tnsr_status fuse_steps(struct pass_builder *builder, struct value *root);
 
 /* cost.c: estimates in nanoseconds, for any tile. */
 double cost_elements(const int64_t *tile, axis_set axes);
@@ -264,14 +272,15 @@ struct tiling {
 
 /* The bytes of a tile that takes one of that many parts of the memory. None takes over a quarter.
  */
-int64_t tiling_share(const struct draft *draft, int64_t parts);
-struct tiling tiling_choose(const struct draft *draft, unsigned respected);
+int64_t tiling_share(const struct pass_builder *builder, int64_t parts);
+struct tiling tiling_choose(const struct pass_builder *builder, unsigned respected);
 /* Fixes the tile, the splits and the steps' places in memory. */
-tnsr_status tiling_apply(const struct draft *draft, const struct tiling *tiling);
+tnsr_status tiling_apply(const struct pass_builder *builder, const struct tiling *tiling);
 
 static inline double use_elements(const struct use *use)
 {
-    return cost_elements(use->draft->pass->extent, sight_order(&use->sight, ALL_AXES).set);
+    return cost_elements(use->builder->pass->extent,
+                         index_map_order(&use->index_map, ALL_AXES).set);
 }
 
 #endif

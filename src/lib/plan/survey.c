@@ -1,5 +1,5 @@
-/* Turns a graph into terms, and learns what each costs. A graph may be far deeper than the stack,
- * so nothing here recurses. */
+/* Turns a graph into shared nodes, and learns what each costs. A graph may be far deeper than the
+ * stack, so nothing here recurses. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -22,7 +22,7 @@ struct meaning {
     int64_t words[4 * TNSR_MAX_RANK + 16];
 };
 
-static struct term *term_of(const struct survey *survey, const struct node *node)
+static struct shared_node *shared_of(const struct survey *survey, const struct node *node)
 {
     return table_find(&survey->by_node, (const void *)&node, sizeof(const struct node *));
 }
@@ -50,7 +50,7 @@ static void add_particulars(struct meaning *meaning, const struct node *node)
     if (node->kind == NODE_SOURCE) {
         add_word(meaning, (intptr_t)store_of_source(node));
     } else if (node->kind == NODE_CONSTANT && node_count(node) == 1) {
-        add_bytes(meaning, node->data, dtype_size(node->held));
+        add_bytes(meaning, node->data, dtype_size(node->stored_type));
     } else if (node->kind == NODE_MAP) {
         add_word(meaning, node->op);
         add_word(meaning, (int64_t)node->reason.kind * DTYPE_COUNT + node->reason.dtype);
@@ -84,37 +84,39 @@ static bool changes_nothing(const struct node *node)
     return same;
 }
 
-static tnsr_status add_term(const struct survey *survey, const struct node *node, struct term **out)
+static tnsr_status add_shared(const struct survey *survey, const struct node *node,
+                              struct shared_node **out)
 {
     struct planner *planner = survey->planner;
-    struct term *term = *out = ARENA_NEW(planner->arena, struct term, 1);
-    TRY_ALLOC(term && ARENA_GROW(planner->arena, planner->terms, planner->term_count),
-              planner->error);
-    *term = (struct term){.node = node,
-                          .args = ARENA_NEW(planner->arena, struct term *, node->arg_count),
-                          .store = node->kind == NODE_SOURCE ? store_of_source(node) : NULL,
-                          .grain = ARENA_NEW(planner->arena, int64_t, node->rank)};
-    TRY_ALLOC(term->args && term->grain, planner->error);
-    planner->terms[planner->term_count++] = term;
+    struct shared_node *shared = *out = ARENA_NEW(planner->arena, struct shared_node, 1);
+    TRY_ALLOC(shared && ARENA_GROW(planner->arena, planner->nodes, planner->count), planner->error);
+    *shared = (struct shared_node){
+        .node = node,
+        .args = ARENA_NEW(planner->arena, struct shared_node *, node->arg_count),
+        .store = node->kind == NODE_SOURCE ? store_of_source(node) : NULL,
+        .grain = ARENA_NEW(planner->arena, int64_t, node->rank)};
+    TRY_ALLOC(shared->args && shared->grain, planner->error);
+    planner->nodes[planner->count++] = shared;
     for (int i = 0; i < node->arg_count; i++) {
-        term->args[i] = term_of(survey, node->args[i]);
+        shared->args[i] = shared_of(survey, node->args[i]);
         /* x * x computes x once. */
-        term->args[i]->users +=
-            node->kind != NODE_MAP || i == 0 || term->args[i] != term->args[i - 1];
+        shared->args[i]->users +=
+            node->kind != NODE_MAP || i == 0 || shared->args[i] != shared->args[i - 1];
     }
     if (node->kind == NODE_INDEX)
-        return generator_store_open(&term->store, planner->arena,
+        return generator_store_open(&shared->store, planner->arena,
                                     (struct generator){GENERATE_INDEX}, SHAPE_OF(node),
                                     planner->error);
     if (node->kind != NODE_CONSTANT || node_count(node) == 1)
         return TNSR_OK;
     const struct shape shape = node_shape(node);
-    return memory_store_open(&term->store, planner->arena, node->data, node->held, &shape,
+    return memory_store_open(&shared->store, planner->arena, node->data, node->stored_type, &shape,
                              planner->error);
 }
 
-/* Its operands have their terms. In `z = sigmoid(h @ w); z * tanh(h @ w)` the two products have
- * the same operand terms, and so become one term, whose two users then share it. */
+/* Its operands have their shared nodes. In `z = sigmoid(h @ w); z * tanh(h @ w)` the two products
+ * have the same operand shared nodes, and so become one shared node, whose two users then share it.
+ */
 static tnsr_status identify(struct survey *survey, const struct node *node)
 {
     struct planner *planner = survey->planner;
@@ -122,24 +124,25 @@ static tnsr_status identify(struct survey *survey, const struct node *node)
                              sizeof(const struct node *));
     TRY_ALLOC(own, planner->error);
     if (changes_nothing(node)) {
-        *own = term_of(survey, node->args[0]);
+        *own = shared_of(survey, node->args[0]);
         return TNSR_OK;
     }
     struct meaning meaning;
     meaning.count = 0;
-    add_word(&meaning, ((int64_t)node->kind * DTYPE_COUNT + node->held) * MAX_AXES + node->rank);
+    add_word(&meaning,
+             ((int64_t)node->kind * DTYPE_COUNT + node->stored_type) * MAX_AXES + node->rank);
     for (int i = 0; i < node->rank; i++)
         add_word(&meaning, node->dims[i]);
     for (int i = 0; node->kind != NODE_CONCAT && i < node->arg_count; i++)
-        add_word(&meaning, (intptr_t)term_of(survey, node->args[i]));
+        add_word(&meaning, (intptr_t)shared_of(survey, node->args[i]));
     add_particulars(&meaning, node);
-    void **shared = table_place(&survey->by_meaning, planner->arena, meaning.words,
-                                (size_t)meaning.count * sizeof *meaning.words);
-    TRY_ALLOC(shared, planner->error);
-    struct term *term = *shared;
-    if (!term)
-        TRY(add_term(survey, node, &term));
-    *own = *shared = term;
+    void **known = table_place(&survey->by_meaning, planner->arena, meaning.words,
+                               (size_t)meaning.count * sizeof *meaning.words);
+    TRY_ALLOC(known, planner->error);
+    struct shared_node *shared = *known;
+    if (!shared)
+        TRY(add_shared(survey, node, &shared));
+    *own = *known = shared;
     return TNSR_OK;
 }
 
@@ -168,7 +171,7 @@ static tnsr_status identify_all(struct survey *survey, const struct node *root)
             continue;
         }
         const struct node *operand = node->args[next < 0 ? deepest_operand(node) : next];
-        if (!term_of(survey, operand))
+        if (!shared_of(survey, operand))
             path[++top] = (struct visit){operand, -1};
     }
     return TNSR_OK;
@@ -192,57 +195,58 @@ void grain_of_store(const struct store *store, const struct shape *shape, int64_
                      shape->rank, shape->dims, grain);
 }
 
-static void inherit_grain(struct term *term, const struct term *operand)
+static void inherit_grain(struct shared_node *shared, const struct shared_node *operand)
 {
-    const struct node *node = term->node;
+    const struct node *node = shared->node;
     for (int i = 0; i < operand->node->rank; i++) {
         const struct coordinate at =
             node->kind == NODE_VIEW
                 ? node->view[i]
                 : (struct coordinate){i + node->rank - operand->node->rank, 0, 1};
         if (at.axis >= 0)
-            term->grain[at.axis] =
-                max64(term->grain[at.axis],
+            shared->grain[at.axis] =
+                max64(shared->grain[at.axis],
                       min64(ceil_div(operand->grain[i], llabs(at.step)), node->dims[at.axis]));
     }
 }
 
-static void find_grain(struct term *term)
+static void find_grain(struct shared_node *shared)
 {
-    const struct node *node = term->node;
+    const struct node *node = shared->node;
     const struct shape shape = node_shape(node);
     const bool regroups =
         node->kind == NODE_RESHAPE || node->kind == NODE_CONCAT || node->kind == NODE_GATHER;
-    grain_of_run(regroups ? FILE_RUN_BYTES / dtype_size(node->held) : 1, node->rank, node->dims,
-                 term->grain);
-    if (term->store) {
-        grain_of_store(term->store, &shape, term->grain);
-        term->reads_chunks = term->store->access == STORE_CHUNKED;
+    grain_of_run(regroups ? FILE_RUN_BYTES / dtype_size(node->stored_type) : 1, node->rank,
+                 node->dims, shared->grain);
+    if (shared->store) {
+        grain_of_store(shared->store, &shape, shared->grain);
+        shared->reads_chunks = shared->store->access == STORE_CHUNKED;
     }
     for (int i = 0; i < node->arg_count; i++) {
-        term->reads_chunks |= term->args[i]->reads_chunks;
+        shared->reads_chunks |= shared->args[i]->reads_chunks;
         if (!regroups && node->kind != NODE_MATMUL)
-            inherit_grain(term, term->args[i]);
+            inherit_grain(shared, shared->args[i]);
     }
     if (node->kind != NODE_MATMUL)
         return;
     const int first_column = node->rank - node->ranks.columns,
               first_row = first_column - node->ranks.rows;
-    grain_of_run(PRODUCT_GRAIN, node->ranks.rows, node->dims + first_row, term->grain + first_row);
+    grain_of_run(PRODUCT_GRAIN, node->ranks.rows, node->dims + first_row,
+                 shared->grain + first_row);
     grain_of_run(PRODUCT_GRAIN, node->ranks.columns, node->dims + first_column,
-                 term->grain + first_column);
+                 shared->grain + first_column);
 }
 
-static double own_cost(const struct planner *planner, const struct term *term)
+static double own_cost(const struct planner *planner, const struct shared_node *shared)
 {
-    const struct node *node = term->node, *first = node->arg_count ? node->args[0] : node;
-    const double words = fmax(dtype_size(first->held) / 4.0, 1);
-    if (term->store)
-        return (cost_of_reading_byte(term->store->access) + term->store->pace.byte) *
-               dtype_size(node->held);
+    const struct node *node = shared->node, *first = node->arg_count ? node->args[0] : node;
+    const double words = fmax(dtype_size(first->stored_type) / 4.0, 1);
+    if (shared->store)
+        return (cost_of_reading_byte(shared->store->access) + shared->store->cost.byte) *
+               dtype_size(node->stored_type);
     switch (node->kind) {
     case NODE_MAP: return op_nanoseconds(node->op) * words;
-    case NODE_GATHER: return cost_of_reading_byte(STORE_FILE) * dtype_size(node->held);
+    case NODE_GATHER: return cost_of_reading_byte(STORE_FILE) * dtype_size(node->stored_type);
     case NODE_FOLD:
         return fold_effort(node->fold) * op_nanoseconds(OP_ADD) * words *
                (double)node->fold->length /
@@ -258,36 +262,37 @@ static double own_cost(const struct planner *planner, const struct term *term)
 /* An operand that others use too counts as a load, since the sweep weighs it when it gets there. A
  * fold of such an operand mostly shares that load, as in x / sum(x, 1), and pays for it only alone.
  */
-static void find_costs(const struct planner *planner, struct term *term)
+static void find_costs(const struct planner *planner, struct shared_node *shared)
 {
-    const struct node *node = term->node;
-    term->private_cost = term->own_cost = own_cost(planner, term);
+    const struct node *node = shared->node;
+    shared->private_cost = shared->own_cost = own_cost(planner, shared);
     for (int i = 0; i < node->arg_count; i++) {
-        const struct term *operand = term->args[i];
+        const struct shared_node *operand = shared->args[i];
         const double share = (double)node_count(operand->node) / (double)max64(node_count(node), 1);
         const double cost =
             operand->users == 1 || operand->node->arg_count == 0
                 ? operand->private_cost
-                : cost_of_reading_byte(STORE_MEMORY) * dtype_size(operand->node->held);
+                : cost_of_reading_byte(STORE_MEMORY) * dtype_size(operand->node->stored_type);
         if (node->kind == NODE_FOLD && operand->users > 1)
-            term->alone_cost += cost * share;
-        else if (i == 0 || operand != term->args[i - 1])
-            term->private_cost += cost * (node->kind == NODE_VIEW ? fmin(share, 1) : share);
+            shared->alone_cost += cost * share;
+        else if (i == 0 || operand != shared->args[i - 1])
+            shared->private_cost += cost * (node->kind == NODE_VIEW ? fmin(share, 1) : share);
     }
 }
 
 tnsr_status survey_graph(struct planner *planner)
 {
     struct survey survey = {.planner = planner};
-    TRY_ALLOC(planner->root_terms = ARENA_NEW(planner->arena, struct term *, planner->root_count),
+    TRY_ALLOC(planner->root_nodes =
+                  ARENA_NEW(planner->arena, struct shared_node *, planner->root_count),
               planner->error);
     for (int i = 0; i < planner->root_count; i++) {
         TRY(identify_all(&survey, planner->roots[i].node));
-        (planner->root_terms[i] = term_of(&survey, planner->roots[i].node))->users++;
+        (planner->root_nodes[i] = shared_of(&survey, planner->roots[i].node))->users++;
     }
-    for (int i = 0; i < planner->term_count; i++) {
-        find_grain(planner->terms[i]);
-        find_costs(planner, planner->terms[i]);
+    for (int i = 0; i < planner->count; i++) {
+        find_grain(planner->nodes[i]);
+        find_costs(planner, planner->nodes[i]);
     }
     return TNSR_OK;
 }

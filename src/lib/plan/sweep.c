@@ -1,6 +1,6 @@
-/* Decides what is stored. Each term is visited once, after all its users, so all its uses are
- * known. It is then either computed inside each of them, which gives its operands their uses, or
- * stored by a new draft, which leaves its operands just one. */
+/* Decides what is stored. Each shared node is visited once, after all its users, so all its uses
+ * are known. It is then either computed inside each of them, which gives its operands their uses,
+ * or stored by a new pass builder, which leaves its operands just one. */
 #include <assert.h>
 #include <math.h>
 
@@ -11,7 +11,7 @@
 static const double USE_NANOSECONDS = 1000;
 
 enum { MOST_USES = 256, MOST_DECODINGS = 3, MOST_SEPARATE_USES = 16 };
-/* A term this shallow adds so little to a draft that even a full one takes it. */
+/* A shared node this shallow adds so little to a pass builder that even a full one takes it. */
 enum { SHALLOW = 2 };
 
 static bool is_contraction(const struct node *node)
@@ -19,7 +19,7 @@ static bool is_contraction(const struct node *node)
     return node->kind == NODE_FOLD || node->kind == NODE_MATMUL;
 }
 
-/* How many elements the uses compute in all, and how many a draft that stored them would. */
+/* How many elements the uses compute in all, and how many a pass builder that stored them would. */
 struct demand {
     double used, covered;
 };
@@ -40,26 +40,26 @@ static struct demand demand_of(const struct use *uses)
  * means a second product, so each x is stored. In k = k / sum(k, 0), repeated, a k has one more
  * use than the next, and each repeats only a division. After a few rounds those have cost as much
  * as a round trip, that k is stored, and the count starts again. */
-static bool is_worth_storing(const struct planner *planner, struct term *term)
+static bool is_worth_storing(const struct planner *planner, struct shared_node *shared)
 {
-    if (term->use_count == 1) {
-        term->waste = 0;
+    if (shared->use_count == 1) {
+        shared->waste = 0;
         return false;
     }
-    const struct demand demand = demand_of(term->uses);
-    const double size = dtype_size(term->node->held),
+    const struct demand demand = demand_of(shared->uses);
+    const double size = dtype_size(shared->node->stored_type),
                  repeated = fmax(demand.used - demand.covered, 0),
                  unneeded = fmax(demand.covered - demand.used, 0),
-                 overhead = (term->use_count - 1) * USE_NANOSECONDS;
+                 overhead = (shared->use_count - 1) * USE_NANOSECONDS;
     /* Storing a fold of a shared operand would leave that with as many uses as before. */
-    const double ended = term->alone_cost > 0 ? 0 : term->waste;
+    const double ended = shared->alone_cost > 0 ? 0 : shared->waste;
     const double saved =
                      ended + overhead +
-                     repeated * (term->private_cost - size * cost_of_reading_byte(STORE_MEMORY)),
+                     repeated * (shared->private_cost - size * cost_of_reading_byte(STORE_MEMORY)),
                  spent = cost_of_round_trip(planner, demand.covered * size) +
-                         unneeded * term->private_cost + demand.covered * term->alone_cost;
-    term->waste += overhead + repeated * term->own_cost;
-    return saved > spent || term->use_count > MOST_USES;
+                         unneeded * shared->private_cost + demand.covered * shared->alone_cost;
+    shared->waste += overhead + repeated * shared->own_cost;
+    return saved > spent || shared->use_count > MOST_USES;
 }
 
 /* The chunks that reading such a region decodes. */
@@ -76,84 +76,85 @@ static double chunks_of_region(const struct store *store, const struct region *r
 }
 
 /* Decoding twice or thrice is borne, as a copy may need far more disk than the source has. */
-static bool decodes_too_often(const struct term *term)
+static bool decodes_too_often(const struct shared_node *shared)
 {
     double decoded = 0;
-    for (const struct use *use = term->uses; use; use = use->sibling) {
+    for (const struct use *use = shared->uses; use; use = use->sibling) {
         struct use alone = *use;
         alone.sibling = NULL;
         const struct region region = region_of_uses(&alone);
         const double share =
-            use->sight.is_reshaped ? use_elements(use) / (double)node_count(term->node) : 1;
-        decoded += ceil(share * chunks_of_region(term->store, &region));
+            use->index_map.is_reshaped ? use_elements(use) / (double)node_count(shared->node) : 1;
+        decoded += ceil(share * chunks_of_region(shared->store, &region));
     }
-    const struct region all = region_of_uses(term->uses);
-    return decoded > MOST_DECODINGS * chunks_of_region(term->store, &all);
+    const struct region all = region_of_uses(shared->uses);
+    return decoded > MOST_DECODINGS * chunks_of_region(shared->store, &all);
 }
 
-static bool source_needs_copy(const struct term *term)
+static bool source_needs_copy(const struct shared_node *shared)
 {
-    const struct store *store = term->store;
-    for (const struct use *use = term->uses; use; use = use->sibling)
+    const struct store *store = shared->store;
+    for (const struct use *use = shared->uses; use; use = use->sibling)
         if (store->access == STORE_FORWARD
-                ? use->sight.spread || (use->sight.is_reshaped && !store->flat)
-                : use->sight.spread && !store->flat)
+                ? use->index_map.spread || (use->index_map.is_reshaped && !store->flat)
+                : use->index_map.spread && !store->flat)
             return true;
-    return term->use_count > 1 && (store->access == STORE_FORWARD ||
-                                   (store->access == STORE_CHUNKED && decodes_too_often(term)));
+    return shared->use_count > 1 && (store->access == STORE_FORWARD ||
+                                     (store->access == STORE_CHUNKED && decodes_too_often(shared)));
 }
 
-/* Whether each part of a concatenation can be written straight to the draft's destination. */
+/* Whether each part of a concatenation can be written straight to the pass builder's destination.
+ */
 static bool takes_parts(const struct use *use)
 {
-    const struct store *store = use->draft->to.store;
-    const struct node *node = use->term->node;
-    return use == use->draft->root && shape_count(&use->draft->to.counts) == node_count(node) &&
+    const struct store *store = use->builder->to.store;
+    const struct node *node = use->shared->node;
+    return use == use->builder->root && shape_count(&use->builder->to.counts) == node_count(node) &&
            (!store_is_ordered(store) ||
             (store->access == STORE_FORWARD && dims_count(node->concat_axis, node->dims) == 1));
 }
 
-/* Whether the use cannot be computed inside its draft, however cheap that would be. */
+/* Whether the use cannot be computed inside its pass builder, however cheap that would be. */
 static bool is_blocked(const struct use *use)
 {
-    const struct node *node = use->term->node;
-    struct sight_room room;
+    const struct node *node = use->shared->node;
+    struct index_map_scratch scratch;
     if (node->kind == NODE_CONSTANT)
         return false;
-    if (use->sight.spread || placement_forbids(use))
+    if (use->index_map.spread || placement_forbids(use))
         return true;
     if (node->kind == NODE_CONCAT)
         return !takes_parts(use);
     if (node->kind == NODE_VIEW || node->kind == NODE_RESHAPE)
-        return !sight_of_operand(node, &use->sight, 0, &room);
-    if (use != use->draft->root && (node->depth > SHALLOW || is_contraction(node)) &&
-        draft_is_full(use->draft))
+        return !index_map_of_operand(node, &use->index_map, 0, &scratch);
+    if (use != use->builder->root && (node->depth > SHALLOW || is_contraction(node)) &&
+        builder_is_full(use->builder))
         return true;
     return is_contraction(node) && !contraction_fits(use);
 }
 
-/* Puts a draft for an operand where the draft of its user stood in line. */
-static tnsr_status hand_down(struct draft *draft, struct term *operand,
+/* Puts a pass builder for an operand where the pass builder of its user stood in line. */
+static tnsr_status hand_down(struct pass_builder *builder, struct shared_node *operand,
                              const struct destination *to)
 {
-    struct draft *heir;
-    TRY(draft_open(&heir, draft->planner, operand, NULL, to));
-    heir->next = draft->next;
-    draft->next = heir;
-    draft->root = NULL;
+    struct pass_builder *heir;
+    TRY(builder_open(&heir, builder->planner, operand, NULL, to));
+    heir->next = builder->next;
+    builder->next = heir;
+    builder->root = NULL;
     return TNSR_OK;
 }
 
 static tnsr_status write_by_parts(const struct use *use)
 {
-    const struct node *node = use->term->node;
-    struct destination to = use->draft->to;
+    const struct node *node = use->shared->node;
+    struct destination to = use->builder->to;
     to.start[node->concat_axis] += node->dims[node->concat_axis];
     for (int i = node->arg_count - 1; i >= 0; i--) {
         to.counts = node_shape(node->args[i]);
         to.start[node->concat_axis] -= to.counts.dims[node->concat_axis];
         if (shape_count(&to.counts) > 0)
-            TRY(hand_down(use->draft, use->term->args[i], &to));
+            TRY(hand_down(use->builder, use->shared->args[i], &to));
     }
     return TNSR_OK;
 }
@@ -161,43 +162,44 @@ static tnsr_status write_by_parts(const struct use *use)
 /* A flat store can be written in the shape that its elements had before a last reshape. */
 static bool is_last_reshape(const struct use *use)
 {
-    const struct destination *to = &use->draft->to;
-    return use->term->node->kind == NODE_RESHAPE && use == use->draft->root && to->store->flat &&
-           shape_count(&to->dims) == node_count(use->term->node) &&
+    const struct destination *to = &use->builder->to;
+    return use->shared->node->kind == NODE_RESHAPE && use == use->builder->root &&
+           to->store->flat && shape_count(&to->dims) == node_count(use->shared->node) &&
            shape_equal(&to->dims, &to->counts);
 }
 
 static tnsr_status compute_inside(struct use *use)
 {
-    const struct term *term = use->term;
-    const struct node *node = term->node;
-    if (!term->store && node->kind == NODE_CONCAT)
+    const struct shared_node *shared = use->shared;
+    const struct node *node = shared->node;
+    if (!shared->store && node->kind == NODE_CONCAT)
         return write_by_parts(use);
     if (is_last_reshape(use)) {
-        struct destination to = use->draft->to;
+        struct destination to = use->builder->to;
         to.dims = to.counts = node_shape(node->args[0]);
         zero_bytes(to.start, sizeof to.start);
-        return hand_down(use->draft, term->args[0], &to);
+        return hand_down(use->builder, shared->args[0], &to);
     }
-    TRY(draft_list(use));
+    TRY(builder_list(use));
     if (is_contraction(node))
         return contraction_place(use);
-    for (int i = 0; !term->store && i < node->arg_count; i++) {
-        struct sight_room room;
-        sight_of_operand(node, &use->sight, i, &room);
-        TRY(draft_use(&use->args[i], use->draft, term->args[i], &room.sight, use->on_top));
+    for (int i = 0; !shared->store && i < node->arg_count; i++) {
+        struct index_map_scratch scratch;
+        index_map_of_operand(node, &use->index_map, i, &scratch);
+        TRY(builder_use(&use->args[i], use->builder, shared->args[i], &scratch.index_map,
+                        use->on_top));
     }
     return TNSR_OK;
 }
 
 static tnsr_status store_together(struct planner *planner, struct use *uses)
 {
-    struct draft *writer;
+    struct pass_builder *writer;
     TRY(intermediate_of_uses(&writer, planner, uses));
     for (struct use *use = uses; use; use = use->sibling)
-        TRY(draft_list(use));
-    writer->next = planner->drafts;
-    planner->drafts = writer;
+        TRY(builder_list(use));
+    writer->next = planner->builders;
+    planner->builders = writer;
     return compute_inside(writer->root);
 }
 
@@ -205,7 +207,7 @@ static tnsr_status store_together(struct planner *planner, struct use *uses)
 static tnsr_status store_uses(struct planner *planner, struct use *uses)
 {
     const struct demand demand = demand_of(uses);
-    bool are_apart = !uses->term->store && uses->term->use_count <= MOST_SEPARATE_USES;
+    bool are_apart = !uses->shared->store && uses->shared->use_count <= MOST_SEPARATE_USES;
     double covered_apart = 0;
     for (const struct use *use = uses; use && are_apart; use = use->sibling) {
         struct use alone = *use;
@@ -222,66 +224,66 @@ static tnsr_status store_uses(struct planner *planner, struct use *uses)
     return TNSR_OK;
 }
 
-static bool must_be_stored(struct planner *planner, struct term *term)
+static bool must_be_stored(struct planner *planner, struct shared_node *shared)
 {
-    if (term->store)
-        return source_needs_copy(term) || upload_serves_several_drafts(planner, term);
-    for (const struct use *use = term->uses; use; use = use->sibling)
+    if (shared->store)
+        return source_needs_copy(shared) || upload_serves_several_passes(planner, shared);
+    for (const struct use *use = shared->uses; use; use = use->sibling)
         if (is_blocked(use))
             return true;
-    return (term->node->kind == NODE_MAP || is_contraction(term->node) ||
-            term->node->kind == NODE_CONCAT) &&
-           is_worth_storing(planner, term);
+    return (shared->node->kind == NODE_MAP || is_contraction(shared->node) ||
+            shared->node->kind == NODE_CONCAT) &&
+           is_worth_storing(planner, shared);
 }
 
-static tnsr_status place_uses(struct planner *planner, struct term *term)
+static tnsr_status place_uses(struct planner *planner, struct shared_node *shared)
 {
-    if (must_be_stored(planner, term))
-        return store_uses(planner, term->uses);
+    if (must_be_stored(planner, shared))
+        return store_uses(planner, shared->uses);
     /* One use of a contraction may take the axes or the room that another needed. */
     struct use *crowded_out = NULL;
-    for (struct use *use = term->uses, *next; use; use = next) {
+    for (struct use *use = shared->uses, *next; use; use = next) {
         next = use->sibling;
-        if (term->use_count > 1 && is_contraction(term->node) && !contraction_fits(use)) {
+        if (shared->use_count > 1 && is_contraction(shared->node) && !contraction_fits(use)) {
             use->sibling = crowded_out;
             crowded_out = use;
         } else {
             TRY(compute_inside(use));
         }
     }
-    for (int i = 0; i < term->node->arg_count; i++)
-        term->args[i]->waste = fmax(term->args[i]->waste, term->waste);
+    for (int i = 0; i < shared->node->arg_count; i++)
+        shared->args[i]->waste = fmax(shared->args[i]->waste, shared->waste);
     return crowded_out ? store_uses(planner, crowded_out) : TNSR_OK;
 }
 
-static tnsr_status settle(struct planner *planner, struct term *term)
+static tnsr_status settle(struct planner *planner, struct shared_node *shared)
 {
-    struct draft *writers = NULL;
-    if (term->node->kind == NODE_CONCAT && !term->store)
-        TRY(joining_try(planner, term));
-    if (term->node->kind == NODE_GATHER)
-        TRY(gathering_open(planner, term, &writers));
-    TRY(place_uses(planner, term));
-    for (struct draft *writer = writers; writer; writer = writers) {
+    struct pass_builder *writers = NULL;
+    if (shared->node->kind == NODE_CONCAT && !shared->store)
+        TRY(joining_try(planner, shared));
+    if (shared->node->kind == NODE_GATHER)
+        TRY(gathering_open(planner, shared, &writers));
+    TRY(place_uses(planner, shared));
+    for (struct pass_builder *writer = writers; writer; writer = writers) {
         writers = writer->next;
-        writer->next = planner->drafts;
-        planner->drafts = writer;
+        writer->next = planner->builders;
+        planner->builders = writer;
     }
     return TNSR_OK;
 }
 
-tnsr_status sweep_terms(struct planner *planner)
+tnsr_status sweep_nodes(struct planner *planner)
 {
     for (int i = planner->root_count - 1; i >= 0; i--) {
         const struct shape shape = node_shape(planner->roots[i].node);
-        struct draft *later = planner->drafts;
-        TRY(draft_open(&planner->drafts, planner, planner->root_terms[i], NULL,
-                       &(struct destination){
-                           .store = planner->roots[i].sink, .dims = shape, .counts = shape}));
-        planner->drafts->next = later;
+        struct pass_builder *later = planner->builders;
+        TRY(builder_open(&planner->builders, planner, planner->root_nodes[i], NULL,
+                         &(struct destination){
+                             .store = planner->roots[i].sink, .dims = shape, .counts = shape}));
+        planner->builders->next = later;
     }
-    for (int i = planner->term_count - 1; i >= 0; i--)
-        if (planner->terms[i]->uses)
-            TRY(settle(planner, planner->terms[i]));
+    for (int i = planner->count - 1; i >= 0; i--)
+        if (planner->nodes[i]->uses)
+            TRY(settle(planner, planner->nodes[i]));
     return TNSR_OK;
 }

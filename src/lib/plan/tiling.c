@@ -16,7 +16,7 @@ enum { EDGE = 64 }; /* extents that are not doublings are multiples of it, for w
 static const double TRIVIAL_NANOSECONDS = 1e6, SMALL_GAIN = 0.01, LARGE_GAIN = 0.1;
 
 struct search {
-    const struct draft *draft;
+    const struct pass_builder *builder;
     const struct pass *pass;
     unsigned respected;
     int64_t grain[MAX_AXES]; /* tiles aim to be multiples of it */
@@ -116,8 +116,8 @@ static void smallest_tile(struct search *s, int64_t *tile)
     if (s->respected & RESPECT_SINK)
         note_grain(s, &pass->sink, tile);
     /* The copy of a chunked source into a spool is there to decode each chunk just once. */
-    const bool copies_source = draft_only_copies(s->draft);
-    axis_set whole = s->draft->whole;
+    const bool copies_source = builder_only_copies(s->builder);
+    axis_set whole = s->builder->whole;
     for (int index = -1; index < pass->step_count; index++) {
         if (index >= 0 && pass->steps[index]->kind == STEP_LOAD)
             note_grain(s, &pass->steps[index]->access, copies_source ? tile : NULL);
@@ -158,11 +158,11 @@ static double rank_tile(const struct search *s, const int64_t *tile)
            fmax(resending(s->pass, tile) / BORNE_RESENDING, 1);
 }
 
-int64_t tiling_share(const struct draft *draft, int64_t parts)
+int64_t tiling_share(const struct pass_builder *builder, int64_t parts)
 {
-    const struct device *device = draft->pass->device;
-    const int64_t devices = draft->planner->plan->is_shared ? 2 : 1;
-    return min64(draft->planner->request.memory / devices / parts / device->memory_copies,
+    const struct device *device = builder->pass->device;
+    const int64_t devices = builder->planner->plan->is_shared ? 2 : 1;
+    return min64(builder->planner->request.memory / devices / parts / device->memory_copies,
                  device->largest_tile_bytes);
 }
 
@@ -173,7 +173,7 @@ static double weigh(const struct search *s, const int64_t *tile)
     const double bytes = cost_tile_bytes(s->pass, tile),
                  own = (double)s->pass->device->own.tile_bytes;
     return own > 0 ? fmax(cost_host_bytes(s->pass, tile),
-                          bytes / own * (double)tiling_share(s->draft, 4))
+                          bytes / own * (double)tiling_share(s->builder, 4))
                    : bytes;
 }
 
@@ -181,17 +181,17 @@ static double weigh(const struct search *s, const int64_t *tile)
  * must earn its memory, and more so past the size at which sixteen threads still have work. */
 static bool is_worth(const struct search *s, const int64_t *tile, double gain)
 {
-    const struct draft *draft = s->draft;
+    const struct pass_builder *builder = s->builder;
     const double bytes = weigh(s, tile);
     /* Where even the smallest tile is large, as with a huge top-k, a little more is no burden. */
     if (gain > SMALL_GAIN && bytes <= 1.125 * s->least_bytes)
         return true;
-    if (bytes > (double)tiling_share(draft, 4))
+    if (bytes > (double)tiling_share(builder, 4))
         return false;
     /* A card has few workers, and is full only with a large product. */
     if (s->pass->device->own.tile_bytes && gain > SMALL_GAIN / 4)
         return true;
-    if (bytes / (double)cost_blocks(s->pass, tile) > (double)tiling_share(draft, 16))
+    if (bytes / (double)cost_blocks(s->pass, tile) > (double)tiling_share(builder, 16))
         return gain > LARGE_GAIN;
     return gain >
            (bytes <= (double)s->pass->device->preferred_tile_bytes ? -SMALL_GAIN : SMALL_GAIN);
@@ -248,7 +248,7 @@ static bool improve(const struct search *s, int64_t *tile, bool by_trading)
 static void fill_share(const struct search *s, int64_t *tile)
 {
     const struct pass *pass = s->pass;
-    const double room = (double)tiling_share(s->draft, 4) / weigh(s, tile);
+    const double room = (double)tiling_share(s->builder, 4) / weigh(s, tile);
     for (int axis = 0; axis < pass->rank && room > 1 && room < 2; axis++) {
         int64_t trial[MAX_AXES];
         COPY_ITEMS(trial, tile, pass->rank);
@@ -318,8 +318,8 @@ static axis_set mirrorable_axes(const struct search *s)
             return 0;
         has_product |= pass->steps[i]->kind == STEP_MATMUL && (pass->steps[i]->order.set & axes);
     }
-    return has_product && !(axes & s->draft->whole) && is_symmetric_in(pass->result, axes) ? axes
-                                                                                           : 0;
+    return has_product && !(axes & s->builder->whole) && is_symmetric_in(pass->result, axes) ? axes
+                                                                                             : 0;
 }
 
 /* Mirrored tiles must be square. The side is the longest that takes no more memory. */
@@ -337,16 +337,16 @@ static void make_square(const struct search *s, axis_set axes, int64_t *tile)
     }
 }
 
-struct tiling tiling_choose(const struct draft *draft, unsigned respected)
+struct tiling tiling_choose(const struct pass_builder *builder, unsigned respected)
 {
-    const struct pass *pass = draft->pass;
-    struct search search = {.draft = draft, .pass = pass, .respected = respected};
+    const struct pass *pass = builder->pass;
+    struct search search = {.builder = builder, .pass = pass, .respected = respected};
     struct tiling tiling;
     smallest_tile(&search, search.smallest);
     search.least_bytes = weigh(&search, search.smallest);
     const bool is_trivial =
         weigh(&search, pass->extent) <=
-            (double)min64(tiling_share(draft, 16), pass->device->preferred_tile_bytes) &&
+            (double)min64(tiling_share(builder, 16), pass->device->preferred_tile_bytes) &&
         cost_of_pass(pass, pass->extent) < TRIVIAL_NANOSECONDS;
     COPY_ITEMS(tiling.tile, is_trivial ? pass->extent : search.smallest, MAX_AXES);
     try_whole_rows(&search, tiling.tile, descend(&search, tiling.tile));
@@ -361,7 +361,7 @@ struct tiling tiling_choose(const struct draft *draft, unsigned respected)
                                         ceil_div(pass->extent[axis], tiling.tile[axis])),
                                EDGE));
     tiling.cost = cost_of_pass(pass, tiling.tile);
-    tiling.fits = weigh(&search, tiling.tile) <= (double)tiling_share(draft, 4);
+    tiling.fits = weigh(&search, tiling.tile) <= (double)tiling_share(builder, 4);
     return tiling;
 }
 
@@ -419,12 +419,12 @@ static void lay_out_host(struct pass *pass)
     pass->host_bytes = max64(loads, round_up(leaving, BUFFER_ALIGNMENT));
 }
 
-tnsr_status tiling_apply(const struct draft *draft, const struct tiling *tiling)
+tnsr_status tiling_apply(const struct pass_builder *builder, const struct tiling *tiling)
 {
-    struct pass *pass = draft->pass;
+    struct pass *pass = builder->pass;
     if (cost_tile_bytes(pass, tiling->tile) > 0x1p50 ||
         cost_tiles(pass, tiling->tile, pass->outer | pass->streamed) > 0x1p60)
-        return fail_data(draft->planner->error, "the work is too large to plan");
+        return fail_data(builder->planner->error, "the work is too large to plan");
     COPY_ITEMS(pass->tile, tiling->tile, pass->rank);
     pass->mirrored = tiling->mirrored;
     pass->nanoseconds = tiling->cost;

@@ -35,20 +35,21 @@ static struct demand demand_of(const struct pass *pass, const struct device *dev
     return demand;
 }
 
-/* The crew in which that many workers have all the helpers that they can use and afford. */
-static struct crew crew_of(int64_t workers, const struct demand *demand, int threads,
-                           int64_t budget)
+/* The workers in which that many workers have all the helpers that they can use and afford. */
+static struct pass_workers workers_of(int64_t workers, const struct demand *demand, int threads,
+                                      int64_t budget)
 {
     const int64_t affordable = (budget / workers - demand->tile_bytes) / demand->helper_bytes;
     const int64_t per_worker = max64(1, min64(min64(demand->parts, threads / workers), affordable));
     const int64_t scratch =
         max64(demand->scratch, per_worker > 1 ? per_worker * demand->helper_bytes : 0);
-    return (struct crew){(int)workers, (int)per_worker, workers * (demand->tile_bytes + scratch)};
+    return (struct pass_workers){(int)workers, (int)per_worker,
+                                 workers * (demand->tile_bytes + scratch)};
 }
 
-static int64_t rounds_of_blocks(struct crew crew, int64_t tasks, int64_t blocks)
+static int64_t rounds_of_blocks(struct pass_workers workers, int64_t tasks, int64_t blocks)
 {
-    return ceil_div(tasks, crew.workers) * ceil_div(blocks, crew.per_worker);
+    return ceil_div(tasks, workers.count) * ceil_div(blocks, workers.per_worker);
 }
 
 int64_t plan_budget(const struct plan *plan, int64_t memory)
@@ -56,7 +57,8 @@ int64_t plan_budget(const struct plan *plan, int64_t memory)
     return (memory - memory / 8 - plan->in_memory.size) / (plan->is_shared ? 2 : 1);
 }
 
-struct crew plan_crew(const struct plan *plan, const struct pass *pass, int threads, int64_t memory)
+struct pass_workers plan_workers(const struct plan *plan, const struct pass *pass, int threads,
+                                 int64_t memory)
 {
     const struct device *device = pass->device;
     const int64_t blocks = cost_blocks(pass, pass->tile),
@@ -66,14 +68,14 @@ struct crew plan_crew(const struct plan *plan, const struct pass *pass, int thre
     const int64_t most =
         max64(1, min64(min64(budget / max64(1, demand.tile_bytes + demand.scratch), tasks),
                        min64(threads, device->most_workers)));
-    struct crew best = crew_of(most, &demand, threads, budget);
+    struct pass_workers best = workers_of(most, &demand, threads, budget);
     /* Fewer workers, with more helpers each, may get through a product sooner. Helpers wait while
      * their worker does the rest of a tile, so they must gain clearly. */
-    for (int64_t workers = most - 1; workers > 0 && blocks > 1; workers--) {
-        const struct crew crew = crew_of(workers, &demand, threads, budget);
-        if ((double)rounds_of_blocks(crew, tasks, blocks) <
+    for (int64_t count = most - 1; count > 0 && blocks > 1; count--) {
+        const struct pass_workers workers = workers_of(count, &demand, threads, budget);
+        if ((double)rounds_of_blocks(workers, tasks, blocks) <
             0.9 * (double)rounds_of_blocks(best, tasks, blocks))
-            best = crew;
+            best = workers;
     }
     return best;
 }

@@ -13,19 +13,19 @@ struct pattern {
     atomic_bool has_matched;
 };
 
-struct chooser {
+struct name_filter {
     struct pattern *patterns;
     int count, include_count;
     struct renaming **renamings;
     int renaming_count;
 };
 
-static tnsr_status add_patterns(struct chooser *chooser, struct arena *arena, struct words texts,
+static tnsr_status add_patterns(struct name_filter *filter, struct arena *arena, struct words texts,
                                 enum pattern_kind kind, tnsr_error *error)
 {
     for (int i = 0; i < texts.count; i++) {
         const char *text = name_without_slash(texts.items[i]), *at = strrchr(text, '@');
-        struct pattern *pattern = &chooser->patterns[chooser->count++];
+        struct pattern *pattern = &filter->patterns[filter->count++];
         *pattern = (struct pattern){.text = texts.items[i], .glob = text, .kind = kind};
         if ((pattern->dtype.is_given = at && dtype_find(at + 1, &pattern->dtype.value)))
             TRY_ALLOC(pattern->glob = at == text ? "*" : arena_text(arena, text, at - text), error);
@@ -33,31 +33,31 @@ static tnsr_status add_patterns(struct chooser *chooser, struct arena *arena, st
     return TNSR_OK;
 }
 
-tnsr_status chooser_open(struct chooser **out, struct arena *arena, const struct settings *settings,
-                         tnsr_error *error)
+tnsr_status name_filter_open(struct name_filter **out, struct arena *arena,
+                             const struct settings *settings, tnsr_error *error)
 {
-    struct chooser *chooser = *out = ARENA_NEW(arena, struct chooser, 1);
-    TRY_ALLOC(chooser, error);
-    chooser->include_count = settings->includes.count;
-    TRY_ALLOC(chooser->patterns = ARENA_NEW(arena, struct pattern,
-                                            settings->includes.count + settings->excludes.count +
-                                                settings->drops.count),
+    struct name_filter *filter = *out = ARENA_NEW(arena, struct name_filter, 1);
+    TRY_ALLOC(filter, error);
+    filter->include_count = settings->includes.count;
+    TRY_ALLOC(filter->patterns = ARENA_NEW(arena, struct pattern,
+                                           settings->includes.count + settings->excludes.count +
+                                               settings->drops.count),
               error);
-    TRY_ALLOC(chooser->renamings = ARENA_NEW(arena, struct renaming *, settings->renames.count),
+    TRY_ALLOC(filter->renamings = ARENA_NEW(arena, struct renaming *, settings->renames.count),
               error);
-    for (; chooser->renaming_count < settings->renames.count; chooser->renaming_count++)
-        TRY(renaming_parse(&chooser->renamings[chooser->renaming_count], arena,
-                           settings->renames.items[chooser->renaming_count], error));
-    TRY(add_patterns(chooser, arena, settings->includes, INCLUDES, error));
-    TRY(add_patterns(chooser, arena, settings->drops, DROPS, error));
-    return add_patterns(chooser, arena, settings->excludes, EXCLUDES, error);
+    for (; filter->renaming_count < settings->renames.count; filter->renaming_count++)
+        TRY(renaming_parse(&filter->renamings[filter->renaming_count], arena,
+                           settings->renames.items[filter->renaming_count], error));
+    TRY(add_patterns(filter, arena, settings->includes, INCLUDES, error));
+    TRY(add_patterns(filter, arena, settings->drops, DROPS, error));
+    return add_patterns(filter, arena, settings->excludes, EXCLUDES, error);
 }
 
-static bool matches(struct chooser *chooser, enum pattern_kind kind, const char *name,
+static bool matches(struct name_filter *filter, enum pattern_kind kind, const char *name,
                     const struct tensor_entry *entry)
 {
     bool found = false;
-    for (struct pattern *p = chooser->patterns; p < chooser->patterns + chooser->count; p++)
+    for (struct pattern *p = filter->patterns; p < filter->patterns + filter->count; p++)
         if (p->kind == kind &&
             !(p->dtype.is_given && (!entry_is_tensor(entry) || entry->dtype != p->dtype.value)) &&
             fnmatch(p->glob, name_without_slash(name), 0) == 0)
@@ -65,36 +65,37 @@ static bool matches(struct chooser *chooser, enum pattern_kind kind, const char 
     return found;
 }
 
-void chooser_weigh(struct chooser *chooser, const char *name, const struct tensor_entry *entry,
-                   struct choice *choice)
+void name_filter_match(struct name_filter *filter, const char *name,
+                       const struct tensor_entry *entry, struct name_match *match)
 {
-    choice->is_included |= matches(chooser, INCLUDES, name, entry) || chooser->include_count == 0;
-    choice->is_excluded |= matches(chooser, EXCLUDES, name, entry);
+    match->is_included |= matches(filter, INCLUDES, name, entry) || filter->include_count == 0;
+    match->is_excluded |= matches(filter, EXCLUDES, name, entry);
 }
 
-bool chooser_drops(struct chooser *chooser, const char *name, const struct tensor_entry *entry)
+bool name_filter_drops(struct name_filter *filter, const char *name,
+                       const struct tensor_entry *entry)
 {
-    return name && matches(chooser, DROPS, name, entry);
+    return name && matches(filter, DROPS, name, entry);
 }
 
-bool chooser_leaves_out(struct chooser *chooser, const char *name, const struct tensor_entry *entry)
+bool name_filter_leaves_out(struct name_filter *filter, const char *name,
+                            const struct tensor_entry *entry)
 {
-    return name &&
-           (matches(chooser, DROPS, name, entry) || matches(chooser, EXCLUDES, name, entry));
+    return name && (matches(filter, DROPS, name, entry) || matches(filter, EXCLUDES, name, entry));
 }
 
-tnsr_status chooser_rename(const struct chooser *chooser, struct arena *arena, const char **name,
-                           tnsr_error *error)
+tnsr_status name_filter_rename(const struct name_filter *filter, struct arena *arena,
+                               const char **name, tnsr_error *error)
 {
-    for (int i = 0; i < chooser->renaming_count; i++)
-        TRY(renaming_apply(chooser->renamings[i], arena, name, error));
+    for (int i = 0; i < filter->renaming_count; i++)
+        TRY(renaming_apply(filter->renamings[i], arena, name, error));
     return TNSR_OK;
 }
 
-tnsr_status chooser_finish(const struct chooser *chooser, const struct notifier *notifier,
-                           tnsr_error *error)
+tnsr_status name_filter_finish(const struct name_filter *filter, const struct notifier *notifier,
+                               tnsr_error *error)
 {
-    for (const struct pattern *p = chooser->patterns; p < chooser->patterns + chooser->count; p++) {
+    for (const struct pattern *p = filter->patterns; p < filter->patterns + filter->count; p++) {
         if (!p->has_matched && p->kind == INCLUDES)
             return with_hint(
                 fail_usage(error, "--include '%s': it matches no tensor", p->text), error,

@@ -4,33 +4,34 @@
 
 #include "session/settings.h"
 
-struct chooser;
+struct name_filter;
 
 /* What the patterns say of a tensor, or of several that go together. Start with zeros. */
-struct choice {
+struct name_match {
     bool is_included, is_excluded;
 };
 
-tnsr_status chooser_open(struct chooser **out, struct arena *arena, const struct settings *settings,
-                         tnsr_error *error);
+tnsr_status name_filter_open(struct name_filter **out, struct arena *arena,
+                             const struct settings *settings, tnsr_error *error);
 /* Adds what they say of an entry under one of its names. */
-void chooser_weigh(struct chooser *chooser, const char *name, const struct tensor_entry *entry,
-                   struct choice *choice);
+void name_filter_match(struct name_filter *filter, const char *name,
+                       const struct tensor_entry *entry, struct name_match *match);
 /* Whether --drop leaves the entry out. Any thread may call it. */
-bool chooser_drops(struct chooser *chooser, const char *name, const struct tensor_entry *entry);
+bool name_filter_drops(struct name_filter *filter, const char *name,
+                       const struct tensor_entry *entry);
 /* Whether --drop or --exclude names it. */
-bool chooser_leaves_out(struct chooser *chooser, const char *name,
-                        const struct tensor_entry *entry);
+bool name_filter_leaves_out(struct name_filter *filter, const char *name,
+                            const struct tensor_entry *entry);
 /* Applies --rename. The name stays the same pointer where nothing matches. */
-tnsr_status chooser_rename(const struct chooser *chooser, struct arena *arena, const char **name,
-                           tnsr_error *error);
+tnsr_status name_filter_rename(const struct name_filter *filter, struct arena *arena,
+                               const char **name, tnsr_error *error);
 /* Once all entries have been weighed: complains of patterns that matched none. */
-tnsr_status chooser_finish(const struct chooser *chooser, const struct notifier *notifier,
-                           tnsr_error *error);
+tnsr_status name_filter_finish(const struct name_filter *filter, const struct notifier *notifier,
+                               tnsr_error *error);
 
-static inline bool choice_takes(struct choice choice)
+static inline bool name_match_takes(struct name_match match)
 {
-    return choice.is_included && !choice.is_excluded;
+    return match.is_included && !match.is_excluded;
 }
 
 #endif

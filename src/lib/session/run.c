@@ -7,7 +7,7 @@
 #include "base/sizes.h"
 #include "base/spool.h"
 #include "exec/execute.h"
-#include "session/gpu.h"
+#include "session/cards.h"
 #include "vulkan/vulkan.h"
 
 /* One graph on its way through a device. */
@@ -133,9 +133,10 @@ tnsr_status engine_run_all(struct session *session, struct run_options options,
     for (int i = 0; i < count; i++) {
         roots[i] = (struct plan_root){nodes[i], sinks[i]};
         if (shape_count(&sinks[i]->shape) != node_count(nodes[i]) ||
-            sinks[i]->dtype != nodes[i]->held)
+            sinks[i]->dtype != nodes[i]->stored_type)
             return fail_data(session->error, "a fault in tnsr: %s does not fit a result of %s %s",
-                             sinks[i]->label, dtype_name(nodes[i]->held), SHAPE_TEXT(nodes[i]));
+                             sinks[i]->label, dtype_name(nodes[i]->stored_type),
+                             SHAPE_TEXT(nodes[i]));
     }
     assert(session->scope.phase != PHASE_DESCRIBE);
     options.memory -= session->scope.reserved_bytes;
@@ -161,7 +162,8 @@ tnsr_status engine_to_memory(struct session *session, struct node *node, void *d
     struct store *sink;
     TRY_NODE(session, node);
     const struct shape shape = node_shape(node);
-    TRY(memory_store_open(&sink, session->graph.arena, data, node->held, &shape, session->error));
+    TRY(memory_store_open(&sink, session->graph.arena, data, node->stored_type, &shape,
+                          session->error));
     return engine_run(session, node, sink);
 }
 
@@ -188,9 +190,10 @@ tnsr_status engine_open_spool(struct session *session, const struct node *node,
                               int64_t memory_limit, struct store **store)
 {
     struct bytes *bytes;
-    TRY(engine_reserve(session, node_count(node) * dtype_size(node->held), memory_limit, &bytes));
-    return flat_store_open(store, session->graph.arena, (struct flat_layout){bytes}, node->held,
-                           SHAPE_OF(node), session->error);
+    TRY(engine_reserve(session, node_count(node) * dtype_size(node->stored_type), memory_limit,
+                       &bytes));
+    return flat_store_open(store, session->graph.arena, (struct flat_layout){bytes},
+                           node->stored_type, SHAPE_OF(node), session->error);
 }
 
 struct node *engine_spool(struct session *session, struct node *node)
@@ -200,7 +203,7 @@ struct node *engine_spool(struct session *session, struct node *node)
         engine_run(session, node, store) != TNSR_OK)
         return NULL;
     return graph_retype(&session->graph,
-                        graph_source(&session->graph, store, node->held, &store->shape),
+                        graph_source(&session->graph, store, node->stored_type, &store->shape),
                         node->dtype);
 }
 
@@ -212,7 +215,7 @@ static tnsr_status evaluate_in(struct device *cpu, const struct node *node, void
     const struct plan_request request = {
         .roots = &root, .root_count = 1, .device = cpu, .memory = execution.memory};
     struct plan *plan;
-    TRY(memory_store_open(&root.sink, arena, data, node->held, SHAPE_OF(node), error));
+    TRY(memory_store_open(&root.sink, arena, data, node->stored_type, SHAPE_OF(node), error));
     TRY(plan_create(&plan, arena, &request, error));
     const tnsr_status status = execute_plan(plan, &execution, error);
     return status == TNSR_ERROR_CHECK && execution.failure.site

@@ -4,7 +4,7 @@
 
 #include "session/session.h"
 
-/* Computes nodes into stores of their shapes and held dtypes. They share one plan, so that costly
+/* Computes nodes into stores of their shapes and stored types. They share one plan, so that costly
  * work is done once. All sinks but the first must be flat files or memory. */
 tnsr_status engine_run_all(struct session *session, struct run_options options,
                            struct node *const *nodes, struct store *const *sinks, int count);

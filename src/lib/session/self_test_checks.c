@@ -131,9 +131,10 @@ static tnsr_status compute(struct session *session, struct node *node, bool on_d
     struct store *sink;
     TRY_NODE(session, node);
     if (!*data)
-        *data = arena_alloc(session->graph.arena, node_count(node), (size_t)dtype_size(node->held));
+        *data = arena_alloc(session->graph.arena, node_count(node),
+                            (size_t)dtype_size(node->stored_type));
     TRY_ALLOC(*data, session->error);
-    TRY(memory_store_open(&sink, session->graph.arena, *data, node->held, SHAPE_OF(node),
+    TRY(memory_store_open(&sink, session->graph.arena, *data, node->stored_type, SHAPE_OF(node),
                           session->error));
     return engine_run_all(session, options, &node, &sink, 1);
 }
@@ -141,13 +142,13 @@ static tnsr_status compute(struct session *session, struct node *node, bool on_d
 static tnsr_status expect(const struct node *node, const void *data, int64_t index,
                           long double want, tnsr_error *error)
 {
-    const long double got = scalar_get(node->held, data, index);
+    const long double got = scalar_get(node->stored_type, data, index);
     char texts[2][SCALAR_TEXT];
     if (got == want || (isnan(got) && isnan(want)))
         return TNSR_OK;
     return fail_device(error, "element %" PRId64 " is %s, and should be %s", index,
-                       scalar_format(texts[0], node->held, got),
-                       scalar_format(texts[1], node->held, want));
+                       scalar_format(texts[0], node->stored_type, got),
+                       scalar_format(texts[1], node->stored_type, want));
 }
 
 static tnsr_status run_check(struct session *session, void *context)
@@ -159,7 +160,7 @@ static tnsr_status run_check(struct session *session, void *context)
     TRY(compute(session, node, false, memory, &want));
     TRY(compute(session, node, true, memory, &got));
     for (int64_t i = 0; i < node_count(node); i++)
-        TRY(expect(node, got, i, scalar_get(node->held, want, i), session->error));
+        TRY(expect(node, got, i, scalar_get(node->stored_type, want, i), session->error));
     return TNSR_OK;
 }
 
@@ -187,7 +188,7 @@ static tnsr_status run_measurement(struct session *session, void *context)
 
 /* A failure ends this child, as the device may be lost by it. A lack of memory says nothing about
  * the device, so it gives no verdict. */
-static tnsr_status judge(struct testing *t, tnsr_status status)
+static tnsr_status conclude(struct testing *t, tnsr_status status)
 {
     if (status == TNSR_ERROR_DEVICE && !strstr(t->error.message, "out of "))
         self_test_blame(&t->state, t->error.message);
@@ -239,7 +240,7 @@ static tnsr_status measure(struct testing *t, enum rate rate)
     }
 }
 
-static tnsr_status vet(void *user, struct card *card, tnsr_error *error)
+static tnsr_status check_card(void *user, struct card *card, tnsr_error *error)
 {
     const struct verdict *verdict = user;
     card->features &= ~verdict->failed;
@@ -257,7 +258,7 @@ static tnsr_status test_all(struct testing *t)
     TRY(session_begin(session, &settings, &(struct reporter){0}, &t->error));
     announce(t, FEATURE_TRANSFERS, "opening the device");
     TRY(vulkan_open(&session->devices.vulkan, &session->arena, verdict->card.index,
-                    (struct vetting){vet, verdict}, session->error));
+                    (struct card_check){check_card, verdict}, session->error));
     verdict->start_seconds = clock_seconds() - start;
     for (int feature = 0; feature < FEATURE_COUNT; feature++)
         TRY(test_feature(t, (enum feature)feature));
@@ -278,7 +279,7 @@ int self_test_serve(void)
     if (recv(SELF_TEST_FD, &t.state, sizeof t.state, 0) != sizeof t.state)
         return TNSR_ERROR_USAGE;
     t.state.is_done = (t.state.only_finds ? card_find(card, card->index, &t.state.error)
-                                          : judge(&t, test_all(&t))) == TNSR_OK;
+                                          : conclude(&t, test_all(&t))) == TNSR_OK;
     report(&t);
     return TNSR_OK;
 }

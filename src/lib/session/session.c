@@ -26,7 +26,7 @@ tnsr_status session_begin(struct session *session, const struct settings *settin
                                                dtype_part(settings->dtype.value) == TNSR_F64,
                                     .evaluator = engine_evaluator(session->devices.cpu),
                                     .stager = &engine_stager};
-    return chooser_open(&session->chooser, &session->arena, settings, error);
+    return name_filter_open(&session->name_filter, &session->arena, settings, error);
 }
 
 void session_branch(struct session *branch, const struct session *parent, int64_t memory,
@@ -42,7 +42,7 @@ void session_branch(struct session *branch, const struct session *parent, int64_
                                                  .memory = memory,
                                                  .is_quiet = true},
                                .devices.cpu = parent->devices.cpu,
-                               .chooser = parent->chooser,
+                               .name_filter = parent->name_filter,
                                .output = parent->output};
     branch->reporter.progress = NULL;
     branch->graph.error = error;
@@ -82,7 +82,7 @@ tnsr_status session_describe(struct session *session, session_work *work, void *
     return run_scope(session, PHASE_DESCRIBE, session->scope.options, work, context);
 }
 
-tnsr_status session_consult(struct session *session, session_work *work, void *context)
+tnsr_status session_evaluate_now(struct session *session, session_work *work, void *context)
 {
     struct run_options options = session_on_cpu(session);
     options.is_quiet = true;

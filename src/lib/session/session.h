@@ -60,7 +60,7 @@ struct progress {
 
 struct devices {
     struct device *cpu, *vulkan;
-    struct acquaintance *card; /* NULL until one is wanted */
+    struct card_state *card; /* NULL until one is wanted */
 };
 
 struct session {
@@ -73,7 +73,7 @@ struct session {
     struct scope scope;
     struct progress progress;
     struct devices devices;
-    struct chooser *chooser;
+    struct name_filter *name_filter;
     struct inputs *inputs;
     struct output *output;
 };
@@ -94,7 +94,7 @@ tnsr_status session_scope_with(struct session *session, struct run_options optio
                                session_work *work, void *context);
 tnsr_status session_describe(struct session *session, session_work *work, void *context);
 /* Quietly, on the CPU, and as no part of the progress. */
-tnsr_status session_consult(struct session *session, session_work *work, void *context);
+tnsr_status session_evaluate_now(struct session *session, session_work *work, void *context);
 
 /* What is left of the scope's memory. */
 static inline int64_t session_memory(const struct session *session)

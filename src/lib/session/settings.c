@@ -143,10 +143,10 @@ void settings_settle_shard(struct settings *settings)
         strstr(output, SHARD_MARK))
         return;
     settings->joint = settings->shard;
-    settings->shard = (struct shard){0};
+    settings->shard = (struct job_shard){0};
 }
 
-static tnsr_status shard_from_launcher(struct shard *shard, tnsr_error *error)
+static tnsr_status shard_from_launcher(struct job_shard *shard, tnsr_error *error)
 {
     /* The innermost launcher comes first: mpirun may itself run under Slurm. */
     static const char *const variables[][2] = {{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
@@ -176,7 +176,7 @@ static tnsr_status parse_shard(const struct option *option, const char *text, vo
                                tnsr_error *error)
 {
     (void)option;
-    struct shard *shard = field;
+    struct job_shard *shard = field;
     if (strcmp(text, "auto") == 0)
         return shard_from_launcher(shard, error);
     const char *slash = strchr(text, '/');

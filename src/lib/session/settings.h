@@ -25,7 +25,7 @@ struct value_range {
     double ends[2];
 };
 
-struct shard {
+struct job_shard {
     int64_t index, count; /* the count is 0 without --shard */
     bool misses_array;    /* it was left to a launcher, in a task of a Slurm job array */
 };
@@ -57,8 +57,8 @@ struct settings {
     struct given_real atol, rtol, min_cosine;
     bool equal_nan, compares_attributes;
 
-    struct shard shard;     /* for an output that is a part of the result */
-    struct shard joint;     /* takes that one's place where all shards make one output */
+    struct job_shard shard; /* for an output that is a part of the result */
+    struct job_shard joint; /* takes that one's place where all shards make one output */
     struct words arguments; /* of the command, which with the next tells shards that match */
     uint64_t options_digest;
     struct device_choice device;

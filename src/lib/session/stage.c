@@ -34,7 +34,7 @@ static tnsr_status run_stage(struct session *session, struct node *node, struct 
 /* A source that stands for the node. With no store, it can only be described. */
 static struct node *stand_in(struct graph *graph, const struct node *node, struct store *store)
 {
-    struct node *source = graph_source(graph, store, node->held, SHAPE_OF(node));
+    struct node *source = graph_source(graph, store, node->stored_type, SHAPE_OF(node));
     if (source) {
         source->dtype = node->dtype;
         source->literal = node->literal;
@@ -73,7 +73,8 @@ static tnsr_status visit(struct session *session, struct node *root, struct aren
         *is_costly |= node->kind == NODE_FOLD || node->kind == NODE_MATMUL;
         if (store && store->access == STORE_FORWARD && !store->copy) {
             TRY(store_values(
-                session, graph_source(&session->graph, store, node->held, SHAPE_OF(node)), &copy));
+                session, graph_source(&session->graph, store, node->stored_type, SHAPE_OF(node)),
+                &copy));
             store->copy = copy;
             TRY(arena_defer(session->graph.arena, forget_copy, store, session->error));
         }
@@ -106,12 +107,12 @@ static struct node *stage_keep(struct graph *graph, struct node *node, bool stor
     if (copy_streams(session, node, &stores) != TNSR_OK)
         return NULL;
     if (!stores || (node->kind == NODE_SOURCE && node->store->access != STORE_CHUNKED &&
-                    node_count(node) * dtype_size(node->held) > stage_memory(graph) / 8))
+                    node_count(node) * dtype_size(node->stored_type) > stage_memory(graph) / 8))
         return node;
     return store_values(session, node, &store) == TNSR_OK ? stand_in(graph, node, store) : NULL;
 }
 
-/* Where a shape depends on the result, a description or a rehearsal cannot go on. */
+/* Where a shape depends on the result, a description or a dry run cannot go on. */
 static tnsr_status compute(struct session *session, struct node *node, struct store *sink,
                            const char *name)
 {
@@ -134,8 +135,8 @@ static bool stage_read(struct graph *graph, struct node *node, void *data, const
     if (node->depth <= 1 && (node->arg_count ? node->args[0] : node)->kind == NODE_CONSTANT &&
         node->arg_count <= 1)
         return graph->evaluator.run(&graph->evaluator, node, data, graph->error) == TNSR_OK;
-    return memory_store_open(&sink, graph->arena, data, node->held, SHAPE_OF(node), graph->error) ==
-               TNSR_OK &&
+    return memory_store_open(&sink, graph->arena, data, node->stored_type, SHAPE_OF(node),
+                             graph->error) == TNSR_OK &&
            compute(session_of_graph(graph), node, sink, name) == TNSR_OK;
 }
 
@@ -146,11 +147,11 @@ struct finder {
 };
 
 static tnsr_status finder_write(struct store *store, const struct box *box, const void *from,
-                                const struct turn *turn, tnsr_error *error)
+                                const struct ticket *ticket, tnsr_error *error)
 {
     enum { BLOCK = 8192 };
     struct finder *finder = (struct finder *)store;
-    TRY(turn_wait(turn, error));
+    TRY(ticket_wait(ticket, error));
     const int64_t first = finder->position, total = box_count(box);
     finder->position += total;
     for (int64_t done = 0; done < total; done += BLOCK) {
@@ -217,22 +218,23 @@ static struct node *stage_order(struct graph *graph, struct node *fold)
     return stand_in(graph, fold, store);
 }
 
-struct consultation {
+struct evaluation {
     bool (*work)(struct graph *, void *);
     void *context;
 };
 
-static tnsr_status run_consultation(struct session *session, void *context)
+static tnsr_status run_evaluation(struct session *session, void *context)
 {
-    const struct consultation *c = context;
+    const struct evaluation *c = context;
     return c->work(&session->graph, c->context) ? TNSR_OK : session_failure(session);
 }
 
-static bool stage_consult(struct graph *graph, bool (*work)(struct graph *, void *), void *context)
+static bool stage_evaluate_now(struct graph *graph, bool (*work)(struct graph *, void *),
+                               void *context)
 {
-    return session_consult(session_of_graph(graph), run_consultation,
-                           &(struct consultation){work, context}) == TNSR_OK;
+    return session_evaluate_now(session_of_graph(graph), run_evaluation,
+                                &(struct evaluation){work, context}) == TNSR_OK;
 }
 
 const struct stager engine_stager = {stage_memory, stage_keep,  stage_read,
-                                     stage_find,   stage_order, stage_consult};
+                                     stage_find,   stage_order, stage_evaluate_now};

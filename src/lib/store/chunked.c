@@ -61,12 +61,12 @@ static tnsr_status read_chunk(struct chunked_store *chunked, const struct box *c
      */
     const int64_t offset = box_equal(&wanted, chunk) ? box_offset_of_run(box, chunk) : -1;
     char *place = offset < 0 ? NULL : to + offset * size;
-    const bool picks = chunked->pipeline.element_bytes > size, moves = picks || chunked->order;
+    const bool tensors = chunked->pipeline.element_bytes > size, moves = tensors || chunked->order;
     const char *failure = pipeline_decode(&chunked->pipeline, skipped, coder, moves ? NULL : place);
     if (failure)
         return fail_data(error, "%s: the chunk at %s cannot be read: %s", chunked->store.label,
                          dims_format(chunk->rank, chunk->start).text, failure);
-    if (picks)
+    if (tensors)
         pick_field(chunked, coder->data, place ? place : coder->spare);
     else if (chunked->order)
         reorder(chunked, coder->data, place ? place : coder->spare, false);
@@ -75,12 +75,12 @@ static tnsr_status read_chunk(struct chunked_store *chunked, const struct box *c
     return TNSR_OK;
 }
 
-void chunked_foresee(struct store *store, const struct box *box, enum foresight what)
+void chunked_prefetch(struct store *store, const struct box *box, enum prefetch_step what)
 {
     struct chunked_store *chunked = (struct chunked_store *)store;
     struct box chunk = box_first_cell(box, store->chunk);
     do
-        chunked->foresee(chunked, &chunk, what);
+        chunked->prefetch(chunked, &chunk, what);
     while (box_next_cell(box, &chunk));
 }
 
@@ -90,8 +90,8 @@ tnsr_status chunked_read(struct store *store, const struct box *box, void *to, t
     struct coder coder = {0};
     struct box chunk = box_first_cell(box, store->chunk);
     tnsr_status status;
-    store_foresee(store, box, FORESEE_PLACES);
-    store_foresee(store, box, FORESEE_ELEMENTS);
+    store_prefetch(store, box, PREFETCH_PLACES);
+    store_prefetch(store, box, PREFETCH_ELEMENTS);
     do
         status = read_chunk(chunked, &chunk, &coder, box, to, error);
     while (status == TNSR_OK && box_next_cell(box, &chunk));
@@ -140,15 +140,15 @@ static tnsr_status encode_chunks(const struct chunked_store *chunked, const stru
 }
 
 tnsr_status chunked_write(struct store *store, const struct box *box, const void *from,
-                          const struct turn *turn, tnsr_error *error)
+                          const struct ticket *ticket, tnsr_error *error)
 {
     struct chunked_store *chunked = (struct chunked_store *)store;
     struct coder coder = {0};
     struct coded_chunk *list = NULL;
     tnsr_status status = encode_chunks(chunked, box, from, &coder, &list, error);
     coder_free(&coder);
-    if (status == TNSR_OK && turn && !chunked->commits_freely)
-        status = turn_wait(turn, error);
+    if (status == TNSR_OK && ticket && !chunked->commits_freely)
+        status = ticket_wait(ticket, error);
     struct box chunk = box_first_cell(box, store->chunk);
     for (struct coded_chunk *next; list; list = next, box_next_cell(box, &chunk)) {
         if (status == TNSR_OK)

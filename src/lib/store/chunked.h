@@ -30,7 +30,7 @@ struct chunked_store {
     tnsr_status (*fetch)(struct chunked_store *, const struct box *chunk, struct coder *,
                          uint32_t *skipped, tnsr_error *);
     /* Optional: as a store's, for a chunk that will be fetched. */
-    void (*foresee)(struct chunked_store *, const struct box *chunk, enum foresight);
+    void (*prefetch)(struct chunked_store *, const struct box *chunk, enum prefetch_step);
     /* Gives the elements of a part of such a chunk, in the stored byte order. */
     tnsr_status (*read_absent)(struct chunked_store *, const struct box *part, void *to,
                                tnsr_error *);
@@ -39,11 +39,11 @@ struct chunked_store {
                           const struct coded_chunk *, tnsr_error *);
 };
 
-/* The `read`, `foresee` and `write` of its store. Without a turn, a write is committed at once. */
+/* The `read`, `prefetch` and `write` of its store. Without a turn, a write is committed at once. */
 tnsr_status chunked_read(struct store *store, const struct box *box, void *to, tnsr_error *error);
-void chunked_foresee(struct store *store, const struct box *box, enum foresight what);
+void chunked_prefetch(struct store *store, const struct box *box, enum prefetch_step what);
 tnsr_status chunked_write(struct store *store, const struct box *box, const void *from,
-                          const struct turn *turn, tnsr_error *error);
+                          const struct ticket *ticket, tnsr_error *error);
 /* For `fetch`: makes room for that many stored bytes, unless no sound chunk could have them. */
 tnsr_status chunked_reserve(const struct chunked_store *chunked, struct coder *coder, uint64_t size,
                             tnsr_error *error);

@@ -140,29 +140,29 @@ static int64_t begin_reading(struct reading *r, const struct flat_store *flat,
     for (int i = r->walk.rank - 1; i >= 0; i--) {
         r->span[i] = r->span[i + 1] + (r->walk.count[i] - 1) * r->walk.from[i];
         r->close[i] = r->close[i + 1] &&
-                      (r->walk.from[i] - r->span[i + 1]) * flat->unit <= flat->store.pace.gap;
+                      (r->walk.from[i] - r->span[i + 1]) * flat->unit <= flat->store.cost.gap;
     }
     return first;
 }
 
-static void foresee_axes(const struct reading *r, int axis, int64_t first)
+static void prefetch_axes(const struct reading *r, int axis, int64_t first)
 {
     const struct flat_layout *layout = &r->flat->layout;
     const tnsr_dtype dtype = r->flat->store.dtype;
     for (int64_t i = 0; !r->close[axis] && i < r->walk.count[axis]; i++)
-        foresee_axes(r, axis + 1, first + i * r->walk.from[axis]);
+        prefetch_axes(r, axis + 1, first + i * r->walk.from[axis]);
     const int64_t per_group = layout->packed ? dtype_group_count(dtype) : 1,
                   bytes = layout->packed ? dtype_group_bytes(dtype) : r->flat->unit;
     if (r->close[axis])
-        bytes_foresee(layout->bytes, layout->offset + first / per_group * bytes,
-                      ceil_div(first % per_group + r->span[axis], per_group) * bytes);
+        bytes_prefetch(layout->bytes, layout->offset + first / per_group * bytes,
+                       ceil_div(first % per_group + r->span[axis], per_group) * bytes);
 }
 
-static void flat_foresee(struct store *store, const struct box *box, enum foresight what)
+static void flat_prefetch(struct store *store, const struct box *box, enum prefetch_step what)
 {
     struct reading r;
-    if (what == FORESEE_ELEMENTS)
-        foresee_axes(&r, 0, begin_reading(&r, (struct flat_store *)store, box));
+    if (what == PREFETCH_ELEMENTS)
+        prefetch_axes(&r, 0, begin_reading(&r, (struct flat_store *)store, box));
 }
 
 static tnsr_status flat_read(struct store *store, const struct box *box, void *to,
@@ -174,7 +174,7 @@ static tnsr_status flat_read(struct store *store, const struct box *box, void *t
     const int64_t first = begin_reading(&r, flat, box);
     tnsr_status status = TNSR_OK;
     if (!r.close[0])
-        store_foresee(store, box, FORESEE_ELEMENTS);
+        store_prefetch(store, box, PREFETCH_ELEMENTS);
     if (flat->layout.bytes->memory && !flat->layout.packed)
         strided_copy(to, flat->layout.bytes->memory + flat->layout.offset + first * size, &r.walk,
                      size, plane_copy);
@@ -214,7 +214,7 @@ static tnsr_status write_packed(struct flat_store *flat, int64_t first, int64_t 
 }
 
 static tnsr_status flat_write(struct store *store, const struct box *box, const void *from,
-                              const struct turn *turn, tnsr_error *error)
+                              const struct ticket *ticket, tnsr_error *error)
 {
     struct flat_store *flat = (struct flat_store *)store;
     struct bytes *bytes = flat->layout.bytes;
@@ -223,11 +223,11 @@ static tnsr_status flat_write(struct store *store, const struct box *box, const 
     const struct strided walk = walk_box(box, &first);
     const int outer = walk.rank - (walk.rank > 0 && walk.from[walk.rank - 1] == 1);
     const int64_t run = outer < walk.rank ? walk.count[outer] : 1;
-    if (bytes->write_in_turn)
-        return bytes->write_in_turn(bytes, flat->layout.offset + first * size, from, run * size,
-                                    turn, error);
+    if (bytes->write_in_order)
+        return bytes->write_in_order(bytes, flat->layout.offset + first * size, from, run * size,
+                                     ticket, error);
     if (store_is_ordered(store))
-        TRY(turn_wait(turn, error));
+        TRY(ticket_wait(ticket, error));
     if (flat->layout.packed)
         return write_packed(flat, first, run, from, error);
     do
@@ -247,7 +247,7 @@ void flat_store_move(struct store *store, struct flat_layout layout)
     store->access = forward                              ? STORE_FORWARD
                     : layout.bytes->access == BYTES_FILE ? STORE_FILE
                                                          : STORE_MEMORY;
-    store->pace = layout.bytes->pace;
+    store->cost = layout.bytes->cost;
     store->label = layout.bytes->label;
 }
 
@@ -257,7 +257,7 @@ tnsr_status flat_store_open(struct store **out, struct arena *arena, struct flat
     struct flat_store *flat = ARENA_NEW(arena, struct flat_store, 1);
     TRY_ALLOC(flat, error);
     flat->store = (struct store){.read = flat_read,
-                                 .foresee = flat_foresee,
+                                 .prefetch = flat_prefetch,
                                  .write = flat_write,
                                  .dtype = dtype,
                                  .shape = *shape,

@@ -17,15 +17,15 @@ struct gathered {
 /* The positions along one axis of a piece: evenly spaced, or else listed. */
 struct line {
     int64_t count, first, stride;
-    struct pick {
+    struct position {
         int64_t position, place; /* the place is in the box */
-    } *picks;
+    } *positions_taken;
     bool is_shuffled;
     bool is_reordered; /* so its places do not follow each other */
 };
 
 struct reading {
-    const enum foresight *foresight; /* NULL unless the table is only told what is coming */
+    const enum prefetch_step *foresight; /* NULL unless the table is only told what is coming */
     const struct gathered_recipe *recipe;
     const struct box *box;
     int size;
@@ -51,19 +51,21 @@ static inline __attribute__((always_inline)) void copy_picks(char *to, int64_t t
                                                              const struct line *line, int64_t bytes)
 {
     enum { AHEAD = 8 };
-    const struct pick *picks = line->picks, *end = picks + line->count;
+    const struct position *positions_taken = line->positions_taken,
+                          *end = positions_taken + line->count;
     /* Stores whose addresses need no load are much quicker, and rising positions need no prefetch.
      */
     if (!line->is_shuffled && !line->is_reordered) {
-        for (to += picks->place * to_stride; picks < end; picks++, to += to_stride)
-            memcpy(to, from + picks->position * from_stride, (size_t)bytes);
+        for (to += positions_taken->place * to_stride; positions_taken < end;
+             positions_taken++, to += to_stride)
+            memcpy(to, from + positions_taken->position * from_stride, (size_t)bytes);
         return;
     }
     for (int64_t i = 0; i < line->count; i++) {
-        __builtin_prefetch(from +
-                           line->picks[min64(i + AHEAD, line->count - 1)].position * from_stride);
-        memcpy(to + line->picks[i].place * to_stride, from + line->picks[i].position * from_stride,
-               (size_t)bytes);
+        __builtin_prefetch(
+            from + line->positions_taken[min64(i + AHEAD, line->count - 1)].position * from_stride);
+        memcpy(to + line->positions_taken[i].place * to_stride,
+               from + line->positions_taken[i].position * from_stride, (size_t)bytes);
     }
 }
 
@@ -89,8 +91,10 @@ static void copy_axes(const struct copying *c, int axis, char *to, const char *f
     default: copy_picks(to, to_stride, from, from_stride, line, c->run_bytes); return;
     }
     for (int64_t i = 0; i < line->count; i++)
-        copy_axes(c, axis + 1, to + (line->picks ? line->picks[i].place : i) * to_stride,
-                  from + (line->picks ? line->picks[i].position : i) * from_stride);
+        copy_axes(c, axis + 1,
+                  to + (line->positions_taken ? line->positions_taken[i].place : i) * to_stride,
+                  from + (line->positions_taken ? line->positions_taken[i].position : i) *
+                             from_stride);
 }
 
 /* Returns where position 0 of the listed axes, and the first of the others, would be in the span.
@@ -103,16 +107,16 @@ static int64_t plan_copy(struct copying *c, const struct reading *r, const struc
     c->tail = c->walk.rank = 0;
     for (int i = 0; i < r->box->rank; i++) {
         c->strides[i] = 0;
-        c->tail = r->lines[i].picks ? i + 1 : c->tail;
+        c->tail = r->lines[i].positions_taken ? i + 1 : c->tail;
     }
     for (int axis = 0; axis < span->rank; axis++) {
         int64_t first = -span->start[axis];
         for (int i = 0; i < r->box->rank; i++) {
             const struct line *line = &r->lines[i];
             if (r->recipe->gathering->maps[i].feeds >> axis & 1) {
-                first += line->picks ? 0 : line->first;
+                first += line->positions_taken ? 0 : line->first;
                 c->strides[i] +=
-                    (line->picks ? 1 : line->stride / span->step[axis]) * strides[axis];
+                    (line->positions_taken ? 1 : line->stride / span->step[axis]) * strides[axis];
             }
         }
         origin += first / span->step[axis] * strides[axis];
@@ -135,14 +139,15 @@ static struct box find_span(const struct reading *r, int *sparsest)
     for (int i = 0; i < r->box->rank; i++) {
         const struct line *line = &r->lines[i];
         const uint32_t feeds = r->recipe->gathering->maps[i].feeds;
-        int64_t low = line->picks ? line->picks->position : line->first, high = low;
-        for (int64_t k = line->picks ? 1 : line->count - 1; k < line->count; k++) {
-            const int64_t position =
-                line->picks ? line->picks[k].position : line->first + k * line->stride;
+        int64_t low = line->positions_taken ? line->positions_taken->position : line->first,
+                high = low;
+        for (int64_t k = line->positions_taken ? 1 : line->count - 1; k < line->count; k++) {
+            const int64_t position = line->positions_taken ? line->positions_taken[k].position
+                                                           : line->first + k * line->stride;
             low = min64(low, position);
             high = max64(high, position);
         }
-        const int64_t step = line->picks ? 1 : line->count > 1 ? llabs(line->stride) : 0;
+        const int64_t step = line->positions_taken ? 1 : line->count > 1 ? llabs(line->stride) : 0;
         double waste = 1 / (double)line->count;
         for (int axis = 0; axis < span.rank; axis++) {
             if (feeds >> axis & 1) {
@@ -174,7 +179,7 @@ static int axis_to_halve(const struct reading *r, const struct box *span, int sp
         needed *= r->lines[i].count;
     if (sparsest < 0 || bytes <= chunk || (chunk && bytes <= 2 * needed))
         return -1;
-    if (bytes > 2 * needed + r->lines[sparsest].count * max64(table->pace.gap, chunk / 4) ||
+    if (bytes > 2 * needed + r->lines[sparsest].count * max64(table->cost.gap, chunk / 4) ||
         (bytes > 2 * needed && bytes > SPAN_BYTES))
         return sparsest;
     for (int axis = 0; bytes > SPAN_BYTES && axis < span->rank; axis++) {
@@ -194,7 +199,7 @@ static tnsr_status read_span(struct reading *r, const struct box *span, char *to
     struct store *table = r->recipe->table;
     struct copying copying;
     if (r->foresight) {
-        store_foresee(table, span, *r->foresight);
+        store_prefetch(table, span, *r->foresight);
         return TNSR_OK;
     }
     const int64_t origin = plan_copy(&copying, r, span), bytes = box_count(span) * r->size;
@@ -215,7 +220,7 @@ static tnsr_status read_span(struct reading *r, const struct box *span, char *to
 
 static int by_position(const void *left, const void *right)
 {
-    const struct pick *a = left, *b = right;
+    const struct position *a = left, *b = right;
     return (a->position > b->position) - (a->position < b->position);
 }
 
@@ -227,17 +232,18 @@ static tnsr_status read_piece(struct reading *r, char *to)
     if ((axis = axis_to_halve(r, &span, axis)) < 0)
         return read_span(r, &span, to);
     struct line *line = &r->lines[axis];
-    if (line->picks && line->is_shuffled)
-        qsort(line->picks, (size_t)line->count, sizeof *line->picks, by_position);
+    if (line->positions_taken && line->is_shuffled)
+        qsort(line->positions_taken, (size_t)line->count, sizeof *line->positions_taken,
+              by_position);
     line->is_reordered |= line->is_shuffled;
     line->is_shuffled = false;
     const struct line whole = *line;
     const int64_t half = line->count /= 2;
     TRY(read_piece(r, to));
-    *line =
-        (struct line){whole.count - half, whole.first + half * whole.stride, whole.stride,
-                      whole.picks ? whole.picks + half : NULL, .is_reordered = whole.is_reordered};
-    TRY(read_piece(r, whole.picks ? to : to + half * r->to_strides[axis] * r->size));
+    *line = (struct line){whole.count - half, whole.first + half * whole.stride, whole.stride,
+                          whole.positions_taken ? whole.positions_taken + half : NULL,
+                          .is_reordered = whole.is_reordered};
+    TRY(read_piece(r, whole.positions_taken ? to : to + half * r->to_strides[axis] * r->size));
     *line = whole;
     return TNSR_OK;
 }
@@ -286,14 +292,15 @@ static tnsr_status read_list(struct reading *r, int axis, int64_t index, int64_t
 {
     struct line *line = &r->lines[axis];
     struct store *list = r->recipe->list;
-    const int64_t *positions = (int64_t *)line->picks + line->count;
+    const int64_t *positions = (int64_t *)line->positions_taken + line->count;
     TRY(list->read(
         list, &(struct box){1, &r->box->dims[axis], {index}, {r->box->step[axis]}, {line->count}},
         (void *)positions, r->error));
     for (int64_t i = 0; i < line->count; i++) {
-        line->picks[i] = (struct pick){positions[i], i};
-        line->is_shuffled |= i > 0 && line->picks[i].position < line->picks[i - 1].position;
-        if ((uint64_t)line->picks[i].position >= (uint64_t)extent)
+        line->positions_taken[i] = (struct position){positions[i], i};
+        line->is_shuffled |=
+            i > 0 && line->positions_taken[i].position < line->positions_taken[i - 1].position;
+        if ((uint64_t)line->positions_taken[i].position >= (uint64_t)extent)
             return fail_data(r->error, "%s: an index changed while it was being read", list->label);
     }
     return TNSR_OK;
@@ -314,14 +321,16 @@ static tnsr_status read_listed(struct reading *r, int axis, int64_t index, int64
 {
     const struct axis_map *map = &r->recipe->gathering->maps[axis];
     struct line *line = &r->lines[axis];
-    struct pick *picks = line->picks = malloc((size_t)line->count * sizeof *picks);
-    TRY_ALLOC(picks, r->error);
+    struct position *positions_taken = line->positions_taken =
+        malloc((size_t)line->count * sizeof *positions_taken);
+    TRY_ALLOC(positions_taken, r->error);
     for (int64_t i = 0; map->kind == MAP_COMPUTED && i < line->count; i++)
-        picks[i] = (struct pick){position_of(map, extent, index + i * r->box->step[axis]), i};
+        positions_taken[i] =
+            (struct position){position_of(map, extent, index + i * r->box->step[axis]), i};
     tnsr_status status = map->kind == MAP_COMPUTED ? TNSR_OK : read_list(r, axis, index, extent);
     if (status == TNSR_OK)
         status = read_along(r, axis + 1, to);
-    free(picks);
+    free(positions_taken);
     return status;
 }
 
@@ -360,7 +369,7 @@ static tnsr_status gathered_read(struct store *store, const struct box *box, voi
                         .error = error};
     dims_strides(box->rank, box->count, r.to_strides);
     /* The pieces of a slow table are all asked for before the first is waited for. */
-    for (enum foresight what = 0; store_foresees(recipe->table) && what <= FORESEE_ELEMENTS;
+    for (enum prefetch_step what = 0; store_prefetches(recipe->table) && what <= PREFETCH_ELEMENTS;
          what++) {
         struct reading rehearsal = r;
         rehearsal.foresight = &what;
@@ -371,22 +380,22 @@ static tnsr_status gathered_read(struct store *store, const struct box *box, voi
     return status;
 }
 
-static tnsr_status gathered_wake(struct store *store, tnsr_error *error)
+static tnsr_status gathered_acquire(struct store *store, tnsr_error *error)
 {
     const struct gathered_recipe *recipe = &((struct gathered *)store)->recipe;
-    TRY(store_wake(recipe->table, error));
-    const tnsr_status status = recipe->list ? store_wake(recipe->list, error) : TNSR_OK;
+    TRY(store_acquire(recipe->table, error));
+    const tnsr_status status = recipe->list ? store_acquire(recipe->list, error) : TNSR_OK;
     if (status != TNSR_OK)
-        store_sleep(recipe->table);
+        store_release(recipe->table);
     return status;
 }
 
-static void gathered_sleep(struct store *store)
+static void gathered_release(struct store *store)
 {
     const struct gathered_recipe *recipe = &((struct gathered *)store)->recipe;
-    store_sleep(recipe->table);
+    store_release(recipe->table);
     if (recipe->list)
-        store_sleep(recipe->list);
+        store_release(recipe->list);
 }
 
 tnsr_status gathered_store_open(struct store **out, struct arena *arena,
@@ -403,14 +412,14 @@ tnsr_status gathered_store_open(struct store **out, struct arena *arena,
         chunk[i] = min64(table->chunk[__builtin_ctz(map->feeds)], recipe->shape.dims[i]);
     }
     *gathered = (struct gathered){{.read = gathered_read,
-                                   .wake = gathered_wake,
-                                   .sleep = gathered_sleep,
+                                   .acquire = gathered_acquire,
+                                   .release = gathered_release,
                                    .dtype = table->dtype,
                                    .shape = recipe->shape,
                                    .access = table->access,
-                                   .pace = table->pace,
+                                   .cost = table->cost,
                                    .chunk = is_chunked ? chunk : NULL,
-                                   .awake_bytes = table->awake_bytes,
+                                   .open_bytes = table->open_bytes,
                                    .label = label},
                                   *recipe};
     *out = &gathered->store;

@@ -61,7 +61,7 @@ tnsr_status generator_store_open(struct store **out, struct arena *arena,
     struct generated_bytes *source = ARENA_NEW(arena, struct generated_bytes, 1);
     TRY_ALLOC(source, error);
     *source = (struct generated_bytes){
-        {.read = generate, .access = BYTES_MEMORY, .pace = PACE_OF_MEMORY, .label = "generator"},
+        {.read = generate, .access = BYTES_MEMORY, .cost = COST_OF_MEMORY, .label = "generator"},
         generator};
     return flat_store_open(out, arena, (struct flat_layout){&source->bytes}, dtypes[generator.kind],
                            shape, error);

@@ -6,7 +6,7 @@
 #include "base/sizes.h"
 #include "tensor/strided.h"
 
-enum { MOST_AWAKE = 32, AWAKE_BYTES = 16 << 20 };
+enum { MOST_OPEN = 32, OPEN_BYTES = 16 << 20 };
 
 /* One axis of a box. There may be 100,000 parts, so they keep no more axes than they have. */
 struct span {
@@ -27,8 +27,8 @@ struct join {
     bool has_gaps;
     char fill[16];
     pthread_mutex_t lock;
-    struct store *awake[MOST_AWAKE]; /* a ring of the parts that were woken last */
-    int most_awake, oldest;
+    struct store *open[MOST_OPEN]; /* a ring of the parts that were woken last */
+    int most_open, oldest;
 };
 
 static const struct span *spans_of(struct arena *arena, const struct box *box)
@@ -91,29 +91,29 @@ static void place_of_part(const struct join_layout *layout, int index, struct bo
 }
 
 /* Takes over a waking of the part, in exchange for that of the one woken longest ago. */
-static void keep_awake(struct join *join, struct store *part)
+static void keep_open(struct join *join, struct store *part)
 {
     bool is_kept = false;
     pthread_mutex_lock(&join->lock);
-    for (int i = 0; i < join->most_awake; i++)
-        is_kept |= join->awake[i] == part;
-    struct store *dropped = is_kept ? part : join->awake[join->oldest];
+    for (int i = 0; i < join->most_open; i++)
+        is_kept |= join->open[i] == part;
+    struct store *dropped = is_kept ? part : join->open[join->oldest];
     if (!is_kept) {
-        join->awake[join->oldest] = part;
-        join->oldest = (join->oldest + 1) % join->most_awake;
+        join->open[join->oldest] = part;
+        join->oldest = (join->oldest + 1) % join->most_open;
     }
     pthread_mutex_unlock(&join->lock);
     if (dropped)
-        store_sleep(dropped);
+        store_release(dropped);
 }
 
-static void join_sleep(struct store *store)
+static void join_release(struct store *store)
 {
     struct join *join = (struct join *)store;
-    for (int i = 0; i < join->most_awake; i++) {
-        if (join->awake[i])
-            store_sleep(join->awake[i]);
-        join->awake[i] = NULL;
+    for (int i = 0; i < join->most_open; i++) {
+        if (join->open[i])
+            store_release(join->open[i]);
+        join->open[i] = NULL;
     }
 }
 
@@ -140,9 +140,9 @@ static tnsr_status read_part(struct join_layout *layout, const struct join_overl
     const struct join_part *part = &join->parts[overlap->index];
     const struct box taken = box_of_part(part, &overlap->place, &overlap->wanted);
 
-    TRY(store_wake(part->store, error));
+    TRY(store_acquire(part->store, error));
     const tnsr_status status = part->store->read(part->store, &taken, to, error);
-    keep_awake(join, part->store);
+    keep_open(join, part->store);
     return status;
 }
 
@@ -157,18 +157,19 @@ static tnsr_status read_join(struct store *store, const struct box *box, void *t
     return join_read(&join->layout, box, dtype_size(store->dtype), to, error);
 }
 
-static void join_foresee(struct store *store, const struct box *box, enum foresight what)
+static void join_prefetch(struct store *store, const struct box *box, enum prefetch_step what)
 {
     struct join *join = (struct join *)store;
     struct join_overlap overlap;
 
     for (overlap.index = -1; join_next_overlap(&join->layout, box, &overlap);) {
         const struct join_part *part = &join->parts[overlap.index];
-        if (!store_foresees(part->store) || store_wake(part->store, &(tnsr_error){0}) != TNSR_OK)
+        if (!store_prefetches(part->store) ||
+            store_acquire(part->store, &(tnsr_error){0}) != TNSR_OK)
             continue;
         const struct box taken = box_of_part(part, &overlap.place, &overlap.wanted);
-        store_foresee(part->store, &taken, what);
-        keep_awake(join, part->store);
+        store_prefetch(part->store, &taken, what);
+        keep_open(join, part->store);
     }
 }
 
@@ -241,7 +242,7 @@ static bool take_chunk(const struct join *join, const struct join_part *part, in
 static bool take_access(struct join *join, int64_t *chunk)
 {
     struct store *store = &join->store;
-    int64_t elements = 0, largest_chunk = 0, most_awake_bytes = 1;
+    int64_t elements = 0, largest_chunk = 0, most_open_bytes = 1;
     bool is_forward = false;
     for (int i = 0; i < store->shape.rank; i++)
         chunk[i] = 1;
@@ -252,19 +253,19 @@ static bool take_access(struct join *join, int64_t *chunk)
         elements += box_count(&place);
         is_forward |= part->store->access == STORE_FORWARD;
         largest_chunk = max64(largest_chunk, store_chunk_bytes(part->store));
-        most_awake_bytes = max64(most_awake_bytes, part->store->awake_bytes);
-        if (part->store->pace.latency > store->pace.latency)
-            store->pace = part->store->pace;
+        most_open_bytes = max64(most_open_bytes, part->store->open_bytes);
+        if (part->store->cost.latency > store->cost.latency)
+            store->cost = part->store->cost;
         if (part->store->access == STORE_CHUNKED)
             store->off_grid |= !take_chunk(join, part, chunk);
     }
     join->has_gaps = elements < shape_count(&store->shape);
-    join->most_awake = (int)max64(2, min64(MOST_AWAKE, AWAKE_BYTES / most_awake_bytes));
-    store->awake_bytes = min64(join->most_awake, join->layout.count) * most_awake_bytes;
+    join->most_open = (int)max64(2, min64(MOST_OPEN, OPEN_BYTES / most_open_bytes));
+    store->open_bytes = min64(join->most_open, join->layout.count) * most_open_bytes;
     store->access = largest_chunk ? STORE_CHUNKED : is_forward ? STORE_FORWARD : STORE_FILE;
     store->chunk = largest_chunk ? chunk : NULL;
     return !(largest_chunk && is_forward) &&
-           store_chunk_bytes(store) <= max64(4 * largest_chunk, AWAKE_BYTES);
+           store_chunk_bytes(store) <= max64(4 * largest_chunk, OPEN_BYTES);
 }
 
 tnsr_status join_store_open(struct store **out, struct arena *arena,
@@ -275,11 +276,11 @@ tnsr_status join_store_open(struct store **out, struct arena *arena,
     int64_t *chunk = ARENA_NEW(arena, int64_t, recipe->shape.rank);
     TRY_ALLOC(join && chunk, error);
     *join = (struct join){.store = {.read = read_join,
-                                    .foresee = join_foresee,
-                                    .sleep = join_sleep,
+                                    .prefetch = join_prefetch,
+                                    .release = join_release,
                                     .dtype = recipe->dtype,
                                     .shape = recipe->shape,
-                                    .pace = PACE_OF_FILE,
+                                    .cost = COST_OF_FILE,
                                     .label = label},
                           .layout = {recipe->count, 0, reach_of_part, place_of_part, read_part},
                           .parts = recipe->parts,
@@ -288,12 +289,12 @@ tnsr_status join_store_open(struct store **out, struct arena *arena,
         copy_bytes(join->fill, recipe->fill, dtype_size(recipe->dtype));
     sort_parts(join);
     *out = !parts_overlap(join) && take_access(join, chunk) ? &join->store : NULL;
-    return arena_defer(arena, store_sleep, join, error);
+    return arena_defer(arena, store_release, join, error);
 }
 
 bool join_store_reopens(const struct store *store)
 {
     const struct join *join = (const struct join *)store;
-    return join->layout.count > join->most_awake &&
+    return join->layout.count > join->most_open &&
            dims_count(join->layout.axis, store->shape.dims) > 1;
 }

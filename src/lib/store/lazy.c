@@ -7,7 +7,7 @@
 void lazy_store_close(void *object)
 {
     struct lazy_store *lazy = object;
-    assert(lazy->wakers == 0);
+    assert(lazy->holders == 0);
     arena_free(&lazy->arena);
     lazy->opened = NULL;
 }
@@ -23,21 +23,21 @@ static tnsr_status reopen(struct lazy_store *lazy, tnsr_error *error)
     return status;
 }
 
-static tnsr_status lazy_wake(struct store *store, tnsr_error *error)
+static tnsr_status lazy_acquire(struct store *store, tnsr_error *error)
 {
     struct lazy_store *lazy = (struct lazy_store *)store;
     pthread_mutex_lock(&lazy->lock);
     const tnsr_status status = lazy->opened ? TNSR_OK : reopen(lazy, error);
-    lazy->wakers += status == TNSR_OK;
+    lazy->holders += status == TNSR_OK;
     pthread_mutex_unlock(&lazy->lock);
     return status;
 }
 
-static void lazy_sleep(struct store *store)
+static void lazy_release(struct store *store)
 {
     struct lazy_store *lazy = (struct lazy_store *)store;
     pthread_mutex_lock(&lazy->lock);
-    if (--lazy->wakers == 0)
+    if (--lazy->holders == 0)
         lazy_store_close(lazy);
     pthread_mutex_unlock(&lazy->lock);
 }
@@ -49,9 +49,9 @@ static tnsr_status lazy_read(struct store *store, const struct box *box, void *t
     return opened->read(opened, box, to, error);
 }
 
-static void lazy_foresee(struct store *store, const struct box *box, enum foresight what)
+static void lazy_prefetch(struct store *store, const struct box *box, enum prefetch_step what)
 {
-    store_foresee(((struct lazy_store *)store)->opened, box, what);
+    store_prefetch(((struct lazy_store *)store)->opened, box, what);
 }
 
 tnsr_status lazy_store_open(struct lazy_store *lazy, struct arena *arena, lazy_opener *open,
@@ -66,14 +66,14 @@ tnsr_status lazy_store_open(struct lazy_store *lazy, struct arena *arena, lazy_o
     struct store *store = &lazy->store;
     *store = *lazy->opened;
     store->read = lazy_read;
-    store->foresee = lazy_foresee;
-    store->wake = lazy_wake;
-    store->sleep = lazy_sleep;
+    store->prefetch = lazy_prefetch;
+    store->acquire = lazy_acquire;
+    store->release = lazy_release;
     store->label = label;
     /* One that is in memory has been decoded into it. */
-    store->awake_bytes += store->access == STORE_MEMORY
-                              ? shape_count(&store->shape) * dtype_size(store->dtype)
-                              : OPEN_FILE_BYTES;
+    store->open_bytes += store->access == STORE_MEMORY
+                             ? shape_count(&store->shape) * dtype_size(store->dtype)
+                             : OPEN_FILE_BYTES;
     if (store->chunk)
         TRY_ALLOC(store->chunk =
                       arena_copy(arena, store->chunk, store->shape.rank, sizeof(int64_t)),

@@ -1,4 +1,4 @@
-/* A store that stands for one in a file, and has that open only while it is awake. A command can
+/* A store that stands for one in a file, and has that open only while it is acquired. A command can
  * thus have more inputs than the process may have open files. */
 #ifndef TNSR_STORE_LAZY_H
 #define TNSR_STORE_LAZY_H
@@ -13,7 +13,7 @@ struct lazy_store {
     struct store store;
     lazy_opener *open;
     pthread_mutex_t lock;
-    int wakers;
+    int holders;
     struct arena arena;
     struct store *opened;
 };

@@ -13,7 +13,7 @@ enum { SLAB_BYTES = 64 * 1024 };
 struct reshaped {
     struct store store;
     struct store *base;
-    struct shape held, spread;
+    struct shape stored_shape, spread;
     int64_t slab[TNSR_MAX_RANK]; /* the stretches that a scattered box is picked from */
 };
 
@@ -21,23 +21,24 @@ static tnsr_status read_spread(const struct reshaped *r, const struct box *box, 
                                tnsr_error *error)
 {
     const int size = dtype_size(r->store.dtype);
-    struct box held = *box;
-    held.dims = r->held.dims;
+    struct box stored_shape = *box;
+    stored_shape.dims = r->stored_shape.dims;
     for (int i = 0; i < box->rank; i++) {
-        held.start[i] = r->held.dims[i] == 1 ? 0 : box->start[i];
-        held.count[i] = r->held.dims[i] == 1 ? 1 : box->count[i];
+        stored_shape.start[i] = r->stored_shape.dims[i] == 1 ? 0 : box->start[i];
+        stored_shape.count[i] = r->stored_shape.dims[i] == 1 ? 1 : box->count[i];
     }
-    if (box_count(&held) == box_count(box))
-        return r->base->read(r->base, &held, to, error);
-    char *scratch = malloc((size_t)(box_count(&held) * size));
+    if (box_count(&stored_shape) == box_count(box))
+        return r->base->read(r->base, &stored_shape, to, error);
+    char *scratch = malloc((size_t)(box_count(&stored_shape) * size));
     TRY_ALLOC(scratch, error);
     int64_t to_strides[TNSR_MAX_RANK], from_strides[TNSR_MAX_RANK];
     dims_strides(box->rank, box->count, to_strides);
-    dims_strides(box->rank, held.count, from_strides);
+    dims_strides(box->rank, stored_shape.count, from_strides);
     struct strided walk = {0};
     for (int i = 0; i < box->rank; i++)
-        strided_add(&walk, box->count[i], to_strides[i], held.count[i] == 1 ? 0 : from_strides[i]);
-    const tnsr_status status = r->base->read(r->base, &held, scratch, error);
+        strided_add(&walk, box->count[i], to_strides[i],
+                    stored_shape.count[i] == 1 ? 0 : from_strides[i]);
+    const tnsr_status status = r->base->read(r->base, &stored_shape, scratch, error);
     if (status == TNSR_OK)
         strided_copy(to, scratch, &walk, size, plane_copy);
     free(scratch);
@@ -101,14 +102,14 @@ static tnsr_status reshaped_read(struct store *store, const struct box *box, voi
     return status;
 }
 
-static tnsr_status reshaped_wake(struct store *store, tnsr_error *error)
+static tnsr_status reshaped_acquire(struct store *store, tnsr_error *error)
 {
-    return store_wake(((struct reshaped *)store)->base, error);
+    return store_acquire(((struct reshaped *)store)->base, error);
 }
 
-static void reshaped_sleep(struct store *store)
+static void reshaped_release(struct store *store)
 {
-    store_sleep(((struct reshaped *)store)->base);
+    store_release(((struct reshaped *)store)->base);
 }
 
 /* The elements of the shortest stretch that is made of whole chunks. */
@@ -129,15 +130,15 @@ tnsr_status reshaped_store_open(struct store **out, struct arena *arena, struct 
     struct reshaped *r = ARENA_NEW(arena, struct reshaped, 1);
     TRY_ALLOC(r, error);
     *r = (struct reshaped){.store = {.read = reshaped_read,
-                                     .wake = reshaped_wake,
-                                     .sleep = reshaped_sleep,
+                                     .acquire = reshaped_acquire,
+                                     .release = reshaped_release,
                                      .dtype = store->dtype,
                                      .shape = reshaping->shape,
                                      .access = store->access,
-                                     .pace = store->pace,
+                                     .cost = store->cost,
                                      .label = store->label},
                            .base = store,
-                           .held = shape_make(reshaping->spread.rank, reshaping->held),
+                           .stored_shape = shape_make(reshaping->spread.rank, reshaping->stored_shape),
                            .spread = reshaping->spread};
     const bool is_chunked = store->access == STORE_CHUNKED;
     const int64_t wanted =

@@ -5,10 +5,10 @@
 #include "store/store.h"
 
 /* The store's elements are broadcast to `spread`, and those are seen as `shape`. It must not be a
- * forward store, and must be flat unless `spread` is its own shape. `held` is its shape with as
- * many axes as `spread`. */
+ * forward store, and must be flat unless `spread` is its own shape. `stored_shape` is its shape
+ * with as many axes as `spread`. */
 struct reshaping {
-    const int64_t *held;
+    const int64_t *stored_shape;
     struct shape spread, shape;
 };
 

@@ -15,55 +15,57 @@ enum store_access {
 
 /* A slow store is told of a box twice before it is read. The first time it asks for whatever says
  * where the elements lie, so that the second time it seldom has to wait for that. */
-enum foresight { FORESEE_PLACES, FORESEE_ELEMENTS };
+enum prefetch_step { PREFETCH_PLACES, PREFETCH_ELEMENTS };
 
 struct store {
     tnsr_status (*read)(struct store *, const struct box *, void *to, tnsr_error *);
-    /* Optional, and called only where the pace has an `ahead`. Any fault is left to the read. */
-    void (*foresee)(struct store *, const struct box *, enum foresight);
+    /* Optional, and called only where its cost has an `ahead`. Any fault is left to the read. */
+    void (*prefetch)(struct store *, const struct box *, enum prefetch_step);
     /* A forward or chunked store waits for its turn before it commits what it has prepared. */
-    tnsr_status (*write)(struct store *, const struct box *, const void *from, const struct turn *,
-                         tnsr_error *);
-    /* Optional. A store is read only while it is awake. Calls nest, and any thread may make them.
+    tnsr_status (*write)(struct store *, const struct box *, const void *from,
+                         const struct ticket *, tnsr_error *);
+    /* Optional. A store is read only while it is acquired. Calls nest, and any thread may make
+     * them.
      */
-    tnsr_status (*wake)(struct store *, tnsr_error *);
-    void (*sleep)(struct store *);
+    tnsr_status (*acquire)(struct store *, tnsr_error *);
+    void (*release)(struct store *);
     tnsr_dtype dtype;
     struct shape shape;
     enum store_access access;
-    struct pace pace;
+    struct read_cost cost;
     const int64_t *chunk; /* of a chunked store: the grain of its reads and writes */
     const int64_t
         *grain;    /* optional, of a forward store: boxes that are multiples of it are quicker */
     bool off_grid; /* its chunks are of about that size, but begin elsewhere */
     bool flat;     /* it can be seen under any shape of the same count */
     bool takes_big_endian; /* as an old file may; only a window writes such a store */
-    int64_t awake_bytes;   /* the memory that it holds while it is awake */
+    int64_t open_bytes;    /* the memory that it holds while it is acquired */
     const char *label;
     struct store *copy; /* of a forward store that has been read; plans take this in its place */
 };
 
-static inline bool store_foresees(const struct store *store)
+static inline bool store_prefetches(const struct store *store)
 {
-    return store->foresee && store->pace.ahead > 0;
+    return store->prefetch && store->cost.ahead > 0;
 }
 
-static inline void store_foresee(struct store *store, const struct box *box, enum foresight what)
+static inline void store_prefetch(struct store *store, const struct box *box,
+                                  enum prefetch_step what)
 {
-    if (store_foresees(store))
-        store->foresee(store, box, what);
+    if (store_prefetches(store))
+        store->prefetch(store, box, what);
 }
 
-static inline tnsr_status store_wake(struct store *store, tnsr_error *error)
+static inline tnsr_status store_acquire(struct store *store, tnsr_error *error)
 {
-    return store->wake ? store->wake(store, error) : TNSR_OK;
+    return store->acquire ? store->acquire(store, error) : TNSR_OK;
 }
 
-static inline void store_sleep(void *object)
+static inline void store_release(void *object)
 {
     struct store *store = object;
-    if (store->sleep)
-        store->sleep(store);
+    if (store->release)
+        store->release(store);
 }
 
 static inline int64_t store_chunk_bytes(const struct store *store)

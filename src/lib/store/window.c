@@ -12,7 +12,7 @@ struct window {
 };
 
 static tnsr_status window_write(struct store *store, const struct box *box, const void *from,
-                                const struct turn *turn, tnsr_error *error)
+                                const struct ticket *ticket, tnsr_error *error)
 {
     const struct window *window = (const struct window *)store;
     const int64_t bytes = box_count(box) * dtype_size(store->dtype);
@@ -23,12 +23,12 @@ static tnsr_status window_write(struct store *store, const struct box *box, cons
         moved.count[i] = box->count[i];
     }
     if (!store->takes_big_endian)
-        return window->whole->write(window->whole, &moved, from, turn, error);
+        return window->whole->write(window->whole, &moved, from, ticket, error);
     void *swapped = bulk_alloc(bytes);
     TRY_ALLOC(swapped, error);
     copy_bytes(swapped, from, bytes);
     packing_swap_bytes(store->dtype, swapped, box_count(box));
-    const tnsr_status status = window->whole->write(window->whole, &moved, swapped, turn, error);
+    const tnsr_status status = window->whole->write(window->whole, &moved, swapped, ticket, error);
     free(swapped);
     return status;
 }

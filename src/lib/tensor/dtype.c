@@ -6,12 +6,13 @@
 #include "base/sizes.h"
 #include "base/text.h"
 
-#define SIGNED(bits, lane)                                                       \
-    [TNSR_I##bits] = {"i" #bits, "int" #bits,        TNSR_KIND_INT,        bits, \
-                      lane,      -0x1p##bits##L / 2, 0x1p##bits##L / 2 - 1}
-#define UNSIGNED(bits, lane) \
-    [TNSR_U##bits] = {"u" #bits, "uint" #bits, TNSR_KIND_UINT, bits, lane, 0, 0x1p##bits##L - 1}
-#define FLOAT(bits, lane, max) TNSR_KIND_FLOAT, bits, lane, -(max), max
+#define SIGNED(bits, compute_type)                                                  \
+    [TNSR_I##bits] = {"i" #bits,    "int" #bits,        TNSR_KIND_INT,        bits, \
+                      compute_type, -0x1p##bits##L / 2, 0x1p##bits##L / 2 - 1}
+#define UNSIGNED(bits, compute_type)                                                   \
+    [TNSR_U##bits] = {"u" #bits, "uint" #bits,     TNSR_KIND_UINT, bits, compute_type, \
+                      0,         0x1p##bits##L - 1}
+#define FLOAT(bits, compute_type, max) TNSR_KIND_FLOAT, bits, compute_type, -(max), max
 #define IEEE .has_nan = true, .has_inf = true
 
 const struct dtype_traits dtype_table[DTYPE_COUNT] = {

@@ -11,8 +11,8 @@ struct dtype_traits {
     const char *long_name; /* NumPy's or ml_dtypes' */
     tnsr_kind kind;
     int bits;
-    tnsr_dtype lane;      /* the compute type that it decodes to */
-    long double min, max; /* its finite range */
+    tnsr_dtype compute_type; /* the compute type that it decodes to */
+    long double min, max;    /* its finite range */
     /* Floats: the largest magnitude that rounds to a finite value lies just below `overflow`,
      * or at it where `overflow_fits`. */
     double overflow;
@@ -58,9 +58,9 @@ static inline bool dtype_is_integer(tnsr_dtype dtype)
     return !dtype_is_float(dtype) && !dtype_is_complex(dtype);
 }
 
-static inline tnsr_dtype dtype_lane(tnsr_dtype dtype)
+static inline tnsr_dtype dtype_compute_type(tnsr_dtype dtype)
 {
-    return dtype_table[dtype].lane;
+    return dtype_table[dtype].compute_type;
 }
 
 /* The dtype of a complex number's parts; any other dtype is its own. */

@@ -10,7 +10,7 @@
 #include "vulkan/modules.h"
 #include "vulkan/vulkan.h"
 
-struct census {
+struct histogram {
     const struct capabilities *devices;
     uint32_t count;
 };
@@ -27,10 +27,10 @@ static const struct maker {
 };
 
 /* A card with two drivers is listed twice, and counts once. */
-static bool counts(const struct census *census, const struct capabilities *card,
+static bool counts(const struct histogram *histogram, const struct capabilities *card,
                    const struct maker *maker)
 {
-    for (const struct capabilities *other = census->devices; other < card; other++)
+    for (const struct capabilities *other = histogram->devices; other < card; other++)
         if (card->bus_address && other->bus_address == card->bus_address)
             return false;
     return card->properties.vendorID == maker->vendor;
@@ -38,16 +38,16 @@ static bool counts(const struct census *census, const struct capabilities *card,
 
 /* The numbers that its maker's tools may give the card, of `*count`. They count along the bus, but
  * may put some models first, and which cannot be seen from here. */
-static uint64_t possible_numbers(const struct census *census, const struct capabilities *card,
+static uint64_t possible_numbers(const struct histogram *histogram, const struct capabilities *card,
                                  const struct maker *maker, int *count)
 {
     const char *order = maker->order ? getenv(maker->order) : NULL;
     int before = 0;
     bool is_mixed = false;
     *count = 0;
-    for (const struct capabilities *other = census->devices;
-         other < census->devices + census->count; other++) {
-        if (!counts(census, other, maker))
+    for (const struct capabilities *other = histogram->devices;
+         other < histogram->devices + histogram->count; other++) {
+        if (!counts(histogram, other, maker))
             continue;
         ++*count;
         before += card->bus_address ? other->bus_address < card->bus_address : other < card;
@@ -68,11 +68,11 @@ static bool begins_uuid(const char *text, size_t length, const uint8_t *uuid)
 
 /* As in CUDA, the list ends at the first item that names no card. Intel's "1.0", a part of card 1,
  * does not give all of that card, and is passed over like a UUID of another. */
-static bool is_listed(const struct census *census, const struct capabilities *card,
+static bool is_listed(const struct histogram *histogram, const struct capabilities *card,
                       const struct maker *maker, const char *at)
 {
     int cards;
-    const uint64_t possible = possible_numbers(census, card, maker, &cards);
+    const uint64_t possible = possible_numbers(histogram, card, maker, &cards);
     uint64_t listed = 0;
     for (size_t length; (length = strcspn(at += strspn(at, " "), ", ")) > 0;
          at += length + (at[length] == ',')) {
@@ -89,12 +89,13 @@ static bool is_listed(const struct census *census, const struct capabilities *ca
 }
 
 /* NULL where none hides the card. */
-static const char *hiding_variable(const struct census *census, const struct capabilities *card)
+static const char *hiding_variable(const struct histogram *histogram,
+                                   const struct capabilities *card)
 {
     for (const struct maker *maker = makers; maker < makers + COUNT_OF(makers); maker++) {
         const char *list = getenv(maker->variable);
         if (maker->vendor == card->properties.vendorID && list &&
-            (*list || !maker->empty_shows_all) && !is_listed(census, card, maker, list))
+            (*list || !maker->empty_shows_all) && !is_listed(histogram, card, maker, list))
             return maker->variable;
     }
     return NULL;
@@ -102,7 +103,7 @@ static const char *hiding_variable(const struct census *census, const struct cap
 
 enum merit { TOO_OLD, SOFTWARE, OTHER, VIRTUAL, INTEGRATED, HIDDEN, DISCRETE };
 
-static enum merit merit_of(const struct census *census, const struct capabilities *can)
+static enum merit merit_of(const struct histogram *histogram, const struct capabilities *can)
 {
     if (can->properties.apiVersion < VK_API_VERSION_1_1)
         return TOO_OLD;
@@ -111,7 +112,7 @@ static enum merit merit_of(const struct census *census, const struct capabilitie
     case VK_PHYSICAL_DEVICE_TYPE_VIRTUAL_GPU: return VIRTUAL;
     case VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU: return INTEGRATED;
     case VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU:
-        return hiding_variable(census, can) ? HIDDEN : DISCRETE;
+        return hiding_variable(histogram, can) ? HIDDEN : DISCRETE;
     default: return OTHER;
     }
 }
@@ -131,12 +132,12 @@ static bool may_have_card(void)
     return may;
 }
 
-static tnsr_status choose(const struct census *census, int index, uint32_t *chosen,
+static tnsr_status choose(const struct histogram *histogram, int index, uint32_t *chosen,
                           tnsr_error *error)
 {
     enum merit best = TOO_OLD;
-    for (uint32_t i = 0; i < census->count; i++) {
-        const enum merit own = merit_of(census, &census->devices[i]);
+    for (uint32_t i = 0; i < histogram->count; i++) {
+        const enum merit own = merit_of(histogram, &histogram->devices[i]);
         if ((index < 0 || (int)i == index) && own > best) {
             best = own;
             *chosen = i;
@@ -148,7 +149,7 @@ static tnsr_status choose(const struct census *census, int index, uint32_t *chos
         return TNSR_OK;
     if (best == HIDDEN)
         return fail_device(error, "%s hides the card",
-                           hiding_variable(census, &census->devices[*chosen]));
+                           hiding_variable(histogram, &histogram->devices[*chosen]));
     return fail_device(error, "%s",
                        best == SOFTWARE ? "the only Vulkan device is a software one"
                                         : "no Vulkan device is a discrete card");
@@ -165,24 +166,25 @@ static uint32_t key_of(const struct capabilities *can)
     return libdeflate_crc32(key, can->uuid, VK_UUID_SIZE);
 }
 
-static void describe(struct gpu *gpu, const struct census *census, uint32_t chosen)
+static void describe(struct gpu *gpu, const struct histogram *histogram, uint32_t chosen)
 {
     const struct capabilities *can = &gpu->can;
     const VkPhysicalDeviceProperties *own = &can->properties;
     struct card *card = &gpu->card;
-    *card = (struct card){(int)chosen,
-                          (int)census->count,
-                          .vendor = own->vendorID,
-                          .model = own->deviceID,
-                          .subgroup_size = can->subgroups.subgroupSize,
-                          .key = key_of(can),
-                          .is_software = own->deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU,
-                          .is_discrete = own->deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU,
-                          .is_hidden = hiding_variable(census, &census->devices[chosen]) != NULL,
-                          .offered = capabilities_features(can),
-                          .memory_bytes = can->memory_bytes,
-                          .free_bytes = can->free_bytes,
-                          .binding_bytes = own->limits.maxStorageBufferRange};
+    *card =
+        (struct card){(int)chosen,
+                      (int)histogram->count,
+                      .vendor = own->vendorID,
+                      .model = own->deviceID,
+                      .subgroup_size = can->subgroups.subgroupSize,
+                      .key = key_of(can),
+                      .is_software = own->deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU,
+                      .is_discrete = own->deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU,
+                      .is_hidden = hiding_variable(histogram, &histogram->devices[chosen]) != NULL,
+                      .offered = capabilities_features(can),
+                      .memory_bytes = can->memory_bytes,
+                      .free_bytes = can->free_bytes,
+                      .binding_bytes = own->limits.maxStorageBufferRange};
     card->features = card->offered & ~gpu->tuning.off;
     snprintf(card->name, sizeof card->name, "vulkan:%u (%.250s)", chosen % MAX_PHYSICAL_DEVICES,
              own->deviceName);
@@ -225,13 +227,13 @@ tnsr_status gpu_choose(struct gpu **out, struct arena *arena, int index, tnsr_er
                                      index, instance->count - 1),
                          error, "tnsr devices lists them");
     struct capabilities *devices = ARENA_NEW(arena, struct capabilities, instance->count);
-    const struct census census = {devices, instance->count};
+    const struct histogram histogram = {devices, instance->count};
     TRY_ALLOC(devices, error);
     for (uint32_t i = 0; i < instance->count; i++)
         TRY(capabilities_read(&devices[i], instance, i, error));
-    TRY(choose(&census, index, &chosen, error));
+    TRY(choose(&histogram, index, &chosen, error));
     TRY(capabilities_read(&gpu->can, instance, chosen, error));
-    describe(gpu, &census, chosen);
+    describe(gpu, &histogram, chosen);
     return TNSR_OK;
 }
 

@@ -72,11 +72,11 @@ void step_dispatch(struct vulkan_worker *worker, VkPipeline pipeline, VkDescript
                       push_bytes, grid);
 }
 
-uint32_t step_lane_number(tnsr_dtype lane)
+uint32_t step_compute_type_number(tnsr_dtype compute_type)
 {
-    static const uint32_t lanes[DTYPE_COUNT] = {
+    static const uint32_t by_type[DTYPE_COUNT] = {
         [TNSR_I32] = 0, [TNSR_I64] = 1, [TNSR_U64] = 2, [TNSR_F32] = 3, [TNSR_F64] = 4};
-    return lanes[lane];
+    return by_type[compute_type];
 }
 
 static tnsr_status prepare_step(struct vulkan_device *device, const struct pass *pass,
@@ -253,13 +253,13 @@ bool vulkan_give_up_residence(struct device *device)
     return had;
 }
 
-tnsr_status vulkan_open(struct device **out, struct arena *arena, int index, struct vetting vetting,
-                        tnsr_error *error)
+tnsr_status vulkan_open(struct device **out, struct arena *arena, int index,
+                        struct card_check card_check, tnsr_error *error)
 {
     struct vulkan_device *device = ARENA_NEW(arena, struct vulkan_device, 1);
     TRY_ALLOC(device, error);
     TRY(gpu_choose(&device->gpu, arena, index, error));
-    TRY(vetting.run(vetting.user, &device->gpu->card, error));
+    TRY(card_check.run(card_check.user, &device->gpu->card, error));
     TRY(gpu_open(device->gpu, arena, false, error));
     TRY(signature_create(&device->signature, device->gpu, arena, 2, PUSH_BYTES, error));
     device->arena = arena;

@@ -56,7 +56,7 @@ tnsr_status vulkan_fold_prepare(struct vulkan_device *device, const struct pass 
         prepared->scratch_bytes += round_up(items * states, ALIGNMENT);
     prepared->parameter_words = 2 + (int64_t)3 * step->folded.rank;
     const uint32_t constants[] = {(uint32_t)vulkan_fold_number(step->fold->op),
-                                  step_lane_number(step->args[0]->dtype),
+                                  step_compute_type_number(step->args[0]->dtype),
                                   word_offset(fold_state_bytes(step->fold))};
     for (int how = ALONE; how <= (suits_teams(device, pass, step) ? IN_TEAMS : ALONE); how++)
         TRY(step_pipeline(device, module_for_fold(has_f64(device), how == IN_TEAMS), constants,

@@ -74,7 +74,7 @@ tnsr_status vulkan_map_check(const struct vulkan_device *device, const struct st
         if (!function_for(&library, &program->code[i]))
             return fail_device(error, "vulkan: %s of %s runs only on the CPU",
                                op_name(program->code[i].op), dtype_name(program->code[i].from));
-    return step_check_lanes(device, needs_i64(program), uses(program, TNSR_F64, TNSR_F64), error);
+    return step_check_types(device, needs_i64(program), uses(program, TNSR_F64, TNSR_F64), error);
 }
 
 /* The compiled fused() is a header, one parameter, a label and a return. The calls go before that.

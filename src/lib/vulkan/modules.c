@@ -33,9 +33,9 @@ uint32_t modules_checksum(void)
     return SHADERS_CHECKSUM;
 }
 
-struct kernel_source module_for_product(tnsr_dtype lane, bool is_tiled)
+struct kernel_source module_for_product(tnsr_dtype compute_type, bool is_tiled)
 {
-    switch (lane) {
+    switch (compute_type) {
     case TNSR_F32: return is_tiled ? MODULE(tiled_f32) : MODULE(direct_f32);
     case TNSR_F64: return is_tiled ? MODULE(tiled_f64) : MODULE(direct_f64);
     case TNSR_I32: return is_tiled ? MODULE(tiled_i32) : MODULE(direct_i32);

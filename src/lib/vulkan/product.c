@@ -29,7 +29,7 @@ struct preparation {
     const struct step *step;
     struct prepared_step *prepared;
     struct product_extents e; /* of a full tile */
-    int fragment_kind;        /* of its operands; -1 for those in the lane's own type */
+    int fragment_kind;        /* of its operands; -1 for those in the compute type's own type */
 };
 
 static int64_t patches_of(const struct prepared_step *prepared, const struct product_extents *e)

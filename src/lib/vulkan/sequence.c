@@ -72,8 +72,8 @@ static void release_tensor(void *tensor)
 }
 
 /* Fills the slot after the last operation, which the caller then counts in. */
-static tnsr_status draft_operation(tnsr_sequence *sequence, int kind, tnsr_tensor *const *tensors,
-                                   int count, struct operation **out, tnsr_error *error)
+static tnsr_status builder_operation(tnsr_sequence *sequence, int kind, tnsr_tensor *const *tensors,
+                                     int count, struct operation **out, tnsr_error *error)
 {
     TRY(check_idle(sequence, error));
     struct arena *arena = &sequence->arena;
@@ -105,7 +105,7 @@ static tnsr_status record_transfer(tnsr_sequence *sequence, int kind, tnsr_tenso
                                    int count, tnsr_error *error)
 {
     struct operation *op;
-    TRY(draft_operation(sequence, kind, tensors, count, &op, error));
+    TRY(builder_operation(sequence, kind, tensors, count, &op, error));
     for (int i = 0; i < count; i++) {
         TRY(tnsr_tensor_allocate(tensors[i], error));
         TRY(buffer_create(&op->buffers[i], sequence->context->gpu, &sequence->arena,
@@ -161,7 +161,7 @@ tnsr_status tnsr_sequence_dispatch(tnsr_sequence *sequence, const tnsr_shader *s
     if (!shader || !shader->spirv || (shader->push_bytes && !shader->push) ||
         shader->constant_count < 0 || (shader->constant_count && !shader->constants))
         return fail_usage(error, "dispatch: the shader, or a part that it counts, is null");
-    TRY(draft_operation(sequence, DISPATCH, tensors, count, &op, error));
+    TRY(builder_operation(sequence, DISPATCH, tensors, count, &op, error));
     struct arena *arena = &sequence->arena;
     const struct gpu *gpu = sequence->context->gpu;
     TRY(spirv_reflect(&reflection, arena, shader, count, &gpu->can, error));

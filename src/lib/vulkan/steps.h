@@ -81,12 +81,12 @@ uint32_t step_send_parameters(struct vulkan_worker *worker, const struct step *s
 void step_dispatch(struct vulkan_worker *worker, VkPipeline pipeline, VkDescriptorSet set,
                    const void *push, size_t push_bytes, int64_t groups);
 /* As fold.comp and top.comp number them. */
-uint32_t step_lane_number(tnsr_dtype lane);
+uint32_t step_compute_type_number(tnsr_dtype compute_type);
 
 /* support.c */
 bool vulkan_computes(const struct device *device, const struct node *node);
-/* Fails unless the device has the features that these lanes need. */
-tnsr_status step_check_lanes(const struct vulkan_device *device, bool with_i64, bool with_f64,
+/* Fails unless the device has the features that these compute types need. */
+tnsr_status step_check_types(const struct vulkan_device *device, bool with_i64, bool with_f64,
                              tnsr_error *error);
 
 /* workers.c: the functions of the device that take a worker, or make them. */

@@ -16,7 +16,7 @@ static tnsr_status require(const struct vulkan_device *device, enum feature feat
                        device->card.name, need);
 }
 
-tnsr_status step_check_lanes(const struct vulkan_device *device, bool with_i64, bool with_f64,
+tnsr_status step_check_types(const struct vulkan_device *device, bool with_i64, bool with_f64,
                              tnsr_error *error)
 {
     if (with_f64)
@@ -36,7 +36,7 @@ static tnsr_status check_fold(const struct vulkan_device *device, const struct f
         return require(device, FEATURE_TOPK, "topk", "it", error);
     if (vulkan_fold_number(fold->op) < 0)
         return fail_device(error, "vulkan: %s runs only on the CPU", traits->name);
-    return step_check_lanes(device, false, operand == TNSR_F64, error);
+    return step_check_types(device, false, operand == TNSR_F64, error);
 }
 
 static tnsr_status check_step(const struct vulkan_device *device, const struct step *step,
@@ -48,7 +48,7 @@ static tnsr_status check_step(const struct vulkan_device *device, const struct s
     case STEP_MAP: return vulkan_map_check(device, step, error);
     case STEP_FOLD: return check_fold(device, step->fold, step->args[0]->dtype, error);
     case STEP_MATMUL:
-        return step_check_lanes(device, step->dtype == TNSR_I64 || step->dtype == TNSR_U64,
+        return step_check_types(device, step->dtype == TNSR_I64 || step->dtype == TNSR_U64,
                                 step->dtype == TNSR_F64, error);
     default: return TNSR_OK;
     }
@@ -68,21 +68,21 @@ tnsr_status vulkan_check(const struct device *device, const struct pass *pass, t
 /* It asks about the step that the node alone would become. */
 bool vulkan_computes(const struct device *device, const struct node *node)
 {
-    struct step operand = {.dtype = node->held}, *operands[] = {&operand};
-    struct step step = {.kind = STEP_LOAD, .dtype = node->held, .args = operands};
+    struct step operand = {.dtype = node->stored_type}, *operands[] = {&operand};
+    struct step step = {.kind = STEP_LOAD, .dtype = node->stored_type, .args = operands};
     struct instruction instruction;
     for (int i = 0; i < node->arg_count; i++)
-        if (dtype_is_complex(node->args[i]->held))
+        if (dtype_is_complex(node->args[i]->stored_type))
             return false;
     if (node->kind == NODE_MAP && node->op != OP_TEE && node->op != OP_REINTERPRET) {
         instruction = (struct instruction){.op = node->op,
-                                           .from = node->args[node->arg_count - 1]->held,
-                                           .to = node->held,
+                                           .from = node->args[node->arg_count - 1]->stored_type,
+                                           .to = node->stored_type,
                                            .arg_count = node->arg_count};
         step.kind = STEP_MAP;
         step.program = (struct program){.code = &instruction, .count = 1};
     } else if (node->kind == NODE_FOLD) {
-        operand.dtype = node->args[0]->held;
+        operand.dtype = node->args[0]->stored_type;
         step.kind = STEP_FOLD;
         step.fold = node->fold;
     } else if (node->kind == NODE_MATMUL) {

@@ -14,12 +14,12 @@ tnsr_status vulkan_top_prepare(struct vulkan_device *device, const struct pass *
                                tnsr_error *error)
 {
     const int64_t states = step_state_bytes(step, pass->tile);
-    const uint32_t lane = step_lane_number(step->args[0]->dtype);
+    const uint32_t compute_type = step_compute_type_number(step->args[0]->dtype);
     prepared->scratch_bytes = step->streamed ? states : 0;
     for (int64_t parts = ceil_div(tile_elements(pass->tile, step->folded.set), PART); parts > 1;
          parts = ceil_div(parts * step->fold->width, PART))
         prepared->scratch_bytes += round_up(parts * states, ALIGNMENT);
-    return step_pipeline(device, module_for_top(), &lane, 1, prepared->pipelines, error);
+    return step_pipeline(device, module_for_top(), &compute_type, 1, prepared->pipelines, error);
 }
 
 static struct call call_on_state(const struct step *step, const struct tile *tile, uint32_t mode)

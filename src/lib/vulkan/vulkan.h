@@ -6,13 +6,13 @@
 #include "vulkan/card.h"
 
 /* Sees a device before it is opened, and may refuse it or take features from it. */
-struct vetting {
+struct card_check {
     tnsr_status (*run)(void *user, struct card *card, tnsr_error *error);
     void *user;
 };
 
 tnsr_status vulkan_open(struct device **device, struct arena *arena, int index,
-                        struct vetting vetting, tnsr_error *error);
+                        struct card_check card_check, tnsr_error *error);
 /* A card that can be planned for and checked without a driver. NULL stands for a typical one. */
 tnsr_status vulkan_imagine_card(struct device **device, struct arena *arena,
                                 const struct card *card, tnsr_error *error);

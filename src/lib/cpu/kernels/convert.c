@@ -1,4 +1,4 @@
-/* Between lanes, and between a lane and the dtypes that decode to it. */
+/* Between compute types, and between a compute type and the dtypes that decode to it. */
 #include "cpu/kernels/isa.h"
 #include "tensor/minifloat.h"
 
@@ -6,7 +6,7 @@
 #include <immintrin.h>
 #endif
 
-/* X(dtype, name, C type, lane's C type, x decoded, x encoded) */
+/* X(dtype, name, C type, compute type's C type, x decoded, x encoded) */
 #define SMALL_INTEGERS(X)                                        \
     X(TNSR_BOOL, bool, uint8_t, int32_t, x != 0, x)              \
     X(TNSR_I4, i4, uint8_t, int32_t, ((x & 15) ^ 8) - 8, x & 15) \
@@ -84,7 +84,7 @@ MAP_EACH(round_to_odd, double, float, f32_round_to_odd(x))
 MAP_EACH(round_upward, double, float, (float)x < x ? nextafterf((float)x, INFINITY) : (float)x)
 
 #define CODEC_ROW(dtype, name, ...) [dtype] = {decode_##name, encode_##name},
-#define LANE_ROW(name)           \
+#define TYPE_ROW(name)           \
     {[TNSR_I32] = name##_to_i32, \
      [TNSR_I64] = name##_to_i64, \
      [TNSR_U64] = name##_to_u64, \
@@ -95,12 +95,12 @@ map_kernel *FOR_ISA(find_conversion)(enum op op, tnsr_dtype from, tnsr_dtype to)
 {
     static map_kernel *const codecs[DTYPE_COUNT][2] = {SMALL_INTEGERS(CODEC_ROW)
                                                            MINIFLOATS(CODEC_ROW)};
-    static map_kernel *const between_lanes[TNSR_F64 + 1][TNSR_F64 + 1] = {
-        [TNSR_I32] = LANE_ROW(i32),
-        [TNSR_I64] = LANE_ROW(i64),
-        [TNSR_U64] = LANE_ROW(u64),
-        [TNSR_F32] = LANE_ROW(f32),
-        [TNSR_F64] = LANE_ROW(f64)};
+    static map_kernel *const between_compute_types[TNSR_F64 + 1][TNSR_F64 + 1] = {
+        [TNSR_I32] = TYPE_ROW(i32),
+        [TNSR_I64] = TYPE_ROW(i64),
+        [TNSR_U64] = TYPE_ROW(u64),
+        [TNSR_F32] = TYPE_ROW(f32),
+        [TNSR_F64] = TYPE_ROW(f64)};
     if (op != OP_CONVERT)
         return op == OP_CONVERT_UP ? round_upward : round_to_odd;
 #ifdef __F16C__
@@ -109,5 +109,5 @@ map_kernel *FOR_ISA(find_conversion)(enum op op, tnsr_dtype from, tnsr_dtype to)
 #endif
     return codecs[from][0] ? codecs[from][0]
            : codecs[to][1] ? codecs[to][1]
-                           : between_lanes[from][to];
+                           : between_compute_types[from][to];
 }

@@ -1,4 +1,4 @@
-/* The instruction set that this file is being compiled for, and the lane if it has one. */
+/* The instruction set that this file is being compiled for, and the compute type if it has one. */
 #ifndef TNSR_CPU_KERNELS_ISA_H
 #define TNSR_CPU_KERNELS_ISA_H
 
@@ -36,57 +36,57 @@
 
 #define FOR_ISA(name) JOIN(name##_, ISA)
 
-/* `wrapping` does the lane's arithmetic without undefined overflow, and `total` holds its sums. */
-#if defined(LANE_f32)
-#define LANE f32
-typedef float lane, wrapping;
+/* `wrapping` does the compute type's arithmetic without undefined overflow, and `total` holds its sums. */
+#if defined(TYPE_f32)
+#define TYPE f32
+typedef float element, wrapping;
 #define SLEEF SLEEF_F32
 #define LIBM(name) name##f
 #define BY_WIDTH(narrow, wide) (narrow)
-#elif defined(LANE_f64)
-#define LANE f64
-typedef double lane, wrapping;
+#elif defined(TYPE_f64)
+#define TYPE f64
+typedef double element, wrapping;
 #define SLEEF SLEEF_F64
 #define LIBM(name) name
 #define BY_WIDTH(narrow, wide) (wide)
-#elif defined(LANE_i32)
-#define LANE i32
-typedef int32_t lane;
+#elif defined(TYPE_i32)
+#define TYPE i32
+typedef int32_t element;
 typedef uint32_t wrapping;
-#define LANE_LOWEST INT32_MIN
-#define LANE_HIGHEST INT32_MAX
-#elif defined(LANE_i64)
-#define LANE i64
-typedef int64_t lane;
+#define TYPE_LOWEST INT32_MIN
+#define TYPE_HIGHEST INT32_MAX
+#elif defined(TYPE_i64)
+#define TYPE i64
+typedef int64_t element;
 typedef uint64_t wrapping;
-#define LANE_LOWEST INT64_MIN
-#define LANE_HIGHEST INT64_MAX
-#elif defined(LANE_u64)
-#define LANE u64
-typedef uint64_t lane, wrapping;
-#define LANE_LOWEST 0
-#define LANE_HIGHEST UINT64_MAX
+#define TYPE_LOWEST INT64_MIN
+#define TYPE_HIGHEST INT64_MAX
+#elif defined(TYPE_u64)
+#define TYPE u64
+typedef uint64_t element, wrapping;
+#define TYPE_LOWEST 0
+#define TYPE_HIGHEST UINT64_MAX
 #endif
 
 #if defined(SLEEF)
-#define LANE_IS_FLOAT 1
-#define LANE_LOWEST (-INFINITY)
-#define LANE_HIGHEST INFINITY
+#define TYPE_IS_FLOAT 1
+#define TYPE_LOWEST (-INFINITY)
+#define TYPE_HIGHEST INFINITY
 #define IS_NAN(x) isnan(x)
 typedef double total;
-#elif defined(LANE)
-#define LANE_IS_FLOAT 0
+#elif defined(TYPE)
+#define TYPE_IS_FLOAT 0
 #define IS_NAN(x) false
 typedef uint64_t total;
 #endif
 /* clang-format on */
 
-#ifdef LANE
-#define FOR_LANE(name) JOIN(JOIN(name##_, LANE), JOIN(_, ISA))
-enum { VECTOR_LENGTH = VECTOR_BYTES / sizeof(lane) };
+#ifdef TYPE
+#define FOR_TYPE(name) JOIN(JOIN(name##_, TYPE), JOIN(_, ISA))
+enum { VECTOR_LENGTH = VECTOR_BYTES / sizeof(element) };
 /* It may lie anywhere that its elements may. */
 typedef wrapping vector
-    __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(lane)), may_alias));
+    __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(element)), may_alias));
 #endif
 
 /* Fused where the processor can, for uses that either rounding suits. */

@@ -6,7 +6,7 @@ static void SIZED(encode)(struct keying keying, void *to, const void *values, in
     KEY *restrict keys = to;
     const int half = keying.has_places ? 4 * (int)sizeof(KEY) : 0;
     const KEY of_place = keying.has_places ? ~(KEY)0 : 0;
-    const bool is_narrow = dtype_size(keying.lane) == 4;
+    const bool is_narrow = dtype_size(keying.compute_type) == 4;
     for (int64_t i = 0; is_narrow && i < count; i++)
         keys[i] = (KEY)ordinal_32(keying, ((const bits_32 *)values)[i]) << half |
                   ((KEY)(place + i * place_step) & of_place);
@@ -28,7 +28,7 @@ static void SIZED(decode)(struct keying keying, void *values, const void *from, 
     }
 }
 
-static struct census SIZED(survey)(const KEY *keys, int64_t count)
+static struct histogram SIZED(survey)(const KEY *keys, int64_t count)
 {
     KEY least = ~(KEY)0, greatest = 0;
     uint32_t tops = 0;
@@ -37,7 +37,7 @@ static struct census SIZED(survey)(const KEY *keys, int64_t count)
         greatest = keys[i] > greatest ? keys[i] : greatest;
         tops += keys[i] == ~(KEY)0;
     }
-    return (struct census){least, greatest, tops, NULL};
+    return (struct histogram){least, greatest, tops, NULL};
 }
 
 /* A stable pass on the digit of `bits` bits. It is kept apart so that its table leaves the stack.
@@ -53,9 +53,9 @@ static __attribute__((noinline)) void SIZED(sort_by_digit)(KEY *restrict to,
     for (int64_t i = 0; i < count; i++)
         next[(uint32_t)((from[i] - low) >> digits.shift) & mask]++;
     for (uint32_t digit = 0, start = 0; digit <= mask; digit++) {
-        const uint32_t held = next[digit];
+        const uint32_t size = next[digit];
         next[digit] = start;
-        start += held;
+        start += size;
     }
     for (int64_t i = 0; i < count; i++)
         to[next[(uint32_t)((from[i] - low) >> digits.shift) & mask]++] = from[i];
@@ -80,21 +80,21 @@ static void SIZED(sort)(void *memory, void *spare, int64_t count)
         SIZED(insert)(keys, count);
         return;
     }
-    const struct census census = SIZED(survey)(keys, count);
-    const int span = key_bits(census.greatest - census.least),
+    const struct histogram histogram = SIZED(survey)(keys, count);
+    const int span = key_bits(histogram.greatest - histogram.least),
               widest = (int)min64(key_bits((any_key)count), DIGIT_BITS);
     const int passes = (int)ceil_div(min64(span, key_bits((any_key)count) + 2), widest);
     const int bits = passes ? (int)min64(ceil_div(span, passes), widest) : 0,
               unsorted = (int)max64(span - passes * bits, 0);
     for (int pass = 0; pass < passes; pass++) {
-        SIZED(sort_by_digit)(to, from, count, (struct digits){census.least, unsorted + pass * bits},
-                             bits);
+        SIZED(sort_by_digit)(to, from, count,
+                             (struct digits){histogram.least, unsorted + pass * bits}, bits);
         to = from;
         from = from == keys ? spare : keys;
     }
     if (from != keys)
         COPY_ITEMS(keys, from, count);
-    const KEY low = (KEY)census.least;
+    const KEY low = (KEY)histogram.least;
     for (int64_t first = 0, end; unsorted > 0 && first < count; first = end) {
         for (end = first + 1;
              end < count && ((keys[end] - low) ^ (keys[first] - low)) >> unsorted == 0;)
@@ -109,16 +109,16 @@ static void SIZED(select)(void *memory, void *spare, int64_t count, int64_t firs
                           struct ranks ranks)
 {
     KEY *keys = memory, *kept = spare;
-    const struct census census = SIZED(survey)(keys, count);
-    if (count <= FEW_KEYS * ranks.count || census.least == census.greatest) {
+    const struct histogram histogram = SIZED(survey)(keys, count);
+    if (count <= FEW_KEYS * ranks.count || histogram.least == histogram.greatest) {
         SIZED(sort)(keys, spare, count);
         for (int64_t i = 0; i < ranks.count; i++)
             ranks.keys[i] = (uint64_t)keys[ranks.items[i] - first];
         return;
     }
     const int bits = (int)min64(key_bits((any_key)count) - 1, DIGIT_BITS),
-              shift = (int)max64(key_bits(census.greatest - census.least) - bits, 0);
-    const KEY low = (KEY)census.least;
+              shift = (int)max64(key_bits(histogram.greatest - histogram.least) - bits, 0);
+    const KEY low = (KEY)histogram.least;
     int32_t counts[1 << DIGIT_BITS], next[1 << DIGIT_BITS];
     zero_bytes(counts, (int64_t)sizeof *counts << bits);
     for (int64_t i = 0; i < count; i++)
@@ -141,34 +141,34 @@ static void SIZED(select)(void *memory, void *spare, int64_t count, int64_t firs
     }
 }
 
-static void SIZED(count)(struct census *census, struct digits digits, const void *from,
+static void SIZED(count)(struct histogram *histogram, struct digits digits, const void *from,
                          int64_t count)
 {
     const KEY *keys = from, low = (KEY)digits.low;
-    const struct census own = SIZED(survey)(keys, count);
-    int64_t *restrict counts = census->counts;
-    census->least = own.least < census->least ? own.least : census->least;
-    census->greatest = own.greatest > census->greatest ? own.greatest : census->greatest;
-    census->tops += own.tops;
+    const struct histogram own = SIZED(survey)(keys, count);
+    int64_t *restrict counts = histogram->counts;
+    histogram->least = own.least < histogram->least ? own.least : histogram->least;
+    histogram->greatest = own.greatest > histogram->greatest ? own.greatest : histogram->greatest;
+    histogram->tops += own.tops;
     for (int64_t i = 0; i < count; i++)
         counts[(uint16_t)((keys[i] - low) >> digits.shift)]++;
 }
 
-static int64_t SIZED(deal)(const struct piles *given, struct digits digits, const void *from,
+static int64_t SIZED(deal)(const struct buckets *given, struct digits digits, const void *from,
                            int64_t count, int *full)
 {
-    const struct piles piles = *given;
+    const struct buckets buckets = *given;
     const KEY *keys = from, low = (KEY)digits.low;
-    *full = NO_PILE;
+    *full = NO_BUCKET;
     for (int64_t i = 0; i < count; i++) {
         const KEY key = keys[i];
-        const int pile = piles.of_digit[(uint16_t)((key - low) >> digits.shift)];
-        if (pile == NO_PILE)
+        const int bucket = buckets.of_digit[(uint16_t)((key - low) >> digits.shift)];
+        if (bucket == NO_BUCKET)
             continue;
-        const int32_t fill = piles.fills[pile]++;
-        ((KEY *)piles.keys)[pile * piles.stride + fill] = key;
-        if (fill + 1 == piles.capacity) {
-            *full = pile;
+        const int32_t fill = buckets.fills[bucket]++;
+        ((KEY *)buckets.keys)[bucket * buckets.stride + fill] = key;
+        if (fill + 1 == buckets.capacity) {
+            *full = bucket;
             return i + 1;
         }
     }

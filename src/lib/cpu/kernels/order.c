@@ -10,8 +10,8 @@ enum { DIGIT_BITS = 11, FEW_KEYS = 24, AHEAD = 6 };
     static inline uint##bits##_t ordinal_##bits(struct keying keying, uint##bits##_t value) \
     {                                                                                       \
         const uint##bits##_t top = (uint##bits##_t)1 << ((bits) - 1);                       \
-        if (keying.lane != TNSR_F##bits)                                                    \
-            return keying.lane == TNSR_U64 ? value : value ^ top;                           \
+        if (keying.compute_type != TNSR_F##bits)                                            \
+            return keying.compute_type == TNSR_U64 ? value : value ^ top;                   \
         value = value == (keying.has_places ? top : 0) ? 0 : value;                         \
         return (value & ~top) > (infinity) ? UINT##bits##_MAX                               \
                : value & top               ? ~value                                         \
@@ -20,8 +20,8 @@ enum { DIGIT_BITS = 11, FEW_KEYS = 24, AHEAD = 6 };
     static inline uint##bits##_t value_##bits(struct keying keying, uint##bits##_t key)     \
     {                                                                                       \
         const uint##bits##_t top = (uint##bits##_t)1 << ((bits) - 1);                       \
-        if (keying.lane != TNSR_F##bits)                                                    \
-            return keying.lane == TNSR_U64 ? key : key ^ top;                               \
+        if (keying.compute_type != TNSR_F##bits)                                            \
+            return keying.compute_type == TNSR_U64 ? key : key ^ top;                       \
         return key == UINT##bits##_MAX ? (nan) : key & top ? key ^ top : ~key;              \
     }
 
@@ -79,12 +79,12 @@ static void quantiles_abreast(struct rows *r, int64_t first, int64_t count)
         while (tops < fold->length &&
                key_at(r->call->state, r->size, (fold->length - 1 - tops) * abreast + i) == top)
             tops++;
-        const int64_t population = quantile_population(fold, r->keying.lane, tops);
+        const int64_t population = quantile_population(fold, r->keying.compute_type, tops);
         if (population != ranked)
             quantile_ranks(fold, ranked = population, &r->ranks);
         for (int64_t k = 0; k < r->ranks.count; k++)
             r->ranks.keys[k] = key_at(r->call->state, r->size, r->ranks.items[k] * abreast + i);
-        quantile_values(fold, r->keying.lane, population, r->ranks,
+        quantile_values(fold, r->keying.compute_type, population, r->ranks,
                         (double *)r->call->out + (first + i) * fold->width);
     }
 }
@@ -139,13 +139,13 @@ static void order_row(struct rows *r, int64_t row)
         r->kernels->decode(r->keying, (char *)call->out + row * length * r->out_size, keys, length);
         return;
     }
-    const struct census census =
+    const struct histogram histogram =
         r->size == 4 ? survey_4(call->state, length) : survey_8(call->state, length);
-    const int64_t population = quantile_population(fold, r->keying.lane, census.tops);
+    const int64_t population = quantile_population(fold, r->keying.compute_type, histogram.tops);
     quantile_ranks(fold, population, &r->ranks);
     if (population > 0)
         r->kernels->select(keys, spare, length, 0, r->ranks);
-    quantile_values(fold, r->keying.lane, population, r->ranks,
+    quantile_values(fold, r->keying.compute_type, population, r->ranks,
                     (double *)call->out + row * fold->width);
 }
 
@@ -153,12 +153,12 @@ static void order_rows(const struct fold_call *call)
 {
     const struct fold *fold = call->fold;
     const int64_t abreast = ORDER_ABREAST_BYTES / fold->key_bytes;
-    int64_t *ranks = (int64_t *)((char *)call->state + fold_key_room(fold));
+    int64_t *ranks = (int64_t *)((char *)call->state + fold_key_scratch(fold));
     struct rows rows = {.call = call,
                         .kernels = &FOR_ISA(keys)[fold->key_bytes / 8],
-                        .keying = {call->lane, fold->op == FOLD_ARGSORT},
-                        .size = dtype_size(call->lane),
-                        .out_size = fold->op == FOLD_SORT ? dtype_size(call->lane) : 8};
+                        .keying = {call->compute_type, fold->op == FOLD_ARGSORT},
+                        .size = dtype_size(call->compute_type),
+                        .out_size = fold->op == FOLD_SORT ? dtype_size(call->compute_type) : 8};
     if (fold->op == FOLD_QUANTILE)
         rows.ranks = (struct ranks){0, ranks, (uint64_t *)ranks + 2 * fold->width};
     for (int64_t row = 0; row<call->results; row += fold->length> ORDER_SHORT_ROW ? 1 : abreast) {

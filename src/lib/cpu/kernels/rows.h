@@ -6,33 +6,33 @@
 #include "cpu/kernels/isa.h"
 
 /* Runs the statement after it for each of a call's rows: `row` is its number, and `x` its start. */
-#define FOR_EACH_ROW(call)                                                  \
-    for (const lane *x = (call)->operands[0], *once = x; once; once = NULL) \
-        for (int64_t row = 0; row < (call)->extents.outer;                  \
+#define FOR_EACH_ROW(call)                                                     \
+    for (const element *x = (call)->operands[0], *once = x; once; once = NULL) \
+        for (int64_t row = 0; row < (call)->extents.outer;                     \
              row++, x += (call)->extents.length * (call)->extents.inner)
 
-static inline lane row_min(const lane *x, int64_t count)
+static inline element row_min(const element *x, int64_t count)
 {
-    lane least = LANE_HIGHEST;
+    element least = TYPE_HIGHEST;
     int nans = 0;
 #pragma omp simd reduction(min : least) reduction(| : nans)
     for (int64_t i = 0; i < count; i++) {
         least = x[i] < least ? x[i] : least;
         nans |= IS_NAN(x[i]);
     }
-    return nans ? (lane)(LANE_IS_FLOAT ? NAN : 0) : least;
+    return nans ? (element)(TYPE_IS_FLOAT ? NAN : 0) : least;
 }
 
-static inline lane row_max(const lane *x, int64_t count)
+static inline element row_max(const element *x, int64_t count)
 {
-    lane greatest = LANE_LOWEST;
+    element greatest = TYPE_LOWEST;
     int nans = 0;
 #pragma omp simd reduction(max : greatest) reduction(| : nans)
     for (int64_t i = 0; i < count; i++) {
         greatest = x[i] > greatest ? x[i] : greatest;
         nans |= IS_NAN(x[i]);
     }
-    return nans ? (lane)(LANE_IS_FLOAT ? NAN : 0) : greatest;
+    return nans ? (element)(TYPE_IS_FLOAT ? NAN : 0) : greatest;
 }
 
 /* Chan's rule for joining two samples. */
@@ -49,13 +49,13 @@ static inline struct moments moments_join(struct moments a, struct moments b)
 
 /* A value and where it stands. `place` is its position plus one, so that zero bytes are "none". */
 struct candidate {
-    lane value;
+    element value;
     int64_t place;
 };
 
-/* lane_top.c */
-void FOR_LANE(top_add)(const struct fold_call *call);
-void FOR_LANE(top_merge)(const struct fold_call *call, const void *earlier);
-void FOR_LANE(top_finish)(const struct fold_call *call);
+/* typed_top.c */
+void FOR_TYPE(top_add)(const struct fold_call *call);
+void FOR_TYPE(top_merge)(const struct fold_call *call, const void *earlier);
+void FOR_TYPE(top_finish)(const struct fold_call *call);
 
 #endif

@@ -15,7 +15,7 @@ struct search {
 };
 
 /* How many values, or pairs of neighbours, are so. */
-struct census {
+struct histogram {
     int64_t numbers, rising, falling, below, above;
 };
 
@@ -27,8 +27,8 @@ static long double rounded(tnsr_dtype dtype, long double bound)
                : bound;
 }
 
-static bool take_census(struct graph *graph, struct node *values, struct lookup lookup,
-                        struct census *census)
+static bool take_histogram(struct graph *graph, struct node *values, struct lookup lookup,
+                           struct histogram *histogram)
 {
     const bool is_whole = dtype_is_integer(values->dtype);
     struct node *counts = FORMULA(graph,
@@ -39,7 +39,8 @@ static bool take_census(struct graph *graph, struct node *values, struct lookup 
                                                    : graph_float(graph, (double)lookup.low)},
                                   {"high", is_whole ? graph_integer(graph, floorl(lookup.high))
                                                     : graph_float(graph, (double)lookup.high)});
-    return graph->stager->read(graph, cast_to_lane(graph, counts, TNSR_I64), census, NULL);
+    return graph->stager->read(graph, cast_to_compute_type(graph, counts, TNSR_I64), histogram,
+                               NULL);
 }
 
 static bool read_value(struct graph *graph, struct node *values, int64_t position,
@@ -49,7 +50,7 @@ static bool read_value(struct graph *graph, struct node *values, int64_t positio
     if (!graph->stager->read(graph, view_range(graph, values, 0, position, position + 1), &data,
                              NULL))
         return false;
-    *value = scalar_get(values->held, &data, 0);
+    *value = scalar_get(values->stored_type, &data, 0);
     return true;
 }
 
@@ -150,7 +151,7 @@ static bool search(struct graph *graph, void *context)
     struct search *s = context;
     struct node *values =
         graph->stager->keep(graph, graph->coordinates->decode(graph, s->axis), true);
-    struct census census;
+    struct histogram histogram;
     if (!values)
         return false;
     const int64_t count = values->dims[0];
@@ -158,10 +159,10 @@ static bool search(struct graph *graph, void *context)
                                   rounded(values->dtype, s->lookup.high)};
     if (count == 0)
         return graph_fail(graph, "'%s' has no value", s->axis->name);
-    if (!take_census(graph, values, lookup, &census))
+    if (!take_histogram(graph, values, lookup, &histogram))
         return false;
-    const bool rises = census.rising == count - 1;
-    if (census.numbers < count || !(rises || census.falling == count - 1))
+    const bool rises = histogram.rising == count - 1;
+    if (histogram.numbers < count || !(rises || histogram.falling == count - 1))
         return graph_fail(graph,
                           "the coordinate '%s' is not monotonic, so its values cannot be looked up",
                           s->axis->name);
@@ -172,13 +173,13 @@ static bool search(struct graph *graph, void *context)
         return false;
     if (s->lookup.is_nearest) {
         s->lookup = lookup;
-        return find_nearest(graph, values, s, census.below, rises);
+        return find_nearest(graph, values, s, histogram.below, rises);
     }
     *s->item = (struct slice_item){.kind = SLICE_RANGE,
                                    .has_start = true,
                                    .has_stop = true,
-                                   .start = rises ? census.below : census.above,
-                                   .stop = count - (rises ? census.above : census.below),
+                                   .start = rises ? histogram.below : histogram.above,
+                                   .stop = count - (rises ? histogram.above : histogram.below),
                                    .step = 1};
     return s->item->start < s->item->stop || fail_empty(graph, values, s);
 }
@@ -187,7 +188,7 @@ bool lookup_positions(struct graph *graph, const struct axis *axis, struct looku
                       struct slice_item *item)
 {
     if (lookup.low <= lookup.high)
-        return graph->stager->consult(graph, search, &(struct search){axis, lookup, item});
+        return graph->stager->evaluate_now(graph, search, &(struct search){axis, lookup, item});
     (void)graph_fail(graph, "the range of '%s' starts at %.15Lg, above its end at %.15Lg",
                      axis->name, lookup.low, lookup.high);
     error_hint(graph->error, "give the smaller value first, whichever way the coordinate runs");

@@ -39,7 +39,7 @@ struct node *apply_fold(struct graph *graph, struct fold fold, uint32_t folded,
 static struct node *filled(struct graph *graph, struct node *model, long double value)
 {
     struct node *all =
-        view_broadcast(graph, graph_scalar(graph, model->held, value), SHAPE_OF(model));
+        view_broadcast(graph, graph_scalar(graph, model->stored_type, value), SHAPE_OF(model));
     return axes_inherit(graph, model) ? axes_copy(graph_retype(graph, all, model->dtype), model)
                                       : NULL;
 }
@@ -61,8 +61,9 @@ static struct node *typed_fold(struct graph *graph, struct fold fold, uint32_t f
     tnsr_dtype dtype = x->dtype;
     if (typing == FOLD_AVERAGES || (typing == FOLD_TOTALS && dtype_is_float(dtype))) {
         dtype = typing_promote_to_float(x, x) == TNSR_F64 ? TNSR_F64 : TNSR_F32;
-        const bool needs_f64 = dtype_is_integer(x->held) && typing_magnitude(x) > 0x1p24L;
-        x = cast_to_lane(graph, x, needs_f64 ? TNSR_F64 : typing_float_lane(graph, dtype, x, x));
+        const bool needs_f64 = dtype_is_integer(x->stored_type) && typing_magnitude(x) > 0x1p24L;
+        x = cast_to_compute_type(graph, x,
+                                 needs_f64 ? TNSR_F64 : typing_float_type(graph, dtype, x, x));
     } else {
         x = cast_decode(graph, x);
     }
@@ -70,7 +71,7 @@ static struct node *typed_fold(struct graph *graph, struct fold fold, uint32_t f
     if (!node)
         return NULL;
     /* Half the state lets a stack of camera frames be summed in half the memory traffic. */
-    if (fold.op == FOLD_SUM && x->held == TNSR_I32 &&
+    if (fold.op == FOLD_SUM && x->stored_type == TNSR_I32 &&
         typing_magnitude(x) * (long double)node->fold->length <= INT32_MAX)
         return typed_fold(graph, (struct fold){FOLD_SMALL_SUM, .width = 1}, folded, x);
     node->dtype = dtype;
@@ -80,10 +81,10 @@ static struct node *typed_fold(struct graph *graph, struct fold fold, uint32_t f
         node->high = (long double)node->fold->length;
         node->wide = node->floats_alone = false;
     } else if (typing == FOLD_TOTALS && dtype_is_integer(dtype)) {
-        node_set_type(node, fold.op == FOLD_SMALL_SUM ? TNSR_I32
-                            : x->held == TNSR_U64     ? TNSR_U64
-                                                      : TNSR_I64);
-        node->dtype = x->held == TNSR_U64 ? TNSR_U64 : TNSR_I64;
+        node_set_type(node, fold.op == FOLD_SMALL_SUM    ? TNSR_I32
+                            : x->stored_type == TNSR_U64 ? TNSR_U64
+                                                         : TNSR_I64);
+        node->dtype = x->stored_type == TNSR_U64 ? TNSR_U64 : TNSR_I64;
     }
     return finish_fold(graph, node);
 }
@@ -134,7 +135,7 @@ static struct node *with_an_axis(struct graph *graph, struct node *node)
     return node && node->rank == 0 ? view_flatten(graph, node) : node;
 }
 
-struct node *apply_report(struct graph *graph, struct fold fold, tnsr_dtype held,
+struct node *apply_report(struct graph *graph, struct fold fold, tnsr_dtype stored_type,
                           struct node *const *args, int count)
 {
     struct node *operands[3];
@@ -146,7 +147,7 @@ struct node *apply_report(struct graph *graph, struct fold fold, tnsr_dtype held
     struct node *node = apply_fold(graph, fold, all_axes(operands[0]->rank), operands, count);
     if (!node)
         return NULL;
-    node_set_type(node, held);
+    node_set_type(node, stored_type);
     return node->fold->length > 0 ? node : filled(graph, node, 0);
 }
 
@@ -156,7 +157,7 @@ static bool type_product(struct graph *graph, const struct node *a, const struct
     if (!typing_promote(graph, a, b, true, &type->dtype))
         return false;
     if (dtype_is_float(type->dtype)) {
-        type->held = typing_float_lane(graph, type->dtype, a, b);
+        type->stored_type = typing_float_type(graph, type->dtype, a, b);
         return true;
     }
     const bool bytes = (a->literal ? !b->literal : dtype_bits(a->dtype) <= 8) &&
@@ -165,7 +166,7 @@ static bool type_product(struct graph *graph, const struct node *a, const struct
         type->dtype = bytes ? TNSR_I32 : TNSR_I64;
     const struct interval term = typing_interval(OP_MULTIPLY, a, b);
     struct interval sum = {fminl(term.low, 0) * length, fmaxl(term.high, 0) * length};
-    type->held = typing_integer_lane(type->dtype, a, b, &sum);
+    type->stored_type = typing_integer_type(type->dtype, a, b, &sum);
     type->low = sum.low;
     type->high = sum.high;
     return true;
@@ -188,8 +189,8 @@ struct node *apply_product(struct graph *graph, struct node *a, struct node *b,
     COPY_ITEMS(shape.dims + shape.rank + ranks.rows, b->dims + b->rank - ranks.columns,
                ranks.columns);
     shape.rank += ranks.rows + ranks.columns;
-    struct node *operands[] = {cast_to_lane(graph, a, type.held),
-                               cast_to_lane(graph, b, type.held)};
+    struct node *operands[] = {cast_to_compute_type(graph, a, type.stored_type),
+                               cast_to_compute_type(graph, b, type.stored_type)};
     struct node *node = graph_node(graph, NODE_MATMUL, &shape, 2, operands);
     if (!node)
         return NULL;

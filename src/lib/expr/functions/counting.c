@@ -42,15 +42,15 @@ static bool sort_for_bands(struct graph *graph, struct node **args, int64_t widt
     struct node *found =
         FORMULA(graph, "searchsorted(x, arange(bands + 1) * width)", {"x", args[0]},
                 {"bands", graph_integer(graph, bands)}, {"width", graph_integer(graph, width)});
-    return graph->stager->read(graph, cast_to_lane(graph, found, TNSR_I64), starts, NULL);
+    return graph->stager->read(graph, cast_to_compute_type(graph, found, TNSR_I64), starts, NULL);
 }
 
 /* Values outside the bins are left out. `weights` may be NULL. */
 static struct node *tally(struct graph *graph, struct node *x, struct node *weights, int64_t bins)
 {
     const int64_t width = band_width(graph), bands = ceil_div(bins, width);
-    struct node *args[] = {view_flatten(graph, cast_to_lane(graph, x, TNSR_I64)),
-                           cast_to_lane(graph, weights, TNSR_F64)};
+    struct node *args[] = {view_flatten(graph, cast_to_compute_type(graph, x, TNSR_I64)),
+                           cast_to_compute_type(graph, weights, TNSR_F64)};
     if (!args[0] || (weights && !args[1]))
         return NULL;
     if (bands > MOST_BANDS)
@@ -89,8 +89,8 @@ static bool read_extremes(struct graph *graph, struct node *x, const char *name,
                                           TNSR_U8, &x, 1),
                              &report, name))
         return false;
-    *low = report.finite.count > 0 ? scalar_get(x->held, &report.min, 0) : 0;
-    *high = report.finite.count > 0 ? scalar_get(x->held, &report.max, 0) : -1;
+    *low = report.finite.count > 0 ? scalar_get(x->stored_type, &report.min, 0) : 0;
+    *high = report.finite.count > 0 ? scalar_get(x->stored_type, &report.max, 0) : -1;
     return true;
 }
 
@@ -145,7 +145,8 @@ static bool read_range(struct graph *graph, struct call *call, struct fold *fold
         given[1] = low > high ? 1 : (double)high;
     } else if (range->rank != 1 || range->dims[0] != 2) {
         return graph_blame(graph, range, "histogram: range must be a pair, [low, high]");
-    } else if (!graph->stager->read(graph, cast_to_lane(graph, range, TNSR_F64), given, NULL)) {
+    } else if (!graph->stager->read(graph, cast_to_compute_type(graph, range, TNSR_F64), given,
+                                    NULL)) {
         return false;
     }
     if (!isfinite(given[0]) || !isfinite(given[1]) || given[0] > given[1])

@@ -1,4 +1,4 @@
-/* Types an element-wise call, and brings its operands into one lane. */
+/* Types an element-wise call, and brings its operands into one compute type. */
 #include <math.h>
 
 #include "expr/apply.h"
@@ -9,7 +9,7 @@
 #include "tensor/scalar.h"
 
 struct typed {
-    tnsr_dtype dtype, lane, held;
+    tnsr_dtype dtype, compute_type, stored_type;
     struct interval bounds;
 };
 
@@ -23,14 +23,15 @@ static struct node *build(struct graph *graph, enum op op, struct typed type,
 {
     struct node *operands[3];
     for (int i = 0; i < count; i++)
-        operands[i] = cast_to_lane(graph, args[i], op == OP_WHERE && i == 0 ? TNSR_I32 : type.lane);
-    struct node *node = graph_map(graph, op, type.held, count, operands);
+        operands[i] = cast_to_compute_type(graph, args[i],
+                                           op == OP_WHERE && i == 0 ? TNSR_I32 : type.compute_type);
+    struct node *node = graph_map(graph, op, type.stored_type, count, operands);
     if (!node)
         return NULL;
     node->dtype = type.dtype;
     node->low = type.bounds.low;
     node->high = type.bounds.high;
-    node->wide &= dtype_part(type.held) == TNSR_F64;
+    node->wide &= dtype_part(type.stored_type) == TNSR_F64;
     if (count == 3) /* the condition of a where has no say in this */
         node->literal = args[1]->literal && args[2]->literal;
     return graph_finish(graph, node);
@@ -41,12 +42,12 @@ static struct typed type_in(const struct graph *graph, enum op op, tnsr_dtype dt
 {
     struct typed type = {.dtype = dtype};
     if (dtype_is_float(dtype)) {
-        type.lane = typing_float_lane(graph, dtype, a, b);
+        type.compute_type = typing_float_type(graph, dtype, a, b);
     } else {
         type.bounds = typing_interval(op, a, b);
-        type.lane = typing_integer_lane(dtype, a, b, &type.bounds);
+        type.compute_type = typing_integer_type(dtype, a, b, &type.bounds);
     }
-    type.held = type.lane;
+    type.stored_type = type.compute_type;
     return type;
 }
 
@@ -58,14 +59,14 @@ static bool is_scalar_constant(const struct node *node)
 static bool is_literal_number(const struct node *node, long double value)
 {
     return node->literal && is_scalar_constant(node) &&
-           scalar_get(node->held, node->data, 0) == value;
+           scalar_get(node->stored_type, node->data, 0) == value;
 }
 
 /* Wrapping makes addition right for a negative number beside u64; nothing else is. */
 static bool check_unsigned(struct graph *graph, enum op op, struct typed type, const struct node *a,
                            const struct node *b)
 {
-    if (type.lane != TNSR_U64 || op == OP_ADD || op == OP_SUBTRACT ||
+    if (type.compute_type != TNSR_U64 || op == OP_ADD || op == OP_SUBTRACT ||
         !((a->literal && a->low < 0) || (b->literal && b->low < 0)))
         return true;
     (void)graph_fail(graph, "u64 cannot hold a negative number");
@@ -100,8 +101,9 @@ static struct node *power(struct graph *graph, tnsr_dtype dtype, struct node *ba
             error_hint(graph->error, "make either one a float: x ** -1.0");
             return NULL;
         } else if ((exponent = cast_decode(graph, exponent))) {
-            exponent = cast_check(graph, OP_CHECK, exponent, 0, dtype_table[exponent->held].max,
-                                  (struct check_reason){CHECK_EXPONENT, dtype});
+            exponent =
+                cast_check(graph, OP_CHECK, exponent, 0, dtype_table[exponent->stored_type].max,
+                           (struct check_reason){CHECK_EXPONENT, dtype});
         }
     }
     if (!exponent)
@@ -123,8 +125,8 @@ static struct node *round_for_comparison(struct graph *graph, struct node *liter
         return literal;
     const bool fits = typing_magnitude(literal) < to->overflow && (to->min < 0 || literal->low > 0);
     const bool keeps_specials =
-        to->has_inf ||
-        (is_scalar_constant(literal) && isfinite(scalar_get(literal->held, literal->data, 0)));
+        to->has_inf || (is_scalar_constant(literal) &&
+                        isfinite(scalar_get(literal->stored_type, literal->data, 0)));
     if (!fits || !keeps_specials)
         return literal;
     const enum overflow mode = graph->overflow;
@@ -136,12 +138,12 @@ static struct node *round_for_comparison(struct graph *graph, struct node *liter
 
 static bool fits_f32(const struct node *node)
 {
-    if (dtype_is_integer(node->held))
+    if (dtype_is_integer(node->stored_type))
         return typing_magnitude(node) <= 0x1p24L;
     if (node->kind != NODE_CONSTANT)
-        return node->held != TNSR_F64;
+        return node->stored_type != TNSR_F64;
     for (int64_t i = 0; i < node_count(node); i++) {
-        const long double value = scalar_get(node->held, node->data, i);
+        const long double value = scalar_get(node->stored_type, node->data, i);
         if (!isnan(value) && scalar_round(TNSR_F32, value) != value)
             return false;
     }
@@ -159,9 +161,9 @@ struct node *build_comparison(struct graph *graph, struct call *call)
         TNSR_BOOL, fits_f32(args[0]) && fits_f32(args[1]) ? TNSR_F32 : TNSR_F64, TNSR_I32, {0, 1}};
     if (!dtype_is_integer(a->dtype) || !dtype_is_integer(b->dtype))
         return build(graph, op, type, args, 2);
-    type.lane = typing_integer_lane(TNSR_BOOL, a, b, &(struct interval){0, 1});
+    type.compute_type = typing_integer_type(TNSR_BOOL, a, b, &(struct interval){0, 1});
     struct node *compared = build(graph, op, type, args, 2);
-    if (type.lane != TNSR_U64 || (a->low >= 0 && b->low >= 0))
+    if (type.compute_type != TNSR_U64 || (a->low >= 0 && b->low >= 0))
         return compared;
     /* A negative number is below every u64, whatever its bits say. */
     const bool true_if_negative = op == OP_NOT_EQUAL || (op != OP_EQUAL && a->low < 0);
@@ -195,7 +197,8 @@ struct node *build_part(struct graph *graph, struct call *call)
     const enum op op = op_of(call);
     struct node *x = call->args[0];
     if (dtype_is_complex(x->dtype)) {
-        const struct typed type = {dtype_part(x->dtype), x->held, dtype_part(x->held)};
+        const struct typed type = {dtype_part(x->dtype), x->stored_type,
+                                   dtype_part(x->stored_type)};
         if (x->kind != NODE_MAP || x->op != OP_COMPLEX || x->literal)
             return build(graph, op, type, &x, 1);
         const struct shape shape = node_shape(x);
@@ -205,7 +208,8 @@ struct node *build_part(struct graph *graph, struct call *call)
     if (op == OP_REAL)
         return x;
     const struct shape shape = node_shape(x);
-    struct node *zeros = view_broadcast(graph, graph_scalar(graph, dtype_lane(x->held), 0), &shape);
+    struct node *zeros =
+        view_broadcast(graph, graph_scalar(graph, dtype_compute_type(x->stored_type), 0), &shape);
     if (!zeros)
         return NULL;
     zeros->dtype = x->dtype;
@@ -217,9 +221,9 @@ struct node *build_complex(struct graph *graph, struct call *call)
 {
     struct node *const *args = call->args;
     const tnsr_dtype part = typing_promote_to_float(args[0], args[1]);
-    const tnsr_dtype lane = typing_float_lane(graph, part, args[0], args[1]);
-    const struct typed type = {part == TNSR_F64 ? TNSR_C128 : TNSR_C64, lane,
-                               lane == TNSR_F64 ? TNSR_C128 : TNSR_C64};
+    const tnsr_dtype compute_type = typing_float_type(graph, part, args[0], args[1]);
+    const struct typed type = {part == TNSR_F64 ? TNSR_C128 : TNSR_C64, compute_type,
+                               compute_type == TNSR_F64 ? TNSR_C128 : TNSR_C64};
     return build(graph, OP_COMPLEX, type, args, 2);
 }
 

@@ -29,7 +29,7 @@ static struct node *order_axes(struct graph *graph, struct fold fold, struct nod
     }
     for (; to.rank < from.rank; to.rank++)
         to.dims[to.rank] = x->rank - from.rank + to.rank;
-    fold.key_bytes = dtype_size(dtype_lane(x->held));
+    fold.key_bytes = dtype_size(dtype_compute_type(x->stored_type));
     if (fold.op == FOLD_ARGSORT)
         fold.key_bytes = fold.key_bytes == 4 && length <= UINT32_MAX ? 8 : 16;
     const int64_t share = x->kind == NODE_CONSTANT ? INT64_MAX : graph->stager->memory(graph) / 8;
@@ -133,7 +133,7 @@ struct node *build_quantile(struct graph *graph, struct call *call)
     int64_t *places = graph_alloc(graph, count, sizeof *places);
     bool is_rising = q->rank == 1 && count > 0;
     if (!given || !rising || !places ||
-        !graph->stager->read(graph, cast_to_lane(graph, q, TNSR_F64), given, NULL))
+        !graph->stager->read(graph, cast_to_compute_type(graph, q, TNSR_F64), given, NULL))
         return NULL;
     for (int64_t i = 0; i < count; i++) {
         if (!(given[i] >= 0 && given[i] <= whole))

@@ -15,7 +15,7 @@ static bool type_parts(struct graph *graph, int count, struct node *const *parts
     *type = *parts[0];
     for (int i = 0; i < count; i++) {
         const struct node *part = parts[i];
-        is_alike &= part->held == parts[0]->held && part->dtype == parts[0]->dtype;
+        is_alike &= part->stored_type == parts[0]->stored_type && part->dtype == parts[0]->dtype;
         is_complex |= dtype_is_complex(part->dtype);
         if (!typing_promote(graph, type, part, false, &type->dtype))
             return false;
@@ -27,12 +27,13 @@ static bool type_parts(struct graph *graph, int count, struct node *const *parts
     if (is_alike && type->dtype == parts[0]->dtype)
         return true;
     if (is_complex)
-        type->held = type->dtype = dtype_part(type->dtype) == TNSR_F64 ? TNSR_C128 : TNSR_C64;
+        type->stored_type = type->dtype =
+            dtype_part(type->dtype) == TNSR_F64 ? TNSR_C128 : TNSR_C64;
     else if (dtype_is_float(type->dtype))
-        type->held = typing_float_lane(graph, type->dtype, type, type);
+        type->stored_type = typing_float_type(graph, type->dtype, type, type);
     else
-        type->held = typing_integer_lane(type->dtype, type, type, &(struct interval){0, 0});
-    if (type->held == TNSR_U64 && type->low < 0)
+        type->stored_type = typing_integer_type(type->dtype, type, type, &(struct interval){0, 0});
+    if (type->stored_type == TNSR_U64 && type->low < 0)
         return graph_fail(graph, "u64 cannot hold a negative number");
     return true;
 }
@@ -46,9 +47,9 @@ static struct node *join(struct graph *graph, int count, struct node **parts, in
     if (!type_parts(graph, count, parts, &type))
         return NULL;
     for (int i = 0; i < count; i++)
-        if (parts[i]->held != type.held)
-            parts[i] = (dtype_is_complex(type.held) ? cast_to_dtype : cast_to_lane)(graph, parts[i],
-                                                                                    type.held);
+        if (parts[i]->stored_type != type.stored_type)
+            parts[i] = (dtype_is_complex(type.stored_type) ? cast_to_dtype : cast_to_compute_type)(
+                graph, parts[i], type.stored_type);
     struct node *joined = view_concat(graph, count, parts, axis);
     if (joined) {
         joined->dtype = type.dtype;

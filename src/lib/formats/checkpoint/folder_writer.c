@@ -10,15 +10,15 @@
 #include "formats/formats.h"
 
 /* Entries that follow each other, and go into one file. */
-struct part {
+struct output_file {
     const char *name;
     int first, count;
 };
 
 struct folder_writer {
-    struct part *parts;
-    int part_count;
-    const struct part *present;
+    struct output_file *outputs;
+    int output_count;
+    const struct output_file *present;
     struct arena *arena; /* of the present part */
     struct outfile file;
     struct writer inner;
@@ -30,11 +30,11 @@ static bool is_checkpoint(const struct writer *writer)
     return writer->folder->format == format_of_checkpoints;
 }
 
-static tnsr_status add_part(struct writer *writer, int first, tnsr_error *error)
+static tnsr_status add_output(struct writer *writer, int first, tnsr_error *error)
 {
     struct folder_writer *w = writer->state;
-    TRY_ALLOC(ARENA_GROW(writer->arena, w->parts, w->part_count), error);
-    w->parts[w->part_count++] = (struct part){.first = first, .count = 1};
+    TRY_ALLOC(ARENA_GROW(writer->arena, w->outputs, w->output_count), error);
+    w->outputs[w->output_count++] = (struct output_file){.first = first, .count = 1};
     return TNSR_OK;
 }
 
@@ -62,8 +62,8 @@ static tnsr_status plan_files(struct writer *writer, tnsr_error *error)
     for (int i = 0; i < writer->names.count; i++)
         TRY(check_path(writer, writer->names.items[i], error));
     for (int i = 0; i < writer->count; i++) {
-        TRY(add_part(writer, i, error));
-        TRY_ALLOC(w->parts[i].name = file_name(writer, writer->arena, writer->entries[i]->name),
+        TRY(add_output(writer, i, error));
+        TRY_ALLOC(w->outputs[i].name = file_name(writer, writer->arena, writer->entries[i]->name),
                   error);
     }
     return TNSR_OK;
@@ -86,7 +86,7 @@ static int64_t header_bytes(const struct tensor_entry *entry)
     return bytes;
 }
 
-static tnsr_status gather_metadata(struct writer *writer, int64_t *bytes, tnsr_error *error)
+static tnsr_status collect_metadata(struct writer *writer, int64_t *bytes, tnsr_error *error)
 {
     static const char *const pytorch[] = {"pt"};
     struct attributes *own = &((struct folder_writer *)writer->state)->metadata.attributes;
@@ -110,30 +110,30 @@ static const char *base_name(const struct writer *writer)
     return writer->folder->source ? writer->folder->source->base : "model";
 }
 
-static tnsr_status plan_shards(struct writer *writer, tnsr_error *error)
+static tnsr_status plan_checkpoint_files(struct writer *writer, tnsr_error *error)
 {
     enum { LARGEST_HEADER = 64 << 20 };
     struct folder_writer *w = writer->state;
     int64_t empty;
-    TRY(gather_metadata(writer, &empty, error));
+    TRY(collect_metadata(writer, &empty, error));
     for (int64_t i = 0, header = empty, data = 0; i < writer->count; i++) {
         const struct tensor_entry *entry = writer->entries[i];
         header += header_bytes(entry);
         data += data_bytes(entry);
         if (i > 0 && header + data <= writer->folder->max_file_size && header <= LARGEST_HEADER) {
-            w->parts[w->part_count - 1].count++;
+            w->outputs[w->output_count - 1].count++;
             continue;
         }
-        TRY(add_part(writer, (int)i, error));
+        TRY(add_output(writer, (int)i, error));
         header = empty + header_bytes(entry);
         data = data_bytes(entry);
     }
-    for (int i = 0; i < w->part_count; i++)
-        TRY_ALLOC(w->parts[i].name =
-                      w->part_count == 1
+    for (int i = 0; i < w->output_count; i++)
+        TRY_ALLOC(w->outputs[i].name =
+                      w->output_count == 1
                           ? file_name(writer, writer->arena, base_name(writer))
                           : arena_printf(writer->arena, "%s-%05d-of-%05d.safetensors",
-                                         base_name(writer), i + 1, w->part_count),
+                                         base_name(writer), i + 1, w->output_count),
                   error);
     return TNSR_OK;
 }
@@ -145,28 +145,26 @@ static tnsr_status folder_begin(struct writer *writer, tnsr_error *error)
     TRY(writer_check_count(writer, writer->names.count, error));
     TRY(arena_child(&w->arena, writer->arena, error));
     w->metadata.name = "/";
-    return (is_checkpoint(writer) ? plan_shards : plan_files)(writer, error);
+    return (is_checkpoint(writer) ? plan_checkpoint_files : plan_files)(writer, error);
 }
 
-static tnsr_status open_part(struct writer *writer, tnsr_error *error)
+static tnsr_status open_output(struct writer *writer, tnsr_error *error)
 {
     struct folder_writer *w = writer->state;
-    const struct part *part = w->present = w->present ? w->present + 1 : w->parts;
-    struct tensor_entry **entries = writer->entries + part->first;
+    const struct output_file *output = w->present = w->present ? w->present + 1 : w->outputs;
+    struct tensor_entry **entries = writer->entries + output->first;
     arena_free(w->arena);
-    if (writer->file->is_rehearsal)
-        w->file = (struct outfile){.bytes = *writer->bytes,
-                                   .path = writer->file->path,
-                                   .old_fd = -1,
-                                   .is_rehearsal = true};
+    if (writer->file->is_dry_run)
+        w->file = (struct outfile){
+            .bytes = *writer->bytes, .path = writer->file->path, .old_fd = -1, .is_dry_run = true};
     else
-        TRY(outfolder_add(writer->folder->files, part->name, &w->file, error));
+        TRY(outfolder_add(writer->folder->files, output->name, &w->file, error));
     w->inner = (struct writer){.format = writer->folder->format,
                                .arena = w->arena,
                                .file = &w->file,
                                .bytes = &w->file.bytes,
                                .entries = entries,
-                               .count = part->count,
+                               .count = output->count,
                                .groups = &w->metadata,
                                .group_count = is_checkpoint(writer),
                                .notifier = writer->notifier};
@@ -186,7 +184,7 @@ static tnsr_status folder_create_store(struct writer *writer, int index, struct 
 {
     struct folder_writer *w = writer->state;
     if (!w->present || index == w->present->first + w->present->count)
-        TRY(open_part(writer, error));
+        TRY(open_output(writer, error));
     return w->inner.format->create_store(&w->inner, index - w->present->first, arena, store, error);
 }
 
@@ -225,12 +223,13 @@ static cJSON *make_index(const struct writer *writer)
           *map = cJSON_AddObjectToObject(index, "weight_map");
     bool is_whole = metadata && map;
     int64_t total = 0;
-    for (const struct part *part = w->parts; part < w->parts + w->part_count; part++) {
-        for (int i = part->first; i < part->first + part->count; i++) {
+    for (const struct output_file *output = w->outputs; output < w->outputs + w->output_count;
+         output++) {
+        for (int i = output->first; i < output->first + output->count; i++) {
             total += data_bytes(writer->entries[i]);
             for (int k = 0; is_whole && k <= writer->entries[i]->alias_count; k++)
                 is_whole = cJSON_AddItemToObjectCS(map, entry_name(writer->entries[i], k),
-                                                   cJSON_CreateStringReference(part->name));
+                                                   cJSON_CreateStringReference(output->name));
         }
     }
     if (is_whole && cJSON_AddNumberToObject(metadata, "total_size", (double)total))
@@ -264,7 +263,7 @@ static tnsr_status folder_end(struct writer *writer, tnsr_error *error)
 {
     const struct folder_writer *w = writer->state;
     const struct checkpoint *source = is_checkpoint(writer) ? writer->folder->source : NULL;
-    if (is_checkpoint(writer) && w->part_count > 1)
+    if (is_checkpoint(writer) && w->output_count > 1)
         TRY(write_index(writer, w->arena, error));
     return source ? side_files_copy(source, writer, writer->folder->files, error) : TNSR_OK;
 }

@@ -148,7 +148,7 @@ static tnsr_status list_folder(const char *folder, struct arena *arena, struct n
     *names = (struct names){0};
     for (int i = 0; i < COUNT_OF(usual); i++) {
         TRY_ALLOC(names_add(names, arena, usual[i]), error);
-        location_foresee(location_child(arena, folder, usual[i]), 0);
+        location_prefetch(location_child(arena, folder, usual[i]), 0);
     }
     return error->status = TNSR_OK;
 }

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "base/sizes.h"
-#include "store/chunked.h"
 #include "formats/hdf5/h5.h"
+#include "store/chunked.h"
 #include "tensor/packing.h"
 
 struct dataset_store {
@@ -91,10 +91,10 @@ static tnsr_status library_read(struct store *store, const struct box *box, void
 }
 
 static tnsr_status library_write(struct store *store, const struct box *box, const void *from,
-                                 const struct turn *turn, tnsr_error *error)
+                                 const struct ticket *ticket, tnsr_error *error)
 {
-    if (turn)
-        TRY(turn_wait(turn, error));
+    if (ticket)
+        TRY(ticket_wait(ticket, error));
     return library_transfer((struct dataset_store *)store, box, (void *)from, error);
 }
 
@@ -148,15 +148,15 @@ static tnsr_status fetch_chunk(struct chunked_store *chunked, const struct box *
 }
 
 /* libhdf5 tells a chunk's place quickly only by reading it, so the driver is made to stop short. */
-static void foresee_chunk(struct chunked_store *chunked, const struct box *chunk,
-                          enum foresight what)
+static void prefetch_chunk(struct chunked_store *chunked, const struct box *chunk,
+                           enum prefetch_step what)
 {
     const hid_t id = ((struct dataset_store *)chunked)->dataset.id;
     hsize_t offset[TNSR_MAX_RANK + 1] = {0};
     struct h5_postponed_read read = {0};
     struct coder coder = {0};
     hsize_t size = 0;
-    if (what != FORESEE_ELEMENTS)
+    if (what != PREFETCH_ELEMENTS)
         return;
     h5_dims(chunk->rank, chunk->start, offset);
     h5_enter(chunked->store.label);
@@ -165,7 +165,7 @@ static void foresee_chunk(struct chunked_store *chunked, const struct box *chunk
         (void)locate_chunk(id, offset, &(uint32_t){0}, &coder, &read);
     h5_leave();
     coder_free(&coder);
-    bytes_foresee(&read.from, read.offset, read.size);
+    bytes_prefetch(&read.from, read.offset, read.size);
 }
 
 static tnsr_status read_fill_values(struct chunked_store *chunked, const struct box *part, void *to,
@@ -223,7 +223,7 @@ static tnsr_status open_contiguous(const struct h5_scope *scope, const struct h5
     *bytes = h5_object_bytes(dataset->id);
     bytes->label = scope->label;
     /* It is only an aid: writes into claimed space are quicker, and a lack of it shows then. */
-    if (dataset->writes && !dataset->file->is_rehearsal)
+    if (dataset->writes && !dataset->file->is_dry_run)
         fallocate(bytes->fd, FALLOC_FL_KEEP_SIZE, offset, size);
     struct flat_layout layout = {bytes, offset + dataset->type.field_offset,
                                  dataset->type.big_endian};
@@ -256,7 +256,7 @@ tnsr_status h5_dataset_store(const struct h5_scope *scope, const struct h5_datas
                              .dtype = dataset->type.dtype,
                              .shape = dataset->shape,
                              .access = STORE_FILE,
-                             .pace = h5_object_bytes(dataset->id).pace,
+                             .cost = h5_object_bytes(dataset->id).cost,
                              .label = scope->label};
     d->dataset = *dataset;
     if (!dataset->chunk)
@@ -284,8 +284,8 @@ tnsr_status h5_dataset_store(const struct h5_scope *scope, const struct h5_datas
         chunked->big_endian = dataset->type.big_endian;
         chunked->field_offset = type->field_offset;
         chunked->fetch = fetch_chunk;
-        chunked->foresee = foresee_chunk;
-        chunked->store.foresee = chunked_foresee;
+        chunked->prefetch = prefetch_chunk;
+        chunked->store.prefetch = chunked_prefetch;
         chunked->read_absent = read_fill_values;
         chunked->commit = commit_chunk;
     }

@@ -45,7 +45,7 @@ static tnsr_status read_fill_value(const struct h5_scope *scope, hid_t creation,
 {
     const struct h5_type *type = &dataset->type;
     H5D_fill_value_t kind;
-    if (!entry_is_tensor(entry) || entry->part || !type->plain || type->array.rank ||
+    if (!entry_is_tensor(entry) || entry->field || !type->plain || type->array.rank ||
         dtype_is_complex(type->dtype) || H5Pfill_value_defined(creation, &kind) < 0 ||
         kind != H5D_FILL_VALUE_USER_DEFINED)
         return TNSR_OK;
@@ -203,9 +203,9 @@ tnsr_status h5_describe(const struct h5_scope *scope, hid_t id, struct arena *ke
     dataset->id = id;
     TRY(h5_own(scope, stored = H5Dget_type(id)));
     TRY(h5_own(scope, space = H5Dget_space(id)));
-    TRY(entry->part ? h5_field_read(scope, stored, entry->part, &dataset->type)
-                    : h5_type_read(scope, stored, &dataset->type));
-    if (!entry->part)
+    TRY(entry->field ? h5_field_read(scope, stored, entry->field, &dataset->type)
+                     : h5_type_read(scope, stored, &dataset->type));
+    if (!entry->field)
         TRY(h5_list_fields(scope, stored, kept, entry));
     const struct shape *array = &dataset->type.array;
     entry->unsupported.reason = dataset->type.unsupported;
@@ -226,9 +226,9 @@ tnsr_status h5_describe(const struct h5_scope *scope, hid_t id, struct arena *ke
     TRY(shape_check(shape, TNSR_ERROR_DATA, scope->error));
     TRY(extents_keep(&entry->shape, kept, shape, scope->error));
     entry->opaque_bytes = dataset->type.opaque_bytes;
-    entry->is_record = !entry_is_tensor(entry) && entry->parts;
-    entry->is_enum = dataset->type.is_enum && !entry->part;
-    entry->is_text = !entry->part && H5Tget_class(stored) == H5T_STRING;
+    entry->is_record = !entry_is_tensor(entry) && entry->fields;
+    entry->is_enum = dataset->type.is_enum && !entry->field;
+    entry->is_text = !entry->field && H5Tget_class(stored) == H5T_STRING;
     entry->text_bytes = entry->is_text && H5Tis_variable_str(stored) <= 0
                             ? (int)min64((int64_t)H5Tget_size(stored), INT32_MAX)
                             : 0;

@@ -19,9 +19,10 @@ static tnsr_status add_fields(const struct h5_scope *scope, hid_t type, const ch
 {
     struct h5_type number;
     TRY(h5_type_read(scope, type, &number));
-    if (H5Tget_class(type) != H5T_COMPOUND || !number.unsupported || depth == DISSECTION_MAX_DEPTH)
+    if (H5Tget_class(type) != H5T_COMPOUND || !number.unsupported ||
+        depth == DECOMPOSITION_MAX_DEPTH)
         return depth == 0 || names_add(names, kept, path) ? TNSR_OK : fail_memory(scope->error);
-    for (unsigned i = 0; (int)i < H5Tget_nmembers(type) && names->count < DISSECTION_MAX_FIELDS;
+    for (unsigned i = 0; (int)i < H5Tget_nmembers(type) && names->count < DECOMPOSITION_MAX_FIELDS;
          i++) {
         const char *name;
         hid_t member;
@@ -40,7 +41,7 @@ tnsr_status h5_list_fields(const struct h5_scope *scope, hid_t stored, struct ar
     if (H5Tget_class(stored) == H5T_COMPOUND)
         TRY(add_fields(scope, stored, "", 0, kept, &names));
     if (names.count)
-        TRY_ALLOC(entry->parts = arena_copy(kept, &names, 1, sizeof names), scope->error);
+        TRY_ALLOC(entry->fields = arena_copy(kept, &names, 1, sizeof names), scope->error);
     return TNSR_OK;
 }
 
@@ -117,15 +118,15 @@ tnsr_status h5_find_field(struct container *container, const char *name,
         *slash = '\0';
         TRY(container_find(container, path, &record, error));
     }
-    const char *field = record && record->parts ? entry_part_name(record, name) : NULL;
+    const char *field = record && record->fields ? entry_field_name(record, name) : NULL;
     container->count = container->group_count = 0;
-    if (!field || names_find(*record->parts, field) < 0)
+    if (!field || names_find(*record->fields, field) < 0)
         return TNSR_OK;
     TRY_ALLOC(name = arena_printf(container->arena, "%s/%s", record->name, field), error);
     TRY(container_make_entry(container, name, entry, error));
     (*entry)->format_data = ARENA_COPY(container->arena, (struct h5_entry){record->name});
     TRY_ALLOC((*entry)->format_data, error);
-    (*entry)->part = entry_part_name(record, name);
+    (*entry)->field = entry_field_name(record, name);
     struct arena scratch = {0};
     const struct h5_scope scope = {&scratch, container->input->path, error};
     const tnsr_status status = H5_LOCKED(scope.label, describe_field(&scope, container, *entry));

@@ -79,8 +79,8 @@ tnsr_status h5_create_growing_space(const struct h5_scope *scope, const struct s
 /* False for a null dataspace, or one too large. */
 bool h5_space_shape(hid_t space, struct shape *shape);
 /* Takes a flock as HDF5 programs do, waiting for one that another holds. */
-tnsr_status h5_lock_file(int fd, int operation, const char *path, const struct patience *patience,
-                         tnsr_error *error);
+tnsr_status h5_lock_file(int fd, int operation, const char *path,
+                         const struct lock_timeout *timeout, tnsr_error *error);
 /* What a writer has marked in the superblock, and clears when it closes the file. */
 enum { H5_MARK_WRITER = 1, H5_MARK_APPENDER = 4 };
 unsigned h5_read_marks(struct bytes *bytes);
@@ -95,7 +95,7 @@ struct h5_file {
     const char *name; /* by which libhdf5 knows it: a URL has a slash first, to pass for absolute */
     int failure;      /* the errno of the first failed system call */
     struct arena *arena;
-    bool is_growing, is_rehearsal;
+    bool is_growing, is_dry_run;
     const struct stat *replaces; /* a link to that file leads to this one */
     const char *
         refused_link; /* the last that led outside the file's folder, unless one has opened since */
@@ -267,8 +267,8 @@ tnsr_status h5_find_field(struct container *container, const char *name,
                           struct tensor_entry **entry, tnsr_error *error);
 
 /* records.c */
-tnsr_status h5_dissect(struct container *container, const struct tensor_entry *entry,
-                       struct dissection *d, tnsr_error *error);
+tnsr_status h5_decompose(struct container *container, const struct tensor_entry *entry,
+                         struct decomposition *d, tnsr_error *error);
 
 /* keep.c: for a writer that has an origin. The first copies an entry, whose names are free; the
  * second comes once all entries are there. */

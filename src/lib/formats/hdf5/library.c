@@ -128,14 +128,14 @@ bool h5_space_shape(hid_t space, struct shape *shape)
     return true;
 }
 
-tnsr_status h5_lock_file(int fd, int operation, const char *path, const struct patience *patience,
-                         tnsr_error *error)
+tnsr_status h5_lock_file(int fd, int operation, const char *path,
+                         const struct lock_timeout *timeout, tnsr_error *error)
 {
     enum { USUAL_WAIT_SECONDS = 60 };
     const char *setting = getenv("HDF5_USE_FILE_LOCKING");
     if (setting && (strcasecmp(setting, "FALSE") == 0 || strcmp(setting, "0") == 0))
         return TNSR_OK;
-    struct wait wait = {patience, path, "another program", USUAL_WAIT_SECONDS};
+    struct wait wait = {timeout, path, "another program", USUAL_WAIT_SECONDS};
     /* Any other failure means a file system without locks, where nobody holds one. */
     while (flock(fd, operation | LOCK_NB) != 0 && errno == EWOULDBLOCK)
         TRY(wait_more(&wait, error));

@@ -11,7 +11,7 @@ static tnsr_status h5_open(struct container *container, tnsr_error *error)
     struct input *input = container->input;
     struct h5_file *file;
     TRY(input_make_seekable(input, error));
-    TRY(h5_lock_file(input->bytes.fd, LOCK_SH, input->path, &container->options->patience, error));
+    TRY(h5_lock_file(input->bytes.fd, LOCK_SH, input->path, &container->options->timeout, error));
     /* A writer that we waited for may have made the file longer. */
     TRY(input_refresh(input, error));
     const unsigned marks = h5_read_marks(&input->bytes);
@@ -65,7 +65,7 @@ static tnsr_status open_dataset(const struct h5_scope *scope, struct container *
     TRY(h5_open_for_values(scope, dataset.file->id, entry, &id));
     TRY(h5_check_sources(scope, id, container));
     TRY(h5_describe(scope, id, scope->arena, &dataset,
-                    &(struct tensor_entry){.layout = layout_nd, .part = entry->part}));
+                    &(struct tensor_entry){.layout = layout_nd, .field = entry->field}));
     const bool packed = dtype_is_packed(entry->dtype) && dataset.type.dtype == TNSR_U8;
     if (ELEMENT_COUNT(&entry->shape) == 0)
         return memory_store_open(store, scope->arena, "", entry->dtype, SHAPE_OF(&entry->shape),
@@ -75,7 +75,7 @@ static tnsr_status open_dataset(const struct h5_scope *scope, struct container *
     for (int i = 0; !packed && i < entry->shape.rank; i++)
         dataset.shape.dims[i] = min64(dataset.shape.dims[i], entry->shape.dims[i]);
     /* open_packed reads under libhdf5's lock, and a join takes its own locks before that one. */
-    TRY((packed || entry->part ? h5_dataset_store : h5_readable_store)(scope, &dataset, store));
+    TRY((packed || entry->field ? h5_dataset_store : h5_readable_store)(scope, &dataset, store));
     if (entry->storage.is_padded)
         return h5_pad_store(scope, entry, store);
     return packed ? open_packed(scope, container, entry, store) : TNSR_OK;
@@ -123,7 +123,7 @@ static tnsr_status h5_probe(struct input *input, enum signature_match *signature
 {
     (void)error;
     /* Each look far into a remote file is a request, which only its name can justify. */
-    const bool is_costly = input->bytes.pace.ahead > 0 &&
+    const bool is_costly = input->bytes.cost.ahead > 0 &&
                            format_of_extension(input->path, strlen(input->path)) != &format_hdf5;
     const bool matches =
         input_starts_with(input, H5_SIGNATURE, 8) ||
@@ -152,9 +152,9 @@ const struct format format_hdf5 = {.name = "h5",
                                    .is_container = true,
                                    .open = h5_open,
                                    .scan = h5_scan,
-                                   .find_part = h5_find_field,
+                                   .find_field = h5_find_field,
                                    .open_store = h5_open_store,
-                                   .dissect = h5_dissect,
+                                   .decompose = h5_decompose,
                                    .begin = h5_begin,
                                    .create_store = h5_create_store,
                                    .finish_store = h5_finish_store,

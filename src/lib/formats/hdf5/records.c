@@ -9,7 +9,7 @@
 
 struct reading {
     struct h5_scope scope;
-    struct dissection *d;
+    struct decomposition *d;
     hid_t id;
     struct table paths; /* by address, once a reference has been met */
 };
@@ -41,10 +41,11 @@ static tnsr_status emit_selection(const struct h5_scope *scope, struct reading *
         TRY(h5_check(scope, (kind == H5S_SEL_POINTS ? H5Sget_select_elem_pointlist
                                                     : H5Sget_select_hyper_blocklist)(
                                 space, 0, (hsize_t)count, corners)));
-    return dissection_emit(r->d, corners, (numbers + 1) * (int64_t)sizeof *corners, scope->error);
+    return decomposition_emit(r->d, corners, (numbers + 1) * (int64_t)sizeof *corners,
+                              scope->error);
 }
 
-static tnsr_status encode_reference(struct dissection *d, const struct field *field,
+static tnsr_status encode_reference(struct decomposition *d, const struct field *field,
                                     const char *item, tnsr_error *error)
 {
     struct reading *r = field->context;
@@ -66,9 +67,9 @@ static tnsr_status encode_reference(struct dissection *d, const struct field *fi
                                                   r, H5O_INFO_BASIC, H5P_DEFAULT)));
     const char *path = table_find(&r->paths, &info.addr, sizeof info.addr);
     if (!path)
-        return dissection_emit(d, &reference.object, reference.object ? sizeof reference.object : 0,
-                               error);
-    TRY(dissection_emit(d, path, (int64_t)strlen(path) + 1, error));
+        return decomposition_emit(d, &reference.object,
+                                  reference.object ? sizeof reference.object : 0, error);
+    TRY(decomposition_emit(d, path, (int64_t)strlen(path) + 1, error));
     struct arena scratch = {0};
     const tnsr_status status = is_region
                                    ? emit_selection(&(struct h5_scope){&scratch, d->label, error},
@@ -78,28 +79,28 @@ static tnsr_status encode_reference(struct dissection *d, const struct field *fi
     return status;
 }
 
-static tnsr_status encode_string(struct dissection *d, const struct field *field, const char *item,
-                                 tnsr_error *error)
+static tnsr_status encode_string(struct decomposition *d, const struct field *field,
+                                 const char *item, tnsr_error *error)
 {
     (void)field;
     const char *text;
     copy_bytes((void *)&text, item, sizeof text);
-    return dissection_emit(d, text, text ? (int64_t)strlen(text) : 0, error);
+    return decomposition_emit(d, text, text ? (int64_t)strlen(text) : 0, error);
 }
 
-static tnsr_status encode_ended_text(struct dissection *d, const struct field *field,
+static tnsr_status encode_ended_text(struct decomposition *d, const struct field *field,
                                      const char *item, tnsr_error *error)
 {
-    return dissection_emit(d, item, (int64_t)strnlen(item, (size_t)field->size), error);
+    return decomposition_emit(d, item, (int64_t)strnlen(item, (size_t)field->size), error);
 }
 
-static tnsr_status encode_spaced_text(struct dissection *d, const struct field *field,
+static tnsr_status encode_spaced_text(struct decomposition *d, const struct field *field,
                                       const char *item, tnsr_error *error)
 {
     int64_t length = field->size;
     while (length > 0 && item[length - 1] == ' ')
         length--;
-    return dissection_emit(d, item, length, error);
+    return decomposition_emit(d, item, length, error);
 }
 
 struct sequence {
@@ -108,7 +109,7 @@ struct sequence {
 };
 
 /* Each part is followed by its length, so that no two sequences give the same bytes. */
-static tnsr_status encode_sequence(struct dissection *d, const struct field *field,
+static tnsr_status encode_sequence(struct decomposition *d, const struct field *field,
                                    const char *item, tnsr_error *error)
 {
     const struct sequence *sequence = field->context;
@@ -122,8 +123,8 @@ static tnsr_status encode_sequence(struct dissection *d, const struct field *fie
                 const int64_t start = d->heap->size + d->pending->size;
                 TRY(part->encode(d, part, element + part->offset + i * part->size, error));
                 if (part->kind)
-                    TRY(dissection_emit(d, &(int64_t){d->heap->size + d->pending->size - start},
-                                        sizeof(int64_t), error));
+                    TRY(decomposition_emit(d, &(int64_t){d->heap->size + d->pending->size - start},
+                                           sizeof(int64_t), error));
             }
         }
     }
@@ -184,9 +185,9 @@ static tnsr_status add_type(struct reading *r, struct fields *fields, hid_t type
     if (class == H5T_ARRAY || class == H5T_VLEN)
         TRY(h5_own(&r->scope, base = H5Tget_super(type)));
     const int rank = class == H5T_ARRAY ? H5Tget_array_dims2(type, dims) : 0;
-    if (depth > DISSECTION_MAX_DEPTH || field.shape.rank + rank > TNSR_MAX_RANK)
+    if (depth > DECOMPOSITION_MAX_DEPTH || field.shape.rank + rank > TNSR_MAX_RANK)
         return fail_data(r->scope.error, "%s: its types nest deeper than the limit of %d",
-                         r->scope.label, DISSECTION_MAX_DEPTH);
+                         r->scope.label, DECOMPOSITION_MAX_DEPTH);
     for (int i = 0; i < rank; i++)
         field.shape.dims[field.shape.rank++] = (int64_t)dims[i];
     if (class == H5T_ARRAY)
@@ -223,8 +224,8 @@ static tnsr_status add_type(struct reading *r, struct fields *fields, hid_t type
 static tnsr_status take_slab(const struct h5_scope *scope, const struct h5_slab *slab,
                              void *context)
 {
-    return dissection_take(context, slab->first, slab->count, slab->data,
-                           (int64_t)H5Tget_size(slab->type), scope->error);
+    return decomposition_take(context, slab->first, slab->count, slab->data,
+                              (int64_t)H5Tget_size(slab->type), scope->error);
 }
 
 /* Chunks that no installed filter decodes. */
@@ -242,15 +243,16 @@ static tnsr_status emit_chunks(struct reading *r, hid_t type, const struct tenso
     TRY_ALLOC(head, scope->error);
     TRY(h5_check(scope, H5Tencode(type, head, &size)));
     H5Pget_fill_value(creation, type, head + size);
-    TRY(dissection_emit(r->d, head, (int64_t)(size + H5Tget_size(type)), scope->error));
-    TRY(dissection_emit(r->d, whole.count, whole.rank * (int64_t)sizeof(int64_t), scope->error));
-    TRY(dissection_emit(r->d, entry->storage.chunk, whole.rank * (int64_t)sizeof(int64_t),
-                        scope->error));
+    TRY(decomposition_emit(r->d, head, (int64_t)(size + H5Tget_size(type)), scope->error));
+    TRY(decomposition_emit(r->d, whole.count, whole.rank * (int64_t)sizeof(int64_t), scope->error));
+    TRY(decomposition_emit(r->d, entry->storage.chunk, whole.rank * (int64_t)sizeof(int64_t),
+                           scope->error));
     for (const struct filter *filter = entry->storage.filters;
          filter < entry->storage.filters + entry->storage.filter_count; filter++) {
-        TRY(dissection_emit(r->d, &filter->id, sizeof filter->id, scope->error));
-        TRY(dissection_emit(r->d, filter->values,
-                            filter->value_count * (int64_t)sizeof *filter->values, scope->error));
+        TRY(decomposition_emit(r->d, &filter->id, sizeof filter->id, scope->error));
+        TRY(decomposition_emit(r->d, filter->values,
+                               filter->value_count * (int64_t)sizeof *filter->values,
+                               scope->error));
     }
     TRY(spool_create(&stored, scope->arena, INT64_MAX, scope->error));
     for (bool more = box_count(&whole) > 0; more; more = box_next_cell(&whole, &chunk)) {
@@ -262,11 +264,11 @@ static tnsr_status emit_chunks(struct reading *r, hid_t type, const struct tenso
         if (bytes)
             TRY(h5_check(
                 scope, H5Dread_chunk(r->id, H5P_DEFAULT, offset, &skipped, stored->bytes.memory)));
-        TRY(dissection_emit(r->d, (uint64_t[]){bytes, skipped}, 2 * sizeof(uint64_t),
-                            scope->error));
-        TRY(dissection_emit(r->d, stored->bytes.memory, (int64_t)bytes, scope->error));
+        TRY(decomposition_emit(r->d, (uint64_t[]){bytes, skipped}, 2 * sizeof(uint64_t),
+                               scope->error));
+        TRY(decomposition_emit(r->d, stored->bytes.memory, (int64_t)bytes, scope->error));
     }
-    return dissection_end_stored(r->d, scope->error);
+    return decomposition_end_stored(r->d, scope->error);
 }
 
 /* A sparse matrix is its height and its three arrays, which MATLAB writes in only one way. */
@@ -277,36 +279,36 @@ static tnsr_status emit_sparse_matrix(struct reading *r, struct container *conta
     const struct h5_scope *scope = &r->scope;
     const struct attribute *height = attributes_find(&entry->attributes, "MATLAB_sparse");
     if (!height->texts && ELEMENT_COUNT(&height->shape) > 0)
-        TRY(dissection_emit(r->d, height->numbers, dtype_size(height->dtype), scope->error));
+        TRY(decomposition_emit(r->d, height->numbers, dtype_size(height->dtype), scope->error));
     for (int i = 0; i < COUNT_OF(parts); i++) {
-        struct dissection part;
+        struct decomposition part;
         const struct tensor_entry named = {
             .name = arena_printf(scope->arena, "%s/%s", entry->name, parts[i])};
         TRY_ALLOC(named.name, scope->error);
-        TRY(dissection_open(&part, scope->arena, scope->label, 0, scope->error));
+        TRY(decomposition_open(&part, scope->arena, scope->label, 0, scope->error));
         if (H5Lexists(r->id, parts[i], H5P_DEFAULT) > 0)
-            TRY(h5_dissect(container, &named, &part, scope->error));
+            TRY(h5_decompose(container, &named, &part, scope->error));
         for (const struct field *field = part.fields.items;
              field < part.fields.items + part.fields.count; field++)
-            TRY(dissection_emit_range(r->d, &part.items->bytes, field->region,
-                                      shape_count(&part.shape) *
-                                          min64(field->size, sizeof(struct heap_span)),
-                                      scope->error));
-        TRY(dissection_emit(r->d, &(int64_t){part.fields.count ? shape_count(&part.shape) : 0},
-                            sizeof(int64_t), scope->error));
+            TRY(decomposition_emit_range(r->d, &part.items->bytes, field->region,
+                                         shape_count(&part.shape) *
+                                             min64(field->size, sizeof(struct heap_span)),
+                                         scope->error));
+        TRY(decomposition_emit(r->d, &(int64_t){part.fields.count ? shape_count(&part.shape) : 0},
+                               sizeof(int64_t), scope->error));
     }
-    return dissection_end_stored(r->d, scope->error);
+    return decomposition_end_stored(r->d, scope->error);
 }
 
-static tnsr_status dissect_locked(struct reading *r, struct container *container,
-                                  const struct tensor_entry *entry)
+static tnsr_status decompose_locked(struct reading *r, struct container *container,
+                                    const struct tensor_entry *entry)
 {
     const struct h5_scope *scope = &r->scope;
     hid_t type, space;
     if (h5_is_broken_link(entry)) {
-        TRY(dissection_emit(r->d, entry->unsupported.reason,
-                            (int64_t)strlen(entry->unsupported.reason), scope->error));
-        return dissection_end_stored(r->d, scope->error);
+        TRY(decomposition_emit(r->d, entry->unsupported.reason,
+                               (int64_t)strlen(entry->unsupported.reason), scope->error));
+        return decomposition_end_stored(r->d, scope->error);
     }
     const hid_t file = ((const struct h5_file *)container->state)->id;
     if (attributes_find(&entry->attributes, "MATLAB_sparse") &&
@@ -319,7 +321,7 @@ static tnsr_status dissect_locked(struct reading *r, struct container *container
     TRY(h5_own(scope, type = H5Dget_type(r->id)));
     TRY(h5_own(scope, space = H5Dget_space(r->id)));
     if (H5Sget_simple_extent_type(space) == H5S_NULL)
-        return dissection_end_stored(r->d, scope->error);
+        return decomposition_end_stored(r->d, scope->error);
     if (!h5_space_shape(space, &r->d->shape))
         return fail_data(scope->error, "%s: its size or rank is past the limit", scope->label);
     for (int i = 0; i < entry->storage.filter_count; i++)
@@ -329,14 +331,14 @@ static tnsr_status dissect_locked(struct reading *r, struct container *container
     /* These are numbers, but stand for something else. */
     r->d->is_stored_only |=
         entry->unsupported.is_fault || attributes_find(&entry->attributes, "MATLAB_object_decode");
-    TRY(dissection_start(r->d, scope->error));
+    TRY(decomposition_start(r->d, scope->error));
     return h5_read_slabs(scope, r->id, take_slab, r->d);
 }
 
-tnsr_status h5_dissect(struct container *container, const struct tensor_entry *entry,
-                       struct dissection *d, tnsr_error *error)
+tnsr_status h5_decompose(struct container *container, const struct tensor_entry *entry,
+                         struct decomposition *d, tnsr_error *error)
 {
-    return H5_LOCKED(d->label,
-                     dissect_locked(&(struct reading){.scope = {d->arena, d->label, error}, .d = d},
-                                    container, entry));
+    return H5_LOCKED(
+        d->label, decompose_locked(&(struct reading){.scope = {d->arena, d->label, error}, .d = d},
+                                   container, entry));
 }

@@ -70,7 +70,7 @@ tnsr_status h5_write_records(const struct h5_scope *scope, struct h5_writer *w,
     }
     TRY(h5_own(scope, *id = H5Dcreate_anon(w->file->id, type, space, creation, H5P_DEFAULT)));
     const int64_t bytes = ELEMENT_COUNT(&entry->shape) * records->record_bytes;
-    if (bytes == 0 || w->file->is_rehearsal)
+    if (bytes == 0 || w->file->is_dry_run)
         return TNSR_OK;
     /* As with tensors, the values go straight to their place in the file. */
     struct bytes file = bytes_of_file(w->file->fd, scope->label);

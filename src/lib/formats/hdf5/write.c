@@ -111,7 +111,7 @@ static tnsr_status begin_locked(struct writer *writer, int fd, tnsr_error *error
                                     : H5_CREATE,
                      error));
     TRY(arena_child(&w->arena, writer->arena, error));
-    w->file->is_rehearsal = writer->file->is_rehearsal;
+    w->file->is_dry_run = writer->file->is_dry_run;
     w->file->replaces = writer->file->exists ? &writer->file->old : NULL;
     TRY(h5_own(&scope, w->groups = H5Pcreate(H5P_GROUP_CREATE)));
     TRY(h5_check(&scope, H5Pset_obj_track_times(w->groups, false)));
@@ -134,8 +134,7 @@ tnsr_status h5_begin(struct writer *writer, tnsr_error *error)
     struct input *old = writer->old ? writer->old->input : NULL;
     TRY(H5_LOCKED(writer->file->path, h5_check_writable(writer, error)));
     if (old && writer->in_place) {
-        TRY(h5_lock_file(old->bytes.fd, LOCK_EX, old->path, &writer->old->options->patience,
-                         error));
+        TRY(h5_lock_file(old->bytes.fd, LOCK_EX, old->path, &writer->old->options->timeout, error));
         return H5_LOCKED(writer->file->path, begin_locked(writer, old->bytes.fd, error));
     }
     if (old)

@@ -51,7 +51,7 @@ static tnsr_status npy_open(struct container *container, tnsr_error *error)
     TRY(npy_read_header(&input->bytes, container->arena, entry, &entry->location, &data_bytes,
                         error));
     /* Several fields may be read. The copy of a pipe begins after its header. */
-    if (entry->parts && input->size < 0) {
+    if (entry->fields && input->size < 0) {
         entry->location = 0;
         return input_make_seekable(input, error);
     }
@@ -68,7 +68,7 @@ static tnsr_status open_store(struct container *container, const struct tensor_e
 {
     struct input *input = container->input;
     char next[6] = "";
-    if (entry->part &&
+    if (entry->field &&
         input->size - entry->location - entry->storage.bytes >= (int64_t)sizeof next) {
         TRY(input->bytes.read(&input->bytes, entry->location + entry->storage.bytes, next,
                               sizeof next, error));
@@ -78,14 +78,14 @@ static tnsr_status open_store(struct container *container, const struct tensor_e
     return npy_open_store(entry, &input->bytes, entry->location, input->size, arena, store, error);
 }
 
-static tnsr_status dissect(struct container *container, const struct tensor_entry *entry,
-                           struct dissection *d, tnsr_error *error)
+static tnsr_status decompose(struct container *container, const struct tensor_entry *entry,
+                             struct decomposition *d, tnsr_error *error)
 {
     struct input *input = container->input;
     if (input->size < 0)
         return fail_data(error, "%s: it is no tensor, and cannot be compared from a pipe: %s",
                          input->path, entry->unsupported.reason);
-    return npy_dissect(&input->bytes, entry->location, input->size, entry, d, error);
+    return npy_decompose(&input->bytes, entry->location, input->size, entry, d, error);
 }
 
 static tnsr_status npy_create_store(struct writer *writer, int index, struct arena *arena,
@@ -115,9 +115,9 @@ const struct format format_npy = {.name = "npy",
                                   .extensions = ".npy",
                                   .probe = npy_probe,
                                   .open = npy_open,
-                                  .find_part = npy_find_field,
+                                  .find_field = npy_find_field,
                                   .open_store = open_store,
-                                  .dissect = dissect,
+                                  .decompose = decompose,
                                   .create_store = npy_create_store,
                                   .end = npy_end_patch,
                                   .patching = npy_patching};

@@ -36,11 +36,12 @@ tnsr_status npy_end_patch(struct writer *writer, tnsr_error *error);
 /* NumPy's letters, in the order of tnsr_kind. */
 extern const char npy_kind_letters[];
 /* The data lies from `start` to `end`. */
-tnsr_status npy_dissect(struct bytes *bytes, int64_t start, int64_t end,
-                        const struct tensor_entry *entry, struct dissection *d, tnsr_error *error);
+tnsr_status npy_decompose(struct bytes *bytes, int64_t start, int64_t end,
+                          const struct tensor_entry *entry, struct decomposition *d,
+                          tnsr_error *error);
 /* Adds the fields of a record type in NumPy's notation. `*record_bytes` is 0 if it is not
  * understood. */
-tnsr_status npy_add_fields(const char *type, struct dissection *d, int64_t *record_bytes,
+tnsr_status npy_add_fields(const char *type, struct decomposition *d, int64_t *record_bytes,
                            tnsr_error *error);
 /* Sets the parts of an entry that is a record. */
 tnsr_status npy_list_fields(struct tensor_entry *entry, struct arena *arena, tnsr_error *error);

@@ -91,19 +91,19 @@ static tnsr_status npz_open_store(struct container *container, const struct tens
     return npy_open_store(entry, bytes, start, (int64_t)member->stat.size, arena, store, error);
 }
 
-static tnsr_status npz_dissect(struct container *container, const struct tensor_entry *entry,
-                               struct dissection *d, tnsr_error *error)
+static tnsr_status npz_decompose(struct container *container, const struct tensor_entry *entry,
+                                 struct decomposition *d, tnsr_error *error)
 {
     struct zip_member *member;
     int64_t start = 0, data_bytes;
     TRY(zip_member_open(&member, container->state, entry->location, d->arena, error));
     if (!npy_type_text(entry)) {
-        TRY(dissection_emit_range(d, &member->bytes, 0, (int64_t)member->stat.size, error));
-        return dissection_end_stored(d, error);
+        TRY(decomposition_emit_range(d, &member->bytes, 0, (int64_t)member->stat.size, error));
+        return decomposition_end_stored(d, error);
     }
     TRY(npy_read_header(&member->bytes, d->arena, &(struct tensor_entry){0}, &start, &data_bytes,
                         error));
-    return npy_dissect(&member->bytes, start, (int64_t)member->stat.size, entry, d, error);
+    return npy_decompose(&member->bytes, start, (int64_t)member->stat.size, entry, d, error);
 }
 
 static tnsr_status fail_writing(const struct writer *writer, tnsr_error *error)
@@ -198,7 +198,7 @@ static tnsr_status npz_create_store(struct writer *writer, int index, struct are
         TRY_ALLOC(range.deflated = deflating, error);
         *deflating = deflating_begin(spool, level, range.size, spool->bytes.label);
         layout = (struct flat_layout){&deflating->bytes, length};
-        TRY(layout.bytes->write_in_turn(layout.bytes, 0, header, length, NULL, error));
+        TRY(layout.bytes->write_in_order(layout.bytes, 0, header, length, NULL, error));
     } else {
         TRY(spool_append(spool, header, length, error));
         TRY(spool_reserve(spool, range.offset + range.size, error));
@@ -239,9 +239,9 @@ const struct format format_npz = {.name = "npz",
                                   .is_container = true,
                                   .seeks = true,
                                   .open = npz_open,
-                                  .find_part = npy_find_field,
+                                  .find_field = npy_find_field,
                                   .open_store = npz_open_store,
-                                  .dissect = npz_dissect,
+                                  .decompose = npz_decompose,
                                   .begin = npz_begin,
                                   .create_store = npz_create_store,
                                   .end = npz_end};

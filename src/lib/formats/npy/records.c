@@ -12,7 +12,7 @@
 enum { LONGEST_RECORD = 1 << 30, LONGEST_NAME = 4096 };
 
 struct reading {
-    struct dissection *d;
+    struct decomposition *d;
     const char *at;
     int64_t offset; /* in the record */
     bool is_understood;
@@ -26,8 +26,8 @@ static void close_converter(void *converter)
 }
 
 /* What is not Unicode, such as a lone surrogate, stays as it is. */
-static tnsr_status encode_unicode(struct dissection *d, const struct field *field, const char *item,
-                                  tnsr_error *error)
+static tnsr_status encode_unicode(struct decomposition *d, const struct field *field,
+                                  const char *item, tnsr_error *error)
 {
     size_t left = (size_t)field->size;
     while (left >= 4 && memcmp(item + left - 4, "\0\0\0", 4) == 0)
@@ -37,8 +37,8 @@ static tnsr_status encode_unicode(struct dissection *d, const struct field *fiel
         size_t room = sizeof text;
         iconv(field->context, &in, &left, &out, &room);
         if (out == text)
-            return dissection_emit(d, in, (int64_t)left, error);
-        TRY(dissection_emit(d, text, out - text, error));
+            return decomposition_emit(d, in, (int64_t)left, error);
+        TRY(decomposition_emit(d, text, out - text, error));
     }
     return TNSR_OK;
 }
@@ -164,15 +164,16 @@ static tnsr_status read_member(struct reading *r, const char *parent, int depth)
 
 static tnsr_status read_record(struct reading *r, const char *parent, int depth)
 {
-    r->is_understood = depth < DISSECTION_MAX_DEPTH && text_accept(&r->at, "[");
+    r->is_understood = depth < DECOMPOSITION_MAX_DEPTH && text_accept(&r->at, "[");
     for (; r->is_understood && !text_accept(&r->at, "]"); text_accept(&r->at, ","))
         if ((r->is_understood = text_accept(&r->at, "(")))
             TRY(read_member(r, parent, depth));
     return TNSR_OK;
 }
 
-tnsr_status npy_dissect(struct bytes *bytes, int64_t start, int64_t end,
-                        const struct tensor_entry *entry, struct dissection *d, tnsr_error *error)
+tnsr_status npy_decompose(struct bytes *bytes, int64_t start, int64_t end,
+                          const struct tensor_entry *entry, struct decomposition *d,
+                          tnsr_error *error)
 {
     struct reading r = {d, npy_type_text(entry), .error = error, .joiner = '.'};
     const char *type;
@@ -182,9 +183,9 @@ tnsr_status npy_dissect(struct bytes *bytes, int64_t start, int64_t end,
         const char *head = arena_printf(d->arena, "%s %s %d", npy_type_text(entry),
                                         SHAPE_TEXT(&entry->shape), entry->storage.fortran);
         TRY_ALLOC(head, error);
-        TRY(dissection_emit(d, head, (int64_t)strlen(head), error));
-        TRY(dissection_emit_range(d, bytes, start, end - start, error));
-        return dissection_end_stored(d, error);
+        TRY(decomposition_emit(d, head, (int64_t)strlen(head), error));
+        TRY(decomposition_emit_range(d, bytes, start, end - start, error));
+        return decomposition_end_stored(d, error);
     }
     const int64_t count = ELEMENT_COUNT(&entry->shape),
                   together = min64(ceil_div(MIB, r.offset), count);
@@ -196,17 +197,17 @@ tnsr_status npy_dissect(struct bytes *bytes, int64_t start, int64_t end,
     TRY_ALLOC(records, error);
     d->shape = *SHAPE_OF(&entry->shape);
     d->fortran = entry->storage.fortran;
-    TRY(dissection_start(d, error));
+    TRY(decomposition_start(d, error));
     for (int64_t done = 0; done < count; done += together) {
         TRY(bytes->read(bytes, start + done * r.offset, records,
                         min64(together, count - done) * r.offset, error));
-        TRY(dissection_take(d, done, min64(together, count - done), records, r.offset, error));
+        TRY(decomposition_take(d, done, min64(together, count - done), records, r.offset, error));
     }
     return TNSR_OK;
 }
 
 /* `*record_bytes` is 0 unless it is a record whose fields are all understood. */
-static tnsr_status read_fields(const char *type, char joiner, struct dissection *d,
+static tnsr_status read_fields(const char *type, char joiner, struct decomposition *d,
                                int64_t *record_bytes, tnsr_error *error)
 {
     struct reading r = {d, type, .error = error, .joiner = joiner};
@@ -215,7 +216,7 @@ static tnsr_status read_fields(const char *type, char joiner, struct dissection 
     return TNSR_OK;
 }
 
-tnsr_status npy_add_fields(const char *type, struct dissection *d, int64_t *record_bytes,
+tnsr_status npy_add_fields(const char *type, struct decomposition *d, int64_t *record_bytes,
                            tnsr_error *error)
 {
     return read_fields(type, '.', d, record_bytes, error);
@@ -224,21 +225,21 @@ tnsr_status npy_add_fields(const char *type, struct dissection *d, int64_t *reco
 tnsr_status npy_list_fields(struct tensor_entry *entry, struct arena *arena, tnsr_error *error)
 {
     struct arena scratch = {0};
-    struct dissection d = {&scratch, ""};
+    struct decomposition d = {&scratch, ""};
     struct names names = {0};
     int64_t record_bytes = 0;
     /* One with too many fields is still listed. */
     bool has_room = read_fields(npy_type_text(entry), '/', &d, &record_bytes, error) == TNSR_OK ||
-                    d.fields.count == DISSECTION_MAX_FIELDS;
-    if (!record_bytes && d.fields.count == DISSECTION_MAX_FIELDS)
+                    d.fields.count == DECOMPOSITION_MAX_FIELDS;
+    if (!record_bytes && d.fields.count == DECOMPOSITION_MAX_FIELDS)
         has_room = (entry->unsupported.reason =
                         arena_printf(arena, "records with more fields than the limit of %d",
-                                     DISSECTION_MAX_FIELDS)) != NULL;
+                                     DECOMPOSITION_MAX_FIELDS)) != NULL;
     for (int i = 0; has_room && record_bytes && i < d.fields.count; i++)
         has_room = names_add(&names, arena, d.fields.items[i].name);
     arena_free(&scratch);
     TRY_ALLOC(has_room &&
-                  (!names.count || (entry->parts = arena_copy(arena, &names, 1, sizeof names))),
+                  (!names.count || (entry->fields = arena_copy(arena, &names, 1, sizeof names))),
               error);
     return TNSR_OK;
 }
@@ -278,15 +279,15 @@ tnsr_status npy_find_field(struct container *container, const char *name,
 {
     for (int i = 0; i < container->count; i++) {
         const struct tensor_entry *record = container->entries[i];
-        const char *part = record->parts ? entry_part_name(record, name) : NULL;
-        const int index = part ? names_find(*record->parts, part) : -1;
-        struct dissection d = {container->arena, container->input->path};
+        const char *part = record->fields ? entry_field_name(record, name) : NULL;
+        const int index = part ? names_find(*record->fields, part) : -1;
+        struct decomposition d = {container->arena, container->input->path};
         int64_t record_bytes;
         if (index < 0)
             continue;
         TRY(read_fields(npy_type_text(record), '/', &d, &record_bytes, error));
         TRY(container_make_entry(container, name, entry, error));
-        (*entry)->part = part;
+        (*entry)->field = part;
         (*entry)->location = record->location;
         return describe_field(record, &d.fields.items[index], record_bytes, container->arena,
                               *entry, error);
@@ -298,7 +299,7 @@ tnsr_status npy_open_store(const struct tensor_entry *entry, struct bytes *bytes
                            int64_t end, struct arena *arena, struct store **store,
                            tnsr_error *error)
 {
-    if (entry->part && entry->storage.bytes > end - start)
+    if (entry->field && entry->storage.bytes > end - start)
         return fail_data(error, "%s: truncated: it has %" PRId64 " bytes, but needs %" PRId64,
                          bytes->label, end, start + entry->storage.bytes);
     const struct npy_entry *own = entry->format_data;

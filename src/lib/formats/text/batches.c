@@ -8,7 +8,7 @@ struct batches {
     void *scan;
     struct text_source *source;
     struct cells *cells;
-    const tnsr_dtype lane;
+    const tnsr_dtype compute_type;
     bool has_failed; /* to fetch */
     atomic_bool starts_over;
     int64_t fetching, adding; /* gates */
@@ -28,7 +28,7 @@ static tnsr_status fetch(struct batches *all, struct text_batch *batch, struct s
 static tnsr_status convert(struct batches *all, struct text_batch *batch, struct spool *text,
                            tnsr_error *error)
 {
-    cells_start(&batch->cells, all->lane);
+    cells_start(&batch->cells, all->compute_type);
     TRY(spool_append(text, "", 1, error));
     batch->source.at = text->bytes.memory;
     batch->source.end = text->bytes.memory + text->size - 1;
@@ -40,14 +40,14 @@ static tnsr_status convert(struct batches *all, struct text_batch *batch, struct
 static tnsr_status run_batch(struct batches *all, struct text_batch *batch, struct spool *text,
                              struct pool *pool, int64_t task, tnsr_error *error)
 {
-    const struct turn fetching = {pool, &all->fetching, task, task},
-                      adding = {pool, &all->adding, task, task};
+    const struct ticket fetching = {pool, &all->fetching, task, task},
+                        adding = {pool, &all->adding, task, task};
     tnsr_error failure = {0};
-    TRY(turn_wait(&fetching, error));
+    TRY(ticket_wait(&fetching, error));
     tnsr_status status = fetch(all, batch, text, &failure);
-    turn_pass(&fetching);
+    ticket_pass(&fetching);
     status = convert(all, batch, text, &failure) == TNSR_OK ? status : failure.status;
-    TRY(turn_wait(&adding, error));
+    TRY(ticket_wait(&adding, error));
     if (!all->starts_over && !batch->cells.start_over && status != TNSR_OK)
         return (*error = failure).status;
     if (!all->starts_over) {
@@ -55,7 +55,7 @@ static tnsr_status run_batch(struct batches *all, struct text_batch *batch, stru
         TRY(cells_merge(all->cells, &batch->cells, error));
         all->starts_over = batch->cells.start_over;
     }
-    turn_pass(&adding);
+    ticket_pass(&adding);
     return TNSR_OK;
 }
 
@@ -91,5 +91,5 @@ tnsr_status text_read_batches(const struct batch_reader *reader, void *scan,
 {
     return pool_run((int)max64(min64(options->threads, options->spool_memory / MIB), 1),
                     source->size / TEXT_BATCH_BYTES + 1, run_batches,
-                    &(struct batches){reader, scan, source, cells, cells->lane}, error);
+                    &(struct batches){reader, scan, source, cells, cells->compute_type}, error);
 }

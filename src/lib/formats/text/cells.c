@@ -227,16 +227,17 @@ tnsr_status cells_add(struct cells *cells, const char *text, bool *valid, tnsr_e
     if (!(*valid = value.kind != VALUE_NONE))
         return TNSR_OK;
     cells->all_bool &= value.kind == VALUE_BOOL;
-    if (cells->lane == TNSR_F64) {
+    if (cells->compute_type == TNSR_F64) {
         cells->buffer[cells->buffered].real = value.real;
         if (value.kind == VALUE_INTEGER && (value.oversized || value.magnitude >> DBL_MANT_DIG))
             note_rounding(cells, &value, text);
     } else if (value.kind == VALUE_REAL) {
-        cells->lane = TNSR_F64;
+        cells->compute_type = TNSR_F64;
         cells->start_over = true;
     } else {
-        const uint64_t most = cells->lane == TNSR_U64 ? (value.negative ? 0 : UINT64_MAX)
-                                                      : (uint64_t)INT64_MAX + value.negative;
+        const uint64_t most = cells->compute_type == TNSR_U64
+                                  ? (value.negative ? 0 : UINT64_MAX)
+                                  : (uint64_t)INT64_MAX + value.negative;
         if ((value.oversized || value.magnitude > most) && !cells->oversized_line)
             cells->oversized_line = *cells->line;
         cells->buffer[cells->buffered].integer =
@@ -250,7 +251,7 @@ int64_t cells_add_plain(struct cells *cells, char **at, char separator, int64_t 
 {
     char *next = *at;
     int64_t count = 0;
-    most = cells->lane == TNSR_F64 ? min64(most, CELLS_BUFFERED - 1 - cells->buffered) : 0;
+    most = cells->compute_type == TNSR_F64 ? min64(most, CELLS_BUFFERED - 1 - cells->buffered) : 0;
     for (struct value value; next && count < most; count++) {
         char *end = (char *)read_decimal(next, &value);
         if (value.kind == VALUE_NONE || (*end && *end != separator) ||
@@ -266,9 +267,9 @@ int64_t cells_add_plain(struct cells *cells, char **at, char separator, int64_t 
     return count;
 }
 
-void cells_start(struct cells *cells, tnsr_dtype lane)
+void cells_start(struct cells *cells, tnsr_dtype compute_type)
 {
-    cells->lane = lane;
+    cells->compute_type = compute_type;
     cells->start_over = false;
     cells->all_bool = true;
     cells->rounded_line = 0;
@@ -279,7 +280,7 @@ tnsr_status cells_merge(struct cells *cells, struct cells *next, tnsr_error *err
 {
     struct spool *spool = cells->spool, *own = next->spool;
     const int64_t end = spool->size;
-    cells->lane = next->lane;
+    cells->compute_type = next->compute_type;
     cells->start_over = next->start_over;
     cells->all_bool &= next->all_bool;
     cells->oversized_line = cells->oversized_line ? cells->oversized_line : next->oversized_line;
@@ -305,26 +306,27 @@ tnsr_status text_scan(struct container *container, text_scanner *scan, void *sta
     struct cells cells = {.line = &source->line};
     TRY(spool_create(&cells.spool, container->input->arena, container->options->spool_memory,
                      error));
-    cells.lane = !spec->has_dtype                ? TNSR_I64
-                 : spec->dtype == TNSR_U64       ? TNSR_U64
-                 : dtype_is_integer(spec->dtype) ? TNSR_I64
-                                                 : TNSR_F64;
+    cells.compute_type = !spec->has_dtype                ? TNSR_I64
+                         : spec->dtype == TNSR_U64       ? TNSR_U64
+                         : dtype_is_integer(spec->dtype) ? TNSR_I64
+                                                         : TNSR_F64;
     do {
-        cells_start(&cells, cells.lane);
+        cells_start(&cells, cells.compute_type);
         text_source_rewind(source);
         TRY(scan(source, &cells, state, &shape, error));
     } while (cells.start_over);
     TRY(extents_keep(&entry->shape, container->arena, &shape, error));
     if (cells.oversized_line)
         return with_hint(fail_data(error, "%s: line %" PRId64 ": an integer does not fit %s",
-                                   source->path, cells.oversized_line, dtype_name(cells.lane)),
+                                   source->path, cells.oversized_line,
+                                   dtype_name(cells.compute_type)),
                          error, "name a dtype that holds it: FILE@u64 or FILE@f64");
     if (cells.rounded_line && (!spec->has_dtype || dtype_is_integer(spec->dtype)))
         return refuse_rounding(container, &cells, error);
     entry->dtype = spec->has_dtype                 ? spec->dtype
                    : cells.all_bool && cells.count ? TNSR_BOOL
-                                                   : cells.lane;
+                                                   : cells.compute_type;
     reading->spool = cells.spool;
-    reading->lane = cells.lane;
+    reading->compute_type = cells.compute_type;
     return flush(&cells, error);
 }

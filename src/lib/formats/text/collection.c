@@ -70,9 +70,9 @@ tnsr_status collection_write_header(struct writer *writer, const struct tensor_e
     /* numpy.loadtxt takes a header only as a comment. */
     if (is_plain || entry->storage.has_commented_header)
         TRY(put(writer->bytes, "# ", -1, error));
-    for (int i = 0; i < entry->parts->count; i++) {
-        const char *name = entry->parts->items[i],
-                   ending = (char)(i < entry->parts->count - 1 ? separator_of(writer) : '\n');
+    for (int i = 0; i < entry->fields->count; i++) {
+        const char *name = entry->fields->items[i],
+                   ending = (char)(i < entry->fields->count - 1 ? separator_of(writer) : '\n');
         TRY(put(writer->bytes, as_cell(arena, name, ending), -1, error));
     }
     return TNSR_OK;

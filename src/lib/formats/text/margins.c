@@ -23,7 +23,7 @@ static tnsr_status read_cell(struct cell_reader *r, int64_t index, long double *
         TRY(spool->bytes.read(&spool->bytes, index * CELL_BYTES, r->block, r->count * CELL_BYTES,
                               error));
     }
-    *value = scalar_get(r->reading->lane, r->block, index - r->first);
+    *value = scalar_get(r->reading->compute_type, r->block, index - r->first);
     return TNSR_OK;
 }
 

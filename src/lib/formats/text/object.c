@@ -141,10 +141,10 @@ tnsr_status json_list_object(struct container *container, tnsr_error *error)
     return container_check_names(container, error);
 }
 
-tnsr_status json_dissect(struct container *container, const struct tensor_entry *entry,
-                         struct dissection *d, tnsr_error *error)
+tnsr_status json_decompose(struct container *container, const struct tensor_entry *entry,
+                           struct decomposition *d, tnsr_error *error)
 {
-    TRY(dissection_emit_range(d, ((struct text_file *)container->state)->source->bytes,
-                              entry->location, entry->storage.bytes, error));
-    return dissection_end_stored(d, error);
+    TRY(decomposition_emit_range(d, ((struct text_file *)container->state)->source->bytes,
+                                 entry->location, entry->storage.bytes, error));
+    return decomposition_end_stored(d, error);
 }

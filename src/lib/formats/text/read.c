@@ -25,7 +25,7 @@ static tnsr_status find_locked(struct container *container, const char *name,
         return TNSR_OK;
     TRY_ALLOC(*out = ARENA_NEW(input->arena, struct text_reading, 1), error);
     TRY(container_make_entry(container, name, &(*out)->entry, error));
-    (*out)->entry->part = name;
+    (*out)->entry->field = name;
     const tnsr_status status =
         (format_is_same(container->format, &format_json) ? json_read : table_read)(container, *out,
                                                                                    error);
@@ -64,24 +64,25 @@ tnsr_status text_find_columns(struct container *container, const char *name,
     return TNSR_OK;
 }
 
-/* The store keeps the scanned lane; its reader narrows that to the entry's dtype. */
+/* The store keeps the scanned compute type; its reader narrows that to the entry's dtype. */
 tnsr_status text_open_store(struct container *container, const struct tensor_entry *entry,
                             struct arena *arena, struct store **store, tnsr_error *error)
 {
     struct text_reading *reading;
-    TRY(text_find_reading(container, entry->part, &reading, error));
+    TRY(text_find_reading(container, entry->field, &reading, error));
     if (!reading->spool)
         return fail_data(error, "%s: it changed while it was being read", container->input->path);
     struct flat_layout layout = {&reading->spool->bytes};
     if (reading->skips_index) {
-        const int64_t cell = layout.offset = dtype_size(reading->lane);
+        const int64_t cell = layout.offset = dtype_size(reading->compute_type);
         const int64_t strides[] = {reading->spool->size / max64(reading->rows, 1), cell};
         TRY_ALLOC(layout.strides =
                       arena_copy(arena, strides + (entry->shape.rank == 1 && reading->rows == 1),
                                  max64(entry->shape.rank, 1), sizeof *strides),
                   error);
     }
-    TRY(flat_store_open(store, arena, layout, reading->lane, SHAPE_OF(&entry->shape), error));
+    TRY(flat_store_open(store, arena, layout, reading->compute_type, SHAPE_OF(&entry->shape),
+                        error));
     (*store)->label = container->input->path;
     return TNSR_OK;
 }
@@ -92,8 +93,8 @@ tnsr_status text_find_loss(struct container *container, const struct tensor_entr
     struct text_source *source = ((struct text_file *)container->state)->source;
     struct text_reading *reading;
     char *line;
-    TRY(text_find_reading(container, read->part, &reading, error));
-    *what = reading->header_line && !written->parts ? "its header" : reading->omitted;
+    TRY(text_find_reading(container, read->field, &reading, error));
+    *what = reading->header_line && !written->fields ? "its header" : reading->omitted;
     for (text_source_rewind(source); !*what;) {
         TRY(text_source_line(source, &line, error));
         if (!line)

@@ -56,7 +56,7 @@ static tnsr_status read_cell(struct batch *b, char *cell, int64_t column, tnsr_e
     b->base.cells.column = column + 1;
     /* Most cells are numbers as they stand, and then a point is their only mark. */
     TRY(cells_add(&b->base.cells, cell, &valid, error));
-    if (valid && (b->table.marks.point_line || b->base.cells.lane != TNSR_F64))
+    if (valid && (b->table.marks.point_line || b->base.cells.compute_type != TNSR_F64))
         return TNSR_OK;
     if (valid || !cell_mark(cell))
         TRY(settle_decimal_mark(b, cell, error));

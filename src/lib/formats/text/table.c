@@ -270,7 +270,7 @@ static tnsr_status keep_names(const struct header *header, const struct text_tab
     for (int i = 0; table->chosen && i < names.count; i++)
         names.items[i] = header->names.items[table->chosen[i]];
     entry->storage.has_commented_header = header->is_comment;
-    TRY_ALLOC(entry->parts = arena_copy(arena, &names, 1, sizeof names), error);
+    TRY_ALLOC(entry->fields = arena_copy(arena, &names, 1, sizeof names), error);
     return TNSR_OK;
 }
 

@@ -46,11 +46,11 @@ enum { CELLS_BUFFERED = 4096, MOST_TEXT_WARNINGS = 8 };
 
 struct cells {
     struct spool *spool;
-    const int64_t *line; /* of the next cell */
-    tnsr_dtype lane;     /* i64 or u64 until a cell is not an integer, and then f64 */
-    bool start_over;     /* the lane has changed, so the scan must be made again */
+    const int64_t *line;     /* of the next cell */
+    tnsr_dtype compute_type; /* i64 or u64 until a cell is not an integer, and then f64 */
+    bool start_over;         /* the compute type has changed, so the scan must be made again */
     bool all_bool;
-    int64_t oversized_line; /* of the first integer that the lane cannot hold */
+    int64_t oversized_line; /* of the first integer that the compute type cannot hold */
     int64_t count;
     int64_t column; /* of the next cell, from 1; 0 where there are no columns */
     int64_t rounded_line, rounded_column; /* of the first integer that f64 does not hold */
@@ -74,7 +74,7 @@ tnsr_status cells_add(struct cells *cells, const char *text, bool *valid, tnsr_e
 /* Where cells are f64, adds up to `most` that are bare numbers, which is quicker. It moves on as
  * next_cell does, and returns how many. */
 int64_t cells_add_plain(struct cells *cells, char **at, char separator, int64_t most);
-void cells_start(struct cells *cells, tnsr_dtype lane);
+void cells_start(struct cells *cells, tnsr_dtype compute_type);
 /* Adds the cells that were read apart, and come next. */
 tnsr_status cells_merge(struct cells *cells, struct cells *next, tnsr_error *error);
 
@@ -103,7 +103,7 @@ tnsr_status text_read_batches(const struct batch_reader *reader, void *scan,
 struct text_reading {
     struct tensor_entry *entry; /* NULL where there are no such columns */
     struct spool *spool;
-    tnsr_dtype lane;
+    tnsr_dtype compute_type;
     int64_t rows;                    /* where it `skips_index` */
     bool skips_index;                /* the spool has a first column that the entry lacks */
     int64_t header_line, first_line; /* of a table; the first is 0 for none */
@@ -122,8 +122,8 @@ tnsr_status json_read(struct container *container, struct text_reading *reading,
 
 /* object.c: a JSON object as a container, if the text is one. */
 tnsr_status json_list_object(struct container *container, tnsr_error *error);
-tnsr_status json_dissect(struct container *container, const struct tensor_entry *entry,
-                         struct dissection *d, tnsr_error *error);
+tnsr_status json_decompose(struct container *container, const struct tensor_entry *entry,
+                           struct decomposition *d, tnsr_error *error);
 
 /* read.c */
 struct text_file {

@@ -76,7 +76,7 @@ static tnsr_status put_text(struct text_store *text, const char *from, int64_t c
 }
 
 static tnsr_status text_write(struct store *store, const struct box *box, const void *from,
-                              const struct turn *turn, tnsr_error *error)
+                              const struct ticket *ticket, tnsr_error *error)
 {
     enum { LONGEST_ELEMENT = SCALAR_TEXT + 2 * TNSR_MAX_RANK + 8, BUFFER = 4 << 20 };
     struct text_store *text = (struct text_store *)store;
@@ -90,7 +90,7 @@ static tnsr_status text_write(struct store *store, const struct box *box, const 
     for (int64_t i = 0; i < count && status == TNSR_OK; i++) {
         end = put_element(end, text, first + i, scalar_get(store->dtype, from, i));
         if ((i + 1 < count && end - buffer + LONGEST_ELEMENT < BUFFER) ||
-            (status = turn_wait(turn, error)) != TNSR_OK)
+            (status = ticket_wait(ticket, error)) != TNSR_OK)
             continue;
         status = put_text(text, buffer, end - buffer, error);
         end = buffer;
@@ -153,7 +153,7 @@ static tnsr_status text_create_store(struct writer *writer, int index, struct ar
         return columns_create_store(writer, index, arena, store, error);
     if (writer->is_collection)
         TRY(collection_write_name(writer, index, arena, error));
-    else if (entry->parts && writer->format->has_columns)
+    else if (entry->fields && writer->format->has_columns)
         TRY(collection_write_header(writer, entry, arena, error));
     text->line_start = writer->bytes->position;
     if (writer->format == &format_json && ELEMENT_COUNT(&entry->shape) == 0)
@@ -173,7 +173,7 @@ const struct format format_csv = {.name = "csv",
                                   .is_known_by_name = true,
                                   .can.takes_collections = true,
                                   .has_columns = true,
-                                  .find_part = text_find_columns,
+                                  .find_field = text_find_columns,
                                   .find_loss = text_find_loss,
                                   TEXT_FORMAT};
 const struct format format_tsv = {.name = "tsv",
@@ -183,14 +183,14 @@ const struct format format_tsv = {.name = "tsv",
                                   .is_known_by_name = true,
                                   .can.takes_collections = true,
                                   .has_columns = true,
-                                  .find_part = text_find_columns,
+                                  .find_field = text_find_columns,
                                   .find_loss = text_find_loss,
                                   TEXT_FORMAT};
 const struct format format_txt = {.name = "txt",
                                   .title = "a text file",
                                   .extensions = ".txt",
                                   .has_columns = true,
-                                  .find_part = text_find_columns,
+                                  .find_field = text_find_columns,
                                   .find_loss = text_find_loss,
                                   TEXT_FORMAT};
 const struct format format_json = {.name = "json",
@@ -207,4 +207,4 @@ const struct format format_json_object = {.name = "json",
                                           .can.keeps_order = true,
                                           .open = text_open,
                                           .open_store = text_open_store,
-                                          .dissect = json_dissect};
+                                          .decompose = json_decompose};

@@ -325,7 +325,7 @@ tnsr_status tiff_open_store(struct container *container, const struct tensor_ent
     *s = (struct page_store){{.read = page_store_read,
                               .dtype = entry->dtype,
                               .access = STORE_CHUNKED,
-                              .pace = container->input->bytes.pace,
+                              .cost = container->input->bytes.cost,
                               .chunk = s->chunk,
                               .label = container->input->path},
                              container->input,

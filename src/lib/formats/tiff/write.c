@@ -100,7 +100,7 @@ static tnsr_status add_to_strips(struct page_writer *w, int64_t offset, const ch
 
 /* The whole strips are compressed before the wait. */
 static tnsr_status write_elements(struct bytes *elements, int64_t offset, const void *from,
-                                  int64_t count, const struct turn *turn, tnsr_error *error)
+                                  int64_t count, const struct ticket *ticket, tnsr_error *error)
 {
     struct page_writer *w = (struct page_writer *)elements;
     struct strip strip = strip_at(&w->page, offset);
@@ -115,7 +115,7 @@ static tnsr_status write_elements(struct bytes *elements, int64_t offset, const 
         if ((status = encode_strip(w, (const char *)from + done, strip.bytes, last, error)) ==
             TNSR_OK)
             last = &(*last)->next;
-    if (status == TNSR_OK && (status = turn_wait(turn, error)) == TNSR_OK)
+    if (status == TNSR_OK && (status = ticket_wait(ticket, error)) == TNSR_OK)
         status = add_to_strips(w, offset, from, head, error);
     for (struct coded_chunk *next; list; list = next) {
         status = status == TNSR_OK ? commit_strip(w, list, error) : status;
@@ -197,7 +197,7 @@ tnsr_status tiff_create_store(struct writer *writer, int index, struct arena *ar
     TRY_ALLOC(w, error);
     struct tiff_output *out = &w->out;
     w->elements = (struct bytes){
-        .write_in_turn = write_elements, .access = BYTES_FORWARD, .label = writer->file->path};
+        .write_in_order = write_elements, .access = BYTES_FORWARD, .label = writer->file->path};
     /* Tags are copied as bytes, and so keep their origin's order of those. */
     *out = (struct tiff_output){writer, entry, .end = TIFF_HEADER_BYTES,
                                 .big_endian =

@@ -174,7 +174,7 @@ static tnsr_status torch_open_store(struct container *container, const struct te
 /* An object is compared by what its pickle says, and by the bytes of the storages that it has. */
 struct flattening {
     struct container *container;
-    struct dissection *d;
+    struct decomposition *d;
     struct table seen; /* each value's number, so that a shared one is written once */
     tnsr_error *error;
 };
@@ -184,12 +184,12 @@ static tnsr_status emit_storage(struct flattening *f, const struct torch_stored 
     struct arena scratch = {0};
     struct flat_layout layout;
     int64_t size;
-    TRY(dissection_emit(f->d, stored->type, (int64_t)strlen(stored->type) + 1, f->error));
-    TRY(dissection_emit(f->d, &stored->start, sizeof stored->start, f->error));
+    TRY(decomposition_emit(f->d, stored->type, (int64_t)strlen(stored->type) + 1, f->error));
+    TRY(decomposition_emit(f->d, &stored->start, sizeof stored->start, f->error));
     tnsr_status status =
         open_storage(f->container, stored->key, &scratch, &layout, &size, f->error);
     if (status == TNSR_OK)
-        status = dissection_emit_range(f->d, layout.bytes, layout.offset, size, f->error);
+        status = decomposition_emit_range(f->d, layout.bytes, layout.offset, size, f->error);
     arena_free(&scratch);
     return status;
 }
@@ -202,20 +202,20 @@ static tnsr_status emit_value(struct flattening *f, const struct pickled *value,
                         ? table_place(&f->seen, f->d->arena, (const void *)&value, sizeof(void *))
                         : &(void *){NULL};
     TRY_ALLOC(number, f->error);
-    TRY(dissection_emit(f->d, (int64_t[]){value->kind, value->count, (intptr_t)*number},
-                        3 * sizeof(int64_t), f->error));
+    TRY(decomposition_emit(f->d, (int64_t[]){value->kind, value->count, (intptr_t)*number},
+                           3 * sizeof(int64_t), f->error));
     if (*number)
         return TNSR_OK;
     *number = (void *)(intptr_t)f->seen.count;
     if (depth > 10 * TORCH_MAX_DEPTH)
         return fail_data(f->error, "%s: it nests too deeply to be compared", f->d->label);
     if (value->kind < PICKLE_TEXT)
-        return dissection_emit(f->d, &value->integer, sizeof value->integer, f->error);
+        return decomposition_emit(f->d, &value->integer, sizeof value->integer, f->error);
     if (value->kind < PICKLE_BYTES)
-        return dissection_emit(f->d, value->text, (int64_t)strlen(value->text) + 1, f->error);
+        return decomposition_emit(f->d, value->text, (int64_t)strlen(value->text) + 1, f->error);
     if (value->kind == PICKLE_BYTES)
-        return dissection_emit_range(f->d, file->pickle_bytes, value->offset, value->count,
-                                     f->error);
+        return decomposition_emit_range(f->d, file->pickle_bytes, value->offset, value->count,
+                                        f->error);
     if (torch_read_stored(value, &stored))
         return emit_storage(f, &stored);
     for (int i = 0; i < value->count; i++)
@@ -223,13 +223,13 @@ static tnsr_status emit_value(struct flattening *f, const struct pickled *value,
     return TNSR_OK;
 }
 
-static tnsr_status torch_dissect(struct container *container, const struct tensor_entry *entry,
-                                 struct dissection *d, tnsr_error *error)
+static tnsr_status torch_decompose(struct container *container, const struct tensor_entry *entry,
+                                   struct decomposition *d, tnsr_error *error)
 {
     const struct torch_file *file = container->state;
     TRY(emit_value(&(struct flattening){container, d, .error = error},
                    file->listed[entry->location], 0));
-    return dissection_end_stored(d, error);
+    return decomposition_end_stored(d, error);
 }
 
 /* The older form begins with a pickled number, in binary or in decimal. */
@@ -246,7 +246,7 @@ static tnsr_status torch_probe(struct input *input, enum signature_match *signat
 
 #define TORCH_FORMAT                                                                           \
     .name = "torch", .extensions = ".pt .pth .ckpt", .probe = torch_probe, .open = torch_open, \
-    .open_store = torch_open_store, .dissect = torch_dissect
+    .open_store = torch_open_store, .decompose = torch_decompose
 
 const struct format format_torch = {.title = "a PyTorch file",
                                     .is_container = true,

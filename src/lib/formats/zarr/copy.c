@@ -48,7 +48,7 @@ tnsr_status zarr_copy_array(const struct writer *writer, const struct tensor_ent
                                    writer->file->path, c.old,
                                    entry->request->origin->unsupported.reason),
                          error, "leave it out with --drop");
-    if (writer->file->is_rehearsal)
+    if (writer->file->is_dry_run)
         return TNSR_OK;
     TRY(copy_file(&c, node.version == 2 ? ZARR_V2_ARRAY : ZARR_V3, error));
     if (node.version == 2)

@@ -9,7 +9,7 @@
 
 static const char *const node_marks[] = {ZARR_V3, ZARR_V2_ARRAY, ZARR_V2_GROUP, NULL};
 
-void zarr_foresee_node(const struct zarr_store *store, const char *path)
+void zarr_prefetch_node(const struct zarr_store *store, const char *path)
 {
     static const char *const names[] = {ZARR_V3, ZARR_V2_ARRAY, ZARR_V2_GROUP, ZARR_V2_ATTRIBUTES};
     struct arena scratch = {0};
@@ -17,7 +17,7 @@ void zarr_foresee_node(const struct zarr_store *store, const char *path)
                                       i < (store->version == 3 ? 1 : COUNT_OF(names));
          i++) {
         const char *key = path ? zarr_key(&scratch, path, names[i]) : NULL;
-        location_foresee(key ? location_child(&scratch, store->path, key) : NULL, 0);
+        location_prefetch(key ? location_child(&scratch, store->path, key) : NULL, 0);
     }
     arena_free(&scratch);
 }
@@ -27,7 +27,7 @@ static int find_mark(const struct zarr_store *store, const char *node)
 {
     char child[PATH_MAX];
     struct location_status status;
-    zarr_foresee_node(store, node);
+    zarr_prefetch_node(store, node);
     for (int mark = store->version == 2; node_marks[mark] && (store->version != 3 || !mark); mark++)
         if (snprintf(child, sizeof child, "%s/%s%s%s", store->path, node, *node ? "/" : "",
                      node_marks[mark]) < PATH_MAX &&
@@ -108,7 +108,7 @@ static tnsr_status index_archive(struct zarr_store *store, struct arena *arena, 
 
 tnsr_status zarr_store_open(struct zarr_store *store, struct input *input, tnsr_error *error)
 {
-    *store = (struct zarr_store){.path = input->path, .pace = input->bytes.pace};
+    *store = (struct zarr_store){.path = input->path, .cost = input->bytes.cost};
     if (input->status.kind == LOCATION_FOLDER)
         return TNSR_OK;
     TRY(zip_archive_of_input(&store->archive, input, input->arena, error));

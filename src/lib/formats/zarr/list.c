@@ -42,7 +42,7 @@ static tnsr_status list_array(struct container *container, const char *name,
                   (entry->storage.filters = arena_copy(arena, array.filters, array.filter_count,
                                                        sizeof(struct filter))) &&
                   (!array.is_sharded ||
-                   (entry->storage.shard =
+                   (entry->storage.zarr_shard =
                         arena_copy(arena, array.file.dims, array.shape.rank, sizeof(int64_t)))),
               error);
     return TNSR_OK;
@@ -91,7 +91,7 @@ static tnsr_status visit_in(struct walk *walk, const char *path, int depth, stru
             walk->error, "name an array, as in URL:NAME");
     }
     for (int i = 0; i < children.count; i++)
-        zarr_foresee_node(container->state, zarr_key(scratch, path, children.items[i]));
+        zarr_prefetch_node(container->state, zarr_key(scratch, path, children.items[i]));
     for (int i = 0; i < children.count; i++)
         TRY(visit(walk, zarr_key(scratch, path, children.items[i]), depth + 1));
     return TNSR_OK;
@@ -168,7 +168,7 @@ static enum patching zarr_patching(struct container *container, const struct ten
 #define ZARR_FORMAT(is_version_3)                                                              \
     .probe_folder = zarr_is_folder, .holds_field = (is_version_3) ? holds_scalar_field : NULL, \
     .probe = zarr_probe, .open = zarr_open, .open_store = zarr_open_store,                     \
-    .dissect = zarr_dissect,                                                                   \
+    .decompose = zarr_decompose,                                                               \
     .can = {.codecs = {FILTER_ZSTD, FILTER_GZIP, FILTER_BLOSC},                                \
             .default_codec = FILTER_ZSTD,                                                      \
             .chunking = (is_version_3) ? CHUNKING_SHARDS : CHUNKING_CHUNKS,                    \

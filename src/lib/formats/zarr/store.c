@@ -147,7 +147,8 @@ static tnsr_status fetch_in(struct array_store *s, const struct box *chunk, stru
 }
 
 /* A file that is one chunk is asked for whole, and any other by its index or its first byte. */
-static void foresee(struct chunked_store *chunked, const struct box *chunk, enum foresight what)
+static void prefetch(struct chunked_store *chunked, const struct box *chunk,
+                     enum prefetch_step what)
 {
     struct array_store *s = (struct array_store *)chunked;
     const int64_t bytes = chunked->pipeline.chunk_bytes;
@@ -161,11 +162,11 @@ static void foresee(struct chunked_store *chunked, const struct box *chunk, enum
                           : !s->array.is_sharded
                               ? 1
                               : bytes_of_index(&s->array, count) * (s->array.index_leads ? 1 : -1);
-    if (key && is_alone == (what == FORESEE_ELEMENTS))
-        location_foresee(location_child(&scratch, s->keys->path, key), asked);
-    if (!is_alone && what == FORESEE_ELEMENTS &&
+    if (key && is_alone == (what == PREFETCH_ELEMENTS))
+        location_prefetch(location_child(&scratch, s->keys->path, key), asked);
+    if (!is_alone && what == PREFETCH_ELEMENTS &&
         locate(s, chunk, &scratch, &value, range, &(tnsr_error){0}) == TNSR_OK && range[1] > 0)
-        bytes_foresee(value.bytes, range[0], range[1]);
+        bytes_prefetch(value.bytes, range[0], range[1]);
     arena_free(&scratch);
 }
 
@@ -213,7 +214,7 @@ struct chunked_store zarr_chunked_store(struct zarr_array *array, const char *la
         .store = {.dtype = array->dtype,
                   .shape = array->shape,
                   .access = STORE_CHUNKED,
-                  .pace = PACE_OF_FILE,
+                  .cost = COST_OF_FILE,
                   .chunk = array->chunk.dims,
                   .takes_big_endian = array->big_endian,
                   .label = label},
@@ -246,30 +247,30 @@ tnsr_status zarr_open_store(struct container *container, const struct tensor_ent
     s->chunked = zarr_chunked_store(&s->array, s->chunked.store.label);
     s->chunked.store.read = chunked_read;
     s->chunked.fetch = fetch;
-    s->chunked.foresee = foresee;
-    s->chunked.store.foresee = s->keys->archive ? NULL : chunked_foresee;
-    s->chunked.store.pace = s->keys->pace;
+    s->chunked.prefetch = prefetch;
+    s->chunked.store.prefetch = s->keys->archive ? NULL : chunked_prefetch;
+    s->chunked.store.cost = s->keys->cost;
     s->chunked.read_absent = read_fill;
     *store = &s->chunked.store;
     return pipeline_prepare(&s->chunked.pipeline, (*store)->label, error);
 }
 
 static tnsr_status emit_value(const struct zarr_store *keys, const char *key, const char *own,
-                              struct dissection *d, tnsr_error *error)
+                              struct decomposition *d, tnsr_error *error)
 {
     struct arena scratch = {0};
     struct zarr_value value;
     tnsr_status status = zarr_get(keys, key, &scratch, &value, error);
     if (status == TNSR_OK && value.bytes &&
-        (status = dissection_emit(d, own, (int64_t)strlen(own) + 1, error)) == TNSR_OK)
-        status = dissection_emit_range(d, value.bytes, 0, value.size, error);
+        (status = decomposition_emit(d, own, (int64_t)strlen(own) + 1, error)) == TNSR_OK)
+        status = decomposition_emit_range(d, value.bytes, 0, value.size, error);
     arena_free(&scratch);
     return status;
 }
 
 /* Its metadata, less the attributes, and then each file of chunks. */
-tnsr_status zarr_dissect(struct container *container, const struct tensor_entry *entry,
-                         struct dissection *d, tnsr_error *error)
+tnsr_status zarr_decompose(struct container *container, const struct tensor_entry *entry,
+                           struct decomposition *d, tnsr_error *error)
 {
     const char *path = entry->name ? entry->name : "";
     struct zarr_node node;
@@ -280,11 +281,12 @@ tnsr_status zarr_dissect(struct container *container, const struct tensor_entry 
     TRY(zarr_describe(&node, &array, error));
     bool is_understood = false;
     if (array.other == ZARR_RECORDS)
-        TRY(zarr_dissect_records(container->state, path, &node, &array, d, &is_understood, error));
+        TRY(zarr_decompose_records(container->state, path, &node, &array, d, &is_understood,
+                                   error));
     if (is_understood)
         return TNSR_OK;
     if (array.other && array.other != ZARR_DATES && array.other != ZARR_RECORDS)
-        return zarr_dissect_texts(container->state, path, &node, &array, d, error);
+        return zarr_decompose_texts(container->state, path, &node, &array, d, error);
     if (array.file.rank != array.shape.rank || array.hides_chunks ||
         shape_count(&array.shape) / shape_count(&array.file) > CONTAINER_MAX_ENTRIES)
         return fail_data(error, "%s: it cannot be compared: %s", d->label, array.unsupported);
@@ -292,7 +294,7 @@ tnsr_status zarr_dissect(struct container *container, const struct tensor_entry 
     char *text = cJSON_PrintUnformatted(node.metadata);
     TRY_ALLOC(text, error);
     TRY(arena_defer(d->arena, cJSON_free, text, error));
-    TRY(dissection_emit(d, text, (int64_t)strlen(text), error));
+    TRY(decomposition_emit(d, text, (int64_t)strlen(text), error));
     const struct box whole = box_of_whole(array.shape.rank, array.shape.dims);
     struct box cell = box_first_cell(&whole, array.file.dims);
     for (bool more = box_count(&whole) > 0; more; more = box_next_cell(&whole, &cell)) {
@@ -300,5 +302,5 @@ tnsr_status zarr_dissect(struct container *container, const struct tensor_entry 
         TRY_ALLOC(key, error);
         TRY(emit_value(container->state, key, key + strlen(path) + (*path != '\0'), d, error));
     }
-    return dissection_end_stored(d, error);
+    return decomposition_end_stored(d, error);
 }

@@ -20,18 +20,18 @@ struct reading {
     const struct zarr_store *store;
     const struct zarr_array *array;
     const char *path;
-    struct dissection *d;
+    struct decomposition *d;
     struct text fill;
     struct coder coder;
     iconv_t converter;
 };
 
-static tnsr_status encode_text(struct dissection *d, const struct field *field, const char *item,
+static tnsr_status encode_text(struct decomposition *d, const struct field *field, const char *item,
                                tnsr_error *error)
 {
     (void)field;
     const struct text *text = (const struct text *)item;
-    return dissection_emit(d, text->bytes, text->size, error);
+    return decomposition_emit(d, text->bytes, text->size, error);
 }
 
 /* Nothing says how large a chunk of varying strings is, so the room is doubled until it fits. */
@@ -107,9 +107,9 @@ static tnsr_status read_chunk(struct reading *r, const int64_t *start, struct ar
             place += is_inside ? (start[axis] + index[i]) * strides[axis] : 0;
         }
         if (is_inside && array->other == ZARR_RECORDS)
-            TRY(dissection_take(r->d, place, 1, text.bytes, text.size, error));
+            TRY(decomposition_take(r->d, place, 1, text.bytes, text.size, error));
         else if (is_inside)
-            TRY(dissection_take(r->d, place, 1, (const char *)&text, sizeof text, error));
+            TRY(decomposition_take(r->d, place, 1, (const char *)&text, sizeof text, error));
     } while (index_advance(rank, index, stored));
     return TNSR_OK;
 }
@@ -125,7 +125,7 @@ static tnsr_status read_chunks(struct reading *r, tnsr_error *error)
             &(struct field){
                 .name = "", .kind = KIND_TEXT, .size = sizeof(struct text), .encode = encode_text},
             error));
-    TRY(dissection_start(r->d, error));
+    TRY(decomposition_start(r->d, error));
     for (bool more = box_count(&whole) > 0; more; more = box_next_cell(&whole, &cell)) {
         struct arena scratch = {0};
         const tnsr_status status = read_chunk(r, cell.start, &scratch, error);
@@ -135,9 +135,9 @@ static tnsr_status read_chunks(struct reading *r, tnsr_error *error)
     return TNSR_OK;
 }
 
-tnsr_status zarr_dissect_records(const struct zarr_store *store, const char *path,
-                                 const struct zarr_node *node, struct zarr_array *array,
-                                 struct dissection *d, bool *is_understood, tnsr_error *error)
+tnsr_status zarr_decompose_records(const struct zarr_store *store, const char *path,
+                                   const struct zarr_node *node, struct zarr_array *array,
+                                   struct decomposition *d, bool *is_understood, tnsr_error *error)
 {
     struct reading r = {store, array, path, d};
     const char *type;
@@ -156,9 +156,9 @@ tnsr_status zarr_dissect_records(const struct zarr_store *store, const char *pat
     return status;
 }
 
-tnsr_status zarr_dissect_texts(const struct zarr_store *store, const char *path,
-                               const struct zarr_node *node, const struct zarr_array *array,
-                               struct dissection *d, tnsr_error *error)
+tnsr_status zarr_decompose_texts(const struct zarr_store *store, const char *path,
+                                 const struct zarr_node *node, const struct zarr_array *array,
+                                 struct decomposition *d, tnsr_error *error)
 {
     const char *fill =
         array->other == ZARR_BYTES ? "" : json_member_text(node->metadata, "fill_value");

@@ -33,7 +33,7 @@ static tnsr_status put_node(const struct writer *writer, const char *path,
     const struct zarr_writer *w = writer->state;
     struct arena scratch = {0};
     struct zarr_node node;
-    if (writer->file->is_rehearsal)
+    if (writer->file->is_dry_run)
         return TNSR_OK;
     tnsr_status status = zarr_compose(w->version, entry, array, attributes, &scratch, &node, error);
     if (status == TNSR_OK)
@@ -133,13 +133,13 @@ tnsr_status zarr_begin(struct writer *writer, tnsr_error *error)
             return with_hint(fail_usage(error, "%s: Zarr cannot hold '%s', which is %s", path,
                                         entry->name, dtype_name(entry->dtype)),
                              error, "give another --dtype, or write .npz or .h5");
-        if (entry->storage.shard && w->version == 2)
+        if (entry->storage.zarr_shard && w->version == 2)
             return fail_usage(error, "%s: it is of version 2, which has no shards", path);
     }
     if (!w->is_array)
         TRY(plan_groups(writer, error));
     TRY(zarr_check_old(writer, error));
-    if (!writer->file->is_rehearsal)
+    if (!writer->file->is_dry_run)
         TRY(outfolder_stage(&w->folder, writer->arena, path, error));
     for (int i = 0; i < w->group_paths.count; i++) {
         const char *own = w->group_paths.items[i];
@@ -222,13 +222,14 @@ static tnsr_status choose_grid(const struct tensor_entry *entry, const char *pat
     const int size = dtype_size(entry->dtype), rank = entry->shape.rank;
     array->chunk =
         shape_make(rank, entry->storage.chunk ? entry->storage.chunk : entry->shape.dims);
-    array->file = shape_make(rank, entry->storage.shard ? entry->storage.shard : array->chunk.dims);
-    if (!entry->storage.chunk && entry->storage.shard &&
+    array->file =
+        shape_make(rank, entry->storage.zarr_shard ? entry->storage.zarr_shard : array->chunk.dims);
+    if (!entry->storage.chunk && entry->storage.zarr_shard &&
         shape_check(&array->file, TNSR_ERROR_USAGE, NULL) == TNSR_OK)
         chunked_divide(&array->file, size, array->chunk.dims);
     else if (!entry->storage.chunk)
         chunked_choose(&array->shape, size, array->chunk.dims);
-    array->is_sharded = entry->storage.shard && rank > 0;
+    array->is_sharded = entry->storage.zarr_shard && rank > 0;
     array->file = array->is_sharded ? array->file : array->chunk;
     if (shape_check(&array->file, TNSR_ERROR_USAGE, NULL) != TNSR_OK ||
         shape_check(&array->chunk, TNSR_ERROR_USAGE, NULL) != TNSR_OK ||
@@ -301,7 +302,7 @@ static tnsr_status write_texts(struct array_writer *a, struct arena *arena, tnsr
     TRY(zarr_encode_texts(a->entry, &a->array, arena, &chunk, &size, error));
     for (int i = 0; i <= a->entry->alias_count; i++)
         TRY(put_node(a->writer, path_of(a, i), a->entry, &a->array, &a->entry->attributes, error));
-    return a->writer->file->is_rehearsal || shape_count(&a->array.shape) == 0
+    return a->writer->file->is_dry_run || shape_count(&a->array.shape) == 0
                ? TNSR_OK
                : append(a, (const int64_t[TNSR_MAX_RANK]){0}, chunk, size, NULL, error);
 }
@@ -322,7 +323,7 @@ static tnsr_status write_records(struct array_writer *a, struct arena *arena, tn
     char *chunk = arena_alloc(arena, size, 1);
     int64_t offset = records->offset;
     TRY_ALLOC(chunk, error);
-    for (bool more = box_count(&whole) > 0 && !a->writer->file->is_rehearsal; more;
+    for (bool more = box_count(&whole) > 0 && !a->writer->file->is_dry_run; more;
          more = box_next_cell(&whole, &cell)) {
         int64_t bytes = records->record_bytes;
         for (int i = 0; i < whole.rank; i++)

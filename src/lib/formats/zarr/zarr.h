@@ -33,7 +33,7 @@ struct zarr_store {
     struct zip_archive *archive;
     struct table members, folders; /* an index + 1 for each key, and the names in each folder */
     struct table promised;         /* the keys that a remote one's consolidated metadata has */
-    struct pace pace;
+    struct read_cost cost;
     int version; /* of a remote one, once its root has been read */
 };
 
@@ -59,7 +59,7 @@ int64_t zarr_stamp(const struct zarr_store *store, const char *key, struct arena
 tnsr_status zarr_take_names(struct zarr_store *store, const struct zarr_node *root,
                             struct arena *arena, tnsr_error *error);
 /* Starts to fetch the metadata of a remote node. */
-void zarr_foresee_node(const struct zarr_store *store, const char *path);
+void zarr_prefetch_node(const struct zarr_store *store, const char *path);
 /* For a remote node that gave no metadata: fails if its store says that it has some. */
 tnsr_status zarr_check_absent(const struct zarr_store *store, const char *node, struct arena *arena,
                               tnsr_error *error);
@@ -142,17 +142,17 @@ struct chunked_store zarr_chunked_store(struct zarr_array *array, const char *la
 int64_t zarr_folder_number(const struct zarr_store *store, const char *path, struct arena *arena);
 tnsr_status zarr_open_store(struct container *container, const struct tensor_entry *entry,
                             struct arena *arena, struct store **store, tnsr_error *error);
-tnsr_status zarr_dissect(struct container *container, const struct tensor_entry *entry,
-                         struct dissection *d, tnsr_error *error);
+tnsr_status zarr_decompose(struct container *container, const struct tensor_entry *entry,
+                           struct decomposition *d, tnsr_error *error);
 
 /* texts.c: arrays of strings. */
-tnsr_status zarr_dissect_texts(const struct zarr_store *store, const char *path,
-                               const struct zarr_node *node, const struct zarr_array *array,
-                               struct dissection *d, tnsr_error *error);
+tnsr_status zarr_decompose_texts(const struct zarr_store *store, const char *path,
+                                 const struct zarr_node *node, const struct zarr_array *array,
+                                 struct decomposition *d, tnsr_error *error);
 /* It sets the array's item_bytes, and reads nothing unless it understands all fields. */
-tnsr_status zarr_dissect_records(const struct zarr_store *store, const char *path,
-                                 const struct zarr_node *node, struct zarr_array *array,
-                                 struct dissection *d, bool *is_understood, tnsr_error *error);
+tnsr_status zarr_decompose_records(const struct zarr_store *store, const char *path,
+                                   const struct zarr_node *node, struct zarr_array *array,
+                                   struct decomposition *d, bool *is_understood, tnsr_error *error);
 /* The one chunk of an entry that has `texts`, which settles how the array holds them. */
 tnsr_status zarr_encode_texts(const struct tensor_entry *entry, struct zarr_array *array,
                               struct arena *arena, const char **chunk, int64_t *size,

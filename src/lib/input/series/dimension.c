@@ -53,13 +53,13 @@ static tnsr_status note_differing(struct search *s, struct series_file *file, in
             continue;
         TRY(container_find(file->selection->file->container, (*entry)->name, &other, own->error));
         if (other && entry_is_tensor(other))
-            TRY(coordinates_match_entries(own, (struct pick){s->first.selection, *entry},
-                                          (struct pick){file->selection, other}, &own->arena,
+            TRY(coordinates_match_entries(own, (struct tensor_ref){s->first.selection, *entry},
+                                          (struct tensor_ref){file->selection, other}, &own->arena,
                                           &match));
         if (other && match.kind != MATCH_EQUAL && match.kind != MATCH_PERMUTED)
             TRY(note(s->series->session,
-                     chooser_drops(own->chooser, (*entry)->name, *entry) ? &s->dropped
-                                                                         : &s->differing,
+                     name_filter_drops(own->name_filter, (*entry)->name, *entry) ? &s->dropped
+                                                                                 : &s->differing,
                      (*entry)->axes->name));
     }
     return TNSR_OK;

@@ -48,12 +48,13 @@ static bool has_values(const struct tensor_entry *entry)
     return entry_is_tensor(entry) || entry->opaque_bytes;
 }
 
-static tnsr_status find_decoded_dtype(struct session *own, struct pick pick, tnsr_dtype *dtype)
+static tnsr_status find_decoded_dtype(struct session *own, struct tensor_ref tensor,
+                                      tnsr_dtype *dtype)
 {
     const struct shape scalar = {0};
     const struct node *node = coordinates_decoded(
-        own, (struct values_of){pick.entry,
-                                graph_source(&own->graph, NULL, pick.entry->dtype, &scalar)});
+        own, (struct values_of){tensor.entry,
+                                graph_source(&own->graph, NULL, tensor.entry->dtype, &scalar)});
     TRY_NODE(own, node);
     *dtype = node->dtype;
     return TNSR_OK;
@@ -70,7 +71,8 @@ static tnsr_status add_item(struct scan *p, const struct tensor_entry *first, bo
     TRY_ALLOC(v && place && ARENA_GROW(arena, p->items, p->count) &&
                   ARENA_GROW(arena, series->variables, series->variable_count),
               p->session->error);
-    const struct format *format = pick_file((struct pick){p->first->selection, first})->format;
+    const struct format *format =
+        tensor_ref_file((struct tensor_ref){p->first->selection, first})->format;
     const bool goes_by_dimension = p->is_netcdf && !p->stacks;
     *v = (struct variable){.entry = *first,
                            .first = first,
@@ -86,8 +88,8 @@ static tnsr_status add_item(struct scan *p, const struct tensor_entry *first, bo
     *item =
         (struct joining){v, is_hidden, .may_be_equal = v->axis < 0, .must_be_equal = v->axis < 0};
     TRY_ALLOC(attributes_copy(&v->entry.attributes, arena), p->session->error);
-    return find_decoded_dtype(&p->first->branch.session, (struct pick){p->first->selection, first},
-                              &item->decoded);
+    return find_decoded_dtype(&p->first->branch.session,
+                              (struct tensor_ref){p->first->selection, first}, &item->decoded);
 }
 
 /* The coordinates of the axes that are not joined may be the same in every file. */
@@ -148,7 +150,7 @@ static tnsr_status check_shape(const struct scan *p, const struct variable *v,
     if (!fits)
         return fail_data(p->session->error, "%s: its shape %s does not fit %s, that of %s", label,
                          SHAPE_TEXT(&own->shape), SHAPE_TEXT(&first->shape), first_path);
-    if (!have_same_parts(own->parts, first->parts))
+    if (!have_same_parts(own->fields, first->fields))
         return with_hint(fail_data(p->session->error,
                                    "%s: its columns or fields are not those of %s", label,
                                    first_path),
@@ -170,7 +172,8 @@ static tnsr_status check_values(const struct scan *p, struct joining *item,
         decoding_is_alike(v->first, own))
         return TNSR_OK;
     if (decodes)
-        TRY(find_decoded_dtype(&file->branch.session, (struct pick){file->selection, own}, &dtype));
+        TRY(find_decoded_dtype(&file->branch.session, (struct tensor_ref){file->selection, own},
+                               &dtype));
     const tnsr_dtype wanted = decodes ? item->decoded : v->first->dtype;
     /* Their dtypes only follow from their values, or from what a writer thought best for each. */
     const bool may_widen = decodes || item->axis || entry_is_descriptive(v->first) ||
@@ -200,8 +203,8 @@ static tnsr_status check_coordinate(const struct scan *p, struct joining *item,
     struct arena *arena = &p->session->arena;
     struct coordinate_match match;
     TRY(coordinates_match_entries(&file->branch.session,
-                                  (struct pick){p->first->selection, item->variable->first},
-                                  (struct pick){file->selection, own}, arena, &match));
+                                  (struct tensor_ref){p->first->selection, item->variable->first},
+                                  (struct tensor_ref){file->selection, own}, arena, &match));
     if (match.kind == MATCH_PERMUTED)
         TRY_ALLOC(p->reorderings[index] = arena_copy(
                       arena,
@@ -211,10 +214,11 @@ static tnsr_status check_coordinate(const struct scan *p, struct joining *item,
     if (match.kind == MATCH_EQUAL || match.kind == MATCH_PERMUTED)
         return TNSR_OK;
     item->may_be_equal = false;
-    item->is_dropped = item->is_hidden || chooser_leaves_out(p->session->chooser, own->name, own);
+    item->is_dropped =
+        item->is_hidden || name_filter_leaves_out(p->session->name_filter, own->name, own);
     const bool meets_nothing = own->shape.rank == 1 && own->shape.dims[0] == 1;
     if (((match.kind == MATCH_OTHER_TIMES || meets_nothing) && !item->must_be_equal) ||
-        chooser_leaves_out(p->session->chooser, own->name, own))
+        name_filter_leaves_out(p->session->name_filter, own->name, own))
         return TNSR_OK;
     return with_hint(fail_data(p->session->error, "%s: its coordinate '%s' differs from that of %s",
                                p->series->paths.items[index], item->axis,
@@ -306,15 +310,15 @@ static tnsr_status check_entry(const struct scan *p, struct joining *item, struc
                                const struct tensor_entry *own, int index)
 {
     struct variable *v = item->variable;
-    const struct pick pick = {file->selection, own};
+    const struct tensor_ref tensor = {file->selection, own};
     if (!own)
         return fail_data(p->session->error, "%s: no tensor named '%s', which %s has",
                          p->series->paths.items[index], key_of(v->first),
                          p->series->paths.items[0]);
-    const char *label = pick_label(pick, &file->branch.session.arena);
+    const char *label = tensor_ref_label(tensor, &file->branch.session.arena);
     TRY_ALLOC(label, p->session->error);
     if (!has_values(own))
-        return pick_refuse(pick, p->session->error);
+        return tensor_ref_refuse(tensor, p->session->error);
     if (item->may_be_equal)
         TRY((item->axis ? check_coordinate : check_equality)(p, item, file, own, index));
     if (item->must_be_equal || item->is_dropped)
@@ -353,7 +357,7 @@ static tnsr_status take_entry(const struct scan *p, struct joining *item, struct
     const struct tensor_entry *first = item->variable->first;
     /* What is left out need not fit, unless it decides the order. */
     if (!item->axis && p->first->selection->count > 1 && !p->session->settings->keep_rest &&
-        chooser_leaves_out(p->session->chooser, first->name, first)) {
+        name_filter_leaves_out(p->session->name_filter, first->name, first)) {
         item->may_be_equal = true;
         return TNSR_OK;
     }
@@ -410,9 +414,9 @@ static tnsr_status take_file(const struct scan *p, struct series_file *file, int
                 found[item - p->items] = axis_coordinate(&own->axes[k]);
     }
     /* The coordinates go first, as they say in which order the file has the rest. */
-    for (int turn = 0; turn < 2; turn++)
+    for (int round = 0; round < 2; round++)
         for (int i = 0; i < p->count; i++)
-            if ((p->items[i].axis ? 0 : 1) == turn && !p->items[i].is_dropped)
+            if ((p->items[i].axis ? 0 : 1) == round && !p->items[i].is_dropped)
                 TRY((has_values(p->items[i].variable->first) ? take_entry : take_texts)(
                     p, &p->items[i], file, found[i], index));
     for (int i = 0; i < p->first->selection->group_count; i++)
@@ -470,7 +474,7 @@ static tnsr_status describe_whole(const struct scan *p, struct joining *item)
     entry->unlimited <<= added;
     entry->is_coordinate &= !added;
     entry->storage.fortran = entry->storage.is_padded = false;
-    entry->storage.shard = NULL;
+    entry->storage.zarr_shard = NULL;
     entry->decoding.encoding = NULL;
     return TNSR_OK;
 }

@@ -15,7 +15,7 @@ static tnsr_status open_unselected(struct series_file *file, const struct series
     own->inputs->recent = &file->recent;
     own->notifier.has_warned |= !warns;
     own->inputs->reading.notifier = &own->notifier;
-    return session_select_in(own, series->paths.items[index], &series->spec, &file->selection);
+    return selection_open_in(own, series->paths.items[index], &series->spec, &file->selection);
 }
 
 tnsr_status series_file_open(struct series_file *file, const struct series *series, int index,
@@ -60,8 +60,8 @@ static tnsr_status scan(struct container *container, const char *name, tnsr_erro
     return series_join(container->state, name, container);
 }
 
-static tnsr_status find_part(struct container *container, const char *name,
-                             struct tensor_entry **entry, tnsr_error *error)
+static tnsr_status find_field(struct container *container, const char *name,
+                              struct tensor_entry **entry, tnsr_error *error)
 {
     TRY(scan(container, name, error));
     *entry = container->count == 1 ? container->entries[0] : NULL;
@@ -114,26 +114,26 @@ static tnsr_status find_files(struct series *series)
 }
 
 /* Only strings that all the files share are still marked as such. */
-static tnsr_status dissect(struct container *container, const struct tensor_entry *entry,
-                           struct dissection *d, tnsr_error *error)
+static tnsr_status decompose(struct container *container, const struct tensor_entry *entry,
+                             struct decomposition *d, tnsr_error *error)
 {
     const struct variable *v =
         ((const struct series *)container->state)->variables[entry->location];
-    const struct pick first = {v->first_file->selection, v->first};
-    struct input_file *file = pick_file(first);
+    const struct tensor_ref first = {v->first_file->selection, v->first};
+    struct input_file *file = tensor_ref_file(first);
     if (!entry->is_text)
         return fail_data(error, "%s: it cannot be joined: %s", d->label, entry->unsupported.reason);
     TRY(input_file_hold_with(file, d->arena, error));
-    return file->format->dissect(file->container, pick_own_entry(first), d, error);
+    return file->format->decompose(file->container, tensor_ref_own_entry(first), d, error);
 }
 
 static void take_format(struct series *series, const struct format *own)
 {
     series->format = *own;
     series->format.scan = scan;
-    series->format.find_part = own->find_part && !own->is_container ? find_part : NULL;
+    series->format.find_field = own->find_field && !own->is_container ? find_field : NULL;
     series->format.open_store = series_open_store;
-    series->format.dissect = own->dissect ? dissect : NULL;
+    series->format.decompose = own->decompose ? decompose : NULL;
 }
 
 tnsr_status series_open(struct series **out, struct input_file **file, struct session *session,

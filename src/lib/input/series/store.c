@@ -16,7 +16,7 @@ enum {
     OPENING_NANOSECONDS = 30000
 };
 
-struct part {
+struct open_file {
     struct series_file file;
     int index;
     struct node *node;
@@ -30,15 +30,15 @@ struct series_store {
     const struct variable *variable;
     int64_t chunk[TNSR_MAX_RANK];
     pthread_mutex_t lock;
-    struct part *idle[MOST_IDLE]; /* a ring */
+    struct open_file *idle[MOST_IDLE]; /* a ring */
     int most_idle, oldest;
 };
 
-static void close_part(struct part *part)
+static void close_file(struct open_file *opened)
 {
-    if (part)
-        arena_free(&part->file.branch.session.arena);
-    free(part);
+    if (opened)
+        arena_free(&opened->file.branch.session.arena);
+    free(opened);
 }
 
 static int64_t extent_of(const struct variable *v, int index)
@@ -68,22 +68,23 @@ static bool is_as_listed(const struct series_store *s, int index, const struct s
                     location_status_equal(&file->status, &s->series->seen[file_of(v, index)]));
 }
 
-static tnsr_status prepare_part(const struct series_store *s, struct part *part, tnsr_error *error)
+static tnsr_status prepare_file(const struct series_store *s, struct open_file *opened,
+                                tnsr_error *error)
 {
     const struct variable *v = s->variable;
-    struct session *own = &part->file.branch.session;
-    TRY(series_file_open(&part->file, s->series, file_of(v, part->index), v->first->name, false,
+    struct session *own = &opened->file.branch.session;
+    TRY(series_file_open(&opened->file, s->series, file_of(v, opened->index), v->first->name, false,
                          error));
-    struct selection *selection = part->file.selection;
-    if (!is_as_listed(s, part->index, selection))
+    struct selection *selection = opened->file.selection;
+    if (!is_as_listed(s, opened->index, selection))
         return fail_data(error, "%s: it changed while it was being read", selection->file->label);
-    struct pick pick = {selection, selection->entries[0]};
+    struct tensor_ref tensor = {selection, selection->entries[0]};
     selection->is_verbatim = !v->is_decoded_apart;
-    if (pick.entry->opaque_bytes)
-        TRY(pick_as_dtype(&pick, s->store.dtype, &own->arena, error));
+    if (tensor.entry->opaque_bytes)
+        TRY(tensor_ref_as_dtype(&tensor, s->store.dtype, &own->arena, error));
     struct node *source =
-        series_reorder(&own->graph, v, file_of(v, part->index), source_node(own, pick));
-    source = part->node =
+        series_reorder(&own->graph, v, file_of(v, opened->index), source_node(own, tensor));
+    source = opened->node =
         v->is_widened
             ? cast_keeping_integers(&own->graph, source, s->store.dtype,
                                     "an integer would be rounded to f64 beside the floats of "
@@ -96,50 +97,50 @@ static tnsr_status prepare_part(const struct series_store *s, struct part *part,
             arg++;
         source = *arg;
     }
-    if (!(part->store = source->kind == NODE_SOURCE ? source->store : NULL))
+    if (!(opened->store = source->kind == NODE_SOURCE ? source->store : NULL))
         return TNSR_OK;
-    TRY(store_wake(part->store, error));
-    return arena_defer(&own->arena, store_sleep, part->store, error);
+    TRY(store_acquire(opened->store, error));
+    return arena_defer(&own->arena, store_release, opened->store, error);
 }
 
-static tnsr_status take_part(struct series_store *s, int index, struct part **out,
+static tnsr_status take_file(struct series_store *s, int index, struct open_file **out,
                              tnsr_error *error)
 {
-    struct part *part = NULL;
+    struct open_file *opened = NULL;
     pthread_mutex_lock(&s->lock);
-    for (int i = 0; i < s->most_idle && !part; i++) {
-        part = s->idle[i] && s->idle[i]->index == index ? s->idle[i] : NULL;
-        s->idle[i] = part ? NULL : s->idle[i];
+    for (int i = 0; i < s->most_idle && !opened; i++) {
+        opened = s->idle[i] && s->idle[i]->index == index ? s->idle[i] : NULL;
+        s->idle[i] = opened ? NULL : s->idle[i];
     }
     pthread_mutex_unlock(&s->lock);
-    if ((*out = part)) {
-        part->file.branch.session.error = part->file.branch.session.graph.error = error;
+    if ((*out = opened)) {
+        opened->file.branch.session.error = opened->file.branch.session.graph.error = error;
         return TNSR_OK;
     }
-    TRY_ALLOC(*out = calloc(1, sizeof *part), error);
+    TRY_ALLOC(*out = calloc(1, sizeof *opened), error);
     (*out)->index = index;
-    return prepare_part(s, *out, error);
+    return prepare_file(s, *out, error);
 }
 
-static void leave_part(struct series_store *s, struct part *part)
+static void leave_file(struct series_store *s, struct open_file *opened)
 {
     pthread_mutex_lock(&s->lock);
-    struct part *dropped = s->idle[s->oldest];
-    s->idle[s->oldest] = part;
+    struct open_file *dropped = s->idle[s->oldest];
+    s->idle[s->oldest] = opened;
     s->oldest = (s->oldest + 1) % s->most_idle;
     pthread_mutex_unlock(&s->lock);
-    close_part(dropped);
+    close_file(dropped);
 }
 
 static void close_idle(void *object)
 {
     struct series_store *s = object;
     for (int i = 0; i < s->most_idle; i++)
-        close_part(s->idle[i]);
+        close_file(s->idle[i]);
 }
 
 struct reading {
-    struct part *part;
+    struct open_file *opened;
     struct box box; /* within the file */
     void *to;
 };
@@ -151,24 +152,25 @@ static tnsr_status compute_box(struct session *session, void *context)
     for (int i = 0; i < r->box.rank; i++)
         items[i] = (struct slice_item){
             SLICE_RANGE, true, true, r->box.start[i], box_last(&r->box, i) + 1, r->box.step[i]};
-    return engine_to_memory(session, view_slice(&session->graph, r->part->node, items, r->box.rank),
-                            r->to);
+    return engine_to_memory(
+        session, view_slice(&session->graph, r->opened->node, items, r->box.rank), r->to);
 }
 
-static tnsr_status read_part(const struct series_store *s, struct reading *r)
+static tnsr_status read_opened(const struct series_store *s, struct reading *r)
 {
-    struct part *part = r->part;
-    struct session *own = &part->file.branch.session;
+    struct open_file *opened = r->opened;
+    struct session *own = &opened->file.branch.session;
     /* The boxes may come in any order, unless the planner knows better. */
-    if (part->store && part->store->access == STORE_FORWARD && s->store.access != STORE_FORWARD) {
-        TRY_NODE(own, part->node = engine_spool(own, part->node));
-        part->store = NULL;
+    if (opened->store && opened->store->access == STORE_FORWARD &&
+        s->store.access != STORE_FORWARD) {
+        TRY_NODE(own, opened->node = engine_spool(own, opened->node));
+        opened->store = NULL;
     }
-    r->box.dims = part->node->dims;
-    TRY(part->node->kind == NODE_SOURCE
-            ? part->node->store->read(part->node->store, &r->box, r->to, own->error)
+    r->box.dims = opened->node->dims;
+    TRY(opened->node->kind == NODE_SOURCE
+            ? opened->node->store->read(opened->node->store, &r->box, r->to, own->error)
             : session_scope(own, compute_box, r));
-    return session_check_inputs(own);
+    return inputs_check(own);
 }
 
 static tnsr_status read_file(struct join_layout *layout, const struct join_overlap *overlap,
@@ -184,14 +186,14 @@ static tnsr_status read_file(struct join_layout *layout, const struct join_overl
         r.box.step[i - added] = wanted->step[i];
         r.box.count[i - added] = wanted->count[i];
     }
-    tnsr_status status = take_part(s, overlap->index, &r.part, error);
+    tnsr_status status = take_file(s, overlap->index, &r.opened, error);
     if (status == TNSR_OK)
-        status = read_part(s, &r);
+        status = read_opened(s, &r);
     /* A file that was read whole will not be needed again. */
     if (status == TNSR_OK && box_count(wanted) < box_count(place))
-        leave_part(s, r.part);
+        leave_file(s, r.opened);
     else
-        close_part(r.part);
+        close_file(r.opened);
     return status;
 }
 
@@ -220,19 +222,19 @@ static tnsr_status series_read(struct store *store, const struct box *box, void 
 }
 
 /* One file stands for all. To the planner, one that is small or is decoded whole is a chunk. */
-static void take_access(struct series_store *s, const struct part *part)
+static void take_access(struct series_store *s, const struct open_file *opened)
 {
     const struct variable *v = s->variable;
-    const struct store *own = part->store;
-    const struct node *node = part->node;
+    const struct store *own = opened->store;
+    const struct node *node = opened->node;
     const bool has_chunks =
         own->access == STORE_CHUNKED && shape_equal(&own->shape, SHAPE_OF(node));
-    s->most_idle = (int)max64(2, min64(MOST_IDLE, IDLE_BYTES / max64(own->awake_bytes, 1)));
-    s->store.awake_bytes = s->most_idle * own->awake_bytes;
-    s->store.pace = own->pace;
-    s->store.pace.latency += OPENING_NANOSECONDS;
+    s->most_idle = (int)max64(2, min64(MOST_IDLE, IDLE_BYTES / max64(own->open_bytes, 1)));
+    s->store.open_bytes = s->most_idle * own->open_bytes;
+    s->store.cost = own->cost;
+    s->store.cost.latency += OPENING_NANOSECONDS;
     if (!has_chunks && own->access != STORE_MEMORY &&
-        node_count(node) * dtype_size(node->held) > SMALL_FILE_BYTES) {
+        node_count(node) * dtype_size(node->stored_type) > SMALL_FILE_BYTES) {
         s->store.access = own->access == STORE_FORWARD && v->axis == 0 && node->kind == NODE_SOURCE
                               ? STORE_FORWARD
                               : STORE_FILE;
@@ -254,13 +256,13 @@ tnsr_status series_open_store(struct container *container, const struct tensor_e
 {
     const struct series *series = container->state;
     struct series_store *s = ARENA_NEW(arena, struct series_store, 1);
-    struct part *part = NULL;
+    struct open_file *opened = NULL;
     TRY_ALLOC(s, error);
     *s = (struct series_store){.store = {.read = series_read,
                                          .dtype = entry->dtype,
                                          .shape = *SHAPE_OF(&entry->shape),
                                          .access = STORE_FILE,
-                                         .pace = PACE_OF_FILE,
+                                         .cost = COST_OF_FILE,
                                          .label = series->pattern},
                                .series = series,
                                .variable = series->variables[entry->location],
@@ -278,10 +280,10 @@ tnsr_status series_open_store(struct container *container, const struct tensor_e
     if (ELEMENT_COUNT(&entry->shape) == 0)
         return TNSR_OK;
     const tnsr_status status =
-        take_part(s, axis < 0 ? 0 : join_first_reaching(&s->layout, 0), &part, error);
-    if (status == TNSR_OK && part->store)
-        take_access(s, part);
-    close_part(part);
+        take_file(s, axis < 0 ? 0 : join_first_reaching(&s->layout, 0), &opened, error);
+    if (status == TNSR_OK && opened->store)
+        take_access(s, opened);
+    close_file(opened);
     TRY(status);
     return arena_defer(arena, close_idle, s, error);
 }

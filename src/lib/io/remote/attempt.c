@@ -175,9 +175,9 @@ static void set_up_handle(struct job *job, const struct request_settings *settin
     SET(CURLOPT_COOKIEFILE, "");
     SET(CURLOPT_NOSIGNAL, 1L);
     SET(CURLOPT_BUFFERSIZE, (long)BUFFER_BYTES);
-    SET(CURLOPT_CONNECTTIMEOUT, (long)settings->patience + 1);
+    SET(CURLOPT_CONNECTTIMEOUT, (long)settings->timeout + 1);
     SET(CURLOPT_LOW_SPEED_LIMIT, 1L);
-    SET(CURLOPT_LOW_SPEED_TIME, (long)settings->patience + 1);
+    SET(CURLOPT_LOW_SPEED_TIME, (long)settings->timeout + 1);
     /* With a file and no folder, libcurl reads the certificates once for all connections. */
     if (settings->certificates) {
         SET(CURLOPT_CAINFO, settings->certificates);
@@ -217,7 +217,7 @@ void attempt_clear(struct job *job)
     job->error.status = TNSR_OK;
 }
 
-static enum verdict judge_redirect(struct job *job, const char *to, enum outcome *outcome)
+static enum verdict classify_redirect(struct job *job, const char *to, enum outcome *outcome)
 {
     const size_t length = strcspn(job->url, "?");
     if (strncmp(to, job->url, length) == 0 && to[length] == '/' && strchr("?", to[length + 1])) {
@@ -274,14 +274,14 @@ static void describe_code(struct job *job, long code)
         error_hint(&job->error, "a pattern matches local files only");
 }
 
-static enum verdict judge_code(struct job *job, long code, enum outcome *outcome)
+static enum verdict classify_code(struct job *job, long code, enum outcome *outcome)
 {
     const char *to = NULL;
     if (moves_to_region(job))
         return VERDICT_GO_ON;
     libcurl.curl_easy_getinfo(job->handle, CURLINFO_REDIRECT_URL, &to);
     if (code / 100 == 3 && to)
-        return judge_redirect(job, to, outcome);
+        return classify_redirect(job, to, outcome);
     if (is_folder_mark(job) && code / 100 != 5) {
         *outcome = OUTCOME_FOLDER;
         return VERDICT_FINISHED;
@@ -299,7 +299,7 @@ static enum verdict judge_code(struct job *job, long code, enum outcome *outcome
     return code == 408 || code == 429 || code / 100 == 5 ? VERDICT_TRY_LATER : VERDICT_FINISHED;
 }
 
-static enum verdict judge_connection(struct job *job, CURLcode result)
+static enum verdict classify_connection(struct job *job, CURLcode result)
 {
     const char *path = job->transfer.path;
     long number = 0;
@@ -327,7 +327,7 @@ static enum verdict judge_connection(struct job *job, CURLcode result)
     }
 }
 
-enum verdict attempt_judge(struct job *job, CURLcode result, enum outcome *outcome, double *wait)
+enum verdict attempt_classify(struct job *job, CURLcode result, enum outcome *outcome, double *wait)
 {
     const struct transfer *t = &job->transfer;
     const long code = code_of(job);
@@ -349,8 +349,8 @@ enum verdict attempt_judge(struct job *job, CURLcode result, enum outcome *outco
         return VERDICT_GO_ON;
     }
     if (!job->has_data && job->is_examined)
-        return judge_code(job, code, outcome);
+        return classify_code(job, code, outcome);
     /* A server may give less of a range than was asked for. */
     return result == CURLE_OK && t->offset > job->furthest ? VERDICT_GO_ON
-                                                           : judge_connection(job, result);
+                                                           : classify_connection(job, result);
 }

@@ -8,7 +8,7 @@
 struct request_settings {
     struct names headers;
     const char *certificates; /* NULL for libcurl's own */
-    double patience;          /* in seconds */
+    double timeout;           /* in seconds */
 };
 
 struct job {
@@ -36,7 +36,8 @@ enum verdict { VERDICT_FINISHED, VERDICT_GO_ON, VERDICT_TRY_LATER };
 /* Readies the handle, which is then to be run. */
 tnsr_status attempt_prepare(struct job *job, const struct request_settings *settings);
 /* Fills the job's error unless all is well. `*wait` is the time that the server asks for. */
-enum verdict attempt_judge(struct job *job, CURLcode result, enum outcome *outcome, double *wait);
+enum verdict attempt_classify(struct job *job, CURLcode result, enum outcome *outcome,
+                              double *wait);
 void attempt_clear(struct job *job);
 
 #endif

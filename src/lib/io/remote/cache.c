@@ -1,5 +1,5 @@
 /* Latency is hidden by asking early. Stores say what they will read, and for other readers it is
- * guessed from what they have read. Neighbouring wishes become one request. */
+ * guessed from what they have read. Neighbouring requests become one request. */
 #include "io/remote/cache.h"
 
 #include <inttypes.h>
@@ -31,7 +31,7 @@ static struct spans *list_of(const struct span *span)
     struct remote *remote = span->object->site->remote;
     return span->state == SPAN_WAITING ? &remote->waiting
            : span->unread > 0          ? &remote->unread
-                                       : &remote->spent;
+                                       : &remote->stale;
 }
 
 static void enlist(struct span *span)
@@ -79,7 +79,7 @@ static void evict(struct span *span)
 
 void cache_free(struct remote *remote)
 {
-    struct spans *lists[] = {&remote->waiting, &remote->unread, &remote->spent};
+    struct spans *lists[] = {&remote->waiting, &remote->unread, &remote->stale};
     for (int i = 0; i < COUNT_OF(lists); i++)
         for (struct span *span, *next = TAILQ_FIRST(lists[i]); (span = next); evict(span))
             next = TAILQ_NEXT(span, link);
@@ -100,11 +100,11 @@ bool span_place(struct span *span, int64_t offset, int64_t size)
     return size == 0 || (span->is_in_tree = tsearch(span, &span->object->spans, by_place) != NULL);
 }
 
-/* What has been read goes first, and then what was wished for long ago and never read. */
+/* What has been read goes first, and then what was requested long ago and never read. */
 static bool make_room(struct remote *remote, int64_t bytes)
 {
     for (int pass = 0; pass < 2; pass++) {
-        struct span *span = TAILQ_FIRST(pass ? &remote->unread : &remote->spent), *next;
+        struct span *span = TAILQ_FIRST(pass ? &remote->unread : &remote->stale), *next;
         for (; span && remote->held + bytes > remote->budget &&
                (!pass || remote->clock - span->arrival > 2 * remote->budget);
              span = next) {
@@ -188,11 +188,11 @@ static bool cover(struct object *object, int64_t offset, int64_t end, int64_t wa
     return true;
 }
 
-void cache_foresee(struct object *object, int64_t offset, int64_t count)
+void cache_prefetch(struct object *object, int64_t offset, int64_t count)
 {
     if (object->copy || object->outcome != OUTCOME_PRESENT || offset < 0)
         return;
-    /* Where all that was foreseen has been read, as between two tensors, more may be guessed. */
+    /* Where all that was prefetched has been read, as between two tensors, more may be guessed. */
     cover(object, offset, offset + count, offset + count,
           object->unread_spans == 0 && !object->is_piece);
     cache_start_waiting(object->site->remote, false);

@@ -1,4 +1,4 @@
-/* Remote files, and the spans of them that are wished for, on their way or in memory. All of this
+/* Remote files, and the spans of them that are requested, on their way or in memory. All of this
  * is used with the remote's lock held. */
 #ifndef TNSR_IO_REMOTE_CACHE_H
 #define TNSR_IO_REMOTE_CACHE_H
@@ -38,7 +38,7 @@ struct span {
     bool is_in_tree;
     bool looks_ahead; /* whoever first reads it may be going through the file in order */
     int readers;
-    int64_t unread; /* of the bytes that it was wished for */
+    int64_t unread; /* of the bytes that it was requested */
     int64_t cost, arrival;
     char *data;
 };
@@ -60,7 +60,7 @@ struct remote {
     pthread_cond_t moved;
     void *objects; /* a tree, by path */
     struct object *kept;
-    struct spans waiting, unread, spent; /* each with its oldest first */
+    struct spans waiting, unread, stale; /* each with its oldest first */
     int running;
     int64_t budget, held, largest_span;
     int64_t clock; /* it counts the bytes read, to tell how long a span has gone unread */
@@ -91,7 +91,7 @@ void span_end(struct span *span, bool has_failed);
 void span_consume(struct span *span, int64_t count);
 /* Starts what there is room for. Unless it `flushes`, the last span stays open to grow. */
 void cache_start_waiting(struct remote *remote, bool flushes);
-void cache_foresee(struct object *object, int64_t offset, int64_t count);
+void cache_prefetch(struct object *object, int64_t offset, int64_t count);
 /* It lets go of the lock while it waits and copies. */
 tnsr_status cache_read(struct object *object, int64_t offset, char *to, int64_t count,
                        tnsr_error *error);

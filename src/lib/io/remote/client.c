@@ -69,7 +69,7 @@ static void finish(struct client *client, struct job *job, enum outcome outcome)
 static bool back_off(struct client *client, struct job *job, double asked)
 {
     if (job->transfer.offset > job->furthest) {
-        job->deadline = clock_seconds() + client->settings.patience;
+        job->deadline = clock_seconds() + client->settings.timeout;
         job->pause = FIRST_PAUSE;
     }
     /* Requests that failed together must not all come back together. */
@@ -86,7 +86,7 @@ static void conclude(struct client *client, struct job *job, CURLcode result)
 {
     enum outcome outcome;
     double asked;
-    const enum verdict verdict = attempt_judge(job, result, &outcome, &asked);
+    const enum verdict verdict = attempt_classify(job, result, &outcome, &asked);
     libcurl.curl_multi_remove_handle(client->multi, job->handle);
     job->is_running = false;
     client->bytes += job->received;
@@ -96,14 +96,14 @@ static void conclude(struct client *client, struct job *job, CURLcode result)
         attempt_clear(job);
         return;
     }
-    if (verdict == VERDICT_TRY_LATER && asked > client->settings.patience)
+    if (verdict == VERDICT_TRY_LATER && asked > client->settings.timeout)
         error_hint(&job->error,
                    "it asks for a wait of %g s, and tnsr waits for up to %g s; TNSR_RETRY_TIMEOUT "
                    "sets that",
-                   asked, client->settings.patience);
+                   asked, client->settings.timeout);
     else if (verdict == VERDICT_TRY_LATER)
         error_hint(&job->error, "tnsr keeps trying for up to %g s; TNSR_RETRY_TIMEOUT sets that",
-                   client->settings.patience);
+                   client->settings.timeout);
     finish(client, job, outcome);
 }
 
@@ -163,7 +163,7 @@ bool client_start(struct client *client, const struct transfer *transfer)
     struct job *job = malloc(sizeof *job);
     if (!job)
         return false;
-    *job = (struct job){*transfer, .deadline = clock_seconds() + client->settings.patience,
+    *job = (struct job){*transfer, .deadline = clock_seconds() + client->settings.timeout,
                         .pause = FIRST_PAUSE, .furthest = max64(transfer->offset, 0)};
     pthread_mutex_lock(&client->lock);
     job->next = client->arrivals;
@@ -196,13 +196,13 @@ tnsr_status client_open(struct client **out, struct names headers, const struct 
                         tnsr_error *error)
 {
     const char *text = getenv("TNSR_RETRY_TIMEOUT"), *end = "";
-    const double patience = text && *text ? text_to_double(text, &end) : USUAL_PATIENCE;
-    if (*end || !(patience >= 0 && patience <= 1e6))
+    const double timeout = text && *text ? text_to_double(text, &end) : USUAL_PATIENCE;
+    if (*end || !(timeout >= 0 && timeout <= 1e6))
         return fail_usage(error, "TNSR_RETRY_TIMEOUT: '%s' is not a number of seconds", text);
     TRY(curl_load(error));
     struct client *client = malloc(sizeof *client);
     TRY_ALLOC(client, error);
-    *client = (struct client){{headers, find_certificates(), patience},
+    *client = (struct client){{headers, find_certificates(), timeout},
                               notifier,
                               libcurl.curl_multi_init(),
                               .lock = PTHREAD_MUTEX_INITIALIZER,

@@ -81,11 +81,11 @@ static tnsr_status read_bytes(struct bytes *bytes, int64_t offset, void *to, int
     return status;
 }
 
-static void foresee_bytes(struct bytes *bytes, int64_t offset, int64_t count)
+static void prefetch_bytes(struct bytes *bytes, int64_t offset, int64_t count)
 {
     struct remote *remote = ((struct object *)bytes->source)->site->remote;
     pthread_mutex_lock(&remote->lock);
-    cache_foresee(bytes->source, offset, count);
+    cache_prefetch(bytes->source, offset, count);
     pthread_mutex_unlock(&remote->lock);
 }
 
@@ -105,9 +105,9 @@ static tnsr_status open_path(const char *path, struct arena *arena, struct bytes
     *status = status_of(object);
     *bytes = (struct bytes){
         .read = read_bytes,
-        .foresee = foresee_bytes,
+        .prefetch = prefetch_bytes,
         .access = BYTES_FILE,
-        .pace = {BYTE_NANOSECONDS * GAP_BYTES, GAP_BYTES, BYTE_NANOSECONDS, remote->budget / 4 * 3},
+        .cost = {BYTE_NANOSECONDS * GAP_BYTES, GAP_BYTES, BYTE_NANOSECONDS, remote->budget / 4 * 3},
         .label = object->path,
         .fd = -1,
         .source = object};
@@ -121,13 +121,13 @@ static tnsr_status open_path(const char *path, struct arena *arena, struct bytes
     return arena_defer(arena, close_object, object, error);
 }
 
-static void foresee_path(const char *path, int64_t count)
+static void prefetch_path(const char *path, int64_t count)
 {
     struct object *object = enter(path, count != 0);
     if (!object)
         return;
     if (object->is_known)
-        cache_foresee(object, count < 0 ? object->size + count : 0, llabs(count));
+        cache_prefetch(object, count < 0 ? object->size + count : 0, llabs(count));
     else
         object_ask(object, count ? count : FIRST_BYTES);
     leave(object);
@@ -171,10 +171,10 @@ static tnsr_status list_bucket(const char *path, struct arena *arena, struct nam
 const struct location location_of_web = {.claims = web_claims,
                                          .look = remote_look,
                                          .open = open_path,
-                                         .foresee = foresee_path,
+                                         .prefetch = prefetch_path,
                                          .list = web_list};
 const struct location location_of_buckets = {.claims = bucket_claims,
                                              .look = remote_look,
                                              .open = open_path,
-                                             .foresee = foresee_path,
+                                             .prefetch = prefetch_path,
                                              .list = list_bucket};

@@ -33,15 +33,15 @@ tnsr_status remote_open(struct remote **out, struct arena *arena, struct names h
         .largest_span = max64(LEAST_BYTES, min64(memory / (CLIENT_CONNECTIONS / 2), 8 * MIB))};
     TAILQ_INIT(&remote->waiting);
     TAILQ_INIT(&remote->unread);
-    TAILQ_INIT(&remote->spent);
+    TAILQ_INIT(&remote->stale);
     TRY(client_open(&remote->client, headers, notifier, error));
     TRY(arena_defer(arena, close_remote, remote, error));
     *out = remote;
     return TNSR_OK;
 }
 
-tnsr_status remote_admit(struct remote *remote, const char **ref, extension_test *has_extension,
-                         tnsr_error *error)
+tnsr_status remote_register(struct remote *remote, const char **ref, extension_test *has_extension,
+                            tnsr_error *error)
 {
     struct url_parts parts;
     struct site *site;
@@ -60,10 +60,10 @@ tnsr_status remote_admit(struct remote *remote, const char **ref, extension_test
     return TNSR_OK;
 }
 
-void remote_foresee(const struct remote *remote)
+void remote_prefetch(const struct remote *remote)
 {
     for (int i = 0; i < remote->names.count; i++)
-        location_foresee(remote->names.items[i], 0);
+        location_prefetch(remote->names.items[i], 0);
 }
 
 tnsr_status remote_check(struct remote *remote, tnsr_error *error)

@@ -1,4 +1,4 @@
-/* Inputs that are URLs. Each is admitted once, and from then on goes by a name that holds no
+/* Inputs that are URLs. Each is registered once, and from then on goes by a name that holds no
  * secret. Only such a name, or a path within its folder, starts a request. */
 #ifndef TNSR_IO_REMOTE_REMOTE_H
 #define TNSR_IO_REMOTE_REMOTE_H
@@ -19,10 +19,10 @@ tnsr_status remote_open(struct remote **out, struct arena *arena, struct names h
 /* Whether the first `length` bytes of a path end in a known extension, which ends a key. */
 typedef bool extension_test(const char *path, size_t length);
 /* Turns a REF that begins with a URL into one that begins with its name. */
-tnsr_status remote_admit(struct remote *remote, const char **ref, extension_test *has_extension,
-                         tnsr_error *error);
-/* Asks for the start of each that was admitted. */
-void remote_foresee(const struct remote *remote);
+tnsr_status remote_register(struct remote *remote, const char **ref, extension_test *has_extension,
+                            tnsr_error *error);
+/* Asks for the start of each that was registered. */
+void remote_prefetch(const struct remote *remote);
 /* The length of the name that begins a REF, or 0. */
 size_t remote_name_length(const char *ref);
 /* Fails as the first read did that failed, since a format may have taken that for damage. */

@@ -7,28 +7,28 @@
 #include "expr/views.h"
 
 bool appearance_keeps_tags(const struct target *target, const struct result *result,
-                           struct pick picture)
+                           struct tensor_ref picture)
 {
     return target->format->keeps_tags &&
-           format_is_same(pick_file(picture)->format, target->format) &&
+           format_is_same(tensor_ref_file(picture)->format, target->format) &&
            !picture.selection->series && result->is_in_place &&
            result->pixels_of == source_digest(picture) &&
            shape_equal(SHAPE_OF(&result->entry.shape), SHAPE_OF(&picture.entry->shape)) &&
            target->format->keeps_tags(picture.entry);
 }
 
-static struct pick find_picture(const struct session *session, const struct result *result)
+static struct tensor_ref find_picture(const struct session *session, const struct result *result)
 {
     for (struct selection *s = session->inputs->selections; s; s = s->next) {
         for (int i = 0; s->file->format->is_image && i < s->count; i++) {
-            const struct pick pick = {s, s->entries[i]};
-            if (pick.entry->decoding.appearance && (source_digest(pick) == result->measures ||
-                                                    source_digest(pick) == result->pixels_of))
-                return pick;
+            const struct tensor_ref tensor = {s, s->entries[i]};
+            if (tensor.entry->decoding.appearance && (source_digest(tensor) == result->measures ||
+                                                      source_digest(tensor) == result->pixels_of))
+                return tensor;
         }
     }
     return result->input.entry && result->input.entry->decoding.appearance ? result->input
-                                                                           : (struct pick){0};
+                                                                           : (struct tensor_ref){0};
 }
 
 static struct node *apply_colours(struct graph *graph, const struct appearance *appearance,
@@ -84,11 +84,11 @@ static int find_rows(const struct node *node, const struct tensor_entry *picture
 tnsr_status appearance_apply(struct session *session, const struct target *target,
                              struct result *result)
 {
-    const struct pick picture = find_picture(session, result);
+    const struct tensor_ref picture = find_picture(session, result);
     struct node *node = result->node;
     if (!picture.entry || !node)
         return TNSR_OK;
-    const bool replaces = inputs_is_output(session, &pick_file(picture)->status);
+    const bool replaces = inputs_is_output(session, &tensor_ref_file(picture)->status);
     if ((result->input.entry || replaces) && appearance_keeps_tags(target, result, picture))
         return TNSR_OK;
 

@@ -8,7 +8,7 @@
 /* Whether the output gets that picture's tags, which stay true only while its pixels are in place.
  */
 bool appearance_keeps_tags(const struct target *target, const struct result *result,
-                           struct pick picture);
+                           struct tensor_ref picture);
 /* For a result that has a node, and goes to a picture: where it is made from one whose tags it does
  * not get, does to it what a viewer would. */
 tnsr_status appearance_apply(struct session *session, const struct target *target,

@@ -105,7 +105,7 @@ static tnsr_status note(struct adding *a, const char *name, bool is_there)
 }
 
 /* It lies in the variable's group, or in one above. One that cannot be listed stays behind. */
-static tnsr_status find_in_source(struct session *session, struct pick user, const char *name,
+static tnsr_status find_in_source(struct session *session, struct tensor_ref user, const char *name,
                                   const struct tensor_entry **found)
 {
     struct input_file *file = user.selection->file;
@@ -124,8 +124,9 @@ static tnsr_status find_in_source(struct session *session, struct pick user, con
             *session->error = (tnsr_error){0};
         }
     }
-    if (*found && ((*found)->unsupported.holds_nothing ||
-                   pick_file((struct pick){user.selection, *found}) != pick_file(user)))
+    if (*found &&
+        ((*found)->unsupported.holds_nothing ||
+         tensor_ref_file((struct tensor_ref){user.selection, *found}) != tensor_ref_file(user)))
         *found = NULL;
     return TNSR_OK;
 }
@@ -154,40 +155,40 @@ static bool find_slice(const struct result *user, const struct tensor_entry *com
     return true;
 }
 
-static tnsr_status add_result(struct adding *a, struct pick pick, const struct slice_item *items,
-                              const char *name)
+static tnsr_status add_result(struct adding *a, struct tensor_ref tensor,
+                              const struct slice_item *items, const char *name)
 {
     struct session *session = a->session;
-    struct selection *plain = pick.selection =
-        arena_copy(session->graph.arena, pick.selection, 1, sizeof *plain);
+    struct selection *plain = tensor.selection =
+        arena_copy(session->graph.arena, tensor.selection, 1, sizeof *plain);
     struct result *result;
     TRY_ALLOC(plain, session->error);
     plain->ref.slice = NULL;
-    pick.is_copy = source_fits_output(session, pick);
-    struct node *node =
-        view_slice(&session->graph,
-                   (!entry_is_tensor(pick.entry) ? source_positions : source_node)(session, pick),
-                   items, pick.entry->shape.rank);
+    tensor.is_copy = source_fits_output(session, tensor);
+    struct node *node = view_slice(
+        &session->graph,
+        (!entry_is_tensor(tensor.entry) ? source_positions : source_node)(session, tensor), items,
+        tensor.entry->shape.rank);
     TRY_NODE(session, node);
-    TRY(gather_result(session, a->results, &result));
-    if (!entry_is_tensor(pick.entry)) {
-        TRY(texts_describe(session, pick, node, result));
+    TRY(collect_result(session, a->results, &result));
+    if (!entry_is_tensor(tensor.entry)) {
+        TRY(texts_describe(session, tensor, node, result));
     } else {
-        TRY(source_describe(session, pick, node, &result->entry));
-        result->entry.storage.chunk = result->entry.storage.shard = NULL;
+        TRY(source_describe(session, tensor, node, &result->entry));
+        result->entry.storage.chunk = result->entry.storage.zarr_shard = NULL;
         result->entry.storage.filter_count = 0;
         result->node = node;
         result->keeps_dtype = result->is_cast = true;
         TRY(result_finish(session, result));
     }
     result->entry.name = name;
-    result->described_by = pick;
+    result->described_by = tensor;
     return TNSR_OK;
 }
 
 static bool can_be_written(const struct adding *a, const struct tensor_entry *entry)
 {
-    return !chooser_leaves_out(a->session->chooser, entry->name, entry) &&
+    return !name_filter_leaves_out(a->session->name_filter, entry->name, entry) &&
            (entry_is_tensor(entry) || (entry->is_text && a->target->format->can.holds_texts));
 }
 
@@ -221,7 +222,7 @@ static tnsr_status bring(struct adding *a, const struct result *user, const char
     if (a->old)
         TRY(container_find(a->old, path, &old, session->error));
     if (old && !old->unsupported.holds_nothing) {
-        const bool is_own = identity_equal(pick_file(user->described_by)->status.identity,
+        const bool is_own = identity_equal(tensor_ref_file(user->described_by)->status.identity,
                                            a->old->input->status.identity);
         if (is_own && follows && !is_whole && !of_axis)
             return with_hint(
@@ -235,7 +236,7 @@ static tnsr_status bring(struct adding *a, const struct result *user, const char
     }
     if ((*is_untrue = !follows || !can_be_written(a, found)))
         return TNSR_OK;
-    TRY(add_result(a, (struct pick){user->described_by.selection, found}, items, path));
+    TRY(add_result(a, (struct tensor_ref){user->described_by.selection, found}, items, path));
     return note(a, path, true);
 }
 
@@ -251,7 +252,7 @@ static tnsr_status bring_named(struct adding *a, struct result *user, const char
         bool is_untrue;
         TRY_ALLOC(name, a->session->error);
         const char *renamed = name;
-        TRY(chooser_rename(a->session->chooser, arena, &renamed, a->session->error));
+        TRY(name_filter_rename(a->session->name_filter, arena, &renamed, a->session->error));
         /* A whole file's is there already, under its new name. */
         if (strcmp(renamed, name) != 0 && table_find(&a->outcomes, renamed, strlen(renamed)) == a) {
             name = renamed;

@@ -52,9 +52,9 @@ static tnsr_status keep_values(struct session *session, void *context)
         attributes_remove(&entry->attributes, attributes_find(&entry->attributes, stale[i]));
     TRY(extents_keep(&entry->shape, &session->arena, SHAPE_OF(node), session->error));
     TRY(spool_create(&spool, &session->arena, session_memory(session) / 64, session->error));
-    TRY(spool_reserve(spool, node_count(node) * dtype_size(node->held), session->error));
+    TRY(spool_reserve(spool, node_count(node) * dtype_size(node->stored_type), session->error));
     TRY(flat_store_open(&k->kept->store, &session->arena, (struct flat_layout){&spool->bytes},
-                        node->held, SHAPE_OF(node), session->error));
+                        node->stored_type, SHAPE_OF(node), session->error));
     return engine_run(session, node, k->kept->store);
 }
 
@@ -77,7 +77,7 @@ static tnsr_status keep(struct session *session, const struct axis *axis, struct
     TRY_ALLOC(known, session->error);
     if (!*known) {
         TRY_ALLOC(*known = ARENA_NEW(&session->arena, struct kept, 1), session->error);
-        TRY(session_consult(session, keep_values, &(struct keeping){stretch, *known}));
+        TRY(session_evaluate_now(session, keep_values, &(struct keeping){stretch, *known}));
     }
     *(is_text ? &named->labels : &named->coordinate) = *known;
     return TNSR_OK;

@@ -146,7 +146,7 @@ static tnsr_status fits(struct settling *s, const struct dimension *d,
     if (axis->labels && d->old_labels)
         c = (struct comparison){s->old, axis->labels, d->old_labels, true};
     if (*does && c.own && c.other && c.own != c.other)
-        TRY(session_consult(s->session, compare, &c));
+        TRY(session_evaluate_now(s->session, compare, &c));
     *does &= c.is_equal;
     return TNSR_OK;
 }
@@ -267,7 +267,7 @@ static tnsr_status prepare_axes(struct settling *s, struct result *result)
 static tnsr_status place_axes(struct settling *s, struct result *const *items, int count)
 {
     enum { COORDINATE, WITH_COORDINATE, NAMED, UNNAMED };
-    for (int turn = COORDINATE; turn <= UNNAMED; turn++) {
+    for (int round = COORDINATE; round <= UNNAMED; round++) {
         for (struct result *const *result = items; result < items + count; result++) {
             struct tensor_entry *entry = &(*result)->entry;
             for (int i = 0; i < entry->shape.rank; i++) {
@@ -276,8 +276,8 @@ static tnsr_status place_axes(struct settling *s, struct result *const *items, i
                                 : entry_names_its_axis(entry) ? COORDINATE
                                 : axis->coordinate            ? WITH_COORDINATE
                                                               : NAMED;
-                if (own == turn)
-                    TRY((turn == UNNAMED ? name_axis : place_axis)(s, entry, i));
+                if (own == round)
+                    TRY((round == UNNAMED ? name_axis : place_axis)(s, entry, i));
             }
         }
     }
@@ -297,7 +297,7 @@ static tnsr_status add_coordinate(struct settling *s, const struct dimension *d)
 {
     struct session *session = s->session;
     const struct tensor_entry *taken = find(&s->written, d->path);
-    struct choice choice = {0};
+    struct name_match match = {0};
     struct result *result;
     if (taken && !entry_names_its_axis(taken) && (d->is_old || d->coordinate))
         return fail_data(session->error,
@@ -305,10 +305,10 @@ static tnsr_status add_coordinate(struct settling *s, const struct dimension *d)
                          s->target->ref.file, d->path);
     if (taken || !d->coordinate || d->has_old_coordinate)
         return TNSR_OK;
-    chooser_weigh(session->chooser, d->path, d->coordinate, &choice);
-    if (choice.is_excluded)
+    name_filter_match(session->name_filter, d->path, d->coordinate, &match);
+    if (match.is_excluded)
         return TNSR_OK;
-    TRY(gather_result(session, s->results, &result));
+    TRY(collect_result(session, s->results, &result));
     result->entry = *d->coordinate;
     result->entry.name = d->path;
     result->entry.unlimited = d->is_unlimited;
@@ -352,7 +352,7 @@ static tnsr_status drop_false_labels(struct settling *s, struct container *old,
             c.other->shape.dims[0] != entry->shape.dims[i])
             continue;
         if (c.own)
-            TRY(session_consult(session, compare, &c));
+            TRY(session_evaluate_now(session, compare, &c));
         axis->name = c.is_equal ? axis->name : NULL;
     }
     return TNSR_OK;

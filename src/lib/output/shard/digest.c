@@ -13,7 +13,7 @@ static void mix(uint64_t *digest, uint64_t value)
 static tnsr_status mix_argument(struct session *session, const char *text, uint64_t *digest)
 {
     const char *name, *ref;
-    TRY(session_split_name(session, text, &name, &ref));
+    TRY(operand_split_name(session, text, &name, &ref));
     size_t length = ref_source_length(ref);
     *digest = hash_text(hash_text(*digest, name), ref + length);
     while (length > 0 && ref[length - 1] == '/')
@@ -49,11 +49,11 @@ static tnsr_status add_tree(const char *path, int depth, uint64_t name, uint64_t
 }
 
 /* Opening a store shows its format the other files that its bytes lie in. */
-static tnsr_status mix_entry(struct session *session, struct pick pick, struct arena *scratch,
-                             uint64_t *digest)
+static tnsr_status mix_entry(struct session *session, struct tensor_ref tensor,
+                             struct arena *scratch, uint64_t *digest)
 {
-    struct input_file *file = pick_file(pick);
-    const struct tensor_entry *entry = pick_own_entry(pick);
+    struct input_file *file = tensor_ref_file(tensor);
+    const struct tensor_entry *entry = tensor_ref_own_entry(tensor);
     if (file->status.kind == LOCATION_FOLDER && location_is_remote(file->path))
         mix(digest, (uint64_t)entry->location);
     else if (file->status.kind == LOCATION_FOLDER)
@@ -83,12 +83,13 @@ static tnsr_status mix_selection(struct session *session, struct selection *sele
     for (int i = 0; !series && i < selection->count && status == TNSR_OK; i++) {
         struct arena scratch = {0};
         const struct tensor_entry *entry = selection->entries[i];
-        status = mix_entry(session, (struct pick){selection, entry}, &scratch, digest);
+        status = mix_entry(session, (struct tensor_ref){selection, entry}, &scratch, digest);
         for (int k = 0;
              entry->axes && !selection->is_whole && k < entry->shape.rank && status == TNSR_OK; k++)
             if (entry->axes[k].coordinate)
-                status = mix_entry(session, (struct pick){selection, entry->axes[k].coordinate},
-                                   &scratch, digest);
+                status =
+                    mix_entry(session, (struct tensor_ref){selection, entry->axes[k].coordinate},
+                              &scratch, digest);
         arena_free(&scratch);
     }
     return status;

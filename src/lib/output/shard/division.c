@@ -32,8 +32,8 @@ static tnsr_status share_input(struct division *d, struct share *share)
         struct slot *slot = &share->slots[share->slot_count];
         struct shape shape = node_shape(item->node);
         shape.dims[0] = share->input.shard_count;
-        *slot =
-            (struct slot){item->name, item->node->held, .cut = cut_among_all(d, shape.dims[0], 1)};
+        *slot = (struct slot){item->name, item->node->stored_type,
+                              .cut = cut_among_all(d, shape.dims[0], 1)};
         TRY(extents_keep(&slot->shape, &session->arena, &shape, session->error));
     }
     return TNSR_OK;
@@ -65,38 +65,39 @@ static tnsr_status share_values(struct division *d, struct share *share, int64_t
 }
 
 /* Results that are computed together are shared alike. */
-struct company {
+struct result_group {
     int first, count;
     enum { LEFT_TO_LAST, SHARED_WHOLE, SHARED_BY_ROWS } way;
     double weight;
     bool is_in_store;
 };
 
-static struct company company_at(const struct division *d, const struct results *results, int first)
+static struct result_group group_at(const struct division *d, const struct results *results,
+                                    int first)
 {
     const struct result *lead = results->items[first];
-    struct company c = {first, result_company(lead), SHARED_WHOLE,
-                        .is_in_store = d->target->format->settle_chunk &&
-                                       !settings_patch(d->session->settings)};
+    struct result_group c = {first, result_group_size(lead), SHARED_WHOLE,
+                             .is_in_store = d->target->format->settle_chunk &&
+                                            !settings_patch(d->session->settings)};
     bool splits = results->count == 1;
     for (int i = first; i < first + c.count; i++) {
         const struct result *result = results->items[i];
-        const int64_t bytes = entry_held_bytes(&result->entry);
+        const int64_t bytes = entry_bytes(&result->entry);
         c.weight += (double)bytes;
         c.is_in_store &= !result->reduction && result->entry.shape.rank > 0 && bytes > 0;
         splits |= bytes >= LEAST_SPLIT_BYTES || result->reduction;
     }
-    if (results->is_each && lead->work)
-        c.weight += (double)lead->work->input_bytes;
+    if (results->is_each && lead->builder)
+        c.weight += (double)lead->builder->input_bytes;
     if (c.weight == 0 || lead->request.is_copied ||
         (c.count == 1 && results->count > 1 && entry_names_its_axis(&lead->entry)))
         c.way = LEFT_TO_LAST;
-    else if (!results->is_each && (splits || lead->work))
+    else if (!results->is_each && (splits || lead->builder))
         c.way = SHARED_BY_ROWS;
     return c;
 }
 
-static tnsr_status share_company(struct division *d, const struct company *c, int64_t owner)
+static tnsr_status share_group(struct division *d, const struct result_group *c, int64_t owner)
 {
     for (int i = c->first; i < c->first + c->count && c->way != LEFT_TO_LAST; i++) {
         struct share *share = &d->shares[i];
@@ -141,17 +142,17 @@ tnsr_status shards_divide(struct division *d, const struct results *results)
               session->error);
     for (int i = 0; i < results->count; i++)
         d->shares[i].result = results->items[i];
-    for (int i = 0; i < results->count; i += result_company(results->items[i])) {
-        const struct company c = company_at(d, results, i);
+    for (int i = 0; i < results->count; i += result_group_size(results->items[i])) {
+        const struct result_group c = group_at(d, results, i);
         total += c.way == SHARED_WHOLE ? c.weight : 0;
     }
     /* Whole tensors are dealt out in runs of equal weight. */
-    for (int i = 0; i < results->count; i += result_company(results->items[i])) {
-        const struct company c = company_at(d, results, i);
+    for (int i = 0; i < results->count; i += result_group_size(results->items[i])) {
+        const struct result_group c = group_at(d, results, i);
         const bool is_whole = c.way == SHARED_WHOLE;
         const double share = is_whole ? (before + c.weight / 2) / total : 0;
         before += is_whole ? c.weight : 0;
-        TRY(share_company(
+        TRY(share_group(
             d, &c,
             is_whole ? min64((int64_t)(share * (double)d->parts.count), d->parts.count - 1) : -1));
     }

@@ -9,7 +9,7 @@
 struct joined_slot {
     struct store store;
     struct join_layout layout;
-    const struct parts *parts;
+    const struct shard_parts *parts;
     const struct slot *slot;
 };
 
@@ -40,7 +40,7 @@ static tnsr_status read_shard_in(const struct joined_slot *joined,
 {
     const struct slot *slot = joined->slot;
     const char *path =
-        parts_path(joined->parts, slot->cut.first_shard + overlap->index, "", scratch);
+        shard_parts_path(joined->parts, slot->cut.first_shard + overlap->index, "", scratch);
     const struct shape shape = shape_make(overlap->place.rank, overlap->place.count);
     struct box box = overlap->wanted;
     struct bytes bytes;
@@ -73,7 +73,7 @@ static tnsr_status read_slot(struct store *store, const struct box *box, void *t
                      error);
 }
 
-static struct node *slot_node(struct graph *graph, const struct parts *parts,
+static struct node *slot_node(struct graph *graph, const struct shard_parts *parts,
                               const struct slot *slot)
 {
     enum { OPENING_NANOSECONDS = 5000 };
@@ -85,26 +85,26 @@ static struct node *slot_node(struct graph *graph, const struct parts *parts,
                                     .dtype = slot->dtype,
                                     .shape = *SHAPE_OF(&slot->shape),
                                     .access = STORE_FILE,
-                                    .pace = PACE_OF_FILE,
+                                    .cost = COST_OF_FILE,
                                     .label = parts->top},
                                    {(int)slot->cut.shard_count, slot->shape.rank > 0 ? 0 : -1,
                                     reach_of_shard, place_of_shard, read_shard},
                                    parts,
                                    slot};
-    joined->store.pace.latency += OPENING_NANOSECONDS;
+    joined->store.cost.latency += OPENING_NANOSECONDS;
     return graph_source(graph, &joined->store, slot->dtype, &joined->store.shape);
 }
 
 struct reading {
-    struct work work;
-    const struct parts *parts;
+    struct builder builder;
+    const struct shard_parts *parts;
     const struct share *share;
 };
 
-static tnsr_status build_reading(struct session *session, const struct work *work,
+static tnsr_status build_reading(struct session *session, const struct builder *builder,
                                  struct node **nodes)
 {
-    const struct reading *r = (const struct reading *)work;
+    const struct reading *r = (const struct reading *)builder;
     const struct share *share = r->share;
     const struct tensor_entry *entry = &share->result->entry;
     struct graph *graph = &session->graph;
@@ -150,13 +150,13 @@ static tnsr_status join_share(const struct division *d, const struct share *shar
     struct result *result = share->result;
     const struct node *described = result->node;
     result->node = NULL;
-    result->work = NULL;
+    result->builder = NULL;
     if (share->is_in_store)
         return list_members(d, share->slots, &result->request);
     /* A reduction's nodes are this session's, so it must not pass for small. */
     const struct reading own = {
         {build_reading, 1, share->reduction ? SHAPE_MAX_COUNT : 0}, &d->parts, share};
-    TRY_ALLOC(result->work = arena_copy(&session->arena, &own, 1, sizeof own), session->error);
+    TRY_ALLOC(result->builder = arena_copy(&session->arena, &own, 1, sizeof own), session->error);
     result->keeps_dtype = true;
     result->dtype = (struct given_dtype){true, result->entry.dtype};
     if (!described)
@@ -166,7 +166,7 @@ static tnsr_status join_share(const struct division *d, const struct share *shar
     TRY(compute_build(session, &share->result, &node));
     node->axes = described->axes;
     result->node = node;
-    result->work = NULL;
+    result->builder = NULL;
     return TNSR_OK;
 }
 
@@ -174,7 +174,7 @@ tnsr_status shards_join(const struct division *d)
 {
     for (const struct share *first = d->shares, *end; first < d->shares + d->count; first = end) {
         bool is_shared = false;
-        end = first + result_company(first->result);
+        end = first + result_group_size(first->result);
         for (const struct share *share = first; share < end; share++)
             is_shared |= share->slot_count > 0;
         for (const struct share *share = first; is_shared && share < end; share++)

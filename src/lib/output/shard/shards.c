@@ -21,9 +21,9 @@ static tnsr_status create_slot(struct writer *writer, int index, struct arena *a
 static const struct format format_part = {
     .name = "part", .title = "a shard's part", .create_store = create_slot};
 
-/* What this shard computes of one company. */
-struct own_work {
-    struct work work;
+/* What this shard computes of one result group. */
+struct own_builder {
+    struct builder builder;
     const struct share *shares;
     int share_count;
     int64_t shard;
@@ -34,9 +34,10 @@ static int64_t rows_of(const struct slot *slot, int64_t shard)
     return cut_start(&slot->cut, shard + 1) - cut_start(&slot->cut, shard);
 }
 
-static tnsr_status build_own(struct session *session, const struct work *work, struct node **nodes)
+static tnsr_status build_own(struct session *session, const struct builder *builder,
+                             struct node **nodes)
 {
-    const struct own_work *own = (const struct own_work *)work;
+    const struct own_builder *own = (const struct own_builder *)builder;
     struct graph *graph = &session->graph;
     struct result **results = graph_alloc(graph, own->share_count, sizeof(struct result *));
     struct node **whole = graph_alloc(graph, own->share_count, sizeof(struct node *));
@@ -62,7 +63,8 @@ static tnsr_status build_own(struct session *session, const struct work *work, s
 }
 
 static tnsr_status add_piece(const struct division *d, const struct share *share,
-                             const struct slot *slot, struct own_work *own, struct results *pieces)
+                             const struct slot *slot, struct own_builder *own,
+                             struct results *pieces)
 {
     struct session *session = d->session;
     const struct tensor_entry *whole = &share->result->entry;
@@ -72,19 +74,19 @@ static tnsr_status add_piece(const struct division *d, const struct share *share
     TRY_ALLOC(destination, session->error);
     *destination = (struct destination_name){d->target->ref.file,
                                              d->target->format->is_container ? whole->name : NULL};
-    TRY(gather_result(session, pieces, &piece));
+    TRY(collect_result(session, pieces, &piece));
     *piece = (struct result){{slot->name, .dtype = slot->dtype, .location = slot->offset,
                               .layout = layout_nd, .storage.chunk = whole->storage.chunk,
-                              .storage.shard = whole->storage.shard,
+                              .storage.zarr_shard = whole->storage.zarr_shard,
                               .storage.filters = whole->storage.filters,
                               .storage.filter_count = whole->storage.filter_count},
-                             .work = &own->work,
+                             .builder = &own->builder,
                              .dtype = {true, slot->dtype},
                              .keeps_dtype = true,
                              .is_cast = true,
                              .is_checked = true,
                              .destination = destination};
-    own->work.count++;
+    own->builder.count++;
     shape.dims[0] = rows_of(slot, own->shard);
     return extents_keep(&piece->entry.shape, &session->arena, &shape, session->error);
 }
@@ -95,12 +97,12 @@ static tnsr_status list_pieces(const struct division *d, int64_t shard, struct r
     struct session *session = d->session;
     for (const struct share *first = d->shares, *end; first < d->shares + d->count; first = end) {
         const struct result *lead = first->result;
-        struct own_work *own = NULL;
+        struct own_builder *own = NULL;
         /* Nodes that are built already are this session's, so they must not pass for small. */
-        const struct own_work model = {
+        const struct own_builder model = {
             {build_own, 0, lead->node ? SHAPE_MAX_COUNT : result_input_bytes(lead)},
             first,
-            result_company(lead),
+            result_group_size(lead),
             shard};
         end = first + model.share_count;
         for (const struct share *share = first; share < end; share++) {
@@ -139,7 +141,7 @@ static tnsr_status write_part(const struct division *d)
     TRY(list_pieces(d, shard, pieces));
     TRY(write_pieces(session, shard_store_path(d, shard), format_of_members, &pieces[1]));
     session->inputs->output_is_published = false;
-    TRY(write_pieces(session, parts_path(&d->parts, shard, "", &session->arena), &format_part,
+    TRY(write_pieces(session, shard_parts_path(&d->parts, shard, "", &session->arena), &format_part,
                      &pieces[0]));
     session->inputs->output_is_published = false;
     return TNSR_OK;
@@ -173,7 +175,7 @@ static tnsr_status fail_lost(struct session *session, const struct target *targe
 tnsr_status shards_save(struct session *session, const struct target *target,
                         struct results *results)
 {
-    const struct shard own = session->settings->joint;
+    const struct job_shard own = session->settings->joint;
     struct division *d = ARENA_NEW(&session->arena, struct division, 1);
     int64_t present;
     bool joins;
@@ -182,13 +184,14 @@ tnsr_status shards_save(struct session *session, const struct target *target,
     TRY(check_output(session, target));
     TRY(shards_divide(d, results));
     TRY(shards_digest(d));
-    TRY(parts_locate(&d->parts, &session->arena, session->error));
+    TRY(shard_parts_locate(&d->parts, &session->arena, session->error));
     if (session->settings->explain)
         return write_part(d);
     struct lost_parts lost = {0};
-    TRY(parts_prepare(&d->parts, own.index, &session->arena, &lost, session->error));
+    TRY(shard_parts_prepare(&d->parts, own.index, &session->arena, &lost, session->error));
     const tnsr_status status = write_part(d);
-    if (status != TNSR_CANCELLED && parts_are_gone(&d->parts) && parts_have_rival(&d->parts)) {
+    if (status != TNSR_CANCELLED && shard_parts_are_gone(&d->parts) &&
+        shard_parts_have_rival(&d->parts)) {
         *session->error = (tnsr_error){0};
         return with_hint(fail_data(session->error,
                                    "%s: a shard of another command, other inputs or another N has "
@@ -196,7 +199,7 @@ tnsr_status shards_save(struct session *session, const struct target *target,
                                    target->ref.file),
                          session->error, "run shard %" PRId64 " again", own.index);
     }
-    if (status == TNSR_ERROR_DATA && parts_are_gone(&d->parts)) {
+    if (status == TNSR_ERROR_DATA && shard_parts_are_gone(&d->parts)) {
         notify(&session->notifier,
                "warning: %s: this shard's part is not kept, as another joined the parts meanwhile",
                target->ref.file);
@@ -204,7 +207,7 @@ tnsr_status shards_save(struct session *session, const struct target *target,
         return session->error->status = TNSR_OK;
     }
     TRY(status);
-    TRY(parts_claim(&d->parts, own.index, &session->arena, &present, &joins, session->error));
+    TRY(shard_parts_claim(&d->parts, own.index, &session->arena, &present, &joins, session->error));
     notify_verbose(&session->notifier, "%s: %" PRId64 " of %" PRId64 " parts are there%s",
                    target->ref.file, present, own.count, joins ? ", so this shard joins them" : "");
     /* An input may be the output, which another shard may now replace. */
@@ -215,6 +218,6 @@ tnsr_status shards_save(struct session *session, const struct target *target,
         return with_hint(session_failure(session), session->error,
                          "the parts stay in %s, and this shard joins them when it is run again",
                          d->parts.top);
-    parts_remove(&d->parts, &session->arena);
+    shard_parts_remove(&d->parts, &session->arena);
     return TNSR_OK;
 }

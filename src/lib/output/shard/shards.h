@@ -4,7 +4,7 @@
 #ifndef TNSR_OUTPUT_SHARD_SHARDS_H
 #define TNSR_OUTPUT_SHARD_SHARDS_H
 
-#include "base/parts.h"
+#include "base/shard_parts.h"
 #include "base/sizes.h"
 #include "formats/formats.h"
 #include "output/save.h"
@@ -51,7 +51,7 @@ struct division {
     const struct target *target;
     struct share *shares; /* one for each result */
     int count;
-    struct parts parts;
+    struct shard_parts parts;
 };
 
 static inline int64_t slot_row_bytes(const struct slot *slot)
@@ -62,7 +62,7 @@ static inline int64_t slot_row_bytes(const struct slot *slot)
 /* The store that has a shard's finished chunks, beside its file. NULL when out of memory. */
 static inline const char *shard_store_path(const struct division *d, int64_t shard)
 {
-    return parts_path(&d->parts, shard, format_of_members->extensions, &d->session->arena);
+    return shard_parts_path(&d->parts, shard, format_of_members->extensions, &d->session->arena);
 }
 
 /* shard_division.c */

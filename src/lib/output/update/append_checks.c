@@ -41,7 +41,7 @@ tnsr_status append_check_order(struct session *session, const char *label, const
                                struct values_of old, int64_t start, struct values_of added)
 {
     TRY_NODE(session, old.node = view_range(&session->graph, old.node, 0, 0, start));
-    return session_consult(session, check_order, &(struct ordering){label, axis, old, added});
+    return session_evaluate_now(session, check_order, &(struct ordering){label, axis, old, added});
 }
 
 static bool bounds_coordinate(const struct tensor_entry *entry,

@@ -25,8 +25,8 @@ static tnsr_status take(struct session *session, struct result *result,
     return TNSR_OK;
 }
 
-tnsr_status successor_take_attributes(struct session *session, struct result *result,
-                                      struct pick variable)
+tnsr_status inherit_attributes(struct session *session, struct result *result,
+                               struct tensor_ref variable)
 {
     const struct tensor_entry *old = variable.entry;
     struct attributes given = old->attributes;
@@ -49,8 +49,8 @@ tnsr_status successor_take_attributes(struct session *session, struct result *re
     return TNSR_OK;
 }
 
-tnsr_status successor_take_companions(struct session *session, struct result *result,
-                                      struct pick variable)
+tnsr_status inherit_companions(struct session *session, struct result *result,
+                               struct tensor_ref variable)
 {
     for (const char *const *key = companion_attributes;
          *key && result->entry.axes && result->entry.shape.rank > 0; key++)
@@ -68,8 +68,8 @@ static bool filters_carry_over(const struct tensor_entry *entry)
     return all;
 }
 
-tnsr_status successor_take_storage(struct session *session, struct result *result,
-                                   struct pick variable)
+tnsr_status inherit_storage(struct session *session, struct result *result,
+                            struct tensor_ref variable)
 {
     const struct settings *settings = session->settings;
     const struct tensor_entry *old = variable.entry;
@@ -84,13 +84,13 @@ tnsr_status successor_take_storage(struct session *session, struct result *resul
         !settings->zarr_shards.is_given &&
         (!settings->compression.is_given || settings->compression.count)) {
         entry->storage.chunk = old->storage.chunk;
-        entry->storage.shard = old->storage.shard;
+        entry->storage.zarr_shard = old->storage.zarr_shard;
     }
-    return successor_take_axes(session, result, old);
+    return inherit_axes(session, result, old);
 }
 
-tnsr_status successor_take_axes(struct session *session, struct result *result,
-                                const struct tensor_entry *old)
+tnsr_status inherit_axes(struct session *session, struct result *result,
+                         const struct tensor_entry *old)
 {
     struct tensor_entry *entry = &result->entry;
     if (entry->axes || !old->axes || !shape_equal(SHAPE_OF(&entry->shape), SHAPE_OF(&old->shape)))

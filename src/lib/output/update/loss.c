@@ -5,10 +5,10 @@
 #include "output/update/inherit.h"
 #include "session/name_filter.h"
 
-static bool is_replaced(const struct write_job *job, struct pick pick)
+static bool is_replaced(const struct write_job *job, struct tensor_ref tensor)
 {
-    return pick.selection && !pick.selection->series &&
-           location_is_replaced(&pick_file(pick)->status, job->writer.file);
+    return tensor.selection && !tensor.selection->series &&
+           location_is_replaced(&tensor_ref_file(tensor)->status, job->writer.file);
 }
 
 static bool replaces_an_input(const struct write_job *job)
@@ -20,26 +20,26 @@ static bool replaces_an_input(const struct write_job *job)
 }
 
 /* The tensor that a REF stood for, if it stood for one. */
-static struct pick single_of(struct selection *selection)
+static struct tensor_ref single_of(struct selection *selection)
 {
     for (int i = 0; i < selection->count && (selection->only_name || selection->count == 1); i++)
         if (selection->count == 1 || entry_has_name(selection->entries[i], selection->only_name))
-            return (struct pick){selection, selection->entries[i]};
-    return (struct pick){0};
+            return (struct tensor_ref){selection, selection->entries[i]};
+    return (struct tensor_ref){0};
 }
 
 static bool takes_place_of(const struct write_job *job, const struct result *result,
-                           struct pick input)
+                           struct tensor_ref input)
 {
     if (!input.entry || !is_replaced(job, input))
         return false;
-    const struct tensor_entry *own = pick_own_entry(input);
+    const struct tensor_entry *own = tensor_ref_own_entry(input);
     return !job->target->format->is_container || !own->name ||
            entry_has_name(own, result->entry.name);
 }
 
 /* The input that the result takes the place of. Its entry is NULL where there is none. */
-static struct pick find_predecessor(const struct write_job *job, const struct result *result)
+static struct tensor_ref find_predecessor(const struct write_job *job, const struct result *result)
 {
     if (takes_place_of(job, result, result->described_by))
         return result->described_by;
@@ -47,38 +47,38 @@ static struct pick find_predecessor(const struct write_job *job, const struct re
          s = s->next)
         if (takes_place_of(job, result, single_of(s)))
             return single_of(s);
-    return (struct pick){0};
+    return (struct tensor_ref){0};
 }
 
-static tnsr_status keep_tags(struct write_job *job, struct result *result, struct pick from)
+static tnsr_status keep_tags(struct write_job *job, struct result *result, struct tensor_ref from)
 {
-    struct input_file *file = pick_file(from);
+    struct input_file *file = tensor_ref_file(from);
     if (!appearance_keeps_tags(job->target, result, from))
         return TNSR_OK;
     TRY(input_file_hold_with(file, job->arena, job->session->error));
     job->writer.origin = file->container;
-    result->request.origin = pick_own_entry(from);
+    result->request.origin = tensor_ref_own_entry(from);
     result->request.has_new_values = result->input.entry != from.entry ||
                                      result->entry.dtype != from.entry->dtype ||
                                      source_decodes(job->session, result->input);
     return TNSR_OK;
 }
 
-static tnsr_status keep_header(struct write_job *job, struct result *result, struct pick from)
+static tnsr_status keep_header(struct write_job *job, struct result *result, struct tensor_ref from)
 {
     struct tensor_entry *entry = &result->entry;
     const bool is_column = entry->shape.rank == 1 && from.entry->shape.rank == 1 &&
-                           (from.entry->part || from.entry->parts);
-    if (!job->target->format->has_columns || !pick_file(from)->format->has_columns ||
+                           (from.entry->field || from.entry->fields);
+    if (!job->target->format->has_columns || !tensor_ref_file(from)->format->has_columns ||
         !(result->header || is_column))
         return TNSR_OK;
     struct names header = {(const char **)result->header,
                            result->header ? (int)entry->shape.dims[1] : 1};
     if (!result->header)
         header.items =
-            from.entry->parts ? from.entry->parts->items : (const char **)&from.entry->part;
+            from.entry->fields ? from.entry->fields->items : (const char **)&from.entry->field;
     entry->storage.has_commented_header = from.entry->storage.has_commented_header;
-    TRY_ALLOC(entry->parts = arena_copy(job->arena, &header, 1, sizeof header),
+    TRY_ALLOC(entry->fields = arena_copy(job->arena, &header, 1, sizeof header),
               job->session->error);
     return TNSR_OK;
 }
@@ -91,13 +91,14 @@ static tnsr_status keep_dimensions(struct write_job *job, struct result *result)
         job->target->force)
         return TNSR_OK;
     TRY(container_find(job->writer.old, result->entry.name, &old, job->session->error));
-    return old ? successor_take_axes(job->session, result, old) : TNSR_OK;
+    return old ? inherit_axes(job->session, result, old) : TNSR_OK;
 }
 
 static tnsr_status keep_for(struct write_job *job, struct result *result, bool replaces_inputs)
 {
     struct session *session = job->session;
-    const struct pick old = replaces_inputs ? find_predecessor(job, result) : (struct pick){0};
+    const struct tensor_ref old =
+        replaces_inputs ? find_predecessor(job, result) : (struct tensor_ref){0};
     const bool is_copy = result->input.selection && !job->results->is_each;
     if (result->request.is_copied || result->request.members)
         return TNSR_OK;
@@ -113,18 +114,18 @@ static tnsr_status keep_for(struct write_job *job, struct result *result, bool r
     if (!old.entry || result->is_rest || (is_copy && result->input.entry == old.entry))
         return TNSR_OK;
     if (!is_copy)
-        TRY(successor_take_attributes(session, result, old));
+        TRY(inherit_attributes(session, result, old));
     return job->results->is_each || !format_has_chunks(job->target->format)
                ? TNSR_OK
-               : successor_take_storage(session, result, old);
+               : inherit_storage(session, result, old);
 }
 
 static bool is_dropped(const struct write_job *job, const struct group *group)
 {
     const char *start = arena_printf(job->arena, "%s/", group->name);
     return start && *name_without_slash(group->name) &&
-           chooser_drops(job->session->chooser, start,
-                         &(struct tensor_entry){.unsupported.reason = "a group"});
+           name_filter_drops(job->session->name_filter, start,
+                             &(struct tensor_entry){.unsupported.reason = "a group"});
 }
 
 /* The old groups come last, so that what the results say of one wins. */
@@ -173,7 +174,7 @@ static tnsr_status refuse_lost_entries(const struct write_job *job, struct tenso
             old[i]->unsupported.holds_nothing || (!old[i]->name && job->writer.count == 1);
         for (int k = 0; old[i]->name && k <= old[i]->alias_count; k++)
             survives |= writer_replaces(&job->writer, entry_name(old[i], k)) ||
-                        chooser_drops(job->session->chooser, entry_name(old[i], k), old[i]);
+                        name_filter_drops(job->session->name_filter, entry_name(old[i], k), old[i]);
         if (!survives)
             return with_hint(
                 fail_data(job->session->error, "%s: writing the whole file would destroy '%s'",
@@ -184,12 +185,12 @@ static tnsr_status refuse_lost_entries(const struct write_job *job, struct tenso
 }
 
 /* What a file of one tensor has besides. */
-static tnsr_status refuse_lost_parts(const struct write_job *job, struct pick read)
+static tnsr_status refuse_lost_parts(const struct write_job *job, struct tensor_ref read)
 {
-    struct input_file *file = pick_file(read);
-    const struct tensor_entry *entry = pick_own_entry(read);
+    struct input_file *file = tensor_ref_file(read);
+    const struct tensor_entry *entry = tensor_ref_own_entry(read);
     const char *what = NULL;
-    if (entry->part && !file->format->find_loss && !file->format->is_container)
+    if (entry->field && !file->format->find_loss && !file->format->is_container)
         what = "its other fields";
     if (!what && file->format->find_loss) {
         TRY(input_file_hold_with(file, job->arena, job->session->error));
@@ -238,7 +239,7 @@ tnsr_status loss_refuse(struct write_job *job, struct tensor_entry *const *old, 
         return TNSR_OK;
     for (struct selection *s = job->target->updates ? NULL : session->inputs->selections; s;
          s = s->next) {
-        const struct pick read = single_of(s);
+        const struct tensor_ref read = single_of(s);
         const bool is_all_there =
             job->writer.is_collection && !s->ref.name && s->count <= job->writer.count;
         if (!job->replaced && !s->series && s->file->format->is_container &&

@@ -39,7 +39,7 @@ static const char *inherited_name(struct write_job *job)
     bool are_images = job->session->inputs->selections != NULL;
     for (const struct selection *s = job->session->inputs->selections; s; s = s->next) {
         if (location_is_replaced(&s->file->status, job->writer.file) && s->only_name &&
-            job->replaced && !s->entries[0]->part)
+            job->replaced && !s->entries[0]->field)
             return name_without_slash(s->only_name);
         are_images &= s->file->format->is_image;
     }
@@ -66,7 +66,7 @@ static tnsr_status fit_results(struct write_job *job)
             job->given[i] = *results->items[i];
     }
     job->given = may_collide ? job->given : NULL;
-    if (job->target->is_patch && !job->writer.file->is_rehearsal)
+    if (job->target->is_patch && !job->writer.file->is_dry_run)
         TRY(patch_prepare(session, job->target, results, job->writer.old, &job->writer.in_place));
     if (results->items[0]->request.basis)
         return TNSR_OK;
@@ -135,7 +135,7 @@ static tnsr_status inspect_old(struct write_job *job)
     if (file->exists && target->no_clobber && !job->target->ref.name)
         return fail_data(job->session->error, "%s: it exists, and --no-clobber was given",
                          file->path);
-    if (target->is_patch && file->bytes.access == BYTES_FORWARD && !file->is_rehearsal)
+    if (target->is_patch && file->bytes.access == BYTES_FORWARD && !file->is_dry_run)
         return fail_usage(job->session->error,
                           "%s: a pipe or a device cannot take --append or --region", file->path);
     if (file->old_fd >= 0 && (updates || job->target->format->is_container)) {

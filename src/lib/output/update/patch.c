@@ -45,7 +45,7 @@ tnsr_status patch_check_result(struct session *session, const struct target *tar
             session->error, "[None] gives it one");
     result->entry.unlimited |= 1;
     if (!format_has_chunks(target->format) || result->entry.storage.chunk ||
-        result->entry.storage.shard)
+        result->entry.storage.zarr_shard)
         return TNSR_OK;
     int64_t *chunk = ARENA_NEW(&session->arena, int64_t, result->entry.shape.rank);
     TRY_ALLOC(result->entry.storage.chunk = chunk, session->error);
@@ -282,7 +282,7 @@ static tnsr_status prepare_region(struct patch *p, struct result *result,
                *text = *given == '[' && text_ends_with(given, "]")
                            ? given
                            : arena_printf(graph->arena, "[%s]", given);
-    struct node *source = source_node(session, (struct pick){p->old, old});
+    struct node *source = source_node(session, (struct tensor_ref){p->old, old});
     struct box place = box_of_whole(old->shape.rank, old->shape.dims);
     struct slice_item flips[TNSR_MAX_RANK];
     uint32_t reversed = 0;
@@ -411,7 +411,7 @@ static tnsr_status prepare_append(struct patch *p, struct results *results,
 {
     struct session *session = p->session;
     struct result *result = results->items[0];
-    struct node *stored = source_node(session, (struct pick){p->old, old}),
+    struct node *stored = source_node(session, (struct tensor_ref){p->old, old}),
                 *parts[] = {stored, result->node};
     TRY_NODE(session,
              stored && (old->shape.rank == 0 || align_join(&session->graph, parts, 2, 0, false)));
@@ -451,7 +451,7 @@ static tnsr_status find_old(struct patch *p, const struct target *target, const 
                             const struct tensor_entry **old)
 {
     struct session *session = p->session;
-    struct pick pick = {0};
+    struct tensor_ref tensor = {0};
     name = p->container->format->is_container ? name : NULL;
     if (target->ref.name && !name)
         return fail_data(session->error, "%s: it is %s, whose one tensor has no name",
@@ -464,10 +464,10 @@ static tnsr_status find_old(struct patch *p, const struct target *target, const 
     if (name && !entry_has_name(p->old->entries[0], name))
         return fail_data(session->error, "%s: '%s' is a group, and no tensor", target->ref.file,
                          name);
-    TRY(selection_single(session, p->old, &pick));
-    TRY_ALLOC(p->label = pick_label(pick, &session->arena), session->error);
-    if ((*old = pick.entry)->storage.lies_elsewhere || pick.entry->storage.is_linked ||
-        pick.entry->part)
+    TRY(selection_single(session, p->old, &tensor));
+    TRY_ALLOC(p->label = tensor_ref_label(tensor, &session->arena), session->error);
+    if ((*old = tensor.entry)->storage.lies_elsewhere || tensor.entry->storage.is_linked ||
+        tensor.entry->field)
         return with_hint(
             fail_data(session->error,
                       "%s: its values lie in other files or records, so it cannot be changed",

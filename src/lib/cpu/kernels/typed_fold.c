@@ -1,66 +1,66 @@
-/* The folds of one lane. Each has a way for rows (inner is 1) and a way for columns. */
+/* The folds of one compute type. Each has a way for rows (inner is 1) and a way for columns. */
 #include "cpu/kernels/rows.h"
 
 enum { SHORT_ROW = 16, SHORT_ROWS_TOGETHER = 256, WIDE_ROW = 128 };
 
 /* A fold whose state is one `type` for each result. `of_row` reduces x[0 .. length). Loops over a
  * few elements are slow, so short rows are taken side by side, and few columns as many. */
-#define SIMPLE_FOLD(name, type, identity, lift, combine, of_row)                             \
-    typedef type name##_state;                                                               \
-    static void name##_start(const struct fold_call *call)                                   \
-    {                                                                                        \
-        for (int64_t i = 0; i < call->results; i++)                                          \
-            ((type *)call->state)[i] = identity;                                             \
-    }                                                                                        \
-    static void name##_short_rows(name##_state *restrict state, const lane *x, int64_t rows, \
-                                  int64_t length)                                            \
-    {                                                                                        \
-        for (int64_t first = 0; first < rows; first += SHORT_ROWS_TOGETHER)                  \
-            for (int64_t at = 0; at < length; at++)                                          \
-                for (int64_t i = first; i < min64(first + SHORT_ROWS_TOGETHER, rows); i++)   \
-                    state[i] = combine(state[i], lift(x[i * length + at]));                  \
-    }                                                                                        \
-    static void name##_columns(name##_state *restrict state, const lane *x, int64_t length,  \
-                               int64_t inner)                                                \
-    {                                                                                        \
-        for (int64_t at = 0; at < length; at++)                                              \
-            for (int64_t i = 0; i < inner; i++)                                              \
-                state[i] = combine(state[i], lift(x[at * inner + i]));                       \
-    }                                                                                        \
-    static void name##_few_columns(name##_state *state, const lane *x, int64_t length,       \
-                                   int64_t inner)                                            \
-    {                                                                                        \
-        const int64_t together = WIDE_ROW / inner, done = length - length % together;        \
-        type wide[WIDE_ROW];                                                                 \
-        name##_start(&(struct fold_call){.results = WIDE_ROW, .state = wide});               \
-        name##_columns(wide, x, done / together, together * inner);                          \
-        for (int64_t i = 0; i < together * inner; i++)                                       \
-            state[i % inner] = combine(state[i % inner], wide[i]);                           \
-        name##_columns(state, x + done * inner, length - done, inner);                       \
-    }                                                                                        \
-    static void name##_add(const struct fold_call *call)                                     \
-    {                                                                                        \
-        const int64_t length = call->extents.length, inner = call->extents.inner;            \
-        if (inner == 1 && length < SHORT_ROW) {                                              \
-            name##_short_rows(call->state, call->operands[0], call->results, length);        \
-            return;                                                                          \
-        }                                                                                    \
-        FOR_EACH_ROW(call)                                                                   \
-        {                                                                                    \
-            name##_state *state = (type *)call->state + row * inner;                         \
-            if (inner == 1)                                                                  \
-                *state = combine(*state, of_row(x, length));                                 \
-            else if (inner < SHORT_ROW && length >= WIDE_ROW)                                \
-                name##_few_columns(state, x, length, inner);                                 \
-            else                                                                             \
-                name##_columns(state, x, length, inner);                                     \
-        }                                                                                    \
-    }                                                                                        \
-    static void name##_merge(const struct fold_call *call, const void *earlier)              \
-    {                                                                                        \
-        for (int64_t i = 0; i < call->results; i++)                                          \
-            ((type *)call->state)[i] =                                                       \
-                combine(((const type *)earlier)[i], ((type *)call->state)[i]);               \
+#define SIMPLE_FOLD(name, type, identity, lift, combine, of_row)                                \
+    typedef type name##_state;                                                                  \
+    static void name##_start(const struct fold_call *call)                                      \
+    {                                                                                           \
+        for (int64_t i = 0; i < call->results; i++)                                             \
+            ((type *)call->state)[i] = identity;                                                \
+    }                                                                                           \
+    static void name##_short_rows(name##_state *restrict state, const element *x, int64_t rows, \
+                                  int64_t length)                                               \
+    {                                                                                           \
+        for (int64_t first = 0; first < rows; first += SHORT_ROWS_TOGETHER)                     \
+            for (int64_t at = 0; at < length; at++)                                             \
+                for (int64_t i = first; i < min64(first + SHORT_ROWS_TOGETHER, rows); i++)      \
+                    state[i] = combine(state[i], lift(x[i * length + at]));                     \
+    }                                                                                           \
+    static void name##_columns(name##_state *restrict state, const element *x, int64_t length,  \
+                               int64_t inner)                                                   \
+    {                                                                                           \
+        for (int64_t at = 0; at < length; at++)                                                 \
+            for (int64_t i = 0; i < inner; i++)                                                 \
+                state[i] = combine(state[i], lift(x[at * inner + i]));                          \
+    }                                                                                           \
+    static void name##_few_columns(name##_state *state, const element *x, int64_t length,       \
+                                   int64_t inner)                                               \
+    {                                                                                           \
+        const int64_t together = WIDE_ROW / inner, done = length - length % together;           \
+        type wide[WIDE_ROW];                                                                    \
+        name##_start(&(struct fold_call){.results = WIDE_ROW, .state = wide});                  \
+        name##_columns(wide, x, done / together, together * inner);                             \
+        for (int64_t i = 0; i < together * inner; i++)                                          \
+            state[i % inner] = combine(state[i % inner], wide[i]);                              \
+        name##_columns(state, x + done * inner, length - done, inner);                          \
+    }                                                                                           \
+    static void name##_add(const struct fold_call *call)                                        \
+    {                                                                                           \
+        const int64_t length = call->extents.length, inner = call->extents.inner;               \
+        if (inner == 1 && length < SHORT_ROW) {                                                 \
+            name##_short_rows(call->state, call->operands[0], call->results, length);           \
+            return;                                                                             \
+        }                                                                                       \
+        FOR_EACH_ROW(call)                                                                      \
+        {                                                                                       \
+            name##_state *state = (type *)call->state + row * inner;                            \
+            if (inner == 1)                                                                     \
+                *state = combine(*state, of_row(x, length));                                    \
+            else if (inner < SHORT_ROW && length >= WIDE_ROW)                                   \
+                name##_few_columns(state, x, length, inner);                                    \
+            else                                                                                \
+                name##_columns(state, x, length, inner);                                        \
+        }                                                                                       \
+    }                                                                                           \
+    static void name##_merge(const struct fold_call *call, const void *earlier)                 \
+    {                                                                                           \
+        for (int64_t i = 0; i < call->results; i++)                                             \
+            ((type *)call->state)[i] =                                                          \
+                combine(((const type *)earlier)[i], ((type *)call->state)[i]);                  \
     }
 
 #define FINISH(name, from, to, expression)                  \
@@ -72,8 +72,8 @@ enum { SHORT_ROW = 16, SHORT_ROWS_TOGETHER = 256, WIDE_ROW = 128 };
         }                                                   \
     }
 
-#if LANE_IS_FLOAT
-typedef lane stored_total;
+#if TYPE_IS_FLOAT
+typedef element stored_total;
 #else
 typedef total stored_total;
 #endif
@@ -83,7 +83,7 @@ typedef total stored_total;
 #define SMALLER(a, b) ((a) < (b) || IS_NAN(a) ? (a) : (b))
 #define LARGER(a, b) ((a) > (b) || IS_NAN(a) ? (a) : (b))
 
-static inline total row_sum(const lane *x, int64_t count)
+static inline total row_sum(const element *x, int64_t count)
 {
     total sum = 0;
 #pragma omp simd reduction(+ : sum)
@@ -92,7 +92,7 @@ static inline total row_sum(const lane *x, int64_t count)
     return sum;
 }
 
-static inline total row_product(const lane *x, int64_t count)
+static inline total row_product(const element *x, int64_t count)
 {
     total product = 1;
     for (int64_t i = 0; i < count; i++)
@@ -102,12 +102,12 @@ static inline total row_product(const lane *x, int64_t count)
 
 SIMPLE_FOLD(sum, total, 0, (total), PLUS, row_sum)
 SIMPLE_FOLD(prod, total, 1, (total), TIMES, row_product)
-SIMPLE_FOLD(min, lane, LANE_HIGHEST, (lane), SMALLER, row_min)
-SIMPLE_FOLD(max, lane, LANE_LOWEST, (lane), LARGER, row_max)
+SIMPLE_FOLD(min, element, TYPE_HIGHEST, (element), SMALLER, row_min)
+SIMPLE_FOLD(max, element, TYPE_LOWEST, (element), LARGER, row_max)
 FINISH(total, total, stored_total, x)
-FINISH(lane, lane, lane, x)
-#ifdef LANE_i32
-SIMPLE_FOLD(small_sum, lane, 0, (lane), PLUS, (lane)row_sum)
+FINISH(element, element, element, x)
+#ifdef TYPE_i32
+SIMPLE_FOLD(small_sum, element, 0, (element), PLUS, (element)row_sum)
 #endif
 
 #define SCAN(name, combine)                                                                     \
@@ -150,7 +150,7 @@ static void position_add(const struct fold_call *call)
         struct candidate *best = (struct candidate *)call->state + row * inner;
         int64_t first = 0, end = length;
         if (inner == 1 && length >= SHORT_ROW) {
-            const lane extreme = greatest ? row_max(x, length) : row_min(x, length);
+            const element extreme = greatest ? row_max(x, length) : row_min(x, length);
             if (!is_more_extreme((struct candidate){extreme, call->extents.first + 1}, *best,
                                  greatest))
                 continue;
@@ -182,14 +182,14 @@ static void position_merge(const struct fold_call *call, const void *earlier)
 
 FINISH(position, struct candidate, int64_t, x.place - 1)
 
-#if LANE_IS_FLOAT
+#if TYPE_IS_FLOAT
 
 static inline double square(double x)
 {
     return x * x;
 }
 
-static inline double row_squares(const lane *x, int64_t count)
+static inline double row_squares(const element *x, int64_t count)
 {
     double sum = 0;
 #pragma omp simd reduction(+ : sum)
@@ -199,8 +199,8 @@ static inline double row_squares(const lane *x, int64_t count)
 }
 
 SIMPLE_FOLD(norm, double, 0, square, PLUS, row_squares)
-FINISH(norm, double, lane, sqrt(x))
-FINISH(mean, double, lane, x / (double)call->fold->length)
+FINISH(norm, double, element, sqrt(x))
+FINISH(mean, double, element, x / (double)call->fold->length)
 
 /* The moments lie in four planes, so that columns vectorise. */
 static struct moments moments_at(const double *state, int64_t results, int64_t i)
@@ -218,7 +218,7 @@ static void set_moments(double *state, int64_t results, int64_t i, struct moment
 }
 
 /* The second pass also finds what rounding took from the mean. */
-static inline struct moments row_moments(const lane *x, int64_t length)
+static inline struct moments row_moments(const element *x, int64_t length)
 {
     const double count = (double)length, mean = row_sum(x, length) / count;
     double gaps = 0, squares = 0;
@@ -234,7 +234,7 @@ static inline struct moments row_moments(const lane *x, int64_t length)
 
 /* Welford's update of `inner` columns by one row. Only the rest of each mean moves. */
 static inline void add_to_columns(const double *restrict means, double *restrict squares,
-                                  double *restrict rests, const lane *x, int64_t inner,
+                                  double *restrict rests, const element *x, int64_t inner,
                                   double count)
 {
     const double share = 1 / count;
@@ -280,26 +280,27 @@ static void spread_finish(const struct fold_call *call)
     const double divisor = fmax((double)call->fold->length - call->fold->ddof, 0);
     for (int64_t i = 0; i < call->results; i++) {
         const double variance = moments_at(call->state, call->results, i).squares / divisor;
-        ((lane *)call->out)[i] = (lane)(call->fold->op == FOLD_STD ? sqrt(variance) : variance);
+        ((element *)call->out)[i] =
+            (element)(call->fold->op == FOLD_STD ? sqrt(variance) : variance);
     }
 }
 
 #endif
 
-const struct fold_kernel FOR_LANE(folds)[FOLD_COUNT] = {
+const struct fold_kernel FOR_TYPE(folds)[FOLD_COUNT] = {
     [FOLD_SUM] = {sum_start, sum_add, sum_merge, total_finish},
     [FOLD_PROD] = {prod_start, prod_add, prod_merge, total_finish},
-    [FOLD_MIN] = {min_start, min_add, min_merge, lane_finish},
-    [FOLD_MAX] = {max_start, max_add, max_merge, lane_finish},
+    [FOLD_MIN] = {min_start, min_add, min_merge, element_finish},
+    [FOLD_MAX] = {max_start, max_add, max_merge, element_finish},
     [FOLD_ARGMIN] = {NULL, position_add, position_merge, position_finish},
     [FOLD_ARGMAX] = {NULL, position_add, position_merge, position_finish},
-    [FOLD_TOPK] = {NULL, FOR_LANE(top_add), FOR_LANE(top_merge), FOR_LANE(top_finish)},
-    [FOLD_ARGTOPK] = {NULL, FOR_LANE(top_add), FOR_LANE(top_merge), FOR_LANE(top_finish)},
+    [FOLD_TOPK] = {NULL, FOR_TYPE(top_add), FOR_TYPE(top_merge), FOR_TYPE(top_finish)},
+    [FOLD_ARGTOPK] = {NULL, FOR_TYPE(top_add), FOR_TYPE(top_merge), FOR_TYPE(top_finish)},
     [FOLD_CUMSUM] = {NULL, cumsum_add, NULL, NULL},
     [FOLD_CUMPROD] = {prod_start, cumprod_add, NULL, NULL},
-#ifdef LANE_i32
-    [FOLD_SMALL_SUM] = {small_sum_start, small_sum_add, small_sum_merge, lane_finish},
-#elif LANE_IS_FLOAT
+#ifdef TYPE_i32
+    [FOLD_SMALL_SUM] = {small_sum_start, small_sum_add, small_sum_merge, element_finish},
+#elif TYPE_IS_FLOAT
     [FOLD_MEAN] = {sum_start, sum_add, sum_merge, mean_finish},
     [FOLD_NORM] = {norm_start, norm_add, norm_merge, norm_finish},
     [FOLD_VAR] = {NULL, spread_add, spread_merge, spread_finish},

@@ -1,6 +1,6 @@
 /* Opening a session's Vulkan device, and deciding whether `auto` should use it. */
-#ifndef TNSR_SESSION_GPU_H
-#define TNSR_SESSION_GPU_H
+#ifndef TNSR_SESSION_CARDS_H
+#define TNSR_SESSION_CARDS_H
 
 #include "plan/plan.h"
 #include "session/session.h"

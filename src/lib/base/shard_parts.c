@@ -1,4 +1,4 @@
-#include "base/parts.h"
+#include "base/shard_parts.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -14,7 +14,7 @@ enum { PLACE_LENGTH = 17, MOST_TRIES = 100 };
 
 #define DISCARDED "-discarded"
 
-tnsr_status parts_locate(struct parts *parts, struct arena *arena, tnsr_error *error)
+tnsr_status shard_parts_locate(struct shard_parts *parts, struct arena *arena, tnsr_error *error)
 {
     struct outfile found;
     TRY(outfile_find_folder(&found, arena, parts->output, error));
@@ -52,7 +52,7 @@ static void note_lost(const char *path, int64_t index, int64_t count, struct los
         closedir(folder);
 }
 
-static void remove_others(const struct parts *parts, int64_t index, struct arena *arena,
+static void remove_others(const struct shard_parts *parts, int64_t index, struct arena *arena,
                           struct lost_parts *lost)
 {
     const char *own = strrchr(parts->folder, '/') + 1;
@@ -73,8 +73,8 @@ static void remove_others(const struct parts *parts, int64_t index, struct arena
         closedir(top);
 }
 
-tnsr_status parts_prepare(struct parts *parts, int64_t index, struct arena *arena,
-                          struct lost_parts *lost, tnsr_error *error)
+tnsr_status shard_parts_prepare(struct shard_parts *parts, int64_t index, struct arena *arena,
+                                struct lost_parts *lost, tnsr_error *error)
 {
     struct stat status;
     /* One that has joined its parts removes the folders that are then empty. */
@@ -89,20 +89,20 @@ tnsr_status parts_prepare(struct parts *parts, int64_t index, struct arena *aren
     return TNSR_OK;
 }
 
-bool parts_are_gone(const struct parts *parts)
+bool shard_parts_are_gone(const struct shard_parts *parts)
 {
     struct stat status;
     return stat(parts->folder, &status) != 0 ? errno == ENOENT
                                              : status.st_ino != parts->folder_number;
 }
 
-const char *parts_path(const struct parts *parts, int64_t index, const char *ending,
-                       struct arena *arena)
+const char *shard_parts_path(const struct shard_parts *parts, int64_t index, const char *ending,
+                             struct arena *arena)
 {
     return arena_printf(arena, "%s/%" PRId64 "%s", parts->folder, index, ending);
 }
 
-static tnsr_status count_parts(const struct parts *parts, int64_t *count, tnsr_error *error)
+static tnsr_status count_parts(const struct shard_parts *parts, int64_t *count, tnsr_error *error)
 {
     DIR *folder = opendir(parts->folder);
     *count = 0;
@@ -126,8 +126,8 @@ static tnsr_status claim_by_name(const char *path, int64_t index, bool *is_claim
     return TNSR_OK;
 }
 
-tnsr_status parts_claim(const struct parts *parts, int64_t index, struct arena *arena,
-                        int64_t *present, bool *is_claimed, tnsr_error *error)
+tnsr_status shard_parts_claim(const struct shard_parts *parts, int64_t index, struct arena *arena,
+                              int64_t *present, bool *is_claimed, tnsr_error *error)
 {
     const char *lock = arena_printf(arena, "%s/lock", parts->folder),
                *name = arena_printf(arena, "%s/joiner", parts->folder);
@@ -148,13 +148,13 @@ tnsr_status parts_claim(const struct parts *parts, int64_t index, struct arena *
     return TNSR_OK;
 }
 
-void parts_remove(const struct parts *parts, struct arena *arena)
+void shard_parts_remove(const struct shard_parts *parts, struct arena *arena)
 {
     discard(parts->folder, arena);
     rmdir(parts->top);
 }
 
-bool parts_have_rival(const struct parts *parts)
+bool shard_parts_have_rival(const struct shard_parts *parts)
 {
     const char *own = strrchr(parts->folder, '/') + 1;
     DIR *top = opendir(parts->top);

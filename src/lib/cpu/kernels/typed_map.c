@@ -1,32 +1,32 @@
-/* The element-wise ops of one lane. */
+/* The element-wise ops of one compute type. */
 #include "cpu/kernels/exponentials.h"
 #include "cpu/kernels/isa.h"
 
-#define UNARY(name, expression) MAP_EACH(op_##name, lane, lane, expression)
+#define UNARY(name, expression) MAP_EACH(op_##name, element, element, expression)
 
-#define PAIRWISE(name, to, expression)                                              \
-    MAP_KERNEL(op_##name)                                                           \
-    {                                                                               \
-        for (int64_t i = 0; i < count; i++) {                                       \
-            const lane x = ((const lane *)first)[i], y = ((const lane *)second)[i]; \
-            ((to *)out)[i] = (to)(expression);                                      \
-        }                                                                           \
-        return true;                                                                \
+#define PAIRWISE(name, to, expression)                                                       \
+    MAP_KERNEL(op_##name)                                                                    \
+    {                                                                                        \
+        for (int64_t i = 0; i < count; i++) {                                                \
+            const element x = ((const element *)first)[i], y = ((const element *)second)[i]; \
+            ((to *)out)[i] = (to)(expression);                                               \
+        }                                                                                    \
+        return true;                                                                         \
     }
 
-#define BINARY(name, expression) PAIRWISE(name, lane, expression)
+#define BINARY(name, expression) PAIRWISE(name, element, expression)
 
-#define CHECK(name, fails)                                                   \
-    MAP_KERNEL(op_##name)                                                    \
-    {                                                                        \
-        (void)out;                                                           \
-        const lane low = *(const lane *)second, high = *(const lane *)third; \
-        int failed = 0;                                                      \
-        for (int64_t i = 0; i < count; i++) {                                \
-            const lane x = ((const lane *)first)[i];                         \
-            failed |= (fails);                                               \
-        }                                                                    \
-        return !failed;                                                      \
+#define CHECK(name, fails)                                                            \
+    MAP_KERNEL(op_##name)                                                             \
+    {                                                                                 \
+        (void)out;                                                                    \
+        const element low = *(const element *)second, high = *(const element *)third; \
+        int failed = 0;                                                               \
+        for (int64_t i = 0; i < count; i++) {                                         \
+            const element x = ((const element *)first)[i];                            \
+            failed |= (fails);                                                        \
+        }                                                                             \
+        return !failed;                                                               \
     }
 
 BINARY(add, (wrapping)x + (wrapping)y)
@@ -35,7 +35,7 @@ BINARY(multiply, (wrapping)x *(wrapping)y)
 BINARY(minimum, x < y || IS_NAN(x) ? x : y)
 BINARY(maximum, x > y || IS_NAN(x) ? x : y)
 UNARY(negative, -(wrapping)x)
-UNARY(sign, IS_NAN(x) ? x : (lane)((x > 0) - (!(x > 0) && x != 0)))
+UNARY(sign, IS_NAN(x) ? x : (element)((x > 0) - (!(x > 0) && x != 0)))
 PAIRWISE(equal, int32_t, x == y)
 PAIRWISE(not_equal, int32_t, x != y)
 PAIRWISE(less, int32_t, x < y)
@@ -45,42 +45,43 @@ CHECK(check, !((x >= low) & (x <= high)))
 MAP_KERNEL(op_where)
 {
     for (int64_t i = 0; i < count; i++) {
-        const lane x = ((const lane *)second)[i], y = ((const lane *)third)[i];
-        ((lane *)out)[i] = ((const int32_t *)first)[i] ? x : y;
+        const element x = ((const element *)second)[i], y = ((const element *)third)[i];
+        ((element *)out)[i] = ((const int32_t *)first)[i] ? x : y;
     }
     return true;
 }
 
 #define ROW(id, name) [OP_##id] = op_##name,
 
-#if !LANE_IS_FLOAT
+#if !TYPE_IS_FLOAT
 
-enum { BITS = 8 * sizeof(lane) };
+enum { BITS = 8 * sizeof(element) };
 
-static inline bool is_negative(lane x)
+static inline bool is_negative(element x)
 {
     return !(x > 0) && x != 0;
 }
 
 /* Division by zero gives 0, and the lowest value over -1 wraps. */
-static inline lane quotient(lane x, lane y)
+static inline element quotient(element x, element y)
 {
     const bool negates = is_negative(y) && y + 1 == 0;
-    const lane divisor = y == 0 || negates ? 1 : y;
-#ifdef LANE_i32
-    const lane whole = (lane)((double)x / divisor); /* exact, and vectorised where idiv is not */
+    const element divisor = y == 0 || negates ? 1 : y;
+#ifdef TYPE_i32
+    const element whole =
+        (element)((double)x / divisor); /* exact, and vectorised where idiv is not */
 #else
-    const lane whole = x / divisor;
+    const element whole = x / divisor;
 #endif
-    return y == 0 ? 0 : negates ? (lane)(0 - (wrapping)x) : whole;
+    return y == 0 ? 0 : negates ? (element)(0 - (wrapping)x) : whole;
 }
 
-static inline lane remainder_of(lane x, lane y)
+static inline element remainder_of(element x, element y)
 {
-    return y == 0 ? 0 : (lane)((wrapping)x - (wrapping)quotient(x, y) * (wrapping)y);
+    return y == 0 ? 0 : (element)((wrapping)x - (wrapping)quotient(x, y) * (wrapping)y);
 }
 
-static inline bool rounds_wrong_way(lane x, lane y)
+static inline bool rounds_wrong_way(element x, element y)
 {
     const bool inexact = remainder_of(x, y) != 0, signs_differ = is_negative(x) != is_negative(y);
     return inexact && signs_differ;
@@ -103,9 +104,9 @@ BINARY(and, x &y)
 BINARY(or, x | y)
 BINARY(xor, x ^ y)
 BINARY(left_shift, (wrapping)y < BITS ? (wrapping)x << y : 0)
-BINARY(right_shift, (wrapping)y < BITS ? x >> y : (lane)-is_negative(x))
+BINARY(right_shift, (wrapping)y < BITS ? x >> y : (element)-is_negative(x))
 
-map_kernel *const FOR_LANE(maps)[OP_COUNT] = {OPS_ON_ANY_LANE(ROW) OPS_ON_INTEGERS(ROW)};
+map_kernel *const FOR_TYPE(maps)[OP_COUNT] = {OPS_ON_ANY_TYPE(ROW) OPS_ON_INTEGERS(ROW)};
 
 #else
 
@@ -113,18 +114,18 @@ map_kernel *const FOR_LANE(maps)[OP_COUNT] = {OPS_ON_ANY_LANE(ROW) OPS_ON_INTEGE
 
 /* The last elements go through a padded vector, so a result never depends on its position. */
 #define OVER_VECTORS(operand_count, call)                                                      \
-    const lane *in[] = {first, (operand_count) > 1 ? second : first};                          \
+    const element *in[] = {first, (operand_count) > 1 ? second : first};                       \
     int64_t done = 0;                                                                          \
     for (; done + VECTOR_LENGTH <= count; done += VECTOR_LENGTH) {                             \
         const vector x[] = {*(const vector *)(in[0] + done), *(const vector *)(in[1] + done)}; \
-        *(vector *)((lane *)out + done) = call;                                                \
+        *(vector *)((element *)out + done) = call;                                             \
     }                                                                                          \
     if (done < count) {                                                                        \
         vector x[2] = {{0}};                                                                   \
-        COPY_ITEMS((lane *)&x[0], in[0] + done, count - done);                                 \
-        COPY_ITEMS((lane *)&x[1], in[1] + done, count - done);                                 \
+        COPY_ITEMS((element *)&x[0], in[0] + done, count - done);                              \
+        COPY_ITEMS((element *)&x[1], in[1] + done, count - done);                              \
         x[0] = call;                                                                           \
-        COPY_ITEMS((lane *)out + done, &x[0], count - done);                                   \
+        COPY_ITEMS((element *)out + done, &x[0], count - done);                                \
     }
 
 #define SLEEF_UNARY(name, accuracy)                  \
@@ -142,30 +143,30 @@ map_kernel *const FOR_LANE(maps)[OP_COUNT] = {OPS_ON_ANY_LANE(ROW) OPS_ON_INTEGE
     }
 
 /* These overflow early in SLEEF, so the C library takes the operands past `limit`. */
-#define SLEEF_WITHIN(name, limit)                        \
-    MAP_KERNEL(op_##name)                                \
-    {                                                    \
-        OVER_VECTORS(1, SLEEF(name, u10)(x[0]))          \
-        for (int64_t i = 0; i < count; i++)              \
-            if (LIBM(fabs)(in[0][i]) > (limit))          \
-                ((lane *)out)[i] = LIBM(name)(in[0][i]); \
-        return true;                                     \
+#define SLEEF_WITHIN(name, limit)                           \
+    MAP_KERNEL(op_##name)                                   \
+    {                                                       \
+        OVER_VECTORS(1, SLEEF(name, u10)(x[0]))             \
+        for (int64_t i = 0; i < count; i++)                 \
+            if (LIBM(fabs)(in[0][i]) > (limit))             \
+                ((element *)out)[i] = LIBM(name)(in[0][i]); \
+        return true;                                        \
     }
 
 /* Python's modulo and floor division. */
-static inline lane floored_remainder(lane x, lane y)
+static inline element floored_remainder(element x, element y)
 {
-    const lane r = LIBM(fmod)(x, y);
+    const element r = LIBM(fmod)(x, y);
     return r == 0 ? LIBM(copysign)(0, y) : (r < 0) != (y < 0) ? r + y : r;
 }
 
-static inline lane floored_quotient(lane x, lane y)
+static inline element floored_quotient(element x, element y)
 {
-    const lane r = LIBM(fmod)(x, y), q = (x - r) / y - (lane)(r != 0 && (r < 0) != (y < 0));
-    const lane below = LIBM(floor)(q);
+    const element r = LIBM(fmod)(x, y), q = (x - r) / y - (element)(r != 0 && (r < 0) != (y < 0));
+    const element below = LIBM(floor)(q);
     return y == 0   ? x / y
            : q == 0 ? LIBM(copysign)(0, x / y)
-                    : below + (lane)(q - below > (lane)0.5);
+                    : below + (element)(q - below > (element)0.5);
 }
 
 BINARY(divide, x / y)
@@ -203,7 +204,7 @@ SLEEF_WITHIN(log1p, BY_WIDTH(1e37F, 1e306))
 CHECK(check_or_nan, (x < low) | (x > high))
 CHECK(check_if_finite, ((x < low) | (x > high)) & (LIBM(fabs)(x) < INFINITY))
 
-#ifdef LANE_f32
+#ifdef TYPE_f32
 UNARY(exp, inline_exp(x))
 UNARY(tanh, inline_tanh(x))
 #else
@@ -212,19 +213,19 @@ SLEEF_UNARY(tanh, u35)
 #endif
 
 typedef struct {
-    lane real, imag;
+    element real, imag;
 } pair;
 
-MAP_EACH(op_real, pair, lane, x.real)
-MAP_EACH(op_imag, pair, lane, x.imag)
+MAP_EACH(op_real, pair, element, x.real)
+MAP_EACH(op_imag, pair, element, x.imag)
 
 MAP_KERNEL(op_complex)
 {
     for (int64_t i = 0; i < count; i++)
-        ((pair *)out)[i] = (pair){((const lane *)first)[i], ((const lane *)second)[i]};
+        ((pair *)out)[i] = (pair){((const element *)first)[i], ((const element *)second)[i]};
     return true;
 }
 
-map_kernel *const FOR_LANE(maps)[OP_COUNT] = {OPS_ON_ANY_LANE(ROW) OPS_ON_FLOATS(ROW)};
+map_kernel *const FOR_TYPE(maps)[OP_COUNT] = {OPS_ON_ANY_TYPE(ROW) OPS_ON_FLOATS(ROW)};
 
 #endif

@@ -1,7 +1,7 @@
 /* `auto` goes by steps, each dearer than the last, and stops at the first that speaks against a
  * card: a plan for a typical card; a look at the real one, from a child process; its verdict, or
  * else the self-test; a plan at its measured rates. Only then does this process start a driver. */
-#include "session/gpu.h"
+#include "session/cards.h"
 
 #include "base/pool.h"
 #include "base/sizes.h"
@@ -16,16 +16,16 @@ static const double WORTHY_SHARE = 0.8;
 static const double WORTH_A_TEST_SECONDS = 5;
 
 /* What the session knows of its card. */
-struct acquaintance {
+struct card_state {
     struct verdict verdict;
     bool is_found;
     tnsr_error objection; /* a reason against it that will not go away */
 };
 
-static tnsr_status acquaint(struct session *session)
+static tnsr_status begin_card_state(struct session *session)
 {
     if (!session->devices.card)
-        TRY_ALLOC(session->devices.card = ARENA_NEW(&session->arena, struct acquaintance, 1),
+        TRY_ALLOC(session->devices.card = ARENA_NEW(&session->arena, struct card_state, 1),
                   session->error);
     return TNSR_OK;
 }
@@ -75,7 +75,7 @@ static tnsr_status apply_verdict(const struct verdict *verdict, struct card *car
 }
 
 /* A software device is the reference for the kernels, and too slow to test unasked. */
-static tnsr_status vet(void *user, struct card *card, tnsr_error *error)
+static tnsr_status check_card(void *user, struct card *card, tnsr_error *error)
 {
     struct session *session = user;
     struct verdict *verdict = &session->devices.card->verdict;
@@ -93,8 +93,9 @@ static tnsr_status open_device(struct session *session, int index)
 {
     struct arena *own;
     TRY(arena_child(&own, &session->arena, session->error));
-    const tnsr_status status = vulkan_open(&session->devices.vulkan, own, index,
-                                           (struct vetting){vet, session}, session->error);
+    const tnsr_status status =
+        vulkan_open(&session->devices.vulkan, own, index, (struct card_check){check_card, session},
+                    session->error);
     if (status != TNSR_OK)
         arena_free(own);
     return status;
@@ -104,7 +105,7 @@ tnsr_status cards_open_named(struct session *session, int index)
 {
     if (session->devices.vulkan)
         return TNSR_OK;
-    TRY(acquaint(session));
+    TRY(begin_card_state(session));
     TRY(open_device(session, index));
     if (index == VULKAN_BEST)
         vulkan_note_software(session->devices.vulkan,
@@ -130,7 +131,7 @@ tnsr_status cards_plan(struct session *session, const struct device *device,
 
 /* The estimates are for all the machine's cores, so that --threads never changes the device, and
  * with it the result. */
-struct contest {
+struct estimates {
     struct session *session;
     const struct plan_request *work;
     struct arena *arena;
@@ -139,7 +140,7 @@ struct contest {
 };
 
 /* Fails unless the plan there, with its transfers, is clearly the quicker. */
-static tnsr_status try_card(struct contest *c, const struct device *device, const double *rates,
+static tnsr_status try_card(struct estimates *c, const struct device *device, const double *rates,
                             double start_seconds)
 {
     const struct device timed = rates ? vulkan_at_rates(device, rates) : *device;
@@ -180,7 +181,7 @@ static tnsr_status find_card(struct session *session)
     return TNSR_OK;
 }
 
-static tnsr_status open_if_promising(struct contest *c)
+static tnsr_status open_if_promising(struct estimates *c)
 {
     struct session *session = c->session;
     struct verdict *verdict = &session->devices.card->verdict;
@@ -206,13 +207,13 @@ tnsr_status cards_plan_if_quicker(struct session *session, const struct plan_req
                                   const struct plan *on_cpu, struct arena *arena,
                                   struct plan **plan)
 {
-    struct contest c = {session, work, arena, plan,
-                        plan_seconds(on_cpu, NULL, NULL, pool_default_threads())};
+    struct estimates c = {session, work, arena, plan,
+                          plan_seconds(on_cpu, NULL, NULL, pool_default_threads())};
     if (c.cpu_seconds <= (session->devices.vulkan ? 0 : DRIVER_SECONDS) + KERNEL_SECONDS)
         return fail_device(session->error,
                            "it needs about %.2g s, which is less than a GPU takes to start",
                            c.cpu_seconds);
-    TRY(acquaint(session));
+    TRY(begin_card_state(session));
     if (session->devices.card->objection.status != TNSR_OK)
         return (*session->error = session->devices.card->objection).status;
     if (!session->devices.vulkan)

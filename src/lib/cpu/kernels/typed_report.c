@@ -9,14 +9,14 @@ static void report_finish(const struct fold_call *call)
     copy_bytes(call->out, call->state, fold_state_bytes(call->fold));
 }
 
-static lane from_bits(uint64_t bits)
+static element from_bits(uint64_t bits)
 {
-    lane value;
+    element value;
     memcpy(&value, &bits, sizeof value);
     return value;
 }
 
-static uint64_t to_bits(lane value)
+static uint64_t to_bits(element value)
 {
     uint64_t bits = 0;
     memcpy(&bits, &value, sizeof value);
@@ -37,11 +37,11 @@ static void stats_join(struct stats_report *into, const struct stats_report *oth
 }
 
 /* Sums are taken about the first value, which keeps the squares from cancelling. */
-static struct stats_report stats_of_finite(const lane *x, int64_t count)
+static struct stats_report stats_of_finite(const element *x, int64_t count)
 {
     const double origin = (double)x[0], n = (double)count;
     double sum = 0, squares = 0;
-    lane least = x[0], greatest = x[0];
+    element least = x[0], greatest = x[0];
     int zeros = 0;
 #pragma omp simd reduction(+ : sum, squares, zeros) reduction(min : least) reduction(max : greatest)
     for (int64_t i = 0; i < count; i++) {
@@ -62,11 +62,11 @@ static void stats_add(const struct fold_call *call)
 {
     struct stats_report *report = call->state;
     for (int64_t done = 0; done < call->extents.length; done += BLOCK) {
-        const lane *x = (const lane *)call->operands[0] + done;
+        const element *x = (const element *)call->operands[0] + done;
         const int64_t count = min64(BLOCK, call->extents.length - done);
         struct stats_report block = stats_of_finite(x, count);
         if (!isfinite(block.finite.mean)) {
-            lane finite[BLOCK];
+            element finite[BLOCK];
             int64_t kept = 0, nans = 0;
             for (int64_t i = 0; i < count; i++) {
                 finite[kept] = x[i];
@@ -86,15 +86,15 @@ static void stats_merge(const struct fold_call *call, const void *earlier)
     stats_join(call->state, earlier);
 }
 
-#if LANE_IS_FLOAT
-typedef lane edge;
+#if TYPE_IS_FLOAT
+typedef element edge;
 #else
 typedef double edge;
 #endif
 
 /* As in NumPy, the edges decide, and they are rounded to the values' type. Halving keeps the span
  * of any two doubles finite. */
-static void bins_by_edges(int32_t *restrict bins, const struct fold *fold, const lane *x,
+static void bins_by_edges(int32_t *restrict bins, const struct fold *fold, const element *x,
                           int64_t count)
 {
     const double low = fold->low / 2, step = (fold->high / 2 - low) / (double)fold->width,
@@ -139,7 +139,7 @@ static void histogram_add(const struct fold_call *call)
                scale = (edge)((double)fold->width / (fold->high - fold->low)),
                doubt = (edge)(size < largest / 4 ? 8 * epsilon * size * scale : 1);
     for (int64_t done = 0; done < call->extents.length; done += BATCH) {
-        const lane *x = (const lane *)call->operands[0] + done;
+        const element *x = (const element *)call->operands[0] + done;
         const int64_t count = min64(BATCH, call->extents.length - done);
         int32_t bins[BATCH], weights[BATCH], unsure = !(doubt < 0.5);
         for (int64_t i = 0; i < count; i++) {
@@ -162,13 +162,13 @@ static void histogram_merge(const struct fold_call *call, const void *earlier)
         ((int64_t *)call->state)[i] += ((const int64_t *)earlier)[i];
 }
 
-#ifdef LANE_i64
+#ifdef TYPE_i64
 static void tally_add(const struct fold_call *call)
 {
     const double *weights = call->operands[1];
     const uint64_t first = (uint64_t)call->fold->first, width = (uint64_t)call->fold->width;
     for (int64_t i = 0; i < call->extents.length; i++) {
-        const uint64_t bin = (uint64_t)((const lane *)call->operands[0])[i] - first;
+        const uint64_t bin = (uint64_t)((const element *)call->operands[0])[i] - first;
         if (bin < width && weights)
             ((double *)call->state)[bin] += weights[i];
         else if (bin < width)
@@ -185,7 +185,7 @@ static void tally_merge(const struct fold_call *call, const void *earlier)
 }
 #endif
 
-#if LANE_IS_FLOAT
+#if TYPE_IS_FLOAT
 
 static bool is_worse(const struct mismatch *a, const struct mismatch *b)
 {
@@ -214,9 +214,9 @@ static void diff_join(struct diff_report *into, const struct diff_report *other)
 static void diff_singly(const struct fold_call *call, int64_t at)
 {
     const struct fold *fold = call->fold;
-    const double got = ((const lane *)call->operands[0])[at],
-                 want = ((const lane *)call->operands[1])[at];
-    const double distance = call->operands[2] ? ((const lane *)call->operands[2])[at]
+    const double got = ((const element *)call->operands[0])[at],
+                 want = ((const element *)call->operands[1])[at];
+    const double distance = call->operands[2] ? ((const element *)call->operands[2])[at]
                             : got == want     ? 0
                                               : fabs(got - want);
     const bool finite = isfinite(got) && isfinite(want);
@@ -259,8 +259,8 @@ survey_pairs(const struct fold_call *call, int64_t start, int64_t count, bool ha
 {
     const double atol = call->fold->atol, rtol = call->fold->rtol;
     const double max_rel = fmin(((const struct diff_report *)call->state)->max_rel, DBL_MAX);
-    const lane *gots = call->operands[0], *wants = call->operands[1],
-               *distances = call->operands[2];
+    const element *gots = call->operands[0], *wants = call->operands[1],
+                  *distances = call->operands[2];
     double distance_squares = 0, got_squares = 0, want_squares = 0, dot = 0;
     int64_t mismatches = 0, margins = 0, max_abs = 0, worst = 0;
 #pragma omp simd reduction(+ : distance_squares, got_squares, want_squares, dot, mismatches) \
@@ -331,13 +331,13 @@ static void diff_merge(const struct fold_call *call, const void *earlier)
 
 #endif
 
-const struct fold_kernel FOR_LANE(reports)[FOLD_COUNT] = {
+const struct fold_kernel FOR_TYPE(reports)[FOLD_COUNT] = {
     [FOLD_STATS] = {NULL, stats_add, stats_merge, report_finish},
     [FOLD_HISTOGRAM] = {NULL, histogram_add, histogram_merge, report_finish},
-#ifdef LANE_i64
+#ifdef TYPE_i64
     [FOLD_TALLY] = {NULL, tally_add, tally_merge, report_finish},
 #endif
-#if LANE_IS_FLOAT
+#if TYPE_IS_FLOAT
     [FOLD_DIFF] = {NULL, diff_add, diff_merge, report_finish},
 #endif
 };

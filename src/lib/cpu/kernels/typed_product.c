@@ -9,14 +9,14 @@ enum {
     PATCH_ROWS = 6,
     PATCH_VECTORS = VECTOR_BYTES == 64 ? 4 : 2,
     PATCH_COLUMNS = PATCH_VECTORS * VECTOR_LENGTH,
-    DEPTH = 2048 / sizeof(lane),
+    DEPTH = 2048 / sizeof(element),
     BAND_ROWS = HAS_LARGE_CACHE ? 48 : 96,
     BAND_STRIDE =
-        DEPTH + CACHE_LINE / sizeof(lane), /* which spreads its rows over the cache's sets */
+        DEPTH + CACHE_LINE / sizeof(element), /* which spreads its rows over the cache's sets */
     BLOCK_COLUMNS = HAS_LARGE_CACHE ? 256 : 512,
-    HELD_ELEMENTS = HAS_LARGE_CACHE ? BLOCK_COLUMNS * DEPTH : (int)(16384 / sizeof(lane)),
+    HELD_ELEMENTS = HAS_LARGE_CACHE ? BLOCK_COLUMNS * DEPTH : (int)(16384 / sizeof(element)),
 };
-_Static_assert((BLOCK_COLUMNS * DEPTH + BAND_ROWS * BAND_STRIDE) * sizeof(lane) <=
+_Static_assert((BLOCK_COLUMNS * DEPTH + BAND_ROWS * BAND_STRIDE) * sizeof(element) <=
                    PRODUCT_SCRATCH_BYTES,
                "they fit");
 
@@ -176,9 +176,9 @@ static void add_weighted(wrapping *restrict c, int64_t count, const wrapping *ro
             c[j] += weights[k * weight_stride] * rows[k * row_stride + j];
 }
 
-product_kernel FOR_LANE(product);
+product_kernel FOR_TYPE(product);
 
-void FOR_LANE(product)(void *result, const void *left, const void *right,
+void FOR_TYPE(product)(void *result, const void *left, const void *right,
                        const struct product_extents *e, bool adds, void *scratch)
 {
     wrapping *c = result;

@@ -8,7 +8,7 @@ enum {
     MASK_BITS = 32,
     FEW = 48,
     RADIX = 256,
-    KEY_DIGITS = sizeof(lane) + sizeof(int64_t)
+    KEY_DIGITS = sizeof(element) + sizeof(int64_t)
 };
 
 /* Larger first, then NaN, and ties go to the first. */
@@ -55,7 +55,7 @@ static inline void offer(struct candidate *state, int64_t k, int64_t *filled, st
         sift_down(state, k, at, state[at]);
 }
 
-static inline bool any_above(const lane *x, lane threshold)
+static inline bool any_above(const element *x, element threshold)
 {
     int found = 0;
     for (int i = 0; i < STRETCH; i++)
@@ -63,7 +63,7 @@ static inline bool any_above(const lane *x, lane threshold)
     return found;
 }
 
-static inline uint32_t those_above(const lane *x, lane threshold)
+static inline uint32_t those_above(const element *x, element threshold)
 {
     uint32_t found = 0;
     for (int i = 0; i < MASK_BITS; i++)
@@ -71,7 +71,7 @@ static inline uint32_t those_above(const lane *x, lane threshold)
     return found;
 }
 
-void FOR_LANE(top_add)(const struct fold_call *call)
+void FOR_TYPE(top_add)(const struct fold_call *call)
 {
     const int64_t k = call->fold->width, length = call->extents.length;
     FOR_EACH_ROW(call)
@@ -95,7 +95,7 @@ void FOR_LANE(top_add)(const struct fold_call *call)
     }
 }
 
-void FOR_LANE(top_merge)(const struct fold_call *call, const void *earlier)
+void FOR_TYPE(top_merge)(const struct fold_call *call, const void *earlier)
 {
     const int64_t k = call->fold->width;
     for (int64_t row = 0; row < call->results; row++) {
@@ -109,16 +109,16 @@ void FOR_LANE(top_merge)(const struct fold_call *call, const void *earlier)
 /* A byte of a key that rises as ranks_above falls: the value's bytes, and then the place's. */
 static inline int digit_of(const struct candidate *candidate, int digit)
 {
-    if (digit >= (int)sizeof(lane))
+    if (digit >= (int)sizeof(element))
         return (int)(candidate->place >> 8 * (KEY_DIGITS - 1 - digit) & 255);
-    const uint64_t sign = UINT64_C(1) << (8 * sizeof(lane) - 1);
-    const lane value = candidate->value + 0; /* -0 ties with 0 */
+    const uint64_t sign = UINT64_C(1) << (8 * sizeof(element) - 1);
+    const element value = candidate->value + 0; /* -0 ties with 0 */
     uint64_t bits = 0;
     memcpy(&bits, &value, sizeof value);
-    const uint64_t rising = LANE_IS_FLOAT && bits & sign ? ~bits
-                            : LANE_LOWEST == 0           ? bits
+    const uint64_t rising = TYPE_IS_FLOAT && bits & sign ? ~bits
+                            : TYPE_LOWEST == 0           ? bits
                                                          : bits ^ sign;
-    return IS_NAN(value) ? 255 : (int)(~rising >> 8 * ((int)sizeof(lane) - 1 - digit) & 255);
+    return IS_NAN(value) ? 255 : (int)(~rising >> 8 * ((int)sizeof(element) - 1 - digit) & 255);
 }
 
 static void sort_few(struct candidate *items, int64_t count)
@@ -163,7 +163,7 @@ static void sort_from_digit(struct candidate *items, int64_t count, int digit)
             sort_from_digit(items + start, end[bucket] - start, digit + 1);
 }
 
-void FOR_LANE(top_finish)(const struct fold_call *call)
+void FOR_TYPE(top_finish)(const struct fold_call *call)
 {
     const int64_t k = call->fold->width;
     struct candidate *state = call->state;
@@ -171,7 +171,7 @@ void FOR_LANE(top_finish)(const struct fold_call *call)
         sort_from_digit(state + row * k, k, 0);
     for (int64_t i = 0; i < call->results * k; i++) {
         if (call->fold->op == FOLD_TOPK)
-            ((lane *)call->out)[i] = state[i].value;
+            ((element *)call->out)[i] = state[i].value;
         else
             ((int64_t *)call->out)[i] = state[i].place - 1;
     }
