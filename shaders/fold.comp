@@ -10,7 +10,7 @@
 
 layout(local_size_x = 128) in;
 
-// These follow the folds and the lanes of fold.c.
+// These follow the folds and the compute types of fold.c.
 const uint SUM = 0u, MEAN = 1u, NORM = 2u, PROD = 3u, VAR = 4u, STD = 5u;
 const uint MIN = 6u, MAX = 7u, ARGMIN = 8u, ARGMAX = 9u;
 const uint I32 = 0u, I64 = 1u, U64 = 2u, F32 = 3u, F64 = 4u;

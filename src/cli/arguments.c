@@ -72,6 +72,8 @@ static tnsr_status check_argument_count(const struct command *command, struct wo
                      error, "usage: tnsr %.*s", (int)strcspn(command->usage, "\n"), command->usage);
 }
 
+/* Options may stand anywhere before a "--". All are found before any value is parsed, so that
+ * --help works on a line that has a mistake in one. */
 tnsr_status arguments_parse(struct invocation *invocation, char **words, int count,
                             struct arena *arena, tnsr_error *error)
 {
@@ -88,7 +90,8 @@ tnsr_status arguments_parse(struct invocation *invocation, char **words, int cou
             arguments->items[arguments->count++] = words[i];
             continue;
         }
-        if ((options_ended = strcmp(words[i], "--") == 0))
+        options_ended = strcmp(words[i], "--") == 0;
+        if (options_ended)
             continue;
         struct given_option *next = &given[given_count++];
         TRY(find_option(invocation, words[i], next, error));

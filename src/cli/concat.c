@@ -1,4 +1,4 @@
-/* tnsr concat */
+/* tnsr concat: joins tensors along an axis, as a copy or as a virtual dataset. */
 #include <libgen.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -33,7 +33,8 @@ static tnsr_status relative_path(struct session *session, const char *output, co
         shared = from[i] == '/' ? i + 1 : shared;
     for (const char *rest = from + shared; *rest; rest++)
         text_append(climb, sizeof climb, "%s", *rest == '/' ? "../" : "");
-    TRY_ALLOC(*path = arena_printf(&session->arena, "%s%s", climb, to + shared), session->error);
+    *path = arena_printf(&session->arena, "%s%s", climb, to + shared);
+    TRY_ALLOC(*path, session->error);
     return TNSR_OK;
 }
 
@@ -144,7 +145,8 @@ static tnsr_status find_axis(struct session *session, const struct flags *flags,
     if (flags->stack || text_to_int(flags->axis, axis))
         return integer_parse("--axis", flags->axis, -TNSR_MAX_RANK, TNSR_MAX_RANK, axis,
                              session->error);
-    if ((*axis = axes_find(&session->graph, first, flags->axis)) >= 0)
+    *axis = axes_find(&session->graph, first, flags->axis);
+    if (*axis >= 0)
         return TNSR_OK;
     error_prefix(session->error, "--axis");
     return TNSR_ERROR_USAGE;
@@ -171,7 +173,8 @@ static tnsr_status decode_parts(struct session *session, const struct flags *fla
     for (int i = 0; i < count; i++) {
         tensors[i].is_copy = flags->virtual ||
                              (are_alike && source_can_be_copied(session, tensors[i]));
-        TRY_NODE(session, parts[i] = source_decode(session, tensors[i], parts[i]));
+        parts[i] = source_decode(session, tensors[i], parts[i]);
+        TRY_NODE(session, parts[i]);
         is_decoded |= source_decodes(session, tensors[i]) && decoding_cause(tensors[i].entry);
         may_widen &= tensor_ref_file(tensors[i])->format->is_read_at_listing &&
                      !tensor_ref_file(tensors[i])->format->is_image &&
@@ -215,8 +218,8 @@ static tnsr_status run(struct session *session, const void *own, struct words ar
     if (flags->virtual)
         TRY(check_virtual(session));
     for (int i = 0; i < count; i++) {
-        TRY_NODE(session,
-                 parts[i] = source_stored_of_ref(session, arguments.items[i], &tensors[i]));
+        parts[i] = source_stored_of_ref(session, arguments.items[i], &tensors[i]);
+        TRY_NODE(session, parts[i]);
         if (i == 0 && flags->axis)
             TRY(find_axis(session, flags, parts[0], &axis));
         if (flags->virtual)
@@ -226,14 +229,17 @@ static tnsr_status run(struct session *session, const void *own, struct words ar
     TRY(align_parts(session, flags, parts, count, axis));
     TRY(decode_parts(session, flags, tensors, parts, count));
     for (int i = 0; i < count; i++) {
-        if (flags->stack)
-            TRY_NODE(session, parts[i] = view_new_axis(&session->graph, parts[i], axis));
+        if (flags->stack) {
+            parts[i] = view_new_axis(&session->graph, parts[i], axis);
+            TRY_NODE(session, parts[i]);
+        }
         TRY(describe_part(session, &common, tensors[i], parts[i]));
     }
     TRY(collect_cast_parts(session, arguments, parts));
 
     struct result result = common.result;
-    TRY_NODE(session, result.node = view_concat(&session->graph, count, parts, axis));
+    result.node = view_concat(&session->graph, count, parts, axis);
+    TRY_NODE(session, result.node);
     if (flags->virtual) {
         TRY(result_describe(session, &result, result.node));
         result.request.members = members;

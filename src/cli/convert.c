@@ -1,4 +1,4 @@
-/* tnsr convert */
+/* tnsr convert: its arguments and options. jobs/conversion.c does the work. */
 #include "command.h"
 #include "formats/formats.h"
 #include "jobs/conversion.h"

@@ -158,8 +158,10 @@ static tnsr_status read_arguments(struct request *r, const struct kind *kind,
         TRY_NODE(r->session, node);
         if (kind->takes_lists)
             continue;
-        if (node->kind != NODE_CONSTANT || node->rank != 0 || dtype_is_complex(node->stored_type) ||
-            !isfinite(r->numbers[i] = scalar_get(node->stored_type, node->data, 0)))
+        const bool is_real =
+            node->kind == NODE_CONSTANT && node->rank == 0 && !dtype_is_complex(node->stored_type);
+        r->numbers[i] = is_real ? scalar_get(node->stored_type, node->data, 0) : NAN;
+        if (!isfinite(r->numbers[i]))
             return fail_usage(error, "create %s: '%s' is not a finite number", kind->name,
                               arguments->items[i + 1]);
     }
@@ -215,8 +217,10 @@ static tnsr_status run(struct session *session, const void *own, struct words ar
         node = view_reshape(&session->graph, node, &request.shape);
     struct result result = result_of_node(node);
     result.unrounded = has_default_dtype ? node : NULL;
-    if (has_default_dtype && !settings_patch(session->settings))
-        TRY_NODE(session, result.node = result_in_default_dtype(session, node));
+    if (has_default_dtype && !settings_patch(session->settings)) {
+        result.node = result_in_default_dtype(session, node);
+        TRY_NODE(session, result.node);
+    }
     return save_result(session, result);
 }
 

@@ -1,3 +1,4 @@
+/* Prints one tensor or group for tnsr info, as text or as JSON. */
 #include "describe.h"
 
 #include <inttypes.h>
@@ -80,6 +81,8 @@ static cJSON *json_stats(const struct stats *stats)
     return object;
 }
 
+/* Adds the members that tnsr-info(1) lists. `stored` is the entry as its file has it, and `seen`
+ * is that after the REF's slice and --cf. */
 void describe_in_json(cJSON *object, const struct description *description)
 {
     const struct tensor_entry *stored = description->stored, *seen = &description->seen;
@@ -198,6 +201,7 @@ static void print_parts(const struct description *description)
                    parts->items[i], i, parts->count);
 }
 
+/* A heading with the dtype, shape and size, and then a line for each thing that the tensor has. */
 void describe_in_text(const struct description *description)
 {
     const struct tensor_entry *stored = description->stored, *seen = &description->seen;

@@ -1,4 +1,4 @@
-/* tnsr devices --test */
+/* tnsr devices --test: runs the self-test on each Vulkan device, and prints the verdicts. */
 #include "command.h"
 #include "session/self_test.h"
 #include "vulkan/vulkan.h"

@@ -1,4 +1,4 @@
-/* tnsr devices */
+/* tnsr devices: lists the CPU and the Vulkan devices, with what each can do. */
 #include <inttypes.h>
 
 #include "command.h"
@@ -12,11 +12,14 @@ struct flags {
 static void add_to_json(void *devices, const struct device_fact *facts, int count)
 {
     cJSON *object = json_add(devices, NULL, cJSON_CreateObject());
-    for (const struct device_fact *fact = facts; fact < facts + count; fact++)
-        json_add(object, fact->key,
-                 fact->text      ? json_text(fact->text)
-                 : fact->is_flag ? cJSON_CreateBool(fact->number != 0)
-                                 : json_number(TNSR_I64, fact->number));
+    for (const struct device_fact *fact = facts; fact < facts + count; fact++) {
+        if (fact->text)
+            json_add(object, fact->key, json_text(fact->text));
+        else if (fact->is_flag)
+            json_add(object, fact->key, cJSON_CreateBool(fact->number != 0));
+        else
+            json_add(object, fact->key, json_number(TNSR_I64, fact->number));
+    }
 }
 
 /* The first two facts are the id and the name. */
@@ -26,11 +29,13 @@ static void print_device(void *user, const struct device_fact *facts, int count)
     printf("%s  %s\n", facts[0].text, facts[1].text);
     for (const struct device_fact *fact = facts + 2; fact < facts + count; fact++) {
         printf("  %-17s", fact->key);
-        if (fact->text || fact->is_flag)
-            puts(fact->text ? fact->text : fact->number ? "yes" : "no");
-        else
+        if (fact->text || fact->is_flag) {
+            const char *flag = fact->number ? "yes" : "no";
+            puts(fact->text ? fact->text : flag);
+        } else {
             printf("%" PRId64 "%s\n", fact->number >> (fact->number >> 20 ? 20 : 0),
                    fact->number >> 20 ? " MiB" : "");
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-/* tnsr diff */
+/* tnsr diff: its options. analysis/diff.c compares, and verdict.c prints. */
 #include "verdict.h"
 
 struct flags {
@@ -10,11 +10,11 @@ static tnsr_status run(struct session *session, const void *own, struct words ar
     const struct flags *flags = own;
     const tnsr_operand sides[] = {{.ref = arguments.items[0]}, {.ref = arguments.items[1]}};
     struct verdict verdict = {.arena = &session->arena,
-                              .form = flags->json    ? VERDICT_JSON
-                                      : flags->table ? VERDICT_TABLE
-                                                     : VERDICT_TEXT,
+                              .form = flags->table ? VERDICT_TABLE : VERDICT_TEXT,
                               .shows_equal = session->settings->verbose,
                               .has_attributes = session->settings->compares_attributes};
+    if (flags->json)
+        verdict.form = VERDICT_JSON;
     const struct diff_listener listener = {verdict.form == VERDICT_TABLE, verdict_add, &verdict};
     verdict_start(&verdict);
     return verdict_finish(&verdict, diff_sides(session, &listener, sides), session->error);

@@ -1,4 +1,4 @@
-/* tnsr info */
+/* tnsr info: goes through the tensors of each REF, and checks them against --expect. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -164,10 +164,14 @@ static tnsr_status run(struct session *session, const void *own, struct words ar
         return with_hint(fail_usage(session->error, "--sort %s: it needs the values",
                                     sort_names[flags->sort.value]),
                          session->error, "give --stats too");
-    listing.inventory.form = flags->json                            ? INVENTORY_JSON
-                             : listing.inventory.field_count        ? INVENTORY_FIELDS
-                             : flags->table || flags->sort.is_given ? INVENTORY_TABLE
-                                                                    : INVENTORY_TEXT;
+    if (flags->json)
+        listing.inventory.form = INVENTORY_JSON;
+    else if (listing.inventory.field_count)
+        listing.inventory.form = INVENTORY_FIELDS;
+    else if (flags->table || flags->sort.is_given)
+        listing.inventory.form = INVENTORY_TABLE;
+    else
+        listing.inventory.form = INVENTORY_TEXT;
     listing.inventory.names_files = arguments.count > 1;
     inventory_start(&listing.inventory);
     return inventory_finish(&listing.inventory, list_refs(session, arguments, &listing),

@@ -1,3 +1,4 @@
+/* Collects the tensors that tnsr info lists, sorts them, and adds up their totals. */
 #include "inventory.h"
 
 #include <inttypes.h>
@@ -110,11 +111,11 @@ static tnsr_status keep(struct inventory *inventory, const struct description *d
                                     .place = inventory->count,
                                     .object = object};
     inventory->count++;
-    if (inventory->form != INVENTORY_JSON)
-        TRY_ALLOC(item->line = inventory->form == INVENTORY_TABLE
-                                   ? line_of_table(inventory, d, name)
-                                   : line_of_fields(inventory, d),
-                  error);
+    if (inventory->form != INVENTORY_JSON) {
+        item->line = inventory->form == INVENTORY_TABLE ? line_of_table(inventory, d, name)
+                                                        : line_of_fields(inventory, d);
+        TRY_ALLOC(item->line, error);
+    }
     return TNSR_OK;
 }
 
@@ -156,9 +157,13 @@ tnsr_status inventory_add(struct inventory *inventory, const struct description 
 static int by_key(const void *left, const void *right)
 {
     const struct inventory_item *a = left, *b = right;
-    const int order = a->name                          ? text_compare_naturally(a->name, b->name)
-                      : isnan(a->key) || isnan(b->key) ? !isnan(b->key) - !isnan(a->key)
-                                                       : (a->key < b->key) - (a->key > b->key);
+    int order;
+    if (a->name)
+        order = text_compare_naturally(a->name, b->name);
+    else if (isnan(a->key) || isnan(b->key))
+        order = !isnan(b->key) - !isnan(a->key);
+    else
+        order = (a->key < b->key) - (a->key > b->key);
     return order ? order : a->place - b->place;
 }
 

@@ -1,3 +1,5 @@
+/* The program's entry: finds the command, runs it as a job, prints its error, and handles signals.
+ * */
 #include <fcntl.h>
 #include <limits.h>
 #include <malloc.h>
@@ -34,9 +36,11 @@ static tnsr_status find_command(const char *name, const struct command **command
 {
     static const char *const others[] = {"help", "--help", "--version"};
     struct nearest nearest = {.word = name};
-    for (int i = 0; i < COUNT_OF(commands); i++)
-        if (strcmp((*command = commands[i])->name, name) == 0)
+    for (int i = 0; i < COUNT_OF(commands); i++) {
+        *command = commands[i];
+        if (strcmp(commands[i]->name, name) == 0)
             return TNSR_OK;
+    }
     for (int i = 0; i < COUNT_OF(others) + COUNT_OF(commands); i++)
         nearest_offer(&nearest,
                       i < COUNT_OF(others) ? others[i] : commands[i - COUNT_OF(others)]->name);

@@ -16,7 +16,9 @@ struct screen {
 
 static int clamp(int value, int low, int high)
 {
-    return value < low ? low : value > high ? high : value;
+    if (value < low)
+        return low;
+    return value > high ? high : value;
 }
 
 static struct screen inspect_screen(void)
@@ -43,8 +45,10 @@ static void set_colour(const struct screen *screen, bool background, double leve
         printf("\033[%d;2;%d;%d;%dm", background ? 48 : 38, rgb[0], rgb[1], rgb[2]);
     } else {
         int cube = 0; /* xterm's levels are 0, 95, 135, 175, 215 and 255 */
-        for (int i = 0; i < 3; i++)
-            cube = cube * 6 + (rgb[i] < 48 ? 0 : rgb[i] < 115 ? 1 : (rgb[i] - 35) / 40);
+        for (int i = 0; i < 3; i++) {
+            const int step = rgb[i] < 115 ? rgb[i] >= 48 : (rgb[i] - 35) / 40;
+            cube = cube * 6 + step;
+        }
         printf("\033[%d;5;%dm", background ? 48 : 38, 16 + cube);
     }
 }
@@ -104,7 +108,13 @@ static void print_histogram(const struct screen *screen, const struct picture *p
 static void print_cells(const struct screen *screen, double upper, double lower)
 {
     static const char shades[] = ".:-=+*#%@";
-    const double mean = isnan(upper) ? lower : isnan(lower) ? upper : (upper + lower) / 2;
+    double mean;
+    if (isnan(upper))
+        mean = lower;
+    else if (isnan(lower))
+        mean = upper;
+    else
+        mean = (upper + lower) / 2;
     if (isnan(mean) || !screen->colour) {
         fputs(screen->colour ? "\033[0m" : "", stdout);
         putchar(isnan(mean) ? ' ' : shades[clamp((int)(mean * 9), 0, 8)]);

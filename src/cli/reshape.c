@@ -1,4 +1,4 @@
-/* tnsr reshape */
+/* tnsr reshape: changes a tensor's shape, the order or names of its axes, or its layout. */
 #include "command.h"
 #include "expr/axes/axes.h"
 #include "expr/cast.h"
@@ -55,8 +55,8 @@ static tnsr_status change_layout(struct session *session, struct layout_change c
                          session->error, "say what it is now: --layout FROM:%s", change.to->name);
     if (change.to->blocked)
         result->node = ready_to_pad(session, result->node);
-    TRY_NODE(session, result->node = view_layout(&session->graph, result->node, from, change.to,
-                                                 &entry->channels));
+    result->node = view_layout(&session->graph, result->node, from, change.to, &entry->channels);
+    TRY_NODE(session, result->node);
     entry->layout = change.to;
     return TNSR_OK;
 }
@@ -105,11 +105,15 @@ static tnsr_status change_shape(struct session *session, const struct flags *fla
     if (flags->squeeze)
         node = view_squeeze(graph, node, ~0U);
     TRY_NODE(session, node);
-    if (flags->resize)
+    if (flags->resize) {
         node = view_resize(graph, ready_to_pad(session, node), &flags->shape.value);
-    else if (flags->shape.is_given && !(node = view_reshape(graph, node, &flags->shape.value)))
-        hint_at_resizing(&before, &flags->shape.value, session->error);
-    TRY_NODE(session, result->node = node);
+    } else if (flags->shape.is_given) {
+        node = view_reshape(graph, node, &flags->shape.value);
+        if (!node)
+            hint_at_resizing(&before, &flags->shape.value, session->error);
+    }
+    result->node = node;
+    TRY_NODE(session, result->node);
     if (reorders || !shape_equal(&before, SHAPE_OF(node)))
         result->entry.layout = layout_nd;
     return TNSR_OK;
@@ -140,7 +144,8 @@ static tnsr_status name_axes(struct session *session, const char *text, struct r
     if (count != result->node->rank)
         return fail_usage(session->error, "--axes: there are %d names for the axes of shape %s",
                           count, SHAPE_TEXT(result->node));
-    TRY_NODE(session, result->node = axes_rename(&session->graph, result->node, names));
+    result->node = axes_rename(&session->graph, result->node, names);
+    TRY_NODE(session, result->node);
     return TNSR_OK;
 }
 
@@ -152,8 +157,8 @@ static tnsr_status run(struct session *session, const void *own, struct words ar
     if (flags->resize && !flags->shape.is_given)
         return fail_usage(session->error, "reshape: --resize needs --shape");
     struct result result = {0};
-    TRY_NODE(session,
-             result.node = source_stored_of_ref(session, arguments.items[0], &result.input));
+    result.node = source_stored_of_ref(session, arguments.items[0], &result.input);
+    TRY_NODE(session, result.node);
     TRY(target_check(session));
     /* Padding is 0, which a packed value need not mean. */
     result.input.is_copy = source_can_be_copied(session, result.input) && !flags->resize &&

@@ -1,4 +1,4 @@
-/* tnsr run-op, by name and with -e */
+/* tnsr run-op: binds the operands, and computes a function or an expression. */
 #include "base/table.h"
 #include "command.h"
 #include "expr/apply.h"
@@ -47,8 +47,8 @@ static tnsr_status name_operands(struct session *session, struct request *reques
     if (flags->axis || flags->keepdims || flags->ddof)
         return fail_usage(session->error,
                           "run-op: with -e, give axis, keepdims and ddof inside the expression");
-    TRY_ALLOC(request->names = ARENA_NEW(&session->arena, const char *, request->operands.count),
-              session->error);
+    request->names = ARENA_NEW(&session->arena, const char *, request->operands.count);
+    TRY_ALLOC(request->names, session->error);
     for (int i = 0; i < request->operands.count; i++) {
         const char *text = request->operands.items[i], *name;
         TRY(operand_split_name(session, text, &name, &request->operands.items[i]));
@@ -116,16 +116,17 @@ static tnsr_status apply_by_name(struct session *session, const struct formula *
                               graph_list(graph, used = request->operands.count, operands));
     for (const char *text; (text = count < MAX_PARAMETERS ? request->texts[count] : NULL) ||
                            used < request->operands.count;
-         count++)
-        TRY_NODE(session,
-                 arguments[count].node = text ? graph_text(graph, text) : operands[used++]);
+         count++) {
+        arguments[count].node = text ? graph_text(graph, text) : operands[used++];
+        TRY_NODE(session, arguments[count].node);
+    }
     TRY(add_keyword(session, "axis", flags->axis, arguments, &count));
     TRY(add_keyword(session, "keepdims", flags->keepdims ? "true" : NULL, arguments, &count));
     TRY(add_keyword(session, "ddof", flags->ddof, arguments, &count));
     *outcome = (struct bindings){ARENA_NEW(session->graph.arena, struct binding, 1), 1};
     TRY_ALLOC(outcome->items, session->error);
-    TRY_NODE(session, outcome->items->node =
-                          apply_function(&session->graph, request->function, arguments, count));
+    outcome->items->node = apply_function(&session->graph, request->function, arguments, count);
+    TRY_NODE(session, outcome->items->node);
     return TNSR_OK;
 }
 
@@ -171,8 +172,10 @@ static tnsr_status evaluate(struct session *session, const struct flags *flags,
     struct node **nodes = ARENA_NEW(&session->arena, struct node *, request.operands.count);
     struct bindings outcome;
     TRY_ALLOC(nodes, session->error);
-    for (int i = 0; i < request.operands.count; i++)
-        TRY_NODE(session, nodes[i] = source_of_operand(session, request.operands.items[i]));
+    for (int i = 0; i < request.operands.count; i++) {
+        nodes[i] = source_of_operand(session, request.operands.items[i]);
+        TRY_NODE(session, nodes[i]);
+    }
     TRY(request.formula.apply(session, &request.formula, nodes, &outcome));
     return collect_and_save(session, outcome);
 }
@@ -183,6 +186,8 @@ static tnsr_status settle(struct settings *settings, const void *own, tnsr_error
     return flags->list ? TNSR_OK : settings_choose_device(settings, error);
 }
 
+/* The command has three forms, each with options of its own: --list, --shader, and a function or
+ * an expression. */
 static tnsr_status run(struct session *session, const void *own, struct words arguments)
 {
     const struct flags *flags = own;

@@ -1,4 +1,4 @@
-/* tnsr show */
+/* tnsr show: computes the values that will be seen, and has them printed or drawn. */
 #include "analysis/picture.h"
 #include "command.h"
 #include "expr/cast.h"
@@ -56,7 +56,8 @@ static struct node *corners(struct graph *graph, struct node *node, int axis, in
 
 static tnsr_status print_node(struct session *session, struct node *node, bool in_full)
 {
-    TRY_NODE(session, node = node ? cast_to_dtype(&session->graph, node, node->dtype) : NULL);
+    node = node ? cast_to_dtype(&session->graph, node, node->dtype) : NULL;
+    TRY_NODE(session, node);
     const bool elides = !in_full && node_count(node) > MOST_IN_FULL;
     const struct node *shown =
         engine_spool(session, elides ? corners(&session->graph, node, 0, MOST_ELIDED_AXES) : node);
@@ -77,7 +78,8 @@ tnsr_status show_values(struct session *session, struct node *node, const char *
 {
     progress_clear();
     print_safely(stdout, name ? name : "");
-    fputs(!name ? "" : node->rank == 0 ? ": " : ":\n", stdout);
+    if (name)
+        fputs(node->rank == 0 ? ": " : ":\n", stdout);
     return print_node(session, node, false);
 }
 

@@ -1,3 +1,4 @@
+/* Pads cells so that they line up in columns. */
 #include "table.h"
 
 #include <stdio.h>

@@ -49,10 +49,7 @@ static struct digits digits_of(const struct style *style, double value)
     const int needed =
         count - 1 - (style->scientific ? 0 : (int)strtol(strchr(text, 'e') + 1, NULL, 10));
     snprintf(text, sizeof text, style->scientific ? "%+#.*e" : "%+#.*f",
-             needed < 0               ? 0
-             : needed < MOST_DECIMALS ? needed
-                                      : MOST_DECIMALS,
-             value);
+             (int)min64(max64(needed, 0), MOST_DECIMALS), value);
     const char *whole = text + (text[0] == '+' && !style->shows_plus), *point = strchr(text, '.');
     int length = (int)strcspn(point + 1, "e");
     digits.exponent = style->scientific ? (int)strtol(point + length + 2, NULL, 10) : 0;
@@ -161,7 +158,8 @@ static void print_axis(struct printer *p, int axis)
         }
         long double parts[2];
         char word[2 * WORD];
-        if ((p->status = values->read(values, p->next++, parts, p->error)) != TNSR_OK)
+        p->status = values->read(values, p->next++, parts, p->error);
+        if (p->status != TNSR_OK)
             return;
         format_part(word, &p->styles[0], parts[0], "");
         if (p->part_count == 2)

@@ -1,3 +1,4 @@
+/* Prints the results of tnsr diff as text, a table or JSON. */
 #include "verdict.h"
 
 #include <inttypes.h>
@@ -113,10 +114,10 @@ static tnsr_status add_line(struct verdict *verdict, const char *name, const cha
                             tnsr_error *error)
 {
     struct words *lines = &verdict->lines;
-    TRY_ALLOC(ARENA_GROW(verdict->arena, lines->items, lines->count) &&
-                  (lines->items[lines->count++] =
-                       columns_add(&verdict->columns, verdict->arena, name, cells)),
-              error);
+    TRY_ALLOC(ARENA_GROW(verdict->arena, lines->items, lines->count), error);
+    lines->items[lines->count] = columns_add(&verdict->columns, verdict->arena, name, cells);
+    TRY_ALLOC(lines->items[lines->count], error);
+    lines->count++;
     return TNSR_OK;
 }
 

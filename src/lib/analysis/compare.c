@@ -1,3 +1,4 @@
+/* Compares two nodes in one pass, as a fold that gathers the mismatches and the distances. */
 #include "analysis/compare.h"
 
 #include <math.h>
@@ -30,7 +31,8 @@ static int choose_operands(struct graph *graph, struct node *got, struct node *w
                                              : dtype_compute_type(x->stored_type) == TNSR_F32;
         wide_integers |= dtype_is_integer(x->dtype) && typing_magnitude(x) > 0x1p53L;
     }
-    if ((fold->magnitudes = dtype_is_complex(got->dtype) || dtype_is_complex(want->dtype))) {
+    fold->magnitudes = dtype_is_complex(got->dtype) || dtype_is_complex(want->dtype);
+    if (fold->magnitudes) {
         const struct binding pair[] = {{"x", cast_to_dtype(graph, got, TNSR_C128)},
                                        {"y", cast_to_dtype(graph, want, TNSR_C128)}};
         operands[0] = parse_formula(graph, "where(x == x, abs(x), nan)", pair, 2);
@@ -67,10 +69,11 @@ static double cosine_of(const struct diff_report *r, bool magnitudes)
     const double dot =
         magnitudes ? (r->got_squares + r->want_squares - r->distance_squares) / 2 : r->dot;
     const double cosine = dot / sqrt(r->got_squares) / sqrt(r->want_squares);
-    return r->got_squares == 0 || r->want_squares == 0 ? 0
-           : cosine > 1                                ? 1
-           : cosine < -1                               ? -1
-                                                       : cosine;
+    if (r->got_squares == 0 || r->want_squares == 0)
+        return 0;
+    if (cosine > 1)
+        return 1;
+    return cosine < -1 ? -1 : cosine;
 }
 
 tnsr_status compare_give_up(struct session *session, struct comparison *comparison,

@@ -203,9 +203,10 @@ static tnsr_status compare_stored(struct session *session, const struct tensor_r
     bool may_both_miss = !tolerance->equal_nan;
     for (int i = 0; i < 2; i++) {
         /* An integer that was never written equals only another such. */
-        TRY_NODE(session, nodes[i] = decoding_only_checks(tensors[i].entry)
-                                         ? stored[i]
-                                         : source_decode(session, tensors[i], stored[i]));
+        nodes[i] = decoding_only_checks(tensors[i].entry)
+                       ? stored[i]
+                       : source_decode(session, tensors[i], stored[i]);
+        TRY_NODE(session, nodes[i]);
         may_both_miss &=
             dtype_is_float(nodes[i]->dtype) && !settings_read_raw(session->settings) &&
             (decoding_marks_missing(tensors[i].entry) || tensors[i].entry->decoding.default_fill);
@@ -226,8 +227,10 @@ static tnsr_status compare_tensors(struct session *session, const struct tensor_
 {
     struct node *stored[2];
     bool has_other_order;
-    for (int i = 0; i < 2; i++)
-        TRY_NODE(session, stored[i] = source_stored(session, tensors[i]));
+    for (int i = 0; i < 2; i++) {
+        stored[i] = source_stored(session, tensors[i]);
+        TRY_NODE(session, stored[i]);
+    }
     TRY(compare_stored(session, tensors, stored, tolerance, comparison));
     if (!comparison->equal)
         return TNSR_OK;

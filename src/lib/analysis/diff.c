@@ -1,3 +1,4 @@
+/* Pairs the entries and groups of two REFs, compares each pair, and tells a listener. */
 #include "analysis/diff.h"
 
 #include "analysis/diff_folders.h"

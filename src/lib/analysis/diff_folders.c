@@ -1,3 +1,4 @@
+/* Compares, byte for byte, the files of two folders that are in no tensor format. */
 #include "analysis/diff_folders.h"
 
 #include "base/sizes.h"
@@ -46,9 +47,11 @@ static tnsr_status list_side(struct session *session, const struct folder *folde
             (location_look(path, &status) && status.kind != LOCATION_FILE))
             continue;
         void **place = table_place(by_name, &session->arena, *name, strlen(*name));
-        TRY_ALLOC(place && (*place || ((*place = ARENA_NEW(&session->arena, struct file_pair, 1)) &&
-                                       names_add(names, &session->arena, *name))),
-                  session->error);
+        TRY_ALLOC(place, session->error);
+        if (!*place) {
+            *place = ARENA_NEW(&session->arena, struct file_pair, 1);
+            TRY_ALLOC(*place && names_add(names, &session->arena, *name), session->error);
+        }
         ((struct file_pair *)*place)->paths[side] = path;
     }
     return TNSR_OK;

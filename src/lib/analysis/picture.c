@@ -1,3 +1,4 @@
+/* Computes histograms, and shrinks and colours matrices for heat maps. */
 #include "analysis/picture.h"
 
 #include <math.h>
@@ -84,9 +85,12 @@ static tnsr_status open_for_drawing(struct session *session, const char *ref,
                                     struct picture *picture, struct node **node)
 {
     struct tensor_ref tensor;
-    TRY_NODE(session, *node = source_of_ref(session, ref, &tensor));
-    if (tensor.selection->file->is_stream)
-        TRY_NODE(session, *node = engine_spool(session, *node));
+    *node = source_of_ref(session, ref, &tensor);
+    TRY_NODE(session, *node);
+    if (tensor.selection->file->is_stream) {
+        *node = engine_spool(session, *node);
+        TRY_NODE(session, *node);
+    }
     if (dtype_is_complex((*node)->dtype))
         *node = parse_unary(&session->graph, "abs(x)", *node);
     return find_range(session, *node, &picture->stats, &picture->low, &picture->high);
@@ -100,10 +104,14 @@ tnsr_status picture_histogram(struct session *session, const char *ref, struct p
     const bool is_free = picture->rows == 0 && !session->settings->range.is_given;
     picture->whole_bins =
         span == 0 || (is_free && dtype_is_integer(node->dtype) && span < PICTURE_BINS);
-    picture->rows = !picture->stats.has_finite ? 0
-                    : picture->whole_bins      ? (int)span + 1
-                    : picture->rows            ? picture->rows
-                                               : PICTURE_BINS;
+    if (!picture->stats.has_finite)
+        picture->rows = 0;
+    else if (picture->whole_bins)
+        picture->rows = (int)span + 1;
+    else if (picture->rows)
+        picture->rows = picture->rows;
+    else
+        picture->rows = PICTURE_BINS;
     if (picture->rows == 0)
         return TNSR_OK;
     const struct fold fold = {FOLD_HISTOGRAM, .width = picture->rows, .low = picture->low,

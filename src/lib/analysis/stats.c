@@ -1,3 +1,4 @@
+/* Computes a tensor's range, mean, deviation and counts as one fold. */
 #include "analysis/stats.h"
 
 #include <math.h>
@@ -13,7 +14,8 @@ tnsr_status stats_compute(struct session *session, struct node *node, struct sta
     struct graph *graph = &session->graph;
     if (node && dtype_is_complex(node->dtype))
         node = parse_unary(graph, "abs(x)", node);
-    TRY_NODE(session, node = cast_decode(graph, node));
+    node = cast_decode(graph, node);
+    TRY_NODE(session, node);
     struct stats_report report = {0};
     TRY(engine_to_memory(session,
                          apply_report(graph,

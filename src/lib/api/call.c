@@ -1,3 +1,5 @@
+/* Runs a function of tnsr.h as a job: parses its options, and passes warnings and progress to the
+ * caller. */
 #include "api/call.h"
 
 #include "base/sizes.h"
@@ -152,7 +154,8 @@ tnsr_status call_register(struct session *session, const tnsr_operand **operands
     if (count < 0 || (count > 0 && !*operands))
         return fail_null(session->error);
     tnsr_operand *copies = arena_copy(&session->arena, *operands, count, sizeof *copies);
-    TRY_ALLOC(*operands = copies, session->error);
+    *operands = copies;
+    TRY_ALLOC(*operands, session->error);
     for (int i = 0; i < count; i++) {
         if (!copies[i].tensor && !copies[i].ref)
             return fail_usage(session->error, "operand %d needs a tensor or a REF", i);

@@ -34,7 +34,7 @@ tnsr_status call_once(const struct call_form *form, session_work *work, void *co
 
 /* Checks them, and makes `*operands` a copy whose REFs are registered. */
 tnsr_status call_register(struct session *session, const tnsr_operand **operands, int count);
-/* Reads a pick's node into a new tensor, under that name if it has one. */
+/* Reads the node of an input's tensor into a new tensor, under that name if it has one. */
 tnsr_status call_load(struct session *session, struct tensor_ref tensor, struct node *node,
                       const char *name, tnsr_tensor **out);
 

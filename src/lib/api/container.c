@@ -42,9 +42,11 @@ static tnsr_status add_item(tnsr_container *container, struct list *list, const 
     struct arena *arena = &session->arena;
     struct listed *item = *out = ARENA_NEW(arena, struct listed, 1);
     tnsr_attribute *shown = ARENA_NEW(arena, tnsr_attribute, attributes->count);
-    TRY_ALLOC(item && shown && ARENA_GROW(arena, list->items, list->count) &&
-                  (!name || (name = arena_printf(arena, "%s", name))),
-              session->error);
+    TRY_ALLOC(item && shown && ARENA_GROW(arena, list->items, list->count), session->error);
+    if (name) {
+        name = arena_printf(arena, "%s", name);
+        TRY_ALLOC(name, session->error);
+    }
     for (int i = 0; i < attributes->count; i++) {
         const struct attribute *own = &attributes->items[i];
         shown[i] = (tnsr_attribute){own->name,       own->shape.rank,
@@ -93,7 +95,8 @@ static tnsr_status list_all(struct session *session, void *context)
 {
     tnsr_container *container = context;
     struct selection *selection;
-    TRY_ALLOC(container->ref = arena_printf(&session->arena, "%s", container->ref), session->error);
+    container->ref = arena_printf(&session->arena, "%s", container->ref);
+    TRY_ALLOC(container->ref, session->error);
     TRY(inputs_register(session, &container->ref));
     inputs_prefetch(session);
     TRY(selection_open(session, container->ref, &session->arena, &selection));

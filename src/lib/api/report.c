@@ -28,6 +28,7 @@ static bool keep_mismatch(struct arena *arena, const struct comparison *c,
     return (shown->index = arena_copy(arena, own->index, c->rank, sizeof *own->index));
 }
 
+/* Copies the result for one pair into the report, as that lasts only while it is recorded. */
 static tnsr_status record(void *user, const struct diff_result *result, tnsr_error *error)
 {
     struct report *report = user;

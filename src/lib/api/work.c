@@ -71,8 +71,8 @@ static tnsr_status bind(struct session *session, struct request *request, struct
 {
 
     TRY(call_register(session, &request->operands, request->count));
-    TRY_ALLOC(*bindings = ARENA_NEW(&session->arena, struct binding, request->count),
-              session->error);
+    *bindings = ARENA_NEW(&session->arena, struct binding, request->count);
+    TRY_ALLOC(*bindings, session->error);
     for (int i = 0; i < request->count; i++) {
         const tnsr_operand *operand = &request->operands[i];
         struct result held;

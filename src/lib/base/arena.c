@@ -1,3 +1,4 @@
+/* Arenas: blocks that are handed out in order and freed together, with a list of cleanups. */
 #include "base/arena.h"
 
 #include <stdalign.h>
@@ -127,7 +128,8 @@ static void free_child(void *child)
 
 tnsr_status arena_child(struct arena **child, struct arena *parent, tnsr_error *error)
 {
-    TRY_ALLOC(*child = ARENA_NEW(parent, struct arena, 1), error);
+    *child = ARENA_NEW(parent, struct arena, 1);
+    TRY_ALLOC(*child, error);
     return arena_defer(parent, free_child, *child, error);
 }
 

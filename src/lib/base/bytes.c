@@ -1,3 +1,4 @@
+/* Reads and writes memory, files and pipes through one interface. */
 #include "base/bytes.h"
 
 #include <errno.h>

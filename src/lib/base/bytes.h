@@ -28,7 +28,7 @@ struct bytes {
     tnsr_status (*write)(struct bytes *, int64_t offset, const void *from, int64_t count,
                          tnsr_error *);
     /* Optional, for a forward run that codes what it is given: it does that first, and then waits
-     * for its turn. */
+     * until its ticket is called. */
     tnsr_status (*write_in_order)(struct bytes *, int64_t offset, const void *from, int64_t count,
                                   const struct ticket *, tnsr_error *);
     /* Optional: they will be read soon. It does not wait for them. */

@@ -1,3 +1,4 @@
+/* The time, for measuring how long something takes. */
 #ifndef TNSR_BASE_CLOCK_H
 #define TNSR_BASE_CLOCK_H
 

@@ -1,3 +1,4 @@
+/* Opens a shared library once, and looks up its functions. */
 #include "base/dynlib.h"
 
 #include <dlfcn.h>

@@ -1,3 +1,4 @@
+/* Fills an error's message and hints, and passes warnings on. */
 #include "base/error.h"
 
 #include <stdarg.h>

@@ -1,3 +1,4 @@
+/* Takes file locks, finds out which kind a file system has, and waits for them. */
 #include "base/lock.h"
 
 #include <fcntl.h>

@@ -1,3 +1,4 @@
+/* Writes a file under no name, or a hidden one, and renames it into place when it is whole. */
 #include "base/outfile.h"
 
 #include <errno.h>
@@ -118,7 +119,8 @@ static tnsr_status try_old_file(struct outfile *file, enum lock_method method, t
 {
     const int fd =
         open(file->target, (file->is_folder ? O_RDONLY | O_DIRECTORY : O_RDWR) | O_CLOEXEC);
-    if (!(file->exists = fd >= 0))
+    file->exists = fd >= 0;
+    if (!file->exists)
         return errno == ENOENT ? TNSR_OK : fail_errno(error, file->path);
     /* The writer before us may have renamed a new file into place. */
     if ((method != LOCK_ON_FILE ||
@@ -247,7 +249,8 @@ tnsr_status outfile_open(struct outfile **out, struct arena *arena, const char *
     file->exists = exists;
     if (exists && access(file->target, W_OK) != 0)
         return fail_errno(error, path);
-    TRY_ALLOC(file->temporary = arena_alloc(arena, PATH_MAX, 1), error);
+    file->temporary = arena_alloc(arena, PATH_MAX, 1);
+    TRY_ALLOC(file->temporary, error);
     TRY(arena_defer(arena, outfile_free, file, error));
     TRY(create_temporary(file, arena, error));
     if (lock && exists)
@@ -263,13 +266,14 @@ tnsr_status outfile_find_folder(struct outfile *file, struct arena *arena, const
     char *target = arena_alloc(arena, max64(PATH_MAX, (int64_t)strlen(path) + 1), 1), *copy;
     TRY_ALLOC(target, error);
     *file = (struct outfile){.path = path, .target = target, .old_fd = -1, .is_folder = true};
-    if (!(file->exists = realpath(path, target) && stat(target, &file->old) == 0) &&
-        errno != ENOENT)
+    file->exists = realpath(path, target) && stat(target, &file->old) == 0;
+    if (!file->exists && errno != ENOENT)
         return fail_errno(error, path);
     for (char *end = file->exists ? target : stpcpy(target, path);
          end > target + 1 && end[-1] == '/';)
         *--end = '\0';
-    TRY_ALLOC(copy = arena_printf(arena, "%s", target), error);
+    copy = arena_printf(arena, "%s", target);
+    TRY_ALLOC(copy, error);
     file->folder = dirname(copy);
     return TNSR_OK;
 }
@@ -282,7 +286,8 @@ tnsr_status outfile_claim_folder(struct outfile **out, struct arena *arena, cons
     TRY(outfile_find_folder(file, arena, path, error));
     if (file->exists && access(file->target, W_OK) != 0)
         return fail_errno(error, path);
-    TRY_ALLOC(file->temporary = arena_alloc(arena, PATH_MAX, 1), error);
+    file->temporary = arena_alloc(arena, PATH_MAX, 1);
+    TRY_ALLOC(file->temporary, error);
     TRY(arena_defer(arena, outfile_free, file, error));
     TRY(create_temporary(file, arena, error));
     return lock_old_file(file, arena, lock, error);
@@ -291,7 +296,8 @@ tnsr_status outfile_claim_folder(struct outfile **out, struct arena *arena, cons
 tnsr_status outfile_open_dry(struct outfile **out, struct arena *arena, const char *path,
                              bool is_forward, tnsr_error *error)
 {
-    TRY_ALLOC(*out = ARENA_NEW(arena, struct outfile, 1), error);
+    *out = ARENA_NEW(arena, struct outfile, 1);
+    TRY_ALLOC(*out, error);
     const int fd = open("/dev/null", O_WRONLY | O_CLOEXEC);
     if (fd < 0)
         return fail_errno(error, "/dev/null");

@@ -1,3 +1,4 @@
+/* Builds a folder out of sight, and moves it into place when it is whole. */
 #include "base/outfolder.h"
 
 #include <dirent.h>
@@ -195,7 +196,8 @@ static tnsr_status make_hidden(struct outfolder *folder, tnsr_error *error)
         const int failure = mkdir(path, 0777) == 0 ? 0 : errno;
         folder->hidden = failure ? NULL : path;
         pthread_sigmask(SIG_SETMASK, &signals, NULL);
-        if ((errno = failure) && (failure != EEXIST || attempt == MAX_NAME_TRIES))
+        errno = failure;
+        if (errno && (failure != EEXIST || attempt == MAX_NAME_TRIES))
             return fail_errno(error, folder->path);
     }
     return TNSR_OK;
@@ -257,7 +259,9 @@ tnsr_status outfolder_add(struct outfolder *folder, const char *name, struct out
     int fd = folder->hidden ? -1 : outfile_open_nameless(folder->parent);
     if (fd < 0)
         TRY(place_of(folder, name, path, error));
-    if (*path && (fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) < 0)
+    if (*path)
+        fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (*path && fd < 0)
         return fail_errno(error, label);
     folder->files[folder->count++] =
         (struct open_file){label + strlen(folder->path), fd, *path != '\0'};
@@ -338,8 +342,10 @@ static tnsr_status move(struct outfolder *folder, const char *name, bool replace
         return fail_within(folder, name, error);
     /* The next writer would lock the new folder, and use the hidden name while this one clears it.
      */
-    if (folder->is_locked && !*name &&
-        (folder->lock_fd = open(staged, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) >= 0)
+    const bool moves_lock = folder->is_locked && !*name;
+    if (moves_lock)
+        folder->lock_fd = open(staged, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (moves_lock && folder->lock_fd >= 0)
         flock(folder->lock_fd, LOCK_EX | LOCK_NB);
     const sigset_t signals = outfile_block_signals();
     const bool is_taken = replaces && lstat(target, &(struct stat){0}) == 0;
@@ -347,7 +353,8 @@ static tnsr_status move(struct outfolder *folder, const char *name, bool replace
         (is_taken ? exchange(staged, target, folder->hidden) : rename(staged, target)) == 0 ? 0
                                                                                             : errno;
     pthread_sigmask(SIG_SETMASK, &signals, NULL);
-    if ((errno = failure))
+    errno = failure;
+    if (errno)
         return fail_within(folder, name, error);
     return sync ? outfile_sync_folder(dirname(target), error) : TNSR_OK;
 }

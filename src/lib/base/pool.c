@@ -1,3 +1,4 @@
+/* Runs numbered tasks on threads, and lets them pass a gate in the order of their tickets. */
 #include "base/pool.h"
 
 #include <sched.h>

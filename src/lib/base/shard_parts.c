@@ -1,3 +1,5 @@
+/* Keeps the folder in which the shards of one output leave their parts, and elects the shard that
+ * joins them. */
 #include "base/shard_parts.h"
 
 #include <dirent.h>
@@ -19,11 +21,12 @@ tnsr_status shard_parts_locate(struct shard_parts *parts, struct arena *arena, t
     struct outfile found;
     TRY(outfile_find_folder(&found, arena, parts->output, error));
     const char *slash = strrchr(found.target, '/');
-    TRY_ALLOC((parts->top = arena_printf(arena, "%s/.%.200s.parts", found.folder,
-                                         slash ? slash + 1 : found.target)) &&
-                  (parts->folder = arena_printf(arena, "%s/%016" PRIx64 "-%016" PRIx64, parts->top,
-                                                parts->place, parts->work)),
-              error);
+    parts->top =
+        arena_printf(arena, "%s/.%.200s.parts", found.folder, slash ? slash + 1 : found.target);
+    TRY_ALLOC(parts->top, error);
+    parts->folder =
+        arena_printf(arena, "%s/%016" PRIx64 "-%016" PRIx64, parts->top, parts->place, parts->work);
+    TRY_ALLOC(parts->folder, error);
     return TNSR_OK;
 }
 
@@ -140,7 +143,8 @@ tnsr_status shard_parts_claim(const struct shard_parts *parts, int64_t index, st
     if (fd < 0)
         return errno == ENOENT ? TNSR_OK : fail_errno(error, lock);
     TRY(fd_close_with(arena, fd, error));
-    if (!(*is_claimed = lock_try(fd)) && errno != EAGAIN && errno != EACCES)
+    *is_claimed = lock_try(fd);
+    if (!*is_claimed && errno != EAGAIN && errno != EACCES)
         TRY(claim_by_name(name, index, is_claimed, error));
     /* The lock's last holder may have joined them since they were counted. */
     TRY(count_parts(parts, present, error));

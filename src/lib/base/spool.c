@@ -1,3 +1,4 @@
+/* Scratch that grows in memory up to a limit, and then moves to a nameless file. */
 #include "base/spool.h"
 
 #include <fcntl.h>
@@ -19,7 +20,8 @@ static void spool_free(void *object)
 tnsr_status spool_create(struct spool **out, struct arena *arena, int64_t memory_limit,
                          tnsr_error *error)
 {
-    TRY_ALLOC(*out = ARENA_NEW(arena, struct spool, 1), error);
+    *out = ARENA_NEW(arena, struct spool, 1);
+    TRY_ALLOC(*out, error);
     **out = (struct spool){.bytes = bytes_of_memory(NULL), .memory_limit = memory_limit};
     return arena_defer(arena, spool_free, *out, error);
 }

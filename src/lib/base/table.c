@@ -1,3 +1,4 @@
+/* A chained hash table in an arena. */
 #include "base/table.h"
 
 #include "base/sizes.h"
@@ -73,8 +74,10 @@ void **table_place(struct table *table, struct arena *arena, const void *key, si
     struct table_item *item = find_item(table, hash, key, bytes);
     if (item)
         return &item->value;
-    if ((table->count == table->capacity && !grow(table, arena)) ||
-        !(item = arena_alloc(arena, 1, sizeof *item + bytes)))
+    if (table->count == table->capacity && !grow(table, arena))
+        return NULL;
+    item = arena_alloc(arena, 1, sizeof *item + bytes);
+    if (!item)
         return NULL;
     *item = (struct table_item){.hash = hash, .bytes = bytes};
     memcpy(item->key, key, bytes);

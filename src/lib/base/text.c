@@ -1,3 +1,4 @@
+/* Escaping, comparing and parsing text, and finding the word that a misspelt one meant. */
 #include "base/text.h"
 
 #include <ctype.h>
@@ -16,14 +17,26 @@ int text_character_length(const char *text)
         return 1;
     if (s[0] < 0xc2 || s[0] > 0xf4)
         return 0;
-    const int length = s[0] < 0xe0 ? 2 : s[0] < 0xf0 ? 3 : 4;
+    int length;
+    if (s[0] < 0xe0)
+        length = 2;
+    else if (s[0] < 0xf0)
+        length = 3;
+    else
+        length = 4;
     uint32_t code = s[0] & (0xffU >> (length + 1));
     for (int i = 1; i < length; i++) {
         if ((s[i] & 0xc0) != 0x80)
             return 0;
         code = code << 6 | (s[i] & 0x3fU);
     }
-    const uint32_t least = length == 2 ? 0x80 : length == 3 ? 0x800 : 0x10000;
+    uint32_t least;
+    if (length == 2)
+        least = 0x80;
+    else if (length == 3)
+        least = 0x800;
+    else
+        least = 0x10000;
     return code >= least && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff) ? length : 0;
 }
 

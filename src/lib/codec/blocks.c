@@ -176,7 +176,8 @@ ALSO_FOR_AVX2 static int64_t unshuffle_blocks(const struct bitshuffle *b, struct
     int64_t done = 0, at = b->codec ? FRAME_HEADER : 0;
     for (int bytes, size; (bytes = bytes_of_block(b, done)) > 0; done += bytes, at += size) {
         const int64_t count = bytes / b->size;
-        if ((size = b->codec ? next_block(c, &at) : bytes) < 0 ||
+        size = b->codec ? next_block(c, &at) : bytes;
+        if (size < 0 ||
             (b->codec == WITH_LZ4 &&
              LZ4_decompress_safe(c->data + at, b->rows, size, bytes) != bytes) ||
             (b->codec == WITH_ZSTD &&
@@ -222,11 +223,14 @@ ALSO_FOR_AVX2 static int64_t shuffle_blocks(const struct bitshuffle *b, struct c
             continue;
         }
         const int room = room_after(c, at += BLOCK_HEADER);
-        const int64_t size = room == 0 ? 0
-                             : b->codec == WITH_LZ4
-                                 ? LZ4_compress_default(b->rows, c->spare + at, bytes, room)
-                                 : (int64_t)ZSTD_compress(c->spare + at, (size_t)room, b->rows,
-                                                          (size_t)bytes, level);
+        int64_t size;
+        if (room == 0)
+            size = 0;
+        else if (b->codec == WITH_LZ4)
+            size = LZ4_compress_default(b->rows, c->spare + at, bytes, room);
+        else
+            size =
+                (int64_t)ZSTD_compress(c->spare + at, (size_t)room, b->rows, (size_t)bytes, level);
         if (size <= 0)
             return 0;
         put_size(c->spare + at - BLOCK_HEADER, BLOCK_HEADER, size);

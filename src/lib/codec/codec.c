@@ -1,3 +1,4 @@
+/* The table of codecs, and the calls into the libraries that implement them. */
 #include "codec/codec.h"
 
 #include <libdeflate.h>
@@ -33,7 +34,9 @@ static int64_t gzip_decode(struct coder *c, const struct filter *filter, int ele
 {
     (void)element_bytes;
     size_t size;
-    if (!c->inflater && !(c->inflater = libdeflate_alloc_decompressor()))
+    if (!c->inflater)
+        c->inflater = libdeflate_alloc_decompressor();
+    if (!c->inflater)
         return -1;
     return (filter->id == FILTER_GZIP ? libdeflate_zlib_decompress : libdeflate_gzip_decompress)(
                c->inflater, c->data, (size_t)c->size, c->spare, (size_t)c->capacity, &size) ==
@@ -45,8 +48,9 @@ static int64_t gzip_decode(struct coder *c, const struct filter *filter, int ele
 static int64_t gzip_encode(struct coder *c, const struct filter *filter, int element_bytes)
 {
     (void)element_bytes;
-    if (!c->deflater &&
-        !(c->deflater = libdeflate_alloc_compressor((int)min64(max64(filter_level(filter), 0), 9))))
+    if (!c->deflater)
+        c->deflater = libdeflate_alloc_compressor((int)min64(max64(filter_level(filter), 0), 9));
+    if (!c->deflater)
         return -1;
     const size_t size =
         (filter->id == FILTER_GZIP ? libdeflate_zlib_compress : libdeflate_gzip_compress)(

@@ -22,10 +22,13 @@ static tnsr_status add_piece(struct deflating *d, z_stream *stream, bool is_last
     unsigned char *coded = stream->next_out = malloc(stream->avail_out = room);
     TRY_ALLOC(coded, error);
     const int outcome = deflate(stream, is_last ? Z_FINISH : Z_SYNC_FLUSH);
-    tnsr_status status = outcome != (is_last ? Z_STREAM_END : Z_OK) || stream->avail_out == 0
-                             ? fail_data(error, "%s: it cannot be compressed", d->bytes.label)
-                         : ticket ? ticket_wait(ticket, error)
-                                  : TNSR_OK;
+    tnsr_status status;
+    if (outcome != (is_last ? Z_STREAM_END : Z_OK) || stream->avail_out == 0)
+        status = fail_data(error, "%s: it cannot be compressed", d->bytes.label);
+    else if (ticket)
+        status = ticket_wait(ticket, error);
+    else
+        status = TNSR_OK;
     if (status == TNSR_OK) {
         status = spool_append(d->spool, coded, room - stream->avail_out, error);
         d->stored_size += room - stream->avail_out;

@@ -30,7 +30,8 @@ tnsr_status container_check_count(const struct container *container, int64_t cou
 tnsr_status container_make_entry(const struct container *container, const char *name,
                                  struct tensor_entry **entry, tnsr_error *error)
 {
-    TRY_ALLOC(*entry = ARENA_NEW(container->arena, struct tensor_entry, 1), error);
+    *entry = ARENA_NEW(container->arena, struct tensor_entry, 1);
+    TRY_ALLOC(*entry, error);
     **entry = (struct tensor_entry){.name = name, .layout = layout_nd, .channels = -1};
     return TNSR_OK;
 }
@@ -140,7 +141,8 @@ tnsr_status container_select(struct container *container, const char *name,
         TRY(container->format->find_field(container, name, &part, error));
     if (!part)
         return TNSR_OK;
-    TRY_ALLOC(*entries = ARENA_NEW(container->arena, struct tensor_entry *, 1), error);
+    *entries = ARENA_NEW(container->arena, struct tensor_entry *, 1);
+    TRY_ALLOC(*entries, error);
     (*entries)[(*count)++] = part;
     return TNSR_OK;
 }

@@ -1,3 +1,4 @@
+/* Gathers each field of an array of records into a spool, where it can be compared or copied. */
 #include "container/decomposition.h"
 
 #include <stdlib.h>

@@ -74,7 +74,8 @@ tnsr_status entry_set_strides(struct tensor_entry *entry, struct arena *arena,
     const int64_t *dims = entry->shape.dims;
     struct shape own = {entry->shape.rank};
     int64_t first = 0, last = 0, reach;
-    if ((*span = ELEMENT_COUNT(&entry->shape) ? dtype_size(entry->dtype) : 0) == 0)
+    *span = ELEMENT_COUNT(&entry->shape) ? dtype_size(entry->dtype) : 0;
+    if (*span == 0)
         return TNSR_OK;
     for (int i = 0; i < own.rank; i++) {
         own.dims[i] = dims[i] > 1 ? strides[i] : 0;
@@ -85,12 +86,14 @@ tnsr_status entry_set_strides(struct tensor_entry *entry, struct arena *arena,
         last = own.dims[i] ? own.dims[i] : last;
     }
     /* The planner takes a store's last axis for the one that is quick to read along. */
-    if ((entry->storage.fortran = first < last))
+    entry->storage.fortran = first < last;
+    if (entry->storage.fortran)
         own = shape_reversed(&own);
     const struct shape stored = entry_stored_shape(entry);
-    if (!is_dense(&stored, own.dims, dtype_size(entry->dtype)))
-        TRY_ALLOC(entry->storage.strides = arena_copy(arena, own.dims, own.rank, sizeof *own.dims),
-                  error);
+    if (!is_dense(&stored, own.dims, dtype_size(entry->dtype))) {
+        entry->storage.strides = arena_copy(arena, own.dims, own.rank, sizeof *own.dims);
+        TRY_ALLOC(entry->storage.strides, error);
+    }
     return TNSR_OK;
 }
 
@@ -112,6 +115,7 @@ tnsr_status entry_refuse(struct tensor_entry *entry, struct arena *arena, tnsr_e
     vsnprintf(why, sizeof why, format, args);
     va_end(args);
     entry->unsupported.is_fault = true;
-    TRY_ALLOC(entry->unsupported.reason = arena_printf(arena, "%s", why), error);
+    entry->unsupported.reason = arena_printf(arena, "%s", why);
+    TRY_ALLOC(entry->unsupported.reason, error);
     return TNSR_OK;
 }

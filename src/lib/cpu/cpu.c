@@ -1,3 +1,4 @@
+/* The CPU as a device: gives each worker its memory, and runs each step with the kernels. */
 #include "cpu/cpu.h"
 
 #include <limits.h>
@@ -43,7 +44,8 @@ static tnsr_status cpu_prepare(struct device *device, const struct pass *pass, s
                                      kernels,
                                      pass->matmul_flops > BLAS_WORTHY_FLOPS && blas_load(kernels),
                                      .drained = find_drained(pass)};
-    TRY_ALLOC(*prepared = arena_copy(arena, &model, 1, sizeof model), error);
+    *prepared = arena_copy(arena, &model, 1, sizeof model);
+    TRY_ALLOC(*prepared, error);
     return TNSR_OK;
 }
 
@@ -54,7 +56,8 @@ static tnsr_status cpu_open_worker(void *prepared, int threads, char *memory, st
     TRY_ALLOC(worker, error);
     const struct pass *pass = worker->base.pass;
     worker->threads = threads;
-    TRY_ALLOC(worker->state = ARENA_NEW(arena, void *, pass->step_count), error);
+    worker->state = ARENA_NEW(arena, void *, pass->step_count);
+    TRY_ALLOC(worker->state, error);
     worker->base.host = memory;
     for (int i = 0; i < pass->step_count; i++) {
         if (pass->steps[i]->kind == STEP_MAP)

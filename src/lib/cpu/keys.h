@@ -56,9 +56,9 @@ struct key_kernels {
 
 static inline int key_bits(any_key key)
 {
-    return key >> 64 ? 128 - __builtin_clzll((uint64_t)(key >> 64))
-           : key     ? 64 - __builtin_clzll((uint64_t)key)
-                     : 0;
+    if (key >> 64)
+        return 128 - __builtin_clzll((uint64_t)(key >> 64));
+    return key ? 64 - __builtin_clzll((uint64_t)key) : 0;
 }
 
 static inline struct ranks ranks_part(struct ranks ranks, int64_t first, int64_t end)
@@ -70,9 +70,9 @@ static inline struct ranks ranks_part(struct ranks ranks, int64_t first, int64_t
 static inline int64_t quantile_population(const struct fold *fold, tnsr_dtype compute_type,
                                           int64_t tops)
 {
-    return !dtype_is_float(compute_type) || tops == 0 ? fold->length
-           : fold->skips_nan                          ? fold->length - tops
-                                                      : 0;
+    if (!dtype_is_float(compute_type) || tops == 0)
+        return fold->length;
+    return fold->skips_nan ? fold->length - tops : 0;
 }
 
 /* Sets the ranks that the fold's quantiles lie between. There must be room for two for each. */

@@ -49,7 +49,8 @@ tnsr_status map_prepare(struct cpu_worker *worker, const struct step *step, stru
     TRY_ALLOC(memory && machine.kernels && machine.registers && machine.values &&
                   machine.operands && machine.strides,
               error);
-    TRY_ALLOC(worker->state[step->index] = arena_copy(arena, &machine, 1, sizeof machine), error);
+    worker->state[step->index] = arena_copy(arena, &machine, 1, sizeof machine);
+    TRY_ALLOC(worker->state[step->index], error);
     memory = first_cache_line(memory);
     for (int i = 0; i < program->count; i++) {
         const struct instruction *instruction = &program->code[i];

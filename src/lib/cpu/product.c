@@ -17,7 +17,8 @@ struct product_state {
 
 static tnsr_status allocate(char **memory, int64_t bytes, struct arena *arena, tnsr_error *error)
 {
-    TRY_ALLOC(*memory = bulk_alloc(bytes), error);
+    *memory = bulk_alloc(bytes);
+    TRY_ALLOC(*memory, error);
     return arena_defer(arena, free, *memory, error);
 }
 

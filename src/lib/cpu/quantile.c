@@ -26,10 +26,13 @@ static double value_of(tnsr_dtype compute_type, uint64_t key)
     double wide;
     memcpy(&narrow, &bits, sizeof narrow);
     memcpy(&wide, &bits, sizeof wide);
-    return compute_type == TNSR_F32   ? narrow
-           : compute_type == TNSR_F64 ? wide
-           : compute_type == TNSR_U64 ? (double)key
-                                      : (double)(int64_t)(key - top);
+    if (compute_type == TNSR_F32)
+        return narrow;
+    if (compute_type == TNSR_F64)
+        return wide;
+    if (compute_type == TNSR_U64)
+        return (double)key;
+    return (double)(int64_t)(key - top);
 }
 
 /* NumPy's rule, but for a median and where the difference is not finite. */

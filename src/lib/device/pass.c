@@ -1,3 +1,4 @@
+/* The arithmetic of passes: where a tile lies, and how large each step's buffer is. */
 #include "device/pass.h"
 
 #include <stdlib.h>
@@ -168,9 +169,13 @@ struct fold_extents step_fold_extents(const struct step *step, const struct pass
     bool passed = false;
     for (int i = 0; i < order->rank; i++) {
         const bool folded = step->folded.set & AXIS(order->axes[i]);
-        *(folded   ? &extents.length
-          : passed ? &extents.inner
-                   : &extents.outer) *= tile->count[order->axes[i]];
+        const int64_t count = tile->count[order->axes[i]];
+        if (folded)
+            extents.length *= count;
+        else if (passed)
+            extents.inner *= count;
+        else
+            extents.outer *= count;
         passed |= folded;
     }
     int64_t stride = 1;

@@ -1,3 +1,5 @@
+/* Runs a plan's passes. Each thread takes a task, loads its tiles, has the device compute them,
+ * and writes the result in order. */
 #include "exec/execute.h"
 
 #include <stdlib.h>
@@ -256,11 +258,14 @@ static tnsr_status start_worker(struct cursor *c, struct arena *arena)
 {
     const struct pass *pass = c->run->pass;
     c->tile = pass_full_tile(pass);
-    TRY_ALLOC(c->held = ARENA_NEW(arena, int64_t, pass->step_count), &c->error);
+    c->held = ARENA_NEW(arena, int64_t, pass->step_count);
+    TRY_ALLOC(c->held, &c->error);
     struct device *device = c->run->device;
     struct buffer *buffer = &c->run->buffers->items[c->run->buffers_taken++];
-    if (device->works_in_place && !buffer->memory)
-        TRY_ALLOC(buffer->memory = bulk_alloc(buffer->bytes = pass->memory_bytes), &c->error);
+    if (device->works_in_place && !buffer->memory) {
+        buffer->memory = bulk_alloc(buffer->bytes = pass->memory_bytes);
+        TRY_ALLOC(buffer->memory, &c->error);
+    }
     return device->open_worker(c->run->prepared, c->run->workers.per_worker, buffer->memory, arena,
                                &c->worker, &c->error);
 }
@@ -307,7 +312,7 @@ static void free_buffer_all(void *object)
         free_buffer(&buffers->items[i]);
 }
 
-/* Keeps the rooms that the workers can use, as far as its allowance goes. */
+/* Keeps the buffers that this pass's workers can use, as far as the allowance goes. */
 static void fit_buffers(const struct run *run, int64_t allowance)
 {
     for (int i = 0; i < run->buffers->count; i++) {
@@ -322,13 +327,16 @@ static tnsr_status run_pass(struct run *run, struct arena *arena, tnsr_error *er
 {
     const struct pass *pass = run->pass;
     run->streamed_tiles = pass_tiles(pass, pass->streamed);
-    TRY_ALLOC(run->step_gates = ARENA_NEW(arena, int64_t, pass->step_count), error);
-    TRY_ALLOC(run->merged = ARENA_NEW(arena, char *, pass->step_count), error);
+    run->step_gates = ARENA_NEW(arena, int64_t, pass->step_count);
+    TRY_ALLOC(run->step_gates, error);
+    run->merged = ARENA_NEW(arena, char *, pass->step_count);
+    TRY_ALLOC(run->merged, error);
     for (int i = 0; i < pass->step_count; i++) {
         const struct step *step = pass->steps[i];
-        if (step->streamed && pass->splits > 1)
-            TRY_ALLOC(run->merged[i] = arena_alloc(arena, step_state_bytes(step, pass->tile), 1),
-                      error);
+        if (step->streamed && pass->splits > 1) {
+            run->merged[i] = arena_alloc(arena, step_state_bytes(step, pass->tile), 1);
+            TRY_ALLOC(run->merged[i], error);
+        }
         if (step->kind != STEP_LOAD)
             continue;
         TRY(store_acquire(step->access.store, error));
@@ -343,7 +351,8 @@ static tnsr_status provide_scratch(struct plan *plan, struct arena *arena, tnsr_
 {
     struct spool *file;
     if (plan->in_memory.size > 0) {
-        TRY_ALLOC(plan->in_memory.bytes.memory = bulk_alloc(plan->in_memory.size), error);
+        plan->in_memory.bytes.memory = bulk_alloc(plan->in_memory.size);
+        TRY_ALLOC(plan->in_memory.bytes.memory, error);
         TRY(arena_defer(arena, free, plan->in_memory.bytes.memory, error));
     }
     if (plan->on_disk.size > 0) {
@@ -396,9 +405,9 @@ static tnsr_status run_passes(struct plan *plan, struct execution *execution, st
     void **prepared = ARENA_NEW(arena, void *, plan->pass_count);
     struct buffers *buffers = ARENA_NEW(arena, struct buffers, 1);
     double total = 0, done = 0;
-    TRY_ALLOC(prepared && buffers &&
-                  (buffers->items = ARENA_NEW(arena, struct buffer, execution->threads)),
-              error);
+    TRY_ALLOC(prepared && buffers, error);
+    buffers->items = ARENA_NEW(arena, struct buffer, execution->threads);
+    TRY_ALLOC(buffers->items, error);
     buffers->count = execution->threads;
     TRY(arena_defer(arena, free_buffer_all, buffers, error));
     TRY(prepare_device(plan, execution, prepared, arena, error));

@@ -1,3 +1,4 @@
+/* Works out which element failed a check and which input it came from, and words the error. */
 #include "exec/failure.h"
 
 #include <stdlib.h>

@@ -36,9 +36,13 @@ static void choose_piece(struct loading *l)
     int64_t bytes = dims_count(l->box.rank, l->box.count) * size;
     for (int i = 0; i < l->box.rank; i++) {
         const bool chunked = store->access == STORE_CHUNKED;
-        const int64_t grain = chunked            ? store->chunk[i]
-                              : i == turned_axis ? TURNED_ROW_BYTES / size
-                                                 : 1;
+        int64_t grain;
+        if (chunked)
+            grain = store->chunk[i];
+        else if (i == turned_axis)
+            grain = TURNED_ROW_BYTES / size;
+        else
+            grain = 1;
         const int64_t slice_bytes = bytes / l->box.count[i];
         const int64_t wanted = max64(grain, LOAD_PIECE_BYTES / slice_bytes / grain * grain);
         const bool cuts = wanted < l->box.count[i] && !(chunked && l->box.step[i] > 1);

@@ -1,3 +1,4 @@
+/* Tells slow stores which boxes a worker will read a few tiles from now. */
 #include "exec/prefetcher.h"
 
 #include <math.h>

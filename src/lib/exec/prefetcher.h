@@ -12,7 +12,7 @@ struct prefetcher {
 };
 
 struct prefetcher prefetcher_of(const struct pass *pass, int workers);
-/* Before that tile is run. The stores must be awake. */
+/* Before that tile is run. The stores must have been acquired. */
 void prefetcher_ahead(const struct prefetcher *prefetcher, int64_t task, int64_t streamed_tile);
 
 #endif

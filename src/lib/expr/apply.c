@@ -33,8 +33,10 @@ static bool check_tensors(struct graph *graph, struct node **list)
     if (node->kind != NODE_LIST && node->item_count == 0) {
         if (node->rank == 0 || node->dims[0] == 0 || node->dims[0] > MOST_ROWS)
             return graph_blame(graph, node, "expected a list of tensors, such as [a, b]");
-        if (!(*list = graph_node(graph, NODE_LIST, &(struct shape){0}, 0, NULL)) ||
-            !((*list)->items = graph_alloc(graph, node->dims[0], sizeof(struct node *))))
+        *list = graph_node(graph, NODE_LIST, &(struct shape){0}, 0, NULL);
+        if (*list)
+            (*list)->items = graph_alloc(graph, node->dims[0], sizeof(struct node *));
+        if (!*list || !(*list)->items)
             return false;
         for (int i = 0; i < node->dims[0]; i++)
             (*list)->items[(*list)->item_count++] =
@@ -55,7 +57,8 @@ static bool check_type(struct graph *graph, struct call *call, int index)
     if (parameter->takes_names) {
         const bool is_list = call->function->parameters->type == PARAMETER_TENSORS;
         node = axes_resolve(graph, is_list ? call->args[0]->items[0] : call->args[0], node);
-        if (!(call->args[index] = node))
+        call->args[index] = node;
+        if (!call->args[index])
             return false;
     }
     switch (parameter->type) {
@@ -90,7 +93,9 @@ static bool bind_rest(struct graph *graph, struct call *call, const struct argum
     const int last = call->count - 1;
     struct node *list = call->args[last] =
         graph_node(graph, NODE_LIST, &(struct shape){0}, 0, NULL);
-    if (!list || !(list->items = graph_alloc(graph, *count, sizeof(struct node *))))
+    if (list)
+        list->items = graph_alloc(graph, *count, sizeof(struct node *));
+    if (!list || !list->items)
         return false;
     for (int i = last; i < *count; i++) {
         if (arguments[i].keyword)
@@ -102,6 +107,8 @@ static bool bind_rest(struct graph *graph, struct call *call, const struct argum
     return true;
 }
 
+/* Gives each parameter its argument, as Python does: by position, then by keyword, then its
+ * default. A last parameter may take all the remaining arguments as a list. */
 static bool bind(struct graph *graph, struct call *call, const struct argument *arguments,
                  int count)
 {
@@ -129,7 +136,9 @@ static bool bind(struct graph *graph, struct call *call, const struct argument *
         const struct parameter *parameter = &f->parameters[i];
         if (!call->args[i] && !parameter->fallback)
             return graph_fail(graph, "%s needs '%s'", function_signature(f).text, parameter->name);
-        if (!call->args[i] && !(call->args[i] = parse_formula(graph, parameter->fallback, NULL, 0)))
+        if (!call->args[i])
+            call->args[i] = parse_formula(graph, parameter->fallback, NULL, 0);
+        if (!call->args[i])
             return false;
         if (!check_type(graph, call, i))
             return false;

@@ -1,3 +1,5 @@
+/* Builds the nodes that convert between types, with the checks or the saturation that --overflow
+ * asks for. */
 #include "expr/cast.h"
 
 #include <float.h>
@@ -115,18 +117,22 @@ static struct node *fit_float(struct graph *graph, struct node *node, tnsr_dtype
     if (!node || graph->overflow == OVERFLOW_WRAP ||
         dtype_bits(dtype) >= dtype_bits(node->stored_type))
         return node;
-    if (graph->overflow == OVERFLOW_SATURATE)
-        return adjust(graph,
-                      to->has_inf   ? "where(isinf(x), x, clip(x, lo, hi))"
-                      : to->has_nan ? "clip(x, lo, hi)"
-                                    : "where(x == x, clip(x, lo, hi), 0)",
-                      node, to->min, to->max);
+    if (graph->overflow == OVERFLOW_SATURATE) {
+        const char *formula = to->has_nan ? "clip(x, lo, hi)" : "where(x == x, clip(x, lo, hi), 0)";
+        if (to->has_inf)
+            formula = "where(isinf(x), x, clip(x, lo, hi))";
+        return adjust(graph, formula, node, to->min, to->max);
+    }
     const long double high =
         to->overflow_fits ? to->overflow : scalar_below(node->stored_type, to->overflow);
     const long double low = to->min > 0 ? -scalar_below(node->stored_type, 0) : -high;
-    const enum op check = to->has_inf   ? OP_CHECK_IF_FINITE
-                          : to->has_nan ? OP_CHECK_OR_NAN
-                                        : OP_CHECK;
+    enum op check;
+    if (to->has_inf)
+        check = OP_CHECK_IF_FINITE;
+    else if (to->has_nan)
+        check = OP_CHECK_OR_NAN;
+    else
+        check = OP_CHECK;
     return cast_check(graph, check, node, low, high, (struct check_reason){CHECK_NARROWING, dtype});
 }
 
@@ -153,9 +159,13 @@ static struct node *to_float(struct graph *graph, struct node *node, tnsr_dtype 
         node = integer_to_float(graph, node, dtype);
     if (!fits)
         node = fit_float(graph, node, dtype);
-    const enum op op = dtype == to->compute_type ? OP_CONVERT
-                       : dtype == TNSR_NF4       ? OP_CONVERT_UP
-                                                 : OP_CONVERT_TO_ODD;
+    enum op op;
+    if (dtype == to->compute_type)
+        op = OP_CONVERT;
+    else if (dtype == TNSR_NF4)
+        op = OP_CONVERT_UP;
+    else
+        op = OP_CONVERT_TO_ODD;
     return convert(graph, op, node, to->compute_type);
 }
 
@@ -186,7 +196,8 @@ static struct node *narrow(struct graph *graph, struct node *node, tnsr_dtype dt
         error_hint(graph->error, "take real(x), imag(x) or abs(x) first");
         return NULL;
     }
-    if (!(node = cast_decode(graph, node)))
+    node = cast_decode(graph, node);
+    if (!node)
         return NULL;
     if (dtype_is_float(dtype))
         node = to_float(graph, node, dtype);
@@ -252,11 +263,12 @@ struct node *cast_failures(struct graph *graph, const struct node *check)
         {"x", graph_retype(graph, check->args[0], check->stored_type)},
         {"lo", check->args[1]},
         {"hi", check->args[2]}};
-    return parse_formula(graph,
-                         check->op == OP_CHECK          ? "~((x >= lo) & (x <= hi))"
-                         : check->op == OP_CHECK_OR_NAN ? "(x < lo) | (x > hi)"
-                                                        : "((x < lo) | (x > hi)) & isfinite(x)",
-                         bindings, COUNT_OF(bindings));
+    const char *formula = "((x < lo) | (x > hi)) & isfinite(x)";
+    if (check->op == OP_CHECK)
+        formula = "~((x >= lo) & (x <= hi))";
+    else if (check->op == OP_CHECK_OR_NAN)
+        formula = "(x < lo) | (x > hi)";
+    return parse_formula(graph, formula, bindings, COUNT_OF(bindings));
 }
 
 struct node *cast_is_exact(struct graph *graph, struct node *integers, tnsr_dtype dtype)

@@ -16,7 +16,7 @@ struct node *cast_check(struct graph *graph, enum op check, struct node *node, l
 /* The same values, but the run fails with the complaint where the condition is false. */
 struct node *cast_provided(struct graph *graph, struct node *node, struct node *condition,
                            const char *complaint);
-/* For --check finite. The node is held in its dtype, and so is the result. */
+/* For --check finite. The node's stored type is its dtype, and so is the result's. */
 struct node *cast_require_finite(struct graph *graph, struct node *node);
 /* cast_to_dtype, for something other than the storing of a result. */
 struct node *cast_for(struct graph *graph, enum cast_origin origin, struct node *node,

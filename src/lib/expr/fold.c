@@ -1,3 +1,4 @@
+/* The table of folds: what each is called, and what state it keeps. */
 #include "expr/fold.h"
 
 #include <math.h>

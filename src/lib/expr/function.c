@@ -1,3 +1,4 @@
+/* The table of functions. A new function is a row here. */
 #include "expr/function.h"
 
 #include <stdio.h>

@@ -1,3 +1,4 @@
+/* Makes nodes, checks them against the limits, and folds constants. */
 #include "expr/graph.h"
 
 #include <float.h>
@@ -149,7 +150,9 @@ static tnsr_dtype integer_literal_dtype(long double low, long double high)
 struct node *graph_integer(struct graph *graph, long double value)
 {
     struct node *node = as_literal(graph_scalar(graph, integer_literal_dtype(value, value), value));
-    if (node && (node->whole = isfinite((double)value)))
+    if (node)
+        node->whole = isfinite((double)value);
+    if (node && node->whole)
         node->low = node->high = value;
     return node;
 }
@@ -171,7 +174,9 @@ static tnsr_dtype list_dtype(int count, struct node *const *items)
         low = fminl(low, items[i]->low);
         high = fmaxl(high, items[i]->high);
     }
-    return all_bool ? TNSR_BOOL : all_integer ? integer_literal_dtype(low, high) : TNSR_F64;
+    if (all_bool)
+        return TNSR_BOOL;
+    return all_integer ? integer_literal_dtype(low, high) : TNSR_F64;
 }
 
 /* The first item that keeps a list from being a constant, or the count. */
@@ -210,7 +215,9 @@ struct node *graph_list(struct graph *graph, int count, struct node *const *item
     struct node *list = find_odd_item(count, items) == count
                             ? list_constant(graph, count, items)
                             : graph_node(graph, NODE_LIST, &scalar_shape, 0, NULL);
-    if (!list || !(list->items = graph_alloc(graph, count, sizeof(struct node *))))
+    if (list)
+        list->items = graph_alloc(graph, count, sizeof(struct node *));
+    if (!list || !list->items)
         return NULL;
     for (; list->item_count < count; list->item_count++)
         list->items[list->item_count] = items[list->item_count];
@@ -243,10 +250,10 @@ struct node *graph_require_tensor(struct graph *graph, struct node *node)
     if (!node || node->kind != NODE_LIST)
         return node;
     struct node *odd = node->items[find_odd_item(node->item_count, node->items)];
-    if (odd->kind == NODE_CONSTANT)
+    if (odd->kind == NODE_CONSTANT) {
         (void)graph_fail(graph, "the list is ragged: its items have shapes %s and %s",
                          SHAPE_TEXT(node->items[0]), SHAPE_TEXT(odd));
-    else if (graph_require_tensor(graph, odd)) {
+    } else if (graph_require_tensor(graph, odd)) {
         (void)graph_fail(graph, "a list can hold only numbers");
         error_hint(graph->error, "stack([a, b]) makes one tensor of several");
     }

@@ -68,8 +68,8 @@ struct node {
     const struct reduction *reduction; /* see partial_of */
     bool is_cast;                      /* by a function that the user wrote */
     bool literal;                      /* it has no dtype of its own */
-    bool whole;        /* an integer literal, even if it is too large for 64 bits and held as f64 */
-    bool wide;         /* it depends on a literal that f32 cannot hold */
+    bool whole; /* an integer literal, even if it is too large for 64 bits and is kept as f64 */
+    bool wide;  /* it depends on a literal that f32 cannot hold */
     bool floats_alone; /* an integer literal that is stored as f64, as zeros() is */
     bool is_tuple;
     long double low, high; /* bounds on the values of an integer or a constant */

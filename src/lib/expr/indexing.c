@@ -1,3 +1,4 @@
+/* Builds the gathers for subscripts that hold indices or a mask. */
 #include "expr/indexing.h"
 
 #include <inttypes.h>
@@ -87,7 +88,9 @@ struct node *index_select(struct graph *graph, struct node *x, struct node *mask
 /* The mask's axes, from `axis` on, become one. */
 static struct node *take_masked(struct graph *graph, struct node *x, struct node *mask, int axis)
 {
-    if (!x || (graph->formula_depth == 0 && !(mask = align_to(graph, x, axis, mask))))
+    if (x && graph->formula_depth == 0)
+        mask = align_to(graph, x, axis, mask);
+    if (!x || !mask)
         return NULL;
     struct shape merged = shape_make(axis, x->dims);
     if (!shape_equal(SHAPE_OF(mask), (struct shape[]){shape_make(mask->rank, x->dims + axis)}))
@@ -160,7 +163,8 @@ struct node *index_apply(struct graph *graph, struct node *x, struct slice_item 
             items[i].kind == SLICE_RANGE || items[i].kind == SLICE_NEW_AXIS;
         follows_ellipsis |= i < advanced && items[i].kind == SLICE_ELLIPSIS;
     }
-    if (!basic || !(x = view_slice(graph, x, basic, count + span - 1)))
+    x = basic ? view_slice(graph, x, basic, count + span - 1) : NULL;
+    if (!x)
         return NULL;
     const int omitted = x->rank - before - span - after;
     const int axis = follows_ellipsis ? before + omitted : before;

@@ -1,3 +1,4 @@
+/* Builds gathers whose positions follow from a rule, such as padding and windows. */
 #include "expr/mapping.h"
 
 #include <inttypes.h>
@@ -60,7 +61,8 @@ static struct node *pad_with_values(struct graph *graph, struct node *x, const i
                                     struct node *values)
 {
     values = x->literal ? values : cast_for(graph, CAST_IN_EXPRESSION, values, x->dtype);
-    if (!(values = cast_to_dtype(graph, values, x->stored_type)))
+    values = cast_to_dtype(graph, values, x->stored_type);
+    if (!values)
         return NULL;
     const int size = dtype_size(x->stored_type);
     struct mapping m = mapping_of(x);
@@ -70,7 +72,8 @@ static struct node *pad_with_values(struct graph *graph, struct node *x, const i
         if (widths[i] == 0)
             continue;
         if (is_pending && memcmp(m.fill, value, (size_t)size) != 0) {
-            if (!(x = finish(graph, x, &m)))
+            x = finish(graph, x, &m);
+            if (!x)
                 return NULL;
             m = mapping_of(x);
         }
@@ -177,7 +180,9 @@ struct node *mapping_diagonal(struct graph *graph, struct node *x, int rows, int
         return NULL;
     const int cut = offset < 0 ? rows : columns;
     const int64_t skipped = offset < 0 ? -max64(offset, -x->dims[cut]) : offset;
-    if (offset && !(x = view_range(graph, x, cut, skipped, x->dims[cut])))
+    if (offset)
+        x = view_range(graph, x, cut, skipped, x->dims[cut]);
+    if (offset && !x)
         return NULL;
     struct mapping m = {0};
     for (int i = 0; i < x->rank; i++) {
@@ -268,11 +273,13 @@ static struct node *filter_axis(struct graph *graph, struct node *x, const struc
     const int64_t taps = filtering_taps(f, n), margin = ceil_div(reach, size);
     if (taps <= RESAMPLE_MOST_TAPS && size <= RESAMPLE_LONGEST_TAPPED && !x->literal)
         return filter_by_taps(graph, x, f);
-    if (!(x = parse_unary(graph, "x * 1.0", x)))
+    x = parse_unary(graph, "x * 1.0", x);
+    if (!x)
         return NULL;
     struct mapping m = mapping_of(x);
     add_margins(&m, axis, EDGE_NEAREST, margin, margin + 1);
-    if (!(x = finish(graph, x, &m)))
+    x = finish(graph, x, &m);
+    if (!x)
         return NULL;
     m = mapping_of(x);
     m.shape.dims[axis] = size;
@@ -357,8 +364,9 @@ struct node *build_resample(struct graph *graph, struct call *call)
             x = filter_axis(graph, x, &f);
     }
     x = x == call->args[0] ? floated : x;
-    return !x                  ? NULL
-           : method == NEAREST ? finish(graph, x, &m)
-           : x->literal        ? x
-                               : graph_retype(graph, x, f.dtype);
+    if (!x)
+        return NULL;
+    if (method == NEAREST)
+        return finish(graph, x, &m);
+    return x->literal ? x : graph_retype(graph, x, f.dtype);
 }

@@ -1,3 +1,4 @@
+/* The table of element-wise primitives. */
 #include "expr/ops.h"
 
 const char *op_name(enum op op)

@@ -1,3 +1,4 @@
+/* A recursive-descent parser for expressions, which builds nodes as it goes. */
 #include "expr/parse.h"
 
 #include <ctype.h>
@@ -132,7 +133,15 @@ static struct node *parse_number(struct parser *p)
     /* The point in 30..60 is not the number's. */
     end -= end[-1] == '.' && *end == '.';
     const int letter = start[0] == '0' ? tolower((unsigned char)start[1]) : 0;
-    const int base = letter == 'x' ? 16 : letter == 'b' ? 2 : letter == 'o' ? 8 : 10;
+    int base;
+    if (letter == 'x')
+        base = 16;
+    else if (letter == 'b')
+        base = 2;
+    else if (letter == 'o')
+        base = 8;
+    else
+        base = 10;
     errno = 0;
     const unsigned long long whole =
         strtoull(start + (base == 2 || base == 8 ? 2 : 0), (char **)&p->at, base);
@@ -148,6 +157,8 @@ static struct node *parse_number(struct parser *p)
     return apply_operator(p->graph, "complex", graph_float(p->graph, 0), number);
 }
 
+/* Parses the arguments after the "(". In x.f(...), the receiver x is the first. Each argument's
+ * place in the text is kept, so that an error can point at the one to blame. */
 static struct node *parse_call(struct parser *p, const char *name, struct node *receiver)
 {
     struct argument *arguments = NULL;
@@ -161,12 +172,16 @@ static struct node *parse_call(struct parser *p, const char *name, struct node *
             return NULL;
         spots[count] = receiver ? NULL : parser_here(p);
         struct argument *argument = &arguments[count++];
-        if ((argument->node = receiver))
+        argument->node = receiver;
+        if (argument->node)
             continue;
-        if (parser_at_assignment(p) &&
-            !((argument->keyword = parser_take_name(p)) && parser_accept(p, "=")))
+        const bool has_keyword = parser_at_assignment(p);
+        if (has_keyword)
+            argument->keyword = parser_take_name(p);
+        if (has_keyword && !(argument->keyword && parser_accept(p, "=")))
             return NULL;
-        if (!(argument->node = parse_above(p, 0)))
+        argument->node = parse_above(p, 0);
+        if (!argument->node)
             return NULL;
         if (!parser_accept(p, ",") && *parser_here(p) != ')')
             return parser_unexpected(p, "',' or ')'");
@@ -178,6 +193,7 @@ static struct node *parse_call(struct parser *p, const char *name, struct node *
     return result;
 }
 
+/* A name is one that the expression has assigned, else an operand, else a constant such as pi. */
 static struct node *look_up(struct parser *p, const char *name)
 {
     struct nearest nearest = {.word = name};
@@ -217,8 +233,10 @@ static struct node *parse_bracketed(struct parser *p, const char *closer)
     int count = 0;
     bool has_comma = false;
     while (!parser_accept(p, closer)) {
-        if (!parser_make_room(p, &items, count, sizeof(struct node *)) ||
-            !(items[count++] = parse_above(p, 0)))
+        if (!parser_make_room(p, &items, count, sizeof(struct node *)))
+            return NULL;
+        items[count] = parse_above(p, 0);
+        if (!items[count++])
             return NULL;
         if (parser_accept(p, ","))
             has_comma = true;
@@ -254,9 +272,11 @@ static struct node *parse_atom(struct parser *p)
 static struct node *shape_literal(struct graph *graph, const struct node *node)
 {
     struct node *extents[TNSR_MAX_RANK];
-    for (int i = 0; i < node->rank; i++)
-        if (!(extents[i] = graph_integer(graph, node->dims[i])))
+    for (int i = 0; i < node->rank; i++) {
+        extents[i] = graph_integer(graph, node->dims[i]);
+        if (!extents[i])
             return NULL;
+    }
     struct node *tuple = graph_list(graph, node->rank, extents);
     if (tuple) {
         tuple->is_tuple = true;
@@ -369,9 +389,10 @@ static struct node *parse_dictionary(struct parser *p)
             graph_fail(p->graph, "a dictionary gives several results, and only one is taken here"));
     do {
         const char *start = parser_here(p);
-        if (!(item.name = parse_quoted(p)) ||
-            (!parser_accept(p, ":") && !parser_unexpected(p, "':'")) ||
-            !(item.node = parse_above(p, 0)))
+        item.name = parse_quoted(p);
+        const bool has_key = item.name && (parser_accept(p, ":") || parser_unexpected(p, "':'"));
+        item.node = has_key ? parse_above(p, 0) : NULL;
+        if (!item.node)
             return NULL;
         for (int i = 0; i < results->count; i++)
             if (strcmp(results->items[i].name, item.name) == 0)
@@ -399,7 +420,8 @@ static struct node *parse_statements(struct parser *p)
 {
     while (parser_at_assignment(p)) {
         struct binding binding = {.name = parser_take_name(p)};
-        if (!binding.name || !parser_accept(p, "=") || !(binding.node = parse_above(p, 0)))
+        binding.node = binding.name && parser_accept(p, "=") ? parse_above(p, 0) : NULL;
+        if (!binding.node)
             return NULL;
         if (!parser_accept(p, ";"))
             return parser_unexpected(p, "';' and then the result");
@@ -459,8 +481,10 @@ bool parse_results(struct graph *graph, const char *text, const struct binding *
 {
     *results = (struct bindings){0};
     struct node *last = parse_typed(graph, text, bindings, count, results);
-    if (last && results->count == 0 &&
-        (results->items = graph_alloc(graph, 1, sizeof *results->items)))
+    const bool is_single = last && results->count == 0;
+    if (is_single)
+        results->items = graph_alloc(graph, 1, sizeof *results->items);
+    if (is_single && results->items)
         results->items[results->count++].node = last;
     return last && results->count > 0;
 }

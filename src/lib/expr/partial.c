@@ -1,3 +1,4 @@
+/* The formulas for a reduction's state over some rows, and for merging such states. */
 #include "expr/partial.h"
 
 #include "base/sizes.h"
@@ -95,10 +96,12 @@ bool partial_state(struct graph *graph, const struct reduction *r, int64_t first
         {"axis", r->axis}};
     if (!parse_results(graph, r->recipe->state, operands, COUNT_OF(operands), state))
         return false;
-    for (struct binding *item = state->items; item < state->items + state->count; item++)
-        if (!(item->node = view_broadcast(
-                  graph, graph_retype(graph, item->node, item->node->stored_type), &shape)))
+    for (struct binding *item = state->items; item < state->items + state->count; item++) {
+        item->node =
+            view_broadcast(graph, graph_retype(graph, item->node, item->node->stored_type), &shape);
+        if (!item->node)
             return false;
+    }
     return true;
 }
 

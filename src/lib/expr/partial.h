@@ -23,7 +23,7 @@ static inline const struct reduction *partial_of(const struct node *node)
 }
 
 /* The state of the rows [first, end), of which there must be some. Its tensors have one shape,
- * whose first extent is 1, and are held in their dtypes. */
+ * whose first extent is 1, and their stored types are their dtypes. */
 bool partial_state(struct graph *graph, const struct reduction *reduction, int64_t first,
                    int64_t end, struct bindings *state);
 /* From the states, each joined along its first axis. The result may be in a wider dtype. */

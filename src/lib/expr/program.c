@@ -1,3 +1,4 @@
+/* Appends instructions to a fused program, and gives their values slots that are reused. */
 #include "expr/program.h"
 
 int program_append(struct program *program, struct arena *arena,

@@ -37,7 +37,8 @@ static bool read_bound(struct parser *p, const char *spot, const struct node *no
                        int64_t *value)
 {
     struct shape list;
-    if (!(*present = node && !node_is_none(node)))
+    *present = node && !node_is_none(node);
+    if (!*present)
         return true;
     if (node->rank != 0 || node->dtype == TNSR_BOOL ||
         !graph_read_integers(p->graph, node, "", &list))
@@ -78,8 +79,10 @@ static bool read_value(struct parser *p, const char *spot, const struct node *no
     if (!node)
         return false;
     lookup->has_fraction |= !dtype_is_integer(node->dtype);
-    if (node->kind != NODE_CONSTANT || node->rank != 0 || dtype_is_complex(node->stored_type) ||
-        isnan(*value = scalar_get(node->stored_type, node->data, 0)))
+    const bool is_real =
+        node->kind == NODE_CONSTANT && node->rank == 0 && !dtype_is_complex(node->stored_type);
+    *value = is_real ? scalar_get(node->stored_type, node->data, 0) : NAN;
+    if (isnan(*value))
         return parser_blame(p, spot, graph_fail(p->graph, "a coordinate's value must be a number"));
     return true;
 }
@@ -101,6 +104,8 @@ static bool refuse_dates(struct parser *p, const struct named_item *item)
     return true;
 }
 
+/* Parses NAME=..., where the rest is positions as in any subscript, near(V), or a range of the
+ * coordinate's values: A..B, A.. or ..B. */
 static bool parse_named_item(struct parser *p, struct named_item *item)
 {
     *item = (struct named_item){.spot = parser_here(p), .values = {-INFINITY, INFINITY}};
@@ -110,14 +115,15 @@ static bool parse_named_item(struct parser *p, struct named_item *item)
     const char *spot = parser_here(p);
     if (!refuse_dates(p, item))
         return false;
-    if ((item->is_by_value = item->values.is_nearest = parser_accept(p, "near(")))
+    item->is_by_value = item->values.is_nearest = parser_accept(p, "near(");
+    if (item->is_by_value)
         return read_value(p, spot, parse_above(p, 0), &item->values, &item->values.low) &&
                (parser_accept(p, ")") || parser_unexpected(p, "')'"));
     const bool has_low = !text_starts_with(spot, "..");
     if (has_low && !parse_positions(p, &item->positions))
         return false;
-    if ((has_low && item->positions.kind != SLICE_NODE) ||
-        !(item->is_by_value = parser_accept(p, "..")))
+    item->is_by_value = (!has_low || item->positions.kind == SLICE_NODE) && parser_accept(p, "..");
+    if (!item->is_by_value)
         return true;
     if (has_low && !read_value(p, spot, item->positions.node, &item->values, &item->values.low))
         return false;
@@ -154,6 +160,8 @@ static struct node *apply_positional(struct parser *p, struct node *node, struct
     return result;
 }
 
+/* Subscripts the axis of the item's name. A node that lacks it is left alone if the name is among
+ * the spared ones, as it is for the other tensors of a container. */
 static struct node *apply_named(struct parser *p, struct node *node, const struct subscript *s,
                                 const struct named_item *item)
 {

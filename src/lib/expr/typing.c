@@ -1,3 +1,4 @@
+/* Promotes dtypes, and picks the narrowest compute type that holds a result. */
 #include "expr/typing.h"
 
 #include <math.h>
@@ -89,10 +90,13 @@ bool typing_promote(struct graph *graph, const struct node *a, const struct node
         *dtype = a->dtype == TNSR_U64 || b->dtype == TNSR_U64 ? TNSR_U64 : TNSR_I64;
         return true;
     }
-    const bool promoted =
-        a->literal   ? promote_with_literal(graph, b, a, dtype)
-        : b->literal ? promote_with_literal(graph, a, b, dtype)
-                     : promote_integers(graph, widened(a->dtype), widened(b->dtype), dtype);
+    bool promoted;
+    if (a->literal)
+        promoted = promote_with_literal(graph, b, a, dtype);
+    else if (b->literal)
+        promoted = promote_with_literal(graph, a, b, dtype);
+    else
+        promoted = promote_integers(graph, widened(a->dtype), widened(b->dtype), dtype);
     if (promoted && widen && *dtype == TNSR_BOOL)
         *dtype = TNSR_I32;
     return promoted;
@@ -177,9 +181,13 @@ tnsr_dtype typing_integer_type(tnsr_dtype dtype, const struct node *a, const str
     const long double low = fminl(result->low, fminl(a->low, b->low));
     const long double high = fmaxl(result->high, fmaxl(a->high, b->high));
     const bool beside_u64 = dtype == TNSR_U64 || a->high > INT64_MAX || b->high > INT64_MAX;
-    const tnsr_dtype compute_type = beside_u64                              ? TNSR_U64
-                                    : low >= INT32_MIN && high <= INT32_MAX ? TNSR_I32
-                                                                            : TNSR_I64;
+    tnsr_dtype compute_type;
+    if (beside_u64)
+        compute_type = TNSR_U64;
+    else if (low >= INT32_MIN && high <= INT32_MAX)
+        compute_type = TNSR_I32;
+    else
+        compute_type = TNSR_I64;
     if (low < dtype_table[compute_type].min || high > dtype_table[compute_type].max)
         *result = (struct interval){dtype_table[compute_type].min, dtype_table[compute_type].max};
     return compute_type;

@@ -1,3 +1,4 @@
+/* Builds slices, transposes, reshapes, broadcasts and concatenations. */
 #include "expr/views.h"
 
 #include <inttypes.h>
@@ -30,12 +31,20 @@ static int64_t clamp_bound(int64_t bound, int64_t extent, int64_t step)
 static int64_t resolve_range(const struct slice_item *item, int64_t extent, struct coordinate *at)
 {
     const int64_t step = min64(max64(item->step, -extent - 1), extent + 1);
-    const int64_t start = item->has_start ? clamp_bound(item->start, extent, step)
-                          : step > 0      ? 0
-                                          : extent - 1;
-    const int64_t stop = item->has_stop ? clamp_bound(item->stop, extent, step)
-                         : step > 0     ? extent
-                                        : -1;
+    int64_t start;
+    if (item->has_start)
+        start = clamp_bound(item->start, extent, step);
+    else if (step > 0)
+        start = 0;
+    else
+        start = extent - 1;
+    int64_t stop;
+    if (item->has_stop)
+        stop = clamp_bound(item->stop, extent, step);
+    else if (step > 0)
+        stop = extent;
+    else
+        stop = -1;
     const int64_t length =
         step > 0 ? ceil_div(max64(stop - start, 0), step) : ceil_div(max64(start - stop, 0), -step);
     at->start = start;
@@ -53,10 +62,15 @@ static int expand_ellipsis(struct graph *graph, const struct node *node,
         ellipses += items[i].kind == SLICE_ELLIPSIS;
         rank += (items[i].kind == SLICE_NEW_AXIS) - (items[i].kind == SLICE_INDEX);
     }
-    const char *fault = indexed > node->rank   ? "too many indices"
-                        : ellipses > 1         ? "more than one '...'"
-                        : rank > TNSR_MAX_RANK ? "the rank would pass the limit of 32"
-                                               : NULL;
+    const char *fault;
+    if (indexed > node->rank)
+        fault = "too many indices";
+    else if (ellipses > 1)
+        fault = "more than one '...'";
+    else if (rank > TNSR_MAX_RANK)
+        fault = "the rank would pass the limit of 32";
+    else
+        fault = NULL;
     if (fault) {
         (void)graph_fail(graph, "%s for shape %s", fault, SHAPE_TEXT(node));
         return -1;
@@ -76,7 +90,8 @@ struct node *view_slice(struct graph *graph, struct node *node, const struct sli
                         int count)
 {
     struct slice_item expanded[2 * TNSR_MAX_RANK];
-    if (!node || (count = expand_ellipsis(graph, node, items, count, expanded)) < 0)
+    count = node ? expand_ellipsis(graph, node, items, count, expanded) : -1;
+    if (count < 0)
         return NULL;
     struct coordinate coordinates[TNSR_MAX_RANK];
     struct shape shape = {0};
@@ -179,7 +194,8 @@ struct node *view_gather(struct graph *graph, struct node *table, struct node *l
     if (!node || !copy)
         return NULL;
     *copy = gathering;
-    if (!(copy->maps = graph_alloc(graph, shape->rank, sizeof *copy->maps)))
+    copy->maps = graph_alloc(graph, shape->rank, sizeof *copy->maps);
+    if (!copy->maps)
         return NULL;
     COPY_ITEMS(copy->maps, gathering.maps, shape->rank);
     node->gathering = copy;
@@ -320,7 +336,8 @@ struct node *view_resize(struct graph *graph, struct node *node, const struct sh
 /* [N][C][spatial...] to [C/4][N][spatial...][4] */
 static struct node *block_channels(struct graph *graph, struct node *node)
 {
-    if (!(node = pad_axis(graph, node, 1, round_up(node->dims[1], LAYOUT_BLOCK))))
+    node = pad_axis(graph, node, 1, round_up(node->dims[1], LAYOUT_BLOCK));
+    if (!node)
         return NULL;
     struct shape split = {node->rank + 1,
                           {node->dims[0], node->dims[1] / LAYOUT_BLOCK, LAYOUT_BLOCK}};
@@ -362,7 +379,9 @@ struct node *view_layout(struct graph *graph, struct node *node, const struct la
     struct shape shape = node_shape(node);
     if (layout_check_stored(from, &shape, graph->error) != TNSR_OK)
         return NULL;
-    if (from->blocked && !(node = unblock_channels(graph, node, *channels)))
+    if (from->blocked)
+        node = unblock_channels(graph, node, *channels);
+    if (from->blocked && !node)
         return NULL;
     shape = node_shape(node);
     int sources[TNSR_MAX_RANK];

@@ -36,7 +36,7 @@ struct node *view_squeeze(struct graph *graph, struct node *node, uint32_t axes)
 struct node *view_flatten(struct graph *graph, struct node *node);
 struct node *view_broadcast(struct graph *graph, struct node *node, const struct shape *shape);
 struct node *view_zeros(struct graph *graph, tnsr_dtype dtype, const struct shape *shape);
-/* The operands must be held in one dtype. */
+/* The operands must have one stored type. */
 struct node *view_concat(struct graph *graph, int count, struct node *const *nodes, int64_t axis);
 /* Keeps the flat prefix, and pads with zeros. */
 struct node *view_resize(struct graph *graph, struct node *node, const struct shape *shape);

@@ -1,3 +1,4 @@
+/* Reads a picture's orientation from its EXIF data. */
 #include "formats/exif.h"
 
 #include "io/cursor.h"
@@ -24,15 +25,16 @@ int exif_orientation(const uint8_t *data, int64_t size)
 tnsr_status exif_describe(struct tensor_entry *entry, struct appearance appearance,
                           struct arena *arena, tnsr_error *error)
 {
-    if (appearance.orientation > 1)
-        TRY_ALLOC(
-            entry->note = arena_printf(
-                arena,
-                "its EXIF orientation %d, a rotation or a flip, is applied only in another picture",
-                appearance.orientation),
-            error);
-    if (appearance.orientation > 1 || appearance.is_cmyk)
-        TRY_ALLOC(entry->decoding.appearance = arena_copy(arena, &appearance, 1, sizeof appearance),
-                  error);
+    if (appearance.orientation > 1) {
+        entry->note = arena_printf(
+            arena,
+            "its EXIF orientation %d, a rotation or a flip, is applied only in another picture",
+            appearance.orientation);
+        TRY_ALLOC(entry->note, error);
+    }
+    if (appearance.orientation > 1 || appearance.is_cmyk) {
+        entry->decoding.appearance = arena_copy(arena, &appearance, 1, sizeof appearance);
+        TRY_ALLOC(entry->decoding.appearance, error);
+    }
     return TNSR_OK;
 }

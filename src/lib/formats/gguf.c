@@ -109,10 +109,13 @@ static tnsr_status read_metadata(struct cursor *c, struct container *container, 
             TRY(note_other(c, start, &root.attributes));
     }
     const struct attribute *given = attributes_find(&root.attributes, "general.alignment");
-    const int64_t asked = !given ? USUAL_ALIGNMENT
-                          : given->dtype == TNSR_U32 && given->shape.rank == 0
-                              ? (int64_t)scalar_get(TNSR_U32, given->numbers, 0)
-                              : 0;
+    int64_t asked;
+    if (!given)
+        asked = USUAL_ALIGNMENT;
+    else if (given->dtype == TNSR_U32 && given->shape.rank == 0)
+        asked = (int64_t)scalar_get(TNSR_U32, given->numbers, 0);
+    else
+        asked = 0;
     if (asked == 0)
         return cursor_fail(c, "general.alignment is no positive 32-bit number");
     *alignment = asked;

@@ -99,8 +99,8 @@ static tnsr_status read_attributes(struct header *h, struct attributes *attribut
         const char *values = read_padded(h, length, dtype_size(own.dtype));
         TRY(h->c.status);
         if (own.fixed_length) {
-            TRY_ALLOC(own.texts = arena_copy(arena, (const void *)&values, 1, sizeof values),
-                      h->c.error);
+            own.texts = arena_copy(arena, (const void *)&values, 1, sizeof values);
+            TRY_ALLOC(own.texts, h->c.error);
         } else {
             packing_swap_bytes(own.dtype, (void *)(own.numbers = values), length);
             TRY(extents_keep(&own.shape, arena, &(struct shape){length != 1, {length}},
@@ -137,8 +137,8 @@ static tnsr_status read_variable(struct header *h)
     TRY(read_type(h, &dtype, &is_text));
     read_count(h); /* its size, which a large variable's does not fit */
     TRY(container_add_tensor(container, name, dtype, &shape, &entry, h->c.error));
-    if ((entry->location = cursor_integer(&h->c, h->offset_bytes)) < h->c.position ||
-        entry->location > SHAPE_MAX_COUNT)
+    entry->location = cursor_integer(&h->c, h->offset_bytes);
+    if (entry->location < h->c.position || entry->location > SHAPE_MAX_COUNT)
         return cursor_fail(&h->c, "'%s' has a wrong offset", name);
     entry->attributes = attributes;
     entry->axes = axes;
@@ -197,7 +197,8 @@ static tnsr_status netcdf_open(struct container *container, tnsr_error *error)
                        input->head[3] == 1 ? 4 : 8};
     const int64_t records = read_count(&h);
     TRY(start_list(&h, TAG_DIMENSIONS, CONTAINER_MAX_ENTRIES, "dimensions", &h.dimension_count));
-    TRY_ALLOC(h.dimensions = ARENA_NEW(input->arena, struct dimension, h.dimension_count), error);
+    h.dimensions = ARENA_NEW(input->arena, struct dimension, h.dimension_count);
+    TRY_ALLOC(h.dimensions, error);
     for (int64_t i = 0; i < h.dimension_count; i++) {
         h.dimensions[i].name = read_padded(&h, read_count(&h), 1);
         h.dimensions[i].length = read_count(&h);

@@ -103,7 +103,8 @@ static int64_t read_varint(struct cursor *c)
  */
 static bool next_field(struct cursor *c, int64_t end, struct proto_field *field)
 {
-    if ((c->position = field->end) >= end || c->status != TNSR_OK)
+    c->position = field->end;
+    if (c->position >= end || c->status != TNSR_OK)
         return false;
     const uint64_t key = (uint64_t)read_varint(c);
     *field =
@@ -113,11 +114,12 @@ static bool next_field(struct cursor *c, int64_t end, struct proto_field *field)
     else if (field->wire != WIRE_32 && field->wire != WIRE_64)
         cursor_fail(c, "a field has no known kind");
     field->start = field->wire == WIRE_BYTES ? c->position : field->start;
-    cursor_skip(c, field->wire == WIRE_BYTES ? field->value
-                   : field->wire == WIRE_32  ? 4
-                   : field->wire == WIRE_64  ? 8
-                                             : 0);
-    if ((field->end = c->position) > end || field->number == 0)
+    if (field->wire == WIRE_BYTES)
+        cursor_skip(c, field->value);
+    else if (field->wire == WIRE_32 || field->wire == WIRE_64)
+        cursor_skip(c, field->wire == WIRE_32 ? 4 : 8);
+    field->end = c->position;
+    if (field->end > end || field->number == 0)
         cursor_fail(c, "a field does not fit its message");
     c->position = field->start;
     return c->status == TNSR_OK;
@@ -141,9 +143,13 @@ static void read_external(struct cursor *c, const struct proto_field *pair, stru
     for (struct proto_field field = {.end = pair->start}; next_field(c, pair->end, &field);)
         if (is_message(&field, PAIR_KEY) || is_message(&field, PAIR_VALUE))
             *(field.number == PAIR_KEY ? &key : &value) = read_text(c, &field, arena);
-    int64_t *number = strcmp(key, "offset") == 0   ? &tensor->file_offset
-                      : strcmp(key, "length") == 0 ? &tensor->file_length
-                                                   : NULL;
+    int64_t *number;
+    if (strcmp(key, "offset") == 0)
+        number = &tensor->file_offset;
+    else if (strcmp(key, "length") == 0)
+        number = &tensor->file_length;
+    else
+        number = NULL;
     tensor->file = strcmp(key, "location") == 0 ? value : tensor->file;
     if (number && (!text_to_int(value, number) || *number < 0 || *number > SHAPE_MAX_COUNT))
         cursor_fail(c, "external data has the %s '%s'", key, value);
@@ -177,9 +183,10 @@ static tnsr_status make_unique(struct container *container, const char **name, t
 {
     void **count = table_place(container->state, container->input->arena, *name, strlen(*name));
     TRY_ALLOC(count, error);
-    if (*count)
-        TRY_ALLOC(*name = arena_printf(container->arena, "%s#%d", *name, (int)(intptr_t)*count + 1),
-                  error);
+    if (*count) {
+        *name = arena_printf(container->arena, "%s#%d", *name, (int)(intptr_t)*count + 1);
+        TRY_ALLOC(*name, error);
+    }
     *count = (void *)((intptr_t)*count + 1);
     return TNSR_OK;
 }
@@ -331,13 +338,15 @@ static tnsr_status onnx_open(struct container *container, tnsr_error *error)
     TRY(input_make_seekable(container->input, error));
     struct cursor c = cursor_of(container, error);
     bool has_graph = false;
-    TRY_ALLOC(container->state = ARENA_NEW(container->input->arena, struct table, 1), error);
+    container->state = ARENA_NEW(container->input->arena, struct table, 1);
+    TRY_ALLOC(container->state, error);
     for (struct proto_field field = {0}; next_field(&c, c.end, &field);) {
         if (field.number == TENSOR_TYPE && field.wire == WIRE_VARINT && !has_graph) {
             container->format = &format_onnx_tensor;
             return list_tensor(&c, container, &(struct proto_field){.end = c.end}, NULL, 0, false);
         }
-        if (is_message(&field, MODEL_GRAPH) && (has_graph = true))
+        has_graph |= is_message(&field, MODEL_GRAPH);
+        if (is_message(&field, MODEL_GRAPH))
             TRY(list_graph(&c, container, &field, 0));
         for (struct proto_field part = {.end = field.start};
              is_message(&field, MODEL_FUNCTION) && next_field(&c, field.end, &part);)

@@ -55,7 +55,9 @@ tnsr_status png_state_create(struct png_state **out, struct arena *arena, struct
     TRY(arena_defer(arena, state_free, state, error));
     state->png = (writes ? png_create_write_struct : png_create_read_struct)(
         PNG_LIBPNG_VER_STRING, state, on_error, on_warning);
-    TRY_ALLOC(state->png && (state->info = png_create_info_struct(state->png)), error);
+    TRY_ALLOC(state->png, error);
+    state->info = png_create_info_struct(state->png);
+    TRY_ALLOC(state->info, error);
     return TNSR_OK;
 }
 
@@ -114,10 +116,12 @@ static tnsr_status png_find_loss(struct container *container, const struct tenso
         const int64_t length = cursor_integer(&chunks, 4);
         cursor_read(&chunks, name, 4);
         chunks.position += length + 4;
-        if (strcmp(name, "acTL") == 0)
+        if (strcmp(name, "acTL") == 0) {
             *what = "its other frames";
-        else if (!strstr("IHDR IDAT IEND tIME sRGB", name))
-            TRY_ALLOC(*what = arena_printf(container->arena, "its chunk %s", name), error);
+        } else if (!strstr("IHDR IDAT IEND tIME sRGB", name)) {
+            *what = arena_printf(container->arena, "its chunk %s", name);
+            TRY_ALLOC(*what, error);
+        }
     }
     return chunks.status;
 }
@@ -186,7 +190,8 @@ static tnsr_status png_open_store(struct container *container, const struct tens
     TRY(png_state_create(&state, arena, &container->input->bytes, false, error));
     state->keeps_indices = entry->field != NULL;
     TRY(read_header(state, error));
-    TRY_ALLOC(state->row = calloc((size_t)state->row_bytes, 1), error);
+    state->row = calloc((size_t)state->row_bytes, 1);
+    TRY_ALLOC(state->row, error);
     TRY(spool_create(&spool, arena, container->options->spool_memory, error));
     TRY(read_rows(state, entry->shape.dims[0], spool, error));
     return flat_store_open(store, arena, (struct flat_layout){&spool->bytes}, entry->dtype,

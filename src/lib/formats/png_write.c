@@ -33,7 +33,9 @@ static void on_flush(png_structp png)
 
 static int64_t channels_of(const struct shape *shape)
 {
-    return shape->rank == 2 ? 1 : shape->rank == 3 ? shape->dims[2] : 0;
+    if (shape->rank == 2)
+        return 1;
+    return shape->rank == 3 ? shape->dims[2] : 0;
 }
 
 static int colour_type(int64_t channels)
@@ -80,12 +82,17 @@ static inline int predict(int filter, int left, int above, int corner)
     const int from_left = abs(above - corner), from_above = abs(left - corner),
               from_corner = abs(left + above - 2 * corner);
     const int nearest = from_above <= from_corner ? above : corner;
-    return filter == PNG_FILTER_VALUE_NONE                            ? 0
-           : filter == PNG_FILTER_VALUE_SUB                           ? left
-           : filter == PNG_FILTER_VALUE_UP                            ? above
-           : filter == PNG_FILTER_VALUE_AVG                           ? (left + above) / 2
-           : ((from_left <= from_above) & (from_left <= from_corner)) ? left
-                                                                      : nearest;
+    if (filter == PNG_FILTER_VALUE_NONE)
+        return 0;
+    if (filter == PNG_FILTER_VALUE_SUB)
+        return left;
+    if (filter == PNG_FILTER_VALUE_UP)
+        return above;
+    if (filter == PNG_FILTER_VALUE_AVG)
+        return (left + above) / 2;
+    if ((from_left <= from_above) & (from_left <= from_corner))
+        return left;
+    return nearest;
 }
 
 /* Returns the sum of the sizes of what it leaves, the usual guess at how that will compress. */

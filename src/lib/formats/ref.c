@@ -1,3 +1,4 @@
+/* Splits the text of a REF into its FILE, NAME, SPEC and SLICE. */
 #include "formats/ref.h"
 
 #include <errno.h>
@@ -152,7 +153,8 @@ tnsr_status ref_parse_output(const char *text, struct arena *arena, struct ref *
     if (length == 0)
         return fail_usage(error, "-o: the file name is empty");
     *ref = (struct ref){.name = text[length] && text[length + 1] ? text + length + 1 : NULL};
-    TRY_ALLOC(ref->file = arena_text(arena, text, (int64_t)length), error);
+    ref->file = arena_text(arena, text, (int64_t)length);
+    TRY_ALLOC(ref->file, error);
     if (!*format)
         *format = named;
     if (*format && format_is_folder((*format)))
@@ -161,7 +163,8 @@ tnsr_status ref_parse_output(const char *text, struct arena *arena, struct ref *
                    : fail_usage(error, "-o: %s is a folder, and needs a name", (*format)->title);
     if (*format && !(*format)->create_store)
         return fail_usage(error, "%s: tnsr can read %s, but not write one", text, (*format)->title);
-    if ((ref->is_folder = !ref->name && text_ends_with(ref->file, "/")))
+    ref->is_folder = !ref->name && text_ends_with(ref->file, "/");
+    if (ref->is_folder)
         return TNSR_OK;
     /* Devices and pipes have no extension, and get what standard output does. */
     struct location_status status;

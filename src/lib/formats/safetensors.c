@@ -62,9 +62,10 @@ static tnsr_status type_tensor(struct container *container, struct tensor_entry 
                          SHAPE_TEXT(&entry->shape));
     }
     entry->unsupported.is_fault = true;
-    TRY_ALLOC(piece->type = arena_printf(container->arena, "%s", type), error);
-    TRY_ALLOC(entry->unsupported.reason = arena_printf(container->arena, "unknown dtype %s", type),
-              error);
+    piece->type = arena_printf(container->arena, "%s", type);
+    TRY_ALLOC(piece->type, error);
+    entry->unsupported.reason = arena_printf(container->arena, "unknown dtype %s", type);
+    TRY_ALLOC(entry->unsupported.reason, error);
     return TNSR_OK;
 }
 
@@ -112,10 +113,9 @@ static tnsr_status list_metadata(struct container *container, const cJSON *metad
             continue;
         const struct attribute attribute = {.name = arena_printf(arena, "%s", item->string),
                                             .texts = ARENA_NEW(arena, const char *, 1)};
-        TRY_ALLOC(attribute.name && attribute.texts &&
-                      (*attribute.texts = arena_printf(arena, "%s", item->valuestring)) &&
-                      attributes_add(&root.attributes, arena, &attribute),
-                  error);
+        TRY_ALLOC(attribute.name && attribute.texts, error);
+        *attribute.texts = arena_printf(arena, "%s", item->valuestring);
+        TRY_ALLOC(*attribute.texts && attributes_add(&root.attributes, arena, &attribute), error);
     }
     return container_add_group(container, root, error);
 }
@@ -154,7 +154,8 @@ static tnsr_status read_header(struct container *container, char *text, int64_t 
     struct pieces *pieces = container->state = ARENA_NEW(input->arena, struct pieces, 1);
     TRY_ALLOC(pieces, error);
     const int64_t most = min64(count_marks(text, text + length, "{"), CONTAINER_MAX_ENTRIES);
-    TRY_ALLOC(pieces->items = ARENA_NEW(input->arena, struct piece, most), error);
+    pieces->items = ARENA_NEW(input->arena, struct piece, most);
+    TRY_ALLOC(pieces->items, error);
     bool is_valid;
     TRY(json_visit_members(text, text + length, list_member,
                            &(struct listing){container, 8 + length}, &is_valid, error));
@@ -266,7 +267,8 @@ static tnsr_status collect_pieces(struct writer *writer, tnsr_error *error)
     int64_t most = old ? old->count : 0;
     for (int i = 0; i < writer->count; i++)
         most += 1 + writer->entries[i]->alias_count;
-    TRY_ALLOC(pieces->items = ARENA_NEW(writer->arena, struct piece, most), error);
+    pieces->items = ARENA_NEW(writer->arena, struct piece, most);
+    TRY_ALLOC(pieces->items, error);
     for (int i = 0; old && i < old->count; i++)
         if (!writer_replaces(writer, old->items[i].name))
             TRY(add_piece(writer, old->items[i], error));
@@ -297,7 +299,9 @@ static bool add_metadata(cJSON *header, const struct group *groups, int count)
             if (!text || !text_is_utf8(text) || !text_is_utf8(name) ||
                 cJSON_GetObjectItemCaseSensitive(metadata, name))
                 continue;
-            if (!metadata && !(metadata = cJSON_AddObjectToObject(header, METADATA)))
+            if (!metadata)
+                metadata = cJSON_AddObjectToObject(header, METADATA);
+            if (!metadata)
                 return false;
             if (!cJSON_AddStringToObject(metadata, name, text))
                 return false;
@@ -327,7 +331,8 @@ static tnsr_status put_text(struct header *header, const char *text, int64_t len
     for (int64_t taken; length > 0; text += taken, length -= taken) {
         taken = min64(length, (int64_t)sizeof header->text - header->waiting);
         copy_bytes(header->text + header->waiting, text, taken);
-        if ((header->waiting += taken) == sizeof header->text)
+        header->waiting += taken;
+        if (header->waiting == sizeof header->text)
             TRY(flush_header(header, error));
     }
     return TNSR_OK;
@@ -371,7 +376,8 @@ static tnsr_status write_header(struct writer *writer, int64_t *length, tnsr_err
                         error));
     }
     const int64_t used = header.written + header.waiting;
-    if ((*length = round_up(used + 1, 8)) > MAX_HEADER)
+    *length = round_up(used + 1, 8);
+    if (*length > MAX_HEADER)
         return fail_data(error, "%s: its header would pass the format's limit of %d bytes",
                          writer->file->path, MAX_HEADER);
     TRY(put_text(&header, "}       ", *length - used, error));

@@ -1,3 +1,4 @@
+/* Reads and writes zip archives by libzip, and inflates members outside its lock. */
 #include "formats/zip.h"
 
 #include <libdeflate.h>
@@ -18,7 +19,13 @@ static struct dynlib library = {{"libzip.so.5", "libzip.so.4"},
 
 static zip_int64_t seek(int64_t *position, int64_t size, const zip_source_args_seek_t *args)
 {
-    const int64_t base = args->whence == SEEK_SET ? 0 : args->whence == SEEK_CUR ? *position : size;
+    int64_t base;
+    if (args->whence == SEEK_SET)
+        base = 0;
+    else if (args->whence == SEEK_CUR)
+        base = *position;
+    else
+        base = size;
     if (args->offset < -base || args->offset > size - base)
         return -1;
     *position = base + args->offset;
@@ -39,6 +46,8 @@ static zip_int64_t describe(const struct zip_window *window, zip_stat_t *stat)
     return sizeof *stat;
 }
 
+/* The callback through which libzip reads, writes and seeks in a window. It returns -1 for a
+ * failure, whose cause is left in the window. */
 static zip_int64_t serve(void *state, void *data, zip_uint64_t length, zip_source_cmd_t command)
 {
     struct zip_window *w = state;
@@ -103,16 +112,14 @@ tnsr_status zip_archive_open(struct zip_archive **out, struct zip_window window,
 {
     TRY(dynlib_need(&library, label, error));
     struct zip_archive *archive = *out = ARENA_NEW(arena, struct zip_archive, 1);
-    TRY_ALLOC(archive && (window.failure = ARENA_NEW(arena, tnsr_error, 1)), error);
+    window.failure = ARENA_NEW(arena, tnsr_error, 1);
+    TRY_ALLOC(archive && window.failure, error);
     *archive = (struct zip_archive){window, label, .lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP};
     zip_source_t *source = zip_window_source(&archive->window);
     TRY_ALLOC(source, error);
     zip_error_t reason = {0};
-    archive->zip = libzip.zip_open_from_source(source,
-                                               !window.to    ? ZIP_RDONLY
-                                               : window.size ? 0
-                                                             : ZIP_TRUNCATE,
-                                               &reason);
+    const int writing = window.size ? 0 : ZIP_TRUNCATE;
+    archive->zip = libzip.zip_open_from_source(source, window.to ? writing : ZIP_RDONLY, &reason);
     if (archive->zip) {
         archive->count = libzip.zip_get_num_entries(archive->zip, 0);
         return arena_defer(arena, discard, archive, error);
@@ -209,7 +216,8 @@ static tnsr_status open_member(struct zip_member *member, tnsr_error *error)
     struct zip_archive *archive = member->archive;
     const bool inflates = member->stat.comp_method == ZIP_CM_DEFLATE;
     if (inflates && !member->inflating) {
-        TRY_ALLOC(member->inflating = calloc(1, sizeof *member->inflating), error);
+        member->inflating = calloc(1, sizeof *member->inflating);
+        TRY_ALLOC(member->inflating, error);
         TRY_ALLOC(inflateInit2(&member->inflating->stream, -MAX_WBITS) == Z_OK, error);
     }
     pthread_mutex_lock(&archive->lock);
@@ -323,8 +331,8 @@ tnsr_status zip_member_open(struct zip_member **out, struct zip_archive *archive
                                    : TNSR_OK;
     pthread_mutex_unlock(&archive->lock);
     TRY(status);
-    TRY_ALLOC(member->bytes.label = arena_printf(arena, "%s:%s", archive->label, member->stat.name),
-              error);
+    member->bytes.label = arena_printf(arena, "%s:%s", archive->label, member->stat.name);
+    TRY_ALLOC(member->bytes.label, error);
     return arena_defer(arena, close_member, member, error);
 }
 

@@ -1,3 +1,4 @@
+/* Reads two coordinates, and finds whether they are one grid and in what order. */
 #include "input/coordinate_match.h"
 
 #include <float.h>
@@ -32,9 +33,9 @@ static const struct node *small_source(const struct node *node)
 static tnsr_status read_source(struct session *session, const struct node *source, void **data)
 {
     const struct box whole = box_of_whole(source->rank, source->dims);
-    TRY_ALLOC(*data = arena_alloc(session->graph.arena, node_count(source),
-                                  (size_t)dtype_size(source->stored_type)),
-              session->error);
+    *data = arena_alloc(session->graph.arena, node_count(source),
+                        (size_t)dtype_size(source->stored_type));
+    TRY_ALLOC(*data, session->error);
     TRY(store_acquire(source->store, session->error));
     const tnsr_status status = source->store->read(source->store, &whole, *data, session->error);
     store_release(source->store);
@@ -48,7 +49,8 @@ tnsr_status coordinate_values_agree(struct session *session, struct node *a, str
     const struct node *sources[] = {small_source(a), small_source(b)};
     void *data[2];
     uint8_t all = false;
-    if (!(*agree = shape_equal(SHAPE_OF(a), SHAPE_OF(b))) || node_count(a) == 0)
+    *agree = shape_equal(SHAPE_OF(a), SHAPE_OF(b));
+    if (!*agree || node_count(a) == 0)
         return TNSR_OK;
     if (sources[0] && sources[1] && sources[0]->stored_type == sources[1]->stored_type &&
         a->kind == b->kind) {
@@ -73,7 +75,8 @@ static tnsr_status load(struct session *session, struct node *node, double **val
 {
     const struct node *source = small_source(node);
     void *data;
-    TRY_ALLOC(*values = ARENA_NEW(session->graph.arena, double, node_count(node)), session->error);
+    *values = ARENA_NEW(session->graph.arena, double, node_count(node));
+    TRY_ALLOC(*values, session->error);
     if (!source)
         return engine_to_memory(session, cast_to_dtype(&session->graph, node, TNSR_F64), *values);
     TRY(read_source(session, source, &data));
@@ -179,9 +182,10 @@ static tnsr_status match_sorted(struct session *session, const struct grids *g, 
 {
     const int64_t count = g->counts[0];
     struct point *sorted[2];
-    for (int i = 0; i < 2; i++)
-        TRY_ALLOC(sorted[i] = sort_points(session->graph.arena, g->values[i], g->counts[i], wraps),
-                  session->error);
+    for (int i = 0; i < 2; i++) {
+        sorted[i] = sort_points(session->graph.arena, g->values[i], g->counts[i], wraps);
+        TRY_ALLOC(sorted[i], session->error);
+    }
     const double tolerance = find_tolerance(sorted[0], count, g->epsilon);
     const int64_t common = count_common(g, sorted, tolerance);
     match->kind = g->is_time && common == 0 ? MATCH_OTHER_TIMES : MATCH_NONE;

@@ -1,3 +1,4 @@
+/* Builds the values of a coordinate from its recipe, and compares coordinates. */
 #include "input/coordinates.h"
 
 #include "base/sizes.h"
@@ -151,9 +152,11 @@ static struct node *build_scale(struct session *session, const struct scale *sca
         return scale->positions ? index_take(graph, first, scale->positions, 0) : first;
     }
     struct node **parts = graph_alloc(graph, scale->count, sizeof(struct node *));
-    for (int i = 0; parts && i < scale->count; i++)
-        if (!(parts[i] = coordinates_build(session, &scale->parts[i], decodes)))
+    for (int i = 0; parts && i < scale->count; i++) {
+        parts[i] = coordinates_build(session, &scale->parts[i], decodes);
+        if (!parts[i])
             return NULL;
+    }
     return parts ? parse_unary(graph, "concatenate(x)", graph_list(graph, scale->count, parts))
                  : NULL;
 }
@@ -270,7 +273,8 @@ tnsr_status coordinates_match_axes(struct session *session, const struct axis *f
     if (!*known) {
         TRY(session_evaluate_now(session, match_stretches,
                                  &(struct matching){{first, later}, &session->arena, match}));
-        TRY_ALLOC(*known = arena_copy(&session->arena, match, 1, sizeof *match), session->error);
+        *known = arena_copy(&session->arena, match, 1, sizeof *match);
+        TRY_ALLOC(*known, session->error);
     }
     *match = *(const struct coordinate_match *)*known;
     return TNSR_OK;

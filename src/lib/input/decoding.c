@@ -1,3 +1,4 @@
+/* Builds the nodes that scale stored values and mask missing ones, and those that undo that. */
 #include "input/decoding.h"
 
 #include <float.h>
@@ -48,6 +49,9 @@ static bool holds_exactly(tnsr_dtype dtype, long double value)
            (dtype_is_float(dtype) ? scalar_round(dtype, value) : floorl(value)) == value;
 }
 
+/* Whether the attribute has the right count of real numbers for its role. Only a mark for missing
+ * values may be NaN, and a bound must be a value that the tensor can hold, or be in decoded
+ * units. */
 static bool is_usable(const struct decoding *d, const struct attribute *attribute, int which)
 {
     const int64_t count = ELEMENT_COUNT(&attribute->shape);
@@ -102,6 +106,8 @@ static void add_bound(struct decoding *d, const struct attribute *attribute, int
         d->low = bound;
 }
 
+/* Reads the attributes that are in force. valid_range hides valid_min and valid_max. One that is
+ * unusable is ignored, unless it is the scale or the offset, without which no value is right. */
 static struct decoding decoding_of(const struct tensor_entry *entry)
 {
     struct decoding d = {
@@ -246,6 +252,8 @@ static bool mark(struct graph *graph, struct node **missing, const char *formula
     return *missing != NULL;
 }
 
+/* Builds the mask of missing values: those that equal a mark or the default fill value, or lie
+ * outside the valid range. `*missing` stays NULL where nothing can be missing. */
 static bool mark_all(struct graph *graph, const struct decoding *d,
                      const struct tensor_entry *entry, struct node *x, struct node **missing)
 {

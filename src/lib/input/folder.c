@@ -1,3 +1,4 @@
+/* Lists a folder's files as one container, whose entries each belong to one file. */
 #include "input/folder.h"
 
 #include <errno.h>
@@ -40,8 +41,8 @@ static tnsr_status add_member(struct folder *folder, const char *name)
     if (dot && !(named && format_is_folder(named)) && location_look(path, &status) &&
         status.kind == LOCATION_FOLDER)
         dot = NULL;
-    TRY_ALLOC(member->stem = dot ? arena_text(&session->arena, name, dot - name) : name,
-              session->error);
+    member->stem = dot ? arena_text(&session->arena, name, dot - name) : name;
+    TRY_ALLOC(member->stem, session->error);
     return TNSR_OK;
 }
 
@@ -52,6 +53,8 @@ struct ancestor {
     int depth;
 };
 
+/* Adds the files below a folder, by their names within the top one. It passes over hidden names
+ * and links that lead back up, and counts a Zarr store as one file. */
 static tnsr_status find_files(struct folder *folder, const char *within, struct names names,
                               const struct ancestor *own, struct names *files)
 {
@@ -122,10 +125,10 @@ static tnsr_status name_within(struct folder *folder, const struct folder_file *
 {
     struct session *session = folder->session;
     const char *own = *name ? name_without_slash(*name) : "";
-    if (member->stem)
-        TRY_ALLOC(*name = *own ? arena_printf(&session->arena, "%s/%s", member->stem, own)
-                               : member->stem,
-                  session->error);
+    if (member->stem) {
+        *name = *own ? arena_printf(&session->arena, "%s/%s", member->stem, own) : member->stem;
+        TRY_ALLOC(*name, session->error);
+    }
     return TNSR_OK;
 }
 
@@ -141,18 +144,17 @@ static tnsr_status take_entries(struct folder *folder, struct folder_file *membe
     member->group_count = file->container->group_count;
     member->groups = arena_copy(&session->arena, file->container->groups, member->group_count,
                                 sizeof *member->groups);
-    TRY_ALLOC(member->groups && (member->entries = ARENA_NEW(&session->arena, struct folder_entry,
-                                                             member->count)),
-              session->error);
+    member->entries = ARENA_NEW(&session->arena, struct folder_entry, member->count);
+    TRY_ALLOC(member->groups && member->entries, session->error);
     for (int i = 0; i < member->group_count; i++)
         TRY(name_within(folder, member, &member->groups[i].name));
     for (int i = 0; i < member->count; i++) {
         struct tensor_entry *entry = &member->entries[i].entry;
         member->entries[i] = (struct folder_entry){*entries[i], entries[i], file};
         TRY(name_within(folder, member, &entry->name));
-        TRY_ALLOC(entry->aliases = arena_copy(&session->arena, (const void *)entry->aliases,
-                                              entry->alias_count, sizeof *entry->aliases),
-                  session->error);
+        entry->aliases = arena_copy(&session->arena, (const void *)entry->aliases,
+                                    entry->alias_count, sizeof *entry->aliases);
+        TRY_ALLOC(entry->aliases, session->error);
         for (int k = 0; k < entry->alias_count; k++)
             TRY(name_within(folder, member, &entry->aliases[k]));
         if (folder->checkpoint.file_of.count && table_find(&folder->checkpoint.file_of, entry->name,
@@ -386,7 +388,8 @@ tnsr_status folder_open(struct folder **out, struct input_file **file, struct se
         return TNSR_OK;
     struct input *input = ARENA_NEW(arena, struct input, 1);
     struct container *container = ARENA_NEW(arena, struct container, 1);
-    TRY_ALLOC(input && container && (*out = ARENA_NEW(arena, struct folder, 1)), session->error);
+    *out = ARENA_NEW(arena, struct folder, 1);
+    TRY_ALLOC(input && container && *out, session->error);
     **out =
         (struct folder){.session = session, .path = path, .spec = *spec, .checkpoint = checkpoint};
     TRY(find_members(*out, &status));

@@ -1,3 +1,4 @@
+/* Opens, closes and reopens input files, and notices when one has changed. */
 #include "input/input_file.h"
 
 #include <assert.h>
@@ -99,7 +100,8 @@ tnsr_status input_file_keep_open(struct input_file *file, struct recent_files *r
 
 static tnsr_status create_file(struct input_file **out, struct session *session, const char *path)
 {
-    TRY_ALLOC(*out = ARENA_NEW(&session->arena, struct input_file, 1), session->error);
+    *out = ARENA_NEW(&session->arena, struct input_file, 1);
+    TRY_ALLOC(*out, session->error);
     **out = (struct input_file){.path = path,
                                 .reading = &session->inputs->reading,
                                 .lock = PTHREAD_MUTEX_INITIALIZER,

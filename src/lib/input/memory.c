@@ -14,7 +14,8 @@ tnsr_status tensor_store(struct session *session, const tnsr_tensor *tensor, boo
     *layout.bytes = bytes_of_memory(tnsr_tensor_data(tensor));
     if (!tnsr_tensor_is_contiguous(tensor)) {
         int64_t *strides = ARENA_NEW(arena, int64_t, shape.rank);
-        TRY_ALLOC(layout.strides = strides, session->error);
+        layout.strides = strides;
+        TRY_ALLOC(layout.strides, session->error);
         TRY(tnsr_tensor_byte_strides(tensor, strides, session->error));
     }
     return flat_store_open(store, arena, layout, tensor->dtype, &shape, session->error);

@@ -1,3 +1,4 @@
+/* Gives each tensor of --each's first container its partners, and reports those that have none. */
 #include "input/pairing.h"
 
 #include <string.h>
@@ -75,9 +76,8 @@ static tnsr_status find_partners(struct pairer *m, struct pair *pair, const stru
     const struct pairing *p = m->pairing;
     const struct operand *lacker = NULL;
     int found = 0;
-    TRY_ALLOC(pair->entries =
-                  ARENA_NEW(&m->session->arena, const struct tensor_entry *, p->operand_count),
-              m->session->error);
+    pair->entries = ARENA_NEW(&m->session->arena, const struct tensor_entry *, p->operand_count);
+    TRY_ALLOC(pair->entries, m->session->error);
     for (int i = 0; i < p->operand_count; i++) {
         const struct operand *operand = &p->operands[i];
         pair->entries[i] = row->items[i] ? row->items[i]->entry : operand->tensor.entry;

@@ -1,3 +1,4 @@
+/* Opens what a REF names: a file, a folder or a pattern, and the entries within it. */
 #include "input/selection.h"
 
 #include <limits.h>
@@ -29,6 +30,8 @@ tnsr_status tensor_ref_as_dtype(struct tensor_ref *tensor, tnsr_dtype dtype, str
     return TNSR_OK;
 }
 
+/* A raw or text file has had its SPEC applied as it was opened. In any other, a SPEC can only say
+ * what opaque bytes are. */
 static tnsr_status apply_spec(struct session *session, struct selection *selection)
 {
     tnsr_error *error = session->error;
@@ -161,7 +164,8 @@ static tnsr_status open_file(struct session *session, struct selection *selectio
 tnsr_status selection_open_in(struct session *session, const char *path, const struct spec *spec,
                               struct selection **selection)
 {
-    TRY_ALLOC(*selection = ARENA_NEW(&session->arena, struct selection, 1), session->error);
+    *selection = ARENA_NEW(&session->arena, struct selection, 1);
+    TRY_ALLOC(*selection, session->error);
     (*selection)->ref.file = path;
     return open_file(session, *selection, path, spec);
 }
@@ -207,9 +211,11 @@ static tnsr_status select_text(struct session *session, const char *text, struct
     spec.follows_name = plainest->name != NULL;
     struct selection *selection = *out = ARENA_NEW(&session->arena, struct selection, 1);
     TRY_ALLOC(selection, error);
-    if (pattern && (*pattern = plainest->name && strstr(plainest->name, "{}")
-                                   ? name_without_slash(plainest->name)
-                                   : NULL))
+    if (pattern)
+        *pattern = plainest->name && strstr(plainest->name, "{}")
+                       ? name_without_slash(plainest->name)
+                       : NULL;
+    if (pattern && *pattern)
         return select_whole(session, selection, *plainest);
     TRY(open_file(session, selection, plainest->file, &spec));
     TRY(arena_defer(holder, input_file_release, selection->file, error));

@@ -83,7 +83,8 @@ tnsr_status selection_skip(struct session *session, struct tensor_ref tensor);
 tnsr_status operand_split_name(struct session *session, const char *text, const char **name,
                                const char **operand);
 
-/* source.c: an entry as a node, with the REF's slice applied, and decoded unless it is a copy. */
+/* source.c: an entry as a node, with the REF's slice applied, and decoded unless it is to be
+ * copied. */
 struct node *source_node(struct session *session, struct tensor_ref tensor);
 /* The same in its two steps. */
 struct node *source_stored(struct session *session, struct tensor_ref tensor);
@@ -99,8 +100,8 @@ tnsr_status tensor_ref_decompose(struct session *session, struct tensor_ref tens
 /* Whether that node would be just the entry's store, which source_read_whole can then read. */
 bool source_is_as_stored(const struct session *session, struct tensor_ref tensor);
 tnsr_status source_read_whole(struct session *session, struct tensor_ref tensor, void *to);
-/* The same for a REF that must name one tensor. Its file may be closed until it is read. `pick` may
- * be NULL. */
+/* The same for a REF that must name one tensor. Its file may be closed until it is read. `tensor`
+ * may be NULL. */
 struct node *source_of_ref(struct session *session, const char *text, struct tensor_ref *tensor);
 /* Its first step. */
 struct node *source_stored_of_ref(struct session *session, const char *text,

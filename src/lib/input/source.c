@@ -43,11 +43,14 @@ static tnsr_status open_source(struct session *session, struct tensor_ref tensor
     struct input_file *file = tensor_ref_file(tensor);
     /* One store for one pipe is how the planner sees that it is read twice. */
     const bool is_shared = file->is_stream && !tensor.entry->name;
-    if (is_shared && (*store = file->stream_store) && (*store)->dtype == tensor.entry->dtype)
+    *store = is_shared ? file->stream_store : NULL;
+    if (*store && (*store)->dtype == tensor.entry->dtype)
         return TNSR_OK;
     struct arena *arena = is_shared ? &session->arena : session->graph.arena;
     struct source *source = ARENA_NEW(arena, struct source, 1);
-    TRY_ALLOC(source && (label = arena_printf(arena, "%s", label)), session->error);
+    TRY_ALLOC(source, session->error);
+    label = arena_printf(arena, "%s", label);
+    TRY_ALLOC(label, session->error);
     source->tensor = tensor;
     TRY(keep_file_open(session, tensor));
     TRY(lazy_store_open(&source->lazy, arena, open_entry, label, session->error));
@@ -97,6 +100,8 @@ static bool name_axis(struct graph *graph, struct tensor_ref tensor, int index, 
     return scale || !coordinate;
 }
 
+/* Gives a source what is known of its axes: their names and coordinates, their layout's letters,
+ * their chunks, and a table's header. A tensor of which nothing is known gets no list. */
 static struct node *with_axes(struct graph *graph, struct node *node, struct tensor_ref tensor)
 {
     const struct tensor_entry *entry = tensor.entry;
@@ -132,8 +137,9 @@ static tnsr_status may_warn_of(struct session *session, const struct tensor_entr
     void **files =
         table_place(&session->inputs->decoding_warnings, &session->arena, name, strlen(name) + 1);
     TRY_ALLOC(files, session->error);
-    if (!(*may = (intptr_t)*files < MOST_FILES &&
-                 !table_find(&session->inputs->decoding_warnings, label, strlen(label))))
+    *may = (intptr_t)*files < MOST_FILES &&
+           !table_find(&session->inputs->decoding_warnings, label, strlen(label));
+    if (!*may)
         return TNSR_OK;
     *files = (void *)((intptr_t)*files + 1);
     void **own =
@@ -161,8 +167,11 @@ static struct node *apply_slice(struct graph *graph, struct tensor_ref tensor, s
     const char *slice = tensor.selection->ref.slice;
     /* A slice of a whole container leaves alone the tensors that lack an axis which it names. */
     const struct table *spared = tensor.selection->only_name ? NULL : &tensor.selection->axis_names;
-    if ((node = with_axes(graph, node, tensor)) && slice &&
-        !(node = parse_subscript(graph, slice, node, spared)))
+    node = with_axes(graph, node, tensor);
+    if (!node || !slice)
+        return node;
+    node = parse_subscript(graph, slice, node, spared);
+    if (!node)
         error_prefix(graph->error, label);
     return node;
 }
@@ -206,7 +215,8 @@ struct node *source_stored(struct session *session, struct tensor_ref tensor)
     const char *whole_label = slice ? arena_printf(graph->arena, "%s%s", label, slice) : label;
     if (node)
         node->label = whole_label;
-    if ((node = cast_for(graph, CAST_OF_TEXT, node, entry->dtype)))
+    node = cast_for(graph, CAST_OF_TEXT, node, entry->dtype);
+    if (node)
         node->label = whole_label;
     return node;
 }

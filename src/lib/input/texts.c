@@ -19,7 +19,8 @@ tnsr_status texts_read(struct session *session, const struct decomposition *d, i
                              d->fields.items->region + position * (int64_t)sizeof span, &span,
                              sizeof span, session->error));
     char *own = arena_alloc(arena, span.size + 1, 1);
-    TRY_ALLOC(*text = own, session->error);
+    *text = own;
+    TRY_ALLOC(*text, session->error);
     return span.size
                ? d->heap->bytes.read(&d->heap->bytes, span.offset, own, span.size, session->error)
                : TNSR_OK;

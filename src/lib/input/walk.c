@@ -1,3 +1,5 @@
+/* Lists the tensors of one or two containers, filters and sorts them, and visits each in a scope.
+ * */
 #include "input/walk.h"
 
 #include <limits.h>
@@ -42,8 +44,10 @@ const char *walk_group_name(const struct selection *selection, const char *name)
 
 static tnsr_status put_below(struct session *session, const char *prefix, const char **name)
 {
-    if (prefix)
-        TRY_ALLOC(*name = arena_printf(&session->arena, "%s/%s", prefix, *name), session->error);
+    if (prefix) {
+        *name = arena_printf(&session->arena, "%s/%s", prefix, *name);
+        TRY_ALLOC(*name, session->error);
+    }
     return TNSR_OK;
 }
 
@@ -64,9 +68,10 @@ tnsr_status walk_rename_group(struct session *session, const struct selection *s
     TRY_ALLOC(start, session->error);
     if (**name)
         TRY(name_filter_rename(session->name_filter, &session->arena, &start, session->error));
-    if (**name && (!*start || text_ends_with(start, "/")))
-        TRY_ALLOC(*name = arena_text(&session->arena, start, max64((int64_t)strlen(start) - 1, 0)),
-                  session->error);
+    if (**name && (!*start || text_ends_with(start, "/"))) {
+        *name = arena_text(&session->arena, start, max64((int64_t)strlen(start) - 1, 0));
+        TRY_ALLOC(*name, session->error);
+    }
     return put_below(session, prefix, name);
 }
 

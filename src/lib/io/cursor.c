@@ -1,3 +1,4 @@
+/* A buffered reader of integers and text, which keeps its first failure. */
 #include "io/cursor.h"
 
 #include <inttypes.h>

@@ -1,3 +1,4 @@
+/* Opens a file or a pipe, keeps its first bytes, and checks that it ends where it should. */
 #include "io/input.h"
 
 #include <inttypes.h>
@@ -72,7 +73,8 @@ static tnsr_status read_head(struct input *input, struct arena *arena,
 tnsr_status input_adopt(struct input **out, struct arena *arena, int fd, const char *path,
                         const struct notifier *notifier, tnsr_error *error)
 {
-    TRY_ALLOC(*out = ARENA_NEW(arena, struct input, 1), error);
+    *out = ARENA_NEW(arena, struct input, 1);
+    TRY_ALLOC(*out, error);
     TRY(location_adopt(fd, path, &(*out)->bytes, &(*out)->status, error));
     return read_head(*out, arena, notifier, error);
 }
@@ -80,7 +82,8 @@ tnsr_status input_adopt(struct input **out, struct arena *arena, int fd, const c
 tnsr_status input_open(struct input **out, struct arena *arena, const char *path,
                        const struct notifier *notifier, tnsr_error *error)
 {
-    TRY_ALLOC(*out = ARENA_NEW(arena, struct input, 1), error);
+    *out = ARENA_NEW(arena, struct input, 1);
+    TRY_ALLOC(*out, error);
     TRY(location_of(path)->open(path, arena, &(*out)->bytes, &(*out)->status, error));
     return read_head(*out, arena, notifier, error);
 }

@@ -1,3 +1,4 @@
+/* Local files and the standard streams as kinds of location, and the matching of patterns. */
 #include "io/location.h"
 
 #include <dirent.h>
@@ -73,7 +74,8 @@ static tnsr_status standard_create(struct outfile **file, struct arena *arena, c
                                    const struct lock_timeout *lock, tnsr_error *error)
 {
     (void)lock;
-    TRY_ALLOC(*file = ARENA_NEW(arena, struct outfile, 1), error);
+    *file = ARENA_NEW(arena, struct outfile, 1);
+    TRY_ALLOC(*file, error);
     **file = (struct outfile){
         .bytes = bytes_of_pipe(STDOUT_FILENO, "standard output"), .path = path, .old_fd = -1};
     return TNSR_OK;
@@ -111,9 +113,13 @@ static tnsr_status local_list(const char *path, struct arena *arena, struct name
             has_room = ARENA_GROW(arena, names->items, names->count) &&
                        (names->items[names->count++] =
                             arena_text(arena, item->d_name, (int64_t)strlen(item->d_name)));
-    const tnsr_status status = !has_room ? fail_memory(error)
-                               : errno   ? fail_errno(error, path)
-                                         : TNSR_OK;
+    tnsr_status status;
+    if (!has_room)
+        status = fail_memory(error);
+    else if (errno)
+        status = fail_errno(error, path);
+    else
+        status = TNSR_OK;
     closedir(folder);
     return status;
 }

@@ -1,3 +1,4 @@
+/* The table of expat's functions. */
 #include "io/xml.h"
 
 struct expat_functions expat;

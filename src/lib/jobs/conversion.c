@@ -1,3 +1,4 @@
+/* Collects the inputs of tnsr convert and tnsr_save as results, and saves them. */
 #include "jobs/conversion.h"
 
 #include "base/text.h"
@@ -85,6 +86,8 @@ static tnsr_status add_container(struct session *session, struct conversion *c,
     return collect_groups(session, results, selection, c->name);
 }
 
+/* Adds all that a REF names, where the output holds several tensors, and else its only tensor.
+ * That one is named by NAME=, else by its own name, else after its file. */
 static tnsr_status add_input(struct session *session, void *context)
 {
     struct conversion *c = context;
@@ -103,10 +106,12 @@ static tnsr_status add_input(struct session *session, void *context)
         TRY(target_follow_container(session, selection->file->format));
         c->results.items[c->results.count - 1]->keeps_header = true;
     }
-    if (c->name)
+    if (c->name) {
         entry->name = c->name;
-    else if (!entry->name && c->has_several_inputs)
-        TRY_ALLOC(entry->name = file_stem(&session->arena, selection->ref.file), session->error);
+    } else if (!entry->name && c->has_several_inputs) {
+        entry->name = file_stem(&session->arena, selection->ref.file);
+        TRY_ALLOC(entry->name, session->error);
+    }
     if (!entry->name || c->name)
         return TNSR_OK;
     entry->name = name_without_slash(entry->name);

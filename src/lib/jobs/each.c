@@ -1,3 +1,4 @@
+/* --each: describes the formula's result for every pair, and saves them apart or stacked. */
 #include "jobs/each.h"
 
 #include <string.h>
@@ -190,12 +191,16 @@ static tnsr_status check_integers(struct session *session, void *context)
         struct node *all = source_node(session, (struct tensor_ref){p->operands[i].tensor.selection,
                                                                     each->present->entries[i]}),
                     *one;
-        TRY_NODE(session, all && (one = of_one_model(session, &p->operands[i], all)));
+        TRY_NODE(session, all);
+        one = of_one_model(session, &p->operands[i], all);
+        TRY_NODE(session, one);
         models += one == all ? 1 : all->dims[0];
         first = first ? first : one;
-        if (!(agree = shape_equal(SHAPE_OF(one), SHAPE_OF(first))) || all == first)
+        agree = shape_equal(SHAPE_OF(one), SHAPE_OF(first));
+        if (!agree || all == first)
             continue;
-        TRY_NODE(session, one = view_broadcast(&session->graph, first, SHAPE_OF(all)));
+        one = view_broadcast(&session->graph, first, SHAPE_OF(all));
+        TRY_NODE(session, one);
         TRY(coordinate_values_agree(session, all, one, false, &agree));
     }
     if (agree && models > 1)
@@ -350,8 +355,8 @@ static tnsr_status survey_part(struct session *session, void *context)
 static tnsr_status survey_stack(struct session *session, struct stack *stack)
 {
     const struct pairing *p = &stack->each->pairing;
-    TRY_ALLOC(stack->pairs = ARENA_NEW(&session->arena, const struct pair *, p->count),
-              session->error);
+    stack->pairs = ARENA_NEW(&session->arena, const struct pair *, p->count);
+    TRY_ALLOC(stack->pairs, session->error);
     stack->is_even = small_results_are_possible(session);
     for (const struct pair *pair = p->pairs; pair < p->pairs + p->count && stack->is_even; pair++) {
         if (!pair->entries)
@@ -384,10 +389,10 @@ static tnsr_status save_stacked(struct session *session, struct each *each)
         if (!pair->entries)
             continue;
         TRY(apply_to_pair(session, each, pair, &lead, &outcome));
-        if (!parts)
-            TRY_ALLOC(parts = ARENA_NEW(&session->arena, struct node *,
-                                        (int64_t)p->count * outcome.count),
-                      session->error);
+        if (!parts) {
+            parts = ARENA_NEW(&session->arena, struct node *, (int64_t)p->count * outcome.count);
+            TRY_ALLOC(parts, session->error);
+        }
         for (int i = 0; i < outcome.count; i++) {
             struct node *node = outcome.items[i].node, **column = parts + (int64_t)i * p->count;
             if (names.count && (node->rank != column[0]->rank - 1 ||
@@ -396,7 +401,8 @@ static tnsr_status save_stacked(struct session *session, struct each *each)
                 return fail_usage(session->error, "--stack: %s gives shape %s, but %s gives %s",
                                   pair->name, SHAPE_TEXT(node), names.items[0],
                                   dims_format(column[0]->rank - 1, column[0]->dims + 1).text);
-            TRY_NODE(session, column[names.count] = as_part(session, &outcome.items[i], lead));
+            column[names.count] = as_part(session, &outcome.items[i], lead);
+            TRY_NODE(session, column[names.count]);
         }
         names.items[names.count++] = pair->name;
     }
@@ -408,8 +414,9 @@ static tnsr_status save_stacked(struct session *session, struct each *each)
         TRY_NODE(session,
                  align_join(&session->graph, parts + (int64_t)i * p->count, names.count, 0, true));
         TRY(collect_cast_parts(session, names, parts + (int64_t)i * p->count));
-        TRY_NODE(session, outcome.items[i].node = view_concat(&session->graph, names.count,
-                                                              parts + (int64_t)i * p->count, 0));
+        outcome.items[i].node =
+            view_concat(&session->graph, names.count, parts + (int64_t)i * p->count, 0);
+        TRY_NODE(session, outcome.items[i].node);
     }
     return collect_and_save(session, outcome);
 }
@@ -445,8 +452,10 @@ tnsr_status each_save(struct session *session, struct words operands, const stru
                          each.pairing.lead->text);
     for (int i = 0; i < operands.count; i++) {
         const struct tensor_ref tensor = each.pairing.operands[i].tensor;
-        if (tensor.entry && tensor.selection->file->is_stream)
-            TRY_NODE(session, each.piped[i] = engine_spool(session, source_node(session, tensor)));
+        if (tensor.entry && tensor.selection->file->is_stream) {
+            each.piped[i] = engine_spool(session, source_node(session, tensor));
+            TRY_NODE(session, each.piped[i]);
+        }
     }
     return stacks ? save_stacked(session, &each) : save_apart(session, &each);
 }

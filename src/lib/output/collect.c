@@ -1,3 +1,5 @@
+/* Turns the entries of inputs into results, and decides for each whether it is computed, copied by
+ * its format or skipped. */
 #include "output/collect.h"
 
 #include "expr/cast.h"
@@ -12,8 +14,8 @@
 
 tnsr_status collect_result(struct session *session, struct results *results, struct result **result)
 {
-    TRY_ALLOC((*result = ARENA_NEW(&session->arena, struct result, 1)) &&
-                  ARENA_GROW(&session->arena, results->items, results->count),
+    *result = ARENA_NEW(&session->arena, struct result, 1);
+    TRY_ALLOC(*result && ARENA_GROW(&session->arena, results->items, results->count),
               session->error);
     *(results->items[results->count++] = *result) = result_of_node(NULL);
     return TNSR_OK;
@@ -67,9 +69,9 @@ static tnsr_status take_names(struct session *session, struct tensor_entry *entr
 {
     entry->name = input.entry->name;
     entry->alias_count = input.entry->alias_count;
-    TRY_ALLOC(entry->aliases = arena_copy(&session->arena, (const void *)input.entry->aliases,
-                                          entry->alias_count, sizeof *entry->aliases),
-              session->error);
+    entry->aliases = arena_copy(&session->arena, (const void *)input.entry->aliases,
+                                entry->alias_count, sizeof *entry->aliases);
+    TRY_ALLOC(entry->aliases, session->error);
     for (int i = 0; i < entry->alias_count; i++)
         TRY(walk_rename(session, input.selection, prefix, &entry->aliases[i]));
     return walk_rename(session, input.selection, prefix, &entry->name);
@@ -97,9 +99,8 @@ static tnsr_status collect_copied(struct session *session, struct results *resul
                                           .unlimited = entry->unlimited};
     result->request = (struct write_request){.origin = entry, .is_copied = true};
     if (format_has_dimensions(output_format(session)) && entry->axes) {
-        TRY_ALLOC(result->entry.axes =
-                      ARENA_NEW(&session->arena, struct entry_axis, entry->shape.rank),
-                  session->error);
+        result->entry.axes = ARENA_NEW(&session->arena, struct entry_axis, entry->shape.rank);
+        TRY_ALLOC(result->entry.axes, session->error);
         for (int i = 0; i < entry->shape.rank; i++)
             result->entry.axes[i].name = entry->axes[i].name;
     }
@@ -243,7 +244,8 @@ tnsr_status collect_take_over(struct session *session, struct results *results,
 tnsr_status collect_open_rest(struct session *session, struct results *results,
                               const struct selection *selection, struct selection **rest)
 {
-    TRY_ALLOC(*rest = arena_copy(&session->arena, selection, 1, sizeof *selection), session->error);
+    *rest = arena_copy(&session->arena, selection, 1, sizeof *selection);
+    TRY_ALLOC(*rest, session->error);
     TRY(open_origin(session, results, selection));
     (*rest)->ref.slice = NULL;
     (*rest)->is_rest = true;
@@ -326,11 +328,13 @@ tnsr_status collect_join_as_floats(struct session *session, struct node **parts,
         are_alike &= parts[i]->dtype == parts[0]->dtype;
     }
     for (int i = 0; i < count && has_floats && !are_alike && !session->settings->dtype.is_given;
-         i++)
-        TRY_NODE(session, parts[i] = cast_keeping_integers(
-                              &session->graph, parts[i], TNSR_F64,
-                              "an integer would be rounded to f64 beside the floats of another "
-                              "part\ngive --dtype f64 to round it"));
+         i++) {
+        parts[i] =
+            cast_keeping_integers(&session->graph, parts[i], TNSR_F64,
+                                  "an integer would be rounded to f64 beside the floats of another "
+                                  "part\ngive --dtype f64 to round it");
+        TRY_NODE(session, parts[i]);
+    }
     return TNSR_OK;
 }
 
@@ -348,8 +352,10 @@ tnsr_status collect_cast_parts(struct session *session, struct words refs, struc
     bool waits = odd == refs.count;
     for (int i = 0; i < refs.count; i++)
         waits &= parts[i]->stored_type == parts[i]->dtype;
-    for (int i = 0; i < refs.count && !waits; i++)
-        TRY_NODE(session, parts[i] = cast_to_dtype(&session->graph, parts[i],
-                                                   given.is_given ? given.value : parts[i]->dtype));
+    for (int i = 0; i < refs.count && !waits; i++) {
+        parts[i] = cast_to_dtype(&session->graph, parts[i],
+                                 given.is_given ? given.value : parts[i]->dtype);
+        TRY_NODE(session, parts[i]);
+    }
     return TNSR_OK;
 }

@@ -1,5 +1,5 @@
-/* Gathering the results that are taken from containers. They last as long as the session, and their
- * nodes are built again when they are written. */
+/* Collecting the results that are taken from containers. They last as long as the session, and
+ * their nodes are built again when they are written. */
 #ifndef TNSR_OUTPUT_COLLECT_H
 #define TNSR_OUTPUT_COLLECT_H
 

@@ -1,3 +1,4 @@
+/* Goes through a writer's entries, and computes each result group into its stores. */
 #include "output/compute.h"
 
 #include "base/sizes.h"
@@ -9,7 +10,8 @@ tnsr_status compute_build(struct session *session, struct result *const *results
                           struct node **nodes)
 {
     const struct result *first = results[0];
-    if ((nodes[0] = first->node))
+    nodes[0] = first->node;
+    if (nodes[0])
         return TNSR_OK;
     /* Its warnings were given when it was described. */
     const bool had_warned = session->notifier.has_warned;
@@ -21,8 +23,10 @@ tnsr_status compute_build(struct session *session, struct result *const *results
         nodes[0] = source_node(session, first->input);
     session->notifier.has_warned = had_warned;
     TRY(status);
-    for (int i = 0; i < result_group_size(first); i++)
-        TRY_NODE(session, nodes[i] = result_narrow(session, results[i], nodes[i]));
+    for (int i = 0; i < result_group_size(first); i++) {
+        nodes[i] = result_narrow(session, results[i], nodes[i]);
+        TRY_NODE(session, nodes[i]);
+    }
     return TNSR_OK;
 }
 
@@ -44,7 +48,8 @@ tnsr_status compute_together(struct session *session, struct result *const *resu
     const int count = result_group_size(results[0]);
     struct spool *spool;
     int64_t bytes = CACHE_LINE;
-    TRY_ALLOC(*stores = ARENA_NEW(arena, struct store *, count), session->error);
+    *stores = ARENA_NEW(arena, struct store *, count);
+    TRY_ALLOC(*stores, session->error);
     (*stores)[0] = sink;
     for (int i = sink != NULL; i < count; i++)
         bytes += round_up(entry_bytes(&results[i]->entry), CACHE_LINE);

@@ -4,17 +4,19 @@
 
 #include "output/save.h"
 
-/* How many results, from this one on, are computed together. */
+/* A result group is the results of one builder, which are computed in one plan. This is the size
+ * of the one that begins with `first`. */
 static inline int result_group_size(const struct result *first)
 {
     return first->builder ? first->builder->count : 1;
 }
 
-/* Builds the narrowed nodes of such a result group, in the present scope. */
+/* Builds the nodes of a result group in the present scope, with --dtype, --check and --shard
+ * applied. */
 tnsr_status compute_build(struct session *session, struct result *const *results,
                           struct node **nodes);
-/* Computes such a result group in the present scope. The first goes to `sink` if that is given, and
- * the others to a spool. */
+/* Computes a result group in the present scope. The first result goes to `sink` if that is given,
+ * and the others to a spool. */
 tnsr_status compute_together(struct session *session, struct result *const *results,
                              struct store *sink, int64_t spool_memory, struct store ***stores);
 /* Gives each of the writer's entries its store in turn, fills it and finishes it. */

@@ -1,3 +1,4 @@
+/* Makes results of the library's tensors, and tensors of results. */
 #include "output/memory.h"
 
 #include "input/memory.h"

@@ -1,3 +1,4 @@
+/* Packs the records of one format into a spool, from which another writes them. */
 #include "output/records.h"
 
 #include <string.h>
@@ -31,8 +32,8 @@ static tnsr_status lay_out(struct session *session, const struct decomposition *
                            struct records *records)
 {
     records->fields.count = d->fields.count;
-    TRY_ALLOC(records->fields.items = ARENA_NEW(&session->arena, struct field, d->fields.count),
-              session->error);
+    records->fields.items = ARENA_NEW(&session->arena, struct field, d->fields.count);
+    TRY_ALLOC(records->fields.items, session->error);
     for (int i = 0; i < d->fields.count; i++) {
         const struct field *from = &d->fields.items[i];
         struct field *to = &records->fields.items[i];
@@ -109,7 +110,8 @@ static tnsr_status read_in_scope(struct session *session, void *context)
         fits &= has_place(session, &p->d.fields.items[i]);
     if (!fits)
         return TNSR_OK;
-    TRY_ALLOC(p->records = ARENA_NEW(&session->arena, struct records, 1), session->error);
+    p->records = ARENA_NEW(&session->arena, struct records, 1);
+    TRY_ALLOC(p->records, session->error);
     TRY(lay_out(session, &p->d, p->records));
     return pack(session, p);
 }

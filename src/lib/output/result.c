@@ -1,3 +1,4 @@
+/* Applies --dtype, --check and --shard to a result's node, and describes its entry. */
 #include "output/result.h"
 
 #include <inttypes.h>
@@ -59,8 +60,10 @@ struct node *result_narrow(struct session *session, const struct result *result,
     node = cast_to_dtype(&session->graph, node, given.is_given ? given.value : own);
     node = result_cast_for_format(session, node);
     const struct quantity *quantity = node ? node->quantity : NULL;
-    if (settings->check.is_given && !result->is_checked &&
-        (node = cast_require_finite(&session->graph, node)))
+    const bool checks = settings->check.is_given && !result->is_checked;
+    if (checks)
+        node = cast_require_finite(&session->graph, node);
+    if (checks && node)
         node->quantity = quantity;
     return node && settings->shard.count ? take_shard(session, node) : node;
 }
@@ -73,7 +76,8 @@ static tnsr_status describe_header(struct session *session, struct result *resul
         !output_format(session)->has_columns)
         return TNSR_OK;
     const char **names = ARENA_NEW(&session->arena, const char *, built->dims[1]);
-    TRY_ALLOC(result->header = names, session->error);
+    result->header = names;
+    TRY_ALLOC(result->header, session->error);
     for (int64_t i = 0; i < built->dims[1]; i++)
         names[i] = axis_column(&built->axes[1], i);
     return TNSR_OK;

@@ -4,16 +4,16 @@
 
 #include "input/selection.h"
 
-/* Makes the nodes of several results, which follow each other and are computed in one plan. It may
- * be called from any thread, with a session of that thread's own. */
+/* Makes the nodes of a result group: results that follow each other, and are computed in one plan.
+ * It may be called from any thread, with a session of that thread's own. */
 struct builder {
     tnsr_status (*build)(struct session *, const struct builder *, struct node **nodes);
     int count;
     int64_t input_bytes;
 };
 
-/* A tensor to be written. It has a node; or work or an input, from which a node is built only while
- * it is written, as there may be a million; or none of these, if its format makes it. */
+/* A tensor to be written. It has a node; or a builder or an input, from which a node is built only
+ * while it is written, as there may be a million; or none of these, if its format makes it. */
 struct result {
     struct tensor_entry entry; /* its dtype and shape are set from the node */
     struct write_request request;

@@ -14,13 +14,16 @@
 static tnsr_status place_name(struct session *session, const char *group, const char **name)
 {
     *name = name_without_slash(*name);
-    if (group && *group)
-        TRY_ALLOC(*name = arena_printf(&session->arena, "%s%s%s", group,
-                                       group[strlen(group) - 1] == '/' ? "" : "/", *name),
-                  session->error);
+    if (group && *group) {
+        *name = arena_printf(&session->arena, "%s%s%s", group,
+                             group[strlen(group) - 1] == '/' ? "" : "/", *name);
+        TRY_ALLOC(*name, session->error);
+    }
     return TNSR_OK;
 }
 
+/* The output's NAME names a single tensor, and is the group of several. --alias adds further
+ * names. */
 static tnsr_status assign_names(struct session *session, const struct target *target,
                                 struct results *results)
 {
@@ -55,7 +58,7 @@ static tnsr_status assign_names(struct session *session, const struct target *ta
     return TNSR_OK;
 }
 
-/* Gives it a node, if it has work. */
+/* Gives it a node, if it has a builder. */
 static tnsr_status result_build_now(struct session *session, struct result *result)
 {
     if (!result->builder)
@@ -65,6 +68,8 @@ static tnsr_status result_build_now(struct session *session, struct result *resu
     return result_finish(session, result);
 }
 
+/* Turns a result into the pixels of a picture: bools become black and white, and a float matrix,
+ * or any under --range, a heat map. Integers are pixels already. */
 static tnsr_status make_drawable(struct session *session, struct result *result)
 {
     const bool has_range = session->settings->range.is_given;

@@ -1,3 +1,5 @@
+/* Resolves the output once, checks that its format suits the options, and locks it before it is
+ * read. */
 #include "output/target.h"
 
 #include <inttypes.h>

@@ -1,3 +1,4 @@
+/* Reads an input's strings into a result, for a format that can write them. */
 #include "output/texts.h"
 
 #include "base/spool.h"

@@ -1,3 +1,4 @@
+/* Recognises quantised weights, whose codes must not be cast or computed with alone. */
 #include "output/weights.h"
 
 #include "base/sizes.h"

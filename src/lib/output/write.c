@@ -59,9 +59,11 @@ static tnsr_status retry_as_update(struct session *session, void *context)
         TRY(container_select(container, container->format->is_container ? result->entry.name : NULL,
                              &finished.entries, &finished.count, session->error));
         result->builder = NULL;
-        if (!result->request.members && !result->request.is_copied)
-            TRY_NODE(session, result->node = source_node(
-                                  session, (struct tensor_ref){&finished, finished.entries[0]}));
+        if (!result->request.members && !result->request.is_copied) {
+            result->node =
+                source_node(session, (struct tensor_ref){&finished, finished.entries[0]});
+            TRY_NODE(session, result->node);
+        }
     }
     return write_results(session, job->target, job->results);
 }
@@ -82,7 +84,8 @@ static tnsr_status open_output(struct write_job *job, struct outfile **file)
         return TNSR_OK;
     }
     if (job->target->ref.is_folder) {
-        TRY_ALLOC(*file = ARENA_NEW(job->arena, struct outfile, 1), session->error);
+        *file = ARENA_NEW(job->arena, struct outfile, 1);
+        TRY_ALLOC(*file, session->error);
         **file = (struct outfile){.bytes = bytes_of_file(-1, path), .path = path, .old_fd = -1};
         return outfolder_open(&job->folder.files, job->arena, path, job->target->sync,
                               session->error);

@@ -1,4 +1,4 @@
-/* Finds loop axes for a fold or a product, and judges whether a pass builder can bear them. */
+/* Finds loop axes for a fold or a product, and decides whether the pass can bear them. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -163,9 +163,9 @@ static bool try_placing(const struct use *use, struct placing *p)
     COPY_ITEMS(p->grain, d->grain, p->rank);
     p->kept = index_map_order(&use->index_map, ALL_AXES).set;
     p->whole = d->whole;
-    if (!(node->kind == NODE_MATMUL          ? place_product
-          : fold_table[node->fold->op].scans ? place_scan
-                                             : place_fold)(use, p))
+    const bool scans = node->kind != NODE_MATMUL && fold_table[node->fold->op].scans;
+    __typeof__(place_fold) *place = scans ? place_scan : place_fold;
+    if (!(node->kind == NODE_MATMUL ? place_product(use, p) : place(use, p)))
         return false;
     widen_grain(p, use->shared, use->index_map.at);
     if (node->kind == NODE_FOLD)
@@ -186,8 +186,14 @@ static double bytes_with(const struct use *use, const struct placing *p, axis_se
 {
     const struct node *node = use->shared->node;
     int64_t tile[MAX_AXES];
-    for (int axis = 0; axis < p->rank; axis++)
-        tile[axis] = whole & AXIS(axis) ? p->extent[axis] : at_grain ? p->grain[axis] : 1;
+    for (int axis = 0; axis < p->rank; axis++) {
+        if (whole & AXIS(axis))
+            tile[axis] = p->extent[axis];
+        else if (at_grain)
+            tile[axis] = p->grain[axis];
+        else
+            tile[axis] = 1;
+    }
     double bytes = builder_bytes(use->builder, tile) +
                    cost_elements(tile, p->kept) * dtype_size(node->stored_type);
     for (int i = 0; i < node->arg_count; i++)

@@ -64,10 +64,15 @@ static double chunked_cost(const struct pass *pass, const struct access *access,
         /* Each cut that does not fall between chunks makes one chunk count twice. */
         const bool strays =
             edge % chunk || access->store->off_grid || access_halo(access, at->axis);
-        const double aligned = strays              ? 0
-                               : span % chunk == 0 ? cuts
-                               : chunk % span == 0 ? chunks - 1
-                                                   : 0;
+        double aligned;
+        if (strays)
+            aligned = 0;
+        else if (span % chunk == 0)
+            aligned = cuts;
+        else if (chunk % span == 0)
+            aligned = chunks - 1;
+        else
+            aligned = 0;
         touched *= fmin((chunks + cuts - aligned) / (cuts + 1),
                         mean_count(pass, tile, at->axis) + (double)access_halo(access, at->axis));
     }
@@ -86,10 +91,20 @@ struct mean_box {
 static double runs_cost(const struct store *store, const struct mean_box *box, bool writes)
 {
     const bool in_memory = store->access == STORE_MEMORY;
-    const double call = in_memory ? MEMORY_RUN : writes ? WRITE_CALL : store->cost.latency;
-    const double byte = in_memory ? MEMORY_BYTE
-                        : writes  ? WRITE_BYTE
-                                  : READ_BYTE + store->cost.byte;
+    double call;
+    if (in_memory)
+        call = MEMORY_RUN;
+    else if (writes)
+        call = WRITE_CALL;
+    else
+        call = store->cost.latency;
+    double byte;
+    if (in_memory)
+        byte = MEMORY_BYTE;
+    else if (writes)
+        byte = WRITE_BYTE;
+    else
+        byte = READ_BYTE + store->cost.byte;
     const double allowed_gap = writes || in_memory ? 0 : (double)store->cost.gap;
     double stride = dtype_size(store->dtype), span = stride, runs = 1, picks = 1;
     bool joined = true, dense = true;
@@ -262,7 +277,9 @@ double cost_on_device(const struct pass *pass, const int64_t *tile)
 
 double cost_of_reading_byte(enum store_access access)
 {
-    return access == STORE_CHUNKED ? CHUNK_BYTE : access == STORE_MEMORY ? MEMORY_BYTE : READ_BYTE;
+    if (access == STORE_CHUNKED)
+        return CHUNK_BYTE;
+    return access == STORE_MEMORY ? MEMORY_BYTE : READ_BYTE;
 }
 
 double cost_of_round_trip(const struct planner *planner, double bytes)

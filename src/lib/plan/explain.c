@@ -7,6 +7,8 @@
 
 enum { LINE = 1024 };
 
+/* One line of --explain: the step's number, what it does, its operands, its dtype, and a map's
+ * ops. */
 static void describe_step(char *line, const struct step *step)
 {
     text_append(line, LINE, "  %%%d = ", step->index);
@@ -19,12 +21,16 @@ static void describe_step(char *line, const struct step *step)
                     step->kind == STEP_FOLD ? fold_table[step->fold->op].name : "matmul");
     for (int i = 0; i < step->arg_count; i++)
         text_append(line, LINE, " %%%d", step->args[i]->index);
-    text_append(line, LINE, " -> %s%s", dtype_name(step->dtype),
-                step->streamed                                    ? ", across tiles"
-                : step->turned                                    ? ", rearranged"
-                : step->kind == STEP_LOAD && step->access.windows ? ", spread out on the device"
-                : step->kind == STEP_LOAD && step->access.halo    ? ", with a halo"
-                                                                  : "");
+    const char *remark = "";
+    if (step->streamed)
+        remark = ", across tiles";
+    else if (step->turned)
+        remark = ", rearranged";
+    else if (step->kind == STEP_LOAD && step->access.windows)
+        remark = ", spread out on the device";
+    else if (step->kind == STEP_LOAD && step->access.halo)
+        remark = ", with a halo";
+    text_append(line, LINE, " -> %s%s", dtype_name(step->dtype), remark);
     const char *separator = ": ";
     for (int i = 0; step->kind == STEP_MAP && i < step->program.count; i++) {
         if (step->program.code[i].arg_count == 0)

@@ -55,7 +55,8 @@ static tnsr_status align_input(struct pass_builder *d, const struct step *user, 
         return TNSR_OK;
     TRY(append_input(d, &copy, *input, *shift, &copy.program.result));
     *shift = NULL;
-    TRY_ALLOC(*input = arena_copy(d->planner->arena, &copy, 1, sizeof copy), d->planner->error);
+    *input = arena_copy(d->planner->arena, &copy, 1, sizeof copy);
+    TRY_ALLOC(*input, d->planner->error);
     return append_step(d, *input);
 }
 
@@ -119,9 +120,10 @@ static tnsr_status emit(struct pass_builder *d, struct value *value, struct step
         instruction.op = value->node->op;
         const struct check_site site = {value->node, value->index_map->rank, value->index_map->dims,
                                         value->index_map->at};
-        if (op_is_check(instruction.op))
-            TRY_ALLOC(instruction.site = arena_copy(d->planner->arena, &site, 1, sizeof site),
-                      d->planner->error);
+        if (op_is_check(instruction.op)) {
+            instruction.site = arena_copy(d->planner->arena, &site, 1, sizeof site);
+            TRY_ALLOC(instruction.site, d->planner->error);
+        }
         TRY(append_instruction(d, step, instruction, &value->instruction));
     }
     if (!is_instruction || op_is_check(instruction.op))

@@ -76,6 +76,8 @@ static bool has_wide_overlap(const struct opening *o, const struct node *node)
     return o->share * (double)node_count(node) >= WIDE_OVERLAP * (double)node_count(node->args[0]);
 }
 
+/* Gives a gather's table or list a store that can be read at any position. It is read where it
+ * lies, or computed as it is read; if that would be too slow, it is stored first. */
 static tnsr_status open_operand(const struct opening *o, struct shared_node *shared, int index,
                                 int depth, struct store **out)
 {

@@ -157,7 +157,8 @@ tnsr_status joining_try(struct planner *planner, struct shared_node *shared)
     struct join_recipe recipe = {.dtype = node->stored_type, .shape = node_shape(node)};
     struct box place = box_of_whole(node->rank, node->dims), taken;
     for (int i = 0; i < node->arg_count; place.start[axis] += node->args[i++]->dims[axis]) {
-        if ((place.count[axis] = node->args[i]->dims[axis]) == 0)
+        place.count[axis] = node->args[i]->dims[axis];
+        if (place.count[axis] == 0)
             continue;
         struct store *part = find_box(&shared->args[i], &taken);
         if (!part) {

@@ -52,9 +52,10 @@ static tnsr_status find_windows(const struct use *use, struct access *access)
     for (int i = 0; i < use->shared->kept_count; i++)
         if (use->shared->kept[i]->store == recipe->table)
             intermediate_note_residence(planner, use->shared->kept[i], access);
-    if (access->is_resident || box_count(&span) <= box_count(&box))
-        TRY_ALLOC(access->windows = arena_copy(planner->arena, &windows, 1, sizeof windows),
-                  planner->error);
+    if (access->is_resident || box_count(&span) <= box_count(&box)) {
+        access->windows = arena_copy(planner->arena, &windows, 1, sizeof windows);
+        TRY_ALLOC(access->windows, planner->error);
+    }
     return TNSR_OK;
 }
 
@@ -116,7 +117,8 @@ static tnsr_status share_load(const struct pass_builder *d, struct shared_load *
         load = load->next;
     if (!load) {
         struct coordinate *at = arena_copy(arena, access->coordinates, access->rank, sizeof *at);
-        TRY_ALLOC(at && (load = ARENA_NEW(arena, struct shared_load, 1)), d->planner->error);
+        load = ARENA_NEW(arena, struct shared_load, 1);
+        TRY_ALLOC(at && load, d->planner->error);
         *load = (struct shared_load){.next = *loads, .access = *access, .at = at};
         load->access.coordinates = at;
         *loads = load;
@@ -125,9 +127,10 @@ static tnsr_status share_load(const struct pass_builder *d, struct shared_load *
         const int64_t start = access->coordinates[i].start;
         if (start == load->at[i].start)
             continue;
-        if (!load->halo)
-            TRY_ALLOC(load->access.halo = load->halo = ARENA_NEW(arena, int64_t, d->pass->rank),
-                      d->planner->error);
+        if (!load->halo) {
+            load->access.halo = load->halo = ARENA_NEW(arena, int64_t, d->pass->rank);
+            TRY_ALLOC(load->access.halo, d->planner->error);
+        }
         load->halo[load->at[i].axis] = halo_with(load, i, start);
         load->at[i].start = min64(load->at[i].start, start);
     }
@@ -177,7 +180,9 @@ tnsr_status lower_loads(struct pass_builder *builder)
         TRY(share_load(builder, &loads, &access, &reader->load));
         readers = reader;
     }
-    for (const struct reader *reader = readers; reader; reader = reader->next)
-        TRY_ALLOC(reader->use->value = value_of_reader(builder, reader), planner->error);
+    for (const struct reader *reader = readers; reader; reader = reader->next) {
+        reader->use->value = value_of_reader(builder, reader);
+        TRY_ALLOC(reader->use->value, planner->error);
+    }
     return TNSR_OK;
 }

@@ -19,7 +19,9 @@ struct value *value_create(struct pass_builder *builder, const struct node *node
         if (!args[i])
             return NULL;
     struct value *value = ARENA_NEW(builder->planner->arena, struct value, 1);
-    if (!value || !(value->step = arena_copy(builder->planner->arena, step, 1, sizeof *step)))
+    if (value)
+        value->step = arena_copy(builder->planner->arena, step, 1, sizeof *step);
+    if (!value || !value->step)
         return NULL;
     value->step->index = -1;
     value->node = node;
@@ -246,10 +248,14 @@ static struct value *lower_use(const struct use *use)
 tnsr_status lower_pass(struct pass_builder *builder, struct value **root)
 {
     TRY(lower_loads(builder));
-    for (struct use *use = builder->uses; use; use = use->next)
-        if (!use_is_load(use))
-            TRY_ALLOC(use->value = lower_use(use), builder->planner->error);
+    for (struct use *use = builder->uses; use; use = use->next) {
+        if (!use_is_load(use)) {
+            use->value = lower_use(use);
+            TRY_ALLOC(use->value, builder->planner->error);
+        }
+    }
     const struct order order = index_map_order(&builder->root->index_map, ALL_AXES);
-    TRY_ALLOC(*root = arrange(builder, builder->root->value, &order), builder->planner->error);
+    *root = arrange(builder, builder->root->value, &order);
+    TRY_ALLOC(*root, builder->planner->error);
     return TNSR_OK;
 }

@@ -19,10 +19,8 @@ tnsr_status builder_open(struct pass_builder **out, struct planner *planner,
     grain_of_store(to->store, &to->dims, grain);
     for (int i = 0; i < rank; i++) {
         const int axis = to->counts.dims[i] > 1 ? pass->rank++ : -1;
-        at[i] = (struct coordinate){axis, part ? part[i].start : 0,
-                                    axis < 0 ? 0
-                                    : part   ? part[i].step
-                                             : 1};
+        const int64_t step = part ? part[i].step : 1;
+        at[i] = (struct coordinate){axis, part ? part[i].start : 0, axis < 0 ? 0 : step};
         if (axis < 0)
             continue;
         pass->extent[axis] = to->counts.dims[i];
@@ -76,7 +74,8 @@ tnsr_status builder_use(struct use **out, struct pass_builder *builder, struct s
     void **place =
         table_place(&planner->uses, planner->arena, key, (size_t)(end - key) * sizeof *key);
     TRY_ALLOC(place, planner->error);
-    if (!(*out = *place))
+    *out = *place;
+    if (!*out)
         TRY(add_use(out, builder, shared, index_map));
     *place = *out;
     (*out)->on_top &= on_top;

@@ -96,20 +96,23 @@ static tnsr_status relieve(struct pass_builder *d, const struct tiling *tiling, 
 {
     const double ideal = cost_of_pass(d->pass, d->pass->extent);
     struct use *repeated = upload_most_repeated(d, tiling->tile);
-    if ((*changed = repeated != NULL))
+    *changed = repeated != NULL;
+    if (*changed)
         return copy_source(repeated);
     if ((tiling->fits && tiling->cost < 1.5 * ideal + SLACK_NANOSECONDS) ||
         builder_only_copies(d) || d->root->stored)
         return TNSR_OK;
     if (store_is_ordered(d->to.store)) {
         const struct tiling any_sink = tiling_choose(d, RESPECT_SOURCES);
-        if ((*changed = is_better(d, &any_sink,
-                                  (double)step_bytes(d->pass->result, d->pass->extent), tiling)))
+        *changed =
+            is_better(d, &any_sink, (double)step_bytes(d->pass->result, d->pass->extent), tiling);
+        if (*changed)
             return divert_sink(d, copy);
     }
     if (largest_forward_bytes(d) > 0) {
         const struct tiling unbound = tiling_choose(d, 0);
-        if ((*changed = is_better(d, &unbound, largest_forward_bytes(d), tiling)))
+        *changed = is_better(d, &unbound, largest_forward_bytes(d), tiling);
+        if (*changed)
             return copy_forward_sources(d, attempt);
     }
     return copy_thrashed_sources(d, tiling, changed);
@@ -177,7 +180,8 @@ static tnsr_status add_root(struct planner *planner, struct plan_root root)
     struct node *pair[] = {(struct node *)alike->node, (struct node *)root.node};
     struct node *tee = graph_map(&(struct graph){.arena = planner->arena, .error = planner->error},
                                  OP_TEE, alike->node->stored_type, 2, pair);
-    TRY_ALLOC(alike->node = tee, planner->error);
+    alike->node = tee;
+    TRY_ALLOC(alike->node, planner->error);
     tee->sink = root.sink;
     return TNSR_OK;
 }
@@ -185,14 +189,16 @@ static tnsr_status add_root(struct planner *planner, struct plan_root root)
 tnsr_status plan_create(struct plan **plan, struct arena *arena, const struct plan_request *request,
                         tnsr_error *error)
 {
-    TRY_ALLOC(*plan = ARENA_NEW(arena, struct plan, 1), error);
+    *plan = ARENA_NEW(arena, struct plan, 1);
+    TRY_ALLOC(*plan, error);
     (*plan)->in_memory.bytes = bytes_of_memory(NULL);
     (*plan)->on_device.bytes = (*plan)->in_memory.bytes;
     (*plan)->on_device.bytes.label = "the device's memory";
     (*plan)->in_memory.bytes.label = "a spool in memory";
     (*plan)->on_disk.bytes = bytes_of_file(-1, "a temporary file (see TMPDIR)");
     struct planner planner = {.request = *request, .arena = arena, .plan = *plan, .error = error};
-    TRY_ALLOC(planner.roots = ARENA_NEW(arena, struct plan_root, request->root_count), error);
+    planner.roots = ARENA_NEW(arena, struct plan_root, request->root_count);
+    TRY_ALLOC(planner.roots, error);
     for (int i = 0; i < request->root_count; i++)
         if (node_count(request->roots[i].node) > 0)
             TRY(add_root(&planner, request->roots[i]));

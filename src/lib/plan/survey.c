@@ -283,9 +283,8 @@ static void find_costs(const struct planner *planner, struct shared_node *shared
 tnsr_status survey_graph(struct planner *planner)
 {
     struct survey survey = {.planner = planner};
-    TRY_ALLOC(planner->root_nodes =
-                  ARENA_NEW(planner->arena, struct shared_node *, planner->root_count),
-              planner->error);
+    planner->root_nodes = ARENA_NEW(planner->arena, struct shared_node *, planner->root_count);
+    TRY_ALLOC(planner->root_nodes, planner->error);
     for (int i = 0; i < planner->root_count; i++) {
         TRY(identify_all(&survey, planner->roots[i].node));
         (planner->root_nodes[i] = shared_of(&survey, planner->roots[i].node))->users++;

@@ -28,9 +28,13 @@ struct search {
 static const struct access *forward_access(const struct search *s, int index)
 {
     const struct step *step = index < 0 ? NULL : s->pass->steps[index];
-    const struct access *access = !step                     ? &s->pass->sink
-                                  : step->kind == STEP_LOAD ? &step->access
-                                                            : NULL;
+    const struct access *access;
+    if (!step)
+        access = &s->pass->sink;
+    else if (step->kind == STEP_LOAD)
+        access = &step->access;
+    else
+        access = NULL;
     const bool respected = s->respected & (step ? RESPECT_SOURCES : RESPECT_SINK);
     return access && respected && access->store->access == STORE_FORWARD ? access : NULL;
 }
@@ -77,10 +81,13 @@ static void make_stretches(const struct search *s, int64_t *tile)
 static void note_grain(struct search *s, const struct access *access, int64_t *tile)
 {
     const struct store *store = access->store;
-    const int64_t *grain = store->access == STORE_CHUNKED ? store->chunk
-                           : store->grain && shape_equal(&store->shape, SHAPE_OF(access))
-                               ? store->grain
-                               : NULL;
+    const int64_t *grain;
+    if (store->access == STORE_CHUNKED)
+        grain = store->chunk;
+    else if (store->grain && shape_equal(&store->shape, SHAPE_OF(access)))
+        grain = store->grain;
+    else
+        grain = NULL;
     tile = store->access == STORE_CHUNKED ? tile : NULL;
     for (int i = 0; grain && i < access->rank; i++) {
         const struct coordinate *at = &access->coordinates[i];
@@ -350,7 +357,8 @@ struct tiling tiling_choose(const struct pass_builder *builder, unsigned respect
         cost_of_pass(pass, pass->extent) < TRIVIAL_NANOSECONDS;
     COPY_ITEMS(tiling.tile, is_trivial ? pass->extent : search.smallest, MAX_AXES);
     try_whole_rows(&search, tiling.tile, descend(&search, tiling.tile));
-    if ((tiling.mirrored = mirrorable_axes(&search)))
+    tiling.mirrored = mirrorable_axes(&search);
+    if (tiling.mirrored)
         make_square(&search, tiling.mirrored, tiling.tile);
     /* The same number of tiles, but of even size. */
     for (int axis = 0; axis < pass->rank; axis++)

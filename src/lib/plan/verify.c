@@ -60,9 +60,12 @@ static axis_set cut_axes(const struct pass *pass)
 
 static const char *check_step(const struct pass *pass, const struct step *step, int64_t *end)
 {
-    const axis_set cut = cut_axes(pass), consumed = step->kind == STEP_FOLD     ? step->folded.set
-                                                    : step->kind == STEP_MATMUL ? step->inner_axes
-                                                                                : 0;
+    const axis_set cut = cut_axes(pass);
+    axis_set consumed = 0;
+    if (step->kind == STEP_FOLD)
+        consumed = step->folded.set;
+    else if (step->kind == STEP_MATMUL)
+        consumed = step->inner_axes;
     REQUIRE(step->streamed ? consumed == pass->streamed : !(consumed & cut),
             "a fold or a product sees all of its axes");
     REQUIRE(!step->late || !(step->order.set & pass->streamed & cut),
@@ -82,6 +85,7 @@ static const char *check_step(const struct pass *pass, const struct step *step, 
     return broken;
 }
 
+/* Returns the first rule that the pass breaks, or NULL. */
 static const char *check_pass(const struct pass *pass)
 {
     const struct access *sink = &pass->sink;
@@ -194,12 +198,14 @@ static tnsr_status audit_stores(struct audit *audit, const struct plan *plan, tn
 {
     struct history *history;
     for (const struct intermediate *made = plan->intermediates; made; made = made->next) {
-        TRY_ALLOC(history = history_of(audit, made->store), error);
+        history = history_of(audit, made->store);
+        TRY_ALLOC(history, error);
         history->intermediate = made;
     }
     for (int p = 0; p < plan->pass_count; p++) {
         const struct pass *pass = plan->passes[p];
-        TRY_ALLOC(history = history_of(audit, pass->sink.store), error);
+        history = history_of(audit, pass->sink.store);
+        TRY_ALLOC(history, error);
         note_writing(audit, history);
         for (int s = 0; s < pass->step_count; s++)
             if (pass->steps[s]->kind == STEP_LOAD)

@@ -24,9 +24,10 @@ struct card_state {
 
 static tnsr_status begin_card_state(struct session *session)
 {
-    if (!session->devices.card)
-        TRY_ALLOC(session->devices.card = ARENA_NEW(&session->arena, struct card_state, 1),
-                  session->error);
+    if (!session->devices.card) {
+        session->devices.card = ARENA_NEW(&session->arena, struct card_state, 1);
+        TRY_ALLOC(session->devices.card, session->error);
+    }
     return TNSR_OK;
 }
 

@@ -1,3 +1,4 @@
+/* Matches names against --include, --exclude and --drop, and applies --rename. */
 #include "session/name_filter.h"
 
 #include <fnmatch.h>
@@ -27,8 +28,11 @@ static tnsr_status add_patterns(struct name_filter *filter, struct arena *arena,
         const char *text = name_without_slash(texts.items[i]), *at = strrchr(text, '@');
         struct pattern *pattern = &filter->patterns[filter->count++];
         *pattern = (struct pattern){.text = texts.items[i], .glob = text, .kind = kind};
-        if ((pattern->dtype.is_given = at && dtype_find(at + 1, &pattern->dtype.value)))
-            TRY_ALLOC(pattern->glob = at == text ? "*" : arena_text(arena, text, at - text), error);
+        pattern->dtype.is_given = at && dtype_find(at + 1, &pattern->dtype.value);
+        if (pattern->dtype.is_given) {
+            pattern->glob = at == text ? "*" : arena_text(arena, text, at - text);
+            TRY_ALLOC(pattern->glob, error);
+        }
     }
     return TNSR_OK;
 }
@@ -39,12 +43,12 @@ tnsr_status name_filter_open(struct name_filter **out, struct arena *arena,
     struct name_filter *filter = *out = ARENA_NEW(arena, struct name_filter, 1);
     TRY_ALLOC(filter, error);
     filter->include_count = settings->includes.count;
-    TRY_ALLOC(filter->patterns = ARENA_NEW(arena, struct pattern,
-                                           settings->includes.count + settings->excludes.count +
-                                               settings->drops.count),
-              error);
-    TRY_ALLOC(filter->renamings = ARENA_NEW(arena, struct renaming *, settings->renames.count),
-              error);
+    filter->patterns =
+        ARENA_NEW(arena, struct pattern,
+                  settings->includes.count + settings->excludes.count + settings->drops.count);
+    TRY_ALLOC(filter->patterns, error);
+    filter->renamings = ARENA_NEW(arena, struct renaming *, settings->renames.count);
+    TRY_ALLOC(filter->renamings, error);
     for (; filter->renaming_count < settings->renames.count; filter->renaming_count++)
         TRY(renaming_parse(&filter->renamings[filter->renaming_count], arena,
                            settings->renames.items[filter->renaming_count], error));

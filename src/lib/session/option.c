@@ -1,3 +1,4 @@
+/* Parses the values of options, and puts them into their fields. */
 #include "session/option.h"
 
 #include <float.h>

@@ -166,7 +166,8 @@ static tnsr_status run_scan(struct session *session, struct scan *scan)
         TRY(flat_store_open(
             &keys, session->graph.arena, (struct flat_layout){range->bytes, range->start * size},
             dtypes_by_size[size], &(struct shape){1, {range->count}}, session->error));
-        TRY_NODE(session, node = graph_source(&session->graph, keys, keys->dtype, &keys->shape));
+        node = graph_source(&session->graph, keys, keys->dtype, &keys->shape);
+        TRY_NODE(session, node);
     }
     scan->thread_states = NULL;
     scan->store = (struct store){.write = scan_write,
@@ -221,11 +222,10 @@ static tnsr_status lay_out_buckets(struct session *session, struct scan *scan,
     const int64_t target = max64(ceil_div(range->count, ENOUGH_BUCKETS),
                                  min64(range->ordering->most_keys, CACHED_KEYS));
     struct key_range *bucket = NULL;
-    TRY_ALLOC(
-        (scan->buckets = ARENA_NEW(session->graph.arena, struct key_range, MOST_BUCKETS)) &&
-            (scan->dealt = ARENA_NEW(session->graph.arena, atomic_int_fast64_t, MOST_BUCKETS)) &&
-            (scan->bucket_of_digit = ARENA_NEW(session->graph.arena, uint16_t, MOST_DIGITS)),
-        session->error);
+    scan->buckets = ARENA_NEW(session->graph.arena, struct key_range, MOST_BUCKETS);
+    scan->dealt = ARENA_NEW(session->graph.arena, atomic_int_fast64_t, MOST_BUCKETS);
+    scan->bucket_of_digit = ARENA_NEW(session->graph.arena, uint16_t, MOST_DIGITS);
+    TRY_ALLOC(scan->buckets && scan->dealt && scan->bucket_of_digit, session->error);
     memset(scan->bucket_of_digit, 0xff, MOST_DIGITS * sizeof *scan->bucket_of_digit);
     for (int64_t digit = 0, below = 0, k = 0; digit < scan->digit_count;
          below += histogram->counts[digit++]) {
@@ -402,8 +402,9 @@ static any_key key_of_bound(const struct ordering *o, long double bound, int64_t
 {
     uint64_t value;
     any_key key = 0;
-    scalar_set(o->keying.compute_type, &value, 0,
-               dtype_is_float(o->keying.compute_type) ? (place ? NAN : -INFINITY) : bound);
+    if (dtype_is_float(o->keying.compute_type))
+        bound = place ? NAN : -INFINITY;
+    scalar_set(o->keying.compute_type, &value, 0, bound);
     o->kernels->encode(o->keying, &key, &value, 1, place, 0);
     return key;
 }
@@ -424,7 +425,8 @@ static tnsr_status order_row(struct session *session, void *context)
     int64_t rest = row->index;
     for (int i = row->kept_rank - 1; i >= 0; rest /= row->operand->dims[i--])
         items[i] = (struct slice_item){SLICE_INDEX, .start = rest % row->operand->dims[i]};
-    TRY_NODE(session, o->row = view_slice(&session->graph, row->operand, items, row->kept_rank));
+    o->row = view_slice(&session->graph, row->operand, items, row->kept_rank);
+    TRY_NODE(session, o->row);
     struct key_range range = {.ordering = o,
                               .count = fold->length,
                               .first = row->index * fold->width,

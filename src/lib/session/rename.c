@@ -1,3 +1,4 @@
+/* Parses and applies one --rename, by POSIX's regular expressions. */
 #include "session/rename.h"
 
 #include <ctype.h>
@@ -35,6 +36,7 @@ static void free_pattern(void *pattern)
     regfree(pattern);
 }
 
+/* The character after the s is the delimiter. The flags may be g and I. */
 tnsr_status renaming_parse(struct renaming **out, struct arena *arena, const char *text,
                            tnsr_error *error)
 {
@@ -81,9 +83,13 @@ static void put_replacement(struct output *out, const char *replacement, const c
 {
     for (const char *at = replacement; *at; at++) {
         const bool is_escaped = *at == '\\' && *++at;
-        const int group = is_escaped   ? (isdigit((unsigned char)*at) ? *at - '0' : -1)
-                          : *at == '&' ? 0
-                                       : -1;
+        int group;
+        if (is_escaped)
+            group = isdigit((unsigned char)*at) ? *at - '0' : -1;
+        else if (*at == '&')
+            group = 0;
+        else
+            group = -1;
         if (group < 0)
             put(out, at, 1);
         else if (groups[group].rm_so >= 0)
@@ -116,6 +122,7 @@ tnsr_status renaming_apply(const struct renaming *renaming, struct arena *arena,
     if (out.length > LONGEST_NAME)
         return fail_usage(error, "--rename: a name would be longer than the limit of %d bytes",
                           LONGEST_NAME);
-    TRY_ALLOC(*name = arena_text(arena, out.text, out.length), error);
+    *name = arena_text(arena, out.text, out.length);
+    TRY_ALLOC(*name, error);
     return TNSR_OK;
 }

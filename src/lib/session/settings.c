@@ -1,3 +1,4 @@
+/* The tables of the options that commands share, and the parsers of their values. */
 #include "session/settings.h"
 
 #include <ctype.h>

@@ -206,7 +206,7 @@ static struct node *stage_order(struct graph *graph, struct node *fold)
         return NULL;
     }
     snprintf(line, sizeof line,
-             "%s: each row of %" PRId64 " elements is counted, dealt into piles and ordered",
+             "%s: each row of %" PRId64 " elements is counted, dealt into buckets and ordered",
              fold_table[fold->fold->op].name, fold->fold->length);
     if (is_dry_run)
         session->reporter.explain(session->reporter.user, line);

@@ -1,3 +1,4 @@
+/* Intersects boxes, copies between their memories, and steps through a grid. */
 #include "store/box.h"
 
 #include <stdlib.h>

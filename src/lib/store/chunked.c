@@ -1,3 +1,4 @@
+/* Reads and writes boxes a chunk at a time, through a pipeline of codecs. */
 #include "store/chunked.h"
 
 #include <stdlib.h>
@@ -108,7 +109,8 @@ tnsr_status coded_chunk_make(struct coded_chunk **out, const struct pipeline *pi
     const char *failure = pipeline_encode(pipeline, &skipped, coder);
     if (failure)
         return fail_data(error, "%s: %s", label, failure);
-    TRY_ALLOC(*out = malloc(sizeof **out + (size_t)coder->size), error);
+    *out = malloc(sizeof **out + (size_t)coder->size);
+    TRY_ALLOC(*out, error);
     **out = (struct coded_chunk){.skipped = skipped, .size = coder->size};
     copy_bytes((*out)->data, coder->data, coder->size);
     return TNSR_OK;
@@ -121,7 +123,8 @@ static tnsr_status encode_chunks(const struct chunked_store *chunked, const stru
     const struct store *store = &chunked->store;
     struct box chunk = box_first_cell(box, store->chunk);
     do {
-        TRY_ALLOC(coder_reserve(coder, coder->size = chunked->pipeline.chunk_bytes), error);
+        coder->size = chunked->pipeline.chunk_bytes;
+        TRY_ALLOC(coder_reserve(coder, coder->size), error);
         char *dense = chunked->order ? coder->spare : coder->data;
         bool is_at_edge = false;
         for (int i = 0; i < box->rank; i++)

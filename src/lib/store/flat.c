@@ -96,8 +96,10 @@ static tnsr_status read_with_gaps(struct reading *r, int axis, int64_t first, ch
     const int size = r->flat->unit;
     const int64_t together =
         (SPAN_BYTES / size - r->span[axis + 1]) / max64(walk->from[axis], 1) + 1;
-    if (!r->scratch)
-        TRY_ALLOC(r->scratch = malloc(SPAN_BYTES), error);
+    if (!r->scratch) {
+        r->scratch = malloc(SPAN_BYTES);
+        TRY_ALLOC(r->scratch, error);
+    }
     for (int64_t done = 0; done < walk->count[axis]; done += together) {
         const int64_t count = min64(together, walk->count[axis] - done);
         TRY(read_run(r->flat, first + done * walk->from[axis],
@@ -244,9 +246,12 @@ void flat_store_move(struct store *store, struct flat_layout layout)
     /* Packed boxes share bytes with their neighbours, so they are written in order. */
     const bool forward = layout.bytes->access == BYTES_FORWARD || (layout.packed && layout.writes);
     ((struct flat_store *)store)->layout = layout;
-    store->access = forward                              ? STORE_FORWARD
-                    : layout.bytes->access == BYTES_FILE ? STORE_FILE
-                                                         : STORE_MEMORY;
+    if (forward)
+        store->access = STORE_FORWARD;
+    else if (layout.bytes->access == BYTES_FILE)
+        store->access = STORE_FILE;
+    else
+        store->access = STORE_MEMORY;
     store->cost = layout.bytes->cost;
     store->label = layout.bytes->label;
 }

@@ -123,10 +123,12 @@ static int64_t plan_copy(struct copying *c, const struct reading *r, const struc
     }
     for (int i = c->tail; i < r->box->rank; i++)
         strided_add(&c->walk, r->lines[i].count, r->to_strides[i], c->strides[i]);
-    c->run_bytes = c->walk.rank == 0 ? r->size
-                   : c->walk.rank == 1 && c->walk.to[0] == 1 && c->walk.from[0] == 1
-                       ? c->walk.count[0] * r->size
-                       : 0;
+    if (c->walk.rank == 0)
+        c->run_bytes = r->size;
+    else if (c->walk.rank == 1 && c->walk.to[0] == 1 && c->walk.from[0] == 1)
+        c->run_bytes = c->walk.count[0] * r->size;
+    else
+        c->run_bytes = 0;
     return origin;
 }
 
@@ -147,7 +149,13 @@ static struct box find_span(const struct reading *r, int *sparsest)
             low = min64(low, position);
             high = max64(high, position);
         }
-        const int64_t step = line->positions_taken ? 1 : line->count > 1 ? llabs(line->stride) : 0;
+        int64_t step;
+        if (line->positions_taken)
+            step = 1;
+        else if (line->count > 1)
+            step = llabs(line->stride);
+        else
+            step = 0;
         double waste = 1 / (double)line->count;
         for (int axis = 0; axis < span.rank; axis++) {
             if (feeds >> axis & 1) {
@@ -207,7 +215,8 @@ static tnsr_status read_span(struct reading *r, const struct box *span, char *to
         return table->read(table, span, to, r->error);
     if (!r->table && bytes > r->span_bytes) {
         free(r->span);
-        TRY_ALLOC(r->span = malloc((size_t)(r->span_bytes = bytes)), r->error);
+        r->span = malloc((size_t)(r->span_bytes = bytes));
+        TRY_ALLOC(r->span, r->error);
     }
     if (!r->table)
         TRY(table->read(table, span, r->span, r->error));
@@ -229,7 +238,8 @@ static tnsr_status read_piece(struct reading *r, char *to)
     int axis = -1;
     const struct shape *shape = &r->recipe->table_shape;
     const struct box span = r->table ? box_of_whole(shape->rank, shape->dims) : find_span(r, &axis);
-    if ((axis = axis_to_halve(r, &span, axis)) < 0)
+    axis = axis_to_halve(r, &span, axis);
+    if (axis < 0)
         return read_span(r, &span, to);
     struct line *line = &r->lines[axis];
     if (line->positions_taken && line->is_shuffled)
@@ -284,7 +294,9 @@ static int64_t even_run(const struct axis_map *map, int64_t extent, int64_t inde
     if (map->edge == EDGE_FILL || map->edge == EDGE_NEAREST)
         return at >= extent ? left : min64(left, ceil_div(at < 0 ? -at : extent - at, step));
     const int64_t run = ceil_div(period - floored_rest(at, period), step);
-    return run >= left ? left : period / step >= SHORTEST_PERIOD ? run : 0;
+    if (run >= left)
+        return left;
+    return period / step >= SHORTEST_PERIOD ? run : 0;
 }
 
 /* Positions are read into the upper half of the picks' memory, and spread out from there. */

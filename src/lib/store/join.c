@@ -1,3 +1,5 @@
+/* A store made of boxes of other stores. It acquires a part when that is first read, and keeps
+ * only a few. */
 #include "store/join.h"
 
 #include <assert.h>
@@ -27,7 +29,7 @@ struct join {
     bool has_gaps;
     char fill[16];
     pthread_mutex_t lock;
-    struct store *open[MOST_OPEN]; /* a ring of the parts that were woken last */
+    struct store *open[MOST_OPEN]; /* a ring of the parts that were acquired last */
     int most_open, oldest;
 };
 
@@ -90,7 +92,7 @@ static void place_of_part(const struct join_layout *layout, int index, struct bo
     box_of_spans(place, &join->store, join->parts[index].place);
 }
 
-/* Takes over a waking of the part, in exchange for that of the one woken longest ago. */
+/* Keeps a part that has been acquired, and releases the one that has been kept longest. */
 static void keep_open(struct join *join, struct store *part)
 {
     bool is_kept = false;
@@ -262,7 +264,12 @@ static bool take_access(struct join *join, int64_t *chunk)
     join->has_gaps = elements < shape_count(&store->shape);
     join->most_open = (int)max64(2, min64(MOST_OPEN, OPEN_BYTES / most_open_bytes));
     store->open_bytes = min64(join->most_open, join->layout.count) * most_open_bytes;
-    store->access = largest_chunk ? STORE_CHUNKED : is_forward ? STORE_FORWARD : STORE_FILE;
+    if (largest_chunk)
+        store->access = STORE_CHUNKED;
+    else if (is_forward)
+        store->access = STORE_FORWARD;
+    else
+        store->access = STORE_FILE;
     store->chunk = largest_chunk ? chunk : NULL;
     return !(largest_chunk && is_forward) &&
            store_chunk_bytes(store) <= max64(4 * largest_chunk, OPEN_BYTES);

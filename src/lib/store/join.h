@@ -1,5 +1,4 @@
-/* A store made of boxes of other stores. It wakes a part when it is first read, and keeps only a
- * few awake. */
+/* Joins: tensors whose parts lie in several places. */
 #ifndef TNSR_STORE_JOIN_H
 #define TNSR_STORE_JOIN_H
 

@@ -1,3 +1,4 @@
+/* Opens a store when it is first acquired, and closes it when it is last released. */
 #include "store/lazy.h"
 
 #include <assert.h>
@@ -74,9 +75,9 @@ tnsr_status lazy_store_open(struct lazy_store *lazy, struct arena *arena, lazy_o
     store->open_bytes += store->access == STORE_MEMORY
                              ? shape_count(&store->shape) * dtype_size(store->dtype)
                              : OPEN_FILE_BYTES;
-    if (store->chunk)
-        TRY_ALLOC(store->chunk =
-                      arena_copy(arena, store->chunk, store->shape.rank, sizeof(int64_t)),
-                  error);
+    if (store->chunk) {
+        store->chunk = arena_copy(arena, store->chunk, store->shape.rank, sizeof(int64_t));
+        TRY_ALLOC(store->chunk, error);
+    }
     return TNSR_OK;
 }

@@ -19,10 +19,10 @@ struct lazy_store {
 };
 
 /* Opens the store to learn what it is. As that may have been costly, it stays open until its first
- * sleep, or lazy_store_close. The label must outlive it. */
+ * release, or lazy_store_close. The label must outlive it. */
 tnsr_status lazy_store_open(struct lazy_store *lazy, struct arena *arena, lazy_opener *open,
                             const char *label, tnsr_error *error);
-/* Nothing may have it awake. */
+/* Nothing may have it acquired. */
 void lazy_store_close(void *lazy);
 
 #endif

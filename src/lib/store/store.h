@@ -21,10 +21,10 @@ struct store {
     tnsr_status (*read)(struct store *, const struct box *, void *to, tnsr_error *);
     /* Optional, and called only where its cost has an `ahead`. Any fault is left to the read. */
     void (*prefetch)(struct store *, const struct box *, enum prefetch_step);
-    /* A forward or chunked store waits for its turn before it commits what it has prepared. */
+    /* A forward or chunked store waits for its ticket before it commits what it has prepared. */
     tnsr_status (*write)(struct store *, const struct box *, const void *from,
                          const struct ticket *, tnsr_error *);
-    /* Optional. A store is read only while it is acquired. Calls nest, and any thread may make
+    /* Optional. A store is read only between these two. Calls nest, and any thread may make
      * them.
      */
     tnsr_status (*acquire)(struct store *, tnsr_error *);

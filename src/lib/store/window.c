@@ -1,3 +1,4 @@
+/* Moves each written box to its place in a larger store. */
 #include "store/window.h"
 
 #include <stdlib.h>

@@ -80,8 +80,20 @@ static struct decimal shortest(tnsr_dtype dtype, double size)
     pthread_once(&once, find_powers);
     /* The coarsest formats would print 448 as 450, so they get the digits of an f32. */
     dtype = dtype == TNSR_F16 || dtype == TNSR_F64 ? dtype : TNSR_F32;
-    const int precision = dtype == TNSR_F64 ? DBL_MANT_DIG : dtype == TNSR_F32 ? FLT_MANT_DIG : 11;
-    const int lowest = dtype == TNSR_F64 ? DBL_MIN_EXP : dtype == TNSR_F32 ? FLT_MIN_EXP : -13;
+    int precision;
+    if (dtype == TNSR_F64)
+        precision = DBL_MANT_DIG;
+    else if (dtype == TNSR_F32)
+        precision = FLT_MANT_DIG;
+    else
+        precision = 11;
+    int lowest;
+    if (dtype == TNSR_F64)
+        lowest = DBL_MIN_EXP;
+    else if (dtype == TNSR_F32)
+        lowest = FLT_MIN_EXP;
+    else
+        lowest = -13;
     int binary;
     const bool is_first_of_binade = frexp(size, &binary) == 0.5 && binary > lowest;
     const int step = (int)max64(binary, lowest) - precision, below = decimal_exponent(binary - 1),

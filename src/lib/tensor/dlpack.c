@@ -78,9 +78,11 @@ tnsr_status tnsr_tensor_to_dlpack(struct DLManagedTensor **out, tnsr_tensor *ten
 
 static tnsr_status find_dtype(DLDataType type, tnsr_dtype *dtype, tnsr_error *error)
 {
-    for (int i = 0; i < DTYPE_COUNT && type.lanes == 1; i++)
-        if (code_of(*dtype = (tnsr_dtype)i) == type.code && dtype_bits(*dtype) == type.bits)
+    for (int i = 0; i < DTYPE_COUNT && type.lanes == 1; i++) {
+        *dtype = (tnsr_dtype)i;
+        if (code_of(*dtype) == type.code && dtype_bits(*dtype) == type.bits)
             return TNSR_OK;
+    }
     return fail_usage(error, "dlpack: no dtype has the type code %d, with %d bits and %d lanes",
                       type.code, type.bits, type.lanes);
 }

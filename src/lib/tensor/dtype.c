@@ -1,3 +1,4 @@
+/* The table of dtypes, and their names. */
 #include "tensor/dtype.h"
 
 #include <float.h>

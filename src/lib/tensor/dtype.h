@@ -66,7 +66,9 @@ static inline tnsr_dtype dtype_compute_type(tnsr_dtype dtype)
 /* The dtype of a complex number's parts; any other dtype is its own. */
 static inline tnsr_dtype dtype_part(tnsr_dtype dtype)
 {
-    return dtype == TNSR_C64 ? TNSR_F32 : dtype == TNSR_C128 ? TNSR_F64 : dtype;
+    if (dtype == TNSR_C64)
+        return TNSR_F32;
+    return dtype == TNSR_C128 ? TNSR_F64 : dtype;
 }
 
 bool dtype_find(const char *name, tnsr_dtype *dtype);

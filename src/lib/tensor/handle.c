@@ -43,7 +43,8 @@ static tnsr_status clear_result(tnsr_tensor **out, tnsr_error *error)
 tnsr_status tnsr_tensor_new(tnsr_tensor **out, tnsr_error *error)
 {
     TRY(clear_result(out, error));
-    TRY_ALLOC(*out = malloc(sizeof **out), error);
+    *out = malloc(sizeof **out);
+    TRY_ALLOC(*out, error);
     **out = (tnsr_tensor){.references = 1, .dtype = TNSR_F32, .layout = layout_nd};
     return TNSR_OK;
 }
@@ -163,7 +164,8 @@ static tnsr_status check_wrappable(const tnsr_tensor *tensor, const void *data, 
 tnsr_status tensor_adopt(tnsr_tensor *tensor, void *data, void (*release)(void *data, void *user),
                          void *user, tnsr_error *error)
 {
-    TRY_ALLOC(tensor->block = malloc(sizeof *tensor->block), error);
+    tensor->block = malloc(sizeof *tensor->block);
+    TRY_ALLOC(tensor->block, error);
     *tensor->block = (struct host_block){1, data, tnsr_tensor_nbytes(tensor), true, release, user};
     tensor_reset_strides(tensor);
     return TNSR_OK;

@@ -1,3 +1,4 @@
+/* The table of layouts, and the permutations between them. */
 #include "tensor/layout.h"
 
 #include "base/sizes.h"

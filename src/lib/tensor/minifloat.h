@@ -50,7 +50,8 @@ static inline uint32_t minifloat_encode(float value, uint32_t bits, uint32_t man
     const uint32_t magnitude = f32_bits(value) & ~F32_SIGN;
     const uint32_t code = magnitude_code(magnitude, mantissa_bits, bias);
     const uint32_t sign = f32_bits(value) >> 31 << (bits - 1);
-    return sign ^ (magnitude > F32_INFINITY ? nan : code < overflow ? code : overflow);
+    const uint32_t bounded = code < overflow ? code : overflow;
+    return sign ^ (magnitude > F32_INFINITY ? nan : bounded);
 }
 
 static inline uint32_t f16_encode(float value)
@@ -103,12 +104,15 @@ static inline float f8e5m2_decode(uint32_t code)
 static inline uint32_t f8e8m0_encode(float value)
 {
     const uint32_t bits = f32_bits(value), half = 1U << 22;
-    return bits == 0 || bits >= F32_INFINITY ? 0xff : bits <= half ? 0 : (bits + half) >> 23;
+    if (bits == 0 || bits >= F32_INFINITY)
+        return 0xff;
+    return bits <= half ? 0 : (bits + half) >> 23;
 }
 
 static inline float f8e8m0_decode(uint32_t code)
 {
-    return f32_of_bits(code == 0xff ? F32_NAN : code == 0 ? 1U << 22 : code << 23);
+    const uint32_t power = code == 0 ? 1U << 22 : code << 23;
+    return f32_of_bits(code == 0xff ? F32_NAN : power);
 }
 
 static inline uint32_t f4e2m1_encode(float value)

@@ -1,3 +1,4 @@
+/* Packs and unpacks elements of less than a byte, and swaps byte orders. */
 #include "tensor/packing.h"
 
 #include "base/sizes.h"
@@ -77,7 +78,9 @@ const char *packing_name(tnsr_dtype dtype)
     if (!dtype_is_packed(dtype))
         return "none";
     const struct placement p = placement_of(dtype_bits(dtype));
-    return p.top_bits ? "split-planes" : p.first_is_highest ? "msb-first" : "lsb-first";
+    if (p.top_bits)
+        return "split-planes";
+    return p.first_is_highest ? "msb-first" : "lsb-first";
 }
 
 #define SWAP_EACH(type, swap)                                         \

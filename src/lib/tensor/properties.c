@@ -234,7 +234,8 @@ tnsr_status tnsr_tensor_add_name(tnsr_tensor *tensor, const char *name, tnsr_err
     char **names = realloc(tensor->names, (size_t)(tensor->name_count + 1) * sizeof *names);
     TRY_ALLOC(names, error);
     tensor->names = names;
-    TRY_ALLOC(names[tensor->name_count] = strdup(name), error);
+    names[tensor->name_count] = strdup(name);
+    TRY_ALLOC(names[tensor->name_count], error);
     tensor->name_count++;
     return TNSR_OK;
 }

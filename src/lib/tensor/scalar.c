@@ -1,3 +1,4 @@
+/* Reads, writes, rounds and prints one value of any dtype. */
 #include "tensor/scalar.h"
 
 #include <float.h>

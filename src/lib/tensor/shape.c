@@ -1,3 +1,4 @@
+/* Checks, compares, parses and prints shapes and SPECs. */
 #include "tensor/shape.h"
 
 #include <ctype.h>
@@ -20,8 +21,8 @@ tnsr_status extents_keep(struct extents *extents, struct arena *arena, const str
                          tnsr_error *error)
 {
     extents->rank = shape->rank;
-    TRY_ALLOC(extents->dims = arena_copy(arena, shape->dims, shape->rank, sizeof *shape->dims),
-              error);
+    extents->dims = arena_copy(arena, shape->dims, shape->rank, sizeof *shape->dims);
+    TRY_ALLOC(extents->dims, error);
     return TNSR_OK;
 }
 
@@ -133,7 +134,13 @@ static tnsr_status parse_extents(const char *what, const char **text, struct sha
 tnsr_status shape_parse(const char *what, const char *text, struct shape *shape, tnsr_error *error)
 {
     /* Brackets are welcome, so that a shape can be pasted from Python or from `info`. */
-    const char *closer = *text == '(' ? ")" : *text == '[' ? "]" : "";
+    const char *closer;
+    if (*text == '(')
+        closer = ")";
+    else if (*text == '[')
+        closer = "]";
+    else
+        closer = "";
     const char *at = text + strlen(closer);
     TRY(parse_extents(what, &at, shape, error));
     if (strcmp(at, closer) != 0 || (at > text && at[-1] == 'x'))
@@ -145,8 +152,9 @@ static tnsr_status parse_dtype(const char *text, struct spec *spec, tnsr_error *
 {
     char name[32] = "";
     text_append(name, sizeof name, "%.*s", (int)strlen(text) - 2, text);
-    if ((spec->big_endian = text_ends_with(text, "be") && dtype_find(name, &spec->dtype) &&
-                            dtype_bits(spec->dtype) > 8))
+    spec->big_endian =
+        text_ends_with(text, "be") && dtype_find(name, &spec->dtype) && dtype_bits(spec->dtype) > 8;
+    if (spec->big_endian)
         return TNSR_OK;
     if (tnsr_dtype_parse(text, &spec->dtype, error) == TNSR_OK)
         return TNSR_OK;

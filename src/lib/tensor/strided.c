@@ -1,3 +1,4 @@
+/* Copies between strided arrays, a plane at a time. */
 #include "tensor/strided.h"
 
 #include <stdlib.h>

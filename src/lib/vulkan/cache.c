@@ -35,9 +35,10 @@ static const void *read_checked(const char *path, struct arena *arena, size_t *b
     *bytes = 0;
     if (fd < 0)
         return NULL;
-    if (fstat(fd, &status) == 0 && status.st_size > (int64_t)sizeof *file &&
-        status.st_size <= LARGEST_CACHE && (file = arena_alloc(arena, status.st_size, 1)) &&
-        fd_read_fully(fd, file, status.st_size) == status.st_size &&
+    const bool fits = fstat(fd, &status) == 0 && status.st_size > (int64_t)sizeof *file &&
+                      status.st_size <= LARGEST_CACHE;
+    file = fits ? arena_alloc(arena, status.st_size, 1) : NULL;
+    if (file && fd_read_fully(fd, file, status.st_size) == status.st_size &&
         *file == libdeflate_crc32(1, file + 1, (size_t)status.st_size - sizeof *file))
         *bytes = (size_t)status.st_size - sizeof *file;
     close(fd);
@@ -82,9 +83,11 @@ static void close_pipelines(void *object)
     void *data;
     if (gpu->instance.is_abandoned)
         return;
-    if (vk.vkGetPipelineCacheData(gpu->device, gpu->cache, &bytes, NULL) == VK_SUCCESS &&
-        bytes != kept->loaded_bytes && (data = arena_alloc(&arena, 1, bytes)) &&
-        vk.vkGetPipelineCacheData(gpu->device, gpu->cache, &bytes, data) == VK_SUCCESS)
+    const bool has_changed =
+        vk.vkGetPipelineCacheData(gpu->device, gpu->cache, &bytes, NULL) == VK_SUCCESS &&
+        bytes != kept->loaded_bytes;
+    data = has_changed ? arena_alloc(&arena, 1, bytes) : NULL;
+    if (data && vk.vkGetPipelineCacheData(gpu->device, gpu->cache, &bytes, data) == VK_SUCCESS)
         write_checked(kept->path, &arena, data, bytes);
     arena_free(&arena);
     vk.vkDestroyPipelineCache(gpu->device, gpu->cache, NULL);

@@ -60,6 +60,8 @@ static bool fits_kernel(const VkCooperativeMatrixPropertiesKHR *s, int kind)
            WIDEST_PATCH / 2 % s->NSize == 0 && (kind < FRAGMENT_I8 ? 32 : 64) % s->KSize == 0;
 }
 
+/* For each kind of operand, finds the largest cooperative matrix that the device offers and the
+ * kernel can use. */
 static void read_fragments(struct capabilities *can, const struct instance *instance,
                            VkPhysicalDevice device, bool has_bf16)
 {
@@ -185,7 +187,8 @@ tnsr_status capabilities_read(struct capabilities *can, const struct instance *i
         read_memory(can, device, (struct extensions){0});
         return TNSR_OK;
     }
-    TRY_ALLOC(extensions.items = calloc(extensions.count, sizeof *extensions.items), error);
+    extensions.items = calloc(extensions.count, sizeof *extensions.items);
+    TRY_ALLOC(extensions.items, error);
     const VkResult result =
         vk.vkEnumerateDeviceExtensionProperties(device, NULL, &extensions.count, extensions.items);
     read_features(can, device);

@@ -1,3 +1,4 @@
+/* The library's contexts, and the copies of tensors on a device. */
 #include "vulkan/context.h"
 
 #include <stdio.h>

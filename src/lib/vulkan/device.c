@@ -41,9 +41,10 @@ tnsr_status step_pipeline(struct vulkan_device *device, struct kernel_source sou
                       memcmp(found->source.code, source.code, source.bytes) == 0))
         found = found->next;
     if (!found) {
-        TRY_ALLOC(found = arena_copy(device->arena, &wanted, 1, sizeof wanted), error);
-        TRY_ALLOC(found->source.code = arena_copy(device->arena, source.code, 1, source.bytes),
-                  error);
+        found = arena_copy(device->arena, &wanted, 1, sizeof wanted);
+        TRY_ALLOC(found, error);
+        found->source.code = arena_copy(device->arena, source.code, 1, source.bytes);
+        TRY_ALLOC(found->source.code, error);
         found->source.constants = found->constants;
         found->source.constant_count = count;
         struct arena scratch = {0};
@@ -144,9 +145,13 @@ void vulkan_notify_times(const struct device *base, const struct notifier *notif
 
 double vulkan_seconds(const struct device *device, enum rate kind)
 {
-    const enum span span = kind == RATE_LINK     ? SPAN_TRANSFERS
-                           : kind == RATE_MEMORY ? SPAN_MAPS
-                                                 : SPAN_PRODUCTS;
+    enum span span;
+    if (kind == RATE_LINK)
+        span = SPAN_TRANSFERS;
+    else if (kind == RATE_MEMORY)
+        span = SPAN_MAPS;
+    else
+        span = SPAN_PRODUCTS;
     return (double)((const struct vulkan_device *)device)->nanoseconds[span] / 1e9;
 }
 

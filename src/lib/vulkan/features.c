@@ -1,3 +1,4 @@
+/* The names of the features, and the parser of TNSR_VULKAN. */
 #include "vulkan/features.h"
 
 #include <inttypes.h>

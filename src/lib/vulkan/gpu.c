@@ -193,9 +193,8 @@ static void destroy_owned(void *object)
 static tnsr_status own(struct owned **owned, const struct gpu *gpu, struct arena *arena,
                        tnsr_error *error)
 {
-    TRY_ALLOC(*owned = arena_copy(arena, &(struct owned){&gpu->instance, gpu->device}, 1,
-                                  sizeof **owned),
-              error);
+    *owned = arena_copy(arena, &(struct owned){&gpu->instance, gpu->device}, 1, sizeof **owned);
+    TRY_ALLOC(*owned, error);
     return arena_defer(arena, destroy_owned, *owned, error);
 }
 

@@ -1,3 +1,4 @@
+/* Opens libvulkan, and looks up its functions. */
 #include "vulkan/loader.h"
 
 #include <pthread.h>

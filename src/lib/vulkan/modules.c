@@ -1,3 +1,4 @@
+/* Picks the compiled shader that suits a device and a compute type. */
 #include "vulkan/modules.h"
 
 #include "shaders.h"
@@ -6,16 +7,16 @@
 
 struct kernel_source module_for_map(bool with_i64, bool with_f64)
 {
-    return with_i64   ? (with_f64 ? MODULE(map_i64_f64) : MODULE(map_i64))
-           : with_f64 ? MODULE(map_f64)
-                      : MODULE(map_plain);
+    if (with_i64)
+        return with_f64 ? MODULE(map_i64_f64) : MODULE(map_i64);
+    return with_f64 ? MODULE(map_f64) : MODULE(map_plain);
 }
 
 struct kernel_source module_for_fold(bool with_f64, bool in_teams)
 {
-    return in_teams   ? (with_f64 ? MODULE(team_f64) : MODULE(team_plain))
-           : with_f64 ? MODULE(fold_f64)
-                      : MODULE(fold_plain);
+    if (in_teams)
+        return with_f64 ? MODULE(team_f64) : MODULE(team_plain);
+    return with_f64 ? MODULE(fold_f64) : MODULE(fold_plain);
 }
 
 struct kernel_source module_for_move(void)
@@ -50,9 +51,11 @@ struct kernel_source module_for_cooperative(int fragment_kind)
         return MODULE(cooperative_bf16);
 #endif
 #ifdef TNSR_COOPERATIVE
-    return fragment_kind == FRAGMENT_F16  ? MODULE(cooperative_f16)
-           : fragment_kind == FRAGMENT_I8 ? MODULE(cooperative_i8)
-                                          : MODULE(cooperative_u8);
+    if (fragment_kind == FRAGMENT_F16)
+        return MODULE(cooperative_f16);
+    if (fragment_kind == FRAGMENT_I8)
+        return MODULE(cooperative_i8);
+    return MODULE(cooperative_u8);
 #else
     (void)fragment_kind;
     return (struct kernel_source){0};

@@ -24,7 +24,8 @@ tnsr_status vulkan_resident_create(struct resident_memory *resident, struct vulk
         min64(LARGEST_PAGE, device->gpu->can.properties.limits.maxStorageBufferRange) / ALIGNMENT *
         ALIGNMENT;
     resident->page_count = ceil_div(bytes, resident->page_bytes);
-    TRY_ALLOC(resident->pages = ARENA_NEW(arena, struct buffer *, resident->page_count), error);
+    resident->pages = ARENA_NEW(arena, struct buffer *, resident->page_count);
+    TRY_ALLOC(resident->pages, error);
     for (int64_t i = 0; i < resident->page_count; i++)
         TRY(buffer_create(&resident->pages[i], device->gpu, arena,
                           min64(resident->page_bytes, bytes - i * resident->page_bytes), false,

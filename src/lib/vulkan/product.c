@@ -157,16 +157,16 @@ tnsr_status vulkan_product_prepare(struct vulkan_device *device, const struct pa
 {
     const tnsr_dtype operands = step->args[0]->dtype;
     const struct tile full = pass_full_tile(pass);
+    static const int fragment_kinds[DTYPE_COUNT] = {[TNSR_F16] = FRAGMENT_F16,
+                                                    [TNSR_BF16] = FRAGMENT_BF16,
+                                                    [TNSR_I8] = FRAGMENT_I8,
+                                                    [TNSR_U8] = FRAGMENT_U8};
     const struct preparation p = {device,
                                   pass,
                                   step,
                                   prepared,
                                   step_product_extents(step, pass, &full),
-                                  operands == step->dtype ? -1
-                                  : operands == TNSR_F16  ? FRAGMENT_F16
-                                  : operands == TNSR_BF16 ? FRAGMENT_BF16
-                                  : operands == TNSR_I8   ? FRAGMENT_I8
-                                                          : FRAGMENT_U8};
+                                  operands == step->dtype ? -1 : fragment_kinds[operands]};
     TRY(prepare_multiplier(&p, error));
     const int64_t groups = ceil_div(patches_of(prepared, &p.e), prepared->patches_per_group),
                   useful = p.e.inner / (prepared->longest_part / 8),

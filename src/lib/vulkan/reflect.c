@@ -75,6 +75,8 @@ static void note_decoration(struct module *m, const uint32_t *at)
     }
 }
 
+/* Notes what the later checks need of one instruction: the entry point, its group size,
+ * decorations, and where each type, constant and variable is defined. */
 static void note_instruction(struct module *m, const uint32_t *at)
 {
     const uint32_t op = spirv_op(at);
@@ -96,13 +98,15 @@ static void note_instruction(struct module *m, const uint32_t *at)
         symbol(m, word(at, 2))->definition = at;
 }
 
+/* Goes through a user's SPIR-V once, checking that each instruction lies within it. */
 static tnsr_status index_module(struct module *m, struct arena *arena)
 {
-    if (m->end - m->code <= SPIRV_HEADER_WORDS || m->shader->spirv_bytes % 4 ||
-        m->code[0] != SPIRV_MAGIC || (m->bound = m->code[SPIRV_BOUND_WORD]) == 0 ||
-        m->bound > MAX_IDS)
+    m->bound = m->end - m->code > SPIRV_HEADER_WORDS ? m->code[SPIRV_BOUND_WORD] : 0;
+    if (m->bound == 0 || m->bound > MAX_IDS || m->shader->spirv_bytes % 4 ||
+        m->code[0] != SPIRV_MAGIC)
         return fail_data(m->error, "shader: not a SPIR-V module");
-    TRY_ALLOC(m->symbols = ARENA_NEW(arena, struct symbol, m->bound), m->error);
+    m->symbols = ARENA_NEW(arena, struct symbol, m->bound);
+    TRY_ALLOC(m->symbols, m->error);
     uint32_t last = 0;
     for (const uint32_t *at = m->code + SPIRV_HEADER_WORDS; at < m->end && (last = spirv_op(at));
          at += spirv_length(at)) {
@@ -147,6 +151,8 @@ static double type_bytes(const struct module *m, uint32_t id, int depth)
     }
 }
 
+/* A user's shader must bind exactly the buffers that it is given, and take about as many bytes of
+ * push constants. */
 static tnsr_status check_variables(const struct module *m, struct arena *arena, int buffer_count)
 {
     bool *bound = ARENA_NEW(arena, bool, buffer_count);
@@ -250,9 +256,12 @@ static tnsr_status check_device(const struct module *m, const struct capabilitie
                                 const uint32_t *local_size)
 {
     const VkPhysicalDeviceLimits *limits = &can->properties.limits;
-    const uint32_t api = can->properties.apiVersion, newest = api >= VK_API_VERSION_1_3   ? 0x10600
-                                                              : api >= VK_API_VERSION_1_2 ? 0x10500
-                                                                                          : 0x10300;
+    const uint32_t api = can->properties.apiVersion;
+    uint32_t newest = 0x10300;
+    if (api >= VK_API_VERSION_1_3)
+        newest = 0x10600;
+    else if (api >= VK_API_VERSION_1_2)
+        newest = 0x10500;
     if (m->code[SPIRV_VERSION_WORD] > newest)
         return fail_device(m->error, "shader: its SPIR-V version is newer than the device takes");
     for (const uint32_t *at = m->code + SPIRV_HEADER_WORDS;
@@ -275,17 +284,19 @@ tnsr_status spirv_reflect(struct reflection *reflection, struct arena *arena,
                           const tnsr_shader *shader, int buffer_count,
                           const struct capabilities *can, tnsr_error *error)
 {
-    TRY_ALLOC(reflection->code = arena_copy(arena, shader->spirv, (int64_t)shader->spirv_bytes, 1),
-              error);
+    reflection->code = arena_copy(arena, shader->spirv, (int64_t)shader->spirv_bytes, 1);
+    TRY_ALLOC(reflection->code, error);
     struct module m = {shader, reflection->code, reflection->code + shader->spirv_bytes / 4,
                        .error = error};
     TRY(index_module(&m, arena));
     for (uint32_t i = 0; i < 3; i++) {
         const uint32_t stated = word(m.size_mode, 3 + i);
-        reflection->local_size[i] = m.size_id ? constant_value(&m, operand_of(&m, m.size_id, 3 + i))
-                                    : word(m.size_mode, 2) == LOCAL_SIZE_ID
-                                        ? constant_value(&m, stated)
-                                        : stated;
+        if (m.size_id)
+            reflection->local_size[i] = constant_value(&m, operand_of(&m, m.size_id, 3 + i));
+        else if (word(m.size_mode, 2) == LOCAL_SIZE_ID)
+            reflection->local_size[i] = constant_value(&m, stated);
+        else
+            reflection->local_size[i] = stated;
     }
     TRY(check_variables(&m, arena, buffer_count));
     TRY(check_constants(&m));

@@ -137,11 +137,13 @@ static tnsr_status fit_limits(struct operation *op, const struct reflection *ref
         groups[0] = (uint32_t)min64(ceil_div(tnsr_tensor_count(op->tensors[op->count - 1]),
                                              (int64_t)local[0] * local[1] * local[2]),
                                     UINT32_MAX);
-    for (int i = 0; i < 3; i++)
-        if ((groups[i] += !groups[i]) > limits->maxComputeWorkGroupCount[i])
+    for (int i = 0; i < 3; i++) {
+        groups[i] += !groups[i];
+        if (groups[i] > limits->maxComputeWorkGroupCount[i])
             return fail_device(error,
                                "shader: %u groups on one axis are past the device's limit of %u",
                                groups[i], limits->maxComputeWorkGroupCount[i]);
+    }
     if ((uint32_t)op->count > limits->maxPerStageDescriptorStorageBuffers)
         return fail_device(error, "shader: the device binds only %u buffers",
                            limits->maxPerStageDescriptorStorageBuffers);
@@ -166,7 +168,8 @@ tnsr_status tnsr_sequence_dispatch(tnsr_sequence *sequence, const tnsr_shader *s
     const struct gpu *gpu = sequence->context->gpu;
     TRY(spirv_reflect(&reflection, arena, shader, count, &gpu->can, error));
     op->shader = *shader;
-    TRY_ALLOC(op->shader.push = arena_copy(arena, shader->push, 1, shader->push_bytes), error);
+    op->shader.push = arena_copy(arena, shader->push, 1, shader->push_bytes);
+    TRY_ALLOC(op->shader.push, error);
     TRY(fit_limits(op, &reflection, &gpu->can.properties.limits, error));
     TRY(signature_create(&op->signature, gpu, arena, (uint32_t)count, (uint32_t)shader->push_bytes,
                          error));

@@ -27,10 +27,12 @@ static tnsr_status create_worker(struct vulkan_worker *worker, struct vulkan_dev
     }
     if (bytes == 0)
         return TNSR_OK;
-    TRY_ALLOC(worker->parameters = ARENA_NEW(arena, uint32_t, words), error);
-    TRY_ALLOC(worker->strides = arena_alloc(arena, operands, sizeof *worker->strides), error);
-    TRY_ALLOC(worker->page_sets = ARENA_NEW(arena, VkDescriptorSet, worker->resident->page_count),
-              error);
+    worker->parameters = ARENA_NEW(arena, uint32_t, words);
+    TRY_ALLOC(worker->parameters, error);
+    worker->strides = arena_alloc(arena, operands, sizeof *worker->strides);
+    TRY_ALLOC(worker->strides, error);
+    worker->page_sets = ARENA_NEW(arena, VkDescriptorSet, worker->resident->page_count);
+    TRY_ALLOC(worker->page_sets, error);
     TRY(buffer_create(&worker->memory, device->gpu, arena, bytes, false, error));
     TRY(bindings_create(&worker->set, device->signature, arena,
                         (struct buffer *[]){worker->memory, worker->memory}, error));
@@ -157,14 +159,15 @@ static tnsr_status vulkan_run(struct worker *base, const struct step *step, cons
         if (!step->access.windows)
             return TNSR_OK;
         vulkan_windows_run(worker, step, tile);
-    } else if (step->kind == STEP_LOAD)
+    } else if (step->kind == STEP_LOAD) {
         vulkan_resident_move(worker, step, &step->access, tile, false);
-    else if (step->kind == STEP_MAP)
+    } else if (step->kind == STEP_MAP) {
         vulkan_map_run(worker, step, tile);
-    else if (step->kind == STEP_FOLD)
+    } else if (step->kind == STEP_FOLD) {
         (step_ranks(step) ? vulkan_top_run : vulkan_fold_run)(worker, step, tile, phase);
-    else if (phase != CALL_FINISH)
+    } else if (phase != CALL_FINISH) {
         vulkan_product_run(worker, step, tile, phase == CALL_FIRST);
+    }
     end_span(worker, (enum span)step->kind);
     return TNSR_OK;
 }

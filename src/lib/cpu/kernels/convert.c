@@ -107,7 +107,9 @@ map_kernel *FOR_ISA(find_conversion)(enum op op, tnsr_dtype from, tnsr_dtype to)
     if (from == TNSR_F16 || to == TNSR_F16)
         return from == TNSR_F16 ? decode_f16_in_hardware : encode_f16_in_hardware;
 #endif
-    return codecs[from][0] ? codecs[from][0]
-           : codecs[to][1] ? codecs[to][1]
-                           : between_compute_types[from][to];
+    if (codecs[from][0])
+        return codecs[from][0];
+    if (codecs[to][1])
+        return codecs[to][1];
+    return between_compute_types[from][to];
 }

@@ -61,25 +61,38 @@ static inline struct plane turned(struct plane p)
     return (struct plane){p.columns, p.rows, p.to_column, p.to_row, p.from_column, p.from_row};
 }
 
+INLINE void square_of_size(int64_t size, char *to, int64_t to_row, const char *from,
+                           int64_t from_row)
+{
+    switch (size) {
+    case 1: square_1(to, to_row, from, from_row); break;
+    case 2: square_2(to, to_row, from, from_row); break;
+    case 4: square_4(to, to_row, from, from_row); break;
+    default: square_8(to, to_row, from, from_row);
+    }
+}
+
 INLINE void transpose(char *to, const char *from, struct plane p, int64_t size)
 {
     /* Each block touches few enough pages and cache lines to find them all again. */
     enum { BLOCK = 64 };
-    const int64_t side = size == 1   ? square_1_side
-                         : size == 2 ? square_2_side
-                         : size == 4 ? square_4_side
-                                     : square_8_side;
+    int64_t side;
+    if (size == 1)
+        side = square_1_side;
+    else if (size == 2)
+        side = square_2_side;
+    else if (size == 4)
+        side = square_4_side;
+    else
+        side = square_8_side;
     const int64_t rows = p.rows / side * side, columns = p.columns / side * side;
     for (int64_t top = 0; top < rows; top += BLOCK)
         for (int64_t left = 0; left < columns; left += BLOCK)
             for (int64_t row = top; row < min64(top + BLOCK, rows); row += side)
                 for (int64_t column = left; column < min64(left + BLOCK, columns); column += side)
-                    (size == 1   ? square_1
-                     : size == 2 ? square_2
-                     : size == 4 ? square_4
-                                 : square_8)(to + (row * p.to_row + column) * size, p.to_row * size,
-                                             from + (row + column * p.from_column) * size,
-                                             p.from_column * size);
+                    square_of_size(size, to + (row * p.to_row + column) * size, p.to_row * size,
+                                   from + (row + column * p.from_column) * size,
+                                   p.from_column * size);
     const struct plane right = {rows, p.columns - columns, p.to_row, 1, 1, p.from_column};
     const struct plane bottom = {p.rows - rows, p.columns, p.to_row, 1, 1, p.from_column};
     plane_copy(to + columns * size, from + columns * p.from_column * size,

@@ -110,9 +110,12 @@ static void order_abreast(struct rows *r, int64_t first, int64_t count)
                            lie_together ? from + starts[0] * r->size : (const char *)values, count,
                            at, 0);
     }
-    (call->fold->key_bytes == 4   ? sort_abreast_4
-     : call->fold->key_bytes == 8 ? sort_abreast_8
-                                  : sort_abreast_16)(call->state, length);
+    if (call->fold->key_bytes == 4)
+        sort_abreast_4(call->state, length);
+    else if (call->fold->key_bytes == 8)
+        sort_abreast_8(call->state, length);
+    else
+        sort_abreast_16(call->state, length);
     if (call->fold->op == FOLD_QUANTILE) {
         quantiles_abreast(r, first, count);
         return;

@@ -73,7 +73,9 @@ static inline element quotient(element x, element y)
 #else
     const element whole = x / divisor;
 #endif
-    return y == 0 ? 0 : negates ? (element)(0 - (wrapping)x) : whole;
+    if (y == 0)
+        return 0;
+    return negates ? (element)(0 - (wrapping)x) : whole;
 }
 
 static inline element remainder_of(element x, element y)
@@ -157,16 +159,20 @@ map_kernel *const FOR_TYPE(maps)[OP_COUNT] = {OPS_ON_ANY_TYPE(ROW) OPS_ON_INTEGE
 static inline element floored_remainder(element x, element y)
 {
     const element r = LIBM(fmod)(x, y);
-    return r == 0 ? LIBM(copysign)(0, y) : (r < 0) != (y < 0) ? r + y : r;
+    if (r == 0)
+        return LIBM(copysign)(0, y);
+    return (r < 0) != (y < 0) ? r + y : r;
 }
 
 static inline element floored_quotient(element x, element y)
 {
     const element r = LIBM(fmod)(x, y), q = (x - r) / y - (element)(r != 0 && (r < 0) != (y < 0));
     const element below = LIBM(floor)(q);
-    return y == 0   ? x / y
-           : q == 0 ? LIBM(copysign)(0, x / y)
-                    : below + (element)(q - below > (element)0.5);
+    if (y == 0)
+        return x / y;
+    if (q == 0)
+        return LIBM(copysign)(0, x / y);
+    return below + (element)(q - below > (element)0.5);
 }
 
 BINARY(divide, x / y)

@@ -216,9 +216,13 @@ static void diff_singly(const struct fold_call *call, int64_t at)
     const struct fold *fold = call->fold;
     const double got = ((const element *)call->operands[0])[at],
                  want = ((const element *)call->operands[1])[at];
-    const double distance = call->operands[2] ? ((const element *)call->operands[2])[at]
-                            : got == want     ? 0
-                                              : fabs(got - want);
+    double distance;
+    if (call->operands[2])
+        distance = ((const element *)call->operands[2])[at];
+    else if (got == want)
+        distance = 0;
+    else
+        distance = fabs(got - want);
     const bool finite = isfinite(got) && isfinite(want);
     const bool agree = finite ? distance <= fold->atol + fold->rtol * fabs(want)
                               : distance == 0 || (fold->equal_nan && isnan(got) && isnan(want));
@@ -295,9 +299,13 @@ static bool diff_quickly(const struct fold_call *call, int64_t start, int64_t co
     struct diff_report *report = call->state;
     /* While the relative maximum is within rtol, a pair that does not raise it cannot differ. */
     const bool may_differ = report->max_rel > call->fold->rtol;
-    struct diff_report block = call->operands[2] ? survey_pairs(call, start, count, true, true)
-                               : may_differ      ? survey_pairs(call, start, count, false, true)
-                                                 : survey_pairs(call, start, count, false, false);
+    struct diff_report block;
+    if (call->operands[2])
+        block = survey_pairs(call, start, count, true, true);
+    else if (may_differ)
+        block = survey_pairs(call, start, count, false, true);
+    else
+        block = survey_pairs(call, start, count, false, false);
     const int64_t position = fold_position(&call->extents, start);
     const bool may_move =
         !report->mismatches || position < report->first.index ||

@@ -85,11 +85,12 @@ void FOR_TYPE(top_add)(const struct fold_call *call)
                 for (int64_t at = start; at < end; at++)
                     offer(state, k, &filled, (struct candidate){x[at], first + at});
             } else if (any_above(x + start, state->value)) {
-                for (int64_t base = start; base < end; base += MASK_BITS)
+                for (int64_t base = start; base < end; base += MASK_BITS) {
                     for (uint32_t m = those_above(x + base, state->value); m; m &= m - 1) {
                         const int64_t at = base + __builtin_ctz(m);
                         offer(state, k, &filled, (struct candidate){x[at], first + at});
                     }
+                }
             }
         }
     }
@@ -115,9 +116,13 @@ static inline int digit_of(const struct candidate *candidate, int digit)
     const element value = candidate->value + 0; /* -0 ties with 0 */
     uint64_t bits = 0;
     memcpy(&bits, &value, sizeof value);
-    const uint64_t rising = TYPE_IS_FLOAT && bits & sign ? ~bits
-                            : TYPE_LOWEST == 0           ? bits
-                                                         : bits ^ sign;
+    uint64_t rising;
+    if (TYPE_IS_FLOAT && bits & sign)
+        rising = ~bits;
+    else if (TYPE_LOWEST == 0)
+        rising = bits;
+    else
+        rising = bits ^ sign;
     return IS_NAN(value) ? 255 : (int)(~rising >> 8 * ((int)sizeof(element) - 1 - digit) & 255);
 }
 

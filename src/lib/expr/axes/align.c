@@ -1,3 +1,4 @@
+/* Transposes and reorders operands so that axes of one name, and their coordinates, line up. */
 #include "expr/axes/align.h"
 
 #include <limits.h>
@@ -108,7 +109,8 @@ bool align_axis(struct graph *graph, const struct node *first, int at, struct no
     const struct axis_origin origin = b->origin;
     if (match.kind == MATCH_PERMUTED)
         *later = align_reorder(graph, *later, index, match.positions);
-    if (!(*later = axes_editable(graph, *later, &axes)))
+    *later = axes_editable(graph, *later, &axes);
+    if (!*later)
         return false;
     axes[index].name = a->name;
     axes[index].coordinate = a->coordinate;
@@ -187,7 +189,9 @@ static bool align_operands(struct graph *graph, struct node **operands, int coun
             continue;
         if (stays_by_position(lead, operands[i]))
             is_positional = true;
-        else if (!(operands[i] = arrange(graph, lead, operands[i])))
+        else
+            operands[i] = arrange(graph, lead, operands[i]);
+        if (!operands[i])
             return false;
     }
     for (int back = 1; lead && back <= lead->rank; back++)
@@ -264,7 +268,9 @@ bool align_weights(struct graph *graph, struct call *call)
         const int64_t *axes = call->integers[1].dims;
         for (int i = 0; i < order.rank; i++)
             has_all &= (order.dims[i] = find_name(pair[1], name_of(pair[0], (int)axes[i]))) >= 0;
-        if (has_all && !(pair[1] = view_permute(graph, pair[1], &order)))
+        if (has_all)
+            pair[1] = view_permute(graph, pair[1], &order);
+        if (!pair[1])
             return false;
         for (int i = 0; i < order.rank; i++)
             if (!align_axis(graph, pair[0], (int)axes[i], &pair[1], i))
@@ -359,8 +365,9 @@ bool align_einsum(struct graph *graph, struct call *call)
                 first[letter].node = operands[i];
                 first[letter].axis = axis;
             } else if (!align_contracted(graph, first[letter].node, first[letter].axis,
-                                         &operands[i], axis))
+                                         &operands[i], axis)) {
                 return false;
+            }
         }
         term = end + (*end == ',');
     }

@@ -1,3 +1,4 @@
+/* Carries the names and coordinates of axes from a node's operands to the node. */
 #include "expr/axes/axes.h"
 
 #include "base/sizes.h"
@@ -116,7 +117,9 @@ static bool meet(struct graph *graph, struct axis *axis, const struct axis *cons
             meet_name(axis, all[i]);
             meet_origin(&axis->origin, &all[i]->origin);
         }
-        if (own && !parts && !(parts = graph_alloc(graph, count, sizeof *parts)))
+        if (own && !parts)
+            parts = graph_alloc(graph, count, sizeof *parts);
+        if (own && !parts)
             return false;
         if (own && used == 1 && kind == SCALE_SHARED && implies(own, parts, SEARCHED_LEVELS))
             parts[0] = *own;
@@ -269,7 +272,8 @@ bool axes_inherit(struct graph *graph, struct node *node)
     if (is_alike)
         return axes_copy(node, knowing);
     struct axis *axes = graph_alloc(graph, node->rank, sizeof *axes);
-    if (!(node->axes = axes))
+    node->axes = axes;
+    if (!node->axes)
         return false;
     switch (node->kind) {
     case NODE_VIEW: inherit_view(node, axes); return true;
@@ -371,7 +375,8 @@ struct node *axes_coordinate(struct graph *graph, const struct node *node, const
     struct shape shape = {node->rank};
     for (int i = 0; i < shape.rank; i++)
         shape.dims[i] = i == axis ? node->dims[i] : 1;
-    if (!(values = view_reshape(graph, values, &shape)))
+    values = view_reshape(graph, values, &shape);
+    if (!values)
         return NULL;
     values->axes = NULL;
     struct axis *axes = own_axes(graph, values);

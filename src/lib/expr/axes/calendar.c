@@ -1,3 +1,4 @@
+/* Parses CF's units of time, such as "days since 1850-01-01", in each calendar. */
 #include "expr/axes/calendar.h"
 
 #include <ctype.h>

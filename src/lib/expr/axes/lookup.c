@@ -1,3 +1,4 @@
+/* Turns a range of a coordinate's values, or the nearest one, into positions. */
 #include "expr/axes/lookup.h"
 
 #include <math.h>

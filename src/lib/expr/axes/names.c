@@ -68,7 +68,8 @@ struct node *axes_resolve(struct graph *graph, const struct node *node, struct n
     if (!axes || axes->kind != NODE_LIST || axes->item_count > TNSR_MAX_RANK)
         return axes;
     for (int i = 0; i < axes->item_count; i++) {
-        if (!(numbers[i] = axes_resolve(graph, node, axes->items[i]))) {
+        numbers[i] = axes_resolve(graph, node, axes->items[i]);
+        if (!numbers[i]) {
             graph->culprit = axes;
             return NULL;
         }
@@ -90,8 +91,9 @@ struct node *axes_parse(struct graph *graph, const char *text)
         if (end == at || count == TNSR_MAX_RANK)
             return graph_fail(graph, "'%s' is not an axis or a list of them", text);
         copy_bytes(item, at, end - at);
-        if (!(items[count++] = text_to_int(item, &number) ? graph_integer(graph, number)
-                                                          : graph_text(graph, item)))
+        items[count] =
+            text_to_int(item, &number) ? graph_integer(graph, number) : graph_text(graph, item);
+        if (!items[count++])
             return NULL;
     }
     return count == 1 ? items[0] : graph_list(graph, count, items);

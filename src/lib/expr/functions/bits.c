@@ -11,7 +11,11 @@
 
 static tnsr_dtype unsigned_of_size(int bytes)
 {
-    return bytes == 1 ? TNSR_U8 : bytes == 2 ? TNSR_U16 : bytes == 4 ? TNSR_U32 : TNSR_U64;
+    if (bytes == 1)
+        return TNSR_U8;
+    if (bytes == 2)
+        return TNSR_U16;
+    return bytes == 4 ? TNSR_U32 : TNSR_U64;
 }
 
 static struct node *reinterpret(struct graph *graph, struct node *x, tnsr_dtype dtype)

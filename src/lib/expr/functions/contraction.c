@@ -81,9 +81,8 @@ static struct node *typed_fold(struct graph *graph, struct fold fold, uint32_t f
         node->high = (long double)node->fold->length;
         node->wide = node->floats_alone = false;
     } else if (typing == FOLD_TOTALS && dtype_is_integer(dtype)) {
-        node_set_type(node, fold.op == FOLD_SMALL_SUM    ? TNSR_I32
-                            : x->stored_type == TNSR_U64 ? TNSR_U64
-                                                         : TNSR_I64);
+        const tnsr_dtype wide = x->stored_type == TNSR_U64 ? TNSR_U64 : TNSR_I64;
+        node_set_type(node, fold.op == FOLD_SMALL_SUM ? TNSR_I32 : wide);
         node->dtype = x->stored_type == TNSR_U64 ? TNSR_U64 : TNSR_I64;
     }
     return finish_fold(graph, node);
@@ -139,11 +138,14 @@ struct node *apply_report(struct graph *graph, struct fold fold, tnsr_dtype stor
                           struct node *const *args, int count)
 {
     struct node *operands[3];
-    if (!(operands[0] = with_an_axis(graph, args[0])))
+    operands[0] = with_an_axis(graph, args[0]);
+    if (!operands[0])
         return NULL;
-    for (int i = 1; i < count; i++)
-        if (!(operands[i] = with_an_axis(graph, args[i])))
+    for (int i = 1; i < count; i++) {
+        operands[i] = with_an_axis(graph, args[i]);
+        if (!operands[i])
             return NULL;
+    }
     struct node *node = apply_fold(graph, fold, all_axes(operands[0]->rank), operands, count);
     if (!node)
         return NULL;

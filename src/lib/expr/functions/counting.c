@@ -34,7 +34,8 @@ static bool sort_for_bands(struct graph *graph, struct node **args, int64_t widt
         struct node *order =
             graph->stager->keep(graph, parse_unary(graph, "argsort(x)", args[0]), false);
         args[0] = index_take(graph, args[0], order, 0);
-        if (!(args[1] = graph->stager->keep(graph, index_take(graph, args[1], order, 0), true)))
+        args[1] = graph->stager->keep(graph, index_take(graph, args[1], order, 0), true);
+        if (!args[1])
             return false;
     }
     args[0] = graph->stager->keep(graph, args[1] ? args[0] : parse_unary(graph, "sort(x)", args[0]),
@@ -82,18 +83,20 @@ static bool read_extremes(struct graph *graph, struct node *x, const char *name,
                           long double *high)
 {
     struct stats_report report = {0};
-    if (!(x = cast_decode(graph, x)) ||
-        !graph->stager->read(graph,
-                             apply_report(graph,
-                                          (struct fold){.op = FOLD_STATS, .width = sizeof report},
-                                          TNSR_U8, &x, 1),
-                             &report, name))
+    x = cast_decode(graph, x);
+    if (!x || !graph->stager->read(
+                  graph,
+                  apply_report(graph, (struct fold){.op = FOLD_STATS, .width = sizeof report},
+                               TNSR_U8, &x, 1),
+                  &report, name))
         return false;
     *low = report.finite.count > 0 ? scalar_get(x->stored_type, &report.min, 0) : 0;
     *high = report.finite.count > 0 ? scalar_get(x->stored_type, &report.max, 0) : -1;
     return true;
 }
 
+/* The length of the result depends on the largest value, so x is read once now, and again when it
+ * is counted. */
 struct node *build_bincount(struct graph *graph, struct call *call)
 {
     struct node *x = call->args[0], *weights = node_is_none(call->args[1]) ? NULL : call->args[1];
@@ -138,8 +141,8 @@ static bool read_range(struct graph *graph, struct call *call, struct fold *fold
     double given[2] = {0, 1};
     long double low, high;
     if (node_is_none(range)) {
-        if (!read_extremes(graph, call->args[0] = graph->stager->keep(graph, call->args[0], false),
-                           NULL, &low, &high))
+        call->args[0] = graph->stager->keep(graph, call->args[0], false);
+        if (!read_extremes(graph, call->args[0], NULL, &low, &high))
             return false;
         given[0] = (double)low;
         given[1] = low > high ? 1 : (double)high;
@@ -158,6 +161,8 @@ static bool read_range(struct graph *graph, struct call *call, struct fold *fold
     return true;
 }
 
+/* Equal bins that are few enough are counted by one fold. Otherwise each value is looked up among
+ * the edges. */
 struct node *build_histogram(struct graph *graph, struct call *call)
 {
     struct node *bins = call->args[1];
@@ -171,7 +176,9 @@ struct node *build_histogram(struct graph *graph, struct call *call)
     if (!read_range(graph, call, &fold))
         return NULL;
     struct node *x = cast_decode(graph, call->args[0]);
-    if (x && (fold.width = (int64_t)bins->low) <= band_width(graph))
+    if (x)
+        fold.width = (int64_t)bins->low;
+    if (x && fold.width <= band_width(graph))
         return counted(graph, fold, &x, 1);
     struct node *edges =
         FORMULA(graph, "linspace(low, high, bins + 1)", {"low", graph_float(graph, fold.low)},

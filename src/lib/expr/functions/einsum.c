@@ -62,9 +62,13 @@ static bool read_labels(struct einsum *e, const char **text, struct operand *ope
             return complain(e, "'%.*s' may hold only letters and one '...'", (int)(end - *text),
                             *text);
     }
-    const int spread = !ellipses       ? 0
-                       : operand->node ? operand->node->rank - letters
-                                       : e->spread_rank;
+    int spread;
+    if (!ellipses)
+        spread = 0;
+    else if (operand->node)
+        spread = operand->node->rank - letters;
+    else
+        spread = e->spread_rank;
     if (operand->node && (spread < 0 || letters + spread != operand->node->rank))
         return complain(e, "'%.*s' does not fit shape %s", (int)(end - *text), *text,
                         SHAPE_TEXT(operand->node));
@@ -183,9 +187,13 @@ static void sum_unneeded(struct einsum *e, int index)
     const label_set needed = needed_beyond(e, index, index);
     struct node *axes[TNSR_MAX_RANK];
     int count = 0;
-    for (int i = 0; operand->node && i < operand->rank; i++)
-        if (!(needed & LABEL(operand->labels[i])) && !(axes[count++] = graph_integer(e->graph, i)))
+    for (int i = 0; operand->node && i < operand->rank; i++) {
+        if (needed & LABEL(operand->labels[i]))
+            continue;
+        axes[count] = graph_integer(e->graph, i);
+        if (!axes[count++])
             operand->node = NULL;
+    }
     if (count && operand->node)
         operand->node = FORMULA(e->graph, "sum(x, axes)", {"x", operand->node},
                                 {"axes", graph_list(e->graph, count, axes)});
@@ -290,7 +298,8 @@ struct node *build_einsum(struct graph *graph, struct call *call)
     struct einsum e = {.graph = graph, .subscripts = call->args[0], .count = list->item_count};
     if (e.count > MOST_OPERANDS)
         return complain(&e, "more operands than the limit of %d", MOST_OPERANDS);
-    if (!(e.operands = graph_alloc(graph, e.count, sizeof *e.operands)))
+    e.operands = graph_alloc(graph, e.count, sizeof *e.operands);
+    if (!e.operands)
         return NULL;
     for (int i = 0; i < e.count; i++)
         e.operands[i].node = list->items[i];

@@ -100,10 +100,12 @@ static struct node *power(struct graph *graph, tnsr_dtype dtype, struct node *ba
             (void)graph_fail(graph, "an integer cannot be raised to a negative integer power");
             error_hint(graph->error, "make either one a float: x ** -1.0");
             return NULL;
-        } else if ((exponent = cast_decode(graph, exponent))) {
-            exponent =
-                cast_check(graph, OP_CHECK, exponent, 0, dtype_table[exponent->stored_type].max,
-                           (struct check_reason){CHECK_EXPONENT, dtype});
+        } else {
+            exponent = cast_decode(graph, exponent);
+            if (exponent)
+                exponent =
+                    cast_check(graph, OP_CHECK, exponent, 0, dtype_table[exponent->stored_type].max,
+                               (struct check_reason){CHECK_EXPONENT, dtype});
         }
     }
     if (!exponent)

@@ -48,7 +48,8 @@ struct node *build_arange(struct graph *graph, struct call *call)
     if (index && fmaxl(start, stop - 1) > INT64_MAX) {
         if (fminl(start, stop + 1) < 0)
             return graph_blame(graph, end, "arange: no integer dtype holds that range");
-        if ((index = graph_retype(graph, cast_to_compute_type(graph, index, TNSR_U64), TNSR_U64)))
+        index = graph_retype(graph, cast_to_compute_type(graph, index, TNSR_U64), TNSR_U64);
+        if (index)
             index->literal = true;
     }
     return FORMULA(graph, step < 0 ? "start - i * step" : "i * step + start", {"i", index},

@@ -41,7 +41,8 @@ static struct node *order_axes(struct graph *graph, struct fold fold, struct nod
         x = graph->stager->keep(graph, x, true);
     else if (x && is_long)
         x = graph->stager->keep(graph, x, false);
-    if (!(x = cast_decode(graph, x)))
+    x = cast_decode(graph, x);
+    if (!x)
         return NULL;
     struct node *node = apply_fold(
         graph, fold, (uint32_t)(((UINT64_C(1) << from.rank) - 1) << (x->rank - from.rank)), &x, 1);
@@ -118,6 +119,8 @@ static int by_value(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
+/* The fold takes its quantiles in rising order, so they are sorted, and its results are put back
+ * in the order that was asked for. */
 struct node *build_quantile(struct graph *graph, struct call *call)
 {
     static const char *const methods[] = {"linear", NULL};
@@ -147,17 +150,21 @@ struct node *build_quantile(struct graph *graph, struct call *call)
         places[i] =
             (double *)bsearch(&given[i], rising, (size_t)count, sizeof *rising, by_value) - rising;
     struct node *found = quantiles(graph, call, 2, rising, count);
-    return is_rising ? found
-           : q->rank == 0
-               ? parse_unary(graph, "x[0]", found)
-               : index_take(graph, found, graph_constant(graph, TNSR_I64, SHAPE_OF(q), places), 0);
+    if (is_rising)
+        return found;
+    if (q->rank == 0)
+        return parse_unary(graph, "x[0]", found);
+    return index_take(graph, found, graph_constant(graph, TNSR_I64, SHAPE_OF(q), places), 0);
 }
 
 struct node *build_unique(struct graph *graph, struct call *call)
 {
     struct node *sorted = call_formula(graph, call, "sort(x, None)");
-    if (!sorted || node_count(sorted) < 2 || !(sorted = graph->stager->keep(graph, sorted, false)))
+    if (!sorted || node_count(sorted) < 2)
         return sorted;
+    sorted = graph->stager->keep(graph, sorted, false);
+    if (!sorted)
+        return NULL;
     return index_select(
         graph, sorted,
         parse_unary(graph, "concat([[true], (x[1:] != x[:-1]) & (x[:-1] == x[:-1])])", sorted),

@@ -59,7 +59,9 @@ static struct node *variables(struct graph *graph, struct node *x, bool has_rows
 {
     if (x->rank > 2)
         return graph_blame(graph, x, "cov: shape %s has more than two axes", SHAPE_TEXT(x));
-    return parse_unary(graph, x->rank < 2 ? "reshape(x, [1, x.size])" : has_rows ? "x" : "x.T", x);
+    if (x->rank < 2)
+        return parse_unary(graph, "reshape(x, [1, x.size])", x);
+    return parse_unary(graph, has_rows ? "x" : "x.T", x);
 }
 
 struct node *build_cov(struct graph *graph, struct call *call)

@@ -11,10 +11,11 @@
 
 static double weigh(double x, bool is_cubic)
 {
-    return !is_cubic ? fmax(1 - x, 0)
-           : x < 1   ? (1.5 * x - 2.5) * x * x + 1
-           : x < 2   ? ((2.5 - 0.5 * x) * x - 4) * x + 2
-                     : 0;
+    if (!is_cubic)
+        return fmax(1 - x, 0);
+    if (x < 1)
+        return (1.5 * x - 2.5) * x * x + 1;
+    return x < 2 ? ((2.5 - 0.5 * x) * x - 4) * x + 2 : 0;
 }
 
 /* Both arrays are [taps][size]. Near an edge the taps are moved inside, where some weigh nothing.

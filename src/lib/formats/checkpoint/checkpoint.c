@@ -1,3 +1,4 @@
+/* Recognises a checkpoint by the names in its folder, and reads its index. */
 #include "formats/checkpoint/checkpoint.h"
 
 #include <fnmatch.h>
@@ -173,7 +174,8 @@ tnsr_status checkpoint_find(struct checkpoint *checkpoint, struct arena *arena, 
             (signs[i].beside && count_matches(names, signs[i].beside, &other) == 0))
             continue;
         if (text_ends_with(name, CHECKPOINT_INDEX_ENDING)) {
-            TRY_ALLOC(name = location_child(arena, folder, name), error);
+            name = location_child(arena, folder, name);
+            TRY_ALLOC(name, error);
             TRY(take_index(checkpoint, arena, name, false, error));
             return refuse_rival(checkpoint, folder, names, error);
         }

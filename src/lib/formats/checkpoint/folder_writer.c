@@ -1,3 +1,5 @@
+/* Deals an output's tensors out to files, each of which another format writes, and adds a
+ * checkpoint's index. */
 #include "formats/checkpoint/folder_writer.h"
 
 #include <limits.h>
@@ -63,8 +65,8 @@ static tnsr_status plan_files(struct writer *writer, tnsr_error *error)
         TRY(check_path(writer, writer->names.items[i], error));
     for (int i = 0; i < writer->count; i++) {
         TRY(add_output(writer, i, error));
-        TRY_ALLOC(w->outputs[i].name = file_name(writer, writer->arena, writer->entries[i]->name),
-                  error);
+        w->outputs[i].name = file_name(writer, writer->arena, writer->entries[i]->name);
+        TRY_ALLOC(w->outputs[i].name, error);
     }
     return TNSR_OK;
 }
@@ -128,13 +130,13 @@ static tnsr_status plan_checkpoint_files(struct writer *writer, tnsr_error *erro
         header = empty + header_bytes(entry);
         data = data_bytes(entry);
     }
-    for (int i = 0; i < w->output_count; i++)
-        TRY_ALLOC(w->outputs[i].name =
-                      w->output_count == 1
-                          ? file_name(writer, writer->arena, base_name(writer))
-                          : arena_printf(writer->arena, "%s-%05d-of-%05d.safetensors",
-                                         base_name(writer), i + 1, w->output_count),
-                  error);
+    for (int i = 0; i < w->output_count; i++) {
+        w->outputs[i].name = w->output_count == 1
+                                 ? file_name(writer, writer->arena, base_name(writer))
+                                 : arena_printf(writer->arena, "%s-%05d-of-%05d.safetensors",
+                                                base_name(writer), i + 1, w->output_count);
+        TRY_ALLOC(w->outputs[i].name, error);
+    }
     return TNSR_OK;
 }
 
@@ -170,9 +172,10 @@ static tnsr_status open_output(struct writer *writer, tnsr_error *error)
                                .notifier = writer->notifier};
     if (!is_checkpoint(writer)) {
         struct tensor_entry *own = arena_copy(w->arena, entries[0], 1, sizeof *own);
-        TRY_ALLOC(own && (w->inner.entries = arena_copy(w->arena, (const void *)&own, 1,
-                                                        sizeof(struct tensor_entry *))),
-                  error);
+        TRY_ALLOC(own, error);
+        w->inner.entries =
+            arena_copy(w->arena, (const void *)&own, 1, sizeof(struct tensor_entry *));
+        TRY_ALLOC(w->inner.entries, error);
         own->name = strrchr(own->name, '/') ? strrchr(own->name, '/') + 1 : own->name;
         own->alias_count = 0;
     }

@@ -1,3 +1,4 @@
+/* Copies a checkpoint's side files to a new one, and reads and edits its config.json. */
 #include "formats/checkpoint/side_files.h"
 
 #include <errno.h>
@@ -28,7 +29,8 @@ bool side_files_include(const char *name)
 
 static tnsr_status read_text(struct input *input, char **text, tnsr_error *error)
 {
-    TRY_ALLOC(*text = arena_alloc(input->arena, input->size + 1, 1), error);
+    *text = arena_alloc(input->arena, input->size + 1, 1);
+    TRY_ALLOC(*text, error);
     return input->bytes.read(&input->bytes, 0, *text, input->size, error);
 }
 
@@ -70,8 +72,10 @@ static const char *dtype_of_weights(const struct writer *writer)
     tnsr_dtype most = TNSR_BOOL;
     for (int i = 0; i < writer->count; i++) {
         const tnsr_dtype dtype = writer->entries[i]->dtype;
-        if (dtype_is_float(dtype) &&
-            (counts[dtype] += (double)ELEMENT_COUNT(&writer->entries[i]->shape)) > counts[most])
+        if (!dtype_is_float(dtype))
+            continue;
+        counts[dtype] += (double)ELEMENT_COUNT(&writer->entries[i]->shape);
+        if (counts[dtype] > counts[most])
             most = dtype;
     }
     return dtype_bits(most) >= 16 ? dtype_table[most].long_name : NULL;
@@ -162,6 +166,8 @@ static bool is_module(const char *within)
 
 static tnsr_status copy_folder(const struct copying *c, const char *within, int depth);
 
+/* Copies one name of a checkpoint's folder if it is a side file, and goes into it if it is a
+ * folder. A trainer's own folders are passed over. */
 static tnsr_status copy_item(const struct copying *c, const char *within, const char *own,
                              int depth, struct arena *scratch)
 {

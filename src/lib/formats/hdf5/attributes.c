@@ -1,3 +1,4 @@
+/* Reads and writes the attributes of HDF5 objects. */
 #include "base/sizes.h"
 #include "base/text.h"
 #include "formats/hdf5/h5.h"
@@ -21,7 +22,8 @@ static tnsr_status read_texts(const struct h5_scope *scope, hid_t id, hid_t stor
     attribute->fixed_length = H5Tis_variable_str(stored) <= 0;
     char *raw =
         arena_alloc(scope->arena, count, attribute->fixed_length ? (size_t)size : sizeof(char *));
-    TRY_ALLOC(raw && (attribute->texts = ARENA_NEW(kept, const char *, count)), scope->error);
+    attribute->texts = ARENA_NEW(kept, const char *, count);
+    TRY_ALLOC(raw && attribute->texts, scope->error);
     TRY(h5_check(scope, H5Aread(id, stored, raw)));
     bool copied = true;
     for (int64_t i = 0; i < count; i++) {
@@ -42,7 +44,8 @@ static tnsr_status read_numbers(const struct h5_scope *scope, hid_t id, const st
     const int64_t count = ELEMENT_COUNT(&attribute->shape);
     attribute->dtype = h5_type_exists(type->dtype) ? type->dtype : TNSR_F32;
     void *numbers = arena_alloc(kept, count, (size_t)dtype_size(attribute->dtype));
-    TRY_ALLOC(attribute->numbers = numbers, scope->error);
+    attribute->numbers = numbers;
+    TRY_ALLOC(attribute->numbers, scope->error);
     TRY(h5_check(scope, H5Aread(id, type->memory, numbers)));
     if (type->big_endian)
         packing_swap_bytes(type->dtype, numbers, count);
@@ -138,8 +141,8 @@ static tnsr_status read_attribute(const struct h5_scope *scope, hid_t object, co
     } else {
         TRY(read_numbers(scope, id, &type, into->kept, &attribute));
     }
-    TRY_ALLOC((attribute.name = arena_printf(into->kept, "%s", name)) &&
-                  attributes_add(into->attributes, into->kept, &attribute),
+    attribute.name = arena_printf(into->kept, "%s", name);
+    TRY_ALLOC(attribute.name && attributes_add(into->attributes, into->kept, &attribute),
               scope->error);
     return TNSR_OK;
 }
@@ -222,7 +225,8 @@ tnsr_status h5_prepare_texts(const struct h5_scope *scope, const struct attribut
     for (int64_t i = 0; i < count; i++)
         size = max64(size, (int64_t)strlen(attribute->texts[i]));
     char *joined = arena_alloc(scope->arena, count, (size_t)size);
-    TRY_ALLOC(*data = joined, scope->error);
+    *data = joined;
+    TRY_ALLOC(*data, scope->error);
     for (int64_t i = 0; i < count; i++)
         copy_bytes(joined + i * size, attribute->texts[i], (int64_t)strlen(attribute->texts[i]));
     TRY(h5_check(scope, H5Tset_strpad(*type, H5T_STR_NULLPAD)));

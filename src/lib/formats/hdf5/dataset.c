@@ -108,7 +108,8 @@ static tnsr_status check_absence(struct dataset_store *d, const struct box *chun
     H5Sclose(space);
     for (int i = 0; i < chunk->rank; i++)
         grid *= (hsize_t)ceil_div(d->dataset.shape.dims[i], d->dataset.chunk[i]);
-    if ((d->is_sparse = stored != grid || d->dataset.file->is_growing))
+    d->is_sparse = stored != grid || d->dataset.file->is_growing;
+    if (d->is_sparse)
         return TNSR_OK;
     return fail_data(error, "%s: its index of chunks is damaged: the chunk at %s cannot be found",
                      d->chunked.store.label, dims_format(chunk->rank, chunk->start).text);
@@ -227,8 +228,10 @@ static tnsr_status open_contiguous(const struct h5_scope *scope, const struct h5
         fallocate(bytes->fd, FALLOC_FL_KEEP_SIZE, offset, size);
     struct flat_layout layout = {bytes, offset + dataset->type.field_offset,
                                  dataset->type.big_endian};
-    if (dataset->type.record_bytes)
-        TRY_ALLOC(layout.strides = field_strides(dataset, scope->arena), scope->error);
+    if (dataset->type.record_bytes) {
+        layout.strides = field_strides(dataset, scope->arena);
+        TRY_ALLOC(layout.strides, scope->error);
+    }
     return flat_store_open(store, scope->arena, layout, dataset->type.dtype, &dataset->shape,
                            scope->error);
 }

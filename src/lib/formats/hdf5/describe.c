@@ -10,7 +10,8 @@ static tnsr_status read_filters(const struct h5_scope *scope, hid_t creation, st
 {
     TRY(h5_check(scope, entry->storage.filter_count = H5Pget_nfilters(creation)));
     struct filter *filters = ARENA_NEW(kept, struct filter, entry->storage.filter_count);
-    TRY_ALLOC(entry->storage.filters = filters, scope->error);
+    entry->storage.filters = filters;
+    TRY_ALLOC(entry->storage.filters, scope->error);
     for (int i = 0; i < entry->storage.filter_count; i++) {
         struct filter *filter = &filters[i];
         char name[64] = "";
@@ -19,9 +20,8 @@ static tnsr_status read_filters(const struct h5_scope *scope, hid_t creation, st
                                                         filter->values, sizeof name, name, NULL)));
         filter->value_count = (int)min64((int64_t)count, FILTER_MAX_VALUES);
         const struct codec *codec = codec_find(filter->id);
-        TRY_ALLOC(filter->name =
-                      codec ? codec->name : arena_printf(kept, "%s", name[0] ? name : "unnamed"),
-                  scope->error);
+        filter->name = codec ? codec->name : arena_printf(kept, "%s", name[0] ? name : "unnamed");
+        TRY_ALLOC(filter->name, scope->error);
         if (!entry_is_tensor(entry) || H5Zfilter_avail(filter->id) > 0)
             continue;
         entry->unsupported.is_fault = true;
@@ -78,8 +78,8 @@ static tnsr_status read_storage(const struct h5_scope *scope, struct arena *kept
     if (!sound || shape_check(&chunk, TNSR_ERROR_DATA, NULL) != TNSR_OK ||
         shape_count(&chunk) > UINT32_MAX)
         return fail_data(scope->error, "%s: its chunks do not fit its shape", scope->label);
-    TRY_ALLOC(entry->storage.chunk = arena_copy(kept, chunk.dims, chunk.rank, sizeof *chunk.dims),
-              scope->error);
+    entry->storage.chunk = arena_copy(kept, chunk.dims, chunk.rank, sizeof *chunk.dims);
+    TRY_ALLOC(entry->storage.chunk, scope->error);
     return read_filters(scope, creation, kept, entry);
 }
 
@@ -141,11 +141,17 @@ static void apply_layout(struct tensor_entry *entry)
 static tnsr_status apply_matlab_empty(const struct h5_scope *scope, hid_t id, struct arena *kept,
                                       const char *class, struct tensor_entry *entry)
 {
-    const char *name = strcmp(class, "double") == 0    ? "f64"
-                       : strcmp(class, "single") == 0  ? "f32"
-                       : strcmp(class, "logical") == 0 ? "u8"
-                       : strcmp(class, "char") == 0    ? "u16"
-                                                       : class;
+    const char *name;
+    if (strcmp(class, "double") == 0)
+        name = "f64";
+    else if (strcmp(class, "single") == 0)
+        name = "f32";
+    else if (strcmp(class, "logical") == 0)
+        name = "u8";
+    else if (strcmp(class, "char") == 0)
+        name = "u16";
+    else
+        name = class;
     struct shape extents = {.rank = (int)min64(ELEMENT_COUNT(&entry->shape), INT32_MAX)};
     entry->unsupported.reason = "an empty MATLAB value that is not numeric";
     entry->unsupported.holds_nothing = true;
@@ -182,9 +188,9 @@ tnsr_status h5_apply_conventions(const struct h5_scope *scope, hid_t id, struct 
         if (!entry->unsupported.is_fault)
             TRY(extents_keep(&entry->shape, kept, &shape, scope->error));
     } else if (class && attributes_find(&entry->attributes, "MATLAB_object_decode")) {
-        TRY_ALLOC(entry->unsupported.reason = arena_printf(
-                      kept, "a MATLAB %s object, whose numbers are only handles", class),
-                  scope->error);
+        entry->unsupported.reason =
+            arena_printf(kept, "a MATLAB %s object, whose numbers are only handles", class);
+        TRY_ALLOC(entry->unsupported.reason, scope->error);
         entry->unsupported.is_native = true;
         entry->unsupported.hint = "turn it into numbers in MATLAB, as posixtime or double does";
     } else if (class) {

@@ -43,7 +43,10 @@ static void look_for_change(struct handle *handle)
         return;
     (void)location_adopt(handle->bytes.fd, file->path, &(struct bytes){0}, &now, NULL);
     void **first = table_place(&file->linked, file->arena, &now.identity, sizeof now.identity);
-    if (first && !*first && (*first = arena_copy(file->arena, &now, 1, sizeof now))) {
+    const bool is_new = first && !*first;
+    if (is_new)
+        *first = arena_copy(file->arena, &now, 1, sizeof now);
+    if (is_new && *first) {
         file->container->links_digest += location_digest(&now);
         if (h5_read_marks(&handle->bytes) & H5_MARK_APPENDER)
             ((struct location_status *)*first)->size = -1;
@@ -322,11 +325,8 @@ tnsr_status h5_file_open(struct h5_file **out, struct arena *arena, int fd, cons
         TRY(h5_check(&scope, H5Pset_libver_bounds(access, H5F_LIBVER_V18, H5F_LIBVER_V110)));
         file->id = H5Fcreate(path, H5F_ACC_TRUNC, creation, access);
     } else {
-        file->id = H5Fopen(file->name,
-                           mode == H5_UPDATE  ? H5F_ACC_RDWR
-                           : file->is_growing ? H5F_ACC_SWMR_READ
-                                              : H5F_ACC_RDONLY,
-                           access);
+        const unsigned reading = file->is_growing ? H5F_ACC_SWMR_READ : H5F_ACC_RDONLY;
+        file->id = H5Fopen(file->name, mode == H5_UPDATE ? H5F_ACC_RDWR : reading, access);
     }
     TRY(h5_check(&scope, file->id));
     return arena_defer(arena, close_file, file, error);

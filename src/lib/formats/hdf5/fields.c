@@ -27,8 +27,8 @@ static tnsr_status add_fields(const struct h5_scope *scope, hid_t type, const ch
         const char *name;
         hid_t member;
         TRY(open_member(scope, type, i, &name, &member));
-        TRY_ALLOC(name = depth ? arena_printf(scope->arena, "%s/%s", path, name) : name,
-                  scope->error);
+        name = depth ? arena_printf(scope->arena, "%s/%s", path, name) : name;
+        TRY_ALLOC(name, scope->error);
         TRY(add_fields(scope, member, name, depth + 1, kept, names));
     }
     return TNSR_OK;
@@ -40,8 +40,10 @@ tnsr_status h5_list_fields(const struct h5_scope *scope, hid_t stored, struct ar
     struct names names = {0};
     if (H5Tget_class(stored) == H5T_COMPOUND)
         TRY(add_fields(scope, stored, "", 0, kept, &names));
-    if (names.count)
-        TRY_ALLOC(entry->fields = arena_copy(kept, &names, 1, sizeof names), scope->error);
+    if (names.count) {
+        entry->fields = arena_copy(kept, &names, 1, sizeof names);
+        TRY_ALLOC(entry->fields, scope->error);
+    }
     return TNSR_OK;
 }
 
@@ -122,7 +124,8 @@ tnsr_status h5_find_field(struct container *container, const char *name,
     container->count = container->group_count = 0;
     if (!field || names_find(*record->fields, field) < 0)
         return TNSR_OK;
-    TRY_ALLOC(name = arena_printf(container->arena, "%s/%s", record->name, field), error);
+    name = arena_printf(container->arena, "%s/%s", record->name, field);
+    TRY_ALLOC(name, error);
     TRY(container_make_entry(container, name, entry, error));
     (*entry)->format_data = ARENA_COPY(container->arena, (struct h5_entry){record->name});
     TRY_ALLOC((*entry)->format_data, error);

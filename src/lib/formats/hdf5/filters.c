@@ -13,7 +13,8 @@ static size_t run_for_library(struct filter filter, const unsigned *values, unsi
     /* The decoded size is not told, so the room is doubled until it is enough. */
     for (coder.capacity = 4 * coder.size + 1024; coder.capacity < 4 * (int64_t)UINT32_MAX;
          coder.capacity *= 2) {
-        if (!(coder.spare = H5allocate_memory((size_t)coder.capacity, false)))
+        coder.spare = H5allocate_memory((size_t)coder.capacity, false);
+        if (!coder.spare)
             return 0;
         const int64_t made =
             (flags & H5Z_FLAG_REVERSE ? codec->decode : codec->encode)(&coder, &filter, 1);

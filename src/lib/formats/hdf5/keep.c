@@ -167,8 +167,8 @@ static tnsr_status read_redirected(const struct h5_scope *scope, struct keeping 
     TRY(h5_own(scope, c->type = H5Tcopy(stored)));
     TRY(h5_own(scope, c->space = H5Aget_space(id)));
     TRY(h5_check(scope, c->count = H5Sget_simple_extent_npoints(c->space)));
-    TRY_ALLOC(c->data = arena_alloc(scope->arena, c->count + 1, H5Tget_size(c->type)),
-              scope->error);
+    c->data = arena_alloc(scope->arena, c->count + 1, H5Tget_size(c->type));
+    TRY_ALLOC(c->data, scope->error);
     TRY(h5_check(scope, H5Aread(id, c->type, c->data)));
     TRY(arena_defer(scope->arena, reclaim, c, scope->error));
     k->has_lost = false;

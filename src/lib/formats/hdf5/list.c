@@ -45,8 +45,8 @@ static tnsr_status list_unreadable(struct walk *walk, struct tensor_entry *entry
     const char *why =
         h5_is_too_new(cause) ? strstr(cause->message, "it " NEEDS_NEWER_HDF5) : cause->message;
     entry->unsupported.is_fault = entry->unsupported.is_damaged = true;
-    TRY_ALLOC(entry->unsupported.reason = arena_printf(walk->container->arena, "%s", why),
-              walk->error);
+    entry->unsupported.reason = arena_printf(walk->container->arena, "%s", why);
+    TRY_ALLOC(entry->unsupported.reason, walk->error);
     return TNSR_OK;
 }
 
@@ -72,10 +72,10 @@ static tnsr_status list_broken_link(struct walk *walk, const char *path, const t
         return entry_refuse(entry, walk->container->arena, walk->error,
                             "a link to %s, outside the file's own folder", file ? file : refused);
     }
-    TRY_ALLOC(entry->unsupported.reason =
-                  arena_printf(walk->container->arena, "a link to %s%s%s, which is missing",
-                               file ? file : "", file ? ":" : "", object),
-              walk->error);
+    entry->unsupported.reason =
+        arena_printf(walk->container->arena, "a link to %s%s%s, which is missing", file ? file : "",
+                     file ? ":" : "", object);
+    TRY_ALLOC(entry->unsupported.reason, walk->error);
     return TNSR_OK;
 }
 
@@ -165,7 +165,8 @@ static tnsr_status visit_object(struct walk *walk, const char *path, struct aren
     hid_t id;
     H5O_info_t info, root;
     ((struct h5_file *)walk->container->state)->refused_link = NULL;
-    if (h5_own(&scope, id = H5Oopen(walk->file, path, H5P_DEFAULT)) != TNSR_OK ||
+    id = H5Oopen(walk->file, path, H5P_DEFAULT);
+    if (h5_own(&scope, id) != TNSR_OK ||
         h5_check(&scope, H5Oget_info2(id, &info, H5O_INFO_BASIC)) != TNSR_OK)
         return list_broken_link(walk, path, &cause);
     /* A linked file keeps its number only while it stays open. */

@@ -73,10 +73,10 @@ tnsr_status h5_name_type(const struct h5_scope *scope, struct h5_writer *w, hid_
     if (class != H5T_COMPOUND && class != H5T_VLEN && class != H5T_ENUM && class != H5T_OPAQUE)
         return TNSR_OK;
     const char *name = NULL;
-    for (int n = w->named_type_count; !name || H5Lexists(w->file->id, name, H5P_DEFAULT) > 0; n++)
-        TRY_ALLOC(name = arena_printf(scope->arena, "%s_type_%d",
-                                      variable + name_group_length(variable), n),
-                  scope->error);
+    for (int n = w->named_type_count; !name || H5Lexists(w->file->id, name, H5P_DEFAULT) > 0; n++) {
+        name = arena_printf(scope->arena, "%s_type_%d", variable + name_group_length(variable), n);
+        TRY_ALLOC(name, scope->error);
+    }
     TRY(h5_own(scope, copy = H5Tcopy(type)));
     TRY(h5_check(scope,
                  H5Tcommit2(w->file->id, name, copy, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT)));

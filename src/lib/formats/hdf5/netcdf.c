@@ -42,7 +42,8 @@ static tnsr_status find_length(const struct h5_scope *scope, struct h5_file *fil
     TRY_ALLOC(known, scope->error);
     if (!*known) {
         TRY(measure_dimension(scope, scale, length));
-        TRY_ALLOC(*known = arena_copy(file->arena, length, 1, sizeof *length), scope->error);
+        *known = arena_copy(file->arena, length, 1, sizeof *length);
+        TRY_ALLOC(*known, scope->error);
     }
     *length = *(const int64_t *)*known;
     return TNSR_OK;

@@ -85,10 +85,11 @@ tnsr_status h5_netcdf_check(const struct writer *writer, tnsr_error *error)
          own++) {
         const char *name = (*own)->name;
         const int group = name_group_length(name);
-        if (table_find(&dimensions, name, strlen(name)) && !is_coordinate(*own))
-            TRY_ALLOC((*own)->name = arena_printf(writer->arena, "%.*s" NETCDF_NOT_COORDINATE "%s",
-                                                  group, name, name + group),
-                      error);
+        if (table_find(&dimensions, name, strlen(name)) && !is_coordinate(*own)) {
+            (*own)->name = arena_printf(writer->arena, "%.*s" NETCDF_NOT_COORDINATE "%s", group,
+                                        name, name + group);
+            TRY_ALLOC((*own)->name, error);
+        }
     }
     return TNSR_OK;
 }
@@ -231,9 +232,11 @@ static tnsr_status find_dimension(struct tying *t, const struct tensor_entry *us
     const char *path = user->axes[axis].dimension;
     void **place = table_place(&t->by_path, t->scope->arena, path, strlen(path));
     TRY_ALLOC(place, t->scope->error);
-    if ((*d = *place))
+    *d = *place;
+    if (*d)
         return TNSR_OK;
-    TRY_ALLOC(*place = *d = ARENA_NEW(t->scope->arena, struct dimension, 1), t->scope->error);
+    *place = *d = ARENA_NEW(t->scope->arena, struct dimension, 1);
+    TRY_ALLOC(*place, t->scope->error);
     (*d)->next = t->dimensions;
     t->dimensions = *d;
     return open_dimension(t, user, axis, *d);

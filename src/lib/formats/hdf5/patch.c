@@ -90,9 +90,11 @@ static tnsr_status resize(const struct h5_scope *scope, hid_t file, const struct
         differs |= dims[i] != (hsize_t)shape->dims[i];
     }
     h5_dims(shape->rank, shape->dims, dims);
-    return !differs        ? TNSR_OK
-           : unlimited & 1 ? h5_check(scope, H5Dset_extent(*id, dims))
-                           : make_heir(scope, file, shape, unlimited, id);
+    if (!differs)
+        return TNSR_OK;
+    if (unlimited & 1)
+        return h5_check(scope, H5Dset_extent(*id, dims));
+    return make_heir(scope, file, shape, unlimited, id);
 }
 
 /* A netCDF dimension that has no coordinate is a dataset with no values, which must grow too. */

@@ -28,9 +28,13 @@ static tnsr_status emit_selection(const struct h5_scope *scope, struct reading *
     hid_t space;
     TRY(h5_own(scope, space = H5Rget_region(r->id, H5R_DATASET_REGION, item)));
     const H5S_sel_type kind = H5Sget_select_type(space);
-    const int64_t count = kind == H5S_SEL_POINTS       ? H5Sget_select_elem_npoints(space)
-                          : kind == H5S_SEL_HYPERSLABS ? H5Sget_select_hyper_nblocks(space)
-                                                       : 0;
+    int64_t count;
+    if (kind == H5S_SEL_POINTS)
+        count = H5Sget_select_elem_npoints(space);
+    else if (kind == H5S_SEL_HYPERSLABS)
+        count = H5Sget_select_hyper_nblocks(space);
+    else
+        count = 0;
     TRY(h5_check(scope, count));
     const int64_t numbers =
         count * H5Sget_simple_extent_ndims(space) * (kind == H5S_SEL_POINTS ? 1 : 2);
@@ -166,15 +170,18 @@ static tnsr_status describe_sequence(struct reading *r, hid_t base, struct field
     field->encode = encode_sequence;
     field->kind = "sequences of";
     for (const struct field *part = sequence->fields.items;
-         part < sequence->fields.items + sequence->fields.count; part++)
-        TRY_ALLOC(field->kind = arena_printf(r->scope.arena, "%.900s %s%s%s%s", field->kind,
-                                             part->name, part->big_endian ? ">" : "",
-                                             part->kind ? part->kind : dtype_name(part->dtype),
-                                             part->shape.rank ? SHAPE_TEXT(&part->shape) : ""),
-                  r->scope.error);
+         part < sequence->fields.items + sequence->fields.count; part++) {
+        field->kind = arena_printf(r->scope.arena, "%.900s %s%s%s%s", field->kind, part->name,
+                                   part->big_endian ? ">" : "",
+                                   part->kind ? part->kind : dtype_name(part->dtype),
+                                   part->shape.rank ? SHAPE_TEXT(&part->shape) : "");
+        TRY_ALLOC(field->kind, r->scope.error);
+    }
     return TNSR_OK;
 }
 
+/* Adds the fields that a type consists of. An array adds to the field's shape, a compound adds its
+ * members, and anything that is no plain number gets an encoder that makes it comparable. */
 static tnsr_status add_type(struct reading *r, struct fields *fields, hid_t type,
                             struct field field, int depth)
 {
@@ -204,18 +211,25 @@ static tnsr_status add_type(struct reading *r, struct fields *fields, hid_t type
         TRY(describe_sequence(r, base, &field, depth));
     } else if (class == H5T_STRING) {
         field.kind = KIND_TEXT;
-        field.encode = H5Tis_variable_str(type) > 0              ? encode_string
-                       : H5Tget_strpad(type) == H5T_STR_NULLTERM ? encode_ended_text
-                       : H5Tget_strpad(type) == H5T_STR_SPACEPAD ? encode_spaced_text
-                                                                 : encode_padded_text;
+        if (H5Tis_variable_str(type) > 0)
+            field.encode = encode_string;
+        else if (H5Tget_strpad(type) == H5T_STR_NULLTERM)
+            field.encode = encode_ended_text;
+        else if (H5Tget_strpad(type) == H5T_STR_SPACEPAD)
+            field.encode = encode_spaced_text;
+        else
+            field.encode = encode_padded_text;
     } else if (class == H5T_REFERENCE && field.size <= (int64_t)sizeof(hdset_reg_ref_t)) {
         field.kind = "references";
         field.encode = encode_reference;
         field.context = r;
     } else {
-        field.kind = class == H5T_OPAQUE  ? KIND_OPAQUE
-                     : number.unsupported ? number.unsupported
-                                          : "numbers of an odd size";
+        if (class == H5T_OPAQUE)
+            field.kind = KIND_OPAQUE;
+        else if (number.unsupported)
+            field.kind = number.unsupported;
+        else
+            field.kind = "numbers of an odd size";
         r->d->is_stored_only |= class != H5T_OPAQUE;
     }
     return fields_add(fields, r->d, &field, r->scope.error);
@@ -311,8 +325,10 @@ static tnsr_status decompose_locked(struct reading *r, struct container *contain
         return decomposition_end_stored(r->d, scope->error);
     }
     const hid_t file = ((const struct h5_file *)container->state)->id;
-    if (attributes_find(&entry->attributes, "MATLAB_sparse") &&
-        (r->id = H5Gopen2(file, entry->name, H5P_DEFAULT)) >= 0) {
+    const bool is_sparse = attributes_find(&entry->attributes, "MATLAB_sparse");
+    if (is_sparse)
+        r->id = H5Gopen2(file, entry->name, H5P_DEFAULT);
+    if (is_sparse && r->id >= 0) {
         TRY(h5_own(scope, r->id));
         return emit_sparse_matrix(r, container, entry);
     }

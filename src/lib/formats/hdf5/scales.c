@@ -69,7 +69,8 @@ static tnsr_status read_users(const struct h5_scope *scope, hid_t scale, struct 
     if (count <= 0)
         return TNSR_OK;
     TRY(create_user_type(scope, &type));
-    TRY_ALLOC(users->items = ARENA_NEW(kept, struct h5_tie, users->count = count), scope->error);
+    users->items = ARENA_NEW(kept, struct h5_tie, users->count = count);
+    TRY_ALLOC(users->items, scope->error);
     return h5_check(scope, H5Aread(attribute, type, users->items));
 }
 
@@ -86,10 +87,13 @@ static tnsr_status read_scales(const struct h5_scope *scope, hid_t user, struct 
     TRY(h5_own(scope, type = H5Tvlen_create(H5T_STD_REF_OBJ)));
     if (H5Aread(attribute, type, lists) < 0)
         return TNSR_OK;
-    for (int i = 0; i < rank; H5free_memory(lists[i++].p))
-        for (size_t k = 0; k < lists[i].len && has_room; k++)
-            if ((has_room = ARENA_GROW(kept, scales->items, scales->count)))
+    for (int i = 0; i < rank; H5free_memory(lists[i++].p)) {
+        for (size_t k = 0; k < lists[i].len && has_room; k++) {
+            has_room = ARENA_GROW(kept, scales->items, scales->count);
+            if (has_room)
                 scales->items[scales->count++] = (struct h5_tie){((hobj_ref_t *)lists[i].p)[k], i};
+        }
+    }
     return has_room ? TNSR_OK : fail_memory(scope->error);
 }
 
@@ -206,8 +210,10 @@ static tnsr_status find_path(const struct h5_scope *scope, struct h5_file *file,
         TRY(h5_check(scope, H5Literate_by_name(file->id, in.group, H5_INDEX_NAME, H5_ITER_NATIVE,
                                                NULL, index_link, &in, H5P_DEFAULT)));
     }
-    if (!*known && H5Iget_name(scale, found, sizeof found) > 0)
-        TRY_ALLOC(*known = arena_printf(file->arena, "%s", found), scope->error);
+    if (!*known && H5Iget_name(scale, found, sizeof found) > 0) {
+        *known = arena_printf(file->arena, "%s", found);
+        TRY_ALLOC(*known, scope->error);
+    }
     *path = *known;
     return TNSR_OK;
 }
@@ -222,10 +228,13 @@ static tnsr_status open_scales(const struct h5_scope *scope, hid_t id,
     for (int i = 0; i < entry->shape.rank; i++)
         scales[i] = i == 0 && is_scale ? id : H5I_INVALID_HID;
     TRY(h5_read_scales(scope, id, &ties));
-    for (const struct h5_tie *tie = ties.items; tie < ties.items + ties.count; tie++)
-        if (tie->axis < entry->shape.rank && scales[tie->axis] < 0 &&
-            (scales[tie->axis] = H5Rdereference2(id, H5P_DEFAULT, H5R_OBJECT, &tie->object)) >= 0)
+    for (const struct h5_tie *tie = ties.items; tie < ties.items + ties.count; tie++) {
+        if (tie->axis >= entry->shape.rank || scales[tie->axis] >= 0)
+            continue;
+        scales[tie->axis] = H5Rdereference2(id, H5P_DEFAULT, H5R_OBJECT, &tie->object);
+        if (scales[tie->axis] >= 0)
             TRY(h5_own(scope, scales[tie->axis]));
+    }
     return TNSR_OK;
 }
 
@@ -243,13 +252,14 @@ tnsr_status h5_name_axes(const struct h5_scope *scope, const struct container *c
             TRY(find_path(scope, container->state, entry->name, scales[i], &path));
         if (!*label && !path)
             continue;
-        if (!entry->axes)
-            TRY_ALLOC(entry->axes =
-                          ARENA_NEW(container->arena, struct entry_axis, entry->shape.rank),
-                      scope->error);
-        if (path)
-            TRY_ALLOC(entry->axes[i].dimension = path = arena_printf(container->arena, "%s", path),
-                      scope->error);
+        if (!entry->axes) {
+            entry->axes = ARENA_NEW(container->arena, struct entry_axis, entry->shape.rank);
+            TRY_ALLOC(entry->axes, scope->error);
+        }
+        if (path) {
+            entry->axes[i].dimension = path = arena_printf(container->arena, "%s", path);
+            TRY_ALLOC(entry->axes[i].dimension, scope->error);
+        }
         entry->axes[i].name = *label ? label : path + name_group_length(path);
     }
     return TNSR_OK;

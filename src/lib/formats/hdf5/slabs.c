@@ -5,8 +5,8 @@
 static tnsr_status read_slab(const struct h5_scope *scope, hid_t id, const struct box *box,
                              struct h5_slab slab, h5_slab_taker *take, void *context)
 {
-    TRY_ALLOC(slab.data = arena_alloc(scope->arena, slab.count, H5Tget_size(slab.type)),
-              scope->error);
+    slab.data = arena_alloc(scope->arena, slab.count, H5Tget_size(slab.type));
+    TRY_ALLOC(slab.data, scope->error);
     TRY(h5_select_box(scope, id, box->rank, box, &slab.in_file, &slab.in_memory));
     TRY(h5_check(scope,
                  H5Dread(id, slab.type, slab.in_memory, slab.in_file, H5P_DEFAULT, slab.data)));

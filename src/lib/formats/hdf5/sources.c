@@ -114,9 +114,10 @@ tnsr_status h5_name_source(const struct h5_scope *scope, hid_t creation, size_t 
     TRY(h5_check(scope, H5Pget_virtual_filename(creation, index, file, sizeof file - 1)));
     TRY(h5_check(scope, H5Pget_virtual_dsetname(creation, index, name, sizeof name - 1)));
     *source = (struct h5_source){.is_pattern = !make_literal(file) || !make_literal(name)};
-    TRY_ALLOC((source->file = arena_printf(scope->arena, "%s", file)) &&
-                  (source->name = arena_printf(scope->arena, "%s", name)),
-              scope->error);
+    source->file = arena_printf(scope->arena, "%s", file);
+    TRY_ALLOC(source->file, scope->error);
+    source->name = arena_printf(scope->arena, "%s", name);
+    TRY_ALLOC(source->name, scope->error);
     return TNSR_OK;
 }
 
@@ -128,10 +129,13 @@ tnsr_status h5_open_source(const struct h5_scope *scope, hid_t dataset,
     TRY(find_folder(scope, dataset, &folder));
     TRY(h5_own(scope, file = own_file = H5Iget_file_id(dataset)));
     TRY(h5_own(scope, access = H5Fget_access_plist(own_file)));
-    if ((strcmp(source->file, ".") == 0 ||
-         h5_own(scope, file = H5Fopen(locate_source(scope->arena, folder, source->file),
-                                      H5F_ACC_RDONLY, access)) == TNSR_OK) &&
-        h5_own(scope, *id = H5Dopen2(file, source->name, H5P_DEFAULT)) == TNSR_OK)
+    const bool is_own = strcmp(source->file, ".") == 0;
+    if (!is_own)
+        file = H5Fopen(locate_source(scope->arena, folder, source->file), H5F_ACC_RDONLY, access);
+    const bool has_file = is_own || h5_own(scope, file) == TNSR_OK;
+    if (has_file)
+        *id = H5Dopen2(file, source->name, H5P_DEFAULT);
+    if (has_file && h5_own(scope, *id) == TNSR_OK)
         return TNSR_OK;
     return h5_is_too_new(scope->error)
                ? TNSR_ERROR_DATA

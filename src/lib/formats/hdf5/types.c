@@ -59,23 +59,28 @@ static void take_as_stored(hid_t stored, struct h5_type *type)
 static tnsr_status read_integer(const struct h5_scope *scope, hid_t stored, struct h5_type *type)
 {
     const bool is_bitfield = H5Tget_class(stored) == H5T_BITFIELD;
-    const int64_t size = (int64_t)H5Tget_size(stored), bits = size <= 1   ? 8
-                                                              : size <= 2 ? 16
-                                                              : size <= 4 ? 32
-                                                                          : 64;
+    const int64_t size = (int64_t)H5Tget_size(stored);
+    int64_t bits = 8;
+    while (bits < 8 * min64(size, 8))
+        bits *= 2;
     dtype_of_kind(!is_bitfield && H5Tget_sign(stored) == H5T_SGN_2 ? TNSR_KIND_INT : TNSR_KIND_UINT,
                   bits, &type->dtype);
-    if (size > 8)
+    if (size > 8) {
         type->unsupported = "integer wider than 64 bits";
-    else if (8 * size == bits && (int64_t)H5Tget_precision(stored) == bits)
+    } else if (8 * size == bits && (int64_t)H5Tget_precision(stored) == bits) {
         take_as_stored(stored, type);
-    else if (is_bitfield)
-        type->memory = bits == 8    ? H5T_STD_B8LE
-                       : bits == 16 ? H5T_STD_B16LE
-                       : bits == 32 ? H5T_STD_B32LE
-                                    : H5T_STD_B64LE;
-    else
+    } else if (is_bitfield) {
+        if (bits == 8)
+            type->memory = H5T_STD_B8LE;
+        else if (bits == 16)
+            type->memory = H5T_STD_B16LE;
+        else if (bits == 32)
+            type->memory = H5T_STD_B32LE;
+        else
+            type->memory = H5T_STD_B64LE;
+    } else {
         return h5_type_create(scope, type->dtype, &type->memory);
+    }
     return TNSR_OK;
 }
 
@@ -129,6 +134,8 @@ static tnsr_status read_enum(const struct h5_scope *scope, hid_t stored, struct 
     return TNSR_OK;
 }
 
+/* A compound of two equal floats with the usual names is a complex number. It is read as it is
+ * stored if the real part comes first with no padding, and otherwise libhdf5 rearranges it. */
 static tnsr_status read_compound(const struct h5_scope *scope, hid_t stored, struct h5_type *type)
 {
     static const char *const names[][2] = {

@@ -59,11 +59,13 @@ static tnsr_status find_source(struct assembly *a, const struct h5_source *named
         arena_printf(arena, "%zu %s%s", strlen(named->file), named->file, named->name);
     void **place = key ? table_place(&a->sources, arena, key, strlen(key)) : NULL;
     TRY_ALLOC(place, error);
-    if ((*out = *place))
+    *out = *place;
+    if (*out)
         return TNSR_OK;
     const char *label =
         arena_printf(arena, "%s, from %s:%s", a->scope->label, named->file, named->name);
-    TRY_ALLOC(label && (*place = *out = ARENA_NEW(arena, struct source_store, 1)), error);
+    *place = *out = ARENA_NEW(arena, struct source_store, 1);
+    TRY_ALLOC(label && *place, error);
     **out = (struct source_store){.whole = a->whole, .source = *named};
     TRY(lazy_store_open(&(*out)->lazy, arena, open_source, label, error));
     lazy_store_close(&(*out)->lazy);
@@ -106,8 +108,8 @@ static tnsr_status add_mapping(struct assembly *a, size_t index, struct arena *s
     TRY(h5_own(&scope, in_whole = H5Pget_virtual_vspace(a->creation, index)));
     if (H5Sget_select_type(in_whole) == H5S_SEL_NONE)
         return TNSR_OK;
-    if (!(a->is_joinable =
-              !named.is_pattern && box_of_selection(in_whole, &a->whole->shape, &place)))
+    a->is_joinable = !named.is_pattern && box_of_selection(in_whole, &a->whole->shape, &place);
+    if (!a->is_joinable)
         return TNSR_OK;
     TRY(h5_own(&scope, in_source = H5Pget_virtual_srcspace(a->creation, index)));
     TRY(find_source(a, &named, &source));
@@ -155,8 +157,8 @@ tnsr_status h5_readable_store(const struct h5_scope *scope, const struct h5_data
     TRY(h5_own(scope, assembly.creation = H5Dget_create_plist(dataset->id)));
     if (H5Pget_layout(assembly.creation) == H5D_VIRTUAL && dataset->shape.rank > 0 &&
         dataset->type.plain && dataset->type.array.rank == 0) {
-        TRY_ALLOC(assembly.whole = arena_copy(scope->arena, dataset, 1, sizeof *dataset),
-                  scope->error);
+        assembly.whole = arena_copy(scope->arena, dataset, 1, sizeof *dataset);
+        TRY_ALLOC(assembly.whole, scope->error);
         TRY(assemble(&assembly, store));
     }
     return *store ? TNSR_OK : h5_dataset_store(scope, dataset, store);

@@ -128,8 +128,8 @@ tnsr_status h5_begin(struct writer *writer, tnsr_error *error)
 {
     struct h5_writer *w = writer->state = ARENA_NEW(writer->arena, struct h5_writer, 1);
     TRY_ALLOC(w, error);
-    if ((w->is_netcdf =
-             format_needs_dimensions(writer->format) && !writer->entries[0]->request->basis))
+    w->is_netcdf = format_needs_dimensions(writer->format) && !writer->entries[0]->request->basis;
+    if (w->is_netcdf)
         TRY(H5_LOCKED(writer->file->path, h5_netcdf_check(writer, error)));
     struct input *old = writer->old ? writer->old->input : NULL;
     TRY(H5_LOCKED(writer->file->path, h5_check_writable(writer, error)));
@@ -199,9 +199,11 @@ static tnsr_status set_chunks(const struct h5_scope *scope, hid_t creation,
 static const char *double_percents(struct arena *arena, const char *name)
 {
     char *escaped = arena_alloc(arena, 2 * (int64_t)strlen(name) + 1, 1);
-    for (char *to = escaped; to && *name; name++)
-        if ((*to++ = *name) == '%')
+    for (char *to = escaped; to && *name; name++) {
+        *to++ = *name;
+        if (*name == '%')
             *to++ = '%';
+    }
     return escaped;
 }
 

@@ -1,3 +1,4 @@
+/* Parses and prints the header of an .npy file, which is a Python dictionary. */
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -46,7 +47,10 @@ static bool scan_shape(const char **at, struct shape *shape, bool *too_deep)
     if (!text_accept(at, "("))
         return false;
     for (shape->rank = 0; !text_accept(at, ")");) {
-        if (!isdigit((unsigned char)**at) || (*too_deep = shape->rank == TNSR_MAX_RANK))
+        const bool is_digit = isdigit((unsigned char)**at);
+        if (is_digit)
+            *too_deep = shape->rank == TNSR_MAX_RANK;
+        if (!is_digit || *too_deep)
             return false;
         shape->dims[shape->rank++] = strtoll(*at, (char **)at, 10);
         text_accept(at, "L"); /* Python 2's long integers */
@@ -74,6 +78,7 @@ static bool scan_description(const char **at, struct description *type)
     return skip_list(at);
 }
 
+/* It must have descr, shape and fortran_order, in any order, and nothing else. */
 static bool scan_dictionary(const char **at, struct description *type, struct tensor_entry *entry,
                             struct shape *shape, bool *too_deep)
 {
@@ -85,16 +90,20 @@ static bool scan_dictionary(const char **at, struct description *type, struct te
         if (!scan_string(at, key) || !text_accept(at, ":"))
             return false;
         const char *start = *at;
-        if (strcmp(key, "descr") == 0 && scan_description(at, type) && (type->start = start) &&
-            (type->end = *at))
+        if (strcmp(key, "descr") == 0 && scan_description(at, type)) {
+            type->start = start;
+            type->end = *at;
             seen |= 1;
-        else if (strcmp(key, "shape") == 0 && scan_shape(at, shape, too_deep))
+        } else if (strcmp(key, "shape") == 0 && scan_shape(at, shape, too_deep)) {
             seen |= 2;
-        else if (strcmp(key, "fortran_order") == 0 &&
-                 ((entry->storage.fortran = text_accept(at, "True")) || text_accept(at, "False")))
+        } else if (strcmp(key, "fortran_order") == 0) {
+            entry->storage.fortran = text_accept(at, "True");
+            if (!entry->storage.fortran && !text_accept(at, "False"))
+                return false;
             seen |= 4;
-        else
+        } else {
             return false;
+        }
         if (!text_accept(at, ",") && **at != '}')
             return false;
     }
@@ -123,11 +132,15 @@ static const char *interpret(const struct description *type, struct tensor_entry
         return "opaque bytes with no dtype";
     }
     *size = -1;
-    return strchr("SUa", *code)  ? "string dtype"
-           : *code == 'O'        ? "object array (pickle)"
-           : strchr("Mm", *code) ? "date or time dtype"
-           : strchr("fc", *code) ? "extended-precision dtype"
-                                 : "unknown dtype";
+    if (strchr("SUa", *code))
+        return "string dtype";
+    if (*code == 'O')
+        return "object array (pickle)";
+    if (strchr("Mm", *code))
+        return "date or time dtype";
+    if (strchr("fc", *code))
+        return "extended-precision dtype";
+    return "unknown dtype";
 }
 
 static tnsr_status parse_header(const char *text, const char *label, struct arena *arena,
@@ -150,9 +163,9 @@ static tnsr_status parse_header(const char *text, const char *label, struct aren
     *data_bytes = size < 0 || size > 16 ? -1 : size * ELEMENT_COUNT(&entry->shape);
     if (!why)
         return TNSR_OK;
-    TRY_ALLOC(entry->unsupported.reason =
-                  arena_printf(arena, "%s%s%s", why, type.code[0] ? " " : "", type.code),
-              error);
+    entry->unsupported.reason =
+        arena_printf(arena, "%s%s%s", why, type.code[0] ? " " : "", type.code);
+    TRY_ALLOC(entry->unsupported.reason, error);
     entry->format_data =
         ARENA_COPY(arena, (struct npy_entry){arena_text(arena, type.start, type.end - type.start)});
     TRY_ALLOC(npy_type_text(entry), error);

@@ -1,3 +1,4 @@
+/* The .npy format: a header, and then the elements one after another. */
 #include "formats/npy/npy.h"
 
 #include <inttypes.h>

@@ -195,7 +195,8 @@ static tnsr_status npz_create_store(struct writer *writer, int index, struct are
                     : level;
     if (level) {
         struct deflating *deflating = ARENA_NEW(writer->arena, struct deflating, 1);
-        TRY_ALLOC(range.deflated = deflating, error);
+        range.deflated = deflating;
+        TRY_ALLOC(range.deflated, error);
         *deflating = deflating_begin(spool, level, range.size, spool->bytes.label);
         layout = (struct flat_layout){&deflating->bytes, length};
         TRY(layout.bytes->write_in_order(layout.bytes, 0, header, length, NULL, error));

@@ -86,9 +86,9 @@ static tnsr_status begin_append(struct writer *writer, const struct tensor_entry
     if (memcmp(next, "\x93NUMPY", sizeof next) == 0)
         return fail_data(error, "%s: a second array follows the first, and would be lost",
                          old->path);
-    TRY_ALLOC(writer->state = arena_copy(writer->arena, &(struct appending){writer->file}, 1,
-                                         sizeof(struct appending)),
-              error);
+    writer->state =
+        arena_copy(writer->arena, &(struct appending){writer->file}, 1, sizeof(struct appending));
+    TRY_ALLOC(writer->state, error);
     return arena_defer(writer->arena, take_back, writer->state, error);
 }
 

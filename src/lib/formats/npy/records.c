@@ -52,11 +52,14 @@ static tnsr_status read_string(struct reading *r, const char **text)
     const char *start = r->at;
     for (; *r->at && *r->at != start[-1]; r->at++)
         r->at += r->at[0] == '\\' && r->at[1];
-    TRY_ALLOC(*text = arena_text(r->d->arena, start, r->at - start), r->error);
+    *text = arena_text(r->d->arena, start, r->at - start);
+    TRY_ALLOC(*text, r->error);
     r->at += *r->at != '\0';
     return TNSR_OK;
 }
 
+/* Adds a field of one NumPy type code, such as "<f4" or "|S8", at the present offset in the
+ * record. */
 static tnsr_status add_atom(struct reading *r, const char *name, const char *type,
                             const struct shape *shape)
 {
@@ -68,10 +71,10 @@ static tnsr_status add_atom(struct reading *r, const char *name, const char *typ
                           .offset = r->offset,
                           .size = *code ? strtoll(code + 1, NULL, 10) : 0,
                           .encode = encode_bytes};
-    if (!(r->is_understood =
-              *code && strchr("biufcSaUVMm", *code) && field.size >= 0 &&
-              (double)max64(field.size, 1) * 4 * (double)max64(shape_count(shape), 1) <
-                  LONGEST_RECORD - (double)r->offset))
+    r->is_understood = *code && strchr("biufcSaUVMm", *code) && field.size >= 0 &&
+                       (double)max64(field.size, 1) * 4 * (double)max64(shape_count(shape), 1) <
+                           LONGEST_RECORD - (double)r->offset;
+    if (!r->is_understood)
         return TNSR_OK;
     if (*code == 'U') {
         field = (struct field){.name = name,
@@ -116,8 +119,8 @@ static tnsr_status repeat_fields(struct reading *r, const char *name, int first,
     struct fields *fields = &r->d->fields;
     const int end = fields->count;
     const int64_t size = r->offset - start;
-    if (!(r->is_understood =
-              count > 0 && (double)size * (double)count < LONGEST_RECORD - (double)start))
+    r->is_understood = count > 0 && (double)size * (double)count < LONGEST_RECORD - (double)start;
+    if (!r->is_understood)
         return TNSR_OK;
     for (int64_t i = 1; i < count && end > first; i++) {
         for (int k = first; k < end; k++) {
@@ -145,15 +148,17 @@ static tnsr_status read_member(struct reading *r, const char *parent, int depth)
     TRY(read_string(r, &own));
     if (has_title && text_accept(&r->at, ","))
         TRY(read_string(r, &own));
-    if (!(r->is_understood = own && strlen(parent) + strlen(own) < LONGEST_NAME &&
-                             (!has_title || text_accept(&r->at, ")")) && text_accept(&r->at, ",")))
+    r->is_understood = own && strlen(parent) + strlen(own) < LONGEST_NAME &&
+                       (!has_title || text_accept(&r->at, ")")) && text_accept(&r->at, ",");
+    if (!r->is_understood)
         return TNSR_OK;
-    TRY_ALLOC(name = *parent ? arena_printf(r->d->arena, "%s%c%s", parent, r->joiner, own) : own,
-              r->error);
+    name = *parent ? arena_printf(r->d->arena, "%s%c%s", parent, r->joiner, own) : own;
+    TRY_ALLOC(name, r->error);
     TRY(read_string(r, &type));
     if (!type)
         TRY(read_record(r, name, depth + 1));
-    if (!(r->is_understood = r->is_understood && read_shape(r, &shape) && text_accept(&r->at, ")")))
+    r->is_understood = r->is_understood && read_shape(r, &shape) && text_accept(&r->at, ")");
+    if (!r->is_understood)
         return TNSR_OK;
     TRY(type ? add_atom(r, name, type, &shape)
              : repeat_fields(r, name, first, start, shape_count(&shape)));
@@ -165,9 +170,11 @@ static tnsr_status read_member(struct reading *r, const char *parent, int depth)
 static tnsr_status read_record(struct reading *r, const char *parent, int depth)
 {
     r->is_understood = depth < DECOMPOSITION_MAX_DEPTH && text_accept(&r->at, "[");
-    for (; r->is_understood && !text_accept(&r->at, "]"); text_accept(&r->at, ","))
-        if ((r->is_understood = text_accept(&r->at, "(")))
+    for (; r->is_understood && !text_accept(&r->at, "]"); text_accept(&r->at, ",")) {
+        r->is_understood = text_accept(&r->at, "(");
+        if (r->is_understood)
             TRY(read_member(r, parent, depth));
+    }
     return TNSR_OK;
 }
 
@@ -238,9 +245,11 @@ tnsr_status npy_list_fields(struct tensor_entry *entry, struct arena *arena, tns
     for (int i = 0; has_room && record_bytes && i < d.fields.count; i++)
         has_room = names_add(&names, arena, d.fields.items[i].name);
     arena_free(&scratch);
-    TRY_ALLOC(has_room &&
-                  (!names.count || (entry->fields = arena_copy(arena, &names, 1, sizeof names))),
-              error);
+    TRY_ALLOC(has_room, error);
+    if (names.count > 0) {
+        entry->fields = ARENA_COPY(arena, names);
+        TRY_ALLOC(entry->fields, error);
+    }
     return TNSR_OK;
 }
 

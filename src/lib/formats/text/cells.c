@@ -224,7 +224,8 @@ static tnsr_status refuse_rounding(const struct container *container, const stru
 tnsr_status cells_add(struct cells *cells, const char *text, bool *valid, tnsr_error *error)
 {
     const struct value value = read_value(text);
-    if (!(*valid = value.kind != VALUE_NONE))
+    *valid = value.kind != VALUE_NONE;
+    if (!*valid)
         return TNSR_OK;
     cells->all_bool &= value.kind == VALUE_BOOL;
     if (cells->compute_type == TNSR_F64) {
@@ -235,9 +236,11 @@ tnsr_status cells_add(struct cells *cells, const char *text, bool *valid, tnsr_e
         cells->compute_type = TNSR_F64;
         cells->start_over = true;
     } else {
-        const uint64_t most = cells->compute_type == TNSR_U64
-                                  ? (value.negative ? 0 : UINT64_MAX)
-                                  : (uint64_t)INT64_MAX + value.negative;
+        uint64_t most;
+        if (cells->compute_type == TNSR_U64)
+            most = value.negative ? 0 : UINT64_MAX;
+        else
+            most = (uint64_t)INT64_MAX + value.negative;
         if ((value.oversized || value.magnitude > most) && !cells->oversized_line)
             cells->oversized_line = *cells->line;
         cells->buffer[cells->buffered].integer =
@@ -306,10 +309,14 @@ tnsr_status text_scan(struct container *container, text_scanner *scan, void *sta
     struct cells cells = {.line = &source->line};
     TRY(spool_create(&cells.spool, container->input->arena, container->options->spool_memory,
                      error));
-    cells.compute_type = !spec->has_dtype                ? TNSR_I64
-                         : spec->dtype == TNSR_U64       ? TNSR_U64
-                         : dtype_is_integer(spec->dtype) ? TNSR_I64
-                                                         : TNSR_F64;
+    if (!spec->has_dtype)
+        cells.compute_type = TNSR_I64;
+    else if (spec->dtype == TNSR_U64)
+        cells.compute_type = TNSR_U64;
+    else if (dtype_is_integer(spec->dtype))
+        cells.compute_type = TNSR_I64;
+    else
+        cells.compute_type = TNSR_F64;
     do {
         cells_start(&cells, cells.compute_type);
         text_source_rewind(source);
@@ -323,9 +330,12 @@ tnsr_status text_scan(struct container *container, text_scanner *scan, void *sta
                          error, "name a dtype that holds it: FILE@u64 or FILE@f64");
     if (cells.rounded_line && (!spec->has_dtype || dtype_is_integer(spec->dtype)))
         return refuse_rounding(container, &cells, error);
-    entry->dtype = spec->has_dtype                 ? spec->dtype
-                   : cells.all_bool && cells.count ? TNSR_BOOL
-                                                   : cells.compute_type;
+    if (spec->has_dtype)
+        entry->dtype = spec->dtype;
+    else if (cells.all_bool && cells.count)
+        entry->dtype = TNSR_BOOL;
+    else
+        entry->dtype = cells.compute_type;
     reading->spool = cells.spool;
     reading->compute_type = cells.compute_type;
     return flush(&cells, error);

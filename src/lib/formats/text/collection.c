@@ -40,9 +40,11 @@ static const char *as_cell(struct arena *arena, const char *name, char ending)
         return NULL;
     end = stpcpy(stpcpy(end, needs_quotes ? "\"" : ""),
                  *name && strchr("=+-@\t\r", name[strspn(name, " ")]) ? "'" : "");
-    for (; *name; name++)
-        if ((*end++ = *name) == '"')
+    for (; *name; name++) {
+        *end++ = *name;
+        if (*name == '"')
             *end++ = '"';
+    }
     *stpcpy(end, needs_quotes ? "\"" : "") = ending;
     return cell;
 }
@@ -94,8 +96,9 @@ tnsr_status columns_begin(struct writer *writer, tnsr_error *error)
     if (first->shape.rank == 0)
         return TNSR_OK;
     struct columns *columns = writer->state = ARENA_NEW(writer->arena, struct columns, 1);
-    TRY_ALLOC(columns && (columns->offsets = ARENA_NEW(writer->arena, int64_t, writer->count)),
-              error);
+    TRY_ALLOC(columns, error);
+    columns->offsets = ARENA_NEW(writer->arena, int64_t, writer->count);
+    TRY_ALLOC(columns->offsets, error);
     return spool_create(&columns->spool, writer->arena, MIB, error);
 }
 

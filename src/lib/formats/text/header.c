@@ -57,11 +57,12 @@ static tnsr_status cut_row(struct sample *s, const char *record, int64_t line, s
         marked += cell_mark(cell) != NULL;
     }
     /* In a header, 50% is a name. */
-    for (const struct row *above = s->rows; above < row && marked; above++)
+    for (const struct row *above = s->rows; above < row && marked; above++) {
         if (above->cells.count == row->cells.count && !above->is_comment) {
             row->values += marked;
             break;
         }
+    }
     return TNSR_OK;
 }
 
@@ -156,9 +157,11 @@ static void find_header(struct sample *s)
     }
     s->header = s->header ? s->header : comment;
     /* Such as "country,2019,2020" */
-    for (int i = 0; !s->header && row < s->rows + s->count && i < row->cells.count; i++)
-        if ((s->header_has_numbers = *row->cells.items[i] && !is_number(row->cells.items[i])))
+    for (int i = 0; !s->header && row < s->rows + s->count && i < row->cells.count; i++) {
+        s->header_has_numbers = *row->cells.items[i] && !is_number(row->cells.items[i]);
+        if (s->header_has_numbers)
             s->header = row;
+    }
 }
 
 static int64_t merit(const struct sample *s)
@@ -199,6 +202,8 @@ static bool has_text_for_number(const struct row *row, const bool *numeric, int 
     return false;
 }
 
+/* Names the columns from the header that was found, notes which hold numbers, and finds the first
+ * line of data. Lines between, such as one of units, are noted as skipped. */
 static tnsr_status take_header(const struct sample *s, struct header *header, tnsr_error *error)
 {
     struct text_table *table = &header->table;
@@ -219,8 +224,10 @@ static tnsr_status take_header(const struct sample *s, struct header *header, tn
         TRY_ALLOC(names_add(&header->names, arena, name) &&
                       (!numeric[i] || !*name || names_add(&header->numeric, arena, name)),
                   error);
-        if (!numeric[i] && !header->text_column)
-            TRY_ALLOC(header->text_column = show_text(s, i, name, arena), error);
+        if (!numeric[i] && !header->text_column) {
+            header->text_column = show_text(s, i, name, arena);
+            TRY_ALLOC(header->text_column, error);
+        }
     }
     table->is_numeric = numeric;
     const struct row *row = s->rows;
@@ -309,7 +316,9 @@ tnsr_status header_choose(const struct header *header, const char *name, struct 
     /* A name may have commas of its own, so the longest that fits is taken each time. */
     for (const char *end = name + strlen(name);;) {
         TRY(find_column(header, name, (size_t)(end - name), &chosen[count], error));
-        if (chosen[count] < 0 && !(end = memrchr(name, ',', (size_t)(end - name))))
+        if (chosen[count] < 0)
+            end = memrchr(name, ',', (size_t)(end - name));
+        if (chosen[count] < 0 && !end)
             return TNSR_OK;
         if (chosen[count] < 0)
             continue;

@@ -40,9 +40,12 @@ static tnsr_status read_number(struct json_batch *b, tnsr_error *error)
     char *at = b->base.source.at, *end = at + strcspn(at, DELIMITERS);
     b->base.source.at = end;
     b->fault_text = "";
-    b->fault = *at == '{' ? "an object is not a tensor; only nested lists of numbers are"
-               : end - at >= MAX_NUMBER ? "expected a number or a list"
-                                        : NULL;
+    if (*at == '{')
+        b->fault = "an object is not a tensor; only nested lists of numbers are";
+    else if (end - at >= MAX_NUMBER)
+        b->fault = "expected a number or a list";
+    else
+        b->fault = NULL;
     if (b->fault)
         return TNSR_OK;
     const bool is_quoted = end - at > 2 && *at == '"' && end[-1] == '"';
@@ -116,12 +119,14 @@ static tnsr_status close_list(struct nest *nest, int64_t line, tnsr_error *error
                          "%s: line %" PRId64 ": ragged: a list has %" PRId64
                          " items, but an earlier one has %" PRId64,
                          nest->source->path, line, count, *extent);
-    if ((*extent = count) == 0)
+    *extent = count;
+    if (*extent == 0)
         TRY(note_rank(nest, line, error));
     nest->counts[--nest->depth]++;
     return TNSR_OK;
 }
 
+/* Checks one token against the grammar of nested lists, and counts the items at each depth. */
 static tnsr_status follow_token(struct nest *nest, const struct json_batch *b, struct token token,
                                 tnsr_error *error)
 {
@@ -168,12 +173,17 @@ static tnsr_status scan_json(struct text_source *source, struct cells *cells, vo
     for (int i = 0; i < TNSR_MAX_RANK; i++)
         shape->dims[i] = -1;
     TRY(text_read_batches(&reader, &nest, options, source, cells, error));
-    const char *fault = cells->start_over     ? NULL
-                        : !nest.follows_value ? "truncated: a value is missing"
-                        : nest.depth > 0      ? "truncated: a list is not closed"
-                        : shape_count(shape) != cells->count
-                            ? "ragged: the lists are not nested to one depth"
-                            : NULL;
+    const char *fault;
+    if (cells->start_over)
+        fault = NULL;
+    else if (!nest.follows_value)
+        fault = "truncated: a value is missing";
+    else if (nest.depth > 0)
+        fault = "truncated: a list is not closed";
+    else if (shape_count(shape) != cells->count)
+        fault = "ragged: the lists are not nested to one depth";
+    else
+        fault = NULL;
     return fault ? fail_at(&nest, source->line + 1, fault, "", error) : TNSR_OK;
 }
 

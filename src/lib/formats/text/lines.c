@@ -84,10 +84,14 @@ static bool ends_in_quotes(const char *at, char separator, bool is_quoted)
     for (;; at++) {
         while (!is_quoted && is_blank(*at, separator))
             at++;
-        if ((is_quoted || *at == '"') && !(at = find_closing_quote(at + !is_quoted)))
+        const bool has_quote = is_quoted || *at == '"';
+        if (has_quote)
+            at = find_closing_quote(at + !is_quoted);
+        if (has_quote && !at)
             return true;
         is_quoted = false;
-        if (!(at = separator == ' ' ? strpbrk(at, " \t") : strchr(at, separator)))
+        at = separator == ' ' ? strpbrk(at, " \t") : strchr(at, separator);
+        if (!at)
             return false;
     }
 }

@@ -21,9 +21,11 @@ static tnsr_status find_locked(struct container *container, const char *name,
     void **place = table_place(&((struct text_file *)container->state)->readings, input->arena,
                                name ? name : "", name ? strlen(name) + 1 : 0);
     TRY_ALLOC(place, error);
-    if ((*out = *place))
+    *out = *place;
+    if (*out)
         return TNSR_OK;
-    TRY_ALLOC(*out = ARENA_NEW(input->arena, struct text_reading, 1), error);
+    *out = ARENA_NEW(input->arena, struct text_reading, 1);
+    TRY_ALLOC(*out, error);
     TRY(container_make_entry(container, name, &(*out)->entry, error));
     (*out)->entry->field = name;
     const tnsr_status status =
@@ -49,7 +51,8 @@ tnsr_status text_list(struct container *container, const char *name, tnsr_error 
 {
     struct text_reading *reading;
     TRY(text_find_reading(container, name, &reading, error));
-    TRY_ALLOC(container->entries = ARENA_NEW(container->arena, struct tensor_entry *, 1), error);
+    container->entries = ARENA_NEW(container->arena, struct tensor_entry *, 1);
+    TRY_ALLOC(container->entries, error);
     container->entries[0] = reading->entry;
     container->count = 1;
     return TNSR_OK;
@@ -76,10 +79,9 @@ tnsr_status text_open_store(struct container *container, const struct tensor_ent
     if (reading->skips_index) {
         const int64_t cell = layout.offset = dtype_size(reading->compute_type);
         const int64_t strides[] = {reading->spool->size / max64(reading->rows, 1), cell};
-        TRY_ALLOC(layout.strides =
-                      arena_copy(arena, strides + (entry->shape.rank == 1 && reading->rows == 1),
-                                 max64(entry->shape.rank, 1), sizeof *strides),
-                  error);
+        layout.strides = arena_copy(arena, strides + (entry->shape.rank == 1 && reading->rows == 1),
+                                    max64(entry->shape.rank, 1), sizeof *strides);
+        TRY_ALLOC(layout.strides, error);
     }
     TRY(flat_store_open(store, arena, layout, reading->compute_type, SHAPE_OF(&entry->shape),
                         error));

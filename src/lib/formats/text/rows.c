@@ -258,9 +258,10 @@ static tnsr_status read_rows(void *scan, struct text_batch *batch, tnsr_error *e
     table->source = &batch->source;
     table->marks = (struct decimal_marks){0};
     table->skipped_count = table->totals_line = table->last_line = b->previous_line = 0;
-    if (!b->row)
-        TRY_ALLOC(b->row = ARENA_NEW(batch->arena, char *, table->chosen ? table->columns : 0),
-                  error);
+    if (!b->row) {
+        b->row = ARENA_NEW(batch->arena, char *, table->chosen ? table->columns : 0);
+        TRY_ALLOC(b->row, error);
+    }
     while (!batch->cells.start_over) {
         char *row;
         TRY(next_row(table, &row, &batch->line, error));

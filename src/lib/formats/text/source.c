@@ -1,3 +1,4 @@
+/* Reads a text file a line or a batch of lines at a time, converting UTF-16 first. */
 #include <errno.h>
 #include <iconv.h>
 #include <inttypes.h>
@@ -54,7 +55,8 @@ tnsr_status text_source_open(struct text_source **out, struct container *contain
     *source = (struct text_source){&input->bytes, input->path,
                                    input_starts_with(input, "\xef\xbb\xbf", 3) ? 3 : 0, input->size,
                                    .capacity = FIRST_CAPACITY};
-    TRY_ALLOC(source->buffer = malloc(FIRST_CAPACITY + 1), error);
+    source->buffer = malloc(FIRST_CAPACITY + 1);
+    TRY_ALLOC(source->buffer, error);
     TRY(arena_defer(container->input->arena, free_buffer, source, error));
     TRY(spool_create(&source->joined, input->arena, INT64_MAX, error));
     if (input_starts_with(input, "\xff\xfe", 2) || input_starts_with(input, "\xfe\xff", 2))
@@ -84,7 +86,8 @@ tnsr_status text_source_refuse_line(const struct text_source *source, tnsr_error
 /* Reads more after what is unread. `*more` is false at the end of the text. */
 static tnsr_status refill(struct text_source *source, bool *more, tnsr_error *error)
 {
-    if (!(*more = source->offset < source->size))
+    *more = source->offset < source->size;
+    if (!*more)
         return TNSR_OK;
     const int64_t kept = source->end - source->at;
     memmove(source->buffer, source->at, (size_t)kept);
@@ -151,7 +154,8 @@ static tnsr_status take(struct text_source *source, struct spool *text, const ch
         TRY(spool_append(text, source->at, cut - source->at, error));
         source->line += count_lines(source->at, cut);
         source->at += cut - source->at;
-        if ((*is_too_long = !is_done && text->size > TEXT_BATCH_BYTES + longest))
+        *is_too_long = !is_done && text->size > TEXT_BATCH_BYTES + longest;
+        if (*is_too_long)
             return TNSR_OK;
         if (!is_done)
             TRY(refill(source, &more, error));

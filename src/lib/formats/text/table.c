@@ -133,9 +133,13 @@ static tnsr_status fail_without_data(struct text_table *table, tnsr_error *error
         if (!line)
             return fail_data(error, "%s: it has no row of numbers", table->source->path);
         struct survey survey;
-        const char *separator = strpbrk(line, "\t;") ? strpbrk(line, "\t;")
-                                : strchr(line, ',')  ? ","
-                                                     : " ";
+        const char *separator;
+        if (strpbrk(line, "\t;"))
+            separator = strpbrk(line, "\t;");
+        else if (strchr(line, ','))
+            separator = ",";
+        else
+            separator = " ";
         TRY(survey_line(line, *separator, &survey, error));
         if (survey.first_mark[0])
             return refuse_mark(table, &survey, error);
@@ -199,7 +203,8 @@ static tnsr_status settle_totals(struct text_table *table, struct text_reading *
     struct text_reading other = {&(struct tensor_entry){0}};
     int *chosen = ARENA_NEW(arena, int, table->columns);
     bool has_sum = false;
-    TRY_ALLOC(all.chosen = chosen, error);
+    all.chosen = chosen;
+    TRY_ALLOC(all.chosen, error);
     all.chosen_count = 0;
     for (int i = 0; i < table->columns; i++)
         if (table->is_numeric[i])
@@ -255,7 +260,8 @@ static tnsr_status refuse_text(const struct header *header, struct arena *arena,
     tnsr_error hint = {0};
     names_hint(header->numeric, "name numeric columns, as in FILE:A or FILE:A,B: ", &hint);
     TRY(entry_refuse(entry, arena, error, "%s", header->text_column));
-    TRY_ALLOC(entry->unsupported.hint = arena_printf(arena, "%s", hint.hint), error);
+    entry->unsupported.hint = arena_printf(arena, "%s", hint.hint);
+    TRY_ALLOC(entry->unsupported.hint, error);
     return TNSR_OK;
 }
 
@@ -264,13 +270,15 @@ static tnsr_status keep_names(const struct header *header, const struct text_tab
 {
     struct arena *arena = table->container->arena;
     struct names names = {header->names.items + first, header->names.count - first};
-    if (table->chosen)
-        TRY_ALLOC(names.items = ARENA_NEW(arena, const char *, names.count = table->chosen_count),
-                  error);
+    if (table->chosen) {
+        names.items = ARENA_NEW(arena, const char *, names.count = table->chosen_count);
+        TRY_ALLOC(names.items, error);
+    }
     for (int i = 0; table->chosen && i < names.count; i++)
         names.items[i] = header->names.items[table->chosen[i]];
     entry->storage.has_commented_header = header->is_comment;
-    TRY_ALLOC(entry->fields = arena_copy(arena, &names, 1, sizeof names), error);
+    entry->fields = arena_copy(arena, &names, 1, sizeof names);
+    TRY_ALLOC(entry->fields, error);
     return TNSR_OK;
 }
 
@@ -313,7 +321,8 @@ static tnsr_status read_beside_names(const struct header *header, struct text_re
     struct text_table table = header->table;
     int *chosen =
         ARENA_NEW(table.container->input->arena, int, table.chosen_count = header->names.count - 1);
-    TRY_ALLOC(table.chosen = chosen, error);
+    table.chosen = chosen;
+    TRY_ALLOC(table.chosen, error);
     for (int i = 0; i < table.chosen_count; i++)
         chosen[i] = i + 1;
     TRY(read_rows(&table, reading, error));
@@ -365,7 +374,8 @@ tnsr_status table_read(struct container *container, struct text_reading *reading
     const char *name = reading->entry->name;
     struct header *header = file->header;
     if (!header) {
-        TRY_ALLOC(header = ARENA_NEW(container->input->arena, struct header, 1), error);
+        header = ARENA_NEW(container->input->arena, struct header, 1);
+        TRY_ALLOC(header, error);
         TRY(header_find(container, file->source, header, error));
     }
     file->header = header;

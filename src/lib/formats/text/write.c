@@ -34,7 +34,9 @@ static char *put_json(char *out, const struct shape *shape, int64_t index, const
 {
     const int closing = lists_opening(shape, index + 1);
     out = repeat(stpcpy(repeat(out, '[', lists_opening(shape, index)), value), ']', closing);
-    return stpcpy(out, closing == shape->rank ? ending : closing ? ",\n " : ", ");
+    if (closing == shape->rank)
+        return stpcpy(out, ending);
+    return stpcpy(out, closing ? ",\n " : ", ");
 }
 
 static char *put_element(char *out, const struct text_store *text, int64_t index, long double value)
@@ -44,10 +46,14 @@ static char *put_element(char *out, const struct text_store *text, int64_t index
     scalar_format(number, text->store.dtype, value);
     if (text->format != &format_json) {
         const bool ends_row = shape->rank < 2 || (index + 1) % shape->dims[1] == 0;
-        return stpcpy(stpcpy(out, number), ends_row                      ? "\n"
-                                           : text->format == &format_csv ? ","
-                                           : text->format == &format_tsv ? "\t"
-                                                                         : " ");
+        const char *separator = " ";
+        if (ends_row)
+            separator = "\n";
+        else if (text->format == &format_csv)
+            separator = ",";
+        else if (text->format == &format_tsv)
+            separator = "\t";
+        return stpcpy(stpcpy(out, number), separator);
     }
     if (text->store.dtype == TNSR_BOOL)
         return put_json(out, shape, index, value != 0 ? "true" : "false", text->ending);
@@ -89,8 +95,10 @@ static tnsr_status text_write(struct store *store, const struct box *box, const 
     tnsr_status status = TNSR_OK;
     for (int64_t i = 0; i < count && status == TNSR_OK; i++) {
         end = put_element(end, text, first + i, scalar_get(store->dtype, from, i));
-        if ((i + 1 < count && end - buffer + LONGEST_ELEMENT < BUFFER) ||
-            (status = ticket_wait(ticket, error)) != TNSR_OK)
+        if (i + 1 < count && end - buffer + LONGEST_ELEMENT < BUFFER)
+            continue;
+        status = ticket_wait(ticket, error);
+        if (status != TNSR_OK)
             continue;
         status = put_text(text, buffer, end - buffer, error);
         end = buffer;
@@ -148,7 +156,12 @@ static tnsr_status text_create_store(struct writer *writer, int index, struct ar
                                 writer->bytes,
                                 writer->format};
     *store = &text->store;
-    text->ending = !writer->is_collection ? "\n" : index < writer->count - 1 ? ",\n" : "}\n";
+    if (!writer->is_collection)
+        text->ending = "\n";
+    else if (index < writer->count - 1)
+        text->ending = ",\n";
+    else
+        text->ending = "}\n";
     if (writer->state)
         return columns_create_store(writer, index, arena, store, error);
     if (writer->is_collection)

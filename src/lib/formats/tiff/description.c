@@ -1,17 +1,18 @@
 /* The shape that tifffile's or ImageJ's description gives a file's pages. */
 #include <stdlib.h>
 
-#include "formats/tiff/tiff.h"
-
 #include "base/sizes.h"
 #include "base/text.h"
+#include "formats/tiff/tiff.h"
 
 /* tifffile's is {"shape": [2, 3]} or, from long ago, shape=(2, 3). */
 static bool read_listed_shape(const char *at, struct shape *shape)
 {
     const char *key = *at == '{' ? strstr(at, "\"shape\"") : NULL;
     key = text_starts_with(at, "shape=") ? at : key;
-    if (!key || !(at = strpbrk(key, "[(")))
+    if (key)
+        at = strpbrk(key, "[(");
+    if (!key || !at)
         return false;
     for (at++, shape->rank = 0; !text_accept(&at, "]") && !text_accept(&at, ")");
          text_accept(&at, ",")) {

@@ -25,8 +25,10 @@ static char *put(char *to, int64_t value, int size, bool big_endian)
 /* The first of an id stays. */
 static void add_tag(struct directory *d, struct tiff_tag tag)
 {
-    if (!tiff_tag_find(&d->tags, tag.id) &&
-        (d->has_room &= tag.data && ARENA_GROW(d->arena, d->tags.items, d->tags.count)))
+    const bool is_new = !tiff_tag_find(&d->tags, tag.id);
+    if (is_new)
+        d->has_room &= tag.data && ARENA_GROW(d->arena, d->tags.items, d->tags.count);
+    if (is_new && d->has_room)
         d->tags.items[d->tags.count++] = tag;
 }
 
@@ -122,6 +124,7 @@ bool tiff_keeps_description(const struct tiff_file *file, const char *descriptio
     return file->is_described;
 }
 
+/* Whether a tag of the old picture would be untrue of the new values, dtype or colours. */
 static bool is_stale(const struct directory *d, const struct tiff_tag *tag, int64_t colours,
                      bool is_decoded_to_rgb)
 {
@@ -144,6 +147,8 @@ static bool is_stale(const struct directory *d, const struct tiff_tag *tag, int6
     }
 }
 
+/* Carries over the old page's tags, but for those that describe how it was stored or are stale. A
+ * page that the old file lacks gets only the first one's colours. */
 static tnsr_status add_origin_tags(struct directory *d, int64_t page, tnsr_error *error)
 {
     const struct tensor_entry *entry = d->out->entry;
@@ -186,7 +191,8 @@ static void add_own_tags(struct directory *d, int64_t number, int64_t *offset)
                   *sizes = out->strip_sizes + number * strips;
     const int64_t colours = page->samples > 2 && page->samples < 5 ? 3 : 1;
     int64_t *offsets = ARENA_NEW(d->arena, int64_t, strips);
-    if (!(d->has_room &= offsets != NULL))
+    d->has_room &= offsets != NULL;
+    if (!d->has_room)
         return;
     for (int64_t i = 0; i < strips; *offset += sizes[i++])
         offsets[i] = *offset;
@@ -253,6 +259,8 @@ static tnsr_status write_tags(struct directory *d, bool is_last, int64_t *positi
                                         error);
 }
 
+/* Writes the header, and after the pixels a directory for each page. It is BigTIFF where 32-bit
+ * offsets might not do, or the old file was one. */
 tnsr_status tiff_write_directories(const struct tiff_output *out, tnsr_error *error)
 {
     enum { USUAL_DIRECTORY_BYTES = 1024 };

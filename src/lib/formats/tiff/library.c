@@ -1,3 +1,4 @@
+/* Opens libtiff on demand, gives it handles on tnsr's bytes, and describes a page. */
 #include <stdio.h>
 
 #include "base/sizes.h"
@@ -32,7 +33,8 @@ static tmsize_t on_write(thandle_t own, void *from, tmsize_t count)
 static toff_t on_seek(thandle_t own, toff_t offset, int whence)
 {
     struct tiff_handle *h = own;
-    offset += (toff_t)(whence == SEEK_SET ? 0 : whence == SEEK_CUR ? h->position : h->size);
+    if (whence != SEEK_SET)
+        offset += (toff_t)(whence == SEEK_CUR ? h->position : h->size);
     h->position = (int64_t)offset;
     return offset;
 }

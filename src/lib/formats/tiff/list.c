@@ -132,10 +132,14 @@ static tnsr_status take_series(struct survey *s, const struct tiff_series *serie
     s->file->planes_lead = series->planes_lead;
     entry->layout = is_one_page ? entry->layout : layout_nd;
     TRY(shape_check(&series->shape, TNSR_ERROR_DATA, error));
-    if (series->axes[0] && !is_one_page)
-        TRY_ALLOC(entry->axes = ARENA_NEW(arena, struct entry_axis, series->shape.rank), error);
-    for (int i = 0; entry->axes && i < series->shape.rank; i++)
-        TRY_ALLOC(entry->axes[i].name = arena_text(arena, series->axes + i, 1), error);
+    if (series->axes[0] && !is_one_page) {
+        entry->axes = ARENA_NEW(arena, struct entry_axis, series->shape.rank);
+        TRY_ALLOC(entry->axes, error);
+    }
+    for (int i = 0; entry->axes && i < series->shape.rank; i++) {
+        entry->axes[i].name = arena_text(arena, series->axes + i, 1);
+        TRY_ALLOC(entry->axes[i].name, error);
+    }
     return extents_keep(&entry->shape, arena, &series->shape, error);
 }
 
@@ -209,7 +213,8 @@ static tnsr_status list_pages(struct survey *s, tnsr_error *error)
     TRY(tiff_handle_open(&s->handle, &input->bytes, input->size, error));
     TIFF *tiff = s->handle.tiff;
     libtiff.TIFFGetField(tiff, TIFFTAG_IMAGEDESCRIPTION, &description);
-    TRY_ALLOC(s->description = arena_printf(input->arena, "%s", description), error);
+    s->description = arena_printf(input->arena, "%s", description);
+    TRY_ALLOC(s->description, error);
     s->file->big_endian = libtiff.TIFFIsByteSwapped(tiff);
     TRY(tiff_tags_read(input, libtiff.TIFFCurrentDirOffset(tiff), input->arena, &s->tags, error));
     s->file->predictor =
@@ -231,7 +236,8 @@ static tnsr_status tiff_open(struct container *container, tnsr_error *error)
 {
     struct survey survey = {container, ARENA_NEW(container->input->arena, struct tiff_file, 1),
                             .are_alike = true};
-    TRY_ALLOC(container->state = survey.file, error);
+    container->state = survey.file;
+    TRY_ALLOC(container->state, error);
     TRY(input_make_seekable(container->input, error));
     const tnsr_status status = list_pages(&survey, error);
     tiff_handle_close(&survey.handle);

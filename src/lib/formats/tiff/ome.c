@@ -1,8 +1,7 @@
 /* OME-TIFF: XML that says which page is which plane of which image. */
-#include "formats/tiff/tiff.h"
-
 #include "base/sizes.h"
 #include "base/text.h"
+#include "formats/tiff/tiff.h"
 #include "io/xml.h"
 
 struct ome {
@@ -57,7 +56,8 @@ static bool begin_image(struct ome *o, const char **attributes)
         /* The count of channels includes their samples. */
         o->sizes[i] = number_of(attributes, (char[]){'S', 'i', 'z', 'e', letter, '\0'}, 1) /
                       (letter == 'C' ? page->samples : 1);
-        if (o->sizes[i] < 1 || (series->pages *= o->sizes[i]) > o->page_count - o->first)
+        series->pages *= max64(o->sizes[i], 1);
+        if (o->sizes[i] < 1 || series->pages > o->page_count - o->first)
             return false;
         if (o->sizes[i] > 1)
             add_axis(series, letter, o->sizes[i]);
@@ -115,7 +115,8 @@ static tnsr_status reorder(const struct ome *o, struct container *container, boo
     TRY_ALLOC(directories && is_taken, error);
     for (int i = 0; i < file->count; i++) {
         const int page = o->pages[i] ? o->pages[i] - 1 : i;
-        if (!(*fits = !is_taken[page]))
+        *fits = !is_taken[page];
+        if (!*fits)
             return TNSR_OK;
         is_taken[page] = true;
         is_in_order &= page == i;
@@ -137,7 +138,8 @@ tnsr_status tiff_describe_ome(const char *description, const struct tiff_page *p
     if (*description != '<' || !strstr(description, "OME>"))
         return TNSR_OK;
     TRY(dynlib_need(&expat_library, container->input->path, error));
-    TRY_ALLOC(o.pages = ARENA_NEW(o.arena, int, file->count), error);
+    o.pages = ARENA_NEW(o.arena, int, file->count);
+    TRY_ALLOC(o.pages, error);
     XML_Parser parser = expat.XML_ParserCreate(NULL);
     TRY_ALLOC(parser, error);
     expat.XML_SetUserData(parser, &o);

@@ -232,11 +232,16 @@ static tnsr_status read_piece(const struct page_store *s, struct reader *r, stru
 /* Pages that are alike may still be cut differently. */
 static void find_grid(const struct page_store *s, const struct tiff_page *page, int64_t *grid)
 {
-    for (int i = 0; i < s->store.shape.rank; i++)
-        grid[i] = i == s->row_axis                           ? page->piece_height
-                  : i == s->row_axis + 1                     ? page->piece_width
-                  : i == s->sample_axis && !page->has_planes ? page->samples
-                                                             : 1;
+    for (int i = 0; i < s->store.shape.rank; i++) {
+        if (i == s->row_axis)
+            grid[i] = page->piece_height;
+        else if (i == s->row_axis + 1)
+            grid[i] = page->piece_width;
+        else if (i == s->sample_axis && !page->has_planes)
+            grid[i] = page->samples;
+        else
+            grid[i] = 1;
+    }
 }
 
 static tnsr_status read_pages(const struct page_store *s, struct reader *r, const struct box *box,
@@ -289,12 +294,21 @@ static void lay_out(struct page_store *s, const struct tensor_entry *entry,
                  : (struct shape){1, {pages}};
     s->page_axes = shape->rank;
     s->row_axis = shape->rank + planes_lead;
-    s->sample_axis = page->samples == 1 ? -1 : planes_lead ? shape->rank : shape->rank + 2;
+    if (page->samples == 1)
+        s->sample_axis = -1;
+    else if (planes_lead)
+        s->sample_axis = shape->rank;
+    else
+        s->sample_axis = shape->rank + 2;
     shape->rank += own_rank;
-    for (int i = s->page_axes; i < shape->rank; i++)
-        shape->dims[i] = i == s->sample_axis ? page->samples
-                         : i == s->row_axis  ? page->height
-                                             : page->width;
+    for (int i = s->page_axes; i < shape->rank; i++) {
+        if (i == s->sample_axis)
+            shape->dims[i] = page->samples;
+        else if (i == s->row_axis)
+            shape->dims[i] = page->height;
+        else
+            shape->dims[i] = page->width;
+    }
     find_grid(s, page, s->chunk);
 }
 
@@ -334,7 +348,8 @@ tnsr_status tiff_open_store(struct container *container, const struct tensor_ent
                              file->directories + entry->location,
                              .lock = PTHREAD_MUTEX_INITIALIZER};
     TRY(arena_defer(arena, close_readers, s, error));
-    TRY_ALLOC(s->idle = borrow_reader(s), error);
+    s->idle = borrow_reader(s);
+    TRY_ALLOC(s->idle, error);
     TRY(turn_to(s->idle, s->input, s->directories[0], error));
     lay_out(s, entry, &s->idle->page, file->planes_lead);
     *store = &s->store;

@@ -25,7 +25,8 @@ tnsr_status tiff_tags_read(struct input *input, uint64_t directory, struct arena
                        error,         is_big_endian(input)};
     const int64_t count = cursor_integer(&c, word == 8 ? 8 : 2);
     TRY(cursor_limit(&c, count, MOST_TAGS, "tags"));
-    TRY_ALLOC(tags->items = ARENA_NEW(arena, struct tiff_tag, count), error);
+    tags->items = ARENA_NEW(arena, struct tiff_tag, count);
+    TRY_ALLOC(tags->items, error);
     tags->count = 0;
     for (int64_t i = 0; i < count && c.status == TNSR_OK; i++) {
         struct tiff_tag tag = {.id = (int)cursor_integer(&c, 2)};
@@ -60,7 +61,8 @@ tnsr_status tiff_tag_load(struct input *input, struct tiff_tag *tag, struct aren
         return fail_data(error, "%s: its tag %d is past the limit of 256 MiB", input->path,
                          tag->id);
     char *data = arena_alloc(arena, tag->size + 1, 1);
-    TRY_ALLOC(tag->data = data, error);
+    tag->data = data;
+    TRY_ALLOC(tag->data, error);
     return input->bytes.read(&input->bytes, tag->offset, data, tag->size, error);
 }
 
@@ -129,7 +131,8 @@ static tnsr_status apply_no_data(struct arena *arena, const char *text, struct t
         value = copysign(FLT_MAX, value);
     if (dtype_is_float(entry->dtype) || (value >= traits->min && value <= traits->max)) {
         void *absent = arena_alloc(arena, 2, sizeof(double));
-        TRY_ALLOC(entry->storage.absent_value = absent, error);
+        entry->storage.absent_value = absent;
+        TRY_ALLOC(entry->storage.absent_value, error);
         scalar_set(entry->dtype, absent, 0, value);
     }
     return add_numbers(arena, "_FillValue", &value, 1, entry, error);
@@ -169,7 +172,8 @@ static tnsr_status read_palette(struct container *container, struct tiff_tag *ma
     const int high = !is_big_endian(container->input);
     uint8_t *palette = arena_alloc(container->arena, size, 3);
     bool is_wide = false;
-    TRY_ALLOC(appearance->palette = palette, error);
+    appearance->palette = palette;
+    TRY_ALLOC(appearance->palette, error);
     TRY(tiff_tag_load(container->input, map, container->arena, error));
     const uint8_t *bytes = map->data;
     for (int64_t i = 0; i < 3 * size; i++)
@@ -179,6 +183,8 @@ static tnsr_status read_palette(struct container *container, struct tiff_tag *ma
     return TNSR_OK;
 }
 
+/* Notes what a viewer would do to the values: turn them, invert them, or look them up in a
+ * palette. */
 static tnsr_status apply_appearance(struct container *container, const struct tiff_tags *tags,
                                     const struct tiff_page *page, struct tensor_entry *entry,
                                     tnsr_error *error)
@@ -198,9 +204,10 @@ static tnsr_status apply_appearance(struct container *container, const struct ti
     if (has_levels && colours == PHOTOMETRIC_PALETTE && page->samples == 1 && map &&
         map->type == TIFF_SHORT && map->count == 3 << page->bits)
         TRY(read_palette(container, map, &own, error));
-    if (own.orientation > 1 || own.is_cmyk || own.black || own.palette)
-        TRY_ALLOC(entry->decoding.appearance = arena_copy(container->arena, &own, 1, sizeof own),
-                  error);
+    if (own.orientation > 1 || own.is_cmyk || own.black || own.palette) {
+        entry->decoding.appearance = arena_copy(container->arena, &own, 1, sizeof own);
+        TRY_ALLOC(entry->decoding.appearance, error);
+    }
     return TNSR_OK;
 }
 
@@ -262,8 +269,8 @@ static tnsr_status find_lost_tag(struct container *container, int page,
             *what = "its sub-images, or its camera's or microscope's own tags";
         } else if (!written->request->origin && !tiff_tag_is_structural(tag->id) &&
                    !is_usual(container->input, &tags, tag)) {
-            TRY_ALLOC(*what = arena_printf(container->arena, "its tags, such as %d", tag->id),
-                      error);
+            *what = arena_printf(container->arena, "its tags, such as %d", tag->id);
+            TRY_ALLOC(*what, error);
         }
     }
     return TNSR_OK;

@@ -104,18 +104,25 @@ static tnsr_status write_elements(struct bytes *elements, int64_t offset, const 
 {
     struct page_writer *w = (struct page_writer *)elements;
     struct strip strip = strip_at(&w->page, offset);
-    const int64_t head = !w->pipeline.count      ? count
-                         : strip.start == offset ? 0
-                                                 : min64(count, strip.start + strip.bytes - offset);
+    int64_t head;
+    if (!w->pipeline.count)
+        head = count;
+    else if (strip.start == offset)
+        head = 0;
+    else
+        head = min64(count, strip.start + strip.bytes - offset);
     struct coded_chunk *list = NULL, **last = &list;
     tnsr_status status = TNSR_OK;
     int64_t done = head;
     for (; status == TNSR_OK && (strip = strip_at(&w->page, offset + done)).bytes <= count - done;
-         done += strip.bytes)
-        if ((status = encode_strip(w, (const char *)from + done, strip.bytes, last, error)) ==
-            TNSR_OK)
+         done += strip.bytes) {
+        status = encode_strip(w, (const char *)from + done, strip.bytes, last, error);
+        if (status == TNSR_OK)
             last = &(*last)->next;
-    if (status == TNSR_OK && (status = ticket_wait(ticket, error)) == TNSR_OK)
+    }
+    if (status == TNSR_OK)
+        status = ticket_wait(ticket, error);
+    if (status == TNSR_OK)
         status = add_to_strips(w, offset, from, head, error);
     for (struct coded_chunk *next; list; list = next) {
         status = status == TNSR_OK ? commit_strip(w, list, error) : status;
@@ -218,10 +225,9 @@ tnsr_status tiff_create_store(struct writer *writer, int index, struct arena *ar
         ELEMENT_COUNT(&entry->shape) / (w->page.height * w->page.width * w->page.samples);
     out->pages = planes * w->page.samples / out->page.samples;
     out->strip_count = planes * ceil_div(w->page.height, w->page.piece_height);
-    TRY_ALLOC(
-        (out->strip_sizes = ARENA_NEW(arena, int64_t, out->strip_count)) &&
-            (w->strip = arena_alloc(arena, w->page.piece_height, (size_t)row_bytes(&w->page))),
-        error);
+    out->strip_sizes = ARENA_NEW(arena, int64_t, out->strip_count);
+    w->strip = arena_alloc(arena, w->page.piece_height, (size_t)row_bytes(&w->page));
+    TRY_ALLOC(out->strip_sizes && w->strip, error);
 
     TRY(flat_store_open(store, arena, (struct flat_layout){&w->elements}, entry->dtype,
                         SHAPE_OF(&entry->shape), error));

@@ -17,12 +17,11 @@ static tnsr_status collect_storages(struct torch_file *file, struct arena *arena
         if (!torch_read_stored(file->pickle.stored[i], &stored) || strlen(stored.key) > 256)
             continue;
         void **place = table_place(&file->storages, arena, stored.key, strlen(stored.key));
-        TRY_ALLOC(place &&
-                      (*place ||
-                       (*place = arena_copy(
-                            arena, &(struct torch_storage){dtype_size(stored.dtype), .place = -1},
-                            1, sizeof(struct torch_storage)))),
-                  error);
+        TRY_ALLOC(place, error);
+        if (!*place)
+            *place =
+                ARENA_COPY(arena, (struct torch_storage){dtype_size(stored.dtype), .place = -1});
+        TRY_ALLOC(*place, error);
     }
     return TNSR_OK;
 }

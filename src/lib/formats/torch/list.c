@@ -56,9 +56,9 @@ static tnsr_status add_entry(struct walk *walk, const struct pickled *value, boo
     entry->unsupported.is_native = true;
     entry->unsupported.hint = "tnsr runs no code from a pickle; save a state_dict(), or tensors in "
                               "dictionaries and lists";
-    TRY_ALLOC(entry->unsupported.reason = arena_printf(container->arena, "a Python object%s%s",
-                                                       *callee ? ": " : "", callee),
-              walk->error);
+    entry->unsupported.reason =
+        arena_printf(container->arena, "a Python object%s%s", *callee ? ": " : "", callee);
+    TRY_ALLOC(entry->unsupported.reason, walk->error);
     return TNSR_OK;
 }
 
@@ -94,20 +94,21 @@ static tnsr_status add_attribute(struct walk *walk, struct attributes *attribute
     if (walk->only_counts || attributes->is_partial)
         return TNSR_OK;
     void *values = arena_alloc(arena, count, 8);
+    const tnsr_dtype dtype = kind == PICKLE_INTEGER ? TNSR_I64 : TNSR_F64;
     struct attribute own = {.name = arena_printf(arena, "%s", key),
                             .texts = is_text ? values : NULL,
                             .numbers = values,
-                            .dtype = kind == PICKLE_BOOL      ? TNSR_BOOL
-                                     : kind == PICKLE_INTEGER ? TNSR_I64
-                                                              : TNSR_F64};
+                            .dtype = kind == PICKLE_BOOL ? TNSR_BOOL : dtype};
     TRY_ALLOC(values && own.name, walk->error);
     for (int i = 0; i < count; i++) {
-        if (is_text)
-            TRY_ALLOC(own.texts[i] = arena_printf(arena, "%s", items[i]->text), walk->error);
-        else
+        if (is_text) {
+            own.texts[i] = arena_printf(arena, "%s", items[i]->text);
+            TRY_ALLOC(own.texts[i], walk->error);
+        } else {
             scalar_set(own.dtype, values, i,
                        items[i]->kind == PICKLE_REAL ? (long double)items[i]->real
                                                      : (long double)items[i]->integer);
+        }
     }
     TRY(extents_keep(&own.shape, arena, &shape, walk->error));
     TRY_ALLOC(attributes_add(attributes, arena, &own), walk->error);
@@ -120,11 +121,13 @@ static tnsr_status append_key(struct walk *walk, size_t length, const struct pic
 {
     char *end = walk->path + length;
     const size_t room = sizeof walk->path - length;
-    const int added = key && key->kind == PICKLE_TEXT
-                          ? snprintf(end, room, "%.*s", MAX_NAME, key->text)
-                      : key && key->kind != PICKLE_INTEGER
-                          ? snprintf(end, room, "#%d", place)
-                          : snprintf(end, room, "%" PRId64, key ? key->integer : place);
+    int added;
+    if (key && key->kind == PICKLE_TEXT)
+        added = snprintf(end, room, "%.*s", MAX_NAME, key->text);
+    else if (key && key->kind != PICKLE_INTEGER)
+        added = snprintf(end, room, "#%d", place);
+    else
+        added = snprintf(end, room, "%" PRId64, key ? key->integer : place);
     return check_limit(walk, (int64_t)length + added, MAX_NAME - 2, "bytes in a name");
 }
 
@@ -155,8 +158,10 @@ static tnsr_status visit(struct walk *walk, const struct pickled *value, int dep
     TRY(spend(walk, (int64_t)own_length));
     if (group.attributes.count == 0)
         return TNSR_OK;
-    if (depth > 0)
-        TRY_ALLOC(group.name = arena_printf(walk->container->arena, "%s", walk->path), walk->error);
+    if (depth > 0) {
+        group.name = arena_printf(walk->container->arena, "%s", walk->path);
+        TRY_ALLOC(group.name, walk->error);
+    }
     return container_add_group(walk->container, group, walk->error);
 }
 

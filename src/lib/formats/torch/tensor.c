@@ -78,8 +78,8 @@ static bool read_extents(const struct pickled *list, struct shape *shape)
         return false;
     for (shape->rank = 0; shape->rank < list->count; shape->rank++) {
         const struct pickled *item = pickled_item(list, shape->rank, PICKLE_INTEGER);
-        if (!item || (shape->dims[shape->rank] = item->integer) < 0 ||
-            item->integer > SHAPE_MAX_COUNT)
+        shape->dims[shape->rank] = item ? item->integer : -1;
+        if (shape->dims[shape->rank] < 0 || shape->dims[shape->rank] > SHAPE_MAX_COUNT)
             return false;
     }
     return true;

@@ -109,6 +109,7 @@ static cJSON *make_base64(double value)
     return cJSON_CreateString(text);
 }
 
+/* Sets the members of an array's zarr.json. False when out of memory. */
 static bool compose_version_3(const struct tensor_entry *entry, const struct zarr_array *array,
                               struct zarr_node *node)
 {
@@ -173,10 +174,9 @@ tnsr_status zarr_compose(int version, const struct tensor_entry *entry,
                          const struct zarr_array *array, const struct attributes *attributes,
                          struct arena *arena, struct zarr_node *node, tnsr_error *error)
 {
+    const char *v2_key = array ? ZARR_V2_ARRAY : ZARR_V2_GROUP;
     *node = (struct zarr_node){array ? ZARR_ARRAY : ZARR_GROUP, version,
-                               .key = version == 3 ? ZARR_V3
-                                      : array      ? ZARR_V2_ARRAY
-                                                   : ZARR_V2_GROUP};
+                               .key = version == 3 ? ZARR_V3 : v2_key};
     TRY(json_own(arena, node->metadata = cJSON_CreateObject(), error));
     TRY(json_own(arena, node->attributes = cJSON_CreateObject(), error));
     TRY_ALLOC(zarr_add_attributes(node->attributes, attributes) &&

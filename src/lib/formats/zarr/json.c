@@ -46,11 +46,13 @@ static unsigned survey(const cJSON *item, const struct shape *shape, int axis)
     if (axis == shape->rank && json_is_integer(item) && json_read_number(item, &value))
         return REALS | (value >= INT64_MIN && value <= INT64_MAX ? SIGNED : 0) |
                (value >= 0 && value <= UINT64_MAX ? UNSIGNED : 0);
-    if (axis == shape->rank)
-        return cJSON_IsString(item) ? TEXTS
-               : cJSON_IsBool(item) ? BOOLS
-               : cJSON_IsRaw(item)  ? REALS
-                                    : 0;
+    if (axis == shape->rank) {
+        if (cJSON_IsString(item))
+            return TEXTS;
+        if (cJSON_IsBool(item))
+            return BOOLS;
+        return cJSON_IsRaw(item) ? REALS : 0;
+    }
     unsigned leaves =
         cJSON_IsArray(item) && cJSON_GetArraySize(item) == shape->dims[axis] ? ~0U : 0;
     for (const cJSON *child = item->child; child && leaves; child = child->next)
@@ -83,14 +85,18 @@ static tnsr_status read_attribute(const cJSON *item, struct arena *arena,
     const unsigned leaves = survey(item, &shape, 0);
     shape.rank = leaves ? shape.rank : 0;
     void *values = arena_alloc(arena, shape_count(&shape), 8);
+    tnsr_dtype dtype = TNSR_F64;
+    if (leaves & BOOLS)
+        dtype = TNSR_BOOL;
+    else if (leaves & SIGNED)
+        dtype = TNSR_I64;
+    else if (leaves & UNSIGNED)
+        dtype = TNSR_U64;
     *attribute = (struct attribute){.name = arena_printf(arena, "%s", item->string),
                                     .texts = !leaves || leaves & TEXTS ? values : NULL,
                                     .is_json = !leaves,
                                     .is_list = shape.rank > 0,
-                                    .dtype = leaves & BOOLS      ? TNSR_BOOL
-                                             : leaves & SIGNED   ? TNSR_I64
-                                             : leaves & UNSIGNED ? TNSR_U64
-                                                                 : TNSR_F64,
+                                    .dtype = dtype,
                                     .numbers = values};
     TRY_ALLOC(values && attribute->name, error);
     TRY(extents_keep(&attribute->shape, arena, &shape, error));
@@ -107,8 +113,9 @@ tnsr_status zarr_read_attributes(const cJSON *object, struct arena *arena,
     for (const cJSON *item = cJSON_IsObject(object) ? object->child : NULL; item;
          item = item->next) {
         struct attribute attribute;
-        if ((attributes->may_hide_packing = attributes->is_partial =
-                 attributes->count == MOST_ATTRIBUTES))
+        attributes->may_hide_packing = attributes->is_partial =
+            attributes->count == MOST_ATTRIBUTES;
+        if (attributes->may_hide_packing)
             break;
         TRY(read_attribute(item, arena, &attribute, error));
         TRY_ALLOC(attributes_add(attributes, arena, &attribute), error);

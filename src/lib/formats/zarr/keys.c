@@ -63,12 +63,12 @@ static tnsr_status note_folders(struct zarr_store *store, const char *key, struc
          start = slash + 1) {
         void **own = table_place(&store->folders, arena, key, (size_t)(slash - key));
         TRY_ALLOC(own, error);
-        if (!*own)
-            TRY_ALLOC(
-                (*own = ARENA_NEW(arena, struct names, 1)) &&
-                    ARENA_GROW(arena, parent->items, parent->count) &&
-                    (parent->items[parent->count++] = arena_text(arena, start, slash - start)),
-                error);
+        if (!*own) {
+            *own = ARENA_NEW(arena, struct names, 1);
+            const char *child = arena_text(arena, start, slash - start);
+            TRY_ALLOC(*own && child && ARENA_GROW(arena, parent->items, parent->count), error);
+            parent->items[parent->count++] = child;
+        }
         parent = *own;
     }
     return TNSR_OK;
@@ -92,7 +92,9 @@ static tnsr_status index_archive(struct zarr_store *store, struct arena *arena, 
             length--;
     }
     void **top = table_place(&store->folders, arena, "", 0);
-    TRY_ALLOC(top && (*top = ARENA_NEW(arena, struct names, 1)), error);
+    TRY_ALLOC(top, error);
+    *top = ARENA_NEW(arena, struct names, 1);
+    TRY_ALLOC(*top, error);
     for (int64_t i = 0; i < archive->count && *root; i++) {
         const char *name = zip_archive_name(archive, i);
         if (strncmp(name, root, length) != 0)
@@ -131,7 +133,9 @@ tnsr_status zarr_take_names(struct zarr_store *store, const struct zarr_node *ro
     if (!cJSON_IsObject(all))
         return TNSR_OK;
     void **top = table_place(&store->folders, arena, "", 0);
-    TRY_ALLOC(top && (*top = ARENA_NEW(arena, struct names, 1)), error);
+    TRY_ALLOC(top, error);
+    *top = ARENA_NEW(arena, struct names, 1);
+    TRY_ALLOC(*top, error);
     for (const cJSON *item = all->child; item; item = item->next) {
         const char *key =
             root->version == 2 ? item->string : zarr_key(arena, item->string, ZARR_V3);
@@ -160,16 +164,19 @@ int64_t zarr_stamp(const struct zarr_store *store, const char *key, struct arena
 {
     const char *path = store->archive ? NULL : location_child(arena, store->path, key);
     struct location_status status;
-    return store->archive ? (intptr_t)table_find(&store->members, key, strlen(key))
-           : path && location_look(path, &status) ? stamp_of(&status)
-                                                  : 0;
+    if (store->archive)
+        return (intptr_t)table_find(&store->members, key, strlen(key));
+    if (path && location_look(path, &status))
+        return stamp_of(&status);
+    return 0;
 }
 
 static tnsr_status get_member(const struct zarr_store *store, const char *key, struct arena *arena,
                               struct zarr_value *value, tnsr_error *error)
 {
     struct zip_member *member;
-    if ((value->stamp = zarr_stamp(store, key, arena)) == 0)
+    value->stamp = zarr_stamp(store, key, arena);
+    if (value->stamp == 0)
         return TNSR_OK;
     TRY(zip_member_open(&member, store->archive, value->stamp - 1, arena, error));
     value->bytes = &member->bytes;
@@ -191,7 +198,8 @@ tnsr_status zarr_get(const struct zarr_store *store, const char *key, struct are
         return location_is_absent(path) ? TNSR_OK : fail_errno(error, path);
     if (status.kind != LOCATION_FILE)
         return fail_data(error, "%s: it is no file", path);
-    TRY_ALLOC(value->bytes = ARENA_NEW(arena, struct bytes, 1), error);
+    value->bytes = ARENA_NEW(arena, struct bytes, 1);
+    TRY_ALLOC(value->bytes, error);
     TRY(location_of(path)->open(path, arena, value->bytes, &status, error));
     value->size = status.size;
     value->stamp = stamp_of(&status);
@@ -308,6 +316,8 @@ static tnsr_status read_attributes(const struct zarr_store *store, const char *p
     return TNSR_OK;
 }
 
+/* Reads the metadata at a path, from the first of node_marks that is there. The node's kind is
+ * ZARR_NONE where there is none. */
 tnsr_status zarr_read_node(const struct zarr_store *store, const char *path, struct arena *arena,
                            struct zarr_node *node, tnsr_error *error)
 {
@@ -319,15 +329,23 @@ tnsr_status zarr_read_node(const struct zarr_store *store, const char *path, str
                            &node->metadata, &value, error));
     if (!node->metadata)
         return TNSR_OK;
-    TRY_ALLOC(node->label = location_child(arena, store->path, node->key), error);
-    const char *type = mark == 1   ? json_member_text(node->metadata, "node_type")
-                       : mark == 2 ? "array"
-                                   : "group";
+    node->label = location_child(arena, store->path, node->key);
+    TRY_ALLOC(node->label, error);
+    const char *type;
+    if (mark == 1)
+        type = json_member_text(node->metadata, "node_type");
+    else if (mark == 2)
+        type = "array";
+    else
+        type = "group";
     node->stamp = value.stamp;
     node->version = mark == 1 ? 3 : 2;
-    node->kind = strcmp(type, "array") == 0   ? ZARR_ARRAY
-                 : strcmp(type, "group") == 0 ? ZARR_GROUP
-                                              : ZARR_NONE;
+    if (strcmp(type, "array") == 0)
+        node->kind = ZARR_ARRAY;
+    else if (strcmp(type, "group") == 0)
+        node->kind = ZARR_GROUP;
+    else
+        node->kind = ZARR_NONE;
     if (!json_read_number(json_member(node->metadata, "zarr_format"), &version) ||
         version != node->version || node->kind == ZARR_NONE)
         return fail_data(error,

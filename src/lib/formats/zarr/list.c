@@ -5,6 +5,8 @@
 
 extern const struct format format_zarr_array, format_zarr2_array;
 
+/* Adds an array's entry. One of strings, records or dates is listed as unsupported, with what is
+ * needed to copy it. */
 static tnsr_status list_array(struct container *container, const char *name,
                               const struct zarr_node *node, tnsr_error *error)
 {
@@ -33,18 +35,21 @@ static tnsr_status list_array(struct container *container, const char *name,
     entry->decoding.absent_is_missing = node->version == 2;
     if (array.separator == (node->version == 2 ? '/' : '.'))
         entry->storage.key_separator = array.separator;
-    if (array.has_fill && !dtype_is_complex(array.dtype) && !entry->decoding.time_units)
-        TRY_ALLOC(entry->storage.absent_value = arena_copy(arena, array.fill, 1, sizeof array.fill),
-                  error);
+    if (array.has_fill && !dtype_is_complex(array.dtype) && !entry->decoding.time_units) {
+        entry->storage.absent_value = arena_copy(arena, array.fill, 1, sizeof array.fill);
+        TRY_ALLOC(entry->storage.absent_value, error);
+    }
     entry->storage.filter_count = array.filter_count;
-    TRY_ALLOC((entry->storage.chunk =
-                   arena_copy(arena, array.chunk.dims, array.shape.rank, sizeof(int64_t))) &&
-                  (entry->storage.filters = arena_copy(arena, array.filters, array.filter_count,
-                                                       sizeof(struct filter))) &&
-                  (!array.is_sharded ||
-                   (entry->storage.zarr_shard =
-                        arena_copy(arena, array.file.dims, array.shape.rank, sizeof(int64_t)))),
-              error);
+    entry->storage.chunk = arena_copy(arena, array.chunk.dims, array.shape.rank, sizeof(int64_t));
+    TRY_ALLOC(entry->storage.chunk, error);
+    entry->storage.filters =
+        arena_copy(arena, array.filters, array.filter_count, sizeof(struct filter));
+    TRY_ALLOC(entry->storage.filters, error);
+    if (array.is_sharded) {
+        entry->storage.zarr_shard =
+            arena_copy(arena, array.file.dims, array.shape.rank, sizeof(int64_t));
+        TRY_ALLOC(entry->storage.zarr_shard, error);
+    }
     return TNSR_OK;
 }
 
@@ -126,16 +131,20 @@ static tnsr_status open_root(struct container *container, struct arena *scratch,
     if (container->input->status.kind == LOCATION_FOLDER &&
         location_is_remote(container->input->path))
         TRY(zarr_take_names(container->state, &root, container->input->arena, error));
-    container->format = root.version == 2 ? is_array ? &format_zarr2_array : &format_zarr2
-                        : is_array        ? &format_zarr_array
-                                          : &format_zarr;
+    if (root.version == 2)
+        container->format = is_array ? &format_zarr2_array : &format_zarr2;
+    else if (is_array)
+        container->format = &format_zarr_array;
+    else
+        container->format = &format_zarr;
     return is_array ? list_array(container, NULL, &root, error) : TNSR_OK;
 }
 
 static tnsr_status zarr_open(struct container *container, tnsr_error *error)
 {
     struct arena scratch = {0};
-    TRY_ALLOC(container->state = ARENA_NEW(container->input->arena, struct zarr_store, 1), error);
+    container->state = ARENA_NEW(container->input->arena, struct zarr_store, 1);
+    TRY_ALLOC(container->state, error);
     TRY(zarr_store_open(container->state, container->input, error));
     /* Others may add to its folder. Each array watches its own metadata. */
     container->is_growing = container->input->status.kind == LOCATION_FOLDER;

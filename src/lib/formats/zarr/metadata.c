@@ -29,10 +29,12 @@ static int64_t integer_of(const cJSON *item, int64_t otherwise)
 static bool read_extents(const cJSON *list, int64_t least, struct shape *shape)
 {
     shape->rank = 0;
-    for (const cJSON *item = cJSON_IsArray(list) ? list->child : NULL; item; item = item->next)
-        if (shape->rank == TNSR_MAX_RANK ||
-            (shape->dims[shape->rank++] = integer_of(item, -1)) < least)
+    for (const cJSON *item = cJSON_IsArray(list) ? list->child : NULL; item; item = item->next) {
+        const int64_t extent = integer_of(item, -1);
+        if (shape->rank == TNSR_MAX_RANK || extent < least)
             return false;
+        shape->dims[shape->rank++] = extent;
+    }
     return cJSON_IsArray(list) && shape_check(shape, TNSR_ERROR_DATA, NULL) == TNSR_OK;
 }
 
@@ -77,6 +79,7 @@ static const char *units_of_dates(const char *unit)
 /* Strings, records and dates. `code` is NumPy's, without its byte order, or else a name. */
 static void read_other_dtype(const cJSON *item, const char *code, struct zarr_array *array)
 {
+    const int64_t stated = integer_of(setting(item, "length_bytes"), 0);
     int64_t length = 0;
     if (cJSON_IsArray(item) || strcmp(code, "struct") == 0 || strcmp(code, "structured") == 0) {
         array->other = ZARR_RECORDS;
@@ -84,8 +87,8 @@ static void read_other_dtype(const cJSON *item, const char *code, struct zarr_ar
                length < INT32_MAX / 4) {
         array->other = *code == 'S' ? ZARR_BYTES : ZARR_UTF32;
         array->item_bytes = *code == 'S' ? length : 4 * length;
-    } else if ((array->item_bytes = integer_of(setting(item, "length_bytes"), 0)) > 0 &&
-               array->item_bytes < INT32_MAX) {
+    } else if (stated > 0 && stated < INT32_MAX) {
+        array->item_bytes = stated;
         if (strcmp(code, "null_terminated_bytes") == 0)
             array->other = ZARR_BYTES;
         if (strcmp(code, "fixed_length_utf32") == 0)
@@ -98,8 +101,7 @@ static void read_other_dtype(const cJSON *item, const char *code, struct zarr_ar
                          : json_member_text(json_member(item, "configuration"), "unit"));
         array->other = array->time_units ? ZARR_DATES : ZARR_OTHER_NONE;
         array->dtype = TNSR_I64;
-    } else {
-        array->item_bytes = 0;
+        array->item_bytes = stated;
     }
 }
 
@@ -151,9 +153,13 @@ static void add_codec(struct zarr_array *array, const char *name, const cJSON *s
     }
     const struct codec *codec = codec_find(known[i].id);
     struct filter *filter = &array->filters[array->filter_count++];
-    const char *level = codec->id == FILTER_SHUFFLE ? "elementsize"
-                        : codec->id == FILTER_BLOSC ? "clevel"
-                                                    : "level";
+    const char *level;
+    if (codec->id == FILTER_SHUFFLE)
+        level = "elementsize";
+    else if (codec->id == FILTER_BLOSC)
+        level = "clevel";
+    else
+        level = "level";
     *filter =
         codec_filter(codec, (int)integer_of(json_member(settings, level),
                                             codec->id == FILTER_SHUFFLE ? 4 : codec->usual_level));
@@ -215,10 +221,13 @@ static bool read_sharding(struct zarr_array *array, const cJSON *codec)
     if (!read_extents(setting(codec, "chunk_shape"), 1, &inner) || inner.rank != array->shape.rank)
         return false;
     /* Its axes are those of the shard after any transposition so far. */
-    for (int i = 0; i < inner.rank; i++)
-        if (array->file.dims[array->index_order[i] = array->order[i]] %
-            (array->chunk.dims[array->order[i]] = inner.dims[i]))
+    for (int i = 0; i < inner.rank; i++) {
+        const int axis = array->order[i];
+        array->index_order[i] = axis;
+        array->chunk.dims[axis] = inner.dims[i];
+        if (array->file.dims[axis] % inner.dims[i])
             return false;
+    }
     if (strcmp(name_of(index), "bytes") != 0 ||
         (checksum && (strcmp(name_of(checksum), "crc32c") != 0 || checksum->next)))
         REFUSE(array, "a shard's index with codecs other than bytes and crc32c");
@@ -243,7 +252,8 @@ static bool read_codecs(struct zarr_array *array, const cJSON *codecs, bool is_i
             if (!transpose(array, codec))
                 return false;
         } else if (!has_bytes && !is_inner && strcmp(name, "sharding_indexed") == 0) {
-            if (!(has_bytes = read_sharding(array, codec)))
+            has_bytes = read_sharding(array, codec);
+            if (!has_bytes)
                 return false;
         } else if (!has_bytes && strcmp(name, "bytes") == 0) {
             array->big_endian = setting_is(codec, "endian", "big");
@@ -275,12 +285,14 @@ static bool read_version_3(const cJSON *metadata, struct zarr_array *array)
     if (cJSON_GetArraySize(json_member(metadata, "storage_transformers")) > 0)
         REFUSE(array, "a storage transformer");
     array->keys_begin_with_c = strcmp(name_of(keys), "default") == 0;
-    array->separator = *(separator ? separator : array->keys_begin_with_c ? "/" : ".");
+    const char *usual = array->keys_begin_with_c ? "/" : ".";
+    array->separator = *(separator ? separator : usual);
     if (!array->keys_begin_with_c && strcmp(name_of(keys), "v2") != 0)
         REFUSE(array, "the chunk key encoding '%.100s'", name_of(keys));
     if (strcmp(name_of(grid), "regular") != 0)
         REFUSE(array, "the chunk grid '%.100s'", name_of(grid));
-    if ((array->hides_chunks = array->unsupported[0]))
+    array->hides_chunks = array->unsupported[0];
+    if (array->hides_chunks)
         return true;
     read_dtype(json_member(metadata, "data_type"), array);
     if (!read_extents(setting(grid, "chunk_shape"), 1, &array->file) ||
@@ -311,7 +323,8 @@ static bool read_element(const cJSON *item, tnsr_dtype dtype, char *to)
 static bool read_fill(const cJSON *item, struct zarr_array *array)
 {
     const tnsr_dtype part = dtype_part(array->dtype);
-    if (!(array->has_fill = item && !cJSON_IsNull(item)))
+    array->has_fill = item && !cJSON_IsNull(item);
+    if (!array->has_fill)
         return true;
     if (part != array->dtype && cJSON_IsArray(item))
         return cJSON_GetArraySize(item) == 2 && read_element(item->child, part, array->fill) &&
@@ -319,6 +332,8 @@ static bool read_fill(const cJSON *item, struct zarr_array *array)
     return read_element(item, part, array->fill);
 }
 
+/* Reads an array's metadata. Damage is an error, but a dtype or codec that tnsr lacks only sets
+ * `unsupported`, so that the store's other arrays can be read. */
 tnsr_status zarr_describe(const struct zarr_node *node, struct zarr_array *array, tnsr_error *error)
 {
     *array = (struct zarr_array){0};
@@ -367,7 +382,8 @@ static tnsr_status read_axis_names(const cJSON *list, struct arena *arena,
     for (const cJSON *item = list->child; item; item = item->next, axis++) {
         if (!cJSON_IsString(item) || !*item->valuestring)
             continue;
-        TRY_ALLOC(axis->name = arena_printf(arena, "%s", item->valuestring), error);
+        axis->name = arena_printf(arena, "%s", item->valuestring);
+        TRY_ALLOC(axis->name, error);
         entry->axes = axes;
     }
     return TNSR_OK;
@@ -399,8 +415,10 @@ tnsr_status zarr_apply_conventions(const struct zarr_node *node, const struct za
     TRY(zarr_read_attributes(node->attributes, arena, attributes, error));
     TRY(read_axis_names(axes, arena, entry, error));
     /* xarray gives a scalar no names in version 3, but needs an empty list of them in version 2. */
-    if (entry->shape.rank == 0 && (axes || node->version == 3))
-        TRY_ALLOC(entry->axes = ARENA_NEW(arena, struct entry_axis, 0), error);
+    if (entry->shape.rank == 0 && (axes || node->version == 3)) {
+        entry->axes = ARENA_NEW(arena, struct entry_axis, 0);
+        TRY_ALLOC(entry->axes, error);
+    }
     if (node->version == 2 && axes)
         attributes_remove(attributes, attributes_find(attributes, ZARR_V2_AXES));
     const struct attribute *given = attributes_find(attributes, ZARR_FILL);
@@ -422,10 +440,10 @@ const char *zarr_chunk_key(const struct zarr_array *array, const char *node, con
                            struct arena *arena)
 {
     char key[sizeof(struct shape_text)] = "";
-    text_append(key, sizeof key, "%s",
-                array->keys_begin_with_c ? "c"
-                : array->shape.rank      ? ""
-                                         : "0");
+    if (array->keys_begin_with_c)
+        text_append(key, sizeof key, "c");
+    else if (array->shape.rank == 0)
+        text_append(key, sizeof key, "0");
     for (int i = 0; i < array->shape.rank; i++)
         text_append(key, sizeof key, "%.*s%" PRId64, *key != '\0', &array->separator,
                     element[i] / array->file.dims[i]);

@@ -71,8 +71,8 @@ static tnsr_status begin_file(const struct array_patch *a, struct pending *p,
                                array->chunk.dims[i]);
     }
     if (array->is_sharded) {
-        TRY_ALLOC(p->index = arena_alloc(&p->arena, p->index_bytes = count * ZARR_INDEX_ENTRY, 1),
-                  error);
+        p->index = arena_alloc(&p->arena, p->index_bytes = count * ZARR_INDEX_ENTRY, 1);
+        TRY_ALLOC(p->index, error);
         memset(p->index, 0xff, (size_t)p->index_bytes);
         p->size = array->index_leads ? p->index_bytes + (array->index_has_checksum ? 4 : 0) : 0;
     }
@@ -85,7 +85,8 @@ static tnsr_status begin_file(const struct array_patch *a, struct pending *p,
 static tnsr_status write_index(const struct zarr_array *array, const struct pending *p,
                                struct coder *coder, tnsr_error *error)
 {
-    TRY_ALLOC(coder_reserve(coder, coder->size = p->index_bytes), error);
+    coder->size = p->index_bytes;
+    TRY_ALLOC(coder_reserve(coder, coder->size), error);
     copy_bytes(coder->data, p->index, p->index_bytes);
     if (array->index_is_big_endian)
         packing_swap_bytes(TNSR_I64, coder->data, p->index_bytes / 8);

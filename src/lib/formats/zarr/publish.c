@@ -30,6 +30,8 @@ struct inspection {
 static tnsr_status inspect(const struct inspection *in, const char *path, int depth, int64_t array,
                            int rank);
 
+/* Fails unless all that is in a folder belongs to a Zarr store, as it is about to be deleted.
+ * Within an array, `array` is where its chunks' keys begin in a path; outside one it is -1. */
 static tnsr_status inspect_in(const struct inspection *in, const char *path, int depth,
                               int64_t array, int rank, struct arena *scratch)
 {
@@ -113,9 +115,13 @@ tnsr_status zarr_check_old(const struct writer *writer, tnsr_error *error)
     for (int i = 0; i < (writer->old ? groups.count + writer->names.count : 1) && status == TNSR_OK;
          i++) {
         struct arena scratch = {0};
-        const char *path = !writer->old       ? ""
-                           : i < groups.count ? groups.items[i]
-                                              : writer->names.items[i - groups.count];
+        const char *path;
+        if (!writer->old)
+            path = "";
+        else if (i < groups.count)
+            path = groups.items[i];
+        else
+            path = writer->names.items[i - groups.count];
         status = check_place(writer, path, i < groups.count, &scratch, error);
         arena_free(&scratch);
     }
@@ -130,7 +136,8 @@ tnsr_status zarr_replace_json(const struct zarr_store *store, const char *key, c
     TRY_ALLOC(path, error);
     TRY(zarr_print_json(json, path, arena, &text, error));
     TRY(outfile_open(&file, arena, path, NULL, error));
-    TRY_ALLOC(file->spare = location_child(arena, store->path, ZARR_SPARE), error);
+    file->spare = location_child(arena, store->path, ZARR_SPARE);
+    TRY_ALLOC(file->spare, error);
     TRY(file->bytes.write(&file->bytes, 0, text, (int64_t)strlen(text), error));
     return outfile_publish(file, sync, NULL, error);
 }
@@ -166,11 +173,15 @@ static tnsr_status move_in(const struct writer *writer, const char *path, bool i
     const struct zarr_writer *w = writer->state;
     struct arena scratch = {0};
     const char *folder = location_child(&scratch, w->old.path, path);
-    const tnsr_status status = !folder                           ? fail_memory(error)
-                               : !outfolder_has(w->folder, path) ? TNSR_OK
-                               : is_group && location_look(folder, &(struct location_status){0})
-                                   ? extend_group(writer, path, &scratch, error)
-                                   : outfolder_move(w->folder, path, writer->sync, error);
+    tnsr_status status;
+    if (!folder)
+        status = fail_memory(error);
+    else if (!outfolder_has(w->folder, path))
+        status = TNSR_OK;
+    else if (is_group && location_look(folder, &(struct location_status){0}))
+        status = extend_group(writer, path, &scratch, error);
+    else
+        status = outfolder_move(w->folder, path, writer->sync, error);
     arena_free(&scratch);
     return status;
 }

@@ -46,10 +46,8 @@ static void print_type(FILE *to, const cJSON *type, char order)
     } else {
         const bool is_unicode = strcmp(name, "fixed_length_utf32") == 0;
         json_read_number(json_member(json_member(type, "configuration"), "length_bytes"), &length);
-        fprintf(to, "'%c%c%.0Lf'", order,
-                is_unicode                                   ? 'U'
-                : strcmp(name, "null_terminated_bytes") == 0 ? 'S'
-                                                             : '?',
+        const char bytes_letter = strcmp(name, "null_terminated_bytes") == 0 ? 'S' : '?';
+        fprintf(to, "'%c%c%.0Lf'", order, is_unicode ? 'U' : bytes_letter,
                 is_unicode ? length / 4 : length);
     }
 }

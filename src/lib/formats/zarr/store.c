@@ -125,7 +125,12 @@ static tnsr_status locate(struct array_store *s, const struct box *chunk, struct
     if (zarr_stamp(s->keys, s->metadata_key, scratch) != s->stamp)
         TRY(describe(s, &(struct zarr_node){0}, &(struct zarr_array){0}, scratch, error));
     range[0] = place * chunk_bytes;
-    range[1] = !value->bytes ? -1 : count > 1 ? chunk_bytes : value->size;
+    if (!value->bytes)
+        range[1] = -1;
+    else if (count > 1)
+        range[1] = chunk_bytes;
+    else
+        range[1] = value->size;
     if (value->bytes && s->array.is_sharded)
         return find_in_shard(s, value, place, count, range, error);
     if (value->bytes && (count > 1 ? value->size != count * chunk_bytes : value->size == 0))
@@ -158,10 +163,13 @@ static void prefetch(struct chunked_store *chunked, const struct box *chunk,
     zarr_place_in_file(&s->array, chunk, &count);
     const bool is_alone = count == 1 && !s->array.is_sharded;
     const char *key = zarr_chunk_key(&s->array, s->path, chunk->start, &scratch);
-    const int64_t asked = is_alone ? bytes + bytes / 64 + 256
-                          : !s->array.is_sharded
-                              ? 1
-                              : bytes_of_index(&s->array, count) * (s->array.index_leads ? 1 : -1);
+    int64_t asked;
+    if (is_alone)
+        asked = bytes + bytes / 64 + 256;
+    else if (!s->array.is_sharded)
+        asked = 1;
+    else
+        asked = bytes_of_index(&s->array, count) * (s->array.index_leads ? 1 : -1);
     if (key && is_alone == (what == PREFETCH_ELEMENTS))
         location_prefetch(location_child(&scratch, s->keys->path, key), asked);
     if (!is_alone && what == PREFETCH_ELEMENTS &&
@@ -234,7 +242,9 @@ tnsr_status zarr_open_store(struct container *container, const struct tensor_ent
     struct array_store *s = ARENA_NEW(arena, struct array_store, 1);
     struct arena scratch = {0};
     struct zarr_node node;
-    TRY_ALLOC(s && (s->chunked.store.label = container_label(container, entry, arena)), error);
+    TRY_ALLOC(s, error);
+    s->chunked.store.label = container_label(container, entry, arena);
+    TRY_ALLOC(s->chunked.store.label, error);
     s->keys = container->state;
     s->path = entry->name ? entry->name : "";
     s->entry = entry;
@@ -261,8 +271,9 @@ static tnsr_status emit_value(const struct zarr_store *keys, const char *key, co
     struct arena scratch = {0};
     struct zarr_value value;
     tnsr_status status = zarr_get(keys, key, &scratch, &value, error);
-    if (status == TNSR_OK && value.bytes &&
-        (status = decomposition_emit(d, own, (int64_t)strlen(own) + 1, error)) == TNSR_OK)
+    if (status == TNSR_OK && value.bytes)
+        status = decomposition_emit(d, own, (int64_t)strlen(own) + 1, error);
+    if (status == TNSR_OK && value.bytes)
         status = decomposition_emit_range(d, value.bytes, 0, value.size, error);
     arena_free(&scratch);
     return status;

@@ -60,10 +60,13 @@ static tnsr_status decode_chunk(struct reading *r, const struct zarr_value *valu
 static bool next_text(struct reading *r, int64_t *offset, struct text *text)
 {
     uint32_t size = (uint32_t)r->array->item_bytes;
-    if (r->array->other == ZARR_VARYING && (*offset += 4) <= r->coder.size)
+    const bool has_length = r->array->other == ZARR_VARYING;
+    *offset += has_length ? 4 : 0;
+    if (has_length && *offset <= r->coder.size)
         copy_bytes(&size, r->coder.data + *offset - 4, 4);
     char *start = r->coder.data + *offset, *out = r->coder.spare, *in = start;
-    if ((*offset += size) > r->coder.size)
+    *offset += size;
+    if (*offset > r->coder.size)
         return false;
     size_t left = size, room = size;
     if (r->array->other == ZARR_UTF32 && iconv(r->converter, &in, &left, &out, &room) == (size_t)-1)
@@ -76,6 +79,8 @@ static bool next_text(struct reading *r, int64_t *offset, struct text *text)
     return true;
 }
 
+/* Takes the strings or records of one chunk, or the fill value where it is absent. A stored chunk
+ * has items past the array's edge too, which are read and dropped. */
 static tnsr_status read_chunk(struct reading *r, const int64_t *start, struct arena *scratch,
                               tnsr_error *error)
 {
@@ -143,8 +148,9 @@ tnsr_status zarr_decompose_records(const struct zarr_store *store, const char *p
     const char *type;
     TRY(zarr_record_type(node, array->big_endian, d->arena, &type, error));
     TRY(npy_add_fields(type, d, &array->item_bytes, error));
-    if (!(*is_understood = array->item_bytes > 0 &&
-                           shape_count(&array->chunk) <= LARGEST_CHUNK / array->item_bytes))
+    *is_understood =
+        array->item_bytes > 0 && shape_count(&array->chunk) <= LARGEST_CHUNK / array->item_bytes;
+    if (!*is_understood)
         return TNSR_OK;
     char *fill = arena_alloc(d->arena, array->item_bytes, 1);
     TRY_ALLOC(fill, error);
@@ -164,8 +170,9 @@ tnsr_status zarr_decompose_texts(const struct zarr_store *store, const char *pat
         array->other == ZARR_BYTES ? "" : json_member_text(node->metadata, "fill_value");
     struct reading r = {store, array, path, d, {fill, (int64_t)strlen(fill)}};
     const bool converts = array->other == ZARR_UTF32;
-    if (converts && (intptr_t)(r.converter = iconv_open(
-                                   "UTF-8", array->big_endian ? "UTF-32BE" : "UTF-32LE")) == -1)
+    if (converts)
+        r.converter = iconv_open("UTF-8", array->big_endian ? "UTF-32BE" : "UTF-32LE");
+    if (converts && (intptr_t)r.converter == -1)
         return fail_errno(error, d->label);
     const tnsr_status status = read_chunks(&r, error);
     if (converts)
@@ -192,12 +199,14 @@ tnsr_status zarr_encode_texts(const struct tensor_entry *entry, struct zarr_arra
     for (int i = 0; i < array->shape.rank; i++)
         array->chunk.dims[i] = max64(array->shape.dims[i], 1);
     array->file = array->chunk;
-    if ((*size = varies ? 4 + 4 * count + total : count * array->item_bytes) > LARGEST_CHUNK)
+    *size = varies ? 4 + 4 * count + total : count * array->item_bytes;
+    if (*size > LARGEST_CHUNK)
         return with_hint(
             fail_data(error, "%s: its strings are past the limit of 1 GiB", entry->name), error,
             "leave it out with --drop");
     char *to = arena_alloc(arena, *size, 1);
-    TRY_ALLOC(*chunk = to, error);
+    *chunk = to;
+    TRY_ALLOC(*chunk, error);
     to = varies ? mempcpy(to, &(uint32_t){(uint32_t)count}, 4) : to;
     for (int64_t i = 0; i < count; i++) {
         const uint32_t length = (uint32_t)strlen(entry->request->texts[i]);

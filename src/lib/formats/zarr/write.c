@@ -72,7 +72,8 @@ static tnsr_status note_groups(const struct writer *writer, const char *name,
         path[strlen(path) - 1] = '\0';
     int depth = 0;
     for (char *part = path, *end = path; end; part = end ? end + 1 : NULL) {
-        if ((end = strchr(part, '/')))
+        end = strchr(part, '/');
+        if (end)
             *end = '\0';
         if (*path || !attributes)
             TRY(check_part(writer, name, part, ++depth, error));
@@ -83,7 +84,10 @@ static tnsr_status note_groups(const struct writer *writer, const char *name,
                              writer->file->path, path);
         void **place = table_place(&w->groups, writer->arena, path, strlen(path));
         TRY_ALLOC(place && (*place || names_add(&w->group_paths, writer->arena, path)), error);
-        *place = (void *)(!end ? attributes : *place ? *place : &none);
+        if (!end)
+            *place = (void *)attributes;
+        else if (!*place)
+            *place = (void *)&none;
         if (end)
             *end = '/';
     }
@@ -102,6 +106,8 @@ static tnsr_status plan_groups(const struct writer *writer, tnsr_error *error)
     return writer_check_count(writer, writer->names.count + w->group_paths.count - 1, error);
 }
 
+/* Settles the version and whether the store is one array or a group, checks that it can hold the
+ * entries, and writes the groups' metadata into a hidden folder. */
 tnsr_status zarr_begin(struct writer *writer, tnsr_error *error)
 {
     struct zarr_writer *w = writer->state = ARENA_NEW(writer->arena, struct zarr_writer, 1);
@@ -207,15 +213,19 @@ static void choose_codec(const struct tensor_entry *entry, struct zarr_array *ar
         const bool is_gzip = own->id == FILTER_GZIP || own->id == FILTER_GZIP_FILE;
         if (own->id == FILTER_SHUFFLE || own->id == FILTER_CRC32C || own->id == FILTER_FLETCHER32)
             continue;
-        array->filters[0] = is_gzip ? codec_filter(codec_find(FILTER_GZIP_FILE),
-                                                   (int)min64(max64(filter_level(own), 0), 9))
-                            : own->id == FILTER_BLOSC || own->id == FILTER_ZSTD
-                                ? *own
-                                : codec_filter(codec_find(FILTER_ZSTD), 1);
+        if (is_gzip)
+            array->filters[0] = codec_filter(codec_find(FILTER_GZIP_FILE),
+                                             (int)min64(max64(filter_level(own), 0), 9));
+        else if (own->id == FILTER_BLOSC || own->id == FILTER_ZSTD)
+            array->filters[0] = *own;
+        else
+            array->filters[0] = codec_filter(codec_find(FILTER_ZSTD), 1);
         array->filter_count = 1;
     }
 }
 
+/* Sets the shapes of an array's chunks and of its files, which are the same unless it has Zarr
+ * shards. What the entry leaves open is chosen to be about 1 MiB. */
 static tnsr_status choose_grid(const struct tensor_entry *entry, const char *path,
                                struct zarr_array *array, tnsr_error *error)
 {
@@ -251,9 +261,8 @@ tnsr_status zarr_settle_chunk(struct tensor_entry *entry, const char *path, stru
 {
     struct zarr_array array = {.shape = *SHAPE_OF(&entry->shape)};
     TRY(choose_grid(entry, path, &array, error));
-    TRY_ALLOC(entry->storage.chunk =
-                  arena_copy(arena, array.chunk.dims, array.shape.rank, sizeof(int64_t)),
-              error);
+    entry->storage.chunk = arena_copy(arena, array.chunk.dims, array.shape.rank, sizeof(int64_t));
+    TRY_ALLOC(entry->storage.chunk, error);
     return TNSR_OK;
 }
 
@@ -272,7 +281,9 @@ static tnsr_status link_member(const struct array_writer *a, const struct member
         moved.start[0] += first;
         arena_free(scratch);
         const char *from = zarr_chunk_key(&own, member->name, cell.start, scratch);
-        TRY_ALLOC(from && (from = location_child(scratch, member->path, from)), error);
+        TRY_ALLOC(from, error);
+        from = location_child(scratch, member->path, from);
+        TRY_ALLOC(from, error);
         for (int i = 0; i <= a->entry->alias_count; i++) {
             const char *key = zarr_chunk_key(&a->array, path_of(a, i), moved.start, scratch);
             TRY_ALLOC(key, error);
@@ -381,7 +392,8 @@ static tnsr_status append_index(const struct array_writer *a, const struct box *
     const int64_t size =
         shape_count(&a->array.file) / shape_count(&a->array.chunk) * ZARR_INDEX_ENTRY;
     struct box chunk = box_first_cell(shard, a->array.chunk.dims);
-    TRY_ALLOC(coder_reserve(coder, coder->size = size), error);
+    coder->size = size;
+    TRY_ALLOC(coder_reserve(coder, size), error);
     memset(coder->data, 0xff, (size_t)size);
     for (char *range = coder->data; range < coder->data + size;
          range += ZARR_INDEX_ENTRY, box_next_cell(shard, &chunk))

@@ -1,3 +1,5 @@
+/* Finds the dimension to join along: the unlimited one, or else the one whose coordinate differs.
+ * */
 #include "input/series/dimension.h"
 
 #include "base/text.h"

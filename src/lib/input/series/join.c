@@ -98,13 +98,14 @@ static tnsr_status add_items(struct scan *p)
     const struct selection *first = p->first->selection;
     for (int i = 0; i < first->count; i++)
         TRY(add_item(p, first->entries[i], false));
-    for (int i = 0; i < first->count; i++)
+    for (int i = 0; i < first->count; i++) {
         for (int k = 0; first->entries[i]->axes && k < first->entries[i]->shape.rank; k++) {
             const struct entry_axis *axis = &first->entries[i]->axes[k];
             TRY(add_item(p, axis_coordinate(axis), true));
             if (axis_coordinate(axis))
                 find_item(p, key_of(axis_coordinate(axis)))->axis = axis->name;
         }
+    }
     for (int i = 0; i < first->count && !(p->is_netcdf && !p->stacks); i++) {
         const struct tensor_entry *user = first->entries[i];
         for (int k = !p->items[i].variable->is_stacked; user->axes && k < user->shape.rank; k++)
@@ -205,12 +206,12 @@ static tnsr_status check_coordinate(const struct scan *p, struct joining *item,
     TRY(coordinates_match_entries(&file->branch.session,
                                   (struct tensor_ref){p->first->selection, item->variable->first},
                                   (struct tensor_ref){file->selection, own}, arena, &match));
-    if (match.kind == MATCH_PERMUTED)
-        TRY_ALLOC(p->reorderings[index] = arena_copy(
-                      arena,
-                      &(struct reordering){p->reorderings[index], item->axis, match.positions}, 1,
-                      sizeof(struct reordering)),
-                  p->session->error);
+    if (match.kind == MATCH_PERMUTED) {
+        p->reorderings[index] = arena_copy(
+            arena, &(struct reordering){p->reorderings[index], item->axis, match.positions}, 1,
+            sizeof(struct reordering));
+        TRY_ALLOC(p->reorderings[index], p->session->error);
+    }
     if (match.kind == MATCH_EQUAL || match.kind == MATCH_PERMUTED)
         return TNSR_OK;
     item->may_be_equal = false;
@@ -276,9 +277,10 @@ static tnsr_status note_extent(const struct scan *p, struct variable *v, int ind
 static tnsr_status refuse_when_read(const struct scan *p, struct joining *item,
                                     const tnsr_error *cause)
 {
-    if (item && !item->variable->refusal)
-        TRY_ALLOC(item->variable->refusal = arena_copy(&p->session->arena, cause, 1, sizeof *cause),
-                  p->session->error);
+    if (item && !item->variable->refusal) {
+        item->variable->refusal = arena_copy(&p->session->arena, cause, 1, sizeof *cause);
+        TRY_ALLOC(item->variable->refusal, p->session->error);
+    }
     return TNSR_OK;
 }
 
@@ -340,10 +342,11 @@ static tnsr_status measure(const struct scan *p, struct joining *item, struct se
     if (!item->axis || own->is_text || item->may_be_equal || item->variable->is_stacked ||
         item->variable->axis < 0 || item->is_dropped)
         return TNSR_OK;
-    if (!item->spans)
-        TRY_ALLOC(item->spans = ARENA_NEW(p->session->graph.arena, struct coordinate_span,
-                                          p->series->paths.count),
-                  p->session->error);
+    if (!item->spans) {
+        item->spans =
+            ARENA_NEW(p->session->graph.arena, struct coordinate_span, p->series->paths.count);
+        TRY_ALLOC(item->spans, p->session->error);
+    }
     return coordinate_measure(
         session,
         (struct coordinate_values){
@@ -408,10 +411,12 @@ static tnsr_status take_file(const struct scan *p, struct series_file *file, int
                              own->name ? own->name : "an unnamed tensor", series->paths.items[0]);
         if (item)
             found[item - p->items] = own;
-        for (int k = 0; own->axes && k < own->shape.rank; k++)
-            if (axis_coordinate(&own->axes[k]) &&
-                (item = find_item(p, key_of(axis_coordinate(&own->axes[k])))))
+        for (int k = 0; own->axes && k < own->shape.rank; k++) {
+            const struct tensor_entry *coordinate = axis_coordinate(&own->axes[k]);
+            item = coordinate ? find_item(p, key_of(coordinate)) : NULL;
+            if (item)
                 found[item - p->items] = axis_coordinate(&own->axes[k]);
+        }
     }
     /* The coordinates go first, as they say in which order the file has the rest. */
     for (int round = 0; round < 2; round++)
@@ -450,12 +455,12 @@ static tnsr_status describe_whole(const struct scan *p, struct joining *item)
     TRY(extents_keep(&entry->shape, arena, &shape, p->session->error));
     if (entry->storage.chunk) {
         COPY_ITEMS(chunk.dims + added, v->first->storage.chunk, rank);
-        TRY_ALLOC(entry->storage.chunk =
-                      arena_copy(arena, chunk.dims, chunk.rank, sizeof *chunk.dims),
-                  p->session->error);
+        entry->storage.chunk = arena_copy(arena, chunk.dims, chunk.rank, sizeof *chunk.dims);
+        TRY_ALLOC(entry->storage.chunk, p->session->error);
     }
     if (entry->axes) {
-        TRY_ALLOC(entry->axes = ARENA_NEW(arena, struct entry_axis, shape.rank), p->session->error);
+        entry->axes = ARENA_NEW(arena, struct entry_axis, shape.rank);
+        TRY_ALLOC(entry->axes, p->session->error);
         COPY_ITEMS(entry->axes + added, v->first->axes, rank);
     }
     if (v->is_decoded_apart) {
@@ -508,13 +513,12 @@ static tnsr_status take_first(struct scan *p)
     if (p->is_netcdf && !p->stacks)
         TRY(series_find_dimension(p->series, selection, &p->dimension));
     p->stacks |= p->is_netcdf && !p->dimension && p->series->paths.count > 1;
-    TRY_ALLOC(p->groups =
-                  arena_copy(arena, selection->groups, selection->group_count, sizeof *p->groups),
-              p->session->error);
+    p->groups = arena_copy(arena, selection->groups, selection->group_count, sizeof *p->groups);
+    TRY_ALLOC(p->groups, p->session->error);
     for (int i = 0; i < selection->group_count; i++)
         TRY_ALLOC(attributes_copy(&p->groups[i].attributes, arena), p->session->error);
-    TRY_ALLOC(p->reorderings = ARENA_NEW(arena, const struct reordering *, p->series->paths.count),
-              p->session->error);
+    p->reorderings = ARENA_NEW(arena, const struct reordering *, p->series->paths.count);
+    TRY_ALLOC(p->reorderings, p->session->error);
     TRY(add_items(p));
     for (int i = 0; i < p->count && p->series->paths.count > 1; i++)
         TRY(measure(p, &p->items[i], p->first, p->items[i].variable->first, 0));

@@ -1,9 +1,9 @@
 /* The order of a series: of its files along the joined axis, and of each file's other axes. */
 #include <stdlib.h>
 
+#include "expr/axes/align.h"
 #include "input/coordinate_match.h"
 #include "input/series/series.h"
-#include "expr/axes/align.h"
 
 struct placed {
     long double key;
@@ -67,11 +67,11 @@ tnsr_status series_apply_order(const struct series *series, struct variable *var
                                const int *order)
 {
     const int64_t *by_file = variable->starts;
-    if (!(variable->order = order) || !by_file)
+    variable->order = order;
+    if (!variable->order || !by_file)
         return TNSR_OK;
-    TRY_ALLOC(variable->starts =
-                  ARENA_NEW(&series->session->arena, int64_t, series->paths.count + 1),
-              series->session->error);
+    variable->starts = ARENA_NEW(&series->session->arena, int64_t, series->paths.count + 1);
+    TRY_ALLOC(variable->starts, series->session->error);
     for (int i = 0; i < series->paths.count; i++)
         variable->starts[i + 1] = variable->starts[i] + by_file[order[i] + 1] - by_file[order[i]];
     return TNSR_OK;

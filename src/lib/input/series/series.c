@@ -1,3 +1,4 @@
+/* Lists the files that match a pattern, and opens each in a session of its own. */
 #include "input/series/series.h"
 
 #include "base/sizes.h"
@@ -37,9 +38,11 @@ tnsr_status series_file_open(struct series_file *file, const struct series *seri
 
 int64_t variable_start(const struct variable *variable, int index)
 {
-    return variable->starts       ? variable->starts[index]
-           : variable->is_stacked ? index
-                                  : index * variable->first->shape.dims[variable->axis];
+    if (variable->starts)
+        return variable->starts[index];
+    if (variable->is_stacked)
+        return index;
+    return index * variable->first->shape.dims[variable->axis];
 }
 
 tnsr_status series_fail_missing(struct series *series, const char *name)
@@ -90,8 +93,8 @@ static tnsr_status find_files(struct series *series)
         return fail_data(session->error, "%s: it matches more files than the limit of %d",
                          series->pattern, CONTAINER_MAX_ENTRIES);
     names_sort_naturally(*paths);
-    TRY_ALLOC(series->seen = ARENA_NEW(&session->arena, struct location_status, paths->count),
-              session->error);
+    series->seen = ARENA_NEW(&session->arena, struct location_status, paths->count);
+    TRY_ALLOC(series->seen, session->error);
     for (int i = 0; i < paths->count; i++) {
         if (!location_look(paths->items[i], &status))
             return fail_errno(session->error, paths->items[i]);

@@ -97,7 +97,8 @@ static tnsr_status prepare_file(const struct series_store *s, struct open_file *
             arg++;
         source = *arg;
     }
-    if (!(opened->store = source->kind == NODE_SOURCE ? source->store : NULL))
+    opened->store = source->kind == NODE_SOURCE ? source->store : NULL;
+    if (!opened->store)
         return TNSR_OK;
     TRY(store_acquire(opened->store, error));
     return arena_defer(&own->arena, store_release, opened->store, error);
@@ -113,11 +114,13 @@ static tnsr_status take_file(struct series_store *s, int index, struct open_file
         s->idle[i] = opened ? NULL : s->idle[i];
     }
     pthread_mutex_unlock(&s->lock);
-    if ((*out = opened)) {
+    *out = opened;
+    if (*out) {
         opened->file.branch.session.error = opened->file.branch.session.graph.error = error;
         return TNSR_OK;
     }
-    TRY_ALLOC(*out = calloc(1, sizeof *opened), error);
+    *out = calloc(1, sizeof *opened);
+    TRY_ALLOC(*out, error);
     (*out)->index = index;
     return prepare_file(s, *out, error);
 }
@@ -163,7 +166,8 @@ static tnsr_status read_opened(const struct series_store *s, struct reading *r)
     /* The boxes may come in any order, unless the planner knows better. */
     if (opened->store && opened->store->access == STORE_FORWARD &&
         s->store.access != STORE_FORWARD) {
-        TRY_NODE(own, opened->node = engine_spool(own, opened->node));
+        opened->node = engine_spool(own, opened->node);
+        TRY_NODE(own, opened->node);
         opened->store = NULL;
     }
     r->box.dims = opened->node->dims;

@@ -1,3 +1,5 @@
+/* Prepares one HTTP request, and decides from its answer whether to take it, follow it or try
+ * again. */
 #include "io/remote/attempt.h"
 
 #include <inttypes.h>
@@ -129,7 +131,8 @@ static tnsr_status set_credentials(struct job *job, struct names headers, const 
 {
     const struct site *site = job->transfer.site;
     const char *origin = url_origin(job->url, &job->arena);
-    if (!origin || !(home = url_origin(home, &job->arena)))
+    home = origin ? url_origin(home, &job->arena) : NULL;
+    if (!home)
         return fail_data(&job->error, "%s: it leads to no valid URL", job->transfer.path);
     const char *host = strchr(origin, ':'), *home_host = strchr(home, ':');
     const bool is_home = strcasecmp(origin, home) == 0,
@@ -190,12 +193,18 @@ tnsr_status attempt_prepare(struct job *job, const struct request_settings *sett
     const struct transfer *t = &job->transfer;
     const char *home = site_address(t->site, t->path, t->listing, &job->arena);
     char range[48] = "";
-    if (!job->handle && (job->handle = libcurl.curl_easy_init()))
+    const bool is_first = !job->handle;
+    if (is_first)
+        job->handle = libcurl.curl_easy_init();
+    if (is_first && job->handle)
         set_up_handle(job, settings);
     job->takes_shortcut = !job->redirect && t->shortcut && *t->shortcut;
-    job->url = job->redirect         ? arena_printf(&job->arena, "%s", job->redirect)
-               : job->takes_shortcut ? arena_printf(&job->arena, "%s", *t->shortcut)
-                                     : home;
+    if (job->redirect)
+        job->url = arena_printf(&job->arena, "%s", job->redirect);
+    else if (job->takes_shortcut)
+        job->url = arena_printf(&job->arena, "%s", *t->shortcut);
+    else
+        job->url = home;
     TRY_ALLOC(home && job->url && job->handle, &job->error);
     SET(CURLOPT_URL, job->url);
     if (t->offset < 0)
@@ -225,13 +234,18 @@ static enum verdict classify_redirect(struct job *job, const char *to, enum outc
         return VERDICT_FINISHED;
     }
     const bool is_secure = strncasecmp(to, "https://", 8) == 0;
-    const char *fault =
-        ++job->redirects > MOST_REDIRECTS                   ? "too many times"
-        : !is_secure && text_starts_with(job->url, "https") ? "from HTTPS to a URL without it"
-        : !is_secure && strncasecmp(to, "http://", 7) != 0  ? "to a URL that is not HTTP"
-                                                            : NULL;
+    const char *fault;
+    if (++job->redirects > MOST_REDIRECTS)
+        fault = "too many times";
+    else if (!is_secure && text_starts_with(job->url, "https"))
+        fault = "from HTTPS to a URL without it";
+    else if (!is_secure && strncasecmp(to, "http://", 7) != 0)
+        fault = "to a URL that is not HTTP";
+    else
+        fault = NULL;
     free(job->redirect);
-    if ((job->redirect = strdup(to)) && !fault)
+    job->redirect = strdup(to);
+    if (job->redirect && !fault)
         return VERDICT_GO_ON;
     error_set(&job->error, TNSR_ERROR_DATA, "%s: the server redirects %s", job->transfer.path,
               fault ? fault : "past the memory that is left");
@@ -256,13 +270,20 @@ static bool moves_to_region(struct job *job)
 static void describe_code(struct job *job, long code)
 {
     const char *word = strstr(job->complaint, "<Code>");
-    word = word              ? word + strlen("<Code>")
-           : code == 404     ? "not found"
-           : code == 403     ? "forbidden"
-           : code == 401     ? "unauthorised"
-           : code == 429     ? "too many requests"
-           : code / 100 == 5 ? "a fault of its own"
-                             : "an error";
+    if (word)
+        word = word + strlen("<Code>");
+    else if (code == 404)
+        word = "not found";
+    else if (code == 403)
+        word = "forbidden";
+    else if (code == 401)
+        word = "unauthorised";
+    else if (code == 429)
+        word = "too many requests";
+    else if (code / 100 == 5)
+        word = "a fault of its own";
+    else
+        word = "an error";
     error_set(&job->error, TNSR_ERROR_DATA, "%s: the server answers %ld (%.*s)", job->transfer.path,
               code, (int)strspn(word, LETTERS " "), word);
     if (code == 401 || code == 403)
@@ -293,9 +314,12 @@ static enum verdict classify_code(struct job *job, long code, enum outcome *outc
         *job->transfer.shortcut = NULL;
         return VERDICT_GO_ON;
     }
-    *outcome = code == 404                  ? OUTCOME_ABSENT
-               : code == 401 || code == 403 ? OUTCOME_REFUSED
-                                            : OUTCOME_FAILED;
+    if (code == 404)
+        *outcome = OUTCOME_ABSENT;
+    else if (code == 401 || code == 403)
+        *outcome = OUTCOME_REFUSED;
+    else
+        *outcome = OUTCOME_FAILED;
     return code == 408 || code == 429 || code / 100 == 5 ? VERDICT_TRY_LATER : VERDICT_FINISHED;
 }
 

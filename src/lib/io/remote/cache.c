@@ -29,9 +29,9 @@ static struct span *first_within(const struct object *object, int64_t offset, in
 static struct spans *list_of(const struct span *span)
 {
     struct remote *remote = span->object->site->remote;
-    return span->state == SPAN_WAITING ? &remote->waiting
-           : span->unread > 0          ? &remote->unread
-                                       : &remote->stale;
+    if (span->state == SPAN_WAITING)
+        return &remote->waiting;
+    return span->unread > 0 ? &remote->unread : &remote->stale;
 }
 
 static void enlist(struct span *span)
@@ -174,8 +174,11 @@ static bool cover(struct object *object, int64_t offset, int64_t end, int64_t wa
     for (int64_t stop; offset < (end = min64(end, object->size)); offset = stop) {
         struct span *next = first_within(object, offset, end), *span = next;
         const bool is_covered = next && next->offset <= offset;
-        if (!is_covered && !(span = open_span_before(object, offset))) {
-            if (!(span = span_create(object, offset, 1, 0)) || !span_place(span, offset, 1))
+        if (!is_covered)
+            span = open_span_before(object, offset);
+        if (!is_covered && !span) {
+            span = span_create(object, offset, 1, 0);
+            if (!span || !span_place(span, offset, 1))
                 return false;
             span->looks_ahead = looks_ahead;
         }
@@ -272,9 +275,11 @@ tnsr_status cache_read(struct object *object, int64_t offset, char *to, int64_t 
                       first_within(object, end - 1, end) ? end : max64(end, offset + LEAST_BYTES);
     for (int64_t at = offset, taken; at < end; at += taken) {
         struct span *span = at > offset ? first_within(object, at, at + 1) : NULL;
-        if (!span)
-            TRY_ALLOC(cover(object, at, reach, end, true) && (span = first_within(object, at, end)),
-                      error);
+        if (!span) {
+            TRY_ALLOC(cover(object, at, reach, end, true), error);
+            span = first_within(object, at, end);
+            TRY_ALLOC(span, error);
+        }
         if (span->looks_ahead && ahead >= LEAST_BYTES) {
             const int64_t guess = round_up(end + ahead, LEAST_BYTES);
             span->readers++;

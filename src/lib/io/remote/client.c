@@ -1,3 +1,4 @@
+/* The thread that runs all requests through libcurl's multi interface. */
 #include "io/remote/client.h"
 
 #include <inttypes.h>
@@ -125,9 +126,10 @@ static double begin_due(struct client *client)
             continue;
         }
         client->requests++;
-        if (attempt_prepare(job, &client->settings) == TNSR_OK &&
-            !(job->is_running =
-                  libcurl.curl_multi_add_handle(client->multi, job->handle) == CURLM_OK))
+        const bool is_prepared = attempt_prepare(job, &client->settings) == TNSR_OK;
+        if (is_prepared)
+            job->is_running = libcurl.curl_multi_add_handle(client->multi, job->handle) == CURLM_OK;
+        if (is_prepared && !job->is_running)
             (void)fail_memory(&job->error);
         if (!job->is_running)
             finish(client, job, OUTCOME_FAILED);

@@ -1,3 +1,4 @@
+/* Lists a folder of an S3 bucket, a page at a time. */
 #include "io/remote/listing.h"
 
 #include "base/sizes.h"
@@ -46,8 +47,8 @@ static void add_name(struct parsing *p, bool is_folder)
     if (strcmp(name + length, is_folder ? "/" : "") != 0 ||
         (length <= 2 && strspn(name, ".") == length))
         return;
-    if ((name = arena_text(p->arena, name, (int64_t)length)) &&
-        ARENA_GROW(p->arena, page->items, page->count))
+    name = arena_text(p->arena, name, (int64_t)length);
+    if (name && ARENA_GROW(p->arena, page->items, page->count))
         page->items[page->count++] = (struct listed_name){name, is_folder ? -1 : p->size};
     else
         p->is_faulty = true;
@@ -132,9 +133,11 @@ static tnsr_status fetch_page(struct site *site, const char *path, struct arena 
     struct download download = {0};
     const char *key = path + site->root_length, *token = page->token ? page->token : "",
                *prefix = *key ? location_child(arena, key + 1, "") : "";
-    TRY_ALLOC(prefix && (key = url_encode(arena, prefix, strlen(prefix), URL_VALUE)) &&
-                  (token = url_encode(arena, token, strlen(token), URL_VALUE)),
-              error);
+    TRY_ALLOC(prefix, error);
+    key = url_encode(arena, prefix, strlen(prefix), URL_VALUE);
+    TRY_ALLOC(key, error);
+    token = url_encode(arena, token, strlen(token), URL_VALUE);
+    TRY_ALLOC(token, error);
     const struct transfer transfer = {
         &download,
         site,
@@ -181,7 +184,8 @@ static tnsr_status list_pages(struct site *site, const char *path, struct arena 
         struct arena *own = &scratch[number % 2];
         arena_free(own);
         TRY(fetch_page(site, path, own, &page, error));
-        if ((empty += page.count == 0) > MOST_EMPTY_PAGES || names->count + page.count > MOST_NAMES)
+        empty += page.count == 0;
+        if (empty > MOST_EMPTY_PAGES || names->count + page.count > MOST_NAMES)
             return fail_data(error, "%s: its listing is past the limit of %d names, or never ends",
                              path, MOST_NAMES);
         for (const struct listed_name *item = page.items; item < page.items + page.count; item++)

@@ -22,13 +22,12 @@ struct object *object_find(struct site *site, const char *path, bool is_piece)
     if (object && !found) {
         const bool is_folder = site->is_folder && strcmp(path, site->name) == 0,
                    strays = !site_holds(site, path);
+        const enum outcome of_file = strays ? OUTCOME_ABSENT : OUTCOME_PRESENT;
         *object = (struct object){memcpy(object + 1, path, strlen(path) + 1),
                                   site,
                                   .is_piece = is_piece,
                                   .is_known = is_folder || strays,
-                                  .outcome = is_folder ? OUTCOME_FOLDER
-                                             : strays  ? OUTCOME_ABSENT
-                                                       : OUTCOME_PRESENT,
+                                  .outcome = is_folder ? OUTCOME_FOLDER : of_file,
                                   .size = -1};
         if (!tsearch(object, &remote->objects, by_path)) {
             free(object);
@@ -76,7 +75,8 @@ void object_ask(struct object *object, int64_t count)
     if (object->is_asked || object->is_known)
         return;
     object->head = span_create(object, count < 0 ? -size : 0, size, object->is_piece ? size : 0);
-    if (!(object->is_asked = object->head != NULL))
+    object->is_asked = object->head != NULL;
+    if (!object->is_asked)
         (void)fail_memory(&remote->failure);
     cache_start_waiting(remote, false);
 }
@@ -146,8 +146,10 @@ static tnsr_status accept_locked(struct transfer *t, const struct answer *answer
     if (answer->version != object->version ||
         (min64(answer->total, object->size) >= 0 && answer->total != object->size))
         return fail_data(error, "%s: it changed while it was being read", object->path);
-    if (!object->copy && !span->data)
-        TRY_ALLOC(span->data = malloc((size_t)span->size + 1), error);
+    if (!object->copy && !span->data) {
+        span->data = malloc((size_t)span->size + 1);
+        TRY_ALLOC(span->data, error);
+    }
     /* A copy whose size is not known has had no reader, so each try begins it anew. */
     if (object->copy && (is_first || object->size < 0)) {
         t->offset = object->copied = 0;
@@ -189,7 +191,8 @@ static void finish(struct transfer *t, enum outcome outcome, const tnsr_error *e
     struct remote *remote = t->site->remote;
     pthread_mutex_lock(&remote->lock);
     if (error->status != TNSR_OK && !object->failure) {
-        if ((object->failure = malloc(sizeof *error)))
+        object->failure = malloc(sizeof *error);
+        if (object->failure)
             *object->failure = *error;
         else
             (void)fail_memory(&remote->failure);

@@ -1,3 +1,4 @@
+/* Begins and ends a command's remote state, and checks at the end that nothing has changed. */
 #include <strings.h>
 
 #include "base/sizes.h"
@@ -48,8 +49,9 @@ tnsr_status remote_register(struct remote *remote, const char **ref, extension_t
     TRY(url_split(*ref, has_extension, remote->arena, &parts, error));
     TRY(site_add(&site, remote, &parts, remote->arena, error));
     const char *origin = site->server ? url_origin(site->server, remote->arena) : site->bucket;
-    TRY_ALLOC(origin && (*ref = arena_printf(remote->arena, "%s%s", site->name, parts.rest)),
-              error);
+    TRY_ALLOC(origin, error);
+    *ref = arena_printf(remote->arena, "%s%s", site->name, parts.rest);
+    TRY_ALLOC(*ref, error);
     if (remote->headers.count && remote->origin && strcasecmp(origin, remote->origin) != 0)
         return with_hint(fail_usage(error,
                                     "--header: it is for one host, but there are URLs on %s and %s",
@@ -82,7 +84,8 @@ tnsr_status remote_confirm(struct remote *remote, tnsr_error *error)
     for (struct object *o = remote->kept; remote->has_pieces && o; o = o->next_kept) {
         if (!o->has_version || o->size <= 0 || o->copy)
             continue;
-        if ((o->head = span_create(o, 0, 1, 0)))
+        o->head = span_create(o, 0, 1, 0);
+        if (o->head)
             o->head->readers++;
         else
             (void)fail_memory(&remote->failure);

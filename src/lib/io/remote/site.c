@@ -1,3 +1,4 @@
+/* Keeps each registered URL's server, bucket and credentials. */
 #include "io/remote/site.h"
 
 #include <pthread.h>
@@ -47,7 +48,9 @@ const char *url_origin(const char *url, struct arena *arena)
 static const char *either_variable(const char *first, const char *second)
 {
     const char *text = getenv(first);
-    return text && *text ? text : second ? either_variable(second, NULL) : NULL;
+    if (text && *text)
+        return text;
+    return second ? either_variable(second, NULL) : NULL;
 }
 
 static tnsr_status describe_bucket(struct site *site, const char *bucket, struct arena *arena,
@@ -69,9 +72,9 @@ static tnsr_status describe_bucket(struct site *site, const char *bucket, struct
         return TNSR_OK;
     if (!url_scheme_length(endpoint) || !url_origin(endpoint, arena))
         return fail_usage(error, "AWS_ENDPOINT_URL: it is no http:// or https:// URL");
-    TRY_ALLOC(site->server = arena_text(arena, endpoint,
-                                        (int64_t)strlen(endpoint) - text_ends_with(endpoint, "/")),
-              error);
+    site->server =
+        arena_text(arena, endpoint, (int64_t)strlen(endpoint) - text_ends_with(endpoint, "/"));
+    TRY_ALLOC(site->server, error);
     return TNSR_OK;
 }
 
@@ -100,8 +103,9 @@ static bool name_site(struct site *site, const struct url_parts *parts, const ch
         char mark[16] = "";
         if (number > 1)
             text_append(mark, sizeof mark, "%d@", number);
-        if (!(site->name = arena_printf(arena, "%s%s%s%.*s", parts->scheme, mark, host, length,
-                                        parts->path)))
+        site->name =
+            arena_printf(arena, "%s%s%s%.*s", parts->scheme, mark, host, length, parts->path);
+        if (!site->name)
             return false;
         site->root_length = strlen(site->name) - (size_t)length;
     }
@@ -117,8 +121,9 @@ tnsr_status site_add(struct site **out, struct remote *remote, const struct url_
 {
     const char *at = strrchr(parts->authority, '@'), *host = at ? at + 1 : parts->authority;
     struct site *site = *out = ARENA_NEW(arena, struct site, 1);
-    TRY_ALLOC(site && (site->secrets = arena_printf(arena, "%s%s", parts->authority, parts->query)),
-              error);
+    TRY_ALLOC(site, error);
+    site->secrets = arena_printf(arena, "%s%s", parts->authority, parts->query);
+    TRY_ALLOC(site->secrets, error);
     site->remote = remote;
     if (strcmp(parts->scheme, "s3://") == 0) {
         TRY(describe_bucket(site, parts->authority, arena, error));
@@ -129,11 +134,13 @@ tnsr_status site_add(struct site **out, struct remote *remote, const struct url_
             return with_hint(
                 fail_usage(error, "an %s URL has no valid host and port", parts->scheme), error,
                 "in a password, write / ? # @ as %%2F %%3F %%23 %%40");
-        TRY_ALLOC(site->server = arena_printf(arena, "%s%s", parts->scheme, host), error);
+        site->server = arena_printf(arena, "%s%s", parts->scheme, host);
+        TRY_ALLOC(site->server, error);
     }
-    if (*parts->query)
-        TRY_ALLOC(site->query = url_encode(arena, parts->query, strlen(parts->query), URL_AS_TYPED),
-                  error);
+    if (*parts->query) {
+        site->query = url_encode(arena, parts->query, strlen(parts->query), URL_AS_TYPED);
+        TRY_ALLOC(site->query, error);
+    }
     pthread_mutex_lock(&lock);
     const bool is_named = name_site(site, parts, host, arena);
     pthread_mutex_unlock(&lock);
@@ -159,9 +166,11 @@ static bool leads_to(const struct site *site, size_t length, const char *path)
 /* How much of the path is the user's own text. */
 static size_t typed_length(const struct site *site, const char *path)
 {
-    return leads_to(site, strlen(site->name), path)    ? strlen(site->name)
-           : leads_to(site, site->folder_length, path) ? site->folder_length
-                                                       : 0;
+    if (leads_to(site, strlen(site->name), path))
+        return strlen(site->name);
+    if (leads_to(site, site->folder_length, path))
+        return site->folder_length;
+    return 0;
 }
 
 struct site *site_of(const char *path)

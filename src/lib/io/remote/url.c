@@ -1,3 +1,4 @@
+/* Splits a URL from the rest of its REF, and encodes its parts. */
 #include "io/remote/url.h"
 
 #include <ctype.h>
@@ -64,13 +65,19 @@ tnsr_status url_split(const char *ref, extension_test *has_extension, struct are
     if (*query == '[' || !*query)
         query = end = end_before_spec(path, end, arena);
     query = is_key ? end : query;
-    parts->rest = *end != '#'             ? end
-                  : strchr(":@[", end[1]) ? end + 1
-                                          : arena_printf(arena, ":%s", end + 1);
-    TRY_ALLOC(parts->rest && (parts->authority = arena_text(arena, authority, path - authority)) &&
-                  (parts->path = arena_text(arena, path, query - path)) &&
-                  (parts->query = arena_text(arena, query, end - query)),
-              error);
+    if (*end != '#')
+        parts->rest = end;
+    else if (strchr(":@[", end[1]))
+        parts->rest = end + 1;
+    else
+        parts->rest = arena_printf(arena, ":%s", end + 1);
+    TRY_ALLOC(parts->rest, error);
+    parts->authority = arena_text(arena, authority, path - authority);
+    TRY_ALLOC(parts->authority, error);
+    parts->path = arena_text(arena, path, query - path);
+    TRY_ALLOC(parts->path, error);
+    parts->query = arena_text(arena, query, end - query);
+    TRY_ALLOC(parts->query, error);
     return TNSR_OK;
 }
 

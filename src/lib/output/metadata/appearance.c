@@ -1,3 +1,4 @@
+/* Applies a picture's orientation and colours where the output cannot keep its tags. */
 #include "output/metadata/appearance.h"
 
 #include <inttypes.h>

@@ -1,3 +1,4 @@
+/* Adds the coordinates, bounds and grid mappings that results name, cut as they were. */
 #include "output/metadata/companions.h"
 
 #include "base/sizes.h"
@@ -68,9 +69,11 @@ tnsr_status companions_settle_rest(struct session *session, struct results *resu
             results->items[i]->is_rest ? results->items[i]->described_by.entry : NULL;
         const struct result *mover = NULL;
         const char *name = NULL;
-        for (int k = 0; entry && entry->axes && k < entry->shape.rank && !mover; k++)
-            if ((name = entry->axes[k].name))
+        for (int k = 0; entry && entry->axes && k < entry->shape.rank && !mover; k++) {
+            name = entry->axes[k].name;
+            if (name)
                 mover = table_find(&moved, name, strlen(name));
+        }
         const bool is_companion =
             mover && (entry_is_descriptive(entry) || entry_names_its_axis(entry));
         if (mover && !is_companion && format_has_labels(output_format(session)))
@@ -205,8 +208,8 @@ static tnsr_status bring(struct adding *a, const struct result *user, const char
     for (int end = 0; end <= name_group_length(own); end++) {
         if (end > 0 && own[end - 1] != '/')
             continue;
-        TRY_ALLOC(path = arena_printf(session->graph.arena, "%.*s%s", end, own, name),
-                  session->error);
+        path = arena_printf(session->graph.arena, "%.*s%s", end, own, name);
+        TRY_ALLOC(path, session->error);
         if (table_find(&a->outcomes, path, strlen(path)) == a)
             return TNSR_OK;
     }
@@ -234,7 +237,8 @@ static tnsr_status bring(struct adding *a, const struct result *user, const char
         *is_untrue = is_own && !follows;
         return TNSR_OK;
     }
-    if ((*is_untrue = !follows || !can_be_written(a, found)))
+    *is_untrue = !follows || !can_be_written(a, found);
+    if (*is_untrue)
         return TNSR_OK;
     TRY(add_result(a, (struct tensor_ref){user->described_by.selection, found}, items, path));
     return note(a, path, true);
@@ -260,18 +264,18 @@ static tnsr_status bring_named(struct adding *a, struct result *user, const char
         }
         TRY(bring(a, user, name, false, &is_untrue));
         has_changed |= is_untrue;
-        if (!is_untrue)
-            TRY_ALLOC(kept = arena_printf(arena, "%s%s%s%s", kept, *kept ? " " : "", name,
-                                          *at == ':' ? ":" : ""),
-                      a->session->error);
+        if (!is_untrue) {
+            kept = arena_printf(arena, "%s%s%s%s", kept, *kept ? " " : "", name,
+                                *at == ':' ? ":" : "");
+            TRY_ALLOC(kept, a->session->error);
+        }
     }
     if (!has_changed)
         return TNSR_OK;
     struct attribute attribute = *attributes_find(attributes, key);
-    TRY_ALLOC(
-        attributes_copy(attributes, arena) &&
-            (attribute.texts = arena_copy(arena, (const void *)&kept, 1, sizeof *attribute.texts)),
-        a->session->error);
+    TRY_ALLOC(attributes_copy(attributes, arena), a->session->error);
+    attribute.texts = arena_copy(arena, (const void *)&kept, 1, sizeof *attribute.texts);
+    TRY_ALLOC(attribute.texts, a->session->error);
     attributes_remove(attributes, attributes_find(attributes, key));
     TRY_ALLOC(!*kept || attributes_add(attributes, arena, &attribute), a->session->error);
     return TNSR_OK;

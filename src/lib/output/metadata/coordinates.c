@@ -37,7 +37,8 @@ static tnsr_status keep_values(struct session *session, void *context)
         settings_decode_cf(session->settings) || k->stretch->scale->verdict == SCALE_UNLIKE_PARTS;
     struct node *node = coordinates_build(session, k->stretch, decodes);
     struct spool *spool;
-    TRY_NODE(session, node = node ? cast_to_dtype(&session->graph, node, node->dtype) : NULL);
+    node = node ? cast_to_dtype(&session->graph, node, node->dtype) : NULL;
+    TRY_NODE(session, node);
     *entry = (struct tensor_entry){.dtype = node->dtype,
                                    .is_text = model->is_text,
                                    .decoding.default_fill =
@@ -64,7 +65,8 @@ static tnsr_status keep(struct session *session, const struct axis *axis, struct
     const int64_t key[] = {(intptr_t)scale_entry(stretch->scale), stretch->start, stretch->step,
                            stretch->count};
     TRY(coordinates_settle(session, stretch->scale, axis->name));
-    if ((named->has_lost_coordinate = stretch->scale->verdict == SCALE_FALSE))
+    named->has_lost_coordinate = stretch->scale->verdict == SCALE_FALSE;
+    if (named->has_lost_coordinate)
         return TNSR_OK;
     /* Strings go along by themselves, and are kept only to be compared with an old file's. */
     const bool is_text = scale_entry(stretch->scale)->is_text;
@@ -76,7 +78,8 @@ static tnsr_status keep(struct session *session, const struct axis *axis, struct
             : &(void *){0};
     TRY_ALLOC(known, session->error);
     if (!*known) {
-        TRY_ALLOC(*known = ARENA_NEW(&session->arena, struct kept, 1), session->error);
+        *known = ARENA_NEW(&session->arena, struct kept, 1);
+        TRY_ALLOC(*known, session->error);
         TRY(session_evaluate_now(session, keep_values, &(struct keeping){stretch, *known}));
     }
     *(is_text ? &named->labels : &named->coordinate) = *known;
@@ -91,9 +94,10 @@ tnsr_status coordinates_describe(struct session *session, const struct node *nod
     for (int i = 0; i < node->rank; i++) {
         if (!axis_name(node, i))
             continue;
-        if (!entry->axes)
-            TRY_ALLOC(entry->axes = ARENA_NEW(&session->arena, struct entry_axis, node->rank),
-                      session->error);
+        if (!entry->axes) {
+            entry->axes = ARENA_NEW(&session->arena, struct entry_axis, node->rank);
+            TRY_ALLOC(entry->axes, session->error);
+        }
         const struct axis *axis = &node->axes[i];
         entry->axes[i] = (struct entry_axis){arena_printf(&session->arena, "%s", axis->name),
                                              .has_lost_coordinate = axis->has_lost_coordinate,

@@ -1,3 +1,5 @@
+/* Gives each axis of each result a dimension of the output, and adds the dimensions' coordinates.
+ * */
 #include "output/metadata/dimensions.h"
 
 #include <inttypes.h>
@@ -84,10 +86,10 @@ static tnsr_status add_dimension(struct settling *s, const char *path, int64_t l
 static tnsr_status note_old_axis(struct settling *s, const struct tensor_entry *entry, int index)
 {
     const struct entry_axis *axis = &entry->axes[index];
-    const char *near = path_beside(s, entry, name_group_length(entry->name), axis->name),
-               *path = axis->dimension    ? axis->dimension
-                       : axis->coordinate ? axis->coordinate->name
-                                          : near;
+    const char *near = path_beside(s, entry, name_group_length(entry->name), axis->name);
+    const char *path = axis->dimension;
+    if (!path)
+        path = axis->coordinate ? axis->coordinate->name : near;
     TRY_ALLOC(near, s->session->error);
     struct dimension *d = find(&s->dimensions, path);
     if (!d)
@@ -134,6 +136,8 @@ static tnsr_status compare(struct session *session, void *context)
                                &c->is_equal);
 }
 
+/* Whether an axis can be that dimension: it has the same length and, if both have a coordinate or
+ * labels, the same ones. An axis that has lost its coordinate fits no dimension that has one. */
 static tnsr_status fits(struct settling *s, const struct dimension *d,
                         const struct tensor_entry *entry, int index, bool *does)
 {
@@ -272,10 +276,15 @@ static tnsr_status place_axes(struct settling *s, struct result *const *items, i
             struct tensor_entry *entry = &(*result)->entry;
             for (int i = 0; i < entry->shape.rank; i++) {
                 const struct entry_axis *axis = &entry->axes[i];
-                const int own = !axis->name                   ? UNNAMED
-                                : entry_names_its_axis(entry) ? COORDINATE
-                                : axis->coordinate            ? WITH_COORDINATE
-                                                              : NAMED;
+                int own;
+                if (!axis->name)
+                    own = UNNAMED;
+                else if (entry_names_its_axis(entry))
+                    own = COORDINATE;
+                else if (axis->coordinate)
+                    own = WITH_COORDINATE;
+                else
+                    own = NAMED;
                 if (own == round)
                     TRY((round == UNNAMED ? name_axis : place_axis)(s, entry, i));
             }
@@ -315,11 +324,12 @@ static tnsr_status add_coordinate(struct settling *s, const struct dimension *d)
     result->is_cast = true;
     if (d->is_unlimited) {
         int64_t *chunk = ARENA_NEW(&session->arena, int64_t, 1);
-        TRY_ALLOC(result->entry.storage.chunk = chunk, session->error);
+        result->entry.storage.chunk = chunk;
+        TRY_ALLOC(result->entry.storage.chunk, session->error);
         *chunk = min64(max64(d->length, LEAST_GROWING_CHUNK), LARGEST_GROWING_CHUNK);
     }
-    TRY_ALLOC(result->entry.axes = ARENA_NEW(&session->arena, struct entry_axis, 1),
-              session->error);
+    result->entry.axes = ARENA_NEW(&session->arena, struct entry_axis, 1);
+    TRY_ALLOC(result->entry.axes, session->error);
     *result->entry.axes = (struct entry_axis){d->path + name_group_length(d->path), d->path};
     result->node =
         result_cast_for_format(session, coordinates_of_result(session, d->coordinate).node);
@@ -330,6 +340,8 @@ static tnsr_status add_coordinate(struct settling *s, const struct dimension *d)
     return TNSR_OK;
 }
 
+/* In HDF5, a label makes the nearest dataset of its name the axis's coordinate. So a label is
+ * dropped where the old file has such a dataset with other values than the result's coordinate. */
 static tnsr_status drop_false_labels(struct settling *s, struct container *old,
                                      struct tensor_entry *entry)
 {

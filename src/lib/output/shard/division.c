@@ -26,7 +26,8 @@ static tnsr_status share_input(struct division *d, struct share *share)
     struct bindings state;
     share->input = cut_among_all(d, x->dims[0], grain_of(d, x));
     TRY_NODE(session, partial_state(&session->graph, share->reduction, 0, x->dims[0], &state));
-    TRY_ALLOC(share->slots = ARENA_NEW(&session->arena, struct slot, state.count), session->error);
+    share->slots = ARENA_NEW(&session->arena, struct slot, state.count);
+    TRY_ALLOC(share->slots, session->error);
     for (share->slot_count = 0; share->slot_count < state.count; share->slot_count++) {
         const struct binding *item = &state.items[share->slot_count];
         struct slot *slot = &share->slots[share->slot_count];
@@ -52,8 +53,8 @@ static tnsr_status share_values(struct division *d, struct share *share, int64_t
     if (share->is_in_store) {
         TRY(d->target->format->settle_chunk(entry, d->target->ref.file, &session->arena,
                                             session->error));
-        TRY_ALLOC(slot->name = arena_printf(&session->arena, "%d", (int)(share - d->shares)),
-                  session->error);
+        slot->name = arena_printf(&session->arena, "%d", (int)(share - d->shares));
+        TRY_ALLOC(slot->name, session->error);
     }
     if (owner >= 0 || entry->shape.rank == 0)
         slot->cut = (struct cut){rows, rows, max64(owner, 0), 1};
@@ -72,6 +73,9 @@ struct result_group {
     bool is_in_store;
 };
 
+/* How the result group that begins there is shared. What costs nothing to compute is left to the
+ * last shard. Under --each, and for small copies, a group goes whole to one shard; all else is cut
+ * by rows. */
 static struct result_group group_at(const struct division *d, const struct results *results,
                                     int first)
 {
@@ -138,8 +142,8 @@ tnsr_status shards_divide(struct division *d, const struct results *results)
     if (!results->is_collection && first->entry.shape.rank == 0 && !first->reduction)
         return fail_usage(session->error,
                           "--shard: the result is a scalar, which has no axis to split");
-    TRY_ALLOC(d->shares = ARENA_NEW(&session->arena, struct share, d->count = results->count),
-              session->error);
+    d->shares = ARENA_NEW(&session->arena, struct share, d->count = results->count);
+    TRY_ALLOC(d->shares, session->error);
     for (int i = 0; i < results->count; i++)
         d->shares[i].result = results->items[i];
     for (int i = 0; i < results->count; i += result_group_size(results->items[i])) {

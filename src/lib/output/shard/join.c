@@ -113,7 +113,8 @@ static tnsr_status build_reading(struct session *session, const struct builder *
     TRY_NODE(session, read.items);
     for (int i = 0; i < read.count; i++) {
         read.items[i].name = share->slots[i].name;
-        TRY_NODE(session, read.items[i].node = slot_node(graph, r->parts, &share->slots[i]));
+        read.items[i].node = slot_node(graph, r->parts, &share->slots[i]);
+        TRY_NODE(session, read.items[i].node);
     }
     if (share->reduction)
         *nodes = partial_merge(graph, share->reduction, read);
@@ -156,7 +157,8 @@ static tnsr_status join_share(const struct division *d, const struct share *shar
     /* A reduction's nodes are this session's, so it must not pass for small. */
     const struct reading own = {
         {build_reading, 1, share->reduction ? SHAPE_MAX_COUNT : 0}, &d->parts, share};
-    TRY_ALLOC(result->builder = arena_copy(&session->arena, &own, 1, sizeof own), session->error);
+    result->builder = arena_copy(&session->arena, &own, 1, sizeof own);
+    TRY_ALLOC(result->builder, session->error);
     result->keeps_dtype = true;
     result->dtype = (struct given_dtype){true, result->entry.dtype};
     if (!described)

@@ -1,3 +1,4 @@
+/* One shard's work: writes its part and, if it is the last, joins them all. */
 #include "output/shard/shards.h"
 
 #include <inttypes.h>
@@ -52,10 +53,12 @@ static tnsr_status build_own(struct session *session, const struct builder *buil
             continue;
         const struct cut *cut = share->reduction ? &share->input : &share->slots->cut;
         const int64_t first = cut_start(cut, own->shard), end = cut_start(cut, own->shard + 1);
-        if (share->reduction)
+        if (share->reduction) {
             TRY_NODE(session, partial_state(graph, share->reduction, first, end, &state));
-        else if (end - first < cut->rows)
-            TRY_NODE(session, state.items->node = view_range(graph, whole[i], 0, first, end));
+        } else if (end - first < cut->rows) {
+            state.items->node = view_range(graph, whole[i], 0, first, end);
+            TRY_NODE(session, state.items->node);
+        }
         for (int k = 0; k < state.count; k++)
             *nodes++ = state.items[k].node;
     }
@@ -107,8 +110,8 @@ static tnsr_status list_pieces(const struct division *d, int64_t shard, struct r
         end = first + model.share_count;
         for (const struct share *share = first; share < end; share++) {
             for (int i = 0; i < share->slot_count && rows_of(share->slots, shard) > 0; i++) {
-                TRY_ALLOC(own = own ? own : arena_copy(&session->arena, &model, 1, sizeof model),
-                          session->error);
+                own = own ? own : arena_copy(&session->arena, &model, 1, sizeof model);
+                TRY_ALLOC(own, session->error);
                 TRY(add_piece(d, share, &share->slots[i], own, &pieces[share->is_in_store]));
             }
         }
@@ -211,7 +214,8 @@ tnsr_status shards_save(struct session *session, const struct target *target,
     notify_verbose(&session->notifier, "%s: %" PRId64 " of %" PRId64 " parts are there%s",
                    target->ref.file, present, own.count, joins ? ", so this shard joins them" : "");
     /* An input may be the output, which another shard may now replace. */
-    if ((session->inputs->output_is_published = !joins))
+    session->inputs->output_is_published = !joins;
+    if (session->inputs->output_is_published)
         return lost.has_any && present < own.count ? fail_lost(session, target, &lost) : TNSR_OK;
     TRY(shards_join(d));
     if (save_prepared(session, target, results) != TNSR_OK)

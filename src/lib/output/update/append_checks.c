@@ -1,3 +1,4 @@
+/* Refuses an append that would put a coordinate out of order, or leave another variable behind. */
 #include "output/update/append_checks.h"
 
 #include "base/sizes.h"
@@ -40,7 +41,8 @@ static tnsr_status check_order(struct session *session, void *context)
 tnsr_status append_check_order(struct session *session, const char *label, const char *axis,
                                struct values_of old, int64_t start, struct values_of added)
 {
-    TRY_NODE(session, old.node = view_range(&session->graph, old.node, 0, 0, start));
+    old.node = view_range(&session->graph, old.node, 0, 0, start);
+    TRY_NODE(session, old.node);
     return session_evaluate_now(session, check_order, &(struct ordering){label, axis, old, added});
 }
 

@@ -1,3 +1,4 @@
+/* Gives a result the attributes, chunks and axes of the variable that it replaces. */
 #include "output/update/inherit.h"
 
 #include "base/sizes.h"
@@ -95,8 +96,8 @@ tnsr_status inherit_axes(struct session *session, struct result *result,
     struct tensor_entry *entry = &result->entry;
     if (entry->axes || !old->axes || !shape_equal(SHAPE_OF(&entry->shape), SHAPE_OF(&old->shape)))
         return TNSR_OK;
-    TRY_ALLOC(entry->axes = ARENA_NEW(&session->arena, struct entry_axis, entry->shape.rank),
-              session->error);
+    entry->axes = ARENA_NEW(&session->arena, struct entry_axis, entry->shape.rank);
+    TRY_ALLOC(entry->axes, session->error);
     for (int i = 0; i < entry->shape.rank; i++)
         entry->axes[i] = (struct entry_axis){old->axes[i].name, .origin.step = 1};
     return TNSR_OK;

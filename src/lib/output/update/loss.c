@@ -1,3 +1,5 @@
+/* Carries over what a new output can keep of the file that it replaces, and refuses what it would
+ * lose. */
 #include "output/update/loss.h"
 
 #include "base/text.h"
@@ -78,8 +80,8 @@ static tnsr_status keep_header(struct write_job *job, struct result *result, str
         header.items =
             from.entry->fields ? from.entry->fields->items : (const char **)&from.entry->field;
     entry->storage.has_commented_header = from.entry->storage.has_commented_header;
-    TRY_ALLOC(entry->fields = arena_copy(job->arena, &header, 1, sizeof header),
-              job->session->error);
+    entry->fields = arena_copy(job->arena, &header, 1, sizeof header);
+    TRY_ALLOC(entry->fields, job->session->error);
     return TNSR_OK;
 }
 
@@ -94,6 +96,9 @@ static tnsr_status keep_dimensions(struct write_job *job, struct result *result)
     return old ? inherit_axes(job->session, result, old) : TNSR_OK;
 }
 
+/* Gives a result what it can keep: of the input that it copies, or of the one whose place it takes
+ * in the output. That is a picture's tags, a table's header, or a variable's attributes and
+ * chunks. */
 static tnsr_status keep_for(struct write_job *job, struct result *result, bool replaces_inputs)
 {
     struct session *session = job->session;
@@ -200,6 +205,8 @@ static tnsr_status refuse_lost_parts(const struct write_job *job, struct tensor_
     return what ? refuse(job, what, NULL) : TNSR_OK;
 }
 
+/* Refuses what only a copy by the old file's own format would keep: the names of an enum,
+ * attributes of other types, named types and links. */
 static tnsr_status refuse_lost_attributes(const struct write_job *job)
 {
     static const char what[] = "attributes that are neither text nor numbers, of";

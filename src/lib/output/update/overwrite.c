@@ -1,3 +1,4 @@
+/* Opens the file that is already there, fits the results to it, and hands them to the writer. */
 #include "output/update/overwrite.h"
 
 #include <sys/file.h>
@@ -57,8 +58,8 @@ static tnsr_status fit_results(struct write_job *job)
         !job->writer.file->exists && (session->inputs->has_named_axes || job->target->is_patch ||
                                       format_needs_dimensions(job->target->of_files));
     job->given_count = results->count;
-    TRY_ALLOC(job->given = ARENA_NEW(job->arena, struct result, may_collide ? results->count : 0),
-              session->error);
+    job->given = ARENA_NEW(job->arena, struct result, may_collide ? results->count : 0);
+    TRY_ALLOC(job->given, session->error);
     for (int i = 0; i < results->count; i++) {
         struct tensor_entry *entry = &results->items[i]->entry;
         entry->name = entry->name ? entry->name : inherited_name(job);
@@ -95,7 +96,8 @@ static tnsr_status collect_entries(struct write_job *job)
         for (int i = 0;
              i <= (writer->format->is_container ? entry->alias_count : writer->is_collection - 1);
              i++) {
-            if (!*(names[count++] = entry_name(entry, i)))
+            names[count] = entry_name(entry, i);
+            if (!*names[count++])
                 return fail_usage(error, "%s: a tensor's name cannot be empty", writer->file->path);
         }
     }

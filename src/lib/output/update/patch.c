@@ -1,3 +1,5 @@
+/* Turns a result into a patch: the box of an old tensor that changes, filled out to whole chunks
+ * with old values. */
 #include "output/update/patch.h"
 
 #include <inttypes.h>
@@ -48,7 +50,8 @@ tnsr_status patch_check_result(struct session *session, const struct target *tar
         result->entry.storage.zarr_shard)
         return TNSR_OK;
     int64_t *chunk = ARENA_NEW(&session->arena, int64_t, result->entry.shape.rank);
-    TRY_ALLOC(result->entry.storage.chunk = chunk, session->error);
+    result->entry.storage.chunk = chunk;
+    TRY_ALLOC(result->entry.storage.chunk, session->error);
     chunked_choose_growing(SHAPE_OF(&result->entry.shape), dtype_size(result->entry.dtype), chunk);
     return TNSR_OK;
 }
@@ -91,7 +94,8 @@ static tnsr_status take_aligned(struct session *session, struct result *result,
                                 struct node *aligned)
 {
     const bool has_changed = aligned != result->node;
-    TRY_NODE(session, result->node = aligned);
+    result->node = aligned;
+    TRY_NODE(session, result->node);
     return has_changed ? result_describe(session, result, aligned) : TNSR_OK;
 }
 
@@ -180,7 +184,8 @@ static tnsr_status make_patch(struct patch *p, struct result *result,
     const struct shape shape = shape_make(place.rank, place.dims);
     const enum patching how = choose_patching(p, old, &shape);
     int64_t whole[TNSR_MAX_RANK];
-    TRY_NODE(session, value = axes_rename(graph, value, NULL));
+    value = axes_rename(graph, value, NULL);
+    TRY_NODE(session, value);
     TRY(shape_check(&shape, TNSR_ERROR_USAGE, session->error));
     if (how == PATCH_BY_REWRITING && session->settings->in_place)
         return with_hint(fail_data(session->error,
@@ -208,9 +213,11 @@ static tnsr_status make_patch(struct patch *p, struct result *result,
     /* Nothing is changed until all is known: the work may fail, or read what it changes. */
     if (p->in_place && (session->settings->region || how != PATCH_IN_PLACE))
         value = engine_spool(session, value);
-    TRY_NODE(session, result->node = value);
+    result->node = value;
+    TRY_NODE(session, result->node);
     result->is_cast = true;
-    TRY_ALLOC(result->place = arena_copy(&session->arena, &place, 1, sizeof place), session->error);
+    result->place = arena_copy(&session->arena, &place, 1, sizeof place);
+    TRY_ALLOC(result->place, session->error);
     return TNSR_OK;
 }
 
@@ -304,7 +311,8 @@ static tnsr_status prepare_region(struct patch *p, struct result *result,
         value =
             view_squeeze(graph, value, (uint32_t)((UINT64_C(1) << (value->rank - view->rank)) - 1));
     TRY_NODE(session, value);
-    if (!(value = view_broadcast(graph, value, SHAPE_OF(view))))
+    value = view_broadcast(graph, value, SHAPE_OF(view));
+    if (!value)
         return fail_usage(session->error, "%s: the result's shape %s does not fit the region's, %s",
                           p->label, SHAPE_TEXT(&result->entry.shape), SHAPE_TEXT(view));
     TRY(check_axes(p, &result->entry, view, 0));
@@ -384,7 +392,9 @@ static tnsr_status extend_coordinate(struct patch *p, struct results *results,
     TRY(append_check_order(session, p->label, name,
                            coordinates_of_entry(session, p->old, coordinate), start, given));
     struct result **items = ARENA_NEW(&session->arena, struct result *, 2);
-    TRY_ALLOC(items && (items[1] = ARENA_NEW(&session->arena, struct result, 1)), session->error);
+    TRY_ALLOC(items, session->error);
+    items[1] = ARENA_NEW(&session->arena, struct result, 1);
+    TRY_ALLOC(items[1], session->error);
     items[0] = results->items[0];
     *results = (struct results){items, 2};
     return append_at(p, items[1], coordinate, stored.node, start);
@@ -406,6 +416,8 @@ static tnsr_status check_no_coordinate(const struct patch *p, const struct tenso
                      old->axes->name, found->unsupported.reason);
 }
 
+/* Checks that the result continues the old tensor, in its shape, axes and neighbours, and makes it
+ * a patch at the end. A coordinate of the first axis gets a patch of its own. */
 static tnsr_status prepare_append(struct patch *p, struct results *results,
                                   const struct tensor_entry *old)
 {
@@ -465,8 +477,10 @@ static tnsr_status find_old(struct patch *p, const struct target *target, const 
         return fail_data(session->error, "%s: '%s' is a group, and no tensor", target->ref.file,
                          name);
     TRY(selection_single(session, p->old, &tensor));
-    TRY_ALLOC(p->label = tensor_ref_label(tensor, &session->arena), session->error);
-    if ((*old = tensor.entry)->storage.lies_elsewhere || tensor.entry->storage.is_linked ||
+    p->label = tensor_ref_label(tensor, &session->arena);
+    TRY_ALLOC(p->label, session->error);
+    *old = tensor.entry;
+    if (tensor.entry->storage.lies_elsewhere || tensor.entry->storage.is_linked ||
         tensor.entry->field)
         return with_hint(
             fail_data(session->error,
@@ -490,9 +504,11 @@ tnsr_status patch_prepare(struct session *session, const struct target *target,
                                              "%s: there is no such tensor, and --region makes none",
                                              target->ref.file);
     struct result *first = results->items[0];
-    if (!old && first->unrounded)
-        TRY_NODE(session, first->node = result_narrow(
-                              session, first, result_in_default_dtype(session, first->unrounded)));
+    if (!old && first->unrounded) {
+        first->node =
+            result_narrow(session, first, result_in_default_dtype(session, first->unrounded));
+        TRY_NODE(session, first->node);
+    }
     if (!old)
         return TNSR_OK;
     results->group_count = 0;
