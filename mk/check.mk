@@ -16,8 +16,10 @@ TEST_ENV = TNSR_BUILD=$(abspath $(BUILD)) PATH="$(abspath $(BUILD)):$$PATH" TNSR
     MESA_SHADER_CACHE_DIR=$(SHADER_CACHE) VK_ICD_FILENAMES=$(firstword $(VK_ICD_FILENAMES)) VK_INSTANCE_LAYERS=$(VALIDATION) \
     $(SYNC_VALIDATION) TNSR_VULKAN=
 
-.PHONY: test test-unit test-bats test-judge test-drivers test-compat test-asan test-tsan test-arm test-packages fuzz lint bench bench-remote bench-kernels bench-gpu test-swiftshader
+.PHONY: test test-quick test-unit test-bats test-judge test-drivers test-compat test-asan test-tsan test-arm test-packages fuzz lint bench bench-remote bench-kernels bench-gpu test-swiftshader
 test: test-unit test-bats test-judge
+test-quick: JUDGE = -m 'not vulkan and not slow'
+test-quick: test
 
 $(BUILD)/axpy.spv: examples/axpy.comp
 	$(call say,GLSL) $(GLSLANG) --quiet -V $< -o $@
@@ -38,7 +40,7 @@ test-unit: $(UNIT_TESTS) $(BUILD)/axpy.spv
 	@set -e; for test in $(UNIT_TESTS); do $(TEST_ENV) $$test >$$test.log 2>&1 && ! grep -q VUID $$test.log || \
 	    { cat $$test.log; exit 1; }; echo "$$test: $$(tail -n 1 $$test.log)"; done
 
-test-bats: $(BUILD)/tnsr
+test-bats: $(BUILD)/tnsr $(BUILD)/axpy.spv
 	@$(TEST_ENV) bats --formatter tap tests/bats
 
 # The self-test compiles every kernel, so the tests of failing drivers are too slow for `make test`.
@@ -63,7 +65,7 @@ test-tsan:
 # A second compiler, which has no 64-bit types. Debian has it in chromium-common.
 SWIFTSHADER ?= /usr/lib/chromium/vk_swiftshader_icd.json
 test-swiftshader:
-	@TNSR_ONE_CARD_IN=1 $(MAKE) --no-print-directory test-judge VK_ICD_FILENAMES=$(SWIFTSHADER) VALIDATION= \
+	@TNSR_ONE_CARD_IN=1 TNSR_DEVICE_IS_32_BIT=1 $(MAKE) --no-print-directory test-judge VK_ICD_FILENAMES=$(SWIFTSHADER) VALIDATION= \
 	    JUDGE_TESTS=tests/judge JUDGE="-m vulkan $(JUDGE)"
 
 test-arm:

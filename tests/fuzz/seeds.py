@@ -3,6 +3,7 @@ import io
 import json
 import struct
 import sys
+import zipfile
 
 import numpy as np
 
@@ -95,6 +96,17 @@ def zarr():
                      {"zarr_format": 2, "shape": [3], "chunks": [2], "fill_value": None, "order": "C",
                       "dtype": [["a", "<i4", [2]], ["b", [["c", "|S12"]]]], "compressor": None}):
         yield json.dumps(metadata).encode() + b"\0" + struct.pack("<5q", 7, 0, 4, 4, 4)
+
+
+def archives():
+    for limit, comment in (zipfile.ZIP64_LIMIT, b""), (0, b"a comment"):
+        zipfile.ZIP64_LIMIT = limit
+        with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+            archive.comment = comment
+            for name in "a.npy", "g/b.npy":
+                np.save(member := io.BytesIO(), X)
+                archive.writestr(name, member.getvalue())
+        yield file.getvalue()
 
 
 def codecs():

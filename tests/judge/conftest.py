@@ -26,7 +26,7 @@ def with_subnormal_numbers():
 def device(request, monkeypatch):
     number = zlib.crc32(request.node.name.encode())
     # Validation and LLVM's optimiser each double a run's time.
-    if number % (8 if request.module.__name__ == "test_ops" else 3):
+    if number % 3:
         monkeypatch.setenv("VK_INSTANCE_LAYERS", "")
         monkeypatch.setenv("GALLIVM_PERF", "nopt")
     # The stand-in dirties new memory. Some meet a discrete card, which has other plans and kernels.
@@ -45,17 +45,28 @@ def shared():
 
 def pytest_configure(config):
     for line in ("vulkan: runs on a Vulkan device", "threads: worth running under ThreadSanitizer",
-                 "plain: needs a program built without sanitizers"):
+                 "plain: needs a program built without sanitizers",
+                 "slow: takes seconds, as it waits, writes gibibytes or fails at each step in turn",
+                 "conda: needs a judge or a driver that Debian lacks, and `make test-portable` has"):
         config.addinivalue_line("markers", line)
 
 
 def pytest_collection_modifyitems(config, items):
-    """With TNSR_SAMPLE=N, each test keeps one in N of its cases on each device, and never none."""
+    """With TNSR_SAMPLE=N, each test keeps one in N of its cases on each device, and never none.
+    Those that Debian cannot run have had no other chance, so they all stay."""
     share, seen = int(os.environ.get("TNSR_SAMPLE") or 1), collections.Counter()
     kept = set()
     for item in sorted(items, key=lambda item: zlib.crc32(item.nodeid.encode())):
         kind = item.nodeid.split("[")[0], item.get_closest_marker("vulkan") is None
-        if seen[kind] % share == 0:
+        if seen[kind] % share == 0 or item.get_closest_marker("conda"):
             kept.add(item)
         seen[kind] += 1
     items[:] = [item for item in items if item in kept]
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    """With conda-forge's judges, a test that is waiting for them may not be skipped."""
+    report = (yield).get_result()
+    if report.skipped and item.get_closest_marker("conda") and os.environ.get("TNSR_EXPECT_CONDA"):
+        report.outcome = "failed"

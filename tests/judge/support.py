@@ -18,6 +18,9 @@ SHARED = os.environ.get("TNSR_SHARED", os.path.join(os.path.dirname(ROOT), "shar
 # The share of tests whose Vulkan device is made a discrete card. With 0 there is no stand-in at all.
 ONE_CARD_IN = int(os.environ.get("TNSR_ONE_CARD_IN", 5))
 
+# Whoever runs the tests says so. If tnsr's own word were enough, a fault could skip any test.
+DEVICE_IS_32_BIT = bool(os.environ.get("TNSR_DEVICE_IS_32_BIT"))
+
 NUMPY_DTYPES = {
     "bool": "?", "i8": "i1", "i16": "i2", "i32": "i4", "i64": "i8", "u8": "u1", "u16": "u2",
     "u32": "u4", "u64": "u8", "f16": "f2", "f32": "f4", "f64": "f8", "c64": "c8", "c128": "c16"}
@@ -32,7 +35,7 @@ def run(*words, code=0, stdin=b"", env=None, warns=False, **options):
     done = subprocess.run([TNSR, *map(str, words)], input=stdin, capture_output=True, timeout=300,
                           env={**os.environ, **(env or {})}, **options)
     done.text = done.stderr.decode()
-    if code != 4 and "the device lacks shader" in done.text and "32-bit" not in (env or {}).get("FAULT", ""):
+    if DEVICE_IS_32_BIT and (done.returncode, code) == (4, 0) and "the device lacks shader" in done.text:
         pytest.skip("the device has no 64-bit types")
     assert done.returncode == code, (words, done.text)
     # The validation layer writes its complaints to standard output.
@@ -94,6 +97,16 @@ def evaluate(expression, *flags, env=None, **arrays):
     return result("run-op", "-e", expression, *operands, *flags, env=env)
 
 
+def evaluate_all(expressions, *flags, **arrays):
+    """Each expression with its result. One process is quicker, above all where it starts a driver."""
+    for name, array in arrays.items():
+        np.save(name, array)
+    dictionary = ", ".join(f'"{i}": {text}' for i, text in enumerate(expressions))
+    results = result("run-op", "-e", "{" + dictionary + "}", *[f"{name}={name}.npy" for name in arrays],
+                     *flags, "--to", "npz")
+    return [(text, results[str(i)]) for i, text in enumerate(expressions)]
+
+
 def info(*words, **options):
     return json.loads(run("info", "--json", *words, **options).stdout)["tensors"]
 
@@ -115,15 +128,15 @@ def write(path, data):
     return path
 
 
-def same(got, want, dtype=None):
+def same(got, want, dtype=None, about=""):
     want = np.asarray(want, dtype)
-    assert (got.dtype, got.shape) == (want.dtype, want.shape)
-    np.testing.assert_array_equal(got, want)
+    assert (got.dtype, got.shape) == (want.dtype, want.shape), about
+    np.testing.assert_array_equal(got, want, about)
 
 
-def close(got, want, dtype, rtol=1e-5, atol=1e-6):
-    assert (got.dtype, got.shape) == (np.dtype(dtype), np.shape(want))
-    np.testing.assert_allclose(got, want, rtol=rtol, atol=atol)
+def close(got, want, dtype, rtol=1e-5, atol=1e-6, about=""):
+    assert (got.dtype, got.shape) == (np.dtype(dtype), np.shape(want)), about
+    np.testing.assert_allclose(got, want, rtol=rtol, atol=atol, err_msg=about)
 
 
 def sample(shape, dtype="f4", seed=0):

@@ -122,6 +122,7 @@ def emulate_fragments(dtype, sums, subgroup):
                  "emulated.comp", "-o", "emulated.spv")
 
 
+@pytest.mark.conda
 @pytest.mark.skipif(not os.environ.get("TNSR_EXPECT_COOPERATIVE"), reason="needs cooperative matrices")
 @pytest.mark.parametrize("dtype, m, n, k, flipped, subgroup, tuning", [
     ("f2", 16, 8, 16, "a", 32, ""), ("f2", 4, 8, 8, "b", 8, ""), ("f2", 64, 32, 16, "", 32, ""),

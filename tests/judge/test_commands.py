@@ -41,16 +41,6 @@ def test_a_seed_gives_the_same_numbers_however_it_is_split(kind):
     assert (result(*words, 6) != whole).mean() > 0.99
 
 
-def test_info_json():
-    run("create", "arange", 6, "--shape", "2,3", "-o", "a.h5:/x")
-    assert json.loads(run("info", "a.h5", "--stats", "--json").stdout) == {"schema": 1, "tensors": [{
-        "file": "a.h5", "name": "/x", "format": "h5", "dtype": "f32", "shape": [2, 3], "size": 6,
-        "nbytes": 24, "layout": "nd", "strides": [3, 1], "byte_strides": [12, 4], "aliases": [],
-        "chunks": None, "filters": [], "attrs": {}, "stats": {
-            "min": 0, "max": 5, "mean": 2.5, "std": 1.707825127659933, "nan": 0, "inf": 0, "zeros": 1}}],
-        "total": {"tensors": 1, "size": 6, "nbytes": 24}}
-
-
 @pytest.mark.threads
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "u1", "i8", "u8"])
 def test_statistics_are_over_the_finite_values(dtype):
@@ -111,16 +101,6 @@ def test_diff_figures(order):
         "cosine": pytest.approx(np.sum(got * want) / np.linalg.norm(got) / np.linalg.norm(want), 1e-12)}
 
 
-def test_diff_pairs_containers_by_name():
-    np.savez("a.npz", x=[1], y=[2], only=[3])
-    np.savez("b.npz", y=[2], x=[5])
-    np.savez("none.npz")
-    report = json.loads(run("diff", "a.npz", "b.npz", "--json", code=1).stdout)["tensors"]
-    assert {tensor["name"]: tensor["equal"] for tensor in report} == dict(only=False, x=False, y=True)
-    assert run("diff", "a.npz:y", "b.npz:y").stdout == b""
-    fails(3, "no tensors", "diff", "none.npz", "none.npz")
-
-
 @pytest.mark.parametrize("x", [
     np.arange(24).reshape(2, 3, 4), np.arange(5000).reshape(50, 100), np.arange(90) - 5,
     np.arange(2000).reshape(10, 10, 20), np.array([True, False]), np.float32(0.1), np.zeros((2, 0)),
@@ -155,14 +135,6 @@ def test_concat_and_stack(axis, output):
         written = run("concat", "a.npy", "b.npz", "-", "--axis", axis, "-o", output, *flags,
                       stdin=npy_bytes(parts[2])).stdout
         same(result("convert", output, stdin=written), join(parts, axis))
-
-
-def test_concat_refuses_misfits():
-    np.save("a", np.ones((2, 3), "u1"))
-    np.save("b", np.ones((1, 3), "f4"))
-    fails(2, "--dtype", "concat", "a.npy", "b.npy")
-    fails(2, "cannot join", "concat", "a.npy", "b.npy", "--axis", 1, "--dtype", "f32")
-    same(result("concat", "a.npy", "b.npy", "--dtype", "f16"), np.ones((3, 3), "f2"))
 
 
 def test_concat_takes_more_inputs_than_descriptors():

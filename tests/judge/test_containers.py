@@ -127,6 +127,7 @@ def test_deflated_members_are_read_side_by_side():
     fails(3, "damaged", *words, "-o", "y.npy")
 
 
+@pytest.mark.slow
 @pytest.mark.plain
 def test_npz_past_4_gib():
     with open("big.bin", "wb") as file:
@@ -155,6 +156,22 @@ def test_safetensors_unaligned_with_metadata():
     fails(3, "overlap", "info", write("bad.safetensors", safetensors_bytes(header, bytes(5))))
 
 
+@pytest.mark.parametrize("zip64_from", [0, 300, zipfile.ZIP64_LIMIT])
+@pytest.mark.parametrize("comment", [b"", b"PK in a comment"])
+def test_a_stored_member_is_read_where_it_lies(zip64_from, comment, monkeypatch):
+    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", zip64_from)
+    x = sample((500, 1000))
+    with zipfile.ZipFile("m.npz", "w") as archive:
+        archive.comment = comment
+        for name, array in ("first", x[:9]), ("x", x):
+            archive.writestr(name + ".npy", npy_bytes(array))
+    # Through libzip the whole member would be read, and its checksum would find this.
+    write("m.npz", read("m.npz").replace(x[250].tobytes(), bytes(4000)))
+    same(result("convert", "m.npz:x[-2:]"), x[-2:])
+    fails(3, "m.npz", "convert", "m.npz:x", "-o", "out.npy")
+
+
+@pytest.mark.conda
 def test_the_safetensors_package_agrees():
     package = pytest.importorskip("safetensors.numpy")
     tensors = {dtype: sample((3, 5), dtype) for dtype in "? u1 i2 f2 f4 u8 f8".split()}
@@ -209,6 +226,7 @@ def test_foreign_files_are_named(name, start, what):
     fails(3, what, "info", write(name, start + bytes(200)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("corpus", ["corpus", "corpus-formats"])
 def test_public_corpus(shared, corpus):
     wrong = []

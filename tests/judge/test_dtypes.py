@@ -87,6 +87,7 @@ def test_public_blocked_vectors(shared):
                     shape[order.index("c")], stdin=npy_bytes(packed)), x)
 
 
+@pytest.mark.conda
 @pytest.mark.parametrize("dtype", ML_NAMES)
 def test_rounding_equals_ml_dtypes(dtype, device):
     theirs = getattr(pytest.importorskip("ml_dtypes"), ML_NAMES[dtype])

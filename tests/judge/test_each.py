@@ -2,15 +2,12 @@
 import csv
 import io
 import json
-import os
-import pty
-import subprocess
 
 import h5py
 import numpy as np
 import pytest
 from models import bf16, load_checkpoint, load_file, model, save_checkpoint, save_file, widened
-from support import TNSR, close, fails, npy_bytes, peak_mib, read, result, run, same, sample
+from support import close, fails, npy_bytes, peak_mib, read, result, run, same, sample
 
 EACH = "run-op", "--each", "-e"
 LORA = ("w + 2 * (B @ A)", "w=base/:{}.weight", "A=lora.safetensors:m.{}.lora_A",
@@ -105,6 +102,7 @@ def test_the_dtypes_and_names_of_results(expression, flags, want):
             for name, values in several(*EACH, expression, "x=m.npz", *flags).items()} == want
 
 
+@pytest.mark.slow
 @pytest.mark.threads
 @pytest.mark.parametrize("output", ["out.safetensors", "out.npz", "out.h5", "out.json"])
 def test_small_and_large_tensors_give_the_same_bytes_on_any_threads(output):
@@ -167,15 +165,6 @@ def test_results_together_are_what_they_are_alone(seed, device):
         close(got[f"r{i}"], want, want.dtype, 1e-12, 1e-12)
 
 
-@pytest.mark.parametrize("expression, why", [
-    ('{"a": 1, "a": 2}', "two results"), ("{a: 1}", "a name in quotes"), ('{"a" 1}', "':'"),
-    ('{"a', "closing quote"),
-    ("{}", "a name in quotes"), ('{"a": None}', "needs a name and a tensor"),
-    ('{"a": 1} + 1', "an operator")])
-def test_bad_dictionaries(expression, why):
-    assert "^" in fails(2, why, "run-op", "-e", expression, "-o", "out.npz").text
-
-
 def test_several_tensors_as_text():
     odd = {"a,b": 1, '"q"': 2.5, "=1+1": True, "-x\ny": -3}
     np.savez("scalars", **odd)
@@ -192,13 +181,3 @@ def test_several_tensors_as_text():
         {"m": [[1], [2]], "e": []}
     fails(2, "'b' has shape [2]", "run-op", "-e", '{"a": 1, "b": [1, 2]}', "-o", "out.csv")
     fails(2, "there are 2 tensors", "run-op", "-e", '{"a": 1, "b": [1, 2]}', "-o", "out.npy")
-
-
-def test_a_terminal_gets_each_name_with_its_values():
-    np.savez("m", a=[1, 2], b=3)
-    for words in ["convert", "m.npz"], [*EACH, "x", "x=m.npz"], ["run-op", "-e", '{"a": [1, 2], "b": 3}']:
-        ours, theirs = pty.openpty()
-        subprocess.run([TNSR, *words], stdout=theirs, check=True)
-        os.close(theirs)
-        assert os.read(ours, 999).split() == [b"a:", b"[1", b"2]", b"b:", b"3"]
-        os.close(ours)

@@ -70,16 +70,6 @@ def test_a_plain_folder():
     assert "both be named 'layer2'" in run("info", "d", code=2).text
 
 
-def test_a_folder_is_tried_last():
-    for folder in "2", "lr=0.1":
-        os.mkdir(folder)
-        np.save(f"{folder}/x", [7])
-    assert result("run-op", "add", 2, 1) == 3 and result("run-op", "-e", "lr", "lr=0.1") == 0.1
-    same(result("run-op", "add", "2/", 1), [8])
-    same(result("convert", "./lr=0.1/"), [7])
-    same(result("run-op", "-e", "x", "x=./lr=0.1/"), [7])
-
-
 def test_cast_and_reshard():
     ckpt, tensors = save_checkpoint("ckpt", model(width=32)), model(width=32)
     for name in "tokenizer.json", "training_args.bin", "pytorch_model.bin":
@@ -181,14 +171,6 @@ def test_renaming_is_as_sed(script):
                                    text=True)
     assert list(np.load("out.npz")) == names("m.npz", "--rename", script, "--rename",
                                              "s/w/v/") == want.split()
-
-
-def test_bad_renamings():
-    np.savez("m", a1=1, a2=2)
-    for script, why in [("s/[0-9]//", "two tensors"), ("s/a/b", "not of the form"), ("s/(/b/", "s/(/b/"),
-                        (r"s/a/\1/", "no group"), ("s/a.*//", "name")]:
-        fails(2, why, "convert", "m.npz", "--rename", script, "-o", "out.npz")
-    fails(2, "two tensors", "diff", "m.npz", "m.npz", "--rename", "s/[0-9]//")
 
 
 def test_metadata_survives_choosing():

@@ -148,6 +148,7 @@ def test_order_of_far_more_than_memory(kind):
     close(got, np.nanquantile(x.astype("d"), [0, 0.3, 0.5, 0.97]), got.dtype, 1e-15, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.plain
 @pytest.mark.parametrize("text", [
     "sort(x, None)[::999]", "median(x, 0)", "quantile(x, [0.01, 0.5])", "sum(x[x > 0])", "histogram(x, 256)",

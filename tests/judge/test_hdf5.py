@@ -61,6 +61,7 @@ def test_writing(how, shape):
     assert b'DATASET "b"' in subprocess.check_output(["h5dump", "-H", "x.h5"])
 
 
+@pytest.mark.slow
 def test_output_is_the_same_bytes_every_time():
     np.save("x", sample((300, 300)))
     outputs = []

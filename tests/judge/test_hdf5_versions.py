@@ -1,4 +1,5 @@
 """Files from a later HDF5 than tnsr's own, and the types that HDF5 2 added."""
+import os
 import subprocess
 
 import h5py
@@ -65,7 +66,8 @@ def test_the_latest_format_reads_or_asks_for_a_newer_library():
         words = TNSR, "convert", f"x.h5:{name}", "-o", "out.npy", *["--cf", "raw"] * (name == "few")
         done = subprocess.run(words, capture_output=True, text=True)
         assert done.returncode == 0 or (done.returncode == 3 and name not in ("few", "many")), done.stderr
-        assert not done.stderr or NEWER in done.stderr
+        assert NEWER in done.stderr or (done.returncode, done.stderr) == (0, "")
+        assert done.returncode == 0 or not os.environ.get("TNSR_EXPECT_CONDA"), done.stderr
         if done.returncode == 0:
             same(np.load("out.npy"), want)
     assert info("x.h5:many", warns=True)[0]["attrs"]["k19"] == 19
@@ -117,6 +119,7 @@ def test_six_bit_floats_are_refused_by_name(exponent, mantissa):
     fails(3, "6-bit float", "show", "x.h5")
 
 
+@pytest.mark.conda
 @pytest.mark.skipif(not hasattr(h5py.h5t, "COMPLEX_IEEE_F32LE"), reason="h5py lacks HDF5 2's complex type")
 @pytest.mark.parametrize("name, dtype", [("F32LE", "<c8"), ("F64BE", ">c16")])
 def test_the_complex_type(name, dtype):
@@ -124,5 +127,7 @@ def test_the_complex_type(name, dtype):
     with h5py.File("x.h5", "w") as file:
         dataset = h5py.h5d.create(file.id, b"x", kind, h5py.h5s.create_simple(x.shape))
         dataset.write(h5py.h5s.ALL, h5py.h5s.ALL, x, kind)
-    if NEWER not in info("x.h5")[0].get("unsupported", ""):
+    if os.environ.get("TNSR_EXPECT_CONDA") or "unsupported" not in info("x.h5")[0]:
         same(result("convert", "x.h5"), x, dtype[1:])
+    else:
+        fails(3, NEWER, "convert", "x.h5")

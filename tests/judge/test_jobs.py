@@ -10,6 +10,7 @@ def softmax(x):
     return powers / powers.sum(-1, keepdims=True)
 
 
+@pytest.mark.slow
 @pytest.mark.plain
 def test_flat_field_correction_of_a_gibibyte():
     frame, dark, flat = (sample((n, 1024, 1024), "u2", n) // 16 + base
@@ -41,6 +42,7 @@ def test_search_never_holds_the_scores():
     same(np.load("out.npy")[::50], np.argsort(-(q[::50].astype("d") @ e.T), -1, "stable")[:, :5])
 
 
+@pytest.mark.slow
 @pytest.mark.plain
 @pytest.mark.parametrize("expression", ["x + x[::-1]", "x.T", "x - mean(x, 0)", "reshape(x.T, -1)"])
 def test_memory_is_bounded(expression):

@@ -29,6 +29,7 @@ def test_a_load_in_two_orders():
     same(evaluate("x.T * x + x[::-1].T", x=x), x.T * x + x[::-1].T)
 
 
+@pytest.mark.slow
 @pytest.mark.threads
 @pytest.mark.parametrize("view", [":", "3:,100:,::-1", "::2,5::3"])
 def test_threads_share_the_chunks_of_a_tile(view):
@@ -99,6 +100,7 @@ def test_threads_share_a_product_without_changing_a_bit(order, blas):
     close(one[::41], a[::41].astype("d") @ b, "f4", 1e-5, 3e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.plain
 def test_a_product_of_several_blocks_each_way():
     a, b = ((sample((3000, 3000), "i1", seed) // 8).astype("f4") for seed in (1, 2))

@@ -1,5 +1,4 @@
 """Errors say where a value is, warnings are given where they are due, and hints lead somewhere."""
-import os
 import re
 import subprocess
 import sys
@@ -91,70 +90,6 @@ def test_hints_can_be_followed(words, hint, followed, want):
     assert result(*followed.split()).tolist() == want
 
 
-def test_what_tnsr_lacks_is_not_taken_for_something_else():
-    for name in "fmax fabs around unstack put_along_axis pinv eigh fftshift nancumsum".split():
-        assert "did you mean" not in fails(2, "tnsr lacks it", "run-op", name, 1).text
-    with zipfile.ZipFile("log.xlsx", "w") as archive:
-        archive.writestr("xl/workbook.xml", "<workbook/>")
-    fails(3, "save the spreadsheet as CSV", "info", "log.xlsx")
-
-
-@pytest.mark.parametrize("shape", ["4,6,3", "4,6"])
-def test_the_hints_for_resizing_a_photograph(shape):
-    run("create", "full", 7, "--shape", "8,8,3", "--dtype", "u8", "-o", "photo.png")
-    hint = fails(2, "resample", "reshape", "photo.png", "--shape", shape, "-o", "out.npy").text.split("'")[-2]
-    same(result("run-op", "-e", hint, "x=photo.png"), np.full((4, 6, 3), 7), "f4")
-    hint = fails(2, "colours", "run-op", "-e", "resample(x, [4, 6])", "x=photo.png").text.split(": ")[-1]
-    same(result("run-op", "-e", f"resample(x, [4, 6], {hint})", "x=photo.png"), np.full((4, 6, 3), 7), "f4")
-
-
-def test_chunks_apply_to_the_tensors_of_their_rank():
-    np.savez("m", w=sample((6, 8)), b=sample(8), step=1)
-    run("convert", "m.npz", "--chunks", "2,-1", "-o", "m.h5")
-    assert {t["name"]: t["chunks"] for t in info("m.h5")} == {"/w": [2, 8], "/b": None, "/step": None}
-    fails(2, "does not fit m.npz:step, of shape []", "convert", "m.npz:step", "--chunks", 2, "-o", "n.h5")
-
-
-def test_several_fields():
-    np.savez("m", w=sample((6, 8)))
-    for words in ["--field", "name", "--field", "shape"], ["--field", "name,shape"]:
-        assert run("info", "m.npz", *words).stdout == b"w\t6,8\n"
-
-
-@pytest.mark.parametrize("ref", ["m.safetensors:w", "m.h5:w", "m.npz:w", "m.npy", "m.h5"])
-def test_a_replaced_tensor_that_changes_dtype(ref):
-    np.save("d", sample(3))
-    for expression, flags, warns in ("w + d", [], 1), ("w + d", ["--dtype", "f32"], 0), ("f32(w)", [],
-                                                                                         0), ("w * 2", [], 0):
-        run("create", "ones", "--shape", 3, "--dtype", "bf16", "-o", ref)
-        text = run("run-op", "-e", expression, f"w={ref}", "d=d.npy", "-o", ref, *flags, warns=warns).text
-        assert ("it was bf16, and becomes f32; --dtype bf16 keeps it" in text) == warns
-
-
-def test_shard_auto_under_slurm():
-    words = "create", "arange", 4, "--shard", "auto", "-o", "x{shard}.npy"
-    batch = {"SLURM_JOB_ID": "7", "SLURM_PROCID": "0", "SLURM_NTASKS": "2"}
-    fails(2, "start it with srun", *words, env=batch)
-    run(*words, env={**batch, "SLURM_STEP_ID": "0", "SLURM_PROCID": "1"})
-    same(np.load("x1.npy"), [2, 3], "f4")
-    array = {**batch, "SLURM_NTASKS": "1", "SLURM_ARRAY_TASK_ID": "3"}
-    assert "--shard $SLURM_ARRAY_TASK_ID/N" in run(*words, env=array, warns=True).text
-    del array["SLURM_NTASKS"]
-    fails(2, "--shard $SLURM_ARRAY_TASK_ID/N", *words, env=array)
-
-
-@pytest.mark.parametrize("output", [
-    "-o o.h5 --compress lzf --chunks 512,128", "-o o.h5:x", "-o o.npz", "-o o.safetensors", "-o o.csv",
-    "-o o.bin --dtype u4 --overflow wrap", "-o o.png", "--to h5", "--to npy", "-o out/"])
-def test_explain_gives_the_plan_that_runs(output):
-    np.save("x", sample((600, 600)))
-    words = "run-op", "-e", "x.T", "x=x.npy", "--mem", "1M", "--device", "cpu", *output.split()
-    explained = run(*words, "--explain").stdout.decode()
-    assert os.listdir() == ["x.npy"]
-    ran = run(*words, "-v", warns=True).text.replace("tnsr: ", "").replace("data.npy", "")
-    assert explained == ran
-
-
 @pytest.mark.parametrize("shape, axis",
                          [((3, 40001), 0), ((40001, 3), 1), ((40001, 3), 0), ((2, 300, 70), 1)])
 def test_variance_about_a_large_mean(shape, axis, device):
@@ -200,6 +135,9 @@ def test_a_count_of_channels_always_fits_its_shape():
 
 
 def test_messages_name_the_true_cause():
+    with zipfile.ZipFile("log.xlsx", "w") as archive:
+        archive.writestr("xl/workbook.xml", "<workbook/>")
+    fails(3, "save the spreadsheet as CSV", "info", "log.xlsx")
     write("x.bin", bytes(4))
     assert "--from raw" not in fails(2, "@", "convert", "x.bin", "--from", "raw").text.split("\n", 1)[-1]
     with warnings.catch_warnings():

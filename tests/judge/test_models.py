@@ -142,6 +142,7 @@ def test_a_pickle_is_only_data(torch_save):
     fails(3, "bad shape or strides", "info", torch_save("x.pt", view(storage, 3, (4,), (-1,)), storage))
 
 
+@pytest.mark.slow
 @pytest.mark.plain
 def test_pickles_past_the_limits(torch_save):
     storage = sample(1)

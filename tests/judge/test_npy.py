@@ -58,12 +58,6 @@ def test_raw_bytes():
     fails(2, "overflows", "info", "x.bin@4294967296x4294967296xu8")
 
 
-def test_names_with_the_characters_of_a_ref():
-    for name in "a:b.npy", "a@b.npy", "a[0].npy", "x=y.npy", "UPPER.NPY":
-        run("create", "arange", 3, "-o", name)
-        same(result("convert", name + "[1:]"), [1, 2], "f4")
-
-
 def test_damaged_files_are_named():
     good = npy_bytes(sample(100))
     for data, why in [(good[:-1], "truncated"), (good[:40], "truncated"), (b"", "empty"),

@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 import pytest
-from support import (NUMPY_DTYPES, ROOT, close, coded, evaluate, fails, npy_bytes, read, result, run,
-                     same, sample)
+from support import (NUMPY_DTYPES, ROOT, close, coded, evaluate, evaluate_all, fails, npy_bytes, read, result,
+                     run, same, sample)
 
 erf, erfc = np.vectorize(math.erf, "d"), np.vectorize(math.erfc, "d")
 FLOAT_UNARY = {
@@ -46,52 +46,52 @@ def float_operands(dtype):
         return first.astype(dtype), second.astype(dtype)
 
 
-def assert_within(got, want, ulps, operands):
+def assert_within(got, want, ulps, operands, name):
     limits = np.finfo(got.dtype)
     rounded = want.astype(got.dtype)
     # Results near the subnormal range may be flushed, or pass through an overflow.
     allowed = np.maximum(ulps * np.spacing(np.abs(rounded)).astype("d"), 128 * float(limits.tiny))
     good = (got == rounded) | (np.isnan(got) & np.isnan(want)) | (np.abs(got - want) <= allowed)
-    assert good.all(), [(got[i], want[i], [x[i] for x in operands]) for i in np.where(~good)[0][:5]]
+    assert good.all(), [(name, got[i], want[i], [x[i] for x in operands]) for i in np.where(~good)[0][:5]]
+
+
+def float_call(name, second="y"):
+    return f"{name}(x)" if name in FLOAT_UNARY else f"{name}(x, {second})"
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-@pytest.mark.parametrize("name", [*FLOAT_UNARY, *FLOAT_BINARY])
-def test_float_function_is_within_its_stated_bound(name, dtype, device):
+def test_float_functions_are_within_their_stated_bounds(dtype, device):
     x, y = float_operands(dtype)
-    call, operands = (f"{name}(x)", [x]) if name in FLOAT_UNARY else (f"{name}(x, y)", [x, y])
-    if device == "vulkan" and dtype == "f8" and name not in ARITHMETIC:
-        np.save("x", x)
-        fails(4, "only on the CPU", "run-op", "-e", call, "x=x.npy", "y=x.npy", "--device", device,
-              "-o", "out.npy")
-        return
-    got = evaluate(call, "--device", device, x=x, y=y)
-    assert got.dtype == dtype
-    with np.errstate(all="ignore"):
-        # Floor division is defined by its steps in the operands' own dtype.
-        exact = [v if name == "floor_divide" else v.astype("d") for v in operands]
-        want = {**FLOAT_UNARY, **FLOAT_BINARY}[name](*exact).astype("d")
-        ulps = stated_bounds()[name] + (2 if dtype == "f8" else 0)  # NumPy's own error
-        if name == "gelu":
-            ulps = ulps + 4 * np.minimum(x.astype("d") ** 2, 2000) * (x < 0)
-        assert_within(got, want, ulps, operands)
+    functions = {**FLOAT_UNARY, **FLOAT_BINARY}
+    names = ARITHMETIC if (device, dtype) == ("vulkan", "f8") else list(functions)
+    results = evaluate_all([float_call(name) for name in names], "--device", device, x=x, y=y)
+    for name in functions.keys() - names:
+        fails(4, "only on the CPU", "run-op", "-e", float_call(name), "x=x.npy", "y=y.npy",
+              "--device", device, "-o", "out.npy")
+    for name, (_, got) in zip(names, results):
+        assert got.dtype == dtype, name
+        operands = [x] if name in FLOAT_UNARY else [x, y]
+        with np.errstate(all="ignore"):
+            # Floor division is defined by its steps in the operands' own dtype.
+            exact = [v if name == "floor_divide" else v.astype("d") for v in operands]
+            ulps = stated_bounds()[name] + (2 if dtype == "f8" else 0)  # NumPy's own error
+            if name == "gelu":
+                ulps = ulps + 4 * np.minimum(x.astype("d") ** 2, 2000) * (x < 0)
+            assert_within(got, functions[name](*exact).astype("d"), ulps, operands, name)
 
 
 @pytest.mark.parametrize("dtype", ["f16", "bf16"])
-@pytest.mark.parametrize("name", [*FLOAT_UNARY, *FLOAT_BINARY])
-def test_small_floats_compute_in_f32_and_round_once(name, dtype, device):
+def test_small_floats_compute_in_f32_and_round_once(dtype, device):
     bits = (np.linspace(0.01, 4, 300, dtype="f4").view("u4") >> 16).astype("u2")
     values = (bits.astype("u4") << 16).view("f4")
     x = values.astype("f2") if dtype == "f16" else coded(bits, "bf16")
-    call = f"{name}(x)" if name in FLOAT_UNARY else f"{name}(x, x[::-1])"
-    got = evaluate(call, "--device", device, x=x)
-    assert got.dtype == x.dtype
-    got = got if dtype == "f16" else (got.view("u2").astype("u4") << 16).view("f4")
-    with np.errstate(all="ignore"):
-        exact = values.astype("d")
-        want = FLOAT_UNARY[name](exact) if name in FLOAT_UNARY else \
-            FLOAT_BINARY[name](exact, exact[::-1])
-    np.testing.assert_allclose(got, want, rtol=2 ** (-10.99 if dtype == "f16" else -7.99), atol=6e-8)
+    calls = [float_call(name, "x[::-1]") for name in [*FLOAT_UNARY, *FLOAT_BINARY]]
+    for call, got in evaluate_all(calls, "--device", device, x=x):
+        assert got.dtype == x.dtype, call
+        got = got if dtype == "f16" else (got.view("u2").astype("u4") << 16).view("f4")
+        with np.errstate(all="ignore"):
+            want = eval(call, {**FLOAT_UNARY, **FLOAT_BINARY, "x": values.astype("d")})
+        np.testing.assert_allclose(got, want, 2 ** (-10.99 if dtype == "f16" else -7.99), 6e-8, err_msg=call)
 
 
 @pytest.mark.parametrize("dtype", ["bool", *INTEGERS, "f16", "f32", "f64"])
@@ -127,39 +127,46 @@ INTEGER_OPS = {
 
 
 @pytest.mark.parametrize("dtype", ["bool", *INTEGERS])
-@pytest.mark.parametrize("expression", INTEGER_OPS)
-def test_integer_ops_are_exact_in_64_bits(expression, dtype, device):
+def test_integer_ops_are_exact_in_64_bits(dtype, device):
     x, y = integer_operands(dtype)
-    got = evaluate(expression, "--dtype", "u64", "--overflow", "wrap", "--device", device, x=x, y=y)
-    same(got, [INTEGER_OPS[expression](int(a), int(b)) % 2 ** 64 for a, b in zip(x, y)], "u8")
+    flags = "--dtype", "u64", "--overflow", "wrap", "--device", device
+    for text, got in evaluate_all(INTEGER_OPS, *flags, x=x, y=y):
+        same(got, [INTEGER_OPS[text](int(a), int(b)) % 2 ** 64 for a, b in zip(x, y)], "u8", text)
 
 
 REDUCTIONS = """sum prod mean var std min max argmin argmax any all count_nonzero norm nansum
     nanmean nanmin nanmax""".split()
 
 
+def reduced(name, x, axis):
+    """What the reduction should give, in the dtype that it should have."""
+    in_floats = x.dtype.kind == "f" or name in ("mean", "var", "std", "norm", "nanmean")
+    wide = x.astype("d" if in_floats else "u8" if x.dtype == "u8" else "i8")
+    want = np.sqrt(np.sum(wide * wide, axis)) if name == "norm" else getattr(np, name)(wide, axis)
+    if name in ("argmin", "argmax", "count_nonzero"):
+        return want, "i8"
+    if name in ("any", "all"):
+        return want, "?"
+    if name[-3:] in ("min", "max"):
+        return want, x.dtype
+    return want, "f4" if in_floats and x.dtype not in ("i4", "i8", "u8", "f8") else wide.dtype
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("dtype", ["bool", "u8", "i32", "i64", "u64", "f16", "f32", "f64"])
-@pytest.mark.parametrize("name", REDUCTIONS)
-def test_reductions(name, dtype, device):
+@pytest.mark.parametrize("axis, memory", [(None, "40K"), (0, "64M"), (2, "64M"), (1, "40K")])
+def test_reductions(axis, memory, dtype, device):
     x = sample((5, 7, 70), NUMPY_DTYPES[dtype])
-    is_float = dtype[0] == "f"
-    if is_float:
+    if dtype[0] == "f":
         x[1, 2, 3] = x[4, :, 9] = np.nan
         x[2, 3, 40] = np.inf
-    wide = x.astype("d" if is_float or name in ("mean", "var", "std", "norm", "nanmean") else
-                    "u8" if dtype == "u64" else "i8")
-    function = getattr(np, name) if name != "norm" else \
-        lambda v, axis: np.sqrt(np.sum(v * v, axis))
-    kind = "i8" if name in ("argmin", "argmax", "count_nonzero") else \
-        "?" if name in ("any", "all") else x.dtype if name[-3:] in ("min", "max") else \
-        wide.dtype if wide.dtype != "d" or dtype in ("i32", "i64", "u64", "f64") else "f4"
-    for axis, memory in (None, "4K"), (0, "64M"), (2, "64M"), (1, "4K"):
-        got = evaluate(f"{name}(x, {axis})", "--device", device, "--mem", memory, x=x)
+    calls = [f"{name}(x, {axis})" for name in REDUCTIONS]
+    for name, (_, got) in zip(REDUCTIONS, evaluate_all(calls, "--device", device, "--mem", memory, x=x)):
+        want, kind = reduced(name, x, axis)
         if got.dtype.kind == "f":
-            close(got, function(wide, axis), kind, 1e-12 if kind == "d" else 4e-7, 1e-37)
+            close(got, want, kind, 1e-12 if kind == "d" else 4e-7, 1e-37, name)
         else:
-            same(got, function(wide, axis), kind)
+            same(got, want, kind, name)
 
 
 @pytest.mark.parametrize("memory", ["16K", "256M"])

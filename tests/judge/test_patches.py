@@ -202,6 +202,7 @@ def test_packed_values():
         assert (opened("x.nc", "sst")[1][0] == want).all()
 
 
+@pytest.mark.slow
 @pytest.mark.plain
 @pytest.mark.parametrize("fault", ["kill", "full", "term"])
 @pytest.mark.parametrize("ref", TARGETS)

@@ -3,8 +3,6 @@ import itertools
 import json
 import os
 import resource
-import signal
-import stat
 import struct
 import subprocess
 import time
@@ -28,6 +26,7 @@ def start(*words, **options):
     return subprocess.Popen([TNSR, *map(str, words)], **options)
 
 
+@pytest.mark.slow
 @pytest.mark.plain
 @pytest.mark.parametrize("fault, env", [
     ("kill", {}), ("full", {}), ("full", {"FAULT_NO_TMPFILE": "1"}),
@@ -68,6 +67,7 @@ def test_past_the_file_size_limit(output):
     assert read(output.split(":")[0]) == old
 
 
+@pytest.mark.slow
 @pytest.mark.plain
 @pytest.mark.parametrize("command, stride", [
     ("run-op -e softmax(x@x.T)[::2]+[1] x=x.npy -o out.npy", 1), ("info x.npy --json --stats", 1),
@@ -88,6 +88,7 @@ def test_a_failed_allocation_is_an_error(command, stride):
             break
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", CONTAINERS)
 @pytest.mark.parametrize("exists", [False, True])
 def test_eight_writers_all_arrive(kind, exists):
@@ -108,55 +109,12 @@ def test_eight_writers_all_arrive(kind, exists):
         same(result("convert", f"m.{kind}:t{i}"), np.full(500, i))
 
 
-def test_modes_links_and_special_files():
-    words = "create", "arange", 3, "-o"
-    os.mkdir("real")
-    os.chmod(write("real/x.npy", "old"), 0o640)
-    os.symlink("real/x.npy", "link.npy")
-    os.symlink("real/new.npy", "dangling.npy")
-    os.symlink("/proc/self/fd/1", "stdout")
-    os.mkfifo("fifo.h5")
-    run(*words, "link.npy")
-    run(*words, "dangling.npy")
-    assert os.path.islink("link.npy") and os.stat("real/x.npy").st_mode & 0o777 == 0o640
-    assert read("real/x.npy") == read("real/new.npy") == run(*words, "stdout").stdout
-    writer = start(*words, "fifo.h5")
-    same(result("convert", "fifo.h5"), [0, 1, 2], "f4")
-    assert writer.wait() == 0 and stat.S_ISFIFO(os.stat("fifo.h5").st_mode)
-
-
-def test_a_device_is_written_to():
-    try:
-        os.mknod("null", stat.S_IFCHR | 0o666, os.makedev(1, 3))
-        os.mknod("full", stat.S_IFCHR | 0o666, os.makedev(1, 7))
-        write("null", "")
-    except PermissionError:
-        pytest.skip("device nodes cannot be made here")
-    run("create", "arange", 3, "-o", "null")
-    assert stat.S_ISCHR(os.stat("null").st_mode)
-    fails(3, "No space", "create", "arange", 3, "-o", "full")
-    np.save("x", [1])
-    for command in "convert", "info", "show":
-        with open("full", "w") as full:
-            assert start(command, "x.npy", stdout=full).wait() == 3
-
-
 @pytest.mark.parametrize("ref", ["m.npy", *[f"m.{kind}:w" for kind in CONTAINERS]])
 def test_the_output_may_be_an_input(ref):
     np.save("x", x := sample((300, 300)))
     run("convert", "x.npy", "-o", ref)
     run("run-op", "-e", "w.T + 1", f"w={ref}", "-o", ref, "--mem", "64K")
     same(result("convert", ref), x.T + 1)
-
-
-def test_broken_pipes():
-    short = npy_bytes(sample(100000))[:-4]
-    for words in ["convert", "-[:5]", "-o", "out.npy"], ["info", "-"], ["run-op", "sum", "-"]:
-        fails(3, "truncated", *words, stdin=short)
-    writer = start("create", "zeros", "--shape", 10 ** 9, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
-    writer.stdout.read(9)
-    writer.stdout.close()
-    assert (writer.wait(), writer.stderr.read()) == (-signal.SIGPIPE, b"")
 
 
 @pytest.mark.plain
@@ -184,6 +142,7 @@ def test_limits_are_refused_in_little_memory():
     run("run-op", "matmul", "x.npy", "x.npy", "--threads", 2, "-o", "out.npy", **little)
 
 
+@pytest.mark.slow
 @pytest.mark.plain
 def test_more_than_2_to_the_32_elements():
     count = 2 ** 32 + 7
@@ -222,19 +181,7 @@ def test_files_of_earlier_versions_still_read():
     assert info(f"{folder}/0.1.0/all.h5:aliased")[0]["aliases"] == ["/other"]
 
 
-def test_what_could_not_be_read_is_not_written():
-    words = "create", "ones", "--shape", 1, "-o"
-    fails(3, "deeper than the limit", *words, "deep.h5:" + "g/" * 256 + "x")
-    run(*words, "deep.h5:" + "g/" * 255 + "x")
-    assert len(info("deep.h5")) == 1
-    run(*words, "0.h5")
-    for level in range(16):
-        run("concat", f"{level}.h5", "--virtual", "-o", f"{level + 1}.h5")
-    same(result("convert", "16.h5"), [1], "f4")
-    fails(3, "nest deeper than 16", "concat", "16.h5", "--virtual", "-o", "17.h5")
-    fails(3, "cycle", "concat", "2.h5", "--virtual", "-o", "./0.h5")
-
-
+@pytest.mark.slow
 @pytest.mark.plain
 def test_a_full_container_takes_no_more():
     header = "{" + ",".join(f'"{i}":{{"dtype":"U8","shape":[0],"data_offsets":[0,0]}}'

@@ -175,6 +175,7 @@ def test_a_slice_fetches_its_part(web):
         assert x.nbytes / 4 <= web.sent < 1.03 * x.nbytes / 4 and len(web.requests) < 12
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name, words", [
     ("l.zarr", ["--chunks", "1,256"]), ("l.zarr", ["--chunks", "1,256", "--zarr-shards", "2,256"]),
     ("l.h5", ["--chunks", "1,32768"]), ("l.npy", [])])
@@ -207,6 +208,7 @@ def test_neighbours_are_merged_and_a_stream_is_read_ahead(web):
     assert len(web.requests) < 40 and web.sent < 1.05 * os.path.getsize("l.npz")
 
 
+@pytest.mark.slow
 @pytest.mark.plain
 @pytest.mark.parametrize("name", ["l.npy", "l.zarr"])
 def test_memory_keeps_to_the_limit(web, name):
@@ -237,6 +239,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", FAULTS)
 def test_passing_faults_are_retried(web, fault):
     web.fault = lambda handler: handler.number in (1, 2, 4, 5) and FAULTS[fault](handler)
@@ -244,6 +247,7 @@ def test_passing_faults_are_retried(web, fault):
     assert len(web.requests) > 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["x.npy", "z.h5", "z.npz", "z.zarr", "z.tif", "z.csv"])
 @pytest.mark.parametrize("fault, message", [
     ("503", "answers 503"), ("hang up", "the connection dropped"), ("403", "answers 403")])

@@ -54,6 +54,7 @@ def test_sixteen_updates_at_once_all_land(locks):
     assert len(info("m.h5")) == 17 and os.listdir() == ["m.h5"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("locks", LOCKS)
 def test_a_wait_for_another_writer_is_told_of_and_ends(locks):
     np.savez("m.npz", a=[1.0])
@@ -146,6 +147,7 @@ def test_an_update_does_not_undo_what_another_program_wrote_meanwhile():
     assert code == 3 and "changed" in text and list(np.load("m.npz")) == ["late"]
 
 
+@pytest.mark.slow
 def test_a_lock_held_by_an_hdf5_program_is_waited_for():
     words = "create", "ones", "--shape", 1, "-o", "m.h5:/b"
     with h5py.File("m.h5", "w") as file:

@@ -172,6 +172,7 @@ def test_dtypes(dtype):
     assert read("o.npy") == run("convert", "x.npy").stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("words", [
     "softmax {}/l.npy", "mean {}/l.npy --axis 0", "std {}/l.npy --axis 0", "nanmean {}/l.h5 --axis 0",
     "nanmax {}/l.zarr --axis 0", "sum {}/l.npy", "--each -e x/max(x) x={}/l.safetensors"])
@@ -251,6 +252,7 @@ def test_a_shard_that_is_repeated_or_whose_part_is_damaged():
     assert not hidden()
 
 
+@pytest.mark.slow
 @pytest.mark.plain
 @pytest.mark.parametrize("fault", ["kill", "full"])
 @pytest.mark.parametrize("output, system", [

@@ -242,6 +242,7 @@ def test_a_step_that_only_the_cpu_can_do_moves_only_itself(expression, on_card, 
     assert on_cpu and "matmul" not in on_cpu and on_card not in on_cpu and on_card in "".join(passes)
 
 
+@pytest.mark.conda
 @pytest.mark.skipif(not os.environ.get("TNSR_EXPECT_COOPERATIVE"), reason="needs cooperative matrices")
 def test_tensor_cores_that_fail_are_switched_off():
     env = card("crashing", FAULT_CAPABILITY=COOPERATIVE)

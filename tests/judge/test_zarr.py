@@ -174,6 +174,7 @@ def test_a_fault_at_each_write_leaves_the_old_array_or_the_new(fault, output):
     assert 4 < at < 99 and len(got) == 4
 
 
+@pytest.mark.slow
 @pytest.mark.plain
 def test_a_new_store_stays_locked_until_its_maker_has_cleared_up():
     maker = subprocess.Popen(["strace", "-o", "/dev/null", "-e", "inject=rename:delay_exit=500000", TNSR,

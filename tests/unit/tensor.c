@@ -34,6 +34,8 @@ TEST(every_dtype_is_created_zeroed_and_reads_back)
                     memcmp(data, data + 1, (size_t)tnsr_tensor_nbytes(t) - 1) == 0);
         tnsr_tensor_free(t);
     }
+    assert_int_equal(tnsr_dtype_size((tnsr_dtype)99), 0);
+    assert_int_equal(tnsr_dtype_bits((tnsr_dtype)99), 0);
     tnsr_tensor *t;
     is_refused(tnsr_tensor_create(&t, (tnsr_dtype)99, SHAPE(1), &error), "unknown dtype");
     is_refused(tnsr_dtype_parse("f33", &(tnsr_dtype){0}, &error), "unknown dtype");
@@ -75,6 +77,20 @@ TEST(wrapping_borrows_or_releases_once)
     assert_int_equal(releases, 0);
     tnsr_tensor_free(region);
     assert_int_equal(releases, 1);
+}
+
+TEST(wrapping_at_rank_0_gives_one_element)
+{
+    float value = 2.5f;
+    tnsr_tensor *t;
+    succeeds(tnsr_tensor_wrap(&t, TNSR_F32, 0, NULL, &value, 4, "cpu", NULL, NULL, &error));
+    assert_int_equal(tnsr_tensor_rank(t), 0);
+    assert_int_equal(tnsr_tensor_count(t), 1);
+    assert_int_equal(tnsr_tensor_nbytes(t), 4);
+    assert_ptr_equal(tnsr_tensor_data(t), &value);
+    tnsr_tensor_free(t);
+    is_refused(tnsr_tensor_wrap(&t, TNSR_F32, 0, NULL, &value, 3, "cpu", NULL, NULL, &error),
+               "buffer has 3");
 }
 
 TEST(wrapping_refuses_what_cannot_be_right)
@@ -127,6 +143,8 @@ TEST(unset_tensors_and_descriptors_have_no_memory)
     succeeds(tnsr_tensor_new(&t, &error));
     assert_true(tnsr_tensor_dtype(t) == TNSR_F32 && !tnsr_tensor_shape(t) && !tnsr_tensor_data(t) &&
                 tnsr_tensor_nbytes(t) == 0);
+    assert_int_equal(tnsr_tensor_count(t), 0);
+    assert_int_equal(tnsr_tensor_rank(t), 0);
     assert_string_equal(tnsr_tensor_device(t), "cpu");
     assert_string_equal(tnsr_tensor_layout(t), "nd");
     tnsr_tensor_free(t);
@@ -327,6 +345,7 @@ int main(void)
         cmocka_unit_test(every_dtype_is_created_zeroed_and_reads_back),
         cmocka_unit_test(packed_sizes_round_up_to_whole_groups),
         cmocka_unit_test(wrapping_borrows_or_releases_once),
+        cmocka_unit_test(wrapping_at_rank_0_gives_one_element),
         cmocka_unit_test(wrapping_refuses_what_cannot_be_right),
         cmocka_unit_test(strides_empty_shapes_and_ranks),
         cmocka_unit_test(unset_tensors_and_descriptors_have_no_memory),
