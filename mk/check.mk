@@ -52,7 +52,7 @@ test-judge: all $(BUILD)/axpy.spv $(FAULTS)
 	@$(TEST_ENV) PYTHONDONTWRITEBYTECODE=1 $(PYTHON) -m pytest -q -p no:cacheprovider -n "$$(nproc)" $(JUDGE_TESTS) $(JUDGE)
 
 test-compat: all $(BUILD)/axpy.spv
-	@$(TEST_ENV) PYTHONDONTWRITEBYTECODE=1 $(PYTHON) -m pytest -q -rs -p no:cacheprovider tests/compat
+	@$(TEST_ENV) PYTHONDONTWRITEBYTECODE=1 $(PYTHON) -m pytest -q -rs -p no:cacheprovider tests/compat $(JUDGE)
 
 test-asan:
 	@$(MAKE) --no-print-directory BUILD=$(BUILD)/asan SANITIZE=address,undefined VALIDATION= test \

@@ -1,4 +1,4 @@
-"""Builds the last release from git history, and holds this build to its commands, files and library."""
+"""Builds each release from git history, and holds this build to its commands, manual, files and library."""
 import json
 import os
 import re
@@ -8,11 +8,12 @@ import sys
 
 import pytest
 
-RELEASE = "9949d69"
+RELEASES = {"0.1.0": "9949d69", "0.2.0": "cf7af5b"}
 ROOT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 BUILD = os.environ["TNSR_BUILD"]
-# One shell runs these in order. Both builds must print and write the same, and exit as the comment says.
-SCRIPT = r"""
+# Each release runs its own commands and those before. Both builds must print and write the same, and exit as
+# the comment says. What CHANGELOG.md names as changed is not among them.
+SCRIPTS = {"0.1.0": r"""
 tnsr create normal --shape 6,8 --seed 3 -o a.npy
 tnsr create randint -5 90 --shape 2,5,3,4 --seed=1 -o i.npy
 tnsr create linspace 0 1 8 --dtype bf16 -o m.h5:/g/w --alias other
@@ -54,17 +55,52 @@ tnsr diff m.npz m.h5 --json
 tnsr diff all.safetensors m.h5 # 1
 tnsr diff a.npy all.safetensors:x --rtol 1e-5 # 1
 tnsr diff a.npy all.safetensors:x --min-cosine 0.99 --json
-""".strip().splitlines()
+""", "0.2.0": r"""
+tnsr create values '[60, 30, 0]' | tnsr reshape - --axes lat -o g1.nc:lat && cp g1.nc g2.nc
+for i in 1 2; do tnsr create arange $((2*i)) $((2*i+2)) | tnsr reshape - --axes time -o g$i.nc:time; done
+for i in 1 2; do tnsr run-op -e 't[:, None] * y' t=g$i.nc:time y=g$i.nc:lat -o g$i.nc:v; done
+tnsr run-op nanmean 'g?.nc:v[lat=20..70]' --axis time -o mean.nc:v
+tnsr run-op -e 'x - mean(x, "time", true) + x.lat' x='g?.nc:v' -o anomaly.zarr:v
+tnsr convert 'g?.nc[lat=near(25)]' --to zarr2 --compress blosc -o near.zarr
+tnsr convert mean.nc --to csv
+tnsr convert a.npy --chunks 1,4 --zarr-shards 2,8 -o sharded.zarr
+tnsr convert 'i.npy[0]' --dtype i16 --compress zstd -o pages.tif
+tnsr convert 'i.npy[:1]' --append -o grown.npy && tnsr convert i.npy --append -o grown.npy
+tnsr create full 9 --shape '' --region '1:3,::2' -o sharded.zarr
+tnsr convert w1=a.npy w2=s.npy b=var.npy --dtype f32 --to safetensors --max-file-size 300 -o model/
+tnsr run-op --each -e 'w / 2' w=model/ --include 'w*' --keep-rest --rename 's/^w/v/' -o half/
+tnsr run-op --each -e '{"{}": i8(w), "{}_max": max(w)}' w=model/ --exclude b -o quantised.npz
+tnsr run-op --each --stack sum model/ --to json
+tnsr run-op -e '{"low": min(a), "p": percentile(a, 90), "n": unique(i).size}' a=a.npy i=i.npy --to csv
+tnsr run-op -e 'einsum("ij,kj", sort(a), pad(a, [[1, 0], [0, 0]], "edge"))[[2, 0]]' a=a.npy -o e.npy
+tnsr run-op -e 'median(sliding_window_view(resample(a, [9, 9]), 3, 0), -1)' a=a.npy -o w.npy
+tnsr run-op -e 'bincount(i[i > 0])' i=i.npy --to tsv
+for k in 1 0; do tnsr run-op mean a.npy --axis 0 --shard $k/2 -o shared.npy; done
+printf 'day;temp\nMonday;3,5\n' | tnsr convert -:temp --from csv --to json
+tnsr convert 'a.npy[:2]' --range 1%,99% -o range.png
+tnsr info model/ half/ --table --stats --sort name
+tnsr info anomaly.zarr near.zarr sharded.zarr pages.tif g1.nc --json
+tnsr info model/ --field name,dtype,shape
+tnsr diff half/ model/ --rename s/v/w/ --table # 1
+tnsr diff g1.nc g2.nc --attrs --json # 1
+tnsr show a.npy --hist --bins 4 --range -1,1
+tnsr convert model/ -o half/ # 3
+"""}
+
+
+@pytest.fixture(scope="module", params=RELEASES)
+def version(request):
+    return request.param
 
 
 @pytest.fixture(scope="module")
-def release(tmp_path_factory):
+def release(version, tmp_path_factory):
     """The release's source, with its program and library in build/."""
-    archive = subprocess.run(["git", "-C", ROOT, "archive", RELEASE], capture_output=True)
+    archive = subprocess.run(["git", "-C", ROOT, "archive", RELEASES[version]], capture_output=True)
     if archive.returncode:
-        pytest.skip(f"this copy has no git history with {RELEASE}")
-    if subprocess.run(["pkg-config", "--max-version=1.10.99", "hdf5"]).returncode:
-        pytest.skip(f"{RELEASE} works only with libhdf5 1.10")
+        pytest.skip(f"this copy has no git history with {RELEASES[version]}")
+    if version == "0.1.0" and subprocess.run(["pkg-config", "--max-version=1.10.99", "hdf5"]).returncode:
+        pytest.skip("0.1.0 works only with libhdf5 1.10")
     folder = tmp_path_factory.mktemp("release")
     subprocess.run(["tar", "x", "-C", folder], input=archive.stdout, check=True)
     subprocess.run(["make", "-s", "-C", folder, f"-j{os.cpu_count()}", "CFLAGS=-O0", "KERNEL_FLAGS="],
@@ -91,10 +127,11 @@ def assert_keeps(new, old, where):
         assert new == (pytest.approx(old, 1e-6) if isinstance(old, float) else old), where
 
 
-def test_its_commands_do_the_same(release, tmp_path):
+def test_its_commands_do_the_same(version, release, tmp_path):
     for side in "old", "new":
         (tmp_path / side).mkdir()
-    for command in SCRIPT:
+    script = "".join(text for since, text in SCRIPTS.items() if since <= version)
+    for command in filter(None, script.splitlines()):
         old, new = shell(release / "build", command, tmp_path / "old"), shell(BUILD, command,
                                                                               tmp_path / "new")
         assert new.returncode == old.returncode == int(command.partition("#")[2] or 0), (command, new.stderr)
@@ -113,6 +150,17 @@ def test_its_commands_do_the_same(release, tmp_path):
         described = [json.loads(shell(BUILD, f"tnsr info {name}{spec} --json", tmp_path / side).stdout)
                      for side in ("new", "old")]
         assert_keeps(*described, name)
+
+
+def passes_its_tests(release, *arguments):
+    """The release's own tests meet this build."""
+    done = subprocess.run([sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *arguments],
+                          cwd=release / "tests/judge", capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-6000:]
+
+
+def test_its_manual_and_cookbook_run_as_printed(release):
+    passes_its_tests(release, "test_manual.py", "-k", "run_as_printed")
 
 
 def test_its_flags_and_functions_are_all_there(release, tmp_path):
@@ -138,13 +186,16 @@ def test_its_files_in_every_dtype_and_layout_read(release, tmp_path):
         assert (new.returncode, new.stdout) == (0, old.stdout), ref
 
 
-@pytest.mark.parametrize("program", ["tensor", "device"])
-def test_programs_linked_to_its_library_run_on_this_one(release, program, tmp_path):
-    subprocess.run(["cc", "-std=gnu11", f"-I{release}/src/lib", f"{release}/tests/unit/{program}.c",
-                    f"-L{release}/build", "-ltnsr", "-lcmocka", "-lm", "-o", tmp_path / program], check=True)
+def test_programs_linked_to_its_library_run_on_this_one(version, release, tmp_path):
     env = {**os.environ, "LD_LIBRARY_PATH": BUILD, "LD_BIND_NOW": "1"}
-    assert f"{BUILD}/libtnsr.so.0" in subprocess.check_output(["ldd", tmp_path / program], env=env, text=True)
-    subprocess.run([tmp_path / program], env=env, cwd=tmp_path, check=True)
+    for name in ["tensor", "device"] + ["dlpack"] * (version >= "0.2.0"):
+        program = tmp_path / name
+        subprocess.run(["cc", "-std=gnu11", f"-I{release}/src/lib", f"{release}/tests/unit/{name}.c",
+                        f"-L{release}/build", "-ltnsr", "-lcmocka", "-lm", "-o", program], check=True)
+        assert f"{BUILD}/libtnsr.so.0" in subprocess.check_output(["ldd", program], env=env, text=True)
+        subprocess.run([program], env=env, cwd=tmp_path, check=True)
+    if version >= "0.2.0":
+        passes_its_tests(release, "test_library.py")
 
 
 def test_its_library_exports_nothing_that_this_one_lacks(release):
