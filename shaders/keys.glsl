@@ -1,4 +1,4 @@
-// The order of a compute type's values, by unsigned keys of two words. LANE is numbered as in step_lane_number.
+// The order of a compute type's values, by unsigned keys of two words. LANE is numbered as in step_compute_type_number.
 
 bool below64(const uvec2 a, const uvec2 b) { return a.y < b.y || (a.y == b.y && a.x < b.x); }
 

@@ -25,7 +25,7 @@ struct histogram {
     int64_t *counts; /* of each digit */
 };
 
-/* Pile p holds fills[p] keys, from keys + p * stride on. */
+/* Bucket p holds fills[p] keys, from keys + p * stride on. */
 enum { NO_BUCKET = UINT16_MAX };
 struct buckets {
     const uint16_t *of_digit;

@@ -29,9 +29,9 @@ tnsr_status product_prepare(struct cpu_worker *worker, const struct step *step, 
                             tnsr_error *error);
 void product_run(struct cpu_worker *worker, const struct step *step, const struct tile *tile,
                  bool first);
-/* Adds `count` values of the compute type to others. */
 void product_finish(const struct cpu_worker *worker, const struct step *step,
                     const struct tile *tile);
+/* Adds `count` values of the compute type to others. */
 void product_add(const struct cpu_worker *worker, tnsr_dtype compute_type, void *to,
                  const void *from, int64_t count);
 

@@ -24,7 +24,7 @@ struct node *apply_fold(struct graph *graph, struct fold fold, uint32_t folded,
 struct node *apply_product(struct graph *graph, struct node *a, struct node *b,
                            struct product_ranks ranks);
 /* A fold over every axis, of operands of one shape and compute type, into fold->width values of
- * `held`. */
+ * the stored type. */
 struct node *apply_report(struct graph *graph, struct fold fold, tnsr_dtype stored_type,
                           struct node *const *args, int count);
 

@@ -16,7 +16,7 @@ static const double STORED_IN_MEMORY_BYTE = 0.15, STORED_ON_DISK_BYTE = 0.5;
 static const double CHUNK_CALL = 4000, CHUNK_BYTE = 2;
 static const double STEP_CALL = 150, ELEMENT_OP = 0.1, PACKED_ELEMENT = 0.5;
 static const double SUMMED_IN_REGISTERS =
-    512; /* shared nodes of a product, between visits to its result */
+    512; /* terms of a product, between visits to its result */
 
 double cost_elements(const int64_t *tile, axis_set axes)
 {
@@ -64,15 +64,11 @@ static double chunked_cost(const struct pass *pass, const struct access *access,
         /* Each cut that does not fall between chunks makes one chunk count twice. */
         const bool strays =
             edge % chunk || access->store->off_grid || access_halo(access, at->axis);
-        double aligned;
-        if (strays)
-            aligned = 0;
-        else if (span % chunk == 0)
+        double aligned = 0;
+        if (!strays && span % chunk == 0)
             aligned = cuts;
-        else if (chunk % span == 0)
+        else if (!strays && chunk % span == 0)
             aligned = chunks - 1;
-        else
-            aligned = 0;
         touched *= fmin((chunks + cuts - aligned) / (cuts + 1),
                         mean_count(pass, tile, at->axis) + (double)access_halo(access, at->axis));
     }

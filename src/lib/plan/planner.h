@@ -113,7 +113,7 @@ struct pass_builder {
 struct value {
     const struct node *node; /* NULL for a copy */
     enum { VALUE_CONSTANT, VALUE_STEP, VALUE_OP } kind;
-    struct step *step; /* the pass builder of its step; it has an index once it is in the pass */
+    struct step *step; /* it has an index once it is in the pass */
     const struct index_map *index_map; /* of a map */
     const void *constant;
     const int64_t *shift; /* where a copy begins in a load that has a halo, by loop axis */
@@ -129,7 +129,7 @@ static inline bool use_is_load(const struct use *use)
     return use->stored || use->shared->store;
 }
 
-/* survey.c: fills planner->shared nodes and root_terms. */
+/* survey.c: fills the planner's `nodes` and `root_nodes`. */
 tnsr_status survey_graph(struct planner *planner);
 void grain_of_store(const struct store *store, const struct shape *shape, int64_t *grain);
 
@@ -150,7 +150,7 @@ bool placement_forbids(const struct use *use);
 /* For each pass builder that reads or writes it, before it has a place. It may be NULL. */
 void placement_note_access(const struct pass_builder *builder, struct intermediate *intermediate);
 
-/* index map.c */
+/* index_map.c */
 struct index_map index_map_of_node(const struct node *node, const struct coordinate *at);
 /* The loop axes, among `only`, in the order in which the index map has them. */
 struct order index_map_order(const struct index_map *index_map, axis_set only);
@@ -159,7 +159,7 @@ struct order index_map_order(const struct index_map *index_map, axis_set only);
 bool index_map_of_operand(const struct node *node, const struct index_map *index_map, int operand,
                           struct index_map_scratch *scratch);
 
-/* pass builder.c */
+/* pass_builder.c */
 /* `part` picks the shared node's elements; it is NULL for all of them. The caller puts the pass
  * builder in line.
  */
@@ -229,7 +229,7 @@ bool gathering_is_of_windows(const struct device *device, const struct node *nod
 tnsr_status gathering_open(struct planner *planner, struct shared_node *shared,
                            struct pass_builder **writers);
 
-/* sweep.c: fills planner->pass builders. */
+/* sweep.c: fills the planner's `builders`. */
 tnsr_status sweep_nodes(struct planner *planner);
 
 /* loads.c and lower.c: give the pass builder's uses their values. NULL when out of memory. */

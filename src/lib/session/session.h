@@ -33,6 +33,7 @@ enum phase {
 
 /* The status of a dry run or a description that has met a shape which depends on the data. It never
  * leaves the library. */
+/* NOLINTNEXTLINE(clang-analyzer-optin.core.EnumCastOutOfRange): tnsr.h must not show it. */
 #define STATUS_NEEDS_DATA ((tnsr_status)(TNSR_CANCELLED + 1))
 
 /* Where a graph runs, and within what budget. */

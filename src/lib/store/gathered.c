@@ -19,13 +19,13 @@ struct line {
     int64_t count, first, stride;
     struct position {
         int64_t position, place; /* the place is in the box */
-    } *positions_taken;
+    } *picks;
     bool is_shuffled;
     bool is_reordered; /* so its places do not follow each other */
 };
 
 struct reading {
-    const enum prefetch_step *foresight; /* NULL unless the table is only told what is coming */
+    const enum prefetch_step *prefetch; /* NULL unless the table is only told what is coming */
     const struct gathered_recipe *recipe;
     const struct box *box;
     int size;
@@ -51,21 +51,21 @@ static inline __attribute__((always_inline)) void copy_picks(char *to, int64_t t
                                                              const struct line *line, int64_t bytes)
 {
     enum { AHEAD = 8 };
-    const struct position *positions_taken = line->positions_taken,
-                          *end = positions_taken + line->count;
+    const struct position *picks = line->picks,
+                          *end = picks + line->count;
     /* Stores whose addresses need no load are much quicker, and rising positions need no prefetch.
      */
     if (!line->is_shuffled && !line->is_reordered) {
-        for (to += positions_taken->place * to_stride; positions_taken < end;
-             positions_taken++, to += to_stride)
-            memcpy(to, from + positions_taken->position * from_stride, (size_t)bytes);
+        for (to += picks->place * to_stride; picks < end;
+             picks++, to += to_stride)
+            memcpy(to, from + picks->position * from_stride, (size_t)bytes);
         return;
     }
     for (int64_t i = 0; i < line->count; i++) {
         __builtin_prefetch(
-            from + line->positions_taken[min64(i + AHEAD, line->count - 1)].position * from_stride);
-        memcpy(to + line->positions_taken[i].place * to_stride,
-               from + line->positions_taken[i].position * from_stride, (size_t)bytes);
+            from + line->picks[min64(i + AHEAD, line->count - 1)].position * from_stride);
+        memcpy(to + line->picks[i].place * to_stride,
+               from + line->picks[i].position * from_stride, (size_t)bytes);
     }
 }
 
@@ -92,8 +92,8 @@ static void copy_axes(const struct copying *c, int axis, char *to, const char *f
     }
     for (int64_t i = 0; i < line->count; i++)
         copy_axes(c, axis + 1,
-                  to + (line->positions_taken ? line->positions_taken[i].place : i) * to_stride,
-                  from + (line->positions_taken ? line->positions_taken[i].position : i) *
+                  to + (line->picks ? line->picks[i].place : i) * to_stride,
+                  from + (line->picks ? line->picks[i].position : i) *
                              from_stride);
 }
 
@@ -107,16 +107,16 @@ static int64_t plan_copy(struct copying *c, const struct reading *r, const struc
     c->tail = c->walk.rank = 0;
     for (int i = 0; i < r->box->rank; i++) {
         c->strides[i] = 0;
-        c->tail = r->lines[i].positions_taken ? i + 1 : c->tail;
+        c->tail = r->lines[i].picks ? i + 1 : c->tail;
     }
     for (int axis = 0; axis < span->rank; axis++) {
         int64_t first = -span->start[axis];
         for (int i = 0; i < r->box->rank; i++) {
             const struct line *line = &r->lines[i];
             if (r->recipe->gathering->maps[i].feeds >> axis & 1) {
-                first += line->positions_taken ? 0 : line->first;
+                first += line->picks ? 0 : line->first;
                 c->strides[i] +=
-                    (line->positions_taken ? 1 : line->stride / span->step[axis]) * strides[axis];
+                    (line->picks ? 1 : line->stride / span->step[axis]) * strides[axis];
             }
         }
         origin += first / span->step[axis] * strides[axis];
@@ -141,16 +141,16 @@ static struct box find_span(const struct reading *r, int *sparsest)
     for (int i = 0; i < r->box->rank; i++) {
         const struct line *line = &r->lines[i];
         const uint32_t feeds = r->recipe->gathering->maps[i].feeds;
-        int64_t low = line->positions_taken ? line->positions_taken->position : line->first,
+        int64_t low = line->picks ? line->picks->position : line->first,
                 high = low;
-        for (int64_t k = line->positions_taken ? 1 : line->count - 1; k < line->count; k++) {
-            const int64_t position = line->positions_taken ? line->positions_taken[k].position
+        for (int64_t k = line->picks ? 1 : line->count - 1; k < line->count; k++) {
+            const int64_t position = line->picks ? line->picks[k].position
                                                            : line->first + k * line->stride;
             low = min64(low, position);
             high = max64(high, position);
         }
         int64_t step;
-        if (line->positions_taken)
+        if (line->picks)
             step = 1;
         else if (line->count > 1)
             step = llabs(line->stride);
@@ -206,8 +206,8 @@ static tnsr_status read_span(struct reading *r, const struct box *span, char *to
 {
     struct store *table = r->recipe->table;
     struct copying copying;
-    if (r->foresight) {
-        store_prefetch(table, span, *r->foresight);
+    if (r->prefetch) {
+        store_prefetch(table, span, *r->prefetch);
         return TNSR_OK;
     }
     const int64_t origin = plan_copy(&copying, r, span), bytes = box_count(span) * r->size;
@@ -242,8 +242,8 @@ static tnsr_status read_piece(struct reading *r, char *to)
     if (axis < 0)
         return read_span(r, &span, to);
     struct line *line = &r->lines[axis];
-    if (line->positions_taken && line->is_shuffled)
-        qsort(line->positions_taken, (size_t)line->count, sizeof *line->positions_taken,
+    if (line->picks && line->is_shuffled)
+        qsort(line->picks, (size_t)line->count, sizeof *line->picks,
               by_position);
     line->is_reordered |= line->is_shuffled;
     line->is_shuffled = false;
@@ -251,9 +251,9 @@ static tnsr_status read_piece(struct reading *r, char *to)
     const int64_t half = line->count /= 2;
     TRY(read_piece(r, to));
     *line = (struct line){whole.count - half, whole.first + half * whole.stride, whole.stride,
-                          whole.positions_taken ? whole.positions_taken + half : NULL,
+                          whole.picks ? whole.picks + half : NULL,
                           .is_reordered = whole.is_reordered};
-    TRY(read_piece(r, whole.positions_taken ? to : to + half * r->to_strides[axis] * r->size));
+    TRY(read_piece(r, whole.picks ? to : to + half * r->to_strides[axis] * r->size));
     *line = whole;
     return TNSR_OK;
 }
@@ -304,15 +304,15 @@ static tnsr_status read_list(struct reading *r, int axis, int64_t index, int64_t
 {
     struct line *line = &r->lines[axis];
     struct store *list = r->recipe->list;
-    const int64_t *positions = (int64_t *)line->positions_taken + line->count;
+    const int64_t *positions = (int64_t *)line->picks + line->count;
     TRY(list->read(
         list, &(struct box){1, &r->box->dims[axis], {index}, {r->box->step[axis]}, {line->count}},
         (void *)positions, r->error));
     for (int64_t i = 0; i < line->count; i++) {
-        line->positions_taken[i] = (struct position){positions[i], i};
+        line->picks[i] = (struct position){positions[i], i};
         line->is_shuffled |=
-            i > 0 && line->positions_taken[i].position < line->positions_taken[i - 1].position;
-        if ((uint64_t)line->positions_taken[i].position >= (uint64_t)extent)
+            i > 0 && line->picks[i].position < line->picks[i - 1].position;
+        if ((uint64_t)line->picks[i].position >= (uint64_t)extent)
             return fail_data(r->error, "%s: an index changed while it was being read", list->label);
     }
     return TNSR_OK;
@@ -333,16 +333,16 @@ static tnsr_status read_listed(struct reading *r, int axis, int64_t index, int64
 {
     const struct axis_map *map = &r->recipe->gathering->maps[axis];
     struct line *line = &r->lines[axis];
-    struct position *positions_taken = line->positions_taken =
-        malloc((size_t)line->count * sizeof *positions_taken);
-    TRY_ALLOC(positions_taken, r->error);
+    struct position *picks = line->picks =
+        malloc((size_t)line->count * sizeof *picks);
+    TRY_ALLOC(picks, r->error);
     for (int64_t i = 0; map->kind == MAP_COMPUTED && i < line->count; i++)
-        positions_taken[i] =
+        picks[i] =
             (struct position){position_of(map, extent, index + i * r->box->step[axis]), i};
     tnsr_status status = map->kind == MAP_COMPUTED ? TNSR_OK : read_list(r, axis, index, extent);
     if (status == TNSR_OK)
         status = read_along(r, axis + 1, to);
-    free(positions_taken);
+    free(picks);
     return status;
 }
 
@@ -383,9 +383,9 @@ static tnsr_status gathered_read(struct store *store, const struct box *box, voi
     /* The pieces of a slow table are all asked for before the first is waited for. */
     for (enum prefetch_step what = 0; store_prefetches(recipe->table) && what <= PREFETCH_ELEMENTS;
          what++) {
-        struct reading rehearsal = r;
-        rehearsal.foresight = &what;
-        TRY(read_along(&rehearsal, 0, to));
+        struct reading announcing = r;
+        announcing.prefetch = &what;
+        TRY(read_along(&announcing, 0, to));
     }
     const tnsr_status status = read_along(&r, 0, to);
     free(r.span);

@@ -95,7 +95,7 @@ struct node *axes_strip(struct graph *graph, struct node *node);
 /* The decoded coordinate of an axis, shaped to broadcast against the node. */
 struct node *axes_coordinate(struct graph *graph, const struct node *node, const char *name);
 
-/* axis_names.c */
+/* names.c */
 bool axes_have(const struct node *node, const char *name);
 /* The one axis of that name; or it fails, and returns -1. */
 int axes_find(struct graph *graph, const struct node *node, const char *name);

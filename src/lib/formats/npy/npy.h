@@ -26,7 +26,7 @@ tnsr_status npy_read_header(struct bytes *bytes, struct arena *arena, struct ten
 int64_t npy_format_header(char header[NPY_WRITTEN_HEADER], const struct tensor_entry *entry);
 int64_t npy_data_bytes(const struct tensor_entry *entry);
 
-/* npy_patch.c: --append and --region. */
+/* patch.c: --append and --region. */
 enum patching npy_patching(struct container *container, const struct tensor_entry *entry,
                            const struct shape *shape);
 tnsr_status npy_open_patch(struct writer *writer, struct arena *arena, struct store **store,

@@ -10,7 +10,7 @@ tnsr_status series_open(struct series **out, struct input_file **file, struct se
                         const char *pattern, const struct spec *spec);
 tnsr_status series_fail_missing(struct series *series, const char *name);
 
-/* The rest is what series.c shares with series_join.c and series_store.c. */
+/* The rest is what series.c shares with join.c and store.c. */
 struct series {
     struct session *session;
     struct branch model; /* for the files' sessions; it has none of the command's files */
@@ -59,9 +59,9 @@ tnsr_status series_file_open(struct series_file *file, const struct series *seri
 /* Where a part begins along the variable's axis. */
 int64_t variable_start(const struct variable *variable, int index);
 
-/* series_join.c: the variables at or below a name. */
+/* join.c: the variables at or below a name. */
 tnsr_status series_join(struct series *series, const char *name, struct container *container);
-/* series_order.c: the order of the files by the coordinate that they are joined along, or NULL
+/* order.c: the order of the files by the coordinate that they are joined along, or NULL
  * for that of their names. It fails where their steps overlap. */
 struct coordinate_span;
 tnsr_status series_find_order(const struct series *series, const char *axis,
@@ -71,7 +71,7 @@ tnsr_status series_apply_order(const struct series *series, struct variable *var
 /* A node of one file, with its other axes in the order that the first file has. */
 struct node *series_reorder(struct graph *graph, const struct variable *variable, int file,
                             struct node *node);
-/* series_store.c */
+/* store.c */
 tnsr_status series_open_store(struct container *container, const struct tensor_entry *entry,
                               struct arena *arena, struct store **store, tnsr_error *error);
 

@@ -65,12 +65,12 @@ static inline const char *shard_store_path(const struct division *d, int64_t sha
     return shard_parts_path(&d->parts, shard, format_of_members->extensions, &d->session->arena);
 }
 
-/* shard_division.c */
+/* division.c */
 tnsr_status shards_divide(struct division *division, const struct results *results);
-/* shard_digest.c: what shards must agree in. It is the same on any machine that shares the files.
+/* digest.c: what shards must agree in. It is the same on any machine that shares the files.
  */
 tnsr_status shards_digest(struct division *division);
-/* shard_join.c: makes the results read the parts. */
+/* join.c: makes the results read the parts. */
 tnsr_status shards_join(const struct division *division);
 
 #endif
