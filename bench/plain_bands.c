@@ -29,7 +29,8 @@ static void *move_bands(void *unused)
 
 int main(int argc, char **argv)
 {
-    if (argc != 4 || (side = strtol(argv[2], NULL, 10)) < 1)
+    side = argc == 4 ? strtol(argv[2], NULL, 10) : 0;
+    if (side < 1)
         return 2;
     row_bytes = 4 * side;
     run_bytes = strtol(argv[3], NULL, 10) / row_bytes * 4;

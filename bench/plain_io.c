@@ -42,7 +42,8 @@ static void *move_pieces(void *unused)
 int main(int argc, char **argv)
 {
     struct stat status;
-    if (argc < 2 || !(ends = calloc((size_t)argc, sizeof *ends)))
+    ends = calloc((size_t)argc, sizeof *ends);
+    if (argc < 2 || !ends)
         return 2;
     paths = argv + 2;
     for (int i = 0; i < argc - 2; i++) {

@@ -25,8 +25,9 @@ static bool is_due(bool for_memory, const char *name)
     /* The test learns from standard output that the fault was reached, and where. */
     if (call == due && write(STDOUT_FILENO, name, strlen(name)) < 0)
         abort();
+    static const int signals[128] = {['k'] = SIGKILL, ['t'] = SIGTERM, ['i'] = SIGINT};
     if (call == due && !for_memory && strcmp(fault, "full") != 0)
-        kill(getpid(), fault[0] == 'k' ? SIGKILL : fault[0] == 't' ? SIGTERM : SIGINT);
+        kill(getpid(), signals[fault[0] & 127]);
     const bool fails = for_memory ? call == due : call >= due && strcmp(fault, "full") == 0;
     if (fails)
         errno = for_memory ? ENOMEM : ENOSPC;

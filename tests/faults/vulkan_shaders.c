@@ -110,10 +110,10 @@ VkResult vkCreateShaderModule(VkDevice device, const VkShaderModuleCreateInfo *i
         return REAL(vkCreateShaderModule)(device, info, allocator, module);
     uint32_t *code = malloc(2 * info->codeSize);
     memcpy(code, info->pCode, HEADER_WORDS * sizeof *code);
-    const uint32_t *to = (is_wrong            ? subtract
-                          : has_fault("bf16") ? take_bf16_for_f16
-                                              : divide_by_reciprocals)(
-        code, info->pCode + HEADER_WORDS, info->pCode + info->codeSize / 4);
+    __typeof__(subtract) *edit = has_fault("bf16") ? take_bf16_for_f16 : divide_by_reciprocals;
+    if (is_wrong)
+        edit = subtract;
+    const uint32_t *to = edit(code, info->pCode + HEADER_WORDS, info->pCode + info->codeSize / 4);
     VkShaderModuleCreateInfo changed = *info;
     changed.pCode = code;
     changed.codeSize = (size_t)(to - code) * sizeof *code;

@@ -14,8 +14,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     uint32_t skipped;
     filter.values[BITSHUFFLE_AT_BLOCK] = filter.id == FILTER_BITSHUFFLE ? 8U * data[2] : 0;
     filter.values[BITSHUFFLE_AT_CODEC] = data[3] % 4 == 1 ? 0 : data[3] % 4;
-    if (pipeline_prepare(&pipeline, "input", NULL) != TNSR_OK ||
-        !coder_reserve(&coder, coder.size = pipeline.chunk_bytes))
+    if (pipeline_prepare(&pipeline, "input", NULL) != TNSR_OK)
+        abort();
+    coder.size = pipeline.chunk_bytes;
+    if (!coder_reserve(&coder, coder.size))
         abort();
     memcpy(coder.data, data + 4, size - 4);
     pipeline_decode(&pipeline, 0, &coder, NULL);

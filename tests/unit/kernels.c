@@ -36,9 +36,11 @@ static void compare(const char *what, tnsr_dtype dtype, int64_t count, double ul
 {
     for (int64_t i = 0; i < count; i++) {
         const long double a = scalar_get(dtype, got, i), b = scalar_get(dtype, want, i);
-        const long double allowed = dtype == TNSR_F32   ? fabsl(b) * 0x1p-23L + 0x1p-149L
-                                    : dtype == TNSR_F64 ? fabsl(b) * 0x1p-52L + 0x1p-1074L
-                                                        : 0;
+        long double allowed = 0;
+        if (dtype == TNSR_F32)
+            allowed = fabsl(b) * 0x1p-23L + 0x1p-149L;
+        else if (dtype == TNSR_F64)
+            allowed = fabsl(b) * 0x1p-52L + 0x1p-1074L;
         if (!(a == b || (isnan(a) && isnan(b)) || (isfinite(b) && fabsl(a - b) <= ulps * allowed)))
             fail_msg("%s %s to %s, element %ld of %ld: %Lg, but not %Lg", tested->name, what,
                      dtype_name(dtype), (long)i, (long)count, a, b);
@@ -71,15 +73,15 @@ static void check_map(enum op op, tnsr_dtype from, tnsr_dtype to)
 TEST(maps)
 {
     for (int i = 0; i < COUNT_OF(compute_types); i++) {
-        const tnsr_dtype compute_type = compute_types[i], pair = compute_type == TNSR_F32 ? TNSR_C64
-                                                                 : compute_type == TNSR_F64
-                                                                     ? TNSR_C128
-                                                                     : compute_type;
-        for (enum op op = 0; op < OP_CONVERT; op++)
+        const tnsr_dtype compute_type = compute_types[i];
+        tnsr_dtype pair = compute_type;
+        if (dtype_is_float(compute_type))
+            pair = compute_type == TNSR_F32 ? TNSR_C64 : TNSR_C128;
+        for (enum op op = 0; op < OP_CONVERT; op++) {
+            const tnsr_dtype to = op >= OP_EQUAL && op <= OP_LESS_EQUAL ? TNSR_I32 : compute_type;
             check_map(op, op == OP_REAL || op == OP_IMAG ? pair : compute_type,
-                      op == OP_COMPLEX                        ? pair
-                      : op >= OP_EQUAL && op <= OP_LESS_EQUAL ? TNSR_I32
-                                                              : compute_type);
+                      op == OP_COMPLEX ? pair : to);
+        }
     }
 }
 
@@ -142,10 +144,9 @@ static void check_fold(tnsr_dtype compute_type, enum fold_op op, int64_t length,
 {
     const bool is_top = op == FOLD_TOPK || op == FOLD_ARGTOPK,
                is_report = op == FOLD_STATS || op == FOLD_DIFF;
-    const int64_t width = is_top || op == FOLD_HISTOGRAM ? min64(length, 3)
-                          : op == FOLD_STATS             ? (int64_t)sizeof(struct stats_report)
-                          : op == FOLD_DIFF              ? (int64_t)sizeof(struct diff_report)
-                                                         : 1;
+    int64_t width = is_top || op == FOLD_HISTOGRAM ? min64(length, 3) : 1;
+    if (is_report)
+        width = op == FOLD_STATS ? sizeof(struct stats_report) : sizeof(struct diff_report);
     const struct fold fold = {op, length, width, .low = -9, .high = 9, .atol = 6};
     const bool adds = op <= FOLD_STD || fold_table[op].scans,
                counts = op == FOLD_ARGMIN || op == FOLD_ARGMAX || op == FOLD_ARGTOPK ||

@@ -3,8 +3,8 @@
 #ifndef TNSR_INPUT_DECODING_H
 #define TNSR_INPUT_DECODING_H
 
-#include "expr/graph.h"
 #include "container/format.h"
+#include "expr/graph.h"
 
 /* The first attribute by which decoding would change a value, or NULL. */
 const char *decoding_cause(const struct tensor_entry *entry);

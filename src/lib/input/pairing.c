@@ -112,7 +112,7 @@ static tnsr_status pair_name(struct pairer *m, const struct match_item *item)
     if (!fits || !name_match_takes(match) || entry_is_descriptive(lead.entry) ||
         (lead.entry->is_text && entry_names_its_axis(lead.entry)))
         return TNSR_OK;
-    if (!counts(lead.entry))
+    if (!item->row) /* it fits, so it is no tensor */
         return session->settings->keep_rest ? TNSR_OK : selection_skip(session, lead);
     return find_partners(m, pair, item->row);
 }

@@ -2,8 +2,8 @@
 #ifndef TNSR_JOBS_EACH_H
 #define TNSR_JOBS_EACH_H
 
-#include "session/session.h"
 #include "expr/parse.h"
+#include "session/session.h"
 
 struct formula {
     /* In the session's present scope. Any thread may call it. */

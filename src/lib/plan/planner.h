@@ -113,7 +113,7 @@ struct pass_builder {
 struct value {
     const struct node *node; /* NULL for a copy */
     enum { VALUE_CONSTANT, VALUE_STEP, VALUE_OP } kind;
-    struct step *step; /* it has an index once it is in the pass */
+    struct step *step;                 /* it has an index once it is in the pass */
     const struct index_map *index_map; /* of a map */
     const void *constant;
     const int64_t *shift; /* where a copy begins in a load that has a halo, by loop axis */

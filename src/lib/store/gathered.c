@@ -51,21 +51,19 @@ static inline __attribute__((always_inline)) void copy_picks(char *to, int64_t t
                                                              const struct line *line, int64_t bytes)
 {
     enum { AHEAD = 8 };
-    const struct position *picks = line->picks,
-                          *end = picks + line->count;
+    const struct position *picks = line->picks, *end = picks + line->count;
     /* Stores whose addresses need no load are much quicker, and rising positions need no prefetch.
      */
     if (!line->is_shuffled && !line->is_reordered) {
-        for (to += picks->place * to_stride; picks < end;
-             picks++, to += to_stride)
+        for (to += picks->place * to_stride; picks < end; picks++, to += to_stride)
             memcpy(to, from + picks->position * from_stride, (size_t)bytes);
         return;
     }
     for (int64_t i = 0; i < line->count; i++) {
-        __builtin_prefetch(
-            from + line->picks[min64(i + AHEAD, line->count - 1)].position * from_stride);
-        memcpy(to + line->picks[i].place * to_stride,
-               from + line->picks[i].position * from_stride, (size_t)bytes);
+        __builtin_prefetch(from +
+                           line->picks[min64(i + AHEAD, line->count - 1)].position * from_stride);
+        memcpy(to + line->picks[i].place * to_stride, from + line->picks[i].position * from_stride,
+               (size_t)bytes);
     }
 }
 
@@ -91,10 +89,8 @@ static void copy_axes(const struct copying *c, int axis, char *to, const char *f
     default: copy_picks(to, to_stride, from, from_stride, line, c->run_bytes); return;
     }
     for (int64_t i = 0; i < line->count; i++)
-        copy_axes(c, axis + 1,
-                  to + (line->picks ? line->picks[i].place : i) * to_stride,
-                  from + (line->picks ? line->picks[i].position : i) *
-                             from_stride);
+        copy_axes(c, axis + 1, to + (line->picks ? line->picks[i].place : i) * to_stride,
+                  from + (line->picks ? line->picks[i].position : i) * from_stride);
 }
 
 /* Returns where position 0 of the listed axes, and the first of the others, would be in the span.
@@ -141,11 +137,10 @@ static struct box find_span(const struct reading *r, int *sparsest)
     for (int i = 0; i < r->box->rank; i++) {
         const struct line *line = &r->lines[i];
         const uint32_t feeds = r->recipe->gathering->maps[i].feeds;
-        int64_t low = line->picks ? line->picks->position : line->first,
-                high = low;
+        int64_t low = line->picks ? line->picks->position : line->first, high = low;
         for (int64_t k = line->picks ? 1 : line->count - 1; k < line->count; k++) {
-            const int64_t position = line->picks ? line->picks[k].position
-                                                           : line->first + k * line->stride;
+            const int64_t position =
+                line->picks ? line->picks[k].position : line->first + k * line->stride;
             low = min64(low, position);
             high = max64(high, position);
         }
@@ -243,16 +238,15 @@ static tnsr_status read_piece(struct reading *r, char *to)
         return read_span(r, &span, to);
     struct line *line = &r->lines[axis];
     if (line->picks && line->is_shuffled)
-        qsort(line->picks, (size_t)line->count, sizeof *line->picks,
-              by_position);
+        qsort(line->picks, (size_t)line->count, sizeof *line->picks, by_position);
     line->is_reordered |= line->is_shuffled;
     line->is_shuffled = false;
     const struct line whole = *line;
     const int64_t half = line->count /= 2;
     TRY(read_piece(r, to));
-    *line = (struct line){whole.count - half, whole.first + half * whole.stride, whole.stride,
-                          whole.picks ? whole.picks + half : NULL,
-                          .is_reordered = whole.is_reordered};
+    *line =
+        (struct line){whole.count - half, whole.first + half * whole.stride, whole.stride,
+                      whole.picks ? whole.picks + half : NULL, .is_reordered = whole.is_reordered};
     TRY(read_piece(r, whole.picks ? to : to + half * r->to_strides[axis] * r->size));
     *line = whole;
     return TNSR_OK;
@@ -310,8 +304,7 @@ static tnsr_status read_list(struct reading *r, int axis, int64_t index, int64_t
         (void *)positions, r->error));
     for (int64_t i = 0; i < line->count; i++) {
         line->picks[i] = (struct position){positions[i], i};
-        line->is_shuffled |=
-            i > 0 && line->picks[i].position < line->picks[i - 1].position;
+        line->is_shuffled |= i > 0 && line->picks[i].position < line->picks[i - 1].position;
         if ((uint64_t)line->picks[i].position >= (uint64_t)extent)
             return fail_data(r->error, "%s: an index changed while it was being read", list->label);
     }
@@ -333,12 +326,10 @@ static tnsr_status read_listed(struct reading *r, int axis, int64_t index, int64
 {
     const struct axis_map *map = &r->recipe->gathering->maps[axis];
     struct line *line = &r->lines[axis];
-    struct position *picks = line->picks =
-        malloc((size_t)line->count * sizeof *picks);
+    struct position *picks = line->picks = malloc((size_t)line->count * sizeof *picks);
     TRY_ALLOC(picks, r->error);
     for (int64_t i = 0; map->kind == MAP_COMPUTED && i < line->count; i++)
-        picks[i] =
-            (struct position){position_of(map, extent, index + i * r->box->step[axis]), i};
+        picks[i] = (struct position){position_of(map, extent, index + i * r->box->step[axis]), i};
     tnsr_status status = map->kind == MAP_COMPUTED ? TNSR_OK : read_list(r, axis, index, extent);
     if (status == TNSR_OK)
         status = read_along(r, axis + 1, to);

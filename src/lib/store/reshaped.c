@@ -138,7 +138,8 @@ tnsr_status reshaped_store_open(struct store **out, struct arena *arena, struct 
                                      .cost = store->cost,
                                      .label = store->label},
                            .base = store,
-                           .stored_shape = shape_make(reshaping->spread.rank, reshaping->stored_shape),
+                           .stored_shape =
+                               shape_make(reshaping->spread.rank, reshaping->stored_shape),
                            .spread = reshaping->spread};
     const bool is_chunked = store->access == STORE_CHUNKED;
     const int64_t wanted =

@@ -3,8 +3,8 @@
 #define TNSR_FORMATS_CHECKPOINT_FOLDER_WRITER_H
 
 #include "base/outfolder.h"
-#include "formats/checkpoint/checkpoint.h"
 #include "container/format.h"
+#include "formats/checkpoint/checkpoint.h"
 
 struct folder_output {
     struct outfolder *files;

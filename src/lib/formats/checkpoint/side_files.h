@@ -3,8 +3,8 @@
 #ifndef TNSR_FORMATS_CHECKPOINT_SIDE_FILES_H
 #define TNSR_FORMATS_CHECKPOINT_SIDE_FILES_H
 
-#include "formats/checkpoint/checkpoint.h"
 #include "container/format.h"
+#include "formats/checkpoint/checkpoint.h"
 
 struct outfolder;
 

@@ -309,11 +309,9 @@ tnsr_status text_scan(struct container *container, text_scanner *scan, void *sta
     struct cells cells = {.line = &source->line};
     TRY(spool_create(&cells.spool, container->input->arena, container->options->spool_memory,
                      error));
-    if (!spec->has_dtype)
-        cells.compute_type = TNSR_I64;
-    else if (spec->dtype == TNSR_U64)
+    if (spec->has_dtype && spec->dtype == TNSR_U64)
         cells.compute_type = TNSR_U64;
-    else if (dtype_is_integer(spec->dtype))
+    else if (!spec->has_dtype || dtype_is_integer(spec->dtype))
         cells.compute_type = TNSR_I64;
     else
         cells.compute_type = TNSR_F64;

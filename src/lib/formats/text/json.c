@@ -173,17 +173,15 @@ static tnsr_status scan_json(struct text_source *source, struct cells *cells, vo
     for (int i = 0; i < TNSR_MAX_RANK; i++)
         shape->dims[i] = -1;
     TRY(text_read_batches(&reader, &nest, options, source, cells, error));
-    const char *fault;
+    const char *fault = NULL;
     if (cells->start_over)
-        fault = NULL;
-    else if (!nest.follows_value)
+        return TNSR_OK;
+    if (!nest.follows_value)
         fault = "truncated: a value is missing";
     else if (nest.depth > 0)
         fault = "truncated: a list is not closed";
     else if (shape_count(shape) != cells->count)
         fault = "ragged: the lists are not nested to one depth";
-    else
-        fault = NULL;
     return fault ? fail_at(&nest, source->line + 1, fault, "", error) : TNSR_OK;
 }
 

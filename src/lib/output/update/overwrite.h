@@ -2,8 +2,8 @@
 #ifndef TNSR_OUTPUT_UPDATE_OVERWRITE_H
 #define TNSR_OUTPUT_UPDATE_OVERWRITE_H
 
-#include "output/save.h"
 #include "formats/checkpoint/folder_writer.h"
+#include "output/save.h"
 
 struct write_job {
     struct session *session;
