@@ -21,7 +21,7 @@ load common
 
 @test "text is a file, else a number or NAME=, else a folder; ./ makes it a path" {
     mkdir 2 lr=0.1
-    tnsr create full 7 --shape 1 | tee 2/x.npy lr=0.1/x.npy >3
+    tnsr create full 7 --shape 1 | tee 2/x.npy lr=0.1/x.npy >./3
     gives 3 run-op add 2 1
     gives '[8.0]' run-op add 3 1
     gives '[8.0]' run-op add ./2 1

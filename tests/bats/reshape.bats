@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # tnsr-reshape(1).
+# shellcheck disable=SC2154 # run sets stderr
 
 load common
 
