@@ -281,7 +281,8 @@ def run_tests(step: Step, entry: Entry) -> None:
     words = [sys.executable, "-m", "pytest", "-v", "-p", "xdist", "-p", "no:cacheprovider", "-m", "vulkan",
              "-n", str(len(os.sched_getaffinity(0))), "--tb=short",
              *(f"{tests}/test_{name}.py" for name in needs if name not in entry["left_out"]),
-             *(["-k", "a_search or example_shader or negative-f4 or without_its"] * step.options.small)]
+             *(["-k", "a_search or example_shader or (comparisons and 32) or without_its"]
+               * step.options.small)]
     env = {"TNSR_BUILD": os.path.dirname(step.options.tnsr), "TNSR_ONE_CARD_IN": "0", "PYTHONUNBUFFERED": "1",
            "PYTHONPATH": f"{HERE}/python", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
            "PYTHONDONTWRITEBYTECODE": "1"}
