@@ -71,7 +71,7 @@ endef
 $(foreach isa,$(ISAS),$(eval $(call kernel_rule,$(isa),,)) \
     $(foreach type,$(COMPUTE_TYPES),$(eval $(call kernel_rule,$(isa),$(type)/,-DTYPE_$(type)))))
 
-$(filter %/typed_product.o,$(KERNEL_OBJECTS)): KERNEL_FLAGS += -ffp-contract=fast
+$(filter %/typed_product.o %/typed_fourier.o %/typed_window.o,$(KERNEL_OBJECTS)): KERNEL_FLAGS += -ffp-contract=fast
 $(filter %/codec.o %/blocks.o %/quantised.o %/packing.o %/png_write.o,$(LIB_OBJECTS)): CFLAGS += $(if $(SANITIZE),,-O3)
 
 $(BUILD)/libtnsr.a: $(LIB_OBJECTS)

@@ -152,7 +152,7 @@ static void check_fold(tnsr_dtype compute_type, enum fold_op op, int64_t length,
                counts = op == FOLD_ARGMIN || op == FOLD_ARGMAX || op == FOLD_ARGTOPK ||
                         op == FOLD_HISTOGRAM;
     /* NumPy judges the folds that order or tally, under each instruction set. */
-    if (fold_table[op].orders || op == FOLD_TALLY ||
+    if (op == FOLD_TALLY ||
         !kernels_find_fold(plain, op, compute_type)->add || length * inner > MOST ||
         (inner > 1 && (is_top || op >= FOLD_STATS)))
         return;

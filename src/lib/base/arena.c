@@ -145,3 +145,9 @@ void *bulk_alloc(int64_t bytes)
         madvise(memory, size, MADV_HUGEPAGE);
     return memory;
 }
+
+void *arena_bulk(struct arena *arena, int64_t bytes)
+{
+    void *memory = bulk_alloc(bytes);
+    return memory && arena_defer(arena, free, memory, &(tnsr_error){0}) == TNSR_OK ? memory : NULL;
+}

@@ -34,6 +34,8 @@ enum { CACHE_LINE = 64, HUGE_PAGE_BYTES = 2 << 20 };
 
 /* Uninitialised memory for bulk data, aligned for any vector; freed by free(). */
 void *bulk_alloc(int64_t bytes);
+/* The same, but it ends with the arena. */
+void *arena_bulk(struct arena *arena, int64_t bytes);
 
 /* The first cache line that begins in the memory, which needs CACHE_LINE bytes to spare. */
 static inline char *first_cache_line(char *memory)

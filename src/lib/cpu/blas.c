@@ -1,6 +1,7 @@
 /* OpenBLAS, opened on demand and run single-threaded inside tnsr's own threads. */
 #include <limits.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 
 #include "base/dynlib.h"
@@ -19,6 +20,9 @@ static struct {
 } blas;
 
 static const char *description;
+static pthread_once_t once = PTHREAD_ONCE_INIT;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static bool takes_turns;
 
 static bool is_limited(int resource)
 {
@@ -32,13 +36,21 @@ static const char *chosen_library(void)
     return file && *file ? file : NULL;
 }
 
+static const char *library(void)
+{
+    return chosen_library() ? chosen_library() : "libopenblas.so.0";
+}
+
+static bool has_memory_limit(void)
+{
+    return is_limited(RLIMIT_AS) || is_limited(RLIMIT_DATA);
+}
+
 static void load(void)
 {
     static const char *const names[] = {"cblas_sgemm", "cblas_dgemm", "openblas_set_num_threads",
                                         "openblas_get_config", NULL};
-    /* OpenBLAS hangs when it cannot map its buffers, so it is left out wherever that can happen. */
-    if (is_limited(RLIMIT_AS) || is_limited(RLIMIT_DATA) ||
-        !dynlib_load(chosen_library() ? chosen_library() : "libopenblas.so.0", names, &blas))
+    if (!dynlib_load(library(), names, &blas))
         return;
     blas.set_threads(1);
     /* On a processor newer than itself it falls back to SSE3, far behind the built-in kernel. */
@@ -47,11 +59,55 @@ static void load(void)
 
 const char *blas_load(const struct kernels *kernels)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    if (kernels->rivals_blas && !chosen_library())
+    /* OpenBLAS hangs when it cannot map its buffers, so products do without it wherever that can
+     * happen. */
+    if ((kernels->rivals_blas && !chosen_library()) || has_memory_limit())
         return NULL;
     pthread_once(&once, load);
     return description;
+}
+
+/* Under a limit, it gets one caller at a time, and only if there is room for that one's buffer and
+ * for those of the threads that it starts. */
+static bool has_room(void)
+{
+    const char *threads = getenv("OPENBLAS_NUM_THREADS");
+    const size_t bytes =
+        (size_t)(256 + 136 * (threads && strcmp(threads, "1") == 0 ? 1 : pool_default_threads())) * MIB;
+    void *room = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return room != MAP_FAILED && munmap(room, bytes) == 0;
+}
+
+tnsr_status blas_need(const char *const *names, void *pointers, const char *label, tnsr_error *error)
+{
+    static struct dynlib lapack = {.package = "libopenblas0"};
+    tnsr_status status = TNSR_OK;
+    pthread_mutex_lock(&lock);
+    if (!lapack.is_loaded) {
+        lapack = (struct dynlib){{library()}, lapack.package, names, pointers};
+        takes_turns = has_memory_limit();
+        if (takes_turns && !has_room())
+            status = with_hint(fail_data(error, "%s: OpenBLAS would hang, as it has too little address space", label),
+                               error, "raise ulimit -v and ulimit -d");
+        else
+            status = dynlib_need(&lapack, label, error);
+    }
+    pthread_mutex_unlock(&lock);
+    if (status == TNSR_OK)
+        pthread_once(&once, load);
+    return status;
+}
+
+void blas_enter(void)
+{
+    if (takes_turns)
+        pthread_mutex_lock(&lock);
+}
+
+void blas_leave(void)
+{
+    if (takes_turns)
+        pthread_mutex_unlock(&lock);
 }
 
 bool blas_product(tnsr_dtype compute_type, void *c, const void *a, const void *b,

@@ -40,6 +40,7 @@ static tnsr_status cpu_prepare(struct device *device, const struct pass *pass, s
                                void **prepared, tnsr_error *error)
 {
     const struct kernels *kernels = ((struct cpu_device *)device)->kernels;
+    TRY(gufunc_check(pass, error));
     const struct cpu_worker model = {{pass},
                                      kernels,
                                      pass->matmul_flops > BLAS_WORTHY_FLOPS && blas_load(kernels),
@@ -64,6 +65,8 @@ static tnsr_status cpu_open_worker(void *prepared, int threads, char *memory, st
             TRY(map_prepare(worker, pass->steps[i], arena, error));
         if (pass->steps[i]->kind == STEP_MATMUL)
             TRY(product_prepare(worker, pass->steps[i], arena, error));
+        if (pass->steps[i]->kind == STEP_GUFUNC)
+            TRY(gufunc_prepare(worker, pass->steps[i], arena, error));
     }
     *out = &worker->base;
     return TNSR_OK;
@@ -128,8 +131,9 @@ static void run_fold(struct cpu_worker *worker, const struct step *step, const s
 static tnsr_status cpu_run(struct worker *base, const struct step *step, const struct tile *tile,
                            enum step_call phase, tnsr_error *error)
 {
-    (void)error;
     struct cpu_worker *worker = (struct cpu_worker *)base;
+    if (step->kind == STEP_GUFUNC)
+        return gufunc_run(worker, step, tile, error);
     if (step->kind == STEP_FOLD)
         run_fold(worker, step, tile, phase);
     if (step->kind == STEP_MATMUL && phase != CALL_FINISH)

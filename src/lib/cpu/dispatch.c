@@ -47,15 +47,16 @@ tnsr_status kernels_select(const struct kernels **kernels, tnsr_error *error)
 map_kernel *kernels_find_map(const struct kernels *kernels, enum op op, tnsr_dtype from,
                              tnsr_dtype to)
 {
-    return op_is_conversion(op) ? kernels->conversion(op, from, to)
-                                : kernels->by_type[dtype_part(from)].maps[op];
+    if (op_is_conversion(op))
+        return kernels->conversion(op, from, to);
+    if (dtype_is_complex(from) && dtype_is_complex(to))
+        return complex_map(op, from);
+    return kernels->by_type[dtype_part(from)].maps[op];
 }
 
 const struct fold_kernel *kernels_find_fold(const struct kernels *kernels, enum fold_op op,
                                             tnsr_dtype compute_type)
 {
-    if (fold_table[op].orders)
-        return kernels->order;
     return &(fold_table[op].is_report ? kernels->by_type[compute_type].reports
                                       : kernels->by_type[compute_type].folds)[op];
 }

@@ -3,7 +3,7 @@
 #ifndef TNSR_CPU_KEYS_H
 #define TNSR_CPU_KEYS_H
 
-#include "expr/fold.h"
+#include "expr/gufunc.h"
 #include "tensor/dtype.h"
 
 typedef unsigned __int128 any_key;
@@ -67,18 +67,18 @@ static inline struct ranks ranks_part(struct ranks ranks, int64_t first, int64_t
 }
 
 /* quantile.c. How many of a row's keys count: none where a NaN makes the result NaN. */
-static inline int64_t quantile_population(const struct fold *fold, tnsr_dtype compute_type,
+static inline int64_t quantile_population(const struct gufunc *gufunc, tnsr_dtype compute_type,
                                           int64_t tops)
 {
     if (!dtype_is_float(compute_type) || tops == 0)
-        return fold->length;
-    return fold->skips_nan ? fold->length - tops : 0;
+        return gufunc->length;
+    return gufunc->skips_nan ? gufunc->length - tops : 0;
 }
 
-/* Sets the ranks that the fold's quantiles lie between. There must be room for two for each. */
-void quantile_ranks(const struct fold *fold, int64_t population, struct ranks *ranks);
+/* Sets the ranks that its quantiles lie between. There must be room for two for each. */
+void quantile_ranks(const struct gufunc *gufunc, int64_t population, struct ranks *ranks);
 /* From those ranks' keys. */
-void quantile_values(const struct fold *fold, tnsr_dtype compute_type, int64_t population,
+void quantile_values(const struct gufunc *gufunc, tnsr_dtype compute_type, int64_t population,
                      struct ranks ranks, double *out);
 
 #endif

@@ -17,9 +17,8 @@ struct product_state {
 
 static tnsr_status allocate(char **memory, int64_t bytes, struct arena *arena, tnsr_error *error)
 {
-    *memory = bulk_alloc(bytes);
-    TRY_ALLOC(*memory, error);
-    return arena_defer(arena, free, *memory, error);
+    *memory = arena_bulk(arena, bytes);
+    return *memory ? TNSR_OK : fail_memory(error);
 }
 
 tnsr_status product_prepare(struct cpu_worker *worker, const struct step *step, struct arena *arena,

@@ -4,11 +4,23 @@
 #include "base/sizes.h"
 #include "cpu/keys.h"
 
-void quantile_ranks(const struct fold *fold, int64_t population, struct ranks *ranks)
+static double position_of(const struct gufunc *gufunc, int64_t index, int64_t population)
+{
+    const double at = gufunc->numbers[index] * (double)(population - 1);
+    switch (gufunc->method) {
+    case QUANTILE_LOWER: return floor(at);
+    case QUANTILE_HIGHER: return ceil(at);
+    case QUANTILE_MIDPOINT: return (floor(at) + ceil(at)) / 2;
+    case QUANTILE_NEAREST: return nearbyint(at);
+    default: return at;
+    }
+}
+
+void quantile_ranks(const struct gufunc *gufunc, int64_t population, struct ranks *ranks)
 {
     ranks->count = 0;
-    for (int64_t i = 0; i < fold->width && population > 0; i++) {
-        const double at = fold->fractions[i] * (double)(population - 1);
+    for (int64_t i = 0; i < gufunc->width && population > 0; i++) {
+        const double at = position_of(gufunc, i, population);
         const int64_t below = min64((int64_t)at, population - 1);
         for (int64_t rank = below; rank <= min64(below + (at > (double)below), population - 1);
              rank++)
@@ -45,11 +57,11 @@ static double between(double a, double b, double share)
     return share < 0.5 ? a + (b - a) * share : b - (b - a) * (1 - share);
 }
 
-void quantile_values(const struct fold *fold, tnsr_dtype compute_type, int64_t population,
+void quantile_values(const struct gufunc *gufunc, tnsr_dtype compute_type, int64_t population,
                      struct ranks ranks, double *out)
 {
-    for (int64_t i = 0, k = 0; i < fold->width; i++) {
-        const double at = fold->fractions[i] * (double)(population - 1);
+    for (int64_t i = 0, k = 0; i < gufunc->width; i++) {
+        const double at = position_of(gufunc, i, population);
         while (k + 1 < ranks.count && (double)ranks.items[k + 1] <= at)
             k++;
         const double share = population ? at - (double)ranks.items[k] : 0;

@@ -35,6 +35,20 @@ void product_finish(const struct cpu_worker *worker, const struct step *step,
 void product_add(const struct cpu_worker *worker, tnsr_dtype compute_type, void *to,
                  const void *from, int64_t count);
 
+/* Before anything runs: fails where the pass's gufuncs lack a library, or the memory. */
+tnsr_status gufunc_check(const struct pass *pass, tnsr_error *error);
+tnsr_status gufunc_prepare(struct cpu_worker *worker, const struct step *step, struct arena *arena,
+                           tnsr_error *error);
+tnsr_status gufunc_run(struct cpu_worker *worker, const struct step *step, const struct tile *tile,
+                       tnsr_error *error);
+extern const struct gufunc_kernel windows_kernel, lapack_kernel;
+/* Loads LAPACK, and fails if it cannot take a matrix of this size. */
+tnsr_status lapack_check(const struct node *call, tnsr_error *error);
+
+/* Fills `pointers` from OpenBLAS, or says why it cannot. Calls into it stand between the next two. */
+tnsr_status blas_need(const char *const *names, void *pointers, const char *label, tnsr_error *error);
+void blas_enter(void);
+void blas_leave(void);
 /* OpenBLAS's description of itself. NULL where it is missing, could not get its memory, or is no
  * faster than these kernels. */
 const char *blas_load(const struct kernels *kernels);

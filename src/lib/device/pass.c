@@ -157,8 +157,7 @@ int64_t step_state_bytes(const struct step *step, const int64_t *count)
     if (step->kind != STEP_FOLD)
         return step_bytes(step, count);
     return tile_elements(count, step->args[0]->order.set & ~step->folded.set) *
-               fold_state_bytes(step->fold) +
-           fold_scratch_bytes(step->fold);
+               fold_state_bytes(step->fold);
 }
 
 struct fold_extents step_fold_extents(const struct step *step, const struct pass *pass,

@@ -2,6 +2,7 @@
 #ifndef TNSR_DEVICE_PASS_H
 #define TNSR_DEVICE_PASS_H
 
+#include "expr/gufunc.h"
 #include "expr/program.h"
 #include "store/store.h"
 #include "tensor/strided.h"
@@ -64,7 +65,7 @@ static inline int64_t access_halo(const struct access *access, int axis)
     return access->halo && axis >= 0 ? access->halo[axis] : 0;
 }
 
-enum step_kind { STEP_LOAD, STEP_MAP, STEP_FOLD, STEP_MATMUL };
+enum step_kind { STEP_LOAD, STEP_MAP, STEP_FOLD, STEP_MATMUL, STEP_GUFUNC };
 
 /* Its result is a dense buffer over its own axes. */
 struct step {
@@ -90,7 +91,9 @@ struct step {
         };
         struct {
             const struct fold *fold;
-            struct order folded; /* adjacent in the operands' order */
+            struct order folded; /* or a gufunc's core: adjacent in the first operand's order */
+            const struct node *call;     /* of a gufunc */
+            const struct coordinate *at; /* where the loop sees that */
         };
         struct {
             axis_set row_axes, column_axes, inner_axes; /* each lies in its buffers as one axis */
@@ -123,6 +126,7 @@ struct pass {
     struct side_output *sides;
     int side_count;
     int64_t memory_bytes; /* of one worker */
+    int64_t scratch_bytes; /* roughly, that its gufuncs take besides */
     int64_t host_bytes;   /* through which its loads and results pass */
     double nanoseconds;   /* estimated, on one core */
     double matmul_flops;
@@ -183,7 +187,7 @@ struct box access_box(const struct access *access, const struct tile *tile);
 enum { LOAD_PIECE_BYTES = 1 << 20 };
 bool load_is_shareable(const struct step *step, const int64_t *count);
 
-/* The operands of a fold, within a tile, as [outer][length][inner]. */
+/* The operands of a fold or a gufunc, within a tile, as [outer][length][inner]. */
 struct fold_extents {
     int64_t outer, length, inner;
     /* From a position in `length` to one in the whole fold. */

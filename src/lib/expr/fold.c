@@ -33,9 +33,6 @@ const struct fold_traits fold_table[FOLD_COUNT] = {
     [FOLD_ARGTOPK] = {.name = "argtopk", .typing = FOLD_LOCATES, .state_bytes = 16, .ranks = true},
     [FOLD_CUMSUM] = {.name = "cumsum", .state_bytes = 8, .scans = true},
     [FOLD_CUMPROD] = {.name = "cumprod", .state_bytes = 8, .scans = true},
-    [FOLD_SORT] = {.name = "sort", .typing = FOLD_PICKS, .orders = true},
-    [FOLD_ARGSORT] = {.name = "argsort", .typing = FOLD_LOCATES, .orders = true},
-    [FOLD_QUANTILE] = {.name = "quantile", .typing = FOLD_AVERAGES, .orders = true},
     [FOLD_TALLY] = {.name = "bincount", .state_bytes = 8, .is_report = true},
     [FOLD_STATS] = {.name = "stats", .state_bytes = 1, .is_report = true},
     [FOLD_DIFF] = {.name = "diff", .state_bytes = 1, .counts_positions = true, .is_report = true},
@@ -45,23 +42,4 @@ const struct fold_traits fold_table[FOLD_COUNT] = {
 int64_t fold_state_bytes(const struct fold *fold)
 {
     return fold_table[fold->op].state_bytes * fold->width;
-}
-
-int64_t fold_key_scratch(const struct fold *fold)
-{
-    return fold->length *
-           (fold->length <= ORDER_SHORT_ROW ? ORDER_ABREAST_BYTES : 2 * fold->key_bytes);
-}
-
-int64_t fold_scratch_bytes(const struct fold *fold)
-{
-    /* The keys, and then two ranks and their keys for each quantile. */
-    return !fold_table[fold->op].orders
-               ? 0
-               : fold_key_scratch(fold) + (fold->op == FOLD_QUANTILE ? 32 * fold->width : 0);
-}
-
-double fold_effort(const struct fold *fold)
-{
-    return fold_table[fold->op].orders ? 20 : 2;
 }

@@ -20,9 +20,6 @@ enum fold_op {
     FOLD_ARGTOPK,
     FOLD_CUMSUM,
     FOLD_CUMPROD,
-    FOLD_SORT,
-    FOLD_ARGSORT,
-    FOLD_QUANTILE,
     FOLD_STATS,
     FOLD_DIFF,
     FOLD_HISTOGRAM,
@@ -38,9 +35,6 @@ struct fold {
     double ddof;
     double low, high;        /* of a histogram */
     int64_t first;           /* of a tally */
-    const double *fractions; /* of quantiles, rising */
-    int key_bytes;           /* of a fold that orders */
-    bool skips_nan;
     double atol, rtol;
     bool equal_nan;
     bool magnitudes; /* diff's operands are the magnitudes of complex numbers */
@@ -82,7 +76,6 @@ struct fold_traits {
     int state_bytes;       /* for each unit of its width */
     bool scans;            /* it gives a result for each element */
     bool ranks;            /* it keeps the best `width` of the last axis, which must be dense */
-    bool orders;           /* it needs its rows whole, and its results lie along the last axis */
     bool counts_positions; /* so it must meet the elements in C order */
     bool is_report;        /* its result is a struct or counts, for a command to print */
     bool needs_elements;   /* it has no value for none */
@@ -91,15 +84,10 @@ struct fold_traits {
 
 extern const struct fold_traits fold_table[FOLD_COUNT];
 
-/* Roughly how many additions an element costs it. */
-double fold_effort(const struct fold *fold);
+/* Roughly how many additions an element costs a fold. */
+enum { FOLD_EFFORT = 2 };
+
 /* The state that one result needs while it is being folded. */
 int64_t fold_state_bytes(const struct fold *fold);
-
-/* Short rows are ordered side by side, in keys of this many bytes in all. */
-enum { ORDER_SHORT_ROW = 512, ORDER_ABREAST_BYTES = 256 };
-int64_t fold_key_scratch(const struct fold *fold);
-/* The room that it needs besides, however many results there are. */
-int64_t fold_scratch_bytes(const struct fold *fold);
 
 #endif

@@ -6,6 +6,7 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
+#include "expr/gufunc.h"
 
 /* clang-format off */
 #define TENSOR(word) {.name = (word), .type = PARAMETER_TENSOR}
@@ -240,8 +241,8 @@ const struct function function_table[] = {
      .definition = "c = cov(x, y, rowvar); n = maximum(c.shape[:1].sum(), 1); m = reshape(c, [n, n]);"
                    "s = sqrt(diagonal(m)); reshape(clip(m / s[:, None] / s, -1, 1), c.shape)"},
 
-    {SORTING("sort", "the elements in rising order, NaN last"), BY(build_sort, FOLD_SORT), .keeps_units = true},
-    {SORTING("argsort", "the indices of sort; ties keep their order"), BY(build_sort, FOLD_ARGSORT)},
+    {SORTING("sort", "the elements in rising order, NaN last"), BY(build_sort, GUFUNC_SORT), .keeps_units = true},
+    {SORTING("argsort", "the indices of sort; ties keep their order"), BY(build_sort, GUFUNC_ARGSORT)},
     {ROW("Order", "median", "the middle value", OVER_AXES), BY(build_median, 0), .keeps_units = true},
     {ROW("Order", "nanmedian", "median, skipping NaN", OVER_AXES), BY(build_median, QUANTILE_SKIPS_NAN),
      .keeps_units = true},

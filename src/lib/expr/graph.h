@@ -26,6 +26,7 @@ enum node_kind {
     NODE_RESHAPE,
     NODE_FOLD,   /* keeps its rank: folded axes have extent 1, or the last has the fold's width */
     NODE_MATMUL, /* [batch][rows][inner] times [batch][inner][columns]; the batches broadcast */
+    NODE_GUFUNC, /* see gufunc.h */
     NODE_CONCAT,
     NODE_GATHER, /* of a table and, if an axis is listed, a vector of i64 positions */
 };
@@ -89,6 +90,7 @@ struct node {
             const struct fold *fold;
             uint32_t folded; /* a bit for each axis */
         };
+        const struct gufunc *gufunc;
         int concat_axis;
         struct product_ranks ranks;
         const struct gathering *gathering;
@@ -115,7 +117,7 @@ struct stager {
     bool (*read)(struct graph *, struct node *, void *data, const char *name);
     /* The flat positions at which a node of bools is true. */
     struct node *(*find)(struct graph *, struct node *, const char *name);
-    /* A fold that orders, whose rows are too long for a tile. */
+    /* A gufunc that orders, whose rows are too long for a tile. */
     struct node *(*order)(struct graph *, struct node *);
     /* Runs work whose nodes end with it, and have values even in a description or a dry run. */
     bool (*evaluate_now)(struct graph *, bool (*work)(struct graph *, void *), void *context);
@@ -137,6 +139,7 @@ struct graph {
     enum overflow overflow;
     enum cast_origin cast_origin;
     bool all_f64;
+    bool is_for_vulkan; /* it was asked for by name, so no step may need the CPU if it can be helped */
     int formula_depth;          /* within tnsr's own formulas, axes meet by position */
     struct evaluator evaluator; /* for nodes made only of constants, which typing must know */
     const struct stager *stager;

@@ -219,6 +219,7 @@ static bool add_window(struct graph *graph, struct mapping *m, int place, int ax
         m->shape.dims[i] = m->shape.dims[i - 1];
     }
     m->maps[place] = axis_map_plain(axis);
+    m->maps[place].is_window = true;
     m->shape.dims[place] = width;
     return true;
 }

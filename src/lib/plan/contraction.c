@@ -1,4 +1,4 @@
-/* Finds loop axes for a fold or a product, and decides whether the pass can bear them. */
+/* Finds loop axes for a fold, a product or a gufunc, and decides whether the pass can bear them. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -18,6 +18,7 @@ struct placing {
     axis_set broadcast; /* other axes, along which every tile would compute it again */
     axis_set whole;
     struct coordinate at[3][TNSR_MAX_RANK]; /* of each operand */
+    int64_t halo[MAX_AXES];                 /* of the operand of windows */
 };
 
 static struct coordinate whole_axis(int axis)
@@ -35,7 +36,7 @@ static bool can_stream(const struct use *use, const struct shape *extents, axis_
 {
     const struct pass_builder *d = use->builder;
     const struct node *node = use->shared->node;
-    if (!use->on_top || (node->kind == NODE_FOLD && fold_table[node->fold->op].orders) ||
+    if (!use->on_top || node->kind == NODE_GUFUNC ||
         extents->rank == 0 || d->pass->scans || kept != d->pass->outer)
         return false;
     for (int i = 0; i < d->streamed.rank; i++)
@@ -141,6 +142,68 @@ static bool place_product(const struct use *use, struct placing *p)
     return true;
 }
 
+/* Each operand's core gets axes of its own, and the result's core must be whole too. */
+static bool place_gufunc(const struct use *use, struct placing *p)
+{
+    const struct node *node = use->shared->node;
+    const struct coordinate *at = use->index_map.at;
+    const int batch = node->rank - node->gufunc->result_rank;
+    struct shape extents = {0};
+    for (int i = batch; i < node->rank; i++) {
+        if (!covers_axis(use->builder->pass, at[i], node->dims[i]))
+            return false;
+        p->whole |= AXIS(at[i].axis);
+    }
+    for (int arg = 0; arg < node->arg_count; arg++)
+        for (int i = batch; i < node->args[arg]->rank; i++)
+            if (node->args[arg]->dims[i] > 1)
+                extents.dims[extents.rank++] = node->args[arg]->dims[i];
+    if (!place_axes(use, &extents, true, p))
+        return false;
+    for (int arg = 0, next = 0; arg < node->arg_count; arg++) {
+        COPY_ITEMS(p->at[arg], at, batch);
+        for (int i = batch; i < node->args[arg]->rank; i++)
+            p->at[arg][i] = whole_axis(node->args[arg]->dims[i] > 1 ? p->consumed.axes[next++] : -1);
+    }
+    return true;
+}
+
+/* The operand of windows has the result's axes, and a halo. Where only one position along an axis
+ * is wanted, its window becomes a loop axis. */
+static bool place_windows(const struct use *use, struct placing *p)
+{
+    const struct node *node = use->shared->node;
+    const struct coordinate *at = use->index_map.at;
+    struct shape extents = {0};
+    for (int i = 0; i < node->rank; i++) {
+        const int64_t window = node_window(node, i);
+        if (at[i].axis >= 0 && (at[i].step < 0 || (window > 1 && at[i].step > 1)))
+            return false;
+        if (at[i].axis >= 0)
+            p->halo[at[i].axis] = window - 1;
+        else if (window > 1)
+            extents.dims[extents.rank++] = window;
+    }
+    if (!place_axes(use, &extents, false, p))
+        return false;
+    for (int i = 0, next = 0; i < node->rank; i++) {
+        p->at[0][i] = at[i];
+        if (at[i].axis < 0 && node_window(node, i) > 1)
+            p->at[0][i] = (struct coordinate){p->consumed.axes[next++], at[i].start, 1};
+    }
+    return true;
+}
+
+static bool place(const struct use *use, struct placing *p)
+{
+    const struct node *node = use->shared->node;
+    if (node->kind == NODE_MATMUL)
+        return place_product(use, p);
+    if (node->kind == NODE_GUFUNC)
+        return node_has_windows(node) ? place_windows(use, p) : place_gufunc(use, p);
+    return fold_table[node->fold->op].scans ? place_scan(use, p) : place_fold(use, p);
+}
+
 static void widen_grain(struct placing *p, const struct shared_node *shared,
                         const struct coordinate *at)
 {
@@ -163,12 +226,10 @@ static bool try_placing(const struct use *use, struct placing *p)
     COPY_ITEMS(p->grain, d->grain, p->rank);
     p->kept = index_map_order(&use->index_map, ALL_AXES).set;
     p->whole = d->whole;
-    const bool scans = node->kind != NODE_MATMUL && fold_table[node->fold->op].scans;
-    __typeof__(place_fold) *place = scans ? place_scan : place_fold;
-    if (!(node->kind == NODE_MATMUL ? place_product(use, p) : place(use, p)))
+    if (!place(use, p))
         return false;
     widen_grain(p, use->shared, use->index_map.at);
-    if (node->kind == NODE_FOLD)
+    if (node->kind != NODE_MATMUL)
         widen_grain(p, use->shared->args[0], p->at[0]);
     return true;
 }
@@ -237,7 +298,7 @@ bool contraction_fits(const struct use *use)
     if (bytes_with(use, &p, p.whole, false) > share || is_better_alone(use, &p))
         return false;
     const double bytes = bytes_with(use, &p, p.whole, true);
-    if (use->shared->node->kind == NODE_FOLD &&
+    if (use->shared->node->kind != NODE_MATMUL &&
         bytes <= 2 * bytes_with(use, &p, use->builder->whole, true))
         return true;
     /* Tiles of half the grain are still quicker than a result on disk. */
@@ -270,7 +331,11 @@ tnsr_status contraction_place(struct use *use)
     d->least_bytes = builder_bytes(d, p.extent);
     TRY(builder_add_buffer(d, p.kept, node->stored_type));
     for (int i = 0; i < node->arg_count; i++) {
-        const struct index_map index_map = index_map_of_node(node->args[i], p.at[i]);
+        struct index_map index_map = index_map_of_node(node->args[i], p.at[i]);
+        if (node_has_windows(node)) {
+            index_map.halo = arena_copy(d->planner->arena, p.halo, MAX_AXES, sizeof *p.halo);
+            TRY_ALLOC(index_map.halo, d->planner->error);
+        }
         TRY(builder_use(&use->args[i], d, use->shared->args[i], &index_map, false));
         if (!use->shared->args[i]->store)
             TRY(builder_add_buffer(d, operand_axes(node, &p, i), node->args[i]->stored_type));

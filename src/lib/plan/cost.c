@@ -192,19 +192,31 @@ static double flop_factor(const struct device *device, const struct step *step)
     return dtype_size(step->args[0]->dtype) == 2 ? device->narrow_flop_factor : 1;
 }
 
+static double gufunc_work(const struct pass *pass, const struct step *step, const int64_t *tile)
+{
+    const struct gufunc *gufunc = step->call->gufunc;
+    const struct step *operand = step->args[0];
+    double calls = 1;
+    FOR_EACH_AXIS (axis, operand->order.set & ~step->folded.set)
+        calls *= mean_count(pass, tile, axis) + (double)step_extent(operand, axis, 0);
+    return (calls + gufunc->abreast - 1) * gufunc->nanoseconds;
+}
+
 static double work(const struct pass *pass, const struct step *step, const int64_t *tile)
 {
     const double results = mean_elements(pass, tile, step->order.set);
     if (step->kind == STEP_LOAD)
         return access_cost(pass, &step->access, tile, false) +
                (step->turned ? results * ELEMENT_OP : 0);
+    if (step->kind == STEP_GUFUNC)
+        return gufunc_work(pass, step, tile);
     const struct device *device = pass->device;
     const double op = ELEMENT_OP * device->work_factor;
     if (step->kind == STEP_MAP)
         return results * step->program.count * op;
     const double operands = mean_elements(pass, tile, step->args[0]->order.set);
     if (step->kind == STEP_FOLD)
-        return (fold_effort(step->fold) * operands + 10 * results) * op;
+        return (FOLD_EFFORT * operands + 10 * results) * op;
     const double depth = mean_elements(pass, tile, step->inner_axes),
                  flop = device->flop_nanoseconds * flop_factor(device, step);
     return results * (2 * depth * flop + fmax(depth / SUMMED_IN_REGISTERS, 1) * 4 * op) +
@@ -326,8 +338,9 @@ double cost_tile_bytes(const struct pass *pass, const int64_t *tile)
             bytes += (double)step_host_bytes(step, tile);
         if (step->kind == STEP_FOLD)
             bytes += cost_elements(tile, step->args[0]->order.set & ~step->folded.set) *
-                         (double)fold_state_bytes(step->fold) +
-                     (double)fold_scratch_bytes(step->fold);
+                         (double)fold_state_bytes(step->fold);
+        if (step->kind == STEP_GUFUNC)
+            bytes += step->call->gufunc->scratch_bytes;
     }
     return bytes;
 }

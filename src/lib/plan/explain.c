@@ -16,6 +16,8 @@ static void describe_step(char *line, const struct step *step)
         text_append(line, LINE, "load %s", step->access.store->label);
     else if (step->kind == STEP_MAP)
         text_append(line, LINE, program_is_copy(&step->program) ? "copy" : "map");
+    else if (step->kind == STEP_GUFUNC)
+        text_append(line, LINE, "%s", gufunc_table[step->call->gufunc->op].name);
     else
         text_append(line, LINE, "%s",
                     step->kind == STEP_FOLD ? fold_table[step->fold->op].name : "matmul");

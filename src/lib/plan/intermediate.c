@@ -8,7 +8,8 @@
 /* A scan needs all that comes before an element, and a top-k all k. */
 static bool is_indivisible(const struct node *node, int axis)
 {
-    return node->kind == NODE_CONCAT || (node->kind == NODE_FOLD && node->folded >> axis & 1);
+    return node->kind == NODE_CONCAT || (node->kind == NODE_FOLD && node->folded >> axis & 1) ||
+           (node->kind == NODE_GUFUNC && axis >= node->rank - node->gufunc->result_rank);
 }
 
 /* For x[2:10:4] and x[4], the positions 2, 6 and 4 make start 2, step 2 and count 3. */
@@ -18,12 +19,17 @@ static int64_t cover_axis(const struct use *uses, int axis, struct coordinate *p
     int64_t low = origin, high = origin, step = 0;
     for (const struct use *use = uses; use; use = use->sibling) {
         const struct coordinate at = use->index_map.at[axis];
-        const int64_t end =
+        int64_t end =
             at.start + (at.axis < 0 ? 0 : (use->builder->pass->extent[at.axis] - 1) * at.step);
+        if (use->index_map.halo && at.axis >= 0)
+            end += use->index_map.halo[at.axis];
         low = min64(low, min64(at.start, end));
         high = max64(high, max64(at.start, end));
         step = gcd64(gcd64(step, llabs(at.step)), llabs(at.start - origin));
     }
+    /* Windows are computed one after another, with no gaps. */
+    if (node_has_windows(uses->shared->node) && node_window(uses->shared->node, axis) > 1)
+        step = 1;
     *part = (struct coordinate){axis, low, max64(step, 1)};
     return (high - low) / part->step + 1;
 }

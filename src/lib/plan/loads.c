@@ -66,7 +66,8 @@ static tnsr_status access_of_use(struct planner *planner, const struct use *use,
     *access = (struct access){.store = use->stored ? use->stored->store : use->shared->store,
                               .rank = index_map->rank,
                               .dims = index_map->dims,
-                              .coordinates = index_map->at};
+                              .coordinates = index_map->at,
+                              .halo = index_map->halo};
     intermediate_note_residence(planner, use->stored, access);
     if (index_map->spread || (index_map->is_reshaped && !access->store->flat))
         return reshape_store(planner, use, &access->store);
@@ -96,7 +97,9 @@ static int64_t halo_with(const struct shared_load *load, int i, int64_t start)
 static bool can_share(const struct pass *pass, const struct shared_load *load,
                       const struct access *access)
 {
-    bool can = load->access.store == access->store && load->access.rank == access->rank;
+    /* A kernel of windows brings a halo of its own, and takes that load as it lies. */
+    bool can = load->access.store == access->store && load->access.rank == access->rank &&
+               !access->halo && load->access.halo == load->halo;
     for (int i = 0; can && i < access->rank; i++) {
         const struct coordinate own = load->at[i], other = access->coordinates[i];
         can = load->access.dims[i] == access->dims[i] && own.axis == other.axis &&

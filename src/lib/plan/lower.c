@@ -129,6 +129,75 @@ static struct value *lower_fold(const struct use *use)
     return value_create(use->builder, node, &step, args, node->arg_count);
 }
 
+static struct order order_of_axes(const struct coordinate *at, int count)
+{
+    return index_map_order(&(struct index_map){.rank = count, .at = at}, ALL_AXES);
+}
+
+static struct order core_order(const struct use *use, int core_rank)
+{
+    return order_of_axes(use->index_map.at + use->index_map.rank - core_rank, core_rank);
+}
+
+static void order_append(struct order *order, const struct order *more, axis_set only)
+{
+    for (int i = 0; i < more->rank; i++)
+        order_add(order, only & AXIS(more->axes[i]) ? more->axes[i] : -1);
+}
+
+/* A kernel that takes columns spares its operand a transposition. A Fourier transform leaves its
+ * results where the operand's core was, and the others put them last. */
+static struct value *lower_on_columns(const struct use *use, struct step *step)
+{
+    const struct gufunc *gufunc = step->call->gufunc;
+    const struct order result = core_order(use, gufunc->result_rank),
+                       order = fold_operand_order(&(struct fold_traits){0},
+                                                  &use->args[0]->value->step->order, &step->folded);
+    struct value *operand = arrange(use->builder, use->args[0]->value, &order);
+    for (int i = 0; i < order.rank; i++) {
+        if (!(step->folded.set & AXIS(order.axes[i])))
+            order_add(&step->order, order.axes[i]);
+        else if (gufunc_family(gufunc) == FAMILY_FOURIER)
+            order_append(&step->order, &result, ALL_AXES);
+    }
+    order_append(&step->order, &result, ~step->order.set);
+    return value_create(use->builder, step->call, step, &operand, 1);
+}
+
+static struct value *lower_gufunc(const struct use *use)
+{
+    const struct node *node = use->shared->node;
+    const struct gufunc *gufunc = node->gufunc;
+    struct step step = {.kind = STEP_GUFUNC,
+                        .dtype = node->stored_type,
+                        .folded = core_order(use->args[0], gufunc->core_rank),
+                        .call = node,
+                        .at = use->index_map.at};
+    struct value *args[2] = {use->args[0]->value};
+    if (node_has_windows(node)) {
+        step.order = index_map_order(&use->index_map, ALL_AXES);
+        return value_create(use->builder, node, &step, args, 1);
+    }
+    if (gufunc->takes_columns)
+        return lower_on_columns(use, &step);
+
+    /* Calls are not repeated along an axis on which every operand is only broadcast. */
+    const struct order all = order_of_axes(step.at, node->rank - gufunc->result_rank),
+                       result = core_order(use, gufunc->result_rank);
+    axis_set varying = 0;
+    for (int i = 0; i < node->arg_count; i++)
+        varying |= use->args[i]->value->step->order.set;
+    order_append(&step.order, &all, varying);
+    for (int i = 0; i < node->arg_count; i++) {
+        const struct order core = core_order(use->args[i], gufunc->core_rank);
+        struct order order = step.order;
+        order_append(&order, &core, ALL_AXES);
+        args[i] = arrange(use->builder, use->args[i]->value, &order);
+    }
+    order_append(&step.order, &result, ALL_AXES);
+    return value_create(use->builder, node, &step, args, node->arg_count);
+}
+
 /* Whether the group's axes follow each other in the order. */
 static bool is_together(const struct order *order, const struct order *group)
 {
@@ -154,11 +223,6 @@ static struct value *arrange_matrix(struct pass_builder *d, struct value *value,
         for (int k = 0; k < sides[i]->rank; k++)
             order_add(&order, sides[i]->axes[k]);
     return arrange(d, value, usable ? own : &order);
-}
-
-static struct order order_of_axes(const struct coordinate *at, int count)
-{
-    return index_map_order(&(struct index_map){.rank = count, .at = at}, ALL_AXES);
 }
 
 static bool is_narrow_operand(const struct pass_builder *d, const struct value *value)
@@ -241,6 +305,7 @@ static struct value *lower_use(const struct use *use)
     case NODE_RESHAPE: return use->args[0]->value;
     case NODE_FOLD: return lower_fold(use);
     case NODE_MATMUL: return lower_product(use);
+    case NODE_GUFUNC: return lower_gufunc(use);
     default: return lower_constant(use);
     }
 }

@@ -61,10 +61,11 @@ tnsr_status builder_use(struct use **out, struct pass_builder *builder, struct s
                         const struct index_map *index_map, bool on_top)
 {
     struct planner *planner = builder->planner;
-    int64_t key[3 + 4 * TNSR_MAX_RANK], *end = key;
+    int64_t key[4 + 4 * TNSR_MAX_RANK], *end = key;
     *end++ = (intptr_t)builder;
     *end++ = (intptr_t)shared;
     *end++ = (intptr_t)index_map->spread;
+    *end++ = (intptr_t)index_map->halo;
     for (int i = 0; i < index_map->rank; i++) {
         *end++ = index_map->dims[i];
         *end++ = index_map->at[i].axis;

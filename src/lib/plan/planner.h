@@ -53,6 +53,7 @@ struct index_map {
     bool is_reshaped;
     const struct node
         *spread; /* the shared node is broadcast to this shape before it is reshaped */
+    const int64_t *halo; /* by loop axis: how many further elements each point needs; or NULL */
 };
 
 /* Room for an index map while it is worked out. */
@@ -73,7 +74,7 @@ struct use {
     bool holds;          /* it counts as a reader of what its shared node holds */
     struct intermediate *stored;
     struct use *args[3];
-    struct order consumed; /* the loop axes of a fold or a product */
+    struct order consumed; /* the loop axes of a fold or a product, or of a gufunc's cores */
     bool streamed;
     struct value *value;
 };
@@ -209,7 +210,7 @@ bool upload_serves_several_passes(struct planner *planner, const struct shared_n
 /* The first use of the source that such tiles would send again most, or NULL. */
 struct use *upload_most_repeated(struct pass_builder *builder, const int64_t *tile);
 
-/* contraction.c: the loop axes of folds and products. */
+/* contraction.c: the loop axes of folds, products and gufuncs. */
 bool contraction_fits(const struct use *use);
 /* Gives it its axes, and its operands their uses. It must fit. */
 tnsr_status contraction_place(struct use *use);

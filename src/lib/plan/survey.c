@@ -65,8 +65,12 @@ static void add_particulars(struct meaning *meaning, const struct node *node)
         add_word(meaning, node->fold->op);
         add_word(meaning, node->folded);
         add_bytes(meaning, &node->fold->ddof, sizeof node->fold->ddof);
-        add_word(meaning, (intptr_t)node->fold->fractions);
-        add_word(meaning, node->fold->skips_nan);
+    } else if (node->kind == NODE_GUFUNC) {
+        const struct gufunc *gufunc = node->gufunc;
+        add_word(meaning, gufunc->op);
+        add_word(meaning, (intptr_t)gufunc->numbers);
+        add_bytes(meaning, &gufunc->scale, sizeof gufunc->scale);
+        add_word(meaning, gufunc->is_inverse + 2 * gufunc->skips_nan + 4 * (int)gufunc->method);
     } else if (node->kind == NODE_MATMUL) {
         add_bytes(meaning, &node->ranks, sizeof node->ranks);
     } else if (node->kind != NODE_RESHAPE && node->kind != NODE_INDEX) {
@@ -198,6 +202,13 @@ void grain_of_store(const struct store *store, const struct shape *shape, int64_
 static void inherit_grain(struct shared_node *shared, const struct shared_node *operand)
 {
     const struct node *node = shared->node;
+    if (node->kind == NODE_GUFUNC) {
+        for (int i = 0; i < node->rank; i++)
+            shared->grain[i] = i < node->rank - node->gufunc->result_rank
+                                   ? min64(max64(shared->grain[i], operand->grain[i]), node->dims[i])
+                                   : node->dims[i];
+        return;
+    }
     for (int i = 0; i < operand->node->rank; i++) {
         const struct coordinate at =
             node->kind == NODE_VIEW
@@ -248,9 +259,8 @@ static double own_cost(const struct planner *planner, const struct shared_node *
     case NODE_MAP: return op_nanoseconds(node->op) * words;
     case NODE_GATHER: return cost_of_reading_byte(STORE_FILE) * dtype_size(node->stored_type);
     case NODE_FOLD:
-        return fold_effort(node->fold) * op_nanoseconds(OP_ADD) * words *
-               (double)node->fold->length /
-               (double)(fold_table[node->fold->op].orders ? node->fold->width : 1);
+        return FOLD_EFFORT * op_nanoseconds(OP_ADD) * words * (double)node->fold->length;
+    case NODE_GUFUNC: return node->gufunc->nanoseconds / (double)node->gufunc->width;
     case NODE_MATMUL:
         return 2 * planner->request.device->flop_nanoseconds /
                planner->request.device->work_factor * words *
@@ -273,7 +283,7 @@ static void find_costs(const struct planner *planner, struct shared_node *shared
             operand->users == 1 || operand->node->arg_count == 0
                 ? operand->private_cost
                 : cost_of_reading_byte(STORE_MEMORY) * dtype_size(operand->node->stored_type);
-        if (node->kind == NODE_FOLD && operand->users > 1)
+        if ((node->kind == NODE_FOLD || node->kind == NODE_GUFUNC) && operand->users > 1)
             shared->alone_cost += cost * share;
         else if (i == 0 || operand != shared->args[i - 1])
             shared->private_cost += cost * (node->kind == NODE_VIEW ? fmin(share, 1) : share);

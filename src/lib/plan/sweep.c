@@ -16,7 +16,7 @@ enum { SHALLOW = 2 };
 
 static bool is_contraction(const struct node *node)
 {
-    return node->kind == NODE_FOLD || node->kind == NODE_MATMUL;
+    return node->kind == NODE_FOLD || node->kind == NODE_MATMUL || node->kind == NODE_GUFUNC;
 }
 
 /* How many elements the uses compute in all, and how many a pass builder that stored them would. */

@@ -446,6 +446,8 @@ tnsr_status tiling_apply(const struct pass_builder *builder, const struct tiling
             step->state_offset = pass->memory_bytes;
             pass->memory_bytes += round_up(step_state_bytes(step, pass->tile), BUFFER_ALIGNMENT);
         }
+        if (step->kind == STEP_GUFUNC)
+            pass->scratch_bytes += (int64_t)step->call->gufunc->scratch_bytes;
         if (step->kind == STEP_MATMUL)
             pass->matmul_flops += 2 * (double)tile_elements(pass->extent, step->order.set) *
                                   (double)tile_elements(pass->extent, step->inner_axes);

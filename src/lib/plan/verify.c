@@ -44,9 +44,10 @@ static const char *check_operand(const struct pass *pass, const struct step *ste
             "a streamed result is used only once it is complete");
     REQUIRE(step->kind != STEP_MAP || !(operand->order.set & ~step->order.set),
             "a map has all its operands' axes");
-    REQUIRE(step->kind == STEP_MAP ||
-                (!operand->flipped && !(operand->kind == STEP_LOAD && operand->access.halo)),
-            "only a map reads backwards or from a halo");
+    REQUIRE(step->kind == STEP_MAP || !operand->flipped, "only a map reads backwards");
+    REQUIRE(step->kind == STEP_MAP || (operand->kind == STEP_LOAD && operand->access.halo) ==
+                                          (step->kind == STEP_GUFUNC && node_has_windows(step->call)),
+            "windows read from a halo, and nothing else does but a map");
     return NULL;
 }
 
@@ -62,12 +63,12 @@ static const char *check_step(const struct pass *pass, const struct step *step, 
 {
     const axis_set cut = cut_axes(pass);
     axis_set consumed = 0;
-    if (step->kind == STEP_FOLD)
+    if (step->kind == STEP_FOLD || step->kind == STEP_GUFUNC)
         consumed = step->folded.set;
     else if (step->kind == STEP_MATMUL)
         consumed = step->inner_axes;
     REQUIRE(step->streamed ? consumed == pass->streamed : !(consumed & cut),
-            "a fold or a product sees all of its axes");
+            "a fold, a product or a gufunc sees all of its axes");
     REQUIRE(!step->late || !(step->order.set & pass->streamed & cut),
             "a late step has no streamed axis");
     REQUIRE(step->offset >= *end, "buffers do not overlap");

@@ -20,7 +20,7 @@ enum { BLOCK = 2048, CACHED_KEYS = 1 << 17, THREAD_BYTES = 2 << 20 };
 
 struct ordering {
     struct session *session;
-    const struct fold *fold;
+    const struct gufunc *gufunc;
     const struct key_kernels *kernels;
     struct keying keying;
     struct node *row;
@@ -75,7 +75,7 @@ static struct thread_state *make_thread_state(const struct scan *scan)
             .least = ~(any_key)0, .counts = ARENA_NEW(arena, int64_t, MOST_DIGITS)};
         return thread_state->histogram.counts ? thread_state : NULL;
     }
-    const int size = scan->range->ordering->fold->key_bytes;
+    const int size = scan->range->ordering->gufunc->key_bytes;
     const int64_t share =
         session_memory(session) / 4 / session->scope.options.threads / scan->bucket_count;
     const int64_t bytes = round_up(
@@ -97,7 +97,7 @@ static tnsr_status flush_bucket(const struct scan *scan, struct thread_state *th
                                 int index, tnsr_error *error)
 {
     const struct key_range *bucket = &scan->buckets[index];
-    const int64_t size = bucket->ordering->fold->key_bytes,
+    const int64_t size = bucket->ordering->gufunc->key_bytes,
                   count = thread_state->buckets.fills[index],
                   at = atomic_fetch_add(&scan->dealt[index], count);
     thread_state->buckets.fills[index] = 0;
@@ -118,7 +118,7 @@ static tnsr_status take_keys(const struct scan *scan, struct thread_state *threa
         o->kernels->count(&thread_state->histogram, scan->digits, keys, count);
     for (int64_t done = 0; scan->buckets && done < count;) {
         done += o->kernels->deal(&thread_state->buckets, scan->digits,
-                                 keys + done * o->fold->key_bytes, count - done, &full);
+                                 keys + done * o->gufunc->key_bytes, count - done, &full);
         TRY(full == NO_BUCKET ? TNSR_OK : flush_bucket(scan, thread_state, full, error));
     }
     return TNSR_OK;
@@ -157,7 +157,7 @@ static tnsr_status scan_write(struct store *store, const struct box *box, const 
 static tnsr_status run_scan(struct session *session, struct scan *scan)
 {
     const struct key_range *range = scan->range;
-    const int size = range->ordering->fold->key_bytes;
+    const int size = range->ordering->gufunc->key_bytes;
     /* The keys are only moved, so any dtype of their size serves. */
     static const tnsr_dtype dtypes_by_size[] = {[4] = TNSR_I32, [8] = TNSR_I64, [16] = TNSR_C128};
     struct node *node = range->ordering->row;
@@ -260,10 +260,10 @@ static tnsr_status deal(struct session *session, struct scan *scan)
     const struct ordering *o = scan->range->ordering;
     const struct key_range *last = &scan->buckets[scan->bucket_count - 1];
     const bool in_place =
-        !scan->range->bytes && o->fold->op != FOLD_QUANTILE && o->result_size == o->fold->key_bytes;
+        !scan->range->bytes && o->gufunc->op != GUFUNC_QUANTILE && o->result_size == o->gufunc->key_bytes;
     struct bytes *bytes = o->result;
     if (!in_place)
-        TRY(engine_reserve(session, (last->start + last->count) * o->fold->key_bytes,
+        TRY(engine_reserve(session, (last->start + last->count) * o->gufunc->key_bytes,
                            session_memory(session) / 4, &bytes));
     for (int i = 0; i < scan->bucket_count; i++) {
         scan->buckets[i].bytes = bytes;
@@ -283,7 +283,7 @@ static tnsr_status deal(struct session *session, struct scan *scan)
 static tnsr_status order_in_memory(const struct key_range *bucket, char *memory, tnsr_error *error)
 {
     const struct ordering *o = bucket->ordering;
-    const int64_t size = o->fold->key_bytes;
+    const int64_t size = o->gufunc->key_bytes;
     char *keys = bucket->bytes->memory ? bucket->bytes->memory + bucket->start * size
                                        : memory + bucket->count * size;
     if (!bucket->bytes->memory)
@@ -326,7 +326,7 @@ static tnsr_status order_leaf(struct leaves *leaves, const struct key_range *lea
 static void order_leaves(struct pool *pool, void *context)
 {
     struct leaves *leaves = context;
-    char *memory = bulk_alloc(2 * leaves->largest * leaves->buckets->ordering->fold->key_bytes);
+    char *memory = bulk_alloc(2 * leaves->largest * leaves->buckets->ordering->gufunc->key_bytes);
     tnsr_error error = {0};
     for (int64_t task; pool_next(pool, &task);) {
         struct key_range leaf = leaves->buckets[leaves->count ? task : 0];
@@ -351,7 +351,7 @@ static tnsr_status finish_leaves(struct session *session, const struct key_range
         leaves.largest =
             max64(leaves.largest, buckets[i].count <= o->most_keys ? buckets[i].count : 0);
     const int64_t affordable =
-        session_memory(session) / 4 / (2 * leaves.largest * o->fold->key_bytes);
+        session_memory(session) / 4 / (2 * leaves.largest * o->gufunc->key_bytes);
     return pool_run((int)min64(session->scope.options.threads, max64(affordable, 1)),
                     count ? count : ceil_div(buckets->count, leaves.largest), order_leaves, &leaves,
                     session->error);
@@ -376,12 +376,12 @@ static tnsr_status order_range(struct session *session, void *context)
     struct scan scan = {.range = range, .lock = PTHREAD_MUTEX_INITIALIZER};
     struct histogram histogram;
     TRY(take_histogram(session, &scan, range->low, range->high, &histogram));
-    if (o->fold->op == FOLD_QUANTILE && !range->bytes)
-        quantile_ranks(o->fold,
+    if (o->gufunc->op == GUFUNC_QUANTILE && !range->bytes)
+        quantile_ranks(o->gufunc,
                        o->population =
-                           quantile_population(o->fold, o->keying.compute_type, histogram.tops),
+                           quantile_population(o->gufunc, o->keying.compute_type, histogram.tops),
                        &range->ranks);
-    if (o->fold->op == FOLD_QUANTILE &&
+    if (o->gufunc->op == GUFUNC_QUANTILE &&
         (scan.digits.shift == 0 || histogram.least == histogram.greatest || o->population == 0)) {
         select_counted(&scan, &histogram);
         return TNSR_OK;
@@ -420,7 +420,7 @@ static tnsr_status order_row(struct session *session, void *context)
 {
     const struct row *row = context;
     struct ordering *o = row->ordering;
-    const struct fold *fold = o->fold;
+    const struct gufunc *gufunc = o->gufunc;
     struct slice_item items[TNSR_MAX_RANK];
     int64_t rest = row->index;
     for (int i = row->kept_rank - 1; i >= 0; rest /= row->operand->dims[i--])
@@ -428,41 +428,41 @@ static tnsr_status order_row(struct session *session, void *context)
     o->row = view_slice(&session->graph, row->operand, items, row->kept_rank);
     TRY_NODE(session, o->row);
     struct key_range range = {.ordering = o,
-                              .count = fold->length,
-                              .first = row->index * fold->width,
+                              .count = gufunc->length,
+                              .first = row->index * gufunc->width,
                               .low = key_of_bound(o, row->operand->low, 0),
-                              .high = key_of_bound(o, row->operand->high, fold->length - 1),
+                              .high = key_of_bound(o, row->operand->high, gufunc->length - 1),
                               .ranks = o->ranks};
     TRY(order_range(session, &range));
-    if (fold->op != FOLD_QUANTILE)
+    if (gufunc->op != GUFUNC_QUANTILE)
         return TNSR_OK;
-    double *values = ARENA_NEW(session->graph.arena, double, fold->width);
+    double *values = ARENA_NEW(session->graph.arena, double, gufunc->width);
     TRY_ALLOC(values, session->error);
-    quantile_ranks(fold, o->population, &range.ranks);
-    quantile_values(fold, o->keying.compute_type, o->population, range.ranks, values);
+    quantile_ranks(gufunc, o->population, &range.ranks);
+    quantile_values(gufunc, o->keying.compute_type, o->population, range.ranks, values);
     return o->result->write(o->result, range.first * o->result_size, values,
-                            fold->width * o->result_size, session->error);
+                            gufunc->width * o->result_size, session->error);
 }
 
 tnsr_status ordering_run(struct session *session, const struct node *node, struct bytes *result)
 {
-    const struct fold *fold = node->fold;
+    const struct gufunc *gufunc = node->gufunc;
     const int64_t memory = session_memory(session);
     struct run_options options = session->scope.options;
-    const int64_t rank_room = fold->op == FOLD_QUANTILE ? 2 * fold->width : 0;
+    const int64_t rank_room = gufunc->op == GUFUNC_QUANTILE ? 2 * gufunc->width : 0;
     const struct kernels *kernels;
     TRY(kernels_select(&kernels, session->error));
     struct ordering o = {.session = session,
-                         .fold = fold,
-                         .kernels = &kernels->keys[fold->key_bytes / 8],
-                         .keying = {node->args[0]->stored_type, fold->op == FOLD_ARGSORT},
+                         .gufunc = gufunc,
+                         .kernels = &kernels->keys[gufunc->key_bytes / 8],
+                         .keying = {node->args[0]->stored_type, gufunc->op == GUFUNC_ARGSORT},
                          .result = result,
                          .result_size = dtype_size(node->stored_type),
-                         .most_keys = min64(max64(memory / 16 / fold->key_bytes, BLOCK), INT32_MAX),
+                         .most_keys = min64(max64(memory / 16 / gufunc->key_bytes, BLOCK), INT32_MAX),
                          .ranks = {0, ARENA_NEW(session->graph.arena, int64_t, rank_room),
                                    ARENA_NEW(session->graph.arena, uint64_t, rank_room)}};
     TRY_ALLOC(o.ranks.items && o.ranks.keys, session->error);
-    struct row row = {&o, node->args[0], __builtin_ctz(node->folded), 0};
+    struct row row = {&o, node->args[0], node->rank - 1, 0};
     tnsr_status status = TNSR_OK;
     options.is_quiet = true;
     options.threads = (int)min64(options.threads, max64(memory / 4 / THREAD_BYTES, 2));

@@ -4,7 +4,7 @@
 
 #include "session/session.h"
 
-/* Writes the values of a fold that orders, whose operand must bear being read several times. */
-tnsr_status ordering_run(struct session *session, const struct node *fold, struct bytes *result);
+/* Writes the values of a gufunc that orders, whose operand must bear being read several times. */
+tnsr_status ordering_run(struct session *session, const struct node *node, struct bytes *result);
 
 #endif

@@ -24,6 +24,7 @@ tnsr_status session_begin(struct session *session, const struct settings *settin
                                     .overflow = (enum overflow)settings->overflow.value,
                                     .all_f64 = settings->dtype.is_given &&
                                                dtype_part(settings->dtype.value) == TNSR_F64,
+                                    .is_for_vulkan = settings->device.kind == DEVICE_VULKAN,
                                     .evaluator = engine_evaluator(session->devices.cpu),
                                     .stager = &engine_stager};
     return name_filter_open(&session->name_filter, &session->arena, settings, error);

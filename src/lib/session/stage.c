@@ -70,7 +70,7 @@ static tnsr_status visit(struct session *session, struct node *root, struct aren
     for (int next = 0; next < count; next++) {
         const struct node *node = queue[next];
         struct store *store = node->kind == NODE_SOURCE ? node->store : NULL, *copy;
-        *is_costly |= node->kind == NODE_FOLD || node->kind == NODE_MATMUL;
+        *is_costly |= node->kind == NODE_FOLD || node->kind == NODE_MATMUL || node->kind == NODE_GUFUNC;
         if (store && store->access == STORE_FORWARD && !store->copy) {
             TRY(store_values(
                 session, graph_source(&session->graph, store, node->stored_type, SHAPE_OF(node)),
@@ -192,30 +192,30 @@ static struct node *stage_find(struct graph *graph, struct node *mask, const cha
     return found;
 }
 
-static struct node *stage_order(struct graph *graph, struct node *fold)
+static struct node *stage_order(struct graph *graph, struct node *call)
 {
     struct session *session = session_of_graph(graph);
     const bool is_dry_run = session->scope.phase == PHASE_DRY_RUN;
     struct store *store;
     char line[160];
     if (session->scope.phase == PHASE_DESCRIBE)
-        return stand_in(graph, fold, NULL);
+        return stand_in(graph, call, NULL);
     if (session->scope.options.device.kind == DEVICE_VULKAN) {
         (void)fail_device(graph->error, "vulkan: %s runs only on the CPU",
-                          fold_table[fold->fold->op].name);
+                          gufunc_table[call->gufunc->op].name);
         return NULL;
     }
     snprintf(line, sizeof line,
              "%s: each row of %" PRId64 " elements is counted, dealt into buckets and ordered",
-             fold_table[fold->fold->op].name, fold->fold->length);
+             gufunc_table[call->gufunc->op].name, call->gufunc->length);
     if (is_dry_run)
         session->reporter.explain(session->reporter.user, line);
     else
         notify_verbose(&session->notifier, "%s", line);
-    if (engine_open_spool(session, fold, session_memory(session) / 2, &store) != TNSR_OK ||
-        (!is_dry_run && run_stage(session, fold, NULL, flat_store_layout(store).bytes) != TNSR_OK))
+    if (engine_open_spool(session, call, session_memory(session) / 2, &store) != TNSR_OK ||
+        (!is_dry_run && run_stage(session, call, NULL, flat_store_layout(store).bytes) != TNSR_OK))
         return NULL;
-    return stand_in(graph, fold, store);
+    return stand_in(graph, call, store);
 }
 
 struct evaluation {

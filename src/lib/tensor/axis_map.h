@@ -15,6 +15,7 @@ struct axis_map {
     int64_t start, step, divisor;
     enum edge edge; /* with an edge, the step and the divisor are 1 */
     enum { MAP_COMPUTED, MAP_LISTED, MAP_LISTED_RISING } kind;
+    bool is_window; /* it runs within a window, which another axis moves */
 };
 
 struct gathering {

@@ -42,6 +42,9 @@ static tnsr_status check_fold(const struct vulkan_device *device, const struct f
 static tnsr_status check_step(const struct vulkan_device *device, const struct step *step,
                               tnsr_error *error)
 {
+    if (step->kind == STEP_GUFUNC)
+        return fail_device(error, "vulkan: %s runs only on the CPU",
+                           gufunc_table[step->call->gufunc->op].name);
     if (dtype_is_complex(step->dtype))
         return fail_device(error, "vulkan: complex numbers run only on the CPU");
     switch (step->kind) {
@@ -71,6 +74,8 @@ bool vulkan_computes(const struct device *device, const struct node *node)
     struct step operand = {.dtype = node->stored_type}, *operands[] = {&operand};
     struct step step = {.kind = STEP_LOAD, .dtype = node->stored_type, .args = operands};
     struct instruction instruction;
+    if (node->kind == NODE_GUFUNC)
+        return false;
     for (int i = 0; i < node->arg_count; i++)
         if (dtype_is_complex(node->args[i]->stored_type))
             return false;

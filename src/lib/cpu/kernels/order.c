@@ -1,4 +1,4 @@
-/* The folds that order: sort, argsort and quantiles of rows that lie whole in a tile. */
+/* The gufuncs that order: sort, argsort and quantiles of rows that lie whole in a tile. */
 #include "cpu/kernels/isa.h"
 
 enum { DIGIT_BITS = 11, FEW_KEYS = 24, AHEAD = 6 };
@@ -44,7 +44,7 @@ const struct key_kernels FOR_ISA(keys)[] = {
     {encode_16, decode_16, sort_16, select_16, count_16, deal_16}};
 
 struct rows {
-    const struct fold_call *call;
+    const struct gufunc_call *call;
     const struct key_kernels *kernels;
     struct keying keying;
     int size, out_size; /* of a value, and of a result */
@@ -71,27 +71,27 @@ static uint64_t key_at(const void *keys, int size, int64_t index)
 
 static void quantiles_abreast(struct rows *r, int64_t first, int64_t count)
 {
-    const struct fold *fold = r->call->fold;
+    const struct gufunc *gufunc = r->call->gufunc;
     const int64_t abreast = ORDER_ABREAST_BYTES / r->size;
     const uint64_t top = r->size == 4 ? UINT32_MAX : UINT64_MAX;
     for (int64_t i = 0, ranked = -1; i < count; i++) {
         int64_t tops = 0;
-        while (tops < fold->length &&
-               key_at(r->call->state, r->size, (fold->length - 1 - tops) * abreast + i) == top)
+        while (tops < gufunc->length &&
+               key_at(r->call->state, r->size, (gufunc->length - 1 - tops) * abreast + i) == top)
             tops++;
-        const int64_t population = quantile_population(fold, r->keying.compute_type, tops);
+        const int64_t population = quantile_population(gufunc, r->keying.compute_type, tops);
         if (population != ranked)
-            quantile_ranks(fold, ranked = population, &r->ranks);
+            quantile_ranks(gufunc, ranked = population, &r->ranks);
         for (int64_t k = 0; k < r->ranks.count; k++)
             r->ranks.keys[k] = key_at(r->call->state, r->size, r->ranks.items[k] * abreast + i);
-        quantile_values(fold, r->keying.compute_type, population, r->ranks,
-                        (double *)r->call->out + (first + i) * fold->width);
+        quantile_values(gufunc, r->keying.compute_type, population, r->ranks,
+                        (double *)r->call->out + (first + i) * gufunc->width);
     }
 }
 
 static void order_abreast(struct rows *r, int64_t first, int64_t count)
 {
-    const struct fold_call *call = r->call;
+    const struct gufunc_call *call = r->call;
     const int64_t length = call->extents.length, inner = call->extents.inner;
     const bool lie_together = first % inner + count <= inner;
     int64_t starts[ORDER_ABREAST_BYTES / 4];
@@ -110,17 +110,17 @@ static void order_abreast(struct rows *r, int64_t first, int64_t count)
                            lie_together ? from + starts[0] * r->size : (const char *)values, count,
                            at, 0);
     }
-    if (call->fold->key_bytes == 4)
+    if (call->gufunc->key_bytes == 4)
         sort_abreast_4(call->state, length);
-    else if (call->fold->key_bytes == 8)
+    else if (call->gufunc->key_bytes == 8)
         sort_abreast_8(call->state, length);
     else
         sort_abreast_16(call->state, length);
-    if (call->fold->op == FOLD_QUANTILE) {
+    if (call->gufunc->op == GUFUNC_QUANTILE) {
         quantiles_abreast(r, first, count);
         return;
     }
-    const int64_t abreast = ORDER_ABREAST_BYTES / call->fold->key_bytes;
+    const int64_t abreast = ORDER_ABREAST_BYTES / call->gufunc->key_bytes;
     r->kernels->decode(r->keying, call->state, call->state, length * abreast);
     FOR_ISA(copy_plane)((char *)call->out + first * length * r->out_size, call->state,
                         &(struct plane){count, length, length, 1, 1, abreast}, r->out_size);
@@ -128,54 +128,49 @@ static void order_abreast(struct rows *r, int64_t first, int64_t count)
 
 static void order_row(struct rows *r, int64_t row)
 {
-    const struct fold_call *call = r->call;
-    const struct fold *fold = call->fold;
+    const struct gufunc_call *call = r->call;
+    const struct gufunc *gufunc = call->gufunc;
     const int64_t length = call->extents.length, inner = call->extents.inner;
     const char *from =
         (const char *)call->operands[0] + start_of_row(&call->extents, row) * r->size;
-    char *keys = call->state, *spare = keys + length * fold->key_bytes;
+    char *keys = call->state, *spare = keys + length * gufunc->key_bytes;
     if (inner > 1)
         FOR_ISA(copy_plane)(spare, from, &(struct plane){1, length, 0, 1, 0, inner}, r->size);
     r->kernels->encode(r->keying, keys, inner > 1 ? spare : from, length, 0, 1);
-    if (fold->op != FOLD_QUANTILE) {
+    if (gufunc->op != GUFUNC_QUANTILE) {
         r->kernels->sort(keys, spare, length);
         r->kernels->decode(r->keying, (char *)call->out + row * length * r->out_size, keys, length);
         return;
     }
     const struct histogram histogram =
         r->size == 4 ? survey_4(call->state, length) : survey_8(call->state, length);
-    const int64_t population = quantile_population(fold, r->keying.compute_type, histogram.tops);
-    quantile_ranks(fold, population, &r->ranks);
+    const int64_t population = quantile_population(gufunc, r->keying.compute_type, histogram.tops);
+    quantile_ranks(gufunc, population, &r->ranks);
     if (population > 0)
         r->kernels->select(keys, spare, length, 0, r->ranks);
-    quantile_values(fold, r->keying.compute_type, population, r->ranks,
-                    (double *)call->out + row * fold->width);
+    quantile_values(gufunc, r->keying.compute_type, population, r->ranks,
+                    (double *)call->out + row * gufunc->width);
 }
 
-static void order_rows(const struct fold_call *call)
+static void order_rows(struct gufunc_call *call)
 {
-    const struct fold *fold = call->fold;
-    const int64_t abreast = ORDER_ABREAST_BYTES / fold->key_bytes;
-    int64_t *ranks = (int64_t *)((char *)call->state + fold_key_scratch(fold));
+    const struct gufunc *gufunc = call->gufunc;
+    const int64_t abreast = ORDER_ABREAST_BYTES / gufunc->key_bytes;
+    int64_t *ranks = (int64_t *)((char *)call->state + order_key_scratch(gufunc));
     struct rows rows = {.call = call,
-                        .kernels = &FOR_ISA(keys)[fold->key_bytes / 8],
-                        .keying = {call->compute_type, fold->op == FOLD_ARGSORT},
+                        .kernels = &FOR_ISA(keys)[gufunc->key_bytes / 8],
+                        .keying = {call->compute_type, gufunc->op == GUFUNC_ARGSORT},
                         .size = dtype_size(call->compute_type),
-                        .out_size = fold->op == FOLD_SORT ? dtype_size(call->compute_type) : 8};
-    if (fold->op == FOLD_QUANTILE)
-        rows.ranks = (struct ranks){0, ranks, (uint64_t *)ranks + 2 * fold->width};
-    for (int64_t row = 0; row<call->results; row += fold->length> ORDER_SHORT_ROW ? 1 : abreast) {
-        if (fold->length > ORDER_SHORT_ROW)
+                        .out_size = gufunc->op == GUFUNC_SORT ? dtype_size(call->compute_type) : 8};
+    if (gufunc->op == GUFUNC_QUANTILE)
+        rows.ranks = (struct ranks){0, ranks, (uint64_t *)ranks + 2 * gufunc->width};
+    const bool is_long = gufunc->length > ORDER_SHORT_ROW;
+    for (int64_t row = 0; row < call->results; row += is_long ? 1 : abreast) {
+        if (is_long)
             order_row(&rows, row);
         else
             order_abreast(&rows, row, min64(abreast, call->results - row));
     }
 }
 
-/* Its state is only scratch. */
-static void order_start(const struct fold_call *call)
-{
-    (void)call;
-}
-
-const struct fold_kernel FOR_ISA(order) = {order_start, order_rows, NULL, NULL};
+const struct gufunc_kernel FOR_ISA(order) = {.run = order_rows};

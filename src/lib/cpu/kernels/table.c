@@ -8,15 +8,18 @@
     extern map_kernel *const FOR_ISA(maps_##compute_type)[];         \
     extern const struct fold_kernel FOR_ISA(folds_##compute_type)[], \
         FOR_ISA(reports_##compute_type)[];                           \
+    extern const struct window_kernels FOR_ISA(windows_##compute_type); \
+    extern const struct gufunc_kernel FOR_ISA(fourier_##compute_type); \
     product_kernel FOR_ISA(product_##compute_type);
 #define ROW(dtype, compute_type)                                            \
     [dtype] = {FOR_ISA(maps_##compute_type), FOR_ISA(folds_##compute_type), \
-               FOR_ISA(reports_##compute_type), FOR_ISA(product_##compute_type)},
+               FOR_ISA(reports_##compute_type), FOR_ISA(product_##compute_type), \
+&FOR_ISA(windows_##compute_type), &FOR_ISA(fourier_##compute_type)},
 #define QUOTE_(name) #name
 #define QUOTE(name) QUOTE_(name)
 
 COMPUTE_TYPES(DECLARE)
-extern const struct fold_kernel FOR_ISA(order);
+extern const struct gufunc_kernel FOR_ISA(order);
 extern const struct key_kernels FOR_ISA(keys)[];
 
 const struct kernels FOR_ISA(kernels) = {

@@ -1,4 +1,4 @@
-/* The built-in matrix product. This file alone is compiled with fused multiply-adds. */
+/* The built-in matrix product. This file is compiled with fused multiply-adds. */
 #include "cpu/kernels/isa.h"
 
 /* A patch of results stays in registers, and a block of b is packed as panels of a patch's width.

@@ -5,6 +5,7 @@
 #include "base/table.h"
 #include "base/text.h"
 #include "expr/function.h"
+#include "expr/gufunc.h"
 #include "expr/views.h"
 
 /* Scales are followed by recursion. */
@@ -191,16 +192,27 @@ static void inherit_view(const struct node *node, struct axis *axes)
 static void inherit_fold(const struct node *node, struct axis *axes)
 {
     const struct fold_traits *traits = &fold_table[node->fold->op];
-    const bool sorts = node->fold->op == FOLD_SORT || node->fold->op == FOLD_ARGSORT;
     for (int i = 0; node->args[0]->axes && i < node->rank; i++) {
         const struct axis *own = &node->args[0]->axes[i];
         if (!(node->folded >> i & 1) || traits->scans)
             axes[i] = meaning_of(own);
-        else if (sorts || !traits->ranks)
+        else if (!traits->ranks)
             axes[i] = name_only(own);
-        if (sorts && node->folded >> i & 1)
-            lose_coordinate(&axes[i]);
     }
+}
+
+/* An axis that is sorted or transformed keeps its name. A matrix's axes keep nothing. */
+static bool inherit_gufunc(struct graph *graph, const struct node *node, struct axis *axes)
+{
+    const struct gufunc *gufunc = node->gufunc;
+    const struct node *x = node->args[0];
+    const int batch = node->rank - gufunc->result_rank;
+    if (gufunc->core_rank == 1 && x->axes) {
+        axes[batch] = name_only(&x->axes[batch]);
+        lose_coordinate(&axes[batch]);
+    }
+    return inherit_broadcast(graph, node, batch, (int[]){gufunc->core_rank, gufunc->core_rank},
+                             axes);
 }
 
 static bool inherit_join(struct graph *graph, const struct node *node, struct axis *axes)
@@ -234,14 +246,13 @@ static bool inherit_listed(struct graph *graph, const struct node *node, int ind
                   node->dims[index]);
 }
 
-/* Where several axes feed one of the table's, the last moves the window. */
+/* Of the axes that feed one of the table's, the one that moves the window stands for it. */
 static bool inherit_gather(struct graph *graph, const struct node *node, struct axis *axes)
 {
     const struct node *table = node->args[0];
-    uint32_t fed = 0;
-    for (int i = node->rank - 1; i >= 0; fed |= node->gathering->maps[i--].feeds) {
+    for (int i = 0; i < node->rank; i++) {
         const struct axis_map *map = &node->gathering->maps[i];
-        if (__builtin_popcount(map->feeds) != 1 || fed & map->feeds)
+        if (__builtin_popcount(map->feeds) != 1 || map->is_window)
             continue;
         const int from = __builtin_ctz(map->feeds);
         const struct axis *own = table->axes ? &table->axes[from] : NULL;
@@ -279,6 +290,7 @@ bool axes_inherit(struct graph *graph, struct node *node)
     case NODE_VIEW: inherit_view(node, axes); return true;
     case NODE_FOLD: inherit_fold(node, axes); return true;
     case NODE_MATMUL: return inherit_product(graph, node, axes);
+    case NODE_GUFUNC: return inherit_gufunc(graph, node, axes);
     case NODE_CONCAT: return inherit_join(graph, node, axes);
     case NODE_GATHER: return inherit_gather(graph, node, axes);
     default: return inherit_broadcast(graph, node, node->rank, (int[3]){0}, axes);

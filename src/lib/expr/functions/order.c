@@ -7,49 +7,34 @@
 #include "expr/axes/axes.h"
 #include "expr/cast.h"
 #include "expr/function.h"
+#include "expr/gufunc.h"
 #include "expr/indexing.h"
 #include "expr/parse.h"
 #include "expr/typing.h"
 #include "tensor/scalar.h"
 
 /* A tile holds a row as its operand, twice as keys, and as its result. */
-enum { ROW_COPIES = 4, LEAST_RUN_BYTES = 1024, MOST_QUANTILES = 1 << 16, FEW_ELEMENTS = 24 };
+enum { ROW_COPIES = 4, MOST_QUANTILES = 1 << 16, FEW_ELEMENTS = 24 };
 
-/* Moves those axes to the end, and folds them. A row that no tile holds is ordered by the stager.
- * Long columns are first turned into rows, as a tile would be too narrow to read. */
-static struct node *order_axes(struct graph *graph, struct fold fold, struct node *x, uint32_t axes)
+/* Moves those axes to the end, where `width` results take their place. A row that no tile holds is
+ * ordered by the stager. */
+static struct node *order_axes(struct graph *graph, struct gufunc gufunc, struct node *x,
+                               uint32_t axes, int64_t width)
 {
-    struct shape from = {0}, to = {0};
-    int64_t length = 1, inner = 1;
-    for (int i = 0; i < x->rank; i++) {
-        if (axes >> i & 1)
-            from.dims[from.rank++] = i;
+    int64_t length = 1;
+    for (int i = 0; i < x->rank; i++)
         length *= axes >> i & 1 ? x->dims[i] : 1;
-        inner *= from.rank && !(axes >> i & 1) ? x->dims[i] : 1;
-    }
-    for (; to.rank < from.rank; to.rank++)
-        to.dims[to.rank] = x->rank - from.rank + to.rank;
-    fold.key_bytes = dtype_size(dtype_compute_type(x->stored_type));
-    if (fold.op == FOLD_ARGSORT)
-        fold.key_bytes = fold.key_bytes == 4 && length <= UINT32_MAX ? 8 : 16;
-    const int64_t share = x->kind == NODE_CONSTANT ? INT64_MAX : graph->stager->memory(graph) / 8;
-    const bool is_long =
-        length > ORDER_SHORT_ROW && length > min64(share / ROW_COPIES / fold.key_bytes, INT32_MAX);
-    x = view_move_axes(graph, x, &from, &to);
-    if (x && inner > 1 &&
-        (is_long || length > share / min64(LEAST_RUN_BYTES, inner * ROW_COPIES * fold.key_bytes)))
-        x = graph->stager->keep(graph, x, true);
-    else if (x && is_long)
-        x = graph->stager->keep(graph, x, false);
-    x = cast_decode(graph, x);
-    if (!x)
-        return NULL;
-    struct node *node = apply_fold(
-        graph, fold, (uint32_t)(((UINT64_C(1) << from.rank) - 1) << (x->rank - from.rank)), &x, 1);
+    const int64_t bytes = (int64_t)ROW_COPIES * order_key_bytes(gufunc.op, dtype_compute_type(x->stored_type), length);
+    const bool is_long = x->kind != NODE_CONSTANT && length > ORDER_SHORT_ROW &&
+                         length > min64(graph->stager->memory(graph) / 8 / bytes, INT32_MAX);
+    x = gufunc_make_rows(graph, x, axes, bytes);
+    x = cast_decode(graph, is_long ? graph->stager->keep(graph, x, false) : x);
+    gufunc.core_rank = __builtin_popcount(axes);
+    struct node *node = apply_gufunc(graph, gufunc, &(struct shape){1, {width}}, &x, 1);
     if (!node)
         return NULL;
-    if (fold.op != FOLD_SORT) {
-        node_set_type(node, fold.op == FOLD_ARGSORT ? TNSR_I64 : TNSR_F64);
+    if (gufunc.op != GUFUNC_SORT) {
+        node_set_type(node, gufunc.op == GUFUNC_ARGSORT ? TNSR_I64 : TNSR_F64);
         node->low = 0;
         node->high = (long double)length - 1;
         node->floats_alone = false;
@@ -63,28 +48,28 @@ struct node *build_sort(struct graph *graph, struct call *call)
     static const char *const kinds[] = {"stable", "quicksort", "mergesort", "heapsort", NULL};
     struct node *x =
         node_is_none(call->args[1]) ? view_flatten(graph, call->args[0]) : call->args[0];
-    const enum fold_op op = (enum fold_op)call->function->primitive;
+    const enum gufunc_op op = (enum gufunc_op)call->function->primitive;
     const int axis =
         x && call_choice(graph, call, 2, kinds) >= 0 ? call_axis(graph, call, 1, x->rank) : -1;
     if (axis < 0)
         return NULL;
     if (node_count(x) == 0 || x->dims[axis] == 1)
-        return op == FOLD_SORT ? x : axes_copy(view_zeros(graph, TNSR_I64, SHAPE_OF(x)), x);
+        return op == GUFUNC_SORT ? x : axes_copy(view_zeros(graph, TNSR_I64, SHAPE_OF(x)), x);
     return view_move_axis(
-        graph, order_axes(graph, (struct fold){.op = op, .width = x->dims[axis]}, x, 1U << axis),
+        graph, order_axes(graph, (struct gufunc){.op = op}, x, 1U << axis, x->dims[axis]),
         x->rank - 1, axis);
 }
 
 /* The call's parameters from `first` on are axis and keepdims. The quantiles lie on the first axis.
  */
 static struct node *quantiles(struct graph *graph, const struct call *call, int first,
-                              const double *fractions, int64_t count)
+                              const double *fractions, int64_t count, int method)
 {
     struct node *x = call->args[0], *found;
     const tnsr_dtype dtype = typing_promote_to_float(x, x) == TNSR_F64 ? TNSR_F64 : TNSR_F32;
-    const struct fold fold = {.op = FOLD_QUANTILE,
-                              .width = count,
-                              .fractions = fractions,
+    const struct gufunc gufunc = {.op = GUFUNC_QUANTILE,
+                              .method = (enum quantile_method)method,
+                              .numbers = fractions,
                               .skips_nan = call->function->primitive & QUANTILE_SKIPS_NAN};
     struct shape shape = {1, {count}};
     uint32_t axes;
@@ -99,7 +84,7 @@ static struct node *quantiles(struct graph *graph, const struct call *call, int 
         found = view_broadcast(graph, graph_float(graph, NAN), &shape);
     } else {
         struct node *rows = axes ? x : view_new_axis(graph, x, x->rank);
-        found = rows ? order_axes(graph, fold, rows, axes ? axes : 1U << x->rank) : NULL;
+        found = rows ? order_axes(graph, gufunc, rows, axes ? axes : 1U << x->rank, count) : NULL;
         found = view_reshape(graph, found ? view_move_axis(graph, found, found->rank - 1, 0) : NULL,
                              &shape);
     }
@@ -110,7 +95,7 @@ static struct node *quantiles(struct graph *graph, const struct call *call, int 
 struct node *build_median(struct graph *graph, struct call *call)
 {
     static const double half = 0.5;
-    return parse_unary(graph, "x[0]", quantiles(graph, call, 1, &half, 1));
+    return parse_unary(graph, "x[0]", quantiles(graph, call, 1, &half, 1, QUANTILE_LINEAR));
 }
 
 static int by_value(const void *left, const void *right)
@@ -119,15 +104,16 @@ static int by_value(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-/* The fold takes its quantiles in rising order, so they are sorted, and its results are put back
+/* The kernel takes its quantiles in rising order, so they are sorted, and its results are put back
  * in the order that was asked for. */
 struct node *build_quantile(struct graph *graph, struct call *call)
 {
-    static const char *const methods[] = {"linear", NULL};
+    static const char *const methods[] = {"linear", "lower", "higher", "midpoint", "nearest", NULL};
     struct node *q = call->args[1];
     const int64_t count = node_count(q);
     const double whole = call->function->primitive & QUANTILE_IN_PERCENT ? 100 : 1;
-    if (call_choice(graph, call, 4, methods) < 0)
+    const int method = call_choice(graph, call, 4, methods);
+    if (method < 0)
         return NULL;
     if (count > MOST_QUANTILES)
         return graph_blame(graph, q, "more quantiles than the limit of %d", MOST_QUANTILES);
@@ -149,7 +135,7 @@ struct node *build_quantile(struct graph *graph, struct call *call)
     for (int64_t i = 0; i < count; i++)
         places[i] =
             (double *)bsearch(&given[i], rising, (size_t)count, sizeof *rising, by_value) - rising;
-    struct node *found = quantiles(graph, call, 2, rising, count);
+    struct node *found = quantiles(graph, call, 2, rising, count, method);
     if (is_rising)
         return found;
     if (q->rank == 0)

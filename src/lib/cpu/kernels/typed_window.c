@@ -1,0 +1,139 @@
+/* Windows along one axis, for one compute type. Nothing is ever subtracted, as it is from a running
+ * sum, so a NaN or a huge value reaches only the windows that hold it. */
+#include "cpu/kernels/isa.h"
+
+/* Loops take this many elements at a time, and run on into the buffers' slack. */
+enum { GROUP = 4 * VECTOR_LENGTH, TAP_VECTORS = 8, FEW_TERMS = 7, BASE = 4, LONG_STRIDE = 32 };
+enum { MOST_TERMS = (BASE - 1) * (SLIDE_SPARES - 1) + FEW_TERMS, COLUMNS = 256 };
+
+enum combination { SUM, LEAST, GREATEST };
+
+/* `how` is a constant wherever these are used. */
+#define INLINE static inline __attribute__((always_inline))
+
+INLINE element combine(enum combination how, element a, element b)
+{
+    if (how == SUM)
+        return (element)((wrapping)a + (wrapping)b);
+    return (how == LEAST ? a < b : a > b) || IS_NAN(a) ? a : b;
+}
+
+INLINE void combine_terms(enum combination how, element *restrict to, const element *const *terms,
+                          int term_count, int64_t count)
+{
+    for (int64_t first = 0; first < count; first += GROUP) {
+        element group[GROUP];
+        for (int i = 0; i < GROUP; i++)
+            group[i] = terms[0][first + i];
+        for (int k = 1; k < term_count; k++) {
+            const element *term = terms[k] + first;
+#pragma omp simd
+            for (int i = 0; i < GROUP; i++)
+                group[i] = combine(how, group[i], term[i]);
+        }
+        for (int i = 0; i < GROUP; i++)
+            to[first + i] = group[i];
+    }
+}
+
+/* The method of van Herk, and of Gil and Werman. Rows are taken `width` at a time. A window is then
+ * the end of one such run and the start of the next, so it takes three operations at any width. */
+INLINE void combine_runs(enum combination how, element *to, const element *from, int64_t rows,
+                         int64_t stride, int64_t width, int64_t columns)
+{
+    element run[COLUMNS];
+    for (int64_t first = 0; first < rows; first += width) {
+        const int64_t last = first + width - 1;
+        for (int64_t i = 0; i < columns; i++)
+            to[last * stride + i] = run[i] = from[last * stride + i];
+        for (int64_t row = last - 1; row >= first; row--)
+#pragma omp simd
+            for (int64_t i = 0; i < columns; i++)
+                to[row * stride + i] = run[i] = combine(how, run[i], from[row * stride + i]);
+        for (int64_t row = first + 1; row <= min64(last, rows - 1); row++) {
+            const element *next = from + (row + width - 1) * stride;
+            const bool starts = row == first + 1;
+#pragma omp simd
+            for (int64_t i = 0; i < columns; i++) {
+                run[i] = starts ? next[i] : combine(how, run[i], next[i]);
+                to[row * stride + i] = combine(how, to[row * stride + i], run[i]);
+            }
+        }
+    }
+}
+
+/* Runs need a long stride to fill the vectors. A short one is lengthened by combining windows of 4,
+ * then 16, then 64 elements, and the width is written in those: 31 is 3 ones and 7 fours. */
+INLINE void slide(enum combination how, const struct slide *s)
+{
+    const element *terms[MOST_TERMS], *level = s->from;
+    int64_t stride = s->stride, left = s->width;
+    int count = 0, spares = 0;
+    while (left > FEW_TERMS && stride < LONG_STRIDE) {
+        for (; left % BASE; left--, level += stride)
+            terms[count++] = level;
+        const element *parts[BASE] = {level, level + stride, level + 2 * stride, level + 3 * stride};
+        element *next = s->spares[spares++];
+        combine_terms(how, next, parts, BASE, s->count + (left - BASE) * stride);
+        level = next;
+        left /= BASE;
+        stride *= BASE;
+    }
+    if (left <= FEW_TERMS) {
+        for (int64_t k = 0; k < left; k++)
+            terms[count++] = level + k * stride;
+    } else {
+        element *to = count > 0 ? s->spares[spares] : s->to;
+        for (int64_t column = 0; column < stride; column += COLUMNS)
+            combine_runs(how, to + column, level + column, ceil_div(s->count, stride), stride, left,
+                         min64(COLUMNS, stride - column));
+        if (count == 0)
+            return;
+        terms[count++] = to;
+    }
+    combine_terms(how, s->to, terms, count, s->count);
+}
+
+static void slide_sum(const struct slide *s)
+{
+    slide(SUM, s);
+}
+
+static void slide_min(const struct slide *s)
+{
+    slide(LEAST, s);
+}
+
+static void slide_max(const struct slide *s)
+{
+    slide(GREATEST, s);
+}
+
+#if TYPE_IS_FLOAT
+
+static void correlate(const struct slide *s)
+{
+    const element *weights = s->weights;
+    for (int64_t first = 0; first < s->count; first += (int64_t)TAP_VECTORS * VECTOR_LENGTH) {
+        const element *from = (const element *)s->from + first;
+        vector sums[TAP_VECTORS] = {{0}};
+        for (int64_t k = 0; k < s->width; k++, from += s->stride)
+            for (int v = 0; v < TAP_VECTORS; v++)
+                sums[v] += weights[k] * ((const vector *)from)[v];
+        for (int v = 0; v < TAP_VECTORS; v++)
+            ((vector *)((element *)s->to + first))[v] = sums[v];
+    }
+}
+
+/* For f32, the rounding of the reciprocal is far below the result's own. */
+static void divide(void *to, const double *sums, int64_t count, double divisor)
+{
+    const double reciprocal = 1 / divisor;
+    for (int64_t i = 0; i < count; i++)
+        ((element *)to)[i] = (element)(sizeof(element) == 4 ? sums[i] * reciprocal : sums[i] / divisor);
+}
+
+const struct window_kernels FOR_TYPE(windows) = {slide_sum, slide_min, slide_max, correlate, divide};
+#else
+const struct window_kernels FOR_TYPE(windows) = {slide_sum, slide_min, slide_max};
+#endif
