@@ -15,7 +15,7 @@ struct command {
     int fewest, most;             /* arguments; -1 for any number */
     const struct option *options; /* its own, which fill a zeroed struct of `flags_size` bytes */
     size_t flags_size;
-    const struct option *shared[6]; /* tables that fill the session's settings */
+    const struct option *shared[7]; /* tables that fill the session's settings */
     /* Optional: changes the settings, which are constant from then on. */
     tnsr_status (*settle)(struct settings *, const void *flags, tnsr_error *);
     tnsr_status (*run)(struct session *, const void *flags, struct words arguments);

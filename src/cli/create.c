@@ -1,5 +1,4 @@
 /* tnsr create: each kind is a formula over an index or random numbers. */
-#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -11,7 +10,6 @@
 
 struct flags {
     struct given_shape shape;
-    uint64_t seed;
 };
 
 struct request {
@@ -21,17 +19,12 @@ struct request {
     long double numbers[3];
     int count;
     struct shape shape;
-    uint64_t seed;
 };
 
-static struct node *generated(const struct request *r, struct generator generator,
-                              const struct shape *shape)
+static struct node *drawn(const struct request *r, struct draw draw)
 {
-    struct store *store;
-    generator.seed = r->seed;
-    if (generator_store_open(&store, r->graph->arena, generator, shape, r->graph->error) != TNSR_OK)
-        return NULL;
-    return graph_source(r->graph, store, store->dtype, shape);
+    draw.seed = r->graph->random.seed;
+    return r->graph->stager->draw(r->graph, draw, &r->shape);
 }
 
 static struct node *formula(const struct request *r, const char *text, struct node *x,
@@ -95,8 +88,8 @@ static struct node *make_uniform(const struct request *r)
     /* Rounding to the dtype must not reach HI, which is excluded. */
     const bool rounds = dtype_is_float(dtype) && low < high && high <= dtype_table[dtype].max;
     return formula(
-        r, "minimum(a + x * b, c)", generated(r, (struct generator){GENERATE_UNIT}, &r->shape),
-        graph_float(r->graph, (double)low), graph_float(r->graph, (double)(high - low)),
+        r, "minimum(a + x * b, c)", drawn(r, (struct draw){0}), graph_float(r->graph, (double)low),
+        graph_float(r->graph, (double)(high - low)),
         graph_float(r->graph, (double)(rounds ? fmaxl(low, scalar_below(dtype, high)) : high)));
 }
 
@@ -105,11 +98,10 @@ static struct node *make_normal(const struct request *r)
 {
     if (r->count && r->numbers[1] < 0)
         return graph_fail(r->graph, "create normal: SD cannot be negative");
-    return formula(r, "sqrt(-2 * log(1 - x)) * cos(2 * pi * c) * b + a",
-                   generated(r, (struct generator){GENERATE_UNIT}, &r->shape),
+    return formula(r, "sqrt(-2 * log(1 - x)) * cos(2 * pi * c) * b + a", drawn(r, (struct draw){0}),
                    graph_float(r->graph, r->count ? (double)r->numbers[0] : 0),
                    graph_float(r->graph, r->count ? (double)r->numbers[1] : 1),
-                   generated(r, (struct generator){GENERATE_UNIT, .stream = 1}, &r->shape));
+                   drawn(r, (struct draw){.stream = 1}));
 }
 
 static struct node *make_randint(const struct request *r)
@@ -119,8 +111,8 @@ static struct node *make_randint(const struct request *r)
         high > (low < 0 ? INT64_MAX : UINT64_MAX))
         return graph_fail(r->graph,
                           "create randint: LO and HI must be 64-bit integers, with LO below HI");
-    struct node *offsets = generated(
-        r, (struct generator){GENERATE_INTEGER, .span = (uint64_t)(high - low)}, &r->shape);
+    struct node *offsets =
+        drawn(r, (struct draw){.is_integer = true, .span = (uint64_t)(high - low)});
     if (offsets && low < 0)
         node_set_type(offsets, offsets->store->dtype = TNSR_I64);
     return formula(r, "x + a", offsets, graph_integer(r->graph, low), offsets, offsets);
@@ -168,18 +160,6 @@ static tnsr_status read_arguments(struct request *r, const struct kind *kind,
     return TNSR_OK;
 }
 
-static tnsr_status parse_seed(const struct option *option, const char *text, void *seed,
-                              tnsr_error *error)
-{
-    char *end;
-    errno = 0;
-    *(uint64_t *)seed = strtoull(text, &end, 10);
-    if (errno || end == text || *end || strchr(text, '-'))
-        return fail_usage(error, "%s: '%s' is not a whole number from 0 to 2^64-1", option->name,
-                          text);
-    return TNSR_OK;
-}
-
 static tnsr_status settle(struct settings *settings, const void *own, tnsr_error *error)
 {
     (void)own;
@@ -196,10 +176,8 @@ static tnsr_status run(struct session *session, const void *own, struct words ar
     const struct flags *flags = own;
     tnsr_error *error = session->error;
     const char *names[COUNT_OF(kinds) + 1] = {0};
-    struct request request = {.session = session,
-                              .graph = &session->graph,
-                              .shape = flags->shape.value,
-                              .seed = flags->seed};
+    struct request request = {
+        .session = session, .graph = &session->graph, .shape = flags->shape.value};
     int index;
     for (int i = 0; i < COUNT_OF(kinds); i++)
         names[i] = kinds[i].name;
@@ -230,11 +208,6 @@ static const struct option options[] = {
      FLAG(shape),
      .parse = option_shape,
      .help = "such as 2,3 or 2x3; '' is a scalar"},
-    {.name = "--seed",
-     .value = "N",
-     FLAG(seed),
-     .parse = parse_seed,
-     .help = "for the random kinds (default: 0)"},
     {0},
 };
 
@@ -250,7 +223,7 @@ const struct command command_create = {
     .most = -1,
     .options = options,
     .flags_size = sizeof(struct flags),
-    .shared = {shard_options, writing_options, reading_options},
+    .shared = {random_options, shard_options, writing_options, reading_options},
     .settle = settle,
     .run = run,
 };

@@ -1,5 +1,6 @@
 /* tnsr run-op: binds the operands, and computes a function or an expression. */
 #include "base/table.h"
+#include "base/text.h"
 #include "command.h"
 #include "expr/apply.h"
 #include "expr/axes/axes.h"
@@ -9,21 +10,32 @@
 
 struct flags {
     const char *expression, *axis, *ddof; /* all three are in the language of expressions */
+    const char *from_file;                /* an expression too */
     bool keepdims, list, each, stack;
     struct shader_flags shader;
 };
 
+static void list_family(const struct family *family)
+{
+    printf("%s\n", family->title);
+    for (const struct function *f = family->rows; f->name; f++) {
+        if (!f->summary)
+            continue;
+        printf("  %-26s  %s%s", function_signature(f).text, f->summary,
+               f->aliases ? "; also " : "");
+        for (const char *at = f->aliases; at && *at; at++)
+            printf(*at == ' ' ? ",%c" : "%c", *at);
+        putchar('\n');
+    }
+    putchar('\n');
+}
+
 static void list_functions(void)
 {
-    const char *family = "";
-    for (const struct function *f = function_table; f < function_table + function_count;
-         family = f++->family) {
-        if (strcmp(family, f->family) != 0)
-            printf("%s%s\n", *family ? "\n" : "", f->family);
-        printf("  %-26s  %s%s%s\n", function_signature(f).text, f->summary,
-               f->alias ? "; also " : "", f->alias ? f->alias : "");
-    }
-    fputs("\nCasts\n ", stdout);
+    for (const struct family *const *family = function_families; *family; family++)
+        if ((*family)->title)
+            list_family(*family);
+    fputs("Casts\n ", stdout);
     for (int i = 0; i < DTYPE_COUNT; i++)
         printf(" %s(x)%s", dtype_name((tnsr_dtype)i), i % 9 == 8 ? "\n " : "");
     putchar('\n');
@@ -33,9 +45,10 @@ static void list_functions(void)
 struct request {
     struct formula formula;
     const struct flags *flags;
-    const char *function;
-    const struct parameter *parameters; /* NULL for a cast */
-    const char *texts[MAX_PARAMETERS];  /* the arguments that are no operands */
+    const char *expression;
+    struct callee callee;
+    bool takes_list;
+    const char *texts[MAX_PARAMETERS]; /* the arguments that are no operands */
     const char **names;
     struct words operands;
 };
@@ -75,7 +88,7 @@ static tnsr_status apply_expression(struct session *session, const struct formul
     TRY_ALLOC(bindings, session->error);
     for (int i = 0; i < request->operands.count; i++)
         bindings[i] = (struct binding){request->names[i], operands[i]};
-    TRY_NODE(session, parse_results(&session->graph, request->flags->expression, bindings,
+    TRY_NODE(session, parse_results(&session->graph, request->expression, bindings,
                                     request->operands.count, outcome));
     return TNSR_OK;
 }
@@ -111,7 +124,7 @@ static tnsr_status apply_by_name(struct session *session, const struct formula *
         ARENA_NEW(graph->arena, struct argument, request->operands.count + MAX_PARAMETERS + 3);
     int count = 0, used = 0;
     TRY_ALLOC(arguments, session->error);
-    if (request->parameters && request->parameters->type == PARAMETER_TENSORS)
+    if (request->takes_list)
         TRY_NODE(session, arguments[count++].node =
                               graph_list(graph, used = request->operands.count, operands));
     for (const char *text; (text = count < MAX_PARAMETERS ? request->texts[count] : NULL) ||
@@ -123,43 +136,69 @@ static tnsr_status apply_by_name(struct session *session, const struct formula *
     TRY(add_keyword(session, "axis", flags->axis, arguments, &count));
     TRY(add_keyword(session, "keepdims", flags->keepdims ? "true" : NULL, arguments, &count));
     TRY(add_keyword(session, "ddof", flags->ddof, arguments, &count));
-    *outcome = (struct bindings){ARENA_NEW(session->graph.arena, struct binding, 1), 1};
-    TRY_ALLOC(outcome->items, session->error);
-    outcome->items->node = apply_function(&session->graph, request->function, arguments, count);
-    TRY_NODE(session, outcome->items->node);
+    graph->random.draws = 0;
+    TRY_NODE(session, results_of_value(graph, apply_call(graph, &request->callee, arguments, count),
+                                       outcome));
     return TNSR_OK;
 }
 
 static tnsr_status set_texts_apart(struct session *session, struct request *request)
 {
-    const struct function *function = function_find(request->function);
+    struct signature signature;
+    signature_read(&signature, &request->callee.function);
     const struct words given = request->operands;
     struct words *operands = &request->operands;
-    request->parameters = function ? function->parameters : NULL;
+    request->takes_list = signature.count > 0 && signature.parameters->type == PARAMETER_TENSORS &&
+                          !signature.parameters->takes_rest;
     *operands = (struct words){ARENA_NEW(&session->arena, const char *, given.count), 0};
     TRY_ALLOC(operands->items, session->error);
     for (int i = 0; i < given.count; i++) {
+        const enum parameter_type type =
+            i < signature.count ? signature.parameters[i].type : PARAMETER_TENSOR;
         const bool is_text =
-            function && i < MAX_PARAMETERS && function->parameters[i].type == PARAMETER_TEXT;
+            type == PARAMETER_TEXT || type == PARAMETER_CHOICE || type == PARAMETER_DTYPE ||
+            (type == PARAMETER_ANY && strcmp(signature.parameters[i].name, "dtype") == 0);
         *(is_text ? &request->texts[i] : &operands->items[operands->count++]) = given.items[i];
     }
     return TNSR_OK;
+}
+
+static tnsr_status read_expression(const struct option *option, const char *path, void *expression,
+                                   tnsr_error *error)
+{
+    static char text[PARSE_MAX_LENGTH + 2]; /* the parser refuses one that fills it */
+    const bool is_standard = strcmp(path, "-") == 0;
+    FILE *file = is_standard ? stdin : fopen(path, "re");
+    if (!file)
+        return fail_errno(error, path);
+    const size_t length = fread(text, 1, sizeof text - 1, file);
+    const tnsr_status status = ferror(file) ? fail_errno(error, path) : TNSR_OK;
+    if (!is_standard)
+        fclose(file);
+    text[length] = '\0';
+    *(const char **)expression = text;
+    if (status == TNSR_OK && strlen(text) < length)
+        return with_hint(fail_usage(error, "%s %s: it holds a NUL byte, so it is no text in UTF-8",
+                                    option->name, path),
+                         error, "iconv -f UTF-16 -t UTF-8 converts what some editors save");
+    return status;
 }
 
 static tnsr_status evaluate(struct session *session, const struct flags *flags,
                             struct words arguments)
 {
     const struct settings *settings = session->settings;
-    struct request request = {
-        .formula.apply = apply_expression, .flags = flags, .operands = arguments};
-    if (flags->expression) {
+    struct request request = {.formula.apply = apply_expression,
+                              .flags = flags,
+                              .expression = flags->from_file ? flags->from_file : flags->expression,
+                              .operands = arguments};
+    if (request.expression) {
         TRY(name_operands(session, &request));
     } else {
         request = (struct request){.formula.apply = apply_by_name,
                                    .flags = flags,
-                                   .function = arguments.items[0],
                                    .operands = {arguments.items + 1, arguments.count - 1}};
-        TRY_NODE(session, apply_knows(&session->graph, request.function));
+        TRY_NODE(session, apply_find_typed(&session->graph, arguments.items[0], &request.callee));
         TRY(set_texts_apart(session, &request));
     }
     if (flags->each)
@@ -183,6 +222,9 @@ static tnsr_status evaluate(struct session *session, const struct flags *flags,
 static tnsr_status settle(struct settings *settings, const void *own, tnsr_error *error)
 {
     const struct flags *flags = own;
+    /* Shards of one output must have read the same. */
+    if (flags->from_file)
+        settings->options_digest = hash_text(settings->options_digest, flags->from_file);
     return flags->list ? TNSR_OK : settings_choose_device(settings, error);
 }
 
@@ -197,7 +239,11 @@ static tnsr_status run(struct session *session, const void *own, struct words ar
         return TNSR_OK;
     }
 
-    if (shader->path && (flags->expression || flags->each || session->settings->shard.count ||
+    if (flags->expression && flags->from_file)
+        return fail_usage(session->error,
+                          "run-op: give the expression by -e or by -f, and not both");
+    const bool has_expression = flags->expression || flags->from_file;
+    if (shader->path && (has_expression || flags->each || session->settings->shard.count ||
                          session->settings->joint.count || session->settings->explain))
         return fail_usage(session->error,
                           "--shader cannot be given with -e, --each, --shard or --explain");
@@ -208,7 +254,7 @@ static tnsr_status run(struct session *session, const void *own, struct words ar
         return fail_usage(
             session->error,
             "run-op: --out-spec, --groups, --push, --spec and --repeat go with --shader");
-    if (!flags->expression && arguments.count == 0)
+    if (!has_expression && arguments.count == 0)
         return with_hint(
             fail_usage(session->error, "run-op: give a function's name, or an expression after -e"),
             session->error, "tnsr run-op --list shows the functions");
@@ -221,6 +267,12 @@ static const struct option options[] = {
      FLAG(expression),
      .short_name = "-e",
      .help = "an expression over the named operands"},
+    {.name = "--file",
+     .value = "FILE",
+     FLAG(from_file),
+     .parse = read_expression,
+     .short_name = "-f",
+     .help = "read the expression from this file"},
     {.name = "--axis",
      .value = "A[,A]",
      FLAG(axis),
@@ -279,7 +331,8 @@ const struct command command_run_op = {
     .most = -1,
     .options = options,
     .flags_size = sizeof(struct flags),
-    .shared = {choosing_options, device_options, shard_options, writing_options, reading_options},
+    .shared = {random_options, choosing_options, device_options, shard_options, writing_options,
+               reading_options},
     .settle = settle,
     .run = run,
 };

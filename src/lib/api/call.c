@@ -45,7 +45,8 @@ static tnsr_status find_option(const struct call_form *form, const char *word,
                                struct given_option *given, tnsr_error *error)
 {
     enum { MOST_OPTIONS = 64 };
-    const struct option *const tables[] = {writing_options, reading_options, device_options,
+    const struct option *const tables[] = {writing_options,       reading_options,
+                                           device_options,        random_options,
                                            form->more_options[0], form->more_options[1]};
     const struct option *options[MOST_OPTIONS];
     const char *names[MOST_OPTIONS + 1] = {0}, *equals = strchr(word, '=');

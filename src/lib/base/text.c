@@ -107,6 +107,18 @@ bool text_ends_with(const char *text, const char *suffix)
            strcmp(text + strlen(text) - strlen(suffix), suffix) == 0;
 }
 
+int text_find_word(const char *list, char mark, const char *word)
+{
+    const size_t length = list ? strlen(word) : 0;
+    for (int index = 0; list; index++) {
+        const char *end = strchrnul(list, mark);
+        if ((size_t)(end - list) == length && memcmp(list, word, length) == 0)
+            return index;
+        list = *end ? end + 1 : NULL;
+    }
+    return -1;
+}
+
 bool text_accept(const char **at, const char *token)
 {
     *at += strspn(*at, " \t\r\n");

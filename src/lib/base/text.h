@@ -16,6 +16,9 @@ void text_remove_secrets(char *text);
 void text_append(char *buffer, size_t size, const char *format, ...) PRINTF_LIKE(3);
 bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
+/* Which of a list's words, with that mark between them, the word is; or -1. The list may be NULL.
+ */
+int text_find_word(const char *list, char mark, const char *word);
 /* Skips blanks, and then the token if it comes next. */
 bool text_accept(const char **at, const char *token);
 /* As strcmp, but runs of digits compare as numbers: layer2 comes before layer10. */

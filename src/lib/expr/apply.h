@@ -9,17 +9,37 @@ struct argument {
     struct node *node;
 };
 
-/* `name` is a function's, or a dtype's for a cast. */
+/* What a name stands for: a function, or a cast. */
+struct callee {
+    struct function function;
+    bool has_prefix; /* so its arguments come in NumPy's order */
+    bool is_cast;
+    tnsr_dtype dtype;
+};
+
+/* Fails, with a hint, for an unknown name. `prefix` is NULL, or as function.h spells it. */
+bool apply_find(struct graph *graph, const char *prefix, const char *name, struct callee *callee);
+/* The same for a name that may begin with a prefix. */
+bool apply_find_typed(struct graph *graph, const char *name, struct callee *callee);
+struct node *apply_call(struct graph *graph, const struct callee *callee,
+                        const struct argument *arguments, int count);
+/* bind.c: gives each parameter its argument. The call has its function and parameters. */
+bool call_bind(struct graph *graph, struct call *call, const struct argument *arguments, int count,
+               bool has_prefix);
+
 struct node *apply_function(struct graph *graph, const char *name, const struct argument *arguments,
                             int count);
-/* Fails, with the nearest name, unless apply_function knows this one. */
-bool apply_knows(struct graph *graph, const char *name);
 /* `y` is ignored by a function of one operand. */
 struct node *apply_operator(struct graph *graph, const char *name, struct node *x, struct node *y);
 
 /* A fold of those axes, typed like its first operand, to be adjusted and then finished. */
 struct node *apply_fold(struct graph *graph, struct fold fold, uint32_t folded,
                         struct node *const *args, int count);
+/* moving.c: a fold that sums or picks over windows, as a gufunc whose cost does not grow with them.
+ * Any other stays as it is. */
+struct node *fold_as_moving(struct graph *graph, struct node *fold);
+/* How often each whole number below `bins` occurs, or the sum of its weights, which may be NULL. */
+struct node *apply_tally(struct graph *graph, struct node *x, struct node *weights, int64_t bins);
 /* [batch][rows][inner] times [batch][inner][columns], where each may be any number of axes. */
 struct node *apply_product(struct graph *graph, struct node *a, struct node *b,
                            struct product_ranks ranks);

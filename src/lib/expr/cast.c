@@ -257,6 +257,14 @@ struct node *cast_for(struct graph *graph, enum cast_origin origin, struct node 
     return node;
 }
 
+struct node *cast_as_written(struct graph *graph, struct node *node, tnsr_dtype dtype)
+{
+    struct node *narrowed = cast_for(graph, CAST_IN_EXPRESSION, node, dtype);
+    if (narrowed)
+        narrowed->is_cast = true;
+    return narrowed;
+}
+
 struct node *cast_failures(struct graph *graph, const struct node *check)
 {
     const struct binding bindings[] = {

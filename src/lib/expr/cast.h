@@ -21,6 +21,8 @@ struct node *cast_require_finite(struct graph *graph, struct node *node);
 /* cast_to_dtype, for something other than the storing of a result. */
 struct node *cast_for(struct graph *graph, enum cast_origin origin, struct node *node,
                       tnsr_dtype dtype);
+/* A cast that the user wrote. */
+struct node *cast_as_written(struct graph *graph, struct node *node, tnsr_dtype dtype);
 /* True where the operand of a check fails it. */
 struct node *cast_failures(struct graph *graph, const struct node *check);
 

@@ -210,18 +210,50 @@ static struct node *list_constant(struct graph *graph, int count, struct node *c
     return as_literal(graph_constant(graph, dtype, &shape, data));
 }
 
-struct node *graph_list(struct graph *graph, int count, struct node *const *items)
+struct node *graph_bool(struct graph *graph, bool value)
 {
-    struct node *list = find_odd_item(count, items) == count
-                            ? list_constant(graph, count, items)
-                            : graph_node(graph, NODE_LIST, &scalar_shape, 0, NULL);
+    return as_literal(graph_scalar(graph, TNSR_BOOL, value));
+}
+
+struct node *graph_none(struct graph *graph)
+{
+    return graph_node(graph, NODE_NONE, &scalar_shape, 0, NULL);
+}
+
+struct node *graph_dtype(struct graph *graph, tnsr_dtype dtype)
+{
+    struct node *node = graph_node(graph, NODE_DTYPE, &scalar_shape, 0, NULL);
+    if (node)
+        node->named_dtype = dtype;
+    return node;
+}
+
+struct node *graph_items(struct graph *graph, int count, struct node *const *items)
+{
+    struct node *list = graph_node(graph, NODE_LIST, &scalar_shape, 0, NULL);
     if (list)
         list->items = graph_alloc(graph, count, sizeof(struct node *));
     if (!list || !list->items)
         return NULL;
-    for (; list->item_count < count; list->item_count++)
+    for (; list->item_count < count; list->item_count++) {
+        if (!items[list->item_count])
+            return NULL;
         list->items[list->item_count] = items[list->item_count];
+    }
     return list;
+}
+
+struct node *graph_list(struct graph *graph, int count, struct node *const *items)
+{
+    struct node *list = graph_items(graph, count, items);
+    if (!list || find_odd_item(count, items) < count)
+        return list;
+    struct node *constant = list_constant(graph, count, items);
+    if (constant) {
+        constant->items = list->items;
+        constant->item_count = count;
+    }
+    return constant;
 }
 
 struct node *graph_text(struct graph *graph, const char *text)
@@ -244,21 +276,32 @@ struct node *graph_index(struct graph *graph, int64_t count)
 
 struct node *graph_require_tensor(struct graph *graph, struct node *node)
 {
-    if (node && (node->kind == NODE_NONE || node->kind == NODE_TEXT))
-        return graph_blame(graph, node, "%s is not a tensor",
-                           node_is_none(node) ? "None" : "a string");
-    if (!node || node->kind != NODE_LIST)
+    static const char *const kinds[] = {
+        [NODE_NONE] = "None", [NODE_TEXT] = "a string", [NODE_DTYPE] = "a dtype"};
+    if (!node || node_is_tensor(node))
         return node;
-    struct node *odd = node->items[find_odd_item(node->item_count, node->items)];
-    if (odd->kind == NODE_CONSTANT) {
-        (void)graph_fail(graph, "the list is ragged: its items have shapes %s and %s",
-                         SHAPE_TEXT(node->items[0]), SHAPE_TEXT(odd));
-    } else if (graph_require_tensor(graph, odd)) {
-        (void)graph_fail(graph, "a list can hold only numbers");
-        error_hint(graph->error, "stack([a, b]) makes one tensor of several");
-    }
-    graph->culprit = node;
+    if (node->kind != NODE_LIST)
+        return graph_blame(graph, node, "%s is not a tensor", kinds[node->kind]);
+    (void)graph_blame(graph, node, "a %s of %d is not a tensor", node->is_tuple ? "tuple" : "list",
+                      node->item_count);
+    error_hint(graph->error, "[0] takes the first, and stack(...) makes one tensor of them");
     return NULL;
+}
+
+struct node *graph_settle(struct graph *graph, struct node *node)
+{
+    if (!node || !node_is_tensor(node) || node->kind == NODE_CONSTANT ||
+        node_count(node) > MAX_FOLDED_CONSTANT)
+        return node;
+    void *data = graph_alloc(graph, node_count(node), (size_t)dtype_size(node->stored_type));
+    if (!data || !graph->stager->read(graph, node, data, graph->caller ? graph->caller : "a slice"))
+        return NULL;
+    struct node *constant = graph_constant(graph, node->stored_type, SHAPE_OF(node), data);
+    if (constant) {
+        constant->dtype = node->dtype;
+        constant->literal = node->literal;
+    }
+    return constant;
 }
 
 bool graph_broadcast_shapes(struct graph *graph, struct shape *shape, int rank, const int64_t *dims)

@@ -15,9 +15,10 @@ enum overflow { OVERFLOW_ERROR, OVERFLOW_SATURATE, OVERFLOW_WRAP };
 enum cast_origin { CAST_OF_RESULT, CAST_OF_PARTS, CAST_IN_EXPRESSION, CAST_OF_TEXT, CAST_OF_PATCH };
 
 enum node_kind {
-    NODE_NONE, /* Python's None; it and the next two can only be arguments */
+    NODE_NONE, /* Python's None; it and the next three can only be arguments */
     NODE_TEXT,
-    NODE_LIST,  /* of items that make no constant */
+    NODE_DTYPE,
+    NODE_LIST,  /* of items that make no constant, or of several results */
     NODE_INDEX, /* 0, 1, 2 and so on */
     NODE_SOURCE,
     NODE_CONSTANT,
@@ -95,6 +96,8 @@ struct node {
         struct product_ranks ranks;
         const struct gathering *gathering;
         const char *text;
+        tnsr_dtype named_dtype;
+        const char *const *item_names; /* of a NODE_LIST; NULL where they have none */
     };
 };
 
@@ -107,12 +110,22 @@ struct evaluator {
 struct graph;
 struct coordinate_match;
 
+/* A stream of random numbers: f64 from 0 up to 1, or u64 from 0 to `span`. */
+struct draw {
+    uint64_t seed, stream;
+    bool is_integer;
+    uint64_t span;
+};
+
 /* Work that is done while the graph is built: what decides a shape, so that every plan has fixed
  * shapes, and what takes several passes. `name` is that of the function that needs it. */
 struct stager {
     int64_t (*memory)(struct graph *);
     /* The same values, fit to be read several times. With `stores`, they lie in C order. */
     struct node *(*keep)(struct graph *, struct node *, bool stores);
+    /* Computes the small reductions that the node is made from, so that none is repeated each time
+     * that it is read. */
+    bool (*keep_reductions)(struct graph *, struct node *);
     /* Where `name` is NULL, no shape depends on the data, and a dry run leaves it as it is. */
     bool (*read)(struct graph *, struct node *, void *data, const char *name);
     /* The flat positions at which a node of bools is true. */
@@ -121,6 +134,7 @@ struct stager {
     struct node *(*order)(struct graph *, struct node *);
     /* Runs work whose nodes end with it, and have values even in a description or a dry run. */
     bool (*evaluate_now)(struct graph *, bool (*work)(struct graph *, void *), void *context);
+    struct node *(*draw)(struct graph *, struct draw, const struct shape *);
 };
 
 /* Coordinates lie in files, which the graph knows nothing of. */
@@ -132,6 +146,13 @@ struct coordinate_reader {
                   struct coordinate_match *);
 };
 
+/* What decides the next random numbers. */
+struct randomness {
+    uint64_t seed;
+    const char *tensor; /* the name of the one that --each is at, or NULL */
+    uint64_t draws;     /* so far, in this expression */
+};
+
 struct graph {
     struct arena *arena;
     tnsr_error *error;
@@ -139,12 +160,15 @@ struct graph {
     enum overflow overflow;
     enum cast_origin cast_origin;
     bool all_f64;
-    bool is_for_vulkan; /* it was asked for by name, so no step may need the CPU if it can be helped */
-    int formula_depth;          /* within tnsr's own formulas, axes meet by position */
+    bool is_for_vulkan; /* it was asked for by name, so no step may need the CPU if it can be helped
+                         */
+    int formula_depth;  /* within tnsr's own formulas, axes meet by position */
     struct evaluator evaluator; /* for nodes made only of constants, which typing must know */
     const struct stager *stager;
     const struct coordinate_reader *coordinates;
     const struct node *culprit; /* the argument that a failure is about */
+    const char *caller;         /* the function that the user called, while it is being built */
+    struct randomness random;
 };
 
 #define graph_fail(graph, ...) (error_set((graph)->error, TNSR_ERROR_USAGE, __VA_ARGS__), NULL)
@@ -154,6 +178,17 @@ struct graph {
 static inline bool node_is_none(const struct node *node)
 {
     return node->kind == NODE_NONE;
+}
+
+static inline bool node_is_tensor(const struct node *node)
+{
+    return node->kind > NODE_LIST;
+}
+
+/* The dtype that it would be stored as, by itself. */
+static inline tnsr_dtype node_dtype_alone(const struct node *node)
+{
+    return node->floats_alone ? TNSR_F64 : node->dtype;
 }
 
 static inline int64_t node_count(const struct node *node)
@@ -182,12 +217,21 @@ struct node *graph_scalar(struct graph *graph, tnsr_dtype dtype, long double val
 /* Literals. An integer beyond 64 bits becomes a float. */
 struct node *graph_integer(struct graph *graph, long double value);
 struct node *graph_float(struct graph *graph, double value);
-struct node *graph_list(struct graph *graph, int count, struct node *const *items);
+struct node *graph_bool(struct graph *graph, bool value);
+struct node *graph_none(struct graph *graph);
 struct node *graph_text(struct graph *graph, const char *text);
+struct node *graph_dtype(struct graph *graph, tnsr_dtype dtype);
+/* Constants of one shape make a constant, which still has its items. */
+struct node *graph_list(struct graph *graph, int count, struct node *const *items);
+/* A NODE_LIST, whatever the items are. */
+struct node *graph_items(struct graph *graph, int count, struct node *const *items);
 /* The i64 literals from 0 up to the count. */
 struct node *graph_index(struct graph *graph, int64_t count);
-/* Fails for None, text, and a list that makes no tensor. */
+/* Fails for None, text, a dtype, and a list that makes no constant. */
 struct node *graph_require_tensor(struct graph *graph, struct node *node);
+/* Computes a small tensor now, into a constant, for what decides a shape. Anything else stays as it
+ * is. */
+struct node *graph_settle(struct graph *graph, struct node *node);
 
 /* An op on operands that are already in its compute type. */
 struct node *graph_map(struct graph *graph, enum op op, tnsr_dtype stored_type, int arg_count,

@@ -9,6 +9,7 @@
 #include "expr/cast.h"
 #include "expr/function.h"
 #include "expr/parse.h"
+#include "expr/values.h"
 
 /* As i64, from 0 up to the extent, which is checked as they are computed. */
 static struct node *positions(struct graph *graph, struct node *indices, int64_t extent)
@@ -85,52 +86,29 @@ struct node *index_select(struct graph *graph, struct node *x, struct node *mask
     return take_positions(graph, x, find_nonzero(graph, mask, name), 0, true);
 }
 
-/* The mask's axes, from `axis` on, become one. */
-static struct node *take_masked(struct graph *graph, struct node *x, struct node *mask, int axis)
+/* Makes None and whole numbers basic items, and lists tensors. */
+static bool settle_items(struct graph *graph, struct slice_item *items, int count)
 {
-    if (x && graph->formula_depth == 0)
-        mask = align_to(graph, x, axis, mask);
-    if (!x || !mask)
-        return NULL;
-    struct shape merged = shape_make(axis, x->dims);
-    if (!shape_equal(SHAPE_OF(mask), (struct shape[]){shape_make(mask->rank, x->dims + axis)}))
-        return graph_blame(graph, mask, "a mask of shape %s does not fit axes of shape %s",
-                           SHAPE_TEXT(mask), dims_format(mask->rank, x->dims + axis).text);
-    merged.dims[merged.rank++] = node_count(mask);
-    for (int i = axis + mask->rank; i < x->rank; i++)
-        merged.dims[merged.rank++] = x->dims[i];
-    return take_positions(graph, view_reshape(graph, x, &merged),
-                          find_nonzero(graph, mask, "a mask"), axis, true);
-}
-
-/* Makes None and whole numbers basic items. Returns the place of the one other, or the count. */
-static int settle_items(struct graph *graph, struct slice_item *items, int count)
-{
-    int advanced = count;
     for (int i = 0; i < count; i++) {
-        struct node *node = items[i].node;
         struct shape number;
         if (items[i].kind != SLICE_NODE)
             continue;
-        if (node_is_none(node)) {
+        if (node_is_none(items[i].node)) {
             items[i].kind = SLICE_NEW_AXIS;
-        } else if (!graph_require_tensor(graph, node)) {
-            return -1;
-        } else if (node->rank == 0 && (node->kind == NODE_CONSTANT || node->dtype == TNSR_BOOL)) {
-            if (node->dtype == TNSR_BOOL || !graph_read_integers(graph, node, "", &number))
-                return (void)graph_blame(graph, node, "an index must be a whole number"), -1;
-            items[i].kind = SLICE_INDEX;
-            items[i].start = number.dims[0];
-        } else if (advanced < count) {
-            (void)graph_blame(graph, node, "a subscript can hold only one list, tensor or mask");
-            error_hint(graph->error, "x[i][:, j] takes those rows and columns, and take(x, i * "
-                                     "x.shape[1] + j) those pairs");
-            return -1;
-        } else {
-            advanced = i;
+            continue;
         }
+        struct node *node = value_as_tensor(graph, items[i].node);
+        if (!node)
+            return false;
+        items[i].node = node;
+        if (node->rank > 0 || (node->kind != NODE_CONSTANT && node->dtype != TNSR_BOOL))
+            continue;
+        if (node->dtype == TNSR_BOOL || !graph_read_integers(graph, node, "", &number))
+            return graph_blame(graph, node, "an index must be a whole number");
+        items[i].kind = SLICE_INDEX;
+        items[i].start = number.dims[0];
     }
-    return advanced;
+    return true;
 }
 
 /* In NumPy, numbers beside a list count as lists. If a range comes between them, the list's axes go
@@ -146,42 +124,105 @@ static bool goes_first(const struct slice_item *items, int count)
     return groups > 1;
 }
 
-struct node *index_apply(struct graph *graph, struct node *x, struct slice_item *items, int count)
+/* How many axes of the slice's result an item stands for, unless it is an ellipsis. */
+static int span_of(const struct slice_item *item)
 {
-    const int advanced = settle_items(graph, items, count);
-    if (advanced < 0 || advanced == count)
-        return advanced < 0 ? NULL : view_slice(graph, x, items, count);
-    struct node *index = items[advanced].node;
-    const int span = index->dtype == TNSR_BOOL ? index->rank : 1;
-    struct slice_item *basic = graph_alloc(graph, count + span, sizeof *basic);
-    int before = 0, after = 0;
-    bool follows_ellipsis = false;
-    for (int i = 0, used = 0; basic && i < count; i++) {
-        for (int k = 0; k < (i == advanced ? span : 1); k++)
-            basic[used++] = i == advanced ? (struct slice_item){SLICE_RANGE, .step = 1} : items[i];
-        *(i < advanced ? &before : &after) +=
-            items[i].kind == SLICE_RANGE || items[i].kind == SLICE_NEW_AXIS;
-        follows_ellipsis |= i < advanced && items[i].kind == SLICE_ELLIPSIS;
-    }
-    x = basic ? view_slice(graph, x, basic, count + span - 1) : NULL;
-    if (!x)
-        return NULL;
-    const int omitted = x->rank - before - span - after;
-    const int axis = follows_ellipsis ? before + omitted : before;
-    struct node *taken = index->dtype == TNSR_BOOL ? take_masked(graph, x, index, axis)
-                                                   : index_take(graph, x, index, axis);
-    struct shape from = {index->dtype == TNSR_BOOL ? 1 : index->rank}, to = from;
-    for (int i = 0; i < from.rank; i++)
-        from.dims[i] = axis + (to.dims[i] = i);
-    return goes_first(items, count) ? view_move_axes(graph, taken, &from, &to) : taken;
+    if (item->kind == SLICE_NODE)
+        return item->node->dtype == TNSR_BOOL ? item->node->rank : 1;
+    return item->kind == SLICE_RANGE || item->kind == SLICE_NEW_AXIS;
 }
 
-struct node *index_by_tuple(struct graph *graph, struct node *x, const struct node *tuple)
+static struct node *fit_mask(struct graph *graph, const struct node *x, struct node *mask, int axis)
 {
-    struct slice_item *items = graph_alloc(graph, tuple->item_count, sizeof *items);
-    for (int i = 0; items && i < tuple->item_count; i++)
-        items[i] = (struct slice_item){SLICE_NODE, .node = tuple->items[i]};
-    return items ? index_apply(graph, x, items, tuple->item_count) : NULL;
+    if (graph->formula_depth == 0)
+        mask = align_to(graph, x, axis, mask);
+    if (mask &&
+        !shape_equal(SHAPE_OF(mask), (struct shape[]){shape_make(mask->rank, x->dims + axis)}))
+        return graph_blame(graph, mask, "a mask of shape %s does not fit axes of shape %s",
+                           SHAPE_TEXT(mask), dims_format(mask->rank, x->dims + axis).text);
+    return mask;
+}
+
+/* Takes in one more tensor, which picks from the region's axes from `axis` on. */
+static bool add_index(struct graph *graph, struct picking *p, struct node *index, int axis,
+                      bool is_alone)
+{
+    const int span = index->dtype == TNSR_BOOL ? index->rank : 1;
+    const int64_t extent = dims_count(span, p->region->dims + axis);
+    struct node *at;
+    for (int i = 0; i < span; i++)
+        p->from.dims[p->from.rank++] = axis + i;
+    if (index->dtype == TNSR_BOOL && is_alone) {
+        p->mask = fit_mask(graph, p->region, index, axis);
+        return p->mask != NULL;
+    }
+    if (index->dtype == TNSR_BOOL)
+        at = find_nonzero(graph, fit_mask(graph, p->region, index, axis), "a mask");
+    else
+        at = positions(graph, index, extent);
+    if (at && p->at) {
+        graph->culprit = index;
+        at = FORMULA(graph, "i64(before) * n + i", {"before", p->at},
+                     {"n", graph_integer(graph, extent)}, {"i", at});
+    }
+    p->at = cast_to_compute_type(graph, at, TNSR_I64);
+    return p->at != NULL;
+}
+
+bool index_part(struct graph *graph, struct node *x, struct slice_item *items, int count,
+                struct picking *p)
+{
+    int tensors = 0, spanned = 0;
+    if (!x || !settle_items(graph, items, count))
+        return false;
+    for (int i = 0; i < count; i++) {
+        tensors += items[i].kind == SLICE_NODE;
+        spanned += span_of(&items[i]);
+    }
+    *p = (struct picking){graph_alloc(graph, count + spanned, sizeof *p->slice),
+                          .goes_first = goes_first(items, count)};
+    for (int i = 0; p->slice && i < count; i++) {
+        if (items[i].kind != SLICE_NODE)
+            p->slice[p->slice_count++] = items[i];
+        for (int k = 0; items[i].kind == SLICE_NODE && k < span_of(&items[i]); k++)
+            p->slice[p->slice_count++] = (struct slice_item){SLICE_RANGE, .step = 1};
+    }
+    p->region = p->slice ? view_slice(graph, x, p->slice, p->slice_count) : NULL;
+    if (!p->region || tensors == 0)
+        return p->region != NULL;
+    for (int i = 0, axis = 0; i < count; i++) {
+        if (items[i].kind == SLICE_NODE && !add_index(graph, p, items[i].node, axis, tensors == 1))
+            return false;
+        axis += items[i].kind == SLICE_ELLIPSIS ? p->region->rank - spanned : span_of(&items[i]);
+    }
+    for (; p->to.rank < p->from.rank; p->to.rank++)
+        p->to.dims[p->to.rank] = p->from.dims[0] + p->to.rank;
+    if (!shape_equal(&p->from, &p->to))
+        p->region = view_move_axes(graph, p->region, &p->from, &p->to);
+    return p->region != NULL;
+}
+
+struct node *index_apply(struct graph *graph, struct node *x, struct slice_item *items, int count)
+{
+    struct picking p;
+    if (!index_part(graph, x, items, count, &p))
+        return NULL;
+    if (p.from.rank == 0)
+        return p.region;
+    const int axis = (int)p.to.dims[0];
+    struct shape merged = shape_make(axis, p.region->dims);
+    merged.dims[merged.rank++] = dims_count(p.to.rank, p.region->dims + axis);
+    for (int i = axis + p.to.rank; i < p.region->rank; i++)
+        merged.dims[merged.rank++] = p.region->dims[i];
+    struct node *table = p.to.rank > 1 ? view_reshape(graph, p.region, &merged) : p.region,
+                *at = p.mask ? find_nonzero(graph, p.mask, "a mask") : p.at,
+                *taken = take_positions(graph, table, at, axis, p.mask != NULL);
+    if (!taken || !p.goes_first)
+        return taken;
+    struct shape from = {at->rank}, to = from;
+    for (int i = 0; i < from.rank; i++)
+        from.dims[i] = axis + (to.dims[i] = i);
+    return view_move_axes(graph, taken, &from, &to);
 }
 
 struct node *build_take(struct graph *graph, struct call *call)
@@ -223,7 +264,7 @@ struct node *build_take_along_axis(struct graph *graph, struct call *call)
 
 struct node *build_flatnonzero(struct graph *graph, struct call *call)
 {
-    return find_nonzero(graph, call->args[0], "flatnonzero");
+    return find_nonzero(graph, call->args[0], graph->caller);
 }
 
 struct node *build_argwhere(struct graph *graph, struct call *call)

@@ -48,11 +48,11 @@ static void add_margins(struct mapping *m, int axis, enum edge edge, int64_t bef
 /* Spreads a number, a pair or a pair for each axis over [rank, 2]. */
 static struct node *pairs_for_axes(struct graph *graph, const struct call *call, int index)
 {
-    struct node *given = call->args[index];
-    graph->culprit = given;
-    if (given->kind != NODE_CONSTANT)
+    struct node *given = graph_settle(graph, call->args[index]);
+    graph->culprit = call->args[index];
+    if (given && given->kind != NODE_CONSTANT)
         return graph_fail(graph, "pad: %s must be a number, a pair, or a pair for each axis",
-                          call->function->parameters[index].name);
+                          call->parameters[index].name);
     return view_broadcast(graph, given, &(struct shape){2, {call->args[0]->rank, 2}});
 }
 
@@ -88,10 +88,9 @@ static struct node *pad_with_values(struct graph *graph, struct node *x, const i
 
 struct node *build_pad(struct graph *graph, struct call *call)
 {
-    static const char *const modes[] = {"constant", "edge", "reflect", "symmetric", "wrap", NULL};
     struct node *x = call->args[0];
-    const int mode = call_choice(graph, call, 2, modes);
-    const struct node *given = mode < 0 ? NULL : pairs_for_axes(graph, call, 1);
+    const int mode = (int)call->numbers[2];
+    const struct node *given = pairs_for_axes(graph, call, 1);
     int64_t widths[2 * TNSR_MAX_RANK] = {0};
     if (!given)
         return NULL;
@@ -160,10 +159,12 @@ struct node *build_repeat(struct graph *graph, struct call *call)
 {
     const bool flattens = node_is_none(call->args[2]) || call->args[0]->rank == 0;
     struct node *x = flattens ? view_flatten(graph, call->args[0]) : call->args[0];
-    const int64_t count = call->integers[1].dims[0];
-    const int axis = x ? call_axis(graph, call, 2, x->rank) : -1;
-    if (axis < 0)
+    const struct node *given = graph_settle(graph, call->args[1]);
+    struct shape counts;
+    const int axis = x && given ? call_axis(graph, call, 2, x->rank) : -1;
+    if (axis < 0 || !graph_read_integers(graph, given, "repeats", &counts))
         return NULL;
+    const int64_t count = counts.dims[0];
     graph->culprit = call->args[1];
     if (count < 0)
         return graph_fail(graph, "repeat: the count cannot be negative");
@@ -209,7 +210,14 @@ struct node *build_diagonal(struct graph *graph, struct call *call)
                        : mapping_diagonal(graph, x, rows, columns, call->integers[1].dims[0]);
 }
 
-/* A window's axes lie first in memory, so that the rows which kernels meet are long. */
+/* A window's axes lie first in memory, so that the rows which kernels meet are long. But a wide one
+ * along the last axis is a long row itself, and can be read as one. */
+static bool is_row(const struct node *table, int axis, int64_t width)
+{
+    enum { SHORTEST_ROW = 64 };
+    return axis == table->rank - 1 && width >= SHORTEST_ROW;
+}
+
 static bool add_window(struct graph *graph, struct mapping *m, int place, int axis, int64_t width)
 {
     if (m->shape.rank == TNSR_MAX_RANK)
@@ -247,12 +255,29 @@ struct node *build_windows(struct graph *graph, struct call *call)
                                " does not fit axis %d of shape %s",
                                widths->dims[i], axis, SHAPE_TEXT(x));
         m.shape.dims[i + axis] -= widths->dims[i] - 1;
-        if (!add_window(graph, &m, i, axis, widths->dims[i]))
+        from.dims[i] = widths->rank == 1 && is_row(x, axis, widths->dims[i]) ? x->rank : i;
+        if (!add_window(graph, &m, (int)from.dims[i], axis, widths->dims[i]))
             return NULL;
-        from.dims[i] = i;
         to.dims[i] = x->rank + i;
     }
     return view_move_axes(graph, finish(graph, x, &m), &from, &to);
+}
+
+/* A matrix's rows in blocks, on an axis of their own. Zeros fill the last block. */
+struct node *build_blocks(struct graph *graph, struct call *call)
+{
+    struct node *x = call->args[0];
+    const int axis = x->rank - 2;
+    const int64_t rows = call->integers[1].dims[0], blocks = ceil_div(x->dims[axis], rows);
+    struct mapping m = mapping_of(x);
+    add_margins(&m, axis, EDGE_FILL, 0, blocks * rows - x->dims[axis]);
+    x = finish(graph, x, &m);
+    if (!x)
+        return NULL;
+    m = mapping_of(x);
+    m.shape.dims[axis] = blocks;
+    m.maps[axis].step = rows;
+    return add_window(graph, &m, axis + 1, axis, rows) ? finish(graph, x, &m) : NULL;
 }
 
 enum resampling { LINEAR, CUBIC, NEAREST };
@@ -301,13 +326,17 @@ static struct node *filter_axis(struct graph *graph, struct node *x, const struc
             ? "where(x < 1, (1.5*x - 2.5)*x*x + 1, where(x < 2, ((2.5 - 0.5*x)*x - 4)*x + 2, 0))"
             : "maximum(1 - x, 0)",
         distance);
-    if (!add_window(graph, &m, 0, axis, taps))
+    const int place = is_row(x, axis, taps) ? x->rank : 0;
+    if (!add_window(graph, &m, place, axis, taps))
         return NULL;
     struct shape lined_up = {m.shape.rank};
     for (int i = 0; i < lined_up.rank; i++)
-        lined_up.dims[i] = i == 0 || i == axis + 1 ? m.shape.dims[i] : 1;
+        lined_up.dims[i] = 1;
+    lined_up.dims[0] = taps;
+    lined_up.dims[axis + 1] = size;
     return FORMULA(
-        graph, "sum(where(w == 0, 0, x * w), 0)", {"x", finish(graph, x, &m)},
+        graph, "sum(where(w == 0, 0, x * w), 0)",
+        {"x", view_move_axis(graph, finish(graph, x, &m), place, 0)},
         {"w", view_reshape(graph, parse_unary(graph, "x / sum(x, 0)", weights), &lined_up)});
 }
 
@@ -336,10 +365,9 @@ static bool read_resampled_axes(struct graph *graph, struct call *call)
 
 struct node *build_resample(struct graph *graph, struct call *call)
 {
-    static const char *const methods[] = {"linear", "cubic", "nearest", NULL};
     struct node *x = call->args[0];
-    const int method = call_choice(graph, call, 3, methods);
-    if (method < 0 || !read_resampled_axes(graph, call))
+    const int method = (int)call->numbers[3];
+    if (!read_resampled_axes(graph, call))
         return NULL;
     struct mapping m = mapping_of(x);
     struct node *floated = method == NEAREST ? x : parse_unary(graph, "x * 1.0", x);

@@ -8,8 +8,8 @@
 #include "expr/axes/axes.h"
 #include "tensor/scalar.h"
 
-static struct node *make_view(struct graph *graph, struct node *node, const struct shape *shape,
-                              const struct coordinate *coordinates)
+struct node *view_at(struct graph *graph, struct node *node, const struct shape *shape,
+                     const struct coordinate *coordinates)
 {
     struct node *view = graph_node(graph, NODE_VIEW, shape, 1, &node);
     struct coordinate *copy = graph_alloc(graph, node->rank, sizeof *copy);
@@ -86,14 +86,14 @@ static int expand_ellipsis(struct graph *graph, const struct node *node,
     return used;
 }
 
-struct node *view_slice(struct graph *graph, struct node *node, const struct slice_item *items,
-                        int count)
+bool view_resolve_slice(struct graph *graph, const struct node *node,
+                        const struct slice_item *items, int count, struct shape *out,
+                        struct coordinate *coordinates)
 {
     struct slice_item expanded[2 * TNSR_MAX_RANK];
     count = node ? expand_ellipsis(graph, node, items, count, expanded) : -1;
     if (count < 0)
-        return NULL;
-    struct coordinate coordinates[TNSR_MAX_RANK];
+        return false;
     struct shape shape = {0};
     int axis = 0;
     for (const struct slice_item *item = expanded; item < expanded + count; item++) {
@@ -116,7 +116,18 @@ struct node *view_slice(struct graph *graph, struct node *node, const struct sli
         }
         axis++;
     }
-    return make_view(graph, node, &shape, coordinates);
+    *out = shape;
+    return true;
+}
+
+struct node *view_slice(struct graph *graph, struct node *node, const struct slice_item *items,
+                        int count)
+{
+    struct coordinate coordinates[TNSR_MAX_RANK];
+    struct shape shape;
+    return view_resolve_slice(graph, node, items, count, &shape, coordinates)
+               ? view_at(graph, node, &shape, coordinates)
+               : NULL;
 }
 
 struct node *view_range(struct graph *graph, struct node *node, int axis, int64_t start,
@@ -155,7 +166,7 @@ struct node *view_permute(struct graph *graph, struct node *node, const struct s
         coordinates[from] = (struct coordinate){i, 0, 1};
         shape.dims[i] = node->dims[from];
     }
-    return make_view(graph, node, &shape, coordinates);
+    return view_at(graph, node, &shape, coordinates);
 }
 
 struct node *view_move_axes(struct graph *graph, struct node *node, const struct shape *from,
@@ -239,7 +250,7 @@ struct node *view_reshape(struct graph *graph, struct node *node, const struct s
         return NULL;
     struct coordinate coordinates[TNSR_MAX_RANK];
     if (match_axes(node, &fitted, coordinates))
-        return axes_after_reshape(graph, make_view(graph, node, &fitted, coordinates), node);
+        return axes_after_reshape(graph, view_at(graph, node, &fitted, coordinates), node);
     struct node *reshaped = graph_node(graph, NODE_RESHAPE, &fitted, 1, &node);
     if (reshaped && node->kind == NODE_RESHAPE)
         reshaped->args[0] = node->args[0];
@@ -273,7 +284,7 @@ struct node *view_broadcast(struct graph *graph, struct node *node, const struct
     struct coordinate coordinates[TNSR_MAX_RANK];
     for (int i = 0, to = shape->rank - node->rank; i < node->rank; i++, to++)
         coordinates[i] = (struct coordinate){node->dims[i] == shape->dims[to] ? to : -1, 0, 1};
-    return make_view(graph, node, shape, coordinates);
+    return view_at(graph, node, shape, coordinates);
 }
 
 struct node *view_zeros(struct graph *graph, tnsr_dtype dtype, const struct shape *shape)
@@ -396,7 +407,7 @@ struct node *view_layout(struct graph *graph, struct node *node, const struct la
         if (sources[i] >= 0)
             coordinates[sources[i]] = (struct coordinate){i, 0, 1};
     }
-    node = make_view(graph, node, &shape, coordinates);
+    node = view_at(graph, node, &shape, coordinates);
     *channels = to->blocked ? shape.dims[1] : -1;
     return node && to->blocked ? block_channels(graph, node) : node;
 }

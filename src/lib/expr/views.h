@@ -15,6 +15,12 @@ struct slice_item {
 
 struct node *view_slice(struct graph *graph, struct node *node, const struct slice_item *items,
                         int count);
+/* What that view would be: its shape, and a coordinate for each of the node's axes. */
+bool view_resolve_slice(struct graph *graph, const struct node *node,
+                        const struct slice_item *items, int count, struct shape *shape,
+                        struct coordinate *coordinates);
+struct node *view_at(struct graph *graph, struct node *node, const struct shape *shape,
+                     const struct coordinate *coordinates);
 /* [start, stop) of one axis. */
 struct node *view_range(struct graph *graph, struct node *node, int axis, int64_t start,
                         int64_t stop);

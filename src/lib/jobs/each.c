@@ -60,7 +60,9 @@ static tnsr_status apply_to_pair(struct session *session, const struct each *eac
         TRY_NODE(session, nodes[i]);
     }
     *lead = nodes[p->lead - p->operands];
+    session->graph.random.tensor = name_without_slash(pair->name);
     const tnsr_status status = each->formula->apply(session, each->formula, nodes, outcome);
+    session->graph.random.tensor = NULL;
     if (status != TNSR_OK)
         error_prefix(session->error, pair->name);
     return status;

@@ -118,25 +118,45 @@ static double runs_cost(const struct store *store, const struct mean_box *box, b
                    (scatters ? fmin(span, SCATTERED_SPAN) * SCATTERED_BYTE : 0));
 }
 
+/* What a box of windows reads. Where they lie far apart, each is read by itself. */
+static double spans_cost(const struct gathered_recipe *recipe, const struct mean_box *box)
+{
+    const struct store *table = recipe->table;
+    struct mean_box span = {recipe->table_shape.rank, recipe->table_shape.dims};
+    int64_t strides[TNSR_MAX_RANK];
+    double pieces = 1;
+    dims_strides(span.rank, span.dims, strides);
+    for (int axis = 0; axis < span.rank; axis++)
+        span.count[axis] = span.step[axis] = 1;
+    for (int is_moving = 0; is_moving < 2; is_moving++) {
+        for (int i = 0; i < box->rank; i++) {
+            const struct axis_map *map = &recipe->gathering->maps[i];
+            const int axis = __builtin_ctz(map->feeds);
+            const double step = box->step[i] * (double)map->step / (double)map->divisor,
+                         gap = (step - span.count[axis]) * (double)strides[axis] *
+                               dtype_size(table->dtype);
+            if (map->is_window == is_moving)
+                continue;
+            if (is_moving && gap > (double)table->cost.gap && !flat_store_memory(table))
+                pieces *= box->count[i];
+            else
+                span.count[axis] += (box->count[i] - 1) * step;
+        }
+    }
+    return pieces * runs_cost(table, &span, false);
+}
+
 /* Windows overlap, so they read less than they give, and the time goes into spreading it out. */
 static double windows_cost(const struct gathered_recipe *recipe, const struct mean_box *box,
                            bool spreads)
 {
-    struct mean_box span = {recipe->table_shape.rank, recipe->table_shape.dims};
     double elements = 1;
-    for (int axis = 0; axis < span.rank; axis++)
-        span.count[axis] = span.step[axis] = 1;
-    for (int i = 0; i < box->rank; i++) {
-        const struct axis_map *map = &recipe->gathering->maps[i];
-        span.count[__builtin_ctz(map->feeds)] +=
-            (box->count[i] - 1) * box->step[i] * (double)map->step / (double)map->divisor;
+    for (int i = 0; i < box->rank; i++)
         elements *= box->count[i];
-    }
     if (!spreads)
-        return runs_cost(recipe->table, &span, false);
+        return spans_cost(recipe, box);
     const double bytes = elements * dtype_size(recipe->table->dtype);
-    return runs_cost(recipe->table, &span, false) +
-           elements / box->count[box->rank - 1] * MEMORY_RUN +
+    return spans_cost(recipe, box) + elements / box->count[box->rank - 1] * MEMORY_RUN +
            bytes * (bytes > CACHE_BYTES ? UNCACHED_BYTE : MEMORY_BYTE);
 }
 
@@ -338,7 +358,7 @@ double cost_tile_bytes(const struct pass *pass, const int64_t *tile)
             bytes += (double)step_host_bytes(step, tile);
         if (step->kind == STEP_FOLD)
             bytes += cost_elements(tile, step->args[0]->order.set & ~step->folded.set) *
-                         (double)fold_state_bytes(step->fold);
+                     (double)fold_state_bytes(step->fold);
         if (step->kind == STEP_GUFUNC)
             bytes += step->call->gufunc->scratch_bytes;
     }

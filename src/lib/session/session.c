@@ -26,7 +26,8 @@ tnsr_status session_begin(struct session *session, const struct settings *settin
                                                dtype_part(settings->dtype.value) == TNSR_F64,
                                     .is_for_vulkan = settings->device.kind == DEVICE_VULKAN,
                                     .evaluator = engine_evaluator(session->devices.cpu),
-                                    .stager = &engine_stager};
+                                    .stager = &engine_stager,
+                                    .random.seed = settings->seed};
     return name_filter_open(&session->name_filter, &session->arena, settings, error);
 }
 

@@ -2,6 +2,7 @@
 #include "session/settings.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -107,6 +108,18 @@ static tnsr_status parse_range(const struct option *option, const char *text, vo
     if (range->in_percent[0] == range->in_percent[1] && range->ends[0] >= range->ends[1])
         return fail_usage(error, "%s: '%s' does not rise", option->name, text);
     range->is_given = true;
+    return TNSR_OK;
+}
+
+static tnsr_status parse_seed(const struct option *option, const char *text, void *seed,
+                              tnsr_error *error)
+{
+    char *end;
+    errno = 0;
+    *(uint64_t *)seed = strtoull(text, &end, 10);
+    if (errno || end == text || *end || strchr(text, '-'))
+        return fail_usage(error, "%s: '%s' is not a whole number from 0 to 2^64-1", option->name,
+                          text);
     return TNSR_OK;
 }
 
@@ -374,6 +387,15 @@ const struct option device_options[] = {
      .is_incidental = true,
      .is_for_program = true,
      .help = "print the plan, and run nothing"},
+    {0},
+};
+
+const struct option random_options[] = {
+    {.name = "--seed",
+     .value = "N",
+     SETTING(seed),
+     .parse = parse_seed,
+     .help = "for random numbers (default: 0)"},
     {0},
 };
 

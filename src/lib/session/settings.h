@@ -51,6 +51,8 @@ struct settings {
     const char *region;
     bool append, no_clobber, force, in_place, sync;
 
+    uint64_t seed;
+
     struct words includes, excludes, renames;
     bool keep_rest;
 
@@ -66,7 +68,7 @@ struct settings {
 };
 
 extern const struct option reading_options[], writing_options[], shard_options[], device_options[],
-    choosing_options[], comparing_options[], picture_options[];
+    random_options[], choosing_options[], comparing_options[], picture_options[];
 
 struct settings settings_default(void);
 #define SHARD_MARK "{shard}"

@@ -59,6 +59,11 @@ static void forget_copy(void *store)
     ((struct store *)store)->copy = NULL;
 }
 
+static bool is_costly_step(const struct node *node)
+{
+    return node->kind == NODE_FOLD || node->kind == NODE_MATMUL || node->kind == NODE_GUFUNC;
+}
+
 static tnsr_status visit(struct session *session, struct node *root, struct arena *arena,
                          bool *is_costly)
 {
@@ -70,7 +75,7 @@ static tnsr_status visit(struct session *session, struct node *root, struct aren
     for (int next = 0; next < count; next++) {
         const struct node *node = queue[next];
         struct store *store = node->kind == NODE_SOURCE ? node->store : NULL, *copy;
-        *is_costly |= node->kind == NODE_FOLD || node->kind == NODE_MATMUL || node->kind == NODE_GUFUNC;
+        *is_costly |= is_costly_step(node);
         if (store && store->access == STORE_FORWARD && !store->copy) {
             TRY(store_values(
                 session, graph_source(&session->graph, store, node->stored_type, SHAPE_OF(node)),
@@ -110,6 +115,36 @@ static struct node *stage_keep(struct graph *graph, struct node *node, bool stor
                     node_count(node) * dtype_size(node->stored_type) > stage_memory(graph) / 8))
         return node;
     return store_values(session, node, &store) == TNSR_OK ? stand_in(graph, node, store) : NULL;
+}
+
+/* The node becomes its own stand-in, as other nodes already point to it. */
+static tnsr_status replace_by_values(struct session *session, struct node *node)
+{
+    struct store *store;
+    TRY(copy_streams(session, node, &(bool){false}));
+    TRY(store_values(session, node, &store));
+    const struct node *source = stand_in(&session->graph, node, store);
+    TRY_NODE(session, source);
+    const struct quantity *quantity = node->quantity;
+    *node = *source;
+    node->quantity = quantity;
+    return TNSR_OK;
+}
+
+static bool stage_keep_reductions(struct graph *graph, struct node *root)
+{
+    enum { MOST_NODES = 256 };
+    struct session *session = session_of_graph(graph);
+    struct node *queue[MOST_NODES] = {root};
+    for (int next = 0, count = 1; next < count && session->scope.phase != PHASE_DESCRIBE; next++) {
+        struct node *node = queue[next];
+        if (is_costly_step(node) && node_count(node) <= node_count(root) / 8 &&
+            replace_by_values(session, node) != TNSR_OK)
+            return false;
+        for (int i = 0; i < node->arg_count && count < MOST_NODES; i++)
+            queue[count++] = node->args[i];
+    }
+    return true;
 }
 
 /* Where a shape depends on the result, a description or a dry run cannot go on. */
@@ -236,5 +271,16 @@ static bool stage_evaluate_now(struct graph *graph, bool (*work)(struct graph *,
                                 &(struct evaluation){work, context}) == TNSR_OK;
 }
 
-const struct stager engine_stager = {stage_memory, stage_keep,  stage_read,
-                                     stage_find,   stage_order, stage_evaluate_now};
+static struct node *stage_draw(struct graph *graph, struct draw draw, const struct shape *shape)
+{
+    const struct generator generator = {draw.is_integer ? GENERATE_INTEGER : GENERATE_UNIT,
+                                        draw.seed, draw.stream, draw.span};
+    struct store *store;
+    if (shape_check(shape, TNSR_ERROR_USAGE, graph->error) != TNSR_OK ||
+        generator_store_open(&store, graph->arena, generator, shape, graph->error) != TNSR_OK)
+        return NULL;
+    return graph_source(graph, store, store->dtype, shape);
+}
+
+const struct stager engine_stager = {stage_memory, stage_keep,  stage_keep_reductions, stage_read,
+                                     stage_find,   stage_order, stage_evaluate_now,    stage_draw};

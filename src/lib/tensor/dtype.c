@@ -95,19 +95,14 @@ bool dtype_of_kind(tnsr_kind kind, int64_t bits, tnsr_dtype *dtype)
     return false;
 }
 
-/* NumPy's codes count bytes, so its `i4` and `u8` are not tnsr's. */
-static bool hint_numpy_code(const char *name, tnsr_error *error)
+bool dtype_find_numpy_code(const char *name, tnsr_dtype *dtype)
 {
     static const char letters[] = "biufc"; /* in the order of tnsr_kind */
     const char *code = name + strspn(name, "<>|=");
     const char *letter = *code ? strchr(letters, *code) : NULL;
     int64_t bytes;
-    tnsr_dtype meant;
-    if (!letter || !text_to_int(code + 1, &bytes) || bytes < 0 || bytes > 16 ||
-        !dtype_of_kind((tnsr_kind)(letter - letters), bytes * 8, &meant))
-        return false;
-    error_hint(error, "tnsr counts bits, not bytes: NumPy's '%s' is '%s'", name, dtype_name(meant));
-    return true;
+    return letter && text_to_int(code + 1, &bytes) && bytes >= 0 && bytes <= 16 &&
+           dtype_of_kind((tnsr_kind)(letter - letters), bytes * 8, dtype);
 }
 
 tnsr_status tnsr_dtype_parse(const char *name, tnsr_dtype *dtype, tnsr_error *error)
@@ -124,7 +119,11 @@ tnsr_status tnsr_dtype_parse(const char *name, tnsr_dtype *dtype, tnsr_error *er
         nearest_offer(&nearest, dtype_table[each].long_name);
         text_append(list, sizeof list, " %s", dtype_name(each));
     }
-    if (!hint_numpy_code(name, error) && !nearest_hint(&nearest, error))
+    tnsr_dtype meant;
+    if (dtype_find_numpy_code(name, &meant))
+        error_hint(error, "tnsr counts bits, not bytes: NumPy's '%s' is '%s'", name,
+                   dtype_name(meant));
+    else if (!nearest_hint(&nearest, error))
         error_hint(error, "the dtypes are%s", list);
     return TNSR_ERROR_USAGE;
 }

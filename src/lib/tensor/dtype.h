@@ -72,6 +72,8 @@ static inline tnsr_dtype dtype_part(tnsr_dtype dtype)
 }
 
 bool dtype_find(const char *name, tnsr_dtype *dtype);
+/* NumPy's codes, such as "<f4", count bytes, so its `i4` and `u8` are not tnsr's. */
+bool dtype_find_numpy_code(const char *name, tnsr_dtype *dtype);
 /* The integer, IEEE float or complex dtype of that many bits. */
 bool dtype_of_kind(tnsr_kind kind, int64_t bits, tnsr_dtype *dtype);
 bool dtype_is_in_numpy(tnsr_dtype dtype);

@@ -187,7 +187,30 @@ UNARY(round, LIBM(nearbyint)(x))
 UNARY(trunc, LIBM(trunc)(x))
 SLEEF_BINARY(power, pow, u10)
 SLEEF_BINARY(atan2, atan2, u10)
-SLEEF_BINARY(hypot, hypot, u05)
+
+/* The plain formula is several times quicker, and within an ulp unless a square leaves the range.
+ */
+MAP_KERNEL(op_hypot)
+{
+    const element *x = first, *y = second,
+                  least = sizeof(element) == 4 ? 0x1p-100F : (element)0x1p-960;
+    int strays = 0;
+    for (int64_t i = 0; i < count; i++) {
+        const element square = x[i] * x[i] + y[i] * y[i];
+        ((element *)out)[i] = LIBM(sqrt)(square);
+        strays |=
+            !(((square > least) & (square < (element)INFINITY)) | ((x[i] == 0) & (y[i] == 0)));
+    }
+    if (!strays)
+        return true;
+    for (int64_t i = 0; i < count; i++) {
+        const element square = x[i] * x[i] + y[i] * y[i];
+        if (!(square > least && square < (element)INFINITY))
+            ((element *)out)[i] = LIBM(hypot)(x[i], y[i]);
+    }
+    return true;
+}
+
 SLEEF_UNARY(exp2, u10)
 SLEEF_UNARY(expm1, u10)
 SLEEF_UNARY(log, u35)

@@ -314,6 +314,17 @@ bool align_product(struct graph *graph, struct call *call)
                             (int)max64(args[1]->rank - 2, 0));
 }
 
+/* The last axes of the first meet the first axes of the second. */
+bool align_contraction(struct graph *graph, struct call *call)
+{
+    struct node **args = call->args;
+    const int64_t count = call->integers[2].dims[0];
+    for (int i = 0; count <= min64(args[0]->rank, args[1]->rank) && i < count; i++)
+        if (!align_contracted(graph, args[0], args[0]->rank - (int)count + i, &args[1], i))
+            return false;
+    return true;
+}
+
 /* A list of the call's own, as the given one may have a name and be used again. */
 static struct node **own_items(struct graph *graph, struct node **list)
 {
@@ -384,6 +395,12 @@ struct node *align_to(struct graph *graph, const struct node *x, int axis, struc
                         .quantity = x->quantity};
     struct node *pair[] = {&part, mask};
     return align_operands(graph, pair, 2, 0) ? pair[1] : NULL;
+}
+
+struct node *align_with(struct graph *graph, struct node *x, struct node *other)
+{
+    struct node *pair[] = {x, other};
+    return other->rank > x->rank || align_operands(graph, pair, 2, 0) ? pair[1] : NULL;
 }
 
 tnsr_status align_check_units(const struct quantity *first, const struct quantity *later,

@@ -13,6 +13,8 @@ bool align_axis(struct graph *graph, const struct node *first, int at, struct no
                 int index);
 /* For what stands for the axes of `x` from `axis` on, as a mask does. */
 struct node *align_to(struct graph *graph, const struct node *x, int axis, struct node *mask);
+/* For what is to broadcast against `x`. */
+struct node *align_with(struct graph *graph, struct node *x, struct node *other);
 /* Turns and reorders `*later` where it has the first's axes in another order, and refuses nothing.
  */
 bool align_finds_other_order(struct graph *graph, struct node *first, struct node **later,

@@ -173,8 +173,16 @@ struct node *build_view(struct graph *graph, struct call *call)
     struct node *x = call->args[0];
     tnsr_dtype dtype;
     graph->culprit = call->args[1];
-    if (tnsr_dtype_parse(call->args[1]->text, &dtype, graph->error) != TNSR_OK)
+    /* Here text is always tnsr's name, so "u8" is a byte. */
+    if (call->args[1]->kind == NODE_DTYPE) {
+        dtype = call->args[1]->named_dtype;
+    } else if (call->args[1]->kind != NODE_TEXT) {
+        (void)graph_fail(graph, "view: dtype must be a dtype, or its name as a string in quotes");
+        error_hint(graph->error, "another shape is x.reshape(...)");
         return NULL;
+    } else if (tnsr_dtype_parse(call->args[1]->text, &dtype, graph->error) != TNSR_OK) {
+        return NULL;
+    }
     const int64_t last = x->rank ? x->dims[x->rank - 1] : 1;
     const __int128 bits = (__int128)last * dtype_bits(x->dtype);
     if (bits % word_bits(x->dtype) || bits % word_bits(dtype) ||

@@ -48,7 +48,7 @@ static struct node *finish_fold(struct graph *graph, struct node *node)
 {
     const struct fold_traits *traits = &fold_table[node->fold->op];
     if (node->fold->length > 0 || traits->ranks)
-        return graph_finish(graph, node);
+        return fold_as_moving(graph, graph_finish(graph, node));
     if (traits->needs_elements)
         return graph_fail(graph, "%s of no elements has no value", traits->name);
     return filled(graph, node, traits->empty);

@@ -21,8 +21,12 @@ static int64_t band_width(struct graph *graph)
 static struct node *counted(struct graph *graph, struct fold fold, struct node *const *args,
                             int count)
 {
-    return view_flatten(graph,
-                        apply_report(graph, fold, count > 1 ? TNSR_F64 : TNSR_I64, args, count));
+    struct node *counts = apply_report(graph, fold, count > 1 ? TNSR_F64 : TNSR_I64, args, count);
+    if (counts && counts->kind == NODE_FOLD) {
+        counts->literal = counts->floats_alone = false;
+        counts = graph_finish(graph, counts);
+    }
+    return view_flatten(graph, counts);
 }
 
 /* With many bands, the values are sorted first, and each band reads only its own, from starts[i]
@@ -46,8 +50,8 @@ static bool sort_for_bands(struct graph *graph, struct node **args, int64_t widt
     return graph->stager->read(graph, cast_to_compute_type(graph, found, TNSR_I64), starts, NULL);
 }
 
-/* Values outside the bins are left out. `weights` may be NULL. */
-static struct node *tally(struct graph *graph, struct node *x, struct node *weights, int64_t bins)
+/* Values outside the bins are left out. */
+struct node *apply_tally(struct graph *graph, struct node *x, struct node *weights, int64_t bins)
 {
     const int64_t width = band_width(graph), bands = ceil_div(bins, width);
     struct node *args[] = {view_flatten(graph, cast_to_compute_type(graph, x, TNSR_I64)),
@@ -76,6 +80,12 @@ static struct node *tally(struct graph *graph, struct node *x, struct node *weig
                               own, weights ? 2 : 1);
     }
     return bands == 1 ? parts[0] : view_concat(graph, (int)bands, parts, 0);
+}
+
+struct node *build_tally(struct graph *graph, struct call *call)
+{
+    struct node *weights = node_is_none(call->args[1]) ? NULL : view_flatten(graph, call->args[1]);
+    return apply_tally(graph, call->args[0], weights, call->integers[2].dims[0]);
 }
 
 /* The least and the greatest of the finite values; 0 and -1 where there are none. */
@@ -117,7 +127,7 @@ struct node *build_bincount(struct graph *graph, struct call *call)
     if (!read_extremes(graph, kept, "bincount", &low, &high))
         return NULL;
     struct node *counts =
-        tally(graph, kept, weights, max64(least, (int64_t)fminl(high + 1, INT64_MAX)));
+        apply_tally(graph, kept, weights, max64(least, (int64_t)fminl(high + 1, INT64_MAX)));
     return weights && !weights->literal && dtype_is_float(weights->dtype) &&
                    weights->dtype != TNSR_F64
                ? graph_retype(graph, counts, TNSR_F32)
@@ -132,7 +142,7 @@ static struct node *count_between(struct graph *graph, struct node *x, struct no
         graph,
         "where(isfinite(x), searchsorted(edges[:-1], x, 'right') * (x <= edges[-1]) - 1, -1)",
         {"x", x}, {"edges", edges});
-    return bin ? tally(graph, bin, NULL, edges->dims[0] - 1) : NULL;
+    return bin ? apply_tally(graph, bin, NULL, edges->dims[0] - 1) : NULL;
 }
 
 static bool read_range(struct graph *graph, struct call *call, struct fold *fold)

@@ -316,3 +316,19 @@ struct node *build_einsum(struct graph *graph, struct call *call)
         multiply_best_pair(&e);
     return e.operands->node ? arranged(&e, e.operands, &e.result) : NULL;
 }
+
+/* Sums products over the last axes of one operand, and as many first axes of the other. */
+struct node *build_contraction(struct graph *graph, struct call *call)
+{
+    struct node *a = call->args[0], *b = call->args[1];
+    const int64_t count = call->integers[2].dims[0];
+    if (count < 0 || count > min64(a->rank, b->rank) ||
+        memcmp(a->dims + a->rank - count, b->dims, (size_t)count * sizeof *a->dims) != 0)
+        return graph_fail(graph,
+                          "%s: the axes to be summed do not fit: they end shape %s, and begin %s",
+                          graph->caller, SHAPE_TEXT(a), SHAPE_TEXT(b));
+    if (count == 0)
+        return apply_operator(graph, "multiply", with_new_axes(graph, a, a->rank, b->rank), b);
+    return product(graph, a, b,
+                   (struct product_ranks){a->rank - (int)count, (int)count, b->rank - (int)count});
+}

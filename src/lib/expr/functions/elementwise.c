@@ -194,6 +194,17 @@ struct node *build_where(struct graph *graph, struct call *call)
                                                        : NULL;
 }
 
+/* An open bound is x itself, which changes nothing. */
+struct node *build_clip(struct graph *graph, struct call *call)
+{
+    struct node **args = call->args;
+    if (node_is_none(args[1]))
+        args[1] = args[0];
+    if (node_is_none(args[2]))
+        args[2] = apply_operator(graph, "maximum", args[0], args[1]);
+    return build_definition(graph, call);
+}
+
 struct node *build_part(struct graph *graph, struct call *call)
 {
     const enum op op = op_of(call);
@@ -241,7 +252,9 @@ static struct node *promoted(struct graph *graph, struct call *call, bool widens
 
 struct node *build_arithmetic(struct graph *graph, struct call *call)
 {
-    return promoted(graph, call, true);
+    const bool has_complex = dtype_is_complex(call->args[0]->dtype) ||
+                             dtype_is_complex(call->args[call->count - 1]->dtype);
+    return has_complex ? build_float(graph, call) : promoted(graph, call, true);
 }
 
 struct node *build_selection(struct graph *graph, struct call *call)
@@ -249,9 +262,29 @@ struct node *build_selection(struct graph *graph, struct call *call)
     return promoted(graph, call, false);
 }
 
+/* Of complex numbers, by the C library. */
+static struct node *transcendental(struct graph *graph, struct call *call, tnsr_dtype part)
+{
+    const struct node *a = call->args[0], *b = call->args[call->count - 1];
+    const tnsr_dtype compute_type =
+        typing_float_type(graph, part, a, b) == TNSR_F64 ? TNSR_C128 : TNSR_C64;
+    struct node *operands[2];
+    for (int i = 0; i < call->count; i++)
+        operands[i] = cast_to_dtype(graph, call->args[i], compute_type);
+    struct node *node = graph_map(graph, op_of(call), compute_type, call->count, operands);
+    if (node) {
+        node->dtype = part == TNSR_F64 ? TNSR_C128 : TNSR_C64;
+        node->literal = a->literal && b->literal;
+    }
+    return graph_finish(graph, node);
+}
+
 struct node *build_float(struct graph *graph, struct call *call)
 {
-    const tnsr_dtype dtype = typing_promote_to_float(call->args[0], call->args[call->count - 1]);
+    const struct node *a = call->args[0], *b = call->args[call->count - 1];
+    const tnsr_dtype dtype = typing_promote_to_float(a, b);
+    if (dtype_is_complex(a->dtype) || dtype_is_complex(b->dtype))
+        return transcendental(graph, call, dtype);
     return arithmetic(graph, op_of(call), dtype, call->args, call->count);
 }
 

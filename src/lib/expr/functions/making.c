@@ -1,6 +1,7 @@
-/* Functions that make literals from numbers alone. */
+/* Functions that make literals from numbers alone, and random numbers. */
 #include <math.h>
 
+#include "base/table.h"
 #include "expr/cast.h"
 #include "expr/function.h"
 #include "expr/parse.h"
@@ -83,4 +84,23 @@ struct node *build_eye(struct graph *graph, struct call *call)
                 {"rows", indices(graph, call->args[0], call->integers[0].dims[0])},
                 {"columns", indices(graph, call->args[last], call->integers[last].dims[0])},
                 {"k", graph_integer(graph, call->integers[2].dims[0])}));
+}
+
+/* Each call has a stream of its own, and so has each tensor under --each. */
+struct node *build_draw(struct graph *graph, struct call *call)
+{
+    struct randomness *random = &graph->random;
+    struct draw draw = {.is_integer = call->function->primitive == DRAW_INTEGER};
+    if (call->function->primitive != DRAW_UNSEEDED) {
+        random->draws++;
+        draw.seed = random->seed;
+        draw.stream =
+            hash_bytes(hash_text(0, random->tensor), &random->draws, sizeof random->draws);
+    }
+    if (draw.is_integer)
+        draw.span = (uint64_t)exact_value(call->args[1]);
+    struct node *node = graph->stager->draw(graph, draw, &call->integers[0]);
+    if (node && draw.is_integer)
+        node->high = draw.span;
+    return node;
 }

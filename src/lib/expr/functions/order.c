@@ -24,7 +24,8 @@ static struct node *order_axes(struct graph *graph, struct gufunc gufunc, struct
     int64_t length = 1;
     for (int i = 0; i < x->rank; i++)
         length *= axes >> i & 1 ? x->dims[i] : 1;
-    const int64_t bytes = (int64_t)ROW_COPIES * order_key_bytes(gufunc.op, dtype_compute_type(x->stored_type), length);
+    const int64_t bytes = (int64_t)ROW_COPIES *
+                          order_key_bytes(gufunc.op, dtype_compute_type(x->stored_type), length);
     const bool is_long = x->kind != NODE_CONSTANT && length > ORDER_SHORT_ROW &&
                          length > min64(graph->stager->memory(graph) / 8 / bytes, INT32_MAX);
     x = gufunc_make_rows(graph, x, axes, bytes);
@@ -45,12 +46,10 @@ static struct node *order_axes(struct graph *graph, struct gufunc gufunc, struct
 
 struct node *build_sort(struct graph *graph, struct call *call)
 {
-    static const char *const kinds[] = {"stable", "quicksort", "mergesort", "heapsort", NULL};
     struct node *x =
         node_is_none(call->args[1]) ? view_flatten(graph, call->args[0]) : call->args[0];
     const enum gufunc_op op = (enum gufunc_op)call->function->primitive;
-    const int axis =
-        x && call_choice(graph, call, 2, kinds) >= 0 ? call_axis(graph, call, 1, x->rank) : -1;
+    const int axis = x ? call_axis(graph, call, 1, x->rank) : -1;
     if (axis < 0)
         return NULL;
     if (node_count(x) == 0 || x->dims[axis] == 1)
@@ -68,9 +67,9 @@ static struct node *quantiles(struct graph *graph, const struct call *call, int 
     struct node *x = call->args[0], *found;
     const tnsr_dtype dtype = typing_promote_to_float(x, x) == TNSR_F64 ? TNSR_F64 : TNSR_F32;
     const struct gufunc gufunc = {.op = GUFUNC_QUANTILE,
-                              .method = (enum quantile_method)method,
-                              .numbers = fractions,
-                              .skips_nan = call->function->primitive & QUANTILE_SKIPS_NAN};
+                                  .method = (enum quantile_method)method,
+                                  .numbers = fractions,
+                                  .skips_nan = call->function->primitive & QUANTILE_SKIPS_NAN};
     struct shape shape = {1, {count}};
     uint32_t axes;
     if (!call_axes(graph, call, first, x->rank, &axes))
@@ -108,13 +107,10 @@ static int by_value(const void *left, const void *right)
  * in the order that was asked for. */
 struct node *build_quantile(struct graph *graph, struct call *call)
 {
-    static const char *const methods[] = {"linear", "lower", "higher", "midpoint", "nearest", NULL};
     struct node *q = call->args[1];
     const int64_t count = node_count(q);
     const double whole = call->function->primitive & QUANTILE_IN_PERCENT ? 100 : 1;
-    const int method = call_choice(graph, call, 4, methods);
-    if (method < 0)
-        return NULL;
+    const int method = (int)call->numbers[4];
     if (count > MOST_QUANTILES)
         return graph_blame(graph, q, "more quantiles than the limit of %d", MOST_QUANTILES);
     double *given = graph_alloc(graph, count, sizeof *given),
@@ -126,8 +122,8 @@ struct node *build_quantile(struct graph *graph, struct call *call)
         return NULL;
     for (int64_t i = 0; i < count; i++) {
         if (!(given[i] >= 0 && given[i] <= whole))
-            return graph_blame(graph, q, "%s: q must be from 0 to %g, and %g is not",
-                               call->function->name, whole, given[i]);
+            return graph_blame(graph, q, "%s: q must be from 0 to %g, and %g is not", graph->caller,
+                               whole, given[i]);
         rising[i] = given[i] /= whole;
         is_rising &= i == 0 || given[i - 1] <= given[i];
     }
@@ -154,18 +150,15 @@ struct node *build_unique(struct graph *graph, struct call *call)
     return index_select(
         graph, sorted,
         parse_unary(graph, "concat([[true], (x[1:] != x[:-1]) & (x[:-1] == x[:-1])])", sorted),
-        "unique");
+        graph->caller);
 }
 
 /* A binary search, in which each halving is a gather. A few elements are just compared. */
 struct node *build_searchsorted(struct graph *graph, struct call *call)
 {
-    static const char *const sides[] = {"left", "right", NULL};
     static const char *const precedes[] = {"(x < v) | (v != v) & (x == x)", "(x <= v) | (v != v)"};
     struct node *x = call->args[0], *v = call->args[1];
-    const int side = call_choice(graph, call, 2, sides);
-    if (side < 0)
-        return NULL;
+    const int side = (int)call->numbers[2];
     if (x->rank != 1)
         return graph_blame(graph, x, "searchsorted: it searches a vector, not shape %s",
                            SHAPE_TEXT(x));

@@ -59,6 +59,29 @@ static struct node *join(struct graph *graph, int count, struct node **parts, in
     return graph_finish(graph, joined);
 }
 
+struct node *build_transpose(struct graph *graph, struct call *call)
+{
+    graph->culprit = call->args[1];
+    return view_permute(graph, call->args[0],
+                        node_is_none(call->args[1]) ? NULL : &call->integers[1]);
+}
+
+struct node *build_reshape(struct graph *graph, struct call *call)
+{
+    graph->culprit = call->args[1];
+    return view_reshape(graph, call->args[0], &call->integers[1]);
+}
+
+struct node *build_cut(struct graph *graph, struct call *call)
+{
+    struct node *x = call->args[0];
+    const int axis = call_axis(graph, call, 1, x->rank);
+    if (axis < 0)
+        return NULL;
+    return view_range(graph, x, axis, call->integers[2].dims[0],
+                      node_is_none(call->args[3]) ? x->dims[axis] : call->integers[3].dims[0]);
+}
+
 struct node *build_concatenate(struct graph *graph, struct call *call)
 {
     const struct node *list = call->args[0];
