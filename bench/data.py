@@ -165,6 +165,8 @@ ARRAYS: dict[str, Callable[[], Any]] = {
     "counts": lambda: RNG.poisson(100, (64, 1024, 1024)).astype("u2"),
     "q": lambda: normal(1000, 64),
     "e": lambda: normal(200000, 64),
+    "features": lambda: (normal(200000, 256) * 0.97 ** np.arange(256, dtype="f")) @ normal(256, 256) / 16 + 1,
+    "samples": lambda: normal(16 << 20),
     "ids": lambda: RNG.integers(0, 200000, 1000000),
     "values": lambda: normal(32 << 20),
     "grid": lambda: normal(2000, 2000),

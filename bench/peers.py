@@ -8,6 +8,7 @@ PRELUDE = """
 import time
 import numpy as np
 def load(name): return np.load(name + '.npy', mmap_mode='r')
+def writable(name): return np.load(name + '.npy', mmap_mode='c')
 def save(x): np.save('peer.npy', x)
 """
 # Ends a script that sets `started` after its imports.
@@ -26,6 +27,8 @@ TORCH = """
 import functools, os, torch
 from safetensors.torch import load_file, save_file
 started = time.perf_counter()"""
+
+OPENCV = "import cv2\nstarted = time.perf_counter(); "
 
 SCRIPTS = {
     "start": "x = load('tiny'); print(list(x.shape))",
@@ -121,9 +124,30 @@ middle = x[31].astype(np.float32); middle += x[32]; middle *= 0.5; save(middle)"
 started = time.perf_counter(); save(np.quantile(load('a'), [0.01, 0.5, 0.99]).astype(np.float32))""",
     "sort": "started = time.perf_counter(); x = np.load('values.npy'); x.sort(); save(x)",
     "histogram": "started = time.perf_counter(); save(np.histogram(load('a'), 256, (-4, 4))[0])",
-    "smooth": """
-from scipy.ndimage import uniform_filter
-started = time.perf_counter(); save(uniform_filter(load('a'), 5, mode='nearest'))""",
+    "blur": OPENCV + "save(cv2.blur(load('a'), (5, 5), borderType=cv2.BORDER_REPLICATE))",
+    "wide-blur": OPENCV + "save(cv2.blur(load('m'), (31, 31), borderType=cv2.BORDER_REPLICATE))",
+    "gaussian": OPENCV + "save(cv2.GaussianBlur(load('a'), (25, 25), 3, borderType=cv2.BORDER_REFLECT))",
+    "spectrogram": """
+import scipy.fft
+started = time.perf_counter(); frames = np.lib.stride_tricks.sliding_window_view(load('samples'), 1024)[::256]
+save(abs(scipy.fft.rfft(frames * np.hanning(1024).astype('f'), workers=-1, overwrite_x=True)))""",
+    "spectrogram (PyTorch)": """
+import torch
+started = time.perf_counter(); frames = torch.from_numpy(writable('samples')).unfold(0, 1024, 256)
+save(torch.fft.rfft(frames * torch.hann_window(1024, False)).abs().numpy())""",
+    "fft2": """
+import scipy.fft
+started = time.perf_counter(); save(abs(scipy.fft.rfft2(load('m'), workers=-1)))""",
+    "fft2 (PyTorch)": """
+import torch
+started = time.perf_counter(); save(torch.fft.rfft2(torch.from_numpy(writable('m'))).abs().numpy())""",
+    "pca": """
+started = time.perf_counter(); e = load('features'); d = e - e.mean(0)
+save(np.sqrt(np.linalg.eigvalsh(d.T @ d)[:-17:-1]))""",
+    "lstsq": """
+import torch
+started = time.perf_counter(); e = torch.from_numpy(writable('features'))
+save(torch.linalg.lstsq(e[:, 1:33], e[:, :1], driver='gels').solution[:, 0].numpy())""",
     "dequantise": """
 import gguf
 started = time.perf_counter(); tensor = gguf.GGUFReader('q4.gguf').tensors[0]

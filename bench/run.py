@@ -41,7 +41,8 @@ JOBS = {
 STENCIL = "x = (x[:-2, 1:-1] + x[2:, 1:-1] + x[1:-1, :-2] + x[1:-1, 2:]) * 0.25;"
 SINKHORN = "k = k / sum(k, 1, true); k = k / sum(k, 0, true);"
 RESIDUAL = "x = x + relu(x @ w) * 0.1;"
-SMOOTH = 'mean(sliding_window_view(pad(a, 2, "edge"), [5, 5]), [2, 3])'
+BLUR = 'mean(sliding_window_view(pad(x, {0} // 2, "edge"), [{0}, {0}]), [2, 3])'
+SPECTROGRAM = "abs(rfft(sliding_window_view(s, 1024)[::256] * hanning(1024)))"
 # Beside the best library for the job. Its clock starts after its imports.
 CONTESTS = {
     "stencil": f"run-op -e '{STENCIL * 20} x' x=grid.npy -o out.npy",
@@ -59,7 +60,13 @@ CONTESTS = {
     "quantile": "run-op -e 'quantile(a, [0.01, 0.5, 0.99])' a=a.npy -o out.npy",
     "sort": "run-op sort values.npy -o out.npy",
     "histogram": "run-op -e 'histogram(a, 256, [-4, 4])' a=a.npy -o out.npy",
-    "smooth": f"run-op -e '{SMOOTH}' a=a.npy -o out.npy",
+    "blur": f"run-op -e '{BLUR.format(5)}' x=a.npy -o out.npy",
+    "wide-blur": f"run-op -e '{BLUR.format(31)}' x=m.npy -o out.npy",
+    "gaussian": "run-op -e 'gaussian_filter(a, 3)' a=a.npy -o out.npy",
+    "spectrogram": f"run-op -e '{SPECTROGRAM}' s=samples.npy -o out.npy",
+    "fft2": "run-op -e 'abs(rfft2(m))' m=m.npy -o out.npy",
+    "pca": "run-op -e 'svd(e - mean(e, 0), rank=16).S' e=features.npy -o out.npy",
+    "lstsq": "run-op -e 'lstsq(e[:, 1:33], e[:, 0])[0]' e=features.npy -o out.npy",
     "dequantise": "convert q4.gguf --dtype f16 -o out.npy",
     "gram": "run-op -e 'm @ m.T' m=m.npy -o out.npy",
     "zarr-mean": "run-op mean counts.zarr --axis 0 --dtype f32 -o out.npy",
@@ -109,7 +116,7 @@ CLIFFS = {
 PRODUCTS = [("f4", 4096, 4096, 4096), ("f4", 4001, 4001, 4001), ("f4", 65536, 512, 512),
             ("f4", 512, 65536, 512), ("f4", 8192, 128, 8192), ("f8", 3000, 3000, 3000)]
 GROWTH = {**{name: {**JOBS, **CONTESTS}[name] for name in
-             "add transpose gzip-mean gather median quantile sort histogram smooth".split()},
+             "add transpose gzip-mean gather median quantile sort histogram blur".split()},
           "files": "run-op mean files.series/*.npy --axis 0 -o out.npy"}
 
 
@@ -179,7 +186,7 @@ def check_results(name: str, ours: str, theirs: str) -> None:
         got = np.loadtxt("out.csv", "f", delimiter=",") if name == "csv-write" else \
             np.load("out.npy")
         assert (got.shape, got.dtype) == (want.shape, want.dtype), name
-        scale = (2e-3 if want.dtype == "e" else 1e-5) * float(np.nanmax(abs(want)))
+        scale = (2e-3 if want.dtype == "e" or name == "lstsq" else 1e-5) * float(np.nanmax(abs(want)))
         np.testing.assert_allclose(got, want, 0, scale if want.dtype.kind == "f" else 0, err_msg=name)
 
 
@@ -189,7 +196,7 @@ def time_peer(name: str, peer: list[str]) -> float:
 
 
 def compare(name: str, text: str) -> tuple[str, ...]:
-    """The two run in turns. Where there are several peers, each round takes the fastest."""
+    """The two run in turns. Each side's fastest round counts, and of several peers the fastest."""
     inputs, ours = inputs_of(text), command_of(text)
     inputs += glob.glob("counts-?.h5") if "virtual.h5" in inputs else []
     peers = [[python_for(script), "-c", PRELUDE + script + STOP_CLOCK * (name in CONTESTS)]
@@ -203,9 +210,9 @@ def compare(name: str, text: str) -> tuple[str, ...]:
     for _ in range(ROUNDS):
         rounds.append((min(time_peer(name, peer) for peer in peers), measure(ours, OUTPUTS)[0],
                        measure(limit, OUTPUTS)[0]))
-    theirs_ms, ours_ms, floor_ms = (1e3 * statistics.median(times) for times in zip(*rounds))
+    theirs_ms, ours_ms, floor_ms = (1e3 * min(times) for times in zip(*rounds))
     return (f"{theirs_ms:.0f}", f"{ours_ms:.{1 if ours_ms < 10 else 0}f}",
-            f"{statistics.median(peer / own for peer, own, _ in rounds):.2f}x",
+            f"{theirs_ms / ours_ms:.2f}x",
             f"{floor_ms:.0f}", f"{peak_mib(peers[0], OUTPUTS):.0f}",
             f"{peak_mib(ours, OUTPUTS):.0f}")
 

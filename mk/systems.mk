@@ -41,7 +41,7 @@ test-debian-12 test-debian-13: test-debian-%:
 $(JUDGES)/complete: mk/systems.mk
 	@rm -rf $(JUDGES)
 	micromamba create --quiet --yes --prefix $(JUDGES) --override-channels --channel conda-forge python numpy 'hdf5>=2' h5py \
-	    hdf5plugin netcdf4 ml_dtypes pillow safetensors zarr xarray tifffile onnx pytest pytest-xdist \
+	    hdf5plugin netcdf4 ml_dtypes pillow safetensors scipy zarr xarray tifffile onnx pytest pytest-xdist \
 	    mesa-lavapipe vulkan-validation-layers
 	@sed -i 's|"libVkLayer|"$(JUDGES)/lib/libVkLayer|' $(JUDGES)/share/vulkan/explicit_layer.d/*validation.json
 	@touch $@

@@ -27,10 +27,39 @@ load common
 }
 
 @test "what tnsr lacks is not taken for something else" {
-    for name in fmax fabs around unstack put_along_axis pinv eigh fftshift nancumsum; do
+    for name in gcd lcm frexp packbits histogram2d roots kaiser apply_along_axis; do
         refused 2 "tnsr lacks it" run-op $name 1
         [[ $stderr != *'did you mean'* ]]
     done
+}
+
+@test "--file reads the expression from a file or standard input" {
+    printf 'a = 2  # two\r\na * x\r\n' >twice.py
+    gives 6 run-op -f twice.py x=3
+    [ "$(tnsr run-op --file - x=4 --to json <twice.py)" = 8 ]
+    refused 2 'not both' run-op -f twice.py -e x x=3
+    refused 3 absent.py run-op -f absent.py
+    iconv -t UTF-16 twice.py >wide.py
+    refused 2 UTF-8 run-op -f wide.py x=3
+    printf 'a = 2\nb = a +* 3\nb\n' >wrong.py
+    refused 2 'line 2' run-op -f wrong.py
+    head -c 1048577 /dev/zero | tr '\0' 1 >long.py
+    refused 2 limit run-op -f long.py
+}
+
+@test "shards of one output must have read the same expression" {
+    echo 'arange(100) * 2' >line.py
+    tnsr run-op -f line.py --shard 0/2 -o joint.npy
+    echo 'arange(100) * 3' >line.py
+    run tnsr run-op -f line.py --shard 1/2 -o joint.npy
+    [ "$status" = 3 ]
+    [ ! -e joint.npy ]
+}
+
+@test "--seed decides the random numbers" {
+    [ "$(tnsr run-op rand 3 --to json)" = "$(tnsr run-op -e 'np.random.rand(3)' --seed 0 --to json)" ]
+    [ "$(tnsr run-op rand 3 --to json)" != "$(tnsr run-op rand 3 --seed 1 --to json)" ]
+    refused 2 'whole number' run-op rand 3 --seed -1
 }
 
 @test "mistakes in a dictionary are pointed at" {

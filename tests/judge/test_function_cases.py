@@ -46,12 +46,12 @@ def test_view_gives_the_bytes_of_a_raw_file(dtype, device):
 @pytest.mark.parametrize("text, spot, fragment", [
     ("pad(x, 1, 'mirror')", "'mirror'", "reflect"), ("pad(x, -1)", "-1", "negative"),
     ("flip(x, 2)", "2", "axis 2"), ("sort(x, axis=-3)", "axis", "axis -3"),
-    ("quantile(x, 1.5)", "1.5", "from 0 to 1"), ("x[[0], [1]]", "[1]", "only one"),
+    ("quantile(x, 1.5)", "1.5", "from 0 to 1"), ("x[[0, 0, 0], [1, 1]]", "[1, 1]", "do not broadcast"),
     ("x[0, x[0] / 2]", "x[0] /", "whole number"), ("x[x[0] > 0]", "x[0] >", "does not fit"),
     ("sliding_window_view(x, [3, 3])", "[3, 3]", "does not fit"), ("view(x, 'f33')", "'f33'", "f33"),
     ("einsum('ij,ij->k', x, x)", "'ij,", "k"), ("einsum('ij,jk', x, x)", "'ij,", "'j'"),
     ("squeeze(x, 0)", "0", "extent"), ("histogram(x, 0)", "0", "at least 1"),
-    ("repeat(x, [1, 2])", "[1, 2]", "whole number"), ("1 + bincount(x)", "x)", "vector of integers"),
+    ("repeat(x, 1.5)", "1.5", "whole number"), ("1 + bincount(x)", "x)", "vector of integers"),
     ("resample(x, [0, 2])", "[0, 2]", "cannot become"), ("stack([x, x.T])", "[x,", "shape"),
     ("average(x, 0, [1, 2, 3])", "[1, 2, 3]", "weights"), ("arange(1, 5, 0)", "0", "step")])
 def test_a_bad_argument_is_pointed_at(text, spot, fragment):

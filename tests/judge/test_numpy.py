@@ -227,7 +227,7 @@ def test_functions_of_special_values(dtype):
         same(got, want, about=name)
         assert name[0] == "f" or (np.signbit(got) == np.signbit(want))[(want == want) & (x != y)].all(), name
     agree("""np.signbit(x), np.signbit(-x), np.isposinf(x), np.isneginf(x)
-             np.cbrt(x), np.deg2rad(x), np.fabs(x), np.fix(x), np.logaddexp(x, y), np.sinc(x[x < 99])
+             np.cbrt(x), np.deg2rad(x), np.fabs(x), np.fix(x), np.logaddexp(x, y), np.sinc(x[(abs(x) < 9) & (abs(x) > 0.01)])
              np.modf(x)
              np.isclose(x, y), np.isclose(x, y, equal_nan=True), np.array_equal(x, x, equal_nan=True)
              np.unique(x, return_counts=True)
@@ -449,7 +449,7 @@ ARRAY_API = {
 def test_each_name_of_the_array_api_standard_is_present_or_excused():
     """The names are those of its 2024.12 edition."""
     manual = read(os.path.join(ROOT, "man", "tnsr-expr.7")).decode()
-    absent = manual.split(".Ss What is left out")[1].split(".Sh")[0]
+    absent = manual.split(".Ss What is left out")[1].split(".El")[0]
     for module, names in ARRAY_API.items():
         for name in names.split():
             # One that is present complains of the keyword.

@@ -115,6 +115,11 @@ def test_folds_of_windows_at_random(seed):
                  piped="x" if seed % 5 == 0 else None) >= 4
 
 
+def test_a_huge_box():
+    agree("ndimage.uniform_filter(x, (751, 700)), ndimage.maximum_filter(x, (751, 700))", names=SCIPY,
+          same_dtype=True, x=sample((800, 720)))
+
+
 def test_a_wild_value_spoils_only_the_windows_that_hold_it():
     x = sample((90, 3000))
     clean = {line: evaluate(line, x=x) for line in ("uniform_filter(x, 15)", "gaussian_filter(x, 1.75)",

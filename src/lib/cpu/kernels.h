@@ -50,13 +50,14 @@ struct gufunc_kernel {
 
 /* to[i] is made of from[i + k * stride], for each k below `width` and each i below `count`. All the
  * buffers have SLIDE_SLACK elements to spare, and a row of `stride` too. */
-enum { SLIDE_SPARES = 4, SLIDE_SLACK = 512 };
+enum { SLIDE_SPARES = 4, SLIDE_SLACK = 512, SLIDE_FEW_TERMS = 7 };
 struct slide {
     void *to;
     const void *from;
     void *spares[SLIDE_SPARES];
     int64_t count, stride, width;
     const void *weights;
+    const void *const *terms; /* if not NULL, term k is here, and `to` may be one of them */
 };
 
 struct window_kernels {
@@ -86,8 +87,8 @@ struct kernels {
     map_kernel *(*conversion)(enum op op, tnsr_dtype from, tnsr_dtype to);
     plane_copier *copy;
     const struct gufunc_kernel *order; /* for all that order, in any compute type */
-    const struct key_kernels *keys;  /* by their bytes / 8 */
-    bool rivals_blas;                /* its products were measured to be as fast as OpenBLAS's */
+    const struct key_kernels *keys;    /* by their bytes / 8 */
+    bool rivals_blas;                  /* its products were measured to be as fast as OpenBLAS's */
 };
 
 /* The sets that this processor runs, plainest first, ended by NULL. */

@@ -4,7 +4,13 @@
 #include "base/sizes.h"
 #include "cpu/worker.h"
 
-enum { SMALLEST_FOR_BLAS = 48, SHORTEST_EXACT_RUN = 64, TRIANGLE_COLUMNS = 256 };
+enum { SMALLEST_FOR_BLAS = 48, SHORTEST_EXACT_RUN = 64 };
+
+/* A triangle is computed in strips. Narrow ones waste less of a small one. */
+static int64_t strip_columns(int64_t side)
+{
+    return side > 1024 ? 256 : 64;
+}
 
 /* Integer products are exact in floats over short runs of the inner axis, and far faster. */
 struct product_state {
@@ -120,7 +126,8 @@ static void multiply_blocks(struct pool *pool, void *context)
 {
     struct product *whole = context;
     const int64_t across = ceil_div(whole->extents.columns, PRODUCT_BLOCK_COLUMNS),
-                  width = whole->is_upper ? TRIANGLE_COLUMNS : PRODUCT_BLOCK_COLUMNS;
+                  width = whole->is_upper ? strip_columns(whole->extents.columns)
+                                          : PRODUCT_BLOCK_COLUMNS;
     char *scratch = whole->state->scratch + whole->scratches_taken++ * whole->state->scratch_bytes;
     for (int64_t number; pool_next(pool, &number);) {
         const int64_t first = (across - 1 - number % across) * PRODUCT_BLOCK_COLUMNS;
@@ -136,10 +143,10 @@ static void multiply_blocks(struct pool *pool, void *context)
 /* Fills in what multiply_blocks leaves out of a symmetric matrix. */
 static void complete_triangle(const struct cpu_worker *worker, char *c, int64_t side, int size)
 {
-    for (int64_t first = 0, below; (below = first + TRIANGLE_COLUMNS) < side; first = below)
+    const int64_t width = strip_columns(side);
+    for (int64_t first = 0, below; (below = first + width) < side; first = below)
         worker->kernels->copy(c + (below * side + first) * size, c + (first * side + below) * size,
-                              &(struct plane){side - below, TRIANGLE_COLUMNS, side, 1, 1, side},
-                              size);
+                              &(struct plane){side - below, width, side, 1, 1, side}, size);
 }
 
 static void multiply_as_floats(const struct product *p)

@@ -1,11 +1,20 @@
-/* Moving sums, extremes and correlations. A tile is cut into blocks that the cache holds, and a block
- * is filtered along one axis after another. It keeps its strides meanwhile, so that each axis is one
- * flat loop; what that computes in the margins is never used. */
+/* Moving sums, extremes and correlations. A tile is cut into blocks that the cache holds, and a
+ * block is filtered along one axis after another. It keeps its strides meanwhile, so that each axis
+ * is one flat loop; what that computes in the margins is never used.
+ *
+ * Where the rows of the first such axis are long, a block is one of them: rows pass through a ring,
+ * so that the work stays in the nearest cache. */
 #include "base/sizes.h"
 #include "cpu/worker.h"
 #include "tensor/scalar.h"
 
-enum { BLOCK_BYTES = 256 * 1024, LEAST_ROW = 256, PIECE = 512 };
+enum {
+    ROW_BYTES = 4096,
+    SHORTEST_RING_ROW = 64,
+    BLOCK_BYTES = 256 * 1024,
+    LEAST_ROW = 256,
+    PIECE = 512
+};
 
 struct filter {
     tnsr_dtype type; /* that it works in */
@@ -16,12 +25,15 @@ struct filter {
     char *buffers[2 + SLIDE_SPARES], *weights;
     map_kernel *decode, *widen; /* either may be NULL */
     double divisor;
+    int first;  /* a block has the axes from this one on */
+    char *ring; /* NULL, or a row for each place in the window of axis `first - 1`, and one more */
+    int64_t buffer_bytes; /* of a row of the ring, too */
 };
 
 static int64_t block_elements(const struct filter *f)
 {
     int64_t elements = 1;
-    for (int i = 0; i < f->rank; i++)
+    for (int i = f->first; i < f->rank; i++)
         elements *= f->block[i] + f->windows[i] - 1;
     return elements;
 }
@@ -29,11 +41,13 @@ static int64_t block_elements(const struct filter *f)
 /* Halves the axis that is longest beside its window, and stops before margins outweigh results. */
 static void choose_block(struct filter *f)
 {
-    while (block_elements(f) * dtype_size(f->type) > BLOCK_BYTES) {
+    while (block_elements(f) * dtype_size(f->type) >
+           (f->first ? ROW_BYTES + ROW_BYTES / 4 : BLOCK_BYTES)) {
         int best = -1;
         double most = 0;
-        for (int i = 0; i < f->rank; i++) {
-            const double room = (double)f->block[i] / (double)max64(f->windows[i], i == f->rank - 1 ? LEAST_ROW / 4 : 1);
+        for (int i = f->first; i < f->rank; i++) {
+            const double room = (double)f->block[i] /
+                                (double)max64(f->windows[i], i == f->rank - 1 ? LEAST_ROW / 4 : 1);
             if (f->block[i] >= 4 * f->windows[i] - 2 && room > most) {
                 most = room;
                 best = i;
@@ -83,19 +97,33 @@ static bool prepare(struct gufunc_call *call, struct arena *arena)
         f->divisor *= call->gufunc->op == GUFUNC_WINDOW_MEAN ? (double)window : 1;
         taps += window > 1 && call->gufunc->numbers ? window : 0;
     }
+    int windowed = 0;
+    while (f->windows[windowed] == 1)
+        windowed++;
+    if (!call->gufunc->numbers &&
+        dims_count(f->rank - windowed - 1, f->block + windowed + 1) >= SHORTEST_RING_ROW)
+        f->first = windowed + 1;
+    for (int i = 0; i < f->first - 1; i++)
+        f->block[i] = 1;
     choose_block(f);
 
     const int size = dtype_size(f->type);
     f->weights = arena_alloc(arena, taps, (size_t)size);
     for (int64_t i = 0; f->weights && i < taps; i++)
         scalar_set(f->type, f->weights, i, call->gufunc->numbers[i]);
-    /* Pages that are never touched cost nothing. The odd lines keep buffers out of each other's cache
-     * sets. */
-    const int64_t bytes = round_up((2 * block_elements(f) + 2 * SLIDE_SLACK) * size, 4096) + 9 * CACHE_LINE;
+    /* Pages that are never touched cost nothing. The odd lines keep buffers out of each other's
+     * cache sets. */
+    const int64_t bytes =
+        round_up((2 * block_elements(f) + 2 * SLIDE_SLACK) * size, 4096) + 9 * CACHE_LINE;
     char *memory = arena_alloc(arena, COUNT_OF(f->buffers) + 1, (size_t)bytes);
     for (int i = 0; memory && i < COUNT_OF(f->buffers); i++)
         f->buffers[i] = first_cache_line(memory) + i * bytes;
-    return memory && f->weights;
+    f->buffer_bytes = round_up(block_elements(f) * size, 4 * CACHE_LINE) + CACHE_LINE;
+    if (f->first)
+        f->ring = arena_alloc(arena, f->windows[f->first - 1] + 2, (size_t)f->buffer_bytes);
+    if (f->ring)
+        f->ring = first_cache_line(f->ring);
+    return memory && f->weights && (f->ring || !f->first);
 }
 
 static void load_row(const struct filter *f, const struct gufunc_call *call, char *to,
@@ -111,7 +139,8 @@ static void load_row(const struct filter *f, const struct gufunc_call *call, cha
         for (int64_t done = 0; done < count; done += PIECE) {
             uint64_t decoded[PIECE];
             f->decode(decoded, from + done * size, NULL, NULL, min64(PIECE, count - done));
-            f->widen(to + done * dtype_size(f->type), decoded, NULL, NULL, min64(PIECE, count - done));
+            f->widen(to + done * dtype_size(f->type), decoded, NULL, NULL,
+                     min64(PIECE, count - done));
         }
     }
 }
@@ -131,29 +160,37 @@ struct block {
     const char *from;
     char *to;
     int64_t counts[TNSR_MAX_RANK], from_strides[TNSR_MAX_RANK], to_strides[TNSR_MAX_RANK];
+    int64_t spans[TNSR_MAX_RANK], strides[TNSR_MAX_RANK]; /* with margins, as it lies in a buffer */
+    int64_t elements;
+    int64_t index[TNSR_MAX_RANK]; /* 0, between walks over its rows */
 };
 
-static void filter_block(const struct filter *f, const struct gufunc_call *call, const struct block *b)
+static void load_block(const struct filter *f, const struct gufunc_call *call, struct block *b,
+                       char *to, const char *from)
 {
-    const int last = f->rank - 1, size = dtype_size(f->type);
-    int64_t spans[TNSR_MAX_RANK], strides[TNSR_MAX_RANK], index[TNSR_MAX_RANK] = {0};
-    for (int i = 0; i < f->rank; i++)
-        spans[i] = b->counts[i] + f->windows[i] - 1;
-    dims_strides(f->rank, spans, strides);
+    const int first = f->first, outer = f->rank - 1 - first;
     do
-        load_row(f, call, f->buffers[0] + index_offset(last, index, strides) * size,
-                 b->from + index_offset(last, index, b->from_strides) * dtype_size(call->compute_type),
-                 spans[last]);
-    while (index_advance(last, index, spans));
+        load_row(f, call,
+                 to + index_offset(outer, b->index, b->strides + first) * dtype_size(f->type),
+                 from + index_offset(outer, b->index, b->from_strides + first) *
+                            dtype_size(call->compute_type),
+                 b->spans[f->rank - 1]);
+    while (index_advance(outer, b->index, b->spans + first));
+}
 
-    struct slide slide = {.to = f->buffers[0], .count = dims_count(f->rank, spans), .weights = f->weights};
+/* Filters what is in the first buffer along the block's own axes, and stores it. */
+static void finish_block(const struct filter *f, const struct gufunc_call *call, struct block *b,
+                         char *to)
+{
+    const int first = f->first, outer = f->rank - 1 - first, size = dtype_size(f->type);
+    struct slide slide = {.to = f->buffers[0], .count = b->elements, .weights = f->weights};
     COPY_ITEMS((char **)slide.spares, f->buffers + 2, SLIDE_SPARES);
-    for (int i = 0; i < f->rank; i++) {
+    for (int i = first; i < f->rank; i++) {
         if (f->windows[i] == 1)
             continue;
         slide.from = slide.to;
         slide.to = f->buffers[slide.from == f->buffers[0]];
-        slide.stride = strides[i];
+        slide.stride = b->strides[i];
         slide.width = f->windows[i];
         slide.count -= (slide.width - 1) * slide.stride;
         f->slide(&slide);
@@ -162,16 +199,80 @@ static void filter_block(const struct filter *f, const struct gufunc_call *call,
     }
     do
         store_row(f, call,
-                  b->to + index_offset(last, index, b->to_strides) * dtype_size(call->node->stored_type),
-                  (const char *)slide.to + index_offset(last, index, strides) * size, b->counts[last]);
-    while (index_advance(last, index, b->counts));
+                  to + index_offset(outer, b->index, b->to_strides + first) *
+                           dtype_size(call->node->stored_type),
+                  (const char *)slide.to + index_offset(outer, b->index, b->strides + first) * size,
+                  b->counts[f->rank - 1]);
+    while (index_advance(outer, b->index, b->counts + first));
+}
+
+static char *ring_row(const struct filter *f, int64_t place)
+{
+    return f->ring + place * f->buffer_bytes;
+}
+
+static void combine_rows(const struct filter *f, const struct block *b, char *to,
+                         const void *const *rows, int64_t count)
+{
+    f->slide(&(struct slide){.to = to, .count = b->elements, .width = count, .terms = rows});
+}
+
+/* Puts the window that ends with the ring's row at `place` into the first buffer. A narrow one is
+ * all the rows. Otherwise, as in van Herk's method, each row that is left from the last round has
+ * been combined with those after it, and the extra row is all of this round so far. */
+static void combine_ring(const struct filter *f, const struct block *b, int64_t place,
+                         int64_t width)
+{
+    const void *rows[SLIDE_FEW_TERMS];
+    char *so_far = ring_row(f, width);
+    if (width <= SLIDE_FEW_TERMS) {
+        for (int64_t k = 0; k < width; k++)
+            rows[k] = ring_row(f, (place + 1 + k) % width);
+        combine_rows(f, b, f->buffers[0], rows, width);
+    } else if (place < width - 1) {
+        combine_rows(f, b, so_far, (const void *[]){ring_row(f, place), so_far}, place > 0 ? 2 : 1);
+        combine_rows(f, b, f->buffers[0], (const void *[]){ring_row(f, place + 1), so_far}, 2);
+    } else {
+        for (int64_t k = width - 2; k >= 0; k--)
+            combine_rows(f, b, k ? ring_row(f, k) : f->buffers[0],
+                         (const void *[]){ring_row(f, k), ring_row(f, k + 1)}, 2);
+    }
+}
+
+static void filter_block(const struct filter *f, const struct gufunc_call *call, struct block *b)
+{
+    for (int i = 0; i < f->rank; i++)
+        b->spans[i] = b->counts[i] + f->windows[i] - 1;
+    dims_strides(f->rank, b->spans, b->strides);
+    b->elements = dims_count(f->rank - f->first, b->spans + f->first);
+    if (!f->ring) {
+        load_block(f, call, b, f->buffers[0], b->from);
+        finish_block(f, call, b, b->to);
+        return;
+    }
+    const int axis = f->first - 1;
+    const int64_t width = f->windows[axis],
+                  from_stride = b->from_strides[axis] * dtype_size(call->compute_type),
+                  to_stride = b->to_strides[axis] * dtype_size(call->node->stored_type);
+    const int64_t run_bytes = b->spans[f->rank - 1] * dtype_size(call->compute_type);
+    for (int64_t row = 0; row < b->spans[axis]; row++) {
+        /* The processor would not guess that the next row is wanted. */
+        for (int64_t at = 0; row + 2 < b->spans[axis] && at < run_bytes; at += CACHE_LINE)
+            __builtin_prefetch(b->from + (row + 2) * from_stride + at, 0, 2);
+        load_block(f, call, b, ring_row(f, row % width), b->from + row * from_stride);
+        if (row < width - 1)
+            continue;
+        combine_ring(f, b, row % width, width);
+        finish_block(f, call, b, b->to + (row - width + 1) * to_stride);
+    }
 }
 
 static void run(struct gufunc_call *call)
 {
     const struct filter *f = call->state;
-    int64_t counts[TNSR_MAX_RANK], spans[TNSR_MAX_RANK], blocks[TNSR_MAX_RANK], index[TNSR_MAX_RANK] = {0};
-    struct block b;
+    int64_t counts[TNSR_MAX_RANK], spans[TNSR_MAX_RANK], blocks[TNSR_MAX_RANK],
+        index[TNSR_MAX_RANK] = {0};
+    struct block b = {0};
     for (int i = 0; i < f->rank; i++) {
         counts[i] = call->counts[f->axes[i]];
         spans[i] = counts[i] + f->windows[i] - 1;

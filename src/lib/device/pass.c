@@ -157,7 +157,7 @@ int64_t step_state_bytes(const struct step *step, const int64_t *count)
     if (step->kind != STEP_FOLD)
         return step_bytes(step, count);
     return tile_elements(count, step->args[0]->order.set & ~step->folded.set) *
-               fold_state_bytes(step->fold);
+           fold_state_bytes(step->fold);
 }
 
 struct fold_extents step_fold_extents(const struct step *step, const struct pass *pass,
@@ -212,6 +212,8 @@ struct product_extents step_product_extents(const struct step *step, const struc
                                       .b_column = joint_stride(step->args[1], b, step->column_axes),
                                       .c_row = tile_elements(tile->count, step->column_axes),
                                       .batches = 1};
+    if (step->is_symmetric && step->args[1] == step->args[0])
+        extents.b_column = extents.a_row;
     for (int i = 0; i < step->order.rank; i++) {
         const int axis = step->order.axes[i];
         if ((step->row_axes | step->column_axes) & AXIS(axis))

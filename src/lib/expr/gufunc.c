@@ -75,6 +75,9 @@ static void price_windows(struct gufunc *g, const struct node *node)
             g->nanoseconds += g->op == GUFUNC_CORRELATE ? window / 50 : 0.4;
         smallest_block *= fmin(2 * window - 1, (double)node->args[0]->dims[axis]);
     }
+    /* Rows that pass through a ring are some hundreds of elements long. */
+    if (!g->numbers && node_window(node, node->rank - 1) == 1)
+        smallest_block *= (double)min64(node->dims[node->rank - 1], 128);
     g->scratch_bytes = BLOCKS * fmax(smallest_block, BLOCK_BYTES);
 }
 
@@ -85,8 +88,8 @@ static void price_lapack(struct gufunc *g, const struct node *node)
                  elements = (double)g->length + (double)g->width;
     const bool iterates = g->op >= GUFUNC_EIGH;
     g->nanoseconds = 500 + elements * (2 + side * (iterates ? 0.5 : 0.1));
-    g->scratch_bytes =
-        (elements + (iterates && g->width > (int64_t)side ? 4 * side * side : 0)) * dtype_size(a->stored_type);
+    g->scratch_bytes = (elements + (iterates && g->width > (int64_t)side ? 4 * side * side : 0)) *
+                       dtype_size(a->stored_type);
 }
 
 struct node *apply_gufunc(struct graph *graph, struct gufunc gufunc, const struct shape *core,

@@ -161,7 +161,11 @@ static bool add_index(struct graph *graph, struct picking *p, struct node *index
     else
         at = positions(graph, index, extent);
     if (at && p->at) {
-        graph->culprit = index;
+        if (!graph_broadcast_shapes(graph, (struct shape[]){node_shape(p->at)}, at->rank,
+                                    at->dims)) {
+            graph->culprit = index;
+            return false;
+        }
         at = FORMULA(graph, "i64(before) * n + i", {"before", p->at},
                      {"n", graph_integer(graph, extent)}, {"i", at});
     }

@@ -212,14 +212,21 @@ static double flop_factor(const struct device *device, const struct step *step)
     return dtype_size(step->args[0]->dtype) == 2 ? device->narrow_flop_factor : 1;
 }
 
+/* Windows are quick, so it shows whether their tile is still in the cache. */
 static double gufunc_work(const struct pass *pass, const struct step *step, const int64_t *tile)
 {
     const struct gufunc *gufunc = step->call->gufunc;
     const struct step *operand = step->args[0];
-    double calls = 1;
-    FOR_EACH_AXIS (axis, operand->order.set & ~step->folded.set)
-        calls *= mean_count(pass, tile, axis) + (double)step_extent(operand, axis, 0);
-    return (calls + gufunc->abreast - 1) * gufunc->nanoseconds;
+    const axis_set axes = operand->order.set & ~step->folded.set;
+    const double calls = mean_elements(pass, tile, axes);
+    if (!node_has_windows(step->call))
+        return (calls + gufunc->abreast - 1) * gufunc->nanoseconds;
+    double spanned = 1;
+    FOR_EACH_AXIS (axis, axes)
+        spanned *= mean_count(pass, tile, axis) + (double)step_extent(operand, axis, 0);
+    const double bytes = spanned * dtype_size(operand->dtype);
+    return (gufunc->numbers ? spanned : (3 * calls + spanned) / 4) * gufunc->nanoseconds +
+           fmax(bytes - 0.75 * CACHE_BYTES, 0) * UNCACHED_BYTE;
 }
 
 static double work(const struct pass *pass, const struct step *step, const int64_t *tile)

@@ -89,6 +89,26 @@ static tnsr_status divert_sink(struct pass_builder *d, struct pass_builder **cop
     return builder_list((*copy)->root);
 }
 
+/* A gufunc of columns would write a file in short runs, or else need huge tiles. */
+static bool is_better_through_memory(struct pass_builder *d, const struct tiling *tiling)
+{
+    struct pass *pass = d->pass;
+    const double bytes = cost_tile_bytes(pass, tiling->tile);
+    bool has_gufunc = false;
+    for (int i = 0; i < pass->step_count; i++)
+        has_gufunc |= pass->steps[i]->kind == STEP_GUFUNC;
+    if (!has_gufunc || d->to.intermediate || d->to.store->access != STORE_FILE || d->root->stored ||
+        bytes <= (double)tiling_share(d, 16) ||
+        !intermediate_suits_memory(d->planner, (double)step_bytes(pass->result, pass->extent)))
+        return false;
+    struct store in_memory = *d->to.store;
+    in_memory.access = STORE_MEMORY;
+    pass->sink.store = &in_memory;
+    const struct tiling other = tiling_choose(d, RESPECT_SOURCES);
+    pass->sink.store = d->to.store;
+    return 4 * cost_tile_bytes(pass, other.tile) <= bytes;
+}
+
 /* Piping in x for x.T, the tile would have to be all of x, so x is copied. Piping out a @ b, it
  * would be whole rows, and b would be read for every few of them, so the result is. */
 static tnsr_status relieve(struct pass_builder *d, const struct tiling *tiling, int attempt,
@@ -99,6 +119,9 @@ static tnsr_status relieve(struct pass_builder *d, const struct tiling *tiling, 
     *changed = repeated != NULL;
     if (*changed)
         return copy_source(repeated);
+    *changed = is_better_through_memory(d, tiling);
+    if (*changed)
+        return divert_sink(d, copy);
     if ((tiling->fits && tiling->cost < 1.5 * ideal + SLACK_NANOSECONDS) ||
         builder_only_copies(d) || d->root->stored)
         return TNSR_OK;
@@ -142,6 +165,45 @@ static tnsr_status build_steps(struct pass_builder *d)
     return fuse_steps(d, root);
 }
 
+static void mark_needed(const struct step *step, bool *is_needed)
+{
+    for (int i = 0; i < step->arg_count; i++)
+        is_needed[step->args[i]->index] = true;
+}
+
+/* Where a tile has all of x.T @ x, its operands are the same numbers, and are made once. */
+static tnsr_status share_symmetric_operands(struct planner *planner, struct pass *pass,
+                                            const int64_t *tile)
+{
+    bool shares = false;
+    for (int i = 0; i < pass->step_count && pass->device->works_in_place; i++) {
+        struct step *step = pass->steps[i];
+        if (step->kind != STEP_MATMUL || !step->is_symmetric ||
+            cost_tiles(pass, tile, step->row_axes | step->column_axes) > 1)
+            continue;
+        step->args[1] = step->args[0];
+        shares = true;
+    }
+    if (!shares)
+        return TNSR_OK;
+    bool *is_needed = ARENA_NEW(planner->arena, bool, pass->step_count);
+    int count = 0;
+    TRY_ALLOC(is_needed, planner->error);
+    is_needed[pass->result->index] = true;
+    for (int i = 0; i < pass->side_count; i++)
+        is_needed[pass->sides[i].step->index] = true;
+    for (int i = pass->step_count - 1; i >= 0; i--)
+        if (is_needed[i])
+            mark_needed(pass->steps[i], is_needed);
+    for (int i = 0; i < pass->step_count; i++) {
+        pass->steps[i]->index = count;
+        pass->steps[count] = pass->steps[i];
+        count += is_needed[i];
+    }
+    pass->step_count = count;
+    return TNSR_OK;
+}
+
 static tnsr_status finish_pass(struct pass_builder *builder)
 {
     struct planner *planner = builder->planner;
@@ -154,6 +216,7 @@ static tnsr_status finish_pass(struct pass_builder *builder)
         tiling = tiling_choose(builder, RESPECT_SINK | RESPECT_SOURCES);
         TRY(relieve(builder, &tiling, attempt, &copy, &changed));
     }
+    TRY(share_symmetric_operands(planner, builder->pass, tiling.tile));
     TRY(tiling_apply(builder, &tiling));
     TRY_ALLOC(ARENA_GROW(planner->arena, plan->passes, plan->pass_count), planner->error);
     plan->passes[plan->pass_count++] = builder->pass;

@@ -337,6 +337,51 @@ static tnsr_status read_listed(struct reading *r, int axis, int64_t index, int64
     return status;
 }
 
+/* The places of the box's last axis that lie inside the table. It is false unless there are narrow
+ * margins too, which only repeat those. */
+static bool find_interior(const struct reading *r, int64_t extent, int64_t *first, int64_t *end)
+{
+    enum { WIDEST_MARGINS = 256 };
+    const int axis = r->box->rank - 1;
+    const struct axis_map *map = &r->recipe->gathering->maps[axis];
+    const int64_t origin = map->start + r->box->start[axis], count = r->box->count[axis];
+    *first = max64(-origin, 0);
+    *end = min64(extent - origin, count);
+    bool repeats = map->edge != EDGE_NEVER && map->edge != EDGE_FILL && r->box->step[axis] == 1 &&
+                   *first < *end && *end - *first < count &&
+                   count - (*end - *first) <= WIDEST_MARGINS;
+    for (int i = 0; i < axis; i++)
+        repeats &= !r->lines[i].picks;
+    for (int64_t place = *first ? 0 : *end; repeats && place < count;
+         place = place + 1 == *first ? *end : place + 1) {
+        const int64_t source = position_of(map, extent, r->box->start[axis] + place) - origin;
+        repeats = source >= *first && source < *end;
+    }
+    return repeats;
+}
+
+/* Such margins are copied from what was read, which spares each row two more reads. */
+static tnsr_status read_with_margins(struct reading *r, int64_t extent, int64_t first, int64_t end,
+                                     char *to)
+{
+    const int axis = r->box->rank - 1;
+    const struct axis_map *map = &r->recipe->gathering->maps[axis];
+    const int64_t origin = map->start + r->box->start[axis];
+    struct strided walk;
+    r->lines[axis] = (struct line){end - first, origin + first, 1};
+    TRY(read_piece(r, to + first * r->size));
+    walk.rank = 0;
+    for (int i = 0; i < axis; i++)
+        strided_add(&walk, r->lines[i].count, r->to_strides[i], r->to_strides[i]);
+    for (int64_t place = first ? 0 : end; !r->prefetch && place < r->box->count[axis];
+         place = place + 1 == first ? end : place + 1)
+        strided_copy(to + place * r->size,
+                     to +
+                         (position_of(map, extent, r->box->start[axis] + place) - origin) * r->size,
+                     &walk, r->size, plane_copy);
+    return TNSR_OK;
+}
+
 /* Cuts this axis, and those after it, into lines. */
 static tnsr_status read_along(struct reading *r, int axis, char *to)
 {
@@ -345,6 +390,9 @@ static tnsr_status read_along(struct reading *r, int axis, char *to)
     const struct axis_map *map = &r->recipe->gathering->maps[axis];
     const int64_t extent = r->recipe->table_shape.dims[__builtin_ctz(map->feeds)],
                   step = r->box->step[axis];
+    int64_t inside, outside;
+    if (axis == r->box->rank - 1 && find_interior(r, extent, &inside, &outside))
+        return read_with_margins(r, extent, inside, outside, to);
     for (int64_t done = 0, count; done < r->box->count[axis]; done += count) {
         const int64_t index = r->box->start[axis] + done * step, left = r->box->count[axis] - done;
         const int64_t run = even_run(map, extent, index, step, left),

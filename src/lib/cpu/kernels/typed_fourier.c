@@ -70,7 +70,8 @@ static number root_of(const struct circle *c, int64_t k)
 static number *first_roots(int64_t n, int64_t count, struct arena *arena)
 {
     struct circle circle;
-    number *roots = circle_open(&circle, n, arena) ? arena_bulk(arena, count * (int64_t)sizeof *roots) : NULL;
+    number *roots =
+        circle_open(&circle, n, arena) ? arena_bulk(arena, count * (int64_t)sizeof *roots) : NULL;
     for (int64_t k = 0; roots && k < count; k++)
         roots[k] = root_of(&circle, k);
     return roots;
@@ -84,13 +85,20 @@ struct bundle {
 
 INLINE void move_columns(element *restrict cells, element *restrict x, struct bundle b, bool loads)
 {
-    for (int64_t at = 0; at < b.length; at++, x += b.inner * b.parts, cells += b.parts * VECTOR_LENGTH)
+    enum { AHEAD = 8 };
+    for (int64_t at = 0; at < b.length;
+         at++, x += b.inner * b.parts, cells += b.parts * VECTOR_LENGTH) {
+        const element *later = x + min64(AHEAD, b.length - 1 - at) * b.inner * b.parts;
+        __builtin_prefetch(later);
+        __builtin_prefetch(later + b.rows * b.parts / 2);
+        __builtin_prefetch(later + b.rows * b.parts - 1);
         for (int64_t lane = 0; lane < b.rows; lane++)
             for (int64_t part = 0; part < b.parts; part++)
                 if (loads)
                     cells[part * VECTOR_LENGTH + lane] = x[lane * b.parts + part];
                 else
                     x[lane * b.parts + part] = cells[part * VECTOR_LENGTH + lane];
+    }
 }
 
 INLINE void move(void *cells, element *x, struct bundle b, bool loads)
@@ -99,9 +107,11 @@ INLINE void move(void *cells, element *x, struct bundle b, bool loads)
     if (loads && b.rows < VECTOR_LENGTH)
         zero_bytes(cells, count * VECTOR_BYTES);
     if (b.inner == 1 && loads)
-        FOR_ISA(copy_plane)(cells, x, &(struct plane){count, b.rows, VECTOR_LENGTH, 1, 1, count}, sizeof *x);
+        FOR_ISA(copy_plane)(cells, x, &(struct plane){count, b.rows, VECTOR_LENGTH, 1, 1, count},
+                            sizeof *x);
     else if (b.inner == 1)
-        FOR_ISA(copy_plane)(x, cells, &(struct plane){b.rows, count, count, 1, 1, VECTOR_LENGTH}, sizeof *x);
+        FOR_ISA(copy_plane)(x, cells, &(struct plane){b.rows, count, count, 1, 1, VECTOR_LENGTH},
+                            sizeof *x);
     else if (b.rows == VECTOR_LENGTH && b.parts == 2)
         move_columns(cells, x, (struct bundle){VECTOR_LENGTH, b.length, b.inner, 2}, loads);
     else if (b.rows == VECTOR_LENGTH)
@@ -218,7 +228,8 @@ static bool open_chirp(struct transform *t, bool is_row, struct arena *arena)
     t->roots = arena_bulk(arena, t->length * (int64_t)sizeof(number));
     t->spectrum = arena_bulk(arena, padded * (int64_t)sizeof(number));
     if (!t->parts[0] || !t->roots || !t->spectrum || !circle_open(&circle, 2 * t->length, arena) ||
-        !allocate_buffers(t->buffers, padded * (int64_t)(is_row ? sizeof(number) : sizeof(lanes)), arena))
+        !allocate_buffers(t->buffers, padded * (int64_t)(is_row ? sizeof(number) : sizeof(lanes)),
+                          arena))
         return false;
     for (int64_t i = 0, square = 0; i < t->length; square = (square + 2 * i++ + 1) % circle.n)
         t->roots[i] = root_of(&circle, square);
@@ -233,7 +244,8 @@ static bool open_grid(struct transform *t, int64_t height, struct arena *arena)
     t->parts[0] = transform_open(height, false, arena);
     t->parts[1] = transform_open(width, false, arena);
     t->twiddles = arena_bulk(arena, height * (int64_t)sizeof(lanes));
-    if (!t->parts[0] || !t->parts[1] || !t->twiddles || !circle_open(&t->circle, t->length, arena) ||
+    if (!t->parts[0] || !t->parts[1] || !t->twiddles ||
+        !circle_open(&t->circle, t->length, arena) ||
         !allocate_buffers(t->buffers, width * (int64_t)sizeof(lanes), arena))
         return false;
     for (int64_t k = 0; k < height; k++) {
@@ -260,7 +272,9 @@ static struct transform *transform_open(int64_t length, bool is_row, struct aren
     int64_t height = is_row ? (int64_t)sqrt((double)length) : 1;
     while (length % height != 0)
         height--;
-    return (height >= LEAST_HEIGHT ? open_grid(t, height, arena) : open_chirp(t, is_row, arena)) ? t : NULL;
+    return (height >= LEAST_HEIGHT ? open_grid(t, height, arena) : open_chirp(t, is_row, arena))
+               ? t
+               : NULL;
 }
 
 static bool prepare(struct gufunc_call *call, struct arena *arena)
@@ -276,7 +290,8 @@ static bool prepare(struct gufunc_call *call, struct arena *arena)
     job->real_roots = halves ? first_roots(n, n / 4 + 1, arena) : NULL;
     return job->transform && (job->real_roots || !halves) &&
            allocate_buffers(job->buffers,
-                            (job->transform->length + 1) * (int64_t)(is_row ? sizeof(number) : sizeof(lanes)),
+                            (job->transform->length + 1) *
+                                (int64_t)(is_row ? sizeof(number) : sizeof(lanes)),
                             arena);
 }
 
@@ -288,8 +303,10 @@ static void run(struct gufunc_call *call)
     struct bundle in = {1, g->length, inner, g->op == GUFUNC_RFFT ? 1 : 2},
                   out = {1, g->width, inner, g->op == GUFUNC_IRFFT ? 1 : 2};
     for (int64_t done = 0; done < call->results; done += in.rows) {
-        const element *from = (const element *)call->operands[0] + (done / inner * inner * in.length + done % inner) * in.parts;
-        element *to = (element *)call->out + (done / inner * inner * out.length + done % inner) * out.parts;
+        const element *from = (const element *)call->operands[0] +
+                              (done / inner * inner * in.length + done % inner) * in.parts;
+        element *to =
+            (element *)call->out + (done / inner * inner * out.length + done % inner) * out.parts;
         if (!g->takes_columns) {
             COPY_ITEMS((element *)job->buffers[0], from, in.length * in.parts);
             compute_row(job, g);

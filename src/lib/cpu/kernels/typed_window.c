@@ -3,7 +3,13 @@
 #include "cpu/kernels/isa.h"
 
 /* Loops take this many elements at a time, and run on into the buffers' slack. */
-enum { GROUP = 4 * VECTOR_LENGTH, TAP_VECTORS = 8, FEW_TERMS = 7, BASE = 4, LONG_STRIDE = 32 };
+enum {
+    GROUP = 4 * VECTOR_LENGTH,
+    TAP_VECTORS = 8,
+    FEW_TERMS = SLIDE_FEW_TERMS,
+    BASE = 4,
+    LONG_STRIDE = 32
+};
 enum { MOST_TERMS = (BASE - 1) * (SLIDE_SPARES - 1) + FEW_TERMS, COLUMNS = 256 };
 
 enum combination { SUM, LEAST, GREATEST };
@@ -18,21 +24,34 @@ INLINE element combine(enum combination how, element a, element b)
     return (how == LEAST ? a < b : a > b) || IS_NAN(a) ? a : b;
 }
 
-INLINE void combine_terms(enum combination how, element *restrict to, const element *const *terms,
+INLINE vector combine_vectors(enum combination how, vector a, vector b)
+{
+    typedef element ordered __attribute__((vector_size(VECTOR_BYTES)));
+    if (how == SUM)
+        return a + b;
+    const ordered x = (ordered)a, y = (ordered)b;
+    __auto_type keeps = how == LEAST ? x < y : x > y;
+#if TYPE_IS_FLOAT
+    keeps |= x != x; /* NOLINT(misc-redundant-expression): it finds NaN */
+#endif
+    return (vector)(((__typeof__(keeps))x & keeps) | ((__typeof__(keeps))y & ~keeps));
+}
+
+INLINE void combine_terms(enum combination how, element *to, const element *const *terms,
                           int term_count, int64_t count)
 {
+    enum { VECTORS = GROUP / VECTOR_LENGTH };
     for (int64_t first = 0; first < count; first += GROUP) {
-        element group[GROUP];
-        for (int i = 0; i < GROUP; i++)
-            group[i] = terms[0][first + i];
+        vector group[VECTORS];
+        for (int v = 0; v < VECTORS; v++)
+            group[v] = ((const vector *)(terms[0] + first))[v];
         for (int k = 1; k < term_count; k++) {
             const element *term = terms[k] + first;
-#pragma omp simd
-            for (int i = 0; i < GROUP; i++)
-                group[i] = combine(how, group[i], term[i]);
+            for (int v = 0; v < VECTORS; v++)
+                group[v] = combine_vectors(how, group[v], ((const vector *)term)[v]);
         }
-        for (int i = 0; i < GROUP; i++)
-            to[first + i] = group[i];
+        for (int v = 0; v < VECTORS; v++)
+            ((vector *)(to + first))[v] = group[v];
     }
 }
 
@@ -69,10 +88,15 @@ INLINE void slide(enum combination how, const struct slide *s)
     const element *terms[MOST_TERMS], *level = s->from;
     int64_t stride = s->stride, left = s->width;
     int count = 0, spares = 0;
+    if (s->terms) {
+        combine_terms(how, s->to, (const element *const *)s->terms, (int)s->width, s->count);
+        return;
+    }
     while (left > FEW_TERMS && stride < LONG_STRIDE) {
         for (; left % BASE; left--, level += stride)
             terms[count++] = level;
-        const element *parts[BASE] = {level, level + stride, level + 2 * stride, level + 3 * stride};
+        const element *parts[BASE] = {level, level + stride, level + 2 * stride,
+                                      level + 3 * stride};
         element *next = s->spares[spares++];
         combine_terms(how, next, parts, BASE, s->count + (left - BASE) * stride);
         level = next;
@@ -130,10 +154,12 @@ static void divide(void *to, const double *sums, int64_t count, double divisor)
 {
     const double reciprocal = 1 / divisor;
     for (int64_t i = 0; i < count; i++)
-        ((element *)to)[i] = (element)(sizeof(element) == 4 ? sums[i] * reciprocal : sums[i] / divisor);
+        ((element *)to)[i] =
+            (element)(sizeof(element) == 4 ? sums[i] * reciprocal : sums[i] / divisor);
 }
 
-const struct window_kernels FOR_TYPE(windows) = {slide_sum, slide_min, slide_max, correlate, divide};
+const struct window_kernels FOR_TYPE(windows) = {slide_sum, slide_min, slide_max, correlate,
+                                                 divide};
 #else
 const struct window_kernels FOR_TYPE(windows) = {slide_sum, slide_min, slide_max};
 #endif

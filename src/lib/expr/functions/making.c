@@ -102,5 +102,5 @@ struct node *build_draw(struct graph *graph, struct call *call)
     struct node *node = graph->stager->draw(graph, draw, &call->integers[0]);
     if (node && draw.is_integer)
         node->high = draw.span;
-    return node;
+    return graph_finish(graph, node);
 }

@@ -177,6 +177,27 @@ static struct node *slide(struct graph *graph, struct gufunc gufunc, struct node
     return view_reshape(graph, node, &shape);
 }
 
+/* The margins of a huge box would outweigh any tile, so its last axis has a pass of its own. */
+static struct node *slide_in_turn(struct graph *graph, struct gufunc gufunc, struct node *table,
+                                  const int64_t *widths, tnsr_dtype stored_type)
+{
+    enum { LARGEST_BOX = 1 << 19 };
+    int64_t first[TNSR_MAX_RANK], rest[TNSR_MAX_RANK];
+    int last = 0;
+    for (int i = 0; i < table->rank; i++) {
+        last = widths[i] > 1 ? i : last;
+        first[i] = 1;
+        rest[i] = widths[i];
+    }
+    first[last] = widths[last];
+    rest[last] = 1;
+    if (dims_count(table->rank, widths) <= LARGEST_BOX || dims_count(table->rank, rest) == 1)
+        return slide(graph, gufunc, table, widths, stored_type);
+    const bool adds_floats = gufunc.op <= GUFUNC_WINDOW_MEAN && dtype_is_float(stored_type);
+    table = slide(graph, gufunc, table, first, adds_floats ? TNSR_F64 : stored_type);
+    return table ? slide_in_turn(graph, gufunc, table, rest, stored_type) : NULL;
+}
+
 /* The stored result, with a fold's types and axes. */
 static struct node *in_place_of(const struct node *fold, struct node *node)
 {
@@ -218,8 +239,8 @@ struct node *fold_as_moving(struct graph *graph, struct node *fold)
         return fold;
     for (int i = 0; i < fold->rank; i++)
         at[i].step = w.steps[i];
-    struct node *all = slide(graph, (struct gufunc){.op = ops[fold->fold->op]}, table, w.widths,
-                             fold->stored_type);
+    struct node *all = slide_in_turn(graph, (struct gufunc){.op = ops[fold->fold->op]}, table,
+                                     w.widths, fold->stored_type);
     return in_place_of(fold, view_at(graph, all, SHAPE_OF(fold), at));
 }
 
