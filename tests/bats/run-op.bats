@@ -73,7 +73,7 @@ load common
 {"a|closing quote
 {}|a name in quotes
 {"a": None}|needs a name and a tensor
-{"a": 1} + 1|an operator
+{"a": 1} + 1|not a tensor
 END
 }
 

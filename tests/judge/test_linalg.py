@@ -92,6 +92,12 @@ def test_a_tall_matrix_is_as_stable_as_qr():
     np.testing.assert_allclose(evaluate("lstsq(a, b)[0]", a=a, b=a.sum(1)), 1, atol=1e-5)
 
 
+def test_many_points_of_low_precision_still_make_a_fit():
+    """By NumPy's cut-off, which grows with their number, every coefficient would be 0."""
+    x = sample(20_000, "f2")
+    np.testing.assert_allclose(evaluate("polyfit(x, 3 * f64(x) + 1, 1)", x=x), [3, 1])
+
+
 def test_a_nan_spoils_only_its_own_right_hand_side():
     a, b = sample((9000, 4), "f8"), sample((9000, 2, 3), "f8")
     want = np.linalg.lstsq(a, b.reshape(9000, 6), rcond=None)[0].reshape(4, 2, 3)

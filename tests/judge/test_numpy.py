@@ -75,6 +75,9 @@ SYNTAX = """
     np.histogram(np.float32(np.arange(11) / 10), range=(0, 1))
     m[np.triu_indices(4, 1)] + m[np.tril_indices(4, -1)]
     np.indices((2, 3))
+    m[np.diag_indices(4)] + np.linalg.multi_dot([x, y.T, m]) + np.resize(v, (4, 4))
+    np.r_[0, v, [1, 2]], np.r_[x, y], np.c_[v, v], np.c_[x, m]
+    max(v[0], v[1]) + min(len(v), 3) + max(x.shape) + min(v)
     np.meshgrid(v, i, m[0])
     np.meshgrid(v, i, indexing='ij', sparse=True)
     np.logspace(0, 2, 5, base=2) + np.geomspace(1, 1000, 5) + np.tri(5)[2] + np.identity(5)[0]

@@ -106,7 +106,7 @@ static bool check_type(struct graph *graph, struct call *call, int index)
 /* The place of a parameter, or -1. NumPy has many names for the first two operands. */
 static int find_parameter(const struct call *call, const char *keyword)
 {
-    static const char *const operands[] = {"a a1 x1 m A v z p arr ary array arrays tup val input",
+    static const char *const operands[] = {"a a1 x1 m A v z arr ary array arrays tup val input",
                                            "b a2 x2"};
     for (int i = 0; i < call->count; i++)
         if (strcmp(call->parameters[i].name, keyword) == 0 ||

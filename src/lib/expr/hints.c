@@ -44,7 +44,7 @@ static const char *const spellings[][2] = {
     {"out", "no value is ever changed; write y = f(x)"},
     {"shuffle", "no value is ever changed; write x = permutation(x)"},
     {"fill put put_along_axis fill_diagonal putmask", "assign to a part: x[...] = value; x"},
-    {"r_ c_", "write concatenate, hstack or column_stack"},
+    {"mgrid ogrid", "write meshgrid(..., indexing='ij'), or indices(shape)"},
 };
 
 bool hint_other_spelling(tnsr_error *error, const char *word)
@@ -63,7 +63,7 @@ static const char lacking[] =
     "apply_along_axis apply_over_axes bitwise_count block bmat cummax cummin ediff1d frexp "
     "fromfunction gcd histogram2d histogramdd i0 in1d isnat kaiser lcm packbits piecewise poly "
     "polyder "
-    "polyint resize rollaxis roots setxor1d tensorinv tensorsolve trim_zeros unpackbits vectorize";
+    "polyint ldexp rollaxis roots setxor1d tensorinv tensorsolve trim_zeros unpackbits vectorize";
 
 void fail_unknown_function(tnsr_error *error, const char *prefix, const char *name)
 {

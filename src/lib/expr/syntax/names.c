@@ -114,6 +114,16 @@ static bool parse_argument(struct parser *p, struct arguments *all)
     return add_argument(p, all, (struct argument){keyword, parse_above(p, 0)}, spot);
 }
 
+/* max(a, b) of two numbers, of which the first has no axis for the second to name. */
+static bool is_pythons_extreme(const char *name, const struct arguments *all)
+{
+    bool is = all->count == 2 && text_find_word("max min", ' ', name) >= 0;
+    for (int i = 0; is && i < all->count; i++)
+        is = !all->items[i].keyword && node_is_tensor(all->items[i].node) &&
+             all->items[i].node->rank == 0;
+    return is;
+}
+
 /* Parses the arguments after the "(". In x.f(...), the receiver x is the first. */
 static struct node *parse_call(struct parser *p, const char *prefix, const char *name,
                                struct node *receiver)
@@ -129,6 +139,9 @@ static struct node *parse_call(struct parser *p, const char *prefix, const char 
         if (!parser_accept(p, ",") && *parser_here(p) != ')')
             return parser_unexpected(p, "',' or ')'");
     }
+    if (!prefix && !p->is_formula && is_pythons_extreme(name, &all))
+        return apply_function(p->graph, name[1] == 'a' ? "maximum" : "minimum", all.items,
+                              all.count);
     struct node *result = apply_call(p->graph, &callee, all.items, all.count);
     for (int i = 0; !result && i < all.count; i++)
         if (all.items[i].node == p->graph->culprit)
@@ -147,6 +160,9 @@ struct node *parse_name(struct parser *p)
     }
     if (!name)
         return NULL;
+    if (prefix && text_find_word("r_ c_", ' ', name) >= 0 && parser_accept(p, "["))
+        return apply_operator(p->graph, *name == 'r' ? "_rows" : "column_stack",
+                              parse_bracketed(p, "]"), NULL);
     return parser_accept(p, "(") ? parse_call(p, prefix, name, NULL) : look_up(p, prefix, name);
 }
 

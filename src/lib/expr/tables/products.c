@@ -11,6 +11,8 @@ static const struct function products[] = {
      .definition = "reshape(x, [x.size, 1]) * reshape(y, y.size)"},
     {"dot", "x, y", "x @ y; beyond matrices, each row of x with each column of y", .aligns_within = true,
      .definition = "if x.ndim * y.ndim == 0: return x * y\n if y.ndim < 3: return x @ y\n tensordot(x, y, (-1, -2))"},
+    {"multi_dot", "tensors:tensors", "a @ b @ c and so on", .aligns_within = true,
+     .definition = "x = tuple(tensors)[0]\n for y in tuple(tensors)[1:]: x = x @ y\n x"},
     {"vdot", "x, y", "the sum of conj(x) * y, over all elements",
      .definition = "conj(ravel(x)) @ ravel(y)"},
     {"inner", "x, y", "sums of products over the last axes", .aligns_within = true,
@@ -72,7 +74,7 @@ static const struct function fitting[] = {
     {"polyfit", "x, y, deg:int, rcond:number=None, w=None", "the polynomial of least squares, highest power first",
      .positions = "x y deg rcond full w",
      .definition = "if (deg < 0) | (x.size == 0): raise 'it needs a point, and a degree of at least 0'\n"
-                   "if rcond is None: rcond = len(x) * finfo(_float(x)).eps\n"
+                   "if rcond is None: rcond = len(x) * finfo(f64).eps\n"
                    "a = vander(_double(x.values), deg + 1)\n"
                    "if w is not None: a = a * w.values[:, None]; y = _double(y) * _along(w.values, y, 0)\n"
                    "scale = _keep(norm(a, 0)); scale = where(scale == 0, 1, scale)\n"

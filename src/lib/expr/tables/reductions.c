@@ -120,7 +120,7 @@ static const struct function along_axis[] = {
      .definition = "if x is not None: if x.ndim == 1: dx = _along(diff(_float(x.values)), y, axis)\n"
                    "if x is not None: if x.ndim != 1: dx = diff(_float(x.values), 1, axis)\n"
                    "y = _float(y); sum(dx * (_cut(y, axis, 1) + _cut(y, axis, 0, -1)) / 2, axis)"},
-    {"unwrap", "x, discont=None, axis:axis=-1, period=2*pi", "angles without their jumps of a period", REAL_ONLY,
+    {"unwrap", "x/p, discont=None, axis:axis=-1, period=2*pi", "angles without their jumps of a period", REAL_ONLY,
      .on_empty = "_float(x)", .keeps_units = true,
      .definition = "x = _float(x); d = diff(x.values, 1, axis); half = period / 2\n"
                    "if discont is None: discont = half\n"

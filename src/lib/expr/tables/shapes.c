@@ -51,6 +51,7 @@ static const struct function indexing[] = {
                    "if mode == 'wrap': return i64(x % n)\n"
                    "if mode == 'clip': return i64(clip(x, 0, n - 1))\n"
                    "i64(_provided(x, (x >= 0) & (x < n), 'an index is out of range'))"},
+    {"diag_indices", "n:int, ndim:int=2", "the indices of a diagonal", .definition = "tuple([i64(arange(n)) for k in range(ndim)])"},
     {"tril_indices", "n:int, k:int=0, m:int=None", "the rows and columns of tril", .definition = "nonzero(tri(n, m, k))"},
     {"triu_indices", "n:int, k:int=0, m:int=None", "the rows and columns of triu",
      .definition = "nonzero(tri(n, m, k - 1) == 0)"},
@@ -81,6 +82,9 @@ static const struct function shapes[] = {
     {"roll", "x, shift:ints, axis:axes=None", "the elements moved on, round the end", MOVES(build_roll),
      .keeps_units = true},
     {"tile", "x, reps:ints", "the whole repeated along each axis", MOVES(build_tile), .keeps_units = true},
+    {"np.resize", "x, new_shape:ints", "the elements over and over, until they fill that shape", .keeps_units = true,
+     .definition = "n = prod(new_shape)\n if x.size == 0: return zeros(new_shape, x.dtype)\n"
+                   "reshape(tile(ravel(x), -(-n // x.size))[:n], new_shape)"},
     {"repeat", "x, repeats, axis:axis=None", "each element repeated, equally or by a count for each",
      MOVES(build_repeat), .keeps_units = true,
      .cases = "if repeats.size == 1: return None\n"
@@ -133,6 +137,7 @@ static const struct function joining[] = {
     {"dstack", "tensors:tensors", "joined along the third axis", JOINS,
      .definition = "concat([atleast_3d(t) for t in tensors], 2)"},
     {"column_stack", "tensors:tensors", "vectors as columns", JOINS, .definition = "concat([_column(t) for t in tensors], 1)"},
+    {"_rows", "tensors:tensors", JOINS, .definition = "concat([atleast_1d(t) for t in tensors])"},
     {"_column", "x", .keeps_units = true, .definition = "if x.ndim > 1: return x\n atleast_1d(x)[:, None]"},
     {"append", "x, values, axis:axis=None", "values after the end of x", .aligns_within = true, .keeps_units = true,
      .definition = "concat([x, values], axis)"},
