@@ -79,7 +79,7 @@ def test_least_squares(number, shape, is_deficient):
     if is_deficient:
         a[:, 1] = 2 * a[:, 0]
     agree(["np.linalg.lstsq(a, b[:, 0], rcond=None)", "np.linalg.lstsq(a, b, rcond=None)",
-           "np.linalg.lstsq(a, b.real[:, :1], 0.5)"], "--mem", "1M", same_dtype=True, a=a, b=b,
+           "np.linalg.lstsq(a, b.real[:, :1], 0.5)", "np.linalg.lstsq(a[:, -2::-2], a[:, -1], None)"], "--mem", "1M", same_dtype=True, a=a, b=b,
           piped="a" if number % 2 else "b")
 
 

@@ -92,7 +92,8 @@ function_builder build_reduction, build_scan, build_top, build_matmul;
 function_builder build_coordinate;
 function_builder build_arange, build_linspace, build_filled, build_eye, build_draw;
 function_builder build_transpose, build_reshape, build_concatenate, build_stack, build_flip,
-    build_broadcast_to, build_squeeze, build_expand_dims, build_swapaxes, build_moveaxis, build_cut;
+    build_broadcast_to, build_squeeze, build_expand_dims, build_swapaxes, build_moveaxis, build_cut,
+    build_beside;
 function_builder build_pad, build_roll, build_tile, build_repeat, build_diagonal, build_windows,
     build_blocks, build_resample;
 function_builder build_take, build_take_along_axis, build_flatnonzero, build_argwhere;

@@ -19,6 +19,16 @@ struct node *view_slice(struct graph *graph, struct node *node, const struct sli
 bool view_resolve_slice(struct graph *graph, const struct node *node,
                         const struct slice_item *items, int count, struct shape *shape,
                         struct coordinate *coordinates);
+/* Where a view's operand is seen along one axis, when the view's own axes are seen at `outer`. */
+static inline struct coordinate coordinate_through(struct coordinate own,
+                                                   const struct coordinate *outer)
+{
+    if (own.axis < 0)
+        return (struct coordinate){-1, own.start, 0};
+    const struct coordinate at = outer[own.axis];
+    return (struct coordinate){at.axis, own.start + at.start * own.step, at.step * own.step};
+}
+
 struct node *view_at(struct graph *graph, struct node *node, const struct shape *shape,
                      const struct coordinate *coordinates);
 /* [start, stop) of one axis. */

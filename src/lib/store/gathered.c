@@ -7,7 +7,7 @@
 #include "base/sizes.h"
 #include "tensor/strided.h"
 
-enum { SPAN_BYTES = 1 << 20, LONGEST_LINE = 1 << 15, SHORTEST_PERIOD = 64 };
+enum { SPAN_BYTES = 1 << 20, LONGEST_LINE = 1 << 15, SHORTEST_PERIOD = 64, MOST_STRETCHES = 8 };
 
 struct gathered {
     struct store store;
@@ -44,6 +44,8 @@ struct copying {
     int tail;
     struct strided walk;
     int64_t run_bytes; /* of the tail; 0 unless it is one run on both sides */
+    int stretch_count; /* 0, unless the last axis's picks are a few stretches of neighbours */
+    int64_t stretches[MOST_STRETCHES + 1]; /* the pick with which each begins */
 };
 
 static inline __attribute__((always_inline)) void copy_picks(char *to, int64_t to_stride,
@@ -77,6 +79,14 @@ static void copy_axes(const struct copying *c, int axis, char *to, const char *f
     const struct line *line = &r->lines[axis];
     const int64_t to_stride = r->to_strides[axis] * r->size,
                   from_stride = c->strides[axis] * r->size;
+    if (axis == r->box->rank - 1 && c->stretch_count > 0) {
+        for (int i = 0; i < c->stretch_count; i++) {
+            const struct position *first = &line->picks[c->stretches[i]];
+            copy_bytes(to + first->place * r->size, from + first->position * r->size,
+                       (c->stretches[i + 1] - c->stretches[i]) * r->size);
+        }
+        return;
+    }
     switch (axis == c->tail - 1 ? c->run_bytes : 0) {
     case 0: break;
     case 1: copy_picks(to, to_stride, from, from_stride, line, 1); return;
@@ -91,6 +101,22 @@ static void copy_axes(const struct copying *c, int axis, char *to, const char *f
     for (int64_t i = 0; i < line->count; i++)
         copy_axes(c, axis + 1, to + (line->picks ? line->picks[i].place : i) * to_stride,
                   from + (line->picks ? line->picks[i].position : i) * from_stride);
+}
+
+static void find_stretches(struct copying *c, const struct line *line)
+{
+    const int64_t most = min64(MOST_STRETCHES, line->count / 8);
+    int count = 0;
+    for (int64_t i = 0; i < line->count; i++) {
+        const struct position *pick = &line->picks[i];
+        if (i > 0 && pick->position == pick[-1].position + 1 && pick->place == pick[-1].place + 1)
+            continue;
+        if (count == most)
+            return;
+        c->stretches[count++] = i;
+    }
+    c->stretches[count] = line->count;
+    c->stretch_count = count;
 }
 
 /* Returns where position 0 of the listed axes, and the first of the others, would be in the span.
@@ -125,6 +151,9 @@ static int64_t plan_copy(struct copying *c, const struct reading *r, const struc
         c->run_bytes = c->walk.count[0] * r->size;
     else
         c->run_bytes = 0;
+    c->stretch_count = 0;
+    if (c->tail > 0 && c->tail == r->box->rank && c->strides[c->tail - 1] == 1)
+        find_stretches(c, &r->lines[c->tail - 1]);
     return origin;
 }
 

@@ -103,12 +103,8 @@ static struct node *beneath_windows(struct windows *w, struct node *node,
     if (node->kind == NODE_GATHER)
         return node->rank > node->args[0]->rank ? table_of(w, node, at) : NULL;
     if (node->kind == NODE_VIEW) {
-        for (int i = 0; i < node->args[0]->rank; i++) {
-            const struct coordinate own = node->view[i],
-                                    outer = own.axis < 0 ? (struct coordinate){-1} : at[own.axis];
-            below[i] = (struct coordinate){outer.axis, own.start + outer.start * own.step,
-                                           outer.step * own.step};
-        }
+        for (int i = 0; i < node->args[0]->rank; i++)
+            below[i] = coordinate_through(node->view[i], at);
         return beneath_windows(w, node->args[0], below);
     }
     if (node->kind != NODE_MAP || op_is_check(node->op))

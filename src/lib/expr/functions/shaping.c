@@ -3,8 +3,10 @@
 #include <math.h>
 
 #include "base/sizes.h"
+#include "expr/axes/axes.h"
 #include "expr/cast.h"
 #include "expr/function.h"
+#include "expr/indexing.h"
 #include "expr/typing.h"
 #include "expr/views.h"
 
@@ -93,6 +95,41 @@ struct node *build_concatenate(struct graph *graph, struct call *call)
         parts[i] = flattens ? view_flatten(graph, list->items[i]) : list->items[i];
     graph->culprit = parts ? list : graph->culprit;
     return parts ? join(graph, list->item_count, parts, axis) : NULL;
+}
+
+/* The matrix in a flat file of which this one is some whole columns, and where those lie; or NULL.
+ */
+static struct node *table_of_columns(struct node *x, struct coordinate *columns)
+{
+    const int64_t rows = x->dims[0];
+    struct coordinate at[TNSR_MAX_RANK] = {{0, 0, 1}, {1, 0, 1}};
+    for (; x->kind == NODE_VIEW; x = x->args[0]) {
+        struct coordinate outer[TNSR_MAX_RANK];
+        COPY_ITEMS(outer, at, x->rank);
+        for (int i = 0; i < x->args[0]->rank; i++)
+            at[i] = coordinate_through(x->view[i], outer);
+    }
+    *columns = at[1];
+    return x->kind == NODE_SOURCE && x->rank == 2 && x->dims[0] == rows && at[0].axis == 0 &&
+                   at[0].step == 1 && !(x->axes && x->axes[0].chunk)
+               ? x
+               : NULL;
+}
+
+/* Two matrices side by side. Columns of one table are picked from it, so that it is read once. */
+struct node *build_beside(struct graph *graph, struct call *call)
+{
+    struct coordinate at[2];
+    struct node *table = table_of_columns(call->args[0], &at[0]);
+    if (!table || table != table_of_columns(call->args[1], &at[1]))
+        return build_definition(graph, call);
+    const int64_t first = call->args[0]->dims[1];
+    const struct shape count = {1, {first + call->args[1]->dims[1]}};
+    int64_t *columns = graph_alloc(graph, count.dims[0], sizeof *columns);
+    for (int64_t i = 0; columns && i < count.dims[0]; i++)
+        columns[i] =
+            i < first ? at[0].start + i * at[0].step : at[1].start + (i - first) * at[1].step;
+    return index_take(graph, table, graph_constant(graph, TNSR_I64, &count, columns), 1);
 }
 
 struct node *build_stack(struct graph *graph, struct call *call)

@@ -149,8 +149,9 @@ static const struct function unary[] = {
     {UNARY("invert", "~x, on the bits of x's dtype"), .build = build_invert, .aliases = "bitwise_invert bitwise_not"},
     {"nan_to_num", "x, copy:number=true, nan=0, posinf=None, neginf=None",
      "numbers for NaN and the infinities: the dtype's extremes unless given", .on_integers = "x",
-     .on_complex = "complex(nan_to_num(a, copy, nan, posinf, neginf), nan_to_num(b, copy, nan, posinf, neginf))",
-     .definition = "if posinf is None: posinf = finfo(x).max\n"
+     .definition = "if x.dtype.kind == 'c': return complex(nan_to_num(x.real, copy, nan, posinf, neginf), "
+                   "nan_to_num(x.imag, copy, nan, posinf, neginf))\n"
+                   "if posinf is None: posinf = finfo(x).max\n"
                    "if neginf is None: neginf = -finfo(x).max\n"
                    "where(x == inf, posinf, where(x == -inf, neginf, where(x == x, x, nan)))"},
     {"real", "x", "the real part", BY(build_part, OP_REAL), .passes_complex = true},

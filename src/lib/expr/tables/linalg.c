@@ -71,7 +71,7 @@ static const struct function linalg[] = {
                    "if rcond is None: rcond = finfo(f64).eps * maximum(m, n)\n"
                    "if rcond < 0: rcond = finfo(f64).eps / 2\n"
                    "if b.ndim == 1: y = b.values[:, None]; if a.dtype != b.dtype: x = _double(x); y = _double(y)\n"
-                   "if (b.ndim == 1) & _is_tall(a): r = _keep(_qr(concat([x, y], 1))[1]); x = r[:, :n]; y = r[:, n:]\n"
+                   "if (b.ndim == 1) & _is_tall(a): r = _keep(_qr(_beside(x, y))[1]); x = r[:, :n]; y = r[:, n:]\n"
                    "u, s, vh = _thin_svd(x); s = _keep(s); counts = s > rcond * sum(s[:1]); rank = _now(sum(counts))\n"
                    "fit = tensordot(_adjoint(vh) * where(counts, 1 / s, 0), tensordot(_adjoint(u), y, 1), 1)\n"
                    "rest = zeros(0, f64)\n"
@@ -167,20 +167,25 @@ static const struct function linalg[] = {
                    "_identity_if_empty(u, a), real(s), _identity_if_empty(vh, a)"},
 
     /* The k largest. Their right vectors come from the Gram matrix if it is small and its rounding
-     * spares them, or by subspace iteration if both sides are long. Otherwise all are computed. */
+     * spares them, or by subspace iteration if both sides are long. Otherwise all are computed. Where
+     * they differ little, the Gram matrix has the values too, so S alone takes no further pass. */
     {"_leading", "a, k:int",
      .definition = "m, n = a.shape[-2:]; spare = 2 * k + 10\n"
                    "if m < n: v, s, uh = _leading(_adjoint(a), k); return _adjoint(uh), s, _adjoint(v)\n"
                    "if k * a.size > 0: a = _reused(_float(a))\n"
                    "if (k * a.size > 0) & (n > 1024) & (4 * spare < n): return _within_span(a, _iterated(a, k, spare), k)\n"
-                   "if (k * a.size > 0) & (2 * k < n) & (m * n > 65536): v, is_sound = _gram_vectors(a, k);"
-                   "if is_sound: return _within_span(a, v, k)\n"
+                   "pays = (k * a.size > 0) & (2 * k < n) & (m * n > 65536)\n"
+                   "if pays: w, v, ratio = _gram(a, k); u, s, vh = _within_span(a, v, k)\n"
+                   "if pays: if ratio > 1e-3: return u, sqrt(flip(w, -1)), vh\n"
+                   "if pays: if ratio > sqrt(finfo(_rounded(w, a)).eps) / 4: return u, s, vh\n"
                    "u, s, vh = _thin_svd(a); u[..., :k], s[..., :k], vh[..., :k, :]"},
-    {"_gram_vectors", "a, k:int",
-     .definition = "gram = _keep(_adjoint(a) @ a); limits = finfo(_rounded(gram, a))\n"
+    /* Its k largest eigenvalues, their vectors, and the least over the largest; or 0 for that, if a
+     * square left the range. */
+    {"_gram", "a, k:int",
+     .definition = "gram = _keep(_adjoint(a) @ a); tiny = finfo(_rounded(gram, a)).tiny\n"
                    "w, v = _eigh(where(isfinite(gram), gram, 0), true); both = _keep(concat([w[..., None, -k:], v[..., -k:]], -2))\n"
-                   "least, most = real(both[..., 0, 0]), real(both[..., 0, -1])\n"
-                   "both[..., 1:, :], all(isfinite(gram)) & all((least > sqrt(limits.eps) / 4 * most) & (most > sqrt(limits.tiny)))"},
+                   "w = real(both[..., 0, :]); is_sound = all(isfinite(gram)) & (w[..., -1] > sqrt(tiny))\n"
+                   "w, both[..., 1:, :], min(where(is_sound, w[..., 0] / w[..., -1], 0))"},
     {"_iterated", "a, k:int, spare:int",
      .definition = "v = _noise((a.shape[-1], spare)) - 0.5; s = 0; change = 1\n"
                    "for step in range(30): if change > 5e-4: v, s, change = _iterate(a, v, s, k)\n"
@@ -190,8 +195,9 @@ static const struct function linalg[] = {
                    "s = _keep(s[..., :k]); _keep(v), s, max(abs(s - before) / (s + 1e-3 * s[..., :1]))"},
     /* The best of rank k whose right vectors lie among the orthonormal columns of v. */
     {"_within_span", "a, v, k:int",
-     .definition = "u, s, vh = _thin_svd(_keep(a @ _rounded(v, a)))\n"
+     .definition = "u, s, vh = _thin_svd(a @ _rounded(v, a))\n"
                    "u[..., :k], s[..., :k], vh[..., :k, :] @ _adjoint(v)"},
+    {"_beside", "a, b", MOVES(build_beside), .definition = "concat([a, b], 1)"},
     {"_noise", "shape:ints", BY(build_draw, DRAW_UNSEEDED)},
     {"_blocks", "a, rows:int", MOVES(build_blocks)},
 
