@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "command.h"
-#include "expr/apply.h"
+#include "expr/calls/apply.h"
 #include "expr/parse.h"
 #include "expr/views.h"
 #include "tensor/scalar.h"

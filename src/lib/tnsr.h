@@ -263,7 +263,7 @@ TNSR_API tnsr_status tnsr_save(const tnsr_tensor *tensor, const char *ref,
  * then have. Among several tensors, a float "dtype=" changes only the floats. */
 TNSR_API tnsr_status tnsr_save_all(const tnsr_operand *operands, int count, const char *ref,
                                    const char *const *options, tnsr_error *error);
-/* Evaluates an expression of tnsr-expr(7) into memory. Fails if it gives a dictionary. */
+/* Evaluates an expression of tnsr-expr(7) into memory. Fails for a dictionary or a tuple. */
 TNSR_API tnsr_status tnsr_eval(tnsr_tensor **out, const char *expression,
                                const tnsr_operand *operands, int count, const char *const *options,
                                tnsr_error *error);

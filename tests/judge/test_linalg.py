@@ -32,13 +32,15 @@ def test_square_matrices_at_random(seed):
     a = sample((*batch, n, n), dtype, seed) + 3 * n ** 0.5 * np.eye(n, dtype=dtype)
     flags = ["--mem", rng.choice(["64K", "256M"])]
     agree("""np.linalg.solve(a, b), np.linalg.inv(a), np.linalg.det(a)
-             np.linalg.solve(a.reshape(-1, *a.shape[-2:])[:1].sum(0) + np.eye(a.shape[-1], dtype=a.dtype), v)
+             np.linalg.solve(a.reshape(-1, len(v), len(v))[:1].sum(0) + np.eye(len(v), dtype=a.dtype), v)
              np.linalg.slogdet(a)
              np.linalg.cholesky(a @ a.conj().swapaxes(-1, -2))
              np.linalg.eigvalsh(a), np.linalg.eigvalsh(a, 'U'), np.linalg.eigh(a)[0]
              np.linalg.matrix_power(a, 5), np.linalg.matrix_power(a, -2), np.linalg.matrix_power(a, 0)
-             np.linalg.cond(a), np.linalg.cond(a, -2), np.linalg.cond(a, 1).real, np.linalg.cond(a, 'fro').real
-             np.linalg.pinv(a, hermitian=True)""", *flags, same_dtype=True, piped="a" if seed % 3 == 0 else None,
+             np.linalg.cond(a), np.linalg.cond(a, -2)
+             np.linalg.cond(a, 1).real, np.linalg.cond(a, 'fro').real
+             np.linalg.pinv(a, hermitian=True)""",
+          *flags, same_dtype=True, piped="a" if seed % 3 == 0 else None,
           may_raise=np.linalg.LinAlgError, a=a, b=sample((*batch[-1:], n, 3), dtype), v=sample(n, dtype))
     h = a + adjoint(a)
     for matrix, (w, v) in [(h, several("eigh(h)", *flags, h=h)), (a, several("eig(a)", *flags, a=a))]:
@@ -55,15 +57,16 @@ def test_matrices_of_any_shape(number, shape):
     dtype = DTYPES[number % 4]
     a, (m, n) = sample(shape, dtype, number), shape[-2:]
     flags = ["--mem", ["256M", "256K"][number % 2]]
-    lines = ["np.linalg.qr(a)", "np.linalg.qr(a, 'r')", "np.linalg.svd(a, compute_uv=False)", "np.linalg.pinv(a)",
-             "np.linalg.matrix_rank(a), np.linalg.matrix_rank(a, 1.5)",
-             *(f"np.linalg.norm(a, {order}, (-2, -1))" for order in ("'fro'", "'nuc'", 1, -1, 2, -2, "np.inf")),
-             *(f"np.linalg.norm(a, {order}, -1, True)" for order in (None, 0, 1, 3, -1.5, "np.inf", "-np.inf")),
+    lines = ["np.linalg.qr(a)", "np.linalg.qr(a, 'r')", "np.linalg.svd(a, compute_uv=False)",
+             "np.linalg.pinv(a)", "np.linalg.matrix_rank(a), np.linalg.matrix_rank(a, 1.5)",
+             *(f"np.linalg.norm(a, {p}, (-2, -1))" for p in ("'fro'", "'nuc'", 1, -1, 2, -2, "np.inf")),
+             *(f"np.linalg.norm(a, {p}, -1, True)" for p in (None, 0, 1, 3, -1.5, "np.inf", "-np.inf")),
              *["np.linalg.qr(a, 'complete')"] * (m < 100)]
     agree(lines, *flags, same_dtype=True, may_raise=ValueError, piped="a" if number % 3 == 0 else None, a=a)
     for full in [False] + [True] * (max(m, n) < 100):
         u, s, vh = several(f"svd(a, {full})", *flags, a=a)
-        assert [(x.shape, x.dtype) for x in (u, s, vh)] == [(x.shape, x.dtype) for x in np.linalg.svd(a, full)]
+        assert [(x.shape, x.dtype) for x in (u, s, vh)] == [(x.shape, x.dtype) for x in np.linalg.svd(a,
+                                                                                                      full)]
         near(u[..., :min(m, n)] * s[..., None, :] @ vh[..., :min(m, n), :], a, dtype, 8)
         for vectors in (u, adjoint(vh)):
             gram = adjoint(vectors.astype("c16")) @ vectors
@@ -71,7 +74,8 @@ def test_matrices_of_any_shape(number, shape):
         assert u.size == 0 or has_the_sign_convention(u)
 
 
-@pytest.mark.parametrize("number, shape", enumerate([(9, 4), (4, 9), (5, 5), (30_000, 6), (3000, 40), (3, 6000)]))
+@pytest.mark.parametrize("number, shape",
+                         enumerate([(9, 4), (4, 9), (5, 5), (30_000, 6), (3000, 40), (3, 6000)]))
 @pytest.mark.parametrize("is_deficient", [False, True])
 def test_least_squares(number, shape, is_deficient):
     dtype = DTYPES[number % 4]
@@ -79,8 +83,8 @@ def test_least_squares(number, shape, is_deficient):
     if is_deficient:
         a[:, 1] = 2 * a[:, 0]
     agree(["np.linalg.lstsq(a, b[:, 0], rcond=None)", "np.linalg.lstsq(a, b, rcond=None)",
-           "np.linalg.lstsq(a, b.real[:, :1], 0.5)", "np.linalg.lstsq(a[:, -2::-2], a[:, -1], None)"], "--mem", "1M", same_dtype=True, a=a, b=b,
-          piped="a" if number % 2 else "b")
+           "np.linalg.lstsq(a, b.real[:, :1], 0.5)", "np.linalg.lstsq(a[:, -2::-2], a[:, -1], None)"],
+          "--mem", "1M", same_dtype=True, a=a, b=b, piped="a" if number % 2 else "b")
 
 
 def test_a_tall_matrix_is_as_stable_as_qr():
@@ -110,7 +114,8 @@ def test_a_nan_spoils_only_its_own_right_hand_side():
     ((1300, 1100), "f4", 0.9), ((1100, 1300), "f8", 1), ((30, 12), "f8", 0.5), ((3000, 200), "f4", 0)])
 def test_the_largest_singular_values(shape, dtype, decay):
     k, side = 6, min(shape[-2:])
-    a = ((sample((*shape[:-1], side), dtype) * decay ** np.arange(side)) @ sample((side, shape[-1]), dtype, 1))
+    a = ((sample((*shape[:-1], side), dtype) * decay ** np.arange(side)) @ sample((side, shape[-1]), dtype,
+                                                                                  1))
     a = a.astype(dtype)
     u, s, vh = first = several(f"svd(a, rank={k})", a=a)
     want = np.linalg.svd(a, compute_uv=False)
@@ -127,12 +132,15 @@ def test_the_largest_singular_values(shape, dtype, decay):
 @pytest.mark.parametrize("scale", [1e-25, 1e25])
 def test_values_whose_squares_leave_the_range(scale):
     a = sample((3000, 40)) * np.float32(scale)
-    np.testing.assert_allclose(evaluate("svd(a, rank=3).S", a=a), np.linalg.svd(a, compute_uv=False)[:3], rtol=1e-5)
+    np.testing.assert_allclose(evaluate("svd(a, rank=3).S", a=a), np.linalg.svd(a, compute_uv=False)[:3],
+                               rtol=1e-5)
 
 
 @pytest.mark.plain
-@pytest.mark.parametrize("line", ["svdvals(a)", "lstsq(a[:, 1:], a[:, 0])[0]", "svd(a - mean(a, 0), rank=4).U",
-                                  "qr(a).Q", "svd(a, False).U", "svd(a)[1]", "lstsq(vander(arange(32.0), 2), a.T)[0]"])
+@pytest.mark.parametrize("line",
+                         ["svdvals(a)", "lstsq(a[:, 1:], a[:, 0])[0]", "svd(a - mean(a, 0), rank=4).U",
+                          "qr(a).Q", "svd(a, False).U", "svd(a)[1]",
+                          "lstsq(vander(arange(32.0), 2), a.T)[0]"])
 def test_a_tall_matrix_is_never_held(line):
     run("create", "normal", "--shape", "600000,32", "-o", "a.npy")
     assert peak_mib("run-op", "-e", line, "a=a.npy", "--mem", "16M", "--threads", 2, "-o", "y.npy") < 60

@@ -84,7 +84,8 @@ SYNTAX = """
     np.hanning(5) + np.hamming(5) + np.blackman(5) + np.bartlett(5) + np.hanning(1)
     np.hanning(0)
     np.unravel_index([22, 41, 37], (7, 6), order='F')
-    np.ravel_multi_index((i, [1, 9, -2]), (4, 6), mode='wrap') + np.ravel_multi_index((i, i), (4, 6), order='F')
+    np.ravel_multi_index((i, [1, 9, -2]), (4, 6), mode='wrap')
+    np.ravel_multi_index((i, i), (4, 6), order='F')
     np.select([x < -1, x > 1], [y, 7], default=np.nan)
     np.choose(i, [10, i, i * 2, -i])
     np.cross(x[:, :3], y[:, 3:])
@@ -204,7 +205,8 @@ def judge_at_random(lines, seed):
     lines = re.sub(r"\bk\b", str(rng.integers(-len(shape), len(shape))), lines)
     if x.dtype.kind == "c":
         lines = re.sub(r".*quantile.*\n", "", lines)
-    judged = agree(lines, "--mem", rng.choice(["64K", "256M"]), x=x, y=y, piped="x" if seed % 5 == 1 else None,
+    judged = agree(lines, "--mem", rng.choice(["64K", "256M"]), x=x, y=y,
+                   piped="x" if seed % 5 == 1 else None,
                    may_raise=(ValueError, IndexError, ZeroDivisionError), same_dtype=dtype in ("f8", "c16"))
     assert judged >= lines.count("\n") // 3
 
@@ -230,21 +232,25 @@ def test_functions_of_special_values(dtype):
         same(got, want, about=name)
         assert name[0] == "f" or (np.signbit(got) == np.signbit(want))[(want == want) & (x != y)].all(), name
     agree("""np.signbit(x), np.signbit(-x), np.isposinf(x), np.isneginf(x)
-             np.cbrt(x), np.deg2rad(x), np.fabs(x), np.fix(x), np.logaddexp(x, y), np.sinc(x[(abs(x) < 9) & (abs(x) > 0.01)])
+             np.cbrt(x), np.deg2rad(x), np.fabs(x), np.fix(x), np.logaddexp(x, y)
+             np.sinc(x[(abs(x) < 9) & (abs(x) > 0.01)])
              np.modf(x)
              np.isclose(x, y), np.isclose(x, y, equal_nan=True), np.array_equal(x, x, equal_nan=True)
              np.unique(x, return_counts=True)
              np.isin(x, y[y != 1]), np.nan_to_num(x, posinf=9)""", same_dtype=True, x=x, y=y)
-    agree("np.convolve(x[2:7], y), np.convolve([1.0, 2, 3, 4], x[9:11]), np.interp(x, [0, 1, 2], [1, np.inf, 3])",
+    agree("np.convolve(x[2:7], y), np.convolve([1.0, 2, 3, 4], x[9:11]), "
+          "np.interp(x, [0, 1, 2], [1, np.inf, 3])",
           x=x, y=y[24:27])
 
 
 @pytest.mark.parametrize("dtype", ["c8", "c16"])
 def test_each_function_of_complex_numbers(dtype):
-    z = np.concatenate([sample(40, dtype), np.array([-2, complex(-2, -0.0), 3j, -3j, 2, 1e-9 + 1e-9j], dtype)])
-    names = ("sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh "
-             "arccosh arctanh square reciprocal rint sinc abs angle isfinite").split()
-    agree([*(f"np.{name}(z)" for name in names), "z ** w, z ** 3, z ** -2, z ** 0.5, 2 ** z, (z.real + 0.1) ** w",
+    z = np.concatenate([sample(40, dtype),
+                        np.array([-2, complex(-2, -0.0), 3j, -3j, 2, 1e-9 + 1e-9j], dtype)])
+    names = ("sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan sinh cosh tanh "
+             "arcsinh arccosh arctanh square reciprocal rint sinc abs angle isfinite").split()
+    agree([*(f"np.{name}(z)" for name in names),
+           "z ** w, z ** 3, z ** -2, z ** 0.5, 2 ** z, (z.real + 0.1) ** w",
            "np.round(z, 1), np.nan_to_num(z), np.clip(z, 0, 1)"], same_dtype=True, z=z, w=z[::-1])
     same(evaluate("(1 + z) ** 2", z=np.array(1j, dtype)), 2j, dtype)
     np.testing.assert_allclose(evaluate("log1p(z) + expm1(z)", z=z[-1]), 2 * z[-1], rtol=1e-6)
@@ -254,7 +260,8 @@ def random_subscript(rng, shape, arrays):
     """Text with any kinds of item. Its tensors are put among the arrays."""
     items, axis, picks = [], 0, int(rng.integers(0, 4))
     while axis < len(shape) and (not items or rng.random() < 0.85):
-        n, kind, name = shape[axis], rng.choice(["range", "number", "list", "mask", "new", "dots"]), f"i{len(items)}"
+        n, name = shape[axis], f"i{len(items)}"
+        kind = rng.choice(["range", "number", "list", "mask", "new", "dots"])
         if kind == "range":
             items.append(":".join(str(rng.choice(choices)) for choices in (
                 ["", 0, 1, -2], ["", 2, -1, 99], ["", 1, 2, -1, -3])))
@@ -339,6 +346,7 @@ def test_what_is_made_of_shaders_runs_on_any_device(device):
     ("\ufeffimport numpy as np\r\n\r\na = 2  # it's two; a = 5\r\nnp.sum([a,\r\n  4])  # (\r\n", 6),
     ("a = 2 + \\\n 4\na", 6),
     ("a = 2\n-a", -2),
+    ("a = 2.\n[a, 4].\n  sum()", 6),
     ("a = 2\n(b, c) = 1, 5\n[a + c][0]", 7),
     ("a = 2\n- 4;\na\n+ 1", -1),
     ("2 *\n[3]\n.sum()", 6),
@@ -349,7 +357,8 @@ def test_lines_and_comments(text, want):
 
 def test_results_have_numpys_names():
     np.save("m", operands()["m"])
-    for words, names in [(["-e", "np.linalg.svd(m)", "m=m.npy"], ["U", "S", "Vh"]), (["qr", "m.npy"], ["Q", "R"]),
+    for words, names in [(["-e", "np.linalg.svd(m)", "m=m.npy"], ["U", "S", "Vh"]),
+                         (["qr", "m.npy"], ["Q", "R"]),
                          (["np.histogram", "m.npy"], ["0", "1"]), (["-e", "m, m[0]", "m=m.npy"], ["0", "1"]),
                          (["-e", "eigh([[2, 1], [1, 2]])"], ["eigenvalues", "eigenvectors"])]:
         assert sorted(np.load(io.BytesIO(run("run-op", *words, "--to", "npz").stdout))) == sorted(names)
@@ -363,17 +372,24 @@ def test_a_prefix_gives_way_to_an_operand_and_bare_names_keep_their_meaning():
 
 
 @pytest.mark.parametrize("status, line, fragment", [
-    (2, "torch.sum(x)", "not PyTorch's"), (2, "x.sum(dim=0)", "axis="), (2, "x.float()", "astype(np.float32)"),
-    (2, "x.unsqueeze(0)", "expand_dims"), (2, "x.permute(1, 0)", "transpose"), (2, "cat([x, x])", "concatenate"),
+    (2, "torch.sum(x)", "not PyTorch's"), (2, "x.sum(dim=0)", "axis="),
+    (2, "x.float()", "astype(np.float32)"),
+    (2, "x.unsqueeze(0)", "expand_dims"), (2, "x.permute(1, 0)", "transpose"),
+    (2, "cat([x, x])", "concatenate"),
     (2, "x.view(2, 12)", "given 3 arguments"), (2, "np.sum(x, where=x > 0)", "no parameter 'where'"),
     (2, "np.max(x, initial=0)", "no parameter 'initial'"), (2, "np.add(x, x, out=x)", "no parameter 'out'"),
-    (2, "np.linspace(0, 1, 5, True, True)", "no parameter 'retstep'"), (2, "x.astype('u8')", "uint8 or uint64"),
+    (2, "np.linspace(0, 1, 5, True, True)", "no parameter 'retstep'"),
+    (2, "x.astype('u8')", "uint8 or uint64"),
     (2, "np.random.power(5, 3)", "unknown function"), (2, "ndimage.convolve(v, v)", "unknown function"),
-    (2, "np.random.seed(0)", "--seed"), (2, "np.add.reduce(x)", "no methods"), (2, "_keep(x)", "unknown function"),
+    (2, "np.random.seed(0)", "--seed"), (2, "np.add.reduce(x)", "no methods"),
+    (2, "_keep(x)", "unknown function"),
     (2, "np.multiply(x, 2, dtype=int)", "cannot compute floats"), (2, "x.sort(); x", "not used"),
-    (2, "a = x\n + 1\na", "line 2"), (2, "np.ones(x.shape + (1,))", "(*a, *b)"), (2, "[x] + [x]", "not a tensor"),
-    (2, "a, b = x; a", "2 names for 4"), (2, "i /= 2; i", "in place"), (2, "v += x; v", "cannot take the place"),
-    (2, "x[0] = i; x", "does not fit"), (2, "x[i, [0, 1]]", "do not broadcast"), (2, "np.split(x, 3)", "equal"),
+    (2, "a = x\n + 1\na", "line 2"), (2, "np.ones(x.shape + (1,))", "(*a, *b)"),
+    (2, "[x] + [x]", "not a tensor"),
+    (2, "a, b = x; a", "2 names for 4"), (2, "i /= 2; i", "in place"),
+    (2, "v += x; v", "cannot take the place"),
+    (2, "x[0] = i; x", "does not fit"), (2, "x[i, [0, 1]]", "do not broadcast"),
+    (2, "np.split(x, 3)", "equal"),
     (2, "svd(m).V", "U, S, Vh"), (2, "np.array([x, v])", "ragged"), (2, "np.where(x, 1)", "both a and b"),
     (2, "[[[0 for a in range(999)] for b in range(999)] for c in range(999)]", "limit"),
     (3, "u[0] = 300; u", "300"), (3, "x[x > 0] = v; x", "another length"), (3, "x[i, i + 4]", "out of range"),
@@ -457,4 +473,4 @@ def test_each_name_of_the_array_api_standard_is_present_or_excused():
         for name in names.split():
             # One that is present complains of the keyword.
             said = run("run-op", "-e", f"np.{module}{name}(nothing=0)", code=2).text
-            assert ("has no parameter 'nothing'" in said) != bool(re.search(rf"\.It Li.* {name}\b", absent)), name
+            assert ("has no parameter 'nothing'" in said) != (f".It Li {name}\n" in absent), name

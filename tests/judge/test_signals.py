@@ -12,8 +12,9 @@ SCIPY = {"ndimage": ndimage, "scipy": scipy}
 
 
 @pytest.mark.parametrize("dtype", ["c8", "c16"])
-@pytest.mark.parametrize("lengths", [range(1, 70), [97, 121, 243, 256, 360, 509, 1000, 1024, 2310, 4099, 8192],
-                                     [8193, 16384, 16411, 2 * 16411, 30030, 1 << 16, 3 * 16411]])
+@pytest.mark.parametrize("lengths",
+                         [range(1, 70), [97, 121, 243, 256, 360, 509, 1000, 1024, 2310, 4099, 8192],
+                          [8193, 16384, 16411, 2 * 16411, 30030, 1 << 16, 3 * 16411]])
 def test_any_length_is_as_accurate_as_scipys(lengths, dtype):
     z = sample((3, max(lengths)), dtype)
     np.save("z", z)
@@ -56,7 +57,7 @@ def test_a_volume_and_a_spectrogram_are_never_held():
     assert peak_mib("run-op", "-e", "abs(rfftn(x))", "x=x.npy", "--mem", "8M", "-o", "y.npy") < 30
     np.testing.assert_allclose(np.load("y.npy"), abs(scipy.fft.rfftn(x)), atol=0.02)
     line = "abs(rfft(sliding_window_view(s, 1024)[::256] * hanning(1024)))"
-    assert run("run-op", "-e", line, hollow("s", 1 << 24), "--explain", "-o", "y.npy").stdout.count(b"pass ") == 1
+    assert b"passes: 1" in run("run-op", "-e", line, hollow("s", 1 << 24), "--explain", "-o", "y.npy").stdout
     s = x.ravel()[:100_000]
     frames = np.lib.stride_tricks.sliding_window_view(s, 1024)[::256] * np.hanning(1024)
     got = evaluate(line, s=s)
@@ -67,7 +68,8 @@ def test_a_volume_and_a_spectrogram_are_never_held():
 def test_what_a_transform_refuses():
     np.save("x", np.zeros((2, 1), "c8"))
     for line, fragment in [("fft(x, 0)", "number of points"), ("irfft(x)", "number of points"),
-                           ("rfft(x)", "complex"), ("fft(x, norm='both')", "ortho"), ("fft(x, axis=2)", "axis 2")]:
+                           ("rfft(x)", "complex"), ("fft(x, norm='both')", "ortho"),
+                           ("fft(x, axis=2)", "axis 2")]:
         fails(2, fragment, "run-op", "-e", line, "x=x.npy")
     fails(3, "must hold", "run-op", "-e", "fft(x, 2 ** 40)[0, 0]", "x=x.npy")
 
@@ -83,8 +85,8 @@ def test_filters_at_random(seed, device):
     edges = f"mode='{['reflect', 'constant', 'nearest', 'mirror', 'wrap'][seed // 4]}', cval=2"
     # SciPy cuts an integer's mean down to an integer.
     real = "x" if dtype[0] == "f" else "x.astype('f4')"
-    lines = [f"ndimage.uniform_filter({real}, {sizes}, {edges}, origin={origins})",
-             f"scipy.ndimage.gaussian_filter({real}, {rng.choice([0, 0.5, 2], len(shape)).tolist()}, {edges})",
+    lines = [f"scipy.ndimage.uniform_filter({real}, {sizes}, {edges}, origin={origins})",
+             f"ndimage.gaussian_filter({real}, {rng.choice([0, 0.5, 2], len(shape)).tolist()}, {edges})",
              f"ndimage.gaussian_filter({real}, 1.5, {rng.integers(0, 4, len(shape)).tolist()}, truncate=3)",
              *(f"ndimage.{name}_filter(x, {sizes}, {edges}, origin={origins})"
                for name in ["minimum", "maximum"] + ["median"] * (device == "cpu"))]
@@ -92,7 +94,8 @@ def test_filters_at_random(seed, device):
         agree(lines, "--device", device, "--mem", rng.choice(["64K", "256M"]), names=SCIPY, same_dtype=True,
               x=x.astype(dtype), piped="x" if seed % 3 == 0 else None)
     got = evaluate("uniform_filter(x, 3, axes=-1) + gaussian_filter(x, 1, axes=[0])", x=x.astype(dtype))
-    np.testing.assert_allclose(got, ndimage.uniform_filter1d(x * 1.0, 3) + ndimage.gaussian_filter1d(x * 1.0, 1, 0),
+    np.testing.assert_allclose(got, ndimage.uniform_filter1d(x * 1.0, 3) + ndimage.gaussian_filter1d(x * 1.0,
+                                                                                                     1, 0),
                                atol=1e-5)
 
 
@@ -108,9 +111,10 @@ def test_folds_of_windows_at_random(seed):
         axes = rng.permutation(x.ndim)[:rng.integers(1, 3)].tolist()
         widths = [int(rng.integers(1, min(shape[k], 200 // x.ndim ** 2) + 1)) for k in axes]
         part = ", ".join(rng.choice([":", ":", "::2", "1:", "::-1", "-1:", "::7"], x.ndim))
-        windows, last = f"np.lib.stride_tricks.sliding_window_view(x, {widths}, {axes})[{part}]", tuple(range(-len(axes), 0))
-        lines += [f"w = {windows}; w.sum({last}), w.mean({last}), w.min({last}), w.max({last}, keepdims=True)",
-                  f"w = {windows}; np.nanmean(w, {last}), (w > 3).any({last}), w[..., 1:].sum(-1), w.max((0, -1))"]
+        start = f"w = np.lib.stride_tricks.sliding_window_view(x, {widths}, {axes})[{part}]; "
+        last = tuple(range(-len(axes), 0))
+        lines += [start + f"w.sum({last}), w.mean({last}), w.min({last}), w.max({last}, keepdims=True)",
+                  start + f"np.nanmean(w, {last}), (w > 3).any({last}), w[..., 1:].sum(-1), w.max((0, -1))"]
     assert agree(lines, "--mem", rng.choice(["256K", "256M"]), x=x, may_raise=ValueError,
                  piped="x" if seed % 5 == 0 else None) >= 4
 
@@ -141,7 +145,8 @@ def test_a_box_is_one_moving_sum_however_it_is_written():
 
 @pytest.mark.plain
 @pytest.mark.parametrize("line, shape", [("mean(sliding_window_view(x, 44100)[::22050], 1)", (2_000_000,)),
-                                         ("std(sliding_window_view(x, 44100, 0)[::22050], -1)", (1_000_000, 2)),
+                                         ("std(sliding_window_view(x, 44100, 0)[::22050], -1)",
+                                          (1_000_000, 2)),
                                          ("resample(x, 1000)", (5_000_000,))])
 def test_wide_windows_far_apart_are_read_in_long_runs(line, shape):
     def reads():

@@ -19,7 +19,7 @@ def in_python(line, arrays, names=()):
         warnings.simplefilter("ignore")
         exec(compile(ast.Module(statements, []), "line", "exec"), scope)
         value = eval(compile(ast.Expression(last.value), "line", "eval"), scope)
-    is_tuple = isinstance(value, (tuple, list)) and len(value) and isinstance(value[0], (np.ndarray, np.generic))
+    is_tuple = isinstance(value, (tuple, list)) and len(value) and hasattr(value[0], "dtype")
     return [np.asarray(item) for item in (value if is_tuple else [value])], bool(is_tuple)
 
 
@@ -43,7 +43,8 @@ def in_tnsr(cases, arrays, flags, piped):
 def difference(got, want, coarsest, slack, same_dtype):
     if got.shape != want.shape:
         return f"shape {got.shape}, not {want.shape}"
-    if got.dtype != want.dtype if same_dtype else got.dtype.kind.replace("u", "i") != want.dtype.kind.replace("u", "i"):
+    kinds = {x.dtype.kind.replace("u", "i") for x in (got, want)}
+    if len(kinds) > 1 or (same_dtype and got.dtype != want.dtype):
         return f"dtype {got.dtype}, not {want.dtype}"
     if want.dtype.kind not in "fc":
         return None if np.array_equal(got, want) else f"{got}, not {want}"
@@ -78,13 +79,15 @@ def agree(lines, *flags, names=(), piped=None, slack=1, same_dtype=False, may_ra
         else:
             found = [difference(results[f"{number}.{i}"], want, coarsest, slack, same_dtype)
                      for i, want in enumerate(wanted)]
-            faults += [f"{line} [{i}]: {' '.join(fault.split())[:300]}" for i, fault in enumerate(found) if fault]
+            faults += [f"{line} [{i}]: {fault[:300]}" for i, fault in enumerate(found) if fault]
     operands = {name: (str(a.dtype), a.shape) for name, a in arrays.items()}
-    assert not faults and not isinstance(together, str), "\n".join([f"{operands} {flags}", *(faults or [together])])
+    faults = faults or [together] * isinstance(together, str)
+    assert not faults, "\n".join([f"{operands} {flags}", *faults])
     return len(cases)
 
 
 def whole_numbers(rng, shape, dtype):
     """Small ones, which have ties, and whose arithmetic is exact in any dtype."""
     values = rng.integers(-4 * (np.dtype(dtype).kind != "u"), 9, shape)
-    return np.asarray(values + 1j * rng.integers(-4, 9, shape) if np.dtype(dtype).kind == "c" else values, dtype)
+    return np.asarray(values + 1j * rng.integers(-4, 9, shape) if np.dtype(dtype).kind == "c" else values,
+                      dtype)

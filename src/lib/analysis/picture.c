@@ -5,7 +5,7 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
-#include "expr/apply.h"
+#include "expr/calls/apply.h"
 #include "expr/cast.h"
 #include "expr/parse.h"
 #include "expr/views.h"

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "expr/apply.h"
+#include "expr/calls/apply.h"
 #include "expr/cast.h"
 #include "expr/parse.h"
 #include "session/run.h"

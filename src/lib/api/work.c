@@ -111,7 +111,8 @@ static tnsr_status evaluate(struct session *session, void *context)
                                     &outcome));
     if (request->one && outcome.items[0].name)
         return with_hint(
-            fail_usage(session->error, "the expression gives a dictionary, and not one tensor"),
+            fail_usage(session->error,
+                       "the expression gives a dictionary or a tuple, and not one tensor"),
             session->error, "call tnsr_eval_all");
     if (request->one)
         return keep_in_memory(session, outcome, request->one);

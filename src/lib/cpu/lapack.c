@@ -1,5 +1,5 @@
-/* Linear algebra by LAPACK, in f64 or c128, as NumPy's is. Each matrix is copied into Fortran's order,
- * and its results back. */
+/* Linear algebra by LAPACK, in f64 or c128, as NumPy's is. Each matrix is copied into Fortran's
+ * order, and its results back. */
 #include <complex.h>
 #include <limits.h>
 #include <math.h>
@@ -27,9 +27,25 @@ static struct {
     void (*zgesdd)(ARGS_10, ARGS_5, size_t);
 } lapack;
 
-static const char *const names[] = {"dgetrf_", "zgetrf_", "dgesv_", "zgesv_", "dpotrf_", "zpotrf_", "dgeqrf_",
-    "zgeqrf_", "dorgqr_", "zungqr_", "dlaorhr_col_getrfnp_", "zlaunhr_col_getrfnp_", "dsyevd_", "zheevd_",
-    "dgeev_", "zgeev_", "dgesdd_", "zgesdd_", NULL};
+static const char *const names[] = {"dgetrf_",
+                                    "zgetrf_",
+                                    "dgesv_",
+                                    "zgesv_",
+                                    "dpotrf_",
+                                    "zpotrf_",
+                                    "dgeqrf_",
+                                    "zgeqrf_",
+                                    "dorgqr_",
+                                    "zungqr_",
+                                    "dlaorhr_col_getrfnp_",
+                                    "zlaunhr_col_getrfnp_",
+                                    "dsyevd_",
+                                    "zheevd_",
+                                    "dgeev_",
+                                    "zgeev_",
+                                    "dgesdd_",
+                                    "zgesdd_",
+                                    NULL};
 
 static const char NOT_FINITE[] = "holds NaN or an infinity", NO_CONVERGENCE[] = "did not converge";
 
@@ -37,7 +53,7 @@ static const char NOT_FINITE[] = "holds NaN or an infinity", NO_CONVERGENCE[] = 
 struct solver {
     plane_copier *copy;
     bool is_complex, has_vectors;
-    int size; /* of an element */
+    int size;    /* of an element */
     int m, n, k; /* the matrix's rows and columns, and the lesser */
     int work_count, real_work_count, integer_count, info;
     double *a, *results, *values, *work, *real_work;
@@ -50,12 +66,12 @@ struct solver {
 /* Enough for any of the routines to work in blocks, by the formulas in their documentation. */
 static int64_t work_count_of(const struct node *call)
 {
-    enum { BLOCK = 64 };
+    const int64_t block = 64;
     const struct node *a = call->args[0];
     const int64_t m = a->dims[a->rank - 2], n = a->dims[a->rank - 1], k = min64(m, n);
     const bool divides = call->gufunc->op >= GUFUNC_EIGH && call->gufunc->width > k;
     const int64_t longest = call->gufunc->is_full ? max64(m, n) : n;
-    return (divides ? 5 * k * k : 0) + 3 * BLOCK * (longest + k) + max64(m, n) + 2 * BLOCK * BLOCK;
+    return (divides ? 5 * k * k : 0) + 3 * block * (longest + k) + max64(m, n) + 2 * block * block;
 }
 
 tnsr_status lapack_check(const struct node *call, tnsr_error *error)
@@ -113,7 +129,8 @@ static const char *solve(struct solver *s)
 {
     const int columns = (int)s->node->dims[s->node->rank - 1];
     load(s, s->results, s->right, s->n, columns);
-    lapack.gesv[s->is_complex](&s->n, &columns, s->a, &s->n, s->integers, s->results, &s->n, &s->info);
+    lapack.gesv[s->is_complex](&s->n, &columns, s->a, &s->n, s->integers, s->results, &s->n,
+                               &s->info);
     emit(s, s->results, s->n, columns, s->n);
     return s->info ? "is singular" : NULL;
 }
@@ -146,7 +163,8 @@ static const char *cholesky(struct solver *s)
 
 static const char *qr_r(struct solver *s)
 {
-    lapack.geqrf[s->is_complex](&s->m, &s->n, s->a, &s->m, s->values, s->work, &s->work_count, &s->info);
+    lapack.geqrf[s->is_complex](&s->m, &s->n, s->a, &s->m, s->values, s->work, &s->work_count,
+                                &s->info);
     clear_triangle(s, true);
     emit(s, s->a, s->k, s->n, s->m);
     return NULL;
@@ -155,9 +173,11 @@ static const char *qr_r(struct solver *s)
 static const char *qr_q(struct solver *s)
 {
     const int columns = (int)s->node->dims[s->node->rank - 1];
-    lapack.geqrf[s->is_complex](&s->m, &s->n, s->a, &s->m, s->values, s->work, &s->work_count, &s->info);
+    lapack.geqrf[s->is_complex](&s->m, &s->n, s->a, &s->m, s->values, s->work, &s->work_count,
+                                &s->info);
     copy_bytes(s->results, s->a, (int64_t)s->m * s->k * s->size);
-    lapack.orgqr[s->is_complex](&s->m, &columns, &s->k, s->results, &s->m, s->values, s->work, &s->work_count, &s->info);
+    lapack.orgqr[s->is_complex](&s->m, &columns, &s->k, s->results, &s->m, s->values, s->work,
+                                &s->work_count, &s->info);
     emit(s, s->results, s->m, columns, s->m);
     return NULL;
 }
@@ -176,8 +196,9 @@ static const char *eigh(struct solver *s)
     if (!is_finite(s))
         return NOT_FINITE;
     if (s->is_complex)
-        lapack.zheevd(job, "L", &s->n, s->a, &s->n, s->values, s->work, &s->work_count, s->real_work,
-                      &s->real_work_count, s->integers, &s->integer_count, &s->info, 1, 1);
+        lapack.zheevd(job, "L", &s->n, s->a, &s->n, s->values, s->work, &s->work_count,
+                      s->real_work, &s->real_work_count, s->integers, &s->integer_count, &s->info,
+                      1, 1);
     else
         lapack.dsyevd(job, "L", &s->n, s->a, &s->n, s->values, s->work, &s->work_count, s->integers,
                       &s->integer_count, &s->info, 1, 1);
@@ -188,7 +209,8 @@ static const char *eigh(struct solver *s)
     return s->info ? NO_CONVERGENCE : NULL;
 }
 
-/* The real routine gives a conjugate pair of vectors as their two parts, in neighbouring columns. */
+/* The real routine gives a conjugate pair of vectors as their two parts, in neighbouring columns.
+ */
 static void emit_real_eigenvectors(struct solver *s, const double *imaginary)
 {
     for (int64_t row = 0; row < s->n; row++) {
@@ -211,15 +233,16 @@ static const char *eig(struct solver *s)
     if (!is_finite(s))
         return NOT_FINITE;
     if (s->is_complex)
-        lapack.geev[1]("N", job, &s->n, s->a, &s->n, s->values, s->results, &s->n, s->results, &s->n, s->work,
-                       &s->work_count, s->real_work, &s->info, 1, 1);
+        lapack.geev[1]("N", job, &s->n, s->a, &s->n, s->values, s->results, &s->n, s->results,
+                       &s->n, s->work, &s->work_count, s->real_work, &s->info, 1, 1);
     else
-        lapack.geev[0]("N", job, &s->n, s->a, &s->n, s->values, imaginary, s->results, &s->n, s->results,
-                       &s->n, s->work, &s->work_count, &s->info, 1, 1);
+        lapack.geev[0]("N", job, &s->n, s->a, &s->n, s->values, imaginary, s->results, &s->n,
+                       s->results, &s->n, s->work, &s->work_count, &s->info, 1, 1);
     if (s->info)
         return NO_CONVERGENCE;
     for (int i = 0; i < s->n; i++)
-        emit_number(s, s->is_complex ? element_of(s, s->values, i) : __builtin_complex(s->values[i], imaginary[i]));
+        emit_number(s, s->is_complex ? element_of(s, s->values, i)
+                                     : __builtin_complex(s->values[i], imaginary[i]));
     if (s->has_vectors && s->is_complex)
         emit(s, s->results, s->n, s->n, s->n);
     else if (s->has_vectors)
@@ -286,14 +309,15 @@ static void run(struct gufunc_call *call)
 {
     static const char *(*const routines[GUFUNC_COUNT])(struct solver *) = {
         [GUFUNC_SOLVE] = solve, [GUFUNC_SLOGDET] = slogdet, [GUFUNC_CHOLESKY] = cholesky,
-        [GUFUNC_QR_Q] = qr_q, [GUFUNC_QR_R] = qr_r, [GUFUNC_QR_SIGNS] = qr_signs, [GUFUNC_EIGH] = eigh,
-        [GUFUNC_EIG] = eig, [GUFUNC_SVD] = svd};
+        [GUFUNC_QR_Q] = qr_q,   [GUFUNC_QR_R] = qr_r,       [GUFUNC_QR_SIGNS] = qr_signs,
+        [GUFUNC_EIGH] = eigh,   [GUFUNC_EIG] = eig,         [GUFUNC_SVD] = svd};
     struct solver *s = call->state;
     const int64_t parts = s->size / 8;
     s->out = call->out;
     blas_enter();
     for (int64_t i = 0; i < call->results && !call->complaint; i++) {
-        load(s, s->a, (const double *)call->operands[0] + i * call->gufunc->length * parts, s->m, s->n);
+        load(s, s->a, (const double *)call->operands[0] + i * call->gufunc->length * parts, s->m,
+             s->n);
         if (call->operands[1])
             s->right = (const double *)call->operands[1] + i * call->gufunc->width * parts;
         call->complaint = routines[call->gufunc->op](s);

@@ -114,11 +114,12 @@ static bool prepare(struct gufunc_call *call, struct arena *arena)
     /* Pages that are never touched cost nothing. The odd lines keep buffers out of each other's
      * cache sets. */
     const int64_t bytes =
-        round_up((2 * block_elements(f) + 2 * SLIDE_SLACK) * size, 4096) + 9 * CACHE_LINE;
+        round_up((2 * block_elements(f) + INT64_C(2) * SLIDE_SLACK) * size, 4096) +
+        INT64_C(9) * CACHE_LINE;
     char *memory = arena_alloc(arena, COUNT_OF(f->buffers) + 1, (size_t)bytes);
     for (int i = 0; memory && i < COUNT_OF(f->buffers); i++)
         f->buffers[i] = first_cache_line(memory) + i * bytes;
-    f->buffer_bytes = round_up(block_elements(f) * size, 4 * CACHE_LINE) + CACHE_LINE;
+    f->buffer_bytes = round_up(block_elements(f) * size, INT64_C(4) * CACHE_LINE) + CACHE_LINE;
     if (f->first)
         f->ring = arena_alloc(arena, f->windows[f->first - 1] + 2, (size_t)f->buffer_bytes);
     if (f->ring)

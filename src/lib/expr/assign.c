@@ -1,9 +1,9 @@
 /* x[...] = value, as a new value of x: each element is chosen from the old x or from the value,
  * which is first spread to where it belongs. So it streams, as any other element-wise work does. */
 #include "base/sizes.h"
-#include "expr/apply.h"
 #include "expr/axes/align.h"
 #include "expr/axes/axes.h"
+#include "expr/calls/apply.h"
 #include "expr/cast.h"
 #include "expr/indexing.h"
 #include "expr/parse.h"

@@ -6,8 +6,8 @@
 
 #include "base/sizes.h"
 #include "expr/axes/align.h"
+#include "expr/calls/function.h"
 #include "expr/cast.h"
-#include "expr/function.h"
 #include "expr/parse.h"
 #include "expr/values.h"
 

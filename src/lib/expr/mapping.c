@@ -4,8 +4,8 @@
 #include <inttypes.h>
 
 #include "base/sizes.h"
+#include "expr/calls/function.h"
 #include "expr/cast.h"
-#include "expr/function.h"
 #include "expr/parse.h"
 #include "expr/typing.h"
 #include "expr/views.h"

@@ -3,7 +3,7 @@
 #ifndef TNSR_EXPR_PARTIAL_H
 #define TNSR_EXPR_PARTIAL_H
 
-#include "expr/function.h"
+#include "expr/calls/function.h"
 #include "expr/parse.h"
 
 struct reduction {

@@ -89,15 +89,16 @@ static tnsr_status divert_sink(struct pass_builder *d, struct pass_builder **cop
     return builder_list((*copy)->root);
 }
 
-/* A gufunc of columns would write a file in short runs, or else need huge tiles. */
+/* A Fourier transform of columns would write a file in short runs, or else need huge tiles. */
 static bool is_better_through_memory(struct pass_builder *d, const struct tiling *tiling)
 {
     struct pass *pass = d->pass;
     const double bytes = cost_tile_bytes(pass, tiling->tile);
-    bool has_gufunc = false;
+    bool transforms = false;
     for (int i = 0; i < pass->step_count; i++)
-        has_gufunc |= pass->steps[i]->kind == STEP_GUFUNC;
-    if (!has_gufunc || d->to.intermediate || d->to.store->access != STORE_FILE || d->root->stored ||
+        transforms |= pass->steps[i]->kind == STEP_GUFUNC &&
+                      gufunc_family(pass->steps[i]->call->gufunc) == FAMILY_FOURIER;
+    if (!transforms || d->to.intermediate || d->to.store->access != STORE_FILE || d->root->stored ||
         bytes <= (double)tiling_share(d, 16) ||
         !intermediate_suits_memory(d->planner, (double)step_bytes(pass->result, pass->extent)))
         return false;

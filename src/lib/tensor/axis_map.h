@@ -14,7 +14,7 @@ struct axis_map {
     uint32_t feeds; /* a bit for each axis of the table */
     int64_t start, step, divisor;
     enum edge edge; /* with an edge, the step and the divisor are 1 */
-    enum { MAP_COMPUTED, MAP_LISTED, MAP_LISTED_RISING } kind;
+    enum { MAP_COMPUTED, MAP_LISTED, MAP_LISTED_RISING } kind : 8;
     bool is_window; /* it runs within a window, which another axis moves */
 };
 

@@ -272,9 +272,9 @@ static struct transform *transform_open(int64_t length, bool is_row, struct aren
     int64_t height = is_row ? (int64_t)sqrt((double)length) : 1;
     while (length % height != 0)
         height--;
-    return (height >= LEAST_HEIGHT ? open_grid(t, height, arena) : open_chirp(t, is_row, arena))
-               ? t
-               : NULL;
+    const bool opens =
+        height >= LEAST_HEIGHT ? open_grid(t, height, arena) : open_chirp(t, is_row, arena);
+    return opens ? t : NULL;
 }
 
 static bool prepare(struct gufunc_call *call, struct arena *arena)

@@ -85,7 +85,7 @@ INLINE void combine_runs(enum combination how, element *to, const element *from,
  * then 16, then 64 elements, and the width is written in those: 31 is 3 ones and 7 fours. */
 INLINE void slide(enum combination how, const struct slide *s)
 {
-    const element *terms[MOST_TERMS], *level = s->from;
+    const element *terms[MOST_TERMS] = {s->from}, *level = s->from;
     int64_t stride = s->stride, left = s->width;
     int count = 0, spares = 0;
     if (s->terms) {

@@ -5,7 +5,7 @@
 
 #include "base/sizes.h"
 #include "expr/axes/axes.h"
-#include "expr/function.h"
+#include "expr/calls/function.h"
 #include "expr/indexing.h"
 #include "expr/views.h"
 

@@ -4,7 +4,7 @@
 #include "base/sizes.h"
 #include "base/table.h"
 #include "base/text.h"
-#include "expr/function.h"
+#include "expr/calls/function.h"
 #include "expr/gufunc.h"
 #include "expr/views.h"
 

@@ -2,7 +2,7 @@
 #include "base/sizes.h"
 #include "base/text.h"
 #include "expr/axes/axes.h"
-#include "expr/function.h"
+#include "expr/calls/function.h"
 #include "expr/views.h"
 
 static bool is_named(const struct node *node, int axis, const char *name)

@@ -3,8 +3,8 @@
 #include <math.h>
 
 #include "base/sizes.h"
-#include "expr/apply.h"
 #include "expr/axes/axes.h"
+#include "expr/calls/apply.h"
 #include "expr/cast.h"
 #include "expr/typing.h"
 #include "expr/views.h"

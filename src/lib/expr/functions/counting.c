@@ -3,9 +3,9 @@
 #include <math.h>
 
 #include "base/sizes.h"
-#include "expr/apply.h"
+#include "expr/calls/apply.h"
+#include "expr/calls/function.h"
 #include "expr/cast.h"
-#include "expr/function.h"
 #include "expr/indexing.h"
 #include "expr/parse.h"
 #include "tensor/scalar.h"

@@ -3,8 +3,8 @@
 #include <math.h>
 
 #include "base/sizes.h"
-#include "expr/apply.h"
-#include "expr/function.h"
+#include "expr/calls/apply.h"
+#include "expr/calls/function.h"
 #include "expr/mapping.h"
 #include "expr/parse.h"
 #include "expr/typing.h"

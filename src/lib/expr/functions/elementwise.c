@@ -1,7 +1,7 @@
 /* Types an element-wise call, and brings its operands into one compute type. */
 #include <math.h>
 
-#include "expr/apply.h"
+#include "expr/calls/apply.h"
 #include "expr/cast.h"
 #include "expr/parse.h"
 #include "expr/typing.h"

@@ -3,8 +3,8 @@
 #include <math.h>
 
 #include "base/sizes.h"
+#include "expr/calls/function.h"
 #include "expr/cast.h"
-#include "expr/function.h"
 #include "expr/gufunc.h"
 #include "expr/parse.h"
 #include "expr/typing.h"

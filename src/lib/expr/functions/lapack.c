@@ -1,8 +1,8 @@
 /* The nodes of LAPACK's routines, from which tables/linalg.c makes NumPy's functions. They compute
  * in f64 or c128, and take each matrix whole. */
 #include "base/sizes.h"
+#include "expr/calls/function.h"
 #include "expr/cast.h"
-#include "expr/function.h"
 #include "expr/gufunc.h"
 #include "expr/values.h"
 #include "expr/views.h"

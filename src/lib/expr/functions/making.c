@@ -2,8 +2,8 @@
 #include <math.h>
 
 #include "base/table.h"
+#include "expr/calls/function.h"
 #include "expr/cast.h"
-#include "expr/function.h"
 #include "expr/parse.h"
 #include "expr/views.h"
 #include "tensor/scalar.h"

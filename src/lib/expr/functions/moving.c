@@ -1,8 +1,8 @@
 /* Work over windows that need not visit each element of each: moving sums and extremes, which cost
  * the same at any width, and correlations, which go along one axis after another. */
 #include "base/sizes.h"
-#include "expr/apply.h"
 #include "expr/axes/axes.h"
+#include "expr/calls/apply.h"
 #include "expr/cast.h"
 #include "expr/gufunc.h"
 #include "expr/parse.h"
@@ -178,7 +178,7 @@ static struct node *slide_in_turn(struct graph *graph, struct gufunc gufunc, str
                                   const int64_t *widths, tnsr_dtype stored_type)
 {
     enum { LARGEST_BOX = 1 << 19 };
-    int64_t first[TNSR_MAX_RANK], rest[TNSR_MAX_RANK];
+    int64_t first[TNSR_MAX_RANK] = {0}, rest[TNSR_MAX_RANK] = {0};
     int last = 0;
     for (int i = 0; i < table->rank; i++) {
         last = widths[i] > 1 ? i : last;
@@ -248,7 +248,7 @@ struct node *build_correlation(struct graph *graph, struct call *call)
     struct node *const *weights = call->args[1]->items;
     const struct shape *axes = &call->integers[2];
     const tnsr_dtype dtype = typing_promote_to_float(x, weights[0]);
-    int64_t widths[TNSR_MAX_RANK], total = 0;
+    int64_t widths[TNSR_MAX_RANK] = {0}, total = 0;
     if (!call_axis_list(graph, call, 2, x->rank))
         return NULL;
     if (graph->is_for_vulkan || x->kind == NODE_CONSTANT || dtype_is_complex(x->dtype) ||

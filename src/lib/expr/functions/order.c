@@ -3,10 +3,10 @@
 #include <stdlib.h>
 
 #include "base/sizes.h"
-#include "expr/apply.h"
 #include "expr/axes/axes.h"
+#include "expr/calls/apply.h"
+#include "expr/calls/function.h"
 #include "expr/cast.h"
-#include "expr/function.h"
 #include "expr/gufunc.h"
 #include "expr/indexing.h"
 #include "expr/parse.h"

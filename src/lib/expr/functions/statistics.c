@@ -2,8 +2,8 @@
 #include <inttypes.h>
 
 #include "base/sizes.h"
-#include "expr/apply.h"
-#include "expr/function.h"
+#include "expr/calls/apply.h"
+#include "expr/calls/function.h"
 #include "expr/parse.h"
 #include "expr/views.h"
 

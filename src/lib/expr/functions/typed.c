@@ -4,8 +4,8 @@
 
 #include "base/sizes.h"
 #include "expr/axes/axes.h"
+#include "expr/calls/function.h"
 #include "expr/cast.h"
-#include "expr/function.h"
 #include "expr/typing.h"
 #include "expr/values.h"
 #include "expr/views.h"

@@ -3,7 +3,7 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
-#include "expr/apply.h"
+#include "expr/calls/apply.h"
 #include "expr/syntax/parser.h"
 #include "expr/values.h"
 

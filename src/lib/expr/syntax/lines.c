@@ -6,9 +6,13 @@
 
 static const char BLANKS[] = " \t\r\n";
 
-static bool ends_value(char c)
+/* A dot does so only in a number, such as 2. */
+static bool ends_value(const char *text, const char *last)
 {
-    return isalnum((unsigned char)c) || (unsigned char)c >= 0x80 || (c && strchr("_.)]}'\"", c));
+    if (*last == '.')
+        return last > text && isdigit((unsigned char)last[-1]);
+    return isalnum((unsigned char)*last) || (unsigned char)*last >= 0x80 ||
+           strchr("_)]}'\"", *last);
 }
 
 /* Blanks out comments, and the line breaks that follow a backslash. */
@@ -31,7 +35,7 @@ static void remove_comments(char *text)
 static bool join_lines(char *text)
 {
     bool must = false;
-    char last = '\0';
+    const char *last = text;
     int64_t depth = 0;
     for (char *at = text; *at; at += *at != '\0') {
         if (*at == '"' || *at == '\'')
@@ -44,13 +48,13 @@ static bool join_lines(char *text)
             const bool begins = parse_name_length(next) ||
                                 isdigit((unsigned char)next[*next == '.']) ||
                                 (*next && strchr("~{'\"", *next));
-            const bool stays =
-                depth == 0 && ends_value(last) && (begins || (*next && strchr("+-([", *next)));
+            const bool stays = depth == 0 && ends_value(text, last) &&
+                               (begins || (*next && strchr("+-([", *next)));
             memset(at + stays, ' ', length - stays);
             must |= stays && begins;
         }
         if (!strchr(BLANKS, *at))
-            last = *at;
+            last = at;
     }
     return must;
 }

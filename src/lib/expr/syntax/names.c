@@ -3,9 +3,9 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
-#include "expr/apply.h"
 #include "expr/axes/axes.h"
-#include "expr/hints.h"
+#include "expr/calls/apply.h"
+#include "expr/calls/hints.h"
 #include "expr/syntax/parser.h"
 #include "expr/values.h"
 

@@ -85,9 +85,8 @@ struct node *parse_loop(struct parser *p, struct targets *targets);
 struct subscript {
     struct slice_item *items;
     const char **spots;
-    int count;
     struct named_item *named;
-    int named_count;
+    int count, named_count;
 };
 
 /* From after its opening bracket. */

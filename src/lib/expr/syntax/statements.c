@@ -1,6 +1,6 @@
 /* Statements: assignments, the final expression, and the lines that only tnsr's formulas have. */
 #include "base/sizes.h"
-#include "expr/apply.h"
+#include "expr/calls/apply.h"
 #include "expr/cast.h"
 #include "expr/syntax/parser.h"
 #include "expr/values.h"

@@ -6,7 +6,7 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
-#include "expr/apply.h"
+#include "expr/calls/apply.h"
 #include "expr/syntax/parser.h"
 
 int parse_name_length(const char *text)

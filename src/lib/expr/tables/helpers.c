@@ -23,7 +23,8 @@ static const struct function helpers[] = {
     {"_along", "v, x, axis:int", .definition = "reshape(v, where(arange(x.ndim) == _axis(x, axis), v.size, 1))"},
     /* What pad takes, for margins along some axes. */
     {"_widths", "x, axes:ints, before, after",
-     .definition = "has = arange(x.ndim)[:, None] == _axis(x, axes); stack([sum(has * before, 1), sum(has * after, 1)], 1)"},
+     .definition = "has = arange(x.ndim)[:, None] == _axis(x, axes); "
+                   "stack([sum(has * before, 1), sum(has * after, 1)], 1)"},
 
     /* Work that is done while the graph is built: see struct stager. */
     {"_keep", "x", MOVES(build_keep)},

@@ -27,13 +27,16 @@ static const struct function linalg[] = {
                    "both[..., 0], real(both[..., 1])"},
     {"cholesky", "a, upper:number=false", "the lower triangle L for which L @ L.mT is a",
      .definition = "if upper: return _adjoint(cholesky(_adjoint(a)))\n _rounded(_cholesky(_squares(a)), a)"},
-    /* TSQR's signs are made those of one Householder QR, which are NumPy's. */
+    /* Q and R must come from the same numbers, so a costly a is computed once. TSQR's signs are made those of one
+     * Householder QR, which are NumPy's. */
     {"qr", "a, mode:reduced|complete|r='reduced'", "orthonormal Q and triangular R, whose product is a",
      .definition = "m, n = _matrices(a).shape[-2:]\n"
+                   "if (mode == 'complete') | ~_is_tall(a): a = _keep(a)\n"
                    "if mode == 'complete': r = _qr_r(a); r = pad(r, _widths(r, -2, 0, m - r.shape[-2]));"
                    "return {'Q': _rounded(_identity_if_empty(_qr_q(a, m), a), a), 'R': _rounded(r, a)}\n"
                    "q, r = _qr(a)\n"
-                   "if _is_tall(a): s = _qr_signs(q[..., :n, :]); q = q * s[..., None, :]; r = triu(conj(s)[..., None] * r)\n"
+                   "if _is_tall(a): s = _qr_signs(q[..., :n, :]); q = q * s[..., None, :];"
+                   "r = triu(conj(s)[..., None] * r)\n"
                    "if mode == 'r': return _rounded(r, a)\n"
                    "{'Q': _rounded(q, a), 'R': _rounded(r, a)}"},
     {"eigh", "a, UPLO:L|U|l|u='L'", "the rising eigenvalues and the eigenvectors of a symmetric matrix",
@@ -82,7 +85,8 @@ static const struct function linalg[] = {
      .definition = "u, s, vh = _thin_svd(_hermitian(_matrices(a), hermitian))\n"
                    "scales = where(s > rcond[..., None] * s[..., :1], 1 / s, 0)\n"
                    "_rounded((_adjoint(vh) * scales[..., None, :]) @ _adjoint(u), a)"},
-    {"matrix_rank", "a, tol=None, hermitian:number=false, rtol=None", "how many singular values are above rounding, or tol",
+    {"matrix_rank", "a, tol=None, hermitian:number=false, rtol=None",
+     "how many singular values are above rounding, or tol",
      .definition = "if a.ndim < 2: return i64(any(a))\n"
                    "s = svdvals(_hermitian(a, hermitian))\n"
                    "if tol is not None: if rtol is not None: raise 'it takes tol or rtol, and not both'\n"
@@ -105,7 +109,8 @@ static const struct function linalg[] = {
                    "return where(s[..., 0] == 0, inf, (s[..., 0] / s[..., -1]) ** (p / 2))\n"
                    "singular = _sign_and_size(a)[0] == 0; b = where(singular[..., None, None], eye(a.shape[-1]), a)\n"
                    "where(singular, inf, matrix_norm(b, ord=p) * matrix_norm(inv(b), ord=p))"},
-    {"np.linalg.norm", "x, ord:any=None, axis:axes=None, keepdims:number=false", "a vector's or a matrix's norm of that order",
+    {"np.linalg.norm", "x, ord:any=None, axis:axes=None, keepdims:number=false",
+     "a vector's or a matrix's norm of that order",
      .definition = "if ord is None: return norm(x, axis, keepdims)\n"
                    "if axis is None: axis = arange(x.ndim)\n"
                    "if axis.size == 1: return vector_norm(x, axis, keepdims, ord)\n"
@@ -127,15 +132,19 @@ static const struct function linalg[] = {
                    "if (ord == 'fro') | (ord == 'f'): return norm(_matrices(x), (-2, -1))\n"
                    "if ord == 'nuc': return sum(svdvals(x), -1)\n"
                    "if _is_one_number(ord): if abs(ord) == 2: return vector_norm(svdvals(x), -1, false, ord * inf)\n"
-                   "if _is_one_number(ord): if abs(ord) == 1: return vector_norm(vector_norm(x, -2, false, 1), -1, false, ord * inf)\n"
-                   "if _is_one_number(ord): if abs(ord) == inf: return vector_norm(vector_norm(_matrices(x), -1, false, 1), -1, false, ord)\n"
+                   "if _is_one_number(ord): if abs(ord) == 1: "
+                   "return vector_norm(vector_norm(x, -2, false, 1), -1, false, ord * inf)\n"
+                   "if _is_one_number(ord): if abs(ord) == inf: "
+                   "return vector_norm(vector_norm(_matrices(x), -1, false, 1), -1, false, ord)\n"
                    "raise \"a matrix's order is 'fro', 'nuc', 1, 2, inf, or the negative of one of those numbers\""},
 
     {"_matrices", "a", .definition = "if a.ndim < 2: raise 'it takes a matrix, or a stack of them'\n a"},
     {"_squares", "a", .definition = "if _matrices(a).shape[-1] != a.shape[-2]: raise 'the matrix must be square'\n a"},
     {"_adjoint", "a", .definition = "conj(a).mT"},
     /* As LAPACK reads such a matrix: by its lower triangle. */
-    {"_hermitian", "a, holds:number", .definition = "if holds: below = tril(_squares(a), -1); return where(eye(a.shape[-1]), real(a), below + _adjoint(below))\n a"},
+    {"_hermitian", "a, holds:number",
+     .definition = "if holds: below = tril(_squares(a), -1); "
+                   "return where(eye(a.shape[-1]), real(a), below + _adjoint(below))\n a"},
     {"_identity_if_empty", "q, a", .definition = "if a.size: return q\n q + eye(q.shape[-1])"},
     /* What makes the largest entry of each column real and positive. Of entries that differ only by
      * rounding, the first counts. */
@@ -173,7 +182,8 @@ static const struct function linalg[] = {
      .definition = "m, n = a.shape[-2:]; spare = 2 * k + 10\n"
                    "if m < n: v, s, uh = _leading(_adjoint(a), k); return _adjoint(uh), s, _adjoint(v)\n"
                    "if k * a.size > 0: a = _reused(_float(a))\n"
-                   "if (k * a.size > 0) & (n > 1024) & (4 * spare < n): return _within_span(a, _iterated(a, k, spare), k)\n"
+                   "if (k * a.size > 0) & (n > 1024) & (4 * spare < n): "
+                   "return _within_span(a, _iterated(a, k, spare), k)\n"
                    "pays = (k * a.size > 0) & (2 * k < n) & (m * n > 65536)\n"
                    "if pays: w, v, ratio = _gram(a, k); u, s, vh = _within_span(a, v, k)\n"
                    "if pays: if ratio > 1e-3: return u, sqrt(flip(w, -1)), vh\n"
@@ -183,7 +193,8 @@ static const struct function linalg[] = {
      * square left the range. */
     {"_gram", "a, k:int",
      .definition = "gram = _keep(_adjoint(a) @ a); tiny = finfo(_rounded(gram, a)).tiny\n"
-                   "w, v = _eigh(where(isfinite(gram), gram, 0), true); both = _keep(concat([w[..., None, -k:], v[..., -k:]], -2))\n"
+                   "w, v = _eigh(where(isfinite(gram), gram, 0), true); "
+                   "both = _keep(concat([w[..., None, -k:], v[..., -k:]], -2))\n"
                    "w = real(both[..., 0, :]); is_sound = all(isfinite(gram)) & (w[..., -1] > sqrt(tiny))\n"
                    "w, both[..., 1:, :], min(where(is_sound, w[..., 0] / w[..., -1], 0))"},
     {"_iterated", "a, k:int, spare:int",

@@ -22,7 +22,8 @@ static const struct function making[] = {
     {"geomspace", "start:number, stop:number, num:int=50, endpoint:number=true", "num values in equal ratios",
      MAKES("start stop num endpoint dtype"),
      .definition = "if sign(start) * sign(stop) != 1: raise 'start and stop need one sign, and cannot be 0'\n"
-                   "k = arange(num); inner = sign(start) * logspace(log10(abs(start)), log10(abs(stop)), num, endpoint)\n"
+                   "k = arange(num); "
+                   "inner = sign(start) * logspace(log10(abs(start)), log10(abs(stop)), num, endpoint)\n"
                    "where(k == 0, start, where((k == num - 1) & (endpoint != 0), stop, inner))"},
     {"zeros", "shape:ints", "all 0", BY(build_filled, 0), .aliases = "empty", MAKES("shape dtype")},
     {"ones", "shape:ints", "all 1", BY(build_filled, 1), MAKES("shape dtype")},
@@ -36,10 +37,12 @@ static const struct function making[] = {
     {"identity", "n:int", "eye(n)", MAKES("n dtype"), .definition = "eye(n)"},
     {"tri", "N:int, M:int=None, k:int=0", "1 on and below a diagonal", MAKES("N M k dtype"),
      .definition = "if M is None: M = N\n where(arange(M) - arange(N)[:, None] <= k, ones(()), 0)"},
-    {"meshgrid", "*vectors, indexing:xy|ij='xy', sparse:number=false, copy:number=true", "each vector, spread over a grid of all",
+    {"meshgrid", "*vectors, indexing:xy|ij='xy', sparse:number=false, copy:number=true",
+     "each vector, spread over a grid of all",
      .definition = "n = len(vectors); places = arange(n)\n"
                    "if (indexing == 'xy') & (n > 1): places = [1, 0, *places[2:]]\n"
-                   "grid = tuple([reshape(vectors[k], where(arange(n) == places[k], vectors[k].size, 1)) for k in range(n)])\n"
+                   "grid = "
+                   "tuple([reshape(vectors[k], where(arange(n) == places[k], vectors[k].size, 1)) for k in range(n)])\n"
                    "if sparse: return grid\n"
                    "broadcast_arrays(*grid)"},
     {"indices", "dimensions:ints", "the index along each axis of a grid", MAKES("dimensions dtype"),
@@ -62,7 +65,8 @@ static const struct function random_numbers[] = {
      .definition = SIZED("low", "high") "broadcast_to(low + (f64(high) - low) * rand(size), size)"},
     {"normal", "loc=0, scale=1, size:ints=None", "normal, with mean loc and deviation scale", REAL_ONLY,
      .definition = SIZED("loc", "scale")
-                   "broadcast_to(loc + _provided(scale, ~(scale < 0), 'scale cannot be negative') * randn(size), size)"},
+                   "broadcast_to(loc + _provided(scale, ~(scale < 0), 'scale cannot be negative') * randn(size), "
+                   "size)"},
     {"randint", "low:int, high:int=None, size:ints=None", "integers from low up to high, or from 0 up to low",
      MAKES("low high size dtype"),
      .definition = "if high is None: high = low; low = 0\n"
@@ -82,7 +86,8 @@ static const struct function random_numbers[] = {
 };
 
 static const struct function dtypes[] = {
-    {"array", "x/object, dtype:dtype=None, copy:number=None, ndmin:int=0", "a tensor that has a dtype, as no literal does",
+    {"array", "x/object, dtype:dtype=None, copy:number=None, ndmin:int=0",
+     "a tensor that has a dtype, as no literal does",
      .aliases = "asarray ascontiguousarray", .keeps_units = true,
      .definition = "if dtype is not None: return astype(_with_rank(x, ndmin), dtype)\n _with_rank(_typed(x), ndmin)"},
     {"astype", "x, dtype:dtype, copy:number=true", "a cast", MOVES(build_astype), .keeps_units = true},

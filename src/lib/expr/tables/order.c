@@ -4,14 +4,16 @@
 
 /* clang-format off */
 #define SORTING(name, summary) \
-    name, "x, axis:axis?=-1, kind:stable|quicksort|mergesort|heapsort?='stable', descending:number=false, stable:number=None", \
+    name, "x, axis:axis?=-1, kind:stable|quicksort|mergesort|heapsort?='stable', descending:number=false, " \
+          "stable:number=None", \
     summary, .positions = "x axis kind order"
 #define MEDIAN(name, summary, flags) \
     name, "x, axis:axes=None, keepdims:number=false", summary, BY(build_median, flags), .keeps_units = true, \
     .positions = "x axis out overwrite_input keepdims"
 /* The methods are in the order of enum quantile_method. */
 #define QUANTILES(name, summary, flags) \
-    name, "x, q, axis:axes=None, keepdims:number=false, method/interpolation:linear|lower|higher|midpoint|nearest='linear'", \
+    name, "x, q, axis:axes=None, keepdims:number=false, " \
+          "method/interpolation:linear|lower|higher|midpoint|nearest='linear'", \
     summary, BY(build_quantile, flags), .keeps_units = true, .positions = "x q axis out overwrite_input method keepdims"
 /* Whatever is sorted is also parted. */
 #define PARTITION(sort) \
@@ -42,10 +44,11 @@ static const struct function order[] = {
     {QUANTILES("nanpercentile", "percentile, skipping NaN", QUANTILE_IN_PERCENT | QUANTILE_SKIPS_NAN)},
     {"unique", "x, return_index:number=false, return_inverse:number=false, return_counts:number=false, axis:axis=None",
      "each value once, in rising order", MOVES(build_unique),
-     .cases = "if axis is None: if return_index + return_inverse + return_counts: return "
-              "_unique(x, return_index, return_inverse, return_counts, true)\n"
+     .cases = "if axis is None: if return_index + return_inverse + return_counts: "
+              "return _unique(x, return_index, return_inverse, return_counts, true)\n"
               "if axis is not None: return _unique_rows(x, axis, return_index, return_inverse, return_counts)"},
-    {"unique_values", "x", "unique, but no NaN equals another", .definition = "_unique(x, false, false, false, false)[0]"},
+    {"unique_values", "x", "unique, but no NaN equals another",
+     .definition = "_unique(x, false, false, false, false)[0]"},
     {"unique_counts", "x", "the same, and how often each occurs",
      .definition = "v, c = _unique(x, false, false, true, false); {'values': v, 'counts': c}"},
     {"unique_inverse", "x", "the same, and the indices that give x back",
@@ -81,7 +84,8 @@ static const struct function order[] = {
     {"digitize", "x, bins, right:number=false", "which of the bins each element lies in", REAL_ONLY,
      .definition = "if bins.ndim != 1: raise 'bins must be a vector'\n"
                    "side = 'right'\n if right: side = 'left'\n"
-                   "if any(bins[1:] < bins[:-1]): bins = _provided(bins, all(bins[1:] <= bins[:-1]), 'the bins must rise or fall');"
+                   "if any(bins[1:] < bins[:-1]): "
+                   "bins = _provided(bins, all(bins[1:] <= bins[:-1]), 'the bins must rise or fall');"
                    "return len(bins) - searchsorted(bins[::-1], x, side)\n"
                    "searchsorted(bins, x, side)"},
     {"isin", "x/element, test_elements, assume_unique:number=false, invert:number=false", "each element is among those",
@@ -104,9 +108,11 @@ static const struct function counting[] = {
     {"np.histogram", "x, bins=10, range=None, density:number=None, weights=None", "the counts, and the edges",
      REAL_ONLY,
      .definition = "if bins.ndim > 1: raise 'bins must be a count, or a vector of edges'\n"
-                   "if weights is not None: if ~array_equal(weights.shape, x.shape): raise 'the weights need the shape of x'\n"
+                   "if weights is not None: if ~array_equal(weights.shape, x.shape): "
+                   "raise 'the weights need the shape of x'\n"
                    "if bins.ndim == 0: x = _keep(x); place, edges = _even_bins(x, bins, range)\n"
-                   "if bins.ndim == 1: edges = _provided(array(bins), all(bins[1:] >= bins[:-1]), 'the edges must rise');"
+                   "if bins.ndim == 1: "
+                   "edges = _provided(array(bins), all(bins[1:] >= bins[:-1]), 'the edges must rise');"
                    "place = where(x <= edges[-1], searchsorted(edges[:-1], x, 'right') - 1, -1)\n"
                    "counts = _tally(i64(place), weights, len(edges) - 1)\n"
                    "if density is not None: if density: return counts / f64(diff(edges)) / sum(counts), edges\n"
@@ -124,7 +130,8 @@ static const struct function counting[] = {
                    "low, high = range + (range[0] == range[1]) * [-0.5, 0.5]; step = (high - low) / bins\n"
                    "kind = f64\n if x.dtype.kind == 'f': kind = x.dtype\n"
                    "k = clip(floor((f64(x) - low) / step), 0, bins - 1)\n"
-                   "k = k - (x < astype(k * step + low, kind)) + (x >= astype((k + 1) * step + low, kind)) * (k < bins - 1)\n"
+                   "k = k - (x < astype(k * step + low, kind)) + (x >= astype((k + 1) * step + low, kind)) * "
+                   "(k < bins - 1)\n"
                    "edges = astype(where(arange(bins + 1) == bins, high, arange(bins + 1) * step + low), kind)\n"
                    "where((x >= astype(low, kind)) & (x <= astype(high, kind)), k, -1), edges"},
     {"_tally", "x, weights?, bins:int", .build = build_tally},

@@ -24,7 +24,8 @@ static const struct function products[] = {
     {"tensordot", "x, y, axes:any=2", "sums of products over that many axes, or over a pair of lists",
      .aligns_within = true,
      .definition = "if _is_one_number(axes): return _contract(x, y, axes)\n"
-                   "mine, theirs = axes; mine = ravel(_axis(x, mine)); theirs = ravel(_axis(y, theirs)); k = len(mine)\n"
+                   "mine, theirs = axes; mine = ravel(_axis(x, mine)); theirs = ravel(_axis(y, theirs)); "
+                   "k = len(mine)\n"
                    "if k != len(theirs): raise 'it needs as many axes of x as of y'\n"
                    "_contract(moveaxis(x, mine, arange(-k, 0)), moveaxis(y, theirs, arange(k)), k)"},
     {"_contract", "x, y, count:int", MOVES(build_contraction), .align = align_contraction},
@@ -54,7 +55,8 @@ static const struct function fitting[] = {
                    "raise 'xp and fp must be vectors of one length, and not empty'\n"
                    "if period is not None: return _interp_round(x, xp.values, fp.values, abs(period))\n"
                    "at = f64(x); fp = _keep(_double(fp.values))\n"
-                   "xp = _keep(_provided(f64(xp.values), all(xp[1:] >= xp[:-1]), 'xp must rise; sort it, and fp with it'))\n"
+                   "xp = "
+                   "_keep(_provided(f64(xp.values), all(xp[1:] >= xp[:-1]), 'xp must rise; sort it, and fp with it'))\n"
                    "if left is None: left = fp[0]\n if right is None: right = fp[-1]\n"
                    "k = maximum(searchsorted(xp, at, 'right') - 1, 0); after = minimum(k + 1, len(xp) - 1)\n"
                    "x0 = xp[k]; y0 = fp[k]; y1 = fp[after]; line = (y1 - y0) / (xp[after] - x0) * (at - x0) + y0\n"
@@ -63,7 +65,8 @@ static const struct function fitting[] = {
     {"_interp_round", "x, xp, fp, period:number",
      .definition = "if period == 0: raise 'the period cannot be 0'\n"
                    "xp = f64(xp) % period; order = _keep(argsort(xp)); xp = xp[order]; fp = fp[order]\n"
-                   "interp(f64(x) % period, concat([xp[-1:] - period, xp, xp[:1] + period]), concat([fp[-1:], fp, fp[:1]]))"},
+                   "interp(f64(x) % period, concat([xp[-1:] - period, xp, xp[:1] + period]), "
+                   "concat([fp[-1:], fp, fp[:1]]))"},
     {"vander", "x, N:int=None, increasing:number=false", "the powers of a vector, as columns",
      .definition = "if x.ndim != 1: raise 'it takes a vector'\n"
                    "if N is None: N = len(x)\n"

@@ -12,7 +12,8 @@
 
 /* Complex numbers go by their real parts, and then by the others. */
 #define COMPLEX_EXTREME(pick, worst) \
-    .on_complex = "best = " pick "(a, axis, true); r = where(any(b != b, axis, keepdims), nan, " pick "(a, axis, keepdims))\n" \
+    .on_complex = "best = " pick "(a, axis, true); r = where(any(b != b, axis, keepdims), nan, " pick "(a, axis, " \
+                   "keepdims))\n" \
                   "complex(r, where(r == r, " pick "(where(a == best, b, " worst "), axis, keepdims), nan))"
 #define COMPLEX_PLACE(pick) \
     .on_complex = "argmax((x == " pick "(x, axis, true)) | (x != x), axis, keepdims)"
@@ -31,7 +32,8 @@
     .casts = CASTS_OPERANDS, \
     .definition = "if axis is None: if x.ndim > 1: raise 'it needs an axis, unless x is a vector'\n" \
                   "if axis is None: x = ravel(x); axis = 0\n" \
-                  "if include_initial: return pad(" scan "(x, axis), _widths(x, axis, 1, 0), constant_values=" first ")\n" \
+                  "if include_initial: return pad(" scan "(x, axis), _widths(x, axis, 1, 0), " \
+                  "constant_values=" first ")\n" \
                   scan "(x, axis)"
 
 static const struct function reductions[] = {
@@ -86,17 +88,20 @@ static const struct function along_axis[] = {
      CUMULATIVE("cumprod", "1")},
     {"diff", "x, n:int=1, axis:axis=-1, prepend=None, append=None", "each element less the one before, n times over",
      MOVES(build_diff),
-     .cases = "if prepend is not None: if n: return diff(concat([_slab(prepend, x, axis), x], axis), n, axis, None, append)\n"
+     .cases = "if prepend is not None: if n: "
+              "return diff(concat([_slab(prepend, x, axis), x], axis), n, axis, None, append)\n"
               "if append is not None: if n: return diff(concat([x, _slab(append, x, axis)], axis), n, axis)"},
     {"_slab", "part, x, axis:int",
      .definition = "if part.ndim: return part\n broadcast_to(part, _resized(x, axis, 1))"},
-    {"gradient", "x, *spacing=(), axis:axes=None, edge_order:int=1", "the slopes along each axis, by central differences",
+    {"gradient", "x, *spacing=(), axis:axes=None, edge_order:int=1",
+     "the slopes along each axis, by central differences",
      .definition = "if axis is None: axis = arange(x.ndim)\n"
                    "axes = _axis(x, ravel(axis))\n"
                    "if len(spacing) == 0: spacing = [1]\n"
                    "if len(spacing) == 1: if spacing[0].ndim == 0: spacing = [spacing[0] for k in axes]\n"
                    "if len(spacing) != len(axes): raise 'it needs one spacing, or one for each axis'\n"
-                   "slopes = tuple([_slope(_float(x), tuple(spacing)[k], axes[k], edge_order) for k in range(len(axes))])\n"
+                   "slopes = "
+                   "tuple([_slope(_float(x), tuple(spacing)[k], axes[k], edge_order) for k in range(len(axes))])\n"
                    "if len(axes) == 1: return slopes[0]\n"
                    "slopes"},
     /* The slope of the parabola through three points, which lie p and q apart. */
@@ -115,7 +120,8 @@ static const struct function along_axis[] = {
      .definition = "p = _float(d[0])\n"
                    "if order == 1: return (y[..., 1:2] - y[..., :1]) / p\n"
                    "q = _float(d[1])\n"
-                   "(p + q) / (p * q) * y[..., 1:2] - (2 * p + q) / (p * (p + q)) * y[..., :1] - p / (q * (p + q)) * y[..., 2:3]"},
+                   "(p + q) / (p * q) * y[..., 1:2] - (2 * p + q) / (p * (p + q)) * y[..., :1] - p / (q * (p + q)) * "
+                   "y[..., 2:3]"},
     {"trapezoid", "y, x=None, dx=1.0, axis:axis=-1", "the integral, by the trapezoid rule", .aliases = "trapz",
      .definition = "if x is not None: if x.ndim == 1: dx = _along(diff(_float(x.values)), y, axis)\n"
                    "if x is not None: if x.ndim != 1: dx = diff(_float(x.values), 1, axis)\n"
@@ -134,7 +140,8 @@ static const struct function along_axis[] = {
 static const struct function statistics[] = {
     /* The second sum takes out what rounding the mean put in. */
     {SPREAD("nanvar", "var, skipping NaN"), .on_integers = "var(x, axis, keepdims, ddof)",
-     .on_complex = "nanvar(where(x == x, a, nan), axis, keepdims, ddof) + nanvar(where(x == x, b, nan), axis, keepdims, ddof)",
+     .on_complex = "nanvar(where(x == x, a, nan), axis, keepdims, ddof) + "
+                   "nanvar(where(x == x, b, nan), axis, keepdims, ddof)",
      .definition = "n = sum(x == x, axis, keepdims); d = where(x == x, x - nanmean(x, axis, true), 0)\n"
                    "s = sum(d, axis, keepdims); squares = maximum(sum(d * d, axis, keepdims) - s * (s / n), 0)\n"
                    "where(n > ddof, squares / (squares * 0 + n - ddof), nan)"},

@@ -5,7 +5,7 @@
 
 #include <stddef.h>
 
-#include "expr/function.h"
+#include "expr/calls/function.h"
 
 #define BY(builder, number) .build = (builder), .primitive = (number)
 /* For a builder that only moves elements, or otherwise takes complex numbers as they are. */

@@ -23,7 +23,8 @@ static const struct function indexing[] = {
     {"nonzero", "x", "the same indices, as a vector for each axis",
      .definition = "if x.ndim == 0: raise 'x needs an axis'\n _unravel(i64(flatnonzero(x)), x.shape)"},
     {"compress", "condition, x/a, axis:int=None", "the slices where a vector is non-zero",
-     .definition = "if condition.ndim != 1: raise 'the condition must be a vector'\n take(x, flatnonzero(condition), axis)"},
+     .definition = "if condition.ndim != 1: "
+                   "raise 'the condition must be a vector'\n take(x, flatnonzero(condition), axis)"},
     {METHOD_PREFIX "compress", "x, condition, axis:axis=None", .definition = "compress(condition, x, axis)"},
     {"extract", "condition, x/arr", "the flat elements where a tensor is non-zero",
      .definition = "take(x, flatnonzero(condition))"},
@@ -33,7 +34,8 @@ static const struct function indexing[] = {
     {"_positions", "x", .definition = "if x.dtype.kind == 'b': return flatnonzero(x)\n if x.size: return x\n i64(x)"},
     {"unravel_index", "indices, shape:ints, order:C|F='C'", "an index for each axis, from flat ones",
      .definition = "if indices.dtype.kind in 'fc': raise 'an index must be a whole number'\n"
-                   "flat = i64(_provided(indices, (indices >= 0) & (indices < prod(shape)), 'an index is out of range'))\n"
+                   "flat = "
+                   "i64(_provided(indices, (indices >= 0) & (indices < prod(shape)), 'an index is out of range'))\n"
                    "if order == 'F': return _unravel(flat, flip(ravel(shape)))[::-1]\n"
                    "_unravel(flat, ravel(shape))"},
     {"_unravel", "flat, shape:ints",
@@ -51,8 +53,10 @@ static const struct function indexing[] = {
                    "if mode == 'wrap': return i64(x % n)\n"
                    "if mode == 'clip': return i64(clip(x, 0, n - 1))\n"
                    "i64(_provided(x, (x >= 0) & (x < n), 'an index is out of range'))"},
-    {"diag_indices", "n:int, ndim:int=2", "the indices of a diagonal", .definition = "tuple([i64(arange(n)) for k in range(ndim)])"},
-    {"tril_indices", "n:int, k:int=0, m:int=None", "the rows and columns of tril", .definition = "nonzero(tri(n, m, k))"},
+    {"diag_indices", "n:int, ndim:int=2", "the indices of a diagonal",
+     .definition = "tuple([i64(arange(n)) for k in range(ndim)])"},
+    {"tril_indices", "n:int, k:int=0, m:int=None", "the rows and columns of tril",
+     .definition = "nonzero(tri(n, m, k))"},
     {"triu_indices", "n:int, k:int=0, m:int=None", "the rows and columns of triu",
      .definition = "nonzero(tri(n, m, k - 1) == 0)"},
     {0},
@@ -88,7 +92,8 @@ static const struct function shapes[] = {
     {"repeat", "x, repeats, axis:axis=None", "each element repeated, equally or by a count for each",
      MOVES(build_repeat), .keeps_units = true,
      .cases = "if repeats.size == 1: return None\n"
-              "if (repeats.ndim != 1) | (repeats.size != size(x, axis)): raise 'it needs one count, or one for each element'\n"
+              "if (repeats.ndim != 1) | (repeats.size != size(x, axis)): "
+              "raise 'it needs one count, or one for each element'\n"
               "if repeats.size == 0: return take(x, [], axis)\n"
               "ends = _keep(cumsum(_provided(repeats.values, repeats >= 0, 'a count cannot be negative')))\n"
               "if ends.dtype.kind == 'f': raise 'a count must be a whole number'\n"
@@ -136,7 +141,8 @@ static const struct function joining[] = {
      .definition = "concat([atleast_1d(t) for t in tensors], 1 * (tuple(tensors)[0].ndim > 1))"},
     {"dstack", "tensors:tensors", "joined along the third axis", JOINS,
      .definition = "concat([atleast_3d(t) for t in tensors], 2)"},
-    {"column_stack", "tensors:tensors", "vectors as columns", JOINS, .definition = "concat([_column(t) for t in tensors], 1)"},
+    {"column_stack", "tensors:tensors", "vectors as columns", JOINS,
+     .definition = "concat([_column(t) for t in tensors], 1)"},
     {"_rows", "tensors:tensors", JOINS, .definition = "concat([atleast_1d(t) for t in tensors])"},
     {"_column", "x", .keeps_units = true, .definition = "if x.ndim > 1: return x\n atleast_1d(x)[:, None]"},
     {"append", "x, values, axis:axis=None", "values after the end of x", .aligns_within = true, .keeps_units = true,
@@ -145,22 +151,26 @@ static const struct function joining[] = {
      .definition = "if axis is None: x = ravel(x); axis = 0\n"
                    "axis = _axis(x, axis); n = x.shape[axis]; at = _positions(obj)\n"
                    "if (at.ndim > 1) | (at.dtype.kind in 'fc'): raise 'obj must be an index, or a vector of them'\n"
-                   "at = _provided(at, (at >= -n) & (at <= n), 'an index is out of range'); at = where(at < 0, at + n, at)\n"
+                   "at = _provided(at, (at >= -n) & (at <= n), 'an index is out of range'); "
+                   "at = where(at < 0, at + n, at)\n"
                    "values = _with_rank(astype(values, x.dtype), x.ndim)\n"
                    "if at.ndim == 0: values = moveaxis(values, 0, axis)\n"
-                   "if at.size == 1: at = sum(at); values = broadcast_to(values, _resized(x, axis, values.shape[axis]));"
+                   "if at.size == 1: at = sum(at); "
+                   "values = broadcast_to(values, _resized(x, axis, values.shape[axis]));"
                    "return concat([_cut(x, axis, 0, at), values, _cut(x, axis, at)], axis)\n"
                    "values = broadcast_to(values, _resized(x, axis, at.size))\n"
                    "take(concat([x, values], axis), argsort(concat([2 * arange(n) + 1, 2 * i64(at)])), axis)"},
     {"delete", "x, obj, axis:axis=None", "x without the indices obj", .keeps_units = true,
      .definition = "if axis is None: x = ravel(x); axis = 0\n"
                    "axis = _axis(x, axis); n = x.shape[axis]\n"
-                   "if (obj.ndim == 0) & (obj.dtype.kind in 'iu'): at = _provided(obj, (obj >= -n) & (obj < n), 'the index is out of range') % n;"
+                   "if (obj.ndim == 0) & (obj.dtype.kind in 'iu'): "
+                   "at = _provided(obj, (obj >= -n) & (obj < n), 'the index is out of range') % n;"
                    "return concat([_cut(x, axis, 0, at), _cut(x, axis, at + 1)], axis)\n"
                    "stays = full(n, true); stays[obj] = false\n"
                    "moveaxis(moveaxis(x, axis, 0)[stays], 0, axis)"},
     {"split", "x, sections/indices_or_sections, axis:axis=0", "equal parts, or parts that begin at these indices",
-     .definition = "if sections.ndim == 0: if size(x, axis) % _now(sections): raise 'the parts would not be equal; array_split allows that'\n"
+     .definition = "if sections.ndim == 0: if size(x, axis) % _now(sections): "
+                   "raise 'the parts would not be equal; array_split allows that'\n"
                    "array_split(x, sections, axis)"},
     {"array_split", "x, sections/indices_or_sections, axis:axis=0", "split, into parts that may differ by one",
      .definition = "n = size(x, axis); k = _now(sections)\n"

@@ -11,7 +11,8 @@
     .definition = "axes = _filtered_axes(x, axes); size = _for_each(size, axes)\n" \
                   "if x.size * len(axes) == 0: return x\n" \
                   "y = _extended(x, size, _for_each(origin, axes), axes, mode, cval)\n" \
-                  "if _is_for_vulkan(): for k in range(len(axes)): y = " how "(sliding_window_view(y, size[k], axes[k]), -1)\n" \
+                  "if _is_for_vulkan(): for k in range(len(axes)): y = " how "(sliding_window_view(y, size[k], " \
+                  "axes[k]), -1)\n" \
                   "if ~_is_for_vulkan(): y = " how "(sliding_window_view(y, size, axes), arange(-len(axes), 0))\n" \
                   "_axes_like(y, x)"
 
@@ -32,7 +33,8 @@ static const struct function windows[] = {
                    "n = len(v); margins = (0, 0); a = a.values; v = _keep(v.values)\n"
                    "if mode == 'full': margins = (n - 1, n - 1)\n"
                    "if mode == 'same': margins = (n // 2, n - 1 - n // 2)\n"
-                   "if v.dtype.kind in 'fc': if ~all(isfinite(v)): inside = sliding_window_view(pad(ones(len(a)), margins), n);"
+                   "if v.dtype.kind in 'fc': if ~all(isfinite(v)): "
+                   "inside = sliding_window_view(pad(ones(len(a)), margins), n);"
                    "return sum(where(inside, sliding_window_view(pad(a, margins), n) * v, 0), 1)\n"
                    "_correlate(pad(a, margins), [v], 0)"},
     {"_correlate", "x, weights:tensors, axes:ints", MOVES(build_correlation),
@@ -44,8 +46,10 @@ static const struct function windows[] = {
 
 static const struct function filters[] = {
     {"gaussian_filter", "x, sigma, order:ints=0, " EDGES ", truncate:number=4, radius:ints=None, axes:axes=None",
-     "a Gaussian blur, or a derivative of one", .positions = "x sigma order output mode cval truncate", .keeps_units = true,
-     .definition = "axes = _filtered_axes(x, axes); sigma = _now(_for_each(sigma, axes)); order = _for_each(order, axes)\n"
+     "a Gaussian blur, or a derivative of one", .positions = "x sigma order output mode cval truncate",
+     .keeps_units = true,
+     .definition = "axes = _filtered_axes(x, axes); sigma = _now(_for_each(sigma, axes)); "
+                   "order = _for_each(order, axes)\n"
                    "if ~all(isfinite(sigma) & (sigma >= 0) & (order >= 0) & (order <= 100)): "
                    "raise 'sigma must be finite and not negative, and order from 0 to 100'\n"
                    "if x.size * len(axes) == 0: return _float(x)\n"
@@ -72,18 +76,21 @@ static const struct function filters[] = {
     {RANK_FILTER("median_filter", "the middle value of a box, or the larger of two"), REAL_ONLY,
      .definition = "axes = _filtered_axes(x, axes); size = _for_each(size, axes)\n"
                    "if x.size * len(axes) == 0: return x\n"
-                   "boxes = sliding_window_view(_extended(x, size, _for_each(origin, axes), axes, mode, cval), size, axes)\n"
+                   "boxes = "
+                   "sliding_window_view(_extended(x, size, _for_each(origin, axes), axes, mode, cval), size, axes)\n"
                    "if (x.itemsize == 8) & (x.dtype.kind in 'iu'): "
                    "return _axes_like(sort(reshape(boxes, (*x.shape, -1)))[..., prod(size) // 2], x)\n"
                    "_axes_like(astype(quantile(boxes, 0.5, arange(-len(axes), 0), method='higher'), x.dtype), x)"},
     {"_filtered_axes", "x, axes:ints?", .definition = "if axes is None: return arange(x.ndim)\n _axis(x, ravel(axes))"},
     {"_for_each", "value, axes",
-     .definition = "if value.ndim: if (value.ndim > 1) | (len(value) != len(axes)): raise 'it needs one value, or one for each axis'\n"
+     .definition = "if value.ndim: if (value.ndim > 1) | (len(value) != len(axes)): "
+                   "raise 'it needs one value, or one for each axis'\n"
                    "broadcast_to(value, len(axes))"},
     /* x with the margins that boxes of that size reach into. SciPy's words are not NumPy's. */
     {"_extended", "x, size, origin, axes:ints, mode:text, cval:number",
      .definition = "before = size // 2 + origin; after = size - 1 - before\n"
-                   "if any((before < 0) | (after < 0)): raise 'a size must be at least 1, and an origin within the box'\n"
+                   "if any((before < 0) | (after < 0)): "
+                   "raise 'a size must be at least 1, and an origin within the box'\n"
                    "widths = _widths(x, axes, before, after)\n"
                    "if 'constant' in mode: return pad(x, widths, 'constant', cval)\n"
                    "if 'wrap' in mode: return pad(x, widths, 'wrap')\n"
@@ -139,11 +146,14 @@ static const struct function fourier[] = {
                    "if s.size != axes.size: raise 's needs a length for each axis'\n"
                    "where(ravel(s) == -1, [size(x, k) for k in axes], ravel(s)), axes"},
     {"fftshift", "x, axes:axes=None", "the zero frequency moved to the middle", .keeps_units = true,
-     .definition = "axes = _filtered_axes(x, axes)\n if len(axes) == 0: return x\n roll(x, take(x.shape, axes) // 2, axes)"},
+     .definition = "axes = _filtered_axes(x, axes)\n if len(axes) == 0: "
+                   "return x\n roll(x, take(x.shape, axes) // 2, axes)"},
     {"ifftshift", "x, axes:axes=None", "and back", .keeps_units = true,
-     .definition = "axes = _filtered_axes(x, axes)\n if len(axes) == 0: return x\n roll(x, -(take(x.shape, axes) // 2), axes)"},
+     .definition = "axes = _filtered_axes(x, axes)\n if len(axes) == 0: "
+                   "return x\n roll(x, -(take(x.shape, axes) // 2), axes)"},
     {"fftfreq", "n:int, d=1.0", "the frequencies of fft, for samples d apart", .casts = CASTS_RESULT,
-     .definition = "if n < 1: raise 'n must be at least 1'\n k = arange(n); where(2 * k < n, k, k - n) * (1 / (n * d))"},
+     .definition = "if n < 1: raise 'n must be at least 1'\n k = arange(n); "
+                   "where(2 * k < n, k, k - n) * (1 / (n * d))"},
     {"rfftfreq", "n:int, d=1.0", "the frequencies of rfft", .casts = CASTS_RESULT,
      .definition = "if n < 1: raise 'n must be at least 1'\n arange(n // 2 + 1) * (1 / (n * d))"},
     {0},

@@ -1,5 +1,5 @@
 /* Finds a function by its name. The rows are in tables/, a file for a few families. */
-#include "expr/function.h"
+#include "expr/calls/function.h"
 
 #include "base/sizes.h"
 #include "base/text.h"

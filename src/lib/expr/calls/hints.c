@@ -1,9 +1,9 @@
 /* The spellings that are refused with a hint, and the names of NumPy's that tnsr lacks. */
-#include "expr/hints.h"
+#include "expr/calls/hints.h"
 
 #include "base/sizes.h"
 #include "base/text.h"
-#include "expr/function.h"
+#include "expr/calls/function.h"
 
 #define TORCH "that is PyTorch's; NumPy's is "
 

@@ -1,9 +1,9 @@
 /* Gives each parameter of a function its argument, as Python does, and checks its type. */
 #include "base/sizes.h"
 #include "base/text.h"
-#include "expr/apply.h"
 #include "expr/axes/axes.h"
-#include "expr/hints.h"
+#include "expr/calls/apply.h"
+#include "expr/calls/hints.h"
 #include "expr/parse.h"
 #include "expr/values.h"
 #include "tensor/scalar.h"

@@ -1,11 +1,11 @@
 /* Reads and prints the parameters of a function's row. */
-#include "expr/signature.h"
+#include "expr/calls/signature.h"
 
 #include <assert.h>
 
 #include "base/sizes.h"
 #include "base/text.h"
-#include "expr/function.h"
+#include "expr/calls/function.h"
 
 static const struct {
     const char *word;

@@ -2,8 +2,8 @@
 #ifndef TNSR_EXPR_FUNCTION_H
 #define TNSR_EXPR_FUNCTION_H
 
+#include "expr/calls/signature.h"
 #include "expr/graph.h"
-#include "expr/signature.h"
 
 /* A function with an argument for each parameter, checked against its type. */
 struct call {

@@ -1,10 +1,10 @@
 /* Calls a function: lines up its arguments, and picks the builder or the formula. */
-#include "expr/apply.h"
+#include "expr/calls/apply.h"
 
 #include "base/sizes.h"
 #include "base/text.h"
+#include "expr/calls/hints.h"
 #include "expr/cast.h"
-#include "expr/hints.h"
 #include "expr/parse.h"
 #include "expr/partial.h"
 #include "expr/typing.h"
@@ -152,7 +152,7 @@ static bool is_argument(const struct call *call, const struct node *node)
 static struct node *call_function(struct graph *graph, struct call *call)
 {
     const struct function *f = call->function;
-    struct node *given[MAX_PARAMETERS];
+    struct node *given[MAX_PARAMETERS] = {0};
     COPY_ITEMS(given, call->args, call->count);
     if (f->align && graph->formula_depth == 0 && !f->align(graph, call))
         return NULL;
@@ -259,7 +259,10 @@ struct node *apply_call(struct graph *graph, const struct callee *callee,
 struct node *apply_function(struct graph *graph, const char *name, const struct argument *arguments,
                             int count)
 {
-    return call_row(graph, function_find(NULL, name), NULL, arguments, count);
+    const struct function *function = function_find(NULL, name);
+    if (!function)
+        return graph_fail(graph, "unknown function '%s'", name);
+    return call_row(graph, function, NULL, arguments, count);
 }
 
 struct node *apply_operator(struct graph *graph, const char *name, struct node *x, struct node *y)

@@ -2,7 +2,7 @@
 #ifndef TNSR_EXPR_APPLY_H
 #define TNSR_EXPR_APPLY_H
 
-#include "expr/function.h"
+#include "expr/calls/function.h"
 
 struct argument {
     const char *keyword; /* NULL when given by position */
