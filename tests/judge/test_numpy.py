@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from support import ROOT, evaluate, fails, read, result, run, same, sample, write
+from support import ROOT, evaluate, fails, npy_bytes, read, result, run, same, sample, write
 from typed import agree, whole_numbers
 
 needs_numpy_2 = [pytest.mark.conda, pytest.mark.skipif(np.__version__ < "2.2", reason="it needs NumPy 2.2")]
@@ -346,6 +346,7 @@ def test_what_is_made_of_shaders_runs_on_any_device(device):
     ("\ufeffimport numpy as np\r\n\r\na = 2  # it's two; a = 5\r\nnp.sum([a,\r\n  4])  # (\r\n", 6),
     ("a = 2 + \\\n 4\na", 6),
     ("a = 2\n-a", -2),
+    ("a = 2 # b\ra * 3\r", 6),
     ("a = 2.\n[a, 4].\n  sum()", 6),
     ("a = 2\n(b, c) = 1, 5\n[a + c][0]", 7),
     ("a = 2\n- 4;\na\n+ 1", -1),
@@ -376,7 +377,7 @@ def test_a_prefix_gives_way_to_an_operand_and_bare_names_keep_their_meaning():
     (2, "x.float()", "astype(np.float32)"),
     (2, "x.unsqueeze(0)", "expand_dims"), (2, "x.permute(1, 0)", "transpose"),
     (2, "cat([x, x])", "concatenate"),
-    (2, "x.view(2, 12)", "given 3 arguments"), (2, "np.sum(x, where=x > 0)", "no parameter 'where'"),
+    (2, "x.view(2, 12)", "x.reshape"), (2, "np.sum(x, where=x > 0)", "no parameter 'where'"),
     (2, "np.max(x, initial=0)", "no parameter 'initial'"), (2, "np.add(x, x, out=x)", "no parameter 'out'"),
     (2, "np.linspace(0, 1, 5, True, True)", "no parameter 'retstep'"),
     (2, "x.astype('u8')", "uint8 or uint64"),
@@ -416,6 +417,20 @@ def test_named_axes_follow():
         got = result("run-op", "-e", f"{line.rpartition(';')[0] or 'k = 0'}; "
                      f"transpose({line.rpartition(';')[2]}, {names.split(',')})", "x=x.h5:/x")
         np.testing.assert_allclose(got, want, atol=1e-5, err_msg=line)
+
+
+def test_operands_of_a_fit_or_a_sum_meet_by_their_coordinates():
+    t, y = np.array([1.0, 2, 4, 8]), sample(4, "f8")
+    for path, order in [("up.nc", slice(None)), ("down.nc", slice(None, None, -1))]:
+        for name, values in [("t", t), ("y", y), ("u", t)]:
+            run("reshape", "-", "--axes", "t", "-o", f"{path}:{name}", stdin=npy_bytes(values[order]))
+    for line in ("np.polyfit(u, y, 1)", "np.linalg.lstsq(u[:, None], y, None)[0]", "np.vdot(u, y)",
+                 "np.histogram(u, 3, weights=y)[0]", "np.interp(3, u, y)",
+                 "np.linalg.solve(u[:, None] ** np.arange(4), y)"):
+        np.testing.assert_allclose(result("run-op", "-e", line, "u=up.nc:u", "y=down.nc:y"),
+                                   eval(line, {"np": np, "u": t, "y": y}), err_msg=line)
+    same(*(result("run-op", "-e", "trapezoid(y, u)", "y=up.nc:y", f"u={path}:u") for path in ("up.nc",
+                                                                                              "down.nc")))
 
 
 def test_random_numbers_have_their_distributions():

@@ -160,6 +160,8 @@ static bool add_index(struct graph *graph, struct picking *p, struct node *index
         at = find_nonzero(graph, fit_mask(graph, p->region, index, axis), "a mask");
     else
         at = positions(graph, index, extent);
+    if (at && p->at && graph->formula_depth == 0)
+        at = align_with(graph, p->at, at);
     if (at && p->at) {
         if (!graph_broadcast_shapes(graph, (struct shape[]){node_shape(p->at)}, at->rank,
                                     at->dims)) {

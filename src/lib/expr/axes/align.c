@@ -325,6 +325,26 @@ bool align_contraction(struct graph *graph, struct call *call)
     return true;
 }
 
+/* The observations of a fit. */
+bool align_rows(struct graph *graph, struct call *call)
+{
+    struct node **args = call->args;
+    return args[0]->rank == 0 || args[1]->rank == 0 ||
+           align_contracted(graph, args[0], 0, &args[1], 0);
+}
+
+/* The equations of a system, and the stacks of both sides. */
+bool align_system(struct graph *graph, struct call *call)
+{
+    struct node **args = call->args;
+    for (int back = 3; back <= min64(args[0]->rank, args[1]->rank); back++)
+        if (!align_from_end(graph, args, 2, back, false))
+            return false;
+    return args[0]->rank < 2 || args[1]->rank == 0 ||
+           align_contracted(graph, args[0], args[0]->rank - 2, &args[1],
+                            (int)max64(args[1]->rank - 2, 0));
+}
+
 /* A list of the call's own, as the given one may have a name and be used again. */
 static struct node **own_items(struct graph *graph, struct node **list)
 {
@@ -401,6 +421,14 @@ struct node *align_with(struct graph *graph, struct node *x, struct node *other)
 {
     struct node *pair[] = {x, other};
     return other->rank > x->rank || align_operands(graph, pair, 2, 0) ? pair[1] : NULL;
+}
+
+bool align_pair(struct graph *graph, struct call *call)
+{
+    const int pair = call->function->primitive;
+    struct node **later = &call->args[pair % MAX_PARAMETERS];
+    *later = align_with(graph, call->args[pair / MAX_PARAMETERS], *later);
+    return *later != NULL;
 }
 
 tnsr_status align_check_units(const struct quantity *first, const struct quantity *later,

@@ -159,8 +159,10 @@ static bool bind_keyword(struct graph *graph, struct call *call, const char *key
 
 static bool fail_too_many(struct graph *graph, const struct call *call, int count)
 {
-    return graph_fail(graph, "%s was given %d arguments", function_signature(call->function).text,
-                      count);
+    (void)graph_fail(graph, "%s was given %d arguments", function_signature(call->function).text,
+                     count);
+    hint_other_spelling(graph->error, call->function->name);
+    return false;
 }
 
 static bool bind_in_numpy_order(struct graph *graph, struct call *call,

@@ -114,8 +114,10 @@ function_builder build_astype, build_typed, build_like, build_rounded, build_res
     build_limits, build_length, build_tuple, build_axis, build_axes_like, build_keep, build_reused,
     build_now, build_provided, build_is_one_number, build_is_for_vulkan;
 
-/* align.c */
+/* align.c. For align_pair, the primitive says which two arguments meet, element by element. */
+#define ARGUMENT_PAIR(first, later) ((first) * MAX_PARAMETERS + (later))
 function_aligner align_elementwise, align_weights, align_observations, align_indices, align_product,
-    align_contraction, align_einsum, align_concatenation, align_stack;
+    align_contraction, align_rows, align_system, align_pair, align_einsum, align_concatenation,
+    align_stack;
 
 #endif

@@ -26,6 +26,7 @@ static const char *const spellings[][2] = {
     {"unbind", TORCH "unstack(x, axis)"},
     {"repeat_interleave", TORCH "repeat(x, repeats, axis)"},
     {"mm bmm mv", TORCH "a @ b"},
+    {"view", TORCH "x.reshape(shape)"},
     {"numel", TORCH "x.size"},
     {"tensor from_numpy", TORCH "array(x)"},
     {"to type", TORCH "x.astype(dtype)"},

@@ -15,7 +15,7 @@ static bool ends_value(const char *text, const char *last)
            strchr("_)]}'\"", *last);
 }
 
-/* Blanks out comments, and the line breaks that follow a backslash. */
+/* Blanks out comments, and the line breaks that follow a backslash. A lone CR is a line break. */
 static void remove_comments(char *text)
 {
     for (char *at = text; *at; at += *at != '\0') {
@@ -23,7 +23,9 @@ static void remove_comments(char *text)
         if (*at == '"' || *at == '\'')
             at += scan_quoted(at) - at;
         else if (*at == '#')
-            length = strcspn(at, "\n");
+            length = strcspn(at, "\r\n");
+        else if (*at == '\r' && at[1] != '\n')
+            *at = '\n';
         else if (*at == '\\' && at[1 + (at[1] == '\r')] == '\n')
             length = 2 + (at[1] == '\r');
         memset(at, ' ', length);

@@ -10,7 +10,7 @@
 #define LOWER "if UPLO in 'Uu': a = _adjoint(a)\n"
 
 static const struct function linalg[] = {
-    {"solve", "a, b", "the x for which a @ x is b",
+    {"solve", "a, b", "the x for which a @ x is b", .align = align_system,
      .definition = "a = _squares(a); n = a.shape[-1]\n"
                    "if b.ndim == 1: return solve(a, b[:, None])[..., 0]\n"
                    "if _matrices(b).shape[-2] != n: raise 'b needs as many rows as a'\n"
@@ -68,6 +68,7 @@ static const struct function linalg[] = {
     /* One right-hand side is factorised with a, so both are read once. Several would spoil each other
      * with a NaN. */
     {"lstsq", "a, b, rcond:number=None", "the x of least squares, its residuals, and a's rank and singular values",
+     .align = align_rows,
      .definition = "if (a.ndim != 2) | (b.ndim == 0): raise 'it takes a matrix, and a tensor with as many rows'\n"
                    "m, n = a.shape; x = a.values; y = b\n"
                    "if len(b) != m: raise 'b needs as many rows as a'\n"

@@ -106,7 +106,7 @@ static const struct function counting[] = {
     {"histogram", "x, bins=10, range=None", "the counts of the finite values, in even bins or between edges",
      .build = build_histogram},
     {"np.histogram", "x, bins=10, range=None, density:number=None, weights=None", "the counts, and the edges",
-     REAL_ONLY,
+     REAL_ONLY, ALIGNS(0, 4),
      .definition = "if bins.ndim > 1: raise 'bins must be a count, or a vector of edges'\n"
                    "if weights is not None: if ~array_equal(weights.shape, x.shape): "
                    "raise 'the weights need the shape of x'\n"

@@ -13,7 +13,7 @@ static const struct function products[] = {
      .definition = "if x.ndim * y.ndim == 0: return x * y\n if y.ndim < 3: return x @ y\n tensordot(x, y, (-1, -2))"},
     {"multi_dot", "tensors:tensors", "a @ b @ c and so on", .aligns_within = true,
      .definition = "x = tuple(tensors)[0]\n for y in tuple(tensors)[1:]: x = x @ y\n x"},
-    {"vdot", "x, y", "the sum of conj(x) * y, over all elements",
+    {"vdot", "x, y", "the sum of conj(x) * y, over all elements", ALIGNED,
      .definition = "conj(ravel(x)) @ ravel(y)"},
     {"inner", "x, y", "sums of products over the last axes", .aligns_within = true,
      .definition = "if x.ndim * y.ndim == 0: return x * y\n tensordot(x, y, (-1, -1))"},
@@ -51,6 +51,7 @@ static const struct function products[] = {
 
 static const struct function fitting[] = {
     {"interp", "x, xp, fp, left=None, right=None, period:number=None", "straight lines between the points (xp, fp)",
+     ALIGNS(1, 2),
      .definition = "if (xp.ndim != 1) | (fp.ndim != 1) | (xp.size != fp.size) | (xp.size == 0): "
                    "raise 'xp and fp must be vectors of one length, and not empty'\n"
                    "if period is not None: return _interp_round(x, xp.values, fp.values, abs(period))\n"
@@ -75,8 +76,9 @@ static const struct function fitting[] = {
                    "x[:, None] ** arange(N)[::-1]"},
     /* Columns of equal length make the problem as well conditioned as it can be. */
     {"polyfit", "x, y, deg:int, rcond:number=None, w=None", "the polynomial of least squares, highest power first",
-     .positions = "x y deg rcond full w",
+     .positions = "x y deg rcond full w", .align = align_rows,
      .definition = "if (deg < 0) | (x.size == 0): raise 'it needs a point, and a degree of at least 0'\n"
+                   "if x.ndim > 1: if max(x.shape) == x.size: x = ravel(x)\n"
                    "if rcond is None: rcond = len(x) * finfo(f64).eps\n"
                    "a = vander(_double(x.values), deg + 1)\n"
                    "if w is not None: a = a * w.values[:, None]; y = _double(y) * _along(w.values, y, 0)\n"

@@ -123,6 +123,7 @@ static const struct function along_axis[] = {
                    "(p + q) / (p * q) * y[..., 1:2] - (2 * p + q) / (p * (p + q)) * y[..., :1] - p / (q * (p + q)) * "
                    "y[..., 2:3]"},
     {"trapezoid", "y, x=None, dx=1.0, axis:axis=-1", "the integral, by the trapezoid rule", .aliases = "trapz",
+     ALIGNS(0, 1),
      .definition = "if x is not None: if x.ndim == 1: dx = _along(diff(_float(x.values)), y, axis)\n"
                    "if x is not None: if x.ndim != 1: dx = diff(_float(x.values), 1, axis)\n"
                    "y = _float(y); sum(dx * (_cut(y, axis, 1) + _cut(y, axis, 0, -1)) / 2, axis)"},

@@ -14,6 +14,7 @@
 #define REAL_ONLY .build = build_definition
 #define IN_FLOATS .build = build_definition_in_floats
 #define ALIGNED .align = align_elementwise
+#define ALIGNS(first, later) .align = align_pair, .primitive = ARGUMENT_PAIR(first, later)
 
 #define FAMILY(name, title, prefix, rows) const struct family name##_family = {title, prefix, rows}
 
