@@ -17,10 +17,17 @@ struct windows {
     const struct node *fold;
     int visited;
     bool is_known;
+    bool has_failed; /* a node could not be made, as opposed to there being no windows */
     int64_t widths[TNSR_MAX_RANK], steps[TNSR_MAX_RANK];
     int within[TNSR_MAX_RANK]; /* the folded axis that runs within the window, or -1 */
     struct shape span;         /* of the table under the windows */
 };
+
+static struct node *made(struct windows *w, struct node *node)
+{
+    w->has_failed |= !node;
+    return node;
+}
 
 /* Reads one axis of a gather, which the fold's operand sees at that coordinate. `table` has a
  * coordinate for each axis of the gather's table, and `within` the folded axis of its window. */
@@ -88,7 +95,7 @@ static struct node *table_of(struct windows *w, const struct node *gather,
     COPY_ITEMS(w->widths, own.widths, TNSR_MAX_RANK);
     COPY_ITEMS(w->steps, own.steps, TNSR_MAX_RANK);
     COPY_ITEMS(w->within, own.within, TNSR_MAX_RANK);
-    return view_at(w->graph, table, &w->span, coordinates);
+    return made(w, view_at(w->graph, table, &w->span, coordinates));
 }
 
 /* Element-wise work on windows is windows of that work on their table. This gives that table, or
@@ -127,7 +134,7 @@ static struct node *beneath_windows(struct windows *w, struct node *node,
         map->low = node->low;
         map->high = node->high;
     }
-    return graph_finish(w->graph, map);
+    return has_windows ? made(w, graph_finish(w->graph, map)) : NULL;
 }
 
 /* The kernel converts as it reads, so that the table may be read where it lies. */
@@ -224,7 +231,7 @@ struct node *fold_as_moving(struct graph *graph, struct node *fold)
         at[i] = (struct coordinate){i, 0, 1};
     struct node *table = beneath_windows(&w, fold->args[0], at);
     if (!table)
-        return graph->error->status == TNSR_OK ? fold : NULL;
+        return w.has_failed ? NULL : fold;
     /* Windows that overlap little are as quick to fold, and then none is computed in vain. */
     enum { LEAST_OVERLAP = 4 };
     if (node_count(fold->args[0]) / LEAST_OVERLAP < shape_count(&w.span) &&
