@@ -49,7 +49,8 @@ test-drivers:
 	@$(MAKE) --no-print-directory test-judge JUDGE_TESTS=tests/judge/test_trust.py
 
 test-judge: all $(BUILD)/axpy.spv $(FAULTS)
-	@$(TEST_ENV) PYTHONDONTWRITEBYTECODE=1 $(PYTHON) -m pytest -q -p no:cacheprovider -n "$$(nproc)" $(JUDGE_TESTS) $(JUDGE)
+	@$(TEST_ENV) PYTHONDONTWRITEBYTECODE=1 OPENBLAS_NUM_THREADS=1 $(PYTHON) -m pytest -q -p no:cacheprovider -n "$$(nproc)" \
+	    $(JUDGE_TESTS) $(JUDGE)
 
 test-compat: all $(BUILD)/axpy.spv
 	@$(TEST_ENV) PYTHONDONTWRITEBYTECODE=1 $(PYTHON) -m pytest -q -rs -p no:cacheprovider tests/compat $(JUDGE)

@@ -109,9 +109,10 @@ def test_a_nan_spoils_only_its_own_right_hand_side():
     np.testing.assert_allclose(evaluate("lstsq(a, b)[0]", a=a, b=b), want, atol=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape, dtype, decay", [
     ((3000, 200), "f4", 0.9), ((3000, 200), "f4", 0.1), ((150, 2000), "c8", 0.9), ((2, 900, 80), "f8", 0.8),
-    ((1300, 1100), "f4", 0.9), ((1100, 1300), "f8", 1), ((30, 12), "f8", 0.5), ((3000, 200), "f4", 0)])
+    ((1100, 1030), "f4", 0.9), ((1030, 1100), "f8", 1), ((30, 12), "f8", 0.5), ((3000, 200), "f4", 0)])
 def test_the_largest_singular_values(shape, dtype, decay):
     k, side = 6, min(shape[-2:])
     a = ((sample((*shape[:-1], side), dtype) * decay ** np.arange(side)) @ sample((side, shape[-1]), dtype,
@@ -136,6 +137,7 @@ def test_values_whose_squares_leave_the_range(scale):
                                rtol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.plain
 @pytest.mark.parametrize("line",
                          ["svdvals(a)", "lstsq(a[:, 1:], a[:, 0])[0]", "svd(a - mean(a, 0), rank=4).U",

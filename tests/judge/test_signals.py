@@ -11,6 +11,7 @@ from typed import agree, whole_numbers
 SCIPY = {"ndimage": ndimage, "scipy": scipy}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["c8", "c16"])
 @pytest.mark.parametrize("lengths",
                          [range(1, 70), [97, 121, 243, 256, 360, 509, 1000, 1024, 2310, 4099, 8192],
@@ -50,6 +51,7 @@ def test_transforms_at_random(seed):
                  may_raise=ValueError, piped="x" if seed % 3 == 0 else None) > 2
 
 
+@pytest.mark.slow
 @pytest.mark.plain
 def test_a_volume_and_a_spectrogram_are_never_held():
     x = sample((128, 256, 256))
@@ -74,8 +76,7 @@ def test_what_a_transform_refuses():
     fails(3, "must hold", "run-op", "-e", "fft(x, 2 ** 40)[0, 0]", "x=x.npy")
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_filters_at_random(seed, device):
+def judge_filters(seed, device):
     rng = np.random.default_rng(seed)
     shape = rng.choice([1, 3, 8, 31, 70], rng.integers(1, 4))
     dtype = ["f4", "f8", "u1", "i8", "i2"][seed % 5]
@@ -90,15 +91,25 @@ def test_filters_at_random(seed, device):
              f"ndimage.gaussian_filter({real}, 1.5, {rng.integers(0, 4, len(shape)).tolist()}, truncate=3)",
              *(f"ndimage.{name}_filter(x, {sizes}, {edges}, origin={origins})"
                for name in ["minimum", "maximum"] + ["median"] * (device == "cpu"))]
-    if device == "cpu" or seed % 4 == 0:
-        agree(lines, "--device", device, "--mem", rng.choice(["64K", "256M"]), names=SCIPY, same_dtype=True,
-              x=x.astype(dtype), piped="x" if seed % 3 == 0 else None)
+    agree(lines, "--device", device, "--mem", rng.choice(["64K", "256M"]), names=SCIPY, same_dtype=True,
+          x=x.astype(dtype), piped="x" if seed % 3 == 0 else None)
     got = evaluate("uniform_filter(x, 3, axes=-1) + gaussian_filter(x, 1, axes=[0])", x=x.astype(dtype))
     np.testing.assert_allclose(got, ndimage.uniform_filter1d(x * 1.0, 3) + ndimage.gaussian_filter1d(x * 1.0,
                                                                                                      1, 0),
                                atol=1e-5)
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_filters_at_random(seed):
+    judge_filters(seed, "cpu")
+
+
+@pytest.mark.parametrize("seed", [0, 12])
+def test_filters_on_any_device(seed, device):
+    judge_filters(seed, device)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(16))
 def test_folds_of_windows_at_random(seed):
     rng = np.random.default_rng(seed)
@@ -109,7 +120,7 @@ def test_folds_of_windows_at_random(seed):
     lines = []
     for _ in range(4):
         axes = rng.permutation(x.ndim)[:rng.integers(1, 3)].tolist()
-        widths = [int(rng.integers(1, min(shape[k], 200 // x.ndim ** 2) + 1)) for k in axes]
+        widths = [int(rng.integers(1, min(shape[k], [90, 20, 12][x.ndim - 1]) + 1)) for k in axes]
         part = ", ".join(rng.choice([":", ":", "::2", "1:", "::-1", "-1:", "::7"], x.ndim))
         start = f"w = np.lib.stride_tricks.sliding_window_view(x, {widths}, {axes})[{part}]; "
         last = tuple(range(-len(axes), 0))

@@ -269,5 +269,7 @@ struct node *apply_operator(struct graph *graph, const char *name, struct node *
 {
     const struct argument arguments[] = {{NULL, x}, {NULL, y}};
     const struct function *function = function_find(NULL, name);
+    if (!function)
+        return graph_fail(graph, "unknown function '%s'", name);
     return call_row(graph, function, NULL, arguments, strchr(function->parameters, ',') ? 2 : 1);
 }
