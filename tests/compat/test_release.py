@@ -166,13 +166,18 @@ def test_its_manual_and_cookbook_run_as_printed(release):
 def test_its_flags_and_functions_are_all_there(release, tmp_path):
     def listed(build, command, pattern):
         return set(re.findall(pattern, shell(build, f"tnsr {command}", tmp_path).stdout, re.M))
+
+    def extends(new, old):
+        """A function may gain parameters at its end, and a parameter may gain a default."""
+        new, old = new.split(", "), old.split(", ")
+        return len(new) >= len(old) and all(a == b or a.startswith(b + "=") for a, b in zip(new, old))
     commands = listed(release / "build", "help", r"^  ([a-z-]+) ")
     assert len(commands) == 9
     for command, pattern in [("run-op --list", r"\w+\([^)\n]*(?=\) )"),
                              *((f"help {name}", r"(?:^ |,) (--?[a-z-]+)") for name in commands)]:
         now = listed(BUILD, command, pattern)
         for old in listed(release / "build", command, pattern):
-            assert any(new == old or new.startswith(old + ", ") for new in now), (command, old)
+            assert any(extends(new, old) for new in now), (command, old)
 
 
 def test_its_files_in_every_dtype_and_layout_read(release, tmp_path):
