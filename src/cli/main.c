@@ -195,7 +195,8 @@ static void prepare_process(void)
     /* tnsr has its own threads, so OpenBLAS need not start any. */
     setenv("OPENBLAS_NUM_THREADS", "1", 1);
 #ifdef __x86_64__
-    /* OpenBLAS goes by the processor's model, and falls back to SSE3 on one that is newer than it. */
+    /* OpenBLAS goes by the processor's model, and falls back to SSE3 on one that is newer than it.
+     */
     if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw"))
         setenv("OPENBLAS_CORETYPE", "SkylakeX", 0);
     else if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))

@@ -40,7 +40,8 @@ static int64_t limit_of_groups(void)
         if (text_starts_with(line, "0::"))
             least = min64(least, limit_of_group("/sys/fs/cgroup", group, "memory.max"));
         else if (strstr(line, ":memory:"))
-            least = min64(least, limit_of_group("/sys/fs/cgroup/memory", group, "memory.limit_in_bytes"));
+            least = min64(least,
+                          limit_of_group("/sys/fs/cgroup/memory", group, "memory.limit_in_bytes"));
     }
     fclose(groups);
     return least;

@@ -73,12 +73,15 @@ static bool has_room(void)
 {
     const char *threads = getenv("OPENBLAS_NUM_THREADS");
     const size_t bytes =
-        (size_t)(256 + 136 * (threads && strcmp(threads, "1") == 0 ? 1 : pool_default_threads())) * MIB;
-    void *room = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        (size_t)(256 + 136 * (threads && strcmp(threads, "1") == 0 ? 1 : pool_default_threads())) *
+        MIB;
+    void *room = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     return room != MAP_FAILED && munmap(room, bytes) == 0;
 }
 
-tnsr_status blas_need(const char *const *names, void *pointers, const char *label, tnsr_error *error)
+tnsr_status blas_need(const char *const *names, void *pointers, const char *label,
+                      tnsr_error *error)
 {
     static struct dynlib lapack = {.package = "libopenblas0"};
     tnsr_status status = TNSR_OK;
@@ -87,8 +90,10 @@ tnsr_status blas_need(const char *const *names, void *pointers, const char *labe
         lapack = (struct dynlib){{library()}, lapack.package, names, pointers};
         takes_turns = has_memory_limit();
         if (takes_turns && !has_room())
-            status = with_hint(fail_data(error, "%s: OpenBLAS would hang, as it has too little address space", label),
-                               error, "raise ulimit -v and ulimit -d");
+            status = with_hint(
+                fail_data(error, "%s: OpenBLAS would hang, as it has too little address space",
+                          label),
+                error, "raise ulimit -v and ulimit -d");
         else
             status = dynlib_need(&lapack, label, error);
     }

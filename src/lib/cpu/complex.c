@@ -24,16 +24,16 @@ static number power(number x, number y)
     return creal(y) < 0 ? 1 / product : product;
 }
 
-#define KERNEL(name, type, expression) \
+#define KERNEL(name, type, expression)                                                            \
     static bool name(void *restrict out, const void *restrict first, const void *restrict second, \
-                     const void *restrict third, int64_t count) \
-    { \
-        const type *x = first, *y = second; \
-        (void)y; \
-        (void)third; \
-        for (int64_t i = 0; i < count; i++) \
-            ((type *)out)[i] = (type)(expression); \
-        return true; \
+                     const void *restrict third, int64_t count)                                   \
+    {                                                                                             \
+        const type *x = first, *y = second;                                                       \
+        (void)y;                                                                                  \
+        (void)third;                                                                              \
+        for (int64_t i = 0; i < count; i++)                                                       \
+            ((type *)out)[i] = (type)(expression);                                                \
+        return true;                                                                              \
     }
 #define KERNELS(id, expression) \
     KERNEL(c64_##id, float _Complex, expression) KERNEL(c128_##id, number, expression)

@@ -27,8 +27,10 @@ tnsr_status gufunc_check(const struct pass *pass, tnsr_error *error)
         const struct gufunc *gufunc = call->gufunc;
         if (bytes > SURELY_THERE && bytes > memory_limit()) {
             error_set(error, TNSR_ERROR_DATA,
-                      "%s: for shape %s it must hold %" PRId64 " MiB at once, and there are only %" PRId64,
-                      gufunc->caller ? gufunc->caller : gufunc_table[gufunc->op].name, SHAPE_TEXT(x), bytes / MIB, memory_limit() / MIB);
+                      "%s: for shape %s it must hold %" PRId64
+                      " MiB at once, and there are only %" PRId64,
+                      gufunc->caller ? gufunc->caller : gufunc_table[gufunc->op].name,
+                      SHAPE_TEXT(x), bytes / MIB, memory_limit() / MIB);
             if (gufunc->op == GUFUNC_SVD)
                 error_hint(error, "rank=K takes any size, and full_matrices=False any tall matrix");
             return TNSR_ERROR_DATA;

@@ -45,8 +45,10 @@ extern const struct gufunc_kernel windows_kernel, lapack_kernel;
 /* Loads LAPACK, and fails if it cannot take a matrix of this size. */
 tnsr_status lapack_check(const struct node *call, tnsr_error *error);
 
-/* Fills `pointers` from OpenBLAS, or says why it cannot. Calls into it stand between the next two. */
-tnsr_status blas_need(const char *const *names, void *pointers, const char *label, tnsr_error *error);
+/* Fills `pointers` from OpenBLAS, or says why it cannot. Calls into it stand between the next two.
+ */
+tnsr_status blas_need(const char *const *names, void *pointers, const char *label,
+                      tnsr_error *error);
 void blas_enter(void);
 void blas_leave(void);
 /* OpenBLAS's description of itself. NULL where it is missing, could not get its memory, or is no

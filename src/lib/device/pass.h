@@ -91,8 +91,8 @@ struct step {
         };
         struct {
             const struct fold *fold;
-            struct order folded; /* or a gufunc's core: adjacent in the first operand's order */
-            const struct node *call;     /* of a gufunc */
+            struct order folded;     /* or a gufunc's core: adjacent in the first operand's order */
+            const struct node *call; /* of a gufunc */
             const struct coordinate *at; /* where the loop sees that */
         };
         struct {
@@ -125,10 +125,10 @@ struct pass {
     struct access sink;
     struct side_output *sides;
     int side_count;
-    int64_t memory_bytes; /* of one worker */
+    int64_t memory_bytes;  /* of one worker */
     int64_t scratch_bytes; /* roughly, that its gufuncs take besides */
-    int64_t host_bytes;   /* through which its loads and results pass */
-    double nanoseconds;   /* estimated, on one core */
+    int64_t host_bytes;    /* through which its loads and results pass */
+    double nanoseconds;    /* estimated, on one core */
     double matmul_flops;
 };
 

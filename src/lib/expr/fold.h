@@ -33,8 +33,8 @@ struct fold {
     int64_t length; /* how many elements make one result */
     int64_t width;  /* results for each: k, the bins, or the bytes of a report; else 1 */
     double ddof;
-    double low, high;        /* of a histogram */
-    int64_t first;           /* of a tally */
+    double low, high; /* of a histogram */
+    int64_t first;    /* of a tally */
     double atol, rtol;
     bool equal_nan;
     bool magnitudes; /* diff's operands are the magnitudes of complex numbers */

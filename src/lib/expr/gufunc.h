@@ -41,7 +41,13 @@ struct gufunc_traits {
 extern const struct gufunc_traits gufunc_table[GUFUNC_COUNT];
 
 /* Which rank a quantile takes, where its position lies between two. The names are NumPy's. */
-enum quantile_method { QUANTILE_LINEAR, QUANTILE_LOWER, QUANTILE_HIGHER, QUANTILE_MIDPOINT, QUANTILE_NEAREST };
+enum quantile_method {
+    QUANTILE_LINEAR,
+    QUANTILE_LOWER,
+    QUANTILE_HIGHER,
+    QUANTILE_MIDPOINT,
+    QUANTILE_NEAREST
+};
 
 struct gufunc {
     enum gufunc_op op;

@@ -36,8 +36,8 @@ static bool can_stream(const struct use *use, const struct shape *extents, axis_
 {
     const struct pass_builder *d = use->builder;
     const struct node *node = use->shared->node;
-    if (!use->on_top || node->kind == NODE_GUFUNC ||
-        extents->rank == 0 || d->pass->scans || kept != d->pass->outer)
+    if (!use->on_top || node->kind == NODE_GUFUNC || extents->rank == 0 || d->pass->scans ||
+        kept != d->pass->outer)
         return false;
     for (int i = 0; i < d->streamed.rank; i++)
         if (d->streamed.rank != extents->rank ||
@@ -163,7 +163,8 @@ static bool place_gufunc(const struct use *use, struct placing *p)
     for (int arg = 0, next = 0; arg < node->arg_count; arg++) {
         COPY_ITEMS(p->at[arg], at, batch);
         for (int i = batch; i < node->args[arg]->rank; i++)
-            p->at[arg][i] = whole_axis(node->args[arg]->dims[i] > 1 ? p->consumed.axes[next++] : -1);
+            p->at[arg][i] =
+                whole_axis(node->args[arg]->dims[i] > 1 ? p->consumed.axes[next++] : -1);
     }
     return true;
 }

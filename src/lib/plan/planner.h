@@ -52,7 +52,7 @@ struct index_map {
     const struct coordinate *at;
     bool is_reshaped;
     const struct node
-        *spread; /* the shared node is broadcast to this shape before it is reshaped */
+        *spread;         /* the shared node is broadcast to this shape before it is reshaped */
     const int64_t *halo; /* by loop axis: how many further elements each point needs; or NULL */
 };
 

@@ -204,9 +204,10 @@ static void inherit_grain(struct shared_node *shared, const struct shared_node *
     const struct node *node = shared->node;
     if (node->kind == NODE_GUFUNC) {
         for (int i = 0; i < node->rank; i++)
-            shared->grain[i] = i < node->rank - node->gufunc->result_rank
-                                   ? min64(max64(shared->grain[i], operand->grain[i]), node->dims[i])
-                                   : node->dims[i];
+            shared->grain[i] =
+                i < node->rank - node->gufunc->result_rank
+                    ? min64(max64(shared->grain[i], operand->grain[i]), node->dims[i])
+                    : node->dims[i];
         return;
     }
     for (int i = 0; i < operand->node->rank; i++) {

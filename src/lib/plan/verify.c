@@ -45,8 +45,9 @@ static const char *check_operand(const struct pass *pass, const struct step *ste
     REQUIRE(step->kind != STEP_MAP || !(operand->order.set & ~step->order.set),
             "a map has all its operands' axes");
     REQUIRE(step->kind == STEP_MAP || !operand->flipped, "only a map reads backwards");
-    REQUIRE(step->kind == STEP_MAP || (operand->kind == STEP_LOAD && operand->access.halo) ==
-                                          (step->kind == STEP_GUFUNC && node_has_windows(step->call)),
+    REQUIRE(step->kind == STEP_MAP ||
+                (operand->kind == STEP_LOAD && operand->access.halo) ==
+                    (step->kind == STEP_GUFUNC && node_has_windows(step->call)),
             "windows read from a halo, and nothing else does but a map");
     return NULL;
 }

@@ -15,7 +15,8 @@ static struct demand demand_of(const struct pass *pass, const struct device *dev
 {
     struct demand demand = {.tile_bytes = device->own.tile_bytes
                                               ? pass->host_bytes
-                                              : pass->memory_bytes * device->memory_copies + pass->scratch_bytes,
+                                              : pass->memory_bytes * device->memory_copies +
+                                                    pass->scratch_bytes,
                             .scratch = 2 * store_chunk_bytes(pass->sink.store),
                             .helper_bytes = 1,
                             .parts = blocks};

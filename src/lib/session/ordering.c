@@ -259,8 +259,8 @@ static tnsr_status deal(struct session *session, struct scan *scan)
 {
     const struct ordering *o = scan->range->ordering;
     const struct key_range *last = &scan->buckets[scan->bucket_count - 1];
-    const bool in_place =
-        !scan->range->bytes && o->gufunc->op != GUFUNC_QUANTILE && o->result_size == o->gufunc->key_bytes;
+    const bool in_place = !scan->range->bytes && o->gufunc->op != GUFUNC_QUANTILE &&
+                          o->result_size == o->gufunc->key_bytes;
     struct bytes *bytes = o->result;
     if (!in_place)
         TRY(engine_reserve(session, (last->start + last->count) * o->gufunc->key_bytes,
@@ -458,7 +458,8 @@ tnsr_status ordering_run(struct session *session, const struct node *node, struc
                          .keying = {node->args[0]->stored_type, gufunc->op == GUFUNC_ARGSORT},
                          .result = result,
                          .result_size = dtype_size(node->stored_type),
-                         .most_keys = min64(max64(memory / 16 / gufunc->key_bytes, BLOCK), INT32_MAX),
+                         .most_keys =
+                             min64(max64(memory / 16 / gufunc->key_bytes, BLOCK), INT32_MAX),
                          .ranks = {0, ARENA_NEW(session->graph.arena, int64_t, rank_room),
                                    ARENA_NEW(session->graph.arena, uint64_t, rank_room)}};
     TRY_ALLOC(o.ranks.items && o.ranks.keys, session->error);

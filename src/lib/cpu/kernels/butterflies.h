@@ -1,5 +1,5 @@
-/* The Cooley-Tukey transform of many rows side by side, for typed_fourier.c. Each row has one lane of
- * every vector, so no step needs a shuffle. It recurses depth first, which suits any cache. */
+/* The Cooley-Tukey transform of many rows side by side, for typed_fourier.c. Each row has one lane
+ * of every vector, so no step needs a shuffle. It recurses depth first, which suits any cache. */
 #ifndef TNSR_CPU_KERNELS_BUTTERFLIES_H
 #define TNSR_CPU_KERNELS_BUTTERFLIES_H
 
@@ -60,7 +60,8 @@ INLINE void of_8(lanes *x)
     odd[1] = (lanes){(odd[1].re + odd[1].im) * root, (odd[1].im - odd[1].re) * root};
     odd[2] = over_i(odd[2]);
     odd[3] = (lanes){(odd[3].im - odd[3].re) * root, (odd[3].re + odd[3].im) * -root};
-    UNROLLED for (int k = 0; k < 4; k++) {
+    UNROLLED for (int k = 0; k < 4; k++)
+    {
         x[k] = plus(even[k], odd[k]);
         x[k + 4] = minus(even[k], odd[k]);
     }
@@ -71,7 +72,8 @@ INLINE void of_odd(lanes *x, int radix, const number *roots, int64_t step)
 {
     lanes sums[LARGEST_RADIX / 2 + 1], differences[LARGEST_RADIX / 2 + 1];
     const lanes first = x[0];
-    UNROLLED for (int j = 1; 2 * j < radix; j++) {
+    UNROLLED for (int j = 1; 2 * j < radix; j++)
+    {
         sums[j] = plus(x[j], x[radix - j]);
         differences[j] = minus(x[j], x[radix - j]);
         x[0] = plus(x[0], sums[j]);
@@ -98,11 +100,14 @@ INLINE void join(int radix, lanes *out, int64_t count, const lanes *in, int64_t 
     const int64_t apart = count == 1 ? stride : count;
     for (int64_t k = 0; k < count; k++) {
         lanes x[LARGEST_RADIX];
-        UNROLLED for (int j = 0; j < radix; j++) {
+        x[0] = from[k];
+        UNROLLED for (int j = 1; j < radix; j++)
+        {
             const lanes cell = from[k + j * apart];
             const number w = roots[j * k * stride];
-            x[j] = j == 0 || k == 0 ? cell
-                                    : (lanes){cell.re * w.re - cell.im * w.im, cell.re * w.im + cell.im * w.re};
+            x[j] = k == 0
+                       ? cell
+                       : (lanes){cell.re * w.re - cell.im * w.im, cell.re * w.im + cell.im * w.re};
         }
         if (radix == 2)
             of_2(&x[0], &x[1]);
@@ -112,8 +117,7 @@ INLINE void join(int radix, lanes *out, int64_t count, const lanes *in, int64_t 
             of_8(x);
         else
             of_odd(x, radix, roots, stride * count);
-        UNROLLED for (int j = 0; j < radix; j++)
-            out[k + j * count] = x[j];
+        UNROLLED for (int j = 0; j < radix; j++) out[k + j * count] = x[j];
     }
 }
 

@@ -1,5 +1,5 @@
-/* The steps round a complex transform. typed_fourier.c includes this twice: for cells that hold many
- * rows side by side, and for the plain numbers of one long row. It defines CELL, its PART, the
+/* The steps round a complex transform. typed_fourier.c includes this twice: for cells that hold
+ * many rows side by side, and for the plain numbers of one long row. It defines CELL, its PART, the
  * TRANSFORM of such cells, and NAMED. */
 
 static inline CELL NAMED(times)(CELL x, number w)
@@ -47,9 +47,9 @@ static void NAMED(find_spectrum)(const struct transform *t)
                                   *(const element *)&b[i].im / (element)padded};
 }
 
-/* 2h real numbers are transformed as h complex ones, which mixes the spectra of the even and the odd
- * elements. This parts them and joins them rightly, from both ends at once; or does the reverse, and
- * leaves the conjugate. */
+/* 2h real numbers are transformed as h complex ones, which mixes the spectra of the even and the
+ * odd elements. This parts them and joins them rightly, from both ends at once; or does the
+ * reverse, and leaves the conjugate. */
 static void NAMED(untangle)(const struct job *job, CELL *x, element factor, bool reverses)
 {
     const int64_t half = job->transform->length;
@@ -57,8 +57,8 @@ static void NAMED(untangle)(const struct job *job, CELL *x, element factor, bool
         const CELL low = x[k], high = x[half - k];
         const element sign = reverses ? -factor : factor;
         const CELL even = {(low.re + high.re) * factor, (low.im - high.im) * sign};
-        const CELL odd = NAMED(times)((CELL){(low.im + high.im) * sign, (high.re - low.re) * factor},
-                                      job->real_roots[k]);
+        const CELL odd = NAMED(times)(
+            (CELL){(low.im + high.im) * sign, (high.re - low.re) * factor}, job->real_roots[k]);
         x[k] = (CELL){even.re + odd.re, even.im + odd.im};
         x[half - k] = (CELL){even.re - odd.re, odd.im - even.im};
     }

@@ -198,33 +198,21 @@ static bool cast_operands(struct graph *graph, struct call *call)
     return true;
 }
 
-static struct node *bind_and_call(struct graph *graph, const struct function *function,
-                                  const struct callee *callee, const struct argument *arguments,
-                                  int count)
+static struct node *bind_and_call(struct graph *graph, const struct callee *callee,
+                                  const struct argument *arguments, int count)
 {
+    const struct function *function = &callee->function;
     struct signature signature;
     signature_read(&signature, function);
     struct call call = {function, signature.parameters, signature.count};
-    if (!call_bind(graph, &call, arguments, count, callee && callee->has_prefix))
+    if (!call_bind(graph, &call, arguments, count, callee->has_prefix))
         return NULL;
-    if (callee && callee->is_cast)
+    if (callee->is_cast)
         return cast_as_written(graph, call.args[0], callee->dtype);
     if (call.dtype && function->casts != CASTS_RESULT && !cast_operands(graph, &call))
         return NULL;
     struct node *result = call_function(graph, &call);
     return call.dtype ? cast_for_call(graph, &call, result) : result;
-}
-
-/* `callee` is NULL for a row that tnsr's own code calls. */
-static struct node *call_row(struct graph *graph, const struct function *function,
-                             const struct callee *callee, const struct argument *arguments,
-                             int count)
-{
-    const char *outer = graph->caller;
-    graph->caller = outer ? outer : function->name;
-    struct node *result = bind_and_call(graph, function, callee, arguments, count);
-    graph->caller = outer;
-    return result;
 }
 
 bool apply_find(struct graph *graph, const char *prefix, const char *name, struct callee *callee)
@@ -253,7 +241,11 @@ bool apply_find_typed(struct graph *graph, const char *name, struct callee *call
 struct node *apply_call(struct graph *graph, const struct callee *callee,
                         const struct argument *arguments, int count)
 {
-    return call_row(graph, &callee->function, callee, arguments, count);
+    const char *outer = graph->caller;
+    graph->caller = outer ? outer : callee->function.name;
+    struct node *result = bind_and_call(graph, callee, arguments, count);
+    graph->caller = outer;
+    return result;
 }
 
 struct node *apply_function(struct graph *graph, const char *name, const struct argument *arguments,
@@ -262,7 +254,7 @@ struct node *apply_function(struct graph *graph, const char *name, const struct 
     const struct function *function = function_find(NULL, name);
     if (!function)
         return graph_fail(graph, "unknown function '%s'", name);
-    return call_row(graph, function, NULL, arguments, count);
+    return apply_call(graph, &(struct callee){*function}, arguments, count);
 }
 
 struct node *apply_operator(struct graph *graph, const char *name, struct node *x, struct node *y)
@@ -271,5 +263,6 @@ struct node *apply_operator(struct graph *graph, const char *name, struct node *
     const struct function *function = function_find(NULL, name);
     if (!function)
         return graph_fail(graph, "unknown function '%s'", name);
-    return call_row(graph, function, NULL, arguments, strchr(function->parameters, ',') ? 2 : 1);
+    return apply_call(graph, &(struct callee){*function}, arguments,
+                      strchr(function->parameters, ',') ? 2 : 1);
 }
