@@ -136,6 +136,18 @@ def months(path: str) -> None:
                                  mask=np.broadcast_to(is_land, (30, 180, 360)))
 
 
+def days(path: str) -> None:
+    import netCDF4
+    with netCDF4.Dataset(path, "w") as file:
+        for name, values, units in (("time", np.arange(3650.), "days since 2001-01-01"),
+                                    ("lat", np.arange(-89., 90, 2), "degrees_north"),
+                                    ("lon", np.arange(0., 360, 2), "degrees_east")):
+            file.createDimension(name, None if name == "time" else len(values))
+            file.createVariable(name, "f8", name)[:] = values
+            file[name].units = units
+        file.createVariable("t", "f4", ("time", "lat", "lon"))[:] = 280 + normal(3650, 90, 180)
+
+
 def tiff_frames(path: str) -> None:
     import tifffile
     os.mkdir(path)
@@ -168,6 +180,7 @@ ARRAYS: dict[str, Callable[[], Any]] = {
     "features": lambda: (normal(200000, 256) * 0.97 ** np.arange(256, dtype="f")) @ normal(256, 256) / 16 + 1,
     "samples": lambda: normal(16 << 20),
     "ids": lambda: RNG.integers(0, 200000, 1000000),
+    "bins": lambda: RNG.integers(0, 10000000, 20000000),
     "values": lambda: normal(32 << 20),
     "grid": lambda: normal(2000, 2000),
     "kernel": lambda: RNG.random((2000, 3000), "f"),
@@ -205,6 +218,7 @@ FILES: dict[str, Callable[[str], None]] = {
     "bitshuffle.h5": bitshuffled,
     "album.photos": photos,
     "months.series": months,
+    "days.nc": days,
     "frames.series": tiff_frames,
     "files.series": partial(rows_in_files, 10000),
     "files10.series": partial(rows_in_files, 100000),

@@ -11,14 +11,14 @@ import sys
 import h5py
 import numpy as np
 from data import need, normal
-from peers import PRELUDE, SCRIPTS, STOP_CLOCK
+from peers import PRELUDE, PROGRAMS, SCRIPTS, STOP_CLOCK
 from timing import measure, peak_mib, print_heading, print_row, python_for
 
 ROUNDS = int(os.environ.get("ROUNDS", 5))
 LARGEST_TILE = 64 << 20  # a quarter of the default --mem
 OUTPUTS = ("plain.out", *(side + ending for side in ("out", "peer")
                           for ending in ("", ".npy", ".npz", ".h5", ".csv", ".safetensors", ".zarr", ".tif",
-                                         ".png")))
+                                         ".png", ".nc")))
 IMAGES = "transpose((x/255 - [.485,.456,.406]) / [.229,.224,.225], [0,3,1,2])"
 
 # Beside a NumPy script, which pays for its imports.
@@ -73,6 +73,8 @@ CONTESTS = {
     "zarr-write": "convert counts.npy --chunks 1,512,1024 --compress zstd:1 -o out.zarr",
     "bitshuffle-sum": "run-op sum bitshuffle.h5 --axis 0 --dtype u32 -o out.npy",
     "months": "run-op nanmean months.series/*.nc:sst --axis time -o out.npy",
+    "time-mean": "run-op mean days.nc:t --axis time -o out.nc",
+    "climatology": "run-op mean days.nc:t --by time.month -o out.nc",
     "frames": "run-op max frames.series/*.tif --axis 0 -o out.npy",
     "photos": "run-op -e 'transpose(resample(x, [224, 224], [0, 1]), [2, 0, 1])' x=album.photos "
               "--each --stack -o out.npy",
@@ -110,6 +112,7 @@ CLIFFS = {
     "field": "run-op max records.h5:data/x -o out.npy",
     "cumsum": "run-op -e 'cumsum(reshape(x, [-1]))' x=u8.npy -o out.npy",
     "sort-axis-0": "run-op sort m.npy --axis 0 -o out.npy",
+    "bincount": "run-op bincount bins.npy values.npy[:20000000] -o out.npy",
     "searchsorted": "run-op -e 'searchsorted(sort(x[:100000]), x)' x=values.npy[:8000000] -o out.npy",
 }
 # The built-in kernel beside OpenBLAS's, both within tnsr: dtype, rows, inner length and columns.
@@ -121,7 +124,7 @@ GROWTH = {**{name: {**JOBS, **CONTESTS}[name] for name in
 
 
 def inputs_of(text: str) -> list[str]:
-    names = re.findall(r"[\w-]+\.(?:npy|npz|h5|csv|json|model|safetensors|gguf|zarr|photos|series)", text)
+    names = re.findall(r"[\w-]+\.(?:npy|npz|h5|nc|csv|json|model|safetensors|gguf|zarr|photos|series)", text)
     return [need(name) for name in dict.fromkeys(names) if name not in OUTPUTS]
 
 
@@ -170,6 +173,8 @@ def check_results(name: str, ours: str, theirs: str) -> None:
         check_tensors(glob.glob("out/*.safetensors"), glob.glob("peer/*.safetensors"))
     elif name == "many-tensors":
         check_tensors(["out.safetensors"], ["peer.safetensors"])
+    elif name in ("time-mean", "climatology"):
+        np.testing.assert_allclose(h5py.File("out.nc")["data"], np.squeeze(h5py.File("peer.nc")["t"]), 1e-6)
     elif name == "knn":
         found, known = np.load("out.npz"), np.load("peer.npz")
         np.testing.assert_allclose(found["scores"], known["scores"], 1e-5)
@@ -192,7 +197,7 @@ def check_results(name: str, ours: str, theirs: str) -> None:
 
 def time_peer(name: str, peer: list[str]) -> float:
     seconds, printed = measure(peer, OUTPUTS)
-    return float(printed) if name in CONTESTS else seconds
+    return float(printed) if name in CONTESTS and name not in PROGRAMS else seconds
 
 
 def compare(name: str, text: str) -> tuple[str, ...]:
@@ -200,7 +205,7 @@ def compare(name: str, text: str) -> tuple[str, ...]:
     inputs, ours = inputs_of(text), command_of(text)
     inputs += glob.glob("counts-?.h5") if "virtual.h5" in inputs else []
     peers = [[python_for(script), "-c", PRELUDE + script + STOP_CLOCK * (name in CONTESTS)]
-             for key, script in SCRIPTS.items() if key.split()[0] == name]
+             for key, script in SCRIPTS.items() if key.split()[0] == name] or [shlex.split(PROGRAMS[name])]
     printed = measure(ours, OUTPUTS)[1]
     written = sum(map(os.path.getsize, files_in(list(OUTPUTS))))
     check_results(name, printed, measure(peers[0])[1])

@@ -22,6 +22,8 @@ _tnsr_candidates() {
     --sort) echo name size nbytes min max std ;;
     --cf) echo decode raw ;;
     --check) echo finite ;;
+    --every) echo year season month day hour ;;
+    --by) printf 'time.%s\n' year season month day hour dayofyear dayofweek ;;
     tnsr | */tnsr | help) tnsr help | sed -n 's/^  \([a-z-]*\) .*/\1/p' ;;
     create) echo zeros ones full arange linspace eye uniform normal randint values ;;
     run-op) tnsr run-op --list | sed -n 's/^  \([a-z_0-9]*\)(.*/\1/p' ;;

@@ -64,6 +64,7 @@ $(CLIENTS)/complete: mk/systems.mk
 	@touch $@
 
 test-clients: $(BUILD)/tnsr $(CLIENTS)/complete
+	@scripts/install-deps cdo
 	@$(TEST_ENV) HF_HUB_OFFLINE=1 PYTHONDONTWRITEBYTECODE=1 $(CLIENTS)/bin/python -m pytest -q -p no:cacheprovider -n "$$(nproc)" \
 	    tests/clients
 

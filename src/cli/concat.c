@@ -8,6 +8,7 @@
 #include "expr/axes/axes.h"
 #include "expr/cast.h"
 #include "expr/views.h"
+#include "input/coordinates.h"
 #include "input/decoding.h"
 #include "output/collect.h"
 #include "output/description.h"
@@ -94,10 +95,27 @@ struct common {
     bool has_first;
 };
 
-static void keep_common(struct common *common, const struct tensor_entry *part)
+static bool needs_rebasing(const struct tensor_entry *first, const struct tensor_entry *part)
+{
+    return coordinates_can_rebase(first, part) && coordinates_unlike_units(first, part);
+}
+
+static tnsr_status keep_common(struct session *session, struct common *common,
+                               const struct tensor_entry *part)
 {
     struct tensor_entry *entry = &common->result.entry;
-    attributes_keep_common(&entry->attributes, &part->attributes);
+    const bool are_times = coordinates_can_rebase(entry, part);
+    struct attributes shared = part->attributes;
+    /* Times have the first part's units, however the others spell theirs. */
+    TRY_ALLOC(attributes_copy(&shared, &session->arena), session->error);
+    for (const char *const *key = (const char *const[]){"units", "calendar", NULL};
+         are_times && *key; key++) {
+        const struct attribute *own = attributes_find(&entry->attributes, *key);
+        TRY_ALLOC(!own || attributes_set(&shared, &session->arena, own), session->error);
+    }
+    if (needs_rebasing(entry, part))
+        attributes_remove_ranges(&shared);
+    attributes_keep_common(&entry->attributes, &shared);
     /* Under --cf raw, what is left of two packings would describe neither. */
     if (!decoding_is_alike(&common->first, part))
         decoding_remove_attributes(&common->first, &entry->attributes);
@@ -108,6 +126,7 @@ static void keep_common(struct common *common, const struct tensor_entry *part)
         entry->storage.chunk = NULL;
     if (!same_filters(entry, part))
         entry->storage.filter_count = 0;
+    return TNSR_OK;
 }
 
 /* `joined` is the part with its new axis, if it gets one. */
@@ -126,8 +145,7 @@ static tnsr_status describe_part(struct session *session, struct common *common,
         if (common->result.input.selection &&
             tensor_ref_file(common->result.input)->format != tensor_ref_file(tensor)->format)
             common->result.input.selection = NULL;
-        keep_common(common, &part);
-        return TNSR_OK;
+        return keep_common(session, common, &part);
     }
     *common = (struct common){
         .result = {.entry = part, .input = tensor, .described_by = tensor, .is_join = true},
@@ -156,12 +174,19 @@ static tnsr_status find_axis(struct session *session, const struct flags *flags,
 static tnsr_status decode_parts(struct session *session, const struct flags *flags,
                                 struct tensor_ref *tensors, struct node **parts, int count)
 {
-    bool are_alike = true, may_widen = true, is_decoded = false;
+    bool are_alike = true, may_widen = true, is_decoded = false, rebases = false;
     for (int i = 0; i < count; i++) {
         const struct tensor_entry *first = tensors[0].entry, *own = tensors[i].entry;
         are_alike &=
             decoding_is_alike(first, own) && own->dtype == first->dtype &&
             (flags->virtual || !own->decoding.default_fill == !first->decoding.default_fill);
+        rebases |= needs_rebasing(first, own);
+        if (flags->virtual && rebases)
+            return with_hint(
+                fail_data(session->error,
+                          "%s and %s have times in other units, and --virtual rebases nothing",
+                          tensors[0].selection->ref.file, tensors[i].selection->ref.file),
+                session->error, "leave --virtual out");
         if (flags->virtual && !decoding_is_alike(first, own) &&
             !settings_read_raw(session->settings))
             return with_hint(
@@ -172,7 +197,7 @@ static tnsr_status decode_parts(struct session *session, const struct flags *fla
     }
     for (int i = 0; i < count; i++) {
         tensors[i].is_copy = flags->virtual ||
-                             (are_alike && source_can_be_copied(session, tensors[i]));
+                             (are_alike && !rebases && source_can_be_copied(session, tensors[i]));
         parts[i] = source_decode(session, tensors[i], parts[i]);
         TRY_NODE(session, parts[i]);
         is_decoded |= source_decodes(session, tensors[i]) && decoding_cause(tensors[i].entry);
@@ -180,7 +205,8 @@ static tnsr_status decode_parts(struct session *session, const struct flags *fla
                      !tensor_ref_file(tensors[i])->format->is_image &&
                      !tensors[i].selection->ref.spec;
     }
-    return is_decoded || may_widen ? collect_join_as_floats(session, parts, count) : TNSR_OK;
+    return (is_decoded || may_widen) && !rebases ? collect_join_as_floats(session, parts, count)
+                                                 : TNSR_OK;
 }
 
 static tnsr_status align_parts(struct session *session, const struct flags *flags,
@@ -226,8 +252,8 @@ static tnsr_status run(struct session *session, const void *own, struct words ar
             TRY(make_member(session, session_target(session), tensors[i], &members[i]));
     }
     TRY(target_check(session));
-    TRY(align_parts(session, flags, parts, count, axis));
     TRY(decode_parts(session, flags, tensors, parts, count));
+    TRY(align_parts(session, flags, parts, count, axis));
     for (int i = 0; i < count; i++) {
         if (flags->stack) {
             parts[i] = view_new_axis(&session->graph, parts[i], axis);

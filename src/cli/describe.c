@@ -81,6 +81,22 @@ static cJSON *json_stats(const struct stats *stats)
     return object;
 }
 
+static void add_ranges(cJSON *object, const struct description *description)
+{
+    cJSON *all = NULL;
+    for (int i = 0; description->ranges && i < description->seen.shape.rank; i++) {
+        const struct axis_range *range = &description->ranges[i];
+        if (!range->is_known)
+            continue;
+        all = all ? all : json_add(object, "ranges", cJSON_CreateObject());
+        cJSON *ends = json_add(all, description->seen.axes[i].name, cJSON_CreateArray());
+        for (int end = 0; end < 2; end++)
+            json_add(ends, NULL,
+                     range->calendar ? json_text(range->texts[end].text)
+                                     : json_number(range->dtype, range->ends[end]));
+    }
+}
+
 /* Adds the members that tnsr-info(1) lists. `stored` is the entry as its file has it, and `seen`
  * is that after the REF's slice and --cf. */
 void describe_in_json(cJSON *object, const struct description *description)
@@ -132,6 +148,7 @@ void describe_in_json(cJSON *object, const struct description *description)
     cJSON *axes = seen->axes ? json_add(object, "axes", cJSON_CreateArray()) : NULL;
     for (int i = 0; seen->axes && i < rank; i++)
         json_add(axes, NULL, json_text(seen->axes[i].name));
+    add_ranges(object, description);
     if (stored->note)
         json_add(object, "note", json_text(stored->note));
     if (description->stats)
@@ -201,6 +218,21 @@ static void print_parts(const struct description *description)
                    parts->items[i], i, parts->count);
 }
 
+static void print_ranges(const struct description *description)
+{
+    for (int i = 0; description->ranges && i < description->seen.shape.rank; i++) {
+        const struct axis_range *range = &description->ranges[i];
+        if (!range->is_known)
+            continue;
+        fputs("  range    ", stdout);
+        print_safely(stdout, description->seen.axes[i].name);
+        printf(" from %s to %s", range->texts[0].text, range->texts[1].text);
+        if (range->calendar)
+            printf(", %s calendar", range->calendar);
+        putchar('\n');
+    }
+}
+
 /* A heading with the dtype, shape and size, and then a line for each thing that the tensor has. */
 void describe_in_text(const struct description *description)
 {
@@ -234,6 +266,7 @@ void describe_in_text(const struct description *description)
         print_item("  decoding ", decoding_describe(stored).text, 0, 1);
     for (int i = 0; seen->axes && i < rank; i++)
         print_item("  axes     ", seen->axes[i].name ? seen->axes[i].name : "-", i, rank);
+    print_ranges(description);
     print_parts(description);
     for (int i = 0; i < stored->storage.filter_count; i++)
         print_item("  filters  ", stored->storage.filters[i].name, i, stored->storage.filter_count);

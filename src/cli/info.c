@@ -88,6 +88,9 @@ static tnsr_status list_tensor(struct session *session, const struct row *row, v
         TRY(stats_compute(session, node, &stats));
         description.stats = &stats;
     }
+    if (!flags->expect.text &&
+        (listing->inventory.form == INVENTORY_TEXT || listing->inventory.form == INVENTORY_JSON))
+        TRY(describe_ranges(session, &description));
     progress_clear();
     if (flags->expect.text && !(!entry_is_tensor(tensor.entry) && tensor.selection->is_whole)) {
         listing->expected_count++;

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "command.h"
 #include "expr/axes/axes.h"
+#include "expr/axes/calendar.h"
 #include "expr/calls/apply.h"
 #include "expr/parse.h"
 #include "jobs/each.h"
@@ -10,7 +11,8 @@
 
 struct flags {
     const char *expression, *axis, *ddof; /* all three are in the language of expressions */
-    const char *from_file;                /* an expression too */
+    const char *by, *every;
+    const char *from_file; /* an expression too */
     bool keepdims, list, each, stack;
     struct shader_flags shader;
 };
@@ -48,6 +50,7 @@ struct request {
     const char *expression;
     struct callee callee;
     bool takes_list;
+    bool has_keys;                     /* the last operand is that of --by */
     const char *texts[MAX_PARAMETERS]; /* the arguments that are no operands */
     const char **names;
     struct words operands;
@@ -57,9 +60,10 @@ static tnsr_status name_operands(struct session *session, struct request *reques
 {
     const struct flags *flags = request->flags;
     struct table taken = {0};
-    if (flags->axis || flags->keepdims || flags->ddof)
-        return fail_usage(session->error,
-                          "run-op: with -e, give axis, keepdims and ddof inside the expression");
+    if (flags->axis || flags->keepdims || flags->ddof || flags->by || flags->every)
+        return fail_usage(
+            session->error,
+            "run-op: with -e, give axis, keepdims, ddof, by and every inside the expression");
     request->names = ARENA_NEW(&session->arena, const char *, request->operands.count);
     TRY_ALLOC(request->names, session->error);
     for (int i = 0; i < request->operands.count; i++) {
@@ -121,14 +125,15 @@ static tnsr_status apply_by_name(struct session *session, const struct formula *
     const struct flags *flags = request->flags;
     struct graph *graph = &session->graph;
     struct argument *arguments =
-        ARENA_NEW(graph->arena, struct argument, request->operands.count + MAX_PARAMETERS + 3);
+        ARENA_NEW(graph->arena, struct argument, request->operands.count + MAX_PARAMETERS + 5);
+    const int operand_count = request->operands.count - request->has_keys;
     int count = 0, used = 0;
     TRY_ALLOC(arguments, session->error);
     if (request->takes_list)
-        TRY_NODE(session, arguments[count++].node =
-                              graph_list(graph, used = request->operands.count, operands));
-    for (const char *text; (text = count < MAX_PARAMETERS ? request->texts[count] : NULL) ||
-                           used < request->operands.count;
+        TRY_NODE(session,
+                 arguments[count++].node = graph_list(graph, used = operand_count, operands));
+    for (const char *text;
+         (text = count < MAX_PARAMETERS ? request->texts[count] : NULL) || used < operand_count;
          count++) {
         arguments[count].node = text ? graph_text(graph, text) : operands[used++];
         TRY_NODE(session, arguments[count].node);
@@ -136,10 +141,23 @@ static tnsr_status apply_by_name(struct session *session, const struct formula *
     TRY(add_keyword(session, "axis", flags->axis, arguments, &count));
     TRY(add_keyword(session, "keepdims", flags->keepdims ? "true" : NULL, arguments, &count));
     TRY(add_keyword(session, "ddof", flags->ddof, arguments, &count));
+    if (flags->by)
+        arguments[count++] = (struct argument){
+            "by", request->has_keys ? operands[operand_count] : graph_text(graph, flags->by)};
+    if (flags->every)
+        arguments[count++] = (struct argument){"every", graph_text(graph, flags->every)};
     graph->random.draws = 0;
     TRY_NODE(session, results_of_value(graph, apply_call(graph, &request->callee, arguments, count),
                                        outcome));
     return TNSR_OK;
+}
+
+/* time.month and level are the first operand's coordinate, unless a file has that name. */
+static bool names_coordinate(const char *text)
+{
+    const char *end = text + parse_name_length(text);
+    return end > text && ref_file_length(text) == 0 &&
+           (!*end || (*end == '.' && date_field_find(end + 1) < FIELD_COUNT));
 }
 
 static tnsr_status set_texts_apart(struct session *session, struct request *request)
@@ -150,7 +168,7 @@ static tnsr_status set_texts_apart(struct session *session, struct request *requ
     struct words *operands = &request->operands;
     request->takes_list = signature.count > 0 && signature.parameters->type == PARAMETER_TENSORS &&
                           !signature.parameters->takes_rest;
-    *operands = (struct words){ARENA_NEW(&session->arena, const char *, given.count), 0};
+    *operands = (struct words){ARENA_NEW(&session->arena, const char *, given.count + 1), 0};
     TRY_ALLOC(operands->items, session->error);
     for (int i = 0; i < given.count; i++) {
         const enum parameter_type type =
@@ -160,6 +178,9 @@ static tnsr_status set_texts_apart(struct session *session, struct request *requ
             (type == PARAMETER_ANY && strcmp(signature.parameters[i].name, "dtype") == 0);
         *(is_text ? &request->texts[i] : &operands->items[operands->count++]) = given.items[i];
     }
+    request->has_keys = request->flags->by && !names_coordinate(request->flags->by);
+    if (request->has_keys)
+        operands->items[operands->count++] = request->flags->by;
     return TNSR_OK;
 }
 
@@ -282,6 +303,14 @@ static const struct option options[] = {
      .value = "N",
      FLAG(ddof),
      .help = "var and std divide by the count minus this"},
+    {.name = "--by",
+     .value = "KEYS",
+     FLAG(by),
+     .help = "reduce each group: by time.month, or by a REF of labels"},
+    {.name = "--every",
+     .value = "PERIOD",
+     FLAG(every),
+     .help = "reduce each year, season, month, day, hour, 6h or 5d"},
     {.name = "--each", FLAG(each), .help = "compute it for every tensor of the containers"},
     {.name = "--stack", FLAG(stack), .help = "with --each: stack the results into one tensor"},
     {.name = "--list", FLAG(list), .help = "list the functions"},

@@ -159,3 +159,17 @@ load common
     tnsr convert x.npy -o "deep.h5:${groups}x"
     tnsr diff deep.h5 x.npy
 }
+
+@test "--attr, --meta and --unset edit attributes, where the format has them" {
+    quietly convert x.npy -o f.h5 --attr units=K --attr n=2 --meta title=sea
+    quietly convert f.h5 -o f.h5 --unset n
+    [ "$(tnsr info f.h5 --json | jq -c '[.tensors[].attrs, .groups[].attrs]')" = '[{"units":"K"},{"title":"sea"}]' ]
+    refused 2 "not KEY=VALUE" convert x.npy -o out.h5 --attr units
+    refused 2 "cannot take --meta" convert x.npy -o out.npy --meta a=1
+    refused 2 "--unset" convert x.npy -o out.npy --unset a
+}
+
+@test "--coords gives a row for each element, in tables only" {
+    prints $'dim_0,value\n0,0.0\n1,3.0' convert 'x.npy[:,0]' --coords --to csv
+    refused 2 "--coords" convert x.npy --coords -o out.npy
+}

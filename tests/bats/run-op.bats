@@ -113,3 +113,13 @@ END
     refused 3 "not a SPIR-V module" run-op --shader x.npy x.npy --out-spec 6xf32
     refused 2 "go with --shader" run-op abs x.npy --groups 1
 }
+
+@test "--by and --every reduce groups" {
+    tnsr create values '[0, 30, 31]' | tnsr reshape - --axes time --attr 'units=days since 2001-01-01' -o f.nc:time
+    tnsr run-op -e 't + 1' t=f.nc:time -o f.nc:v
+    gives '[32.0, 32.0]' run-op sum f.nc:v --every month
+    gives '[33.0, 31.0]' run-op sum f.nc:v --by time.day
+    gives '[[2.0, 1.0], [8.0, 4.0]]' run-op sum x.npy --by '[0, 1, 0]'
+    refused 2 'expected "year"' run-op sum f.nc:v --every week
+    refused 2 "inside the expression" run-op -e 'sum(x)' x=f.nc:v --by time.month
+}

@@ -11,6 +11,8 @@ import netCDF4
 import numpy as np
 import pytest
 import safetensors.numpy
+from dated import series
+from fields import load, save
 from support import BUILD, ROOT, read, sample
 
 TABLES = read(f"{ROOT}/man/tnsr-examples.7").decode().split(".Sh IDIOMS")[1]
@@ -63,7 +65,26 @@ def agree(got, want):
     np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-5)
 
 
-@pytest.mark.parametrize("library, idiom, line", ROWS)
+@pytest.mark.parametrize("idiom, line", [row[1:] for row in ROWS if row[0] == "CDO"])
+def test_cdo_gives_the_same_and_reads_the_result(idiom, line):
+    lat, lon = np.arange(-87.5, 90, 5), np.arange(0., 360, 20)
+    values = np.where(np.add.outer(lat, lon) % 47 < 3, np.nan, 280 + sample((1095, 36, 18)))
+    save(series(np.arange(1095.), values=values, lat=lat, lon=lon).rename(v="t"), "c.nc",
+         t={"_FillValue": -9e9})
+    save(series([0], lat=[-41., 3, 58], lon=[7., 133, 351]).isel(time=0, drop=True), "g.nc")
+    assert shell(f"{idiom} theirs.nc && {line} -o ours.nc:t && cdo -s copy ours.nc again.nc").returncode == 0
+    want = load("theirs.nc")["t"].squeeze()
+    for path in "ours.nc", "again.nc":
+        got = load(path)["t"].squeeze()
+        assert got.shape == want.shape
+        np.testing.assert_allclose(got, want, 1e-6, 1e-3 if "fldmean" in idiom else 1e-4)
+        for name in {"lat", "lon"} & set(want.dims):
+            np.testing.assert_array_equal(got[name], want[name])
+    if "sel" in idiom or "runmean" in idiom:
+        assert shell("cdo -s showtimestamp ours.nc").stdout == shell("cdo -s showtimestamp theirs.nc").stdout
+
+
+@pytest.mark.parametrize("library, idiom, line", [row for row in ROWS if row[0] != "CDO"])
 def test_an_idiom_and_its_line_agree(library, idiom, line):
     names = prepare("theirs")
     value = None

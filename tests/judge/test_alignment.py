@@ -154,24 +154,22 @@ def test_it_is_renamed_where_it_is_named():
     xr.testing.assert_identical(load("o.nc"), want)
 
 
-@pytest.mark.parametrize("subscript, hint, mended, want", [
-    ("time=2001-01-01..2003-01-01", "numbers in its units", "time=0..730", [0, 1, 2]),
-    ("time=near(2001-11-15)", "numbers in its units", "time=near(318)", 1),
-    ("time=2001..2002", "days since 2001", "time=0..729", [0, 1])])
-def test_a_date_is_not_taken_for_a_subtraction(subscript, hint, mended, want):
+@pytest.mark.parametrize("dates, numbers, want", [
+    ("2001-01-01..2003-01-01", "0..730", [0, 1, 2]), ("near(2001-11-15)", "near(318)", 1),
+    ('"2001".."2002"', "0..729", [0, 1])])
+def test_a_date_is_not_taken_for_a_subtraction(dates, numbers, want):
     times = field(np.arange(4), time=[0, 365, 730, 1995])
     times["time"].attrs["units"] = "days since 2001-01-01"
     save(times, "t.nc")
-    fails(2, hint, "convert", f"t.nc[{subscript}]")
-    same(result("convert", f"t.nc:v[{mended}]"), want)
+    for values in dates, numbers:
+        same(result("convert", f"t.nc:v[time={values}]"), want)
 
 
-def test_longitudes_from_another_origin_are_refused():
+def test_longitudes_from_another_origin_are_found():
     save(field(np.arange(36), lon=np.arange(0., 360, 10)), "g.nc")
-    for subscript in "-20..20", "near(-88)":
-        fails(2, "360", "convert", f"g.nc:v[lon={subscript}]")
+    same(result("convert", "g.nc:v[lon=-20..20]"), [34, 35, 0, 1, 2])
     same(result("concat", "g.nc:v[lon=340..]", "g.nc:v[lon=..20]"), [34, 35, 0, 1, 2])
-    same(result("convert", "g.nc:v[lon=near(272)]"), 27)
+    same(result("convert", "g.nc:v[lon=near(-88)]"), 27)
 
 
 def test_a_lone_column_is_not_spread_against_a_vector():

@@ -39,7 +39,7 @@ def test_mistakes_with_names():
     np.save("x", [1])
     for fragment, ref in {"no axis is named 'depth'": "f.nc:sst[depth=0]", "have no names": "x.npy[lat=0]",
                           "not monotonic": "f.nc[lat=0..60]", "it runs from 0.0 to 315.0": "f.nc[lon=1..2]",
-                          "above its end": "f.nc[lon=90..0]", "named twice": "f.nc[lon=1:, lon=0]",
+                          "above its end": "f.nc[time=2..0]", "named twice": "f.nc[lon=1:, lon=0]",
                           "lon=near(N)": "f.nc[lon=90]", "must be a number": "f.nc[lon=nan..1]"}.items():
         fails(2, fragment, "convert", ref)
     fails(2, "no axis is named 'depth'", "convert", "f.nc[depth=0]", "-o", "g.nc")
@@ -176,7 +176,7 @@ def test_a_whole_file_is_copied():
 def test_ncdump_and_nco():
     x = np.concatenate([make(f"in{i}.nc", 3 * i) for i in range(2)])
     for i in range(2):
-        run("convert", f"in{i}.nc:sst[lat=0..60]", "-o", f"t{i}.nc")
+        run("convert", f"in{i}.nc:sst[lat=0..60]", "--unset", "day", "-o", f"t{i}.nc")
     header = tool("ncdump", "-h", "t0.nc")
     for line in "time = UNLIMITED ; // (3 currently)", "float sst(time, lat, lon)", 'lat:units = "degrees"':
         assert line in header

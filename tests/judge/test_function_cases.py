@@ -53,7 +53,7 @@ def test_view_gives_the_bytes_of_a_raw_file(dtype, device):
     ("squeeze(x, 0)", "0", "extent"), ("histogram(x, 0)", "0", "at least 1"),
     ("repeat(x, 1.5)", "1.5", "whole number"), ("1 + bincount(x)", "x)", "vector of integers"),
     ("resample(x, [0, 2])", "[0, 2]", "cannot become"), ("stack([x, x.T])", "[x,", "shape"),
-    ("average(x, 0, [1, 2, 3])", "[1, 2, 3]", "weights"), ("arange(1, 5, 0)", "0", "step")])
+    ("average(x, 0, [1, 2, 3, 4])", "[1, 2, 3, 4]", "weights"), ("arange(1, 5, 0)", "0", "step")])
 def test_a_bad_argument_is_pointed_at(text, spot, fragment):
     np.save("x", sample((2, 3)))
     lines = fails(2, fragment, "run-op", "-e", text, "x=x.npy").text.splitlines()

@@ -56,7 +56,8 @@ def test_different_variables_stack_without_units():
 def test_times_with_other_epochs_are_not_mixed():
     save(steps([0, 1], epoch="2002-01-01") + 10, "e1.nc"), save(steps([0, 1]), "e2.nc")
     same(result("convert", "e?.nc:v")[:, 0], [0., 1, 10, 11])
-    fails(3, "--drop time", "convert", "e?.nc:v", "-o", "o.nc")
+    run("convert", "e?.nc:v", "-o", "rebased.nc")
+    same(load("rebased.nc")["time"].values, [0., 1, 365, 366])
     run("concat", "e2.nc:v", "e1.nc:v", "--drop", "time", "-o", "o.nc:v")
     assert ("time" in load("o.nc").coords, list(load("o.nc")["v"].values[:, 0])) == (False, [0, 1, 10, 11])
 
@@ -104,10 +105,13 @@ def test_an_append_leaves_no_variable_behind(kind, other):
         data["time"].attrs.update({"bounds": other} if other == "time_bnds" else {})
         save(data, name + kind)
     want = load("a" + kind)
-    fails(3, other, "convert", f"b{kind}:v", "--append", "-o", f"a{kind}:v")
+    fails(3, other, "convert", f"b{kind}:v", *["--drop", other] * (other != "w"), "--append", "-o",
+          f"a{kind}:v")
     xr.testing.assert_identical(load("a" + kind), want)
     run("convert", "?" + kind, "-o", "all" + kind)
+    run("convert", "b" + kind, "--append", "-o", "a" + kind)
     assert load("all" + kind)[other].shape == (3, 2)
+    xr.testing.assert_equal(load("a" + kind), load("all" + kind))
 
 
 def test_an_append_spares_other_hard_links():

@@ -91,7 +91,8 @@ def test_columns_as_spreadsheets_save_them(text):
     same(result("convert", "log.csv:temp\n(K),ok,temp (K)@f32"),
          [[271.5, 1, 271.5], [np.nan, 0, np.nan], [1e-5, 1, 1e-5]], "f4")
     assert "count" in fails(3, "its column 'date' is text", "convert", "log.csv").text.split("\n")[1]
-    fails(3, "'2020-01-01' is not a number", "convert", "log.csv:date")
+    fails(3, "'2020-01-01' is not a number", "convert", "log.csv:date,count")
+    same(result("run-op", "-e", "t.year", "t=log.csv:date"), [2020] * 3)
     fails(3, "no column named 'cuont'", "convert", "log.csv:ok,cuont")
 
 

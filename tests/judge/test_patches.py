@@ -165,10 +165,10 @@ def test_the_coordinate_grows_too(unlimited):
     x, new = make("x.nc", unlimited=unlimited), make("new.nc", 3, 2)
     run("run-op", "-e", "x * 2", "x=x.nc", "-o", "x.nc:twice")
     make("moved.nc", 3, lat=LAT + 1)
-    make("hours.nc", 3, units="hours since 2001-01-01")
+    make("months.nc", 3, units="months since 2001-01-01")
     run("convert", "new.nc", "-o", "plain.npy")
     for fragment, ref in {"has none": "plain.npy", "another coordinate": "moved.nc",
-                          "units": "hours.nc"}.items():
+                          "units": "months.nc"}.items():
         fails(3, fragment, "convert", ref, "--append", "-o", "x.nc:sst")
     run("convert", "new.nc", "--append", "-o", "x.nc:sst")
     assert np.isnan(opened("x.nc", "twice")[1][3:]).all()

@@ -164,7 +164,7 @@ def test_each_file_is_decoded_by_its_own_attributes(scales):
 
 def test_a_coordinate_whose_units_differ_is_dropped_only_on_request():
     for i in range(2):
-        make(f"m{i}.nc", unlimited=False, units=f"days since 200{i}-01-01")
+        make(f"m{i}.nc", unlimited=False, units=f"months since 200{i}-01-01")
         with netCDF4.Dataset(f"m{i}.nc", "a") as file:
             file.createDimension("ends", 2)
             file.createVariable("time_ends", "f8", ("time", "ends"))[:] = 1

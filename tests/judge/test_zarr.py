@@ -218,7 +218,7 @@ def test_damage_and_unknown_variants():
     os.symlink("gone", "x.zarr/2.0")
     fails(3, "2.0: No such file", "convert", "x.zarr", "-o", "y.npy")
     sound = read("x.zarr/.zarray")
-    for members, cause in [({"filters": [{"id": "delta"}]}, "'delta'"), ({"dtype": "<M8[s]"}, "M8"),
+    for members, cause in [({"filters": [{"id": "delta"}]}, "'delta'"), ({"dtype": "<m8[s]"}, "m8"),
                            ({"chunks": [1]}, "damaged"), ({"chunks": [0, 1]}, "damaged"),
                            ({"order": "K"}, "damaged"),
                            ({"fill_value": "one"}, "fill value"), ({"shape": [2**40, 2**40]}, "limit")]:

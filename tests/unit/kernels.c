@@ -151,9 +151,9 @@ static void check_fold(tnsr_dtype compute_type, enum fold_op op, int64_t length,
     const bool adds = op <= FOLD_STD || fold_table[op].scans,
                counts = op == FOLD_ARGMIN || op == FOLD_ARGMAX || op == FOLD_ARGTOPK ||
                         op == FOLD_HISTOGRAM;
-    /* NumPy judges the folds that order or tally, under each instruction set. */
-    if (op == FOLD_TALLY || !kernels_find_fold(plain, op, compute_type)->add ||
-        length * inner > MOST || (inner > 1 && (is_top || op >= FOLD_STATS)))
+    /* NumPy judges the folds that order or go by key, under each instruction set. */
+    if (!kernels_find_fold(plain, op, compute_type)->add || length * inner > MOST ||
+        (inner > 1 && (is_top || op >= FOLD_STATS)))
         return;
     for (int i = 0; i < 2; i++)
         fill(compute_type, operands[i], length * inner, with_edges && !adds);

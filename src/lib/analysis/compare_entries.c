@@ -7,6 +7,7 @@
 #include "base/sizes.h"
 #include "expr/axes/align.h"
 #include "expr/parse.h"
+#include "input/coordinates.h"
 #include "input/decoding.h"
 #include "tensor/strided.h"
 
@@ -231,6 +232,10 @@ static tnsr_status compare_tensors(struct session *session, const struct tensor_
         stored[i] = source_stored(session, tensors[i]);
         TRY_NODE(session, stored[i]);
     }
+    /* Their units are a part of their dtype, and not attributes that --attrs would compare. */
+    if ((entry_is_datetime64(tensors[0].entry) || entry_is_datetime64(tensors[1].entry)) &&
+        coordinates_unlike_units(tensors[0].entry, tensors[1].entry))
+        return compare_give_up(session, comparison, "its dates are in other units");
     TRY(compare_stored(session, tensors, stored, tolerance, comparison));
     if (!comparison->equal)
         return TNSR_OK;

@@ -40,6 +40,37 @@ void attributes_remove(struct attributes *attributes, const struct attribute *it
     attributes->count--;
 }
 
+bool attributes_set(struct attributes *attributes, struct arena *arena,
+                    const struct attribute *attribute)
+{
+    const struct attribute *old = attributes_find(attributes, attribute->name);
+    if (old)
+        attributes->items[old - attributes->items] = *attribute;
+    return old || attributes_add(attributes, arena, attribute);
+}
+
+bool attributes_set_text(struct attributes *attributes, struct arena *arena, const char *name,
+                         const char *text)
+{
+    const struct attribute *old = attributes_find(attributes, name);
+    const char **texts = text ? arena_copy(arena, (const void *)&text, 1, sizeof text) : NULL;
+    return texts && attributes_set(attributes, arena,
+                                   &(struct attribute){name, .texts = texts,
+                                                       .fixed_length = old && old->fixed_length});
+}
+
+bool attribute_is_range(const char *name)
+{
+    return text_starts_with(name, "valid_") || strcmp(name, "actual_range") == 0;
+}
+
+void attributes_remove_ranges(struct attributes *attributes)
+{
+    for (int i = attributes->count - 1; i >= 0; i--)
+        if (attribute_is_range(attributes->items[i].name))
+            attributes_remove(attributes, &attributes->items[i]);
+}
+
 bool attributes_copy(struct attributes *attributes, struct arena *arena)
 {
     const struct attributes given = *attributes;
@@ -109,6 +140,14 @@ static tnsr_status merge_attributes(struct group *into, const struct attributes 
     }
     into->attributes = adds ? merged : into->attributes;
     return TNSR_OK;
+}
+
+const struct group *groups_find_root(const struct group *groups, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (!*name_without_slash(groups[i].name))
+            return &groups[i];
+    return NULL;
 }
 
 tnsr_status groups_merge(struct group *groups, int *count, struct arena *arena,

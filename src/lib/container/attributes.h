@@ -40,12 +40,22 @@ bool attributes_add(struct attributes *attributes, struct arena *arena,
                     const struct attribute *attribute);
 /* It does nothing for NULL. */
 void attributes_remove(struct attributes *attributes, const struct attribute *item);
+/* In place of one of its name, if there is one. The list must be the caller's own. */
+bool attributes_set(struct attributes *attributes, struct arena *arena,
+                    const struct attribute *attribute);
+bool attributes_set_text(struct attributes *attributes, struct arena *arena, const char *name,
+                         const char *text);
+/* Whether it states a range of the values, which other values would make untrue. */
+bool attribute_is_range(const char *name);
+void attributes_remove_ranges(struct attributes *attributes);
 /* Into a list of its own, so that some can be removed. */
 bool attributes_copy(struct attributes *attributes, struct arena *arena);
 /* Removes those that the others lack, or have with another value. */
 void attributes_keep_common(struct attributes *attributes, const struct attributes *others);
 /* Numbers are compared by value, and NaN equals NaN. */
 bool attribute_equal(const struct attribute *a, const struct attribute *b);
+/* NULL if none is the root. */
+const struct group *groups_find_root(const struct group *groups, int count);
 /* Makes one group of those that have one name. Where their attributes conflict, the first wins with
  * a warning. */
 tnsr_status groups_merge(struct group *groups, int *count, struct arena *arena,

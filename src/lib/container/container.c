@@ -96,6 +96,18 @@ tnsr_status container_add_group(struct container *container, struct group group,
     return TNSR_OK;
 }
 
+tnsr_status container_read_root(struct container *container, struct attributes *attributes,
+                                tnsr_error *error)
+{
+    *attributes = (struct attributes){0};
+    if (container->format->read_root)
+        return container->format->read_root(container, attributes, error);
+    const struct group *root = groups_find_root(container->groups, container->group_count);
+    if (root)
+        *attributes = root->attributes;
+    return TNSR_OK;
+}
+
 static bool is_in_group(const struct tensor_entry *entry, const char *group)
 {
     const char *name = name_without_slash(entry->name);

@@ -67,6 +67,9 @@ tnsr_status container_check_end(const struct container *container, const struct 
 const char *container_label(const struct container *container, const struct tensor_entry *entry,
                             struct arena *arena);
 tnsr_status container_add_group(struct container *container, struct group group, tnsr_error *error);
+/* The attributes of the file as a whole, which may be none. */
+tnsr_status container_read_root(struct container *container, struct attributes *attributes,
+                                tnsr_error *error);
 /* The entry of that name, or those of the group of that name, or all where it is NULL. */
 tnsr_status container_select(struct container *container, const char *name,
                              struct tensor_entry ***entries, int *count, tnsr_error *error);

@@ -39,7 +39,9 @@ struct entry_decoding {
     const void *default_fill;            /* marks a missing value, unless attributes name one */
     const struct appearance *appearance; /* NULL where a picture's values are its pixels */
     const char *encoding;                /* how its values are quantised */
-    const char *time_units; /* of dates, which are unsupported but can be read as i64 */
+    int32_t tick; /* of datetime64: how many of its units a stored 1 is, or of months */
+    bool counts_months;
+    bool is_datetime64;     /* NumPy's dates, which its attributes describe as CF's times */
     bool is_prefilled;      /* what was never written has the default fill value */
     bool absent_is_missing; /* readers take the storage's absent value for a missing one */
 };
@@ -113,6 +115,17 @@ struct tensor_entry {
 static inline bool entry_is_tensor(const struct tensor_entry *entry)
 {
     return !entry->unsupported.reason;
+}
+
+static inline bool entry_is_datetime64(const struct tensor_entry *entry)
+{
+    return entry->decoding.is_datetime64 && entry->dtype == TNSR_I64;
+}
+
+/* Whether its stored numbers are first turned into the units that it states. */
+static inline bool entry_has_ticks(const struct tensor_entry *entry)
+{
+    return entry->decoding.tick > 1 || entry->decoding.counts_months;
 }
 
 /* The boxes that are written whole: its shards, else its chunks. NULL where it has neither. */

@@ -26,12 +26,16 @@ enum axis_naming {
     AXES_MANDATORY, /* every axis needs a dimension, which may be unlimited */
 };
 
+/* What the attributes of a whole file can be. */
+enum metadata_kind { METADATA_NONE, METADATA_OF_TEXT, METADATA_TYPED };
+
 /* What a format's files can hold, beyond the tensors themselves. */
 struct format_abilities {
     int codecs[8];     /* those that --compress may choose */
     int default_codec; /* 0 where it is not compressed unasked */
     enum chunking chunking;
     enum axis_naming axes;
+    enum metadata_kind metadata;
     bool keeps_decoding;    /* the attributes that say what stored numbers mean */
     bool has_attributes;    /* even where it holds one tensor */
     bool takes_collections; /* it is no container, but can write several tensors down by name */
@@ -39,6 +43,7 @@ struct format_abilities {
     bool copies_others;     /* from such a file: the entries that are no tensors */
     bool holds_texts;       /* and records, from any file */
     bool holds_more;        /* than tensors: strings, records and opaque bytes */
+    bool holds_datetime64;  /* NumPy's dates, though it has no attributes */
     bool keeps_order;       /* that in which its tensors were written */
 };
 
@@ -76,6 +81,8 @@ struct format {
     tnsr_status (*open)(struct container *, tnsr_error *);
     /* Replaces the list by what is at or below `name`; by everything where that is NULL. */
     tnsr_status (*scan)(struct container *, const char *name, tnsr_error *);
+    /* The file's own attributes, where a `scan` for one name does not read them. */
+    tnsr_status (*read_root)(struct container *, struct attributes *, tnsr_error *);
     /* Makes the entry, if there is one, that is not listed but has this name: a field, or columns.
      */
     tnsr_status (*find_field)(struct container *, const char *name, struct tensor_entry **,
@@ -100,6 +107,8 @@ struct format {
     /* What it can be given to write. Without the hook, the answer is the dtype itself, or yes. */
     tnsr_dtype (*stored_dtype)(tnsr_dtype);
     bool (*holds_field)(const struct field *);
+    /* Whether it keeps an attribute of that name for itself. Without the hook, it keeps none. */
+    bool (*reserves_attribute)(const char *name);
     /* Whether an input's filter may stay without being asked for. */
     bool (*inherits_filter)(int id);
     /* Whether it can copy this entry of its origin as it is. `is_rest` is --keep-rest's asking. */

@@ -11,6 +11,15 @@ struct member {
     struct extents shape;
 };
 
+/* What a table shows for the positions along an axis: texts, numbers or, without both, themselves.
+ */
+struct axis_labels {
+    const char *name;
+    const char *const *texts;
+    struct store *numbers;
+    const char *units, *calendar; /* of those */
+};
+
 /* How an entry is to be written. All of it is zero for a plain tensor, whose values the engine
  * puts into the store that the format creates. */
 struct write_request {
@@ -22,6 +31,7 @@ struct write_request {
     const struct member *members;  /* it is to be made of these */
     int member_count;
     uint8_t member_axis;
+    const struct axis_labels *labels; /* for each axis, where a table is to have a column of them */
     bool is_copied;      /* the format writes it itself: texts, records, or a copy of `origin` */
     bool has_new_values; /* beside those of its origin */
     bool is_patch;       /* only the part of its basis that changes is written */
@@ -39,6 +49,10 @@ struct writer {
     struct names names; /* of the entries and their aliases: sorted, without leading slashes */
     const struct group *groups;
     int group_count;
+    /* Attributes of the file that the user has set or unset, so its old or origin's must not stay.
+     */
+    struct names withdrawn;
+    struct names unset; /* those of them that go from the tensors too */
     bool prefers_array; /* to a group that holds just that, even if its axes have names */
     bool is_anonymous;  /* its one entry had no name, and is called "data" if it needs one */
     bool sync;

@@ -23,7 +23,7 @@ static const struct step *find_drained(const struct pass *pass)
     for (int i = 0; i < pass->step_count; i++) {
         const struct step *step = pass->steps[i],
                           *map = step->kind == STEP_FOLD ? step->args[0] : NULL;
-        bool suits = map && map->kind == STEP_MAP &&
+        bool suits = map && map->kind == STEP_MAP && !step->fold->is_keyed &&
                      (step->fold->op == FOLD_SUM || step->fold->op == FOLD_SMALL_SUM ||
                       step->fold->op == FOLD_MEAN) &&
                      step_fold_extents(step, pass, &whole).inner >= LEAST_COLUMNS &&
@@ -79,7 +79,8 @@ static struct fold_call fold_call_for(const struct worker *worker, const struct 
                              .state = worker->host + step->state_offset,
                              .out = worker->host + step->offset,
                              .compute_type = step->args[0]->dtype};
-    call.results = call.extents.outer * call.extents.inner;
+    call.results =
+        call.extents.outer * call.extents.inner * (step->fold->is_keyed ? step->fold->width : 1);
     for (int i = 0; i < step->arg_count; i++)
         call.operands[i] = worker->host + step->args[i]->offset;
     return call;
@@ -123,7 +124,7 @@ static void run_fold(struct cpu_worker *worker, const struct step *step, const s
     if (phase != CALL_FINISH && step->args[0] == worker->drained)
         map_run(worker, step->args[0], tile, &(struct summing){{add_block}, kernel, &call}.drain);
     else if (phase != CALL_FINISH)
-        kernel->add(&call);
+        (step->fold->is_keyed ? kernel->add_by_key : kernel->add)(&call);
     if (kernel->finish && (phase == CALL_FINISH || !step->streamed))
         kernel->finish(&call);
 }

@@ -13,7 +13,7 @@ typedef bool map_kernel(void *restrict out, const void *restrict a, const void *
 struct fold_call {
     const struct fold *fold;
     struct fold_extents extents;
-    int64_t results; /* outer * inner */
+    int64_t results; /* outer * inner; by key, those of all groups, as [outer][group][inner] */
     void *state, *out;
     const void *operands[3];
     tnsr_dtype compute_type;
@@ -25,6 +25,7 @@ struct fold_kernel {
     void (*add)(const struct fold_call *);
     void (*merge)(const struct fold_call *, const void *earlier);
     void (*finish)(const struct fold_call *);
+    void (*add_by_key)(const struct fold_call *);
 };
 
 /* The calls of a gufunc in one tile. The first operand lies as [outer][core][inner]. */

@@ -33,7 +33,6 @@ const struct fold_traits fold_table[FOLD_COUNT] = {
     [FOLD_ARGTOPK] = {.name = "argtopk", .typing = FOLD_LOCATES, .state_bytes = 16, .ranks = true},
     [FOLD_CUMSUM] = {.name = "cumsum", .state_bytes = 8, .scans = true},
     [FOLD_CUMPROD] = {.name = "cumprod", .state_bytes = 8, .scans = true},
-    [FOLD_TALLY] = {.name = "bincount", .state_bytes = 8, .is_report = true},
     [FOLD_STATS] = {.name = "stats", .state_bytes = 1, .is_report = true},
     [FOLD_DIFF] = {.name = "diff", .state_bytes = 1, .counts_positions = true, .is_report = true},
     [FOLD_HISTOGRAM] = {.name = "histogram", .state_bytes = 8, .is_report = true},

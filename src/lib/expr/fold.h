@@ -23,22 +23,32 @@ enum fold_op {
     FOLD_STATS,
     FOLD_DIFF,
     FOLD_HISTOGRAM,
-    FOLD_TALLY, /* how often each whole number from `first` on occurs, or the sum of its f64 weights
-                 */
     FOLD_COUNT
 };
 
 struct fold {
     enum fold_op op;
     int64_t length; /* how many elements make one result */
-    int64_t width;  /* results for each: k, the bins, or the bytes of a report; else 1 */
+    int64_t width; /* results for each: k, the groups, the bins, or the bytes of a report; else 1 */
     double ddof;
     double low, high; /* of a histogram */
-    int64_t first;    /* of a tally */
     double atol, rtol;
     bool equal_nan;
     bool magnitudes; /* diff's operands are the magnitudes of complex numbers */
+
+    /* A fold by key has a second operand, of i64, which varies only along folded axes. Each element
+     * goes to the group of its key, or to none if that lies outside the `width` from `first` on. */
+    bool is_keyed;
+    bool skips_nan; /* of a variance */
+    int group_axis; /* the folded axis whose place the groups take; other widths lie on the last */
+    int64_t first;
+    const double *sizes; /* of a mean: how many elements each group has */
 };
+
+static inline int fold_width_axis(const struct fold *fold, int rank)
+{
+    return fold->is_keyed ? fold->group_axis : rank - 1;
+}
 
 /* The mean is a sum of two, as rounding it would swamp a small spread about a large mean. */
 struct moments {

@@ -379,3 +379,20 @@ int graph_axis(struct graph *graph, int64_t axis, int rank)
     (void)graph_fail(graph, "axis %" PRId64 " is out of range for a tensor of rank %d", axis, rank);
     return -1;
 }
+
+struct inspection {
+    struct node *node;
+    void *data;
+};
+
+static bool read_inspected(struct graph *graph, void *context)
+{
+    const struct inspection *inspection = context;
+    return graph->stager->read(graph, inspection->node, inspection->data, NULL);
+}
+
+bool graph_inspect(struct graph *graph, struct node *node, void *data, const char *name)
+{
+    return node && graph->stager->inspect(graph, node, name, read_inspected,
+                                          &(struct inspection){node, data});
+}

@@ -50,7 +50,11 @@ struct check_reason {
 struct quantity {
     uint64_t source; /* as in an axis */
     const char *label, *name;
-    const char *units; /* NULL where it states none */
+    const char *units, *calendar; /* NULL where it states none */
+    bool is_encoded;              /* its numbers are as stored, and need decoding to mean that */
+    bool is_field;                /* of times, such as their months; `name` says which */
+    const void *stored;           /* its entry and that one's selection; NULL where it has none */
+    void *owner;
 };
 
 struct product_ranks {
@@ -68,12 +72,14 @@ struct node {
     const char *label;                 /* of the REF that it is */
     const struct quantity *quantity;   /* NULL once arithmetic has been done */
     const struct reduction *reduction; /* see partial_of */
+    const struct keys *keys;           /* of a list of axes along which folds go by key */
     bool is_cast;                      /* by a function that the user wrote */
     bool literal;                      /* it has no dtype of its own */
     bool whole; /* an integer literal, even if it is too large for 64 bits and is kept as f64 */
     bool wide;  /* it depends on a literal that f32 cannot hold */
     bool floats_alone; /* an integer literal that is stored as f64, as zeros() is */
     bool is_tuple;
+    bool is_unwritten;     /* a source that stands for a stage which a dry run has left out */
     long double low, high; /* bounds on the values of an integer or a constant */
     int arg_count, item_count;
     struct node **args;
@@ -117,6 +123,9 @@ struct draw {
     uint64_t span;
 };
 
+/* Changes one element in place. Any thread may call it. */
+typedef tnsr_status element_converter(const void *context, long double *value, tnsr_error *);
+
 /* Work that is done while the graph is built: what decides a shape, so that every plan has fixed
  * shapes, and what takes several passes. `name` is that of the function that needs it. */
 struct stager {
@@ -134,6 +143,13 @@ struct stager {
     struct node *(*order)(struct graph *, struct node *);
     /* Runs work whose nodes end with it, and have values even in a description or a dry run. */
     bool (*evaluate_now)(struct graph *, bool (*work)(struct graph *, void *), void *context);
+    /* The same, for work that reads a node of the present scope. A dry run does it too if that is
+     * cheap, as it is for a coordinate. */
+    bool (*inspect)(struct graph *, struct node *, const char *name,
+                    bool (*work)(struct graph *, void *), void *context);
+    /* Each element passed through a function that no kernel has, into that dtype. */
+    struct node *(*convert)(struct graph *, struct node *, tnsr_dtype, element_converter *,
+                            const void *context);
     struct node *(*draw)(struct graph *, struct draw, const struct shape *);
 };
 
@@ -232,6 +248,9 @@ struct node *graph_require_tensor(struct graph *graph, struct node *node);
 /* Computes a small tensor now, into a constant, for what decides a shape. Anything else stays as it
  * is. */
 struct node *graph_settle(struct graph *graph, struct node *node);
+
+/* Reads a node's elements by the stager's `inspect`. */
+bool graph_inspect(struct graph *graph, struct node *node, void *data, const char *name);
 
 /* An op on operands that are already in its compute type. */
 struct node *graph_map(struct graph *graph, enum op op, tnsr_dtype stored_type, int arg_count,

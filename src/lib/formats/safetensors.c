@@ -288,7 +288,8 @@ static tnsr_status collect_pieces(struct writer *writer, tnsr_error *error)
 }
 
 /* What is there first stays, and only text can be metadata. */
-static bool add_metadata(cJSON *header, const struct group *groups, int count)
+static bool add_metadata(cJSON *header, const struct group *groups, int count,
+                         struct names withdrawn)
 {
     for (int g = 0; g < count; g++) {
         for (int i = 0; !*name_without_slash(groups[g].name) && i < groups[g].attributes.count;
@@ -296,8 +297,8 @@ static bool add_metadata(cJSON *header, const struct group *groups, int count)
             const char *name = groups[g].attributes.items[i].name,
                        *text = attributes_text(&groups[g].attributes, name);
             cJSON *metadata = cJSON_GetObjectItemCaseSensitive(header, METADATA);
-            if (!text || !text_is_utf8(text) || !text_is_utf8(name) ||
-                cJSON_GetObjectItemCaseSensitive(metadata, name))
+            if (!text || names_find(withdrawn, name) >= 0 || !text_is_utf8(text) ||
+                !text_is_utf8(name) || cJSON_GetObjectItemCaseSensitive(metadata, name))
                 continue;
             if (!metadata)
                 metadata = cJSON_AddObjectToObject(header, METADATA);
@@ -360,8 +361,9 @@ static tnsr_status write_header(struct writer *writer, int64_t *length, tnsr_err
     TRY(put_members(
         &header, object,
         object &&
-            (!writer->old || add_metadata(object, writer->old->groups, writer->old->group_count)) &&
-            add_metadata(object, writer->groups, writer->group_count),
+            (!writer->old || add_metadata(object, writer->old->groups, writer->old->group_count,
+                                          writer->withdrawn)) &&
+            add_metadata(object, writer->groups, writer->group_count, (struct names){0}),
         error));
     int64_t range[2] = {0};
     for (const struct piece *piece = pieces->items; piece < pieces->items + pieces->count;
@@ -441,6 +443,7 @@ const struct format format_safetensors = {.name = "safetensors",
                                           .title = "a safetensors file",
                                           .extensions = ".safetensors",
                                           .is_model = true,
+                                          .can.metadata = METADATA_OF_TEXT,
                                           .probe = safetensors_probe,
                                           .is_container = true,
                                           .seeks = true,

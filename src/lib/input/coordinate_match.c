@@ -94,21 +94,18 @@ static bool is_time(const struct tensor_entry *entry, const char *axis)
     return coordinates_time_units(entry) || strcmp(axis, "time") == 0;
 }
 
-static bool parse_units(const struct tensor_entry *entry, struct time_units *units)
-{
-    const char *text = coordinates_time_units(entry);
-    return text && time_units_parse(text, attributes_text(&entry->attributes, "calendar"), units);
-}
-
 /* Puts the later times into the first's units. False where that is not possible. */
 static bool rebase(const struct coordinate_values sides[2], double *values)
 {
     struct time_units to, from;
-    if (!parse_units(sides[0].entry, &to) || !parse_units(sides[1].entry, &from) ||
-        to.calendar != from.calendar)
+    instant when;
+    if (!coordinates_read_units(sides[0].entry, &to) ||
+        !coordinates_read_units(sides[1].entry, &from) ||
+        !calendars_agree(to.calendar, from.calendar))
         return false;
     for (int64_t i = 0; i < sides[1].node->dims[0]; i++)
-        values[i] = (double)((values[i] * from.unit + (from.epoch - to.epoch)) / to.unit);
+        values[i] =
+            time_to_instant(&from, values[i], &when) ? (double)time_of_instant(&to, when) : NAN;
     return true;
 }
 
@@ -254,7 +251,7 @@ tnsr_status coordinate_measure(struct session *session, struct coordinate_values
                                      true,
                                      true,
                                      is_time(values.entry, axis),
-                                     parse_units(values.entry, &units)};
+                                     coordinates_read_units(values.entry, &units)};
     for (int64_t i = 0; i < values.node->dims[0]; i++) {
         span->low = fminl(span->low, numbers[i]);
         span->high = fmaxl(span->high, numbers[i]);
@@ -262,8 +259,8 @@ tnsr_status coordinate_measure(struct session *session, struct coordinate_values
         span->falls &= i == 0 || numbers[i] < numbers[i - 1];
     }
     if (span->is_absolute) {
-        span->low = span->low * units.unit + units.epoch;
-        span->high = span->high * units.unit + units.epoch;
+        span->low = span->low * (long double)units.unit + (long double)units.epoch;
+        span->high = span->high * (long double)units.unit + (long double)units.epoch;
     }
     return TNSR_OK;
 }

@@ -18,7 +18,7 @@ tnsr_status coordinate_values_agree(struct session *session, struct node *a, str
 tnsr_status coordinate_match(struct session *session, const struct coordinate_values sides[2],
                              const char *axis, struct arena *arena, struct coordinate_match *match);
 
-/* Times are in seconds since 1970 here, if their units are understood. */
+/* Times are in nanoseconds since 1970 here, if their units are understood. */
 struct coordinate_span {
     long double low, high; /* the second is below the first where there are no values */
     bool rises, falls;     /* at every step; both hold for a single value */

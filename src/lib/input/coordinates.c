@@ -4,7 +4,7 @@
 #include "base/sizes.h"
 #include "base/spool.h"
 #include "base/text.h"
-#include "expr/axes/calendar.h"
+#include "expr/axes/times.h"
 #include "expr/calls/apply.h"
 #include "expr/cast.h"
 #include "expr/indexing.h"
@@ -17,7 +17,13 @@
 const char *coordinates_time_units(const struct tensor_entry *entry)
 {
     const char *units = attributes_text(&entry->attributes, "units");
-    return units && strstr(units, " since ") ? units : NULL;
+    return units_are_of_time(units) ? units : NULL;
+}
+
+bool coordinates_read_units(const struct tensor_entry *entry, struct time_units *units)
+{
+    return time_units_parse(attributes_text(&entry->attributes, "units"),
+                            attributes_text(&entry->attributes, "calendar"), units);
 }
 
 bool coordinates_are_longitudes(const struct tensor_entry *entry, const char *axis)
@@ -52,7 +58,9 @@ struct values_of coordinates_of_entry(struct session *session, const struct sele
 
 struct node *coordinates_decoded(struct session *session, struct values_of values)
 {
-    if (!values.node || values.entry->is_text || !decoding_is_needed(values.entry))
+    /* A coordinate has no missing values, and nanoseconds need all of an i64. */
+    if (!values.node || values.entry->is_text || entry_is_datetime64(values.entry) ||
+        !decoding_is_needed(values.entry))
         return values.node;
     return decoding_apply(&session->graph, values.entry, values.node,
                           values.entry->name ? values.entry->name : "a coordinate",
@@ -68,11 +76,10 @@ const char *coordinates_unlike_units(const struct tensor_entry *a, const struct 
     struct time_units times[2];
     if (!units[0] || !units[1])
         return coordinates_time_units(a) || coordinates_time_units(b) ? "units" : NULL;
-    if (time_units_parse(units[0], calendars[0], &times[0]) &&
-        time_units_parse(units[1], calendars[1], &times[1])) {
-        if (times[0].calendar != times[1].calendar)
+    if (coordinates_read_units(a, &times[0]) && coordinates_read_units(b, &times[1])) {
+        if (!calendars_agree(times[0].calendar, times[1].calendar))
             return "calendar";
-        return times[0].unit == times[1].unit && times[0].epoch == times[1].epoch ? NULL : "units";
+        return time_units_equal(&times[0], &times[1]) ? NULL : "units";
     }
     if (strcmp(units[0], units[1]) != 0)
         return "units";
@@ -81,11 +88,18 @@ const char *coordinates_unlike_units(const struct tensor_entry *a, const struct 
                : "calendar";
 }
 
+bool coordinates_can_rebase(const struct tensor_entry *a, const struct tensor_entry *b)
+{
+    struct time_units one, other;
+    return coordinates_read_units(a, &one) && coordinates_read_units(b, &other) &&
+           calendars_agree(one.calendar, other.calendar);
+}
+
 tnsr_status coordinates_check_units(const struct tensor_entry *a, const struct tensor_entry *b,
                                     const char *name, tnsr_error *error)
 {
     const char *unlike = coordinates_unlike_units(a, b);
-    if (!unlike)
+    if (!unlike || coordinates_can_rebase(a, b))
         return TNSR_OK;
     const char *one = attributes_text(&a->attributes, unlike),
                *other = attributes_text(&b->attributes, unlike);
@@ -139,33 +153,127 @@ tnsr_status coordinates_match_entries(struct session *session, struct tensor_ref
                             first.entry->name + name_group_length(first.entry->name), arena, match);
 }
 
-static struct node *build_scale(struct session *session, const struct scale *scale, bool decodes)
+/* The entry that a stored coordinate names as its bounds, if that has two for each value. */
+static tnsr_status find_stored_bounds(struct session *session, const struct scale *scale,
+                                      const struct tensor_entry **bounds)
 {
-    struct graph *graph = &session->graph;
-    if (scale->kind == SCALE_READ) {
-        const struct values_of values =
-            coordinates_of_entry(session, scale->owner, scale_entry(scale));
-        return decodes ? coordinates_decoded(session, values) : values.node;
-    }
-    if (scale->kind != SCALE_JOINED) {
-        struct node *first = coordinates_build(session, scale->parts, decodes);
-        return scale->positions ? index_take(graph, first, scale->positions, 0) : first;
-    }
-    struct node **parts = graph_alloc(graph, scale->count, sizeof(struct node *));
-    for (int i = 0; parts && i < scale->count; i++) {
-        parts[i] = coordinates_build(session, &scale->parts[i], decodes);
-        if (!parts[i])
-            return NULL;
-    }
-    return parts ? parse_unary(graph, "concatenate(x)", graph_list(graph, scale->count, parts))
-                 : NULL;
+    const struct tensor_entry *entry = scale_entry(scale);
+    const char *name = attributes_text(&entry->attributes, "bounds");
+    *bounds = NULL;
+    if (name && !name_filter_leaves_out(session->name_filter, name, entry))
+        TRY(selection_find_beside(session, (struct tensor_ref){scale->owner, entry}, name, bounds));
+    if (*bounds &&
+        !(entry_is_tensor(*bounds) && (*bounds)->shape.rank == 2 &&
+          (*bounds)->shape.dims[0] == entry->shape.dims[0] && (*bounds)->shape.dims[1] == 2))
+        *bounds = NULL;
+    return TNSR_OK;
 }
 
-struct node *coordinates_build(struct session *session, const struct stretch *stretch, bool decodes)
+/* The parts whose values the scale has: the others of a shared one are only equal to the first. */
+static int count_used_parts(const struct scale *scale)
+{
+    return scale->kind == SCALE_SHARED ? 1 : scale->count;
+}
+
+tnsr_status coordinates_find_bounds(struct session *session, const struct scale *scale, bool *has,
+                                    const struct tensor_entry **stored)
+{
+    *has = true;
+    *stored = NULL;
+    if (scale->kind == SCALE_READ) {
+        TRY(find_stored_bounds(session, scale, stored));
+        *has = *stored != NULL;
+    }
+    for (int i = count_used_parts(scale) - 1; i >= 0 && *has; i--)
+        TRY(coordinates_find_bounds(session, scale->parts[i].scale, has, stored));
+    if (scale->rule)
+        *has = scale->rule->bounds && (*has || scale->rule->has_own_bounds);
+    return TNSR_OK;
+}
+
+uint64_t coordinates_origin(const struct scale *scale)
+{
+    if (scale->kind == SCALE_READ)
+        return scale->source;
+    if (scale->rule && !scale->rule->keeps_positions)
+        return 0;
+    const uint64_t first = coordinates_origin(scale->parts->scale);
+    for (int i = 1; i < count_used_parts(scale); i++)
+        if (coordinates_origin(scale->parts[i].scale) != first)
+            return 0;
+    return first;
+}
+
+static struct node *build_stored(struct session *session, const struct scale *scale,
+                                 enum coordinate_aspect aspect)
+{
+    const struct tensor_entry *entry = scale_entry(scale);
+    if (aspect == COORDINATE_POSITIONS)
+        return graph_index(&session->graph, entry->shape.dims[0]);
+    if (aspect == COORDINATE_BOUNDS && find_stored_bounds(session, scale, &entry) != TNSR_OK)
+        return NULL;
+    if (!entry)
+        return graph_fail(&session->graph, "the bounds of a coordinate are gone");
+    const struct values_of values = coordinates_of_entry(session, scale->owner, entry);
+    return aspect == COORDINATE_STORED ? values.node : coordinates_decoded(session, values);
+}
+
+static struct node *build_computed(struct session *session, const struct scale *scale,
+                                   enum coordinate_aspect aspect)
+{
+    const bool wants_bounds = aspect == COORDINATE_BOUNDS;
+    struct node *part = scale->operand;
+    if (scale->count && !(wants_bounds && scale->rule->has_own_bounds))
+        part = coordinates_build(session, scale->parts, aspect);
+    if (aspect == COORDINATE_POSITIONS)
+        return part;
+    return FORMULA(&session->graph, wants_bounds ? scale->rule->bounds : scale->rule->values,
+                   {"c", part}, {"n", scale->operand});
+}
+
+/* Times are rebased to the first part's units, and so are their bounds. */
+static struct node *build_joined(struct session *session, const struct scale *scale,
+                                 enum coordinate_aspect aspect)
+{
+    struct graph *graph = &session->graph;
+    struct node **parts = graph_alloc(graph, scale->count, sizeof(struct node *));
+    struct time_units *units = graph_alloc(graph, scale->count, sizeof *units);
+    bool differ = false;
+    if (!parts || !units)
+        return NULL;
+    for (int i = 0; i < scale->count; i++) {
+        parts[i] = axes_strip(graph, coordinates_build(session, &scale->parts[i], aspect));
+        if (!parts[i])
+            return NULL;
+        differ |= coordinates_read_units(scale_entry(scale->parts[i].scale), &units[i]) &&
+                  !time_units_equal(&units[i], units);
+    }
+    if (differ && aspect != COORDINATE_POSITIONS &&
+        !times_rebase_all(graph, parts, units, scale->count))
+        return NULL;
+    return parse_unary(graph, "concatenate(x)", graph_list(graph, scale->count, parts));
+}
+
+static struct node *build_scale(struct session *session, const struct scale *scale,
+                                enum coordinate_aspect aspect)
+{
+    switch (scale->kind) {
+    case SCALE_READ: return build_stored(session, scale, aspect);
+    case SCALE_JOINED: return build_joined(session, scale, aspect);
+    case SCALE_COMPUTED: return build_computed(session, scale, aspect);
+    case SCALE_SHARED: return coordinates_build(session, scale->parts, aspect);
+    default:
+        return index_take(&session->graph, coordinates_build(session, scale->parts, aspect),
+                          scale->operand, 0);
+    }
+}
+
+struct node *coordinates_build(struct session *session, const struct stretch *stretch,
+                               enum coordinate_aspect aspect)
 {
     const int64_t stop = stretch->start + stretch->count * stretch->step;
     return view_slice(
-        &session->graph, build_scale(session, stretch->scale, decodes),
+        &session->graph, build_scale(session, stretch->scale, aspect),
         &(struct slice_item){SLICE_RANGE, true, stop >= 0, stretch->start, stop, stretch->step}, 1);
 }
 
@@ -180,8 +288,8 @@ static tnsr_status try_shared_part(struct session *session, void *context)
 {
     struct trial *trial = context;
     const struct stretch *first = trial->scale->parts, *own = first + trial->index;
-    struct comparison c = {coordinates_build(session, first, true),
-                           coordinates_build(session, own, true)};
+    struct comparison c = {coordinates_build(session, first, COORDINATE_DECODED),
+                           coordinates_build(session, own, COORDINATE_DECODED)};
     TRY(compare_nodes(session, &c));
     trial->fits =
         c.is_equal && !are_other_dates(scale_entry(first->scale), scale_entry(own->scale));
@@ -192,15 +300,18 @@ tnsr_status coordinates_settle(struct session *session, struct scale *scale, con
 {
     if (scale->verdict != SCALE_UNTRIED)
         return TNSR_OK;
-    bool is_alike = true;
+    static const struct tensor_entry without_attributes;
+    bool is_alike = scale->kind != SCALE_COMPUTED;
     scale->verdict = SCALE_FALSE;
+    scale->stored = &without_attributes;
     for (struct trial trial = {scale, 0, true}; trial.index < scale->count; trial.index++) {
         struct scale *part = scale->parts[trial.index].scale;
         TRY(coordinates_settle(session, part, name));
         if (part->verdict == SCALE_FALSE)
             return TNSR_OK;
         scale->stored = scale_entry(scale->parts->scale);
-        if (scale_entry(part)->is_text != scale_entry(scale)->is_text)
+        if (scale_entry(part)->is_text != scale_entry(scale)->is_text ||
+            (scale_entry(part)->is_text && scale->rule))
             return TNSR_OK;
         if (scale->kind == SCALE_SHARED && trial.index > 0) {
             TRY(session_evaluate_now(session, try_shared_part, &trial));
@@ -210,6 +321,7 @@ tnsr_status coordinates_settle(struct session *session, struct scale *scale, con
         }
         TRY(coordinates_check_units(scale_entry(scale), scale_entry(part), name, session->error));
         is_alike &= part->verdict == SCALE_ALIKE_PARTS &&
+                    !coordinates_unlike_units(scale_entry(scale), scale_entry(part)) &&
                     scale_entry(part)->dtype == scale_entry(scale)->dtype &&
                     decoding_is_alike(scale_entry(scale), scale_entry(part));
     }
@@ -227,7 +339,7 @@ struct node *coordinates_decode(struct session *session, const struct axis *axis
                           "the coordinate of axis '%s' is of strings, and not of numbers",
                           axis->name);
     if (scale && scale->verdict != SCALE_FALSE)
-        return coordinates_build(session, &axis->coordinate, true);
+        return coordinates_build(session, &axis->coordinate, COORDINATE_DECODED);
     return graph_fail(&session->graph, "axis '%s' has no coordinate%s", axis->name,
                       scale || axis->has_lost_coordinate ? " that is still true" : "");
 }
@@ -245,7 +357,7 @@ static tnsr_status match_stretches(struct session *session, void *context)
     for (int i = 0; i < 2; i++) {
         const struct stretch *own = &m->axes[i]->coordinate;
         sides[i] = (struct coordinate_values){scale_entry(own->scale),
-                                              coordinates_build(session, own, true)};
+                                              coordinates_build(session, own, COORDINATE_DECODED)};
         TRY_NODE(session, sides[i].node);
     }
     return coordinate_match(session, sides, m->axes[0]->name, m->arena, m->match);

@@ -258,6 +258,33 @@ tnsr_status tensor_ref_refuse(struct tensor_ref tensor, tnsr_error *error)
     return TNSR_ERROR_DATA;
 }
 
+/* One that cannot be listed counts as absent. */
+tnsr_status selection_find_beside(struct session *session, struct tensor_ref user, const char *name,
+                                  const struct tensor_entry **found)
+{
+    struct input_file *file = user.selection->file;
+    const char *own = user.entry->name ? name_without_slash(user.entry->name) : NULL;
+    *found = NULL;
+    if (!own)
+        return TNSR_OK;
+    TRY(input_file_hold_with(file, session->graph.arena, session->error));
+    for (int end = name_group_length(own); !*found && end >= 0; end--) {
+        const char *path = end == 0 || own[end - 1] == '/'
+                               ? arena_printf(session->graph.arena, "%.*s%s", end, own, name)
+                               : "";
+        TRY_ALLOC(path, session->error);
+        if (*path && container_find(file->container, path, found, session->error) != TNSR_OK) {
+            *found = NULL;
+            *session->error = (tnsr_error){0};
+        }
+    }
+    if (*found &&
+        ((*found)->unsupported.holds_nothing ||
+         tensor_ref_file((struct tensor_ref){user.selection, *found}) != tensor_ref_file(user)))
+        *found = NULL;
+    return TNSR_OK;
+}
+
 tnsr_status selection_single(struct session *session, struct selection *selection,
                              struct tensor_ref *tensor)
 {

@@ -77,6 +77,9 @@ tnsr_status selection_apply_drops(struct session *session, struct selection *sel
 /* The tensor that the REF names, or the only one of its file, but for coordinates. */
 tnsr_status selection_single(struct session *session, struct selection *selection,
                              struct tensor_ref *tensor);
+/* The entry of that name in the tensor's group, or in one above; NULL if there is none. */
+tnsr_status selection_find_beside(struct session *session, struct tensor_ref user, const char *name,
+                                  const struct tensor_entry **found);
 /* For an entry that is unsupported: warns that it is left out, or fails where it may not be. */
 tnsr_status selection_skip(struct session *session, struct tensor_ref tensor);
 /* Splits NAME=OPERAND, unless the text is an existing path. `*name` is NULL where there is none. */
@@ -90,6 +93,8 @@ struct node *source_node(struct session *session, struct tensor_ref tensor);
 struct node *source_stored(struct session *session, struct tensor_ref tensor);
 struct node *source_decode(struct session *session, struct tensor_ref tensor, struct node *stored);
 bool source_decodes(const struct session *session, struct tensor_ref tensor);
+/* Whether the entry holds longitudes, or their bounds, which the REF's slice moved in the node. */
+bool source_is_shifted(struct tensor_ref tensor, const struct node *node);
 /* For an entry of any kind: the flat positions of the elements that the REF's slice takes. */
 struct node *source_positions(struct session *session, struct tensor_ref tensor);
 /* The same for every REF to one tensor. */

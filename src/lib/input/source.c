@@ -1,12 +1,16 @@
 /* From an entry of a file to a node, whose store is open only while a pass reads it. */
+#include <math.h>
+
 #include "base/sizes.h"
 #include "base/text.h"
+#include "expr/axes/calendar.h"
 #include "expr/cast.h"
 #include "expr/parse.h"
 #include "expr/views.h"
 #include "input/coordinates.h"
 #include "input/decoding.h"
 #include "input/selection.h"
+#include "session/run.h"
 #include "store/lazy.h"
 
 struct source {
@@ -89,8 +93,9 @@ static bool name_axis(struct graph *graph, struct tensor_ref tensor, int index, 
         *scale = (struct scale){
             SCALE_READ,
             .source = source_digest((struct tensor_ref){tensor.selection, coordinate}),
+            .is_text = coordinate->is_text,
             .is_longitude = coordinates_are_longitudes(coordinate, own->name),
-            .time_units = coordinates_time_units(coordinate),
+            .units = attributes_text(&coordinate->attributes, "units"),
             .calendar = attributes_text(&coordinate->attributes, "calendar"),
             .stored = coordinate,
             .owner = tensor.selection,
@@ -118,7 +123,8 @@ static struct node *with_axes(struct graph *graph, struct node *node, struct ten
         axes[i] = (struct axis){
             .letter = *(letters ? letters + i : ""),
             .origin = {source_digest(tensor), .step = 1, .axis = i,
-                       .columns = has_header && i == 1 ? entry->fields->items : NULL},
+                       .columns = has_header && i == 1 ? entry->fields->items : NULL,
+                       .variable = node->quantity},
             .chunk = entry->storage.chunk ? entry->storage.chunk[i] : 0,
             .lone_column_of = is_column && i == 1 ? tensor_ref_file(tensor)->path : NULL};
         if (entry->axes && !name_axis(graph, tensor, i, &axes[i]))
@@ -188,6 +194,32 @@ struct node *source_positions(struct session *session, struct tensor_ref tensor)
                        label);
 }
 
+static tnsr_status convert_ticks(const void *context, long double *value, tnsr_error *error)
+{
+    enum { MOST_MONTHS = 10000000 };
+    const struct entry_decoding *decoding = context;
+    if (*value == NOT_A_TIME)
+        return TNSR_OK;
+    *value *= decoding->tick;
+    if (fabsl(*value) > (decoding->counts_months ? MOST_MONTHS : INT64_MAX))
+        return fail_data(error, "a date lies too far from 1970");
+    if (decoding->counts_months)
+        *value =
+            (int64_t)(month_start(CALENDAR_PROLEPTIC, (int64_t)*value + INT64_C(1970) * 12) / DAY);
+    return TNSR_OK;
+}
+
+/* NumPy's dates, or CF's times that mark a missing one as NumPy does. */
+static bool may_hold_nat(const struct tensor_entry *entry)
+{
+    const struct attribute *fill = attributes_find(&entry->attributes, "_FillValue");
+    return entry_is_datetime64(entry) ||
+           (entry->dtype == TNSR_I64 && !decoding_is_packed(entry) && fill && !fill->texts &&
+            fill->dtype == TNSR_I64 && ELEMENT_COUNT(&fill->shape) == 1 &&
+            *(const int64_t *)fill->numbers == INT64_MIN &&
+            units_are_of_time(attributes_text(&entry->attributes, "units")));
+}
+
 struct node *source_stored(struct session *session, struct tensor_ref tensor)
 {
     struct graph *graph = &session->graph;
@@ -203,15 +235,25 @@ struct node *source_stored(struct session *session, struct tensor_ref tensor)
     if (entry->has_false_channels)
         notify(&session->notifier,
                "warning: %s: its count of channels does not fit its shape, and is ignored", label);
-    *quantity = (struct quantity){source_digest(tensor), label,
-                                  entry->name ? entry->name + name_group_length(entry->name) : "",
-                                  attributes_text(&entry->attributes, "units")};
+    *quantity =
+        (struct quantity){source_digest(tensor),
+                          label,
+                          entry->name ? entry->name + name_group_length(entry->name) : "",
+                          attributes_text(&entry->attributes, "units"),
+                          attributes_text(&entry->attributes, "calendar"),
+                          entry->attributes.count && !may_hold_nat(entry) && decoding_cause(entry),
+                          .stored = entry,
+                          .owner = tensor.selection};
 
     struct node *node = graph_source(graph, store, store ? store->dtype : entry->dtype, &shape);
     if (node)
         node->quantity = quantity;
     node = apply_slice(graph, tensor,
                        entry->storage.fortran ? view_permute(graph, node, NULL) : node, label);
+    if (node && entry_has_ticks(entry))
+        node = graph->stager->convert(graph, node, TNSR_I64, convert_ticks, &entry->decoding);
+    if (node && entry_has_ticks(entry))
+        node->quantity = quantity;
     const char *whole_label = slice ? arena_printf(graph->arena, "%s%s", label, slice) : label;
     if (node)
         node->label = whole_label;
@@ -229,22 +271,104 @@ bool source_decodes(const struct session *session, struct tensor_ref tensor)
            (!tensor.is_copy && decoding_is_needed(tensor.entry));
 }
 
-struct node *source_decode(struct session *session, struct tensor_ref tensor, struct node *stored)
+/* Whether the entry is the coordinate of its first axis, or the bounds of that. */
+static bool describes_own_axis(const struct tensor_entry *entry)
+{
+    const struct tensor_entry *coordinate =
+        entry->name && entry->axes && entry->shape.rank > 0 ? entry->axes->coordinate : NULL;
+    if (!coordinate)
+        return false;
+    const char *bounds = attributes_text(&coordinate->attributes, "bounds");
+    return entry_has_name(entry, coordinate->name) ||
+           (bounds && strcmp(bounds, entry->name + name_group_length(entry->name)) == 0);
+}
+
+bool source_is_shifted(struct tensor_ref tensor, const struct node *node)
+{
+    const struct scale *scale = node->axes && node->rank > 0 ? node->axes->coordinate.scale : NULL;
+    return scale && scale->is_shifted && describes_own_axis(tensor.entry);
+}
+
+/* In FILE[lon=-20..20] the longitudes themselves, and their bounds, get the box's numbers. */
+static struct node *shift_longitudes(struct session *session, struct tensor_ref tensor,
+                                     struct node *node)
+{
+    struct graph *graph = &session->graph;
+    if (!node || !source_is_shifted(tensor, node))
+        return node;
+    const struct stretch *box = &node->axes->coordinate;
+    if (decoding_is_packed(tensor.entry) && !source_decodes(session, tensor))
+        return graph_fail(graph, "%s: it is packed, so only with --cf decode can it cross the seam",
+                          node->label);
+    struct node *moved = coordinates_decode(session, node->axes),
+                *stored = coordinates_decoded(session,
+                                              coordinates_of_entry(session, tensor.selection,
+                                                                   tensor.entry->axes->coordinate));
+    struct node *shifted = FORMULA(
+        graph, "_shifted(x, _along(i32(round((f64(moved) - stored[places]) / 360)) * 360, x, 0))",
+        {"x", node}, {"moved", moved}, {"stored", stored},
+        {"places", moved ? coordinates_build(session, box, COORDINATE_POSITIONS) : NULL});
+    if (shifted && dtype_is_float(node->dtype))
+        shifted = graph_retype(graph, shifted, node->dtype);
+    return axes_copy(shifted ? cast_to_dtype(graph, shifted, shifted->dtype) : NULL, node);
+}
+
+struct missing_search {
+    struct tensor_ref tensor;
+    uint8_t finds;
+};
+
+static tnsr_status search_missing(struct session *session, void *context)
+{
+    struct missing_search *search = context;
+    struct graph *graph = &session->graph;
+    struct node *stored = source_stored(session, search->tensor);
+    TRY_NODE(session, stored);
+    struct node *missing = decoding_find_missing(graph, search->tensor.entry, stored);
+    return engine_to_memory(session,
+                            cast_to_dtype(graph, parse_unary(graph, "any(x)", missing), TNSR_BOOL),
+                            &search->finds);
+}
+
+static struct node *decode_values(struct session *session, struct tensor_ref tensor,
+                                  struct node *stored)
 {
     struct notifier notifier = session->notifier;
+    struct missing_search search = {tensor, true};
     bool may_warn = false;
-    if (!stored || !source_decodes(session, tensor))
+    /* An f64 would round nanoseconds, so dates stay integers unless one is missing. */
+    if (may_hold_nat(tensor.entry) && !tensor_ref_file(tensor)->is_stream &&
+        session_evaluate_now(session, search_missing, &search) != TNSR_OK)
+        return NULL;
+    if (!search.finds)
         return stored;
     const char *label = label_of(&session->graph, tensor);
     if (!label || (tensor.entry->attributes.count &&
                    may_warn_of(session, tensor.entry, label, &may_warn) != TNSR_OK))
         return NULL;
     notifier.has_warned |= !may_warn;
-    struct node *node = decoding_apply(&session->graph, tensor.entry, stored, label, &notifier);
-    if (node) {
-        node->label = stored->label;
-        node->quantity = stored->quantity;
-    }
+    return decoding_apply(&session->graph, tensor.entry, stored, label, &notifier);
+}
+
+struct node *source_decode(struct session *session, struct tensor_ref tensor, struct node *stored)
+{
+    if (!stored)
+        return NULL;
+    const bool decodes = source_decodes(session, tensor);
+    struct node *node = shift_longitudes(session, tensor,
+                                         decodes ? decode_values(session, tensor, stored) : stored);
+    if (!node || node == stored)
+        return node;
+    node->label = stored->label;
+    node->quantity = stored->quantity;
+    if (!decodes || !stored->quantity)
+        return node;
+    struct quantity *decoded = graph_alloc(&session->graph, 1, sizeof *decoded);
+    if (!decoded)
+        return NULL;
+    *decoded = *stored->quantity;
+    decoded->is_encoded = false;
+    node->quantity = decoded;
     return node;
 }
 
@@ -256,7 +380,8 @@ struct node *source_node(struct session *session, struct tensor_ref tensor)
 bool source_is_as_stored(const struct session *session, struct tensor_ref tensor)
 {
     return !tensor.selection->ref.slice && !tensor.entry->storage.fortran &&
-           !tensor_ref_file(tensor)->format->is_read_at_listing && !source_decodes(session, tensor);
+           !entry_has_ticks(tensor.entry) && !tensor_ref_file(tensor)->format->is_read_at_listing &&
+           !source_decodes(session, tensor);
 }
 
 tnsr_status source_read_whole(struct session *session, struct tensor_ref tensor, void *to)

@@ -49,6 +49,31 @@ static tnsr_status digest_rows(struct session *session, struct tensor_ref tensor
     return TNSR_OK;
 }
 
+tnsr_status texts_read_labels(struct session *session, struct tensor_ref tensor,
+                              const int64_t *positions, int64_t count, const char **texts)
+{
+    const struct extents shape = tensor.entry->shape;
+    const int64_t width = shape.rank > 1 ? shape.dims[1] : 1;
+    struct decomposition d;
+    TRY(texts_open(session, tensor, &d));
+    for (int64_t i = 0; i < count; i++) {
+        if (width == 1) {
+            TRY(texts_read(session, &d, positions[i], &session->arena, &texts[i]));
+            continue;
+        }
+        char *row = arena_alloc(&session->arena, width + 1, 1);
+        const char *character = " ";
+        texts[i] = row;
+        TRY_ALLOC(row, session->error);
+        for (int64_t k = 0; k < width && *character; k++) {
+            TRY(texts_read(session, &d, positions[i] * width + k, session->graph.arena,
+                           &character));
+            row[k] = *character;
+        }
+    }
+    return TNSR_OK;
+}
+
 struct node *texts_digest(struct session *session, struct tensor_ref tensor)
 {
     struct shape shape = *SHAPE_OF(&tensor.entry->shape);

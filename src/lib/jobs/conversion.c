@@ -42,6 +42,14 @@ static bool has_several_tensors(const struct selection *selection)
     return count > 1;
 }
 
+static bool has_several_variables(const struct selection *selection)
+{
+    int count = 0;
+    for (int i = 0; i < selection->count; i++)
+        count += entry_is_tensor(selection->entries[i]) && !selection->entries[i]->is_coordinate;
+    return count > 1;
+}
+
 /* The one tensor that is taken from a file, and given a name, stays one tensor. */
 static bool takes_others(struct session *session, const struct conversion *c,
                          struct selection *selection)
@@ -95,6 +103,11 @@ static tnsr_status add_input(struct session *session, void *context)
     struct tensor_ref input;
     TRY(selection_open(session, c->ref, session->graph.arena, &selection));
     const bool chooses = session->settings->includes.count || session->settings->excludes.count;
+    /* A file with one variable is appended as that, whatever the output calls its own. */
+    const bool appends_all = session->settings->append && !c->names_output &&
+                             session_target(session)->format->is_container &&
+                             has_several_variables(selection);
+    c->into_container |= selection->is_whole && appends_all;
     if (selection->is_whole &&
         (c->into_container || chooses || (c->into_text && has_several_tensors(selection))))
         return add_container(session, c, selection);

@@ -136,6 +136,8 @@ static tnsr_status add_result(struct session *session, struct each *each,
         result->input = input;
     }
     result->builder = builder;
+    result->is_computed = true;
+    result->described_by = input;
     result->is_cast = item->node->is_cast;
     result->dtype = inherited_dtype(item, lead);
     TRY(name_result(session, each, item->name, &result->entry.name));

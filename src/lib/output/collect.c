@@ -119,26 +119,6 @@ static bool can_be_taken_over(const struct session *session, const struct result
            (!entry->unsupported.is_fault || input.selection->is_rest);
 }
 
-/* Dates become CF's times. */
-static tnsr_status collect_dates(struct session *session, struct results *results,
-                                 struct tensor_ref input, const char *prefix)
-{
-    static const char *const calendar[] = {"proleptic_gregorian"};
-    TRY(tensor_ref_as_dtype(&input, TNSR_I64, &session->arena, session->error));
-    TRY(collect_input(session, results, input, true));
-    struct result *result = results->items[results->count - 1];
-    result->keeps_dtype = true;
-    result->entry.dtype = TNSR_I64;
-    TRY_ALLOC(
-        attributes_add(&result->entry.attributes, &session->arena,
-                       &(struct attribute){
-                           "units", .texts = (const char **)&input.entry->decoding.time_units}) &&
-            attributes_add(&result->entry.attributes, &session->arena,
-                           &(struct attribute){"calendar", .texts = (const char **)calendar}),
-        session->error);
-    return take_names(session, &result->entry, input, prefix);
-}
-
 static tnsr_status collect_records(struct session *session, struct results *results,
                                    struct tensor_ref input, const char *prefix)
 {
@@ -163,11 +143,13 @@ static tnsr_status collect_other(struct session *session, struct results *result
     struct result *result;
     if (can_be_taken_over(session, results, input))
         return collect_copied(session, results, input, prefix);
-    if (has_place && input.entry->decoding.time_units)
-        return collect_dates(session, results, input, prefix);
     if (has_place && input.entry->is_record && !input.entry->unsupported.is_fault &&
         !input.selection->ref.slice)
         return collect_records(session, results, input, prefix);
+    /* --coords writes them beside the data. */
+    if (session->settings->with_coordinates && input.entry->is_text &&
+        entry_names_its_axis(input.entry))
+        return TNSR_OK;
     if (!has_place || !input.entry->is_text)
         return selection_skip(session, input);
     TRY(collect_result(session, results, &result));
@@ -177,6 +159,12 @@ static tnsr_status collect_other(struct session *session, struct results *result
     return take_names(session, &result->entry, input, prefix);
 }
 
+/* Only a copy by its own format keeps that. */
+static bool has_native_type(const struct tensor_entry *entry)
+{
+    return entry->is_enum || entry_is_datetime64(entry);
+}
+
 tnsr_status collect_member(struct session *session, struct results *results,
                            struct tensor_ref input, const char *prefix)
 {
@@ -184,9 +172,10 @@ tnsr_status collect_member(struct session *session, struct results *results,
         return collect_other(session, results, input, prefix);
     const struct settings *settings = session->settings;
     const bool changes = settings->compression.is_given || settings->chunk.is_given ||
-                         settings_decode_cf(settings) ||
+                         settings_decode_cf(settings) || settings->append ||
+                         (settings->attributes.count && !input.selection->is_rest) ||
                          (settings->dtype.is_given && !is_spared(session, input));
-    if (input.entry->is_enum && !changes && can_be_taken_over(session, results, input))
+    if (has_native_type(input.entry) && !changes && can_be_taken_over(session, results, input))
         return collect_copied(session, results, input, prefix);
     TRY(collect_input(session, results, input, true));
     struct result *result = results->items[results->count - 1];
@@ -224,7 +213,7 @@ static bool has_unmodelled(const struct selection *selection)
     for (int i = 0; i < selection->count && !has; i++) {
         const struct tensor_entry *entry = selection->entries[i];
         has = (!entry_is_tensor(entry) && !entry->unsupported.holds_nothing) ||
-              entry->attributes.is_partial || entry->is_enum;
+              entry->attributes.is_partial || has_native_type(entry);
         for (int k = 0; entry->axes && !entry->shares_dimensions && k < entry->shape.rank; k++)
             has |= entry->axes[k].dimension != NULL;
     }
@@ -301,8 +290,10 @@ static tnsr_status give_nodes(struct session *session, const struct builder *bui
 
 tnsr_status collect_and_save(struct session *session, struct bindings outcome)
 {
+    struct result only = result_of_node(outcome.items[0].node);
+    only.is_computed = true;
     if (!outcome.items[0].name)
-        return save_result(session, result_of_node(outcome.items[0].node));
+        return save_result(session, only);
     /* Its nodes are this session's, and their inputs may be of any size. */
     const struct dictionary dictionary = {{give_nodes, outcome.count, SHAPE_MAX_COUNT},
                                           outcome.items};
@@ -314,6 +305,7 @@ tnsr_status collect_and_save(struct session *session, struct bindings outcome)
         result->builder = &dictionary.builder;
         result->reduction = partial_of(item->node);
         result->is_cast = item->node->is_cast;
+        result->is_computed = true;
         result->entry.name = item->name;
         TRY(collect_describe(session, result, item->node, true));
     }

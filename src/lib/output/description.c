@@ -14,7 +14,8 @@ bool source_fits_output(const struct session *session, struct tensor_ref tensor)
     if (to->is_picture)
         return from->is_image && dtype_table[tensor.entry->dtype].kind == TNSR_KIND_UINT &&
                !decoding_is_packed(tensor.entry) && !session->settings->range.is_given;
-    return to->can.keeps_decoding || (from->is_image && format_is_same(from, to));
+    return to->can.keeps_decoding || (from->is_image && format_is_same(from, to)) ||
+           (to->can.holds_datetime64 && entry_is_datetime64(tensor.entry));
 }
 
 bool source_can_be_copied(const struct session *session, struct tensor_ref tensor)
@@ -57,6 +58,7 @@ static bool describe_decoding(struct session *session, struct tensor_ref tensor,
                !decoding_marks_missing(entry) || !dtype_is_float(description->dtype) ||
                decoding_mark_nan(attributes, &session->arena, description->dtype);
     }
+    description->decoding.is_datetime64 = entry->decoding.is_datetime64;
     description->decoding.default_fill = entry->decoding.default_fill;
     description->decoding.is_prefilled = entry->decoding.is_prefilled;
     description->decoding.absent_is_missing = entry->decoding.absent_is_missing;
@@ -87,6 +89,8 @@ tnsr_status source_describe(struct session *session, struct tensor_ref tensor,
     *attributes = (struct attributes){entry->attributes.items, entry->attributes.count};
     TRY_ALLOC(attributes_copy(attributes, &session->arena), session->error);
     TRY_ALLOC(describe_decoding(session, tensor, description), session->error);
+    if (source_is_shifted(tensor, node))
+        attributes_remove_ranges(attributes);
     if (entry->layout != layout_nd)
         attributes_remove(attributes, attributes_find(attributes, "layout"));
     return coordinates_describe(session, node, false, description);

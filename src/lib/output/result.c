@@ -9,6 +9,7 @@
 #include "expr/views.h"
 #include "input/coordinates.h"
 #include "output/metadata/coordinates.h"
+#include "output/metadata/following.h"
 #include "output/target.h"
 
 struct result result_of_node(struct node *node)
@@ -121,10 +122,12 @@ tnsr_status result_describe(struct session *session, struct result *result,
     /* HDF5 is given no coordinates, but one that it has must not be taken for the result's. */
     const struct format *format = output_format(session);
     TRY(coordinates_describe(session, built,
-                             format_has_dimensions(format) ||
+                             format_has_dimensions(format) || session->settings->with_coordinates ||
                                  (format_has_labels(format) && session_target(session)->updates),
                              entry));
     entry->unlimited = format_needs_dimensions(format) ? entry->unlimited : 0;
+    if (result->is_computed)
+        TRY(follow_data(session, result, built));
     return extents_keep(&entry->shape, &session->arena, SHAPE_OF(built), session->error);
 }
 

@@ -22,8 +22,9 @@ struct result {
     struct node *unrounded;  /* its values, where its dtype is only a default */
     struct tensor_ref input; /* compression carries over from it, within a format */
     struct tensor_ref
-        described_by;  /* the variable whose coordinates and the like go along with it */
-    uint64_t measures; /* the source_digest of the variable whose units it has, or 0 */
+        described_by;          /* the variable whose coordinates and the like go along with it */
+    uint64_t measures;         /* the source_digest of the variable whose units it has, or 0 */
+    const char *quantity_name; /* that one's name, or NULL */
 
     /* The picture whose rows and columns it has, in their order and direction, or 0. */
     uint64_t pixels_of;
@@ -38,9 +39,10 @@ struct result {
     bool is_cast;                               /* its expression ends in one */
     bool is_in_place;                           /* it has all axes of that picture, uncut */
     bool keeps_header;                          /* in a table */
-    bool is_join;    /* so what its first part's scalar coordinates say is not true of it */
-    bool is_checked; /* --check has seen its values, or will see what is made of them */
-    bool is_rest;    /* it is written unchanged */
+    bool is_join;     /* so what its first part's scalar coordinates say is not true of it */
+    bool is_checked;  /* --check has seen its values, or will see what is made of them */
+    bool is_computed; /* by an expression, so it has only the attributes that follow its data */
+    bool is_rest;     /* it is written unchanged */
 };
 
 struct results {
@@ -50,6 +52,7 @@ struct results {
     int group_count;
     bool is_collection;        /* they go by their names, even if there is only one */
     bool keeps_others;         /* the entries that are no tensors, where the output can hold them */
+    bool is_final;             /* they make the output itself, and no shard's part of it */
     bool is_each;              /* shards share them out whole */
     struct input_file *origin; /* see struct writer */
 };

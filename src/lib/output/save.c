@@ -7,6 +7,7 @@
 #include "output/compute.h"
 #include "output/metadata/appearance.h"
 #include "output/metadata/companions.h"
+#include "output/metadata/labels.h"
 #include "output/shard/shards.h"
 #include "output/update/patch.h"
 
@@ -58,14 +59,24 @@ static tnsr_status assign_names(struct session *session, const struct target *ta
     return TNSR_OK;
 }
 
-/* Gives it a node, if it has a builder. */
-static tnsr_status result_build_now(struct session *session, struct result *result)
+/* Gives each a node, where it has only a builder or an input. */
+static tnsr_status results_build_now(struct session *session, struct results *results)
 {
-    if (!result->builder)
-        return TNSR_OK;
-    TRY(result->builder->build(session, result->builder, &result->node));
-    result->builder = NULL;
-    return result_finish(session, result);
+    for (int first = 0, count; first < results->count; first += count) {
+        struct result **group = results->items + first;
+        const struct builder *builder = group[0]->builder;
+        count = result_group_size(group[0]);
+        struct node **nodes = ARENA_NEW(session->graph.arena, struct node *, count);
+        TRY_ALLOC(nodes, session->error);
+        if (builder)
+            TRY(builder->build(session, builder, nodes));
+        for (int i = 0; i < count && (builder || (!group[i]->node && group[i]->input.entry)); i++) {
+            group[i]->node = nodes[i];
+            group[i]->builder = NULL;
+            TRY(result_finish(session, group[i]));
+        }
+    }
+    return TNSR_OK;
 }
 
 /* Turns a result into the pixels of a picture: bools become black and white, and a float matrix,
@@ -102,7 +113,7 @@ tnsr_status save_prepared(struct session *session, const struct target *target,
                           struct results *results)
 {
     if (target->format->is_image) {
-        TRY(result_build_now(session, results->items[0]));
+        TRY(results_build_now(session, results));
         TRY(appearance_apply(session, target, results->items[0]));
     }
     if (target->format->is_picture)
@@ -153,7 +164,9 @@ tnsr_status save_results(struct session *session, struct results *results)
     TRY(target_check(session));
     if (settings->keep_rest)
         TRY(companions_settle_rest(session, results));
-    struct result *first = results->items[0];
+    if (settings->with_coordinates)
+        labels_leave_out_coordinates(results);
+    results->is_final = true;
     const bool holds_several =
         target->format->is_container || target->format->can.takes_collections || shows;
     if (results->count > 1 && !holds_several)
@@ -169,8 +182,10 @@ tnsr_status save_results(struct session *session, struct results *results)
             (result->node || !result->input.entry || results->count == 1))
             TRY(result_finish(session, result));
     }
-    if ((settings_patch(settings) || settings->joint.count) && results->count == 1)
-        TRY(result_build_now(session, first));
+    if (settings->append || ((settings->region || settings->joint.count) && results->count == 1))
+        TRY(results_build_now(session, results));
+    if (settings->with_coordinates)
+        TRY(labels_request(session, results));
     TRY(storage_choose(session, target, results));
     if (settings_patch(settings))
         TRY(patch_check_result(session, target, results));

@@ -34,38 +34,76 @@ static void replace_doubtful_filters(struct session *session, const struct resul
     }
 }
 
-/* Sets the chunks or the shards of the results that have the given rank. -1 is a whole axis, in
- * whole chunks. */
-static tnsr_status apply_grid(struct session *session, const struct given_shape *given,
+/* The extents that the grid gives a result, where -1 is a whole axis; false if it gives none. An
+ * axis that is not named keeps what it had. `*used` gets a bit for each name that is met. */
+static bool resolve_grid(const struct given_grid *given, const struct tensor_entry *entry,
+                         const int64_t *earlier, int64_t *extents, uint32_t *used)
+{
+    bool applies = !given->names && given->value.rank == entry->shape.rank;
+    if (applies)
+        COPY_ITEMS(extents, given->value.dims, entry->shape.rank);
+    for (int k = 0; given->names && k < entry->shape.rank; k++) {
+        const int found = grid_find_axis(given, entry->axes ? entry->axes[k].name : NULL);
+        extents[k] = earlier ? earlier[k] : -1;
+        if (found < 0)
+            continue;
+        extents[k] = given->value.dims[found];
+        *used |= 1U << found;
+        applies = true;
+    }
+    return applies;
+}
+
+static tnsr_status fail_grid(struct session *session, const struct given_grid *given,
+                             const struct results *results, uint32_t used)
+{
+    const char *option = given == &session->settings->zarr_shards ? "--zarr-shards" : "--chunks",
+               *name = given->names;
+    const struct result *first = results->items[0];
+    for (; name && used & 1; used >>= 1)
+        name = strchr(name, ',') + 1;
+    if (name)
+        return fail_usage(session->error, "%s: no axis is named '%.*s', or it is given twice",
+                          option, (int)strcspn(name, "="), name);
+    return fail_usage(session->error, "%s: %s does not fit %s%s%s, of shape %s%s", option,
+                      SHAPE_TEXT(&given->value), label_of(first), first->entry.name ? ":" : "",
+                      first->entry.name ? first->entry.name : "", SHAPE_TEXT(&first->entry.shape),
+                      results->count > 1 ? ", or any other tensor" : "");
+}
+
+/* Sets the chunks or the shards of the results that have the given rank, or one of the given names.
+ * A whole axis is one in whole chunks. */
+static tnsr_status apply_grid(struct session *session, const struct given_grid *given,
                               struct results *results)
 {
     const bool is_of_shards = given == &session->settings->zarr_shards;
-    const struct result *first = results->items[0];
+    uint32_t used = 0;
     bool fits = !given->is_given;
     for (int i = 0; i < results->count && given->is_given; i++) {
         struct tensor_entry *entry = &results->items[i]->entry;
-        if (results->items[i]->request.is_copied || given->value.rank != entry->shape.rank)
+        int64_t extents[TNSR_MAX_RANK];
+        if (results->items[i]->request.is_copied ||
+            !resolve_grid(given, entry,
+                          is_of_shards ? entry_file_grid(entry) : entry->storage.chunk, extents,
+                          &used))
             continue;
         int64_t *grid = ARENA_NEW(&session->arena, int64_t, entry->shape.rank);
         TRY_ALLOC(grid, session->error);
-        entry->storage.chunk = session->settings->chunk.is_given ? entry->storage.chunk : NULL;
+        if (!session->settings->chunk.is_given && !given->names)
+            entry->storage.chunk = NULL;
         for (int k = 0; k < entry->shape.rank; k++)
             grid[k] =
-                given->value.dims[k] >= 0
-                    ? given->value.dims[k]
+                extents[k] >= 0
+                    ? extents[k]
                     : round_up(max64(entry->shape.dims[k], 1),
                                is_of_shards && entry->storage.chunk ? entry->storage.chunk[k] : 1);
         entry->storage.zarr_shard = is_of_shards ? grid : NULL;
         entry->storage.chunk = is_of_shards ? entry->storage.chunk : grid;
         fits = true;
     }
-    if (fits)
+    if (fits && (!given->names || __builtin_popcount(used) == given->value.rank))
         return TNSR_OK;
-    return fail_usage(session->error, "%s: %s does not fit %s%s%s, of shape %s%s",
-                      is_of_shards ? "--zarr-shards" : "--chunks", SHAPE_TEXT(&given->value),
-                      label_of(first), first->entry.name ? ":" : "",
-                      first->entry.name ? first->entry.name : "", SHAPE_TEXT(&first->entry.shape),
-                      results->count > 1 ? ", or any other tensor" : "");
+    return fail_grid(session, given, results, used);
 }
 
 tnsr_status storage_choose(struct session *session, const struct target *target,
@@ -91,9 +129,10 @@ tnsr_status storage_choose(struct session *session, const struct target *target,
         if (result->request.is_copied)
             continue;
         if (!keeps_format || compression->is_given) {
-            entry->storage.chunk = keeps_format && (compression->count || format_is_folder(from))
-                                       ? entry->storage.chunk
-                                       : NULL;
+            const bool keeps_chunks =
+                session->settings->chunk.names ||
+                (keeps_format && (compression->count || format_is_folder(from)));
+            entry->storage.chunk = keeps_chunks ? entry->storage.chunk : NULL;
             entry->storage.filters = compression->filters;
             entry->storage.filter_count = compression->count;
         }

@@ -47,6 +47,15 @@ static const char *find_misfit(const struct settings *settings, const struct tar
         return "--zarr-shards, which is for version 3 of Zarr";
     if (settings->range.is_given && !target->of_files->is_picture)
         return "--range, which is for pictures";
+    if (settings->attributes.count && !can->keeps_decoding)
+        return "--attr, which is for HDF5, netCDF and Zarr";
+    const bool has_metadata =
+        can->metadata && (!target->ref.is_folder || target->of_files == format_of_checkpoints);
+    if (!has_metadata &&
+        (settings->metadata.count || (settings->unset.count && !can->keeps_decoding)))
+        return "--meta or --unset, which are for HDF5, netCDF, Zarr and safetensors";
+    if (settings->with_coordinates && (!target->format->is_table || settings->shard.count))
+        return "--coords, which is for one whole CSV or TSV file";
     if (settings->aliases.count && !target->format->is_container)
         return "--alias";
     if (settings->max_file_size &&

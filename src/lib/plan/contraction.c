@@ -99,7 +99,9 @@ static bool place_fold(const struct use *use, struct placing *p)
 {
     const struct node *node = use->shared->node, *x = node->args[0];
     const struct coordinate *at = use->index_map.at,
-                            width = node->fold->width > 1 ? at[node->rank - 1] : whole_axis(-1);
+                            width = node->fold->width > 1
+                                        ? at[fold_width_axis(node->fold, node->rank)]
+                                        : whole_axis(-1);
     struct shape extents = {0};
     for (int i = 0; i < x->rank; i++)
         if (node->folded >> i & 1 && x->dims[i] > 1)
@@ -113,6 +115,8 @@ static bool place_fold(const struct use *use, struct placing *p)
                           ? at[i]
                           : whole_axis(x->dims[i] > 1 ? p->consumed.axes[next++] : -1);
         p->at[1][i] = p->at[2][i] = p->at[0][i];
+        if (node->fold->is_keyed && node->args[1]->dims[i] == 1)
+            p->at[1][i] = whole_axis(-1);
     }
     return true;
 }

@@ -242,6 +242,11 @@ static double work(const struct pass *pass, const struct step *step, const int64
     if (step->kind == STEP_MAP)
         return results * step->program.count * op;
     const double operands = mean_elements(pass, tile, step->args[0]->order.set);
+    /* A tile touches only its own groups, and all are visited once, at the end. */
+    if (step->kind == STEP_FOLD && step->fold->is_keyed)
+        return (FOLD_EFFORT * operands +
+                10 * results / (step->streamed ? cost_tiles(pass, tile, pass->streamed) : 1)) *
+               op;
     if (step->kind == STEP_FOLD)
         return (FOLD_EFFORT * operands + 10 * results) * op;
     const double depth = mean_elements(pass, tile, step->inner_axes),

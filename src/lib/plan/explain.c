@@ -24,7 +24,9 @@ static void describe_step(char *line, const struct step *step)
     for (int i = 0; i < step->arg_count; i++)
         text_append(line, LINE, " %%%d", step->args[i]->index);
     const char *remark = "";
-    if (step->streamed)
+    if (step->kind == STEP_FOLD && step->fold->is_keyed)
+        remark = step->streamed ? ", by key, across tiles" : ", by key";
+    else if (step->streamed)
         remark = ", across tiles";
     else if (step->turned)
         remark = ", rearranged";

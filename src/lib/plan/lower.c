@@ -106,26 +106,44 @@ static struct order fold_operand_order(const struct fold_traits *traits, const s
     return rearranged;
 }
 
+/* The axes of an order that are among `only`. */
+static struct order order_among(const struct order *order, axis_set only)
+{
+    struct order found = {0};
+    for (int i = 0; i < order->rank; i++)
+        order_add(&found, only & AXIS(order->axes[i]) ? order->axes[i] : -1);
+    return found;
+}
+
+/* Keys lie along the folded axes alone, and the groups take those axes' place in the result. Any
+ * other width comes last. */
 static struct value *lower_fold(const struct use *use)
 {
     const struct node *node = use->shared->node;
-    const struct fold_traits *traits = &fold_table[node->fold->op];
+    const struct fold *fold = node->fold;
+    const struct fold_traits *traits = &fold_table[fold->op];
     struct step step = {.kind = STEP_FOLD,
                         .dtype = node->stored_type,
                         .streamed = use->streamed,
-                        .fold = node->fold,
+                        .fold = fold,
                         .folded = use->consumed};
     const struct order order =
         traits->scans ? index_map_order(&use->index_map, ALL_AXES)
                       : fold_operand_order(traits, &use->args[0]->value->step->order, &step.folded);
+    const struct order of_keys = order_among(&order, step.folded.set);
+    const int width =
+        fold->width > 1 ? use->index_map.at[fold_width_axis(fold, node->rank)].axis : -1;
     struct value *args[3];
     for (int i = 0; i < node->arg_count; i++)
-        args[i] = arrange(use->builder, use->args[i]->value, &order);
-    for (int i = 0; i < order.rank; i++)
+        args[i] =
+            arrange(use->builder, use->args[i]->value, fold->is_keyed && i ? &of_keys : &order);
+    for (int i = 0; i < order.rank; i++) {
         if (traits->scans || !(step.folded.set & AXIS(order.axes[i])))
             order_add(&step.order, order.axes[i]);
-    if (node->fold->width > 1)
-        order_add(&step.order, use->index_map.at[node->rank - 1].axis);
+        else if (fold->is_keyed && order.axes[i] == of_keys.axes[0])
+            order_add(&step.order, width);
+    }
+    order_add(&step.order, step.order.set & AXIS(width) ? -1 : width);
     return value_create(use->builder, node, &step, args, node->arg_count);
 }
 

@@ -61,7 +61,8 @@ static void add_particulars(struct meaning *meaning, const struct node *node)
             add_word(meaning, node->view[i].start);
             add_word(meaning, node->view[i].step);
         }
-    } else if (node->kind == NODE_FOLD && !fold_table[node->fold->op].is_report) {
+    } else if (node->kind == NODE_FOLD && !fold_table[node->fold->op].is_report &&
+               !node->fold->is_keyed) {
         add_word(meaning, node->fold->op);
         add_word(meaning, node->folded);
         add_bytes(meaning, &node->fold->ddof, sizeof node->fold->ddof);
@@ -260,7 +261,8 @@ static double own_cost(const struct planner *planner, const struct shared_node *
     case NODE_MAP: return op_nanoseconds(node->op) * words;
     case NODE_GATHER: return cost_of_reading_byte(STORE_FILE) * dtype_size(node->stored_type);
     case NODE_FOLD:
-        return FOLD_EFFORT * op_nanoseconds(OP_ADD) * words * (double)node->fold->length;
+        return FOLD_EFFORT * op_nanoseconds(OP_ADD) * words * (double)node->fold->length /
+               (double)(node->fold->is_keyed ? node->fold->width : 1);
     case NODE_GUFUNC: return node->gufunc->nanoseconds / (double)node->gufunc->width;
     case NODE_MATMUL:
         return 2 * planner->request.device->flop_nanoseconds /

@@ -96,6 +96,16 @@ tnsr_status name_filter_rename(const struct name_filter *filter, struct arena *a
     return TNSR_OK;
 }
 
+tnsr_status name_filter_rename_whole(const struct name_filter *filter, struct arena *arena,
+                                     const char *other, const char **name, tnsr_error *error)
+{
+    for (int i = 0; i < filter->renaming_count; i++)
+        if (renaming_match(filter->renamings[i], *name) == (int64_t)strlen(*name) &&
+            renaming_match(filter->renamings[i], other) < 0)
+            TRY(renaming_apply(filter->renamings[i], arena, name, error));
+    return TNSR_OK;
+}
+
 tnsr_status name_filter_finish(const struct name_filter *filter, const struct notifier *notifier,
                                tnsr_error *error)
 {

@@ -25,6 +25,9 @@ bool name_filter_leaves_out(struct name_filter *filter, const char *name,
 /* Applies --rename. The name stays the same pointer where nothing matches. */
 tnsr_status name_filter_rename(const struct name_filter *filter, struct arena *arena,
                                const char **name, tnsr_error *error);
+/* The same, by only those patterns that match all of the name, and nothing of the `other`. */
+tnsr_status name_filter_rename_whole(const struct name_filter *filter, struct arena *arena,
+                                     const char *other, const char **name, tnsr_error *error);
 /* Once all entries have been weighed: complains of patterns that matched none. */
 tnsr_status name_filter_finish(const struct name_filter *filter, const struct notifier *notifier,
                                tnsr_error *error);

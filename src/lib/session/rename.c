@@ -97,6 +97,12 @@ static void put_replacement(struct output *out, const char *replacement, const c
     }
 }
 
+int64_t renaming_match(const struct renaming *renaming, const char *name)
+{
+    regmatch_t match;
+    return regexec(&renaming->pattern, name, 1, &match, 0) == 0 ? match.rm_eo - match.rm_so : -1;
+}
+
 tnsr_status renaming_apply(const struct renaming *renaming, struct arena *arena, const char **name,
                            tnsr_error *error)
 {

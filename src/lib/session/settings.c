@@ -79,13 +79,45 @@ static tnsr_status parse_compression(const struct option *option, const char *te
     return TNSR_OK;
 }
 
+/* time=-1,lat=10 */
+static bool read_named_extents(const char *text, struct shape *extents)
+{
+    for (const char *at = text; extents->rank < TNSR_MAX_RANK; at++) {
+        const char *equals = at + strcspn(at, "=,");
+        if (equals == at || *equals != '=')
+            return false;
+        extents->dims[extents->rank++] = strtoll(equals + 1, (char **)&at, 10);
+        if (at == equals + 1 || *at != ',')
+            return at > equals + 1 && !*at;
+    }
+    return false;
+}
+
+int grid_find_axis(const struct given_grid *grid, const char *name)
+{
+    int found = -1;
+    const char *at = grid->names;
+    for (int i = 0; name && i < grid->value.rank; i++, at = strchrnul(at, ',') + 1) {
+        at += strspn(at, " ");
+        if (text_starts_with(at, name) && at[strlen(name)] == '=')
+            found = i;
+    }
+    return found;
+}
+
 static tnsr_status parse_chunk(const struct option *option, const char *text, void *field,
                                tnsr_error *error)
 {
-    const struct shape *chunk = &((struct given_shape *)field)->value;
-    TRY(option_shape(option, text, field, error));
-    for (int i = 0; i < chunk->rank; i++)
-        if (chunk->dims[i] < 1 && chunk->dims[i] != -1)
+    struct given_grid *grid = field;
+    *grid = (struct given_grid){true, .names = strchr(text, '=') ? text : NULL};
+    if (!grid->names)
+        TRY(shape_parse(option->name, text, &grid->value, error));
+    else if (!read_named_extents(text, &grid->value))
+        return fail_usage(error, "%s: '%s' is neither a shape nor a list such as time=-1,lat=10",
+                          option->name, text);
+    for (int i = 0; i < grid->value.rank; i++)
+        if ((grid->value.dims[i] < 1 && grid->value.dims[i] != -1) ||
+            (grid->names && grid->value.dims[i] > SHAPE_MAX_COUNT))
             return fail_usage(error, "%s: every extent must be 1 or more, or -1 for a whole axis",
                               option->name);
     return TNSR_OK;
@@ -320,7 +352,7 @@ const struct option writing_options[] = {
      .value = "SHAPE",
      SETTING(chunk),
      .parse = parse_chunk,
-     .help = "the chunk shape in HDF5, netCDF or Zarr; -1 is a whole axis"},
+     .help = "a chunk's shape, or time=-1,lat=10; -1 is a whole axis"},
     {.name = "--zarr-shards",
      .value = "SHAPE",
      SETTING(zarr_shards),
@@ -338,6 +370,24 @@ const struct option writing_options[] = {
      .repeats = true,
      .is_for_program = true,
      .help = "a further name for the tensor; may be repeated"},
+    {.name = "--attr",
+     .value = "KEY=VALUE",
+     SETTING(attributes),
+     .repeats = true,
+     .help = "set an attribute of each data tensor; may be repeated"},
+    {.name = "--meta",
+     .value = "KEY=VALUE",
+     SETTING(metadata),
+     .repeats = true,
+     .help = "set an attribute of the file; may be repeated"},
+    {.name = "--unset",
+     .value = "KEY",
+     SETTING(unset),
+     .repeats = true,
+     .help = "remove an attribute from both; may be repeated"},
+    {.name = "--coords",
+     SETTING(with_coordinates),
+     .help = "in CSV or TSV: a row for each element, with its coordinates"},
     {.name = "--append", SETTING(append), .help = "add the result along the output's first axis"},
     {.name = "--region",
      .value = "SLICE",

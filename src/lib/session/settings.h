@@ -25,6 +25,13 @@ struct value_range {
     double ends[2];
 };
 
+/* --chunks or --zarr-shards: an extent for each axis in turn, or for each of some names. */
+struct given_grid {
+    bool is_given;
+    struct shape value;
+    const char *names; /* the text, which has a NAME= before each extent; else NULL */
+};
+
 struct job_shard {
     int64_t index, count; /* the count is 0 without --shard */
     bool misses_array;    /* it was left to a launcher, in a task of a Slurm job array */
@@ -44,11 +51,13 @@ struct settings {
     bool dtype_is_default; /* the command gave it, and not the user */
     struct given_integer overflow, check;
     struct compression compression;
-    struct given_shape chunk, zarr_shards;
+    struct given_grid chunk, zarr_shards;
     struct value_range range;
     int64_t max_file_size; /* 0 unless given */
     struct words aliases;
     const char *region;
+    struct words attributes, metadata, unset; /* KEY=VALUE, KEY=VALUE and KEY */
+    bool with_coordinates;
     bool append, no_clobber, force, in_place, sync;
 
     uint64_t seed;
@@ -69,6 +78,9 @@ struct settings {
 
 extern const struct option reading_options[], writing_options[], shard_options[], device_options[],
     random_options[], choosing_options[], comparing_options[], picture_options[];
+
+/* Which of a grid's extents is for the axis of that name, or -1. */
+int grid_find_axis(const struct given_grid *grid, const char *name);
 
 struct settings settings_default(void);
 #define SHARD_MARK "{shard}"

@@ -1,13 +1,16 @@
 /* Work that is done while a graph is built, so that every plan has fixed shapes. */
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "base/sizes.h"
 #include "base/spool.h"
 #include "base/table.h"
+#include "expr/cast.h"
 #include "expr/views.h"
 #include "session/ordering.h"
 #include "session/run.h"
+#include "tensor/scalar.h"
 
 struct session *session_of_graph(struct graph *graph)
 {
@@ -43,6 +46,7 @@ static struct node *stand_in(struct graph *graph, const struct node *node, struc
         source->low = node->low;
         source->high = node->high;
         source->axes = node->axes;
+        source->is_unwritten = session_of_graph(graph)->scope.phase == PHASE_DRY_RUN;
     }
     return source;
 }
@@ -64,9 +68,16 @@ static bool is_costly_step(const struct node *node)
     return node->kind == NODE_FOLD || node->kind == NODE_MATMUL || node->kind == NODE_GUFUNC;
 }
 
+/* What computing a node would take. */
+struct effort {
+    bool is_costly;
+    bool is_beyond_dry_run; /* it reads a pipe, much data, or what was never computed */
+};
+
 static tnsr_status visit(struct session *session, struct node *root, struct arena *arena,
-                         bool *is_costly)
+                         struct effort *effort)
 {
+    enum { MOST_FOR_DRY_RUN = 1 << 24 };
     struct table seen = {0};
     struct node **queue = NULL;
     int count = 0;
@@ -75,7 +86,9 @@ static tnsr_status visit(struct session *session, struct node *root, struct aren
     for (int next = 0; next < count; next++) {
         const struct node *node = queue[next];
         struct store *store = node->kind == NODE_SOURCE ? node->store : NULL, *copy;
-        *is_costly |= is_costly_step(node);
+        effort->is_costly |= is_costly_step(node);
+        effort->is_beyond_dry_run |= node->is_unwritten || node_count(node) > MOST_FOR_DRY_RUN ||
+                                     (store && store->access == STORE_FORWARD);
         if (store && store->access == STORE_FORWARD && !store->copy) {
             TRY(store_values(
                 session, graph_source(&session->graph, store, node->stored_type, SHAPE_OF(node)),
@@ -95,10 +108,10 @@ static tnsr_status visit(struct session *session, struct node *root, struct aren
 }
 
 /* Later stages may need a pipe again, so each that the node reads gets a copy. */
-static tnsr_status copy_streams(struct session *session, struct node *node, bool *is_costly)
+static tnsr_status copy_streams(struct session *session, struct node *node, struct effort *effort)
 {
     struct arena arena = {0};
-    const tnsr_status status = visit(session, node, &arena, is_costly);
+    const tnsr_status status = visit(session, node, &arena, effort);
     arena_free(&arena);
     return status;
 }
@@ -109,10 +122,12 @@ static struct node *stage_keep(struct graph *graph, struct node *node, bool stor
     struct store *store;
     if (!node || node->kind == NODE_CONSTANT || session->scope.phase == PHASE_DESCRIBE)
         return node;
-    if (copy_streams(session, node, &stores) != TNSR_OK)
+    struct effort effort = {.is_costly = stores};
+    if (copy_streams(session, node, &effort) != TNSR_OK)
         return NULL;
-    if (!stores || (node->kind == NODE_SOURCE && node->store->access != STORE_CHUNKED &&
-                    node_count(node) * dtype_size(node->stored_type) > stage_memory(graph) / 8))
+    if (!effort.is_costly ||
+        (node->kind == NODE_SOURCE && node->store->access != STORE_CHUNKED &&
+         node_count(node) * dtype_size(node->stored_type) > stage_memory(graph) / 8))
         return node;
     return store_values(session, node, &store) == TNSR_OK ? stand_in(graph, node, store) : NULL;
 }
@@ -121,7 +136,7 @@ static struct node *stage_keep(struct graph *graph, struct node *node, bool stor
 static tnsr_status replace_by_values(struct session *session, struct node *node)
 {
     struct store *store;
-    TRY(copy_streams(session, node, &(bool){false}));
+    TRY(copy_streams(session, node, &(struct effort){0}));
     TRY(store_values(session, node, &store));
     const struct node *source = stand_in(&session->graph, node, store);
     TRY_NODE(session, source);
@@ -147,19 +162,24 @@ static bool stage_keep_reductions(struct graph *graph, struct node *root)
     return true;
 }
 
+static tnsr_status fail_needing_data(struct session *session, const char *name)
+{
+    return fail(session->error, STATUS_NEEDS_DATA,
+                "the plan stops here, as the shape that %s gives depends on the data", name);
+}
+
 /* Where a shape depends on the result, a description or a dry run cannot go on. */
 static tnsr_status compute(struct session *session, struct node *node, struct store *sink,
                            const char *name)
 {
     const enum phase phase = session->scope.phase;
     if (phase != PHASE_DESCRIBE) {
-        TRY(copy_streams(session, node, &(bool){false}));
+        TRY(copy_streams(session, node, &(struct effort){0}));
         TRY(run_stage(session, node, sink, NULL));
     }
     if (!name || phase == PHASE_RUN || phase == PHASE_EVALUATE)
         return TNSR_OK;
-    return fail(session->error, STATUS_NEEDS_DATA,
-                "the plan stops here, as the shape that %s gives depends on the data", name);
+    return fail_needing_data(session, name);
 }
 
 static bool stage_read(struct graph *graph, struct node *node, void *data, const char *name)
@@ -271,6 +291,91 @@ static bool stage_evaluate_now(struct graph *graph, bool (*work)(struct graph *,
                                 &(struct evaluation){work, context}) == TNSR_OK;
 }
 
+/* Whether the node can be computed in this phase. If so, it can be read any number of times. */
+static tnsr_status make_ready(struct session *session, struct node *node, bool *is_ready)
+{
+    const enum phase phase = session->scope.phase;
+    struct effort effort = {0};
+    if (phase != PHASE_DESCRIBE)
+        TRY(copy_streams(session, node, &effort));
+    *is_ready = phase == PHASE_DRY_RUN ? !effort.is_beyond_dry_run : phase != PHASE_DESCRIBE;
+    return TNSR_OK;
+}
+
+static bool stage_inspect(struct graph *graph, struct node *node, const char *name,
+                          bool (*work)(struct graph *, void *), void *context)
+{
+    struct session *session = session_of_graph(graph);
+    bool is_ready;
+    if (make_ready(session, node, &is_ready) != TNSR_OK)
+        return false;
+    if (!is_ready)
+        (void)fail_needing_data(session, name);
+    return is_ready && stage_evaluate_now(graph, work, context);
+}
+
+/* A sink that converts each box, and hands it on to a spool. */
+struct conversion {
+    struct store store, *spool;
+    struct node *node;
+    element_converter *convert;
+    const void *context;
+};
+
+static tnsr_status write_converted(struct store *store, const struct box *box, const void *from,
+                                   const struct ticket *ticket, tnsr_error *error)
+{
+    const struct conversion *c = (const struct conversion *)store;
+    const int64_t count = box_count(box);
+    void *to = malloc((size_t)(count * dtype_size(c->spool->dtype)));
+    tnsr_status status = to ? TNSR_OK : fail_memory(error);
+    for (int64_t i = 0; i < count && status == TNSR_OK; i++) {
+        long double value = scalar_get(store->dtype, from, i);
+        status = c->convert(c->context, &value, error);
+        if (status == TNSR_OK)
+            scalar_set(c->spool->dtype, to, i, value);
+    }
+    if (status == TNSR_OK)
+        status = c->spool->write(c->spool, box, to, ticket, error);
+    free(to);
+    return status;
+}
+
+static tnsr_status run_conversion(struct session *session, void *context)
+{
+    struct conversion *c = context;
+    return engine_run(session, c->node, &c->store);
+}
+
+static struct node *stage_convert(struct graph *graph, struct node *node, tnsr_dtype dtype,
+                                  element_converter *convert, const void *context)
+{
+    struct session *session = session_of_graph(graph);
+    struct conversion c = {
+        .node = cast_decode(graph, node), .convert = convert, .context = context};
+    struct node *result = c.node ? graph_source(graph, NULL, dtype, SHAPE_OF(node)) : NULL;
+    bool is_ready;
+    if (!result || make_ready(session, c.node, &is_ready) != TNSR_OK)
+        return NULL;
+    if (dtype_is_complex(node->dtype))
+        return graph_fail(graph, "complex numbers are no times");
+    result->axes = node->axes;
+    result->is_unwritten = !is_ready;
+    if (session->scope.phase == PHASE_DESCRIBE)
+        return result;
+    if (engine_open_spool(session, result, session_memory(session) / 8, &c.spool) != TNSR_OK)
+        return NULL;
+    c.store = (struct store){.write = write_converted,
+                             .dtype = c.node->stored_type,
+                             .shape = node_shape(node),
+                             .access = c.spool->access,
+                             .flat = true,
+                             .label = c.spool->label};
+    result->store = c.spool;
+    return !is_ready || session_evaluate_now(session, run_conversion, &c) == TNSR_OK ? result
+                                                                                     : NULL;
+}
+
 static struct node *stage_draw(struct graph *graph, struct draw draw, const struct shape *shape)
 {
     const struct generator generator = {draw.is_integer ? GENERATE_INTEGER : GENERATE_UNIT,
@@ -282,5 +387,6 @@ static struct node *stage_draw(struct graph *graph, struct draw draw, const stru
     return graph_source(graph, store, store->dtype, shape);
 }
 
-const struct stager engine_stager = {stage_memory, stage_keep,  stage_keep_reductions, stage_read,
-                                     stage_find,   stage_order, stage_evaluate_now,    stage_draw};
+const struct stager engine_stager = {
+    stage_memory, stage_keep,         stage_keep_reductions, stage_read,    stage_find,
+    stage_order,  stage_evaluate_now, stage_inspect,         stage_convert, stage_draw};

@@ -29,6 +29,10 @@ static tnsr_status check_fold(const struct vulkan_device *device, const struct f
                               tnsr_dtype operand, tnsr_error *error)
 {
     const struct fold_traits *traits = &fold_table[fold->op];
+    if (fold->is_keyed)
+        return fail_device(error,
+                           "vulkan: a %s by key, as in groups and bincount, runs only on the CPU",
+                           traits->name);
     if (traits->ranks && fold->width > MOST_TOP_K)
         return fail_device(error, "vulkan: %s of more than %d runs only on the CPU", traits->name,
                            MOST_TOP_K);

@@ -1,66 +1,130 @@
 /* The folds of one compute type. Each has a way for rows (inner is 1) and a way for columns. */
 #include "cpu/kernels/rows.h"
 
-enum { SHORT_ROW = 16, SHORT_ROWS_TOGETHER = 256, WIDE_ROW = 128 };
+enum { SHORT_ROW = 16, SHORT_ROWS_TOGETHER = 256, WIDE_ROW = 128, KEYS_AHEAD = 24 };
+
+/* Neighbours along the folded axes that have one key. */
+struct run {
+    int64_t start, length;
+    uint64_t group; /* at or above the fold's width for none */
+};
+
+static inline struct run run_at(const struct fold_call *call, int64_t start)
+{
+    const int64_t *keys = call->operands[1];
+    int64_t end = start + 1;
+    while (end < call->extents.length && keys[end] == keys[start])
+        end++;
+    return (struct run){start, end - start, (uint64_t)keys[start] - (uint64_t)call->fold->first};
+}
+
+/* Whether the keys seem to come in long runs, as those of periods and regions do. */
+static inline bool has_long_runs(const struct fold_call *call)
+{
+    enum { SAMPLES = 16 };
+    const int64_t *keys = call->operands[1], step = call->extents.length / SAMPLES;
+    int alike = 0;
+    for (int i = 0; i < SAMPLES && step > SHORT_ROW; i++)
+        alike += keys[i * step] == keys[i * step + 1] && keys[i * step] == keys[i * step + 7];
+    return alike > SAMPLES * 3 / 4;
+}
+
+#define FOR_EACH_RUN(call)                                                       \
+    for (struct run run = {0}; run.start + run.length < (call)->extents.length;) \
+        if (run = run_at(call, run.start + run.length), run.group < (uint64_t)(call)->fold->width)
 
 /* A fold whose state is one `type` for each result. `of_row` reduces x[0 .. length). Loops over a
  * few elements are slow, so short rows are taken side by side, and few columns as many. */
-#define SIMPLE_FOLD(name, type, identity, lift, combine, of_row)                                \
-    typedef type name##_state;                                                                  \
-    static void name##_start(const struct fold_call *call)                                      \
-    {                                                                                           \
-        for (int64_t i = 0; i < call->results; i++)                                             \
-            ((type *)call->state)[i] = identity;                                                \
-    }                                                                                           \
-    static void name##_short_rows(name##_state *restrict state, const element *x, int64_t rows, \
-                                  int64_t length)                                               \
-    {                                                                                           \
-        for (int64_t first = 0; first < rows; first += SHORT_ROWS_TOGETHER)                     \
-            for (int64_t at = 0; at < length; at++)                                             \
-                for (int64_t i = first; i < min64(first + SHORT_ROWS_TOGETHER, rows); i++)      \
-                    state[i] = combine(state[i], lift(x[i * length + at]));                     \
-    }                                                                                           \
-    static void name##_columns(name##_state *restrict state, const element *x, int64_t length,  \
-                               int64_t inner)                                                   \
-    {                                                                                           \
-        for (int64_t at = 0; at < length; at++)                                                 \
-            for (int64_t i = 0; i < inner; i++)                                                 \
-                state[i] = combine(state[i], lift(x[at * inner + i]));                          \
-    }                                                                                           \
-    static void name##_few_columns(name##_state *state, const element *x, int64_t length,       \
-                                   int64_t inner)                                               \
-    {                                                                                           \
-        const int64_t together = WIDE_ROW / inner, done = length - length % together;           \
-        type wide[WIDE_ROW];                                                                    \
-        name##_start(&(struct fold_call){.results = WIDE_ROW, .state = wide});                  \
-        name##_columns(wide, x, done / together, together * inner);                             \
-        for (int64_t i = 0; i < together * inner; i++)                                          \
-            state[i % inner] = combine(state[i % inner], wide[i]);                              \
-        name##_columns(state, x + done * inner, length - done, inner);                          \
-    }                                                                                           \
-    static void name##_add(const struct fold_call *call)                                        \
-    {                                                                                           \
-        const int64_t length = call->extents.length, inner = call->extents.inner;               \
-        if (inner == 1 && length < SHORT_ROW) {                                                 \
-            name##_short_rows(call->state, call->operands[0], call->results, length);           \
-            return;                                                                             \
-        }                                                                                       \
-        FOR_EACH_ROW(call)                                                                      \
-        {                                                                                       \
-            name##_state *state = (type *)call->state + row * inner;                            \
-            if (inner == 1)                                                                     \
-                *state = combine(*state, of_row(x, length));                                    \
-            else if (inner < SHORT_ROW && length >= WIDE_ROW)                                   \
-                name##_few_columns(state, x, length, inner);                                    \
-            else                                                                                \
-                name##_columns(state, x, length, inner);                                        \
-        }                                                                                       \
-    }                                                                                           \
-    static void name##_merge(const struct fold_call *call, const void *earlier)                 \
-    {                                                                                           \
-        for (int64_t i = 0; i < call->results; i++)                                             \
-            ((type *)call->state)[i] =                                                          \
-                combine(((const type *)earlier)[i], ((type *)call->state)[i]);                  \
+#define SIMPLE_FOLD(name, type, identity, lift, combine, of_row)                                 \
+    typedef type name##_state;                                                                   \
+    static void name##_start(const struct fold_call *call)                                       \
+    {                                                                                            \
+        for (int64_t i = 0; i < call->results; i++)                                              \
+            ((type *)call->state)[i] = identity;                                                 \
+    }                                                                                            \
+    static void name##_short_rows(name##_state *restrict state, const element *x, int64_t rows,  \
+                                  int64_t length)                                                \
+    {                                                                                            \
+        for (int64_t first = 0; first < rows; first += SHORT_ROWS_TOGETHER)                      \
+            for (int64_t at = 0; at < length; at++)                                              \
+                for (int64_t i = first; i < min64(first + SHORT_ROWS_TOGETHER, rows); i++)       \
+                    state[i] = combine(state[i], lift(x[i * length + at]));                      \
+    }                                                                                            \
+    static void name##_columns(name##_state *restrict state, const element *x, int64_t length,   \
+                               int64_t inner)                                                    \
+    {                                                                                            \
+        for (int64_t at = 0; at < length; at++)                                                  \
+            for (int64_t i = 0; i < inner; i++)                                                  \
+                state[i] = combine(state[i], lift(x[at * inner + i]));                           \
+    }                                                                                            \
+    static void name##_few_columns(name##_state *state, const element *x, int64_t length,        \
+                                   int64_t inner)                                                \
+    {                                                                                            \
+        const int64_t together = WIDE_ROW / inner, done = length - length % together;            \
+        type wide[WIDE_ROW];                                                                     \
+        name##_start(&(struct fold_call){.results = WIDE_ROW, .state = wide});                   \
+        name##_columns(wide, x, done / together, together * inner);                              \
+        for (int64_t i = 0; i < together * inner; i++)                                           \
+            state[i % inner] = combine(state[i % inner], wide[i]);                               \
+        name##_columns(state, x + done * inner, length - done, inner);                           \
+    }                                                                                            \
+    static void name##_add(const struct fold_call *call)                                         \
+    {                                                                                            \
+        const int64_t length = call->extents.length, inner = call->extents.inner;                \
+        if (inner == 1 && length < SHORT_ROW) {                                                  \
+            name##_short_rows(call->state, call->operands[0], call->results, length);            \
+            return;                                                                              \
+        }                                                                                        \
+        FOR_EACH_ROW(call)                                                                       \
+        {                                                                                        \
+            name##_state *state = (type *)call->state + row * inner;                             \
+            if (inner == 1)                                                                      \
+                *state = combine(*state, of_row(x, length));                                     \
+            else if (inner < SHORT_ROW && length >= WIDE_ROW)                                    \
+                name##_few_columns(state, x, length, inner);                                     \
+            else                                                                                 \
+                name##_columns(state, x, length, inner);                                         \
+        }                                                                                        \
+    }                                                                                            \
+    static inline void name##_scatter(name##_state *restrict state, const element *x,            \
+                                      const struct fold_call *call)                              \
+    {                                                                                            \
+        const int64_t *keys = call->operands[1], length = call->extents.length;                  \
+        const uint64_t first = (uint64_t)call->fold->first, width = (uint64_t)call->fold->width; \
+        for (int64_t at = 0; at < length; at++) {                                                \
+            const uint64_t group = (uint64_t)keys[at] - first,                                   \
+                           coming = (uint64_t)keys[min64(at + KEYS_AHEAD, length - 1)] - first;  \
+            __builtin_prefetch(state + (coming < width ? coming : 0));                           \
+            if (group < width)                                                                   \
+                state[group] = combine(state[group], lift(x[at]));                               \
+        }                                                                                        \
+    }                                                                                            \
+    static inline void name##_by_key(const struct fold_call *call)                               \
+    {                                                                                            \
+        const int64_t inner = call->extents.inner;                                               \
+        const bool scatters = inner == 1 && !has_long_runs(call);                                \
+        FOR_EACH_ROW(call)                                                                       \
+        {                                                                                        \
+            name##_state *groups = (type *)call->state + row * call->fold->width * inner;        \
+            if (scatters) {                                                                      \
+                name##_scatter(groups, x, call);                                                 \
+                continue;                                                                        \
+            }                                                                                    \
+            FOR_EACH_RUN(call)                                                                   \
+            {                                                                                    \
+                name##_state *state = groups + (int64_t)run.group * inner;                       \
+                if (inner == 1)                                                                  \
+                    *state = combine(*state, of_row(x + run.start, run.length));                 \
+                else                                                                             \
+                    name##_columns(state, x + run.start * inner, run.length, inner);             \
+            }                                                                                    \
+        }                                                                                        \
+    }                                                                                            \
+    static void name##_merge(const struct fold_call *call, const void *earlier)                  \
+    {                                                                                            \
+        for (int64_t i = 0; i < call->results; i++)                                              \
+            ((type *)call->state)[i] =                                                           \
+                combine(((const type *)earlier)[i], ((type *)call->state)[i]);                   \
     }
 
 #define FINISH(name, from, to, expression)                  \
@@ -200,7 +264,18 @@ static inline double row_squares(const element *x, int64_t count)
 
 SIMPLE_FOLD(norm, double, 0, square, PLUS, row_squares)
 FINISH(norm, double, element, sqrt(x))
-FINISH(mean, double, element, x / (double)call->fold->length)
+
+static void mean_finish(const struct fold_call *call)
+{
+    const struct fold *fold = call->fold;
+    const int64_t inner = fold->is_keyed ? call->extents.inner : call->results;
+    for (int64_t first = 0; first < call->results; first += inner) {
+        const double count =
+            fold->is_keyed ? fold->sizes[first / inner % fold->width] : (double)fold->length;
+        for (int64_t i = first; i < first + inner; i++)
+            ((element *)call->out)[i] = (element)(((const double *)call->state)[i] / count);
+    }
+}
 
 /* The moments lie in four planes, so that columns vectorise. */
 static struct moments moments_at(const double *state, int64_t results, int64_t i)
@@ -267,6 +342,37 @@ static void spread_add(const struct fold_call *call)
     }
 }
 
+/* Welford's update again, but each result counts for itself, as it may skip a NaN. */
+static inline void add_to_counted(double *restrict counts, double *restrict means,
+                                  double *restrict squares, double *restrict rests,
+                                  const element *x, int64_t inner, bool skips_nan)
+{
+    for (int64_t i = 0; i < inner; i++) {
+        const bool counts_it = !skips_nan || !isnan(x[i]);
+        means[i] = counts[i] == 0 && counts_it ? x[i] : means[i];
+        counts[i] += counts_it;
+        const double value = counts_it ? x[i] - means[i] : rests[i], gap = value - rests[i];
+        rests[i] += gap / (counts[i] > 1 ? counts[i] : 1);
+        squares[i] += gap * (value - rests[i]);
+    }
+}
+
+static void spread_by_key(const struct fold_call *call)
+{
+    const int64_t inner = call->extents.inner, results = call->results;
+    FOR_EACH_ROW(call)
+    {
+        FOR_EACH_RUN(call)
+        {
+            double *state =
+                (double *)call->state + (row * call->fold->width + (int64_t)run.group) * inner;
+            for (int64_t at = run.start; at < run.start + run.length; at++)
+                add_to_counted(state, state + results, state + 2 * results, state + 3 * results,
+                               x + at * inner, inner, call->fold->skips_nan);
+        }
+    }
+}
+
 static void spread_merge(const struct fold_call *call, const void *earlier)
 {
     for (int64_t i = 0; i < call->results; i++)
@@ -277,9 +383,12 @@ static void spread_merge(const struct fold_call *call, const void *earlier)
 
 static void spread_finish(const struct fold_call *call)
 {
-    const double divisor = fmax((double)call->fold->length - call->fold->ddof, 0);
     for (int64_t i = 0; i < call->results; i++) {
-        const double variance = moments_at(call->state, call->results, i).squares / divisor;
+        const struct moments moments = moments_at(call->state, call->results, i);
+        const double divisor = fmax(moments.count - call->fold->ddof, 0),
+                     variance = call->fold->skips_nan && (divisor == 0 || moments.count == 0)
+                                    ? NAN
+                                    : moments.squares / divisor;
         ((element *)call->out)[i] =
             (element)(call->fold->op == FOLD_STD ? sqrt(variance) : variance);
     }
@@ -288,10 +397,10 @@ static void spread_finish(const struct fold_call *call)
 #endif
 
 const struct fold_kernel FOR_TYPE(folds)[FOLD_COUNT] = {
-    [FOLD_SUM] = {sum_start, sum_add, sum_merge, total_finish},
-    [FOLD_PROD] = {prod_start, prod_add, prod_merge, total_finish},
-    [FOLD_MIN] = {min_start, min_add, min_merge, element_finish},
-    [FOLD_MAX] = {max_start, max_add, max_merge, element_finish},
+    [FOLD_SUM] = {sum_start, sum_add, sum_merge, total_finish, sum_by_key},
+    [FOLD_PROD] = {prod_start, prod_add, prod_merge, total_finish, prod_by_key},
+    [FOLD_MIN] = {min_start, min_add, min_merge, element_finish, min_by_key},
+    [FOLD_MAX] = {max_start, max_add, max_merge, element_finish, max_by_key},
     [FOLD_ARGMIN] = {NULL, position_add, position_merge, position_finish},
     [FOLD_ARGMAX] = {NULL, position_add, position_merge, position_finish},
     [FOLD_TOPK] = {NULL, FOR_TYPE(top_add), FOR_TYPE(top_merge), FOR_TYPE(top_finish)},
@@ -299,11 +408,12 @@ const struct fold_kernel FOR_TYPE(folds)[FOLD_COUNT] = {
     [FOLD_CUMSUM] = {NULL, cumsum_add, NULL, NULL},
     [FOLD_CUMPROD] = {prod_start, cumprod_add, NULL, NULL},
 #ifdef TYPE_i32
-    [FOLD_SMALL_SUM] = {small_sum_start, small_sum_add, small_sum_merge, element_finish},
+    [FOLD_SMALL_SUM] = {small_sum_start, small_sum_add, small_sum_merge, element_finish,
+                        small_sum_by_key},
 #elif TYPE_IS_FLOAT
-    [FOLD_MEAN] = {sum_start, sum_add, sum_merge, mean_finish},
-    [FOLD_NORM] = {norm_start, norm_add, norm_merge, norm_finish},
-    [FOLD_VAR] = {NULL, spread_add, spread_merge, spread_finish},
-    [FOLD_STD] = {NULL, spread_add, spread_merge, spread_finish},
+    [FOLD_MEAN] = {sum_start, sum_add, sum_merge, mean_finish, sum_by_key},
+    [FOLD_NORM] = {norm_start, norm_add, norm_merge, norm_finish, norm_by_key},
+    [FOLD_VAR] = {NULL, spread_add, spread_merge, spread_finish, spread_by_key},
+    [FOLD_STD] = {NULL, spread_add, spread_merge, spread_finish, spread_by_key},
 #endif
 };

@@ -162,29 +162,6 @@ static void histogram_merge(const struct fold_call *call, const void *earlier)
         ((int64_t *)call->state)[i] += ((const int64_t *)earlier)[i];
 }
 
-#ifdef TYPE_i64
-static void tally_add(const struct fold_call *call)
-{
-    const double *weights = call->operands[1];
-    const uint64_t first = (uint64_t)call->fold->first, width = (uint64_t)call->fold->width;
-    for (int64_t i = 0; i < call->extents.length; i++) {
-        const uint64_t bin = (uint64_t)((const element *)call->operands[0])[i] - first;
-        if (bin < width && weights)
-            ((double *)call->state)[bin] += weights[i];
-        else if (bin < width)
-            ((int64_t *)call->state)[bin]++;
-    }
-}
-
-static void tally_merge(const struct fold_call *call, const void *earlier)
-{
-    if (!call->operands[1])
-        histogram_merge(call, earlier);
-    for (int64_t i = 0; call->operands[1] && i < call->fold->width; i++)
-        ((double *)call->state)[i] += ((const double *)earlier)[i];
-}
-#endif
-
 #if TYPE_IS_FLOAT
 
 static bool is_worse(const struct mismatch *a, const struct mismatch *b)
@@ -342,9 +319,6 @@ static void diff_merge(const struct fold_call *call, const void *earlier)
 const struct fold_kernel FOR_TYPE(reports)[FOLD_COUNT] = {
     [FOLD_STATS] = {NULL, stats_add, stats_merge, report_finish},
     [FOLD_HISTOGRAM] = {NULL, histogram_add, histogram_merge, report_finish},
-#ifdef TYPE_i64
-    [FOLD_TALLY] = {NULL, tally_add, tally_merge, report_finish},
-#endif
 #if TYPE_IS_FLOAT
     [FOLD_DIFF] = {NULL, diff_add, diff_merge, report_finish},
 #endif

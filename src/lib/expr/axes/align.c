@@ -5,6 +5,7 @@
 
 #include "base/sizes.h"
 #include "expr/axes/axes.h"
+#include "expr/axes/times.h"
 #include "expr/calls/function.h"
 #include "expr/indexing.h"
 #include "expr/views.h"
@@ -115,8 +116,12 @@ bool align_axis(struct graph *graph, const struct node *first, int at, struct no
     axes[index].name = a->name;
     axes[index].coordinate = a->coordinate;
     axes[index].has_lost_coordinate = false;
-    axes[index].origin = (struct axis_origin){origin.source, a->origin.start, a->origin.step,
-                                              origin.axis, match.kind == MATCH_PERMUTED};
+    axes[index].origin = (struct axis_origin){origin.source,
+                                              a->origin.start,
+                                              a->origin.step,
+                                              origin.axis,
+                                              match.kind == MATCH_PERMUTED,
+                                              .variable = origin.variable};
     return true;
 }
 
@@ -258,22 +263,22 @@ bool align_indices(struct graph *graph, struct call *call)
 bool align_weights(struct graph *graph, struct call *call)
 {
     struct node *pair[] = {call->args[0], call->args[2]};
-    if (pair[0]->rank == pair[1]->rank && !align_operands(graph, pair, 2, 0))
+    bool goes_by_name = pair[1]->rank > 0 && !repeats_a_name(pair[0]);
+    for (int i = 0; i < pair[1]->rank; i++)
+        goes_by_name &= find_name(pair[0], name_of(pair[1], i)) >= 0;
+    if ((goes_by_name || pair[0]->rank == pair[1]->rank ||
+         pair[1]->rank != call->integers[1].rank) &&
+        !align_operands(graph, pair, 2, 0))
+        return false;
+    while (goes_by_name && pair[1] && pair[1]->rank < pair[0]->rank)
+        pair[1] = view_new_axis(graph, pair[1], 0);
+    if (!pair[1])
         return false;
     if (pair[1]->rank < pair[0]->rank && pair[1]->rank == call->integers[1].rank) {
-        struct shape order = {pair[1]->rank};
-        bool has_all = !repeats_a_name(pair[0]);
         if (!call_axis_list(graph, call, 1, pair[0]->rank))
             return false;
-        const int64_t *axes = call->integers[1].dims;
-        for (int i = 0; i < order.rank; i++)
-            has_all &= (order.dims[i] = find_name(pair[1], name_of(pair[0], (int)axes[i]))) >= 0;
-        if (has_all)
-            pair[1] = view_permute(graph, pair[1], &order);
-        if (!pair[1])
-            return false;
-        for (int i = 0; i < order.rank; i++)
-            if (!align_axis(graph, pair[0], (int)axes[i], &pair[1], i))
+        for (int i = 0; i < pair[1]->rank; i++)
+            if (!align_axis(graph, pair[0], (int)call->integers[1].dims[i], &pair[1], i))
                 return false;
     }
     call->args[2] = pair[1];
@@ -434,6 +439,15 @@ bool align_pair(struct graph *graph, struct call *call)
 tnsr_status align_check_units(const struct quantity *first, const struct quantity *later,
                               tnsr_error *error)
 {
+    struct time_units a, b;
+    if (time_units_parse(first->units, first->calendar, &a) &&
+        time_units_parse(later->units, later->calendar, &b)) {
+        if (!calendars_agree(a.calendar, b.calendar))
+            return fail_data(error, "%s: its calendar is %s, but that of %s is %s", later->label,
+                             calendar_name(b.calendar), first->label, calendar_name(a.calendar));
+        if (!first->is_encoded && !later->is_encoded)
+            return TNSR_OK;
+    }
     if (!first->units || !later->units || strcmp(first->units, later->units) == 0)
         return TNSR_OK;
     return with_hint(fail_data(error, "%s: its units are '%s', but those of %s are '%s'",
@@ -468,8 +482,39 @@ static bool must_share_units(const struct node *first, const struct node *later,
     if (stacks)
         return is_one_variable;
     const struct scale *scale = first->axes ? first->axes[axis].coordinate.scale : NULL;
-    return axis == 0 || (scale && scale->time_units) ||
+    return axis == 0 || (scale && units_are_of_time(scale->units)) ||
            (name_of(first, axis) && (is_one_variable || strcmp(name_of(first, axis), "time") == 0));
+}
+
+/* Where all parts are times of one calendar, they get the first one's units. */
+static bool rebase_parts(struct graph *graph, struct node **parts, int count)
+{
+    const struct quantity *first = parts[0]->quantity;
+    if (!first || !units_are_of_time(first->units))
+        return true;
+    struct time_units *units = graph_alloc(graph, count, sizeof *units);
+    bool differ = false;
+    for (int i = 0; units && i < count; i++) {
+        const struct quantity *own = parts[i]->quantity;
+        /* Numbers without units are taken to have the first's. */
+        if (!own || !own->units)
+            own = first;
+        if (!time_units_parse(own->units, own->calendar, &units[i]) ||
+            !calendars_agree(units[i].calendar, units->calendar) || own->is_encoded)
+            return true;
+        differ |= !time_units_equal(&units[i], units);
+    }
+    if (!units || !differ)
+        return units != NULL;
+    if (!times_rebase_all(graph, parts, units, count))
+        return false;
+    for (int i = 0; i < count; i++) {
+        parts[i] = view_slice(graph, parts[i], NULL, 0);
+        if (!parts[i])
+            return false;
+        parts[i]->quantity = first;
+    }
+    return true;
 }
 
 bool align_join(struct graph *graph, struct node **parts, int count, int axis, bool stacks)
@@ -493,7 +538,11 @@ bool align_join(struct graph *graph, struct node **parts, int count, int axis, b
             headed = headed ? headed : part;
         }
     }
-    return align_operands(graph, parts, count, stacks ? 0 : rank - axis);
+    int timed = 0;
+    while (timed < count - 1 && parts[timed] != measured)
+        timed++;
+    return rebase_parts(graph, parts + timed, count - timed) &&
+           align_operands(graph, parts, count, stacks ? 0 : rank - axis);
 }
 
 bool align_concatenation(struct graph *graph, struct call *call)

@@ -19,10 +19,11 @@ struct node *align_with(struct graph *graph, struct node *x, struct node *other)
  */
 bool align_finds_other_order(struct graph *graph, struct node *first, struct node **later,
                              bool *finds);
-/* The one check for every join: the other axes must line up, and the parts mean the same. With
- * `stacks`, the axis is yet to be put in. */
+/* The one check for every join: the other axes must line up, and the parts mean the same, for which
+ * times are rebased. With `stacks`, the axis is yet to be put in. */
 bool align_join(struct graph *graph, struct node **parts, int count, int axis, bool stacks);
-/* The part of that check which a series of files can make without nodes. */
+/* The part of that check which a series of files can make without nodes. Times that only need
+ * rebasing pass. */
 tnsr_status align_check_units(const struct quantity *first, const struct quantity *later,
                               tnsr_error *error);
 

@@ -23,7 +23,9 @@ static bool stretch_equal(const struct stretch *a, const struct stretch *b)
 static struct axis name_only(const struct axis *axis)
 {
     return (struct axis){.name = axis->name,
-                         .origin = {.source = axis->origin.source, .axis = axis->origin.axis},
+                         .origin = {.source = axis->origin.source,
+                                    .axis = axis->origin.axis,
+                                    .variable = axis->origin.variable},
                          .is_unlimited = axis->is_unlimited,
                          .has_lost_name = axis->has_lost_name};
 }
@@ -47,14 +49,16 @@ static void lose_coordinate(struct axis *axis)
 /* Makes the coordinate a new scale of `extent` values. */
 static bool derive(struct graph *graph, struct axis *axis, struct scale scale, int64_t extent)
 {
-    const struct scale *first = scale.parts->scale;
+    const struct scale *first = scale.count ? scale.parts->scale : &(struct scale){0};
     scale.source = first->source;
+    scale.is_text = first->is_text;
     scale.is_longitude = first->is_longitude;
-    scale.time_units = first->time_units;
+    scale.units = first->units;
     scale.calendar = first->calendar;
     for (int i = 0; i < scale.count; i++) {
         const struct scale *part = scale.parts[i].scale;
         scale.depth = (int)max64(scale.depth, part->depth + 1);
+        scale.is_shifted |= part->is_shifted;
         if (part->source != first->source)
             scale.source = hash_bytes(scale.source, &part->source, sizeof part->source);
     }
@@ -67,6 +71,37 @@ static bool derive(struct graph *graph, struct axis *axis, struct scale scale, i
         *own = scale;
     axis->coordinate = (struct stretch){own, 0, 1, extent};
     return own != NULL;
+}
+
+bool axis_compute_coordinate(struct graph *graph, struct axis *axis, const struct scale_rule *rule,
+                             struct node *operand, int64_t extent)
+{
+    struct stretch *part = graph_alloc(graph, 1, sizeof *part);
+    if (!part || !operand)
+        return false;
+    *part = axis->coordinate;
+    const struct scale model = {SCALE_COMPUTED, .count = part->scale != NULL, .parts = part,
+                                .operand = operand, .rule = rule};
+    if (!derive(graph, axis, model, extent))
+        return false;
+    /* It is no slice of its source any more, so it meets other coordinates by its values. */
+    struct scale *scale = axis->coordinate.scale;
+    const int64_t key[] = {(intptr_t)rule, part->start, part->step, part->count};
+    if (scale)
+        scale->source =
+            hash_bytes(hash_bytes(scale->source, key, sizeof key), operand->data,
+                       (size_t)(node_count(operand) * dtype_size(operand->stored_type)));
+    axis->origin.step = 0;
+    return true;
+}
+
+struct quantity axis_quantity(const struct axis *axis)
+{
+    const struct scale *scale = axis->coordinate.scale;
+    return (struct quantity){.label = axis->name,
+                             .name = axis->name,
+                             .units = scale ? scale->units : NULL,
+                             .calendar = scale ? scale->calendar : NULL};
 }
 
 static void meet_name(struct axis *axis, const struct axis *other)
@@ -240,10 +275,10 @@ static bool inherit_listed(struct graph *graph, const struct node *node, int ind
         return true;
     }
     return !own || !own->coordinate.scale || !is_at_hand ||
-           derive(graph, axis,
-                  (struct scale){SCALE_PICKED, .count = 1, .parts = &own->coordinate,
-                                 .positions = list},
-                  node->dims[index]);
+           derive(
+               graph, axis,
+               (struct scale){SCALE_PICKED, .count = 1, .parts = &own->coordinate, .operand = list},
+               node->dims[index]);
 }
 
 /* Of the axes that feed one of the table's, the one that moves the window stands for it. */
@@ -392,7 +427,11 @@ struct node *axes_coordinate(struct graph *graph, const struct node *node, const
         return NULL;
     values->axes = NULL;
     struct axis *axes = own_axes(graph, values);
-    if (axes)
-        axes[axis] = meaning_of(&node->axes[axis]);
-    return axes ? values : NULL;
+    struct quantity *quantity = graph_alloc(graph, 1, sizeof *quantity);
+    if (!axes || !quantity)
+        return NULL;
+    axes[axis] = meaning_of(&node->axes[axis]);
+    *quantity = axis_quantity(&axes[axis]);
+    values->quantity = quantity;
+    return values;
 }

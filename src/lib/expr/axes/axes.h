@@ -11,20 +11,32 @@ struct stretch {
     int64_t start, step, count;
 };
 
+/* How a coordinate is computed: formulas over `c`, the values of the one that it is made from, and
+ * `n`, a constant. */
+struct scale_rule {
+    const char *values;
+    const char *bounds;   /* in which `c` is that one's bounds; NULL where it gets none */
+    bool has_own_bounds;  /* their formula needs no `c` */
+    bool keeps_positions; /* each value still stands for the same element */
+};
+
 /* How a coordinate's values are had. Few commands need them, so none is read until one does. */
 struct scale {
     enum scale_kind {
-        SCALE_READ,   /* from a file */
-        SCALE_JOINED, /* the parts, one after another */
-        SCALE_SHARED, /* the first part, if all are equal */
-        SCALE_PICKED, /* the one part's values at `positions` */
+        SCALE_READ,     /* from a file */
+        SCALE_JOINED,   /* the parts, one after another */
+        SCALE_SHARED,   /* the first part, if all are equal */
+        SCALE_PICKED,   /* the one part's values at the positions that `operand` has */
+        SCALE_COMPUTED, /* by `rule`, from `operand` and one part or none */
     } kind;
     int depth, count;
     uint64_t source; /* the same for all that is taken from one stored coordinate */
-    bool is_longitude;
-    const char *time_units, *calendar; /* NULL unless it counts from a date */
+    bool is_text, is_longitude;
+    bool is_shifted;              /* it has longitudes that were moved by whole turns */
+    const char *units, *calendar; /* NULL where it states none */
     const struct stretch *parts;
-    struct node *positions;
+    struct node *operand;
+    const struct scale_rule *rule;
     /* The rest is the coordinate reader's. `stored` is the same pointer for one stored coordinate,
      * and becomes the first part's once there is a verdict. */
     const void *stored;
@@ -48,9 +60,10 @@ struct coordinate_match {
 struct axis_origin {
     uint64_t source; /* a digest of the file and the tensor's name */
     int64_t start, step;
-    int axis;                   /* which of that tensor's it is */
-    bool only_for_source;       /* another operand was reordered to fit */
-    const char *const *columns; /* a table's header */
+    int axis;                        /* which of that tensor's it is */
+    bool only_for_source;            /* another operand was reordered to fit */
+    const char *const *columns;      /* a table's header */
+    const struct quantity *variable; /* that tensor; it lasts only as long as the node */
 };
 
 struct axis {
@@ -90,6 +103,11 @@ struct node *axes_rename(struct graph *graph, struct node *node, const char *con
 
 /* A view of the node, whose list of axes the caller may change. */
 struct node *axes_editable(struct graph *graph, struct node *node, struct axis **axes);
+/* Gives an axis of that extent a computed coordinate, from the one that it has, if any. */
+bool axis_compute_coordinate(struct graph *graph, struct axis *axis, const struct scale_rule *rule,
+                             struct node *operand, int64_t extent);
+/* What an axis's coordinate measures. */
+struct quantity axis_quantity(const struct axis *axis);
 /* x.values: a view of which nothing is known but its numbers. */
 struct node *axes_strip(struct graph *graph, struct node *node);
 /* The decoded coordinate of an axis, shaped to broadcast against the node. */

@@ -1,10 +1,14 @@
 /* Calls a function: lines up its arguments, and picks the builder or the formula. */
 #include "expr/calls/apply.h"
 
+#include <math.h>
+
 #include "base/sizes.h"
 #include "base/text.h"
+#include "expr/axes/calendar.h"
 #include "expr/calls/hints.h"
 #include "expr/cast.h"
+#include "expr/groups/groups.h"
 #include "expr/parse.h"
 #include "expr/partial.h"
 #include "expr/typing.h"
@@ -99,7 +103,7 @@ struct node *build_definition_in_floats(struct graph *graph, struct call *call)
     return x && node_count(x) > 0 ? build_definition_as_x(graph, call) : x;
 }
 
-static struct node *dispatch(struct graph *graph, struct call *call)
+struct node *call_dispatch(struct graph *graph, struct call *call)
 {
     const struct function *f = call->function;
     bool any_complex = false;
@@ -123,18 +127,40 @@ static struct node *dispatch(struct graph *graph, struct call *call)
     return result;
 }
 
-/* A join measures what its parts do, if that is one thing. */
-static const struct quantity *quantity_of(const struct node *x)
+/* A join measures what its parts do, if that is one thing. Different variables have only their
+ * units in common. */
+static const struct quantity *quantity_of(struct graph *graph, const struct node *x)
 {
     if (x->kind != NODE_LIST)
         return x->quantity;
     const struct quantity *first = x->item_count ? x->items[0]->quantity : NULL;
+    bool is_one_variable = true;
     for (int i = 1; first && i < x->item_count; i++) {
         const struct quantity *own = x->items[i]->quantity;
         if (!own || strcmp(own->units ? own->units : "", first->units ? first->units : "") != 0)
             return NULL;
+        is_one_variable &= strcmp(own->name, first->name) == 0;
     }
-    return first;
+    if (is_one_variable)
+        return first;
+    struct quantity *common = arena_copy(graph->arena, first, 1, sizeof *first);
+    if (common)
+        common->stored = NULL;
+    return common;
+}
+
+/* What the result measures. where(mask, x, nan) only leaves some of x out. */
+static const struct quantity *quantity_after(struct graph *graph, const struct call *call)
+{
+    const struct function *f = call->function;
+    for (int i = 1; f->build == build_where && i <= 2; i++) {
+        const struct node *other = call->args[3 - i];
+        if (other->kind == NODE_CONSTANT && other->rank == 0 && other->stored_type == TNSR_F64 &&
+            isnan(*(const double *)other->data))
+            return call->args[i]->quantity;
+    }
+    const struct quantity *quantity = f->keeps_units ? quantity_of(graph, call->args[0]) : NULL;
+    return quantity && f->is_spread && units_are_of_time(quantity->units) ? NULL : quantity;
 }
 
 static bool is_argument(const struct call *call, const struct node *node)
@@ -156,16 +182,17 @@ static struct node *call_function(struct graph *graph, struct call *call)
     COPY_ITEMS(given, call->args, call->count);
     if (f->align && graph->formula_depth == 0 && !f->align(graph, call))
         return NULL;
-    const struct quantity *quantity = f->keeps_units ? quantity_of(call->args[0]) : NULL;
+    const struct quantity *quantity = quantity_after(graph, call);
     graph->formula_depth += !f->aligns_within;
-    struct node *result = dispatch(graph, call);
+    const bool has_groups = call->by || call->every;
+    struct node *result = (has_groups ? groups_reduce : call_dispatch)(graph, call);
     graph->formula_depth -= !f->aligns_within;
     /* A message points at what was written, and not at its aligned form. */
     for (int i = 0; i < call->count; i++)
         graph->culprit = graph->culprit == call->args[i] ? given[i] : graph->culprit;
     if (result && !is_argument(call, result))
         result->quantity = quantity;
-    return partial_note(graph, call, result);
+    return has_groups ? result : partial_note(graph, call, result);
 }
 
 static struct node *cast_for_call(struct graph *graph, const struct call *call, struct node *node)

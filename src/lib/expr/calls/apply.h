@@ -40,6 +40,10 @@ struct node *apply_fold(struct graph *graph, struct fold fold, uint32_t folded,
 struct node *fold_as_moving(struct graph *graph, struct node *fold);
 /* How often each whole number below `bins` occurs, or the sum of its weights, which may be NULL. */
 struct node *apply_tally(struct graph *graph, struct node *x, struct node *weights, int64_t bins);
+/* Reads the least and the greatest of the finite values, which are 0 and -1 where there are none.
+ * `name` is as the stager's `read` takes it. */
+bool apply_read_extremes(struct graph *graph, struct node *x, const char *name, long double *low,
+                         long double *high, struct stats_report *report);
 /* [batch][rows][inner] times [batch][inner][columns], where each may be any number of axes. */
 struct node *apply_product(struct graph *graph, struct node *a, struct node *b,
                            struct product_ranks ranks);

@@ -147,6 +147,10 @@ static bool bind_keyword(struct graph *graph, struct call *call, const char *key
     if (call->function->casts != CASTS_NOTHING && strcmp(keyword, "dtype") == 0)
         return give(graph, call, &call->dtype, keyword, value_as_dtype(graph, node));
 
+    if (call->function->groups && text_find_word("by every", ' ', keyword) >= 0)
+        return node_is_none(node) ||
+               give(graph, call, *keyword == 'b' ? &call->by : &call->every, keyword, node);
+
     struct nearest nearest = {.word = keyword};
     (void)graph_blame(graph, node, "%s has no parameter '%s'",
                       function_signature(call->function).text, keyword);

@@ -12,8 +12,8 @@ struct call {
     int count;
     struct node *args[MAX_PARAMETERS];
     struct shape integers[MAX_PARAMETERS];
-    double numbers[MAX_PARAMETERS]; /* or which of its words a choice is */
-    struct node *dtype;             /* NULL unless dtype= was given */
+    double numbers[MAX_PARAMETERS];  /* or which of its words a choice is */
+    struct node *dtype, *by, *every; /* NULL unless that keyword was given */
 };
 
 typedef struct node *function_builder(struct graph *, struct call *);
@@ -26,6 +26,14 @@ enum casting {
     CASTS_RESULT,
     CASTS_OPERANDS,  /* and then the result */
     CASTS_SAME_KIND, /* the same, but never floats to integers */
+};
+
+/* What by= and every= do. */
+enum grouping_kind {
+    GROUPS_REFUSED,
+    GROUPS_FOLD,  /* it is made of folds, which then go by key */
+    GROUPS_COUNT, /* the same, but an empty period gives 0 */
+    GROUPS_SORT,  /* it needs each group's elements together */
 };
 
 /* A formula is written in the language of expressions, over the parameters. It may also have lines
@@ -46,7 +54,10 @@ struct function {
     function_aligner *align; /* NULL where no axes of two arguments meet */
     int primitive;           /* the op, the fold or the gufunc that the builder uses */
     enum casting casts : 8;
+    enum grouping_kind groups : 8;
+    bool skips_nan;      /* for a builder that serves both forms */
     bool keeps_units;    /* those of its first argument */
+    bool is_spread;      /* it keeps them only as differences do, which for times are no dates */
     bool passes_complex; /* without on_complex, its builder takes complex numbers as they are */
     bool aligns_within;  /* the calls in its formulas line up named axes, as a user's do */
 };
@@ -74,6 +85,8 @@ int call_axis(struct graph *graph, const struct call *call, int index, int rank)
 bool call_axes(struct graph *graph, const struct call *call, int index, int rank, uint32_t *axes);
 /* Makes the integers of a list of axes positive, and fails if one is named twice. */
 bool call_axis_list(struct graph *graph, struct call *call, int index, int rank);
+/* Builds a call whose arguments are bound and lined up. */
+struct node *call_dispatch(struct graph *graph, struct call *call);
 /* Evaluates a formula over the call's parameters. */
 struct node *call_formula(struct graph *graph, const struct call *call, const char *formula);
 
@@ -107,12 +120,17 @@ enum { FOURIER_IS_INVERSE = 1, FOURIER_IS_REAL = 2 };
 function_builder build_sort, build_quantile, build_median, build_unique, build_searchsorted;
 function_builder build_bincount, build_histogram, build_tally;
 function_builder build_average, build_diff, build_cov;
+/* Gives the weights of an average the shape of x. */
+bool average_spread_weights(struct graph *graph, struct call *call);
 function_builder build_fourier, build_lapack, build_correlation;
+
+/* grids.c and interpolation.c */
+function_builder build_rolling, build_coarsen, build_interp_like;
 
 /* typed.c: dtypes as values, and what formulas need of the graph. */
 function_builder build_astype, build_typed, build_like, build_rounded, build_result_type,
     build_limits, build_length, build_tuple, build_axis, build_axes_like, build_keep, build_reused,
-    build_now, build_provided, build_is_one_number, build_is_for_vulkan;
+    build_now, build_provided, build_is_one_number, build_has_keys, build_is_for_vulkan;
 
 /* align.c. For align_pair, the primitive says which two arguments meet, element by element. */
 #define ARGUMENT_PAIR(first, later) ((first) * MAX_PARAMETERS + (later))

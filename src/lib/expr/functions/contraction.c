@@ -6,6 +6,7 @@
 #include "expr/axes/axes.h"
 #include "expr/calls/apply.h"
 #include "expr/cast.h"
+#include "expr/groups/bands.h"
 #include "expr/typing.h"
 #include "expr/views.h"
 
@@ -22,7 +23,7 @@ struct node *apply_fold(struct graph *graph, struct fold fold, uint32_t folded,
     for (int i = 0; i < shape.rank && !fold_table[fold.op].scans; i++) {
         if (folded >> i & 1) {
             fold.length *= shape.dims[i];
-            shape.dims[i] = i == shape.rank - 1 ? fold.width : 1;
+            shape.dims[i] = i == fold_width_axis(&fold, shape.rank) ? fold.width : 1;
         }
     }
     struct node *node = graph_node(graph, NODE_FOLD, &shape, count, args);
@@ -47,6 +48,8 @@ static struct node *filled(struct graph *graph, struct node *model, long double 
 static struct node *finish_fold(struct graph *graph, struct node *node)
 {
     const struct fold_traits *traits = &fold_table[node->fold->op];
+    if (node->fold->length > 0 && node->fold->is_keyed)
+        return graph_finish(graph, node);
     if (node->fold->length > 0 || traits->ranks)
         return fold_as_moving(graph, graph_finish(graph, node));
     if (traits->needs_elements)
@@ -54,8 +57,9 @@ static struct node *finish_fold(struct graph *graph, struct node *node)
     return filled(graph, node, traits->empty);
 }
 
+/* `keys` is NULL unless it goes by them. */
 static struct node *typed_fold(struct graph *graph, struct fold fold, uint32_t folded,
-                               struct node *x)
+                               struct node *x, struct node *keys)
 {
     const enum fold_typing typing = fold_table[fold.op].typing;
     tnsr_dtype dtype = x->dtype;
@@ -67,13 +71,17 @@ static struct node *typed_fold(struct graph *graph, struct fold fold, uint32_t f
     } else {
         x = cast_decode(graph, x);
     }
-    struct node *node = x ? apply_fold(graph, fold, folded, &x, 1) : NULL;
+    struct node *node =
+        x ? apply_fold(graph, fold, folded, (struct node *[]){x, keys}, keys ? 2 : 1) : NULL;
     if (!node)
         return NULL;
+    node->literal = x->literal && !keys;
     /* Half the state lets a stack of camera frames be summed in half the memory traffic. */
     if (fold.op == FOLD_SUM && x->stored_type == TNSR_I32 &&
-        typing_magnitude(x) * (long double)node->fold->length <= INT32_MAX)
-        return typed_fold(graph, (struct fold){FOLD_SMALL_SUM, .width = 1}, folded, x);
+        typing_magnitude(x) * (long double)node->fold->length <= INT32_MAX) {
+        fold.op = FOLD_SMALL_SUM;
+        return typed_fold(graph, fold, folded, x, keys);
+    }
     node->dtype = dtype;
     if (typing == FOLD_LOCATES) {
         node_set_type(node, TNSR_I64);
@@ -101,7 +109,7 @@ struct node *build_top(struct graph *graph, struct call *call)
         return graph_blame(graph, call->args[1],
                            "%s: k must be from 0 to the last extent of shape %s",
                            call->function->name, SHAPE_TEXT(x));
-    return typed_fold(graph, fold_of(call, k), 1U << (x->rank - 1), x);
+    return typed_fold(graph, fold_of(call, k), 1U << (x->rank - 1), x, NULL);
 }
 
 struct node *build_scan(struct graph *graph, struct call *call)
@@ -113,7 +121,25 @@ struct node *build_scan(struct graph *graph, struct call *call)
         return NULL;
     if (__builtin_popcount(folded) != 1)
         return graph_blame(graph, call->args[1], "%s takes one axis", call->function->name);
-    return typed_fold(graph, fold_of(call, 1), folded, x);
+    return typed_fold(graph, fold_of(call, 1), folded, x, NULL);
+}
+
+/* The groups take the place of the first axis that the keys lie along. */
+static struct node *fold_by_key(struct graph *graph, const struct call *call, struct fold fold,
+                                uint32_t folded)
+{
+    const struct keys *keys = call->args[1]->keys;
+    /* Only the extremes of complex numbers ask for that, in their formulas. */
+    if (call->numbers[2] != 0)
+        return graph_fail(graph, "%s does not take complex numbers in groups", graph->caller);
+    fold.is_keyed = true;
+    fold.skips_nan = call->function->skips_nan;
+    fold.group_axis = keys->axis;
+    fold.first = keys->first;
+    fold.width = keys->count;
+    fold.sizes = keys->sizes;
+    return view_squeeze(graph, typed_fold(graph, fold, folded, call->args[0], keys->codes),
+                        folded & ~(1U << keys->axis));
 }
 
 /* Its parameters are x, axis, keepdims and, for some, ddof. */
@@ -125,7 +151,9 @@ struct node *build_reduction(struct graph *graph, struct call *call)
     if (!call_axes(graph, call, 1, x->rank, &folded))
         return NULL;
     fold.ddof = call->numbers[3];
-    struct node *result = typed_fold(graph, fold, folded, x);
+    if (call->args[1]->keys)
+        return fold_by_key(graph, call, fold, folded);
+    struct node *result = typed_fold(graph, fold, folded, x, NULL);
     return call->numbers[2] != 0 ? result : view_squeeze(graph, result, folded);
 }
 

@@ -1,27 +1,26 @@
 /* bincount and histogram. */
-#include <inttypes.h>
 #include <math.h>
 
 #include "base/sizes.h"
+#include "expr/axes/axes.h"
 #include "expr/calls/apply.h"
 #include "expr/calls/function.h"
 #include "expr/cast.h"
-#include "expr/indexing.h"
+#include "expr/groups/bands.h"
 #include "expr/parse.h"
+#include "expr/views.h"
 #include "tensor/scalar.h"
 
-enum { LEAST_BAND = 4096, WIDEST_BAND = 1 << 24, FEW_BANDS = 4, MOST_BANDS = 1 << 16 };
-
-/* The most bins that a tile counts at once. */
-static int64_t band_width(struct graph *graph)
+/* The most bins that one fold of a histogram counts. */
+static int64_t most_even_bins(struct graph *graph)
 {
-    return min64(max64(graph->stager->memory(graph) / 128, LEAST_BAND), WIDEST_BAND);
+    enum { LEAST = 4096, MOST = 1 << 24 };
+    return min64(max64(graph->stager->memory(graph) / 128, LEAST), MOST);
 }
 
-static struct node *counted(struct graph *graph, struct fold fold, struct node *const *args,
-                            int count)
+static struct node *count_evenly(struct graph *graph, struct fold fold, struct node *x)
 {
-    struct node *counts = apply_report(graph, fold, count > 1 ? TNSR_F64 : TNSR_I64, args, count);
+    struct node *counts = apply_report(graph, fold, TNSR_I64, &x, 1);
     if (counts && counts->kind == NODE_FOLD) {
         counts->literal = counts->floats_alone = false;
         counts = graph_finish(graph, counts);
@@ -29,57 +28,32 @@ static struct node *counted(struct graph *graph, struct fold fold, struct node *
     return view_flatten(graph, counts);
 }
 
-/* With many bands, the values are sorted first, and each band reads only its own, from starts[i]
- * on. */
-static bool sort_for_bands(struct graph *graph, struct node **args, int64_t width, int64_t bands,
-                           int64_t *starts)
+static struct node *sum_band(struct graph *graph, const void *context,
+                             struct node *const operands[2], struct node *axes)
 {
-    if (args[1]) {
-        struct node *order =
-            graph->stager->keep(graph, parse_unary(graph, "argsort(x)", args[0]), false);
-        args[0] = index_take(graph, args[0], order, 0);
-        args[1] = graph->stager->keep(graph, index_take(graph, args[1], order, 0), true);
-        if (!args[1])
-            return false;
-    }
-    args[0] = graph->stager->keep(graph, args[1] ? args[0] : parse_unary(graph, "sort(x)", args[0]),
-                                  args[1]);
-    struct node *found =
-        FORMULA(graph, "searchsorted(x, arange(bands + 1) * width)", {"x", args[0]},
-                {"bands", graph_integer(graph, bands)}, {"width", graph_integer(graph, width)});
-    return graph->stager->read(graph, cast_to_compute_type(graph, found, TNSR_I64), starts, NULL);
+    (void)context;
+    return FORMULA(graph, "sum(x, axes)", {"x", operands[0]}, {"axes", axes});
 }
 
-/* Values outside the bins are left out. */
+/* It is a sum by key, of the weights or of ones. Values outside the bins are left out. */
 struct node *apply_tally(struct graph *graph, struct node *x, struct node *weights, int64_t bins)
 {
-    const int64_t width = band_width(graph), bands = ceil_div(bins, width);
-    struct node *args[] = {view_flatten(graph, cast_to_compute_type(graph, x, TNSR_I64)),
-                           cast_to_compute_type(graph, weights, TNSR_F64)};
-    if (!args[0] || (weights && !args[1]))
+    enum { SUM_AND_RESULT_BYTES = 16 };
+    const tnsr_dtype dtype = weights ? TNSR_F64 : TNSR_I64;
+    struct node *codes =
+        axes_strip(graph, view_flatten(graph, cast_to_compute_type(graph, x, TNSR_I64)));
+    if (!codes)
         return NULL;
-    if (bands > MOST_BANDS)
-        return graph_fail(graph,
-                          "%" PRId64 " bins are more than the limit of %" PRId64 " for this --mem",
-                          bins, width * MOST_BANDS);
+    struct node *terms =
+        weights ? graph_retype(graph, cast_to_compute_type(graph, weights, dtype), dtype)
+                : view_broadcast(graph, graph_scalar(graph, dtype, 1), SHAPE_OF(codes));
+    if (!terms)
+        return NULL;
     if (bins == 0)
-        return view_zeros(graph, weights ? TNSR_F64 : TNSR_I64, &(struct shape){1});
-    struct node **parts = graph_alloc(graph, bands, sizeof(struct node *));
-    int64_t *starts = graph_alloc(graph, bands + 1, sizeof *starts);
-    if (!parts || !starts ||
-        (bands > FEW_BANDS && !sort_for_bands(graph, args, width, bands, starts)))
-        return NULL;
-    for (int64_t band = 0; band < bands; band++) {
-        struct node *own[] = {args[0], args[1]};
-        for (int i = 0; bands > FEW_BANDS && i < 2 && own[i]; i++)
-            own[i] = view_range(graph, own[i], 0, starts[band], starts[band + 1]);
-        parts[band] = counted(graph,
-                              (struct fold){.op = FOLD_TALLY,
-                                            .first = band * width,
-                                            .width = min64(width, bins - band * width)},
-                              own, weights ? 2 : 1);
-    }
-    return bands == 1 ? parts[0] : view_concat(graph, (int)bands, parts, 0);
+        return view_zeros(graph, dtype, &(struct shape){1});
+    const struct keyed keyed = {{terms}, codes, .key_axes = 1, .count = bins};
+    return axes_strip(graph,
+                      keyed_fold(graph, keyed, 0, bins, SUM_AND_RESULT_BYTES, sum_band, NULL));
 }
 
 struct node *build_tally(struct graph *graph, struct call *call)
@@ -88,20 +62,19 @@ struct node *build_tally(struct graph *graph, struct call *call)
     return apply_tally(graph, call->args[0], weights, call->integers[2].dims[0]);
 }
 
-/* The least and the greatest of the finite values; 0 and -1 where there are none. */
-static bool read_extremes(struct graph *graph, struct node *x, const char *name, long double *low,
-                          long double *high)
+bool apply_read_extremes(struct graph *graph, struct node *x, const char *name, long double *low,
+                         long double *high, struct stats_report *report)
 {
-    struct stats_report report = {0};
+    *report = (struct stats_report){0};
     x = cast_decode(graph, x);
     if (!x || !graph->stager->read(
                   graph,
-                  apply_report(graph, (struct fold){.op = FOLD_STATS, .width = sizeof report},
+                  apply_report(graph, (struct fold){.op = FOLD_STATS, .width = sizeof *report},
                                TNSR_U8, &x, 1),
-                  &report, name))
+                  report, name))
         return false;
-    *low = report.finite.count > 0 ? scalar_get(x->stored_type, &report.min, 0) : 0;
-    *high = report.finite.count > 0 ? scalar_get(x->stored_type, &report.max, 0) : -1;
+    *low = report->finite.count > 0 ? scalar_get(x->stored_type, &report->min, 0) : 0;
+    *high = report->finite.count > 0 ? scalar_get(x->stored_type, &report->max, 0) : -1;
     return true;
 }
 
@@ -124,7 +97,7 @@ struct node *build_bincount(struct graph *graph, struct call *call)
     if (kept && kept->low < 0)
         kept = cast_provided(graph, kept, parse_unary(graph, "x >= 0", kept),
                              "bincount: a value is negative");
-    if (!read_extremes(graph, kept, "bincount", &low, &high))
+    if (!apply_read_extremes(graph, kept, "bincount", &low, &high, &(struct stats_report){0}))
         return NULL;
     struct node *counts =
         apply_tally(graph, kept, weights, max64(least, (int64_t)fminl(high + 1, INT64_MAX)));
@@ -152,7 +125,8 @@ static bool read_range(struct graph *graph, struct call *call, struct fold *fold
     long double low, high;
     if (node_is_none(range)) {
         call->args[0] = graph->stager->keep(graph, call->args[0], false);
-        if (!read_extremes(graph, call->args[0], NULL, &low, &high))
+        if (!apply_read_extremes(graph, call->args[0], NULL, &low, &high,
+                                 &(struct stats_report){0}))
             return false;
         given[0] = (double)low;
         given[1] = low > high ? 1 : (double)high;
@@ -188,8 +162,8 @@ struct node *build_histogram(struct graph *graph, struct call *call)
     struct node *x = cast_decode(graph, call->args[0]);
     if (x)
         fold.width = (int64_t)bins->low;
-    if (x && fold.width <= band_width(graph))
-        return counted(graph, fold, &x, 1);
+    if (x && fold.width <= most_even_bins(graph))
+        return count_evenly(graph, fold, x);
     struct node *edges =
         FORMULA(graph, "linspace(low, high, bins + 1)", {"low", graph_float(graph, fold.low)},
                 {"high", graph_float(graph, fold.high)}, {"bins", bins});

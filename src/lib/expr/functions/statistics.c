@@ -7,36 +7,50 @@
 #include "expr/parse.h"
 #include "expr/views.h"
 
-struct node *build_average(struct graph *graph, struct call *call)
+/* As in NumPy, weights may have the shape of the given axes. Else they broadcast. */
+bool average_spread_weights(struct graph *graph, struct call *call)
 {
     struct node *x = call->args[0], *weights = call->args[2];
     const struct shape *axes = &call->integers[1];
-    if (node_is_none(weights))
-        return call_formula(graph, call, "mean(x, axis, keepdims)");
+    struct shape own = {axes->rank}, shape = node_shape(x);
     if (!call_axis_list(graph, call, 1, x->rank))
-        return NULL;
-    if (!shape_equal(SHAPE_OF(weights), SHAPE_OF(x))) {
-        struct shape own = {axes->rank};
-        bool fits = !node_is_none(call->args[1]) && weights->rank == axes->rank;
-        for (int i = 0; fits && i < axes->rank; i++)
-            fits = weights->dims[own.dims[i] = i] == x->dims[axes->dims[i]];
-        if (!fits)
-            return graph_blame(
-                graph, weights,
-                "average: weights of shape %s fit neither shape %s nor the axes given",
-                SHAPE_TEXT(weights), SHAPE_TEXT(x));
-        while (weights && weights->rank < x->rank)
-            weights = view_new_axis(graph, weights, weights->rank);
+        return false;
+    bool has_their_shape = !node_is_none(call->args[1]) && weights->rank == axes->rank &&
+                           !shape_equal(SHAPE_OF(weights), &shape) &&
+                           !(weights->rank == x->rank && x->axes && weights->axes);
+    for (int i = 0; has_their_shape && i < axes->rank; i++)
+        has_their_shape = weights->dims[own.dims[i] = i] == x->dims[axes->dims[i]];
+    while (has_their_shape && weights && weights->rank < x->rank)
+        weights = view_new_axis(graph, weights, weights->rank);
+    if (has_their_shape)
         weights = view_move_axes(graph, weights, &own, axes);
+    if (!weights)
+        return false;
+    if (!graph_broadcast_shapes(graph, &shape, weights->rank, weights->dims) ||
+        !shape_equal(&shape, SHAPE_OF(x))) {
+        *graph->error = (tnsr_error){0};
+        return graph_blame(graph, weights,
+                           "%s: weights of shape %s fit neither shape %s nor the axes given",
+                           call->function->name, SHAPE_TEXT(weights), SHAPE_TEXT(x));
     }
+    call->args[2] = view_broadcast(graph, weights, &shape);
+    return call->args[2] != NULL;
+}
+
+struct node *build_average(struct graph *graph, struct call *call)
+{
+    const struct node *x = call->args[0], *weights = call->args[2];
+    if (node_is_none(weights))
+        return call_formula(graph, call,
+                            call->function->skips_nan ? "nanmean(x, axis, keepdims)"
+                                                      : "mean(x, axis, keepdims)");
+    if (!average_spread_weights(graph, call))
+        return NULL;
     /* Products of integers could wrap. */
-    if (weights && dtype_is_integer(weights->dtype) && dtype_is_integer(x->dtype))
-        x = call->args[0] = parse_unary(
-            graph,
-            dtype_bits(weights->dtype) > 16 && !weights->literal && !x->literal ? "f64(x)"
-                                                                                : "x * 1.0",
-            x);
-    return x && (call->args[2] = weights) ? build_definition(graph, call) : NULL;
+    const bool is_wide = dtype_bits(weights->dtype) > 16 && !weights->literal && !x->literal;
+    if (dtype_is_integer(weights->dtype) && dtype_is_integer(x->dtype))
+        call->args[0] = parse_unary(graph, is_wide ? "f64(x)" : "x * 1.0", call->args[0]);
+    return call->args[0] ? build_definition(graph, call) : NULL;
 }
 
 struct node *build_diff(struct graph *graph, struct call *call)

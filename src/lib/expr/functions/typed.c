@@ -151,6 +151,11 @@ struct node *build_is_one_number(struct graph *graph, struct call *call)
     return graph_bool(graph, node_is_tensor(call->args[0]) && call->args[0]->rank == 0);
 }
 
+struct node *build_has_keys(struct graph *graph, struct call *call)
+{
+    return graph_bool(graph, call->args[0]->keys != NULL);
+}
+
 struct node *build_is_for_vulkan(struct graph *graph, struct call *call)
 {
     (void)call;

@@ -4,6 +4,7 @@
 #include "base/sizes.h"
 #include "base/text.h"
 #include "expr/axes/axes.h"
+#include "expr/axes/times.h"
 #include "expr/calls/apply.h"
 #include "expr/calls/hints.h"
 #include "expr/syntax/parser.h"
@@ -213,11 +214,20 @@ static struct node *attribute_of_tensor(struct graph *graph, struct node *node, 
         return graph_integer(graph, dtype_size(node_dtype_alone(node)));
     if (strcmp(name, "nbytes") == 0)
         return graph_integer(graph, dtype_packed_bytes(node_dtype_alone(node), node_count(node)));
-    return graph_fail(
+    if (date_field_find(name) < FIELD_COUNT)
+        return times_field(graph, node, date_field_find(name));
+    const bool is_time = node->quantity && units_are_of_time(node->quantity->units);
+    if (is_time && strcmp(name, "dt") == 0) /* as in xarray's x.time.dt.month */
+        return node;
+    (void)graph_fail(
         graph,
         "unknown attribute '%s': there are T, mT, real, imag, flat, shape, size, ndim, "
         "dtype, itemsize, nbytes, values and the names of its axes",
         name);
+    if (is_time)
+        error_hint(graph->error, "a time also has year, month, day, hour, minute, second, "
+                                 "dayofyear, dayofweek, days_in_month and season");
+    return NULL;
 }
 
 struct node *parse_attribute(struct parser *p, struct node *node)

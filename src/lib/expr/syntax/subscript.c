@@ -1,4 +1,5 @@
 /* What is between the brackets of x[...]: NumPy's items, and those that name their axis. */
+#include <ctype.h>
 #include <math.h>
 
 #include "base/sizes.h"
@@ -10,7 +11,7 @@
 #include "expr/values.h"
 #include "tensor/scalar.h"
 
-/* lat=3, lat=0:12, lat=[1, 5], lat=30..60 or lat=near(30) */
+/* lat=3, lat=0:12, lat=[1, 5], lat=30..60, lat=near(30) or time=2007-03 */
 struct named_item {
     const char *name, *spot;
     bool is_by_value;
@@ -69,63 +70,96 @@ static bool parse_positions(struct parser *p, struct slice_item *item)
             (!parser_accept(p, ":") || parse_next_bound(p, &has_step, &item->step)));
 }
 
-static bool read_value(struct parser *p, const char *spot, const struct node *node,
-                       struct lookup *lookup, long double *value)
+/* Parses NAME=..., where the rest is positions as in any subscript, near(V), or a range of the
+ * coordinate's values: A..B, A.. or ..B. */
+static bool read_number(struct parser *p, const char *spot, const struct node *node,
+                        struct lookup *lookup, struct lookup_value *value)
 {
     if (!node)
         return false;
     lookup->has_fraction |= !dtype_is_integer(node->dtype);
     const bool is_real =
         node->kind == NODE_CONSTANT && node->rank == 0 && !dtype_is_complex(node->stored_type);
-    *value = is_real ? scalar_get(node->stored_type, node->data, 0) : NAN;
-    if (isnan(*value))
-        return parser_blame(p, spot, graph_fail(p->graph, "a coordinate's value must be a number"));
+    value->number = is_real ? scalar_get(node->stored_type, node->data, 0) : NAN;
+    if (isnan(value->number))
+        return parser_blame(
+            p, spot, graph_fail(p->graph, "a coordinate's value must be a number or a date"));
     return true;
 }
 
-/* 2001-03-15 would otherwise be a subtraction. */
-static bool refuse_dates(struct parser *p, const struct named_item *item)
+/* Text in quotes, or what begins as 2007-03 does. */
+static bool is_at_date(struct parser *p)
 {
     static const char digits[] = "0123456789";
-    for (const char *at = p->at; *at && *at != ',' && *at != ']'; at++) {
-        const bool starts_number = at == p->at || strchr(" ('\".:", at[-1]);
-        if (!starts_number || strspn(at, digits) != 4 || at[4] != '-' ||
-            strspn(at + 5, digits) < 1 || strspn(at + 5, digits) > 2)
-            continue;
-        (void)graph_fail(p->graph, "'%s' cannot be looked up by a date", item->name);
-        error_hint(p->graph->error, "give numbers in its units, which tnsr info shows; for a "
-                                    "subtraction, put spaces round the -");
-        return parser_blame(p, at, NULL);
-    }
-    return true;
+    const char *at = parser_here(p);
+    return *at == '"' || *at == '\'' ||
+           (strspn(at, digits) == 4 && at[4] == '-' && strspn(at + 5, digits) >= 1 &&
+            strspn(at + 5, digits) <= 2);
 }
 
-/* Parses NAME=..., where the rest is positions as in any subscript, near(V), or a range of the
- * coordinate's values: A..B, A.. or ..B. */
+static bool parse_date(struct parser *p, struct lookup_value *value)
+{
+    const char *spot = p->at, *end;
+    bool is_date;
+    if (isdigit((unsigned char)*spot)) {
+        is_date = date_parse(&p->at, &value->date);
+        value->text = arena_text(p->graph->arena, spot, p->at - spot);
+        if (!value->text)
+            return fail_memory(p->graph->error) == TNSR_OK;
+    } else {
+        end = value->text = parse_quoted(p);
+        if (!end)
+            return false;
+        is_date = date_parse(&end, &value->date) && !*end;
+    }
+    if (is_date && *parser_here(p) && (strchr(",])", *p->at) || text_starts_with(p->at, "..")))
+        return true;
+    (void)graph_fail(p->graph, "expected a date, such as 2007-03, 2007-03-15 or 2007-03-15T06:30");
+    error_hint(p->graph->error,
+               "a range of dates is A..B; for a subtraction, put spaces round the -");
+    return parser_blame(p, spot, NULL);
+}
+
+static bool parse_value(struct parser *p, struct lookup *lookup, struct lookup_value *value)
+{
+    const char *spot = parser_here(p);
+    return is_at_date(p) ? parse_date(p, value)
+                         : read_number(p, spot, parse_above(p, 0), lookup, value);
+}
+
+/* Parses NAME=..., where the rest is positions as in any subscript, near(V), a date, or a range of
+ * the coordinate's values: A..B, A.. or ..B. */
 static bool parse_named_item(struct parser *p, struct named_item *item)
 {
-    *item = (struct named_item){.spot = parser_here(p), .values = {-INFINITY, INFINITY}};
+    struct lookup *lookup = &item->values;
+    *item = (struct named_item){.spot = parser_here(p), .values = {{-INFINITY}, {INFINITY}}};
     item->name = parse_name_length(p->at) ? parser_take_name(p) : parse_quoted(p);
     if (!item->name || !parser_expect(p, "="))
         return false;
     const char *spot = parser_here(p);
-    if (!refuse_dates(p, item))
-        return false;
-    item->is_by_value = item->values.is_nearest = parser_accept(p, "near(");
-    if (item->is_by_value)
-        return read_value(p, spot, parse_above(p, 0), &item->values, &item->values.low) &&
-               parser_expect(p, ")");
-    const bool has_low = !text_starts_with(spot, "..");
-    if (has_low && !parse_positions(p, &item->positions))
-        return false;
-    item->is_by_value = (!has_low || item->positions.kind == SLICE_NODE) && parser_accept(p, "..");
-    if (!item->is_by_value)
+    item->is_by_value = true;
+    if (parser_accept(p, "near(")) {
+        lookup->is_nearest = true;
+        return parse_value(p, lookup, &lookup->low) && parser_expect(p, ")");
+    }
+    if (is_at_date(p)) {
+        if (!parse_date(p, &lookup->low))
+            return false;
+    } else if (!text_starts_with(spot, "..")) {
+        if (!parse_positions(p, &item->positions))
+            return false;
+        item->is_by_value =
+            item->positions.kind == SLICE_NODE && text_starts_with(parser_here(p), "..");
+        if (!item->is_by_value)
+            return true;
+        if (!read_number(p, spot, item->positions.node, lookup, &lookup->low))
+            return false;
+    }
+    if (!parser_accept(p, "..")) {
+        lookup->high = lookup->low;
         return true;
-    if (has_low && !read_value(p, spot, item->positions.node, &item->values, &item->values.low))
-        return false;
-    spot = parser_here(p);
-    return *spot == ',' || *spot == ']' ||
-           read_value(p, spot, parse_above(p, 0), &item->values, &item->values.high);
+    }
+    return *parser_here(p) == ',' || *p->at == ']' || parse_value(p, lookup, &lookup->high);
 }
 
 static bool parse_item(struct parser *p, struct subscript *s)
@@ -181,6 +215,7 @@ bool parse_subscript_items(struct parser *p, struct subscript *s)
 struct step_items {
     struct slice_item *items;
     int count;
+    struct found_positions found; /* of a lookup, along the last item's axis */
 };
 
 /* There are no items for a node that lacks the axis, if its name is among the spared ones, as it is
@@ -203,8 +238,15 @@ static bool items_of_named(struct parser *p, const struct node *node, const stru
         items[i] = (struct slice_item){SLICE_RANGE, .step = 1};
     items[axis] = item->positions;
     *out = (struct step_items){items, axis + 1};
-    return !item->is_by_value ||
-           lookup_positions(p->graph, &node->axes[axis], item->values, &items[axis]);
+    if (!item->is_by_value)
+        return true;
+    if (!lookup_positions(p->graph, &node->axes[axis], item->values, &out->found))
+        return false;
+    items[axis] = out->found.item;
+    if (out->found.run_count)
+        items[axis] =
+            (struct slice_item){SLICE_NODE, .node = longitudes_positions(p->graph, &out->found)};
+    return !out->found.run_count || items[axis].node;
 }
 
 /* Takes step `index`, which is -1 for the items that go by position; or assigns to it, given a
@@ -218,6 +260,8 @@ static struct node *apply_step(struct parser *p, struct node *node, const struct
         return parser_blame(p, item->spot, NULL);
     if (step.count == 0 && !value)
         return node;
+    if (step.found.run_count && !value)
+        return longitudes_take(p->graph, node, step.count - 1, &step.found);
     struct node *result = value ? index_assign(p->graph, node, step.items, step.count, value)
                                 : index_apply(p->graph, node, step.items, step.count);
     for (int i = 0; !result && !item && i < s->count; i++)
@@ -230,6 +274,64 @@ static struct node *apply_step(struct parser *p, struct node *node, const struct
                    "%s=N is a position; %s=near(N) and %s=A..B go by the coordinate", item->name,
                    item->name, item->name);
     return parser_blame(p, item->spot, NULL);
+}
+
+/* The one named axis of what is shaped as x.time is, with extent 1 along the others; or -1. */
+static int find_own_axis(const struct node *node)
+{
+    int own = -1;
+    for (int i = 0; node_is_tensor(node) && node->rank > 1 && i < node->rank; i++) {
+        if (axis_name(node, i) ? own >= 0 : node->dims[i] != 1)
+            return -1;
+        own = axis_name(node, i) ? i : own;
+    }
+    return own;
+}
+
+/* Makes such an item a vector, if it is a mask or runs along a time. `*name` gets a mask's axis. */
+static bool flatten_item(struct graph *graph, const struct node *node, struct slice_item *item,
+                         const char **name)
+{
+    struct node *own = item->kind == SLICE_NODE ? item->node : NULL;
+    const int axis = own ? find_own_axis(own) : -1;
+    /* x.lat[x.lat > 0] is NumPy's mask of all axes. */
+    if (axis < 0 || (find_own_axis(node) == axis && shape_equal(SHAPE_OF(node), SHAPE_OF(own))))
+        return true;
+    if (own->dtype != TNSR_BOOL && !units_are_of_time(axis_quantity(&own->axes[axis]).units))
+        return true;
+    if (own->dtype == TNSR_BOOL && axes_have(node, axis_name(own, axis)))
+        *name = axis_name(own, axis);
+    item->node = view_squeeze(graph, own, ~(1U << axis));
+    return item->node != NULL;
+}
+
+/* In x[x.time.month == 7] the mask selects along its own axis, so it becomes a named item. */
+static bool name_masks(struct parser *p, const struct node *node, const struct subscript *given,
+                       struct subscript *s)
+{
+    const char *unused;
+    *s = *given;
+    s->items = graph_alloc(p->graph, s->count, sizeof *s->items);
+    s->named = graph_alloc(p->graph, s->named_count + s->count, sizeof *s->named);
+    if (!s->items || !s->named)
+        return false;
+    COPY_ITEMS(s->items, given->items, s->count);
+    COPY_ITEMS(s->named, given->named, s->named_count);
+    for (int i = 0; i < given->named_count; i++)
+        if (!s->named[i].is_by_value &&
+            !flatten_item(p->graph, node, &s->named[i].positions, &unused))
+            return false;
+    for (int i = 0; i < s->count; i++) {
+        const char *name = NULL;
+        if (!flatten_item(p->graph, node, &s->items[i], &name))
+            return false;
+        if (name) {
+            s->named[s->named_count++] =
+                (struct named_item){name, s->spots[i], .positions = s->items[i]};
+            s->items[i] = (struct slice_item){SLICE_RANGE, .step = 1};
+        }
+    }
+    return true;
 }
 
 /* One item of a list, or a slice of them. */
@@ -263,22 +365,39 @@ struct node *subscript_take(struct parser *p, struct node *node, const struct su
         (node->is_tuple && node->rank == 1 && is_range))
         return take_items(p->graph, node, *only);
     node = node->is_tuple ? graph_require_tensor(p->graph, node) : value_as_tensor(p->graph, node);
-    for (int i = -1; node && i < s->named_count; i++)
-        node = apply_step(p, node, s, i, NULL);
+    struct subscript own;
+    if (!node || !name_masks(p, node, s, &own))
+        return NULL;
+    for (int i = -1; node && i < own.named_count; i++)
+        node = apply_step(p, node, &own, i, NULL);
     return node;
 }
 
 static struct node *assign_from(struct parser *p, struct node *node, const struct subscript *s,
-                                const struct subscript *end, int index, struct node *value)
+                                const struct subscript *end, struct node *value);
+
+/* Assigns through the steps of a subscript from `index` on, and then through the later ones. */
+static struct node *assign_by_steps(struct parser *p, struct node *node, const struct subscript *s,
+                                    int index, const struct subscript *later,
+                                    const struct subscript *end, struct node *value)
 {
     const bool is_last_step = index == s->named_count - 1;
-    if (!is_last_step || s + 1 < end) {
+    if (!is_last_step || later < end) {
         struct node *part = apply_step(p, node, s, index, NULL);
-        value =
-            part ? assign_from(p, part, s + is_last_step, end, is_last_step ? -1 : index + 1, value)
-                 : NULL;
+        if (!part)
+            return NULL;
+        value = is_last_step ? assign_from(p, part, later, end, value)
+                             : assign_by_steps(p, part, s, index + 1, later, end, value);
     }
     return value ? apply_step(p, node, s, index, value) : NULL;
+}
+
+static struct node *assign_from(struct parser *p, struct node *node, const struct subscript *s,
+                                const struct subscript *end, struct node *value)
+{
+    struct subscript own;
+    return name_masks(p, node, s, &own) ? assign_by_steps(p, node, &own, -1, s + 1, end, value)
+                                        : NULL;
 }
 
 struct node *subscript_assign(struct parser *p, struct node *node,
@@ -286,5 +405,5 @@ struct node *subscript_assign(struct parser *p, struct node *node,
 {
     node = graph_require_tensor(p->graph, node);
     value = node ? value_as_tensor(p->graph, value) : NULL;
-    return value ? assign_from(p, node, subscripts, subscripts + count, -1, value) : NULL;
+    return value ? assign_from(p, node, subscripts, subscripts + count, value) : NULL;
 }

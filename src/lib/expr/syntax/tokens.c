@@ -6,6 +6,7 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
+#include "expr/axes/calendar.h"
 #include "expr/calls/apply.h"
 #include "expr/syntax/parser.h"
 
@@ -176,11 +177,27 @@ static struct node *parse_plain_number(struct parser *p)
     return apply_operator(p->graph, "complex", graph_float(p->graph, 0), number);
 }
 
+/* 2007-03-15 and 2007-03, which nobody writes for a subtraction. */
+static bool is_date(const char *text)
+{
+    const char *end = text;
+    struct date date;
+    if (strspn(text, "0123456789") != 4 || !date_parse(&end, &date) || date.month > 12)
+        return false;
+    return date.precision == TO_MONTH ? text[5] == '0' && end == text + 7 : end >= text + 10;
+}
+
 /* 1_000 is read from a copy without the underscores. */
 struct node *parse_number(struct parser *p)
 {
     char plain[128];
     const char *places[sizeof plain], *at = p->at;
+    if (is_date(at)) {
+        (void)graph_fail(p->graph, "a date is no number");
+        error_hint(p->graph->error, "look it up, as in x[time=2007-03..2007-06]; for a "
+                                    "subtraction, put spaces round the -");
+        return NULL;
+    }
     if (at[strspn(at, "0123456789.xXoObBabcdefABCDEF")] != '_')
         return parse_plain_number(p);
     size_t length = 0;

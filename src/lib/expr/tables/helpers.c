@@ -26,6 +26,11 @@ static const struct function helpers[] = {
      .definition = "has = arange(x.ndim)[:, None] == _axis(x, axes); "
                    "stack([sum(has * before, 1), sum(has * after, 1)], 1)"},
 
+    /* Longitudes that are moved by whole turns. */
+    {"_shifted", "x, degrees", .on_integers = "if x.dtype.kind == 'i': if x.itemsize > 1: return _like(x + degrees, x)\n"
+                                              "i32(x) + degrees",
+     .definition = "x + degrees"},
+
     /* Work that is done while the graph is built: see struct stager. */
     {"_keep", "x", MOVES(build_keep)},
     {"_reused", "x", MOVES(build_reused)},
@@ -34,6 +39,7 @@ static const struct function helpers[] = {
     /* The same x, but the run fails with the complaint where the condition is false. */
     {"_provided", "x, condition, complaint:text", MOVES(build_provided)},
     {"_is_one_number", "x:any", MOVES(build_is_one_number)},
+    {"_has_keys", "axis:any", MOVES(build_has_keys)},
     {"_is_for_vulkan", "", .build = build_is_for_vulkan},
     {0},
 };

@@ -9,12 +9,13 @@
     summary, .positions = "x axis kind order"
 #define MEDIAN(name, summary, flags) \
     name, "x, axis:axes=None, keepdims:number=false", summary, BY(build_median, flags), .keeps_units = true, \
-    .positions = "x axis out overwrite_input keepdims"
+    .groups = GROUPS_SORT, .positions = "x axis out overwrite_input keepdims"
 /* The methods are in the order of enum quantile_method. */
 #define QUANTILES(name, summary, flags) \
     name, "x, q, axis:axes=None, keepdims:number=false, " \
           "method/interpolation:linear|lower|higher|midpoint|nearest='linear'", \
-    summary, BY(build_quantile, flags), .keeps_units = true, .positions = "x q axis out overwrite_input method keepdims"
+    summary, BY(build_quantile, flags), .keeps_units = true, .groups = GROUPS_SORT, \
+    .positions = "x q axis out overwrite_input method keepdims"
 /* Whatever is sorted is also parted. */
 #define PARTITION(sort) \
     .definition = "n = x.size\n if axis is not None: n = x.shape[_axis(x, axis)]\n" \

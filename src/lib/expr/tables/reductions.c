@@ -3,11 +3,14 @@
 
 /* clang-format off */
 #define OVER_AXES "x, axis:axes=None, keepdims:number=false"
-#define TOTAL(name, summary) name, OVER_AXES, summary, .positions = "x axis dtype out keepdims", .casts = CASTS_OPERANDS
+#define GROUPED .groups = GROUPS_FOLD
+#define TOTAL(name, summary) \
+    name, OVER_AXES, summary, .positions = "x axis dtype out keepdims", \
+    .casts = CASTS_OPERANDS, GROUPED
 #define PICK(name, summary) name, OVER_AXES, summary, .positions = "x axis out keepdims"
 #define SPREAD(name, summary) \
     name, OVER_AXES ", ddof/correction:number=0", summary, .positions = "x axis dtype out ddof keepdims", \
-    .casts = CASTS_OPERANDS
+    .casts = CASTS_OPERANDS, GROUPED, .is_spread = true
 #define SCAN(name, summary) name, "x, axis:axes=None", summary, .positions = "x axis dtype out", .casts = CASTS_OPERANDS
 
 /* Complex numbers go by their real parts, and then by the others. */
@@ -22,7 +25,7 @@
     .on_complex = "z = c128(x); size = " times "; turn = " plus "\n" \
                   "_rounded(complex(size * cos(turn), where(turn == 0, turn, size * sin(turn))), x)"
 #define NAN_EXTREME(pick, worst) \
-    .build = build_definition_as_x, .on_integers = pick "(x, axis, keepdims)", .keeps_units = true, \
+    .build = build_definition_as_x, .on_integers = pick "(x, axis, keepdims)", .keeps_units = true, GROUPED, \
     .definition = "where(any(x == x, axis, keepdims), " pick "(where(x == x, x, " worst "), axis, keepdims), nan)"
 #define NAN_PLACE(pick, worst) \
     REAL_ONLY, .on_integers = pick "(x, axis, keepdims)", \
@@ -48,15 +51,17 @@ static const struct function reductions[] = {
     {SPREAD("std", "the square root of var"), BY(build_reduction, FOLD_STD), .keeps_units = true,
      .on_complex = "sqrt(var(x, axis, keepdims, ddof))"},
     {PICK("min", "the least; NaN if there is one"), BY(build_reduction, FOLD_MIN), .aliases = "amin",
-     .keeps_units = true, COMPLEX_EXTREME("min", "inf")},
+     .keeps_units = true, GROUPED, COMPLEX_EXTREME("min", "inf")},
     {PICK("max", "the greatest; NaN if there is one"), BY(build_reduction, FOLD_MAX), .aliases = "amax",
-     .keeps_units = true, COMPLEX_EXTREME("max", "-inf")},
-    {PICK("ptp", "max - min"), .keeps_units = true, .definition = "max(x, axis, keepdims) - min(x, axis, keepdims)"},
+     .keeps_units = true, GROUPED, COMPLEX_EXTREME("max", "-inf")},
+    {PICK("ptp", "max - min"), .keeps_units = true, .is_spread = true, GROUPED,
+     .definition = "max(x, axis, keepdims) - min(x, axis, keepdims)"},
     {PICK("argmin", "the index of the first min"), BY(build_reduction, FOLD_ARGMIN), COMPLEX_PLACE("min")},
     {PICK("argmax", "the index of the first max"), BY(build_reduction, FOLD_ARGMAX), COMPLEX_PLACE("max")},
-    {PICK("any", "some element is non-zero"), .definition = "sum(x != 0, axis, keepdims) > 0"},
-    {PICK("all", "no element is zero"), .definition = "sum(x == 0, axis, keepdims) == 0"},
-    {"count_nonzero", OVER_AXES, "how many are non-zero", .definition = "sum(x != 0, axis, keepdims)"},
+    {PICK("any", "some element is non-zero"), GROUPED, .definition = "sum(x != 0, axis, keepdims) > 0"},
+    {PICK("all", "no element is zero"), GROUPED, .definition = "sum(x == 0, axis, keepdims) == 0"},
+    {"count_nonzero", OVER_AXES, "how many are non-zero", .groups = GROUPS_COUNT,
+     .definition = "sum(x != 0, axis, keepdims)"},
     {"norm", OVER_AXES, "the Euclidean norm", BY(build_reduction, FOLD_NORM),
      .on_complex = "norm(hypot(a, b), axis, keepdims)"},
     {TOTAL("nansum", "sum, skipping NaN"), .definition = "sum(where(x == x, x, 0), axis, keepdims)"},
@@ -141,18 +146,24 @@ static const struct function along_axis[] = {
 static const struct function statistics[] = {
     /* The second sum takes out what rounding the mean put in. */
     {SPREAD("nanvar", "var, skipping NaN"), .on_integers = "var(x, axis, keepdims, ddof)",
+     .cases = "if _has_keys(axis): if x.dtype.kind == 'f': return _nanvar_by_key(x, axis, keepdims, ddof)",
      .on_complex = "nanvar(where(x == x, a, nan), axis, keepdims, ddof) + "
                    "nanvar(where(x == x, b, nan), axis, keepdims, ddof)",
      .definition = "n = sum(x == x, axis, keepdims); d = where(x == x, x - nanmean(x, axis, true), 0)\n"
                    "s = sum(d, axis, keepdims); squares = maximum(sum(d * d, axis, keepdims) - s * (s / n), 0)\n"
                    "where(n > ddof, squares / (squares * 0 + n - ddof), nan)"},
+    {"_nanvar_by_key", OVER_AXES ", ddof:number=0", BY(build_reduction, FOLD_VAR), .skips_nan = true},
     {SPREAD("nanstd", "std, skipping NaN"), .keeps_units = true, .definition = "sqrt(nanvar(x, axis, keepdims, ddof))"},
     {PICK("nanargmin", "argmin, skipping NaN"), NAN_PLACE("argmin", "inf")},
     {PICK("nanargmax", "argmax, skipping NaN"), NAN_PLACE("argmax", "-inf")},
     {"average", "x, axis:axes=None, weights=None, keepdims:number=false", "the weighted mean", MOVES(build_average),
-     .positions = "x axis weights returned", .align = align_weights, .keeps_units = true,
+     .positions = "x axis weights returned", .align = align_weights, .keeps_units = true, GROUPED,
      .definition = "total = sum(weights, axis, keepdims)\n"
                    "_provided(sum(x * weights, axis, keepdims) / total, total != 0, 'the weights sum to zero')"},
+    {"nanaverage", "x, axis:axes=None, weights=None, keepdims:number=false", "average, skipping NaN",
+     MOVES(build_average), .align = align_weights, .keeps_units = true, GROUPED, .skips_nan = true,
+     .definition = "total = sum(where(x == x, weights, 0), axis, keepdims)\n"
+                   "where(total != 0, sum(where(x == x, x * weights, 0), axis, keepdims) / total, nan)"},
     {"logsumexp", OVER_AXES, "log(sum(exp(x))), without overflow", REAL_ONLY,
      .on_empty = "log(sum(x * 1.0, axis, keepdims))",
      .definition = "f = x * 1.0; top = max(f, axis, true); top = where(isfinite(top), top, 0)\n"

@@ -71,7 +71,7 @@ static const struct function shapes[] = {
     {"ravel", "x, order:C|F='C'", "the elements as a vector", .aliases = "flatten", .keeps_units = true,
      .definition = "if order == 'F': return x.T.flat\n reshape(x, x.size)"},
     {"pad", "x, pad_width, mode:constant|edge|reflect|symmetric|wrap='constant', constant_values=0",
-     "x with margins: constant, edge, reflect, symmetric or wrap", MOVES(build_pad)},
+     "x with margins: constant, edge, reflect, symmetric or wrap", MOVES(build_pad), .keeps_units = true},
     {"flip", "x, axis:axes=None", "the order reversed along axes", MOVES(build_flip), .keeps_units = true},
     {"flipud", "x", "flip(x, 0)", .keeps_units = true, .definition = "flip(x, 0)"},
     {"fliplr", "x", "flip(x, 1)", .keeps_units = true, .definition = "flip(x, 1)"},

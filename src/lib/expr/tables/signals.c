@@ -19,6 +19,23 @@
 static const struct function windows[] = {
     {"sliding_window_view", "x, window_shape:ints, axis:axes=None", "every window of that shape, on new last axes",
      MOVES(build_windows), .keeps_units = true},
+    {"rolling", "x, n/window:ints, axis/dim:axes, center:number=false",
+     "a window at each element, on a new last axis, padded with NaN", MOVES(build_rolling), .keeps_units = true,
+     .definition = "axis = ravel(axis); n = _now(n + 0 * axis); before = n - 1\n"
+                   "if center: before = n // 2\n"
+                   "padded = pad(_float(x), _widths(x, axis, before, n - 1 - before), constant_values=nan)\n"
+                   "if x.size == 0: return broadcast_to(sum(padded), [*x.shape, *n])\n"
+                   "sliding_window_view(padded, n, axis)"},
+    {"coarsen", "x, n:ints, axis/dim:axes", "blocks of n, on new last axes, at their mean coordinates",
+     MOVES(build_coarsen), .keeps_units = true},
+    {"interp_like", "x, y, method:linear|nearest='linear'", "x at the coordinates that it shares with y",
+     MOVES(build_interp_like), .keeps_units = true},
+    /* Each new value lies between a pair of old ones. Its share is NaN outside the grid. */
+    {"_nearest", "x, pairs, shares, axis:int",
+     .definition = "where(_along(shares == 0, x, axis), take(x, pairs[:, 0], axis), nan)"},
+    {"_between", "x, pairs, shares, axis:int",
+     .definition = "a = take(x, pairs[:, 0], axis); b = take(x, pairs[:, 1], axis); w = _along(shares, x, axis)\n"
+                   "_like(where(w == 0, a, a * (1 - w) + b * w), x)"},
     {"resample", "x, size:ints, axes:axes=None, method:linear|cubic|nearest='linear'",
      "axes resized: linear, cubic or nearest", MOVES(build_resample), .keeps_units = true},
     {"convolve", "a, v, mode:full|same|valid='full'", "the convolution of two vectors",

@@ -97,7 +97,7 @@ static tnsr_status collect_metadata(struct writer *writer, int64_t *bytes, tnsr_
         for (int i = 0; !*name_without_slash(group->name) && i < group->attributes.count; i++)
             if (attributes_text(&group->attributes, group->attributes.items[i].name))
                 TRY_ALLOC(attributes_add(own, writer->arena, &group->attributes.items[i]), error);
-    if (!attributes_find(own, "format"))
+    if (!attributes_find(own, "format") && names_find(writer->unset, "format") < 0)
         TRY_ALLOC(attributes_add(own, writer->arena,
                                  &(struct attribute){"format", .texts = (const char **)pytorch}),
                   error);

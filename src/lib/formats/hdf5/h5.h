@@ -338,6 +338,8 @@ tnsr_status h5_open_patch(struct h5_writer *w, const struct tensor_entry *entry,
 
 /* list.c and write.c */
 tnsr_status h5_scan(struct container *container, const char *name, tnsr_error *error);
+tnsr_status h5_read_root(struct container *container, struct attributes *attributes,
+                         tnsr_error *error);
 tnsr_status h5_begin(struct writer *writer, tnsr_error *error);
 tnsr_status h5_create_store(struct writer *writer, int index, struct arena *arena,
                             struct store **store, tnsr_error *error);

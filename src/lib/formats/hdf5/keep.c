@@ -185,6 +185,9 @@ static bool is_wanted(const struct keeping *k, const char *name)
     if (H5Aexists(k->target, name) > 0 ||
         (format_needs_dimensions(k->writer->format) && h5_netcdf_reserves(name)))
         return false;
+    if (k->entry ? !k->entry->request->is_copied && names_find(k->writer->unset, name) >= 0
+                 : strcmp(k->name, "/") == 0 && names_find(k->writer->withdrawn, name) >= 0)
+        return false;
     if (!k->entry || k->entry->request->is_copied)
         return true;
     const struct attributes *plain = &k->entry->request->origin->attributes;

@@ -276,3 +276,23 @@ tnsr_status h5_scan(struct container *container, const char *name, tnsr_error *e
     TRY(h5_file_check(file, error));
     return status;
 }
+
+static tnsr_status read_root(const struct h5_scope *scope, struct container *container,
+                             struct attributes *attributes)
+{
+    const hid_t id = H5Oopen(((const struct h5_file *)container->state)->id, "/", H5P_DEFAULT);
+    TRY(h5_own(scope, id));
+    return h5_attributes_read(container, id, "/", attributes, scope->error);
+}
+
+tnsr_status h5_read_root(struct container *container, struct attributes *attributes,
+                         tnsr_error *error)
+{
+    const struct h5_file *file = container->state;
+    struct arena scratch = {0};
+    const struct h5_scope scope = {&scratch, container->input->path, error};
+    const tnsr_status status = H5_LOCKED(file->path, read_root(&scope, container, attributes));
+    arena_free(&scratch);
+    TRY(h5_file_check(file, error));
+    return status;
+}

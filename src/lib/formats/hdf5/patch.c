@@ -43,8 +43,9 @@ static tnsr_status take_names(const struct h5_scope *scope, hid_t file, hid_t ol
     return TNSR_OK;
 }
 
+/* `widened` is NULL, or the dtype that it has in place of the old one's. */
 static tnsr_status make_heir(const struct h5_scope *scope, hid_t file, const struct shape *shape,
-                             uint32_t unlimited, hid_t *id)
+                             uint32_t unlimited, const tnsr_dtype *widened, hid_t *id)
 {
     hid_t stored, type, creation, space, heir;
     int64_t chunk[TNSR_MAX_RANK];
@@ -53,6 +54,8 @@ static tnsr_status make_heir(const struct h5_scope *scope, hid_t file, const str
     TRY(h5_own(scope, type = H5Tcommitted(stored) > 0 && H5Iinc_ref(stored) >= 0
                                  ? stored
                                  : H5Tcopy(stored)));
+    if (widened)
+        TRY(h5_type_create(scope, *widened, &type));
     TRY(h5_own(scope, creation = H5Dget_create_plist(*id)));
     TRY(h5_create_growing_space(scope, shape, unlimited | 1, &space));
     if (H5Pget_layout(creation) != H5D_CHUNKED) {
@@ -74,7 +77,7 @@ static tnsr_status make_heir(const struct h5_scope *scope, hid_t file, const str
 
 /* An heir has none of the old values. */
 static tnsr_status resize(const struct h5_scope *scope, hid_t file, const struct shape *shape,
-                          hid_t *id)
+                          const tnsr_dtype *widened, hid_t *id)
 {
     hsize_t dims[H5S_MAX_RANK], most[H5S_MAX_RANK];
     hid_t space;
@@ -92,9 +95,9 @@ static tnsr_status resize(const struct h5_scope *scope, hid_t file, const struct
     h5_dims(shape->rank, shape->dims, dims);
     if (!differs)
         return TNSR_OK;
-    if (unlimited & 1)
+    if (unlimited & 1 && !widened)
         return h5_check(scope, H5Dset_extent(*id, dims));
-    return make_heir(scope, file, shape, unlimited, id);
+    return make_heir(scope, file, shape, unlimited, widened, id);
 }
 
 /* A netCDF dimension that has no coordinate is a dataset with no values, which must grow too. */
@@ -112,7 +115,7 @@ static tnsr_status grow_dimension(const struct h5_scope *scope, hid_t file,
     if (H5Dget_storage_size(id) > 0 || !h5_space_shape(space, &shape) || shape.rank != 1)
         return TNSR_OK;
     return resize(scope, file, &(struct shape){1, {max64(shape.dims[0], entry->shape.dims[0])}},
-                  &id);
+                  NULL, &id);
 }
 
 tnsr_status h5_open_patch(struct h5_writer *w, const struct tensor_entry *entry,
@@ -121,7 +124,8 @@ tnsr_status h5_open_patch(struct h5_writer *w, const struct tensor_entry *entry,
     const struct h5_scope *scope = &w->scope;
     hid_t id;
     TRY(h5_own(scope, id = H5Dopen2(w->file->id, h5_stored_name(entry), H5P_DEFAULT)));
-    TRY(resize(scope, w->file->id, SHAPE_OF(&entry->shape), &id));
+    TRY(resize(scope, w->file->id, SHAPE_OF(&entry->shape),
+               entry->dtype != entry->request->basis->dtype ? &entry->dtype : NULL, &id));
     TRY(grow_dimension(scope, w->file->id, entry));
     if (H5Aexists(id, ATTRIBUTE_SHAPE) > 0) {
         TRY(h5_check(scope, H5Adelete(id, ATTRIBUTE_SHAPE)));

@@ -81,6 +81,22 @@ static bool keeps_dataset(const struct tensor_entry *entry)
     return entry->request->basis && !dtype_is_packed(entry->dtype);
 }
 
+/* What the user set goes in first, as the attribute that is there first stays. */
+static tnsr_status edit_root(const struct h5_scope *scope, const struct writer *writer, hid_t root,
+                             const struct attributes *attributes)
+{
+    for (int i = 0; i < writer->withdrawn.count; i++) {
+        const char *name = writer->withdrawn.items[i];
+        const struct attribute *own = attributes_find(attributes, name);
+        if (*name && H5Aexists(root, name) > 0)
+            TRY(h5_check(scope, H5Adelete(root, name)));
+        if (own)
+            TRY(write_attributes(scope, writer->state, root, NULL,
+                                 &(struct attributes){(struct attribute *)own, 1}));
+    }
+    return TNSR_OK;
+}
+
 static tnsr_status prepare_names(const struct h5_scope *scope, const struct writer *writer)
 {
     struct h5_writer *w = writer->state;
@@ -95,6 +111,8 @@ static tnsr_status prepare_names(const struct h5_scope *scope, const struct writ
         TRY(make_groups(scope, w, group->name, true));
         TRY(h5_own(scope,
                    id = H5Gopen2(w->file->id, *group->name ? group->name : "/", H5P_DEFAULT)));
+        if (!*name_without_slash(group->name))
+            TRY(edit_root(scope, writer, id, &group->attributes));
         if (!group->origin)
             TRY(write_attributes(scope, w, id, NULL, &group->attributes));
     }

@@ -158,6 +158,12 @@ static tnsr_status parse_header(const char *text, const char *label, struct aren
         return TNSR_ERROR_DATA;
     }
     TRY(extents_keep(&entry->shape, arena, &shape, error));
+    const char *code = type.code + strspn(type.code, "<>|=");
+    if (!type.field[0] && npy_is_datetime64(code)) {
+        entry->storage.big_endian = type.code[0] == '>';
+        *data_bytes = ELEMENT_COUNT(&entry->shape) * dtype_size(TNSR_I64);
+        return npy_describe_datetime64(code, arena, entry, error);
+    }
     int64_t size;
     const char *why = interpret(&type, entry, &size);
     *data_bytes = size < 0 || size > 16 ? -1 : size * ELEMENT_COUNT(&entry->shape);
@@ -206,7 +212,9 @@ int64_t npy_format_header(char header[NPY_WRITTEN_HEADER], const struct tensor_e
     const int size = dtype_size(entry->dtype);
     const char order = size == 1 ? '|' : '<';
     char *text = header + PREFIX;
-    if (dtype_is_in_numpy(entry->dtype))
+    if (npy_datetime64_unit(entry))
+        snprintf(text, ROOM, "{'descr': '<M8[%s]'", npy_datetime64_unit(entry));
+    else if (dtype_is_in_numpy(entry->dtype))
         snprintf(text, ROOM, "{'descr': '%c%c%d'", order,
                  npy_kind_letters[dtype_table[entry->dtype].kind], size);
     else

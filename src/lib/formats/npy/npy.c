@@ -114,6 +114,7 @@ static tnsr_status npy_probe(struct input *input, enum signature_match *signatur
 const struct format format_npy = {.name = "npy",
                                   .title = "an .npy file",
                                   .extensions = ".npy",
+                                  .can.holds_datetime64 = true,
                                   .probe = npy_probe,
                                   .open = npy_open,
                                   .find_field = npy_find_field,

@@ -26,6 +26,13 @@ tnsr_status npy_read_header(struct bytes *bytes, struct arena *arena, struct ten
 int64_t npy_format_header(char header[NPY_WRITTEN_HEADER], const struct tensor_entry *entry);
 int64_t npy_data_bytes(const struct tensor_entry *entry);
 
+/* dates.c. A code has no byte order: "M8[ns]". */
+bool npy_is_datetime64(const char *code);
+tnsr_status npy_describe_datetime64(const char *code, struct arena *arena,
+                                    struct tensor_entry *entry, tnsr_error *error);
+/* "ns", where the entry is to be written as such dates; else NULL. */
+const char *npy_datetime64_unit(const struct tensor_entry *entry);
+
 /* patch.c: --append and --region. */
 enum patching npy_patching(struct container *container, const struct tensor_entry *entry,
                            const struct shape *shape);

@@ -273,9 +273,12 @@ static tnsr_status describe_field(const struct tensor_entry *record, const struc
         shape.dims[shape.rank++] = field->shape.dims[i];
     }
     TRY(extents_keep(&entry->shape, arena, &shape, error));
-    if (field->kind)
+    const char *code = field->kind ? field->kind + strspn(field->kind, "<>|=") : NULL;
+    if (code && !npy_is_datetime64(code))
         return entry_refuse(entry, arena, error, "the field holds no numbers, but %s", field->kind);
     entry->dtype = field->dtype;
+    if (code)
+        TRY(npy_describe_datetime64(code, arena, entry, error));
     entry->storage.big_endian = field->big_endian;
     entry->format_data = ARENA_COPY(arena, (struct npy_entry){.field_offset = field->offset});
     TRY_ALLOC(entry->format_data, error);

@@ -31,7 +31,7 @@ static char separator_of(const struct writer *writer)
 }
 
 /* A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first. */
-static const char *as_cell(struct arena *arena, const char *name, char ending)
+const char *text_as_cell(struct arena *arena, const char *name, char ending)
 {
     const bool needs_quotes = strpbrk(name, ",;\t\"\r\n") != NULL || *name == '#' ||
                               (ending == ' ' && (!*name || strchr(name, ' ')));
@@ -54,7 +54,7 @@ tnsr_status collection_write_name(struct writer *writer, int index, struct arena
 {
     const char *name = writer->entries[index]->name;
     if (writer->format != &format_json)
-        return put(writer->bytes, as_cell(arena, name, separator_of(writer)), -1, error);
+        return put(writer->bytes, text_as_cell(arena, name, separator_of(writer)), -1, error);
     if (!text_is_utf8(name))
         return fail_usage(error, "%s: JSON cannot hold the name '%s'", writer->file->path, name);
     cJSON *string = cJSON_CreateStringReference(name);
@@ -75,7 +75,7 @@ tnsr_status collection_write_header(struct writer *writer, const struct tensor_e
     for (int i = 0; i < entry->fields->count; i++) {
         const char *name = entry->fields->items[i],
                    ending = (char)(i < entry->fields->count - 1 ? separator_of(writer) : '\n');
-        TRY(put(writer->bytes, as_cell(arena, name, ending), -1, error));
+        TRY(put(writer->bytes, text_as_cell(arena, name, ending), -1, error));
     }
     return TNSR_OK;
 }
@@ -85,6 +85,8 @@ tnsr_status columns_begin(struct writer *writer, tnsr_error *error)
     const struct tensor_entry *first = writer->entries[0];
     for (int i = 0; i < writer->count; i++) {
         const struct tensor_entry *entry = writer->entries[i];
+        if (first->request->labels)
+            continue;
         if (entry->shape.rank > 1 || !shape_equal(SHAPE_OF(&entry->shape), SHAPE_OF(&first->shape)))
             return with_hint(fail_usage(error,
                                         "%s: %s holds several tensors only as scalars, or vectors "
@@ -93,7 +95,7 @@ tnsr_status columns_begin(struct writer *writer, tnsr_error *error)
                                         SHAPE_TEXT(&entry->shape)),
                              error, "write .json, or %s", formats_written(true).text);
     }
-    if (first->shape.rank == 0)
+    if (first->shape.rank == 0 && !first->request->labels)
         return TNSR_OK;
     struct columns *columns = writer->state = ARENA_NEW(writer->arena, struct columns, 1);
     TRY_ALLOC(columns, error);
@@ -108,10 +110,40 @@ tnsr_status columns_create_store(struct writer *writer, int index, struct arena 
     const struct columns *columns = writer->state;
     const struct tensor_entry *entry = writer->entries[index];
     const int64_t offset = columns->offsets[index] = columns->spool->size;
-    TRY(spool_reserve(columns->spool, offset + entry->shape.dims[0] * dtype_size(entry->dtype),
-                      error));
+    TRY(spool_reserve(columns->spool,
+                      offset + ELEMENT_COUNT(&entry->shape) * dtype_size(entry->dtype), error));
     return flat_store_open(store, arena, (struct flat_layout){&columns->spool->bytes, offset},
                            entry->dtype, SHAPE_OF(&entry->shape), error);
+}
+
+static tnsr_status write_names(struct writer *writer, tnsr_error *error)
+{
+    const struct tensor_entry *first = writer->entries[0];
+    for (int i = 0; first->request->labels && i < first->shape.rank; i++)
+        TRY(put(writer->bytes,
+                text_as_cell(writer->arena, first->request->labels[i].name, separator_of(writer)),
+                -1, error));
+    for (int i = 0; i < writer->count; i++)
+        TRY(put(writer->bytes,
+                text_as_cell(writer->arena, writer->entries[i]->name,
+                             (char)(i < writer->count - 1 ? separator_of(writer) : '\n')),
+                -1, error));
+    return TNSR_OK;
+}
+
+/* Adds a row to the text, from the values of `together` rows of each column. */
+static tnsr_status add_row(const struct writer *writer, const uint64_t *values, int64_t together,
+                           int64_t row, struct spool *text, tnsr_error *error)
+{
+    for (int i = 0; i < writer->count; i++) {
+        const tnsr_dtype dtype = writer->entries[i]->dtype;
+        char cell[SCALAR_TEXT + 1];
+        const size_t length =
+            strlen(scalar_format(cell, dtype, scalar_get(dtype, values + i * together, row)));
+        cell[length] = (char)(i < writer->count - 1 ? separator_of(writer) : '\n');
+        TRY(spool_append(text, cell, (int64_t)length + 1, error));
+    }
+    return TNSR_OK;
 }
 
 tnsr_status columns_end(struct writer *writer, tnsr_error *error)
@@ -119,18 +151,16 @@ tnsr_status columns_end(struct writer *writer, tnsr_error *error)
     const struct columns *columns = writer->state;
     if (!columns)
         return TNSR_OK;
-    const int64_t rows = writer->entries[0]->shape.dims[0],
+    const int64_t rows = ELEMENT_COUNT(&writer->entries[0]->shape),
                   together = min64(rows, ceil_div(BLOCK_VALUES, writer->count));
     uint64_t *values = ARENA_NEW(writer->arena, uint64_t, together * writer->count);
-    char *text = arena_alloc(writer->arena, together * writer->count, SCALAR_TEXT);
-    TRY_ALLOC(values && text, error);
-    for (int i = 0; i < writer->count; i++)
-        TRY(put(writer->bytes,
-                as_cell(writer->arena, writer->entries[i]->name,
-                        (char)(i < writer->count - 1 ? separator_of(writer) : '\n')),
-                -1, error));
+    struct row_labels *labels;
+    struct spool *text;
+    TRY_ALLOC(values, error);
+    TRY(spool_create(&text, writer->arena, INT64_MAX, error));
+    TRY(row_labels_open(&labels, writer, separator_of(writer), error));
+    TRY(write_names(writer, error));
     for (int64_t done = 0, count; done < rows; done += count) {
-        char *end = text;
         count = min64(together, rows - done);
         for (int i = 0; i < writer->count; i++) {
             const int size = dtype_size(writer->entries[i]->dtype);
@@ -138,14 +168,14 @@ tnsr_status columns_end(struct writer *writer, tnsr_error *error)
                                            columns->offsets[i] + done * size, values + i * together,
                                            count * size, error));
         }
-        for (int64_t at = 0; at < count * writer->count; at++) {
-            const int64_t i = at % writer->count;
-            const tnsr_dtype dtype = writer->entries[i]->dtype;
-            end += strlen(scalar_format(
-                end, dtype, scalar_get(dtype, values + i * together, at / writer->count)));
-            *end++ = (char)(i < writer->count - 1 ? separator_of(writer) : '\n');
+        for (int64_t row = 0; row < count; row++) {
+            TRY(row_labels_add_next(labels, text, error));
+            TRY(add_row(writer, values, together, row, text, error));
+            if (text->size < MIB && row < count - 1)
+                continue;
+            TRY(put(writer->bytes, text->bytes.memory, text->size, error));
+            text->size = 0;
         }
-        TRY(put(writer->bytes, text, end - text, error));
     }
     return TNSR_OK;
 }

@@ -1,6 +1,7 @@
 /* Finds a table's header where its columns may hold anything. The first rows are cut by each
  * separator in turn. The one counts that gives the most rows with a number, and a header as wide.
  */
+#include <ctype.h>
 #include <strings.h>
 
 #include "base/sizes.h"
@@ -19,6 +20,7 @@ struct row {
 
 struct sample {
     char separator;
+    bool dates_are_values;
     struct row rows[SAMPLE_ROWS];
     int count;
     int width, used, agreeing; /* of the rows of data */
@@ -54,9 +56,9 @@ static tnsr_status cut_row(struct sample *s, const char *record, int64_t line, s
         const char *cell = row->cells.items[row->cells.count++] = next_cell(&at, s->separator);
         row->used = *cell ? row->cells.count : row->used;
         row->values += is_number(cell);
-        marked += cell_mark(cell) != NULL;
+        marked += cell_mark(cell) || (s->dates_are_values && cell_is_date(cell));
     }
-    /* In a header, 50% is a name. */
+    /* In a header, 50% and 2007-03 are names. */
     for (const struct row *above = s->rows; above < row && marked; above++) {
         if (above->cells.count == row->cells.count && !above->is_comment) {
             row->values += marked;
@@ -181,12 +183,29 @@ static bool is_numeric(const struct sample *s, int column)
     return balance >= 0;
 }
 
+static bool is_full(const struct row *row, int width)
+{
+    return !row->is_comment && row->cells.count == width;
+}
+
+/* Whether its first cell that is not a missing one is a date. */
+static bool has_dates(const struct sample *s, int column)
+{
+    for (const struct row *row = s->header + 1; row < s->rows + s->count; row++) {
+        const char *cell = is_full(row, s->width) ? row->cells.items[column] : "";
+        if (isdigit((unsigned char)*cell))
+            return cell_is_date(cell);
+    }
+    return false;
+}
+
 static const char *show_text(const struct sample *s, int column, const char *name,
                              struct arena *arena)
 {
     const struct row *row = s->header + 1;
-    while (!is_data(row, s->width) || !*row->cells.items[column] ||
-           is_number(row->cells.items[column]))
+    while (!(is_data(row, s->width) ||
+             (is_full(row, s->width) && cell_is_date(row->cells.items[column]))) ||
+           !*row->cells.items[column] || is_number(row->cells.items[column]))
         row++;
     return arena_printf(arena,
                         "line %" PRId64 ": '%.40s' is not a number, so its column '%s' is text",
@@ -208,8 +227,9 @@ static tnsr_status take_header(const struct sample *s, struct header *header, tn
 {
     struct text_table *table = &header->table;
     struct arena *arena = table->container->arena;
-    bool *numeric = ARENA_NEW(table->container->input->arena, bool, s->width);
-    TRY_ALLOC(numeric, error);
+    bool *numeric = ARENA_NEW(table->container->input->arena, bool, s->width),
+         *dates = ARENA_NEW(table->container->input->arena, bool, s->width);
+    TRY_ALLOC(numeric && dates, error);
     header->has_numbers = s->header_has_numbers;
     header->is_comment = s->header->is_comment;
     header->lacks_first = s->header_lacks_first;
@@ -220,7 +240,8 @@ static tnsr_status take_header(const struct sample *s, struct header *header, tn
     for (int i = 0; i < table->columns; i++) {
         const int own = i - s->header_lacks_first;
         const char *name = own >= 0 && own < s->header->used ? s->header->cells.items[own] : "";
-        numeric[i] = is_numeric(s, i);
+        dates[i] = has_dates(s, i);
+        numeric[i] = !dates[i] && is_numeric(s, i);
         TRY_ALLOC(names_add(&header->names, arena, name) &&
                       (!numeric[i] || !*name || names_add(&header->numeric, arena, name)),
                   error);
@@ -230,6 +251,7 @@ static tnsr_status take_header(const struct sample *s, struct header *header, tn
         }
     }
     table->is_numeric = numeric;
+    table->has_dates = dates;
     const struct row *row = s->rows;
     for (; row < s->rows + s->count && (row <= s->header || (row->is_comment && numeric[0]) ||
                                         has_text_for_number(row, numeric, s->width));
@@ -243,19 +265,27 @@ static tnsr_status take_header(const struct sample *s, struct header *header, tn
     return TNSR_OK;
 }
 
+/* Dates may head columns, so they show the rows of data only where no numbers do. */
 static tnsr_status find_in(struct text_source *source, struct arena *scratch, struct header *header,
                            tnsr_error *error)
 {
     struct sample *best = NULL;
-    for (const char *separator = SEPARATORS; *separator; separator++) {
-        struct sample *s = ARENA_NEW(scratch, struct sample, 1);
-        TRY_ALLOC(s, error);
-        s->separator = *separator;
-        TRY(take_sample(source, s, scratch, error));
-        find_width(s);
-        if (s->agreeing)
-            find_header(s);
-        best = merit(s) > (best ? merit(best) : 0) ? s : best;
+    for (int round = 0; round < 2; round++) {
+        if (best && best->separator != ' ')
+            break;
+        for (const char *separator = SEPARATORS; *separator; separator++) {
+            struct sample *s = ARENA_NEW(scratch, struct sample, 1);
+            TRY_ALLOC(s, error);
+            s->separator = *separator;
+            s->dates_are_values = round > 0;
+            if (s->dates_are_values && best && *separator == ' ')
+                continue;
+            TRY(take_sample(source, s, scratch, error));
+            find_width(s);
+            if (s->agreeing)
+                find_header(s);
+            best = merit(s) > (best ? merit(best) : 0) ? s : best;
+        }
     }
     return best ? take_header(best, header, error) : TNSR_OK;
 }

@@ -97,6 +97,8 @@ tnsr_status text_find_loss(struct container *container, const struct tensor_entr
     char *line;
     TRY(text_find_reading(container, read->field, &reading, error));
     *what = reading->header_line && !written->fields ? "its header" : reading->omitted;
+    if (!*what && attributes_find(&reading->entry->attributes, "units"))
+        *what = "the spelling of its dates";
     for (text_source_rewind(source); !*what;) {
         TRY(text_source_line(source, &line, error));
         if (!line)

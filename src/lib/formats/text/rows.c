@@ -67,6 +67,8 @@ static tnsr_status read_cell(struct batch *b, char *cell, int64_t column, tnsr_e
     (void)FAIL_AT(&b->table, b->base.line, error, "column %" PRId64 ": '%s' is not a number",
                   column + 1, cell);
     cell_hint(cell, error);
+    if (b->table.chosen && cell_is_date(cell))
+        error_hint(error, "a column of dates is read as times when it is named alone");
     return TNSR_ERROR_DATA;
 }
 
@@ -82,9 +84,22 @@ static void look_for_decimal_comma(struct batch *b, const char *cell)
     b->table.marks.comma_is_certain = true;
 }
 
+static tnsr_status read_date(struct batch *b, const char *cell, tnsr_error *error)
+{
+    bool valid;
+    TRY(cells_add_date(&b->base.cells, cell, &valid, error));
+    if (valid)
+        return TNSR_OK;
+    return FAIL_AT(&b->table, b->base.line, error, "column %d: '%s' is %s", *b->table.chosen + 1,
+                   cell,
+                   cell_is_date(cell) ? "no day of the Gregorian calendar" : "not an ISO date");
+}
+
 static tnsr_status read_chosen(struct batch *b, tnsr_error *error)
 {
     const struct text_table *table = &b->table;
+    if (table_reads_dates(table))
+        return read_date(b, b->row[*table->chosen], error);
     for (int i = 0; table->separator != ',' && !b->table.marks.comma_line && i < table->columns;
          i++)
         look_for_decimal_comma(b, b->row[i]);

@@ -391,6 +391,12 @@ tnsr_status table_read(struct container *container, struct text_reading *reading
     if (!table.chosen)
         return TNSR_OK;
     TRY(read_rows(&table, reading, error));
+    if (table_reads_dates(&table))
+        TRY_ALLOC(attributes_set_text(&reading->entry->attributes, container->arena, "units",
+                                      CELL_TIME_UNITS) &&
+                      attributes_set_text(&reading->entry->attributes, container->arena, "calendar",
+                                          "proleptic_gregorian"),
+                  error);
     reading->omitted = table.chosen_count < table.columns ? "its other columns" : reading->omitted;
     return table.chosen_count > 1 ? keep_names(header, &table, 0, reading->entry, error) : TNSR_OK;
 }

@@ -37,6 +37,7 @@ struct text_table {
     const int *chosen; /* the columns that are read, where they were named; the rest may be text */
     int chosen_count;
     const bool *is_numeric; /* each column, by the first rows; where columns are chosen */
+    const bool *has_dates;  /* likewise */
     struct decimal_marks marks;
     int64_t blank_line; /* the last that next_line passed over */
     struct skipped {
@@ -51,6 +52,12 @@ struct text_table {
     bool counts_columns;        /* the first row is 0, 1, 2..., as pandas heads unnamed columns */
     bool has_corner;            /* after an empty cell, as above its index */
 };
+
+/* Dates are times only where their column is read by itself, as a tensor has one unit. */
+static inline bool table_reads_dates(const struct text_table *table)
+{
+    return table->chosen && table->chosen_count == 1 && table->has_dates[*table->chosen];
+}
 
 /* lines.c: cuts the next cell out of the line. `*at` becomes NULL after the last. */
 char *next_cell(char **at, char separator);

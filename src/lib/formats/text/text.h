@@ -63,6 +63,11 @@ struct cells {
 
 /* Whether the text is a number, a truth value, or a mark for a missing value. */
 bool cell_is_value(const char *text);
+/* Whether it is an ISO date, with or without a time of day. Such a column counts seconds. */
+#define CELL_TIME_UNITS "seconds since 1970-01-01"
+bool cell_is_date(const char *text);
+/* `*valid` is false where the text is neither a day that exists nor a mark for a missing one. */
+tnsr_status cells_add_date(struct cells *cells, const char *text, bool *valid, tnsr_error *error);
 /* For a cell that is none, but stands where a measurement would, as <0.5, 12% or ND do: what it
  * is, such as "a percentage". NULL for any other text. */
 const char *cell_mark(const char *text);
@@ -150,6 +155,8 @@ tnsr_status text_open_store(struct container *container, const struct tensor_ent
  * written side by side. */
 tnsr_status collection_write_name(struct writer *writer, int index, struct arena *arena,
                                   tnsr_error *error);
+/* Text as a cell, with the character that ends it. */
+const char *text_as_cell(struct arena *arena, const char *name, char ending);
 /* The names of one tensor's columns. */
 tnsr_status collection_write_header(struct writer *writer, const struct tensor_entry *entry,
                                     struct arena *arena, tnsr_error *error);
@@ -157,5 +164,12 @@ tnsr_status columns_begin(struct writer *writer, tnsr_error *error);
 tnsr_status columns_create_store(struct writer *writer, int index, struct arena *arena,
                                  struct store **store, tnsr_error *error);
 tnsr_status columns_end(struct writer *writer, tnsr_error *error);
+
+/* labels.c: the columns that say where each row lies, if the writer's entries ask for any. */
+struct row_labels;
+tnsr_status row_labels_open(struct row_labels **out, const struct writer *writer, char separator,
+                            tnsr_error *error);
+/* Adds those of the next element, in C order. */
+tnsr_status row_labels_add_next(struct row_labels *labels, struct spool *text, tnsr_error *error);
 
 #endif

@@ -115,7 +115,7 @@ static tnsr_status text_begin(struct writer *writer, tnsr_error *error)
             return with_hint(fail_usage(error, "%s: text cannot hold %s", writer->file->path,
                                         dtype_name(writer->entries[i]->dtype)),
                              error, "take real(x), imag(x) or abs(x) first");
-    if (writer->is_collection && writer->format->is_table)
+    if ((writer->is_collection || entry->request->labels) && writer->format->is_table)
         return columns_begin(writer, error);
     if (entry->shape.rank > 2 && writer->format != &format_json)
         return with_hint(fail_usage(error, "%s: %s holds rows and columns, not shape %s",

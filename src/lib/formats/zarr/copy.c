@@ -46,7 +46,9 @@ tnsr_status zarr_copy_array(const struct writer *writer, const struct tensor_ent
         array.file.rank != array.shape.rank || array.hides_chunks)
         return with_hint(fail_data(error, "%s: '%s' cannot be copied into it: %s",
                                    writer->file->path, c.old,
-                                   entry->request->origin->unsupported.reason),
+                                   entry_is_tensor(entry->request->origin)
+                                       ? "it holds dates"
+                                       : entry->request->origin->unsupported.reason),
                          error, "leave it out with --drop");
     if (writer->file->is_dry_run)
         return TNSR_OK;

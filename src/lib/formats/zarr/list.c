@@ -25,17 +25,15 @@ static tnsr_status list_array(struct container *container, const char *name,
         TRY(entry_refuse(entry, arena, error, "%s", array.unsupported));
         entry->unsupported.is_fault = !array.holds_no_numbers;
         entry->is_record = array.other == ZARR_RECORDS;
-        entry->is_text = array.other && array.other != ZARR_DATES && !entry->is_record;
+        entry->is_text = array.other && !entry->is_record;
         entry->unsupported.is_native = !entry->is_text && !entry->is_record;
         entry->text_bytes = array.other == ZARR_BYTES ? (int)array.item_bytes : 0;
-        entry->decoding.time_units = array.other == ZARR_DATES ? array.time_units : NULL;
-        if (!entry->decoding.time_units)
-            return TNSR_OK;
+        return TNSR_OK;
     }
     entry->decoding.absent_is_missing = node->version == 2;
     if (array.separator == (node->version == 2 ? '/' : '.'))
         entry->storage.key_separator = array.separator;
-    if (array.has_fill && !dtype_is_complex(array.dtype) && !entry->decoding.time_units) {
+    if (array.has_fill && !dtype_is_complex(array.dtype)) {
         entry->storage.absent_value = arena_copy(arena, array.fill, 1, sizeof array.fill);
         TRY_ALLOC(entry->storage.absent_value, error);
     }
@@ -123,6 +121,18 @@ static tnsr_status zarr_scan(struct container *container, const char *name, tnsr
                : visit(&(struct walk){container, .error = error}, path, 0);
 }
 
+static tnsr_status zarr_read_root(struct container *container, struct attributes *attributes,
+                                  tnsr_error *error)
+{
+    struct arena scratch = {0};
+    struct zarr_node root;
+    tnsr_status status = zarr_read_node(container->state, "", &scratch, &root, error);
+    if (status == TNSR_OK)
+        status = zarr_read_attributes(root.attributes, container->arena, attributes, error);
+    arena_free(&scratch);
+    return status;
+}
+
 static tnsr_status open_root(struct container *container, struct arena *scratch, tnsr_error *error)
 {
     struct zarr_node root;
@@ -183,14 +193,16 @@ static enum patching zarr_patching(struct container *container, const struct ten
             .chunking = (is_version_3) ? CHUNKING_SHARDS : CHUNKING_CHUNKS,                    \
             .axes = AXES_SHARED,                                                               \
             .has_attributes = true,                                                            \
+            .metadata = METADATA_TYPED,                                                        \
             .keeps_decoding = true,                                                            \
             .copies_others = true,                                                             \
             .holds_texts = true,                                                               \
             .holds_more = true}
 #define ZARR_GROUP_FORMAT                                                                          \
-    .title = "a Zarr store", .is_container = true, .scan = zarr_scan, .begin = zarr_begin,         \
-    .create_store = zarr_create_store, .finish_store = zarr_finish_store, .end = zarr_end_patches, \
-    .patching = zarr_patching, .settle_chunk = zarr_settle_chunk, .publish = zarr_publish
+    .title = "a Zarr store", .is_container = true, .scan = zarr_scan, .read_root = zarr_read_root, \
+    .begin = zarr_begin, .create_store = zarr_create_store, .finish_store = zarr_finish_store,     \
+    .end = zarr_end_patches, .patching = zarr_patching, .settle_chunk = zarr_settle_chunk,         \
+    .publish = zarr_publish
 
 const struct format format_zarr = {
     .name = "zarr", .extensions = ".zarr", ZARR_FORMAT(true), ZARR_GROUP_FORMAT};

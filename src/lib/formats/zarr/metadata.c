@@ -7,6 +7,7 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
+#include "expr/axes/calendar.h"
 #include "formats/npy/npy.h"
 #include "formats/zarr/zarr.h"
 #include "tensor/scalar.h"
@@ -63,20 +64,7 @@ static bool setting_is(const cJSON *item, const char *name, const char *text)
            strcmp(setting(item, name)->valuestring, text) == 0;
 }
 
-static const char *units_of_dates(const char *unit)
-{
-    static const char *const units[][2] = {
-        {"D", "days since 1970-01-01"},          {"h", "hours since 1970-01-01"},
-        {"m", "minutes since 1970-01-01"},       {"s", "seconds since 1970-01-01"},
-        {"ms", "milliseconds since 1970-01-01"}, {"us", "microseconds since 1970-01-01"},
-        {"ns", "nanoseconds since 1970-01-01"}};
-    for (int i = 0; i < COUNT_OF(units); i++)
-        if (strlen(units[i][0]) == strcspn(unit, "]") && text_starts_with(unit, units[i][0]))
-            return units[i][1];
-    return NULL;
-}
-
-/* Strings, records and dates. `code` is NumPy's, without its byte order, or else a name. */
+/* Strings and records. `code` is NumPy's, without its byte order, or else a name. */
 static void read_other_dtype(const cJSON *item, const char *code, struct zarr_array *array)
 {
     const int64_t stated = integer_of(setting(item, "length_bytes"), 0);
@@ -93,16 +81,22 @@ static void read_other_dtype(const cJSON *item, const char *code, struct zarr_ar
             array->other = ZARR_BYTES;
         if (strcmp(code, "fixed_length_utf32") == 0)
             array->other = ZARR_UTF32;
-    } else if (text_starts_with(code, "M8[") ||
-               (strcmp(code, "numpy.datetime64") == 0 &&
-                integer_of(setting(item, "scale_factor"), 1) == 1)) {
-        array->time_units = units_of_dates(
-            *code == 'M' ? code + strlen("M8[")
-                         : json_member_text(json_member(item, "configuration"), "unit"));
-        array->other = array->time_units ? ZARR_DATES : ZARR_OTHER_NONE;
-        array->dtype = TNSR_I64;
-        array->item_bytes = stated;
     }
+}
+
+static bool read_datetime64(const cJSON *item, const char *code, struct zarr_array *array)
+{
+    if (strcmp(code, "numpy.datetime64") == 0)
+        text_append(array->datetime64, sizeof array->datetime64, "M8[%" PRId64 "%s]",
+                    integer_of(setting(item, "scale_factor"), 1),
+                    json_member_text(json_member(item, "configuration"), "unit"));
+    else
+        text_append(array->datetime64, sizeof array->datetime64, "%s", code);
+    if (npy_is_datetime64(array->datetime64))
+        array->dtype = TNSR_I64;
+    else
+        *array->datetime64 = '\0';
+    return *array->datetime64 != '\0';
 }
 
 /* NumPy's code, such as "<f4", or a name, such as "float32". */
@@ -118,6 +112,8 @@ static void read_dtype(const cJSON *item, struct zarr_array *array)
                      (array->dtype == TNSR_BOOL ||
                       strcmp(text, dtype_table[array->dtype].long_name) == 0) &&
                      !dtype_is_packed(array->dtype))
+        return;
+    if (read_datetime64(item, code, array))
         return;
     array->dtype = TNSR_U8;
     array->holds_no_numbers = !letter && !strstr(text, "int") && !strstr(text, "float");
@@ -348,10 +344,7 @@ tnsr_status zarr_describe(const struct zarr_node *node, struct zarr_array *array
     if (array->other_dtype[0]) {
         const bool is_readable =
             is_sound && !array->unsupported[0] && array->file.rank == array->shape.rank &&
-            (array->separator == '.' || array->separator == '/') &&
-            (array->other == ZARR_DATES
-                 ? read_fill(json_member(node->metadata, "fill_value"), array)
-                 : !array->is_sharded) &&
+            (array->separator == '.' || array->separator == '/') && !array->is_sharded &&
             (double)shape_count(&array->chunk) * (double)max64(array->item_bytes, 8) <= INT32_MAX;
         array->other = is_readable ? array->other : ZARR_OTHER_NONE;
         memcpy(array->unsupported, array->other_dtype, sizeof array->other_dtype);
@@ -363,9 +356,14 @@ tnsr_status zarr_describe(const struct zarr_node *node, struct zarr_array *array
         (array->separator != '.' && array->separator != '/'))
         return fail_data(error, "%s: damaged: its chunks, order or codecs do not fit its shape",
                          node->label);
-    if (!read_fill(json_member(node->metadata, "fill_value"), array))
+    const cJSON *fill = json_member(node->metadata, "fill_value");
+    if (*array->datetime64 && cJSON_IsString(fill) && strcmp(fill->valuestring, "NaT") == 0) {
+        scalar_set(TNSR_I64, array->fill, 0, NOT_A_TIME);
+        array->has_fill = true;
+    } else if (!read_fill(fill, array)) {
         return fail_data(error, "%s: damaged: its fill value is no %s", node->label,
                          dtype_name(array->dtype));
+    }
     if ((array->filter_count || array->is_sharded) &&
         shape_count(&array->chunk) * dtype_size(array->dtype) > UINT32_MAX)
         REFUSE(array, "its chunks are past the limit of 4 GiB");
@@ -428,6 +426,8 @@ tnsr_status zarr_apply_conventions(const struct zarr_node *node, const struct za
         scalar_set(array->dtype, (void *)fill.numbers, 0, value);
     const bool is_zero =
         memcmp(array->fill, (const char[sizeof array->fill]){0}, sizeof array->fill) == 0;
+    if (*array->datetime64)
+        return npy_describe_datetime64(array->datetime64, arena, entry, error);
     if (array->unsupported[0] || !(is_coded || (node->version == 2 && axes && array->has_fill &&
                                                 (!is_zero || zero_is_missing))))
         return TNSR_OK;

@@ -181,12 +181,13 @@ tnsr_status zarr_open_patch(struct writer *writer, int index, struct store **sto
     return pipeline_prepare(&a->chunked.pipeline, writer->file->path, error);
 }
 
-/* The coordinate, which is the second, grows first: a tensor never has rows that it lacks. */
+/* The coordinate, which is the last, grows first: a tensor never has rows that it lacks. */
 tnsr_status zarr_end_patches(struct writer *writer, tnsr_error *error)
 {
     const struct zarr_writer *w = writer->state;
-    if (!w->patches[0] || shape_equal(&w->patches[0]->array.shape,
-                                      SHAPE_OF(&writer->entries[0]->request->basis->shape)))
+    if (!w->patches || !w->patches[0] ||
+        shape_equal(&w->patches[0]->array.shape,
+                    SHAPE_OF(&writer->entries[0]->request->basis->shape)))
         return TNSR_OK;
     for (int i = writer->count - 1; i >= 0; i--) {
         struct array_patch *a = w->patches[i];

@@ -154,10 +154,13 @@ static tnsr_status extend_group(const struct writer *writer, const char *path, s
         return outfolder_move(w->folder,
                               zarr_key(arena, path, w->version == 2 ? ZARR_V2_GROUP : ZARR_V3),
                               writer->sync, error);
-    if (attributes->count == 0)
+    const struct names withdrawn = *path ? (struct names){0} : writer->withdrawn;
+    if (attributes->count == 0 && withdrawn.count == 0)
         return TNSR_OK;
     cJSON *own = cJSON_IsObject(node.attributes) ? cJSON_Duplicate(node.attributes, true)
                                                  : cJSON_CreateObject();
+    for (int i = 0; i < withdrawn.count; i++)
+        cJSON_DeleteItemFromObjectCaseSensitive(own, withdrawn.items[i]);
     TRY_ALLOC(json_set(node.metadata, "attributes", own) && zarr_add_attributes(own, attributes),
               error);
     return node.version == 2

@@ -296,7 +296,7 @@ tnsr_status zarr_decompose(struct container *container, const struct tensor_entr
                                    error));
     if (is_understood)
         return TNSR_OK;
-    if (array.other && array.other != ZARR_DATES && array.other != ZARR_RECORDS)
+    if (array.other && array.other != ZARR_RECORDS)
         return zarr_decompose_texts(container->state, path, &node, &array, d, error);
     if (array.file.rank != array.shape.rank || array.hides_chunks ||
         shape_count(&array.shape) / shape_count(&array.file) > CONTAINER_MAX_ENTRIES)

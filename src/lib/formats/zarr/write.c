@@ -126,8 +126,14 @@ tnsr_status zarr_begin(struct writer *writer, tnsr_error *error)
         TRY_ALLOC(spare, error);
         unlink(spare);
     }
-    if (writer->entries[0]->request->is_patch)
+    if (writer->entries[0]->request->is_patch) {
+        w->patches = ARENA_NEW(writer->arena, struct array_patch *, writer->count);
+        TRY_ALLOC(w->patches, error);
         return TNSR_OK;
+    }
+    if (w->is_array && writer->withdrawn.count > writer->unset.count)
+        return with_hint(fail_usage(error, "%s: a lone array has no group for --meta", path), error,
+                         "name the array, as in FILE.zarr:NAME, or give --attr");
     if (!format->is_container)
         return fail_data(error, "%s: it is %s, so nothing can be added to it", path, format->title);
     if (writer->format == &format_zarr2 && w->version == 3)

@@ -115,9 +115,9 @@ struct zarr_array {
     char unsupported[160];
     char other_dtype[120]; /* the reason, where its dtype is none of tnsr's */
     /* What is no number, but can be read all the same. */
-    enum { ZARR_OTHER_NONE, ZARR_BYTES, ZARR_UTF32, ZARR_VARYING, ZARR_DATES, ZARR_RECORDS } other;
+    enum { ZARR_OTHER_NONE, ZARR_BYTES, ZARR_UTF32, ZARR_VARYING, ZARR_RECORDS } other;
     int64_t item_bytes;
-    const char *time_units;
+    char datetime64[24]; /* NumPy's code, where it holds such dates; else empty */
     bool holds_no_numbers;
     bool hides_chunks; /* their keys cannot be worked out */
 };
@@ -179,7 +179,7 @@ struct zarr_writer {
     struct names group_paths; /* parents first */
     struct table groups;      /* their attributes, by those */
     struct array_writer *present;
-    struct array_patch *patches[2];
+    struct array_patch **patches; /* for each entry, where they are patches */
 };
 
 tnsr_status zarr_begin(struct writer *writer, tnsr_error *error);

@@ -120,8 +120,9 @@ static tnsr_status add_items(struct scan *p)
                                                     ? entry->axes->coordinate
                                                     : NULL;
         p->items[i].may_be_equal |=
-            entry->is_auxiliary && (entry->shape.rank == 0 ||
-                                    (coordinate && find_item(p, key_of(coordinate))->may_be_equal));
+            (entry->is_auxiliary || attributes_find(&entry->attributes, "grid_mapping_name")) &&
+            (entry->shape.rank == 0 ||
+             (coordinate && find_item(p, key_of(coordinate))->may_be_equal));
     }
     return TNSR_OK;
 }
@@ -284,28 +285,36 @@ static tnsr_status refuse_when_read(const struct scan *p, struct joining *item,
     return TNSR_OK;
 }
 
-/* Times that count from other dates still give the order, so they fail only what needs their
- * numbers. The bounds of a coordinate are in its units. */
+/* Times that count from other dates are rebased. The bounds of a coordinate are in its units. */
 static tnsr_status check_units(const struct scan *p, struct joining *item,
-                               const struct tensor_entry *own, const char *label)
+                               const struct tensor_entry *own, const char *label, int index)
 {
     const struct tensor_entry *first = item->variable->first;
-    const char *name = key_of(first), *bounds = attributes_text(&first->attributes, "bounds");
+    const char *name = key_of(first), *bounds_name = attributes_text(&first->attributes, "bounds");
+    bounds_name = bounds_name ? bounds_name : attributes_text(&first->attributes, "climatology");
     tnsr_error cause = {0};
     if (!item->axis && !coordinates_time_units(first))
         return align_check_units(
             &(struct quantity){.label = p->series->paths.items[0],
                                .units = attributes_text(&first->attributes, "units")},
-            &(struct quantity){.label = label, .units = attributes_text(&own->attributes, "units")},
+            &(struct quantity){.label = label,
+                               .units = attributes_text(&own->attributes, "units"),
+                               .is_encoded = true},
             p->session->error);
-    if (coordinates_check_units(first, own, name, &cause) == TNSR_OK)
+    if (!coordinates_unlike_units(first, own))
         return TNSR_OK;
-    error_prefix(&cause, label);
     const char *key = arena_printf(&p->session->arena, "%.*s%s", name_group_length(name), name,
-                                   bounds ? bounds : "");
+                                   bounds_name ? bounds_name : "");
     TRY_ALLOC(key, p->session->error);
-    TRY(refuse_when_read(p, bounds ? find_item(p, key) : NULL, &cause));
-    return refuse_when_read(p, item, &cause);
+    struct joining *bounds = bounds_name ? find_item(p, key) : NULL;
+    if (coordinates_check_units(first, own, name, &cause) != TNSR_OK) {
+        error_prefix(&cause, label);
+        TRY(refuse_when_read(p, bounds, &cause));
+        return refuse_when_read(p, item, &cause);
+    }
+    if (bounds && !coordinates_time_units(bounds->variable->first))
+        TRY(series_note_units(p->series, bounds->variable, first, index, own));
+    return series_note_units(p->series, item->variable, first, index, own);
 }
 
 static tnsr_status check_entry(const struct scan *p, struct joining *item, struct series_file *file,
@@ -328,7 +337,7 @@ static tnsr_status check_entry(const struct scan *p, struct joining *item, struc
     TRY(check_shape(p, v, own, label));
     TRY(check_values(p, item, file, own, label));
     if (!item->may_be_equal)
-        TRY(check_units(p, item, own, label));
+        TRY(check_units(p, item, own, label, index));
     attributes_keep_common(&v->entry.attributes, &own->attributes);
     v->entry.attributes.may_hide_packing |= own->attributes.may_hide_packing;
     v->entry.layout = own->layout == v->entry.layout ? own->layout : layout_nd;
@@ -481,7 +490,8 @@ static tnsr_status describe_whole(const struct scan *p, struct joining *item)
     entry->storage.fortran = entry->storage.is_padded = false;
     entry->storage.zarr_shard = NULL;
     entry->decoding.encoding = NULL;
-    return TNSR_OK;
+    entry->decoding.tick = entry->decoding.counts_months = 0;
+    return series_settle_times(p->series, v);
 }
 
 static void tie_coordinates(const struct scan *p, struct tensor_entry *entry)
@@ -530,9 +540,8 @@ static tnsr_status put_in_order(const struct scan *p, const struct joining *coor
 {
     const struct variable *own = coordinate->variable;
     const int *order;
-    for (int i = 0; own->refusal && i < p->series->paths.count; i++)
-        if (!coordinate->spans[i].is_absolute)
-            return (*p->session->error = *own->refusal).status;
+    if (own->refusal)
+        return (*p->session->error = *own->refusal).status;
     TRY(series_find_order(p->series, coordinate->axis, coordinate->spans, &order));
     for (const struct joining *item = p->items; item < p->items + p->count; item++) {
         struct variable *v = item->variable;

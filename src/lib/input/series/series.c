@@ -130,10 +130,23 @@ static tnsr_status decompose(struct container *container, const struct tensor_en
     return file->format->decompose(file->container, tensor_ref_own_entry(first), d, error);
 }
 
+/* Those of the first file, as xarray takes them. */
+static tnsr_status read_root(struct container *container, struct attributes *attributes,
+                             tnsr_error *error)
+{
+    const struct series *series = container->state;
+    if (series->variable_count == 0)
+        return TNSR_OK;
+    struct input_file *file = series->variables[0]->first_file->selection->file;
+    TRY(input_file_hold_with(file, container->arena, error));
+    return container_read_root(file->container, attributes, error);
+}
+
 static void take_format(struct series *series, const struct format *own)
 {
     series->format = *own;
     series->format.scan = scan;
+    series->format.read_root = read_root;
     series->format.find_field = own->find_field && !own->is_container ? find_field : NULL;
     series->format.open_store = series_open_store;
     series->format.decompose = own->decompose ? decompose : NULL;

@@ -35,12 +35,13 @@ struct variable {
     struct tensor_entry entry;        /* of the whole */
     const struct tensor_entry *first; /* of the first file */
     struct series_file *first_file;
-    int axis;              /* that it is joined along; -1 where the first file's serves */
-    bool is_stacked;       /* that axis is a new one */
-    bool is_decoded_apart; /* the files are packed differently */
-    bool is_widened;       /* they have integers and floats, which are read as f64 */
-    int64_t *starts;       /* of each part, and the end; NULL while all are as long */
-    const int *order;      /* the file of each part; NULL where that is the order of their names */
+    int axis;                 /* that it is joined along; -1 where the first file's serves */
+    bool is_stacked;          /* that axis is a new one */
+    bool is_decoded_apart;    /* the files are packed differently */
+    bool is_widened;          /* they have integers and floats, which are read as f64 */
+    struct file_times *times; /* of each file, where their units differ; else NULL */
+    int64_t *starts;          /* of each part, and the end; NULL while all are as long */
+    const int *order; /* the file of each part; NULL where that is the order of their names */
     const struct reordering *const *reorderings; /* for each file */
     const tnsr_error
         *refusal; /* why its values cannot be had, which matters only if they are read */
@@ -71,6 +72,21 @@ tnsr_status series_apply_order(const struct series *series, struct variable *var
 /* A node of one file, with its other axes in the order that the first file has. */
 struct node *series_reorder(struct graph *graph, const struct variable *variable, int file,
                             struct node *node);
+static inline int variable_file(const struct variable *variable, int part)
+{
+    return variable->order ? variable->order[part] : part;
+}
+
+/* times.c: notes that a file has the units of `own`, where the first file has those of `first`. */
+tnsr_status series_note_units(const struct series *series, struct variable *variable,
+                              const struct tensor_entry *first, int file,
+                              const struct tensor_entry *own);
+/* Once it is in order and described: gives it its first part's units, and a dtype that holds all.
+ */
+tnsr_status series_settle_times(const struct series *series, struct variable *variable);
+/* A decoded node of one file, in those. */
+struct node *series_rebase(struct graph *graph, const struct variable *variable, int file,
+                           struct node *node);
 /* store.c */
 tnsr_status series_open_store(struct container *container, const struct tensor_entry *entry,
                               struct arena *arena, struct store **store, tnsr_error *error);

@@ -46,11 +46,6 @@ static int64_t extent_of(const struct variable *v, int index)
     return variable_start(v, index + 1) - variable_start(v, index);
 }
 
-static int file_of(const struct variable *v, int index)
-{
-    return v->order ? v->order[index] : index;
-}
-
 /* Growth is no change. */
 static bool is_as_listed(const struct series_store *s, int index, const struct selection *selection)
 {
@@ -64,8 +59,9 @@ static bool is_as_listed(const struct series_store *s, int index, const struct s
         has_grown |= i == 0 && own->shape.dims[i] > listed;
         fits = own->shape.dims[i] == listed || (i == 0 && has_grown);
     }
-    return fits && (has_grown || file->may_change || file->growth.size > file->growth.end ||
-                    location_status_equal(&file->status, &s->series->seen[file_of(v, index)]));
+    return fits &&
+           (has_grown || file->may_change || file->growth.size > file->growth.end ||
+            location_status_equal(&file->status, &s->series->seen[variable_file(v, index)]));
 }
 
 static tnsr_status prepare_file(const struct series_store *s, struct open_file *opened,
@@ -73,8 +69,8 @@ static tnsr_status prepare_file(const struct series_store *s, struct open_file *
 {
     const struct variable *v = s->variable;
     struct session *own = &opened->file.branch.session;
-    TRY(series_file_open(&opened->file, s->series, file_of(v, opened->index), v->first->name, false,
-                         error));
+    TRY(series_file_open(&opened->file, s->series, variable_file(v, opened->index), v->first->name,
+                         false, error));
     struct selection *selection = opened->file.selection;
     if (!is_as_listed(s, opened->index, selection))
         return fail_data(error, "%s: it changed while it was being read", selection->file->label);
@@ -83,7 +79,9 @@ static tnsr_status prepare_file(const struct series_store *s, struct open_file *
     if (tensor.entry->opaque_bytes)
         TRY(tensor_ref_as_dtype(&tensor, s->store.dtype, &own->arena, error));
     struct node *source =
-        series_reorder(&own->graph, v, file_of(v, opened->index), source_node(own, tensor));
+        series_reorder(&own->graph, v, variable_file(v, opened->index), source_node(own, tensor));
+    if (v->times)
+        source = series_rebase(&own->graph, v, variable_file(v, opened->index), source);
     source = opened->node =
         v->is_widened
             ? cast_keeping_integers(&own->graph, source, s->store.dtype,

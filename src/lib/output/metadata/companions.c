@@ -4,9 +4,10 @@
 #include "base/sizes.h"
 #include "base/text.h"
 #include "container/companions.h"
-#include "expr/views.h"
+#include "expr/indexing.h"
 #include "output/collect.h"
 #include "output/description.h"
+#include "output/metadata/coordinates.h"
 #include "output/texts.h"
 #include "session/name_filter.h"
 
@@ -107,59 +108,77 @@ static tnsr_status note(struct adding *a, const char *name, bool is_there)
     return TNSR_OK;
 }
 
-/* It lies in the variable's group, or in one above. One that cannot be listed stays behind. */
-static tnsr_status find_in_source(struct session *session, struct tensor_ref user, const char *name,
-                                  const struct tensor_entry **found)
+/* How a companion is cut as its variable was: a slice, and then lists along some axes. */
+struct cutting {
+    struct slice_item items[TNSR_MAX_RANK];
+    struct store *lists[TNSR_MAX_RANK];
+    bool is_whole;
+};
+
+/* The positions in its variable that the result's axis has, where no slice gives them; or NULL. */
+static struct store *find_list(const struct result *user, int axis, int from)
 {
-    struct input_file *file = user.selection->file;
-    const char *own = user.entry->name ? name_without_slash(user.entry->name) : NULL;
-    *found = NULL;
-    if (!own)
-        return TNSR_OK;
-    TRY(input_file_hold_with(file, session->graph.arena, session->error));
-    for (int end = name_group_length(own); !*found && end >= 0; end--) {
-        const char *path = end == 0 || own[end - 1] == '/'
-                               ? arena_printf(session->graph.arena, "%.*s%s", end, own, name)
-                               : "";
-        TRY_ALLOC(path, session->error);
-        if (*path && container_find(file->container, path, found, session->error) != TNSR_OK) {
-            *found = NULL;
-            *session->error = (tnsr_error){0};
-        }
-    }
-    if (*found &&
-        ((*found)->unsupported.holds_nothing ||
-         tensor_ref_file((struct tensor_ref){user.selection, *found}) != tensor_ref_file(user)))
-        *found = NULL;
-    return TNSR_OK;
+    const struct tensor_entry *own = user->entry.axes[axis].coordinate,
+                              *stored = user->described_by.entry->axes[from].coordinate;
+    if (!own || !stored ||
+        coordinates_extras(own)->origin !=
+            source_digest((struct tensor_ref){user->described_by.selection, stored}))
+        return NULL;
+    return coordinates_extras(own)->positions;
 }
 
-/* False where the companion has an axis that the result has no slice of. */
-static bool find_slice(const struct result *user, const struct tensor_entry *companion,
-                       struct slice_item *items, bool *is_whole)
+/* False where the companion has an axis along which the result's positions are not known. An axis's
+ * own coordinate follows only a slice, as the result has the values of any other. */
+static bool find_cutting(const struct result *user, const struct tensor_entry *companion,
+                         bool of_axis, struct cutting *cutting)
 {
-    *is_whole = true;
+    cutting->is_whole = true;
     for (int k = 0; k < companion->shape.rank; k++) {
         const char *name = companion->axes ? companion->axes[k].name : NULL;
         const int from = entry_find_axis(user->described_by.entry, name),
                   axis = entry_find_axis(&user->entry, name);
-        items[k] = (struct slice_item){SLICE_RANGE, .step = 1};
+        cutting->items[k] = (struct slice_item){SLICE_RANGE, .step = 1};
+        cutting->lists[k] = NULL;
         if (name && from < 0)
             continue;
-        if (axis < 0 || !is_slice(user, axis) ||
+        if (axis < 0 || user->entry.axes[axis].has_lost_coordinate ||
             companion->shape.dims[k] < user->described_by.entry->shape.dims[from])
             return false;
+        cutting->is_whole &= is_unmoved(user, axis);
+        if (!is_slice(user, axis)) {
+            cutting->lists[k] = of_axis ? NULL : find_list(user, axis, from);
+            if (!cutting->lists[k])
+                return false;
+            continue;
+        }
         const struct axis_origin *origin = &user->entry.axes[axis].origin;
         const int64_t stop = origin->start + user->entry.shape.dims[axis] * origin->step;
-        items[k] =
+        cutting->items[k] =
             (struct slice_item){SLICE_RANGE, true, stop >= 0, origin->start, stop, origin->step};
-        *is_whole &= is_unmoved(user, axis);
     }
     return true;
 }
 
+/* An axis that a list picks from is given the user's coordinate later, by its name. */
+static struct node *cut(struct graph *graph, struct node *node, const struct cutting *cutting)
+{
+    node = node ? view_slice(graph, node, cutting->items, node->rank) : NULL;
+    for (int k = 0; node && k < node->rank; k++) {
+        struct store *list = cutting->lists[k];
+        struct axis *axes;
+        if (!list)
+            continue;
+        node = axes_editable(
+            graph, index_take(graph, node, graph_source(graph, list, list->dtype, &list->shape), k),
+            &axes);
+        if (node)
+            axes[k] = (struct axis){axes[k].name, .is_unlimited = axes[k].is_unlimited};
+    }
+    return node;
+}
+
 static tnsr_status add_result(struct adding *a, struct tensor_ref tensor,
-                              const struct slice_item *items, const char *name)
+                              const struct cutting *cutting, const char *name)
 {
     struct session *session = a->session;
     struct selection *plain = tensor.selection =
@@ -168,10 +187,10 @@ static tnsr_status add_result(struct adding *a, struct tensor_ref tensor,
     TRY_ALLOC(plain, session->error);
     plain->ref.slice = NULL;
     tensor.is_copy = source_fits_output(session, tensor);
-    struct node *node = view_slice(
-        &session->graph,
-        (!entry_is_tensor(tensor.entry) ? source_positions : source_node)(session, tensor), items,
-        tensor.entry->shape.rank);
+    struct node *node =
+        cut(&session->graph,
+            (!entry_is_tensor(tensor.entry) ? source_positions : source_node)(session, tensor),
+            cutting);
     TRY_NODE(session, node);
     TRY(collect_result(session, a->results, &result));
     if (!entry_is_tensor(tensor.entry)) {
@@ -202,8 +221,7 @@ static tnsr_status bring(struct adding *a, const struct result *user, const char
     struct session *session = a->session;
     const char *own = user->entry.name, *path = name;
     const struct tensor_entry *found, *old = NULL;
-    struct slice_item items[TNSR_MAX_RANK];
-    bool is_whole;
+    struct cutting cutting;
     *is_untrue = false;
     for (int end = 0; end <= name_group_length(own); end++) {
         if (end > 0 && own[end - 1] != '/')
@@ -215,19 +233,20 @@ static tnsr_status bring(struct adding *a, const struct result *user, const char
     }
     if (table_find(&a->outcomes, path, strlen(path)))
         return TNSR_OK;
-    TRY(find_in_source(session, user->described_by, name, &found));
+    TRY(selection_find_beside(session, user->described_by, name, &found));
     if (!found || (of_axis && entry_find_axis(found, name) != 0))
         return note(a, path, false);
 
-    const bool follows = find_slice(user, found, items, &is_whole) &&
-                         (found->shape.rank > 0 || !user->is_join ||
-                          attributes_find(&found->attributes, "grid_mapping_name"));
+    const bool follows =
+        find_cutting(user, found, of_axis && format_has_dimensions(a->target->format), &cutting) &&
+        (found->shape.rank > 0 || !user->is_join ||
+         attributes_find(&found->attributes, "grid_mapping_name"));
     if (a->old)
         TRY(container_find(a->old, path, &old, session->error));
     if (old && !old->unsupported.holds_nothing) {
         const bool is_own = identity_equal(tensor_ref_file(user->described_by)->status.identity,
                                            a->old->input->status.identity);
-        if (is_own && follows && !is_whole && !of_axis)
+        if (is_own && follows && !cutting.is_whole && !of_axis)
             return with_hint(
                 fail_data(
                     session->error,
@@ -240,7 +259,7 @@ static tnsr_status bring(struct adding *a, const struct result *user, const char
     *is_untrue = !follows || !can_be_written(a, found);
     if (*is_untrue)
         return TNSR_OK;
-    TRY(add_result(a, (struct tensor_ref){user->described_by.selection, found}, items, path));
+    TRY(add_result(a, (struct tensor_ref){user->described_by.selection, found}, &cutting, path));
     return note(a, path, true);
 }
 
@@ -290,6 +309,13 @@ static tnsr_status bring_all(struct adding *a, struct result *user)
         const bool is_plain = axis->coordinate && format_has_dimensions(a->target->format) &&
                               !attributes_find(&axis->coordinate->attributes, "bounds") &&
                               !attributes_find(&axis->coordinate->attributes, "climatology");
+        const char *renamed = axis->name;
+        if (axis_coordinate(axis))
+            TRY(name_filter_rename(a->session->name_filter, &a->session->arena, &renamed,
+                                   a->session->error));
+        /* A whole file's is there already, under its new name. */
+        if (renamed != axis->name && table_find(&a->outcomes, renamed, strlen(renamed)) == a)
+            continue;
         if (!is_plain && entry_find_axis(&user->entry, axis->name) >= 0)
             TRY(bring(a, user, axis->name, true, &(bool){false}));
     }

@@ -6,6 +6,7 @@
 #include "base/spool.h"
 #include "expr/cast.h"
 #include "input/decoding.h"
+#include "input/texts.h"
 #include "output/target.h"
 #include "session/run.h"
 
@@ -13,7 +14,13 @@
 struct kept {
     struct tensor_entry entry;
     struct store *store;
+    struct coordinate_extras extras;
 };
+
+const struct coordinate_extras *coordinates_extras(const struct tensor_entry *kept)
+{
+    return &((const struct kept *)kept)->extras;
+}
 
 struct values_of coordinates_of_result(struct session *session, const struct tensor_entry *kept)
 {
@@ -27,36 +34,105 @@ struct keeping {
     struct kept *kept;
 };
 
+/* Computes the node into a store that lasts as long as the session. */
+static tnsr_status keep_node(struct session *session, struct node *node, struct store **store)
+{
+    struct spool *spool;
+    node = node ? cast_to_dtype(&session->graph, node, node->dtype) : NULL;
+    TRY_NODE(session, node);
+    TRY(spool_create(&spool, &session->arena, session_memory(session) / 64, session->error));
+    TRY(spool_reserve(spool, node_count(node) * dtype_size(node->stored_type), session->error));
+    TRY(flat_store_open(store, &session->arena, (struct flat_layout){&spool->bytes},
+                        node->stored_type, SHAPE_OF(node), session->error));
+    return engine_run(session, node, *store);
+}
+
+static tnsr_status keep_aspect(struct session *session, const struct stretch *stretch,
+                               enum coordinate_aspect aspect, struct kept *kept)
+{
+    TRY(keep_node(session, coordinates_build(session, stretch, aspect), &kept->store));
+    kept->entry =
+        (struct tensor_entry){.dtype = kept->store->dtype, .layout = layout_nd, .channels = -1};
+    return extents_keep(&kept->entry.shape, &session->arena, &kept->store->shape, session->error);
+}
+
+/* They have the names that the stored bounds have, if there are any. */
+static tnsr_status keep_bounds(struct session *session, const struct stretch *stretch,
+                               struct coordinate_extras *extras)
+{
+    const struct tensor_entry *stored;
+    bool has_bounds;
+    TRY(coordinates_find_bounds(session, stretch->scale, &has_bounds, &stored));
+    if (!has_bounds)
+        return TNSR_OK;
+    struct kept *bounds = ARENA_NEW(&session->arena, struct kept, 1);
+    TRY_ALLOC(bounds, session->error);
+    TRY(keep_aspect(session, stretch, COORDINATE_BOUNDS, bounds));
+    const char *axis = stored && stored->axes ? stored->axes[1].name : NULL;
+    bounds->entry.name = stored ? stored->name + name_group_length(stored->name) : NULL;
+    extras->bounds = &bounds->entry;
+    extras->bounds_axis = axis ? axis : "bnds";
+    return TNSR_OK;
+}
+
+/* The strings at the stretch's positions. */
+static tnsr_status keep_texts(struct session *session, const struct stretch *stretch,
+                              struct coordinate_extras *extras)
+{
+    const struct scale *stored = stretch->scale;
+    const char **texts = ARENA_NEW(&session->arena, const char *, stretch->count);
+    extras->texts = texts;
+    TRY_ALLOC(texts, session->error);
+    if (!coordinates_origin(stored))
+        return fail_data(session->error, "--coords: strings from several files cannot be joined");
+    while (stored->kind != SCALE_READ)
+        stored = stored->parts->scale;
+    int64_t *positions = ARENA_NEW(session->graph.arena, int64_t, stretch->count);
+    TRY_ALLOC(positions, session->error);
+    TRY(engine_to_memory(session,
+                         cast_to_dtype(&session->graph,
+                                       coordinates_build(session, stretch, COORDINATE_POSITIONS),
+                                       TNSR_I64),
+                         positions));
+    return texts_read_labels(session, (struct tensor_ref){stored->owner, scale_entry(stored)},
+                             positions, stretch->count, texts);
+}
+
 static tnsr_status keep_values(struct session *session, void *context)
 {
     static const char *const stale[] = {"bounds", "climatology", "actual_range"};
     const struct keeping *k = context;
-    const struct tensor_entry *model = scale_entry(k->stretch->scale);
+    const struct scale *scale = k->stretch->scale;
+    const struct tensor_entry *model = scale_entry(scale);
     struct tensor_entry *entry = &k->kept->entry;
-    const bool decodes =
-        settings_decode_cf(session->settings) || k->stretch->scale->verdict == SCALE_UNLIKE_PARTS;
-    struct node *node = coordinates_build(session, k->stretch, decodes);
-    struct spool *spool;
-    node = node ? cast_to_dtype(&session->graph, node, node->dtype) : NULL;
-    TRY_NODE(session, node);
-    *entry = (struct tensor_entry){.dtype = node->dtype,
-                                   .is_text = model->is_text,
-                                   .decoding.default_fill =
-                                       decodes ? NULL : model->decoding.default_fill,
-                                   .layout = layout_nd,
-                                   .channels = -1};
+    struct coordinate_extras *extras = &k->kept->extras;
+    const bool has_new_values = scale->verdict == SCALE_UNLIKE_PARTS,
+               decodes = settings_decode_cf(session->settings) || has_new_values ||
+                         session->settings->with_coordinates;
+    TRY(keep_aspect(session, k->stretch, decodes ? COORDINATE_DECODED : COORDINATE_STORED,
+                    k->kept));
+    entry->is_text = model->is_text;
+    entry->decoding.default_fill = decodes ? NULL : model->decoding.default_fill;
     entry->attributes = model->attributes;
     TRY_ALLOC(attributes_copy(&entry->attributes, &session->arena), session->error);
-    if (decodes && decoding_is_needed(model))
+    if ((decodes && decoding_is_needed(model)) || entry->dtype != model->dtype ||
+        entry_is_datetime64(model))
         decoding_remove_attributes(model, &entry->attributes);
+    if (has_new_values)
+        attributes_remove_ranges(&entry->attributes);
     for (int i = 0; i < COUNT_OF(stale); i++)
         attributes_remove(&entry->attributes, attributes_find(&entry->attributes, stale[i]));
-    TRY(extents_keep(&entry->shape, &session->arena, SHAPE_OF(node), session->error));
-    TRY(spool_create(&spool, &session->arena, session_memory(session) / 64, session->error));
-    TRY(spool_reserve(spool, node_count(node) * dtype_size(node->stored_type), session->error));
-    TRY(flat_store_open(&k->kept->store, &session->arena, (struct flat_layout){&spool->bytes},
-                        node->stored_type, SHAPE_OF(node), session->error));
-    return engine_run(session, node, k->kept->store);
+
+    if (model->is_text && session->settings->with_coordinates)
+        return keep_texts(session, k->stretch, extras);
+    if (model->is_text || session->settings->with_coordinates ||
+        (scale->kind == SCALE_READ && !session->settings->append))
+        return TNSR_OK;
+    extras->origin = coordinates_origin(scale);
+    if (extras->origin)
+        TRY(keep_node(session, coordinates_build(session, k->stretch, COORDINATE_POSITIONS),
+                      &extras->positions));
+    return keep_bounds(session, k->stretch, extras);
 }
 
 static tnsr_status keep(struct session *session, const struct axis *axis, struct entry_axis *named)
@@ -70,7 +146,7 @@ static tnsr_status keep(struct session *session, const struct axis *axis, struct
         return TNSR_OK;
     /* Strings go along by themselves, and are kept only to be compared with an old file's. */
     const bool is_text = scale_entry(stretch->scale)->is_text;
-    if (is_text && !session_target(session)->updates)
+    if (is_text && !session_target(session)->updates && !session->settings->with_coordinates)
         return TNSR_OK;
     void **known =
         stretch->scale->kind == SCALE_READ

@@ -302,6 +302,71 @@ static tnsr_status place_axes(struct settling *s, struct result *const *items, i
     return TNSR_OK;
 }
 
+/* Adds the values of a coordinate, or of its bounds, as a result. */
+static tnsr_status add_kept(struct settling *s, const struct tensor_entry *kept, const char *path,
+                            struct result **out)
+{
+    struct session *session = s->session;
+    TRY(collect_result(session, s->results, out));
+    struct result *result = *out;
+    result->entry = *kept;
+    result->entry.name = path;
+    result->is_cast = true;
+    result->entry.axes = ARENA_NEW(&session->arena, struct entry_axis, kept->shape.rank);
+    TRY_ALLOC(result->entry.axes, session->error);
+    result->node = result_cast_for_format(session, coordinates_of_result(session, kept).node);
+    result->entry.dtype = format_stored_dtype(s->target->of_files, result->entry.dtype);
+    if (session->settings->check.is_given)
+        result->node = cast_require_finite(&session->graph, result->node);
+    TRY_NODE(session, result->node);
+    return TNSR_OK;
+}
+
+/* Makes the dimension the entry's first axis. */
+static tnsr_status lay_along(struct settling *s, const struct dimension *d,
+                             struct tensor_entry *entry)
+{
+    *entry->axes = (struct entry_axis){d->path + name_group_length(d->path), d->path};
+    entry->unlimited = d->is_unlimited;
+    if (!d->is_unlimited)
+        return TNSR_OK;
+    int64_t *chunk =
+        arena_copy(&s->session->arena, entry->shape.dims, entry->shape.rank, sizeof *chunk);
+    TRY_ALLOC(chunk, s->session->error);
+    *chunk = min64(max64(d->length, LEAST_GROWING_CHUNK), LARGEST_GROWING_CHUNK);
+    entry->storage.chunk = chunk;
+    return TNSR_OK;
+}
+
+/* They stay behind where their name, or that of their second axis, is taken by something else. */
+static tnsr_status add_bounds(struct settling *s, const struct dimension *d,
+                              struct tensor_entry *coordinate)
+{
+    struct session *session = s->session;
+    const struct coordinate_extras *extras = coordinates_extras(d->coordinate);
+    const int group = name_group_length(d->path);
+    const char *name = extras->bounds->name
+                           ? extras->bounds->name
+                           : arena_printf(&session->arena, "%s_bnds", d->path + group),
+               *path = name ? path_beside(s, coordinate, group, name) : NULL,
+               *edges = path_beside(s, coordinate, group, extras->bounds_axis);
+    struct result *result;
+    TRY_ALLOC(path && edges, session->error);
+    const struct dimension *taken = find(&s->dimensions, edges);
+    if (find(&s->written, path) || find(&s->others, path) || (taken && taken->length != 2) ||
+        name_filter_leaves_out(session->name_filter, path, extras->bounds))
+        return TNSR_OK;
+    TRY(add_kept(s, extras->bounds, path, &result));
+    TRY(lay_along(s, d, &result->entry));
+    result->entry.axes[1].name = extras->bounds_axis;
+    result->entry.is_auxiliary = true;
+    TRY(place_axis(s, &result->entry, 1));
+    TRY_ALLOC(attributes_copy(&coordinate->attributes, &session->arena) &&
+                  attributes_set_text(&coordinate->attributes, &session->arena, "bounds", name),
+              session->error);
+    return put(s, &s->written, path, &result->entry);
+}
+
 static tnsr_status add_coordinate(struct settling *s, const struct dimension *d)
 {
     struct session *session = s->session;
@@ -317,27 +382,9 @@ static tnsr_status add_coordinate(struct settling *s, const struct dimension *d)
     name_filter_match(session->name_filter, d->path, d->coordinate, &match);
     if (match.is_excluded)
         return TNSR_OK;
-    TRY(collect_result(session, s->results, &result));
-    result->entry = *d->coordinate;
-    result->entry.name = d->path;
-    result->entry.unlimited = d->is_unlimited;
-    result->is_cast = true;
-    if (d->is_unlimited) {
-        int64_t *chunk = ARENA_NEW(&session->arena, int64_t, 1);
-        result->entry.storage.chunk = chunk;
-        TRY_ALLOC(result->entry.storage.chunk, session->error);
-        *chunk = min64(max64(d->length, LEAST_GROWING_CHUNK), LARGEST_GROWING_CHUNK);
-    }
-    result->entry.axes = ARENA_NEW(&session->arena, struct entry_axis, 1);
-    TRY_ALLOC(result->entry.axes, session->error);
-    *result->entry.axes = (struct entry_axis){d->path + name_group_length(d->path), d->path};
-    result->node =
-        result_cast_for_format(session, coordinates_of_result(session, d->coordinate).node);
-    result->entry.dtype = format_stored_dtype(s->target->of_files, result->entry.dtype);
-    if (session->settings->check.is_given)
-        result->node = cast_require_finite(&session->graph, result->node);
-    TRY_NODE(session, result->node);
-    return TNSR_OK;
+    TRY(add_kept(s, d->coordinate, d->path, &result));
+    TRY(lay_along(s, d, &result->entry));
+    return coordinates_extras(d->coordinate)->bounds ? add_bounds(s, d, &result->entry) : TNSR_OK;
 }
 
 /* In HDF5, a label makes the nearest dataset of its name the axis's coordinate. So a label is

@@ -24,15 +24,18 @@ static tnsr_status share_input(struct division *d, struct share *share)
     struct session *session = d->session;
     const struct node *x = share->reduction->x;
     struct bindings state;
-    share->input = cut_among_all(d, x->dims[0], grain_of(d, x));
-    TRY_NODE(session, partial_state(&session->graph, share->reduction, 0, x->dims[0], &state));
+    const bool goes_by_rows = partial_goes_by_rows(share->reduction);
+    share->input = goes_by_rows ? cut_among_all(d, share->reduction->result->dims[0], 1)
+                                : cut_among_all(d, x->dims[0], grain_of(d, x));
+    TRY_NODE(session,
+             partial_state(&session->graph, share->reduction, 0, share->input.rows, &state));
     share->slots = ARENA_NEW(&session->arena, struct slot, state.count);
     TRY_ALLOC(share->slots, session->error);
     for (share->slot_count = 0; share->slot_count < state.count; share->slot_count++) {
         const struct binding *item = &state.items[share->slot_count];
         struct slot *slot = &share->slots[share->slot_count];
         struct shape shape = node_shape(item->node);
-        shape.dims[0] = share->input.shard_count;
+        shape.dims[0] = goes_by_rows ? share->input.rows : share->input.shard_count;
         *slot = (struct slot){item->name, item->node->stored_type,
                               .cut = cut_among_all(d, shape.dims[0], 1)};
         TRY(extents_keep(&slot->shape, &session->arena, &shape, session->error));

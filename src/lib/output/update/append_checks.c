@@ -8,7 +8,8 @@
 
 struct ordering {
     const char *label, *axis;
-    struct values_of old, added;
+    struct values_of old;
+    struct node *added;
 };
 
 static tnsr_status check_order(struct session *session, void *context)
@@ -18,9 +19,8 @@ static tnsr_status check_order(struct session *session, void *context)
     TRY(coordinate_measure(
         session, (struct coordinate_values){o->old.entry, coordinates_decoded(session, o->old)},
         o->axis, &old));
-    TRY(coordinate_measure(
-        session, (struct coordinate_values){o->added.entry, coordinates_decoded(session, o->added)},
-        o->axis, &added));
+    TRY(coordinate_measure(session, (struct coordinate_values){o->old.entry, o->added}, o->axis,
+                           &added));
     /* A single time is the start of rising ones. */
     const bool falls = old.falls && !(old.is_time && old.rises);
     if ((!old.rises && !falls) || old.low > old.high || added.low > added.high ||
@@ -39,7 +39,7 @@ static tnsr_status check_order(struct session *session, void *context)
 }
 
 tnsr_status append_check_order(struct session *session, const char *label, const char *axis,
-                               struct values_of old, int64_t start, struct values_of added)
+                               struct values_of old, int64_t start, struct node *added)
 {
     old.node = view_range(&session->graph, old.node, 0, 0, start);
     TRY_NODE(session, old.node);
@@ -57,7 +57,7 @@ static bool bounds_coordinate(const struct tensor_entry *entry,
  * xarray opens no Zarr store in which one name has two lengths. */
 tnsr_status append_check_neighbours(struct session *session, const char *label,
                                     struct container *container, const struct tensor_entry *old,
-                                    int64_t start, int64_t count)
+                                    int64_t start, int64_t count, bool has_bounds)
 {
     const struct tensor_entry *coordinate = old->axes ? old->axes->coordinate : NULL,
                               *behind = NULL;
@@ -73,6 +73,7 @@ tnsr_status append_check_neighbours(struct session *session, const char *label,
         const char *own = name_without_slash(other->name);
         const int axis = entry_find_axis(other, old->axes->name), group = name_group_length(name);
         if (axis < 0 || entry_has_name(old, own) ||
+            (has_bounds && bounds_coordinate(other, coordinate)) ||
             (coordinate && entry_has_name(coordinate, own)) || name_group_length(own) != group ||
             strncmp(own, name, (size_t)group) != 0)
             continue;
@@ -91,8 +92,8 @@ tnsr_status append_check_neighbours(struct session *session, const char *label,
               "%s: '%s' has the axis '%s' too, and would not grow with it", label,
               name_without_slash(behind->name), old->axes->name);
     if (is_store)
-        error_hint(session->error, "join whole stores or files into a new one, as in tnsr convert "
-                                   "'part*.zarr' -o all.zarr");
+        error_hint(session->error,
+                   "append a whole file, as in tnsr convert new.nc -o all.zarr --append");
     else
         error_hint(session->error, "append to '%s' first", name_without_slash(behind->name));
     return TNSR_ERROR_DATA;

@@ -10,8 +10,7 @@
 
 static bool is_still_true(const char *name, bool has_same_units)
 {
-    if (text_starts_with(name, "valid_") || strcmp(name, "actual_range") == 0 ||
-        strcmp(name, "layout") == 0)
+    if (attribute_is_range(name) || strcmp(name, "layout") == 0)
         return false;
     return has_same_units || (strcmp(name, "units") != 0 && strcmp(name, "standard_name") != 0);
 }

@@ -8,6 +8,9 @@
 #include "input/decoding.h"
 #include "output/metadata/companions.h"
 #include "output/metadata/dimensions.h"
+#include "output/metadata/edits.h"
+#include "output/metadata/following.h"
+#include "output/metadata/renames.h"
 #include "output/update/loss.h"
 #include "output/update/patch.h"
 
@@ -70,9 +73,14 @@ static tnsr_status fit_results(struct write_job *job)
     if (job->target->is_patch && !job->writer.file->is_dry_run)
         TRY(patch_prepare(session, job->target, results, job->writer.old, &job->writer.in_place));
     if (results->items[0]->request.basis)
-        return TNSR_OK;
+        return edits_check_patch(job);
+    if (results->is_final && !job->writer.old)
+        TRY(follow_globals(session, results));
     TRY(loss_prevent(job));
+    if (results->is_final)
+        TRY(edits_apply(job));
     TRY(companions_add(session, job->target, results, job->writer.old));
+    TRY(renames_apply_to_axes(session, results, job->given_count));
     TRY(dimensions_settle(session, job->target, results, job->writer.old));
     job->writer.is_anonymous &= results->count == 1;
     return TNSR_OK;

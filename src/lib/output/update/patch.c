@@ -2,7 +2,6 @@
  * with old values. */
 #include "output/update/patch.h"
 
-#include <inttypes.h>
 #include <sys/stat.h>
 
 #include "base/sizes.h"
@@ -15,50 +14,26 @@
 #include "input/decoding.h"
 #include "output/metadata/coordinates.h"
 #include "output/metadata/dimensions.h"
-#include "output/update/append_checks.h"
 #include "session/run.h"
-#include "store/chunked.h"
-
-struct patch {
-    struct session *session;
-    const struct format *format;
-    struct container *container;
-    struct selection *old;
-    const char *label;
-    bool in_place;
-};
 
 tnsr_status patch_check_result(struct session *session, const struct target *target,
                                struct results *results)
 {
     const struct settings *settings = session->settings;
-    const char *option = settings->append ? "--append" : "--region";
-    struct result *result = results->items[0];
+    const struct result *result = results->items[0];
     if (settings->append && settings->region)
         return fail_usage(session->error, "give --append or --region, not both");
+    if (settings->append && results->count > 1 && target->format->is_container)
+        return append_check_results(session, target, results);
     if (results->count > 1 || result->request.members || result->request.is_copied)
-        return fail_usage(session->error, "%s: it takes the values of one tensor", option);
+        return fail_usage(session->error, "%s: it takes the values of one tensor",
+                          settings->append ? "--append" : "--region");
     results->is_collection = false;
-    if (!settings->append)
-        return TNSR_OK;
-    if (result->entry.shape.rank == 0)
-        return with_hint(
-            fail_usage(session->error, "--append: the result is a scalar, which has no first axis"),
-            session->error, "[None] gives it one");
-    result->entry.unlimited |= 1;
-    if (!format_has_chunks(target->format) || result->entry.storage.chunk ||
-        result->entry.storage.zarr_shard)
-        return TNSR_OK;
-    int64_t *chunk = ARENA_NEW(&session->arena, int64_t, result->entry.shape.rank);
-    result->entry.storage.chunk = chunk;
-    TRY_ALLOC(result->entry.storage.chunk, session->error);
-    chunked_choose_growing(SHAPE_OF(&result->entry.shape), dtype_size(result->entry.dtype), chunk);
-    return TNSR_OK;
+    return settings->append ? append_check_results(session, target, results) : TNSR_OK;
 }
 
-/* The values as the old tensor stores them. */
-static struct node *store_like(const struct patch *p, const struct tensor_entry *old,
-                               const struct result *result)
+struct node *patch_store_like(const struct patch *p, const struct tensor_entry *old,
+                              const struct result *result)
 {
     struct session *session = p->session;
     struct graph *graph = &session->graph;
@@ -90,8 +65,7 @@ static struct node *store_like(const struct patch *p, const struct tensor_entry 
                     old->dtype);
 }
 
-static tnsr_status take_aligned(struct session *session, struct result *result,
-                                struct node *aligned)
+tnsr_status patch_take_aligned(struct session *session, struct result *result, struct node *aligned)
 {
     const bool has_changed = aligned != result->node;
     result->node = aligned;
@@ -174,15 +148,15 @@ static enum patching choose_patching(const struct patch *p, const struct tensor_
                : how;
 }
 
-/* The result becomes the old tensor in the shape of `place`, which says where the value goes. */
-static tnsr_status make_patch(struct patch *p, struct result *result,
-                              const struct tensor_entry *old, struct node *value, struct box place)
+tnsr_status patch_make(struct patch *p, struct result *result, const struct tensor_entry *old,
+                       struct node *value, struct box place)
 {
     struct session *session = p->session;
     struct graph *graph = &session->graph;
     struct tensor_entry *entry = &result->entry;
     const struct shape shape = shape_make(place.rank, place.dims);
-    const enum patching how = choose_patching(p, old, &shape);
+    const bool widens = value && value->dtype != old->dtype;
+    const enum patching how = widens ? PATCH_BY_REWRITING : choose_patching(p, old, &shape);
     int64_t whole[TNSR_MAX_RANK];
     value = axes_rename(graph, value, NULL);
     TRY_NODE(session, value);
@@ -197,6 +171,7 @@ static tnsr_status make_patch(struct patch *p, struct result *result,
     const char *name = entry->name;
     *entry = *old;
     entry->name = old->name ? name_without_slash(old->name) : name;
+    entry->dtype = value->dtype;
     const bool is_patch = how != PATCH_BY_REWRITING;
     result->request = (struct write_request){.basis = old, .is_patch = is_patch};
     entry->unlimited |= session->settings->append;
@@ -207,6 +182,9 @@ static tnsr_status make_patch(struct patch *p, struct result *result,
     const int64_t *grid = is_patch ? entry_file_grid(old) : whole;
     if (grid && (box_count(&place) > 0 || !is_patch)) {
         struct node *stored = coordinates_of_entry(session, p->old, old).node;
+        if (widens)
+            stored = cast_keeping_integers(graph, stored, entry->dtype,
+                                           "an old time would be rounded as its dtype is widened");
         TRY_NODE(session, stored);
         value = fill_margins(graph, stored, fill_steps(graph, stored, value, &place), &place, grid);
     }
@@ -221,9 +199,18 @@ static tnsr_status make_patch(struct patch *p, struct result *result,
     return TNSR_OK;
 }
 
-/* The coordinates of those axes of the result that it has in common with the node must agree. */
-static tnsr_status check_axes(const struct patch *p, const struct tensor_entry *entry,
-                              const struct node *node, int first)
+tnsr_status patch_make_at(struct patch *p, struct result *result, const struct tensor_entry *old,
+                          struct node *value, int64_t start)
+{
+    TRY_NODE(p->session, value);
+    struct shape shape = node_shape(value);
+    struct box place = box_of_whole(shape.rank, shape.dims);
+    shape.dims[0] += place.start[0] = start;
+    return patch_make(p, result, old, value, place);
+}
+
+tnsr_status patch_check_axes(const struct patch *p, const struct tensor_entry *entry,
+                             const struct node *node, int first)
 {
     struct session *session = p->session;
     struct tensor_entry old = {0};
@@ -303,9 +290,9 @@ static tnsr_status prepare_region(struct patch *p, struct result *result,
         return fail_usage(session->error,
                           "--region: '%s' is no plain slice, as it has a list or a mask", given);
     if (result->node->rank <= view->rank)
-        TRY(take_aligned(session, result,
-                         align_to(graph, view, view->rank - result->node->rank, result->node)));
-    struct node *value = store_like(p, old, result);
+        TRY(patch_take_aligned(
+            session, result, align_to(graph, view, view->rank - result->node->rank, result->node)));
+    struct node *value = patch_store_like(p, old, result);
     /* As in NumPy, leading axes of extent 1 may be too many. */
     if (value && value->rank > view->rank)
         value =
@@ -315,162 +302,23 @@ static tnsr_status prepare_region(struct patch *p, struct result *result,
     if (!value)
         return fail_usage(session->error, "%s: the result's shape %s does not fit the region's, %s",
                           p->label, SHAPE_TEXT(&result->entry.shape), SHAPE_TEXT(view));
-    TRY(check_axes(p, &result->entry, view, 0));
+    TRY(patch_check_axes(p, &result->entry, view, 0));
     for (int i = 0; i < place.rank; i++)
         flips[i] = (struct slice_item){SLICE_RANGE, .step = reversed >> i & 1 ? -1 : 1};
     value = view_reshape(graph, value, (struct shape[]){shape_make(place.rank, place.count)});
-    return make_patch(p, result, old, view_slice(graph, value, flips, place.rank), place);
+    return patch_make(p, result, old, view_slice(graph, value, flips, place.rank), place);
 }
 
-static tnsr_status append_at(struct patch *p, struct result *result, const struct tensor_entry *old,
-                             struct node *value, int64_t start)
-{
-    TRY_NODE(p->session, value);
-    struct shape shape = node_shape(value);
-    struct box place = box_of_whole(shape.rank, shape.dims);
-    shape.dims[0] += place.start[0] = start;
-    return make_patch(p, result, old, value, place);
-}
-
-/* Whether another tensor has come further along the coordinate. If none has, what lies beyond was
- * left by an append that was killed. */
-static tnsr_status is_led(const struct patch *p, const struct tensor_entry *old, int64_t start,
-                          bool *is)
-{
-    struct selection *all;
-    TRY(dimensions_select_old(p->session, p->container, NULL, &all));
-    *is = old->storage.is_padded;
-    for (struct tensor_entry **entry = all->entries; entry < all->entries + all->count; entry++)
-        for (int i = 0; (*entry)->axes && i < (*entry)->shape.rank && !(*entry)->is_coordinate; i++)
-            *is |= (*entry)->axes[i].coordinate && (*entry)->shape.dims[i] > start &&
-                   strcmp((*entry)->axes[i].coordinate->name, old->axes->coordinate->name) == 0;
-    return TNSR_OK;
-}
-
-static tnsr_status extend_coordinate(struct patch *p, struct results *results,
-                                     const struct tensor_entry *old, const struct tensor_entry *own,
-                                     int64_t start)
+tnsr_status patch_find_old(struct patch *p, const char *name, const struct tensor_entry **old)
 {
     struct session *session = p->session;
-    struct graph *graph = &session->graph;
-    const struct tensor_entry *coordinate = old->axes->coordinate;
-    const char *name = old->axes->name;
-    const int64_t count = own->shape.dims[0],
-                  known = min64(coordinate->shape.dims[0] - start, count);
-    const struct values_of given = coordinates_of_result(session, own);
-    struct values_of earlier = coordinates_of_entry(session, p->old, coordinate),
-                     stored = {coordinate, coordinates_decoded(session, given)};
-    bool is_equal = true, is_behind = false;
-    const char *unlike = coordinates_unlike_units(coordinate, own);
-    if (unlike)
-        return with_hint(fail_data(session->error,
-                                   "%s: its coordinate '%s' and the result's differ in their %s",
-                                   p->label, name, unlike),
-                         session->error, "write both with the same ones, as CDO's setreftime does");
-    TRY_NODE(session, stored.node && earlier.node);
-    stored.node = decoding_is_alike(coordinate, own)
-                      ? cast_to_dtype(graph, given.node, coordinate->dtype)
-                      : decoding_invert(graph, coordinate, stored.node);
-    TRY(coordinates_compare(session, given, stored, &is_equal));
-    if (!is_equal)
-        return fail_data(session->error,
-                         "%s: its coordinate '%s' is %s, which cannot hold the result's exactly",
-                         p->label, name, dtype_name(coordinate->dtype));
-    earlier.node = view_range(graph, earlier.node, 0, start, start + known);
-    TRY(coordinates_compare(
-        session, earlier,
-        (struct values_of){coordinate, view_range(graph, stored.node, 0, 0, known)}, &is_equal));
-    if (!is_equal)
-        TRY(is_led(p, old, start, &is_behind));
-    if (is_behind)
-        return fail_data(
-            session->error,
-            "%s: it is shorter than its coordinate '%s', whose next values are not the result's",
-            p->label, name);
-    if (is_equal && known == count)
-        return TNSR_OK;
-    TRY(append_check_order(session, p->label, name,
-                           coordinates_of_entry(session, p->old, coordinate), start, given));
-    struct result **items = ARENA_NEW(&session->arena, struct result *, 2);
-    TRY_ALLOC(items, session->error);
-    items[1] = ARENA_NEW(&session->arena, struct result, 1);
-    TRY_ALLOC(items[1], session->error);
-    items[0] = results->items[0];
-    *results = (struct results){items, 2};
-    return append_at(p, items[1], coordinate, stored.node, start);
-}
-
-/* A coordinate that tnsr cannot read, such as one of strings, would fall behind. */
-static tnsr_status check_no_coordinate(const struct patch *p, const struct tensor_entry *old)
-{
-    const char *path = old->axes->dimension
-                           ? old->axes->dimension
-                           : arena_printf(&p->session->arena, "%.*s%s",
-                                          name_group_length(old->name), old->name, old->axes->name);
-    const struct tensor_entry *found;
-    TRY_ALLOC(path, p->session->error);
-    TRY(container_find(p->container, path, &found, p->session->error));
-    if (!found || entry_is_tensor(found) || found->unsupported.holds_nothing)
-        return TNSR_OK;
-    return fail_data(p->session->error, "%s: its coordinate '%s' cannot be extended: %s", p->label,
-                     old->axes->name, found->unsupported.reason);
-}
-
-/* Checks that the result continues the old tensor, in its shape, axes and neighbours, and makes it
- * a patch at the end. A coordinate of the first axis gets a patch of its own. */
-static tnsr_status prepare_append(struct patch *p, struct results *results,
-                                  const struct tensor_entry *old)
-{
-    struct session *session = p->session;
-    struct result *result = results->items[0];
-    struct node *stored = source_node(session, (struct tensor_ref){p->old, old}),
-                *parts[] = {stored, result->node};
-    TRY_NODE(session,
-             stored && (old->shape.rank == 0 || align_join(&session->graph, parts, 2, 0, false)));
-    TRY(take_aligned(session, result, parts[1]));
-    const struct extents shape = result->entry.shape;
-    if (shape.rank != old->shape.rank ||
-        memcmp(shape.dims + 1, old->shape.dims + 1,
-               (size_t)(shape.rank - 1) * sizeof *shape.dims) != 0) {
-        error_set(session->error, TNSR_ERROR_USAGE,
-                  "%s: its shape is %s, to which %s cannot be appended", p->label,
-                  SHAPE_TEXT(&old->shape), SHAPE_TEXT(&shape));
-        if (shape.rank == old->shape.rank - 1)
-            error_hint(session->error, "[None] makes the result one row, as in 'frame.npy[None]'");
-        return TNSR_ERROR_USAGE;
-    }
-    const bool has_name = old->name && old->axes && old->axes->name && !entry_names_its_axis(old);
-    const struct tensor_entry *own = result->entry.axes ? result->entry.axes->coordinate : NULL;
-    const int64_t start = old->storage.is_padded ? old->storage.rows : old->shape.dims[0];
-    struct node *value = store_like(p, old, result);
-    TRY_NODE(session, value);
-    TRY(append_check_neighbours(session, p->label, p->container, old, start, shape.dims[0]));
-    TRY(check_axes(p, &result->entry, view_range(&session->graph, stored, 0, 0, 0), 1));
-    if (has_name && !old->axes->coordinate)
-        TRY(check_no_coordinate(p, old));
-    if (has_name && old->axes->coordinate && !own)
-        return fail_data(
-            session->error,
-            "%s: its axis '%s' has a coordinate, and the result has none to extend it with",
-            p->label, old->axes->name);
-    if (has_name && old->axes->coordinate)
-        TRY(extend_coordinate(p, results, old, own, start));
-    return append_at(p, result, old, value, start);
-}
-
-/* Without a NAME, it is the one of the result's name, or else the file's only tensor. */
-static tnsr_status find_old(struct patch *p, const struct target *target, const char *name,
-                            const struct tensor_entry **old)
-{
-    struct session *session = p->session;
+    const struct target *target = p->target;
     struct tensor_ref tensor = {0};
     name = p->container->format->is_container ? name : NULL;
     if (target->ref.name && !name)
         return fail_data(session->error, "%s: it is %s, whose one tensor has no name",
                          target->ref.file, p->container->format->title);
     TRY(dimensions_select_old(session, p->container, name, &p->old));
-    if (p->old->count == 0 && !target->ref.name)
-        TRY(dimensions_select_old(session, p->container, name = NULL, &p->old));
     if (p->old->count == 0)
         return TNSR_OK;
     if (name && !entry_has_name(p->old->entries[0], name))
@@ -480,6 +328,10 @@ static tnsr_status find_old(struct patch *p, const struct target *target, const 
     p->label = tensor_ref_label(tensor, &session->arena);
     TRY_ALLOC(p->label, session->error);
     *old = tensor.entry;
+    if (entry_has_ticks(tensor.entry))
+        return with_hint(
+            fail_data(session->error, "%s: its dates are in a unit that tnsr only reads", p->label),
+            session->error, "tnsr convert writes them in one that can be changed");
     if (tensor.entry->storage.lies_elsewhere || tensor.entry->storage.is_linked ||
         tensor.entry->field)
         return with_hint(
@@ -493,11 +345,19 @@ static tnsr_status find_old(struct patch *p, const struct target *target, const 
 tnsr_status patch_prepare(struct session *session, const struct target *target,
                           struct results *results, struct container *container, bool *in_place)
 {
-    struct patch p = {session, target->format, container};
+    struct patch p = {session, target, target->format, container};
     const struct tensor_entry *old = NULL;
     const char *name = results->items[0]->entry.name;
+    if (results->count > 1) {
+        TRY(container ? append_several(&p, results) : TNSR_OK);
+        *in_place = p.in_place;
+        return TNSR_OK;
+    }
+    /* Without a NAME, it is the one of the result's name, or else the file's only tensor. */
     if (container)
-        TRY(find_old(&p, target, name, &old));
+        TRY(patch_find_old(&p, name, &old));
+    if (container && !old && !target->ref.name)
+        TRY(patch_find_old(&p, NULL, &old));
     if (!old && session->settings->region)
         return container && name ? container_fail_missing(container, name, session->error)
                                  : fail_data(session->error,
@@ -513,7 +373,7 @@ tnsr_status patch_prepare(struct session *session, const struct target *target,
         return TNSR_OK;
     results->group_count = 0;
     TRY(session->settings->region ? prepare_region(&p, results->items[0], old)
-                                  : prepare_append(&p, results, old));
+                                  : append_one(&p, results, old));
     *in_place = p.in_place;
     return TNSR_OK;
 }
