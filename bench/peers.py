@@ -236,7 +236,7 @@ import tifffile; tifffile.imwrite('peer.tif', load('counts')[:32], compression='
     "field": "import h5py; save(h5py.File('records.h5')['data']['x'].max())",
     "cumsum": "save(np.cumsum(load('u8'), dtype=np.int64))",
     "sort-axis-0": "save(np.sort(load('m'), 0))",
-    "bincount": "save(np.bincount(load('bins'), load('values')[:20000000]))",
+    "bincount": "save(np.bincount(load('bins'), load('values')[:20000000]).astype('f'))",
     "searchsorted": "x = load('values')[:8000000]; save(np.searchsorted(np.sort(x[:100000]), x))",
     "csv-write": "np.savetxt('peer.csv', load('rows'), '%.9g', ','); save(load('rows'))",
 }

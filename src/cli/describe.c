@@ -84,7 +84,8 @@ static cJSON *json_stats(const struct stats *stats)
 static void add_ranges(cJSON *object, const struct description *description)
 {
     cJSON *all = NULL;
-    for (int i = 0; description->ranges && i < description->seen.shape.rank; i++) {
+    for (int i = 0;
+         description->ranges && description->seen.axes && i < description->seen.shape.rank; i++) {
         const struct axis_range *range = &description->ranges[i];
         if (!range->is_known)
             continue;

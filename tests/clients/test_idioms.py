@@ -77,7 +77,8 @@ def test_cdo_gives_the_same_and_reads_the_result(idiom, line):
     for path in "ours.nc", "again.nc":
         got = load(path)["t"].squeeze()
         assert got.shape == want.shape
-        np.testing.assert_allclose(got, want, 1e-6, 1e-3 if "fldmean" in idiom else 1e-4)
+        # CDO weighs a cell by its area between great circles, which is not quite the cosine.
+        np.testing.assert_allclose(got, want, 1e-6, 3e-3 if "fldmean" in idiom else 1e-4)
         for name in {"lat", "lon"} & set(want.dims):
             np.testing.assert_array_equal(got[name], want[name])
     if "sel" in idiom or "runmean" in idiom:

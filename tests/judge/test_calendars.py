@@ -169,6 +169,11 @@ def test_dates_that_a_table_cannot_have():
     fails(3, "line 3: column 1: '2021-02-29' is no day", "convert",
           write("d.csv", "date,v\n2021-02-28,1\n2021-02-29,2\n") + ":date")
     fails(3, "not an ISO date", "convert", write("d.csv", "date,v\n2021-02-28,1\n1/3/2021,2\n") + ":date")
+    for date in "27/02/2020", "27.02.2020":
+        fails(3, "only ISO dates", "convert", write("d.csv", f"date,v\n{date},1\n") + ":date")
+    write("d.csv", "date,v\n1970-01-01,about 1\n1970-01-02,2\n")
+    same(result("convert", "d.csv:date"), [0, 86400])
+    fails(3, "line 2", "convert", "d.csv:v")
     write("wide.csv", "Cases,,\nland,2020-01-22,2020-01-23\nA,1,2\nB,3,4\n")
     same(result("convert", "wide.csv:2020-01-23"), [2, 4])
 

@@ -253,3 +253,37 @@ def test_each_variable_of_a_file():
         run("run-op", "mean", f"f.nc:v[time=2001-0{month}]", "--every", "month", "--append", "-o", "v.nc:v")
     xr.testing.assert_identical(load("all.nc"), got)
     xr.testing.assert_identical(load("v.nc"), got.drop_vars("w"))
+
+
+@pytest.mark.parametrize("name, variable, axis, cut", [
+    ("SOI_Darwin", "SOI_Darwin", "time", ("1982-06", "1983-05")),
+    ("atlantic_profiles", "theta", "lon", (330, 350)),
+    ("rotated_pole", "air_pressure_at_sea_level", "grid_latitude", (-5, 5)),
+    ("toa_brightness_stereographic", "data", "x", (0, 2000000))])
+@pytest.mark.parametrize("kind", [".nc", ".zarr"])
+def test_public_files_keep_their_meaning(shared, name, variable, axis, cut, kind):
+    path = f"{shared}/corpus-fields/SciTools-iris-sample-data/{name}.nc"
+
+    def opened(path):
+        with xr.open_dataset(path, decode_coords="all", engine="zarr" if "zarr" in path else None) as data:
+            return data.load()
+    whole = opened(path)
+    run("convert", path, *to("copy" + kind))
+    xr.testing.assert_identical(opened("copy" + kind), whole)
+    run("convert", f"{path}:{variable}[{axis}={cut[0]}..{cut[1]}]", *to("cut" + kind))
+    want = whole[[variable]].sel({axis: slice(*cut)})
+    assert 0 < want[axis].size < whole[axis].size
+    xr.testing.assert_identical(opened("cut" + kind), want)
+    run("run-op", "nanmean", f"{path}:{variable}", "--axis", axis, *to(f"mean{kind}:{variable}"))
+    got, want = opened("mean" + kind), whole[[variable]].astype("f8").mean(axis, keep_attrs=True)
+    xr.testing.assert_allclose(got, want, atol=1e-6)
+    kept = {key: text for key, text in want[variable].attrs.items() if key in ATTRIBUTES}
+    assert (got.attrs, got[variable].attrs) == (whole.attrs, kept)
+
+
+def test_slabs_are_read_once_and_not_copied():
+    save(series(np.arange(400), lat=np.arange(60.), lon=np.arange(0., 360, 4)), "f.nc",
+         v={"chunksizes": (1, 60, 90), "zlib": True})
+    for text in "mean(rolling(x, 9, 'time'), -1)", "x[lon=-90..90]", "x[:, [50, 3, 4]]":
+        plan = run("run-op", "-e", text, "x=f.nc", "--explain").stdout.decode()
+        assert (plan.count("pass "), plan.count("load ")) == (1, 1), plan

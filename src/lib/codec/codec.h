@@ -55,6 +55,7 @@ struct coder {
     char *data, *spare;
     int64_t size, capacity;
     void *inflater, *deflater;
+    bool is_borrowed; /* `data` is the caller's, and holds just one chunk's elements */
 };
 
 /* Turns coder->data into coder->spare, and returns the new size or -1. An encoder returns 0 for

@@ -2,6 +2,7 @@
 #include "output/save.h"
 
 #include "analysis/picture.h"
+#include "base/sizes.h"
 #include "expr/parse.h"
 #include "formats/formats.h"
 #include "output/compute.h"
@@ -65,7 +66,7 @@ static tnsr_status results_build_now(struct session *session, struct results *re
     for (int first = 0, count; first < results->count; first += count) {
         struct result **group = results->items + first;
         const struct builder *builder = group[0]->builder;
-        count = result_group_size(group[0]);
+        count = (int)min64(result_group_size(group[0]), results->count - first);
         struct node **nodes = ARENA_NEW(session->graph.arena, struct node *, count);
         TRY_ALLOC(nodes, session->error);
         if (builder)

@@ -81,7 +81,7 @@ static tnsr_status apply_grid(struct session *session, const struct given_grid *
     bool fits = !given->is_given;
     for (int i = 0; i < results->count && given->is_given; i++) {
         struct tensor_entry *entry = &results->items[i]->entry;
-        int64_t extents[TNSR_MAX_RANK];
+        int64_t extents[TNSR_MAX_RANK] = {0};
         if (results->items[i]->request.is_copied ||
             !resolve_grid(given, entry,
                           is_of_shards ? entry_file_grid(entry) : entry->storage.chunk, extents,

@@ -69,7 +69,8 @@ static double chunked_cost(const struct pass *pass, const struct access *access,
             aligned = cuts;
         else if (!strays && chunk % span == 0)
             aligned = chunks - 1;
-        touched *= fmin((chunks + cuts - aligned) / (cuts + 1),
+        const double shared = fmax((double)access_halo(access, at->axis) / (double)chunk, 1);
+        touched *= fmin((chunks + (cuts - aligned) * shared) / (cuts + 1),
                         mean_count(pass, tile, at->axis) + (double)access_halo(access, at->axis));
     }
     return touched * (CHUNK_CALL + bytes * (CHUNK_BYTE + access->store->cost.byte));

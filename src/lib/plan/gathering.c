@@ -29,6 +29,26 @@ static int listed_axis(const struct node *node)
     return -1;
 }
 
+/* Whether whole chunks of the table make whole chunks of the gather, so that the usual tiles decode
+ * each about once. That is so where a day's map is a chunk, and days are padded or rows are picked.
+ */
+static bool keeps_chunks(const struct node *node, const struct store *table)
+{
+    bool keeps =
+        node->rank == table->shape.rank && node_count(node) / 2 <= node_count(node->args[0]);
+    for (int i = 0; keeps && i < node->rank; i++) {
+        const struct axis_map *map = &node->gathering->maps[i];
+        const bool is_in_order = map->kind == MAP_COMPUTED && map->divisor == 1;
+        /* Margins that repeat the table are reads of their own. */
+        const bool is_one_read = map->edge == EDGE_NEVER || map->edge == EDGE_FILL;
+        keeps = map->feeds == 1U << i &&
+                ((is_one_read && table->chunk[i] >= table->shape.dims[i]) ||
+                 (is_in_order && table->chunk[i] == 1) ||
+                 (is_in_order && map->start == 0 && map->step == 1 && map->edge == EDGE_NEVER));
+    }
+    return keeps;
+}
+
 /* Whether the gather is quicker from a copy of its table than from this store. */
 static bool needs_copy(const struct opening *o, const struct node *node, const struct store *table,
                        bool is_computed)
@@ -36,6 +56,8 @@ static bool needs_copy(const struct opening *o, const struct node *node, const s
     const int axis = listed_axis(node);
     const double bytes = (double)node_count(node->args[0]) * dtype_size(node->stored_type),
                  picks = axis < 0 ? 0 : (double)node->dims[axis] * o->share;
+    if (table->access == STORE_CHUNKED && keeps_chunks(node, table))
+        return false;
     if (table->access == STORE_CHUNKED)
         return axis < 0
                    ? o->share * (double)node_count(node) * dtype_size(node->stored_type) > bytes / 8

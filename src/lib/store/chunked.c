@@ -10,6 +10,13 @@
 tnsr_status chunked_reserve(const struct chunked_store *chunked, struct coder *coder, uint64_t size,
                             tnsr_error *error)
 {
+    if (coder->is_borrowed) {
+        coder->size = (int64_t)size;
+        return coder->size == chunked->pipeline.chunk_bytes
+                   ? TNSR_OK
+                   : fail_data(error, "%s: a chunk is damaged: it has the wrong size",
+                               chunked->store.label);
+    }
     if (size > 2 * (uint64_t)chunked->pipeline.chunk_bytes + 4096)
         return fail_data(error, "%s: a chunk is damaged: it is far larger than its elements",
                          chunked->store.label);
@@ -50,19 +57,22 @@ static tnsr_status read_chunk(struct chunked_store *chunked, const struct box *c
     struct box wanted;
     uint32_t skipped = 0;
     box_intersect(box, chunk, &wanted);
+    /* A chunk that is one run of the box is decoded in place, so that a huge one is held once less.
+     * If it is not coded, it is read there. */
+    const int64_t offset = box_equal(&wanted, chunk) ? box_offset_of_run(box, chunk) : -1;
+    char *place = offset < 0 ? NULL : to + offset * size;
+    const bool tensors = chunked->pipeline.element_bytes > size, moves = tensors || chunked->order;
+    struct coder direct = {place, .is_borrowed = place && !moves && chunked->pipeline.count == 0};
     coder->size = 0;
-    TRY(chunked->fetch(chunked, chunk, coder, &skipped, error));
+    TRY(chunked->fetch(chunked, chunk, direct.is_borrowed ? &direct : coder, &skipped, error));
+    if (direct.size > 0)
+        return TNSR_OK;
     if (coder->size == 0) {
         TRY_ALLOC(coder_reserve(coder, box_count(&wanted) * size), error);
         TRY(chunked->read_absent(chunked, &wanted, coder->data, error));
         box_copy_common(box, to, &wanted, coder->data, size);
         return TNSR_OK;
     }
-    /* A chunk that is one run of the box is decoded in place, so that a huge one is held once less.
-     */
-    const int64_t offset = box_equal(&wanted, chunk) ? box_offset_of_run(box, chunk) : -1;
-    char *place = offset < 0 ? NULL : to + offset * size;
-    const bool tensors = chunked->pipeline.element_bytes > size, moves = tensors || chunked->order;
     const char *failure = pipeline_decode(&chunked->pipeline, skipped, coder, moves ? NULL : place);
     if (failure)
         return fail_data(error, "%s: the chunk at %s cannot be read: %s", chunked->store.label,

@@ -211,8 +211,12 @@ static int axis_to_halve(const struct reading *r, const struct box *span, int sp
         needed *= r->lines[i].count;
     if (sparsest < 0 || bytes <= chunk || (chunk && bytes <= 2 * needed))
         return -1;
-    if (bytes > 2 * needed + r->lines[sparsest].count * max64(table->cost.gap, chunk / 4) ||
-        (bytes > 2 * needed && bytes > SPAN_BYTES))
+    /* Both halves of a chunk would decode all of it. */
+    const int fed = __builtin_ctz(r->recipe->gathering->maps[sparsest].feeds);
+    const bool cuts_chunks = chunk && table->chunk[fed] >= table->shape.dims[fed];
+    if (!cuts_chunks &&
+        (bytes > 2 * needed + r->lines[sparsest].count * max64(table->cost.gap, chunk / 4) ||
+         (bytes > 2 * needed && bytes > SPAN_BYTES)))
         return sparsest;
     for (int axis = 0; bytes > SPAN_BYTES && axis < span->rank; axis++) {
         int longest = -1;
@@ -488,8 +492,12 @@ tnsr_status gathered_store_open(struct store **out, struct arena *arena,
     TRY_ALLOC(gathered && chunk && label, error);
     const bool is_chunked = table->access == STORE_CHUNKED;
     for (int i = 0; is_chunked && i < recipe->shape.rank; i++) {
-        const struct axis_map *map = &recipe->gathering->maps[i];
-        chunk[i] = min64(table->chunk[__builtin_ctz(map->feeds)], recipe->shape.dims[i]);
+        const int axis = __builtin_ctz(recipe->gathering->maps[i].feeds);
+        const bool is_whole = table->chunk[axis] >= table->shape.dims[axis] &&
+                              table->shape.dims[axis] > 1 &&
+                              recipe->shape.dims[i] / 2 <= table->shape.dims[axis];
+        chunk[i] =
+            is_whole ? recipe->shape.dims[i] : min64(table->chunk[axis], recipe->shape.dims[i]);
     }
     *gathered = (struct gathered){{.read = gathered_read,
                                    .acquire = gathered_acquire,

@@ -13,6 +13,8 @@ static inline struct run run_at(const struct fold_call *call, int64_t start)
 {
     const int64_t *keys = call->operands[1];
     int64_t end = start + 1;
+    if (start == call->extents.length)
+        return (struct run){start};
     while (end < call->extents.length && keys[end] == keys[start])
         end++;
     return (struct run){start, end - start, (uint64_t)keys[start] - (uint64_t)call->fold->first};
@@ -29,9 +31,10 @@ static inline bool has_long_runs(const struct fold_call *call)
     return alike > SAMPLES * 3 / 4;
 }
 
-#define FOR_EACH_RUN(call)                                                       \
-    for (struct run run = {0}; run.start + run.length < (call)->extents.length;) \
-        if (run = run_at(call, run.start + run.length), run.group < (uint64_t)(call)->fold->width)
+#define FOR_EACH_RUN(call)                                 \
+    for (struct run run = run_at(call, 0); run.length > 0; \
+         run = run_at(call, run.start + run.length))       \
+        if (run.group < (uint64_t)(call)->fold->width)
 
 /* A fold whose state is one `type` for each result. `of_row` reduces x[0 .. length). Loops over a
  * few elements are slow, so short rows are taken side by side, and few columns as many. */

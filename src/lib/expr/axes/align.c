@@ -489,7 +489,7 @@ static bool must_share_units(const struct node *first, const struct node *later,
 /* Where all parts are times of one calendar, they get the first one's units. */
 static bool rebase_parts(struct graph *graph, struct node **parts, int count)
 {
-    const struct quantity *first = parts[0]->quantity;
+    const struct quantity *first = parts[0] ? parts[0]->quantity : NULL;
     if (!first || !units_are_of_time(first->units))
         return true;
     struct time_units *units = graph_alloc(graph, count, sizeof *units);

@@ -18,9 +18,9 @@ enum calendar {
 __extension__ typedef __int128 instant;
 
 #define SECOND INT64_C(1000000000)
-#define MINUTE (60 * SECOND)
-#define HOUR (60 * MINUTE)
-#define DAY (24 * HOUR)
+#define MINUTE INT64_C(60000000000)
+#define HOUR INT64_C(3600000000000)
+#define DAY INT64_C(86400000000000)
 
 /* NumPy's mark for a missing time. */
 #define NOT_A_TIME INT64_MIN

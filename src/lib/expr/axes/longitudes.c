@@ -6,6 +6,7 @@
 #include "base/sizes.h"
 #include "expr/axes/lookup.h"
 #include "expr/cast.h"
+#include "expr/indexing.h"
 
 enum { TURN = 360 };
 
@@ -165,11 +166,15 @@ struct node *longitudes_take(struct graph *graph, struct node *x, int axis,
         axes_editable(graph, view_concat(graph, found->run_count, parts, axis), &axes);
     if (!box)
         return NULL;
-    /* It is a selection still, though it is made by a join. */
-    box->quantity = x->quantity;
     for (int i = 0; i < box->rank; i++)
         axes[i].chunk = x->axes[i].chunk;
-    return box;
+    /* The join gives the coordinate. The values are gathered, which decodes each chunk only once.
+     */
+    struct node *taken = axes_copy(
+        index_take(graph, axes_strip(graph, x), longitudes_positions(graph, found), axis), box);
+    if (taken)
+        taken->quantity = x->quantity;
+    return taken;
 }
 
 struct node *longitudes_positions(struct graph *graph, const struct found_positions *found)

@@ -14,7 +14,10 @@ static struct node *with_axes_of(struct graph *graph, struct node *node, const s
     node = axes_editable(graph, axes_strip(graph, node), axes);
     for (int i = 0; node && x->axes && i < x->rank; i++) {
         (*axes)[i] = x->axes[i];
-        (*axes)[i].chunk = (*axes)[i].letter = 0;
+        {
+            (*axes)[i].chunk = 0;
+            (*axes)[i].letter = 0;
+        }
     }
     return node;
 }

@@ -224,7 +224,7 @@ struct node *build_interp_like(struct graph *graph, struct call *call)
         return NULL;
     }
     while (moved && left) {
-        int best = -1;
+        int best = __builtin_ctz(left);
         double least = INFINITY;
         for (int i = 0; i < x->rank; i++) {
             const double growth = left >> i & 1 ? (double)find_shared(x, i, y)->coordinate.count /

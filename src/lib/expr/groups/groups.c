@@ -136,7 +136,8 @@ static struct node *with_axes(struct graph *graph, const struct grouping *groupi
             axes[--to] = grouping->axis;
         } else if (keeps || !((keyed->key_axes | keyed->other_axes) >> i & 1)) {
             axes[--to] = x->axes ? x->axes[i] : (struct axis){0};
-            axes[to].chunk = axes[to].letter = 0;
+            axes[to].chunk = 0;
+            axes[to].letter = 0;
         }
     }
     return result;

@@ -241,7 +241,7 @@ static bool place_keys(struct graph *graph, const struct keyed *keyed, const str
 static struct node *fit_keys(struct graph *graph, struct keyed *keyed, struct node *by)
 {
     const struct node *x = keyed->operands[0];
-    int places[TNSR_MAX_RANK];
+    int places[TNSR_MAX_RANK] = {0};
     struct shape order = {0}, shape = {0};
     if (!place_keys(graph, keyed, by, places))
         return NULL;

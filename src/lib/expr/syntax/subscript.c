@@ -315,8 +315,8 @@ static bool name_masks(struct parser *p, const struct node *node, const struct s
     s->named = graph_alloc(p->graph, s->named_count + s->count, sizeof *s->named);
     if (!s->items || !s->named)
         return false;
-    COPY_ITEMS(s->items, given->items, s->count);
-    COPY_ITEMS(s->named, given->named, s->named_count);
+    COPY_ITEMS(s->items, given->items, given->items ? s->count : 0);
+    COPY_ITEMS(s->named, given->named, given->named ? s->named_count : 0);
     for (int i = 0; i < given->named_count; i++)
         if (!s->named[i].is_by_value &&
             !flatten_item(p->graph, node, &s->named[i].positions, &unused))

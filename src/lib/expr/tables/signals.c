@@ -34,8 +34,8 @@ static const struct function windows[] = {
     {"_nearest", "x, pairs, shares, axis:int",
      .definition = "where(_along(shares == 0, x, axis), take(x, pairs[:, 0], axis), nan)"},
     {"_between", "x, pairs, shares, axis:int",
-     .definition = "a = take(x, pairs[:, 0], axis); b = take(x, pairs[:, 1], axis); w = _along(shares, x, axis)\n"
-                   "_like(where(w == 0, a, a * (1 - w) + b * w), x)"},
+     .definition = "w = reshape(stack([1 - shares, shares], 1), [-1, 2, *ones(x.ndim - 1 - axis, i64)])\n"
+                   "_like(sum(where(w == 0, 0, take(x, pairs, axis) * w), axis + 1), x)"},
     {"resample", "x, size:ints, axes:axes=None, method:linear|cubic|nearest='linear'",
      "axes resized: linear, cubic or nearest", MOVES(build_resample), .keeps_units = true},
     {"convolve", "a, v, mode:full|same|valid='full'", "the convolution of two vectors",

@@ -26,7 +26,13 @@ const char *h5_present_file(void)
 
 void h5_enter(const char *label)
 {
-    pthread_mutex_lock(&lock);
+    /* Finding a chunk takes less time than a thread does to sleep and wake. */
+    enum { SPINS = 2000 };
+    bool is_held = false;
+    for (int i = 0; i < SPINS && !is_held; i++)
+        is_held = pthread_mutex_trylock(&lock) == 0;
+    if (!is_held)
+        pthread_mutex_lock(&lock);
     if (depth++ == 0) {
         present_file = label;
         fegetenv(&arithmetic);

@@ -18,6 +18,15 @@ bool cell_is_date(const char *text)
     return read_date(text, &(struct date){0});
 }
 
+bool cell_is_local_date(const char *text)
+{
+    const size_t first = strspn(text, "0123456789");
+    const char mark = text[first];
+    const size_t second =
+        first && mark && strchr("/.-", mark) ? strspn(text + first + 1, "0123456789") : 0;
+    return second >= 1 && second <= 2 && text[first + 1 + second] == mark && !cell_is_date(text);
+}
+
 /* It goes in as the number that it would be written as, so whole seconds stay integers. */
 tnsr_status cells_add_date(struct cells *cells, const char *text, bool *valid, tnsr_error *error)
 {

@@ -212,9 +212,12 @@ static const char *show_text(const struct sample *s, int column, const char *nam
                         row->line, row->cells.items[column], name);
 }
 
-/* As one that gives units has. */
+/* As one that gives units has. One with a date is data, whatever else it has. */
 static bool has_text_for_number(const struct row *row, const bool *numeric, int width)
 {
+    for (int i = 0; i < row->cells.count; i++)
+        if (cell_is_date(row->cells.items[i]))
+            return false;
     for (int i = 0; row->values == 0 && i < min64(row->cells.count, width); i++)
         if (numeric[i] && *row->cells.items[i])
             return true;

@@ -58,6 +58,10 @@ static tnsr_status read_cell(struct batch *b, char *cell, int64_t column, tnsr_e
     TRY(cells_add(&b->base.cells, cell, &valid, error));
     if (valid && (b->table.marks.point_line || b->base.cells.compute_type != TNSR_F64))
         return TNSR_OK;
+    if (!valid && cell_is_local_date(cell))
+        return with_hint(FAIL_AT(&b->table, b->base.line, error,
+                                 "column %" PRId64 ": '%s' is not a number", column + 1, cell),
+                         error, "only ISO dates, such as 2020-02-27, are read as times");
     if (valid || !cell_mark(cell))
         TRY(settle_decimal_mark(b, cell, error));
     if (!valid)

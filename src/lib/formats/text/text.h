@@ -66,6 +66,8 @@ bool cell_is_value(const char *text);
 /* Whether it is an ISO date, with or without a time of day. Such a column counts seconds. */
 #define CELL_TIME_UNITS "seconds since 1970-01-01"
 bool cell_is_date(const char *text);
+/* Such as 1/2/2020, which could be either of two days. */
+bool cell_is_local_date(const char *text);
 /* `*valid` is false where the text is neither a day that exists nor a mark for a missing one. */
 tnsr_status cells_add_date(struct cells *cells, const char *text, bool *valid, tnsr_error *error);
 /* For a cell that is none, but stands where a measurement would, as <0.5, 12% or ND do: what it
