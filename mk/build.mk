@@ -1,7 +1,7 @@
 # The program and the library.
 
 PKG_CONFIG ?= pkg-config
-CFLAGS ?= -O2 -g
+CFLAGS ?= $(if $(SANITIZE),-O1 -g1,-O2 -g)
 SONAME := libtnsr.so.0
 MACHINE := $(shell $(CC) -dumpmachine 2>/dev/null)
 

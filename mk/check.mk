@@ -16,10 +16,12 @@ TEST_ENV = TNSR_BUILD=$(abspath $(BUILD)) PATH="$(abspath $(BUILD)):$$PATH" TNSR
     MESA_SHADER_CACHE_DIR=$(SHADER_CACHE) VK_ICD_FILENAMES=$(firstword $(VK_ICD_FILENAMES)) VK_INSTANCE_LAYERS=$(VALIDATION) \
     $(SYNC_VALIDATION) TNSR_VULKAN=
 
-.PHONY: test test-quick test-unit test-bats test-judge test-drivers test-compat test-asan test-tsan test-arm test-packages fuzz lint bench bench-remote bench-kernels bench-gpu test-swiftshader
-test: test-unit test-bats test-judge
+.PHONY: test test-quick test-slow test-unit test-bats test-judge test-drivers test-compat test-asan test-tsan test-arm test-packages fuzz lint bench bench-remote bench-kernels bench-gpu test-swiftshader
+test test-quick: test-unit test-bats test-judge
+test: JUDGE = -m 'not slow'
 test-quick: JUDGE = -m 'not vulkan and not slow'
-test-quick: test
+test-slow: JUDGE = -m slow
+test-slow: test-judge
 
 $(BUILD)/axpy.spv: examples/axpy.comp
 	$(call say,GLSL) $(GLSLANG) --quiet -V $< -o $@
@@ -106,7 +108,7 @@ lint: $(TIDIED) $(BUILD)/tnsr
 	$(PYTHON) -m mypy --disallow-untyped-defs --ignore-missing-imports --cache-dir $(BUILD)/mypy bench
 	scripts/check-includes
 	scripts/update-function-list $(BUILD)/tnsr man/tnsr-expr.7 | diff man/tnsr-expr.7 -
-	@$(MAKE) --no-print-directory BUILD=$(BUILD)/strict WERROR=1 CFLAGS=-O1 KERNEL_FLAGS= all
+	@$(MAKE) --no-print-directory $(if $(WERROR),,BUILD=$(BUILD)/strict WERROR=1 CFLAGS=-O1 KERNEL_FLAGS=) all
 
 # They measure this machine's limits, so they are built for it alone.
 $(BUILD)/bench/plain_%: bench/plain_%.c bench/every_cpu.h

@@ -33,7 +33,7 @@ test-systems:
 	@for system in debian-12 debian-13 portable tarball; do $(MAKE) --no-print-directory test-$$system || exit; done
 
 test-debian-12 test-debian-13: test-debian-%:
-	@tests/systems/in-debian $* $(BUILD) "apt-get install -y -qq make && make deps demo && \
+	@tests/systems/in-debian $* $(BUILD) "apt-get install -y -qq make && make deps demo $(SETTINGS) && \
 	    PATH=\$$PWD/build:\$$PATH tests/systems/main-job && TNSR_SAMPLE=$(TNSR_SAMPLE) make deps $(or $(GOALS),test) JUDGE=\"\$$1\"" "$(JUDGE)"
 
 # conda-forge has NumPy 2, an h5py on HDF5 2, and a lavapipe with cooperative matrices. Its validation
