@@ -48,13 +48,13 @@ def virtual(path: str) -> None:
         file.create_virtual_dataset("data", layout)
 
 
-def llama_shapes() -> dict[str, tuple[int, ...]]:
+def llama_shapes(layers: int = 16) -> dict[str, tuple[int, ...]]:
     width, inner, tokens = 1024, 2816, 16000
     parts = {**{f"self_attn.{name}_proj": (width, width) for name in "qkvo"}, "mlp.gate_proj": (inner, width),
              "mlp.up_proj": (inner, width), "mlp.down_proj": (width, inner), "input_layernorm": (width,),
              "post_attention_layernorm": (width,)}
     return {"model.embed_tokens": (tokens, width),
-            **{f"model.layers.{i}.{name}": shape for i in range(16) for name, shape in parts.items()},
+            **{f"model.layers.{i}.{name}": shape for i in range(layers) for name, shape in parts.items()},
             "model.norm": (width,), "lm_head": (tokens, width)}
 
 
@@ -86,16 +86,56 @@ def adapter() -> dict[str, Any]:
             for part, own in (("A", (16, shape[1])), ("B", (shape[0], 16)))}
 
 
+def fp8_checkpoint(layers: int, path: str) -> None:
+    """A file for each four layers, whose matrices have a scale for each block of 128x128."""
+    import ml_dtypes
+    from safetensors.numpy import save_file
+    shapes, places = list(llama_shapes(layers).items()), {}
+    os.mkdir(path)
+    for first in range(0, len(shapes), 37):
+        tensors, file = {}, f"model-{first:05}.safetensors"
+        for name, shape in shapes[first:first + 37]:
+            tensors[name + ".weight"] = (60 * normal(*shape)).astype(ml_dtypes.float8_e4m3fn
+                                                                     if "proj" in name
+                                                                     else ml_dtypes.bfloat16)
+            if "proj" in name:
+                tensors[name + ".weight_scale_inv"] = abs(normal(shape[0] // 128, shape[1] // 128)) / 3000
+        save_file(tensors, f"{path}/{file}", {"format": "pt"})
+        places.update(dict.fromkeys(tensors, file))
+    settings = {"quantization_config": {"quant_method": "fp8", "weight_block_size": [128, 128]}}
+    for name, content in ("model.safetensors.index", {"weight_map": places}), ("config", settings):
+        with open(f"{path}/{name}.json", "w") as text:
+            json.dump(content, text)
+
+
+def gguf_f16(layers: int, path: str) -> None:
+    import gguf
+    writer, names = gguf.GGUFWriter(path, "llama"), gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, layers)
+    for key, value in dict(context_length=512, embedding_length=1024, block_count=layers,
+                           feed_forward_length=2816,
+                           head_count=16, layer_norm_rms_eps=1e-5).items():
+        getattr(writer, "add_" + key)(value)
+    for name, shape in llama_shapes(layers).items():
+        shape = (8000, 1024) if shape[0] == 16000 else shape
+        writer.add_tensor(names.get_name(name) + ".weight",
+                          (normal(*shape) / 50).astype("f" if "norm" in name else "e"))
+    finish_gguf(writer)
+
+
+def finish_gguf(writer: Any) -> None:
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
 def gguf_q4(path: str) -> None:
     import gguf
     blocks = RNG.integers(0, 256, (8192, 32, 144), "u1")
     blocks[..., :4] = (RNG.random((8192, 32, 2)) / 100).astype("e").view("u1")
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_tensor("w", blocks.reshape(8192, -1), raw_dtype=gguf.GGMLQuantizationType.Q4_K)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    finish_gguf(writer)
 
 
 def zarr_counts(path: str) -> None:
@@ -214,6 +254,10 @@ FILES: dict[str, Callable[[str], None]] = {
     "many.safetensors": safetensors(lambda: {f"tensor.{i}": normal(16) for i in range(50000)}),
     "stored.npz": lambda path: np.savez(path, a=stored("a")),
     "q4.gguf": gguf_q4,
+    "f16.gguf": partial(gguf_f16, 3),
+    "f1610.gguf": partial(gguf_f16, 42),
+    "fp8.model": partial(fp8_checkpoint, 11),
+    "fp810.model": partial(fp8_checkpoint, 133),
     "counts.zarr": zarr_counts,
     "bitshuffle.h5": bitshuffled,
     "album.photos": photos,

@@ -102,6 +102,16 @@ lora = load_file('lora.safetensors')
 def change(file, name, w):
     if (a := name.replace('.weight', '.lora_A.weight')) in lora:
         w.copy_(w.float().addmm_(lora[a.replace('lora_A', 'lora_B')], lora[a], alpha=2))""" + EACH_SHARD,
+    "fp8": TORCH + """
+os.mkdir('peer')
+files = [file for file in sorted(os.listdir('fp8.model')) if file.endswith('.safetensors')]
+for file in files:
+    tensors = load_file('fp8.model/' + file)
+    for name in [name for name in tensors if name.endswith('_scale_inv')]:
+        s, w = tensors.pop(name), tensors[name[:-10]]
+        blocks = w.float().view(len(s), 128, -1, 128).mul_(s[:, None, :, None])
+        tensors[name[:-10]] = blocks.bfloat16().view(w.shape)
+    save_file(tensors, 'peer/' + file, {'format': 'pt'})""",
     "many-tensors": """
 from safetensors.numpy import load_file, save_file
 started = time.perf_counter()
@@ -243,6 +253,7 @@ import tifffile; tifffile.imwrite('peer.tif', load('counts')[:32], compression='
 
 # Peers that are programs, and are timed whole.
 PROGRAMS = {
+    "quantise": "llama-quantize --pure f16.gguf peer.gguf Q4_K 2",
     "time-mean": "cdo -s timmean days.nc peer.nc",
     "climatology": "cdo -s ymonmean days.nc peer.nc",
 }

@@ -18,7 +18,7 @@ ROUNDS = int(os.environ.get("ROUNDS", 5))
 LARGEST_TILE = 64 << 20  # a quarter of the default --mem
 OUTPUTS = ("plain.out", *(side + ending for side in ("out", "peer")
                           for ending in ("", ".npy", ".npz", ".h5", ".csv", ".safetensors", ".zarr", ".tif",
-                                         ".png", ".nc")))
+                                         ".png", ".nc", ".gguf")))
 IMAGES = "transpose((x/255 - [.485,.456,.406]) / [.229,.224,.225], [0,3,1,2])"
 
 # Beside a NumPy script, which pays for its imports.
@@ -68,6 +68,8 @@ CONTESTS = {
     "pca": "run-op -e 'svd(e - mean(e, 0), rank=16).S' e=features.npy -o out.npy",
     "lstsq": "run-op -e 'lstsq(e[:, 1:33], e[:, 0])[0]' e=features.npy -o out.npy",
     "dequantise": "convert q4.gguf --dtype f16 -o out.npy",
+    "quantise": "convert f16.gguf --quantize q4_k -o out.gguf",
+    "fp8": "convert fp8.model --dtype bf16 -o out/",
     "gram": "run-op -e 'm @ m.T' m=m.npy -o out.npy",
     "zarr-mean": "run-op mean counts.zarr --axis 0 --dtype f32 -o out.npy",
     "zarr-write": "convert counts.npy --chunks 1,512,1024 --compress zstd:1 -o out.zarr",
@@ -119,7 +121,7 @@ CLIFFS = {
 PRODUCTS = [("f4", 4096, 4096, 4096), ("f4", 4001, 4001, 4001), ("f4", 65536, 512, 512),
             ("f4", 512, 65536, 512), ("f4", 8192, 128, 8192), ("f8", 3000, 3000, 3000)]
 GROWTH = {**{name: {**JOBS, **CONTESTS}[name] for name in
-             "add transpose gzip-mean gather median quantile sort histogram blur".split()},
+             "add transpose gzip-mean gather median quantile sort histogram blur quantise fp8".split()},
           "files": "run-op mean files.series/*.npy --axis 0 -o out.npy"}
 
 
@@ -150,6 +152,17 @@ def check_tensors(ours: list[str], theirs: list[str]) -> None:
         np.testing.assert_allclose(values[0], values[1], rtol=2 ** -7, atol=2 ** -6, equal_nan=False)
 
 
+def check_blocks() -> None:
+    import gguf
+    plain, *sides = ({own.name: own for own in gguf.GGUFReader(f"{name}.gguf").tensors}
+                     for name in ("f16", "out", "peer"))
+    ours, theirs = (np.linalg.norm([np.linalg.norm(gguf.dequantize(own.data,
+                                                                   own.tensor_type) - plain[name].data)
+                                    for name, own in side.items()]) for side in sides)
+    assert ours <= 1.005 * theirs and os.path.getsize("out.gguf") <= os.path.getsize("peer.gguf")
+    print(f"The error of quantise is {ours / theirs:.4f} times its peer's.", file=sys.stderr)
+
+
 def check_results(name: str, ours: str, theirs: str) -> None:
     if name == "gzip-write":
         assert np.array_equal(h5py.File("out.h5")["data"], h5py.File("peer.h5")["data"])
@@ -169,7 +182,9 @@ def check_results(name: str, ours: str, theirs: str) -> None:
         assert os.path.getsize("out.png") <= 1.05 * os.path.getsize("peer.png")
     elif name == "photos":
         assert abs(np.load("out.npy") - np.load("peer.npy")).max() <= 1  # Pillow rounds to u8, twice
-    elif name in ("merge", "lora"):
+    elif name == "quantise":
+        check_blocks()
+    elif name in ("merge", "lora", "fp8"):
         check_tensors(glob.glob("out/*.safetensors"), glob.glob("peer/*.safetensors"))
     elif name == "many-tensors":
         check_tensors(["out.safetensors"], ["peer.safetensors"])
@@ -265,7 +280,7 @@ def report_growth(names: list[str]) -> None:
     print_heading("Job", "ms", "ms at 10x", "Ratio", "Limit, ms", "Limit at 10x", "MiB", "MiB at 10x")
     for name in names:
         text = GROWTH[name]
-        larger = re.sub(r"\b(a|b|counts|ids|values|files)\.", r"\g<1>10.", text)
+        larger = re.sub(r"\b(a|b|counts|ids|values|files|f16|fp8)\.", r"\g<1>10.", text)
         times, limits, peaks = zip(time_and_limit(name, text), time_and_limit(name, larger))
         print_row(name, *(f"{ms:.0f}" for ms in times), f"{times[1] / times[0]:.1f}",
                   *(f"{value:.0f}" if value else "" for value in limits + peaks))
@@ -273,7 +288,7 @@ def report_growth(names: list[str]) -> None:
 
 def main() -> None:
     build, wanted = os.path.abspath(sys.argv[1]), sys.argv[2:] or ["jobs"]
-    os.environ["PATH"] = f"{build}:{build}/bench:{os.environ['PATH']}"
+    os.environ["PATH"] = f"{build}:{build}/bench:{os.environ['PATH']}:{os.path.dirname(python_for('torch'))}"
     os.makedirs(f"{build}/bench/data", exist_ok=True)
     os.chdir(f"{build}/bench/data")
     print(f"NumPy {np.__version__}, h5py {h5py.__version__}, {len(os.sched_getaffinity(0))} CPUs")

@@ -10,15 +10,16 @@ _tnsr_names() {
 
 # Prints the candidates for the word $3, which follows $2, in the command $1. zsh uses it too.
 _tnsr_candidates() {
-    local name='' ref=$3 written='npy npz h5 nc zarr zarr2 safetensors raw csv tsv txt json png tiff'
+    local name='' ref=$3 written='npy npz h5 nc zarr zarr2 safetensors gguf raw csv tsv txt json png tiff'
     case $2 in
     --dtype) tnsr run-op --list | sed -n '/^Casts/,$p' | grep -oE '[a-z0-9]+\(' | tr -d '(' ;;
     --to) echo "$written" ;;
-    --from) echo "$written" torch gguf onnx jpeg ;;
+    --from) echo "$written" torch onnx jpeg ;;
     --overflow) echo error saturate wrap ;;
     --compress) echo gzip zstd blosc lzf lz4 bitshuffle none ;;
     --device) echo auto cpu vulkan ;;
-    --field) echo shape dtype size nbytes layout name ;;
+    --field) echo shape dtype size nbytes layout name hash ;;
+    --quantize) echo q8_0 q5_0 q5_1 q4_0 q4_1 q4_k q5_k q6_k f16 bf16 f32 ;;
     --sort) echo name size nbytes min max std ;;
     --cf) echo decode raw ;;
     --check) echo finite ;;

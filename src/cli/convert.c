@@ -43,6 +43,6 @@ const struct command command_convert = {
                 "tnsr convert ckpt/ --dtype f16 --exclude '*norm*' --keep-rest -o small/",
     .fewest = 1,
     .most = -1,
-    .shared = {choosing_options, shard_options, writing_options, reading_options},
+    .shared = {adapter_options, choosing_options, shard_options, writing_options, reading_options},
     .run = run,
 };

@@ -152,6 +152,8 @@ void describe_in_json(cJSON *object, const struct description *description)
     add_ranges(object, description);
     if (stored->note)
         json_add(object, "note", json_text(stored->note));
+    if (description->hash)
+        json_add(object, "hash", json_text(description->hash));
     if (description->stats)
         json_add(object, "stats", json_stats(description->stats));
 }
@@ -275,6 +277,8 @@ void describe_in_text(const struct description *description)
         print_item("  aliases  ", stored->aliases[i], i, stored->alias_count);
     if (stored->note)
         print_item("  note     ", stored->note, 0, 1);
+    if (description->hash)
+        print_item("  hash     ", description->hash, 0, 1);
     print_attributes(&stored->attributes);
     if (description->stats)
         print_stats(description->stats);

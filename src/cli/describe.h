@@ -22,6 +22,7 @@ struct description {
     const char *name;          /* after --rename */
     struct tensor_entry seen;  /* with the REF's slice and --cf applied */
     const struct stats *stats; /* NULL unless they were asked for */
+    const char *hash;          /* likewise */
 };
 
 static inline const struct format *description_format(const struct description *d)

@@ -1,13 +1,16 @@
-/* tnsr info: goes through the tensors of each REF, and checks them against --expect. */
+/* tnsr info: goes through the tensors of each REF, and checks them against --expect and --check. */
 #include <inttypes.h>
 #include <string.h>
 
+#include "analysis/hash.h"
 #include "base/text.h"
 #include "describe.h"
+#include "input/models/model.h"
 #include "input/walk.h"
 #include "inventory.h"
 #include "jobs/job.h"
 #include "output/description.h"
+#include "session/run.h"
 
 struct expectation {
     const char *text; /* NULL where there is none */
@@ -15,8 +18,8 @@ struct expectation {
 };
 
 struct flags {
-    bool stats, json, table;
-    struct given_integer sort;
+    bool stats, hash, json, table;
+    struct given_integer sort, check;
     struct words fields;
     struct expectation expect;
 };
@@ -28,7 +31,7 @@ struct listing {
     bool is_last;
     struct inventory inventory;
     cJSON *groups;
-    int expected_count;
+    int expected_count, nonfinite_count;
     tnsr_error unexpected; /* the first tensor that did not fit --expect */
 };
 
@@ -74,6 +77,45 @@ static tnsr_status parse_fields(struct session *session, struct listing *listing
     return TNSR_OK;
 }
 
+static void check_finite(struct session *session, struct listing *listing,
+                         const struct description *d, const struct stats *stats)
+{
+    if (stats->nans == 0 && stats->infinities == 0)
+        return;
+    listing->nonfinite_count++;
+    progress_clear();
+    notify(&session->notifier, "%s%s%s: it has %" PRId64 " NaN and %" PRId64 " infinite values",
+           d->selection->file->label, d->name ? ":" : "", d->name ? d->name : "", stats->nans,
+           stats->infinities);
+}
+
+static bool only_checks(const struct listing *listing)
+{
+    return listing->flags->expect.text || listing->flags->check.is_given;
+}
+
+static bool reads_values(const struct listing *listing)
+{
+    return listing->flags->stats || listing->inventory.has_hashes || listing->flags->check.is_given;
+}
+
+static tnsr_status read_values(struct session *session, struct listing *listing,
+                               struct description *d, struct node *node, struct stats *stats,
+                               struct hash_text *hash)
+{
+    const struct flags *flags = listing->flags;
+    const bool needs_stats = flags->stats || flags->check.is_given;
+    if (needs_stats && listing->inventory.has_hashes && d->selection->file->is_stream)
+        TRY_NODE(session, node = engine_spool(session, node));
+    if (needs_stats)
+        TRY(stats_compute(session, node, stats));
+    if (flags->check.is_given)
+        check_finite(session, listing, d, stats);
+    d->stats = flags->stats ? stats : NULL;
+    d->hash = listing->inventory.has_hashes ? hash->text : NULL;
+    return d->hash ? hash_compute(session, node, hash) : TNSR_OK;
+}
+
 static tnsr_status list_tensor(struct session *session, const struct row *row, void *context)
 {
     struct listing *listing = context;
@@ -83,12 +125,14 @@ static tnsr_status list_tensor(struct session *session, const struct row *row, v
         .selection = tensor.selection, .stored = tensor.entry, .name = row->name};
     struct node *node = NULL;
     struct stats stats;
-    TRY(source_outline(session, tensor, &description.seen, flags->stats ? &node : NULL));
-    if (node) {
-        TRY(stats_compute(session, node, &stats));
-        description.stats = &stats;
-    }
-    if (!flags->expect.text &&
+    struct hash_text hash;
+    TRY(source_outline(session, tensor, &description.seen, reads_values(listing) ? &node : NULL));
+    if (node)
+        TRY(read_values(session, listing, &description, node, &stats, &hash));
+    else if ((flags->check.is_given || listing->inventory.has_hashes) &&
+             tensor.entry->unsupported.is_fault)
+        return tensor_ref_refuse(tensor, session->error);
+    if (!only_checks(listing) &&
         (listing->inventory.form == INVENTORY_TEXT || listing->inventory.form == INVENTORY_JSON))
         TRY(describe_ranges(session, &description));
     progress_clear();
@@ -96,7 +140,8 @@ static tnsr_status list_tensor(struct session *session, const struct row *row, v
         listing->expected_count++;
         check_expectation(&flags->expect, &description, &listing->unexpected);
     }
-    if (flags->expect.text && !description.stats && listing->inventory.form == INVENTORY_TEXT)
+    if (only_checks(listing) && !description.stats && !description.hash &&
+        listing->inventory.form == INVENTORY_TEXT)
         return TNSR_OK;
     return inventory_add(&listing->inventory, &description, session->error);
 }
@@ -108,22 +153,24 @@ static void list_group(struct listing *listing, const char *file, const struct g
         listing->groups = json_add(listing->inventory.document, "groups", cJSON_CreateArray());
     if (flags->json)
         describe_group_in_json(json_add(listing->groups, NULL, cJSON_CreateObject()), file, group);
-    else if (listing->inventory.form == INVENTORY_TEXT && !flags->expect.text)
+    else if (listing->inventory.form == INVENTORY_TEXT && !only_checks(listing))
         describe_group_in_text(file, group);
 }
 
 static tnsr_status list_ref(struct session *session, void *context)
 {
     struct listing *listing = context;
-    const bool reads_values = listing->flags->stats;
+    const bool reads = reads_values(listing);
     struct selection *selection;
 
     TRY(selection_open(session, listing->ref, &session->arena, &selection));
     /* Where the values are read, a lone entry that has none is an error. */
-    if (reads_values && !selection->is_whole && !entry_is_tensor(selection->entries[0]))
+    if (reads && !selection->is_whole && !entry_is_tensor(selection->entries[0]))
         return selection_skip(session, (struct tensor_ref){selection, selection->entries[0]});
-    selection->is_verbatim = !reads_values && !session->settings->cf.is_given;
-    if (!reads_values)
+    selection->is_verbatim = !reads && !session->settings->cf.is_given;
+    if (listing->flags->stats)
+        TRY(model_see_plain(session, &selection));
+    if (!reads)
         TRY(inputs_finish(session));
     const struct walk walk = {.sides = &selection,
                               .side_count = 1,
@@ -150,17 +197,24 @@ static tnsr_status list_refs(const struct session *session, struct words refs,
     if (expected && listing->expected_count == 0)
         return fail(session->error, TNSR_ERROR_CHECK, "expected %s, but there is no tensor",
                     expected);
+    if (listing->nonfinite_count && listing->unexpected.status == TNSR_OK)
+        return fail(session->error, TNSR_ERROR_CHECK, "--check finite: %d %s not finite",
+                    listing->nonfinite_count,
+                    listing->nonfinite_count > 1 ? "tensors are" : "tensor is");
     return (*session->error = listing->unexpected).status;
 }
 
 static tnsr_status run(struct session *session, const void *own, struct words arguments)
 {
     const struct flags *flags = own;
-    struct listing listing = {
-        .flags = flags,
-
-        .inventory = {.arena = &session->arena, .sort = flags->sort, .has_stats = flags->stats}};
+    struct listing listing = {.flags = flags,
+                              .inventory = {.arena = &session->arena,
+                                            .sort = flags->sort,
+                                            .has_stats = flags->stats,
+                                            .has_hashes = flags->hash}};
     TRY(parse_fields(session, &listing));
+    for (int i = 0; i < listing.inventory.field_count; i++)
+        listing.inventory.has_hashes |= listing.inventory.fields[i] == FIELD_HASH;
     if (listing.inventory.field_count && flags->json)
         return fail_usage(session->error, "info: give --field or --json, not both");
     if (flags->sort.is_given && flags->sort.value >= SORT_MIN && !flags->stats)
@@ -183,6 +237,15 @@ static tnsr_status run(struct session *session, const void *own, struct words ar
 
 static const struct option options[] = {
     {.name = "--stats", FLAG(stats), .help = "read the values: min, max, mean, std and counts"},
+    {.name = "--hash",
+     FLAG(hash),
+     .help = "read the values: their XXH3-128, the same in any format"},
+    {.name = "--check",
+     .value = "finite",
+     FLAG(check),
+     .parse = option_choice,
+     .choices = (const char *const[]){"finite", NULL},
+     .help = "exit 1, naming the tensors that have NaN or infinities"},
     {.name = "--table", FLAG(table), .help = "print a line for each tensor, and their totals"},
     {.name = "--sort",
      .value = "KEY",
@@ -195,7 +258,7 @@ static const struct option options[] = {
      .value = "F[,F]",
      FLAG(fields),
      .repeats = true,
-     .help = "print only shape, dtype, size, nbytes, layout or name"},
+     .help = "print only shape, dtype, size, nbytes, layout, name or hash"},
     {.name = "--expect",
      .value = "SPEC",
      FLAG(expect),

@@ -8,14 +8,17 @@
 
 #include "base/text.h"
 
-const char *const field_names[] = {"shape", "dtype", "size", "nbytes", "layout", "name", NULL};
+const char *const field_names[] = {"shape",  "dtype", "size", "nbytes",
+                                   "layout", "name",  "hash", NULL};
 const char *const sort_names[] = {"name", "size", "nbytes", "min", "max", "std", NULL};
 
 struct inventory_item {
     const char *name; /* where that is the key */
     long double key;
     int place;
-    const char *line;
+    const char *line; /* in a table, its cells after the name, until all are known */
+    const char *label, *encoding;
+    int64_t stored_bytes;
     cJSON *object;
 };
 
@@ -28,6 +31,7 @@ static void print_field(FILE *stream, const struct description *d, enum info_fie
     case FIELD_SIZE: fprintf(stream, "%" PRId64, ELEMENT_COUNT(&d->seen.shape)); break;
     case FIELD_NBYTES: fprintf(stream, "%" PRId64, description_bytes(d)); break;
     case FIELD_LAYOUT: fputs(d->seen.layout->name, stream); break;
+    case FIELD_HASH: fputs(d->hash, stream); break;
     case FIELD_NAME: print_safely(stream, d->name ? d->name : ""); break;
     }
 }
@@ -63,23 +67,22 @@ static void append_size(char *cells, size_t room, long double bytes)
     text_append(cells, room, "\t%.*Lf %s", unit > 0, bytes, units[unit]);
 }
 
-static const char *line_of_table(struct inventory *inventory, const struct description *d,
-                                 const char *name)
+static const char *cells_of_table(struct inventory *inventory, const struct description *d)
 {
     const struct stats *s = d->stats;
     char cells[1600] = "", reason[400];
-    if (!entry_is_tensor(d->stored)) {
-        text_append(cells, sizeof cells, "unsupported: %s",
-                    text_escape(reason, sizeof reason, d->stored->unsupported.reason));
-        return columns_add(&inventory->columns, inventory->arena, name, cells);
-    }
+    if (!entry_is_tensor(d->stored))
+        return arena_printf(inventory->arena, "unsupported: %s",
+                            text_escape(reason, sizeof reason, d->stored->unsupported.reason));
     text_append(cells, sizeof cells, "%s\t%s\t%" PRId64, dtype_name(d->seen.dtype),
                 SHAPE_TEXT(&d->seen.shape), ELEMENT_COUNT(&d->seen.shape));
     append_size(cells, sizeof cells, description_bytes(d));
     if (s)
         text_append(cells, sizeof cells, "\t%.6Lg\t%.6Lg\t%.6g\t%.6g\t%" PRId64 "\t%" PRId64,
                     s->min, s->max, s->mean, s->std, s->nans, s->infinities);
-    return columns_add(&inventory->columns, inventory->arena, name, cells);
+    if (d->hash)
+        text_append(cells, sizeof cells, "\t%s", d->hash);
+    return arena_printf(inventory->arena, "%s", cells);
 }
 
 static long double key_of(const struct description *d, enum sort sort)
@@ -110,9 +113,17 @@ static tnsr_status keep(struct inventory *inventory, const struct description *d
                                     .key = key_of(d, (enum sort)inventory->sort.value),
                                     .place = inventory->count,
                                     .object = object};
+    if (entry_is_tensor(d->stored)) {
+        const char *encoding = d->stored->decoding.encoding;
+        item->encoding = encoding ? encoding : "-";
+        item->stored_bytes = encoding ? d->stored->storage.bytes : description_bytes(d);
+        inventory->stored_bytes += item->stored_bytes;
+        inventory->has_encodings |= encoding != NULL;
+    }
+    item->label = name;
     inventory->count++;
     if (inventory->form != INVENTORY_JSON) {
-        item->line = inventory->form == INVENTORY_TABLE ? line_of_table(inventory, d, name)
+        item->line = inventory->form == INVENTORY_TABLE ? cells_of_table(inventory, d)
                                                         : line_of_fields(inventory, d);
         TRY_ALLOC(item->line, error);
     }
@@ -167,19 +178,41 @@ static int by_key(const void *left, const void *right)
     return order ? order : a->place - b->place;
 }
 
+/* The last two columns are there only if some tensor has an encoding. */
+static const char *add_line(struct inventory *inventory, const char *name, const char *cells,
+                            const char *encoding, long double stored_bytes)
+{
+    char line[1800] = "";
+    text_append(line, sizeof line, "%s", cells);
+    if (encoding && inventory->has_encodings) {
+        text_append(line, sizeof line, "\t%s", encoding);
+        append_size(line, sizeof line, stored_bytes);
+    }
+    return columns_add(&inventory->columns, inventory->arena, name, line);
+}
+
 static tnsr_status print_table(struct inventory *inventory, tnsr_error *error)
 {
-    char cells[200] = "", count[64] = "";
+    char titles[200] = "", cells[200] = "", count[64] = "";
+    text_append(titles, sizeof titles, "dtype\tshape\tcount\tsize%s%s%s",
+                inventory->has_stats ? "\tmin\tmax\tmean\tstd\tnan\tinf" : "",
+                inventory->has_hashes ? "\thash" : "",
+                inventory->has_encodings ? "\tencoding\tstored" : "");
     text_append(count, sizeof count, "total: %.0Lf tensor%s", inventory->tensor_count,
                 inventory->tensor_count == 1 ? "" : "s");
     text_append(cells, sizeof cells, "\t\t%.0Lf", inventory->size);
     append_size(cells, sizeof cells, inventory->nbytes);
-    const char *header = columns_add(
-        &inventory->columns, inventory->arena, "name",
-        inventory->has_stats ? "dtype\tshape\tcount\tsize\tmin\tmax\tmean\tstd\tnan\tinf"
-                             : "dtype\tshape\tcount\tsize");
-    const char *total = columns_add(&inventory->columns, inventory->arena, count, cells);
+    text_append(cells, sizeof cells, "%s%s", inventory->has_stats ? "\t\t\t\t\t\t" : "",
+                inventory->has_hashes ? "\t" : "");
+    const char *header = add_line(inventory, "name", titles, NULL, 0),
+               *total = add_line(inventory, count, cells, "", inventory->stored_bytes);
     TRY_ALLOC(header && total, error);
+    for (struct inventory_item *item = inventory->items; item < inventory->items + inventory->count;
+         item++) {
+        item->line =
+            add_line(inventory, item->label, item->line, item->encoding, item->stored_bytes);
+        TRY_ALLOC(item->line, error);
+    }
     columns_print(&inventory->columns, header);
     for (int i = 0; i < inventory->count; i++)
         columns_print(&inventory->columns, inventory->items[i].line);

@@ -5,7 +5,15 @@
 #include "describe.h"
 #include "table.h"
 
-enum info_field { FIELD_SHAPE, FIELD_DTYPE, FIELD_SIZE, FIELD_NBYTES, FIELD_LAYOUT, FIELD_NAME };
+enum info_field {
+    FIELD_SHAPE,
+    FIELD_DTYPE,
+    FIELD_SIZE,
+    FIELD_NBYTES,
+    FIELD_LAYOUT,
+    FIELD_NAME,
+    FIELD_HASH
+};
 enum sort { SORT_NAME, SORT_SIZE, SORT_NBYTES, SORT_MIN, SORT_MAX, SORT_STD };
 extern const char *const field_names[], *const sort_names[];
 
@@ -13,7 +21,7 @@ struct inventory {
     struct arena *arena;
     enum { INVENTORY_TEXT, INVENTORY_TABLE, INVENTORY_FIELDS, INVENTORY_JSON } form;
     struct given_integer sort;
-    bool has_stats, names_files;
+    bool has_stats, has_hashes, has_encodings, names_files;
     enum info_field *fields;
     int field_count;
 
@@ -21,7 +29,7 @@ struct inventory {
     struct columns columns;
     struct inventory_item *items; /* those that wait to be sorted or aligned */
     int count;
-    long double tensor_count, size, nbytes;
+    long double tensor_count, size, nbytes, stored_bytes;
 };
 
 void inventory_start(struct inventory *inventory);

@@ -4,7 +4,7 @@
 
 #include "base/arena.h"
 
-enum { TABLE_MOST_COLUMNS = 12 };
+enum { TABLE_MOST_COLUMNS = 13 };
 
 struct columns {
     int widths[TABLE_MOST_COLUMNS];

@@ -17,3 +17,34 @@ load common
     tnsr convert m.npz --dtype f16 -o half.npz
     prints $'i64\nf16' info half.npz --field dtype
 }
+
+@test "--quantize is for GGUF, and must take a tensor" {
+    tnsr create ones --shape 2,32 -o m.gguf:a.weight
+    tnsr convert m.gguf --quantize q8_0 -o q.gguf
+    [[ $(tnsr info q.gguf --table | xargs) == *'encoding stored a.weight f32 [2,32] 64 256 B Q8_0 68 B total'* ]]
+    refused 2 "it takes no tensor" convert m.gguf --quantize q4_k -o out.gguf
+    refused 2 "a multiple of 256" convert m.gguf --quantize 'a.*=q4_k' -o out.gguf
+    refused 2 "those are q4_0" convert m.gguf --quantize q4_k_m -o out.gguf
+    refused 2 "which is for GGUF" convert m.gguf --quantize q8_0 -o out.npz
+}
+
+@test "--config is for a checkpoint" {
+    tnsr convert w=x.npy --to safetensors --config n=2 --config name=m -o m/
+    [[ $(jq -c . m/config.json) == '{"n":2,"name":"m"}' ]]
+    refused 2 "a checkpoint's folder" convert m/ --config n=3 -o out.npz
+    refused 2 "a checkpoint's folder" convert x.npy --config n=3 -o out.d/
+}
+
+@test "--lora needs an adapter's folder, and one whole model" {
+    tnsr convert w=x.npy -o m.npz
+    refused 3 "no adapter_config.json" convert m.npz --lora . -o out.npz
+    refused 2 "must be finite" convert m.npz --lora .=nan -o out.npz
+    refused 2 "not one tensor" convert m.npz:w --lora . -o out.npz
+    refused 2 "one model" convert m.npz x.npy --lora . -o out.npz
+}
+
+@test "a table that is only a header has no rows" {
+    printf ',0\n' >empty.txt
+    prints 0 info empty.txt --field shape
+    gives '[]' convert empty.txt
+}

@@ -37,3 +37,16 @@ load common
     prints $'c\nb10\nb2' info m.npz --sort max --stats --field name
     refused 2 "give --stats too" info m.npz --sort max
 }
+
+@test "--hash is the same in any format, and differs with the dtype" {
+    tnsr convert x=x.npy -o x.h5 --compress zstd
+    hash=$(tnsr info x.npy --field hash)
+    [[ $hash =~ ^[0-9a-f]{32}$ && $(tnsr info x.h5 --hash --table) == *"$hash"* && $(tnsr info - --hash <x.npy) == *"hash     $hash" ]]
+    [[ $(tnsr convert x.npy --dtype f64 | tnsr info - --hash --json | jq -r '.tensors[0].hash') != "$hash" ]]
+}
+
+@test "--check finite names each tensor at fault" {
+    tnsr run-op -e '{"a": [nan], "b": [1], "c": [inf, 1.5]}' -o m.npz
+    refused 1 $'m.npz:a: it has 1 NaN and 0 infinite values\ntnsr: m.npz:c: ' info m.npz --check finite
+    quietly info m.npz --check finite --include b
+}

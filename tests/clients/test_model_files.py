@@ -2,6 +2,7 @@
 import argparse
 import json
 import os
+import sys
 
 import gguf
 import ml_dtypes
@@ -10,7 +11,8 @@ import onnx
 import pytest
 import safetensors.torch
 import torch
-from support import fails, info, read, refuses_each_truncation, result, run, same, sample, write
+import xxhash
+from support import fails, info, read, refuses_each_truncation, result, run, same, sample, sample_of, write
 
 
 def raw(tensor):
@@ -45,9 +47,63 @@ def test_pytorch(zipped, protocol):
                     "optimizer_states/0/state/1/exp_avg": optimizer.state[model.bias]["exp_avg"]})
     for name, x in tensors.items():
         assert run("convert", "last.ckpt:" + name, "--to", "raw").stdout == raw(x), name
-    assert [own["name"] for own in info("last.ckpt") if "unsupported" in own] == ["args", "random", "whole"]
+    assert [own["name"] for own in info("last.ckpt") if "unsupported" in own] == ["args", "random"]
+    assert [own["name"] for own in info("last.ckpt:whole")] == ["whole/weight", "whole/bias"]
     run("diff", "last.ckpt", write("copy.ckpt", read("last.ckpt")))
     assert refuses_each_truncation("last.ckpt", ":model/bias") > 20
+
+
+@pytest.fixture(autouse=True)
+def without_transformers(monkeypatch):
+    """pickle asks every module for a quantised tensor's scheme, and those of transformers then fail."""
+    for name in [name for name in sys.modules if name.startswith("transformers")]:
+        monkeypatch.delitem(sys.modules, name)
+
+
+class Network(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.scale, self.constant = torch.nn.Parameter(torch.randn(2)), torch.ones(2)
+        self.register_buffer("cache", torch.zeros(2), persistent=False)
+        self.register_buffer("absent", None)
+        self.body = torch.nn.Sequential(torch.nn.Linear(2, 2, bias=False), torch.nn.BatchNorm1d(2))
+        self.layers = torch.nn.ModuleList([torch.nn.Linear(2, 3), torch.nn.Linear(3, 2)])
+
+    def forward(self, x):
+        return self.layers[1](self.layers[0](self.body(x))) * self.scale + self.constant + self.cache
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("form", ["pickle 2", "pickle 5", "older", "script", "trace"])
+def test_a_module_gives_its_state_dictionary(form):
+    module = Network().eval()
+    if form in ("script", "trace"):
+        (torch.jit.script(module) if form == "script"
+         else torch.jit.trace(module, torch.ones(3, 2))).save("m.pt")
+        module = torch.jit.load("m.pt")
+    else:
+        torch.save(module, "m.pt", pickle_protocol=5 if "5" in form else 2,
+                   _use_new_zipfile_serialization=form != "older")
+    run("convert", "m.pt", "-o", "m.safetensors")
+    torch.testing.assert_close(safetensors.torch.load_file("m.safetensors"), dict(module.state_dict()),
+                               atol=0, rtol=0)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_module_says_what_it_has_packed_away():
+    torch.save(torch.ao.quantization.quantize_dynamic(Network()), "m.pt")
+    assert "layers.0._packed_params" in run("convert", "m.pt", "-o", "m.npz", warns=True).text
+
+
+@pytest.mark.parametrize("dtype", ["f32", "bf16", "bool", "c64", "i4", "u3"])
+@pytest.mark.parametrize("shape", [(), (0,), (7, 3), (700, 1001)])
+def test_a_hash_is_xxh3_of_the_raw_bytes(dtype, shape):
+    np.save("x", sample_of(dtype, shape))
+    want = xxhash.xxh3_128_hexdigest(run("convert", "x.npy", "--to", "raw").stdout)
+    run("convert", "x.npy", "-o", "x.h5",
+        *(["--chunks", "5,2" if shape[0] < 9 else "64,64"] if len(shape) == 2 else []))
+    assert [own["hash"] for own in info("x.npy", "x.h5", "-", "--hash", "--stats", "--mem", "1M",
+                                        stdin=read("x.npy"))] == [want] * 3
 
 
 def test_pytorch_tensors_that_are_refused():

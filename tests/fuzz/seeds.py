@@ -15,8 +15,9 @@ def gguf():
         return struct.pack("<Q", len(string)) + string
     keys = text(b"general.alignment") + struct.pack("<II", 4, 8) + text(b"l") + struct.pack("<IIQ", 9, 8,
                                                                                             1) + text(b"w")
-    for kind in 0, 2, 7, 11, 13, 16, 23, 39:
-        yield struct.pack("<4sIQQ", b"GGUF", 3, 1, 2) + keys + text(b"t") + \
+    keys += text(b"n") + struct.pack("<IIQIQB", 9, 9, 1, 0, 1, 7)
+    for kind in 0, 2, 7, 11, 13, 16, 17, 18, 19, 21, 22, 23, 29, 34, 35, 39:
+        yield struct.pack("<4sIQQ", b"GGUF", 3, 1, 3) + keys + text(b"t") + \
             struct.pack("<IQQIQ", 2, 256 if kind else 3, 1, kind, 0) + bytes(200)
 
 
@@ -52,7 +53,15 @@ def pickle():
         b"K\1K\2K\2\x86K\1K\2\x86\x89}tR"
     nested = b"ccollections\nOrderedDict\n)R(U\1a" + tensor + b"q\0K\7](h\0G12345678I01\ne\x8c\1o" \
         b"\x8c\1m\x8c\1n\x93)\x81}U\1xh\0sbU\1l](J1234\x8a\2abeu"
-    return [start + value + b".](U\0010e." + struct.pack("<q", 6) + bytes(12) for value in (tensor, nested)]
+    module = b"cm\nM\n)\x81q\0}(U\13_parameters}U\1w" + tensor + b"sU\10_buffers}U\10_modules}U\1mNs" \
+        b"U\33_non_persistent_buffers_setcb\nset\n]U\1ba\x85Rub"
+    for value in tensor, nested, module:
+        yield start + value + b".](U\0010e." + struct.pack("<q", 6) + bytes(12)
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr("m/data.pkl", b"c__torch__\nM\n)\x81}U\1w" + tensor + b"sb.")
+        archive.writestr("m/code/__torch__.py", 'class M(Module):\n  __parameters__ = ["w", ]\n')
+        archive.writestr("m/data/0", bytes(12))
+    yield file.getvalue()
 
 
 def tiff():

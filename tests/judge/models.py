@@ -7,7 +7,7 @@ import numpy as np
 from support import read, write
 
 TYPES = {"F64": "f8", "F32": "f4", "F16": "f2", "I64": "i8", "I8": "i1", "U8": "u1", "BOOL": "?",
-         "BF16": "u2"}
+         "I32": "i4", "BF16": "u2", "F8_E4M3": [("f8e4m3", "u1")]}
 
 
 def bf16(values):
@@ -44,9 +44,13 @@ def load_file(path):
             for name, item in header.items()}, metadata
 
 
-def save_checkpoint(folder, tensors, shards=2):
+def configuration(folder):
+    return json.loads(read(f"{folder}/config.json"))
+
+
+def save_checkpoint(folder, tensors, shards=2, **settings):
     os.mkdir(folder)
-    write(f"{folder}/config.json", '{"dtype": "bfloat16"}')
+    write(f"{folder}/config.json", json.dumps({"dtype": "bfloat16", **settings}))
     places = {name: f"model-{i % shards + 1:05}-of-{shards:05}.safetensors" for i, name in enumerate(tensors)}
     for file in set(places.values()):
         save_file(f"{folder}/{file}", {name: tensors[name] for name in tensors if places[name] == file},

@@ -163,7 +163,7 @@ def test_gguf():
     keys = text("words") + struct.pack("<IIQ", 9, 8, 20) + text("w") * 20 + text("n") + struct.pack("<Ii", 5,
                                                                                                     -3)
     write("x.gguf",
-          gguf([("q", 8, (300, 96), blocks), ("m", 39, (256, 32), mxfp4), ("i", 16, (256,), bytes(66)),
+          gguf([("q", 8, (300, 96), blocks), ("m", 39, (256, 32), mxfp4), ("i", 40, (64,), bytes(36)),
                 ("f", 1, (2, 3), scales[:2].tobytes())], keys, 2))
     want = (codes * scales.astype("f4")).reshape(300, 96)
     same(result("convert", "x.gguf:q", "--mem", "16K", "--threads", 3), want)
@@ -174,7 +174,9 @@ def test_gguf():
     listed = info("x.gguf")
     assert [listed[0][key] for key in ("dtype", "encoding", "stored_bytes")] == ["f32", "Q8_0", len(blocks)]
     assert "encoding" not in listed[3] and b"w, w, ...\n" in run("info", "x.gguf").stdout
-    fails(3, "IQ2_XXS", "convert", "x.gguf", "-o", "x.npz")
+    fails(3, "NVFP4", "convert", "x.gguf", "-o", "x.npz")
+    run("convert", "x.gguf", "-o", "copy.gguf")
+    assert read("copy.gguf") == read("x.gguf")
     run("diff", "x.gguf", write("y.gguf", read("x.gguf")))
     assert refuses_each_truncation("x.gguf", ":q") > 20
 

@@ -13,7 +13,7 @@ import pytest
 from support import (ROOT, TNSR, fails, info, npy_bytes, read, result, run, same, sample,
                      with_fault, write)
 
-CONTAINERS = ["h5", "npz", "safetensors"]
+CONTAINERS = ["h5", "npz", "safetensors", "gguf"]
 OUTPUTS = ["out.npy", "out.bin", "out.csv", "out.json", "out.png", "out.tif",
            *[f"out.{kind}{name}" for kind in CONTAINERS for name in ("", ":new")]]
 
@@ -34,7 +34,7 @@ def start(*words, **options):
 @pytest.mark.parametrize("output", OUTPUTS)
 def test_a_fault_at_each_write_leaves_the_old_file_or_the_new(output, fault, env):
     path = output.split(":")[0]
-    np.save("x", sample((40, 100), "u2"))
+    np.save("x", sample((40, 100), "i2" if "gguf" in output else "u2"))
     run("convert", "x.npy[:9]", "-o", path)
     old = read(path)
     words = ["convert", "x.npy", "-o", output, "--mem", "32K", "--threads", "1"]
@@ -60,7 +60,7 @@ def test_a_fault_at_each_write_leaves_the_old_file_or_the_new(output, fault, env
 @pytest.mark.plain
 @pytest.mark.parametrize("output", OUTPUTS)
 def test_past_the_file_size_limit(output):
-    np.save("x", sample((400, 100), "u2"))
+    np.save("x", sample((400, 100), "i2" if "gguf" in output else "u2"))
     run("convert", "x.npy[:2]", "-o", output)
     old = read(output.split(":")[0])
     fails(3, "too large", "convert", "x.npy", "-o", output, **limited(resource.RLIMIT_FSIZE, 30000))

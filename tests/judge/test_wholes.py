@@ -145,17 +145,6 @@ def test_hdf5_does_not_reach_out_of_its_folder_unasked(kind):
     same(result("convert", "inbox/out.h5:x", "--follow-external"), [7])
 
 
-def test_a_quantised_checkpoint_is_not_taken_for_its_codes():
-    run("run-op", "-e", '{"l.weight": f8e4m3([[4]]), "l.weight_scale_inv": f32([[0.5]]), "norm": f32([1])}',
-        "--to", "safetensors", "-o", "q/")
-    fails(3, "quantised", "convert", "q/", "--dtype", "bf16", "-o", "o/")
-    fails(3, "quantised", "run-op", "--each", "-e", "(a + b) / 2", "a=q/", "b=q/", "-o", "o/")
-    run("convert", "q/", "-o", "copy/")
-    run("run-op", "--each", "-e", "f32(w) * s", "w=q/:{}.weight", "s=q/:{}.weight_scale_inv", "-o", "o/")
-    same(load_checkpoint("o")["l.weight"], [[2]], "f4")
-    same(result("convert", "q/:l.weight", "--cf", "raw", "--dtype", "f32"), [[4]], "f4")
-
-
 def test_a_models_integers_do_not_become_floats():
     for folder, steps in ("a", 3), ("b", 3), ("c", 4):
         save_checkpoint(folder,

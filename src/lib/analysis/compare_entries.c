@@ -6,9 +6,11 @@
 #include "analysis/compare.h"
 #include "base/sizes.h"
 #include "expr/axes/align.h"
+#include "expr/cast.h"
 #include "expr/parse.h"
 #include "input/coordinates.h"
 #include "input/decoding.h"
+#include "input/models/model.h"
 #include "tensor/strided.h"
 
 enum { WINDOW_BYTES = 64 * 1024 };
@@ -231,6 +233,13 @@ static tnsr_status compare_tensors(struct session *session, const struct tensor_
     for (int i = 0; i < 2; i++) {
         stored[i] = source_stored(session, tensors[i]);
         TRY_NODE(session, stored[i]);
+    }
+    /* A weight that no file holds is taken as it would be written in the other one's dtype. */
+    for (int i = 0; i < 2; i++) {
+        const struct tensor_entry *other = tensors[1 - i].entry;
+        if (entry_is_derived(tensors[i].entry) && !entry_is_derived(other) &&
+            dtype_is_plain_weight(other->dtype) && stored[i]->kind != NODE_SOURCE)
+            TRY_NODE(session, stored[i] = cast_to_dtype(&session->graph, stored[i], other->dtype));
     }
     /* Their units are a part of their dtype, and not attributes that --attrs would compare. */
     if ((entry_is_datetime64(tensors[0].entry) || entry_is_datetime64(tensors[1].entry)) &&

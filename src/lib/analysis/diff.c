@@ -6,6 +6,7 @@
 #include "formats/formats.h"
 #include "input/folder.h"
 #include "input/memory.h"
+#include "input/models/tied.h"
 #include "input/walk.h"
 #include "tensor/handle.h"
 
@@ -85,6 +86,7 @@ static tnsr_status diff_row(struct session *session, const struct row *row, void
         TRY(add_odd_attributes(session, tensors[0].entry, tensors[1].entry, &result));
     } else {
         const struct tensor_ref own = tensors[!tensors[0].entry];
+        TRY(derived_check(own, session->error));
         if (own.entry->unsupported.is_damaged ||
             cannot_be_there(own, tensors[!tensors[1].entry].selection))
             return selection_skip(session, own);
@@ -173,10 +175,13 @@ static tnsr_status diff_files(struct session *session, const tnsr_operand *input
         session->inputs->compares_folders &=
             ref_folder_length(inputs[i].ref) == strlen(inputs[i].ref) &&
             !format_of_folder(inputs[i].ref);
-    for (int i = 0; i < 2; i++)
+    for (int i = 0; i < 2; i++) {
         TRY(selection_open(session, inputs[i].ref, &session->arena, &sides[i]));
+        TRY(model_see_plain(session, &sides[i]));
+    }
     if (!sides[0]->is_whole || !sides[1]->is_whole)
         return diff_singles(session, sides, diff);
+    TRY(tie_for_comparing(session, sides));
     if (sides[0]->folder && sides[1]->folder && !sides[0]->ref.name && !sides[1]->ref.name)
         TRY(diff_other_files(session, sides, diff->listener, &diff->count));
     TRY(walk_entries(session, &(struct walk){.sides = sides,

@@ -144,6 +144,28 @@ const char *json_member_text(const cJSON *object, const char *name)
     return text ? text : "";
 }
 
+const cJSON *json_find_member(const cJSON *object, const char *name)
+{
+    const cJSON *found = json_member(object, name);
+    for (const cJSON *item = cJSON_IsObject(object) ? object->child : NULL; item && !found;
+         item = item->next)
+        found = json_find_member(item, name);
+    return found;
+}
+
+const char *json_skip_value(const char *at)
+{
+    if (!strchr("\"[{", *at))
+        return at + strcspn(at, ",}] \t\r\n");
+    for (int depth = 0; *at;) {
+        depth += (*at == '[' || *at == '{') - (*at == ']' || *at == '}');
+        at += token_length(at, false);
+        if (depth == 0)
+            break;
+    }
+    return at;
+}
+
 bool json_is_integer(const cJSON *item)
 {
     return cJSON_IsRaw(item) && !item->valuestring[strspn(item->valuestring, "-0123456789")];

@@ -31,6 +31,10 @@ tnsr_status json_own(struct arena *arena, cJSON *json, tnsr_error *error);
 /* NULL, and "", where the object lacks it or is none. */
 cJSON *json_member(const cJSON *object, const char *name);
 const char *json_member_text(const cJSON *object, const char *name);
+/* Its own member, or else the first of that name in the objects within it. */
+const cJSON *json_find_member(const cJSON *object, const char *name);
+/* The end of the value that begins there, in a text that json_parse has taken. */
+const char *json_skip_value(const char *at);
 /* Whether it is a number with no fraction or exponent. */
 bool json_is_integer(const cJSON *item);
 /* Reads a number or a bool; or a string such as "NaN". False for anything else. */

@@ -119,7 +119,7 @@ static tnsr_status check_empty(const struct outfolder *folder, tnsr_error *error
     if (count == 3)
         return with_hint(
             fail_data(error, "%s: it is not empty, and tnsr deletes no folder", folder->path),
-            error, "remove it, or name another");
+            error, "remove it, or name another; --force replaces a checkpoint by a checkpoint");
     return TNSR_OK;
 }
 
@@ -305,6 +305,15 @@ tnsr_status outfolder_link(struct outfolder *folder, const char *name, const cha
     return close(new.fd) == 0 || status != TNSR_OK ? status : fail_within(folder, name, error);
 }
 
+tnsr_status outfolder_path(struct outfolder *folder, const char *name, const char **path,
+                           tnsr_error *error)
+{
+    char *own = arena_alloc(folder->arena, PATH_MAX, 1);
+    *path = own;
+    TRY_ALLOC(*path, error);
+    return place_of(folder, name, own, error);
+}
+
 bool outfolder_has(const struct outfolder *folder, const char *name)
 {
     char path[PATH_MAX];
@@ -368,4 +377,54 @@ tnsr_status outfolder_publish(struct outfolder *folder, tnsr_error *error)
 {
     TRY(settle_files(folder, 0, error));
     return move(folder, "", false, folder->sync, error);
+}
+
+static tnsr_status link_tree(struct outfolder *folder, const char *within, tnsr_error *error);
+
+static tnsr_status link_item(struct outfolder *folder, const char *name, tnsr_error *error)
+{
+    char old[PATH_MAX], new[PATH_MAX];
+    struct stat status;
+    TRY_ALLOC(name, error);
+    if (!join_path(old, folder->target, name) || !join_path(new, folder->hidden, name) ||
+        lstat(old, &status) != 0)
+        return fail_within(folder, name, error);
+    if (!S_ISDIR(status.st_mode))
+        return lstat(new, &status) == 0 ? TNSR_OK : outfolder_link(folder, name, old, error);
+    if (mkdir(new, 0700) != 0 && errno != EEXIST)
+        return fail_within(folder, name, error);
+    TRY(link_tree(folder, name, error));
+    return chmod(new, status.st_mode & 07777) == 0 ? TNSR_OK : fail_within(folder, name, error);
+}
+
+static tnsr_status link_tree(struct outfolder *folder, const char *within, tnsr_error *error)
+{
+    char path[PATH_MAX];
+    DIR *listing = join_path(path, folder->target, within) ? opendir(path) : NULL;
+    tnsr_status status = TNSR_OK;
+    if (!listing)
+        return fail_within(folder, within, error);
+    for (const struct dirent *item; status == TNSR_OK && (item = readdir(listing));)
+        if (strcmp(item->d_name, ".") != 0 && strcmp(item->d_name, "..") != 0)
+            status = link_item(
+                folder,
+                arena_printf(folder->arena, "%s%s%s", within, *within ? "/" : "", item->d_name),
+                error);
+    closedir(listing);
+    return status;
+}
+
+tnsr_status outfolder_replace(struct outfolder *folder, bool keeps_rest, bool sync,
+                              tnsr_error *error)
+{
+    TRY(settle_files(folder, 0, error));
+    TRY(make_hidden(folder, error));
+    if (sync && !walk_tree(AT_FDCWD, folder->hidden, sync_item))
+        return fail_within(folder, "", error);
+    if (keeps_rest)
+        TRY(link_tree(folder, "", error));
+    if (keeps_rest && sync)
+        TRY(outfile_sync_folder(folder->hidden, error));
+    TRY(move(folder, "", true, false, error));
+    return sync ? outfile_sync_folder(folder->parent, error) : TNSR_OK;
 }

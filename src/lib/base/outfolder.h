@@ -27,6 +27,13 @@ tnsr_status outfolder_append(struct outfolder *folder, const char *name, const v
 /* Gives a finished file a second name here or, where the file system cannot, copies it. */
 tnsr_status outfolder_link(struct outfolder *folder, const char *name, const char *from,
                            tnsr_error *error);
+/* Where a file of that name is, or will be, until the folder is moved in. */
+tnsr_status outfolder_path(struct outfolder *folder, const char *name, const char **path,
+                           tnsr_error *error);
+/* Takes the old folder's place in one step. With `keeps_rest`, all that it lacks of the old one is
+ * linked into it first. */
+tnsr_status outfolder_replace(struct outfolder *folder, bool keeps_rest, bool sync,
+                              tnsr_error *error);
 bool outfolder_has(const struct outfolder *folder, const char *name);
 /* Moves a file or a folder in; all of it, where the name is empty. */
 tnsr_status outfolder_move(struct outfolder *folder, const char *name, bool sync,

@@ -3,6 +3,7 @@
 #include "codec/quantised.h"
 
 #include <math.h>
+#include <strings.h>
 
 #include "base/sizes.h"
 #include "tensor/minifloat.h"
@@ -196,44 +197,60 @@ static void decode_mxfp4(const uint8_t *restrict block, float *restrict to)
     scale_levels(to, block + 1, ldexpf(1, block[0] - 128), doubled);
 }
 
-static const struct ggml_type types[] = {[0] = {"F32", 1, 4, TNSR_F32},
-                                         [1] = {"F16", 1, 2, TNSR_F16},
-                                         [2] = {"Q4_0", SMALL, 18, TNSR_F32, decode_q4_0},
-                                         [3] = {"Q4_1", SMALL, 20, TNSR_F32, decode_q4_1},
-                                         [6] = {"Q5_0", SMALL, 22, TNSR_F32, decode_q5_0},
-                                         [7] = {"Q5_1", SMALL, 24, TNSR_F32, decode_q5_1},
-                                         [8] = {"Q8_0", SMALL, 34, TNSR_F32, decode_q8_0},
-                                         [9] = {"Q8_1"},
-                                         [10] = {"Q2_K", LARGE, 84, TNSR_F32, decode_q2_k},
-                                         [11] = {"Q3_K", LARGE, 110, TNSR_F32, decode_q3_k},
-                                         [12] = {"Q4_K", LARGE, 144, TNSR_F32, decode_q4_k},
-                                         [13] = {"Q5_K", LARGE, 176, TNSR_F32, decode_q5_k},
-                                         [14] = {"Q6_K", LARGE, 210, TNSR_F32, decode_q6_k},
-                                         [15] = {"Q8_K", LARGE, 292},
-                                         [16] = {"IQ2_XXS", LARGE, 66},
-                                         [17] = {"IQ2_XS", LARGE, 74},
-                                         [18] = {"IQ3_XXS", LARGE, 98},
-                                         [19] = {"IQ1_S", LARGE, 50},
-                                         [20] = {"IQ4_NL", SMALL, 18, TNSR_F32, decode_iq4_nl},
-                                         [21] = {"IQ3_S", LARGE, 110},
-                                         [22] = {"IQ2_S", LARGE, 82},
-                                         [23] = {"IQ4_XS", LARGE, 136, TNSR_F32, decode_iq4_xs},
-                                         [24] = {"I8", 1, 1, TNSR_I8},
-                                         [25] = {"I16", 1, 2, TNSR_I16},
-                                         [26] = {"I32", 1, 4, TNSR_I32},
-                                         [27] = {"I64", 1, 8, TNSR_I64},
-                                         [28] = {"F64", 1, 8, TNSR_F64},
-                                         [29] = {"IQ1_M", LARGE, 56},
-                                         [30] = {"BF16", 1, 2, TNSR_BF16},
-                                         [34] = {"TQ1_0", LARGE, 54},
-                                         [35] = {"TQ2_0", LARGE, 66},
-                                         [39] = {"MXFP4", SMALL, 17, TNSR_F32, decode_mxfp4},
-                                         [40] = {"NVFP4", 64, 36}};
+static const struct ggml_type types[] = {
+    [0] = {"F32", 1, 4, TNSR_F32, NULL, true, 0},
+    [1] = {"F16", 1, 2, TNSR_F16, NULL, true, 1},
+    [GGML_Q4_0] = {"Q4_0", SMALL, 18, TNSR_F32, decode_q4_0, true, 2},
+    [GGML_Q4_1] = {"Q4_1", SMALL, 20, TNSR_F32, decode_q4_1, true, 3},
+    [GGML_Q5_0] = {"Q5_0", SMALL, 22, TNSR_F32, decode_q5_0, true, 8},
+    [GGML_Q5_1] = {"Q5_1", SMALL, 24, TNSR_F32, decode_q5_1, true, 9},
+    [GGML_Q8_0] = {"Q8_0", SMALL, 34, TNSR_F32, decode_q8_0, true, 7},
+    [9] = {"Q8_1"},
+    [10] = {"Q2_K", LARGE, 84, TNSR_F32, decode_q2_k, false, 10},
+    [11] = {"Q3_K", LARGE, 110, TNSR_F32, decode_q3_k, false, 12},
+    [GGML_Q4_K] = {"Q4_K", LARGE, 144, TNSR_F32, decode_q4_k, true, 15},
+    [GGML_Q5_K] = {"Q5_K", LARGE, 176, TNSR_F32, decode_q5_k, true, 17},
+    [GGML_Q6_K] = {"Q6_K", LARGE, 210, TNSR_F32, decode_q6_k, true, 18},
+    [15] = {"Q8_K", LARGE, 292},
+    [16] = {"IQ2_XXS", LARGE, 66, TNSR_F32, decode_iq2_xxs, false, 19},
+    [17] = {"IQ2_XS", LARGE, 74, TNSR_F32, decode_iq2_xs, false, 20},
+    [18] = {"IQ3_XXS", LARGE, 98, TNSR_F32, decode_iq3_xxs, false, 23},
+    [19] = {"IQ1_S", LARGE, 50, TNSR_F32, decode_iq1_s, false, 24},
+    [20] = {"IQ4_NL", SMALL, 18, TNSR_F32, decode_iq4_nl, false, 25},
+    [21] = {"IQ3_S", LARGE, 110, TNSR_F32, decode_iq3_s, false, 26},
+    [22] = {"IQ2_S", LARGE, 82, TNSR_F32, decode_iq2_s, false, 29},
+    [23] = {"IQ4_XS", LARGE, 136, TNSR_F32, decode_iq4_xs, false, 30},
+    [24] = {"I8", 1, 1, TNSR_I8},
+    [25] = {"I16", 1, 2, TNSR_I16},
+    [26] = {"I32", 1, 4, TNSR_I32},
+    [27] = {"I64", 1, 8, TNSR_I64},
+    [28] = {"F64", 1, 8, TNSR_F64},
+    [29] = {"IQ1_M", LARGE, 56, TNSR_F32, decode_iq1_m, false, 31},
+    [30] = {"BF16", 1, 2, TNSR_BF16, NULL, true, 32},
+    [34] = {"TQ1_0", LARGE, 54, TNSR_F32, decode_tq1_0, false, 36},
+    [35] = {"TQ2_0", LARGE, 66, TNSR_F32, decode_tq2_0, false, 37},
+    [39] = {"MXFP4", SMALL, 17, TNSR_F32, decode_mxfp4, false, 38},
+    [40] = {"NVFP4", 64, 36},
+};
 
 const struct ggml_type *ggml_type_find(int64_t number)
 {
     static const struct ggml_type unknown;
     return number >= 0 && number < COUNT_OF(types) ? &types[number] : &unknown;
+}
+
+const struct ggml_type *ggml_type_of(const char *name, tnsr_dtype dtype)
+{
+    for (const struct ggml_type *type = types; type < types + COUNT_OF(types); type++)
+        if (name ? type->name && strcasecmp(type->name, name) == 0
+                 : type->values == 1 && type->dtype == dtype)
+            return type;
+    return NULL;
+}
+
+int ggml_type_number(const struct ggml_type *type)
+{
+    return (int)(type - types);
 }
 
 struct quantised {
@@ -279,9 +296,7 @@ static void prefetch_decoded(struct bytes *bytes, int64_t offset, int64_t count)
 tnsr_status quantised_open(struct bytes **out, struct arena *arena, const char *encoding,
                            struct bytes *blocks, int64_t offset, tnsr_error *error)
 {
-    const struct ggml_type *type = types;
-    while (!type->name || strcmp(type->name, encoding) != 0)
-        type++;
+    const struct ggml_type *type = ggml_type_of(encoding, TNSR_F32);
     struct quantised *q = ARENA_NEW(arena, struct quantised, 1);
     TRY_ALLOC(q, error);
     *q = (struct quantised){{.read = read_decoded,

@@ -93,6 +93,9 @@ void attributes_keep_common(struct attributes *attributes, const struct attribut
 
 bool attribute_equal(const struct attribute *a, const struct attribute *b)
 {
+    if (a->as_stored && b->as_stored)
+        return a->as_stored->size == b->as_stored->size &&
+               memcmp(a->as_stored->bytes, b->as_stored->bytes, (size_t)a->as_stored->size) == 0;
     const int parts = !a->texts && dtype_is_complex(a->dtype) ? 2 : 1;
     const int64_t count = ELEMENT_COUNT(&a->shape);
     /* Some writers give one value the shape [1], and others none. */

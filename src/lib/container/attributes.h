@@ -6,6 +6,11 @@
 #include "tensor/shape.h"
 #include "tnsr.h"
 
+struct stored_value {
+    int64_t size;
+    char bytes[];
+};
+
 struct attribute {
     const char *name;
     struct extents shape;
@@ -15,6 +20,8 @@ struct attribute {
     bool is_json;       /* its one text is a value that is neither text nor numbers */
     tnsr_dtype dtype;
     const void *numbers;
+    /* GGUF's own form of it, where the above does not say all; else NULL. */
+    const struct stored_value *as_stored;
 };
 
 struct attributes {

@@ -39,6 +39,7 @@ struct entry_decoding {
     const void *default_fill;            /* marks a missing value, unless attributes name one */
     const struct appearance *appearance; /* NULL where a picture's values are its pixels */
     const char *encoding;                /* how its values are quantised */
+    const struct derivation *derivation; /* of one that no file holds; see input/models/model.h */
     int32_t tick; /* of datetime64: how many of its units a stored 1 is, or of months */
     bool counts_months;
     bool is_datetime64;     /* NumPy's dates, which its attributes describe as CF's times */

@@ -26,8 +26,8 @@ enum axis_naming {
     AXES_MANDATORY, /* every axis needs a dimension, which may be unlimited */
 };
 
-/* What the attributes of a whole file can be. */
-enum metadata_kind { METADATA_NONE, METADATA_OF_TEXT, METADATA_TYPED };
+/* What the attributes of a whole file can be. The readers of the last insist on 32-bit numbers. */
+enum metadata_kind { METADATA_NONE, METADATA_OF_TEXT, METADATA_TYPED, METADATA_NARROW };
 
 /* What a format's files can hold, beyond the tensors themselves. */
 struct format_abilities {
@@ -44,6 +44,7 @@ struct format_abilities {
     bool holds_texts;       /* and records, from any file */
     bool holds_more;        /* than tensors: strings, records and opaque bytes */
     bool holds_datetime64;  /* NumPy's dates, though it has no attributes */
+    bool holds_blocks;      /* of quantised weights; it can also be split into several files */
     bool keeps_order;       /* that in which its tensors were written */
 };
 
@@ -101,7 +102,8 @@ struct format {
                                 tnsr_error *);
     tnsr_status (*finish_store)(struct writer *, int index, tnsr_error *);
     tnsr_status (*end)(struct writer *, tnsr_error *);
-    /* For a format that is a folder: makes what was written appear. */
+    /* For a format that is a folder, and for a file that is split: makes what was written appear.
+     */
     tnsr_status (*publish)(struct writer *, tnsr_error *);
 
     /* What it can be given to write. Without the hook, the answer is the dtype itself, or yes. */

@@ -13,5 +13,6 @@ tnsr_status writer_check_count(const struct writer *writer, int64_t count, tnsr_
 
 bool writer_replaces(const struct writer *writer, const char *name)
 {
-    return names_contain(writer->names, name_without_slash(name));
+    return names_contain(writer->names, name_without_slash(name)) ||
+           names_contain(writer->absorbed, name_without_slash(name));
 }

@@ -20,6 +20,9 @@ struct axis_labels {
     const char *units, *calendar; /* of those */
 };
 
+/* Whether the user has asked for another type; and if so, whether for all of the model. */
+enum retyping { TYPE_KEPT, TYPE_CHANGED, TYPE_OF_MODEL };
+
 /* How an entry is to be written. All of it is zero for a plain tensor, whose values the engine
  * puts into the store that the format creates. */
 struct write_request {
@@ -29,7 +32,9 @@ struct write_request {
     const char *const *texts;      /* to be written in the place of numbers */
     const struct records *records; /* likewise */
     const struct member *members;  /* it is to be made of these */
+    const char *encoding;          /* of the blocks whose bytes the entry's rows are */
     int member_count;
+    enum retyping retyping : 8;
     uint8_t member_axis;
     const struct axis_labels *labels; /* for each axis, where a table is to have a column of them */
     bool is_copied;      /* the format writes it itself: texts, records, or a copy of `origin` */
@@ -46,7 +51,8 @@ struct writer {
     bool in_place, force;
     struct tensor_entry **entries;
     int count;
-    struct names names; /* of the entries and their aliases: sorted, without leading slashes */
+    struct names names;    /* of the entries and their aliases: sorted, without leading slashes */
+    struct names absorbed; /* sorted too: the old scales of the weights that plain ones replace */
     const struct group *groups;
     int group_count;
     /* Attributes of the file that the user has set or unset, so its old or origin's must not stay.
@@ -59,6 +65,10 @@ struct writer {
     bool is_collection;       /* the entries go by their names, even in a format of one tensor */
     struct container *origin; /* a file of this format, whose other contents are taken over */
     const struct folder_output *folder;
+    int64_t max_file_size; /* 0 unless it is given */
+    bool is_split;         /* the format has made several files, in place of `file` */
+    bool (*is_input)(const struct writer *, const struct location_status *);
+    const struct lock_timeout *timeout;
     const struct notifier *notifier;
     void *state;
 };

@@ -12,6 +12,7 @@ static const struct gufunc_kernel *kernel_of(const struct kernels *kernels, cons
     case FAMILY_ORDER: return kernels->order;
     case FAMILY_FOURIER: return kernels->by_type[dtype_part(call->stored_type)].fourier;
     case FAMILY_WINDOWS: return &windows_kernel;
+    case FAMILY_BLOCKS: return kernels->quantise;
     default: return &lapack_kernel;
     }
 }
@@ -78,6 +79,8 @@ tnsr_status gufunc_prepare(struct cpu_worker *worker, const struct step *step, s
 static tnsr_status fail_call(const struct gufunc_call *call, const struct step *step,
                              const struct tile *tile, tnsr_error *error)
 {
+    if (gufunc_family(call->gufunc) == FAMILY_BLOCKS)
+        return fail_data(error, "%s: %s", call->gufunc->caller, call->complaint);
     const int batch = step->call->rank - call->gufunc->result_rank;
     int64_t index[TNSR_MAX_RANK], rest = call->failed;
     for (int i = batch - 1; i >= 0; i--) {

@@ -89,7 +89,8 @@ struct kernels {
     plane_copier *copy;
     const struct gufunc_kernel *order; /* for all that order, in any compute type */
     const struct key_kernels *keys;    /* by their bytes / 8 */
-    bool rivals_blas;                  /* its products were measured to be as fast as OpenBLAS's */
+    const struct gufunc_kernel *quantise;
+    bool rivals_blas; /* its products were measured to be as fast as OpenBLAS's */
 };
 
 /* The sets that this processor runs, plainest first, ended by NULL. */

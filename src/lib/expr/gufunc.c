@@ -27,6 +27,7 @@ const struct gufunc_traits gufunc_table[GUFUNC_COUNT] = {
     [GUFUNC_EIGH] = {"eigh", FAMILY_LAPACK},
     [GUFUNC_EIG] = {"eig", FAMILY_LAPACK},
     [GUFUNC_SVD] = {"svd", FAMILY_LAPACK},
+    [GUFUNC_QUANTISE] = {"quantise", FAMILY_BLOCKS},
 };
 
 int order_key_bytes(enum gufunc_op op, tnsr_dtype compute_type, int64_t length)
@@ -92,11 +93,18 @@ static void price_lapack(struct gufunc *g, const struct node *node)
                        dtype_size(a->stored_type);
 }
 
+static void price_blocks(struct gufunc *g, const struct node *node)
+{
+    (void)node;
+    g->nanoseconds = 4 * (double)g->length;
+    g->scratch_bytes = CACHE_LINE;
+}
+
 struct node *apply_gufunc(struct graph *graph, struct gufunc gufunc, const struct shape *core,
                           struct node *const *args, int count)
 {
     static void (*const price[FAMILY_COUNT])(struct gufunc *, const struct node *) = {
-        price_order, price_fourier, price_windows, price_lapack};
+        price_order, price_fourier, price_windows, price_lapack, price_blocks};
     const struct node *x = args[0];
     if (!x)
         return NULL;

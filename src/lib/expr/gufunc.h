@@ -26,12 +26,20 @@ enum gufunc_op {
     GUFUNC_QR_SIGNS, /* from the top square of some Q: the signs that make it Householder's */
     GUFUNC_EIGH,     /* the values and, if there is room, the vectors */
     GUFUNC_EIG,
-    GUFUNC_SVD, /* the values and, if there is room, U and Vh */
+    GUFUNC_SVD,      /* the values and, if there is room, U and Vh */
+    GUFUNC_QUANTISE, /* a row of f32, as the bytes of its blocks */
     GUFUNC_COUNT
 };
 
 /* A kernel of windows has no core: each result needs its neighbours, so its tiles overlap. */
-enum gufunc_family { FAMILY_ORDER, FAMILY_FOURIER, FAMILY_WINDOWS, FAMILY_LAPACK, FAMILY_COUNT };
+enum gufunc_family {
+    FAMILY_ORDER,
+    FAMILY_FOURIER,
+    FAMILY_WINDOWS,
+    FAMILY_LAPACK,
+    FAMILY_BLOCKS,
+    FAMILY_COUNT
+};
 
 struct gufunc_traits {
     const char *name;
@@ -55,6 +63,7 @@ struct gufunc {
     int core_rank, result_rank; /* the core axes of each operand, and of the result */
     const double *numbers;      /* the fractions of quantiles, rising; or weights */
     double scale;               /* of a Fourier transform */
+    int encoding;               /* of blocks, by ggml's number */
     bool is_inverse, skips_nan;
     bool is_full;       /* U and Vh are square */
     const char *caller; /* the function that a failure is blamed on */

@@ -148,7 +148,11 @@ tnsr_status ref_parse_output(const char *text, struct arena *arena, struct ref *
         return with_hint(fail_usage(error, "%s: tnsr reads URLs, but does not write them", text),
                          error, "write a local file, and upload that");
     const struct format *named = find_extension(text, &length);
-    if (!named && *format && (*format)->is_container)
+    const char *in_folder = strstr(text, "/:");
+    if (in_folder && in_folder + 1 < text + length) {
+        length = (size_t)(in_folder + 1 - text);
+        named = NULL;
+    } else if (!named && *format && (*format)->is_container)
         length = strcspn(text, ":");
     if (length == 0)
         return fail_usage(error, "-o: the file name is empty");
@@ -163,7 +167,7 @@ tnsr_status ref_parse_output(const char *text, struct arena *arena, struct ref *
                    : fail_usage(error, "-o: %s is a folder, and needs a name", (*format)->title);
     if (*format && !(*format)->create_store)
         return fail_usage(error, "%s: tnsr can read %s, but not write one", text, (*format)->title);
-    ref->is_folder = !ref->name && text_ends_with(ref->file, "/");
+    ref->is_folder = text_ends_with(ref->file, "/");
     if (ref->is_folder)
         return TNSR_OK;
     /* Devices and pipes have no extension, and get what standard output does. */

@@ -6,7 +6,6 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
-#include "formats/checkpoint/side_files.h"
 #include "formats/formats.h"
 #include "input/selection.h"
 
@@ -300,7 +299,7 @@ static tnsr_status drop_split_keys(struct container *container, tnsr_error *erro
     struct attributes *attributes = &container->groups->attributes;
     TRY_ALLOC(attributes_copy(attributes, container->arena), error);
     for (int i = attributes->count - 1; i >= 0; i--)
-        if (text_starts_with(attributes->items[i].name, "split."))
+        if (checkpoint_is_split_key(attributes->items[i].name))
             attributes_remove(attributes, &attributes->items[i]);
     return TNSR_OK;
 }
@@ -342,8 +341,11 @@ static tnsr_status scan(struct container *container, const char *name, tnsr_erro
     return TNSR_OK;
 }
 
-static const struct format format_checkpoint = {
-    .name = "checkpoint", .title = "a checkpoint", .is_container = true, .scan = scan};
+static const struct format format_checkpoint = {.name = "checkpoint",
+                                                .title = "a checkpoint",
+                                                .is_container = true,
+                                                .is_model = true,
+                                                .scan = scan};
 static const struct format format_folder = {.name = "folder",
                                             .title = "a folder",
                                             .is_container = true,
@@ -382,6 +384,8 @@ tnsr_status folder_open(struct folder **out, struct input_file **file, struct se
     *out = NULL;
     if (!location_look(path, &status))
         return TNSR_OK;
+    if (status.kind == LOCATION_FOLDER && session->inputs->hooks)
+        TRY(session->inputs->hooks->claim(session, path));
     if (status.kind == LOCATION_FILE)
         TRY(checkpoint_of_file(&checkpoint, arena, path, session->error));
     if (status.kind == LOCATION_FOLDER ? format_of_folder(path) != NULL : !checkpoint.folder)
@@ -393,8 +397,6 @@ tnsr_status folder_open(struct folder **out, struct input_file **file, struct se
     **out =
         (struct folder){.session = session, .path = path, .spec = *spec, .checkpoint = checkpoint};
     TRY(find_members(*out, &status));
-    if ((*out)->checkpoint.folder)
-        TRY(side_files_find_quantisation(&(*out)->checkpoint, session->error));
     *input = (struct input){.bytes.fd = -1, .path = path, .status = status};
     *container = (struct container){.format = (*out)->checkpoint.folder ? &format_checkpoint
                                                                         : &format_folder,

@@ -5,7 +5,9 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
+#include "input/folder.h"
 #include "input/matching.h"
+#include "input/models/tied.h"
 #include "input/walk.h"
 
 enum { MOST_LISTED = 6 };
@@ -41,6 +43,9 @@ static tnsr_status open_operand(struct session *session, struct operand *operand
     operand->is_paired = selection->is_whole;
     if (!operand->is_paired)
         return selection_single(session, selection, &operand->tensor);
+    /* A NAME with {} in it takes the codes or the scales on purpose. */
+    if (!operand->pattern)
+        TRY(model_see_plain(session, &selection));
     operand->tensor.selection = selection;
     *side = (struct match_side){selection, operand->pattern, .takes = counts};
     for (int i = 0; i < selection->count; i++)
@@ -188,6 +193,52 @@ static tnsr_status match(struct pairer *m, struct arena *scratch)
     return TNSR_ERROR_DATA;
 }
 
+static struct pair *find_pair(const struct pairing *p, const struct tensor_entry *lead)
+{
+    for (struct pair *pair = p->pairs; pair < p->pairs + p->count; pair++)
+        if (pair->lead == lead)
+            return pair;
+    return NULL;
+}
+
+/* A head that is a copy of the embedding gets that one's result. Where the two results may differ,
+ * the new model is no longer tied. */
+static void settle_head(const struct pairer *m, struct tie tie, bool follows)
+{
+    struct selection *lead = m->pairing->lead->tensor.selection;
+    struct pair *head = find_pair(m->pairing, tie.head),
+                *embedding = find_pair(m->pairing, tie.embedding);
+    struct name_match match = {0};
+    if (!tie.is_stated || !head || !embedding ||
+        (!head->entries && !m->session->settings->keep_rest))
+        return;
+    walk_match_name(m->session, (struct tensor_ref){lead, tie.head}, head->name, &match);
+    if (follows && embedding->entries && !match.is_excluded) {
+        head->entries = embedding->entries;
+        head->seed_name = embedding->name;
+    }
+    selection_checkpoint(lead)->checkpoint.changes.unties = head->entries != embedding->entries;
+}
+
+static tnsr_status match_models(struct pairer *m, struct arena *scratch)
+{
+    const struct pairing *p = m->pairing;
+    struct selection ***wholes = ARENA_NEW(scratch, struct selection **, p->operand_count);
+    struct tie tie = {0};
+    bool follows = false;
+    int count = 0;
+    TRY_ALLOC(wholes, m->session->error);
+    for (struct operand *own = p->lead; own < p->operands + p->operand_count; own++)
+        if (own->is_paired && !own->pattern && !p->lead->pattern)
+            wholes[count++] = &own->tensor.selection;
+    TRY(tie_for_pairing(m->session, wholes, count, &tie, &follows));
+    for (int i = 0; i < p->operand_count; i++)
+        m->sides[i].selection = p->operands[i].is_paired ? p->operands[i].tensor.selection : NULL;
+    TRY(match(m, scratch));
+    settle_head(m, tie, follows);
+    return TNSR_OK;
+}
+
 tnsr_status pairing_make(struct pairing *pairing, struct session *session, struct words operands)
 {
     *pairing =
@@ -207,9 +258,9 @@ tnsr_status pairing_make(struct pairing *pairing, struct session *session, struc
             "--each: no operand is a whole container, a group, or a NAME with {} in it");
 
     struct arena scratch = {0};
-    const tnsr_status status =
-        match(&(struct pairer){pairing, session, sides, (int)(pairing->lead - pairing->operands)},
-              &scratch);
+    const tnsr_status status = match_models(
+        &(struct pairer){pairing, session, sides, (int)(pairing->lead - pairing->operands)},
+        &scratch);
     arena_free(&scratch);
     return status;
 }

@@ -17,6 +17,7 @@ struct pair {
     const char *name;
     const struct tensor_entry *lead;
     const struct tensor_entry **entries; /* one for each operand; NULL where it is not computed */
+    const char *seed_name;               /* for its random numbers, where that is not its own */
 };
 
 struct pairing {

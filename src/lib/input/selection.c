@@ -11,6 +11,15 @@
 #include "input/walk.h"
 #include "session/name_filter.h"
 
+struct folder *selection_checkpoint(const struct selection *selection)
+{
+    const struct series *series = selection->series;
+    struct folder *folder = series && series->variable_count
+                                ? series->variables[0]->first_file->selection->folder
+                                : selection->folder;
+    return folder && folder->checkpoint.folder ? folder : NULL;
+}
+
 const char *tensor_ref_label(struct tensor_ref tensor, struct arena *arena)
 {
     const char *file = tensor.selection->file->label;
@@ -168,6 +177,13 @@ tnsr_status selection_open_in(struct session *session, const char *path, const s
     TRY_ALLOC(*selection, session->error);
     (*selection)->ref.file = path;
     return open_file(session, *selection, path, spec);
+}
+
+tnsr_status selection_take_all(struct selection *selection, tnsr_error *error)
+{
+    selection->is_whole = selection->file->format->is_container;
+    return container_select(selection->file->container, NULL, &selection->entries,
+                            &selection->count, error);
 }
 
 /* Patterns mostly come several to a file, which is then listed once. */

@@ -15,15 +15,13 @@ struct selection {
     int count;
     const struct group *groups;
     int group_count;
-    const struct folder *folder; /* NULL unless the entries are those of a folder's files */
-    struct series *series;       /* NULL unless FILE is a pattern */
-    struct table axis_names;     /* all that its entries have */
-    struct table by_name;        /* its entries, once `is_indexed` */
-    bool is_indexed;
-    bool is_rest;          /* its entries are written unchanged */
-    bool is_verbatim;      /* --cf does not apply */
-    bool is_whole;         /* a container or a group, however many it holds */
-    const char *only_name; /* of the tensor that selection_single chose */
+    struct folder *folder;   /* NULL unless the entries are those of a folder's files */
+    struct series *series;   /* NULL unless FILE is a pattern */
+    struct table axis_names; /* all that its entries have */
+    bool is_rest;            /* its entries are written unchanged */
+    bool is_verbatim;        /* --cf does not apply */
+    bool is_whole;           /* a container or a group, however many it holds */
+    const char *only_name;   /* of the tensor that selection_single chose */
 };
 
 /* A tensor of an input. */
@@ -54,6 +52,9 @@ static inline const struct tensor_entry *tensor_ref_own_entry(struct tensor_ref 
                                     : tensor.entry;
 }
 
+/* Its folder if that is a checkpoint, or the first of a pattern of them; else NULL. */
+struct folder *selection_checkpoint(const struct selection *selection);
+
 /* FILE:NAME */
 const char *tensor_ref_label(struct tensor_ref tensor, struct arena *arena);
 /* Makes it a copy whose opaque bytes have that dtype. */
@@ -72,6 +73,8 @@ tnsr_status selection_open_pattern(struct session *session, const char *text,
 /* For one file of a series, which is opened for the session. Nothing is selected yet. */
 tnsr_status selection_open_in(struct session *session, const char *path, const struct spec *spec,
                               struct selection **selection);
+/* Selects all the entries of such a one, whatever --drop says. */
+tnsr_status selection_take_all(struct selection *selection, tnsr_error *error);
 /* Takes out what --drop names, from a whole container or group. */
 tnsr_status selection_apply_drops(struct session *session, struct selection *selection);
 /* The tensor that the REF names, or the only one of its file, but for coordinates. */

@@ -9,7 +9,7 @@
 #include "expr/views.h"
 #include "input/coordinates.h"
 #include "input/decoding.h"
-#include "input/selection.h"
+#include "input/models/model.h"
 #include "session/run.h"
 #include "store/lazy.h"
 
@@ -228,9 +228,12 @@ struct node *source_stored(struct session *session, struct tensor_ref tensor)
     const char *label = label_of(graph, tensor), *slice = tensor.selection->ref.slice;
     struct quantity *quantity = graph_alloc(graph, 1, sizeof *quantity);
     struct store *store = NULL;
-    if (!label || !quantity ||
-        (session->scope.phase != PHASE_DESCRIBE &&
-         open_source(session, tensor, label, &store) != TNSR_OK))
+    if (!label || !quantity || derived_check(tensor, session->error) != TNSR_OK)
+        return NULL;
+    if (entry_is_derived(entry))
+        return apply_slice(graph, tensor, derived_build(session, tensor), label);
+    if (session->scope.phase != PHASE_DESCRIBE &&
+        open_source(session, tensor, label, &store) != TNSR_OK)
         return NULL;
     if (entry->has_false_channels)
         notify(&session->notifier,
@@ -380,8 +383,8 @@ struct node *source_node(struct session *session, struct tensor_ref tensor)
 bool source_is_as_stored(const struct session *session, struct tensor_ref tensor)
 {
     return !tensor.selection->ref.slice && !tensor.entry->storage.fortran &&
-           !entry_has_ticks(tensor.entry) && !tensor_ref_file(tensor)->format->is_read_at_listing &&
-           !source_decodes(session, tensor);
+           !tensor.entry->decoding.derivation && !entry_has_ticks(tensor.entry) &&
+           !tensor_ref_file(tensor)->format->is_read_at_listing && !source_decodes(session, tensor);
 }
 
 tnsr_status source_read_whole(struct session *session, struct tensor_ref tensor, void *to)

@@ -2,6 +2,7 @@
 #include "jobs/conversion.h"
 
 #include "base/text.h"
+#include "input/models/model.h"
 #include "input/walk.h"
 #include "output/collect.h"
 #include "output/memory.h"
@@ -102,6 +103,10 @@ static tnsr_status add_input(struct session *session, void *context)
     struct selection *selection;
     struct tensor_ref input;
     TRY(selection_open(session, c->ref, session->graph.arena, &selection));
+    if (session->settings->adapters.count)
+        TRY(model_see_adapted(session, &selection));
+    else if (session->settings->dtype.is_given || session->settings->quantisations.count)
+        TRY(model_see_plain(session, &selection));
     const bool chooses = session->settings->includes.count || session->settings->excludes.count;
     /* A file with one variable is appended as that, whatever the output calls its own. */
     const bool appends_all = session->settings->append && !c->names_output &&
@@ -150,6 +155,9 @@ tnsr_status conversion_save(struct session *session, const tnsr_operand *inputs,
 {
     const struct target *target = session_target(session);
     TRY(target_check(session));
+    if (session->settings->adapters.count && (count > 1 || inputs->tensor))
+        return fail_usage(session->error,
+                          "--lora: it needs one model, which is a file or a folder");
     struct conversion c = {
         .into_container = target->format->is_container && !target->is_patch,
         .into_text =

@@ -10,6 +10,7 @@
 #include "expr/views.h"
 #include "input/coordinate_match.h"
 #include "input/matching.h"
+#include "input/models/model.h"
 #include "input/pairing.h"
 #include "input/series/series.h"
 #include "input/walk.h"
@@ -60,7 +61,8 @@ static tnsr_status apply_to_pair(struct session *session, const struct each *eac
         TRY_NODE(session, nodes[i]);
     }
     *lead = nodes[p->lead - p->operands];
-    session->graph.random.tensor = name_without_slash(pair->name);
+    session->graph.random.tensor =
+        name_without_slash(pair->seed_name ? pair->seed_name : pair->name);
     const tnsr_status status = each->formula->apply(session, each->formula, nodes, outcome);
     session->graph.random.tensor = NULL;
     if (status != TNSR_OK)
@@ -90,20 +92,47 @@ static tnsr_status build_row(struct session *session, const struct builder *buil
     return TNSR_OK;
 }
 
-/* Whether the result stands for the lead, and has its shape. */
-static bool replaces_lead(const struct binding *item, const struct node *lead)
+static bool stands_for_lead(const struct binding *item)
 {
-    return (!item->name || strcmp(item->name, "{}") == 0) &&
-           shape_equal(SHAPE_OF(item->node), SHAPE_OF(lead));
+    return !item->name || strcmp(item->name, "{}") == 0;
 }
 
-/* A checkpoint in bf16 stays so, though an f32 adapter is added to it. */
+/* And has its shape. */
+static bool replaces_lead(const struct binding *item, const struct node *lead)
+{
+    return stands_for_lead(item) && shape_equal(SHAPE_OF(item->node), SHAPE_OF(lead));
+}
+
+/* Whether the node only pads, joins or slices the lead. `*visits` bounds the search. */
+static bool only_moves(const struct node *node, const struct node *lead, int *visits)
+{
+    const bool moves = node->kind == NODE_VIEW || node->kind == NODE_RESHAPE ||
+                       node->kind == NODE_GATHER ||
+                       (node->kind == NODE_MAP && node->op == OP_CONVERT);
+    const int count = node->kind == NODE_CONCAT ? node->arg_count : moves;
+    bool does = node == lead || (node->label && node->label == lead->label);
+    for (int i = 0; !does && i < count && --*visits > 0; i++)
+        does = only_moves(node->args[i], lead, visits);
+    return does;
+}
+
+/* A checkpoint in bf16 stays so, though an f32 adapter is added to it, or f32 rows. */
 static struct given_dtype inherited_dtype(const struct binding *item, const struct node *lead)
 {
-    return (struct given_dtype){replaces_lead(item, lead) && !item->node->is_cast &&
+    const bool follows =
+        replaces_lead(item, lead) || (stands_for_lead(item) && dtype_bits(lead->dtype) == 16 &&
+                                      only_moves(item->node, lead, &(int){1000}));
+    return (struct given_dtype){follows && !item->node->is_cast &&
                                     dtype_is_float(item->node->dtype) &&
-                                    dtype_is_float(lead->dtype) && dtype_bits(lead->dtype) >= 16,
+                                    dtype_is_plain_weight(lead->dtype),
                                 lead->dtype};
+}
+
+/* A pattern of checkpoints leads as its first folder would. */
+static bool is_led_by_models(const struct each *each)
+{
+    const struct selection *lead = each->pairing.lead->tensor.selection;
+    return lead->series && lead->series->stacks && selection_checkpoint(lead);
 }
 
 static tnsr_status name_result(struct session *session, const struct each *each, const char *key,
@@ -234,7 +263,11 @@ static tnsr_status describe_row(struct session *session, void *context)
             TRY_NODE(session, outcome.items[row->unchanged = i].node =
                                   of_one_model(session, each->pairing.lead, lead));
         }
-        TRY(add_result(session, each, &row->builder, &outcome.items[i], lead));
+        struct node *own = is_led_by_models(each) && outcome.items[i].node->rank < lead->rank
+                               ? of_one_model(session, each->pairing.lead, lead)
+                               : lead;
+        TRY_NODE(session, own);
+        TRY(add_result(session, each, &row->builder, &outcome.items[i], own));
     }
     return TNSR_OK;
 }
@@ -277,6 +310,8 @@ static tnsr_status save_apart(struct session *session, struct each *each)
     const struct selection *lead = p->lead->tensor.selection;
     if (session->settings->keep_rest)
         TRY(collect_open_rest(session, &each->results, lead, &each->rest));
+    if (each->rest && is_led_by_models(each))
+        each->rest->ref.slice = "[0]";
     TRY(target_follow_container(session, lead->file->format));
     for (const struct pair *pair = p->pairs; pair < p->pairs + p->count; pair++)
         each->has_floats |= entry_is_tensor(pair->lead) && dtype_is_float(pair->lead->dtype);
@@ -287,6 +322,8 @@ static tnsr_status save_apart(struct session *session, struct each *each)
                "warning: integers became floats: %s; --exclude with --keep-rest leaves them as "
                "they are",
                each->floated);
+    if (p->lead->pattern)
+        TRY(weights_drop_scales(session, &each->results, p->lead->tensor.selection, each->rest));
     TRY(collect_groups(session, &each->results, lead, NULL));
     return save_results(session, &each->results);
 }
@@ -440,17 +477,10 @@ tnsr_status each_save(struct session *session, struct words operands, const stru
     if (!stacks)
         collect_prepare(session);
     TRY(pairing_make(&each.pairing, session, operands));
-    TRY(target_follow_folder(session, each.pairing.lead->tensor.selection->folder));
+    TRY(target_follow_folder(session, selection_checkpoint(each.pairing.lead->tensor.selection)));
     for (const struct pair *pair = each.pairing.pairs;
-         pair < each.pairing.pairs + each.pairing.count; pair++) {
+         pair < each.pairing.pairs + each.pairing.count; pair++)
         has_any |= pair->entries != NULL;
-        /* A NAME with {} in it takes the codes or the scales on purpose. */
-        for (int i = 0; pair->entries && i < operands.count; i++)
-            if (each.pairing.operands[i].is_paired && !each.pairing.operands[i].pattern)
-                TRY(weights_refuse_quantised(
-                    session, (struct tensor_ref){each.pairing.operands[i].tensor.selection,
-                                                 pair->entries[i]}));
-    }
     if (!has_any)
         return fail_data(session->error, "--each: no tensor of %s is both chosen and paired",
                          each.pairing.lead->text);

@@ -53,7 +53,7 @@ static tnsr_status compute_group(struct session *session, void *context)
 
 static bool is_only_cast(const struct session *session, const struct result *result)
 {
-    return !result->builder && !session->settings->shard.count &&
+    return !result->builder && !result->quantises_to && !session->settings->shard.count &&
            source_is_as_stored(session, result->input);
 }
 

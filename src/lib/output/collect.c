@@ -5,12 +5,13 @@
 #include "expr/cast.h"
 #include "expr/partial.h"
 #include "input/decoding.h"
+#include "input/models/model.h"
 #include "input/walk.h"
 #include "output/description.h"
+#include "output/encodings.h"
 #include "output/metadata/companions.h"
 #include "output/records.h"
 #include "output/texts.h"
-#include "output/weights.h"
 
 tnsr_status collect_result(struct session *session, struct results *results, struct result **result)
 {
@@ -51,14 +52,12 @@ tnsr_status collect_input(struct session *session, struct results *results, stru
                spared = is_one_of_many && is_spared(session, input);
     struct result *result;
     input.is_copy = (spared ? source_fits_output : source_can_be_copied)(session, input);
-    if (is_one_of_many && !is_rest && session->settings->dtype.is_given &&
-        session->settings->dtype.value != input.entry->dtype)
-        TRY(weights_refuse_quantised(session, input));
     struct node *node = source_node(session, input);
     TRY_NODE(session, node);
     TRY(collect_result(session, results, &result));
     result->input = result->described_by = input;
     result->is_rest = is_rest;
+    result->is_unchanged = true;
     result->keeps_dtype = is_rest || spared;
     TRY(source_describe(session, input, node, &result->entry));
     return collect_describe(session, result, node, is_one_of_many);
@@ -80,7 +79,8 @@ static tnsr_status take_names(struct session *session, struct tensor_entry *entr
 void collect_origin(const struct results *results, struct result *result, struct tensor_ref input)
 {
     if (input.selection->file == results->origin && results->origin->format->can.takes_over &&
-        !input.selection->ref.slice && companions_still_hold(result))
+        !input.selection->ref.slice && !entry_is_derived(input.entry) &&
+        companions_still_hold(result))
         result->request.origin = input.entry;
 }
 
@@ -116,7 +116,7 @@ static bool can_be_taken_over(const struct session *session, const struct result
         return false;
     return input.selection->file == results->origin && !input.selection->ref.slice &&
            !entry->unsupported.is_damaged && !entry->storage.lies_elsewhere &&
-           (!entry->unsupported.is_fault || input.selection->is_rest);
+           !entry_is_derived(entry) && (!entry->unsupported.is_fault || input.selection->is_rest);
 }
 
 static tnsr_status collect_records(struct session *session, struct results *results,
@@ -134,6 +134,16 @@ static tnsr_status collect_records(struct session *session, struct results *resu
     return TNSR_OK;
 }
 
+static tnsr_status collect_blocks(struct session *session, struct results *results,
+                                  struct tensor_ref input, const char *prefix)
+{
+    const char *encoding = input.entry->decoding.encoding;
+    TRY(encodings_as_blocks(session, &input));
+    TRY(collect_member(session, results, input, prefix));
+    results->items[results->count - 1]->request.encoding = encoding;
+    return TNSR_OK;
+}
+
 /* An entry that is no tensor is kept where the output has a place for it. */
 static tnsr_status collect_other(struct session *session, struct results *results,
                                  struct tensor_ref input, const char *prefix)
@@ -143,6 +153,8 @@ static tnsr_status collect_other(struct session *session, struct results *result
     struct result *result;
     if (can_be_taken_over(session, results, input))
         return collect_copied(session, results, input, prefix);
+    if (encodings_can_copy(session, input))
+        return collect_blocks(session, results, input, prefix);
     if (has_place && input.entry->is_record && !input.entry->unsupported.is_fault &&
         !input.selection->ref.slice)
         return collect_records(session, results, input, prefix);

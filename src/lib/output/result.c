@@ -8,6 +8,7 @@
 #include "expr/partial.h"
 #include "expr/views.h"
 #include "input/coordinates.h"
+#include "output/encodings.h"
 #include "output/metadata/coordinates.h"
 #include "output/metadata/following.h"
 #include "output/target.h"
@@ -66,7 +67,8 @@ struct node *result_narrow(struct session *session, const struct result *result,
         node = cast_require_finite(&session->graph, node);
     if (checks && node)
         node->quantity = quantity;
-    return node && settings->shard.count ? take_shard(session, node) : node;
+    node = node && settings->shard.count ? take_shard(session, node) : node;
+    return result->quantises_to ? encodings_apply(session, result, node) : node;
 }
 
 static tnsr_status describe_header(struct session *session, struct result *result,

@@ -34,15 +34,17 @@ struct result {
     const struct box *place;           /* of its node, where that is only a part of the tensor */
     const struct reduction *reduction; /* if it is one, and its nodes last; see expr/partial.h */
     const struct destination_name *destination; /* for messages, where it is only a part */
-    struct given_dtype dtype;                   /* where --dtype is not given */
-    bool keeps_dtype;                           /* --dtype does not apply to it */
-    bool is_cast;                               /* its expression ends in one */
-    bool is_in_place;                           /* it has all axes of that picture, uncut */
-    bool keeps_header;                          /* in a table */
-    bool is_join;     /* so what its first part's scalar coordinates say is not true of it */
-    bool is_checked;  /* --check has seen its values, or will see what is made of them */
-    bool is_computed; /* by an expression, so it has only the attributes that follow its data */
-    bool is_rest;     /* it is written unchanged */
+    const struct ggml_type *quantises_to; /* NULL unless its values are yet to become blocks */
+    struct given_dtype dtype;             /* where --dtype is not given */
+    bool keeps_dtype;                     /* --dtype does not apply to it */
+    bool is_cast;                         /* its expression ends in one */
+    bool is_in_place;                     /* it has all axes of that picture, uncut */
+    bool keeps_header;                    /* in a table */
+    bool is_join;      /* so what its first part's scalar coordinates say is not true of it */
+    bool is_checked;   /* --check has seen its values, or will see what is made of them */
+    bool is_computed;  /* by an expression, so it has only the attributes that follow its data */
+    bool is_unchanged; /* it has the values of `input` */
+    bool is_rest;      /* it is written unchanged */
 };
 
 struct results {
@@ -55,6 +57,7 @@ struct results {
     bool is_final;             /* they make the output itself, and no shard's part of it */
     bool is_each;              /* shards share them out whole */
     struct input_file *origin; /* see struct writer */
+    struct names absorbed;     /* likewise, where the caller knows them */
 };
 
 /* A result with no name and no label. */
@@ -63,7 +66,7 @@ struct result result_of_node(struct node *node);
 struct node *result_in_default_dtype(struct session *session, struct node *unrounded);
 /* Where the output's format lacks the node's dtype, as netCDF lacks bool. */
 struct node *result_cast_for_format(struct session *session, struct node *node);
-/* A node of it, with --dtype, --check and --shard applied. */
+/* A node of it, with --dtype, --check, --shard and --quantize applied. */
 struct node *result_narrow(struct session *session, const struct result *result, struct node *node);
 /* Sets the entry's dtype and shape to those of such a node. */
 tnsr_status result_describe(struct session *session, struct result *result,

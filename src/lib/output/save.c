@@ -6,6 +6,7 @@
 #include "expr/parse.h"
 #include "formats/formats.h"
 #include "output/compute.h"
+#include "output/encodings.h"
 #include "output/metadata/appearance.h"
 #include "output/metadata/companions.h"
 #include "output/metadata/labels.h"
@@ -60,8 +61,7 @@ static tnsr_status assign_names(struct session *session, const struct target *ta
     return TNSR_OK;
 }
 
-/* Gives each a node, where it has only a builder or an input. */
-static tnsr_status results_build_now(struct session *session, struct results *results)
+tnsr_status results_build_now(struct session *session, struct results *results)
 {
     for (int first = 0, count; first < results->count; first += count) {
         struct result **group = results->items + first;
@@ -193,6 +193,7 @@ tnsr_status save_results(struct session *session, struct results *results)
     if (shows)
         return show_results(session, results);
     TRY(assign_names(session, target, results));
+    TRY(encodings_choose(session, results));
     TRY(groups_merge(results->groups, &results->group_count, &session->arena, &session->notifier,
                      session->error));
     return (settings->joint.count ? shards_save : save_prepared)(session, target, results);

@@ -9,6 +9,8 @@
 tnsr_status save_results(struct session *session, struct results *results);
 tnsr_status save_result(struct session *session, struct result result);
 
+/* Gives each a node, where it has only a builder or an input. */
+tnsr_status results_build_now(struct session *session, struct results *results);
 /* The last step of save_results, which under `joint` waits for all the shards. */
 tnsr_status save_prepared(struct session *session, const struct target *target,
                           struct results *results);

@@ -12,6 +12,7 @@
 #include "formats/checkpoint/folder_writer.h"
 #include "formats/formats.h"
 #include "input/folder.h"
+#include "output/encodings.h"
 
 /* Parses the output's name as it is for the shard of that index. */
 static tnsr_status parse_output(struct session *session, int64_t index, const char **text,
@@ -53,14 +54,21 @@ static const char *find_misfit(const struct settings *settings, const struct tar
         can->metadata && (!target->ref.is_folder || target->of_files == format_of_checkpoints);
     if (!has_metadata &&
         (settings->metadata.count || (settings->unset.count && !can->keeps_decoding)))
-        return "--meta or --unset, which are for HDF5, netCDF, Zarr and safetensors";
+        return "--meta or --unset, which are for HDF5, netCDF, Zarr, safetensors and GGUF";
+    if (settings->quantisations.count && !can->holds_blocks)
+        return "--quantize, which is for GGUF";
     if (settings->with_coordinates && (!target->format->is_table || settings->shard.count))
         return "--coords, which is for one whole CSV or TSV file";
     if (settings->aliases.count && !target->format->is_container)
         return "--alias";
+    const bool is_checkpoint = target->ref.is_folder && target->of_files == format_of_checkpoints;
+    if (settings->configuration.count && !is_checkpoint)
+        return "--config, which is for a checkpoint's folder";
+    if (target->ref.is_folder && target->ref.name && !is_checkpoint)
+        return "a NAME within a folder, which is for a checkpoint";
     if (settings->max_file_size &&
-        !(target->ref.is_folder && target->of_files == format_of_checkpoints))
-        return "--max-file-size, which is for a checkpoint's folder";
+        (target->updates || !(is_checkpoint || target->format->can.holds_blocks)))
+        return "--max-file-size, which is for a whole checkpoint or GGUF file";
     if (settings_patch(settings) &&
         (!target->format->patching || location_of(target->ref.file)->is_standard))
         return "--append or --region, which change an .npy file, HDF5, netCDF or Zarr";
@@ -80,7 +88,7 @@ tnsr_status target_check(struct session *session)
     if (misfit)
         return fail_usage(session->error, "%s: %s cannot take %s", output->text,
                           output->target.of_files->title, misfit);
-    return TNSR_OK;
+    return encodings_check(session->settings, session->error);
 }
 
 static tnsr_status choose_format(struct session *session)
@@ -89,9 +97,10 @@ static tnsr_status choose_format(struct session *session)
     struct output *output = session->output;
     struct target *target = &output->target;
     const struct format *copied = output->copied_format;
-    /* Until an input is open, --max-file-size says that it will be a checkpoint. */
+    /* Until an input is open, the options may say that it will be a checkpoint. */
     const bool is_checkpoint =
-        output->source || (!output->has_seen_input && settings->max_file_size);
+        output->source || target->ref.name ||
+        (!output->has_seen_input && (settings->max_file_size || settings->configuration.count));
 
     target->of_files = output->given_format;
     if (!target->of_files)
@@ -136,6 +145,11 @@ tnsr_status target_claim_store(struct session *session, struct outfile **file, s
     return outfile_claim_folder(file, arena, path, timeout, session->error);
 }
 
+bool target_changes_checkpoint(const struct target *target)
+{
+    return target->ref.is_folder && (target->updates || target->force);
+}
+
 static bool is_same_file(const char *output, const char *path)
 {
     struct location_status before, input, after;
@@ -159,7 +173,7 @@ static tnsr_status claim(struct session *session, const char *path)
 
     if (!output->may_claim || output->claimed || find_misfit(session->settings, target))
         return TNSR_OK;
-    if (format_is_folder(target->format))
+    if (format_is_folder(target->format) || target_changes_checkpoint(target))
         return target_claim_store(session, &output->claimed, &session->arena, file);
     if (!is_same_file(file, path))
         return TNSR_OK;
@@ -175,7 +189,8 @@ static tnsr_status list_paths(struct session *session, struct names *paths)
     *paths = (struct names){0};
     if (!session->inputs->output_path)
         return TNSR_OK;
-    if (format_is_folder(session_target(session)->format))
+    if (format_is_folder(session_target(session)->format) ||
+        target_changes_checkpoint(session_target(session)))
         TRY(claim(session, NULL));
     for (int64_t i = 0; i < count; i++) {
         const struct format *format;

@@ -14,6 +14,7 @@ struct target {
     bool is_patch;                 /* by --append or --region */
     bool updates;                  /* the old file stays, but for a NAME or a patch */
     bool force, no_clobber, in_place, sync;
+    const char *staged; /* NULL, or a second name of the file, under which the new one is put */
 };
 
 struct output {
@@ -46,6 +47,9 @@ static inline const struct format *output_format(const struct session *session)
 {
     return session->output->target.of_files;
 }
+
+/* Whether a checkpoint's folder may be changed or replaced, and so is locked first. */
+bool target_changes_checkpoint(const struct target *target);
 
 /* Two things about the format follow the inputs. A folder is a checkpoint if this one is, which may
  * be NULL; and a Zarr store has the version of the container that it is a new form of. */

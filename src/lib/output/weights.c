@@ -1,81 +1,118 @@
-/* Recognises quantised weights, whose codes must not be cast or computed with alone. */
+/* Takes out the scales of weights that are replaced by floats, so that none is applied twice. */
 #include "output/weights.h"
 
-#include "base/sizes.h"
-#include "base/text.h"
 #include "input/folder.h"
+#include "input/models/model.h"
+#include "output/collect.h"
 #include "output/target.h"
 
-static const char *const scale_endings[] = {"_scale", "_scale_inv"};
-
-static bool is_code(const struct tensor_entry *entry)
+/* The plain weight, or the scale itself if it belongs to none; NULL for any other name. */
+static const struct tensor_entry *owner_of(const struct model *model, const char *name)
 {
-    return entry && entry_is_tensor(entry) && dtype_is_float(entry->dtype) &&
-           dtype_bits(entry->dtype) <= 8;
+    return table_find(&model->absorbed, name, strlen(name));
 }
 
-/* It is listed by the first call, as a checkpoint may have a hundred thousand tensors. */
-static tnsr_status find_beside(struct session *session, struct selection *selection,
-                               const char *name, const struct tensor_entry **found)
+static tnsr_status mark(struct session *session, struct table *set,
+                        const struct tensor_entry *entry)
 {
-    TRY_ALLOC(name, session->error);
-    for (int i = 0; i < selection->count && !selection->is_indexed; i++) {
-        void **place =
-            table_place(&selection->by_name, &session->arena, selection->entries[i]->name,
-                        strlen(selection->entries[i]->name));
-        TRY_ALLOC(place, session->error);
-        *place = selection->entries[i];
-    }
-    selection->is_indexed = true;
-    *found = table_find(&selection->by_name, name, strlen(name));
+    void **place = table_place(set, &session->arena, entry->name, strlen(entry->name));
+    TRY_ALLOC(place, session->error);
+    *place = (void *)entry;
     return TNSR_OK;
 }
 
-/* X.weight in 8 bits beside X.weight_scale or X.weight_scale_inv, from either side. */
-static tnsr_status is_scaled_pair(struct session *session, struct tensor_ref tensor, bool *is)
+static bool is_marked(const struct table *set, const struct tensor_entry *entry)
 {
-    struct arena *arena = session->graph.arena;
-    const char *name = tensor.entry->name;
-    for (int i = 0; i < COUNT_OF(scale_endings) && !*is; i++) {
-        const struct tensor_entry *partner;
-        if (is_code(tensor.entry)) {
-            TRY(find_beside(session, tensor.selection,
-                            arena_printf(arena, "%s%s", name, scale_endings[i]), &partner));
-            *is = partner != NULL;
+    return table_find(set, entry->name, strlen(entry->name));
+}
+
+static bool is_float_of_codes(const struct result *result)
+{
+    return !result->is_rest && result->described_by.entry &&
+           dtype_is_plain_weight(result->entry.dtype) &&
+           !dtype_is_plain_weight(result->described_by.entry->dtype);
+}
+
+struct plain_rest {
+    struct results *results;
+    struct tensor_ref tensor;
+};
+
+static tnsr_status describe_plain_rest(struct session *session, void *context)
+{
+    const struct plain_rest *rest = context;
+    return collect_rest(session, rest->results, rest->tensor, NULL);
+}
+
+tnsr_status weights_drop_scales(struct session *session, struct results *results,
+                                struct selection *lead, struct selection *rest)
+{
+    struct table replaced = {0};
+    struct model model = {0};
+    int kept = 0;
+    for (int i = 0; i < results->count; i++) {
+        const struct result *result = results->items[i];
+        if (!is_float_of_codes(result))
+            continue;
+        if (!model.session) {
+            TRY(model_open(&model, session, lead));
+            TRY(model_dequantise(&model));
         }
-        if (text_ends_with(name, scale_endings[i])) {
-            TRY(find_beside(
-                session, tensor.selection,
-                arena_text(arena, name, (int64_t)(strlen(name) - strlen(scale_endings[i]))),
-                &partner));
-            *is |= is_code(partner);
-        }
+        const struct tensor_entry *weight = owner_of(&model, result->described_by.entry->name);
+        if (weight && shape_equal(SHAPE_OF(&weight->shape), SHAPE_OF(&result->entry.shape)))
+            TRY(mark(session, &replaced, weight));
     }
+    if (replaced.count == 0)
+        return TNSR_OK;
+    for (int i = 0; i < results->count; i++)
+        if (!results->items[i]->is_rest ||
+            !owner_of(&model, results->items[i]->described_by.entry->name))
+            results->items[kept++] = results->items[i];
+    results->count = kept;
+    for (int i = 0; rest && i < model.count; i++) {
+        struct plain_rest own = {results, {rest, model.entries[i]}};
+        if (model.entries[i] && entry_is_derived(model.entries[i]) &&
+            !is_marked(&replaced, model.entries[i]))
+            TRY(session_describe(session, describe_plain_rest, &own));
+    }
+    if (model.checkpoint)
+        model.checkpoint->changes.drops_quantisation = model.is_dequantised || !rest;
     return TNSR_OK;
 }
 
-static bool is_plain_weight(const struct tensor_entry *entry)
+tnsr_status weights_find_absorbed(struct session *session, const struct results *results,
+                                  struct selection *old, struct absorption *absorption)
 {
-    return dtype_is_float(entry->dtype) && dtype_bits(entry->dtype) >= 16 &&
-           (text_ends_with(entry->name, "weight") || text_ends_with(entry->name, "bias"));
-}
-
-tnsr_status weights_refuse_quantised(struct session *session, struct tensor_ref tensor)
-{
-    const struct folder *folder = tensor.selection->folder;
-    if (!tensor.entry->name || settings_read_raw(session->settings))
-        return TNSR_OK;
-    bool is_quantised = folder && folder->checkpoint.is_quantised && !is_plain_weight(tensor.entry);
-    TRY(is_scaled_pair(session, tensor, &is_quantised));
-    if (!is_quantised)
-        return TNSR_OK;
-    return with_hint(fail_data(session->error,
-                               "%s:%s: it is part of a quantised weight, whose codes mean nothing "
-                               "without their scales",
-                               tensor.selection->file->label, tensor.entry->name),
-                     session->error,
-                     "tnsr does not apply those: name the tensors in run-op -e, as in 'f32(w) * "
-                     "s'; or give --cf raw for the stored values");
+    struct table replaced = {0};
+    struct model model;
+    *absorption = (struct absorption){0};
+    TRY(model_open(&model, session, old));
+    TRY(model_dequantise(&model));
+    for (int i = 0; i < results->count && model.absorbed.count; i++) {
+        const struct result *result = results->items[i];
+        const struct tensor_entry *weight = model_get(&model, result->entry.name);
+        if (!weight || !entry_is_derived(weight) || !dtype_is_plain_weight(result->entry.dtype))
+            continue;
+        if (result->is_unchanged && !dtype_is_plain_weight(result->input.entry->dtype))
+            return with_hint(fail_data(session->error,
+                                       "%s:%s: its codes would take the place of a quantised "
+                                       "weight, without their scales",
+                                       old->file->label, weight->name),
+                             session->error, "convert --dtype dequantises a whole model");
+        TRY(mark(session, &replaced, weight));
+    }
+    for (int i = 0; i < model.count; i++)
+        absorption->leaves_others |= model.entries[i] && model.entries[i]->decoding.derivation &&
+                                     !is_marked(&replaced, model.entries[i]);
+    for (int i = 0; replaced.count && i < old->count; i++) {
+        const struct tensor_entry *weight = owner_of(&model, old->entries[i]->name);
+        if (weight && (is_marked(&replaced, weight) || !absorption->leaves_others))
+            TRY_ALLOC(names_add(&absorption->names, &session->arena,
+                                name_without_slash(old->entries[i]->name)),
+                      session->error);
+    }
+    names_find_repeat(absorption->names.items, absorption->names.count);
+    return TNSR_OK;
 }
 
 bool weights_go_to_model(const struct session *session, struct tensor_ref tensor)

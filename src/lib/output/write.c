@@ -4,7 +4,11 @@
 
 #include "base/sizes.h"
 #include "base/spool.h"
+#include "formats/checkpoint/side_files.h"
+#include "formats/formats.h"
 #include "output/compute.h"
+#include "output/encodings.h"
+#include "output/update/checkpoint.h"
 #include "output/update/overwrite.h"
 
 static tnsr_status write_entries(struct write_job *job)
@@ -60,12 +64,62 @@ static tnsr_status retry_as_update(struct session *session, void *context)
                              &finished.entries, &finished.count, session->error));
         result->builder = NULL;
         if (!result->request.members && !result->request.is_copied) {
-            result->node =
-                source_node(session, (struct tensor_ref){&finished, finished.entries[0]});
+            struct tensor_ref written = {&finished, finished.entries[0]};
+            if (result->request.encoding)
+                TRY(encodings_as_blocks(session, &written));
+            result->node = source_node(session, written);
             TRY_NODE(session, result->node);
         }
     }
     return write_results(session, job->target, job->results);
+}
+
+static bool replaces_checkpoint(const struct target *target)
+{
+    return target->force && !target->no_clobber && target->of_files == format_of_checkpoints;
+}
+
+static tnsr_status open_folder(struct write_job *job, struct outfile **file)
+{
+    struct session *session = job->session;
+    const char *path = job->target->ref.file;
+    struct outfile *lock = session->output->claimed;
+    *file = ARENA_NEW(job->arena, struct outfile, 1);
+    TRY_ALLOC(*file, session->error);
+    **file = (struct outfile){.bytes = bytes_of_file(-1, path), .path = path, .old_fd = -1};
+    if (!replaces_checkpoint(job->target))
+        return outfolder_open(&job->folder.files, job->arena, path, job->target->sync,
+                              session->error);
+    if (!lock)
+        TRY(target_claim_store(session, &lock, job->arena, path));
+    if (lock->exists)
+        TRY(side_files_are_all(path, job->arena, session->error));
+    return outfolder_stage(&job->folder.files, job->arena, path, session->error);
+}
+
+static tnsr_status publish_folder(struct write_job *job)
+{
+    struct session *session = job->session;
+    const char *path = job->target->ref.file;
+    bool is_input = false;
+    if (!replaces_checkpoint(job->target))
+        return outfolder_publish(job->folder.files, session->error);
+    /* Another program may have put something there meanwhile. */
+    if (location_look(path, &(struct location_status){0}))
+        TRY(side_files_are_all(path, job->arena, session->error));
+    for (const struct selection *s = session->inputs->selections; s; s = s->next)
+        is_input |= inputs_is_output(session, &s->file->status);
+    return outfolder_replace(job->folder.files, false, job->target->sync || is_input,
+                             session->error);
+}
+
+static tnsr_status open_staged(struct write_job *job, struct outfile **file)
+{
+    struct session *session = job->session;
+    TRY(outfile_open(file, job->arena, job->target->staged, &session->inputs->reading.timeout,
+                     session->error));
+    (*file)->path = (*file)->bytes.label = job->target->ref.file;
+    return TNSR_OK;
 }
 
 static tnsr_status open_output(struct write_job *job, struct outfile **file)
@@ -83,13 +137,10 @@ static tnsr_status open_output(struct write_job *job, struct outfile **file)
         (*file)->bytes.label = location->is_standard ? "standard output" : path;
         return TNSR_OK;
     }
-    if (job->target->ref.is_folder) {
-        *file = ARENA_NEW(job->arena, struct outfile, 1);
-        TRY_ALLOC(*file, session->error);
-        **file = (struct outfile){.bytes = bytes_of_file(-1, path), .path = path, .old_fd = -1};
-        return outfolder_open(&job->folder.files, job->arena, path, job->target->sync,
-                              session->error);
-    }
+    if (job->target->ref.is_folder)
+        return open_folder(job, file);
+    if (job->target->staged)
+        return open_staged(job, file);
     *file = session->output->claimed;
     session->output->claimed = NULL;
     session->output->may_claim = false;
@@ -121,8 +172,8 @@ static tnsr_status publish(struct write_job *job)
     /* A sync is slow, and so is done unasked only where old data is at stake. */
     job->writer.sync = target->sync || job->basis;
     if (job->folder.files)
-        TRY(outfolder_publish(job->folder.files, session->error));
-    else if (job->writer.format->publish)
+        TRY(publish_folder(job));
+    else if (format_is_folder(job->writer.format) || job->writer.is_split)
         TRY(job->writer.format->publish(&job->writer, session->error));
     else if (location->publish)
         TRY(location->publish(file, job->writer.sync,
@@ -140,7 +191,18 @@ static void prepare_folder(struct write_job *job)
     job->folder.format = job->target->of_files;
     job->folder.source = job->session->output->source;
     job->folder.max_file_size = settings->max_file_size ? settings->max_file_size : 5 * KIB * MIB;
+    job->folder.settings =
+        (struct names){settings->configuration.items, settings->configuration.count};
     job->writer.folder = &job->folder;
+}
+
+static bool is_input(const struct writer *writer, const struct location_status *status)
+{
+    const struct write_job *job = CONTAINER_OF(writer, const struct write_job, writer);
+    for (const struct input_file *file = job->session->inputs->files; file; file = file->next)
+        if (identity_equal(file->status.identity, status->identity))
+            return true;
+    return false;
 }
 
 static tnsr_status run_job(struct session *session, void *context)
@@ -156,6 +218,9 @@ static tnsr_status run_job(struct session *session, void *context)
                                   .force = job->target->force,
                                   .sync = job->target->sync,
                                   .is_collection = job->results->is_collection,
+                                  .max_file_size = session->settings->max_file_size,
+                                  .is_input = is_input,
+                                  .timeout = &session->inputs->reading.timeout,
                                   .notifier = &session->notifier,
                                   .groups = job->results->groups,
                                   .group_count = job->results->group_count};
@@ -181,6 +246,8 @@ tnsr_status write_results(struct session *session, const struct target *target,
     struct arena arena = {0};
     struct write_job job = {
         .session = session, .target = target, .results = results, .arena = &arena};
+    if (target->ref.is_folder && target->updates)
+        return checkpoint_update(session, target, results);
     /* Nodes that read the old file end before it is closed. */
     const tnsr_status status = session_scope(session, run_job, &job);
     arena_free(&arena);

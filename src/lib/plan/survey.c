@@ -68,7 +68,7 @@ static void add_particulars(struct meaning *meaning, const struct node *node)
         add_bytes(meaning, &node->fold->ddof, sizeof node->fold->ddof);
     } else if (node->kind == NODE_GUFUNC) {
         const struct gufunc *gufunc = node->gufunc;
-        add_word(meaning, gufunc->op);
+        add_word(meaning, (int)gufunc->op + GUFUNC_COUNT * gufunc->encoding);
         add_word(meaning, (intptr_t)gufunc->numbers);
         add_bytes(meaning, &gufunc->scale, sizeof gufunc->scale);
         add_word(meaning, gufunc->is_inverse + 2 * gufunc->skips_nan + 4 * (int)gufunc->method);

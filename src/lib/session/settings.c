@@ -363,7 +363,17 @@ const struct option writing_options[] = {
      .value = "SIZE",
      SETTING(max_file_size),
      .parse = parse_size,
-     .help = "for the files of a checkpoint (default: 5G)"},
+     .help = "of a checkpoint's files (default: 5G), or to split GGUF"},
+    {.name = "--quantize",
+     .value = "[PATTERN=]TYPE",
+     SETTING(quantisations),
+     .repeats = true,
+     .help = "in GGUF: q8_0, q4_k and the like; may be repeated"},
+    {.name = "--config",
+     .value = "KEY=VALUE",
+     SETTING(configuration),
+     .repeats = true,
+     .help = "set a key of a checkpoint's config.json; may be repeated"},
     {.name = "--alias",
      .value = "NAME",
      SETTING(aliases),
@@ -414,6 +424,15 @@ const struct option writing_options[] = {
 };
 
 const struct option picture_options[] = {{RANGE_OPTION}, {0}};
+
+const struct option adapter_options[] = {
+    {.name = "--lora",
+     .value = "DIR[=SCALE]",
+     SETTING(adapters),
+     .repeats = true,
+     .help = "merge a peft adapter; may be repeated"},
+    {0},
+};
 
 const struct option shard_options[] = {
     {.name = "--shard",

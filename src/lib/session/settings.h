@@ -53,7 +53,10 @@ struct settings {
     struct compression compression;
     struct given_grid chunk, zarr_shards;
     struct value_range range;
-    int64_t max_file_size; /* 0 unless given */
+    int64_t max_file_size;      /* 0 unless given */
+    struct words quantisations; /* [PATTERN=]TYPE */
+    struct words configuration; /* KEY=VALUE */
+    struct words adapters;      /* DIR[=SCALE] */
     struct words aliases;
     const char *region;
     struct words attributes, metadata, unset; /* KEY=VALUE, KEY=VALUE and KEY */
@@ -77,7 +80,7 @@ struct settings {
 };
 
 extern const struct option reading_options[], writing_options[], shard_options[], device_options[],
-    random_options[], choosing_options[], comparing_options[], picture_options[];
+    adapter_options[], random_options[], choosing_options[], comparing_options[], picture_options[];
 
 /* Which of a grid's extents is for the axis of that name, or -1. */
 int grid_find_axis(const struct given_grid *grid, const char *name);

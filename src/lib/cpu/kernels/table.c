@@ -19,9 +19,14 @@
 #define QUOTE(name) QUOTE_(name)
 
 COMPUTE_TYPES(DECLARE)
-extern const struct gufunc_kernel FOR_ISA(order);
+extern const struct gufunc_kernel FOR_ISA(order), FOR_ISA(quantise);
 extern const struct key_kernels FOR_ISA(keys)[];
 
-const struct kernels FOR_ISA(kernels) = {
-    QUOTE(ISA),      {COMPUTE_TYPES(ROW)}, FOR_ISA(find_conversion),         FOR_ISA(copy_plane),
-    &FOR_ISA(order), FOR_ISA(keys),        .rivals_blas = VECTOR_BYTES >= 32};
+const struct kernels FOR_ISA(kernels) = {QUOTE(ISA),
+                                         {COMPUTE_TYPES(ROW)},
+                                         FOR_ISA(find_conversion),
+                                         FOR_ISA(copy_plane),
+                                         &FOR_ISA(order),
+                                         FOR_ISA(keys),
+                                         &FOR_ISA(quantise),
+                                         .rivals_blas = VECTOR_BYTES >= 32};

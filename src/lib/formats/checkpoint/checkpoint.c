@@ -103,6 +103,11 @@ int checkpoint_count_splits(const char *path)
     return (int)strtol(path + strlen(path) - strlen("00003.gguf"), NULL, 10);
 }
 
+bool checkpoint_is_split_key(const char *name)
+{
+    return text_starts_with(name, "split.");
+}
+
 static tnsr_status take_splits(struct checkpoint *c, struct arena *arena, const char *path,
                                tnsr_error *error)
 {

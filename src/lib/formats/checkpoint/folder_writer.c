@@ -118,6 +118,7 @@ static tnsr_status plan_checkpoint_files(struct writer *writer, tnsr_error *erro
     struct folder_writer *w = writer->state;
     int64_t empty;
     TRY(collect_metadata(writer, &empty, error));
+    TRY(side_files_check(writer, error));
     for (int64_t i = 0, header = empty, data = 0; i < writer->count; i++) {
         const struct tensor_entry *entry = writer->entries[i];
         header += header_bytes(entry);
@@ -265,10 +266,9 @@ static tnsr_status write_index(const struct writer *writer, struct arena *arena,
 static tnsr_status folder_end(struct writer *writer, tnsr_error *error)
 {
     const struct folder_writer *w = writer->state;
-    const struct checkpoint *source = is_checkpoint(writer) ? writer->folder->source : NULL;
     if (is_checkpoint(writer) && w->output_count > 1)
         TRY(write_index(writer, w->arena, error));
-    return source ? side_files_copy(source, writer, writer->folder->files, error) : TNSR_OK;
+    return is_checkpoint(writer) ? side_files_copy(writer, error) : TNSR_OK;
 }
 
 const struct format format_of_folders = {.name = "folder",

@@ -10,6 +10,7 @@ struct folder_output {
     struct outfolder *files;
     const struct format *format;     /* of each file */
     const struct checkpoint *source; /* NULL unless the first input is a checkpoint */
+    struct names settings;           /* for its config.json: KEY=VALUE */
     int64_t max_file_size;
 };
 

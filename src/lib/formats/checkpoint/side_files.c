@@ -1,4 +1,4 @@
-/* Copies a checkpoint's side files to a new one, and reads and edits its config.json. */
+/* Knows a checkpoint's side files by their names, and copies them to a new one. */
 #include "formats/checkpoint/side_files.h"
 
 #include <errno.h>
@@ -8,9 +8,10 @@
 #include "base/outfolder.h"
 #include "base/sizes.h"
 #include "base/text.h"
+#include "formats/checkpoint/configuration.h"
+#include "formats/checkpoint/folder_writer.h"
 
-enum { LARGEST_FILE = 100 << 20, LARGEST_CONFIGURATION = 16 << 20, DEEPEST_FOLDER = 3 };
-#define CONFIGURATION "config.json"
+enum { LARGEST_FILE = 100 << 20, DEEPEST_FOLDER = 3 };
 
 bool side_files_include(const char *name)
 {
@@ -25,44 +26,6 @@ bool side_files_include(const char *name)
         if (fnmatch(patterns[i], name, FNM_CASEFOLD) == 0)
             return true;
     return false;
-}
-
-static tnsr_status read_text(struct input *input, char **text, tnsr_error *error)
-{
-    *text = arena_alloc(input->arena, input->size + 1, 1);
-    TRY_ALLOC(*text, error);
-    return input->bytes.read(&input->bytes, 0, *text, input->size, error);
-}
-
-static bool is_quantised(const char *configuration)
-{
-    const char *at = strstr(configuration, "\"quantization_config\"");
-    return at && text_accept(&at, "\"quantization_config\"") && text_accept(&at, ":") &&
-           text_accept(&at, "{");
-}
-
-static tnsr_status find_in(struct checkpoint *checkpoint, struct arena *scratch, tnsr_error *error)
-{
-    const char *path = location_child(scratch, checkpoint->folder, CONFIGURATION);
-    struct location_status status;
-    struct input *input;
-    char *text;
-    TRY_ALLOC(path, error);
-    if (checkpoint->is_split_file || !location_look(path, &status) ||
-        status.kind != LOCATION_FILE || status.is_refused || status.size > LARGEST_CONFIGURATION)
-        return TNSR_OK;
-    TRY(input_open(&input, scratch, path, &(struct notifier){0}, error));
-    TRY(read_text(input, &text, error));
-    checkpoint->is_quantised = is_quantised(text);
-    return TNSR_OK;
-}
-
-tnsr_status side_files_find_quantisation(struct checkpoint *checkpoint, tnsr_error *error)
-{
-    struct arena scratch = {0};
-    const tnsr_status status = find_in(checkpoint, &scratch, error);
-    arena_free(&scratch);
-    return status;
 }
 
 /* The float dtype that most of the weights have, as PyTorch spells it; NULL for a narrower one. */
@@ -81,53 +44,58 @@ static const char *dtype_of_weights(const struct writer *writer)
     return dtype_bits(most) >= 16 ? dtype_table[most].long_name : NULL;
 }
 
-/* The text is edited, not parsed and printed, so that all else stays byte for byte. */
-static tnsr_status write_configuration(const char *text, const char *dtype, struct bytes *to,
-                                       tnsr_error *error)
+/* `*text` is NULL where config.json is copied as it is, or there is none. */
+static tnsr_status edit_configuration(const struct writer *writer, const char **text,
+                                      tnsr_error *error)
 {
-    int64_t offset = 0;
-    for (const char *at = text; (at = strstr(at, "dtype\""));) {
-        const bool is_key = (at - text >= 1 && at[-1] == '"') ||
-                            (at - text >= 7 && strncmp(at - 7, "\"torch_", 7) == 0);
-        at += strlen("dtype\"");
-        if (!is_key || !text_accept(&at, ":") || !text_accept(&at, "\"") ||
-            !(text_starts_with(at, "float") || text_starts_with(at, "bfloat")))
-            continue;
-        TRY(to->write(to, offset, text, at - text, error));
-        TRY(to->write(to, offset += at - text, dtype, (int64_t)strlen(dtype), error));
-        offset += (int64_t)strlen(dtype);
-        text = at = strchrnul(at, '"');
-    }
-    return to->write(to, offset, text, (int64_t)strlen(text), error);
+    const struct checkpoint *given = writer->folder->source;
+    struct checkpoint source =
+        given && !given->is_split_file
+            ? *given
+            : (struct checkpoint){.configuration = &(struct configuration){0}};
+    source.changes.settings = writer->folder->settings;
+    source.changes.dtype = dtype_of_weights(writer);
+    *text = NULL;
+    TRY(configuration_of_checkpoint(&source, writer->arena, error));
+    if (!source.configuration->text && source.changes.settings.count == 0)
+        return TNSR_OK;
+    return source.configuration->json || configuration_is_changed(&source.changes)
+               ? configuration_edit(source.configuration, &source.changes, writer->arena, text,
+                                    error)
+               : TNSR_OK;
+}
+
+tnsr_status side_files_check(const struct writer *writer, tnsr_error *error)
+{
+    return edit_configuration(writer, &(const char *){0}, error);
 }
 
 struct copying {
     const struct checkpoint *source;
     const struct writer *writer;
-    struct outfolder *to;
+    const char *configuration; /* the new text, until it is written */
     tnsr_error *error;
 };
 
-static tnsr_status copy_file(const struct copying *c, const char *name, const char *path,
+static tnsr_status copy_file(struct copying *c, const char *name, const char *path,
                              struct arena *scratch)
 {
-    const char *dtype = strcmp(name, CONFIGURATION) == 0 && !c->source->is_quantised
-                            ? dtype_of_weights(c->writer)
-                            : NULL;
+    const char *text = strcmp(name, CONFIGURATION) == 0 ? c->configuration : NULL;
     struct input *input;
     struct outfile copy;
     struct stat status;
-    char *text;
+    if (c->source->changes.drops_quantisation && strcmp(name, QUANTISATION_FILE) == 0)
+        return TNSR_OK;
     TRY(input_open(&input, scratch, path, c->writer->notifier, c->error));
-    TRY(outfolder_add(c->to, name, &copy, c->error));
+    TRY(outfolder_add(c->writer->folder->files, name, &copy, c->error));
     /* Some file systems have no modes, and then the source has none to keep either. */
     if (fstat(input->bytes.fd, &status) == 0 && fchmod(copy.bytes.fd, status.st_mode & 0777) != 0 &&
         errno != EPERM && errno != ENOTSUP)
         return fail_errno(c->error, copy.path);
-    if (!dtype || input->size > LARGEST_CONFIGURATION)
+    if (!text)
         return bytes_copy(&copy.bytes, 0, &input->bytes, 0, input->size, c->error);
-    TRY(read_text(input, &text, c->error));
-    return write_configuration(text, dtype, &copy.bytes, c->error);
+    c->configuration = NULL;
+    return copy.bytes.write(&copy.bytes, 0, text, (int64_t)strlen(text), c->error);
 }
 
 /* Where a server lists nothing, the files that most checkpoints have are tried. */
@@ -159,22 +127,22 @@ static tnsr_status list_folder(const char *folder, struct arena *arena, struct n
 
 /* A trainer's earlier checkpoints are models of their own. The numbered folders of
  * sentence-transformers are modules of this one, and have weights that go with it. */
-static bool is_module(const char *within)
+static bool is_of_module(const char *within, const char *name)
 {
-    return fnmatch("[0-9]*_*", within, 0) == 0;
+    return fnmatch("[0-9]*_*", within, 0) == 0 &&
+           (strcmp(name, "model.safetensors") == 0 || strcmp(name, "pytorch_model.bin") == 0);
 }
 
-static tnsr_status copy_folder(const struct copying *c, const char *within, int depth);
+static tnsr_status copy_folder(struct copying *c, const char *within, int depth);
 
 /* Copies one name of a checkpoint's folder if it is a side file, and goes into it if it is a
  * folder. A trainer's own folders are passed over. */
-static tnsr_status copy_item(const struct copying *c, const char *within, const char *own,
-                             int depth, struct arena *scratch)
+static tnsr_status copy_item(struct copying *c, const char *within, const char *own, int depth,
+                             struct arena *scratch)
 {
     const char *name = arena_printf(scratch, "%s%s%s", within, *within ? "/" : "", own),
                *path = name ? location_child(scratch, c->source->folder, name) : NULL;
-    const bool is_weights = is_module(within) && (strcmp(own, "model.safetensors") == 0 ||
-                                                  strcmp(own, "pytorch_model.bin") == 0);
+    const bool is_weights = is_of_module(within, own);
     const bool is_wanted = is_weights || side_files_include(own);
     struct location_status status;
     TRY_ALLOC(path, c->error);
@@ -191,7 +159,7 @@ static tnsr_status copy_item(const struct copying *c, const char *within, const 
     return copy_file(c, name, path, scratch);
 }
 
-static tnsr_status copy_folder(const struct copying *c, const char *within, int depth)
+static tnsr_status copy_folder(struct copying *c, const char *within, int depth)
 {
     const char *folder =
         *within ? location_child(c->writer->arena, c->source->folder, within) : c->source->folder;
@@ -211,9 +179,63 @@ static tnsr_status copy_folder(const struct copying *c, const char *within, int 
     return TNSR_OK;
 }
 
-tnsr_status side_files_copy(const struct checkpoint *source, const struct writer *writer,
-                            struct outfolder *to, tnsr_error *error)
+tnsr_status side_files_copy(const struct writer *writer, tnsr_error *error)
 {
-    return source->is_split_file ? TNSR_OK
-                                 : copy_folder(&(struct copying){source, writer, to, error}, "", 0);
+    struct copying c = {writer->folder->source, writer, .error = error};
+    struct outfile file;
+    TRY(edit_configuration(writer, &c.configuration, error));
+    if (c.source && !c.source->is_split_file)
+        TRY(copy_folder(&c, "", 0));
+    if (!c.configuration)
+        return TNSR_OK;
+    TRY(outfolder_add(writer->folder->files, CONFIGURATION, &file, error));
+    return file.bytes.write(&file.bytes, 0, c.configuration, (int64_t)strlen(c.configuration),
+                            error);
+}
+
+/* Sets `*other` to a name that a new checkpoint could not have got from an old one. */
+static tnsr_status find_other(const struct checkpoint *checkpoint, const char *within, int depth,
+                              struct arena *arena, const char **other, tnsr_error *error)
+{
+    const char *folder = location_child(arena, checkpoint->folder, within);
+    struct names names;
+    TRY_ALLOC(folder, error);
+    TRY(location_of(folder)->list(folder, arena, &names, error));
+    for (const char **own = names.items; own < names.items + names.count && !*other; own++) {
+        const char *name = *within ? location_child(arena, within, *own) : *own,
+                   *path = location_child(arena, folder, *own);
+        struct stat status;
+        TRY_ALLOC(name && path, error);
+        if (lstat(path, &status) == 0 && S_ISDIR(status.st_mode) && depth < DEEPEST_FOLDER &&
+            **own != '.')
+            TRY(find_other(checkpoint, name, depth + 1, arena, other, error));
+        else if (lstat(path, &status) != 0 || S_ISDIR(status.st_mode) ||
+                 !(side_files_include(*own) || is_of_module(within, *own) ||
+                   names_contain_naturally(checkpoint->files, name) ||
+                   (depth == 0 && text_ends_with(name, CHECKPOINT_INDEX_ENDING))))
+            *other = name;
+    }
+    return TNSR_OK;
+}
+
+tnsr_status side_files_are_all(const char *folder, struct arena *arena, tnsr_error *error)
+{
+    struct checkpoint checkpoint = {0};
+    struct names names;
+    const char *other = NULL;
+    TRY(location_of(folder)->list(folder, arena, &names, error));
+    if (names.count == 0)
+        return TNSR_OK;
+    TRY(checkpoint_find(&checkpoint, arena, folder, names, error));
+    if (!checkpoint.folder)
+        return with_hint(fail_data(error, "%s: it is not empty, and no checkpoint", folder), error,
+                         "remove it, or name another");
+    TRY(find_other(&checkpoint, "", 0, arena, &other, error));
+    return other
+               ? with_hint(fail_data(error,
+                                     "%s: it is not empty, and --force would destroy %s, which is "
+                                     "neither weights nor a side file",
+                                     folder, other),
+                           error, "move that away, or name another folder")
+               : TNSR_OK;
 }

@@ -6,14 +6,14 @@
 #include "container/format.h"
 #include "formats/checkpoint/checkpoint.h"
 
-struct outfolder;
-
 /* By its name within its own folder. */
 bool side_files_include(const char *name);
-/* Sets `is_quantised`. */
-tnsr_status side_files_find_quantisation(struct checkpoint *checkpoint, tnsr_error *error);
-/* Copies them with their modes, and makes config.json name the dtype of the writer's weights. */
-tnsr_status side_files_copy(const struct checkpoint *source, const struct writer *writer,
-                            struct outfolder *to, tnsr_error *error);
+/* Copies those of the writer's source with their modes, and makes config.json true of its weights.
+ */
+tnsr_status side_files_copy(const struct writer *writer, tnsr_error *error);
+/* Fails unless the folder is a checkpoint that holds only weights, an index and side files. */
+tnsr_status side_files_are_all(const char *folder, struct arena *arena, tnsr_error *error);
+/* Fails now if config.json could not be changed as the writer will ask. */
+tnsr_status side_files_check(const struct writer *writer, tnsr_error *error);
 
 #endif

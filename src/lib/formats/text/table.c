@@ -364,7 +364,7 @@ static tnsr_status read_whole(const struct header *header, struct text_reading *
     /* Whitespace columns drop extents of 1, as numpy.loadtxt does. */
     struct extents *shape = &entry->shape;
     if (container->format == &format_txt && (shape->dims[0] == 1 || shape->dims[1] == 1))
-        *shape = (struct extents){ELEMENT_COUNT(shape) > 1, shape->dims + (shape->dims[0] == 1)};
+        *shape = (struct extents){ELEMENT_COUNT(shape) != 1, shape->dims + (shape->dims[0] == 1)};
     return TNSR_OK;
 }
 

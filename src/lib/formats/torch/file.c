@@ -6,7 +6,7 @@
 
 #define PICKLE_MEMBER "/data.pkl"
 
-enum { MAX_PICKLE_BYTES = 256 << 20 };
+enum { MAX_PICKLE_BYTES = 256 << 20, MAX_CODE_BYTES = 64 << 20 };
 
 extern const struct format format_torch_tensor;
 
@@ -78,9 +78,34 @@ static bool is_pickle_member(const char *name)
     return text_ends_with(name, PICKLE_MEMBER) && strchr(name, '/') == strrchr(name, '/');
 }
 
-static tnsr_status note_member(struct torch_file *file, int64_t index, const char *name,
+/* code/__torch__/a/b.py has the classes of __torch__.a.b. */
+static tnsr_status read_code(struct container *container, int64_t index, const char *name,
+                             struct arena *scratch, tnsr_error *error)
+{
+    struct torch_file *file = container->state;
+    struct zip_member *member;
+    TRY(zip_member_open(&member, file->archive, index, scratch, error));
+    if (member->stat.size > (uint64_t)(MAX_CODE_BYTES - file->code_bytes))
+        return fail_data(error, "%s: its code has more bytes than the limit of %d",
+                         container->input->path, MAX_CODE_BYTES);
+    const int64_t size = (int64_t)member->stat.size;
+    char *code = arena_alloc(scratch, size + 1, 1),
+         *module = arena_text(scratch, name + strlen("code/"),
+                              (int64_t)(strlen(name) - strlen("code/.py")));
+    TRY_ALLOC(code && module, error);
+    file->code_bytes += size;
+    for (char *slash = module; (slash = strchr(slash, '/'));)
+        *slash = '.';
+    TRY(member->bytes.read(&member->bytes, 0, code, size, error));
+    return torch_read_classes(file, module, code, container->input->arena, error);
+}
+
+static tnsr_status note_member(struct container *container, int64_t index, const char *name,
                                struct arena *scratch, tnsr_error *error)
 {
+    struct torch_file *file = container->state;
+    if (text_starts_with(name, "code/") && text_ends_with(name, ".py"))
+        return read_code(container, index, name, scratch, error);
     struct torch_storage *storage =
         text_starts_with(name, "data/") ? torch_find_storage(file, name + strlen("data/")) : NULL;
     struct zip_member *member;
@@ -123,7 +148,7 @@ static tnsr_status open_archive(struct container *container, struct torch_file *
         const char *name = zip_archive_name(file->archive, i);
         struct arena scratch = {0};
         const tnsr_status status = strncmp(name, member->stat.name, folder) == 0
-                                       ? note_member(file, i, name + folder, &scratch, error)
+                                       ? note_member(container, i, name + folder, &scratch, error)
                                        : TNSR_OK;
         arena_free(&scratch);
         TRY(status);

@@ -1,5 +1,5 @@
-/* Walks a pickle's dictionaries and lists. Tensors and other objects become entries, and plain
- * values the attributes of the groups that they are in. */
+/* Walks a pickle's dictionaries, lists and modules. Tensors and other objects become entries, and
+ * plain values the attributes of the groups that they are in. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -131,11 +131,72 @@ static tnsr_status append_key(struct walk *walk, size_t length, const struct pic
     return check_limit(walk, (int64_t)length + added, MAX_NAME - 2, "bytes in a name");
 }
 
+/* Whether it has a storage within a few levels, as a layer's packed weights do. */
+static bool has_storage(struct walk *walk, const struct pickled *value, int levels)
+{
+    bool has = value->kind == PICKLE_STORED;
+    for (int i = 0; value->kind >= PICKLE_LIST && levels > 0 && !has && i < value->count &&
+                    walk->visits++ < TORCH_MAX_VISITS;
+         i++)
+        has = has_storage(walk, value->items[i], levels - 1);
+    return has;
+}
+
+static tnsr_status visit_module(struct walk *walk, const struct torch_module *module, size_t length,
+                                int depth);
+
+static tnsr_status visit_member(struct walk *walk, const struct pickled *key,
+                                const struct pickled *value, size_t length, int depth)
+{
+    struct torch_module inner;
+    TRY(append_key(walk, length, key, 0));
+    if (!torch_read_module(walk->container->state, value, &inner))
+        return add_entry(walk, value, false);
+    length = strlen(walk->path);
+    walk->path[length] = '.';
+    return visit_module(walk, &inner, length + 1, depth + 1);
+}
+
+/* Its tensors get the names that state_dict() gives them, after that much of the path. */
+static tnsr_status visit_module(struct walk *walk, const struct torch_module *module, size_t length,
+                                int depth)
+{
+    enum { OBJECT_LEVELS = 10 };
+    TRY(check_limit(walk, depth, TORCH_MAX_DEPTH, "levels of nesting"));
+    for (int k = 0; k < COUNT_OF(module->dictionaries) && module->dictionaries[k]; k++) {
+        const struct pickled *own = module->dictionaries[k];
+        walk->visits +=
+            (int64_t)own->count * (module->transient ? 1 + module->transient->count / 64 : 1);
+        TRY(check_limit(walk, walk->visits, TORCH_MAX_VISITS, "items"));
+        for (int i = 1; i < own->count; i += 2)
+            if (pickled_item(own, i - 1, PICKLE_TEXT) &&
+                torch_module_has(module, own->items[i - 1]->text, own->items[i]))
+                TRY(visit_member(walk, own->items[i - 1], own->items[i], length, depth));
+    }
+    /* A class may put such an object into its state by code of its own, so it is not passed over in
+     * silence. */
+    for (int i = 1; module->attributes && i < module->attributes->count; i += 2) {
+        const struct pickled *value = module->attributes->items[i];
+        if (value->kind == PICKLE_CALL && !torch_is_tensor(value) &&
+            has_storage(walk, value, OBJECT_LEVELS)) {
+            TRY(append_key(walk, length, module->attributes->items[i - 1], i / 2));
+            TRY(add_entry(walk, value, false));
+        }
+        TRY(check_limit(walk, ++walk->visits, TORCH_MAX_VISITS, "items"));
+    }
+    return TNSR_OK;
+}
+
 static tnsr_status visit(struct walk *walk, const struct pickled *value, int depth)
 {
     const bool is_dict = value->kind == PICKLE_DICT;
     const size_t own_length = strlen(walk->path), length = own_length + (depth > 0);
     struct group group = {.name = "/"};
+    struct torch_module module;
+    if (torch_read_module(walk->container->state, value, &module)) {
+        walk->path[own_length] = '/';
+        return visit_module(walk, &module, length, depth);
+    }
     if (value->kind != PICKLE_LIST && !is_dict)
         return add_entry(walk, value, depth == 0);
     TRY(check_limit(walk, depth, TORCH_MAX_DEPTH, "levels of nesting"));

@@ -215,7 +215,8 @@ static void push_decimal(struct machine *m)
 
 static void push_global(struct machine *m, const char *module, const char *name)
 {
-    const char *text = arena_printf(m->arena, "%.100s.%.100s", module, name);
+    const char *text =
+        arena_printf(m->arena, "%.*s.%.*s", PICKLE_MAX_NAME, module, PICKLE_MAX_NAME, name);
     if (cursor_check_memory(m->c, text) == TNSR_OK)
         push_new(m, (struct pickled){PICKLE_GLOBAL, .text = text});
 }

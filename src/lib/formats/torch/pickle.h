@@ -7,6 +7,8 @@
 
 enum { PICKLE_MAX_VALUES = 2000000, PICKLE_MAX_STEPS = 20000000, PICKLE_MAX_TEXT = 64 * 1024 };
 
+enum { PICKLE_MAX_NAME = 400 }; /* of a global, and of its module; the rest is cut */
+
 enum pickle_kind {
     PICKLE_NONE,
     PICKLE_BOOL,

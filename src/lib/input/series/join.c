@@ -517,7 +517,7 @@ static tnsr_status take_first(struct scan *p)
     struct selection *selection = p->first->selection;
     TRY(coordinates_find(&p->first->branch.session, selection));
     p->series->seen[0] = selection->file->status;
-    p->stacks = p->session->settings->stack_files;
+    p->stacks = p->series->stacks;
     for (int i = 0; i < selection->count; i++)
         p->is_netcdf |= selection->entries[i]->shares_dimensions;
     if (p->is_netcdf && !p->stacks)

@@ -2,7 +2,7 @@
 #include "input/series/series.h"
 
 #include "base/sizes.h"
-#include "formats/checkpoint/checkpoint.h"
+#include "input/folder.h"
 
 enum { SESSION_MEMORY = 16 << 20 };
 
@@ -166,8 +166,12 @@ tnsr_status series_open(struct series **out, struct input_file **file, struct se
     branch_begin(&series->model, session, session_memory(session), session->error);
     series->model.inputs = (struct inputs){.reading = session->inputs->reading};
     const tnsr_status status = open_unselected(&first, series, 0, false, session->error);
-    if (status == TNSR_OK)
+    if (status == TNSR_OK) {
+        const struct folder *checkpoint = selection_checkpoint(first.selection);
+        series->stacks =
+            session->settings->stack_files || (checkpoint && !checkpoint->checkpoint.is_split_file);
         take_format(series, first.selection->file->format);
+    }
     arena_free(&first.branch.session.arena);
     TRY(status);
     /* It is no file, and has an identity that none has. */

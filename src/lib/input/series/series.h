@@ -18,6 +18,7 @@ struct series {
     struct spec spec;
     struct format format; /* that of the first file, but for its functions */
     struct names paths;
+    bool stacks;                  /* all its tensors get a new first axis */
     struct location_status *seen; /* each file as it was when it was listed */
     struct variable **variables;  /* an entry's `location` is its place here */
     int variable_count;

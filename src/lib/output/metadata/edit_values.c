@@ -113,6 +113,20 @@ static tnsr_status convert(const struct edit *edit, tnsr_dtype dtype, struct are
     return TNSR_OK;
 }
 
+static tnsr_dtype narrowest(const struct attribute *attribute)
+{
+    long double low = 0, high = 0;
+    for (int64_t i = 0; i < ELEMENT_COUNT(&attribute->shape); i++) {
+        low = fminl(low, scalar_get(attribute->dtype, attribute->numbers, i));
+        high = fmaxl(high, scalar_get(attribute->dtype, attribute->numbers, i));
+    }
+    if (!dtype_is_integer(attribute->dtype) || attribute->dtype == TNSR_BOOL)
+        return attribute->dtype == TNSR_BOOL ? TNSR_BOOL : TNSR_F32;
+    if (low < 0)
+        return low >= INT32_MIN && high <= INT32_MAX ? TNSR_I32 : TNSR_I64;
+    return high <= UINT32_MAX ? TNSR_U32 : TNSR_U64;
+}
+
 tnsr_status edit_to_attribute(const struct edit *edit, const struct attribute *old,
                               struct arena *arena, struct attribute *attribute, tnsr_error *error)
 {
@@ -127,10 +141,12 @@ tnsr_status edit_to_attribute(const struct edit *edit, const struct attribute *o
         (!edit->has_dtype && was_text && !old->is_list && ELEMENT_COUNT(&old->shape) == 1))
         return TNSR_OK;
     const struct attribute text = *attribute;
-    TRY(read_json(edit, has_dtype && dtype == TNSR_BOOL, arena, attribute, error));
+    TRY(read_json(edit, has_dtype ? dtype == TNSR_BOOL : edit->is_narrow, arena, attribute, error));
     if (has_dtype)
         return convert(edit, dtype, arena, attribute, error);
     if (was_text && !attribute->texts)
         *attribute = text;
-    return TNSR_OK;
+    return edit->is_narrow && !attribute->texts
+               ? convert(edit, narrowest(attribute), arena, attribute, error)
+               : TNSR_OK;
 }

@@ -8,6 +8,7 @@ struct edit {
     const char *option, *key, *value; /* the value is the file's text, where it was @FILE */
     bool is_text, has_dtype;          /* by KEY:TYPE= */
     tnsr_dtype dtype;
+    bool is_narrow; /* a new number has 32 bits if it can, and true and false are bools */
 };
 
 tnsr_status edit_parse(const char *option, const char *text, struct arena *arena, struct edit *edit,

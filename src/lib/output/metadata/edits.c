@@ -19,6 +19,7 @@ static tnsr_status parse_edit(struct write_job *job, const char *option, const c
     if (format->can.metadata == METADATA_OF_TEXT && edit->has_dtype)
         return fail_usage(session->error, "%s %s: the metadata of %s is only text", option,
                           edit->key, format->title);
+    edit->is_narrow = format->can.metadata == METADATA_NARROW;
     /* By the conventions, a dimensionless quantity has the units "1", and not the number. */
     edit->is_text |= format->can.metadata == METADATA_OF_TEXT ||
                      (strcmp(edit->key, "units") == 0 && !edit->has_dtype);

@@ -152,6 +152,7 @@ static tnsr_status join_share(const struct division *d, const struct share *shar
     const struct node *described = result->node;
     result->node = NULL;
     result->builder = NULL;
+    result->quantises_to = NULL;
     if (share->is_in_store)
         return list_members(d, share->slots, &result->request);
     /* A reduction's nodes are this session's, so it must not pass for small. */

@@ -4,8 +4,10 @@
 #include <sys/file.h>
 
 #include "base/sizes.h"
+#include "base/text.h"
 #include "formats/formats.h"
 #include "input/decoding.h"
+#include "input/models/quantised.h"
 #include "output/metadata/companions.h"
 #include "output/metadata/dimensions.h"
 #include "output/metadata/edits.h"
@@ -13,6 +15,7 @@
 #include "output/metadata/renames.h"
 #include "output/update/loss.h"
 #include "output/update/patch.h"
+#include "output/weights.h"
 
 tnsr_status overwrite_open(struct write_job *job, int fd, struct container **container)
 {
@@ -133,6 +136,34 @@ static tnsr_status refuse_clobbering(struct write_job *job, struct container *ol
     return TNSR_OK;
 }
 
+/* Plain floats that take the place of a quantised weight take that of its scales too. */
+static tnsr_status absorb_scales(struct write_job *job, struct container *old)
+{
+    struct session *session = job->session;
+    struct selection all = {.ref.file = old->input->path, .is_whole = true};
+    struct absorption absorption;
+    bool replaces_codes = false;
+    job->writer.absorbed = job->results->absorbed;
+    for (int i = 0; i < job->results->count && !job->target->is_patch && !replaces_codes; i++) {
+        const struct tensor_entry *own = &job->results->items[i]->entry, *found = NULL;
+        if (dtype_is_plain_weight(own->dtype) && text_ends_with(own->name, "weight"))
+            TRY(container_find(old, own->name, &found, session->error));
+        replaces_codes = fp8_is_code(found);
+    }
+    if (!replaces_codes || job->writer.absorbed.count)
+        return TNSR_OK;
+    TRY(input_file_adopt(&all.file, session, old));
+    TRY(container_select(old, NULL, &all.entries, &all.count, session->error));
+    TRY(weights_find_absorbed(session, job->results, &all, &absorption));
+    job->writer.absorbed = absorption.names;
+    if (absorption.names.count && job->target->updates && format_has_chunks(old->format))
+        return with_hint(fail_data(session->error,
+                                   "%s: a quantised weight would be replaced, and its scale stay",
+                                   old->input->path),
+                         session->error, "convert --dtype dequantises the whole file");
+    return TNSR_OK;
+}
+
 /* Settles the names, and what becomes of a file that is already there. */
 static tnsr_status inspect_old(struct write_job *job)
 {
@@ -167,6 +198,8 @@ static tnsr_status inspect_old(struct write_job *job)
         job->writer.old && target->in_place && !format_is_folder(job->target->format);
     TRY(fit_results(job));
     TRY(collect_entries(job));
+    if (old)
+        TRY(absorb_scales(job, old));
     if (old && updates && target->no_clobber)
         return refuse_clobbering(job, old);
     return loss_refuse(job, entries, count);
@@ -211,7 +244,7 @@ static tnsr_status warn_of_new_dtypes(struct write_job *job)
     for (int i = 0, warned = 0; i < job->results->count && warned < MOST_WARNINGS; i++) {
         const struct result *result = job->results->items[i];
         const struct tensor_entry *old = NULL;
-        if (!result->is_cast && !session->settings->dtype.is_given)
+        if (!result->is_cast && !result->request.encoding && !session->settings->dtype.is_given)
             TRY(find_replaced(job, result->entry.name, &old));
         if (!old || !entry_is_tensor(old) || decoding_cause(old) ||
             old->dtype == result->entry.dtype || job->writer.format->spec == SPEC_GIVES_DTYPE)

@@ -1,80 +1,11 @@
-/* GGUF: metadata, a list of tensors, and then their bytes. */
+/* Lists a GGUF file, and opens its tensors. */
 #include <inttypes.h>
 
 #include "base/sizes.h"
 #include "codec/quantised.h"
-#include "container/format.h"
 #include "formats/checkpoint/checkpoint.h"
-#include "io/cursor.h"
+#include "formats/gguf/gguf.h"
 #include "tensor/scalar.h"
-
-enum { MAX_HEADER = 64 << 20, MAX_KEYS = 16384, MAX_DEPTH = 8, USUAL_ALIGNMENT = 32 };
-enum { VALUE_STRING = 8, VALUE_ARRAY = 9, VALUE_TYPES = 13 };
-
-static const tnsr_dtype value_dtypes[VALUE_TYPES] = {
-    TNSR_U8,  TNSR_I8,   TNSR_U16,        TNSR_I16, TNSR_U32, TNSR_I32,
-    TNSR_F32, TNSR_BOOL, [10] = TNSR_U64, TNSR_I64, TNSR_F64};
-
-/* Fails unless the file has that many more items, within the header's limit. */
-static tnsr_status need(struct cursor *c, int64_t count, int64_t size)
-{
-    TRY(cursor_need(c, count, size));
-    return cursor_limit(c, c->position + count * size, MAX_HEADER, "bytes");
-}
-
-static const char *read_string(struct cursor *c, struct arena *arena)
-{
-    const int64_t length = cursor_integer(c, 8);
-    return need(c, length, 1) == TNSR_OK ? cursor_text(c, arena, length) : "";
-}
-
-/* A list of lists is no attribute, and is left with neither texts nor numbers. */
-static tnsr_status read_value(struct cursor *c, struct arena *arena, int64_t type, int depth,
-                              struct attribute *value)
-{
-    int64_t count = 1;
-    TRY(cursor_limit(c, depth, MAX_DEPTH, "levels of lists"));
-    if (type == VALUE_ARRAY) {
-        type = cursor_integer(c, 4);
-        count = cursor_integer(c, 8);
-        TRY(cursor_check_memory(c, value->shape.dims = arena_copy(arena, &count, 1, sizeof count)));
-        value->shape.rank = 1;
-    }
-    if (type >= VALUE_TYPES)
-        return cursor_fail(c, "a value has the unknown type %" PRId64, type);
-    const int size = type == VALUE_STRING || type == VALUE_ARRAY
-                         ? 8
-                         : dtype_size(value->dtype = value_dtypes[type]);
-    TRY(need(c, count, size));
-    if (type == VALUE_ARRAY) {
-        for (int64_t i = 0; i < count; i++)
-            TRY(read_value(c, arena, type, depth + 1, &(struct attribute){0}));
-        return TNSR_OK;
-    }
-    void *items = arena_alloc(arena, count, (size_t)size);
-    TRY_ALLOC(items, c->error);
-    if (type != VALUE_STRING)
-        return cursor_read(c, (void *)(value->numbers = items), count * size);
-    value->texts = items;
-    for (int64_t i = 0; i < count && c->status == TNSR_OK; i++)
-        value->texts[i] = read_string(c, arena);
-    return c->status;
-}
-
-static tnsr_status note_other(struct cursor *c, int64_t start, struct attributes *attributes)
-{
-    const int64_t end = c->position;
-    uint64_t digest = 0;
-    for (c->position = start; c->position < end && c->status == TNSR_OK;) {
-        char piece[256];
-        const int64_t size = min64(sizeof piece, end - c->position);
-        cursor_read(c, piece, size);
-        digest = hash_bytes(digest, piece, (size_t)size);
-    }
-    attributes->is_partial = true;
-    attributes->others_digest += digest;
-    return c->status;
-}
 
 /* The parts of a split model are found by their names. */
 static tnsr_status refuse_lone_part(const struct container *container,
@@ -98,34 +29,22 @@ static tnsr_status read_metadata(struct cursor *c, struct container *container, 
                                  int64_t *alignment)
 {
     struct group root = {.name = "/"};
-    TRY(cursor_limit(c, count, MAX_KEYS, "keys"));
+    TRY(cursor_limit(c, count, GGUF_MAX_KEYS, "keys"));
     for (int64_t i = 0; i < count; i++) {
-        const int64_t start = c->position;
-        struct attribute value = {.name = read_string(c, container->arena)};
-        TRY(read_value(c, container->arena, cursor_integer(c, 4), 0, &value));
-        if (value.texts || value.numbers)
-            TRY_ALLOC(attributes_add(&root.attributes, container->arena, &value), c->error);
-        else
-            TRY(note_other(c, start, &root.attributes));
+        struct attribute value;
+        TRY(gguf_read_attribute(c, container->arena, &value));
+        TRY_ALLOC(attributes_add(&root.attributes, container->arena, &value), c->error);
     }
-    const struct attribute *given = attributes_find(&root.attributes, "general.alignment");
-    int64_t asked;
-    if (!given)
-        asked = USUAL_ALIGNMENT;
-    else if (given->dtype == TNSR_U32 && given->shape.rank == 0)
-        asked = (int64_t)scalar_get(TNSR_U32, given->numbers, 0);
-    else
-        asked = 0;
-    if (asked == 0)
+    if (gguf_alignment(&root.attributes) == 0)
         return cursor_fail(c, "general.alignment is no positive 32-bit number");
-    *alignment = asked;
+    *alignment = gguf_alignment(&root.attributes);
     TRY(refuse_lone_part(container, &root.attributes, c->error));
     return container_add_group(container, root, c->error);
 }
 
 static tnsr_status read_tensor(struct cursor *c, struct container *container)
 {
-    const char *name = read_string(c, container->arena);
+    const char *name = gguf_read_string(c, container->arena);
     const int64_t rank = cursor_integer(c, 4);
     struct tensor_entry *entry;
     TRY(cursor_limit(c, rank, TNSR_MAX_RANK, "axes"));
@@ -163,7 +82,7 @@ static tnsr_status gguf_open(struct container *container, tnsr_error *error)
         return fail_data(error, "%s: it is GGUF version %" PRId64 ", and tnsr reads 2 and 3",
                          input->path, version);
     const int64_t count = cursor_integer(&c, 8), keys = cursor_integer(&c, 8);
-    int64_t alignment = USUAL_ALIGNMENT;
+    int64_t alignment = 1;
     TRY(cursor_limit(&c, count, CONTAINER_MAX_ENTRIES, "tensors"));
     TRY(read_metadata(&c, container, keys, &alignment));
     for (int64_t i = 0; i < count; i++)
@@ -212,13 +131,20 @@ static tnsr_status gguf_probe(struct input *input, enum signature_match *signatu
     return TNSR_OK;
 }
 
-const struct format format_gguf = {.name = "gguf",
-                                   .title = "a GGUF file",
-                                   .extensions = ".gguf",
-                                   .is_container = true,
-                                   .is_model = true,
-                                   .can.keeps_order = true,
-                                   .probe = gguf_probe,
-                                   .open = gguf_open,
-                                   .open_store = gguf_open_store,
-                                   .decompose = gguf_decompose};
+const struct format format_gguf = {
+    .name = "gguf",
+    .title = "a GGUF file",
+    .extensions = ".gguf",
+    .is_container = true,
+    .is_model = true,
+    .seeks = true,
+    .can = {.metadata = METADATA_NARROW, .holds_blocks = true, .keeps_order = true},
+    .reserves_attribute = checkpoint_is_split_key,
+    .begin = gguf_begin,
+    .create_store = gguf_create_store,
+    .end = gguf_end,
+    .publish = gguf_publish,
+    .probe = gguf_probe,
+    .open = gguf_open,
+    .open_store = gguf_open_store,
+    .decompose = gguf_decompose};
