@@ -4,6 +4,7 @@
 #include "cpu/kernels/isa.h"
 #include "tensor/minifloat.h"
 
+/* Always the innermost loop, and never unrolled before it is vectorised. */
 #define FOR_EACH_LANE _Pragma("omp simd") for (int lane = 0; lane < LANES; lane++)
 
 enum { LANES = 16, LONGEST_PART = 32 };
@@ -29,6 +30,14 @@ static inline float nearest_within(float x, float low, float high)
     return clamp(x, low, high) + 0x1.8p23F - 0x1.8p23F;
 }
 
+/* A bound that the compiler knows becomes a branch with its own constants, and not a vector's
+ * maximum. */
+static inline float opaque(float x)
+{
+    const volatile float kept = x;
+    return kept;
+}
+
 static inline float inverse(float x)
 {
     const float reciprocal = 1 / x;
@@ -44,18 +53,18 @@ static inline __attribute__((always_inline)) void take_parts(struct parts *p, co
             p->values[i][lane] = from[lane * length + i];
     FOR_EACH_LANE
     {
-        float least = p->values[0][lane], most = least, largest = least, zero = 0;
-        for (int i = 0; i < length; i++) {
+        p->least[lane] = p->most[lane] = p->largest[lane] = p->values[0][lane];
+        doubt[lane] = 0;
+    }
+    for (int i = 0; i < length; i++) {
+        FOR_EACH_LANE
+        {
             const float x = p->values[i][lane];
-            least = x < least ? x : least;
-            most = x > most ? x : most;
-            largest = fabsf(x) > fabsf(largest) ? x : largest;
-            zero += x * 0;
+            p->least[lane] = x < p->least[lane] ? x : p->least[lane];
+            p->most[lane] = x > p->most[lane] ? x : p->most[lane];
+            p->largest[lane] = fabsf(x) > fabsf(p->largest[lane]) ? x : p->largest[lane];
+            doubt[lane] += x * 0;
         }
-        p->least[lane] = least;
-        p->most[lane] = most;
-        p->largest[lane] = largest;
-        doubt[lane] = zero;
     }
     p->is_finite = true;
     for (int lane = 0; lane < LANES; lane++)
@@ -95,12 +104,16 @@ static inline void take_codes(const struct parts *p, uint8_t *codes, int length)
  * format's reference's, so that the bytes are the same. */
 static void round_q8_0(struct parts *p)
 {
+    float factor[LANES];
     FOR_EACH_LANE
     {
         p->scale[lane] = fabsf(p->largest[lane]) / 127;
-        const float factor = inverse(p->scale[lane]);
-        for (int i = 0; i < 32; i++) {
-            const float x = clamp(p->values[i][lane] * factor, -127, 127);
+        factor[lane] = inverse(p->scale[lane]);
+    }
+    for (int i = 0; i < 32; i++) {
+        FOR_EACH_LANE
+        {
+            const float x = clamp(p->values[i][lane] * factor[lane], -127, 127);
             const int32_t whole = (int32_t)x;
             p->codes[i][lane] = whole + (int32_t)(2 * (x - (float)whole));
         }
@@ -109,25 +122,35 @@ static void round_q8_0(struct parts *p)
 
 static void round_centred(struct parts *p, float centre)
 {
+    double factor[LANES];
     FOR_EACH_LANE
     {
         p->scale[lane] = p->largest[lane] / -centre;
-        const double factor = inverse(p->scale[lane]);
-        for (int i = 0; i < 32; i++)
+        factor[lane] = inverse(p->scale[lane]);
+    }
+    for (int i = 0; i < 32; i++) {
+        FOR_EACH_LANE
+        {
             p->codes[i][lane] = (int32_t)clamp(
-                (float)(p->values[i][lane] * factor + (centre + 0.5)), 0, 2 * centre - 1);
+                (float)(p->values[i][lane] * factor[lane] + (centre + 0.5)), 0, 2 * centre - 1);
+        }
     }
 }
 
 static void round_from_least(struct parts *p, float top)
 {
+    float factor[LANES];
     FOR_EACH_LANE
     {
         p->scale[lane] = (p->most[lane] - p->least[lane]) / top;
-        const float factor = inverse(p->scale[lane]);
-        for (int i = 0; i < 32; i++)
+        factor[lane] = inverse(p->scale[lane]);
+    }
+    for (int i = 0; i < 32; i++) {
+        FOR_EACH_LANE
+        {
             p->codes[i][lane] =
-                (int32_t)clamp((p->values[i][lane] - p->least[lane]) * factor + 0.5F, 0, top);
+                (int32_t)clamp((p->values[i][lane] - p->least[lane]) * factor[lane] + 0.5F, 0, top);
+        }
     }
 }
 
@@ -172,21 +195,33 @@ static inline __attribute__((always_inline)) void try_fit(struct parts *restrict
                                                           const float *restrict scales,
                                                           const float *restrict offsets)
 {
+    struct {
+        float q[LANES], qq[LANES], r[LANES], qr[LANES], rr[LANES];
+    } sums = {0}; /* of the codes, and of what they leave */
+    float factor[LANES];
     FOR_EACH_LANE
     {
-        const float factor = inverse(scales[lane]), count = (float)levels.length,
-                    shift = levels.has_offset ? offsets[lane] : 0;
-        float q = 0, qq = 0, r = 0, qr = 0, rr = 0; /* sums, of the codes and of what they leave */
-        for (int i = 0; i < levels.length; i++) {
-            const float x = p->values[i][lane] + shift,
-                        code = nearest_within(x * factor, levels.low, levels.high),
+        factor[lane] = inverse(scales[lane]);
+    }
+    for (int i = 0; i < levels.length; i++) {
+        FOR_EACH_LANE
+        {
+            const float x = levels.has_offset ? p->values[i][lane] + offsets[lane]
+                                              : p->values[i][lane],
+                        code = nearest_within(x * factor[lane], levels.low, levels.high),
                         rest = x - code * scales[lane];
-            q += code;
-            qq += code * code;
-            r += rest;
-            qr += code * rest;
-            rr += rest * rest;
+            sums.q[lane] += levels.has_offset ? code : 0;
+            sums.qq[lane] += code * code;
+            sums.r[lane] += levels.has_offset ? rest : 0;
+            sums.qr[lane] += code * rest;
+            sums.rr[lane] += rest * rest;
         }
+    }
+    FOR_EACH_LANE
+    {
+        const float count = (float)levels.length, shift = levels.has_offset ? offsets[lane] : 0,
+                    q = sums.q[lane], qq = sums.qq[lane], r = sums.r[lane], qr = sums.qr[lane],
+                    rr = sums.rr[lane];
         const float slope = (count * qr - q * r) * inverse(count * qq - q * q),
                     rise = (r - slope * q) / count;
         /* An offset cannot be negative. */
@@ -240,25 +275,34 @@ static inline __attribute__((always_inline)) void try_multiples(struct parts *re
                                                                 struct multiples *restrict m,
                                                                 float scale_step, float offset_step)
 {
+    float own_scale[LANES], own_offset[LANES], scale[LANES], offset[LANES], factor[LANES],
+        error[LANES];
     FOR_EACH_LANE
     {
-        const float own_scale =
-                        nearest_within(p->scale[lane] * inverse(m->scale_unit[lane]) + scale_step,
-                                       m->low, m->high),
-                    own_offset = nearest_within(
-                        p->offset[lane] * inverse(m->offset_unit[lane]) + offset_step, 0, m->high);
-        const float scale = own_scale * m->scale_unit[lane], factor = inverse(scale),
-                    offset = own_offset * m->offset_unit[lane];
-        float error = 0;
-        for (int i = 0; i < levels.length; i++) {
-            const float x = p->values[i][lane] + offset,
-                        rest = x - scale * nearest_within(x * factor, levels.low, levels.high);
-            error += rest * rest;
+        own_scale[lane] = nearest_within(p->scale[lane] * inverse(m->scale_unit[lane]) + scale_step,
+                                         m->low, m->high);
+        own_offset[lane] = nearest_within(
+            p->offset[lane] * inverse(m->offset_unit[lane]) + offset_step, 0, m->high);
+        scale[lane] = own_scale[lane] * m->scale_unit[lane];
+        offset[lane] = own_offset[lane] * m->offset_unit[lane];
+        factor[lane] = inverse(scale[lane]);
+        error[lane] = 0;
+    }
+    for (int i = 0; i < levels.length; i++) {
+        FOR_EACH_LANE
+        {
+            const float x = p->values[i][lane] + offset[lane],
+                        rest = x - scale[lane] *
+                                       nearest_within(x * factor[lane], levels.low, levels.high);
+            error[lane] += rest * rest;
         }
-        const bool is_better = error < p->error[lane];
-        p->error[lane] = is_better ? error : p->error[lane];
-        m->scale[lane] = is_better ? own_scale : m->scale[lane];
-        m->offset[lane] = is_better ? own_offset : m->offset[lane];
+    }
+    FOR_EACH_LANE
+    {
+        const bool is_better = error[lane] < p->error[lane];
+        p->error[lane] = is_better ? error[lane] : p->error[lane];
+        m->scale[lane] = is_better ? own_scale[lane] : m->scale[lane];
+        m->offset[lane] = is_better ? own_offset[lane] : m->offset[lane];
     }
 }
 
@@ -272,14 +316,20 @@ choose_multiples(struct parts *p, struct levels levels, struct multiples *m, uin
     for (int scale = -reach; scale <= reach; scale++)
         for (int offset = -levels.has_offset; offset <= levels.has_offset; offset++)
             try_multiples(p, levels, m, (float)scale, (float)offset);
+    float factor[LANES], offset[LANES];
     FOR_EACH_LANE
     {
-        const float factor = inverse(m->scale[lane] * m->scale_unit[lane]),
-                    offset = m->offset[lane] * m->offset_unit[lane];
-        for (int i = 0; i < levels.length; i++)
-            p->codes[i][lane] = (int32_t)(nearest_within((p->values[i][lane] + offset) * factor,
-                                                         levels.low, levels.high) -
-                                          levels.low);
+        factor[lane] = inverse(m->scale[lane] * m->scale_unit[lane]);
+        offset[lane] = m->offset[lane] * m->offset_unit[lane];
+    }
+    for (int i = 0; i < levels.length; i++) {
+        FOR_EACH_LANE
+        {
+            p->codes[i][lane] =
+                (int32_t)(nearest_within((p->values[i][lane] + offset[lane]) * factor[lane],
+                                         levels.low, levels.high) -
+                          levels.low);
+        }
     }
     take_codes(p, codes, levels.length);
 }
@@ -305,7 +355,7 @@ static float put_unit(struct parts *p, uint8_t *to, float value)
 static inline __attribute__((always_inline)) void
 encode_with_offsets(struct parts *p, const float *from, uint8_t *to, int bits)
 {
-    const struct levels levels = {32, 0, (float)((1 << bits) - 1), true};
+    const struct levels levels = {32, opaque(0), opaque((float)((1 << bits) - 1)), true};
     const int64_t bytes = 16 + 32 * bits;
     struct multiples m = {.high = 63};
     uint8_t codes[LANES * 32];
@@ -338,7 +388,7 @@ encode_with_offsets(struct parts *p, const float *from, uint8_t *to, int bits)
 /* One block of sixteen parts, whose scales have a sign. */
 static void encode_q6_k(struct parts *p, const float *from, uint8_t *to)
 {
-    const struct levels levels = {16, -32, 31};
+    const struct levels levels = {16, opaque(-32), opaque(31)};
     struct multiples m = {.low = -128, .high = 127};
     uint8_t codes[LANES * 16];
     take_parts(p, from, 16);

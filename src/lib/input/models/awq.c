@@ -6,10 +6,10 @@
 #define CODES ".qweight"
 
 static const char formula[] =
-    "shifts = i32([0, 16, 4, 20, 8, 24, 12, 28])\n"
-    "codes = reshape(view(q, i32)[..., None] >> shifts & 15, [s.shape[0], -1, s.shape[1]])\n"
-    "zeros = reshape(view(z, i32)[..., None] >> shifts & 15, s.shape)\n"
-    "reshape(f32(codes - zeros[:, None]) * f32(s)[:, None], [q.shape[0], -1]).T";
+    "at = arange(s.shape[1]); shifts = i32([0, 16, 4, 20, 8, 24, 12, 28])[at % 8][:, None]\n"
+    "codes, zeros = [view(x, i32).T[at // 8] >> shifts & 15 for x in (q, z)]\n"
+    "group = arange(q.shape[0]) * s.shape[0] // q.shape[0]\n"
+    "f32(codes - zeros[:, group]) * f32(s).T[:, group]";
 
 static const char *find_odd_setting(const cJSON *settings)
 {

@@ -8,13 +8,11 @@
 #define CODES ".qweight"
 
 /* Takes apart each column of words. Only codes of 3 bits lie across two. */
-#define UNPACK(x)                                                              \
-    "n = " x ".shape[0] * 32 // bits; at = arange(n) * 3\n"                    \
-    "if bits == 3: " x " = (i64(" x "[at // 32]) & 0xffffffff | (i64(" x       \
-    "[(at + 2) // 32]) & 3) << 32) >> at[:, None] % 32\n"                      \
-    "if bits != 3: " x " = reshape(" x                                         \
-    "[:, None] >> i32(arange(0, 32, bits))[:, None], [n, -1])\n" x " = i32(" x \
-    " & (1 << bits) - 1)\n"
+#define UNPACK(x)                                                                                \
+    "at = arange(0, " x ".shape[0] * 32, bits); words = " x                                      \
+    "[at // 32]; shifts = i32(at % 32)[:, None]\n"                                               \
+    "if bits == 3: words = i64(words) & 0xffffffff | (i64(" x "[(at + 2) // 32]) & 3) << 32\n" x \
+    " = i32(words >> shifts & (1 << bits) - 1)\n"
 
 static const char formula[] = "codes = view(q, i32); zeros = view(z, i32).T\n" UNPACK("codes")
     UNPACK("zeros") "zeros = zeros.T + lessened & (1 << bits) - 1\n"

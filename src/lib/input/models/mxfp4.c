@@ -7,12 +7,10 @@
 #define SCALES "_scales"
 
 static const char formula[] =
-    "codes = i32(b)[..., None] >> i32([0, 4]) & 15\n"
-    "size = f32(codes & 7)\n"
-    "size = maximum(maximum(size / 2, size - 2), 2 * size - 8)\n"
-    "w = where(codes > 7, -size, size) * f32(view(s, f8e8m0))[..., None, None]\n"
-    "w = w.reshape(*s.shape[:-1], s.shape[-1] * 32)\n"
-    "if w.ndim == 3: return swapaxes(w, 1, 2)\n"
+    "at = arange(s.shape[-1] * 32); b = b.reshape(*s.shape[:-1], at.size // 2)\n"
+    "codes = view(u4(take(b.mT, at // 2, -2) >> u8(at % 2 * 4)[:, None] & 15), f4e2m1)\n"
+    "w = f32(codes) * f32(view(take(s.mT, at // 32, -2), f8e8m0))\n"
+    "if w.ndim == 2: return w.T\n"
     "w";
 
 static tnsr_status decode(const struct dequantising *q, const struct tensor_entry *codes)
