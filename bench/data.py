@@ -200,6 +200,20 @@ def json_rows(path: str) -> None:
         json.dump(stored("rows").astype("d").round(6).tolist(), file)
 
 
+def parquet_lists(path: str) -> None:
+    import pyarrow
+    import pyarrow.parquet
+    values = np.ravel(stored("features"))
+    lists = pyarrow.ListArray.from_arrays(np.arange(0, len(values) + 1, 256, "i4"), values)
+    pyarrow.parquet.write_table(pyarrow.table({"e": lists}), path, row_group_size=20000)
+
+
+def nifti_run(path: str) -> None:
+    import nibabel
+    values = 1000 + 200 * normal(96, 96, 40, 1) + 20 * normal(96, 96, 40, 120)
+    nibabel.Nifti1Image(values.astype("i2"), np.diag([2, 2, 3, 1])).to_filename(path)
+
+
 def rows_in_files(count: int, path: str) -> None:
     os.mkdir(path)
     for i in range(count):
@@ -269,6 +283,8 @@ FILES: dict[str, Callable[[str], None]] = {
     "table.csv": lambda path: np.savetxt(path, normal(500000, 8), "%.6f", ","),
     "rows.csv": lambda path: np.savetxt(path, stored("rows"), "%.9g", ","),
     "rows.json": json_rows,
+    "features.parquet": parquet_lists,
+    "run.nii.gz": nifti_run,
     "deflated.npz": lambda path: np.savez_compressed(path, a=stored("counts")[:16], b=stored("counts")[48:]),
     "records.h5": hdf5(lambda: stored("counts").reshape(-1).view([("t", "u8"), ("x", "u2"), ("rest", "V6")]),
                        (65536,), **GZIP),

@@ -216,6 +216,18 @@ save(batch)""",
     "csv (pandas)": """
 import pandas
 started = time.perf_counter(); save(pandas.read_csv('table.csv', header=None).to_numpy())""",
+    "parquet": """
+import polars
+started = time.perf_counter()
+save(polars.read_parquet('features.parquet')['e'].list.to_array(256).to_numpy())""",
+    "parquet (pyarrow)": """
+import pyarrow.parquet
+started = time.perf_counter(); e = pyarrow.parquet.read_table('features.parquet')['e'].combine_chunks()
+save(e.values.to_numpy().reshape(len(e), -1))""",
+    "nifti": """
+import nibabel
+started = time.perf_counter(); image = nibabel.load('run.nii.gz'); x = np.asarray(image.dataobj)
+nibabel.Nifti1Image(x.mean(3, 'f') / x.std(3, 'f'), image.affine).to_filename('peer.nii')""",
 
     "u8": "x = load('u8').astype(np.uint16); x += load('u8')[::-1]; x //= 2; save(x.astype('u1'))",
     "i16": "x = load('i16') // 4; x *= 3; x += 7; save(x)",

@@ -18,7 +18,7 @@ ROUNDS = int(os.environ.get("ROUNDS", 5))
 LARGEST_TILE = 64 << 20  # a quarter of the default --mem
 OUTPUTS = ("plain.out", *(side + ending for side in ("out", "peer")
                           for ending in ("", ".npy", ".npz", ".h5", ".csv", ".safetensors", ".zarr", ".tif",
-                                         ".png", ".nc", ".gguf")))
+                                         ".png", ".nc", ".gguf", ".nii")))
 IMAGES = "transpose((x/255 - [.485,.456,.406]) / [.229,.224,.225], [0,3,1,2])"
 
 # Beside a NumPy script, which pays for its imports.
@@ -81,6 +81,8 @@ CONTESTS = {
     "photos": "run-op -e 'transpose(resample(x, [224, 224], [0, 1]), [2, 0, 1])' x=album.photos "
               "--each --stack -o out.npy",
     "csv": "convert table.csv -o out.npy",
+    "parquet": "convert features.parquet:e -o out.npy",
+    "nifti": """run-op -e 'mean(x, "t") / std(x, "t")' x=run.nii.gz -o out.nii""",
 }
 # The jobs whose limit is their multiply-adds. That of any other is its reads and writes.
 FLOPS = {"matmul": 2 * 4096 ** 3, "matmul-f16": 2 * 4096 ** 3, "gram": 4096 ** 3,
@@ -126,7 +128,8 @@ GROWTH = {**{name: {**JOBS, **CONTESTS}[name] for name in
 
 
 def inputs_of(text: str) -> list[str]:
-    names = re.findall(r"[\w-]+\.(?:npy|npz|h5|nc|csv|json|model|safetensors|gguf|zarr|photos|series)", text)
+    extensions = "npy|npz|h5|nc|csv|json|model|safetensors|gguf|zarr|photos|series|parquet|nii.gz"
+    names = re.findall(rf"[\w-]+\.(?:{extensions})", text)
     return [need(name) for name in dict.fromkeys(names) if name not in OUTPUTS]
 
 
@@ -190,6 +193,11 @@ def check_results(name: str, ours: str, theirs: str) -> None:
         check_tensors(["out.safetensors"], ["peer.safetensors"])
     elif name in ("time-mean", "climatology"):
         np.testing.assert_allclose(h5py.File("out.nc")["data"], np.squeeze(h5py.File("peer.nc")["t"]), 1e-6)
+    elif name == "nifti":
+        import nibabel
+        images = [nibabel.load(side + ".nii") for side in ("out", "peer")]
+        np.testing.assert_allclose(*(image.get_fdata() for image in images), 1e-4)
+        np.testing.assert_allclose(*(image.affine for image in images))
     elif name == "knn":
         found, known = np.load("out.npz"), np.load("peer.npz")
         np.testing.assert_allclose(found["scores"], known["scores"], 1e-5)

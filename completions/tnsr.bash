@@ -10,11 +10,12 @@ _tnsr_names() {
 
 # Prints the candidates for the word $3, which follows $2, in the command $1. zsh uses it too.
 _tnsr_candidates() {
-    local name='' ref=$3 written='npy npz h5 nc zarr zarr2 safetensors gguf raw csv tsv txt json png tiff'
+    local name='' ref=$3 written='npy npz h5 nc zarr zarr2 safetensors gguf raw csv tsv txt json png tiff
+        parquet nifti fits mrc wav flac'
     case $2 in
     --dtype) tnsr run-op --list | sed -n '/^Casts/,$p' | grep -oE '[a-z0-9]+\(' | tr -d '(' ;;
     --to) echo "$written" ;;
-    --from) echo "$written" torch onnx jpeg ;;
+    --from) echo "$written" torch onnx jpeg mat jsonl ;;
     --overflow) echo error saturate wrap ;;
     --compress) echo gzip zstd blosc lzf lz4 bitshuffle none ;;
     --device) echo auto cpu vulkan ;;

@@ -60,7 +60,7 @@ $(CLIENTS)/complete: mk/systems.mk
 	@rm -rf $(CLIENTS)
 	micromamba create --quiet --yes --prefix $(CLIENTS) --override-channels --channel conda-forge python pytorch-cpu \
 	    transformers peft pytest pytest-xdist gguf onnx ml_dtypes zarr tensorstore xarray tifffile imagecodecs h5py \
-	    hdf5plugin netcdf4 accelerate python-xxhash 'llama.cpp=*=cpu*'
+	    hdf5plugin netcdf4 accelerate python-xxhash scipy pyarrow-core libparquet 'llama.cpp=*=cpu*'
 	@touch $@
 
 test-clients: $(BUILD)/tnsr $(CLIENTS)/complete

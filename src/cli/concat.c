@@ -46,8 +46,9 @@ static tnsr_status make_member(struct session *session, const struct target *tar
     const struct input_file *file = tensor_ref_file(tensor);
     const struct tensor_entry *entry = tensor_ref_own_entry(tensor);
     struct location_status output;
-    if (file->format != target->format || file->is_stream || location_of(ref->file)->is_standard ||
-        location_is_remote(ref->file) || ref->slice || ref->spec || dtype_is_packed(entry->dtype))
+    if (file->format != target->format || file->is_stream || file->is_compressed ||
+        location_of(ref->file)->is_standard || location_is_remote(ref->file) || ref->slice ||
+        ref->spec || dtype_is_packed(entry->dtype))
         return fail_usage(
             session->error,
             "%s: --virtual joins only whole datasets of local HDF5 files, of 8 bits or more",
@@ -201,8 +202,7 @@ static tnsr_status decode_parts(struct session *session, const struct flags *fla
         parts[i] = source_decode(session, tensors[i], parts[i]);
         TRY_NODE(session, parts[i]);
         is_decoded |= source_decodes(session, tensors[i]) && decoding_cause(tensors[i].entry);
-        may_widen &= tensor_ref_file(tensors[i])->format->is_read_at_listing &&
-                     !tensor_ref_file(tensors[i])->format->is_image &&
+        may_widen &= format_infers_dtypes(tensor_ref_file(tensors[i])->format) &&
                      !tensors[i].selection->ref.spec;
     }
     return (is_decoded || may_widen) && !rebases ? collect_join_as_floats(session, parts, count)

@@ -51,6 +51,23 @@ static inline void load_bytes(const void *data, size_t size, const char *suffix,
     close(fd);
 }
 
+/* As if every other element were taken, and the last two axes changed places. */
+static inline tnsr_status try_following(const struct format *format,
+                                        const struct tensor_entry *entry, struct arena *arena,
+                                        tnsr_error *error)
+{
+    const int rank = entry->shape.rank;
+    struct lineage lineage = {entry, {rank}, .keeps_values = true};
+    struct attributes attributes = entry->attributes;
+    for (int i = 0; i < rank; i++) {
+        lineage.axes[i] =
+            (struct lineage_axis){rank > 1 && i >= rank - 2 ? 2 * rank - 3 - i : i, 1, 2};
+        lineage.shape.dims[i] = entry->shape.dims[lineage.axes[i].axis] / 2;
+    }
+    TRY_ALLOC(attributes_copy(&attributes, arena), error);
+    return format->follow_header(&lineage, &attributes, arena, error);
+}
+
 static inline tnsr_status try_entry(struct container *container, const struct tensor_entry *entry,
                                     struct arena *arena, tnsr_error *error)
 {
@@ -58,6 +75,8 @@ static inline tnsr_status try_entry(struct container *container, const struct te
     static _Alignas(16) char elements[16 * MOST_ELEMENTS];
     struct decomposition decomposition;
     struct store *store;
+    if (container->format->follow_header && entry_is_tensor(entry))
+        TRY(try_following(container->format, entry, arena, error));
     if (!entry_is_tensor(entry) &&
         (entry->unsupported.is_damaged || !container->format->decompose ||
          ELEMENT_COUNT(&entry->shape) > MOST_ELEMENTS))
@@ -89,7 +108,7 @@ static inline tnsr_status try_entries(const char *path, struct arena *arena, con
     int count;
     TRY(format_parse("format", name, &format, error));
     TRY(input_open(&input, arena, path, &silent, error));
-    TRY(format_detect(input, format, &(struct spec){0}, &format, error));
+    TRY(format_detect(&input, format, &(struct spec){0}, &format, error));
     if (strcmp(format->name, name) != 0)
         return TNSR_OK;
     TRY(container_open(&container, arena, input, format, &(struct spec){0}, &options, error));

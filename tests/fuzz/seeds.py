@@ -118,6 +118,57 @@ def archives():
         yield file.getvalue()
 
 
+def nifti():
+    import nibabel
+    for kind in nibabel.Nifti1Image, nibabel.Nifti2Image:
+        for values in X[..., None], X.astype("u1").view([(colour, "u1") for colour in "RGB"]):
+            image = kind(values, np.eye(4))
+            image.set_qform(np.diag([-1, 2, 3, 1]), 1)
+            yield image.to_bytes()
+
+
+def mrc():
+    for mode, group in (6, 0), (3, 401), (101, 5):
+        yield struct.pack("<10i6f3i3f2i100x3f8sfi80s720x", 3, 2, 2, mode, 1, 0, 0, 4, 4, 1, 1, 1, 1, 90, 90,
+                          99, 2, 1, 3,
+                          0, 0, 0, group, 0, 1, 0, 0, b"MAP DD", 0, 1, b"a label") + X.tobytes()
+
+
+def mat():
+    import scipy.io
+    for compresses in False, True:
+        scipy.io.savemat(file := io.BytesIO(),
+                         {"x": X, "s": {"z": 1j, "t": "a", "c": np.array([[True, []]], "O")}},
+                         do_compression=compresses)
+        yield file.getvalue()
+
+
+def fits():
+    from astropy.io import fits
+    header = fits.Header({"CRPIX1": 1.5, "CTYPE2A": "DEC--TAN", "CD1_2": 2, "PC1_1": 1, "LONG": "a" * 99,
+                          "HISTORY": "x"})
+    table = fits.BinTableHDU.from_columns([fits.Column("a", "6I", dim="(3,2)", null=0,
+                                                       array=np.ones((2, 2, 3)))])
+    for hdus in [fits.PrimaryHDU(X, header)], [fits.PrimaryHDU(), table]:
+        fits.HDUList(hdus).writeto(file := io.BytesIO())
+        yield file.getvalue()
+
+
+def audio():
+    yield b"RF64\xff\xff\xff\xffWAVEds64" + struct.pack("<IQQ", 16, 0, 2) + b"data\xff\xff\xff\xffab"
+    yield b"fLaC\0\0\0\2ab\x86\0\0\1c"
+
+
+def compressed():
+    import bz2
+    import gzip
+    import lzma
+    np.save(file := io.BytesIO(), X)
+    for module in gzip, bz2, lzma:
+        yield module.compress(file.getvalue()[:9]) + module.compress(file.getvalue()[9:]) + bytes(4)
+    yield b"\x50\x2a\x4d\x18\0\0\0\0\x28\xb5\x2f\xfd\x20\x0c\x63\0\0a"
+
+
 def codecs():
     return [bytes([codec, 1, 1, 2]) + struct.pack(">QII", 16, 16, 18) + b"\xf0\1" + bytes(16)
             for codec in range(5)]

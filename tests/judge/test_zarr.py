@@ -218,7 +218,7 @@ def test_damage_and_unknown_variants():
     os.symlink("gone", "x.zarr/2.0")
     fails(3, "2.0: No such file", "convert", "x.zarr", "-o", "y.npy")
     sound = read("x.zarr/.zarray")
-    for members, cause in [({"filters": [{"id": "delta"}]}, "'delta'"), ({"dtype": "<m8[s]"}, "m8"),
+    for members, cause in [({"filters": [{"id": "packbits"}]}, "'packbits'"), ({"dtype": "<m8[s]"}, "m8"),
                            ({"chunks": [1]}, "damaged"), ({"chunks": [0, 1]}, "damaged"),
                            ({"order": "K"}, "damaged"),
                            ({"fill_value": "one"}, "fill value"), ({"shape": [2**40, 2**40]}, "limit")]:
@@ -254,3 +254,34 @@ def test_stores_in_a_folder_keep_the_dots_in_their_names():
     for name in ("run.1", "run.2", "last.zarr"):
         make("runs/" + name, sample((2, 3), "f4"), (2, 3))
     assert [own["name"] for own in info("runs")] == ["last", "run.1", "run.2"]
+
+
+@pytest.mark.parametrize("dtype, filters, compressor", [
+    ("i8", [("Delta", "i8", "i2")], "BZ2"), ("u1", [("Delta", "u1")], "Zlib"),
+    ("f4", [("Delta", "f4")], None),
+    ("f8", [("FixedScaleOffset", 1000.5, 10, "f8", "i2"), ("Delta", "i2")], "Blosc"),
+    ("f4", [("FixedScaleOffset", 0.1, 3, "f4")], None),
+    ("i4", [("FixedScaleOffset", 7, 0.3, "i4", "i2")], None),
+    ("f8", [("Quantize", 2, "f8", "f4")], "BZ2"), ("f4", [("Quantize", 1, "f4")], "Zstd")])
+def test_the_filters_of_numcodecs(dtype, filters, compressor):
+    version = {"zarr_format": 2} if zarr.__version__ >= "3" else {}
+    array = zarr.open_array("x.zarr", mode="w", shape=(23, 50), chunks=(5, 16), dtype=dtype, **version,
+                            filters=[getattr(numcodecs, name)(*settings) for name, *settings in filters],
+                            compressor=compressor and getattr(numcodecs, compressor)())
+    array[...] = abs(sample((23, 50), "f8") * 50).astype(dtype)
+    same(result("convert", "x.zarr"), array[...])
+    run("convert", "x.zarr", "-o", "y.zarr", warns=True)
+    same(zarr.open_array("y.zarr", mode="r")[...], array[...])
+    fails(3, "does not write it", "convert", "y.zarr", "-o", "x.zarr", "--append")
+
+
+@pytest.mark.parametrize("axes", [list("cyx"), [{"name": name, "type": "space"} for name in "cyx"]])
+def test_the_axes_of_ome_zarr(axes):
+    np.save("x", x := sample((2, 4, 6)))
+    run("convert", "0=x.npy", "s1=x.npy[:,::2,::2]", "-o", "x.zarr", "--to", "zarr2")
+    for name in "0", "s1":
+        write(f"x.zarr/{name}/.zattrs", "{}")
+    write("x.zarr/.zattrs",
+          json.dumps({"multiscales": [{"axes": axes, "datasets": [{"path": "0"}, {"path": "s1"}]}]}))
+    same(result("run-op", "-e", "max(x, 'c')", "x=x.zarr:s1"), x[:, ::2, ::2].max(0))
+    assert [entry["axes"] for entry in info("x.zarr")] == [list("cyx")] * 2

@@ -1,10 +1,16 @@
-"""Writes a tiny file in each format that tnsr only reads. It needs the packages of `make test-clients`."""
+"""Writes a tiny file in each format or codec that tnsr only reads. It needs build/clients' packages."""
+import bz2
+import decimal
+import lzma
 import os
 
 import gguf
 import imagecodecs
 import numpy as np
 import onnx
+import pyarrow as pa
+import pyarrow.parquet as pq
+import scipy.io
 import torch
 
 os.chdir(os.path.dirname(os.path.abspath(__file__)))
@@ -24,3 +30,21 @@ graph = onnx.helper.make_graph([], "sample", [], [], [onnx.numpy_helper.from_arr
 onnx.save(onnx.helper.make_model(graph), "model.onnx")
 
 imagecodecs.imwrite("grey.jpg", np.full((8, 8), 96, "u1"), optimize=True)
+
+scipy.io.savemat("w.mat", {"weight": weight}, do_compression=True)
+pq.write_table(pa.table({"weight": list(weight)}), "w.parquet", store_schema=False)
+with lzma.open("w.npy.xz", "wb") as file:
+    np.save(file, weight)
+with bz2.open("w.jsonl.bz2", "wt") as file:
+    file.writelines(f'{{"weight": {row.tolist()}}}\n' for row in weight)
+
+# For the fuzzer: an encoding in each column.
+table = pa.table({"a": [1, None, 7], "b": [True, False, None], "c": [[[1.5], [2]], None, [None, [3]]],
+                  "d": [decimal.Decimal("1.5"), decimal.Decimal("-2.5"), None],
+                  "e": pa.array([1, 1, 2], "uint8"),
+                  "f": pa.array([1, None, 2], "timestamp[ns]")})
+pq.write_table(table, "encodings.parquet", compression="none", store_schema=False, write_statistics=["a"],
+               use_dictionary=["e"], data_page_version="2.0", use_deprecated_int96_timestamps=True,
+               column_encoding={"a": "DELTA_BINARY_PACKED",
+                                "c.list.element.list.element": "BYTE_STREAM_SPLIT",
+                                "d": "DELTA_BYTE_ARRAY"})

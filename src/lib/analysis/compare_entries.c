@@ -263,7 +263,8 @@ tnsr_status compare_entries(struct session *session, struct tensor_ref got, stru
     for (int i = 0; i < 2; i++)
         if (tensors[i].entry->unsupported.is_damaged ||
             (!entry_is_tensor(tensors[i].entry) &&
-             (tensors[i].selection->ref.slice || tensors[i].entry->field ||
+             (tensors[i].selection->ref.slice ||
+              (tensors[i].entry->field && !tensor_ref_file(tensors[i])->format->has_columns) ||
               !tensor_ref_file(tensors[i])->format->decompose)))
             return tensor_ref_refuse(tensors[i], session->error);
     if (entry_is_tensor(got.entry) || entry_is_tensor(want.entry))

@@ -1,6 +1,7 @@
 /* The table of codecs, and the calls into the libraries that implement them. */
 #include "codec/codec.h"
 
+#include <bzlib.h>
 #include <libdeflate.h>
 #include <lzf.h>
 #include <pthread.h>
@@ -8,6 +9,7 @@
 #include <zstd.h>
 
 #include "base/sizes.h"
+#include "io/stream_codecs.h"
 
 bool coder_reserve(struct coder *coder, int64_t bytes)
 {
@@ -95,6 +97,21 @@ static int64_t zstd_encode(struct coder *c, const struct filter *filter, int ele
         ZSTD_compress2(context, c->spare, (size_t)c->capacity, c->data, (size_t)c->size);
     ZSTD_freeCCtx(context);
     return ZSTD_isError(size) ? -1 : (int64_t)size;
+}
+
+static int64_t bz2_decode(struct coder *c, const struct filter *filter, int element_bytes)
+{
+    (void)filter;
+    (void)element_bytes;
+    struct stream_buffers buffers = {(unsigned char *)c->data, (unsigned char *)c->spare,
+                                     (size_t)min64(c->size, UINT32_MAX),
+                                     (size_t)min64(c->capacity, UINT32_MAX)};
+    bz_stream state;
+    if (!stream_bzip2.start(&state))
+        return -1;
+    const enum stream_step step = stream_bzip2.step(&state, &buffers);
+    stream_bzip2.end(&state);
+    return step == STREAM_HAS_ENDED ? (char *)buffers.out - c->spare : -1;
 }
 
 static inline void regroup(char *restrict to, const char *restrict from, int64_t count,
@@ -296,6 +313,20 @@ const struct codec codec_table[] = {
      .decode = checksum_decode,
      .encode = checksum_encode,
      .failure = "its CRC-32C checksum does not match"},
+    {.id = FILTER_BZ2,
+     .name = "bz2",
+     .decode = bz2_decode,
+     .failure = "its bzip2 data is damaged",
+     .library = &bzip2_library},
+    {.id = FILTER_DELTA, .name = "delta", .decode = numeric_decode, .failure = CODEC_WRONG_SIZE},
+    {.id = FILTER_FIXED_SCALE,
+     .name = "fixedscaleoffset",
+     .decode = numeric_decode,
+     .failure = "its size is wrong, or a value does not fit its dtype"},
+    {.id = FILTER_QUANTIZE,
+     .name = "quantize",
+     .decode = numeric_decode,
+     .failure = CODEC_WRONG_SIZE},
     {.id = FILTER_SHUFFLE,
      .name = "shuffle",
      .carries_over = true,

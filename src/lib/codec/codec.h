@@ -26,6 +26,10 @@ enum {
     FILTER_GZIP_FILE = 1 << 16,
     FILTER_LZ4_BLOCK = FILTER_GZIP_FILE + 1,
     FILTER_CRC32C = FILTER_GZIP_FILE + 2,
+    FILTER_BZ2 = FILTER_GZIP_FILE + 3,
+    FILTER_DELTA = FILTER_GZIP_FILE + 4,
+    FILTER_FIXED_SCALE = FILTER_GZIP_FILE + 5,
+    FILTER_QUANTIZE = FILTER_GZIP_FILE + 6,
     FILTER_MAX_VALUES = 24,
 };
 
@@ -39,6 +43,8 @@ enum {
     BLOSC_VALUES
 };
 enum { BITSHUFFLE_AT_SIZE = 2, BITSHUFFLE_AT_BLOCK, BITSHUFFLE_AT_CODEC, BITSHUFFLE_AT_LEVEL };
+/* The last two are doubles. */
+enum { NUMERIC_AT_DTYPE = 0, NUMERIC_AT_STORED = 1, NUMERIC_AT_SCALE = 2, NUMERIC_AT_OFFSET = 4 };
 /* By their numbers, and ended by NULL. */
 extern const char *const blosc_codec_names[];
 
@@ -64,7 +70,7 @@ typedef int64_t codec_stage(struct coder *coder, const struct filter *filter, in
 
 struct codec {
     const char *name;
-    codec_stage *decode, *encode; /* NULL where tnsr knows only the name */
+    codec_stage *decode, *encode; /* NULL where tnsr only reads it, or knows only the name */
     const char *failure;          /* what is wrong with a chunk that does not decode */
     const char *package;          /* Debian's, with its HDF5 plugin */
     struct dynlib *library;       /* NULL where it is linked */
@@ -82,6 +88,9 @@ extern const struct codec codec_table[];
 const struct codec *codec_find(int id);
 struct filter codec_filter(const struct codec *codec, int level);
 int filter_level(const struct filter *filter);
+
+/* numeric.c */
+codec_stage numeric_decode;
 
 /* blocks.c */
 codec_stage lz4_decode, lz4_encode, lz4_block_decode, lz4_block_encode, bitshuffle_decode,

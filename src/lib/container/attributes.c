@@ -56,7 +56,51 @@ bool attributes_set_text(struct attributes *attributes, struct arena *arena, con
     const char **texts = text ? arena_copy(arena, (const void *)&text, 1, sizeof text) : NULL;
     return texts && attributes_set(attributes, arena,
                                    &(struct attribute){name, .texts = texts,
-                                                       .fixed_length = old && old->fixed_length});
+                                                       .fixed_length = old && old->fixed_length,
+                                                       .comment = old ? old->comment : NULL});
+}
+
+bool attributes_set_numbers(struct attributes *attributes, struct arena *arena, const char *name,
+                            tnsr_dtype dtype, const struct shape *shape, const double *values)
+{
+    const struct attribute *old = attributes_find(attributes, name);
+    void *numbers = arena_alloc(arena, shape_count(shape), (size_t)dtype_size(dtype));
+    struct attribute attribute = {name, .is_list = shape->rank > 0, .dtype = dtype,
+                                  .numbers = numbers, .comment = old ? old->comment : NULL};
+    for (int64_t i = 0; numbers && i < shape_count(shape); i++)
+        scalar_set(dtype, numbers, i, values[i]);
+    return numbers && extents_keep(&attribute.shape, arena, shape, NULL) == TNSR_OK &&
+           attributes_set(attributes, arena, &attribute);
+}
+
+bool attributes_set_number(struct attributes *attributes, struct arena *arena, const char *name,
+                           tnsr_dtype dtype, double value)
+{
+    return attributes_set_numbers(attributes, arena, name, dtype, &(struct shape){0}, &value);
+}
+
+bool attributes_numbers(const struct attributes *attributes, const char *name, int64_t count,
+                        double *values)
+{
+    const struct attribute *own = attributes_find(attributes, name);
+    if (!own || own->texts || dtype_is_complex(own->dtype) || ELEMENT_COUNT(&own->shape) != count)
+        return false;
+    for (int64_t i = 0; i < count; i++)
+        values[i] = (double)scalar_get(own->dtype, own->numbers, i);
+    return true;
+}
+
+double attributes_number(const struct attributes *attributes, const char *name, double otherwise)
+{
+    attributes_numbers(attributes, name, 1, &otherwise);
+    return otherwise;
+}
+
+void attributes_remove_named(struct attributes *attributes, const char *names)
+{
+    for (int i = attributes->count - 1; i >= 0; i--)
+        if (text_find_word(names, ' ', attributes->items[i].name) >= 0)
+            attributes_remove(attributes, &attributes->items[i]);
 }
 
 bool attribute_is_range(const char *name)

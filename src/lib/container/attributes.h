@@ -22,6 +22,7 @@ struct attribute {
     const void *numbers;
     /* GGUF's own form of it, where the above does not say all; else NULL. */
     const struct stored_value *as_stored;
+    const char *comment; /* as a FITS card may have; or NULL */
 };
 
 struct attributes {
@@ -52,6 +53,17 @@ bool attributes_set(struct attributes *attributes, struct arena *arena,
                     const struct attribute *attribute);
 bool attributes_set_text(struct attributes *attributes, struct arena *arena, const char *name,
                          const char *text);
+/* It keeps a copy of the numbers. Those of a float dtype are rounded to it. */
+bool attributes_set_numbers(struct attributes *attributes, struct arena *arena, const char *name,
+                            tnsr_dtype dtype, const struct shape *shape, const double *values);
+bool attributes_set_number(struct attributes *attributes, struct arena *arena, const char *name,
+                           tnsr_dtype dtype, double value);
+/* Reads one that has just `count` real numbers. For any other it is false, and changes nothing. */
+bool attributes_numbers(const struct attributes *attributes, const char *name, int64_t count,
+                        double *values);
+double attributes_number(const struct attributes *attributes, const char *name, double otherwise);
+/* The names are separated by spaces. */
+void attributes_remove_named(struct attributes *attributes, const char *names);
 /* Whether it states a range of the values, which other values would make untrue. */
 bool attribute_is_range(const char *name);
 void attributes_remove_ranges(struct attributes *attributes);

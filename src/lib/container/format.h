@@ -3,11 +3,13 @@
 #define TNSR_CONTAINER_FORMAT_H
 
 #include "container/container.h"
+#include "container/lineage.h"
 #include "container/writer.h"
 
 /* How much a file's first bytes say for a format. */
 enum signature_match {
     SIGNATURE_NONE,
+    SIGNATURE_BESIDE, /* it has none, but its header lies in a file beside it */
     SIGNATURE_SHARED, /* files of other kinds begin so too, as any zip archive does */
     SIGNATURE_SHORT,  /* under six bytes, which raw data may have by chance */
     SIGNATURE_LONG,
@@ -65,6 +67,7 @@ struct format {
     bool is_picture; /* they are nothing else, so bools and float matrices are drawn as pixels */
     bool is_model;   /* its files hold a model's weights */
     bool is_table;   /* of rows and columns, even where it has one column */
+    bool is_column_major;    /* its tensors' first axis is the one that changes quickest */
     bool has_columns;        /* an entry's parts are those, and not fields */
     bool is_read_at_listing; /* all of it, so that a later change does no harm */
     bool is_known_by_name;   /* it has no signature, and its extension counts even in a folder */
@@ -130,6 +133,11 @@ struct format {
     /* Whether a new file gets the tags of this picture of its own, if the pixels stay in place. */
     bool (*keeps_tags)(const struct tensor_entry *);
 
+    /* For a format whose attributes are its header, and say where the elements lie. It is given a
+     * copy of the source's, and makes them true of the result, or removes them. */
+    tnsr_status (*follow_header)(const struct lineage *, struct attributes *, struct arena *,
+                                 tnsr_error *);
+
     /* Entries that are made of `members`. For virtual tensors, which only refer to them: gives the
      * name by which to refer to this entry of the file at `path`, or fails. */
     tnsr_status (*name_member)(const struct tensor_entry *, const char *path, const char **name,
@@ -154,6 +162,12 @@ static inline const struct format *format_as_read(const struct format *format)
 static inline bool format_is_folder(const struct format *format)
 {
     return format->probe_folder != NULL;
+}
+
+/* Whether a column has integers or floats by the values that it happens to hold. */
+static inline bool format_infers_dtypes(const struct format *format)
+{
+    return format->has_columns || (format->is_read_at_listing && !format->is_image);
 }
 
 static inline bool format_has_chunks(const struct format *format)

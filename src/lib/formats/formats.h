@@ -15,7 +15,8 @@ struct format_list {
 struct format_list formats_written(bool only_containers);
 tnsr_status format_parse(const char *what, const char *name, const struct format **format,
                          tnsr_error *error);
-/* By the extension that the first `length` bytes of a path end in; NULL if it is unknown. */
+/* By the extension that the first `length` bytes of a path end in, or that comes before one such
+ * as .gz; NULL if it is unknown. */
 const struct format *format_of_extension(const char *path, size_t length);
 bool format_extension_is_known(const char *path, size_t length);
 /* The format of a folder that is one container, and no set of files; or NULL. */
@@ -27,8 +28,11 @@ struct format_match {
 };
 
 tnsr_status format_of_signature(struct input *input, struct format_match *match, tnsr_error *error);
-/* By --from, the signature, the SPEC and the extension; tnsr(1) has the rules. */
-tnsr_status format_detect(struct input *input, const struct format *from, const struct spec *spec,
+/* If it is compressed, puts what it holds in its place. */
+tnsr_status format_decompress(struct input **input, bool has_spec, tnsr_error *error);
+/* Does that, and then goes by --from, the signature, the SPEC and the extension; tnsr(1) has the
+ * rules. */
+tnsr_status format_detect(struct input **input, const struct format *from, const struct spec *spec,
                           const struct format **format, tnsr_error *error);
 
 /* hdf5/bookkeeping.c. True for an attribute that only says how its file was written. */

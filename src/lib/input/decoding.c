@@ -376,6 +376,11 @@ struct node *decoding_apply(struct graph *graph, const struct tensor_entry *entr
     return missing ? FORMULA(graph, "where(missing, nan, x)", {"missing", missing}, {"x", x}) : x;
 }
 
+bool decoding_reads(const char *name)
+{
+    return names_find((struct names){(const char **)names, NAME_COUNT}, name) >= 0;
+}
+
 void decoding_remove_attributes(const struct tensor_entry *entry, struct attributes *attributes)
 {
     const struct decoding d = decoding_of(entry);

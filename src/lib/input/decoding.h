@@ -35,6 +35,8 @@ struct node *decoding_find_missing(struct graph *graph, const struct tensor_entr
 struct node *decoding_invert(struct graph *graph, const struct tensor_entry *entry,
                              struct node *node);
 
+/* Whether it is one of the attributes that say how values are decoded. */
+bool decoding_reads(const char *name);
 /* Removes the attributes that are no longer true once the entry's values are decoded. */
 void decoding_remove_attributes(const struct tensor_entry *entry, struct attributes *attributes);
 /* Adds a _FillValue of NaN, for floats of that dtype. */

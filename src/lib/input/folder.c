@@ -31,7 +31,8 @@ static tnsr_status add_member(struct folder *folder, const char *name)
     *member = (struct folder_file){.name = name};
     if (folder->checkpoint.folder)
         return TNSR_OK;
-    const char *slash = strrchr(name, '/'), *dot = strrchr(slash ? slash : name, '.');
+    const char *base = name + name_group_length(name),
+               *dot = memrchr(base, '.', stream_codec_strip(base, strlen(base)));
     const char *path = location_child(&session->arena, folder->path, name);
     struct location_status status;
     TRY_ALLOC(path, session->error);
@@ -113,6 +114,7 @@ static tnsr_status find_format(const struct session *session, const char *path,
         return TNSR_OK;
     }
     TRY(input_open(&input, scratch, path, &session->notifier, session->error));
+    TRY(format_decompress(&input, false, session->error));
     TRY(format_of_signature(input, match, session->error));
     if (!match->format && named && named->is_known_by_name)
         match->format = named;
@@ -185,6 +187,8 @@ static tnsr_status list_member(struct folder *folder, struct folder_file *member
     tnsr_status status = member->stem ? find_format(session, path, &scratch, &match) : TNSR_OK;
     arena_free(&scratch);
     TRY(status);
+    if (match.signature == SIGNATURE_BESIDE)
+        return TNSR_OK;
     if (match.format || !member->stem)
         status = input_file_open(&file, session, path, &folder->spec);
     /* A spreadsheet is a zip archive too, and no damaged .npz. */

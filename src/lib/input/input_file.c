@@ -44,6 +44,8 @@ static tnsr_status reopen(struct input_file *file, tnsr_error *error)
         !(file->may_change || location_status_equal(&input->status, &file->status) ||
           input_has_only_grown(input, &file->growth)))
         return fail_changed(file, error);
+    if (file->is_compressed)
+        TRY(format_decompress(&input, false, error));
     return container_open(&file->container, &file->handles, input, file->format, &file->spec,
                           reading, error);
 }
@@ -76,6 +78,19 @@ tnsr_status input_file_hold_with(struct input_file *file, struct arena *arena, t
 {
     TRY(input_file_hold(file, error));
     return arena_defer(arena, input_file_release, file, error);
+}
+
+tnsr_status input_file_open_store(struct input_file *file, const struct tensor_entry *entry,
+                                  struct arena *arena, struct store **store, tnsr_error *error)
+{
+    TRY(input_file_hold_with(file, arena, error));
+    struct input *input = file->container->input;
+    if (file->is_compressed && !file->is_finished)
+        TRY(input_make_seekable(input, error));
+    pthread_mutex_lock(&file->lock);
+    input->must_be_drained = true;
+    pthread_mutex_unlock(&file->lock);
+    return file->format->open_store(file->container, entry, arena, store, error);
 }
 
 tnsr_status input_file_keep_open(struct input_file *file, struct recent_files *recent,
@@ -118,6 +133,7 @@ static void take_container(struct input_file *file, struct container *container)
     file->status = container->input->status;
     file->growth = container->growth;
     file->is_stream = container->input->is_stream;
+    file->is_compressed = container->input->decompressor != NULL;
     file->may_change = container->is_growing;
 }
 
@@ -159,7 +175,7 @@ tnsr_status input_file_open(struct input_file **out, struct session *session, co
         TRY(session->inputs->hooks->claim(session, path));
     TRY(input_open(&input, &file->handles, path, &session->notifier, error));
     file->label = input->path;
-    tnsr_status status = format_detect(input, session->settings->from, spec, &format, error);
+    tnsr_status status = format_detect(&input, session->settings->from, spec, &format, error);
     if (status == TNSR_OK)
         status = container_open(&container, &session->arena, input, format, spec,
                                 &session->inputs->reading, error);
@@ -171,6 +187,7 @@ tnsr_status input_file_open(struct input_file **out, struct session *session, co
     take_container(file, container);
     file->is_pinned = file->is_stream || session->inputs->file_count++ < PINNED_FILES;
     file->holders += file->is_pinned;
+    file->is_finished = file->is_stream || (file->is_pinned && session->inputs->hooks);
     if (file->is_stream) {
         file->next_stream = session->inputs->streams;
         session->inputs->streams = file;
@@ -192,9 +209,9 @@ tnsr_status inputs_check(struct session *session)
 
 tnsr_status inputs_finish(struct session *session)
 {
-    for (const struct input_file *stream = session->inputs->streams; stream;
-         stream = stream->next_stream)
-        TRY(input_finish(stream->container->input, session->error));
+    for (const struct input_file *file = session->inputs->files; file; file = file->next)
+        if (file->is_finished)
+            TRY(input_finish(file->container->input, session->error));
     if (session->inputs->remote)
         TRY(remote_confirm(session->inputs->remote, session->error));
     return inputs_check(session);

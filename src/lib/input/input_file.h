@@ -13,9 +13,11 @@ struct input_file {
     struct location_status status;
     struct growth growth;
     const struct read_options *reading;
-    bool is_stream;  /* it can be read only once */
-    bool is_pinned;  /* the session holds it: it is a stream, or among the first few files */
-    bool may_change; /* it is growing, or this command updates it in place */
+    bool is_stream; /* it can be read only once */
+    bool is_pinned; /* the session holds it: it is a stream, or among the first few files */
+    bool is_compressed;
+    bool is_finished; /* inputs_finish reaches it, so it may be read before its checksum is */
+    bool may_change;  /* it is growing, or this command updates it in place */
     bool has_changed;
     struct input_file *next, *next_stream;
     struct store *stream_store;
@@ -37,6 +39,9 @@ tnsr_status input_file_hold(struct input_file *file, tnsr_error *error);
 void input_file_release(void *file);
 /* Holds it until the arena ends. */
 tnsr_status input_file_hold_with(struct input_file *file, struct arena *arena, tnsr_error *error);
+/* Holds it so, for the store of one of its own entries. */
+tnsr_status input_file_open_store(struct input_file *file, const struct tensor_entry *entry,
+                                  struct arena *arena, struct store **store, tnsr_error *error);
 
 /* Holds it until a few others have been kept, so that it is not opened for each of its tensors. Any
  * thread may call it. */

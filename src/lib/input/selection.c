@@ -328,6 +328,14 @@ tnsr_status selection_single(struct session *session, struct selection *selectio
     return !entry_is_tensor(entry) ? tensor_ref_refuse(*tensor, session->error) : TNSR_OK;
 }
 
+struct tensor_ref selection_chosen(struct selection *selection)
+{
+    for (int i = 0; i < selection->count && (selection->only_name || selection->count == 1); i++)
+        if (selection->count == 1 || entry_has_name(selection->entries[i], selection->only_name))
+            return (struct tensor_ref){selection, selection->entries[i]};
+    return (struct tensor_ref){0};
+}
+
 tnsr_status selection_skip(struct session *session, struct tensor_ref tensor)
 {
     if (tensor.entry->unsupported.is_fault || !tensor.selection->is_whole)

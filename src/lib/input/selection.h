@@ -80,6 +80,8 @@ tnsr_status selection_apply_drops(struct session *session, struct selection *sel
 /* The tensor that the REF names, or the only one of its file, but for coordinates. */
 tnsr_status selection_single(struct session *session, struct selection *selection,
                              struct tensor_ref *tensor);
+/* The tensor that a REF stood for. Its entry is NULL unless it stood for one. */
+struct tensor_ref selection_chosen(struct selection *selection);
 /* The entry of that name in the tensor's group, or in one above; NULL if there is none. */
 tnsr_status selection_find_beside(struct session *session, struct tensor_ref user, const char *name,
                                   const struct tensor_entry **found);

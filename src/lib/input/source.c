@@ -21,10 +21,8 @@ struct source {
 static tnsr_status open_store(struct tensor_ref tensor, struct arena *arena, struct store **store,
                               tnsr_error *error)
 {
-    struct input_file *file = tensor_ref_file(tensor);
-    TRY(input_file_hold_with(file, arena, error));
-    return file->format->open_store(file->container, tensor_ref_own_entry(tensor), arena, store,
-                                    error);
+    return input_file_open_store(tensor_ref_file(tensor), tensor_ref_own_entry(tensor), arena,
+                                 store, error);
 }
 
 static tnsr_status open_entry(struct lazy_store *lazy, struct arena *arena, struct store **store,
@@ -46,7 +44,8 @@ static tnsr_status open_source(struct session *session, struct tensor_ref tensor
 {
     struct input_file *file = tensor_ref_file(tensor);
     /* One store for one pipe is how the planner sees that it is read twice. */
-    const bool is_shared = file->is_stream && !tensor.entry->name;
+    const bool is_shared =
+        (file->is_stream || (file->is_compressed && file->is_finished)) && !tensor.entry->name;
     *store = is_shared ? file->stream_store : NULL;
     if (*store && (*store)->dtype == tensor.entry->dtype)
         return TNSR_OK;
@@ -116,7 +115,8 @@ static struct node *with_axes(struct graph *graph, struct node *node, struct ten
     const bool has_header = tensor_ref_file(tensor)->format->has_columns && entry->fields &&
                             entry->shape.rank == 2 && entry->shape.dims[1] == entry->fields->count;
     if (!node || (!letters && !entry->storage.chunk && !entry->axes && !is_column && !has_header &&
-                  !tensor_ref_file(tensor)->format->is_image))
+                  !tensor_ref_file(tensor)->format->is_image &&
+                  !tensor_ref_file(tensor)->format->follow_header))
         return node;
     struct axis *axes = graph_alloc(graph, node->rank, sizeof *axes);
     for (int i = 0; axes && i < node->rank; i++) {

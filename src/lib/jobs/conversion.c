@@ -18,7 +18,7 @@ struct conversion {
 static const char *file_stem(struct arena *arena, const char *path)
 {
     const char *slash = strrchr(path, '/'), *base = slash ? slash + 1 : path,
-               *dot = strrchr(base, '.');
+               *dot = memrchr(base, '.', stream_codec_strip(base, strlen(base)));
     return location_of(path)->is_standard
                ? "data"
                : arena_text(arena, base, dot && dot > base ? dot - base : (int64_t)strlen(base));

@@ -45,8 +45,9 @@ static tnsr_status compute_group(struct session *session, void *context)
     compute_name_destination(session, batch->job, batch->index);
     for (int i = batch->index; i < batch->end; i++) {
         const struct tensor_entry *entry = &batch->job->results[i]->entry;
+        const struct shape shape = entry_stored_shape(entry);
         TRY(memory_store_open(&stores[i - batch->index], session->graph.arena, take_place(batch, i),
-                              entry->dtype, SHAPE_OF(&entry->shape), session->error));
+                              entry->dtype, &shape, session->error));
     }
     return compute_into(session, batch->job->results + batch->index, stores);
 }
@@ -54,7 +55,7 @@ static tnsr_status compute_group(struct session *session, void *context)
 static bool is_only_cast(const struct session *session, const struct result *result)
 {
     return !result->builder && !result->quantises_to && !session->settings->shard.count &&
-           source_is_as_stored(session, result->input);
+           !result->entry.storage.fortran && source_is_as_stored(session, result->input);
 }
 
 /* Where the results end that get the same cast as this one, and nothing else. */
@@ -136,7 +137,8 @@ static tnsr_status write_result(struct writer *writer, int index, const char *me
                                 struct arena *arena, tnsr_error *error)
 {
     const struct tensor_entry *entry = writer->entries[index];
-    const struct box whole = box_of_whole(entry->shape.rank, entry->shape.dims);
+    const struct shape shape = entry_stored_shape(entry);
+    const struct box whole = box_of_whole(shape.rank, shape.dims);
     struct store *sink;
     TRY(writer->format->create_store(writer, index, arena, &sink, error));
     const int64_t offset =

@@ -3,6 +3,7 @@
 
 #include "base/sizes.h"
 #include "base/spool.h"
+#include "expr/views.h"
 #include "session/run.h"
 #include "store/window.h"
 
@@ -37,6 +38,10 @@ tnsr_status compute_into(struct session *session, struct result *const *results,
         ARENA_NEW(session->graph.arena, struct node *, result_group_size(results[0]));
     TRY_ALLOC(nodes, session->error);
     TRY(compute_build(session, results, nodes));
+    for (int i = 0; i < result_group_size(results[0]) && results[i]->entry.storage.fortran; i++) {
+        nodes[i] = view_permute(&session->graph, nodes[i], NULL);
+        TRY_NODE(session, nodes[i]);
+    }
     return engine_run_all(session, session->scope.options, nodes, stores,
                           result_group_size(results[0]));
 }
@@ -56,10 +61,11 @@ tnsr_status compute_together(struct session *session, struct result *const *resu
     TRY(spool_create(&spool, arena, spool_memory, session->error));
     TRY(spool_reserve(spool, bytes, session->error));
     for (int64_t i = sink != NULL, offset = 0; i < count;
-         offset += round_up(entry_bytes(&results[i++]->entry), CACHE_LINE))
+         offset += round_up(entry_bytes(&results[i++]->entry), CACHE_LINE)) {
+        const struct shape shape = entry_stored_shape(&results[i]->entry);
         TRY(flat_store_open(&(*stores)[i], arena, (struct flat_layout){&spool->bytes, offset},
-                            results[i]->entry.dtype, SHAPE_OF(&results[i]->entry.shape),
-                            session->error));
+                            results[i]->entry.dtype, &shape, session->error));
+    }
     return compute_into(session, results, *stores);
 }
 

@@ -3,6 +3,7 @@
 
 #include "input/decoding.h"
 #include "output/metadata/coordinates.h"
+#include "output/metadata/header.h"
 #include "output/target.h"
 
 bool source_fits_output(const struct session *session, struct tensor_ref tensor)
@@ -14,7 +15,8 @@ bool source_fits_output(const struct session *session, struct tensor_ref tensor)
     if (to->is_picture)
         return from->is_image && dtype_table[tensor.entry->dtype].kind == TNSR_KIND_UINT &&
                !decoding_is_packed(tensor.entry) && !session->settings->range.is_given;
-    return to->can.keeps_decoding || (from->is_image && format_is_same(from, to)) ||
+    return to->can.keeps_decoding || header_suits_output(session, tensor) ||
+           (from->is_image && format_is_same(from, to)) ||
            (to->can.holds_datetime64 && entry_is_datetime64(tensor.entry));
 }
 
@@ -89,6 +91,7 @@ tnsr_status source_describe(struct session *session, struct tensor_ref tensor,
     *attributes = (struct attributes){entry->attributes.items, entry->attributes.count};
     TRY_ALLOC(attributes_copy(attributes, &session->arena), session->error);
     TRY_ALLOC(describe_decoding(session, tensor, description), session->error);
+    TRY(header_follow_copy(session, tensor, node, description));
     if (source_is_shifted(tensor, node))
         attributes_remove_ranges(attributes);
     if (entry->layout != layout_nd)

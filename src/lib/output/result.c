@@ -11,6 +11,7 @@
 #include "output/encodings.h"
 #include "output/metadata/coordinates.h"
 #include "output/metadata/following.h"
+#include "output/metadata/header.h"
 #include "output/target.h"
 
 struct result result_of_node(struct node *node)
@@ -130,6 +131,7 @@ tnsr_status result_describe(struct session *session, struct result *result,
     entry->unlimited = format_needs_dimensions(format) ? entry->unlimited : 0;
     if (result->is_computed)
         TRY(follow_data(session, result, built));
+    TRY(header_follow(session, result, built));
     return extents_keep(&entry->shape, &session->arena, SHAPE_OF(built), session->error);
 }
 

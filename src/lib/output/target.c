@@ -37,7 +37,8 @@ static const char *find_misfit(const struct settings *settings, const struct tar
 {
     const struct format_abilities *can = &target->of_files->can;
     const struct compression *compression = &settings->compression;
-    bool has_codec = compression->count == 0;
+    bool has_codec = compression->count == 0 ||
+                     target->compression == compression->filters[compression->count - 1].id;
     for (const int *id = can->codecs; *id && !has_codec; id++)
         has_codec = *id == compression->filters[compression->count - 1].id;
     if (!has_codec)
@@ -48,13 +49,13 @@ static const char *find_misfit(const struct settings *settings, const struct tar
         return "--zarr-shards, which is for version 3 of Zarr";
     if (settings->range.is_given && !target->of_files->is_picture)
         return "--range, which is for pictures";
-    if (settings->attributes.count && !can->keeps_decoding)
-        return "--attr, which is for HDF5, netCDF and Zarr";
+    const bool has_attributes = can->keeps_decoding || target->of_files->follow_header;
+    if (settings->attributes.count && !has_attributes)
+        return "--attr, which is for HDF5, netCDF, Zarr, NIfTI, FITS, MRC and audio";
     const bool has_metadata =
         can->metadata && (!target->ref.is_folder || target->of_files == format_of_checkpoints);
-    if (!has_metadata &&
-        (settings->metadata.count || (settings->unset.count && !can->keeps_decoding)))
-        return "--meta or --unset, which are for HDF5, netCDF, Zarr, safetensors and GGUF";
+    if (!has_metadata && (settings->metadata.count || (settings->unset.count && !has_attributes)))
+        return "--meta or --unset, which are for HDF5, netCDF, Zarr, FITS, safetensors and GGUF";
     if (settings->quantisations.count && !can->holds_blocks)
         return "--quantize, which is for GGUF";
     if (settings->with_coordinates && (!target->format->is_table || settings->shard.count))
@@ -77,6 +78,27 @@ static const char *find_misfit(const struct settings *settings, const struct tar
     return NULL;
 }
 
+static tnsr_status check_compression(struct session *session)
+{
+    const struct target *target = session_target(session);
+    const char *path = target->ref.file;
+    const struct stream_codec *codec = stream_codec_of_extension(path, strlen(path));
+    if (codec && !target->compression)
+        return with_hint(fail_usage(session->error, "%s: tnsr reads %s, but does not write it",
+                                    path, codec->name),
+                         session->error,
+                         "end the name in .gz or .zst, or pipe the output through %s", codec->name);
+    if (codec && format_is_folder(target->format))
+        return fail_usage(session->error,
+                          "%s: %s is a folder, and --compress compresses its chunks", path,
+                          target->format->title);
+    if (codec && (target->updates || target->in_place || session->settings->max_file_size))
+        return with_hint(
+            fail_usage(session->error, "%s: a compressed file is written only whole", path),
+            session->error, "name a tensor as NAME=INPUT; to change a file, decompress it first");
+    return TNSR_OK;
+}
+
 tnsr_status target_check(struct session *session)
 {
     const struct output *output = session->output;
@@ -84,6 +106,7 @@ tnsr_status target_check(struct session *session)
         *session->error = *output->mistake;
         return session->error->status;
     }
+    TRY(check_compression(session));
     const char *misfit = find_misfit(session->settings, &output->target);
     if (misfit)
         return fail_usage(session->error, "%s: %s cannot take %s", output->text,
@@ -202,6 +225,14 @@ static tnsr_status list_paths(struct session *session, struct names *paths)
     return TNSR_OK;
 }
 
+static int compression_of(const char *path)
+{
+    const struct stream_codec *codec = stream_codec_of_extension(path, strlen(path));
+    if (codec == &stream_gzip)
+        return FILTER_GZIP;
+    return codec == &stream_zstd ? FILTER_ZSTD : 0;
+}
+
 tnsr_status target_resolve(struct session *session)
 {
     static const struct output_hooks hooks = {target_follow_folder, claim, list_paths};
@@ -221,6 +252,7 @@ tnsr_status target_resolve(struct session *session)
         return choose_format(session);
     }
     *target = (struct target){target->ref,
+                              .compression = compression_of(target->ref.file),
                               .is_patch = settings_patch(settings),
                               .updates = target->ref.name || settings_patch(settings),
                               .force = settings->force,

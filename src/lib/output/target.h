@@ -11,6 +11,7 @@ struct target {
     struct ref ref;
     const struct format *format;
     const struct format *of_files; /* the same, unless that is the format of folders */
+    int compression;               /* the filter that goes around all of the file, or 0 */
     bool is_patch;                 /* by --append or --region */
     bool updates;                  /* the old file stays, but for a NAME or a patch */
     bool force, no_clobber, in_place, sync;

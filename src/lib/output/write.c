@@ -4,6 +4,7 @@
 
 #include "base/sizes.h"
 #include "base/spool.h"
+#include "codec/compressor.h"
 #include "formats/checkpoint/side_files.h"
 #include "formats/formats.h"
 #include "output/compute.h"
@@ -42,6 +43,32 @@ static tnsr_status write_through_spool(struct write_job *job)
     if (fstat(spool->bytes.fd, &status) != 0)
         return fail_errno(error, spool->bytes.label);
     return bytes_copy(&job->writer.file->bytes, 0, &spool->bytes, 0, status.st_size, error);
+}
+
+static tnsr_status begin_compressing(struct write_job *job)
+{
+    enum { THREAD_MEMORY = 8 << 20 };
+    struct session *session = job->session;
+    const struct compression *given = &session->settings->compression;
+    const struct codec *codec = codec_find(job->target->compression);
+    struct filter filter = codec_filter(codec, codec->usual_level);
+    const int64_t threads = min64(session->scope.options.threads,
+                                  max64(session_memory(session) / 2 / THREAD_MEMORY, 1));
+    if (given->count && given->filters[given->count - 1].id == codec->id)
+        filter = given->filters[given->count - 1];
+    return compressor_begin(job->writer.bytes, &filter, (int)threads, job->arena, session->error);
+}
+
+static tnsr_status write_file(struct write_job *job)
+{
+    struct outfile *file = job->writer.file;
+    const bool compresses = job->target->compression && !file->is_dry_run;
+    if (compresses)
+        TRY(begin_compressing(job));
+    TRY(job->writer.format->seeks && (file->bytes.access == BYTES_FORWARD || file->is_dry_run)
+            ? write_through_spool(job)
+            : write_entries(job));
+    return compresses ? compressor_end(&file->bytes, job->session->error) : TNSR_OK;
 }
 
 /* Another process made the file first. The finished tensors go into that one as an update. */
@@ -130,7 +157,7 @@ static tnsr_status open_output(struct write_job *job, struct outfile **file)
     struct location_status status;
     if (session->settings->explain) {
         TRY(outfile_open_dry(file, job->arena, path,
-                             location->is_standard ||
+                             location->is_standard || job->target->compression ||
                                  (!job->target->ref.is_folder && location_look(path, &status) &&
                                   status.kind != LOCATION_FILE),
                              session->error));
@@ -160,7 +187,7 @@ static tnsr_status publish(struct write_job *job)
     const struct target *target = job->target;
     struct outfile *file = job->writer.file;
     const struct location *location = location_of(file->path);
-    const bool can_update = target->format->is_container ||
+    const bool can_update = (target->format->is_container && !target->compression) ||
                             (target->is_patch && session->settings->append && !target->no_clobber);
     struct location_status now;
     bool collided = false;
@@ -231,9 +258,7 @@ static tnsr_status run_job(struct session *session, void *context)
         job->writer.origin = job->results->origin->container;
     }
     TRY(overwrite_prepare(job));
-    TRY(format->seeks && (file->bytes.access == BYTES_FORWARD || file->is_dry_run)
-            ? write_through_spool(job)
-            : write_entries(job));
+    TRY(write_file(job));
     session->inputs->output_is_published |= job->writer.in_place;
     if (job->writer.in_place)
         return fsync(file->old_fd) == 0 ? TNSR_OK : fail_errno(session->error, file->path);

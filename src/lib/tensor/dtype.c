@@ -128,6 +128,15 @@ tnsr_status tnsr_dtype_parse(const char *name, tnsr_dtype *dtype, tnsr_error *er
     return TNSR_ERROR_USAGE;
 }
 
+tnsr_dtype dtype_widened(tnsr_dtype dtype, bool has_f16)
+{
+    if (dtype_is_float(dtype) && dtype_bits(dtype) < 32)
+        return dtype == TNSR_F16 && has_f16 ? dtype : TNSR_F32;
+    if (dtype_is_packed(dtype))
+        return dtype_table[dtype].kind == TNSR_KIND_INT ? TNSR_I8 : TNSR_U8;
+    return dtype;
+}
+
 int dtype_group_count(tnsr_dtype dtype)
 {
     const int bits = dtype_bits(dtype);

@@ -77,6 +77,8 @@ bool dtype_find_numpy_code(const char *name, tnsr_dtype *dtype);
 /* The integer, IEEE float or complex dtype of that many bits. */
 bool dtype_of_kind(tnsr_kind kind, int64_t bits, tnsr_dtype *dtype);
 bool dtype_is_in_numpy(tnsr_dtype dtype);
+/* For a format that has only C's types: the narrowest of them that holds all its values. */
+tnsr_dtype dtype_widened(tnsr_dtype dtype, bool has_f16);
 /* Elements are packed in groups that fill whole bytes. */
 int dtype_group_count(tnsr_dtype dtype);
 int dtype_group_bytes(tnsr_dtype dtype);

@@ -91,7 +91,7 @@ bool axis_compute_coordinate(struct graph *graph, struct axis *axis, const struc
         scale->source =
             hash_bytes(hash_bytes(scale->source, key, sizeof key), operand->data,
                        (size_t)(node_count(operand) * dtype_size(operand->stored_type)));
-    axis->origin.step = 0;
+    origin_lose_place(&axis->origin);
     return true;
 }
 
@@ -123,8 +123,9 @@ static void meet_origin(struct axis_origin *origin, const struct axis_origin *ot
 {
     if (!origin->source)
         *origin = *other;
-    else if (other->source && (origin->start != other->start || origin->step != other->step))
-        origin->step = 0;
+    else if (other->source && (origin_centre(origin) != origin_centre(other) ||
+                               origin->step != other->step || origin->spacing != other->spacing))
+        origin_lose_place(origin);
     origin->only_for_source |= other->only_for_source;
 }
 
@@ -164,7 +165,7 @@ static bool meet(struct graph *graph, struct axis *axis, const struct axis *cons
             parts[used++] = *own;
     }
     if (kind == SCALE_JOINED && count > 1)
-        axis->origin.step = 0;
+        origin_lose_place(&axis->origin);
     if (axis->has_lost_coordinate || (kind == SCALE_JOINED && used > 0 && used < count))
         lose_coordinate(axis);
     else if (used == 1)
@@ -220,6 +221,8 @@ static void inherit_view(const struct node *node, struct axis *axes)
         own->step = own->count > 1 ? own->step * at.step : 1;
         struct axis_origin *origin = &axes[at.axis].origin;
         origin->start += own->count > 0 ? at.start * origin->step : 0;
+        origin->centre += (double)at.start * origin->spacing;
+        origin->spacing *= own->count > 1 ? (double)at.step : 1;
         origin->step = own->count > 1 ? origin->step * at.step : origin->step != 0;
     }
 }
@@ -295,6 +298,13 @@ static bool inherit_gather(struct graph *graph, const struct node *node, struct 
                               map->divisor == 1 && node->dims[i] == table->dims[from];
         if (own)
             axes[i] = is_plain ? meaning_of(own) : name_only(own);
+        /* What is padded goes on along the same grid. */
+        if (own && map->kind == MAP_COMPUTED && map->start <= 0 && map->step == 1 &&
+            map->divisor == 1 && node->dims[i] > table->dims[from]) {
+            axes[i].origin.spacing = origin_spacing(&own->origin);
+            axes[i].origin.centre =
+                origin_centre(&own->origin) + (double)map->start * axes[i].origin.spacing;
+        }
         if (map->kind != MAP_COMPUTED && !inherit_listed(graph, node, i, own, &axes[i]))
             return false;
         if (!is_plain && !axes[i].coordinate.scale)

@@ -60,11 +60,28 @@ struct coordinate_match {
 struct axis_origin {
     uint64_t source; /* a digest of the file and the tensor's name */
     int64_t start, step;
-    int axis;                        /* which of that tensor's it is */
-    bool only_for_source;            /* another operand was reordered to fit */
-    const char *const *columns;      /* a table's header */
+    double centre, spacing;     /* the same, of one that was coarsened or padded; else both 0 */
+    int axis;                   /* which of that tensor's it is */
+    bool only_for_source;       /* another operand was reordered to fit */
+    const char *const *columns; /* a table's header */
     const struct quantity *variable; /* that tensor; it lasts only as long as the node */
 };
+
+static inline void origin_lose_place(struct axis_origin *origin)
+{
+    origin->step = 0;
+    origin->centre = origin->spacing = 0;
+}
+
+static inline double origin_centre(const struct axis_origin *origin)
+{
+    return origin->step ? (double)origin->start : origin->centre;
+}
+
+static inline double origin_spacing(const struct axis_origin *origin)
+{
+    return origin->step ? (double)origin->step : origin->spacing;
+}
 
 struct axis {
     const char *name; /* NULL for none */

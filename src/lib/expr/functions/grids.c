@@ -89,11 +89,15 @@ struct node *build_coarsen(struct graph *graph, struct call *call)
         struct axis *axis = &axes[along->dims[i]];
         const struct scale *scale = axis->coordinate.scale;
         const struct scale_rule *rule = scale && scale->is_longitude ? &cyclic : &plain;
-        axis->origin.step = 0;
+        const double size = (double)sizes->dims[i], spacing = origin_spacing(&axis->origin),
+                     centre = origin_centre(&axis->origin) + (size - 1) / 2 * spacing;
         if (scale && !axis_compute_coordinate(
                          graph, axis, units_are_of_time(scale->units) ? &of_times : rule,
                          graph_integer(graph, sizes->dims[i]), blocks->dims[along->dims[i]]))
             return NULL;
+        axis->origin.step = 0;
+        axis->origin.centre = centre;
+        axis->origin.spacing = size * spacing;
     }
     return blocks;
 }

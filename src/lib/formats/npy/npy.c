@@ -51,15 +51,13 @@ static tnsr_status npy_open(struct container *container, tnsr_error *error)
     TRY(container_add(container, NULL, &entry, error));
     TRY(npy_read_header(&input->bytes, container->arena, entry, &entry->location, &data_bytes,
                         error));
-    /* Several fields may be read. The copy of a pipe begins after its header. */
-    if (entry->fields && input->size < 0) {
-        entry->location = 0;
+    /* Several fields may be read. */
+    if (entry->fields && input->size < 0)
         return input_make_seekable(input, error);
-    }
     input->on_surplus = data_bytes < 0 ? NULL : check_surplus;
     if (data_bytes < 0)
         return TNSR_OK;
-    return input->is_stream || entry->storage.fortran
+    return input->is_stream || input->decompressor || entry->storage.fortran
                ? input_expect(input, entry->location + data_bytes, error)
                : expect_rows(container, entry->location, data_bytes, error);
 }
@@ -83,9 +81,7 @@ static tnsr_status decompose(struct container *container, const struct tensor_en
                              struct decomposition *d, tnsr_error *error)
 {
     struct input *input = container->input;
-    if (input->size < 0)
-        return fail_data(error, "%s: it is no tensor, and cannot be compared from a pipe: %s",
-                         input->path, entry->unsupported.reason);
+    TRY(input_make_seekable(input, error));
     return npy_decompose(&input->bytes, entry->location, input->size, entry, d, error);
 }
 

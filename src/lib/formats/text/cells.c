@@ -131,6 +131,40 @@ bool cell_is_value(const char *text)
     return read_value(text).kind != VALUE_NONE;
 }
 
+const char *cell_read_json(const char *text, struct cell_number *number)
+{
+    static const struct {
+        const char *word;
+        struct cell_number number;
+    } words[] = {{"null", {NUMBER_MISSING}},
+                 {"true", {NUMBER_TRUTH, 1}},
+                 {"false", {NUMBER_TRUTH}},
+                 {"NaN", {NUMBER_REAL, .real = NAN}},
+                 {"Infinity", {NUMBER_REAL, .real = INFINITY}},
+                 {"-Infinity", {NUMBER_REAL, .real = -INFINITY}}};
+    struct value value;
+    for (int i = 0; !isdigit((unsigned char)text[*text == '-']); i++) {
+        if (i == COUNT_OF(words))
+            return NULL;
+        *number = words[i].number;
+        if (text_starts_with(text, words[i].word))
+            return text + strlen(words[i].word);
+    }
+    const char *end = read_decimal(text, &value), *exact_end = end;
+    if (value.kind == VALUE_NONE)
+        value.real = text_to_double(text, &exact_end);
+    const bool fits = value.is_whole && !value.oversized &&
+                      value.magnitude <= (uint64_t)INT64_MAX + value.negative;
+    *number = (struct cell_number){
+        fits ? NUMBER_INTEGER : NUMBER_REAL,
+        (int64_t)(value.negative ? -value.magnitude : value.magnitude), value.real,
+        value.is_whole && (value.oversized || (long double)value.magnitude != fabs(value.real))};
+    return exact_end == end && isfinite(value.real) && !isalnum((unsigned char)*end) &&
+                   *end != '.' && *end != '-'
+               ? end
+               : NULL;
+}
+
 /* Takes one of the marks off either end. */
 static bool strip_mark(char *text, const char *const *marks)
 {

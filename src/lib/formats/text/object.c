@@ -1,12 +1,12 @@
-/* A JSON object as a container: each member is a tensor, and an object within is a group. This only
- * finds where the members lie; json.c reads each. */
+/* A JSON object as a container: each member is a tensor, and an object or a list of objects within
+ * is a group. This only finds where the members lie; json.c or records.c reads each. */
 #include <cjson/cJSON.h>
 #include <inttypes.h>
 
 #include "base/sizes.h"
 #include "base/text.h"
 #include "container/decomposition.h"
-#include "formats/text/text.h"
+#include "formats/text/records.h"
 #include "io/cursor.h"
 
 enum { LONGEST_KEY = 4096, DEEPEST_OBJECT = 32 };
@@ -83,6 +83,15 @@ static tnsr_status read_key(struct walk *w, const char *group, const char **name
                              w->line + 1);
 }
 
+static bool is_at_records(struct walk *w)
+{
+    const int64_t position = w->c.position, line = w->line;
+    const bool is_there = peek(w) == '[' && w->c.position++ >= 0 && peek(w) == '{';
+    w->c.position = position;
+    w->line = line;
+    return is_there;
+}
+
 /* One that has numbers but is no tensor may not be passed over, as a string may. */
 static tnsr_status list_member(struct walk *w, const char *name)
 {
@@ -93,9 +102,11 @@ static tnsr_status list_member(struct walk *w, const char *name)
     tnsr_error cause = {0};
     source->start = w->c.position;
     source->lines_before = w->line;
-    const bool has_numbers = skip_value(w);
+    const bool has_records = is_at_records(w), has_numbers = skip_value(w);
     TRY(w->c.status);
     source->size = w->c.position;
+    if (has_records)
+        return records_list(container, name, true, w->c.error);
     TRY(container_add(container, name, &entry, w->c.error));
     if (text_find_reading(container, name, &reading, &cause) == TNSR_OK) {
         *entry = *reading->entry;
@@ -131,20 +142,29 @@ tnsr_status json_list_object(struct container *container, tnsr_error *error)
     const struct text_source *source = ((struct text_file *)container->state)->source;
     struct walk w = {{source->bytes, source->start, source->size, "the JSON object", error},
                      container};
-    if (peek(&w) != '{')
+    const bool has_records = is_at_records(&w);
+    if (peek(&w) != '{' && !has_records)
         return w.c.status;
     container->format = &format_json_object;
+    if (has_records)
+        return records_list(container, "", true, error);
     TRY(list_object(&w, "", 0));
     if (peek(&w))
-        return fail_data(error, "%s: line %" PRId64 ": more text follows the object", source->path,
-                         w.line + 1);
+        return with_hint(fail_data(error, "%s: line %" PRId64 ": more text follows the object",
+                                   source->path, w.line + 1),
+                         error, "--from jsonl reads a record from each line");
     return container_check_names(container, error);
 }
 
 tnsr_status json_decompose(struct container *container, const struct tensor_entry *entry,
                            struct decomposition *d, tnsr_error *error)
 {
-    TRY(decomposition_emit_range(d, ((struct text_file *)container->state)->source->bytes,
-                                 entry->location, entry->storage.bytes, error));
+    const struct text_file *file = container->state;
+    const struct text_reading *reading =
+        entry->field ? table_find(&file->readings, entry->field, strlen(entry->field) + 1) : NULL;
+    TRY(reading && reading->column
+            ? records_emit(reading, d, error)
+            : decomposition_emit_range(d, file->source->bytes, entry->location,
+                                       entry->storage.bytes, error));
     return decomposition_end_stored(d, error);
 }

@@ -1,7 +1,8 @@
 /* A text file as a container. Each reading of it is made once, and kept while it is open. */
 #include "base/sizes.h"
+#include "container/columns.h"
+#include "formats/text/records.h"
 #include "formats/text/table.h"
-#include "formats/text/text.h"
 
 tnsr_status text_open(struct container *container, tnsr_error *error)
 {
@@ -10,6 +11,8 @@ tnsr_status text_open(struct container *container, tnsr_error *error)
     TRY_ALLOC(file, error);
     *file = (struct text_file){.lock = PTHREAD_MUTEX_INITIALIZER};
     TRY(text_source_open(&file->source, container, error));
+    if (container->format == &format_jsonl)
+        return records_list(container, "", false, error);
     return format_is_same(container->format, &format_json) ? json_list_object(container, error)
                                                            : TNSR_OK;
 }
@@ -72,7 +75,11 @@ tnsr_status text_open_store(struct container *container, const struct tensor_ent
                             struct arena *arena, struct store **store, tnsr_error *error)
 {
     struct text_reading *reading;
+    if (container->format->is_container && entry->fields)
+        return columns_open_store(container, entry, arena, store, error);
     TRY(text_find_reading(container, entry->field, &reading, error));
+    if (reading->column && entry_is_tensor(reading->entry))
+        return records_open_store(container, reading, arena, store, error);
     if (!reading->spool)
         return fail_data(error, "%s: it changed while it was being read", container->input->path);
     struct flat_layout layout = {&reading->spool->bytes};

@@ -110,6 +110,13 @@ static tnsr_status refill(struct text_source *source, bool *more, tnsr_error *er
     return TNSR_OK;
 }
 
+tnsr_status text_source_need(struct text_source *source, int64_t count, tnsr_error *error)
+{
+    for (bool more = true; more && source->end - source->at < count;)
+        TRY(refill(source, &more, error));
+    return TNSR_OK;
+}
+
 tnsr_status text_source_line(struct text_source *source, char **line, tnsr_error *error)
 {
     /* One byte past the ending must be in view, to tell CRLF from a lone CR. */

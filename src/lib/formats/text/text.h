@@ -6,7 +6,8 @@
 #include "base/spool.h"
 #include "container/format.h"
 
-extern const struct format format_csv, format_tsv, format_txt, format_json, format_json_object;
+extern const struct format format_csv, format_tsv, format_txt, format_json, format_json_object,
+    format_jsonl;
 
 enum { TEXT_MAX_LINE = 1 << 30, TEXT_BATCH_BYTES = 256 * 1024 };
 
@@ -39,6 +40,8 @@ tnsr_status text_source_take(struct text_source *source, struct spool *text, con
                              int64_t longest, bool *is_too_long, tnsr_error *error);
 /* For the line after those that have been read. */
 tnsr_status text_source_refuse_line(const struct text_source *source, tnsr_error *error);
+/* Has that many unread bytes in view, or all that are left. */
+tnsr_status text_source_need(struct text_source *source, int64_t count, tnsr_error *error);
 /* The next line, without its ending, or NULL. It may be written on. */
 tnsr_status text_source_line(struct text_source *source, char **line, tnsr_error *error);
 
@@ -78,6 +81,16 @@ void cell_hint(const char *text, tnsr_error *error);
 /* `*valid` is false where the text is not a value. An empty one is NaN. */
 tnsr_status cells_add(struct cells *cells, const char *text, bool *valid, tnsr_error *error);
 
+struct cell_number {
+    enum { NUMBER_MISSING, NUMBER_TRUTH, NUMBER_INTEGER, NUMBER_REAL } kind;
+    int64_t integer; /* of a truth value too */
+    double real;
+    bool is_rounded; /* it is an integer that f64 does not hold */
+};
+
+/* Reads a number, true, false or null, or Python's NaN or Infinity. Returns its end, or NULL. */
+const char *cell_read_json(const char *text, struct cell_number *number);
+
 /* Where cells are f64, adds up to `most` that are bare numbers, which is quicker. It moves on as
  * next_cell does, and returns how many. */
 int64_t cells_add_plain(struct cells *cells, char **at, char separator, int64_t most);
@@ -111,10 +124,12 @@ struct text_reading {
     struct tensor_entry *entry; /* NULL where there are no such columns */
     struct spool *spool;
     tnsr_dtype compute_type;
-    int64_t rows;                    /* where it `skips_index` */
-    bool skips_index;                /* the spool has a first column that the entry lacks */
-    int64_t header_line, first_line; /* of a table; the first is 0 for none */
-    const char *omitted;             /* what the entry lacks of the table, or NULL */
+    int64_t rows;                     /* where it `skips_index` */
+    bool skips_index;                 /* the spool has a first column that the entry lacks */
+    int64_t header_line, first_line;  /* of a table; the first is 0 for none */
+    const char *omitted;              /* what the entry lacks of the table, or NULL */
+    const struct record_table *table; /* these two stand for the spool, in a column of records */
+    const struct record_column *column;
 };
 
 /* Runs `scan` over the text, again whenever it sets start_over, and describes the result. */

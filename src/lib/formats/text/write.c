@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/sizes.h"
+#include "container/columns.h"
 #include "formats/text/text.h"
 #include "tensor/scalar.h"
 #include "tensor/strided.h"
@@ -212,12 +213,15 @@ const struct format format_json = {.name = "json",
                                    .can.takes_collections = true,
                                    TEXT_FORMAT};
 
-const struct format format_json_object = {.name = "json",
-                                          .title = "a JSON object",
-                                          .is_container = true,
-                                          .spec = SPEC_GIVES_DTYPE,
-                                          .is_read_at_listing = true,
-                                          .can.keeps_order = true,
-                                          .open = text_open,
-                                          .open_store = text_open_store,
-                                          .decompose = json_decompose};
+#define JSON_CONTAINER                                                                        \
+    .is_container = true, .spec = SPEC_GIVES_DTYPE, .is_read_at_listing = true,               \
+    .has_columns = true, .can = {.holds_more = true, .keeps_order = true}, .open = text_open, \
+    .find_field = columns_find, .open_store = text_open_store, .decompose = json_decompose
+
+const struct format format_json_object = {.name = "json", .title = "a JSON object", JSON_CONTAINER};
+const struct format format_jsonl = {.name = "jsonl",
+                                    .alias = "ndjson",
+                                    .title = "a JSON Lines file",
+                                    .extensions = ".jsonl .ndjson",
+                                    .is_known_by_name = true,
+                                    JSON_CONTAINER};

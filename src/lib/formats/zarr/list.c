@@ -51,6 +51,31 @@ static tnsr_status list_array(struct container *container, const char *name,
     return TNSR_OK;
 }
 
+/* OME-Zarr names the axes of an image's levels in the attributes of their group. */
+static tnsr_status name_level(struct container *container, const char *path, struct arena *scratch,
+                              tnsr_error *error)
+{
+    struct tensor_entry *entry = container->entries[container->count - 1];
+    const char *own = path + name_group_length(path),
+               *above = arena_text(scratch, path, own > path ? own - path - 1 : 0);
+    struct zarr_node group;
+    TRY_ALLOC(above, error);
+    /* Levels are numbered, as 0 or s0, and other arrays are spared the look. */
+    if (entry->axes || entry->shape.rank < 2 || strcspn(own, "0123456789") > 5 ||
+        !strpbrk(own, "0123456789"))
+        return TNSR_OK;
+    TRY(zarr_read_node(container->state, above, scratch, &group, error));
+    const cJSON *images = json_member(group.attributes, "multiscales"), *image, *level;
+    images = images ? images : json_member(json_member(group.attributes, "ome"), "multiscales");
+    cJSON_ArrayForEach(image, images) cJSON_ArrayForEach(
+        level,
+        json_member(image,
+                    "datasets")) if (strcmp(json_member_text(level, "path"), own) ==
+                                     0) return zarr_read_axis_names(json_member(image, "axes"),
+                                                                    container->arena, entry, error);
+    return TNSR_OK;
+}
+
 struct walk {
     struct container *container;
     int64_t folders;
@@ -71,8 +96,10 @@ static tnsr_status visit_in(struct walk *walk, const char *path, int depth, stru
         return fail_data(walk->error, "%s: it is past the limit of %d groups deep, or %d folders",
                          container->input->path, ZARR_MAX_DEPTH, 2 * CONTAINER_MAX_ENTRIES);
     TRY(zarr_read_node(container->state, path, scratch, &node, walk->error));
-    if (node.kind == ZARR_ARRAY)
-        return list_array(container, group.name, &node, walk->error);
+    if (node.kind == ZARR_ARRAY) {
+        TRY(list_array(container, group.name, &node, walk->error));
+        return name_level(container, path, scratch, walk->error);
+    }
     if (node.kind == ZARR_NONE)
         TRY(zarr_check_absent(container->state, path, scratch, walk->error));
     TRY(zarr_read_attributes(node.attributes, container->arena, &group.attributes, walk->error));

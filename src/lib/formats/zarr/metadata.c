@@ -122,15 +122,64 @@ static void read_dtype(const cJSON *item, struct zarr_array *array)
              cJSON_IsArray(item) ? "of records" : text);
 }
 
+static bool is_numeric(int id)
+{
+    return id == FILTER_DELTA || id == FILTER_FIXED_SCALE || id == FILTER_QUANTIZE;
+}
+
+static bool read_filter_dtype(const cJSON *item, tnsr_dtype *dtype)
+{
+    struct zarr_array scratch = {.dtype = *dtype};
+    if (item && !cJSON_IsNull(item))
+        read_dtype(item, &scratch);
+    *dtype = scratch.dtype;
+    return !scratch.big_endian && !*scratch.other_dtype && !dtype_is_complex(*dtype) &&
+           *dtype != TNSR_BOOL;
+}
+
+/* Each takes the dtype that the one before gives, and may store a narrower one. */
+static void read_numeric_settings(struct zarr_array *array, struct filter *filter,
+                                  const cJSON *settings)
+{
+    const bool is_first = filter == array->filters;
+    tnsr_dtype dtype = is_first || !is_numeric(filter[-1].id)
+                           ? array->dtype
+                           : (tnsr_dtype)filter[-1].values[NUMERIC_AT_STORED];
+    long double scale = 1, offset = 0;
+    bool fits = read_filter_dtype(json_member(settings, "dtype"), &dtype) && !array->big_endian;
+    tnsr_dtype stored = dtype;
+    fits &= read_filter_dtype(json_member(settings, "astype"), &stored) &&
+            dtype_size(stored) <= dtype_size(dtype);
+    if (filter->id == FILTER_FIXED_SCALE)
+        fits &= json_read_number(json_member(settings, "scale"), &scale) &&
+                json_read_number(json_member(settings, "offset"), &offset);
+    else
+        fits &= dtype_is_float(dtype) ? filter->id == FILTER_DELTA || dtype_is_float(stored)
+                                      : filter->id == FILTER_DELTA && dtype_is_integer(stored);
+    if (!fits)
+        REFUSE(array, "the codec '%s' with those dtypes", filter->name);
+    *filter = (struct filter){filter->id, filter->name, .values = {dtype, stored}};
+    memcpy(filter->values + NUMERIC_AT_SCALE, (double[]){(double)scale, (double)offset},
+           2 * sizeof(double));
+}
+
 static void add_codec(struct zarr_array *array, const char *name, const cJSON *settings)
 {
     static const struct {
         const char *name;
         int id;
-    } known[] = {{"gzip", FILTER_GZIP_FILE}, {"zlib", FILTER_GZIP},
-                 {"zstd", FILTER_ZSTD},      {"blosc", FILTER_BLOSC},
-                 {"lz4", FILTER_LZ4_BLOCK},  {"shuffle", FILTER_SHUFFLE},
-                 {"crc32c", FILTER_CRC32C},  {"fletcher32", FILTER_FLETCHER32}};
+    } known[] = {{"gzip", FILTER_GZIP_FILE},
+                 {"zlib", FILTER_GZIP},
+                 {"zstd", FILTER_ZSTD},
+                 {"blosc", FILTER_BLOSC},
+                 {"lz4", FILTER_LZ4_BLOCK},
+                 {"shuffle", FILTER_SHUFFLE},
+                 {"crc32c", FILTER_CRC32C},
+                 {"fletcher32", FILTER_FLETCHER32},
+                 {"bz2", FILTER_BZ2},
+                 {"delta", FILTER_DELTA},
+                 {"fixedscaleoffset", FILTER_FIXED_SCALE},
+                 {"quantize", FILTER_QUANTIZE}};
     const char *own = text_starts_with(name, "numcodecs.") ? name + strlen("numcodecs.") : name;
     int i = 0;
     while (i < COUNT_OF(known) && strcmp(own, known[i].name) != 0)
@@ -160,6 +209,8 @@ static void add_codec(struct zarr_array *array, const char *name, const cJSON *s
         codec_filter(codec, (int)integer_of(json_member(settings, level),
                                             codec->id == FILTER_SHUFFLE ? 4 : codec->usual_level));
     filter->name = known[i].name;
+    if (is_numeric(codec->id))
+        read_numeric_settings(array, filter, settings);
     if (codec->id != FILTER_BLOSC)
         return;
     filter->values[BLOSC_AT_CODEC] =
@@ -237,25 +288,35 @@ static bool read_sharding(struct zarr_array *array, const cJSON *codec)
     return is_sound;
 }
 
-/* Transpositions come first, then one codec from elements to bytes, and then those of bytes. */
+static bool codes_numbers(const char *name)
+{
+    return text_ends_with(name, "bitround") ||
+           text_find_word("numcodecs.delta numcodecs.fixedscaleoffset numcodecs.quantize", ' ',
+                          name) >= 0;
+}
+
+/* Transpositions come first, then the codecs of numbers, one from elements to bytes, and those of
+ * bytes. */
 static bool read_codecs(struct zarr_array *array, const cJSON *codecs, bool is_inner)
 {
     bool has_bytes = false;
     for (const cJSON *codec = cJSON_IsArray(codecs) ? codecs->child : NULL;
          codec && !array->unsupported[0]; codec = codec->next) {
         const char *name = name_of(codec);
-        if (!has_bytes && strcmp(name, "transpose") == 0) {
+        const bool comes_first = !has_bytes && array->filter_count == 0;
+        if (comes_first && strcmp(name, "transpose") == 0) {
             if (!transpose(array, codec))
                 return false;
-        } else if (!has_bytes && !is_inner && strcmp(name, "sharding_indexed") == 0) {
+        } else if (comes_first && !is_inner && strcmp(name, "sharding_indexed") == 0) {
             has_bytes = read_sharding(array, codec);
             if (!has_bytes)
                 return false;
         } else if (!has_bytes && strcmp(name, "bytes") == 0) {
             array->big_endian = setting_is(codec, "endian", "big");
             has_bytes = true;
-        } else if (has_bytes || text_ends_with(name, "bitround") ||
-                   strcmp(name, "vlen-utf8") == 0) {
+            if (array->big_endian && array->filter_count)
+                REFUSE(array, "the codec '%s' with big-endian bytes", array->filters->name);
+        } else if (has_bytes || codes_numbers(name) || strcmp(name, "vlen-utf8") == 0) {
             has_bytes |= *name == 'v';
             add_codec(array, name, json_member(codec, "configuration"));
         } else {
@@ -370,17 +431,17 @@ tnsr_status zarr_describe(const struct zarr_node *node, struct zarr_array *array
     return TNSR_OK;
 }
 
-static tnsr_status read_axis_names(const cJSON *list, struct arena *arena,
-                                   struct tensor_entry *entry, tnsr_error *error)
+tnsr_status zarr_read_axis_names(const cJSON *list, struct arena *arena, struct tensor_entry *entry,
+                                 tnsr_error *error)
 {
     if (!cJSON_IsArray(list) || cJSON_GetArraySize(list) != entry->shape.rank)
         return TNSR_OK;
     struct entry_axis *axes = ARENA_NEW(arena, struct entry_axis, entry->shape.rank), *axis = axes;
     TRY_ALLOC(axes, error);
     for (const cJSON *item = list->child; item; item = item->next, axis++) {
-        if (!cJSON_IsString(item) || !*item->valuestring)
+        if (!*name_of(item))
             continue;
-        axis->name = arena_printf(arena, "%s", item->valuestring);
+        axis->name = arena_printf(arena, "%s", name_of(item));
         TRY_ALLOC(axis->name, error);
         entry->axes = axes;
     }
@@ -411,7 +472,7 @@ tnsr_status zarr_apply_conventions(const struct zarr_node *node, const struct za
     double value;
     TRY_ALLOC(fill.numbers, error);
     TRY(zarr_read_attributes(node->attributes, arena, attributes, error));
-    TRY(read_axis_names(axes, arena, entry, error));
+    TRY(zarr_read_axis_names(axes, arena, entry, error));
     /* xarray gives a scalar no names in version 3, but needs an empty list of them in version 2. */
     if (entry->shape.rank == 0 && (axes || node->version == 3)) {
         entry->axes = ARENA_NEW(arena, struct entry_axis, 0);

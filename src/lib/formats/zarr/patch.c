@@ -173,6 +173,12 @@ tnsr_status zarr_open_patch(struct writer *writer, int index, struct store **sto
     if (a->node.kind != ZARR_ARRAY || a->node.stamp != entry->request->basis->location)
         return fail_data(error, "%s: another program changed it meanwhile", writer->file->path);
     TRY(zarr_describe(&a->node, &a->array, error));
+    for (int i = 0; i < a->array.filter_count; i++)
+        if (!codec_find(a->array.filters[i].id)->encode)
+            return with_hint(fail_data(error,
+                                       "%s: tnsr reads the codec '%s', but does not write it",
+                                       writer->file->path, a->array.filters[i].name),
+                             error, "tnsr convert makes a copy that can be changed");
     a->array.shape = *SHAPE_OF(&entry->shape);
     a->chunked = zarr_chunked_store(&a->array, writer->file->path);
     a->chunked.store.write = chunked_write;

@@ -128,6 +128,9 @@ tnsr_status zarr_describe(const struct zarr_node *node, struct zarr_array *array
 tnsr_status zarr_apply_conventions(const struct zarr_node *node, const struct zarr_array *array,
                                    bool zero_is_missing, struct arena *arena,
                                    struct tensor_entry *entry, tnsr_error *error);
+/* From a list of names, or of objects that have one; unless it has the wrong length. */
+tnsr_status zarr_read_axis_names(const cJSON *list, struct arena *arena, struct tensor_entry *entry,
+                                 tnsr_error *error);
 /* The key of the file that holds an element. */
 const char *zarr_chunk_key(const struct zarr_array *array, const char *node, const int64_t *element,
                            struct arena *arena);

@@ -74,13 +74,14 @@ static tnsr_status add_item(struct scan *p, const struct tensor_entry *first, bo
     const struct format *format =
         tensor_ref_file((struct tensor_ref){p->first->selection, first})->format;
     const bool goes_by_dimension = p->is_netcdf && !p->stacks;
-    *v = (struct variable){.entry = *first,
-                           .first = first,
-                           .first_file = p->first,
-                           .reorderings = p->reorderings,
-                           .axis = goes_by_dimension ? entry_find_axis(first, p->dimension) : 0,
-                           .is_stacked = !goes_by_dimension &&
-                                         (p->stacks || first->shape.rank == 0 || format->is_image)};
+    *v = (struct variable){
+        .entry = *first,
+        .first = first,
+        .first_file = p->first,
+        .reorderings = p->reorderings,
+        .axis = goes_by_dimension ? entry_find_axis(first, p->dimension) : 0,
+        .is_stacked = !goes_by_dimension &&
+                      (p->stacks || first->shape.rank == 0 || (format->is_image && !first->field))};
     v->entry.location = series->variable_count;
     series->variables[series->variable_count++] = v;
     *place = (void *)(intptr_t)(p->count + 1);
@@ -178,8 +179,8 @@ static tnsr_status check_values(const struct scan *p, struct joining *item,
                                &dtype));
     const tnsr_dtype wanted = decodes ? item->decoded : v->first->dtype;
     /* Their dtypes only follow from their values, or from what a writer thought best for each. */
-    const bool may_widen = decodes || item->axis || entry_is_descriptive(v->first) ||
-                           (format->is_read_at_listing && !format->is_image);
+    const bool may_widen =
+        decodes || item->axis || entry_is_descriptive(v->first) || format_infers_dtypes(format);
     const bool widens =
         dtype != wanted && may_widen && !dtype_is_complex(dtype) && !dtype_is_complex(wanted);
     if ((dtype != wanted && !widens) || own->opaque_bytes != v->first->opaque_bytes)

@@ -21,15 +21,6 @@ static bool replaces_an_input(const struct write_job *job)
     return false;
 }
 
-/* The tensor that a REF stood for, if it stood for one. */
-static struct tensor_ref single_of(struct selection *selection)
-{
-    for (int i = 0; i < selection->count && (selection->only_name || selection->count == 1); i++)
-        if (selection->count == 1 || entry_has_name(selection->entries[i], selection->only_name))
-            return (struct tensor_ref){selection, selection->entries[i]};
-    return (struct tensor_ref){0};
-}
-
 static bool takes_place_of(const struct write_job *job, const struct result *result,
                            struct tensor_ref input)
 {
@@ -47,8 +38,8 @@ static struct tensor_ref find_predecessor(const struct write_job *job, const str
         return result->described_by;
     for (struct selection *s = job->results->is_each ? NULL : job->session->inputs->selections; s;
          s = s->next)
-        if (takes_place_of(job, result, single_of(s)))
-            return single_of(s);
+        if (takes_place_of(job, result, selection_chosen(s)))
+            return selection_chosen(s);
     return (struct tensor_ref){0};
 }
 
@@ -118,7 +109,7 @@ static tnsr_status keep_for(struct write_job *job, struct result *result, bool r
         result->entry.unlimited |= old.entry->unlimited;
     if (!old.entry || result->is_rest || (is_copy && result->input.entry == old.entry))
         return TNSR_OK;
-    if (!is_copy)
+    if (!is_copy && !job->target->of_files->follow_header)
         TRY(inherit_attributes(session, result, old));
     return job->results->is_each || !format_has_chunks(job->target->format)
                ? TNSR_OK
@@ -246,7 +237,7 @@ tnsr_status loss_refuse(struct write_job *job, struct tensor_entry *const *old, 
         return TNSR_OK;
     for (struct selection *s = job->target->updates ? NULL : session->inputs->selections; s;
          s = s->next) {
-        const struct tensor_ref read = single_of(s);
+        const struct tensor_ref read = selection_chosen(s);
         const bool is_all_there =
             job->writer.is_collection && !s->ref.name && s->count <= job->writer.count;
         if (!job->replaced && !s->series && s->file->format->is_container &&

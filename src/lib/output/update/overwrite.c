@@ -27,6 +27,8 @@ tnsr_status overwrite_open(struct write_job *job, int fd, struct container **con
     static const struct notifier silent;
     TRY(input_adopt(&input, job->arena, fd, job->target->ref.file,
                     job->target->is_patch ? &silent : &session->notifier, session->error));
+    if (job->target->compression)
+        TRY(format_decompress(&input, false, session->error));
     TRY(format_of_signature(input, &match, session->error));
     const struct format *found =
         format_is_folder(job->target->format) ? format_of_folder(input->path) : match.format;
