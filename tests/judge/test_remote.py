@@ -157,7 +157,7 @@ def test_info_fetches_only_headers(web):
     large = np.zeros((1000, 1000), "f4")
     models.save_checkpoint("m", {f"layer.{i}": large for i in range(8)}, 4)
     assert len(info(f"{web.url}/m/model.safetensors.index.json")) == 8
-    assert len(web.requests) == 6 and web.sent < 5 * 16384  # the index, config.json and four headers
+    assert len(web.requests) == 5 and web.sent < 5 * 16384  # the index and four headers
     for name in "l.npy", "l.h5", "l.npz", "l.tif", "l.zarr":
         run("run-op", "abs", "m/:layer.0", "-o", name)
         web.forget()

@@ -49,7 +49,7 @@ def test_shapes_and_dtypes(name, text, want, dtype):
     ("a.csv@u64", "18446744073709551616", "does not fit u64"),
     ("a.csv", "1\n1e999\n", "line 2"), ("a.csv@u8", "300\n", "does not fit u8"),
     ("a.json", "[[1],\n[2, 3]]", "line 2: ragged"), ("a.json", "[1, [2]]", "ragged"),
-    ("a.json", '[{"a": 1}]', "object"), ("a.json", "[1, 2", "truncated"),
+    ("a.json", '[1, {"a": 1}]', "object"), ("a.json", "[1, 2", "truncated"),
     ("a.json", "[" * 99, "rank limit")])
 def test_ambiguous_or_ragged_text_is_refused(name, text, why):
     write(name.split("@")[0], text)

@@ -119,7 +119,8 @@ tnsr_status save_prepared(struct session *session, const struct target *target,
     }
     if (target->format->is_picture)
         TRY(make_drawable(session, results->items[0]));
-    for (int i = 0; i < results->count; i++)
+    /* A patch takes the order of the file that is there. */
+    for (int i = 0; i < results->count && !target->is_patch; i++)
         results->items[i]->entry.storage.fortran = target->of_files->is_column_major;
     return write_results(session, target, results);
 }
