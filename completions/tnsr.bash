@@ -3,9 +3,13 @@
 # A container's tensors, a table's columns, or the fields of an .npy file.
 _tnsr_names() {
     case $1 in
-    *.csv | *.tsv | *.txt | *.npy) tnsr info "$1" | sed -nE '/^  (columns|fields) /{s/^ +[a-z]+ +//; s/, /\n/g; p}' ;;
+    *.csv | *.tsv | *.txt | *.npy | *.[ct]sv.*) tnsr info "$1" | sed -nE '/^  (columns|fields) /{s/^ +[a-z]+ +//; s/, /\n/g; p}' ;;
     *) tnsr info "$1" --field name ;;
     esac
+}
+
+_tnsr_functions() {
+    tnsr run-op --list | sed -n 's/^  \([a-z_0-9.]*\)(.*/\1/p'
 }
 
 # Prints the candidates for the word $3, which follows $2, in the command $1. zsh uses it too.
@@ -28,7 +32,7 @@ _tnsr_candidates() {
     --by) printf 'time.%s\n' year season month day hour dayofyear dayofweek ;;
     tnsr | */tnsr | help) tnsr help | sed -n 's/^  \([a-z-]*\) .*/\1/p' ;;
     create) echo zeros ones full arange linspace eye uniform normal randint values ;;
-    run-op) tnsr run-op --list | sed -n 's/^  \([a-z_0-9]*\)(.*/\1/p' ;;
+    run-op | -e | --expr) _tnsr_functions ;;
     esac | tr ' ' '\n'
     case $3 in
     -*) tnsr help "$1" 2>/dev/null | sed -n 's/^  \(-., \)\{0,1\}\(--[a-z-]*\).*/\2/p' ;;

@@ -49,7 +49,7 @@ KERNEL_FLAGS := $(if $(SANITIZE),-O1,-O3) -fno-math-errno -fno-trapping-math
 KERNELS := $(notdir $(basename $(wildcard src/lib/cpu/kernels/*.c)))
 
 LIB_SOURCES := $(sort $(shell find src/lib -name '*.c' -not -path '*/kernels/*'))
-CLI_SOURCES := $(sort $(wildcard src/cli/*.c))
+CLI_SOURCES := $(sort $(wildcard src/cli/*.c src/cli/*/*.c))
 KERNEL_OBJECTS := $(foreach isa,$(ISAS),$(patsubst %,$(BUILD)/kernels/$(isa)/%.o,$(filter-out typed_%,$(KERNELS))) \
     $(foreach type,$(COMPUTE_TYPES),$(patsubst %,$(BUILD)/kernels/$(isa)/$(type)/%.o,$(filter typed_%,$(KERNELS)))))
 LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/%.o) $(KERNEL_OBJECTS)
@@ -94,6 +94,10 @@ have-libraries:
 
 demo: $(BUILD)/tnsr
 	@PATH="$(abspath $(BUILD)):$$PATH" scripts/demo
+
+.PHONY: figure
+figure: $(BUILD)/tnsr
+	@PATH="$(abspath $(BUILD)):$$PATH" scripts/draw-figure docs/spectrogram.png
 
 clean:
 	rm -rf $(BUILD)

@@ -1,15 +1,12 @@
-/* A command's tables of options both parse its words and print its help. */
+/* Parses a command's words by its tables of options. */
 #include <ctype.h>
 
 #include "command.h"
 
-enum { MAX_OPTIONS = 64 };
-
 static const struct option help_option = {
-    .name = "--help", .short_name = "-h", .help = "show this help"};
+    .name = "--help", .short_name = "-h", .help = "show the usual options, or all"};
 
-/* The command's own come first. */
-static int collect_options(const struct command *command, const struct option **options,
+int arguments_list_options(const struct command *command, const struct option **options,
                            int *own_count)
 {
     int count = 0;
@@ -40,7 +37,7 @@ static tnsr_status find_option(struct invocation *invocation, const char *word,
     char name[64];
     struct nearest nearest = {.word = name};
     int own_count;
-    const int count = collect_options(command, options, &own_count);
+    const int count = arguments_list_options(command, options, &own_count);
     snprintf(name, sizeof name, "%.*s", (int)strcspn(word, "="), word);
     for (int i = 0; i < count; i++) {
         *given = (struct given_option){.option = options[i],
@@ -53,6 +50,9 @@ static tnsr_status find_option(struct invocation *invocation, const char *word,
     }
     for (int i = 0; i < count; i++)
         nearest_offer(&nearest, options[i]->name);
+    for (int i = 0; habits_option(name) && i < count; i++)
+        nearest.best =
+            strcmp(habits_option(name), options[i]->name) == 0 ? options[i]->name : nearest.best;
     error_set(error, TNSR_ERROR_USAGE, "%s: unknown option '%s'", command->name, name);
     if (!nearest_hint(&nearest, error))
         error_hint(error, "tnsr help %s lists the options", command->name);
@@ -65,6 +65,11 @@ static tnsr_status check_argument_count(const struct command *command, struct wo
     if (arguments.count >= command->fewest &&
         (command->most < 0 || arguments.count <= command->most))
         return TNSR_OK;
+    if (command == &command_reshape && arguments.count == 2 &&
+        !ref_file_length(arguments.items[1]) &&
+        !arguments.items[1][strspn(arguments.items[1], "0123456789,x-")])
+        return with_hint(fail_usage(error, "reshape: unexpected argument '%s'", arguments.items[1]),
+                         error, "write: --shape %s", arguments.items[1]);
     return with_hint(arguments.count < command->fewest
                          ? fail_usage(error, "%s: an argument is missing", command->name)
                          : fail_usage(error, "%s: unexpected argument '%s'", command->name,
@@ -102,7 +107,8 @@ tnsr_status arguments_parse(struct invocation *invocation, char **words, int cou
             return fail_usage(error, "%s: it %s value",
                               option->short_name ? option->short_name : option->name,
                               next->text ? "takes no" : "needs a");
-        invocation->help |= option == &help_option;
+        if (option == &help_option)
+            invocation->help = words[i][1] == '-' ? HELP_FULL : HELP_BRIEF;
     }
     if (invocation->help)
         return TNSR_OK;
@@ -115,33 +121,4 @@ tnsr_status arguments_parse(struct invocation *invocation, char **words, int cou
     const struct command *command = invocation->command;
     return command->settle ? command->settle(&invocation->settings, invocation->flags, error)
                            : TNSR_OK;
-}
-
-static void print_lines(const char *first_prefix, const char *prefix, const char *lines)
-{
-    for (const char *line = lines; *line; line += *line == '\n') {
-        const int length = (int)strcspn(line, "\n");
-        printf("%s%.*s\n", line == lines ? first_prefix : prefix, length, line);
-        line += length;
-    }
-}
-
-void arguments_print_help(const struct command *command)
-{
-    const struct option *options[MAX_OPTIONS];
-    int own_count;
-    const int count = collect_options(command, options, &own_count);
-    printf("tnsr %s: %s\n\n", command->name, command->summary);
-    print_lines("Usage: tnsr ", "       tnsr ", command->usage);
-    puts("\nOptions:");
-    for (int i = 0; i < count; i++) {
-        const struct option *option = options[i];
-        char left[64];
-        snprintf(left, sizeof left, "%s%s%s %s", option->short_name ? option->short_name : "",
-                 option->short_name ? ", " : "", option->name, option->value ? option->value : "");
-        printf("  %-22s %s\n", left, option->help);
-    }
-    puts("\nExamples:");
-    print_lines("  ", "  ", command->examples);
-    printf("\nThe full reference is man tnsr-%s.\n", command->name);
 }

@@ -12,6 +12,7 @@
 struct command {
     const char *name, *summary;
     const char *usage, *examples; /* lines */
+    const char *usual;            /* the options that -h shows, with blanks between them */
     int fewest, most;             /* arguments; -1 for any number */
     const struct option *options; /* its own, which fill a zeroed struct of `flags_size` bytes */
     size_t flags_size;
@@ -28,17 +29,35 @@ extern const struct command command_create, command_info, command_show, command_
     command_run_op, command_convert, command_concat, command_diff, command_devices;
 
 /* arguments.c */
+enum { MAX_OPTIONS = 64 };
+enum help { HELP_NONE, HELP_BRIEF, HELP_FULL };
+
 struct invocation {
     const struct command *command;
     struct settings settings;
     void *flags;
     struct words arguments;
-    bool help;
+    enum help help;
 };
 
 tnsr_status arguments_parse(struct invocation *invocation, char **words, int count,
                             struct arena *arena, tnsr_error *error);
-void arguments_print_help(const struct command *command);
+/* Returns their number. The command's own come first. */
+int arguments_list_options(const struct command *command, const struct option **options,
+                           int *own_count);
+
+/* help.c */
+void help_print(const struct command *command, enum help help);
+
+/* habits.c: each hint is a line to type. The first is for words that begin with no command, and
+ * says whether it knew one. */
+bool habits_hint_command(struct words words, tnsr_error *error);
+void habits_hint_expression(const char *expression, struct words operands, const char *output,
+                            tnsr_error *error);
+void habits_hint_whole_files(struct words files, const char *output, tnsr_error *error);
+bool habits_is_expression(const char *word);
+/* tnsr's name for another tool's option, or NULL. */
+const char *habits_option(const char *name);
 
 /* output.c */
 void print_safely(FILE *stream, const char *text);
@@ -73,9 +92,8 @@ struct values {
 
 tnsr_status print_values(const struct values *values, tnsr_error *error);
 
-/* show.c and pictures.c */
+/* show.c */
 tnsr_status show_values(struct session *session, struct node *node, const char *name);
-tnsr_status print_picture(struct session *session, const char *ref, bool is_histogram, int bins);
 
 /* device_test.c: `named` is NULL for all devices. */
 tnsr_status test_devices(struct session *session, const char *named, bool as_json);

@@ -245,6 +245,9 @@ static tnsr_status run(struct session *session, const void *own, struct words ar
         TRY(check_virtual(session));
     for (int i = 0; i < count; i++) {
         parts[i] = source_stored_of_ref(session, arguments.items[i], &tensors[i]);
+        if (!parts[i] && count > 1 && session->error->status == TNSR_ERROR_USAGE &&
+            ref_file_length(arguments.items[i]) == strlen(arguments.items[i]))
+            habits_hint_whole_files(arguments, session->settings->output, session->error);
         TRY_NODE(session, parts[i]);
         if (i == 0 && flags->axis)
             TRY(find_axis(session, flags, parts[0], &axis));
@@ -291,6 +294,7 @@ const struct command command_concat = {
     .name = "concat",
     .summary = "join tensors along an axis",
     .usage = "concat REF... [--axis A] [--stack] [-o REF]",
+    .usual = "--axis --stack --virtual --output --dtype --compress",
     .examples = "tnsr concat part-*.npy -o all.npy\n"
                 "tnsr concat frame*.png --stack -o frames.h5",
     .fewest = 1,

@@ -38,6 +38,8 @@ const struct command command_convert = {
     .name = "convert",
     .summary = "change the format or dtype of tensors",
     .usage = "convert [NAME=]REF... [-o REF]",
+    .usual =
+        "--output --to --dtype --compress --chunks --quantize --lora --include --exclude --rename",
     .examples = "tnsr convert x.npy -o x.h5 --compress zstd\n"
                 "tnsr convert model.npz --dtype bf16 -o model.safetensors\n"
                 "tnsr convert ckpt/ --dtype f16 --exclude '*norm*' --keep-rest -o small/",

@@ -181,7 +181,12 @@ static tnsr_status run(struct session *session, const void *own, struct words ar
     int index;
     for (int i = 0; i < COUNT_OF(kinds); i++)
         names[i] = kinds[i].name;
-    TRY(text_choose("create", arguments.items[0], names, &index, error));
+    if (text_choose("create", arguments.items[0], names, &index, error) != TNSR_OK) {
+        if (text_find_word("rand randn random", ' ', arguments.items[0]) >= 0)
+            error_hint(error,
+                       "random numbers are uniform or normal: tnsr create normal --shape 3,4");
+        return TNSR_ERROR_USAGE;
+    }
     const struct kind *kind = &kinds[index];
     const bool has_default_dtype = session->settings->dtype_is_default;
     TRY(read_arguments(&request, kind, &arguments));
@@ -215,8 +220,10 @@ const struct command command_create = {
     .name = "create",
     .summary = "make a tensor",
     .usage = "create KIND [ARGUMENT]... [--shape SHAPE] [-o REF]\n"
-             "create zeros | ones | full V | uniform [LO HI] | normal [MEAN SD] | randint LO HI\n"
-             "create arange [START] STOP [STEP] | linspace A B N | eye N [M] | values LIST",
+             "create zeros | ones | full V | eye N [M] | values LIST\n"
+             "create arange [START] STOP [STEP] | linspace A B N\n"
+             "create uniform [LO HI] | normal [MEAN SD] | randint LO HI",
+    .usual = "--shape --seed --output --dtype",
     .examples = "tnsr create normal --shape 512,256 --seed 1 -o x.npy\n"
                 "tnsr create values '[[1,2],[3,4]]' --dtype u8 -o m.h5:/small",
     .fewest = 1,

@@ -91,6 +91,7 @@ const struct command command_devices = {
     .name = "devices",
     .summary = "list the CPU and the Vulkan devices, or test them",
     .usage = "devices [--json]\ndevices --test [vulkan:N] [--json]",
+    .usual = "--json --test",
     .examples = "tnsr devices\ntnsr devices --test --json >report.json",
     .most = 1,
     .options = options,

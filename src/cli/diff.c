@@ -32,6 +32,7 @@ const struct command command_diff = {
     .name = "diff",
     .summary = "compare two tensors, or two containers",
     .usage = "diff GOT WANT [--atol A] [--rtol R]",
+    .usual = "--atol --rtol --min-cosine --equal-nan --attrs --json --include --exclude",
     .examples = "tnsr diff out.bin@1x1000xf16 want.npy --rtol 1e-3 --atol 1e-5\n"
                 "tnsr diff new.safetensors old.npz --json",
     .fewest = 2,

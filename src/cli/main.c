@@ -1,5 +1,4 @@
-/* The program's entry: finds the command, runs it as a job, prints its error, and handles signals.
- * */
+/* The program's entry: finds the command, runs it, prints its error, and handles signals. */
 #include <fcntl.h>
 #include <limits.h>
 #include <malloc.h>
@@ -28,24 +27,31 @@ static void print_overview(FILE *stream)
     for (int i = 0; i < COUNT_OF(commands); i++)
         fprintf(stream, "  %-9s %s\n", commands[i]->name, commands[i]->summary);
     fputs("\nA tensor is named FILE[:NAME][@SPEC][[SLICE]], as in a.npy, m.h5:/w, out.bin@2x3xf16\n"
-          "or 'a.npy[0,::2]'; - is standard input. See tnsr help COMMAND, and man tnsr.\n",
+          "or 'a.npy[0,::2]'; - is standard input.\n\n"
+          "  $ tnsr info model.safetensors\n"
+          "  $ tnsr run-op -e 'np.abs(a - b).max()' a=a.npy b=b.npy\n"
+          "  $ tnsr show 'sst.nc:sst[0]' --heatmap\n\n"
+          "See tnsr COMMAND -h, man tnsr, and the cookbook in man tnsr-examples.\n",
           stream);
 }
 
-static tnsr_status find_command(const char *name, const struct command **command, tnsr_error *error)
+static const struct command *find_command(const char *name)
+{
+    for (int i = 0; i < COUNT_OF(commands); i++)
+        if (strcmp(commands[i]->name, name) == 0)
+            return commands[i];
+    return NULL;
+}
+
+static tnsr_status refuse_command(struct words words, tnsr_error *error)
 {
     static const char *const others[] = {"help", "--help", "--version"};
-    struct nearest nearest = {.word = name};
-    for (int i = 0; i < COUNT_OF(commands); i++) {
-        *command = commands[i];
-        if (strcmp(commands[i]->name, name) == 0)
-            return TNSR_OK;
-    }
+    struct nearest nearest = {.word = words.items[0]};
     for (int i = 0; i < COUNT_OF(others) + COUNT_OF(commands); i++)
         nearest_offer(&nearest,
                       i < COUNT_OF(others) ? others[i] : commands[i - COUNT_OF(others)]->name);
-    error_set(error, TNSR_ERROR_USAGE, "unknown command '%s'", name);
-    if (!nearest_hint(&nearest, error))
+    error_set(error, TNSR_ERROR_USAGE, "unknown command '%s'", nearest.word);
+    if (!habits_hint_command(words, error) && !nearest_hint(&nearest, error))
         error_hint(error, "tnsr help lists the commands");
     return TNSR_ERROR_USAGE;
 }
@@ -82,7 +88,7 @@ static tnsr_status run_command(struct invocation *invocation, tnsr_error *error)
                                 .advise = isatty(STDERR_FILENO) ? print_notice : NULL,
                                 .show = isatty(STDOUT_FILENO) ? show_values : NULL};
     if (invocation->help) {
-        arguments_print_help(invocation->command);
+        help_print(invocation->command, invocation->help);
         return TNSR_OK;
     }
     if (!settings->no_progress && (settings->progress || isatty(STDERR_FILENO))) {
@@ -108,14 +114,16 @@ static tnsr_status dispatch(char **words, int count, tnsr_error *error)
     }
     /* Options may stand before the command too. */
     int at = wants_help;
-    const struct command *command;
-    while (words[0][0] == '-' && at < count && find_command(words[at], &command, error) != TNSR_OK)
+    while (words[0][0] == '-' && at < count && !find_command(words[at]))
         at++;
     at = at < count ? at : wants_help;
-    if (find_command(words[at], &command, error) != TNSR_OK)
-        return TNSR_ERROR_USAGE;
+    const struct command *command = find_command(words[at]);
+    if (!command)
+        return refuse_command((struct words){(const char **)words + at, count - at}, error);
+    struct invocation invocation = {.command = command};
+    if (wants_help)
+        invocation.help = strcmp(words[0], "-h") == 0 ? HELP_BRIEF : HELP_FULL;
     memmove(words + 1, words, (size_t)at * sizeof *words);
-    struct invocation invocation = {.command = command, .help = wants_help};
     struct arena arena = {0};
     tnsr_status status =
         wants_help ? TNSR_OK : arguments_parse(&invocation, words + 1, count - 1, &arena, error);

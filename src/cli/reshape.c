@@ -223,6 +223,7 @@ const struct command command_reshape = {
     .name = "reshape",
     .summary = "change a tensor's shape, axis order or layout",
     .usage = "reshape REF [OPTION]... [-o REF]",
+    .usual = "--shape --permute --transpose --squeeze --layout --axes --output --dtype",
     .examples = "tnsr reshape x.npy --shape 4,-1 -o y.npy\n"
                 "tnsr reshape img.png --layout nchw --dtype f16 -o input.bin",
     .fewest = 1,

@@ -65,10 +65,19 @@ static tnsr_status name_operands(struct session *session, struct request *reques
             session->error,
             "run-op: with -e, give axis, keepdims, ddof, by and every inside the expression");
     request->names = ARENA_NEW(&session->arena, const char *, request->operands.count);
-    TRY_ALLOC(request->names, session->error);
+    const struct words given = {arena_copy(&session->arena, (const void *)request->operands.items,
+                                           request->operands.count, sizeof(char *)),
+                                request->operands.count};
+    TRY_ALLOC(request->names && given.items, session->error);
     for (int i = 0; i < request->operands.count; i++) {
         const char *text = request->operands.items[i], *name;
         TRY(operand_split_name(session, text, &name, &request->operands.items[i]));
+        if (!name && !flags->from_file) {
+            error_set(session->error, TNSR_ERROR_USAGE, "%s: an operand of -e needs a name", text);
+            habits_hint_expression(request->expression, given, session->settings->output,
+                                   session->error);
+            return TNSR_ERROR_USAGE;
+        }
         if (!name || name[parse_name_length(name)])
             return with_hint(
                 fail_usage(session->error,
@@ -205,6 +214,23 @@ static tnsr_status read_expression(const struct option *option, const char *path
     return status;
 }
 
+static tnsr_status find_function(struct session *session, const char *name, struct request *request)
+{
+    tnsr_error *error = session->error;
+    if (apply_find_typed(&session->graph, name, &request->callee))
+        return TNSR_OK;
+    if (habits_is_expression(name) &&
+        !(ref_name_length(name) && ref_file_length(name + ref_name_length(name) + 1))) {
+        error_set(error, TNSR_ERROR_USAGE, "unknown function '%s': an expression goes after -e",
+                  name);
+        habits_hint_expression(name, request->operands, session->settings->output, error);
+    } else if (strchr(name, '=') || ref_file_length(name)) {
+        error_set(error, TNSR_ERROR_USAGE, "unknown function '%s'", name);
+        error_hint(error, "the operands follow a function's name, or -e and an expression");
+    }
+    return session_failure(session);
+}
+
 static tnsr_status evaluate(struct session *session, const struct flags *flags,
                             struct words arguments)
 {
@@ -219,7 +245,7 @@ static tnsr_status evaluate(struct session *session, const struct flags *flags,
         request = (struct request){.formula.apply = apply_by_name,
                                    .flags = flags,
                                    .operands = {arguments.items + 1, arguments.count - 1}};
-        TRY_NODE(session, apply_find_typed(&session->graph, arguments.items[0], &request.callee));
+        TRY(find_function(session, arguments.items[0], &request));
         TRY(set_texts_apart(session, &request));
     }
     if (flags->each)
@@ -297,6 +323,7 @@ static const struct option options[] = {
     {.name = "--axis",
      .value = "A[,A]",
      FLAG(axis),
+     .group = "A function's arguments",
      .help = "the function's axes, by number or name"},
     {.name = "--keepdims", FLAG(keepdims), .help = "keep reduced axes, with extent 1"},
     {.name = "--ddof",
@@ -311,12 +338,16 @@ static const struct option options[] = {
      .value = "PERIOD",
      FLAG(every),
      .help = "reduce each year, season, month, day, hour, 6h or 5d"},
-    {.name = "--each", FLAG(each), .help = "compute it for every tensor of the containers"},
+    {.name = "--each",
+     FLAG(each),
+     .group = "Options",
+     .help = "compute it for every tensor of the containers"},
     {.name = "--stack", FLAG(stack), .help = "with --each: stack the results into one tensor"},
     {.name = "--list", FLAG(list), .help = "list the functions"},
     {.name = "--shader",
      .value = "K.spv",
      FLAG(shader.path),
+     .group = "Shaders",
      .help = "run a SPIR-V compute shader"},
     {.name = "--out-spec",
      .value = "SPEC",
@@ -353,10 +384,10 @@ const struct command command_run_op = {
              "run-op -e EXPR NAME=OPERAND... [-o REF]\n"
              "run-op --each -e EXPR NAME=CONTAINER... [-o REF]\n"
              "run-op --shader K.spv REF... --out-spec SPEC [-o REF]",
-    .examples =
-        "tnsr run-op mean x.npy --axis 0 -o mean.npy\n"
-        "tnsr run-op -e 'relu(x @ w + b)' x=x.npy w=model.h5:/w b=model.h5:/b -o out.h5:/y\n"
-        "tnsr run-op --each -e '0.7*a + 0.3*b' a=base/ b=tuned/ -o merged/",
+    .usual = "--expr --axis --by --each --list --output --dtype --device",
+    .examples = "tnsr run-op mean x.npy --axis 0 -o mean.npy\n"
+                "tnsr run-op -e 'relu(x @ w + b)' x=x.npy w=m.h5:/w b=m.h5:/b -o out.h5:/y\n"
+                "tnsr run-op --each -e '0.7*a + 0.3*b' a=base/ b=tuned/ -o merged/",
     .most = -1,
     .options = options,
     .flags_size = sizeof(struct flags),

@@ -5,14 +5,24 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/sizes.h"
 #include "base/text.h"
 
-static int width_of(const char *cell)
+int width_of(const char *cell)
 {
     int width = 0;
     for (; *cell && *cell != '\t'; cell++)
         width += (*cell & 0xc0) != 0x80;
     return width;
+}
+
+void append_size(char *cells, size_t room, long double bytes)
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB"};
+    int unit = 0;
+    for (; bytes >= 1024 && unit < COUNT_OF(units) - 1; unit++)
+        bytes /= 1024;
+    text_append(cells, room, "\t%.*Lf %s", unit > 0, bytes, units[unit]);
 }
 
 const char *columns_add(struct columns *columns, struct arena *arena, const char *first,
@@ -45,7 +55,8 @@ void columns_print(const struct columns *columns, const char *line)
         owed += to_the_right ? padding : 0;
         if (length)
             printf("%*s%.*s", owed, "", length, line);
-        owed = (length ? 0 : owed) + (to_the_right ? 0 : padding) + 2;
+        owed = (length ? 0 : owed) + (to_the_right ? 0 : padding) +
+               (length || columns->widths[i] ? 2 : 0);
         if (!line[length])
             break;
         line += length + 1;

@@ -12,6 +12,41 @@ load common
     run -2 tnsr
 }
 
+@test "-h fits a screen and has examples, and --help has groups" {
+    for command in $(commands); do
+        read -r height width < <(tnsr "$command" -h | wc -lL)
+        [[ $height -lt 24 && $width -le 80 && $(tnsr "$command" -h) == *Examples:* ]]
+    done
+    [ "$(tnsr run-op --help | grep -c '^[A-Z].*:$')" -ge 5 ]
+}
+
+@test "a habit gets the line that was meant" {
+    tnsr convert a=x.npy b=x.npy -o m1.h5
+    cp m1.h5 m2.h5
+    refused 2 "write: tnsr info m1.h5" m1.h5
+    refused 2 "write: tnsr info m1.h5" ls m1.h5
+    refused 2 "write: tnsr info x.npy --stats" stats x.npy
+    refused 2 "write: tnsr show x.npy --plot" plot x.npy
+    refused 2 "write: tnsr run-op mean x.npy" mean x.npy
+    refused 2 "write: tnsr convert x.npy -o out.h5" cp x.npy out.h5
+    refused 2 "write: tnsr run-op -e 'a*b' a=x.npy b=x.npy -o out.npy" run-op 'a*b' x.npy x.npy -o out.npy
+    refused 2 "write: tnsr run-op -e 'sqrt(v)' v=x.npy" run-op -e 'sqrt(v)' x.npy
+    refused 2 "write x ** 2" run-op -e 'x^2' x=x.npy
+    refused 2 "end it in a slash: -o folder/" convert m1.h5 -o folder
+    refused 2 "tnsr convert 'm*.h5' -o out.h5" concat m1.h5 m2.h5 -o out.h5
+    refused 2 "write: --shape 3,2" reshape x.npy 3,2
+    refused 2 "did you mean 'f16'" convert x.npy --dtype fp16
+    refused 2 "is vulkan" run-op neg x.npy --device gpu
+    refused 2 "tnsr create normal" create rand
+}
+
+@test "no hint names what is merely spelt alike" {
+    for name in sad mad rank rat; do
+        refused 2 "unknown function" run-op "$name" x.npy
+        [[ $stderr != *"did you mean"* ]]
+    done
+}
+
 @test "options stand anywhere, in either form" {
     tnsr --dtype=u8 convert -o=a.npy x.npy
     tnsr convert --output b.npy --dtype uint8 -- x.npy

@@ -18,6 +18,8 @@ load common
     completes 'tnsr show log.csv:t' temp
     completes 'tnsr convert x.npy --to z' 'zarr zarr2'
     completes 'tnsr info --sort nb' nbytes
+    completes 'tnsr run-op softm' softmax
+    completes 'tnsr run-op -e softm' softmax
     completes 'tnsr diff --r' '--rtol --rename'
     completes 'tnsr convert x.npy --dtype bf' bf16
     completes 'tnsr run-op -e w w=m.h5:/w' /weights

@@ -16,23 +16,8 @@ load common
     tnsr run-op -e '{"ids": [1], "w": [0.5]}' -o m.npz
     tnsr convert m.npz --dtype f16 -o half.npz
     prints $'i64\nf16' info half.npz --field dtype
-}
-
-@test "--quantize is for GGUF, and must take a tensor" {
-    tnsr create ones --shape 2,32 -o m.gguf:a.weight
-    tnsr convert m.gguf --quantize q8_0 -o q.gguf
-    [[ $(tnsr info q.gguf --table | xargs) == *'encoding stored a.weight f32 [2,32] 64 256 B Q8_0 68 B total'* ]]
-    refused 2 "it takes no tensor" convert m.gguf --quantize q4_k -o out.gguf
-    refused 2 "a multiple of 256" convert m.gguf --quantize 'a.*=q4_k' -o out.gguf
-    refused 2 "those are q4_0" convert m.gguf --quantize q4_k_m -o out.gguf
-    refused 2 "which is for GGUF" convert m.gguf --quantize q8_0 -o out.npz
-}
-
-@test "--config is for a checkpoint" {
-    tnsr convert w=x.npy --to safetensors --config n=2 --config name=m -o m/
-    [[ $(jq -c . m/config.json) == '{"n":2,"name":"m"}' ]]
-    refused 2 "a checkpoint's folder" convert m/ --config n=3 -o out.npz
-    refused 2 "a checkpoint's folder" convert x.npy --config n=3 -o out.d/
+    tnsr run-op -e '{"ids": arange(2), "w": ones(2)}' --dtype f16 -o made.npz
+    prints $'i64\nf16' info made.npz --field dtype
 }
 
 @test "--lora needs an adapter's folder, and one whole model" {

@@ -49,7 +49,7 @@ load common
     prints 2,3 info m.bin --field shape
     prints "$(stat -c %s x.npy)" info x.npy@u8 --from raw --field shape
     printf '\37\213ab' | tee z.gz >z.bin
-    refused 3 gzip info z.gz@u8
+    refused 3 "not compressed as its name says" info z.gz@u8
     gives '[31, 139, 97, 98]' convert z.bin@u8
 }
 

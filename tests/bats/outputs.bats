@@ -173,3 +173,20 @@ load common
     prints $'dim_0,value\n0,0.0\n1,3.0' convert 'x.npy[:,0]' --coords --to csv
     refused 2 "--coords" convert x.npy --coords -o out.npy
 }
+
+@test "--quantize is for GGUF, and must take a tensor" {
+    tnsr create ones --shape 2,32 -o m.gguf:a.weight
+    tnsr convert m.gguf --quantize q8_0 -o q.gguf
+    [[ $(tnsr info q.gguf --table | xargs) == *'encoding stored a.weight f32 [2,32] 64 256 B Q8_0 68 B total'* ]]
+    refused 2 "it takes no tensor" convert m.gguf --quantize q4_k -o out.gguf
+    refused 2 "a multiple of 256" convert m.gguf --quantize 'a.*=q4_k' -o out.gguf
+    refused 2 "those are q4_0" convert m.gguf --quantize q4_k_m -o out.gguf
+    refused 2 "which is for GGUF" convert m.gguf --quantize q8_0 -o out.npz
+}
+
+@test "--config is for a checkpoint" {
+    tnsr convert w=x.npy --to safetensors --config n=2 --config name=m -o m/
+    [[ $(jq -c . m/config.json) == '{"n":2,"name":"m"}' ]]
+    refused 2 "a checkpoint's folder" convert m/ --config n=3 -o out.npz
+    refused 2 "a checkpoint's folder" convert x.npy --config n=3 -o out.d/
+}

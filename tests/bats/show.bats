@@ -19,7 +19,38 @@ load common
     [[ $(tnsr show x.npy --heatmap --range 1,3 | tail -n 1) == '1 .'*'@ 3' ]]
 }
 
+@test "a plot fits its size, and has its title and a legend" {
+    run -0 tnsr show x.npy --plot --size 40x14 --title 'Größe <1>'
+    [[ ${#lines[@]} -le 14 && ${lines[0]} == *'Größe <1>'* && $output == *'column 0'*'column 2'* ]]
+    [ "$(LC_ALL=C.UTF-8 wc -L <<<"$output")" -le 40 ]
+}
+
+@test "--x gives the positions, and --log the scale" {
+    tnsr create values '[1, 100, 10000]' -o y.npy
+    tnsr create values '[700, 800, 900]' -o at.npy
+    run -0 tnsr show y.npy --plot --x at.npy --log
+    [[ $output == *'1000 ┤'*' 10 ┤'*700*800*900* ]]
+    refused 3 "but y.npy has 3 points" show y.npy --plot --x x.npy
+}
+
+@test "--output draws a figure of the size that is asked for" {
+    quietly show x.npy --heatmap --size 400x300 --output map.png
+    prints 300,400,3 info map.png --field shape
+    quietly show x.npy x.npy --hist -o both.svg
+    grep -q '<svg' both.svg
+    refused 3 "would destroy its own input" show 'map.png[..., 0]' --heatmap -o map.png
+    refused 2 "ends in .png or .svg" show x.npy --plot -o out.pdf
+    refused 2 "from 240x160" show x.npy --plot --size 80x24 -o out.png
+}
+
+@test "a plot of too many lines points to the heat map" {
+    tnsr create ones --shape 30,30 -o square.npy
+    refused 2 "draw a matrix with --heatmap" show square.npy --plot
+}
+
 @test "options that do not go together" {
+    refused 2 "tnsr convert x.npy -o out.png" show x.npy -o out.png
+    refused 2 "--x with --plot" show x.npy --hist --x x.npy
     refused 2 "just one of" show x.npy --hist --heatmap
     refused 2 "--bins goes with --hist" show x.npy --bins 3
     refused 2 "from 1 to 10000" show x.npy --hist --bins 0

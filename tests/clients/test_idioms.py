@@ -1,4 +1,4 @@
-"""Each row of the tables in tnsr-examples(7) gives what the idiom beside it gives."""
+"""Each row of the tables in tnsr-idioms(7) gives what the idiom beside it gives."""
 import glob
 import io
 import os
@@ -15,7 +15,7 @@ from dated import series
 from fields import load, save
 from support import BUILD, ROOT, read, sample
 
-TABLES = read(f"{ROOT}/man/tnsr-examples.7").decode().split(".Sh IDIOMS")[1]
+TABLES = read(f"{ROOT}/man/tnsr-idioms.7").decode()
 ROWS = [(title, *(cell.replace("\\&", "").replace("\\e", "\\") for cell in row))
         for title, body in re.findall(r"^\.Ss (\w+)\n(.*?)^\.El", TABLES, re.M | re.S)
         for row in re.findall(r"^\.It (.*)\n(tnsr .*)", body, re.M)]

@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 
 import climate
+import numpy as np
 import pytest
 from models import model, save_checkpoint
 from server import Server
@@ -19,7 +20,7 @@ COMMANDS = re.findall(r"^  ([a-z-]+) ", run("help").stdout.decode(), re.M)
 def sections(page):
     """The cookbook's sections each start in an empty folder."""
     text = read(f"{ROOT}/{page}").decode()
-    return text.split("\n.Sh ") if "examples" in page else [text]
+    return text.split("\n.Sh ") if "examples" in page or "recipes" in page else [text]
 
 
 def blocks(page, text=None):
@@ -37,6 +38,7 @@ def provide_files(page):
     if page == "README.md":
         for seed, folder in enumerate(["base", "tuned"]):
             save_checkpoint(folder, {name: w for name, w in model(seed).items() if name != "steps"})
+        np.save("signals", np.ones((2, 8)))
         for month in range(3):
             climate.make(f"sst_{month}.nc", 3 * month)
 
@@ -59,7 +61,7 @@ def test_examples_run_as_printed(page):
                                       env={**os.environ, "PATH": f"{BUILD}:{os.environ['PATH']}",
                                            "URL": server.url})
                 assert (done.returncode, done.stdout.split()) == (0, printed.split()), command
-    assert count or page.endswith(".3")
+    assert count or page.endswith((".3", "idioms.7"))
 
 
 @pytest.mark.parametrize("command", COMMANDS)

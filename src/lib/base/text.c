@@ -202,12 +202,43 @@ static int edit_distance(const char *a, const char *b)
     return (int)rows[a_length % 3][b_length];
 }
 
+static bool have_same_digits(const char *a, const char *b)
+{
+    for (;; a++, b++) {
+        a += strcspn(a, "0123456789");
+        b += strcspn(b, "0123456789");
+        if (!*a || *a != *b)
+            return *a == *b;
+    }
+}
+
+/* Short names that differ by a letter are mostly other words, as cov and conv or gpu and cpu are,
+ * and so are names with other numbers. So the more a slip changes, the longer the word must be. */
+static bool is_slip(const char *word, const char *meant, int distance)
+{
+    const size_t length = strlen(word), same = strlen(meant);
+    size_t at = 0;
+    while (word[at] && tolower((unsigned char)word[at]) == tolower((unsigned char)meant[at]))
+        at++;
+    if (distance == 0)
+        return true;
+    if (distance > 2 || length < 3 || !have_same_digits(word, meant))
+        return false;
+    if (distance == 2)
+        return length >= 10;
+    if (length == same)
+        return length >= 6 ||
+               tolower((unsigned char)word[at + 1]) != tolower((unsigned char)meant[at + 1]);
+    if (length < same)
+        return at > 0 || length >= 5;
+    return length >= 5 || (at > 0 && word[at] == word[at - 1]);
+}
+
 void nearest_offer(struct nearest *nearest, const char *candidate)
 {
     const int distance = edit_distance(nearest->word, candidate);
-    const int length = (int)strnlen(nearest->word, 64);
-    const bool close = distance <= 1 + length / 4 && distance < length;
-    if (close && (!nearest->best || distance < nearest->distance)) {
+    if (is_slip(nearest->word, candidate, distance) &&
+        (!nearest->best || distance < nearest->distance)) {
         nearest->best = candidate;
         nearest->distance = distance;
     }

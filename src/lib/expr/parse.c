@@ -29,8 +29,8 @@ static void point_at(tnsr_error *error, const char *text, const char *spot)
     error->hint[0] = '\0';
     error_hint(error, "%s", excerpt);
     error_hint(error, "%*s^", column, "");
-    if (hint[0])
-        error_hint(error, "%s", hint);
+    for (char *rest = hint; rest && *rest;)
+        error_hint(error, "%s", strsep(&rest, "\n"));
 }
 
 bool results_of_value(struct graph *graph, struct node *value, struct bindings *results)

@@ -222,6 +222,9 @@ tnsr_status format_detect(struct input **opened, const struct format *from, cons
         from ? from : format_of_extension(input->path, strlen(input->path));
     const bool is_raw = named == &format_raw || (!named && has_spec);
     TRY(refuse_foreign(input, is_raw || (named && named->is_read_at_listing), error));
+    if (is_raw && input == outer && stream_codec_of_extension(input->path, strlen(input->path)))
+        return with_hint(fail_data(error, "%s: it is not compressed as its name says", input->path),
+                         error, "--from raw reads a file's bytes as they are");
     if (is_raw) {
         *format = &format_raw;
         return TNSR_OK;

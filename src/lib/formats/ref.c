@@ -179,9 +179,12 @@ tnsr_status ref_parse_output(const char *text, struct arena *arena, struct ref *
         (text_starts_with(text, "/dev/") ||
          (location_look(text, &status) && status.kind != LOCATION_FILE)))
         *format = format_of_pipes;
-    if (!*format)
-        return with_hint(fail_usage(error, "%s: the extension does not name a format", text), error,
-                         "end it in %s, or give --to", formats_written(false).text);
+    if (!*format) {
+        error_set(error, TNSR_ERROR_USAGE, "%s: the extension does not name a format", text);
+        error_hint(error, "for a folder, end it in a slash: -o %s/", text);
+        error_hint(error, "for a file, end it in %s, or give --to", formats_written(false).text);
+        return TNSR_ERROR_USAGE;
+    }
     if (ref->name && !(*format)->is_container)
         return fail_usage(error, "%s: %s holds one tensor, which has no name", text,
                           (*format)->title);

@@ -25,7 +25,8 @@ tnsr_status collect_result(struct session *session, struct results *results, str
 bool collect_spares(const struct session *session, const struct node *node)
 {
     const struct given_dtype given = session->settings->dtype;
-    return given.is_given && dtype_is_float(given.value) && !dtype_is_float(node->dtype);
+    return given.is_given && dtype_is_float(given.value) && !dtype_is_float(node->dtype) &&
+           !node->floats_alone;
 }
 
 tnsr_status collect_describe(struct session *session, struct result *result, struct node *node,

@@ -15,6 +15,7 @@ typedef tnsr_status option_parser(const struct option *, const char *text, void 
 struct option {
     const char *name, *short_name; /* with their dashes */
     const char *value, *help;      /* `value` is NULL for a flag, whose field is a bool */
+    const char *group;             /* the heading in the help, of this row and those after it */
     size_t offset;                 /* of its field, in the struct that the table fills */
     option_parser *parse;          /* NULL where the field is the text itself */
     bool repeats;                  /* its field is a struct words */

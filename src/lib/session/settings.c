@@ -164,8 +164,9 @@ static tnsr_status parse_device(const struct option *option, const char *text, v
     int64_t index = VULKAN_BEST;
     if (text_starts_with(text, "vulkan:"))
         TRY(integer_parse(option->name, text + strlen("vulkan:"), 0, 1023, &index, error));
-    else
-        TRY(text_choose(option->name, text, names, &kind, error));
+    else if (text_choose(option->name, text, names, &kind, error) != TNSR_OK)
+        return with_hint(error->status, error,
+                         "a GPU of any make is vulkan; tnsr devices lists them");
     *(struct device_choice *)field =
         (struct device_choice){.is_given = true, .kind = (unsigned)kind, .index = (int)index};
     return TNSR_OK;
@@ -248,6 +249,7 @@ const struct option reading_options[] = {
      .value = "FORMAT",
      SETTING(from),
      .parse = parse_format,
+     .group = "Inputs",
      .help = "the format of an input with no signature or extension"},
     {.name = "--cf",
      .value = "decode|raw",
@@ -280,6 +282,7 @@ const struct option reading_options[] = {
      .parse = option_integer,
      .low = 1,
      .high = MAX_THREADS,
+     .group = "Resources and messages",
      .help = "threads to use (default: the CPUs allowed)"},
     {.name = "--mem",
      .value = "SIZE",
@@ -320,6 +323,7 @@ const struct option writing_options[] = {
      SETTING(output),
      .is_incidental = true,
      .is_for_program = true,
+     .group = "Output",
      .help = "where to write (default: standard output)"},
     {.name = "--to",
      .value = "FORMAT",
@@ -347,7 +351,8 @@ const struct option writing_options[] = {
      .value = "HOW",
      SETTING(compression),
      .parse = parse_compression,
-     .help = "gzip, zstd, blosc (each [:LEVEL]), lzf, lz4, bitshuffle or none"},
+     .group = "Storage",
+     .help = "gzip|zstd|blosc[:LEVEL], lzf, lz4, bitshuffle or none"},
     {.name = "--chunks",
      .value = "SHAPE",
      SETTING(chunk),
@@ -358,11 +363,12 @@ const struct option writing_options[] = {
      SETTING(zarr_shards),
      .parse = parse_chunk,
      .help = "pack Zarr chunks into files of this shape"},
-    {RANGE_OPTION},
+    {RANGE_OPTION, .group = "Output"},
     {.name = "--max-file-size",
      .value = "SIZE",
      SETTING(max_file_size),
      .parse = parse_size,
+     .group = "Models",
      .help = "of a checkpoint's files (default: 5G), or to split GGUF"},
     {.name = "--quantize",
      .value = "[PATTERN=]TYPE",
@@ -373,12 +379,13 @@ const struct option writing_options[] = {
      .value = "KEY=VALUE",
      SETTING(configuration),
      .repeats = true,
-     .help = "set a key of a checkpoint's config.json; may be repeated"},
+     .help = "set a key of config.json; may be repeated"},
     {.name = "--alias",
      .value = "NAME",
      SETTING(aliases),
      .repeats = true,
      .is_for_program = true,
+     .group = "Names and attributes",
      .help = "a further name for the tensor; may be repeated"},
     {.name = "--attr",
      .value = "KEY=VALUE",
@@ -397,8 +404,12 @@ const struct option writing_options[] = {
      .help = "remove an attribute from both; may be repeated"},
     {.name = "--coords",
      SETTING(with_coordinates),
-     .help = "in CSV or TSV: a row for each element, with its coordinates"},
-    {.name = "--append", SETTING(append), .help = "add the result along the output's first axis"},
+     .group = "Output",
+     .help = "in CSV: a row for each element, with its coordinates"},
+    {.name = "--append",
+     SETTING(append),
+     .group = "An output that exists",
+     .help = "add the result along the output's first axis"},
     {.name = "--region",
      .value = "SLICE",
      SETTING(region),
@@ -430,6 +441,7 @@ const struct option adapter_options[] = {
      .value = "DIR[=SCALE]",
      SETTING(adapters),
      .repeats = true,
+     .group = "Models",
      .help = "merge a peft adapter; may be repeated"},
     {0},
 };
@@ -440,6 +452,7 @@ const struct option shard_options[] = {
      SETTING(shard),
      .is_incidental = true,
      .parse = parse_shard,
+     .group = "Where it runs",
      .help = "do only part K of N of the work"},
     {0},
 };
@@ -450,7 +463,8 @@ const struct option device_options[] = {
      SETTING(device),
      .is_incidental = true,
      .parse = parse_device,
-     .help = "auto, cpu or vulkan[:N] (default: $TNSR_DEVICE, or auto)"},
+     .group = "Where it runs",
+     .help = "auto, cpu or vulkan[:N] (default: $TNSR_DEVICE or auto)"},
     {.name = "--explain",
      SETTING(explain),
      .is_incidental = true,
@@ -464,6 +478,7 @@ const struct option random_options[] = {
      .value = "N",
      SETTING(seed),
      .parse = parse_seed,
+     .group = "Options",
      .help = "for random numbers (default: 0)"},
     {0},
 };
@@ -473,6 +488,7 @@ const struct option choosing_options[] = {
      .value = "PATTERN",
      SETTING(includes),
      .repeats = true,
+     .group = "Choosing tensors",
      .help = "take only the tensors that match; may be repeated"},
     {.name = "--exclude",
      .value = "PATTERN",

@@ -123,7 +123,10 @@ tnsr_status tnsr_dtype_parse(const char *name, tnsr_dtype *dtype, tnsr_error *er
     if (dtype_find_numpy_code(name, &meant))
         error_hint(error, "tnsr counts bits, not bytes: NumPy's '%s' is '%s'", name,
                    dtype_name(meant));
-    else if (!nearest_hint(&nearest, error))
+    else if (text_starts_with(name, "fp") && name[2] &&
+             dtype_find((char[4]){'f', name[2], name[3]}, &meant))
+        error_hint(error, "did you mean '%s'?", dtype_name(meant));
+    else if (text_find_word("float int", ' ', name) >= 0 || !nearest_hint(&nearest, error))
         error_hint(error, "the dtypes are%s", list);
     return TNSR_ERROR_USAGE;
 }

@@ -302,8 +302,11 @@ struct node *build_bitwise(struct graph *graph, struct call *call)
     if (has_integers(graph, call))
         return promoted(graph, call,
                         call->args[0]->dtype != TNSR_BOOL || call->args[1]->dtype != TNSR_BOOL);
-    error_hint(graph->error, "& | ^ bind tighter than comparisons: write (a > 0) & (b > 0)");
-    if (call->args[0]->quantity)
+    if (strcmp(call->function->name, "bitwise_xor") == 0)
+        error_hint(graph->error, "^ is exclusive or; for a power, write x ** 2");
+    else
+        error_hint(graph->error, "& | ^ bind tighter than comparisons: write (a > 0) & (b > 0)");
+    if (call->args[0]->quantity && call->args[0]->kind != NODE_SOURCE)
         error_hint(
             graph->error,
             "integers that have a fill value are decoded to floats, unless --cf raw is given");

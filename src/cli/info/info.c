@@ -1,6 +1,7 @@
 /* tnsr info: goes through the tensors of each REF, and checks them against --expect and --check. */
 #include <inttypes.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "analysis/hash.h"
 #include "base/text.h"
@@ -10,6 +11,7 @@
 #include "inventory.h"
 #include "jobs/job.h"
 #include "output/description.h"
+#include "overview.h"
 #include "session/run.h"
 
 struct expectation {
@@ -31,6 +33,7 @@ struct listing {
     bool is_last;
     struct inventory inventory;
     cJSON *groups;
+    struct overview *overview; /* NULL unless the present REF gets one */
     int expected_count, nonfinite_count;
     tnsr_error unexpected; /* the first tensor that did not fit --expect */
 };
@@ -143,6 +146,10 @@ static tnsr_status list_tensor(struct session *session, const struct row *row, v
     if (only_checks(listing) && !description.stats && !description.hash &&
         listing->inventory.form == INVENTORY_TEXT)
         return TNSR_OK;
+    if (listing->overview) {
+        TRY_ALLOC(overview_add(listing->overview, &description), session->error);
+        return TNSR_OK;
+    }
     return inventory_add(&listing->inventory, &description, session->error);
 }
 
@@ -177,7 +184,18 @@ static tnsr_status list_ref(struct session *session, void *context)
                               .is_last = listing->is_last,
                               .visit = list_tensor,
                               .context = listing};
+    listing->overview = NULL;
+    if (selection->is_whole && listing->inventory.form == INVENTORY_TEXT && !reads &&
+        !only_checks(listing) && !session->settings->verbose && isatty(STDOUT_FILENO)) {
+        listing->overview = ARENA_NEW(&session->arena, struct overview, 1);
+        TRY_ALLOC(listing->overview, session->error);
+        listing->overview->arena = &session->arena;
+    }
     TRY(walk_entries(session, &walk));
+    if (listing->overview) {
+        TRY_ALLOC(overview_print(listing->overview, selection), session->error);
+        return TNSR_OK;
+    }
     for (int i = 0; selection->is_whole && i < selection->group_count; i++)
         if (selection->groups[i].attributes.count)
             list_group(listing, selection->ref.file, &selection->groups[i]);
@@ -258,7 +276,7 @@ static const struct option options[] = {
      .value = "F[,F]",
      FLAG(fields),
      .repeats = true,
-     .help = "print only shape, dtype, size, nbytes, layout, name or hash"},
+     .help = "only shape, dtype, size, nbytes, layout, name or hash"},
     {.name = "--expect",
      .value = "SPEC",
      FLAG(expect),
@@ -271,6 +289,7 @@ const struct command command_info = {
     .name = "info",
     .summary = "describe tensors",
     .usage = "info REF... [--stats] [--json]",
+    .usual = "--stats --hash --check --table --sort --json --field --expect --verbose",
     .examples = "tnsr info model.h5\n"
                 "tnsr info ckpt/ --table --sort nbytes\n"
                 "tnsr info x.npy --stats --json\n"

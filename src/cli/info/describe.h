@@ -2,8 +2,8 @@
 #ifndef TNSR_CLI_DESCRIBE_H
 #define TNSR_CLI_DESCRIBE_H
 
+#include "../command.h"
 #include "analysis/stats.h"
-#include "command.h"
 #include "expr/axes/calendar.h"
 
 /* The least and the greatest value of an axis's coordinate, in the order in which it has them. */

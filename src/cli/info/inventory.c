@@ -58,15 +58,6 @@ static const char *line_of_fields(const struct inventory *inventory, const struc
     return line;
 }
 
-static void append_size(char *cells, size_t room, long double bytes)
-{
-    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB"};
-    int unit = 0;
-    for (; bytes >= 1024 && unit < COUNT_OF(units) - 1; unit++)
-        bytes /= 1024;
-    text_append(cells, room, "\t%.*Lf %s", unit > 0, bytes, units[unit]);
-}
-
 static const char *cells_of_table(struct inventory *inventory, const struct description *d)
 {
     const struct stats *s = d->stats;

@@ -2,8 +2,8 @@
 #ifndef TNSR_CLI_INVENTORY_H
 #define TNSR_CLI_INVENTORY_H
 
+#include "../table.h"
 #include "describe.h"
-#include "table.h"
 
 enum info_field {
     FIELD_SHAPE,
