@@ -133,7 +133,20 @@ middle = x[31].astype(np.float32); middle += x[32]; middle *= 0.5; save(middle)"
     "quantile": """
 started = time.perf_counter(); save(np.quantile(load('a'), [0.01, 0.5, 0.99]).astype(np.float32))""",
     "sort": "started = time.perf_counter(); x = np.load('values.npy'); x.sort(); save(x)",
+    "compiled": """
+import numba
+@numba.njit('void(f4[::1], f4[::1], f4[::1], f4[::1])', parallel=True)
+def fused(a, b, c, out):
+    for i in numba.prange(len(a)):
+        out[i] = max(a[i] * b[i] + c[i], np.float32(0)) * np.float32(0.5)
+fused(*np.zeros((4, 99), 'f'))
+started = time.perf_counter(); a, b, c = map(writable, 'abc'); out = np.empty(a.shape, 'f')
+fused(a.ravel(), b.ravel(), c.ravel(), out.ravel()); save(out)""",
     "histogram": "started = time.perf_counter(); save(np.histogram(load('a'), 256, (-4, 4))[0])",
+    "histogram (boost-histogram)": """
+import boost_histogram as bh
+started = time.perf_counter(); h = bh.Histogram(bh.axis.Regular(256, -4, 4), storage=bh.storage.Int64())
+save(h.fill(load('a').ravel(), threads=0).view())""",
     "blur": OPENCV + "save(cv2.blur(load('a'), (5, 5), borderType=cv2.BORDER_REPLICATE))",
     "wide-blur": OPENCV + "save(cv2.blur(load('m'), (31, 31), borderType=cv2.BORDER_REPLICATE))",
     "gaussian": OPENCV + "save(cv2.GaussianBlur(load('a'), (25, 25), 3, borderType=cv2.BORDER_REFLECT))",
@@ -212,10 +225,23 @@ batch = np.empty((len(paths), 3, 224, 224), np.float32)
 for i, path in enumerate(paths):
     batch[i] = np.asarray(Image.open(path).resize((224, 224), Image.BILINEAR)).transpose(2, 0, 1)
 save(batch)""",
+    "photos (OpenCV)": """
+import concurrent.futures, cv2, glob, os
+started = time.perf_counter(); paths = sorted(glob.glob('album.photos/*'))
+batch = np.empty((len(paths), 3, 224, 224), np.float32)
+def shrink(i):
+    small = cv2.resize(cv2.imread(paths[i], cv2.IMREAD_COLOR_RGB), (224, 224), interpolation=cv2.INTER_AREA)
+    batch[i] = small.transpose(2, 0, 1)
+with concurrent.futures.ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+    list(pool.map(shrink, range(len(paths))))
+save(batch)""",
     "csv": "started = time.perf_counter(); save(np.loadtxt('table.csv', delimiter=','))",
     "csv (pandas)": """
 import pandas
 started = time.perf_counter(); save(pandas.read_csv('table.csv', header=None).to_numpy())""",
+    "csv (polars)": """
+import polars
+started = time.perf_counter(); save(polars.read_csv('table.csv', has_header=False).to_numpy(order='c'))""",
     "parquet": """
 import polars
 started = time.perf_counter()

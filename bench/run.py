@@ -1,17 +1,17 @@
-"""Times tnsr beside its peers: run.py BUILD [jobs | cliffs | growth | products | NAME | NAME10]..."""
+"""Times tnsr beside its peers: run.py BUILD [jobs | cliffs | growth | products | sweep | NAME | NAME10]..."""
 import glob
 import json
 import os
 import pathlib
 import re
 import shlex
-import statistics
 import sys
 
 import h5py
 import numpy as np
 from data import need, normal
 from peers import PRELUDE, PROGRAMS, SCRIPTS, STOP_CLOCK
+from sweep import report_sweep
 from timing import measure, peak_mib, print_heading, print_row, python_for
 
 ROUNDS = int(os.environ.get("ROUNDS", 5))
@@ -59,6 +59,7 @@ CONTESTS = {
     "median": "run-op median counts.npy --axis 0 -o out.npy",
     "quantile": "run-op -e 'quantile(a, [0.01, 0.5, 0.99])' a=a.npy -o out.npy",
     "sort": "run-op sort values.npy -o out.npy",
+    "compiled": "run-op -e 'relu(a * b + c) * 0.5' a=a.npy b=b.npy c=c.npy -o out.npy",
     "histogram": "run-op -e 'histogram(a, 256, [-4, 4])' a=a.npy -o out.npy",
     "blur": f"run-op -e '{BLUR.format(5)}' x=a.npy -o out.npy",
     "wide-blur": f"run-op -e '{BLUR.format(31)}' x=m.npy -o out.npy",
@@ -227,21 +228,24 @@ def compare(name: str, text: str) -> tuple[str, ...]:
     """The two run in turns. Each side's fastest round counts, and of several peers the fastest."""
     inputs, ours = inputs_of(text), command_of(text)
     inputs += glob.glob("counts-?.h5") if "virtual.h5" in inputs else []
-    peers = [[python_for(script), "-c", PRELUDE + script + STOP_CLOCK * (name in CONTESTS)]
-             for key, script in SCRIPTS.items() if key.split()[0] == name] or [shlex.split(PROGRAMS[name])]
+    peers = {key: [python_for(script), "-c", PRELUDE + script + STOP_CLOCK * (name in CONTESTS)]
+             for key, script in SCRIPTS.items()
+             if key.split()[0] == name} or {name: shlex.split(PROGRAMS[name])}
     printed = measure(ours, OUTPUTS)[1]
     written = sum(map(os.path.getsize, files_in(list(OUTPUTS))))
-    check_results(name, printed, measure(peers[0])[1])
+    check_results(name, printed, measure(peers[name])[1])
     limit = ["plain_flops", str(FLOPS[name])] if name in FLOPS else \
         ["plain_io", str(written), *files_in(inputs)]
     rounds = []
     for _ in range(ROUNDS):
-        rounds.append((min(time_peer(name, peer) for peer in peers), measure(ours, OUTPUTS)[0],
+        rounds.append((*(time_peer(name, peer) for peer in peers.values()), measure(ours, OUTPUTS)[0],
                        measure(limit, OUTPUTS)[0]))
-    theirs_ms, ours_ms, floor_ms = (1e3 * min(times) for times in zip(*rounds))
+    *peers_ms, ours_ms, floor_ms = (1e3 * min(times) for times in zip(*rounds))
+    theirs_ms, fastest = min(zip(peers_ms, peers))
+    print(f"{fastest} is the fastest peer.\n" * (len(peers) > 1), end="", file=sys.stderr)
     return (f"{theirs_ms:.0f}", f"{ours_ms:.{1 if ours_ms < 10 else 0}f}",
             f"{theirs_ms / ours_ms:.2f}x",
-            f"{floor_ms:.0f}", f"{peak_mib(peers[0], OUTPUTS):.0f}",
+            f"{floor_ms:.0f}", f"{peak_mib(peers[fastest], OUTPUTS):.0f}",
             f"{peak_mib(ours, OUTPUTS):.0f}")
 
 
@@ -266,9 +270,9 @@ def report_products() -> None:
             measure(command, (command[-1],))
         check_results("matmul", "", "")
         rounds = [[measure(command, OUTPUTS)[0] for command in (*commands, limit)] for _ in range(ROUNDS)]
+        own, blas_seconds, floor = map(min, zip(*rounds))
         print_row(f"f{8 * np.dtype(dtype).itemsize} {rows}x{inner}x{columns}",
-                  *(f"{1e3 * statistics.median(times):.0f}" for times in zip(*rounds)),
-                  f"{statistics.median(floor / own for own, _, floor in rounds):.0%}")
+                  *(f"{1e3 * seconds:.0f}" for seconds in (own, blas_seconds, floor)), f"{floor / own:.0%}")
 
 
 def time_and_limit(name: str, text: str) -> tuple[float, float, float]:
@@ -280,7 +284,7 @@ def time_and_limit(name: str, text: str) -> tuple[float, float, float]:
     peak = peak_mib(ours, OUTPUTS)
     rounds = [(measure(ours, OUTPUTS)[0], measure(limit, OUTPUTS)[0] if limit else 0)
               for _ in range(ROUNDS)]
-    ours_ms, limit_ms = (1e3 * statistics.median(times) for times in zip(*rounds))
+    ours_ms, limit_ms = (1e3 * min(times) for times in zip(*rounds))
     return ours_ms, limit_ms, peak
 
 
@@ -303,6 +307,8 @@ def main() -> None:
     for group, table in ("jobs", JOBS), ("jobs", CONTESTS), ("cliffs", CLIFFS):
         if commands := {name: text for name, text in table.items() if group in wanted or name in wanted}:
             report(commands)
+    if "sweep" in wanted:
+        report_sweep()
     if "products" in wanted:
         report_products()
     if names := [name for name in GROWTH if "growth" in wanted or name + "10" in wanted]:

@@ -24,7 +24,7 @@
 extern "C" {
 #endif
 
-#define TNSR_VERSION "0.2.0"
+#define TNSR_VERSION "0.3.0"
 #define TNSR_MAX_RANK 32
 #define TNSR_API __attribute__((visibility("default")))
 

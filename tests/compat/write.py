@@ -56,6 +56,13 @@ add("3.zarr:sharded", "i16", [[1, 2], [3, 4]], "--chunks", "1,1", "--zarr-shards
 for how in "blosc", "lz4", "bitshuffle":
     add(f"all.h5:{how}", "i16", [list(range(90))], "--compress", how)
 add("checkpoint/", "bf16", [1, 2], "--to", "safetensors")
+for name in "x.gguf", "x.parquet", "x.nii.gz", "x.fits", "x.fits.fz", "x.mrc", "x.npy.gz", "x.npy.zst":
+    add(name, "f32", [ROWS["f"]] * 2)
+for name in "x.wav", "x.flac":
+    add(name, "i16", [[-8, 5]] * 3, "--attr", "sample_rate=8000")
+    cases[f"{version}/{name}"] = "i16", "nd", [[-8 / 32768, 5 / 32768]] * 3
+add("q8_0.gguf:a.weight", "f32", [[127, -3] * 16] * 2, "--quantize", "q8_0")
+add("dated.nc:time", "f64", [0, 31], "--axes", "time", "--attr", "units=days since 2001-01-01")
 for ref in "grown.npy", "all.h5:grown", "3.zarr:grown":
     for _ in range(2):
         add(ref, "i32", [[1, 2]], "--append")

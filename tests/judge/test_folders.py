@@ -65,7 +65,7 @@ def test_a_plain_folder():
     assert done.text.count("\n") == 1 and "2 files are left out" in done.text
     same(result("convert", "d:pair/b"), [2])
     assert names("d:sub") == ["sub/x"] and names("d", "--from", "txt", warns=True) == ["notes"]
-    assert "'layer10'" in run("convert", "d:layer11", code=3).text
+    assert "'layer10'" in run("convert", "d:layr10", code=3).text
     write("d/layer2.csv", "1\n")
     assert "both be named 'layer2'" in run("info", "d", code=2).text
 

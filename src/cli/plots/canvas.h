@@ -8,26 +8,21 @@
 #include "base/dynlib.h"
 #include "plots.h"
 
-#define CAIRO_FUNCTIONS(X)                                                                         \
-    X(cairo_create)                                                                                \
-    X(cairo_destroy)                                                                               \
-    X(cairo_status)                                                                                \
-    X(cairo_status_to_string) X(cairo_save) X(cairo_restore) X(cairo_scale) X(cairo_translate) X(  \
-        cairo_rotate) X(cairo_move_to) X(cairo_line_to) X(cairo_rectangle) X(cairo_stroke)         \
-        X(cairo_fill) X(cairo_fill_preserve) X(cairo_clip) X(cairo_paint) X(cairo_set_source_rgba) \
-            X(cairo_set_source_surface) X(cairo_get_source) X(cairo_pattern_set_filter)            \
-                X(cairo_set_line_width) X(cairo_set_line_cap) X(cairo_set_line_join)               \
-                    X(cairo_set_dash) X(cairo_set_font_face) X(cairo_set_font_size)                \
-                        X(cairo_font_face_destroy) X(cairo_get_scaled_font)                        \
-                            X(cairo_scaled_font_text_to_glyphs) X(cairo_glyph_free)                \
-                                X(cairo_text_extents) X(cairo_show_text)                           \
-                                    X(cairo_image_surface_create) X(cairo_image_surface_get_data)  \
-                                        X(cairo_image_surface_get_stride)                          \
-                                            X(cairo_surface_mark_dirty) X(cairo_surface_finish)    \
-                                                X(cairo_surface_destroy) X(cairo_surface_status)   \
-                                                    X(cairo_surface_write_to_png_stream)           \
-                                                        X(cairo_svg_surface_create_for_stream)     \
-                                                            X(cairo_svg_surface_set_document_unit)
+/* clang-format off */
+#define CAIRO_FUNCTIONS(X) \
+    X(cairo_create) X(cairo_destroy) X(cairo_status) X(cairo_status_to_string) X(cairo_save) \
+    X(cairo_restore) X(cairo_scale) X(cairo_translate) X(cairo_rotate) X(cairo_move_to) \
+    X(cairo_line_to) X(cairo_rectangle) X(cairo_stroke) X(cairo_fill) X(cairo_fill_preserve) \
+    X(cairo_clip) X(cairo_paint) X(cairo_set_source_rgba) X(cairo_set_source_surface) \
+    X(cairo_get_source) X(cairo_pattern_set_filter) X(cairo_set_line_width) \
+    X(cairo_set_line_cap) X(cairo_set_line_join) X(cairo_set_dash) X(cairo_set_font_face) \
+    X(cairo_set_font_size) X(cairo_font_face_destroy) X(cairo_get_scaled_font) \
+    X(cairo_scaled_font_text_to_glyphs) X(cairo_glyph_free) X(cairo_text_extents) \
+    X(cairo_show_text) X(cairo_image_surface_create) X(cairo_image_surface_get_data) \
+    X(cairo_image_surface_get_stride) X(cairo_surface_mark_dirty) X(cairo_surface_finish) \
+    X(cairo_surface_destroy) X(cairo_surface_status) X(cairo_surface_write_to_png_stream) \
+    X(cairo_svg_surface_create_for_stream) X(cairo_svg_surface_set_document_unit)
+/* clang-format on */
 
 extern struct cairo_functions {
     CAIRO_FUNCTIONS(DYNLIB_POINTER)

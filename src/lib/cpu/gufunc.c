@@ -13,6 +13,7 @@ static const struct gufunc_kernel *kernel_of(const struct kernels *kernels, cons
     case FAMILY_FOURIER: return kernels->by_type[dtype_part(call->stored_type)].fourier;
     case FAMILY_WINDOWS: return &windows_kernel;
     case FAMILY_BLOCKS: return kernels->quantise;
+    case FAMILY_LOOKUP: return &lookup_kernel;
     default: return &lapack_kernel;
     }
 }

@@ -41,7 +41,7 @@ tnsr_status gufunc_prepare(struct cpu_worker *worker, const struct step *step, s
                            tnsr_error *error);
 tnsr_status gufunc_run(struct cpu_worker *worker, const struct step *step, const struct tile *tile,
                        tnsr_error *error);
-extern const struct gufunc_kernel windows_kernel, lapack_kernel;
+extern const struct gufunc_kernel windows_kernel, lapack_kernel, lookup_kernel;
 /* Loads LAPACK, and fails if it cannot take a matrix of this size. */
 tnsr_status lapack_check(const struct node *call, tnsr_error *error);
 

@@ -40,5 +40,6 @@ const struct fold_traits fold_table[FOLD_COUNT] = {
 
 int64_t fold_state_bytes(const struct fold *fold)
 {
-    return fold_table[fold->op].state_bytes * fold->width;
+    const struct fold_traits *traits = &fold_table[fold->op];
+    return traits->state_bytes * (traits->ranks ? 1 + fold_top_room(fold->width) : fold->width);
 }

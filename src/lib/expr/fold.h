@@ -100,4 +100,10 @@ enum { FOLD_EFFORT = 2 };
 /* The state that one result needs while it is being folded. */
 int64_t fold_state_bytes(const struct fold *fold);
 
+/* The candidates that a top-k gathers before it picks the best of them. */
+static inline int64_t fold_top_room(int64_t k)
+{
+    return k + k / 2 + 8;
+}
+
 #endif

@@ -151,6 +151,8 @@ struct stager {
     struct node *(*convert)(struct graph *, struct node *, tnsr_dtype, element_converter *,
                             const void *context);
     struct node *(*draw)(struct graph *, struct draw, const struct shape *);
+    /* The elements in memory, for as long as the graph. Only a run gives them their values. */
+    const void *(*hold)(struct graph *, struct node *);
 };
 
 /* Coordinates lie in files, which the graph knows nothing of. */

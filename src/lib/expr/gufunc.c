@@ -28,6 +28,9 @@ const struct gufunc_traits gufunc_table[GUFUNC_COUNT] = {
     [GUFUNC_EIG] = {"eig", FAMILY_LAPACK},
     [GUFUNC_SVD] = {"svd", FAMILY_LAPACK},
     [GUFUNC_QUANTISE] = {"quantise", FAMILY_BLOCKS},
+    [GUFUNC_TAKE] = {"take", FAMILY_LOOKUP},
+    [GUFUNC_SEARCH] = {"searchsorted", FAMILY_LOOKUP},
+    [GUFUNC_VIEW] = {"view", FAMILY_LOOKUP},
 };
 
 int order_key_bytes(enum gufunc_op op, tnsr_dtype compute_type, int64_t length)
@@ -100,11 +103,19 @@ static void price_blocks(struct gufunc *g, const struct node *node)
     g->scratch_bytes = CACHE_LINE;
 }
 
+static void price_lookup(struct gufunc *g, const struct node *node)
+{
+    (void)node;
+    g->nanoseconds =
+        g->op == GUFUNC_SEARCH ? log2(2 * (double)g->table_count) : 0.3 * (double)g->length;
+    g->scratch_bytes = CACHE_LINE;
+}
+
 struct node *apply_gufunc(struct graph *graph, struct gufunc gufunc, const struct shape *core,
                           struct node *const *args, int count)
 {
     static void (*const price[FAMILY_COUNT])(struct gufunc *, const struct node *) = {
-        price_order, price_fourier, price_windows, price_lapack, price_blocks};
+        price_order, price_fourier, price_windows, price_lapack, price_blocks, price_lookup};
     const struct node *x = args[0];
     if (!x)
         return NULL;

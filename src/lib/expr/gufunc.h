@@ -28,6 +28,9 @@ enum gufunc_op {
     GUFUNC_EIG,
     GUFUNC_SVD,      /* the values and, if there is room, U and Vh */
     GUFUNC_QUANTISE, /* a row of f32, as the bytes of its blocks */
+    GUFUNC_TAKE,     /* the table's element at a position */
+    GUFUNC_SEARCH,   /* how many of a sorted table come before a value */
+    GUFUNC_VIEW,     /* the same bytes */
     GUFUNC_COUNT
 };
 
@@ -38,6 +41,7 @@ enum gufunc_family {
     FAMILY_WINDOWS,
     FAMILY_LAPACK,
     FAMILY_BLOCKS,
+    FAMILY_LOOKUP,
     FAMILY_COUNT
 };
 
@@ -62,9 +66,12 @@ struct gufunc {
     enum quantile_method method;
     int core_rank, result_rank; /* the core axes of each operand, and of the result */
     const double *numbers;      /* the fractions of quantiles, rising; or weights */
-    double scale;               /* of a Fourier transform */
-    int encoding;               /* of blocks, by ggml's number */
+    const void *table;          /* in memory, which all the threads share */
+    int64_t table_count;
+    double scale; /* of a Fourier transform */
+    int encoding; /* of blocks, by ggml's number */
     bool is_inverse, skips_nan;
+    bool is_right;      /* equal elements come before the value that is searched for */
     bool is_full;       /* U and Vh are square */
     const char *caller; /* the function that a failure is blamed on */
 
@@ -79,6 +86,9 @@ struct gufunc {
 
 /* Rows up to these lengths are taken side by side, each in a lane of the processor's vectors. */
 enum { ORDER_SHORT_ROW = 512, ORDER_ABREAST_BYTES = 256, FFT_SHORT_ROW = 8192 };
+
+/* Fewer are not worth a table in memory. */
+enum { LEAST_LOOKUPS = 4096 };
 
 static inline enum gufunc_family gufunc_family(const struct gufunc *gufunc)
 {

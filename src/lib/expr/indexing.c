@@ -6,8 +6,10 @@
 
 #include "base/sizes.h"
 #include "expr/axes/align.h"
+#include "expr/axes/axes.h"
 #include "expr/calls/function.h"
 #include "expr/cast.h"
+#include "expr/gufunc.h"
 #include "expr/parse.h"
 #include "expr/values.h"
 
@@ -36,11 +38,51 @@ static struct node *positions(struct graph *graph, struct node *indices, int64_t
     return cast_to_compute_type(graph, at, TNSR_I64);
 }
 
+/* Whether computing it apart from the rest of the graph repeats no costly work. */
+static bool is_light(const struct node *node)
+{
+    enum { DEEPEST = 6 };
+    bool is = node->depth <= DEEPEST && node->kind < NODE_FOLD;
+    for (int i = 0; is && i < node->arg_count; i++)
+        is = is_light(node->args[i]);
+    return is;
+}
+
+/* A vector that is read all over is held in memory. Its positions are then computed in the
+ * pass that needs them, where a gather would have them stored first. */
+static bool suits_lookup(struct graph *graph, const struct node *x, const struct node *at)
+{
+    return !graph->is_for_vulkan && x->rank == 1 && !x->axes && at->kind != NODE_CONSTANT &&
+           node_count(at) >= max64(LEAST_LOOKUPS, x->dims[0] / 16) && is_light(x) &&
+           x->dims[0] * dtype_size(x->stored_type) <= graph->stager->memory(graph) / 2;
+}
+
+static struct node *look_up(struct graph *graph, struct node *x, struct node *at)
+{
+    const struct gufunc gufunc = {
+        .op = GUFUNC_TAKE, .table = graph->stager->hold(graph, x), .table_count = x->dims[0]};
+    at = gufunc.table ? axes_strip(graph, at) : NULL;
+    struct node *node = apply_gufunc(graph, gufunc, &(struct shape){0}, &at, 1);
+    if (!node)
+        return NULL;
+    node->dtype = x->dtype;
+    node->stored_type = x->stored_type;
+    node->quantity = x->quantity;
+    node->literal = x->literal;
+    node->wide = x->wide;
+    node->floats_alone = x->floats_alone;
+    node->low = x->low;
+    node->high = x->high;
+    return graph_finish(graph, node);
+}
+
 static struct node *take_positions(struct graph *graph, struct node *x, struct node *at, int axis,
                                    bool rises)
 {
     if (!x || !at)
         return NULL;
+    if (!rises && suits_lookup(graph, x, at))
+        return look_up(graph, x, at);
     struct axis_map maps[TNSR_MAX_RANK];
     struct shape listed = node_shape(x), shape = shape_make(axis, x->dims);
     if (x->rank - 1 + at->rank > TNSR_MAX_RANK)

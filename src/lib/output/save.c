@@ -119,8 +119,7 @@ tnsr_status save_prepared(struct session *session, const struct target *target,
     }
     if (target->format->is_picture)
         TRY(make_drawable(session, results->items[0]));
-    /* A patch takes the order of the file that is there. */
-    for (int i = 0; i < results->count && !target->is_patch; i++)
+    for (int i = 0; i < results->count; i++)
         results->items[i]->entry.storage.fortran = target->of_files->is_column_major;
     return write_results(session, target, results);
 }

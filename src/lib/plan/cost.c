@@ -331,6 +331,20 @@ double cost_of_round_trip(const struct planner *planner, double bytes)
                                                               : STORED_ON_DISK_BYTE);
 }
 
+bool cost_scatters(const struct destination *to, const int64_t *counts, double boxes)
+{
+    static const double DETOUR_BYTE = 4, DETOUR = 2e6;
+    double bytes = boxes * dtype_size(to->store->dtype), runs = boxes;
+    bool is_joined = true;
+    for (int k = to->dims.rank - 1; k >= 0; k--) {
+        const int i = intermediate_axis(to->intermediate, k);
+        bytes *= (double)counts[i];
+        runs *= is_joined ? 1 : (double)counts[i];
+        is_joined &= counts[i] == to->dims.dims[i];
+    }
+    return to->store->access == STORE_FILE && runs * WRITE_CALL > bytes * DETOUR_BYTE + DETOUR;
+}
+
 int64_t cost_blocks(const struct pass *pass, const int64_t *tile)
 {
     int64_t blocks = 1;

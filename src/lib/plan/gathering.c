@@ -6,7 +6,7 @@
 #include "plan/planner.h"
 #include "store/gathered.h"
 
-enum { DEEPEST_NESTING = 4, WIDE_OVERLAP = 32 };
+enum { DEEPEST_NESTING = 4, WIDE_OVERLAP = 32, MOST_DECODINGS = 3 };
 /* Each read of a computed store is planned anew. */
 static const double PLANNING_NANOSECONDS = 20000;
 
@@ -29,24 +29,53 @@ static int listed_axis(const struct node *node)
     return -1;
 }
 
-/* Whether whole chunks of the table make whole chunks of the gather, so that the usual tiles decode
- * each about once. That is so where a day's map is a chunk, and days are padded or rows are picked.
- */
-static bool keeps_chunks(const struct node *node, const struct store *table)
+/* The bytes of the gather that one chunk of the table gives, leaving one axis out. */
+static double bytes_of_chunk(const struct node *node, const struct store *table, int left_out)
 {
-    bool keeps =
-        node->rank == table->shape.rank && node_count(node) / 2 <= node_count(node->args[0]);
-    for (int i = 0; keeps && i < node->rank; i++) {
+    double bytes = dtype_size(node->stored_type);
+    for (int i = 0; i < node->rank; i++) {
         const struct axis_map *map = &node->gathering->maps[i];
-        const bool is_in_order = map->kind == MAP_COMPUTED && map->divisor == 1;
-        /* Margins that repeat the table are reads of their own. */
-        const bool is_one_read = map->edge == EDGE_NEVER || map->edge == EDGE_FILL;
-        keeps = map->feeds == 1U << i &&
-                ((is_one_read && table->chunk[i] >= table->shape.dims[i]) ||
-                 (is_in_order && table->chunk[i] == 1) ||
-                 (is_in_order && map->start == 0 && map->step == 1 && map->edge == EDGE_NEVER));
+        const int64_t chunk = table->chunk[__builtin_ctz(map->feeds)];
+        if (i != left_out)
+            bytes *= (double)(map->is_window ? node->dims[i] : min64(chunk, node->dims[i]));
     }
-    return keeps;
+    return bytes;
+}
+
+/* Positions in no order are sorted a batch at a time, so each batch decodes a chunk once. */
+static int64_t batch_of_list(const struct planner *planner, const struct node *node,
+                             const struct store *table)
+{
+    const int axis = listed_axis(node);
+    if (axis < 0 || table->access != STORE_CHUNKED)
+        return 0;
+    const double most = (double)planner->request.memory / 16 / bytes_of_chunk(node, table, axis);
+    return min64((int64_t)fmin(most + 1, GATHERED_LONGEST_BATCH), node->dims[axis]);
+}
+
+/* Roughly how often the whole gather decodes each chunk of its table. */
+static double count_decodings(const struct planner *planner, const struct node *node,
+                              const struct store *table)
+{
+    /* A tile of less than two chunks a side would decode those at its edges again and again. */
+    const double room = (double)planner->request.memory / 16 / bytes_of_chunk(node, table, -1);
+    double times = 1;
+    for (int i = 0; i < node->rank; i++) {
+        const struct axis_map *map = &node->gathering->maps[i];
+        const int fed = __builtin_ctz(map->feeds);
+        const double extent = (double)table->shape.dims[fed], chunk = (double)table->chunk[fed],
+                     chunks = ceil(extent / chunk), count = (double)node->dims[i];
+        if (map->kind == MAP_LISTED)
+            times *=
+                fmin(count / chunks, ceil(count / (double)batch_of_list(planner, node, table)));
+        else if (map->is_window)
+            times *= room < 4 ? INFINITY : 1 + count / chunk / 2;
+        else if (map->divisor > 1)
+            times *= (double)map->divisor;
+        else if (map->edge != EDGE_NEVER && map->edge != EDGE_FILL && count > extent)
+            times *= 1 + (2 + (count - extent) / chunk) / chunks; /* each margin is a read */
+    }
+    return times;
 }
 
 /* Whether the gather is quicker from a copy of its table than from this store. */
@@ -56,12 +85,11 @@ static bool needs_copy(const struct opening *o, const struct node *node, const s
     const int axis = listed_axis(node);
     const double bytes = (double)node_count(node->args[0]) * dtype_size(node->stored_type),
                  picks = axis < 0 ? 0 : (double)node->dims[axis] * o->share;
-    if (table->access == STORE_CHUNKED && keeps_chunks(node, table))
-        return false;
+    /* Some decoding is borne, as a copy may need far more disk than the source has. */
     if (table->access == STORE_CHUNKED)
-        return axis < 0
-                   ? o->share * (double)node_count(node) * dtype_size(node->stored_type) > bytes / 8
-                   : picks > 2 * (double)ceil_div(table->shape.dims[axis], table->chunk[axis]);
+        return o->share * count_decodings(o->planner, node, table) > MOST_DECODINGS &&
+               (axis >= 0 ||
+                o->share * (double)node_count(node) * dtype_size(node->stored_type) > bytes / 8);
     if (axis < 0 || node->gathering->maps[axis].kind == MAP_LISTED_RISING ||
         flat_store_memory(table) || node->args[0]->kind == NODE_CONSTANT)
         return false;
@@ -133,6 +161,7 @@ static tnsr_status open_gather(const struct opening *o, struct shared_node *shar
     TRY(open_operand(o, shared, 0, depth, &recipe.table));
     if (node->arg_count > 1)
         TRY(open_operand(o, shared, 1, depth, &recipe.list));
+    recipe.batch = batch_of_list(o->planner, node, recipe.table);
     return gathered_store_open(&shared->store, o->planner->arena, &recipe, o->planner->error);
 }
 

@@ -95,6 +95,35 @@ tnsr_status intermediate_of_uses(struct pass_builder **writer, struct planner *p
     return builder_open(writer, planner, uses->shared, region.part, &to);
 }
 
+tnsr_status intermediate_divert(struct pass_builder *builder, uint32_t inner,
+                                struct pass_builder **copy)
+{
+    struct planner *planner = builder->planner;
+    const struct destination final = builder->to;
+    struct region region = {.counts = final.counts};
+    int64_t *order = ARENA_NEW(planner->arena, int64_t, final.counts.rank);
+    TRY_ALLOC(order, planner->error);
+    for (int i = 0; i < region.counts.rank; i++)
+        region.part[i] = (struct coordinate){i, 0, 1};
+    TRY(intermediate_open(&builder->to, planner, final.store->dtype, &region));
+    struct intermediate *made = builder->to.intermediate;
+    for (uint32_t is_inner = 0, k = 0; is_inner < 2; is_inner++) {
+        for (int i = 0; i < final.counts.rank; i++) {
+            if ((inner >> i & 1) != is_inner)
+                continue;
+            made->store->shape.dims[k] = final.counts.dims[i];
+            order[k++] = i;
+        }
+    }
+    made->order = order;
+    TRY(builder_open(copy, planner, builder->root->shared, NULL, &final));
+    placement_note_access(builder, made);
+    placement_note_access(*copy, made);
+    (*copy)->root->stored = made;
+    made->readers++;
+    return builder_list((*copy)->root);
+}
+
 /* The first gap that is large enough, and the link to what follows it. */
 static int64_t find_gap(struct scratch *scratch, int64_t bytes, struct intermediate ***link)
 {

@@ -78,7 +78,8 @@ static tnsr_status access_of_use(struct planner *planner, const struct use *use,
     struct coordinate *within = ARENA_NEW(planner->arena, struct coordinate, index_map->rank);
     TRY_ALLOC(within, planner->error);
     for (int i = 0; i < index_map->rank; i++) {
-        const struct coordinate at = index_map->at[i], part = use->stored->part[i];
+        const int own = intermediate_axis(use->stored, i);
+        const struct coordinate at = index_map->at[own], part = use->stored->part[own];
         within[i] =
             (struct coordinate){at.axis, (at.start - part.start) / part.step, at.step / part.step};
     }

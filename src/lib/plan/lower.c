@@ -337,7 +337,8 @@ tnsr_status lower_pass(struct pass_builder *builder, struct value **root)
             TRY_ALLOC(use->value, builder->planner->error);
         }
     }
-    const struct order order = index_map_order(&builder->root->index_map, ALL_AXES);
+    const struct access *sink = &builder->pass->sink;
+    const struct order order = order_of_axes(sink->coordinates, sink->rank);
     *root = arrange(builder, builder->root->value, &order);
     TRY_ALLOC(*root, builder->planner->error);
     return TNSR_OK;

@@ -71,22 +71,26 @@ static tnsr_status copy_thrashed_sources(struct pass_builder *d, const struct ti
     return TNSR_OK;
 }
 
-/* Sends the pass builder's result to an intermediate, and opens the pass builder that copies it on
- * from there. */
-static tnsr_status divert_sink(struct pass_builder *d, struct pass_builder **copy)
+/* The result's axes that no tile may cut, with a bit for each. */
+static uint32_t whole_axes(const struct pass_builder *d)
 {
-    struct planner *planner = d->planner;
-    const struct destination final = d->to;
-    struct region region = {.counts = final.counts};
-    for (int i = 0; i < region.counts.rank; i++)
-        region.part[i] = (struct coordinate){i, 0, 1};
-    TRY(intermediate_open(&d->to, planner, final.store->dtype, &region));
-    TRY(builder_open(copy, planner, d->root->shared, NULL, &final));
-    placement_note_access(d, d->to.intermediate);
-    placement_note_access(*copy, d->to.intermediate);
-    (*copy)->root->stored = d->to.intermediate;
-    d->to.intermediate->readers++;
-    return builder_list((*copy)->root);
+    uint32_t axes = 0;
+    for (int i = 0; i < d->to.counts.rank; i++)
+        axes |= d->whole & AXIS(d->root->index_map.at[i].axis) ? 1U << i : 0;
+    return axes;
+}
+
+/* A tile holds only a few long columns that are sorted, and would write a few bytes of each row. */
+static bool writes_short_runs(const struct pass_builder *d, const struct tiling *tiling)
+{
+    int64_t counts[TNSR_MAX_RANK];
+    for (int i = 0; i < d->to.counts.rank; i++) {
+        const int axis = d->root->index_map.at[i].axis;
+        counts[i] = axis < 0 ? 1 : tiling->tile[axis];
+    }
+    return whole_axes(d) && !d->pass->side_count &&
+           cost_scatters(&d->to, counts,
+                         cost_tiles(d->pass, tiling->tile, d->pass->result->order.set));
 }
 
 /* A Fourier transform of columns would write a file in short runs, or else need huge tiles. */
@@ -122,7 +126,10 @@ static tnsr_status relieve(struct pass_builder *d, const struct tiling *tiling, 
         return copy_source(repeated);
     *changed = is_better_through_memory(d, tiling);
     if (*changed)
-        return divert_sink(d, copy);
+        return intermediate_divert(d, 0, copy);
+    *changed = !*copy && writes_short_runs(d, tiling);
+    if (*changed)
+        return intermediate_divert(d, whole_axes(d), copy);
     if ((tiling->fits && tiling->cost < 1.5 * ideal + SLACK_NANOSECONDS) ||
         builder_only_copies(d) || d->root->stored)
         return TNSR_OK;
@@ -131,7 +138,7 @@ static tnsr_status relieve(struct pass_builder *d, const struct tiling *tiling, 
         *changed =
             is_better(d, &any_sink, (double)step_bytes(d->pass->result, d->pass->extent), tiling);
         if (*changed)
-            return divert_sink(d, copy);
+            return intermediate_divert(d, d->pass->side_count ? 0 : whole_axes(d), copy);
     }
     if (largest_forward_bytes(d) > 0) {
         const struct tiling unbound = tiling_choose(d, 0);
@@ -150,14 +157,17 @@ static tnsr_status build_steps(struct pass_builder *d)
     struct coordinate *at = ARENA_NEW(planner->arena, struct coordinate, to->dims.rank);
     struct value *root;
     TRY_ALLOC(at, planner->error);
-    for (int i = 0; i < to->dims.rank; i++) {
-        const int axis = d->root->index_map.at[i].axis;
-        at[i] = (struct coordinate){axis, to->start[i], axis >= 0};
+    for (int k = 0; k < to->dims.rank; k++) {
+        const int i = intermediate_axis(to->intermediate, k), axis = d->root->index_map.at[i].axis;
+        at[k] = (struct coordinate){axis, to->start[i], axis >= 0};
     }
+    const bool is_permuted = to->intermediate && to->intermediate->order;
     if (to->intermediate)
         TRY(intermediate_place(planner, to->intermediate));
-    pass->sink = (struct access){
-        .store = to->store, .rank = to->dims.rank, .dims = to->dims.dims, .coordinates = at};
+    pass->sink = (struct access){.store = to->store,
+                                 .rank = to->dims.rank,
+                                 .dims = is_permuted ? to->store->shape.dims : to->dims.dims,
+                                 .coordinates = at};
     intermediate_note_residence(planner, to->intermediate, &pass->sink);
     pass->streamed = d->streamed.set;
     pass->outer &= ~d->streamed.set;

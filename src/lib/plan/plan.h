@@ -18,6 +18,7 @@ struct intermediate {
     struct intermediate *next, *next_occupant;
     struct store *store;
     const struct coordinate *part; /* which elements of its node it holds */
+    const int64_t *order;          /* the node's axis for each of the store's; NULL for the same */
     struct scratch *scratch;       /* NULL until it has a place */
     int64_t offset, bytes;
     int readers;          /* the loads of it that are in no pass yet */

@@ -197,6 +197,15 @@ tnsr_status intermediate_open(struct destination *out, struct planner *planner, 
 /* Has the siblings read an intermediate, and opens the pass builder that writes it. */
 tnsr_status intermediate_of_uses(struct pass_builder **writer, struct planner *planner,
                                  struct use *uses);
+/* Sends the pass builder's result to an intermediate, whose last axes are those with a bit in
+ * `inner`, and opens the pass builder that copies it on from there. */
+tnsr_status intermediate_divert(struct pass_builder *builder, uint32_t inner,
+                                struct pass_builder **copy);
+/* The node's axis that lies along this one of the store's. The intermediate may be NULL. */
+static inline int intermediate_axis(const struct intermediate *intermediate, int axis)
+{
+    return intermediate && intermediate->order ? (int)intermediate->order[axis] : axis;
+}
 /* Both are called in the order in which the passes run. */
 tnsr_status intermediate_place(struct planner *planner, struct intermediate *intermediate);
 void intermediate_release(struct intermediate *intermediate);
@@ -255,6 +264,9 @@ double cost_crossing_bytes(const struct pass *pass, const int64_t *tile);
 double cost_of_reading_byte(enum store_access access);
 /* Writing that much to an intermediate in a pass of its own, and reading it once. */
 double cost_of_round_trip(const struct planner *planner, double bytes);
+/* Whether boxes of these counts make such short writes that it is quicker to write them to an
+ * intermediate in which they lie whole, and to transpose that. */
+bool cost_scatters(const struct destination *to, const int64_t *counts, double boxes);
 /* How many threads can share the arithmetic of one tile. */
 int64_t cost_blocks(const struct pass *pass, const int64_t *tile);
 double cost_tile_bytes(const struct pass *pass, const int64_t *tile);

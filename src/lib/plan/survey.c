@@ -70,8 +70,10 @@ static void add_particulars(struct meaning *meaning, const struct node *node)
         const struct gufunc *gufunc = node->gufunc;
         add_word(meaning, (int)gufunc->op + GUFUNC_COUNT * gufunc->encoding);
         add_word(meaning, (intptr_t)gufunc->numbers);
+        add_word(meaning, (intptr_t)gufunc->table);
         add_bytes(meaning, &gufunc->scale, sizeof gufunc->scale);
-        add_word(meaning, gufunc->is_inverse + 2 * gufunc->skips_nan + 4 * (int)gufunc->method);
+        add_word(meaning, gufunc->is_inverse + 2 * gufunc->skips_nan + 4 * gufunc->is_right +
+                              8 * (int)gufunc->method);
     } else if (node->kind == NODE_MATMUL) {
         add_bytes(meaning, &node->ranks, sizeof node->ranks);
     } else if (node->kind != NODE_RESHAPE && node->kind != NODE_INDEX) {

@@ -145,9 +145,25 @@ static tnsr_status hand_down(struct pass_builder *builder, struct shared_node *o
     return TNSR_OK;
 }
 
+/* Narrow parts side by side would be written a few bytes at a time, so they first go one after
+ * another into an intermediate. */
+static tnsr_status avoid_short_writes(struct pass_builder *builder, const struct node *node)
+{
+    struct shape mean_part = node_shape(node);
+    struct pass_builder *copy;
+    mean_part.dims[node->concat_axis] = ceil_div(node->dims[node->concat_axis], node->arg_count);
+    if (!cost_scatters(&builder->to, mean_part.dims, node->arg_count))
+        return TNSR_OK;
+    TRY(intermediate_divert(builder, ~(1U << node->concat_axis), &copy));
+    copy->next = builder->next;
+    builder->next = copy;
+    return TNSR_OK;
+}
+
 static tnsr_status write_by_parts(const struct use *use)
 {
     const struct node *node = use->shared->node;
+    TRY(avoid_short_writes(use->builder, node));
     struct destination to = use->builder->to;
     to.start[node->concat_axis] += node->dims[node->concat_axis];
     for (int i = node->arg_count - 1; i >= 0; i--) {
@@ -164,7 +180,8 @@ static bool is_last_reshape(const struct use *use)
 {
     const struct destination *to = &use->builder->to;
     return use->shared->node->kind == NODE_RESHAPE && use == use->builder->root &&
-           to->store->flat && shape_count(&to->dims) == node_count(use->shared->node) &&
+           to->store->flat && !(to->intermediate && to->intermediate->order) &&
+           shape_count(&to->dims) == node_count(use->shared->node) &&
            shape_equal(&to->dims, &to->counts);
 }
 

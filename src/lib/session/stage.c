@@ -195,6 +195,22 @@ static bool stage_read(struct graph *graph, struct node *node, void *data, const
            compute(session_of_graph(graph), node, sink, name) == TNSR_OK;
 }
 
+static const void *stage_hold(struct graph *graph, struct node *node)
+{
+    if (!node)
+        return NULL;
+    if (node->kind == NODE_CONSTANT)
+        return node->data;
+    if (node->kind == NODE_SOURCE && node->store && flat_store_memory(node->store))
+        return flat_store_memory(node->store);
+    const int64_t bytes = node_count(node) * dtype_size(node->stored_type);
+    void *data = arena_bulk(graph->arena, bytes);
+    session_of_graph(graph)->scope.reserved_bytes += bytes;
+    if (!data)
+        (void)fail_memory(graph->error);
+    return data && stage_read(graph, node, data, NULL) ? data : NULL;
+}
+
 struct finder {
     struct store store;
     struct spool *found;
@@ -388,5 +404,5 @@ static struct node *stage_draw(struct graph *graph, struct draw draw, const stru
 }
 
 const struct stager engine_stager = {
-    stage_memory, stage_keep,         stage_keep_reductions, stage_read,    stage_find,
-    stage_order,  stage_evaluate_now, stage_inspect,         stage_convert, stage_draw};
+    stage_memory,       stage_keep,    stage_keep_reductions, stage_read, stage_find, stage_order,
+    stage_evaluate_now, stage_inspect, stage_convert,         stage_draw, stage_hold};

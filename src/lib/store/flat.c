@@ -232,6 +232,14 @@ static tnsr_status flat_write(struct store *store, const struct box *box, const 
         TRY(ticket_wait(ticket, error));
     if (flat->layout.packed)
         return write_packed(flat, first, run, from, error);
+    if (store->access == STORE_MEMORY && bytes->memory) {
+        struct strided back = walk;
+        COPY_ITEMS(back.to, walk.from, walk.rank);
+        COPY_ITEMS(back.from, walk.to, walk.rank);
+        strided_copy(bytes->memory + flat->layout.offset + first * size, from, &back, size,
+                     plane_copy);
+        return TNSR_OK;
+    }
     do
         TRY(bytes->write(
             bytes, flat->layout.offset + (first + index_offset(outer, index, walk.from)) * size,

@@ -7,7 +7,7 @@
 #include "base/sizes.h"
 #include "tensor/strided.h"
 
-enum { SPAN_BYTES = 1 << 20, LONGEST_LINE = 1 << 15, SHORTEST_PERIOD = 64, MOST_STRETCHES = 8 };
+enum { SPAN_BYTES = 1 << 20, SHORTEST_PERIOD = 64, MOST_STRETCHES = 8 };
 
 struct gathered {
     struct store store;
@@ -201,6 +201,12 @@ static struct box find_span(const struct reading *r, int *sparsest)
     return span;
 }
 
+static bool lies_in_one_chunk(const struct store *table, const struct box *span, int axis)
+{
+    return table->access == STORE_CHUNKED &&
+           span->start[axis] / table->chunk[axis] == box_last(span, axis) / table->chunk[axis];
+}
+
 /* The axis along which halving the piece saves reading or memory, or -1. */
 static int axis_to_halve(const struct reading *r, const struct box *span, int sparsest)
 {
@@ -213,14 +219,14 @@ static int axis_to_halve(const struct reading *r, const struct box *span, int sp
         return -1;
     /* Both halves of a chunk would decode all of it. */
     const int fed = __builtin_ctz(r->recipe->gathering->maps[sparsest].feeds);
-    const bool cuts_chunks = chunk && table->chunk[fed] >= table->shape.dims[fed];
+    const bool cuts_chunks = lies_in_one_chunk(table, span, fed);
     if (!cuts_chunks &&
         (bytes > 2 * needed + r->lines[sparsest].count * max64(table->cost.gap, chunk / 4) ||
          (bytes > 2 * needed && bytes > SPAN_BYTES)))
         return sparsest;
     for (int axis = 0; bytes > SPAN_BYTES && axis < span->rank; axis++) {
         int longest = -1;
-        for (int i = 0; i < r->box->rank; i++)
+        for (int i = 0; !lies_in_one_chunk(table, span, axis) && i < r->box->rank; i++)
             if (r->recipe->gathering->maps[i].feeds >> axis & 1 &&
                 r->lines[i].count > (longest < 0 ? 1 : r->lines[longest].count))
                 longest = i;
@@ -261,6 +267,30 @@ static int by_position(const void *left, const void *right)
     return (a->position > b->position) - (a->position < b->position);
 }
 
+static int64_t position_at(const struct line *line, int64_t index)
+{
+    return line->picks ? line->picks[index].position : line->first + index * line->stride;
+}
+
+/* Near the middle of the line and, where it can be, between two chunks, which are then decoded
+ * once.
+ */
+static int64_t find_cut(const struct reading *r, int axis)
+{
+    const struct store *table = r->recipe->table;
+    const struct line *line = &r->lines[axis];
+    const int64_t middle = line->count / 2;
+    if (table->access != STORE_CHUNKED)
+        return middle;
+    const int64_t chunk = table->chunk[__builtin_ctz(r->recipe->gathering->maps[axis].feeds)];
+    for (int64_t away = 0; away < line->count - middle; away++)
+        for (int64_t cut = middle + away, turn = 0; turn < 2 && cut > 0;
+             cut = middle - away, turn++)
+            if (position_at(line, cut - 1) / chunk != position_at(line, cut) / chunk)
+                return cut;
+    return middle;
+}
+
 static tnsr_status read_piece(struct reading *r, char *to)
 {
     int axis = -1;
@@ -275,7 +305,7 @@ static tnsr_status read_piece(struct reading *r, char *to)
     line->is_reordered |= line->is_shuffled;
     line->is_shuffled = false;
     const struct line whole = *line;
-    const int64_t half = line->count /= 2;
+    const int64_t half = line->count = find_cut(r, axis);
     TRY(read_piece(r, to));
     *line =
         (struct line){whole.count - half, whole.first + half * whole.stride, whole.stride,
@@ -431,7 +461,7 @@ static tnsr_status read_along(struct reading *r, int axis, char *to)
         const int64_t run = even_run(map, extent, index, step, left),
                       first = position_of(map, extent, index);
         char *part = to + done * r->to_strides[axis] * r->size;
-        count = run ? run : min64(left, LONGEST_LINE);
+        count = run ? run : min64(left, GATHERED_LONGEST_BATCH);
         r->lines[axis] = (struct line){
             count, first, run > 1 ? position_of(map, extent, index + step) - first : 0};
         if (map->edge == EDGE_FILL && (first < 0 || first >= extent))
@@ -491,13 +521,20 @@ tnsr_status gathered_store_open(struct store **out, struct arena *arena,
     const char *label = arena_printf(arena, "a gather from %s", table->label);
     TRY_ALLOC(gathered && chunk && label, error);
     const bool is_chunked = table->access == STORE_CHUNKED;
+    bool off_grid = table->off_grid;
     for (int i = 0; is_chunked && i < recipe->shape.rank; i++) {
-        const int axis = __builtin_ctz(recipe->gathering->maps[i].feeds);
+        const struct axis_map *map = &recipe->gathering->maps[i];
+        const int axis = __builtin_ctz(map->feeds);
         const bool is_whole = table->chunk[axis] >= table->shape.dims[axis] &&
                               table->shape.dims[axis] > 1 &&
                               recipe->shape.dims[i] / 2 <= table->shape.dims[axis];
         chunk[i] =
             is_whole ? recipe->shape.dims[i] : min64(table->chunk[axis], recipe->shape.dims[i]);
+        if (map->kind == MAP_LISTED)
+            chunk[i] = max64(chunk[i], recipe->batch);
+        else if (chunk[i] < recipe->shape.dims[i] && table->chunk[axis] > 1)
+            off_grid |= map->kind != MAP_COMPUTED || map->start % table->chunk[axis] ||
+                        recipe->shape.rank > table->shape.rank;
     }
     *gathered = (struct gathered){{.read = gathered_read,
                                    .acquire = gathered_acquire,
@@ -507,6 +544,7 @@ tnsr_status gathered_store_open(struct store **out, struct arena *arena,
                                    .access = table->access,
                                    .cost = table->cost,
                                    .chunk = is_chunked ? chunk : NULL,
+                                   .off_grid = off_grid,
                                    .open_bytes = table->open_bytes,
                                    .label = label},
                                   *recipe};

@@ -10,7 +10,10 @@ struct gathered_recipe {
     const struct gathering *gathering;
     struct store *table, *list; /* the list is of i64, and NULL unless an axis is listed */
     struct shape table_shape, shape;
+    int64_t batch; /* of a chunked table: how many of a list's positions are best read at once */
 };
+
+enum { GATHERED_LONGEST_BATCH = 1 << 15 };
 
 tnsr_status gathered_store_open(struct store **out, struct arena *arena,
                                 const struct gathered_recipe *recipe, tnsr_error *error);

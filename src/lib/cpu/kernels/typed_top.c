@@ -1,6 +1,6 @@
-/* Top-k. A row's state is its first candidates as they came and, once there are k, a heap with the
- * worst at its root. They are sorted only at the end, and by radix, as a large heap would miss the
- * cache at every level. */
+/* Top-k. A row gathers candidates until its room is full, and then keeps the best k, the worst of
+ * which is the threshold for the next ones. That takes linear time for any k and any order. They
+ * are sorted only at the end. */
 #include "cpu/kernels/rows.h"
 
 enum {
@@ -19,40 +19,63 @@ static inline bool ranks_above(struct candidate a, struct candidate b)
     return IS_NAN(a.value) != IS_NAN(b.value) ? IS_NAN(b.value) : a.place < b.place;
 }
 
-static void sift_down(struct candidate *heap, int64_t size, int64_t at, struct candidate next)
+struct top {
+    int64_t filled;
+    bool has_threshold; /* which is candidate k - 1 */
+    struct candidate items[];
+};
+
+static struct top *top_of_row(const struct fold_call *call, const void *states, int64_t row)
 {
-    for (int64_t child = 2 * at + 1; child < size; at = child, child = 2 * at + 1) {
-        child += child + 1 < size && ranks_above(heap[child], heap[child + 1]);
-        if (!ranks_above(next, heap[child]))
-            break;
-        heap[at] = heap[child];
-    }
-    heap[at] = next;
+    return (struct top *)((const char *)states + row * fold_state_bytes(call->fold));
 }
 
-static int64_t count_filled(const struct candidate *state, int64_t k)
+static inline void exchange(struct candidate *a, struct candidate *b)
 {
-    int64_t low = state[k - 1].place ? k : 0;
-    for (int64_t high = k; low < high;) {
-        const int64_t middle = low + (high - low) / 2;
-        if (state[middle].place)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    const struct candidate first = *a;
+    *a = *b;
+    *b = first;
 }
 
-static inline void offer(struct candidate *state, int64_t k, int64_t *filled, struct candidate next)
+/* Quickselect, with no branch on the data. Each pivot is the middle one of three from anywhere. */
+static void keep_best(struct top *top, int64_t k)
 {
-    if (*filled == k) {
-        if (!(next.value < state->value) && ranks_above(next, *state))
-            sift_down(state, k, 0, next);
+    struct candidate *items = top->items;
+    uint64_t random = (uint64_t)top->filled;
+    for (int64_t low = 0, high = top->filled - 1; low < high;) {
+        struct candidate *three[3];
+        for (int i = 0; i < 3; i++) {
+            random = random * UINT64_C(6364136223846793005) + 1;
+            three[i] = items + low +
+                       (int64_t)((unsigned __int128)random * (uint64_t)(high - low + 1) >> 64);
+        }
+        const bool falls = ranks_above(*three[0], *three[1]);
+        int middle = 1;
+        if (ranks_above(*three[1], *three[2]) != falls)
+            middle = ranks_above(*three[0], *three[2]) == falls ? 2 : 0;
+        exchange(three[middle], items + high);
+        const struct candidate pivot = items[high];
+        int64_t better = low;
+        for (int64_t i = low; i < high; i++) {
+            const bool is_better = ranks_above(items[i], pivot);
+            exchange(items + i, items + better);
+            better += is_better;
+        }
+        exchange(items + better, items + high);
+        low = better <= k - 1 ? better + 1 : low;
+        high = better >= k - 1 ? better - 1 : high;
+    }
+    top->filled = k;
+    top->has_threshold = true;
+}
+
+static inline void offer(struct top *top, int64_t k, struct candidate next)
+{
+    if (top->has_threshold && !ranks_above(next, top->items[k - 1]))
         return;
-    }
-    state[(*filled)++] = next;
-    for (int64_t at = k / 2 - 1; *filled == k && at >= 0; at--)
-        sift_down(state, k, at, state[at]);
+    top->items[top->filled++] = next;
+    if (top->filled == fold_top_room(k))
+        keep_best(top, k);
 }
 
 static inline bool any_above(const element *x, element threshold)
@@ -76,19 +99,19 @@ void FOR_TYPE(top_add)(const struct fold_call *call)
     const int64_t k = call->fold->width, length = call->extents.length;
     FOR_EACH_ROW(call)
     {
-        struct candidate *state = (struct candidate *)call->state + row * k;
+        struct top *top = top_of_row(call, call->state, row);
+        const struct candidate *threshold = top->items + k - 1;
         const int64_t first = call->extents.first + 1;
-        int64_t filled = count_filled(state, k);
         for (int64_t start = 0; start < length; start += STRETCH) {
             const int64_t end = min64(start + STRETCH, length);
-            if (end - start < STRETCH || filled < k || IS_NAN(state->value)) {
+            if (end - start < STRETCH || !top->has_threshold || IS_NAN(threshold->value)) {
                 for (int64_t at = start; at < end; at++)
-                    offer(state, k, &filled, (struct candidate){x[at], first + at});
-            } else if (any_above(x + start, state->value)) {
+                    offer(top, k, (struct candidate){x[at], first + at});
+            } else if (any_above(x + start, threshold->value)) {
                 for (int64_t base = start; base < end; base += MASK_BITS) {
-                    for (uint32_t m = those_above(x + base, state->value); m; m &= m - 1) {
+                    for (uint32_t m = those_above(x + base, threshold->value); m; m &= m - 1) {
                         const int64_t at = base + __builtin_ctz(m);
-                        offer(state, k, &filled, (struct candidate){x[at], first + at});
+                        offer(top, k, (struct candidate){x[at], first + at});
                     }
                 }
             }
@@ -100,10 +123,10 @@ void FOR_TYPE(top_merge)(const struct fold_call *call, const void *earlier)
 {
     const int64_t k = call->fold->width;
     for (int64_t row = 0; row < call->results; row++) {
-        struct candidate *state = (struct candidate *)call->state + row * k;
-        const struct candidate *other = (const struct candidate *)earlier + row * k;
-        for (int64_t i = 0, filled = count_filled(state, k); i < k && other[i].place; i++)
-            offer(state, k, &filled, other[i]);
+        struct top *top = top_of_row(call, call->state, row);
+        const struct top *other = top_of_row(call, earlier, row);
+        for (int64_t i = 0; i < other->filled; i++)
+            offer(top, k, other->items[i]);
     }
 }
 
@@ -171,13 +194,15 @@ static void sort_from_digit(struct candidate *items, int64_t count, int digit)
 void FOR_TYPE(top_finish)(const struct fold_call *call)
 {
     const int64_t k = call->fold->width;
-    struct candidate *state = call->state;
-    for (int64_t row = 0; row < call->results; row++)
-        sort_from_digit(state + row * k, k, 0);
-    for (int64_t i = 0; i < call->results * k; i++) {
-        if (call->fold->op == FOLD_TOPK)
-            ((element *)call->out)[i] = state[i].value;
-        else
-            ((int64_t *)call->out)[i] = state[i].place - 1;
+    for (int64_t row = 0; row < call->results; row++) {
+        struct top *top = top_of_row(call, call->state, row);
+        keep_best(top, k);
+        sort_from_digit(top->items, k, 0);
+        for (int64_t i = 0; i < k; i++) {
+            if (call->fold->op == FOLD_TOPK)
+                ((element *)call->out)[row * k + i] = top->items[i].value;
+            else
+                ((int64_t *)call->out)[row * k + i] = top->items[i].place - 1;
+        }
     }
 }

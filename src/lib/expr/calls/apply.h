@@ -31,6 +31,9 @@ struct node *apply_function(struct graph *graph, const char *name, const struct 
                             int count);
 /* `y` is ignored by a function of one operand. */
 struct node *apply_operator(struct graph *graph, const char *name, struct node *x, struct node *y);
+/* Gives two real operands the values that a comparison sees, and finds the type that it is made in.
+ */
+bool apply_comparable(struct graph *graph, struct node *args[2], tnsr_dtype *compute_type);
 
 /* A fold of those axes, typed like its first operand, to be adjusted and then finished. */
 struct node *apply_fold(struct graph *graph, struct fold fold, uint32_t folded,

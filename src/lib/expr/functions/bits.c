@@ -3,8 +3,10 @@
 #include <inttypes.h>
 
 #include "base/sizes.h"
+#include "expr/axes/axes.h"
 #include "expr/calls/function.h"
 #include "expr/cast.h"
+#include "expr/gufunc.h"
 #include "expr/parse.h"
 #include "expr/views.h"
 #include "tensor/packing.h"
@@ -148,6 +150,27 @@ static struct node *elements_of(struct graph *graph, struct node *words, tnsr_dt
     return reinterpret(graph, codes, dtype);
 }
 
+/* On the CPU, elements that have bytes of their own need only be copied. Short rows are taken
+ * whole, which spares a reshape. */
+static struct node *copy_as(struct graph *graph, struct node *x, tnsr_dtype dtype)
+{
+    enum { SHORT_ROW = 1 << 16 };
+    const int from = dtype_size(x->dtype), to = dtype_size(dtype);
+    const bool is_long = x->dims[x->rank - 1] > SHORT_ROW;
+    x = axes_strip(graph, cast_for(graph, CAST_IN_EXPRESSION, x, x->dtype));
+    x = is_long ? grouped(graph, x, max64(to / from, 1)) : x;
+    struct node *node =
+        x ? apply_gufunc(graph, (struct gufunc){.op = GUFUNC_VIEW, .core_rank = 1},
+                         &(struct shape){1, {x->dims[x->rank - 1] * from / to}}, &x, 1)
+          : NULL;
+    if (!node)
+        return NULL;
+    node_set_type(node, dtype);
+    node->literal = node->wide = false;
+    node = graph_finish(graph, node);
+    return is_long ? grouped(graph, node, 0) : node;
+}
+
 static struct node *view_as(struct graph *graph, struct node *x, tnsr_dtype dtype)
 {
     if (!x || x->dtype == dtype)
@@ -160,6 +183,9 @@ static struct node *view_as(struct graph *graph, struct node *x, tnsr_dtype dtyp
         return parse_unary(graph, "complex(x[..., ::2], x[..., 1::2])",
                            view_as(graph, x, dtype_part(dtype)));
     const int from = word_bits(x->dtype), to = word_bits(dtype), common = (int)gcd64(from, to);
+    if (!graph->is_for_vulkan && from != to && node_count(x) > 0 && dtype != TNSR_BOOL &&
+        !dtype_is_packed(x->dtype) && !dtype_is_packed(dtype))
+        return copy_as(graph, x, dtype);
     struct node *words = words_of(graph, x);
     if (from > common)
         words = split(graph, words, even_fields(from / common, common));

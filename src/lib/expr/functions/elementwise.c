@@ -152,18 +152,27 @@ static bool fits_f32(const struct node *node)
     return true;
 }
 
+bool apply_comparable(struct graph *graph, struct node *args[2], tnsr_dtype *compute_type)
+{
+    struct node *a = args[0], *b = args[1];
+    args[0] = round_for_comparison(graph, a, b);
+    args[1] = round_for_comparison(graph, b, a);
+    if (!args[0] || !args[1])
+        return false;
+    if (dtype_is_integer(a->dtype) && dtype_is_integer(b->dtype))
+        *compute_type = typing_integer_type(TNSR_BOOL, a, b, &(struct interval){0, 1});
+    else
+        *compute_type = fits_f32(args[0]) && fits_f32(args[1]) ? TNSR_F32 : TNSR_F64;
+    return true;
+}
+
 struct node *build_comparison(struct graph *graph, struct call *call)
 {
     const enum op op = op_of(call);
-    struct node *a = call->args[0], *b = call->args[1];
-    struct node *args[] = {round_for_comparison(graph, a, b), round_for_comparison(graph, b, a)};
-    if (!args[0] || !args[1])
+    struct node *a = call->args[0], *b = call->args[1], *args[] = {a, b};
+    struct typed type = {TNSR_BOOL, TNSR_F64, TNSR_I32, {0, 1}};
+    if (!apply_comparable(graph, args, &type.compute_type))
         return NULL;
-    struct typed type = {
-        TNSR_BOOL, fits_f32(args[0]) && fits_f32(args[1]) ? TNSR_F32 : TNSR_F64, TNSR_I32, {0, 1}};
-    if (!dtype_is_integer(a->dtype) || !dtype_is_integer(b->dtype))
-        return build(graph, op, type, args, 2);
-    type.compute_type = typing_integer_type(TNSR_BOOL, a, b, &(struct interval){0, 1});
     struct node *compared = build(graph, op, type, args, 2);
     if (type.compute_type != TNSR_U64 || (a->low >= 0 && b->low >= 0))
         return compared;

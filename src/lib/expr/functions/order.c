@@ -4,7 +4,6 @@
 
 #include "base/sizes.h"
 #include "expr/axes/axes.h"
-#include "expr/calls/apply.h"
 #include "expr/calls/function.h"
 #include "expr/cast.h"
 #include "expr/gufunc.h"
@@ -14,7 +13,7 @@
 #include "tensor/scalar.h"
 
 /* A tile holds a row as its operand, twice as keys, and as its result. */
-enum { ROW_COPIES = 4, MOST_QUANTILES = 1 << 16, FEW_ELEMENTS = 24 };
+enum { ROW_COPIES = 4, MOST_QUANTILES = 1 << 16 };
 
 /* Moves those axes to the end, where `width` results take their place. A row that no tile holds is
  * ordered by the stager. */
@@ -151,37 +150,4 @@ struct node *build_unique(struct graph *graph, struct call *call)
         graph, sorted,
         parse_unary(graph, "concat([[true], (x[1:] != x[:-1]) & (x[:-1] == x[:-1])])", sorted),
         graph->caller);
-}
-
-/* A binary search, in which each halving is a gather. A few elements are just compared. */
-struct node *build_searchsorted(struct graph *graph, struct call *call)
-{
-    static const char *const precedes[] = {"(x < v) | (v != v) & (x == x)", "(x <= v) | (v != v)"};
-    struct node *x = call->args[0], *v = call->args[1];
-    const int side = (int)call->numbers[2];
-    if (x->rank != 1)
-        return graph_blame(graph, x, "searchsorted: it searches a vector, not shape %s",
-                           SHAPE_TEXT(x));
-    int64_t left = x->dims[0];
-    if (left == 0 || node_count(v) == 0)
-        return view_zeros(graph, TNSR_I64, SHAPE_OF(v));
-    /* Each halving reads both, so costly ones are stored, and a large table that is read all over.
-     */
-    x = axes_rename(graph, graph->stager->keep(graph, x, node_count(v) > left / 64), NULL);
-    v = graph->stager->keep(graph, view_flatten(graph, v), false);
-    struct node *below = graph_scalar(graph, TNSR_I64, 0);
-    for (; x && v && x->dims[0] <= FEW_ELEMENTS && left > 0; left--)
-        below = apply_operator(graph, "add", below,
-                               FORMULA(graph, precedes[side],
-                                       {"x", view_range(graph, x, 0, left - 1, left)}, {"v", v}));
-    for (int64_t half; x && v && below && left > 0; left -= half) {
-        struct node *step = graph_integer(graph, half = max64(left / 2, 1));
-        struct node *probe = index_take(
-            graph, x, FORMULA(graph, "below + step - 1", {"below", below}, {"step", step}), 0);
-        below = FORMULA(graph, "where(passes, below + step, below)",
-                        {"passes", FORMULA(graph, precedes[side], {"x", probe}, {"v", v})},
-                        {"below", below}, {"step", step});
-    }
-    return x && v ? axes_copy(view_reshape(graph, below, SHAPE_OF(call->args[1])), call->args[1])
-                  : NULL;
 }

@@ -7,11 +7,13 @@
 #include "base/dynlib.h"
 #include "container/format.h"
 
-#define SNDFILE_FUNCTIONS(X)                                                                    \
-    X(sf_open_virtual)                                                                          \
-    X(sf_close) X(sf_error) X(sf_strerror) X(sf_seek) X(sf_command) X(sf_get_string)            \
-        X(sf_set_string) X(sf_readf_short) X(sf_readf_int) X(sf_readf_float) X(sf_readf_double) \
-            X(sf_writef_short) X(sf_writef_int) X(sf_writef_float) X(sf_writef_double)
+/* clang-format off */
+#define SNDFILE_FUNCTIONS(X) \
+    X(sf_open_virtual) X(sf_close) X(sf_error) X(sf_strerror) X(sf_seek) X(sf_command) \
+    X(sf_get_string) X(sf_set_string) X(sf_readf_short) X(sf_readf_int) X(sf_readf_float) \
+    X(sf_readf_double) X(sf_writef_short) X(sf_writef_int) X(sf_writef_float) \
+    X(sf_writef_double)
+/* clang-format on */
 
 extern struct sndfile_functions {
     SNDFILE_FUNCTIONS(DYNLIB_POINTER)

@@ -20,14 +20,15 @@ int fits_register_driver(char *prefix, int (*init)(void), int (*shutdown)(void),
                          int (*flush)(int), int (*seek)(int, LONGLONG),
                          int (*read)(int, void *, long), int (*write)(int, void *, long));
 
-#define CFITSIO_FUNCTIONS(X)                                                                      \
-    X(fits_init_cfitsio)                                                                          \
-    X(fits_register_driver) X(ffopen) X(ffinit) X(ffclos) X(ffgerr) X(ffcmsg) X(ffmahd)           \
-        X(ffghadll) X(ffgiprll) X(ffghsp) X(ffgrec) X(ffgknm) X(ffpsvc) X(ffgkcl) X(ffdtyp)       \
-            X(ffgkls) X(fffree) X(ffgky) X(ffgtdmll) X(fits_is_compressed_image) X(ffpscl)        \
-                X(ffgsv) X(ffcrimll) X(ffpkls) X(ffpkyd) X(ffpkyj) X(ffpkyuj) X(ffpkyl) X(ffpcom) \
-                    X(ffphis) X(ffesum) X(ffpcks) X(ffcopy) X(fits_img_compress)                  \
-                        X(fits_set_compression_type) X(fits_set_quantize_level)
+/* clang-format off */
+#define CFITSIO_FUNCTIONS(X) \
+    X(fits_init_cfitsio) X(fits_register_driver) X(ffopen) X(ffinit) X(ffclos) X(ffgerr) \
+    X(ffcmsg) X(ffmahd) X(ffghadll) X(ffgiprll) X(ffghsp) X(ffgrec) X(ffgknm) X(ffpsvc) \
+    X(ffgkcl) X(ffdtyp) X(ffgkls) X(fffree) X(ffgky) X(ffgtdmll) X(fits_is_compressed_image) \
+    X(ffpscl) X(ffgsv) X(ffcrimll) X(ffpkls) X(ffpkyd) X(ffpkyj) X(ffpkyuj) X(ffpkyl) X(ffpcom) \
+    X(ffphis) X(ffesum) X(ffpcks) X(ffcopy) X(fits_img_compress) X(fits_set_compression_type) \
+    X(fits_set_quantize_level)
+/* clang-format on */
 
 extern struct cfitsio_functions {
     CFITSIO_FUNCTIONS(DYNLIB_POINTER)

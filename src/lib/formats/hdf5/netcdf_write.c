@@ -11,9 +11,10 @@
 
 #define FILL "_FillValue"
 
+/* An open dataset takes some 25 KiB, so a dimension is closed until its users are all known. */
 struct dimension {
     struct dimension *next;
-    hid_t id;
+    const char *path;
     hobj_ref_t reference;
     struct h5_ties users;
 };
@@ -176,10 +177,9 @@ static tnsr_status write_mark(const struct h5_scope *scope, hid_t object, const 
 }
 
 /* A dimension that has no coordinate is a dataset with no values. */
-static tnsr_status create_empty(const struct tying *t, const struct tensor_entry *user, int axis,
-                                hid_t *id)
+static tnsr_status create_empty(const struct tying *t, const struct h5_scope *scope,
+                                const struct tensor_entry *user, int axis, hid_t *id)
 {
-    const struct h5_scope *scope = t->scope;
     const uint32_t unlimited = user->unlimited >> axis & 1;
     hid_t space, creation;
     TRY(h5_create_growing_space(scope, &(struct shape){1, {user->shape.dims[axis]}}, unlimited,
@@ -194,40 +194,40 @@ static tnsr_status create_empty(const struct tying *t, const struct tensor_entry
                                    space, H5P_DEFAULT, creation, H5P_DEFAULT));
 }
 
-static tnsr_status open_dimension(struct tying *t, const struct tensor_entry *user, int axis,
-                                  struct dimension *d)
+static tnsr_status open_dimension(struct tying *t, const struct h5_scope *scope,
+                                  const struct tensor_entry *user, int axis, struct dimension *d)
 {
-    const struct h5_scope *scope = t->scope;
-    const char *path = user->axes[axis].dimension;
+    const char *path = d->path = user->axes[axis].dimension;
+    hid_t id;
     const hid_t replaced = (hid_t)(intptr_t)table_find(&t->w->replaced_scales, path, strlen(path));
     const bool exists = H5Lexists(t->w->file->id, path, H5P_DEFAULT) > 0;
-    TRY(exists ? h5_own(scope, d->id = H5Dopen2(t->w->file->id, path, H5P_DEFAULT))
-               : create_empty(t, user, axis, &d->id));
-    TRY(h5_refer(scope, d->id, &d->reference));
-    if (H5Aexists(d->id, "CLASS") <= 0) {
+    TRY(exists ? h5_own(scope, id = H5Dopen2(t->w->file->id, path, H5P_DEFAULT))
+               : create_empty(t, scope, user, axis, &id));
+    TRY(h5_refer(scope, id, &d->reference));
+    if (H5Aexists(id, "CLASS") <= 0) {
         const int32_t number = replaced ? read_number(replaced, ".") : t->w->next_dimension++;
-        TRY(write_mark(scope, d->id, "CLASS", H5_SCALE_CLASS));
-        TRY(write_mark(scope, d->id, "NAME",
+        TRY(write_mark(scope, id, "CLASS", H5_SCALE_CLASS));
+        TRY(write_mark(scope, id, "NAME",
                        exists ? user->axes[axis].name
                               : arena_printf(scope->arena, NETCDF_NO_VARIABLE ".%10" PRId64,
                                              user->shape.dims[axis])));
         TRY(h5_attribute_write(
-            scope, d->id,
+            scope, id,
             &(struct attribute){NETCDF_DIMENSION_ID, .dtype = TNSR_I32, .numbers = &number}));
     }
     if (replaced)
-        TRY(h5_bequeath_users(scope, replaced, d->id));
+        TRY(h5_bequeath_users(scope, replaced, id));
     struct h5_ties old;
-    TRY(h5_read_users(scope, d->id, &old));
+    TRY(h5_read_users(scope, id, &old));
     for (int i = 0; i < old.count; i++) {
-        TRY_ALLOC(ARENA_GROW(scope->arena, d->users.items, d->users.count), scope->error);
+        TRY_ALLOC(ARENA_GROW(t->scope->arena, d->users.items, d->users.count), scope->error);
         d->users.items[d->users.count++] = old.items[i];
     }
     return TNSR_OK;
 }
 
-static tnsr_status find_dimension(struct tying *t, const struct tensor_entry *user, int axis,
-                                  struct dimension **d)
+static tnsr_status find_dimension(struct tying *t, const struct h5_scope *scope,
+                                  const struct tensor_entry *user, int axis, struct dimension **d)
 {
     const char *path = user->axes[axis].dimension;
     void **place = table_place(&t->by_path, t->scope->arena, path, strlen(path));
@@ -239,7 +239,7 @@ static tnsr_status find_dimension(struct tying *t, const struct tensor_entry *us
     TRY_ALLOC(*place, t->scope->error);
     (*d)->next = t->dimensions;
     t->dimensions = *d;
-    return open_dimension(t, user, axis, *d);
+    return open_dimension(t, scope, user, axis, *d);
 }
 
 static tnsr_status tie(struct tying *t, const struct tensor_entry *entry,
@@ -252,7 +252,7 @@ static tnsr_status tie(struct tying *t, const struct tensor_entry *entry,
     TRY(h5_refer(scope, id, &reference));
     for (int i = 0; i < entry->shape.rank; i++) {
         struct dimension *d;
-        TRY(find_dimension(t, entry, i, &d));
+        TRY(find_dimension(t, scope, entry, i, &d));
         if (is_coordinate(entry))
             return TNSR_OK;
         TRY_ALLOC(ARENA_GROW(t->scope->arena, d->users.items, d->users.count), scope->error);
@@ -260,6 +260,13 @@ static tnsr_status tie(struct tying *t, const struct tensor_entry *entry,
         scales[i] = (struct h5_tie){d->reference, i};
     }
     return h5_write_scales(scope, id, (struct h5_ties){scales, entry->shape.rank});
+}
+
+static tnsr_status write_users(const struct h5_scope *scope, hid_t file, const struct dimension *d)
+{
+    hid_t id;
+    TRY(h5_own(scope, id = H5Dopen2(file, d->path, H5P_DEFAULT)));
+    return h5_write_users(scope, id, d->users);
 }
 
 tnsr_status h5_netcdf_finish(const struct h5_scope *scope, const struct writer *writer)
@@ -278,7 +285,12 @@ tnsr_status h5_netcdf_finish(const struct h5_scope *scope, const struct writer *
         arena_free(&scratch);
         TRY(status);
     }
-    for (const struct dimension *d = t.dimensions; d; d = d->next)
-        TRY(h5_write_users(scope, d->id, d->users));
+    for (const struct dimension *d = t.dimensions; d; d = d->next) {
+        struct arena scratch = {0};
+        const tnsr_status status =
+            write_users(&(struct h5_scope){&scratch, scope->label, scope->error}, file, d);
+        arena_free(&scratch);
+        TRY(status);
+    }
     return h5_file_check(t.w->file, scope->error);
 }

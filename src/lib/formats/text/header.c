@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "base/sizes.h"
+#include "base/table.h"
 #include "base/text.h"
 #include "formats/text/table.h"
 
@@ -308,29 +309,57 @@ tnsr_status header_find(struct container *container, struct text_source *source,
     return status;
 }
 
+struct named_column {
+    int column, namesake; /* the second is 0 unless a later column has the name too */
+};
+
+struct column_index {
+    struct table by_name;
+    size_t longest;
+};
+
 /* A space will do for a line break in a name. */
-static bool is_named(const char *own, const char *name, size_t length)
+static char *on_one_line(struct arena *arena, const char *name)
 {
-    size_t i = 0;
-    while (i < length && (own[i] == name[i] || (own[i] == '\n' && name[i] == ' ')))
-        i++;
-    return i == length && length > 0 && !own[i];
+    char *line = arena_printf(arena, "%s", name);
+    for (char *at = line; at && *at; at++)
+        *at = *at == '\n' ? ' ' : *at;
+    return line;
 }
 
-static tnsr_status find_column(const struct header *header, const char *name, size_t length,
-                               int *column, tnsr_error *error)
+static bool index_columns(const struct header *header, struct arena *arena,
+                          struct column_index *index)
 {
-    *column = -1;
     for (int i = 0; i < header->names.count; i++) {
-        if (!is_named(header->names.items[i], name, length))
-            continue;
-        if (*column >= 0)
-            return FAIL_AT(&header->table, header->table.header_line, error,
-                           "columns %d and %d are both named '%s'", *column + 1, i + 1,
-                           header->names.items[i]);
-        *column = i;
+        const char *name = on_one_line(arena, header->names.items[i]);
+        void **place = name ? table_place(&index->by_name, arena, name, strlen(name)) : NULL;
+        struct named_column *named =
+            place && *place ? *place : ARENA_NEW(arena, struct named_column, 1);
+        if (!place || !named)
+            return false;
+        if (!*place)
+            named->column = i;
+        else if (!named->namesake)
+            named->namesake = i;
+        *place = named;
+        index->longest = strlen(name) > index->longest ? strlen(name) : index->longest;
     }
-    return TNSR_OK;
+    return true;
+}
+
+/* A name may have commas of its own, so the longest that fits is taken. It moves `*name` past that.
+ */
+static const struct named_column *find_column(const struct column_index *index, const char **name)
+{
+    for (size_t length = strnlen(*name, index->longest); length > 0; length--) {
+        const struct named_column *named =
+            strchr(",", (*name)[length]) ? table_find(&index->by_name, *name, length) : NULL;
+        if (named) {
+            *name += length;
+            return named;
+        }
+    }
+    return NULL;
 }
 
 tnsr_status header_choose(const struct header *header, const char *name, struct text_table *table,
@@ -346,20 +375,21 @@ tnsr_status header_choose(const struct header *header, const char *name, struct 
         table->chosen_count = 1;
         return TNSR_OK;
     }
-    /* A name may have commas of its own, so the longest that fits is taken each time. */
-    for (const char *end = name + strlen(name);;) {
-        TRY(find_column(header, name, (size_t)(end - name), &chosen[count], error));
-        if (chosen[count] < 0)
-            end = memrchr(name, ',', (size_t)(end - name));
-        if (chosen[count] < 0 && !end)
+    struct arena *arena = table->container->input->arena;
+    struct column_index index = {0};
+    name = on_one_line(arena, name);
+    TRY_ALLOC(name && index_columns(header, arena, &index), error);
+    for (;; name += 1 + strspn(name + 1, " ")) {
+        const struct named_column *named = find_column(&index, &name);
+        if (!named)
             return TNSR_OK;
-        if (chosen[count] < 0)
-            continue;
-        count++;
-        if (!*end)
+        if (named->namesake)
+            return FAIL_AT(&header->table, header->table.header_line, error,
+                           "columns %d and %d are both named '%s'", named->column + 1,
+                           named->namesake + 1, header->names.items[named->column]);
+        chosen[count++] = named->column;
+        if (!*name)
             break;
-        name = end + 1 + strspn(end + 1, " ");
-        end = name + strlen(name);
     }
     table->chosen = chosen;
     table->chosen_count = count;

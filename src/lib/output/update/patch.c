@@ -170,6 +170,7 @@ tnsr_status patch_make(struct patch *p, struct result *result, const struct tens
     p->in_place = how == PATCH_IN_PLACE || session->settings->in_place;
     const char *name = entry->name;
     *entry = *old;
+    entry->storage.fortran = false; /* such a file is written anew, in C order */
     entry->name = old->name ? name_without_slash(old->name) : name;
     entry->dtype = value->dtype;
     const bool is_patch = how != PATCH_BY_REWRITING;

@@ -1,0 +1,124 @@
+"""Work that is easy to do a few bytes at a time: its results, and the system calls that it makes."""
+import re
+import subprocess
+
+import h5py
+import numpy as np
+import pytest
+from support import TNSR, close, evaluate, evaluate_all, peak_mib, read, result, run, same, sample, write
+
+
+def count_calls(*words):
+    subprocess.run(["strace", "-fco", "calls", "-e", "pread64,pwrite64", TNSR, *map(str, words)], check=True)
+    return int(read("calls").decode().splitlines()[-1].split()[3])
+
+
+SHORT_RUNS = {
+    "stack([x.sum(1), x.max(1)], 1)": lambda x: np.stack([x.sum(1), x.max(1)], 1),
+    "stack([x.sum(1), x.max(1)], 1).ravel() * 2": lambda x: np.stack([x.sum(1), x.max(1)], 1).ravel() * 2,
+    "concat([sort(x), stack([x.min(1), x.max(1)], 1)], 1)":
+        lambda x: np.column_stack([np.sort(x), x.min(1), x.max(1)]),
+    "concat([x[:9, :2], stack([x.min(1), x.max(1)], 1)])":
+        lambda x: np.concatenate([x[:9, :2], np.stack([x.min(1), x.max(1)], 1)]),
+    "sort(x, 0)": lambda x: np.sort(x, 0),
+    "sort(x.reshape(-1, 4, 6), 0)[::-1]": lambda x: np.sort(x.reshape(-1, 4, 6), 0)[::-1],
+    "abs(fft(x, axis=0))": lambda x: abs(np.fft.fft(x, axis=0))}
+
+
+@pytest.mark.parametrize("text", SHORT_RUNS)
+@pytest.mark.parametrize("output", ["o.npy", "o.h5 --compress lzf"])
+def test_narrow_columns_are_written_in_long_runs(text, output):
+    x = sample((16384, 24))
+    np.save("x", x)
+    words = "run-op", "-e", text, "x=x.npy", "--mem", "4M", "-o", *output.split()
+    run(*words)
+    close(result("convert", output.split()[0]), SHORT_RUNS[text](x), "f4", 1e-4, 1e-3)
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize("text", SHORT_RUNS)
+def test_narrow_columns_take_few_system_calls(text):
+    np.save("x", sample((16384, 24)))
+    assert count_calls("run-op", "-e", text, "x=x.npy", "--mem", "8M", "-o", "o.npy") < 3000
+
+
+@pytest.mark.parametrize("dtypes",
+                         [("f4", "f4"), ("f4", "f8"), ("i4", "u1"), ("i8", "f4"), ("u8", "u8"), ("i1", "i8")],
+                         ids="-".join)
+@pytest.mark.parametrize("count, memory", [(5, "256M"), (1000, "256M"), (300_001, "1M")])
+def test_many_values_are_searched_for(dtypes, count, memory):
+    table, values = sample(count, dtypes[0]), sample((50, 100), dtypes[1], 1)
+    if dtypes[0] == "i8":
+        table %= 5
+    values.flat[:count:7] = table[:5000:7]
+    if table.dtype.kind == "f":
+        table[:3] = values[1, :3] = np.nan, np.inf, -0.
+        values[2, :2] = 0, -np.inf
+    table.sort()
+    texts = [f"searchsorted(t, v, '{side}')" for side in ("left", "right")]
+    for (_, got), side in zip(evaluate_all(texts, "--mem", memory, t=table, v=values), ("left", "right")):
+        same(got, np.searchsorted(table, values, side))
+
+
+@pytest.mark.parametrize("dtype", ["?", "u1", "f2", "i4", "f8", "c16"])
+def test_a_vector_is_looked_up_all_over(dtype):
+    table, at = sample(300, dtype), np.random.default_rng(0).integers(-300, 300, (70, 90), "i2")
+    for text, got in evaluate_all(["t[i]", "t[i].T[::-2]", "t[::-1][i[:, None]]", "t[i][5]"], t=table, i=at):
+        same(got, eval(text, {"t": table, "i": at}), about=text)
+    assert "out of range" in run("run-op", "-e", "t[:299][i]", "t=t.npy", "i=i.npy", code=3).text
+
+
+@pytest.mark.parametrize("order", ["random", "rising", "few"])
+@pytest.mark.parametrize("k", [1, 9, 5000, 199_999])
+def test_top_k_of_any_size(order, k):
+    x = sample((2, 200_000))
+    x = {"random": x, "rising": np.sort(x), "few": np.where(x > 2, np.nan, x.round())}[order]
+    want = np.argsort(-x, kind="stable")[:, :k]
+    (_, places), (_, values) = evaluate_all([f"argtopk(x, {k})", f"topk(x, {k})"], x=x)
+    same(places, want)
+    same(values, np.take_along_axis(x, want, 1))
+
+
+@pytest.mark.parametrize("shape", [(3, 8), (2, 70_000), (80_000,)], ids=str)
+def test_views_of_other_sizes(shape):
+    x = sample(shape, "u4")
+    texts = ["x.view(np.uint8)", "x.view(np.int64)", "x.view(np.int16)[..., 3::5].T",
+             "x.view(np.uint8).view(np.int32)"]
+    for text, got in evaluate_all(texts, x=x):
+        same(got, eval(text), about=text)
+    same(evaluate("broadcast_to(x[..., :1], x.shape).view(np.uint8)", x=x), (x[..., :1] + 0 * x).view("u1"))
+
+
+GATHERS = {
+    "pad(x, 2)": lambda x, i: np.pad(x, 2),
+    "pad(x, 3, 'reflect')": lambda x, i: np.pad(x, 3, "reflect"),
+    "roll(x, 5, 0)": lambda x, i: np.roll(x, 5, 0),
+    "median(sliding_window_view(x, 3, 0), -1)":
+        lambda x, i: np.median(np.lib.stride_tricks.sliding_window_view(x, 3, 0), -1),
+    "x[i]": lambda x, i: x[i],
+    "x[:, i % 200]": lambda x, i: x[:, i % 200],
+    "x[x[:, 0] > 0]": lambda x, i: x[x[:, 0] > 0]}
+
+
+@pytest.mark.parametrize("text", GATHERS)
+def test_a_gather_reads_chunks_where_they_lie(text):
+    x, at = sample((3000, 200)), np.random.default_rng(0).integers(0, 3000, 700)
+    with h5py.File("x.h5", "w") as file:
+        file.create_dataset("x", data=x, chunks=(64, 32), compression="gzip", compression_opts=1)
+    np.save("i", at)
+    operands = ["x=x.h5", *["i=i.npy"] * bool(re.search(r"\bi\b", text))]
+    told = run("run-op", "-e", text, *operands, "-v", "-o", "o.npy", warns=True).text
+    same(np.load("o.npy"), GATHERS[text](x, at))
+    assert "a gather from x.h5" in told
+
+
+def test_thousands_of_columns_by_name():
+    x = sample((3, 4000), "i2")
+    write("t.csv", "\n".join(",".join(map(str, row)) for row in [[f"c{i}" for i in range(4000)], *x]))
+    same(result("convert", "t.csv:" + ",".join(f"c{i}" for i in range(3999, 0, -2))), x[:, ::-2], "i8")
+
+
+@pytest.mark.plain
+def test_many_variables_take_little_memory_as_netcdf():
+    np.savez("m", **{f"a{i}": np.zeros((8, 8), "f4") for i in range(1500)})
+    assert peak_mib("convert", "m.npz", "-o", "m.nc") < peak_mib("convert", "m.npz", "-o", "m.h5") + 48
