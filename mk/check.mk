@@ -59,7 +59,7 @@ test-compat: all $(BUILD)/axpy.spv
 
 test-asan:
 	@$(MAKE) --no-print-directory BUILD=$(BUILD)/asan SANITIZE=address,undefined VALIDATION= test \
-	    LDFLAGS='tests/faults/keep_loaded.c -Wl,--export-dynamic-symbol=dlclose' \
+	    LDFLAGS='tests/faults/keep_loaded.c -Wl,--export-dynamic-symbol=dlclose,--export-dynamic-symbol=__lsan_default_*' \
 	    JUDGE="-m 'not plain and (threads or not vulkan)'"
 
 test-tsan:

@@ -49,6 +49,7 @@ $(JUDGES)/complete: mk/systems.mk
 test-portable: portable $(JUDGES)/complete
 	@+HDF5_PLUGIN_PATH=$$($(JUDGES)/bin/python -c 'import hdf5plugin; print(hdf5plugin.PLUGIN_PATH)') \
 	    VK_LAYER_PATH=$(JUDGES)/share/vulkan/explicit_layer.d TNSR_EXPECT_COOPERATIVE=1 TNSR_EXPECT_CONDA=1 \
+	    FONTCONFIG_FILE=$(PORTABLE)/$(PORTABLE_NAME)/share/tnsr/fonts.conf \
 	    $(PORTABLE_MAKE) test SYNC_VALIDATION=VK_LAYER_VALIDATE_SYNC=1 JUDGE_TESTS=tests/judge \
 	    PYTHON=$(JUDGES)/bin/python VK_ICD_FILENAMES=$(JUDGES)/share/vulkan/icd.d/lvp_icd.$(ARCH).json
 

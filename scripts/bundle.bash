@@ -28,6 +28,8 @@ add_library() {
     if [[ $2 =~ $glibc ]] || [ -e "$3/$2" ]; then return; fi
     install -D -m 644 "$1/lib/$2" "$3/$2"
     if record=$(grep -lF "\"lib/$2\"" "$1"/conda-meta/*.json); then
+        # The package of FreeType's library leaves the licence to that of its headers.
+        [[ $2 != libfreetype.* ]] || record=$(compgen -G "$1/conda-meta/freetype-*.json")
         add_conda_licence "$record"
     else
         add_licence "${2%%.*}" "/usr/share/doc/${2/.so./}/copyright"

@@ -19,20 +19,17 @@ static void remove_folder(void)
 
 static void make_folder(void)
 {
-    static const char header[] =
-        "{" TENSOR("a.weight", "F8_E4M3", "[4,6]", 0, 24) "," TENSOR("a.weight_scale", "F16", "[2,2]", 24, 32) "," TENSOR(
-            "b.qweight", "I32", "[1,8]", 32,
-            64) "," TENSOR("b.qzeros", "I32", "[2,1]", 64,
-                           72) "," TENSOR("b.scales", "F16", "[2,8]", 72,
-                                          104) "," TENSOR("c_blocks", "U8", "[1,1,16]", 104,
-                                                          120) "," TENSOR("c_scales", "U8", "[1,1]",
-                                                                          120,
-                                                                          121) "," TENSOR("wte."
-                                                                                          "weight",
-                                                                                          "F16",
-                                                                                          "[1,1]",
-                                                                                          121,
-                                                                                          123) "}";
+    /* clang-format off */
+    static const char header[] = "{"
+        TENSOR("a.weight", "F8_E4M3", "[4,6]", 0, 24) ","
+        TENSOR("a.weight_scale", "F16", "[2,2]", 24, 32) ","
+        TENSOR("b.qweight", "I32", "[1,8]", 32, 64) ","
+        TENSOR("b.qzeros", "I32", "[2,1]", 64, 72) ","
+        TENSOR("b.scales", "F16", "[2,8]", 72, 104) ","
+        TENSOR("c_blocks", "U8", "[1,1,16]", 104, 120) ","
+        TENSOR("c_scales", "U8", "[1,1]", 120, 121) ","
+        TENSOR("wte.weight", "F16", "[1,1]", 121, 123) "}";
+    /* clang-format on */
     uint8_t file[8 + sizeof header - 1 + 123] = {(sizeof header - 1) & 255,
                                                  (sizeof header - 1) >> 8};
     if (!mkdtemp(folder))

@@ -50,9 +50,9 @@ def test_square_matrices_at_random(seed):
     near(np.sort(abs(evaluate("eigvals(a)", a=a))), np.sort(abs(np.linalg.eigvals(a))), dtype, 8 * n)
 
 
-@pytest.mark.parametrize("number, shape", enumerate([
+@pytest.mark.parametrize("number, shape", list(enumerate([
     (5, 3), (3, 5), (1, 1), (2, 3, 7, 4), (6, 0), (0, 3), (0, 2, 2), (1, 9), (40, 40),
-    (20_001, 3), (2, 4200, 5), (40_000, 16), (3, 9000), (1300, 70), (16_385, 1), (1025, 16)]))
+    (20_001, 3), (2, 4200, 5), (40_000, 16), (3, 9000), (1300, 70), (16_385, 1), (1025, 16)])))
 def test_matrices_of_any_shape(number, shape):
     dtype = DTYPES[number % 4]
     a, (m, n) = sample(shape, dtype, number), shape[-2:]
@@ -75,7 +75,7 @@ def test_matrices_of_any_shape(number, shape):
 
 
 @pytest.mark.parametrize("number, shape",
-                         enumerate([(9, 4), (4, 9), (5, 5), (30_000, 6), (3000, 40), (3, 6000)]))
+                         list(enumerate([(9, 4), (4, 9), (5, 5), (30_000, 6), (3000, 40), (3, 6000)])))
 @pytest.mark.parametrize("is_deficient", [False, True])
 def test_least_squares(number, shape, is_deficient):
     dtype = DTYPES[number % 4]

@@ -15,6 +15,7 @@
 cairo_font_face_t *cairo_ft_font_face_create_for_pattern(FcPattern *pattern);
 
 #define FONT_FUNCTIONS(X) \
+    X(FcInit)             \
     X(FcNameParse) X(FcPatternDestroy) X(FcUtf8ToUcs4) X(cairo_ft_font_face_create_for_pattern)
 
 struct cairo_functions cairo;
@@ -65,6 +66,8 @@ tnsr_status canvas_open(struct canvas **out, struct arena *arena, const char *pa
     use_own_fonts();
     for (int i = 0; i < COUNT_OF(libraries); i++)
         TRY(dynlib_need(&libraries[i], path, error));
+    if (!fonts.FcInit())
+        return fail_data(error, "%s: fontconfig cannot start", path);
     struct canvas *c = *out = ARENA_NEW(arena, struct canvas, 1);
     TRY_ALLOC(c, error);
     TRY(arena_defer(arena, canvas_close, c, error));

@@ -58,12 +58,12 @@ void names_sort_naturally(struct names names)
 
 bool names_contain(struct names sorted, const char *name)
 {
-    return bsearch((const void *)&name, (const void *)sorted.items, (size_t)sorted.count,
-                   sizeof name, compare_names) != NULL;
+    return sorted.count > 0 && bsearch((const void *)&name, (const void *)sorted.items,
+                                       (size_t)sorted.count, sizeof name, compare_names) != NULL;
 }
 
 bool names_contain_naturally(struct names sorted, const char *name)
 {
-    return bsearch((const void *)&name, (const void *)sorted.items, (size_t)sorted.count,
-                   sizeof name, by_natural_order) != NULL;
+    return sorted.count > 0 && bsearch((const void *)&name, (const void *)sorted.items,
+                                       (size_t)sorted.count, sizeof name, by_natural_order) != NULL;
 }

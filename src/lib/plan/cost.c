@@ -264,13 +264,13 @@ double cost_of_step(const struct pass *pass, const struct step *step, const int6
 
 double cost_sent_bytes(const struct pass *pass, const struct step *step, const int64_t *tile)
 {
-    int64_t mean[MAX_AXES];
+    int64_t mean[MAX_AXES] = {0};
     if (!step_loads_from_host(step))
         return 0;
     if (!step->access.windows)
         return executions(pass, step, tile) * mean_elements(pass, tile, step->order.set) *
                dtype_size(step->dtype);
-    FOR_EACH_AXIS (axis, step->order.set)
+    for (int axis = 0; axis < pass->rank; axis++)
         mean[axis] = (int64_t)ceil(mean_count(pass, tile, axis));
     return executions(pass, step, tile) * (double)step_host_bytes(step, mean);
 }

@@ -29,7 +29,11 @@ static tnsr_status read_text(struct configuration *c, struct arena *arena, struc
     TRY(json_parse(text, input->size, c->path, scratch, &json, error));
     if (json)
         TRY(json_own(arena, json, error));
-    c->json = cJSON_IsObject(json) ? json : NULL;
+    /* cJSON takes any control character for a blank, which neither Python nor the editor does. */
+    bool is_plain = true;
+    for (int64_t i = 0; i < input->size; i++)
+        is_plain &= (uint8_t)text[i] >= ' ' || (text[i] && strchr(BLANKS, text[i]));
+    c->json = is_plain && cJSON_IsObject(json) ? json : NULL;
     return TNSR_OK;
 }
 

@@ -174,6 +174,32 @@ static tnsr_status check_rest(struct input *input, int64_t end, tnsr_error *erro
     return TNSR_OK;
 }
 
+/* cfitsio 4.2 goes on with counts that it never read, where a table's first cards are damaged. */
+static tnsr_status check_table_cards(struct input *input, int64_t start, tnsr_error *error)
+{
+    static const char *const keys[] = {
+        "BITPIX  =", "NAXIS   =", "NAXIS1  =", "NAXIS2  =", "PCOUNT  =", "GCOUNT  =", "TFIELDS ="};
+    char cards[1 + COUNT_OF(keys)][FLEN_CARD - 1] = {{0}};
+    if (start >= input->size)
+        return TNSR_OK;
+    TRY(input->bytes.read(&input->bytes, start, cards, min64(sizeof cards, input->size - start),
+                          error));
+    if (!text_starts_with(cards[0], "XTENSION") || !memmem(cards[0], 30, "TABLE", 5))
+        return TNSR_OK;
+    for (int i = 0; i < COUNT_OF(keys); i++) {
+        char card[FLEN_CARD] = "";
+        memcpy(card, cards[i + 1], sizeof cards[0]);
+        const char *digits = card + 9 + strspn(card + 9, " +"),
+                   *end = digits + strspn(digits, "0123456789");
+        if (!text_starts_with(card, keys[i]) || end == digits ||
+            !strchr("/", end[strspn(end, " ")]))
+            return fail_data(error,
+                             "%s: truncated or damaged: the table at byte %lld has no valid %.*s",
+                             input->path, (long long)start, (int)strcspn(keys[i], " "), keys[i]);
+    }
+    return TNSR_OK;
+}
+
 static tnsr_status read_hdus(struct container *container, struct fits_handle *h, tnsr_error *error)
 {
     struct fits_file *file = container->state;
@@ -185,6 +211,7 @@ static tnsr_status read_hdus(struct container *container, struct fits_handle *h,
         file->hdus[file->count++] = hdu;
         h->status = 0;
         TRY(read_hdu(container, h, hdu, type, error));
+        TRY(check_table_cards(container->input, hdu->end, error));
     }
     if (h->status != END_OF_FILE || h->failure.status != TNSR_OK || file->count == 0)
         TRY(fits_handle_check(h, container->input->path, error));
