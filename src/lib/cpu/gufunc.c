@@ -11,6 +11,7 @@ static const struct gufunc_kernel *kernel_of(const struct kernels *kernels, cons
     switch (gufunc_family(call->gufunc)) {
     case FAMILY_ORDER: return kernels->order;
     case FAMILY_FOURIER: return kernels->by_type[dtype_part(call->stored_type)].fourier;
+    case FAMILY_RESAMPLE: return kernels->by_type[call->stored_type].resample;
     case FAMILY_WINDOWS: return &windows_kernel;
     case FAMILY_BLOCKS: return kernels->quantise;
     case FAMILY_LOOKUP: return &lookup_kernel;

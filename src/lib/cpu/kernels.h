@@ -79,7 +79,7 @@ struct typed_kernels {
     const struct fold_kernel *reports; /* the same, for the folds that are reports */
     product_kernel *product;
     const struct window_kernels *windows;
-    const struct gufunc_kernel *fourier;
+    const struct gufunc_kernel *fourier, *resample;
 };
 
 struct kernels {

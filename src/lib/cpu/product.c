@@ -9,7 +9,7 @@ enum { SMALLEST_FOR_BLAS = 48, SHORTEST_EXACT_RUN = 64 };
 /* A triangle is computed in strips. Narrow ones waste less of a small one. */
 static int64_t strip_columns(int64_t side)
 {
-    return side > 1024 ? 256 : 64;
+    return side > 1024 ? 128 : 64;
 }
 
 /* Integer products are exact in floats over short runs of the inner axis, and far faster. */

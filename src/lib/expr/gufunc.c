@@ -31,6 +31,7 @@ const struct gufunc_traits gufunc_table[GUFUNC_COUNT] = {
     [GUFUNC_TAKE] = {"take", FAMILY_LOOKUP},
     [GUFUNC_SEARCH] = {"searchsorted", FAMILY_LOOKUP},
     [GUFUNC_VIEW] = {"view", FAMILY_LOOKUP},
+    [GUFUNC_RESAMPLE] = {"resample", FAMILY_RESAMPLE},
 };
 
 int order_key_bytes(enum gufunc_op op, tnsr_dtype compute_type, int64_t length)
@@ -62,7 +63,7 @@ static void price_fourier(struct gufunc *g, const struct node *node)
     enum { WIDEST_VECTOR = 64, COPIES = 6 };
     const int size = dtype_size(dtype_part(node->args[0]->stored_type));
     const double n = (double)max64(g->length, g->width) / (g->op == GUFUNC_FFT ? 1 : 2);
-    g->takes_columns = n <= FFT_SHORT_ROW;
+    g->takes_columns = g->keeps_place = n <= FFT_SHORT_ROW;
     g->abreast = g->takes_columns ? WIDEST_VECTOR / size : 1;
     g->nanoseconds = n * (4 + log2(n + 1)) * size / 64;
     g->scratch_bytes = COPIES * n * size * g->abreast;
@@ -111,11 +112,21 @@ static void price_lookup(struct gufunc *g, const struct node *node)
     g->scratch_bytes = CACHE_LINE;
 }
 
+static void price_resample(struct gufunc *g, const struct node *node)
+{
+    (void)node;
+    g->takes_columns = g->keeps_place = true;
+    g->abreast = 32;
+    g->nanoseconds = 0.1 * (double)(g->width * g->table_count);
+    g->scratch_bytes = CACHE_LINE;
+}
+
 struct node *apply_gufunc(struct graph *graph, struct gufunc gufunc, const struct shape *core,
                           struct node *const *args, int count)
 {
     static void (*const price[FAMILY_COUNT])(struct gufunc *, const struct node *) = {
-        price_order, price_fourier, price_windows, price_lapack, price_blocks, price_lookup};
+        price_order,  price_fourier, price_windows, price_lapack,
+        price_blocks, price_lookup,  price_resample};
     const struct node *x = args[0];
     if (!x)
         return NULL;

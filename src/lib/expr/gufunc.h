@@ -31,6 +31,7 @@ enum gufunc_op {
     GUFUNC_TAKE,     /* the table's element at a position */
     GUFUNC_SEARCH,   /* how many of a sorted table come before a value */
     GUFUNC_VIEW,     /* the same bytes */
+    GUFUNC_RESAMPLE, /* the table and the numbers are positions and weights, as [tap][result] */
     GUFUNC_COUNT
 };
 
@@ -42,6 +43,7 @@ enum gufunc_family {
     FAMILY_LAPACK,
     FAMILY_BLOCKS,
     FAMILY_LOOKUP,
+    FAMILY_RESAMPLE,
     FAMILY_COUNT
 };
 
@@ -79,6 +81,7 @@ struct gufunc {
     int64_t length, width; /* the elements in the first operand's core, and in the result's */
     int key_bytes;         /* of a kernel that orders */
     int abreast;           /* so many calls take as long as one */
+    bool keeps_place;      /* the result's core then lies where the operand's did, and not last */
     bool takes_columns;    /* its operand may lie as [outer][core][inner] */
     double nanoseconds;    /* roughly, for one call or, with windows, one element */
     double scratch_bytes;  /* roughly, for one thread */

@@ -7,6 +7,7 @@
 
 /* With fewer tiles than this, some threads would have none. */
 enum { FEW_TILES = 8 };
+enum { MOST_COLOURS = 4 };
 
 /* The pass builder's loop as it would be with the contraction inside it. */
 struct placing {
@@ -158,6 +159,9 @@ static bool place_gufunc(const struct use *use, struct placing *p)
             return false;
         p->whole |= AXIS(at[i].axis);
     }
+    /* A pixel's colours lie together, and are resampled together. */
+    for (int i = 0; i < batch && node->gufunc->op == GUFUNC_RESAMPLE; i++)
+        p->whole |= node->dims[i] <= MOST_COLOURS ? AXIS(at[i].axis) : 0;
     for (int arg = 0; arg < node->arg_count; arg++)
         for (int i = batch; i < node->args[arg]->rank; i++)
             if (node->args[arg]->dims[i] > 1)

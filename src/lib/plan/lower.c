@@ -163,8 +163,7 @@ static void order_append(struct order *order, const struct order *more, axis_set
         order_add(order, only & AXIS(more->axes[i]) ? more->axes[i] : -1);
 }
 
-/* A kernel that takes columns spares its operand a transposition. A Fourier transform leaves its
- * results where the operand's core was, and the others put them last. */
+/* A kernel that takes columns spares its operand a transposition. */
 static struct value *lower_on_columns(const struct use *use, struct step *step)
 {
     const struct gufunc *gufunc = step->call->gufunc;
@@ -175,7 +174,7 @@ static struct value *lower_on_columns(const struct use *use, struct step *step)
     for (int i = 0; i < order.rank; i++) {
         if (!(step->folded.set & AXIS(order.axes[i])))
             order_add(&step->order, order.axes[i]);
-        else if (gufunc_family(gufunc) == FAMILY_FOURIER)
+        else if (gufunc->keeps_place)
             order_append(&step->order, &result, ALL_AXES);
     }
     order_append(&step->order, &result, ~step->order.set);

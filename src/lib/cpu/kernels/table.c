@@ -9,12 +9,14 @@
     extern const struct fold_kernel FOR_ISA(folds_##compute_type)[],    \
         FOR_ISA(reports_##compute_type)[];                              \
     extern const struct window_kernels FOR_ISA(windows_##compute_type); \
-    extern const struct gufunc_kernel FOR_ISA(fourier_##compute_type);  \
+    extern const struct gufunc_kernel FOR_ISA(fourier_##compute_type),  \
+        FOR_ISA(resample_##compute_type);                               \
     product_kernel FOR_ISA(product_##compute_type);
-#define ROW(dtype, compute_type)                                                  \
-    [dtype] = {FOR_ISA(maps_##compute_type),     FOR_ISA(folds_##compute_type),   \
-               FOR_ISA(reports_##compute_type),  FOR_ISA(product_##compute_type), \
-               &FOR_ISA(windows_##compute_type), &FOR_ISA(fourier_##compute_type)},
+#define ROW(dtype, compute_type)                                                   \
+    [dtype] = {FOR_ISA(maps_##compute_type),     FOR_ISA(folds_##compute_type),    \
+               FOR_ISA(reports_##compute_type),  FOR_ISA(product_##compute_type),  \
+               &FOR_ISA(windows_##compute_type), &FOR_ISA(fourier_##compute_type), \
+               &FOR_ISA(resample_##compute_type)},
 #define QUOTE_(name) #name
 #define QUOTE(name) QUOTE_(name)
 

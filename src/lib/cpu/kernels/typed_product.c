@@ -10,7 +10,7 @@ enum {
     PATCH_VECTORS = VECTOR_BYTES == 64 ? 4 : 2,
     PATCH_COLUMNS = PATCH_VECTORS * VECTOR_LENGTH,
     DEPTH = 2048 / sizeof(element),
-    BAND_ROWS = HAS_LARGE_CACHE ? 48 : 96,
+    BAND_ROWS = HAS_LARGE_CACHE ? 48 : 24,
     BAND_STRIDE =
         DEPTH + CACHE_LINE / sizeof(element), /* which spreads its rows over the cache's sets */
     BLOCK_COLUMNS = HAS_LARGE_CACHE ? 256 : 512,
@@ -132,7 +132,7 @@ static void multiply_block(wrapping *c, const wrapping *a, const wrapping *b, in
     const bool packs =
         e->b_column != 1 || columns % VECTOR_LENGTH != 0 || e->b_inner > (int64_t)2 * PATCH_COLUMNS;
     const int64_t together = round_up(HELD_ELEMENTS / depth, PATCH_COLUMNS);
-    const bool copies = e->a_inner != 1 || (e->a_row >= DEPTH && columns > 4 * together);
+    const bool copies = e->a_inner != 1;
     if (packs)
         pack_panels(panels, b, depth, columns, e);
     for (int64_t i = 0; i < e->rows; i += BAND_ROWS) {

@@ -1,9 +1,11 @@
-/* Resampling an axis of ordinary length, as a weighted sum of a few gathers. That is one fused map,
- * with weights worked out here, where the general form in mapping.c is a fold over windows. */
+/* Resampling an axis of ordinary length, with weights that are worked out here, where the general
+ * form in mapping.c is a fold over windows. A kernel takes what a tile holds whole along that axis.
+ * Anything else, and all on Vulkan, is one fused map over a few gathers. */
 #include <math.h>
 
 #include "base/sizes.h"
 #include "expr/cast.h"
+#include "expr/gufunc.h"
 #include "expr/mapping.h"
 #include "expr/parse.h"
 #include "expr/views.h"
@@ -21,7 +23,7 @@ static double weigh(double x, bool is_cubic)
 /* Both arrays are [taps][size]. Near an edge the taps are moved inside, where some weigh nothing.
  */
 static void find_taps(const struct filtering *f, int64_t n, int64_t taps, int64_t *positions,
-                      void *weights, tnsr_dtype dtype)
+                      double *weights)
 {
     const int64_t size = f->size, stretch = max64(n, size),
                   reach = f->is_cubic ? 2 * stretch : stretch;
@@ -35,24 +37,34 @@ static void find_taps(const struct filtering *f, int64_t n, int64_t taps, int64_
                       f->is_cubic);
         for (int64_t k = 0; k < taps; k++) {
             positions[k * size + i] = first + k;
-            scalar_set(dtype, weights, k * size + i, own[k] / sum);
+            weights[k * size + i] = own[k] / sum;
         }
     }
 }
 
-struct node *filter_by_taps(struct graph *graph, struct node *x, const struct filtering *f)
+static struct node *by_kernel(struct graph *graph, struct node *x, const struct filtering *f,
+                              const struct gufunc *gufunc, tnsr_dtype weighed)
 {
-    const int64_t taps = min64(filtering_taps(f, x->dims[f->axis]), x->dims[f->axis]);
-    const tnsr_dtype weighed =
-        graph->all_f64 || dtype_part(f->dtype) == TNSR_F64 ? TNSR_F64 : TNSR_F32;
-    int64_t *positions = graph_alloc(graph, taps * f->size, sizeof *positions);
+    const int last = x->rank - 1;
+    x = cast_to_compute_type(graph, view_move_axis(graph, x, f->axis, last), weighed);
+    struct node *node = apply_gufunc(graph, *gufunc, &(struct shape){1, {f->size}}, &x, 1);
+    if (node)
+        node_set_type(node, weighed);
+    return view_move_axis(graph, graph_finish(graph, node), last, f->axis);
+}
+
+static struct node *by_gathers(struct graph *graph, struct node *x, const struct filtering *f,
+                               const struct gufunc *gufunc, tnsr_dtype weighed)
+{
+    const int64_t taps = gufunc->table_count;
     char *weights = graph_alloc(graph, taps * f->size, (size_t)dtype_size(weighed));
     struct shape shape = node_shape(x), lined_up = {x->rank};
     struct axis_map maps[TNSR_MAX_RANK];
     struct node *sum = NULL;
-    if (!positions || !weights)
+    if (!weights)
         return NULL;
-    find_taps(f, x->dims[f->axis], taps, positions, weights, weighed);
+    for (int64_t i = 0; i < taps * f->size; i++)
+        scalar_set(weighed, weights, i, gufunc->numbers[i]);
     for (int i = 0; i < x->rank; i++) {
         maps[i] = axis_map_plain(i);
         lined_up.dims[i] = 1;
@@ -61,7 +73,7 @@ struct node *filter_by_taps(struct graph *graph, struct node *x, const struct fi
     shape.dims[f->axis] = taps * (lined_up.dims[f->axis] = f->size);
     /* The taps are slices of one gather, so that a table that must be stored is stored once. */
     struct node *list =
-        graph_constant(graph, TNSR_I64, &(struct shape){1, {taps * f->size}}, positions);
+        graph_constant(graph, TNSR_I64, &(struct shape){1, {taps * f->size}}, gufunc->table);
     struct node *all = list ? view_gather(graph, x, list, &shape, (struct gathering){maps}) : NULL;
     if (!all)
         return NULL;
@@ -75,4 +87,28 @@ struct node *filter_by_taps(struct graph *graph, struct node *x, const struct fi
         sum = k == 0 ? term : FORMULA(graph, "a + b", {"a", sum}, {"b", term});
     }
     return sum;
+}
+
+struct node *filter_by_taps(struct graph *graph, struct node *x, const struct filtering *f)
+{
+    enum { RUN_ELEMENTS = 1024 };
+    const int64_t length = x->dims[f->axis], taps = min64(filtering_taps(f, length), length),
+                  inner = dims_count(x->rank - f->axis - 1, x->dims + f->axis + 1);
+    const tnsr_dtype weighed =
+        graph->all_f64 || dtype_part(f->dtype) == TNSR_F64 ? TNSR_F64 : TNSR_F32;
+    int64_t *positions = graph_alloc(graph, taps * f->size, sizeof *positions);
+    double *weights = graph_alloc(graph, taps * f->size, sizeof *weights);
+    if (!positions || !weights)
+        return NULL;
+    find_taps(f, length, taps, positions, weights);
+    const struct gufunc gufunc = {.op = GUFUNC_RESAMPLE,
+                                  .core_rank = 1,
+                                  .numbers = weights,
+                                  .table = positions,
+                                  .table_count = taps};
+    const bool suits_kernel =
+        !graph->is_for_vulkan && !dtype_is_complex(x->dtype) && node_count(x) > 0 &&
+        max64(length, f->size) * min64(inner, RUN_ELEMENTS) * dtype_size(weighed) <=
+            max64(graph->stager->memory(graph) / 32, 4 * MIB);
+    return (suits_kernel ? by_kernel : by_gathers)(graph, x, f, &gufunc, weighed);
 }
