@@ -33,6 +33,7 @@ def check_fields(times, units, calendar):
 
 
 @pytest.mark.parametrize("calendar", CALENDARS)
+@pytest.mark.slow
 def test_every_day_from_1500_to_1910(calendar):
     want = check_fields(np.arange(150000), "days since 1500-01-01", calendar)
     printed = run("convert", "t.nc:v", "--coords", "--to", "csv").stdout.decode().split()[1:]

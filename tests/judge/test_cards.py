@@ -36,6 +36,7 @@ def test_the_budget_bounds_what_stays(faults, most):
 
 
 @pytest.mark.parametrize("faults", ["", "tight", "narrow"])
+@pytest.mark.slow
 def test_results_whatever_can_stay(faults):
     a, b = (sample(shape, "i1").astype("i4") // 16 for shape in ((24, 1900), (1900, 1900)))
     np.save("a", a.astype("f4"))
@@ -48,6 +49,7 @@ def test_results_whatever_can_stay(faults):
 
 
 @pytest.mark.parametrize("dtype", ["u1", "i2", "f4"])
+@pytest.mark.slow
 def test_boxes_of_resident_memory(dtype):
     """The pipe is copied to the card, where it lies across pages."""
     x = sample((3, 701, 1203), dtype)
@@ -73,6 +75,7 @@ def multiply(a, b, flipped, faults, *flags, **env):
     ((1000,), (1000, 808), "", "f2", ""), ((3, 70001), (70001, 2), "b", "f4", ""),
     ((70001,), (70001,), "", "u1", ""), ((300, 7, 9), (300, 9, 5), "", "f4", ""),
     ((20, 1, 16, 32), (7, 32, 32), "b", "f4", "")])
+@pytest.mark.slow
 def test_each_kernel_for_products(a, b, flipped, dtype, faults):
     a, b = (sample(shape, "u1", seed) // 32 - 4. * (dtype != "u1") for seed, shape in enumerate((a, b)))
     got = multiply(a.astype(dtype), b.astype(dtype), flipped, faults)
@@ -224,6 +227,7 @@ def size_of(*names):
     ("", 3000, 400000, "argtopk(q @ x.T / norm(x, 1), 10)"),
     ("", 10000, 1000000, "argtopk(q @ x.T, 10)"),
     ("large busy", 1000, 1200000, "topk(q @ x.T, 1)")])
+@pytest.mark.slow
 def test_the_scores_of_a_search_never_cross(faults, queries, rows, expression):
     operands = hollow("q", queries, 768, dtype="f2"), hollow("x", rows, 768, dtype="f2")
     assert 1 <= crossing(faults, expression, *operands) / (size_of("q", "x", "out") - 400) <= 1.2
@@ -244,6 +248,7 @@ def test_the_input_of_windows_crosses_once(image, kernel, expression):
 @pytest.mark.parametrize("expression", [
     "einsum('hwij,ij->hw', sliding_window_view(x, [9, 9]), k)",
     "sum(sliding_window_view(x, [9, 9]) * k, [2, 3])"])
+@pytest.mark.slow
 def test_a_convolution_of_an_image_that_cannot_stay(expression):
     sent = crossing("", expression, hollow("x", 8192, 12000), hollow("k", 9, 9))
     assert 1 < (sent - size_of("out")) / size_of("x") <= 1.5

@@ -295,6 +295,7 @@ def test_order_and_counting_with_older_instructions(isa, monkeypatch):
 
 @pytest.mark.vulkan
 @pytest.mark.parametrize("family", ANYWHERE)
+@pytest.mark.slow
 def test_random_calls_on_vulkan(family):
     for seed in range(CASES // 8):
         check(family, 10000 + seed, "vulkan")

@@ -51,6 +51,7 @@ def test_nan_is_a_gap(count):
 
 
 @pytest.mark.plain
+@pytest.mark.slow
 def test_a_long_series_takes_little_memory():
     hollow("y", 200_000_000)
     peak = subprocess.run(["/usr/bin/time", "-f%M", TNSR, "show", "y.npy", "--plot", "-o", "y.png"],

@@ -38,6 +38,7 @@ def test_what_stays_on_the_cpu(expression, why):
     fails(4, "no such device", "run-op", "abs", "x.npy", "--device", "vulkan:9")
 
 
+@pytest.mark.slow
 def test_past_the_binding_limit_and_65535_groups():
     x = np.arange(36_000_000, dtype="i4")
     same(evaluate("x ^ 5", *VULKAN, "--mem", "8G", x=x), x ^ 5)
@@ -52,6 +53,7 @@ def test_past_device_memory():
 
 
 @pytest.mark.parametrize("memory, rows", [("8M", 3), ("4G", 9)])
+@pytest.mark.slow
 def test_sums_and_products_of_a_million(memory, rows):
     a, b = sample((rows, 1_000_000), "i1", 1), sample((1_000_000, rows + 1), "i1", 2)
     flags = *VULKAN, "--mem", memory
@@ -145,6 +147,7 @@ def best(x, k):
     ((2, 300000), 10, "f8", "1M", ""),
     ((2, 300000), 77, "i8", "1M", "discrete"), ((9, 20000), 3, "u8", "64M", ""),
     ((40, 9000), 33, "i4", "1M", "")])
+@pytest.mark.slow
 def test_top_k(shape, k, dtype, memory, faults):
     x = sample(shape, dtype)
     if x.dtype.kind == "f":
@@ -179,6 +182,7 @@ def test_a_search(faults, memory):
     "sliding_window_view(x[:, :20] // 2, [6, 7], [1, 2])[:, ::-1]",
     "reshape(sliding_window_view(x[0, :40], [8, 8]), [-1, 64])", "sliding_window_view(x.T, 8, 0)[::8]",
     "sliding_window_view(x, 3, 2)[:, :, ::50]"])
+@pytest.mark.slow
 def test_windows(text, dtype, faults):
     x = sample((3, 101, 203), dtype)
     want = eval(text,
@@ -188,6 +192,7 @@ def test_windows(text, dtype, faults):
 
 
 @pytest.mark.parametrize("faults", ["", "discrete"])
+@pytest.mark.slow
 def test_a_convolution(faults):
     x, k = (sample(shape, "i1") // 32 for shape in ((3, 120, 131), (20, 3, 9, 9)))
     want = np.einsum("chwij,ocij->ohw",

@@ -382,7 +382,9 @@ static int64_t choose_splits(const struct pass *pass)
     bool reads_forward = false;
     for (int i = 0; i < pass->step_count; i++) {
         const struct step *step = pass->steps[i];
-        merge += step->streamed ? 20000 + (double)step_state_bytes(step, pass->tile) * 0.4 : 0;
+        /* Each split of a top-k has to find its own threshold. */
+        const double byte = step_ranks(step) ? 4 : 0.4;
+        merge += step->streamed ? 20000 + (double)step_state_bytes(step, pass->tile) * byte : 0;
         state_bytes += step->streamed ? (double)step_state_bytes(step, pass->tile) : 0;
         reads_forward |=
             step->kind == STEP_LOAD && !step->late && step->access.store->access == STORE_FORWARD;

@@ -254,17 +254,20 @@ static tnsr_status lay_out_buckets(struct session *session, struct scan *scan,
     return TNSR_OK;
 }
 
-/* Where it can, the row is dealt straight to where its results will lie. */
+/* Where it can, the row is dealt straight to where its results will lie; but not to a file, if it
+ * fits in memory. */
 static tnsr_status deal(struct session *session, struct scan *scan)
 {
     const struct ordering *o = scan->range->ordering;
     const struct key_range *last = &scan->buckets[scan->bucket_count - 1];
+    const int64_t size = (last->start + last->count) * o->gufunc->key_bytes,
+                  room = session_memory(session) / 3;
     const bool in_place = !scan->range->bytes && o->gufunc->op != GUFUNC_QUANTILE &&
-                          o->result_size == o->gufunc->key_bytes;
+                          o->result_size == o->gufunc->key_bytes &&
+                          (o->result->memory || size > room);
     struct bytes *bytes = o->result;
     if (!in_place)
-        TRY(engine_reserve(session, (last->start + last->count) * o->gufunc->key_bytes,
-                           session_memory(session) / 4, &bytes));
+        TRY(engine_reserve(session, size, room, &bytes));
     for (int i = 0; i < scan->bucket_count; i++) {
         scan->buckets[i].bytes = bytes;
         scan->buckets[i].start += in_place ? scan->range->first : 0;

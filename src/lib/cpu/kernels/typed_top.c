@@ -30,11 +30,13 @@ static struct top *top_of_row(const struct fold_call *call, const void *states, 
     return (struct top *)((const char *)states + row * fold_state_bytes(call->fold));
 }
 
+/* Each moves in one piece, since a load cannot be forwarded from two stores. */
 static inline void exchange(struct candidate *a, struct candidate *b)
 {
-    const struct candidate first = *a;
-    *a = *b;
-    *b = first;
+    typedef int64_t whole __attribute__((vector_size(sizeof *a), aligned(8), may_alias));
+    const whole first = *(whole *)a;
+    *(whole *)a = *(whole *)b;
+    *(whole *)b = first;
 }
 
 /* Quickselect, with no branch on the data. Each pivot is the middle one of three from anywhere. */
