@@ -196,9 +196,9 @@ def check_results(name: str, ours: str, theirs: str) -> None:
         np.testing.assert_allclose(h5py.File("out.nc")["data"], np.squeeze(h5py.File("peer.nc")["t"]), 1e-6)
     elif name == "nifti":
         import nibabel
-        images = [nibabel.load(side + ".nii") for side in ("out", "peer")]
-        np.testing.assert_allclose(*(image.get_fdata() for image in images), 1e-4)
-        np.testing.assert_allclose(*(image.affine for image in images))
+        image, theirs_image = (nibabel.load(side + ".nii") for side in ("out", "peer"))
+        np.testing.assert_allclose(image.get_fdata(), theirs_image.get_fdata(), 1e-4)
+        np.testing.assert_allclose(image.affine, theirs_image.affine)
     elif name == "knn":
         found, known = np.load("out.npz"), np.load("peer.npz")
         np.testing.assert_allclose(found["scores"], known["scores"], 1e-5)
@@ -270,7 +270,7 @@ def report_products() -> None:
             measure(command, (command[-1],))
         check_results("matmul", "", "")
         rounds = [[measure(command, OUTPUTS)[0] for command in (*commands, limit)] for _ in range(ROUNDS)]
-        own, blas_seconds, floor = map(min, zip(*rounds))
+        own, blas_seconds, floor = (min(times) for times in zip(*rounds))
         print_row(f"f{8 * np.dtype(dtype).itemsize} {rows}x{inner}x{columns}",
                   *(f"{1e3 * seconds:.0f}" for seconds in (own, blas_seconds, floor)), f"{floor / own:.0%}")
 

@@ -43,7 +43,7 @@ load common
 @test "no hint names what is merely spelt alike" {
     for name in sad mad rank rat; do
         refused 2 "unknown function" run-op "$name" x.npy
-        [[ $stderr != *"did you mean"* ]]
+        [[ $(tnsr run-op "$name" x.npy 2>&1) != *"did you mean"* ]]
     done
 }
 

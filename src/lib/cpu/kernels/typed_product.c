@@ -2,8 +2,8 @@
 #include "cpu/kernels/isa.h"
 
 /* A patch of results stays in registers, and a block of b is packed as panels of a patch's width.
- * Processors with AVX-512 hold that block in L2, and take a from where it lies. Others hold a copy
- * of a band of a there, and a few panels in L1. */
+ * Processors with AVX-512 hold that block in L2. Others hold a band of a there, and a few panels in
+ * L1. a is copied only if it is transposed. */
 enum {
     HAS_LARGE_CACHE = VECTOR_BYTES == 64,
     PATCH_ROWS = 6,

@@ -322,8 +322,8 @@ struct column_index {
 static char *on_one_line(struct arena *arena, const char *name)
 {
     char *line = arena_printf(arena, "%s", name);
-    for (char *at = line; at && *at; at++)
-        *at = *at == '\n' ? ' ' : *at;
+    for (char *at = line ? strchr(line, '\n') : NULL; at; at = strchr(at, '\n'))
+        *at = ' ';
     return line;
 }
 
