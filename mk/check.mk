@@ -50,9 +50,10 @@ JUDGE_TESTS ?= tests/judge --ignore=tests/judge/test_trust.py
 test-drivers:
 	@$(MAKE) --no-print-directory test-judge JUDGE_TESTS=tests/judge/test_trust.py
 
+# Only the plugin that is named is loaded: astropy's, for one, would skip the tests that are marked slow.
 test-judge: all $(BUILD)/axpy.spv $(FAULTS)
-	@$(TEST_ENV) PYTHONDONTWRITEBYTECODE=1 OPENBLAS_NUM_THREADS=1 $(PYTHON) -m pytest -q -p no:cacheprovider -n "$$(nproc)" \
-	    $(JUDGE_TESTS) $(JUDGE)
+	@$(TEST_ENV) PYTHONDONTWRITEBYTECODE=1 OPENBLAS_NUM_THREADS=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(PYTHON) -m pytest -q \
+	    -p no:cacheprovider -p xdist.plugin -n "$$(nproc)" $(JUDGE_TESTS) $(JUDGE)
 
 test-compat: all $(BUILD)/axpy.spv
 	@$(TEST_ENV) PYTHONDONTWRITEBYTECODE=1 $(PYTHON) -m pytest -q -rs -p no:cacheprovider tests/compat $(JUDGE)
@@ -60,10 +61,10 @@ test-compat: all $(BUILD)/axpy.spv
 test-asan:
 	@$(MAKE) --no-print-directory BUILD=$(BUILD)/asan SANITIZE=address,undefined VALIDATION= test \
 	    LDFLAGS='tests/faults/keep_loaded.c -Wl,--export-dynamic-symbol=dlclose,--export-dynamic-symbol=__lsan_default_*' \
-	    JUDGE="-m 'not plain and (threads or not vulkan)'"
+	    JUDGE="-m 'not plain and not slow and (threads or not vulkan)'"
 
 test-tsan:
-	@$(MAKE) --no-print-directory BUILD=$(BUILD)/tsan SANITIZE=thread test-judge JUDGE="-m 'threads and not vulkan and not plain'"
+	@$(MAKE) --no-print-directory BUILD=$(BUILD)/tsan SANITIZE=thread test-judge JUDGE="-m 'threads and not vulkan and not plain and not slow'"
 
 # A second compiler, which has no 64-bit types. Debian has it in chromium-common.
 SWIFTSHADER ?= /usr/lib/chromium/vk_swiftshader_icd.json

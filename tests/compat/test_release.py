@@ -115,9 +115,9 @@ def shell(build, command, folder):
 
 
 def assert_keeps(new, old, where):
-    """JSON may gain keys, and a sum may be added up in another order."""
+    """JSON may gain keys, a sum may be added up in another order, and netCDF names its writer's version."""
     if isinstance(old, dict):
-        for key in old:
+        for key in old.keys() - {"_NCProperties"}:
             assert_keeps(new[key], old[key], (where, key))
     elif isinstance(old, list):
         assert len(new) == len(old), where
