@@ -198,7 +198,7 @@ static tnsr_status open_dimension(struct tying *t, const struct h5_scope *scope,
                                   const struct tensor_entry *user, int axis, struct dimension *d)
 {
     const char *path = d->path = user->axes[axis].dimension;
-    hid_t id;
+    hid_t id = H5I_INVALID_HID;
     const hid_t replaced = (hid_t)(intptr_t)table_find(&t->w->replaced_scales, path, strlen(path));
     const bool exists = H5Lexists(t->w->file->id, path, H5P_DEFAULT) > 0;
     TRY(exists ? h5_own(scope, id = H5Dopen2(t->w->file->id, path, H5P_DEFAULT))
