@@ -102,3 +102,15 @@ load common
     TNSR_LOCK_TIMEOUT=0 run -3 flock m.h5 tnsr info m.h5
     refused 2 "--lock-timeout: '-1'" info m.h5 --lock-timeout -1
 }
+
+@test "data that an image's header does not count is refused, from a file or a stream" {
+    for name in x.nii x.mrc; do
+        tnsr convert x.npy -o "$name"
+        head -c 12 x.npy >>"$name"
+        refused 3 "12 bytes follow the image" convert "$name" -o out.npy
+        refused 3 "bytes follow the image" convert - -o out.npy < <(cat "$name")
+        gzip -k "$name"
+        refused 3 "bytes follow the image" convert "$name.gz" -o out.npy
+        head -c -12 "$name" | tnsr diff - x.npy
+    done
+}

@@ -39,19 +39,20 @@ bool fixed_set_text(struct fixed_header *header, int offset, int size, const cha
     return length <= size;
 }
 
-static tnsr_status warn_of_surplus(struct input *input, const char *first_bytes, int64_t count,
-                                   tnsr_error *error)
+/* They may be frames that the header never came to count, or a second file. */
+static tnsr_status refuse_surplus(struct input *input, const char *first_bytes, int64_t count,
+                                  tnsr_error *error)
 {
     (void)first_bytes;
-    (void)error;
-    notify(input->notifier, "warning: %s: %" PRId64 " bytes follow the image, and are ignored",
-           input->path, count);
-    return TNSR_OK;
+    return with_hint(
+        fail_data(error, "%s: %" PRId64 " bytes follow the image that its header describes",
+                  input->path, count),
+        error, "mend the header's shape or, if they are only padding, cut them off with head -c");
 }
 
 tnsr_status fixed_expect(struct input *input, int64_t end, tnsr_error *error)
 {
-    input->on_surplus = warn_of_surplus;
+    input->on_surplus = refuse_surplus;
     return input_expect(input, end, error);
 }
 
