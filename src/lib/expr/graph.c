@@ -28,6 +28,16 @@ void node_set_type(struct node *node, tnsr_dtype dtype)
     node->high = dtype_table[dtype].max;
 }
 
+void node_type_like(struct node *node, const struct node *like)
+{
+    node->dtype = like->dtype;
+    node->literal = like->literal;
+    node->floats_alone = like->floats_alone;
+    node->wide = like->wide;
+    node->low = like->low;
+    node->high = like->high;
+}
+
 struct node *graph_node(struct graph *graph, enum node_kind kind, const struct shape *shape,
                         int arg_count, struct node *const *args)
 {

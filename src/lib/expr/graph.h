@@ -225,6 +225,8 @@ struct node *graph_node(struct graph *graph, enum node_kind kind, const struct s
                         int arg_count, struct node *const *args);
 struct node *graph_finish(struct graph *graph, struct node *node);
 void node_set_type(struct node *node, tnsr_dtype dtype);
+/* For a node whose values are another's: all that typing knows of them, but the stored type. */
+void node_type_like(struct node *node, const struct node *like);
 
 struct node *graph_source(struct graph *graph, struct store *store, tnsr_dtype dtype,
                           const struct shape *shape);

@@ -65,14 +65,9 @@ static struct node *look_up(struct graph *graph, struct node *x, struct node *at
     struct node *node = apply_gufunc(graph, gufunc, &(struct shape){0}, &at, 1);
     if (!node)
         return NULL;
-    node->dtype = x->dtype;
+    node_type_like(node, x);
     node->stored_type = x->stored_type;
     node->quantity = x->quantity;
-    node->literal = x->literal;
-    node->wide = x->wide;
-    node->floats_alone = x->floats_alone;
-    node->low = x->low;
-    node->high = x->high;
     return graph_finish(graph, node);
 }
 

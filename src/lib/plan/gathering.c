@@ -6,7 +6,7 @@
 #include "plan/planner.h"
 #include "store/gathered.h"
 
-enum { DEEPEST_NESTING = 4, WIDE_OVERLAP = 32, MOST_DECODINGS = 3 };
+enum { DEEPEST_NESTING = 4, WIDE_OVERLAP = 32 };
 /* Each read of a computed store is planned anew. */
 static const double PLANNING_NANOSECONDS = 20000;
 
@@ -85,7 +85,6 @@ static bool needs_copy(const struct opening *o, const struct node *node, const s
     const int axis = listed_axis(node);
     const double bytes = (double)node_count(node->args[0]) * dtype_size(node->stored_type),
                  picks = axis < 0 ? 0 : (double)node->dims[axis] * o->share;
-    /* Some decoding is borne, as a copy may need far more disk than the source has. */
     if (table->access == STORE_CHUNKED)
         return o->share * count_decodings(o->planner, node, table) > MOST_DECODINGS &&
                (axis >= 0 ||

@@ -130,6 +130,9 @@ static inline bool use_is_load(const struct use *use)
     return use->stored || use->shared->store;
 }
 
+/* A chunk may be decoded this often, as a copy may need far more disk than the source has. */
+enum { MOST_DECODINGS = 3 };
+
 /* survey.c: fills the planner's `nodes` and `root_nodes`. */
 tnsr_status survey_graph(struct planner *planner);
 void grain_of_store(const struct store *store, const struct shape *shape, int64_t *grain);

@@ -10,7 +10,7 @@
 /* A use costs a step or an instruction however few its elements are. */
 static const double USE_NANOSECONDS = 1000;
 
-enum { MOST_USES = 256, MOST_DECODINGS = 3, MOST_SEPARATE_USES = 16 };
+enum { MOST_USES = 256, MOST_SEPARATE_USES = 16 };
 /* A shared node this shallow adds so little to a pass builder that even a full one takes it. */
 enum { SHALLOW = 2 };
 
@@ -75,7 +75,6 @@ static double chunks_of_region(const struct store *store, const struct region *r
     return chunks;
 }
 
-/* Decoding twice or thrice is borne, as a copy may need far more disk than the source has. */
 static bool decodes_too_often(const struct shared_node *shared)
 {
     double decoded = 0;

@@ -39,12 +39,7 @@ static struct node *stand_in(struct graph *graph, const struct node *node, struc
 {
     struct node *source = graph_source(graph, store, node->stored_type, SHAPE_OF(node));
     if (source) {
-        source->dtype = node->dtype;
-        source->literal = node->literal;
-        source->floats_alone = node->floats_alone;
-        source->wide = node->wide;
-        source->low = node->low;
-        source->high = node->high;
+        node_type_like(source, node);
         source->axes = node->axes;
         source->is_unwritten = session_of_graph(graph)->scope.phase == PHASE_DRY_RUN;
     }

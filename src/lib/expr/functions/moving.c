@@ -204,14 +204,8 @@ static struct node *slide_in_turn(struct graph *graph, struct gufunc gufunc, str
 /* The stored result, with a fold's types and axes. */
 static struct node *in_place_of(const struct node *fold, struct node *node)
 {
-    if (node) {
-        node->dtype = fold->dtype;
-        node->literal = fold->literal;
-        node->floats_alone = fold->floats_alone;
-        node->wide = fold->wide;
-        node->low = fold->low;
-        node->high = fold->high;
-    }
+    if (node)
+        node_type_like(node, fold);
     return axes_copy(node, fold);
 }
 
