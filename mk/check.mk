@@ -20,6 +20,8 @@ TEST_ENV = TNSR_BUILD=$(abspath $(BUILD)) PATH="$(abspath $(BUILD)):$$PATH" TNSR
 test test-quick: test-unit test-bats test-judge
 test: JUDGE = -m 'not slow'
 test-quick: JUDGE = -m 'not vulkan and not slow'
+# The tests make many small files, which cost far less in memory.
+test-quick: export TMPDIR ?= /dev/shm
 test-slow: JUDGE = -m slow
 test-slow: test-judge
 
@@ -52,8 +54,8 @@ test-drivers:
 
 # Only the plugin that is named is loaded: astropy's, for one, would skip the tests that are marked slow.
 test-judge: all $(BUILD)/axpy.spv $(FAULTS)
-	@$(TEST_ENV) PYTHONDONTWRITEBYTECODE=1 OPENBLAS_NUM_THREADS=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(PYTHON) -m pytest -q \
-	    -p no:cacheprovider -p xdist.plugin -n "$$(nproc)" $(JUDGE_TESTS) $(JUDGE)
+	@$(TEST_ENV) OPENBLAS_NUM_THREADS=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(PYTHON) -m pytest -q \
+	    -p no:cacheprovider -p no:logging -p xdist.plugin -n "$$(nproc)" $(JUDGE_TESTS) $(JUDGE)
 
 test-compat: all $(BUILD)/axpy.spv
 	@$(TEST_ENV) PYTHONDONTWRITEBYTECODE=1 $(PYTHON) -m pytest -q -rs -p no:cacheprovider tests/compat $(JUDGE)

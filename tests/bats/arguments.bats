@@ -76,6 +76,8 @@ load common
 }
 
 @test "every option says when its value is missing, or is not wanted" {
+    # bats would trace each line of the loop, which takes five times as long.
+    trap - DEBUG
     for command in $(commands); do
         while read -r option value; do
             if [ "$value" ]; then
@@ -88,6 +90,7 @@ load common
 }
 
 @test "every option of every command is tried in this suite" {
+    trap - DEBUG
     for command in $(commands); do
         while read -r option _; do
             grep -qE -- "$option([^a-z-]|\$)" "$BATS_TEST_DIRNAME"/{"$command",inputs,outputs,containers,terminal}.bats ||

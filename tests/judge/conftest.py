@@ -1,25 +1,31 @@
 """Fixtures for the tests in which NumPy and h5py write the inputs and judge the outputs."""
 import collections
 import ctypes
+import gc
+import importlib.util
 import os
-import shutil
+import sys
+import tempfile
 import zlib
 
 import pytest
 from support import ONE_CARD_IN, SHARED, faulty
 
+LIBM = ctypes.CDLL("libm.so.6")
+
+# No test needs it, and Zarr 2 would search the disk for it each time that it touches an array.
+if not importlib.util.find_spec("fsspec"):
+    sys.modules["fsspec"] = None
+
 
 @pytest.fixture(autouse=True)
-def in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    yield
-    shutil.rmtree(tmp_path)  # some tests write gibibytes
-
-
-@pytest.fixture(autouse=True)
-def with_subnormal_numbers():
-    # An HDF5 plugin built with -ffast-math turns them off in the process that h5py loads it into.
-    ctypes.CDLL("libm.so.6").fesetenv(ctypes.c_void_p(-1))
+def in_scratch_folder(monkeypatch):
+    """It is removed at once, as some tests write gibibytes."""
+    # An HDF5 plugin built with -ffast-math turns subnormal numbers off in the process that loads it.
+    LIBM.fesetenv(ctypes.c_void_p(-1))
+    with tempfile.TemporaryDirectory() as folder:
+        monkeypatch.chdir(folder)
+        yield
 
 
 @pytest.fixture(params=["cpu", pytest.param("vulkan", marks=pytest.mark.vulkan)])
@@ -49,6 +55,16 @@ def pytest_configure(config):
                  "slow: takes seconds, as it waits, writes gibibytes or fails at each step in turn",
                  "conda: needs a judge or a driver that Debian lacks, and `make test-portable` has"):
         config.addinivalue_line("markers", line)
+
+
+def pytest_collection():
+    gc.disable()
+
+
+def pytest_collection_finish():
+    """The judges' modules are a million objects that never become garbage."""
+    gc.freeze()
+    gc.enable()
 
 
 def pytest_collection_modifyitems(config, items):

@@ -33,7 +33,7 @@ ALL_DTYPES = [*NUMPY_DTYPES, *OTHER_BITS]
 def run(*words, code=0, stdin=b"", env=None, warns=False, **options):
     """Runs tnsr, and checks its exit code. A success must be silent unless `warns` is set."""
     done = subprocess.run([TNSR, *map(str, words)], input=stdin, capture_output=True, timeout=300,
-                          env={**os.environ, **(env or {})}, **options)
+                          env={**os.environ, **env} if env else None, **options)
     done.text = done.stderr.decode()
     if DEVICE_IS_32_BIT and (done.returncode, code) == (4, 0) and "the device lacks shader" in done.text:
         pytest.skip("the device has no 64-bit types")
@@ -131,7 +131,8 @@ def write(path, data):
 def same(got, want, dtype=None, about=""):
     want = np.asarray(want, dtype)
     assert (got.dtype, got.shape) == (want.dtype, want.shape), about
-    np.testing.assert_array_equal(got, want, about)
+    if not np.array_equal(got, want):  # the quick answer, where there is no NaN
+        np.testing.assert_array_equal(got, want, about)
 
 
 def close(got, want, dtype, rtol=1e-5, atol=1e-6, about=""):

@@ -48,10 +48,10 @@ def random_variable(rng):
     return values, attributes
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(20))
 def test_decoding_agrees_with_netcdf4_python(seed):
     rng = np.random.default_rng(seed)
-    variables = {f"v{i}": random_variable(rng) for i in range(150)}
+    variables = {f"v{i}": random_variable(rng) for i in range(30)}
     with netCDF4.Dataset("a.nc", "w") as file:
         for name, (values, attributes) in variables.items():
             add(file, name, values, **attributes)
@@ -64,7 +64,7 @@ def test_decoding_agrees_with_netcdf4_python(seed):
         values = variables[name][0]
         assert done.returncode == 3 and values.dtype.kind in "iu"
         assert netCDF4.default_fillvals[values.dtype.str[1:]] in values or values.dtype.itemsize == 8
-    assert len(refused) < 40
+    assert len(refused) < 12
     raw, decoded = dict(np.load("raw.npz")), dict(np.load("decoded.npz"))
     judge = netCDF4.Dataset("judge.nc", memory=read("a.nc"))
     for name, (values, attributes) in variables.items():

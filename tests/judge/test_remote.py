@@ -26,11 +26,11 @@ SECRET = "hunter2"
 
 
 @pytest.fixture(autouse=True)
-def isolated(monkeypatch, tmp_path):
+def isolated(monkeypatch, in_scratch_folder):
     for name in list(os.environ):
         if name.startswith("AWS_") or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
-    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("HOME", os.getcwd())
     monkeypatch.setenv("TNSR_RETRY_TIMEOUT", "1")
 
 
