@@ -58,7 +58,11 @@ struct slide {
     void *spares[SLIDE_SPARES];
     int64_t count, stride, width;
     const void *weights;
-    const void *const *terms; /* if not NULL, term k is here, and `to` may be one of them */
+    void *const *terms; /* if not NULL, term k is here, and `to` may be one of them */
+    /* f32 is summed in f64. Either of these, if not NULL, spares a pass that only converts. */
+    const float *widened; /* fills terms[0] */
+    float *narrowed;      /* gets the sums times `scale`, and `to` is only scratch */
+    double scale;
 };
 
 struct window_kernels {

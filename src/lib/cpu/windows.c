@@ -13,6 +13,7 @@ enum {
     SHORTEST_RING_ROW = 64,
     BLOCK_BYTES = 256 * 1024,
     LEAST_ROW = 256,
+    START_BYTES = 512,
     PIECE = 512
 };
 
@@ -24,7 +25,9 @@ struct filter {
     int64_t windows[TNSR_MAX_RANK], block[TNSR_MAX_RANK];
     char *buffers[2 + SLIDE_SPARES], *weights;
     map_kernel *decode, *widen; /* either may be NULL */
+    bool converts_in_sums;      /* as it does for f32, in place of `widen` */
     double divisor;
+    int last_window; /* the last axis that has one */
     int first;  /* a block has the axes from this one on */
     char *ring; /* NULL, or a row for each place in the window of axis `first - 1`, and one more */
     int64_t buffer_bytes; /* of a row of the ring, too */
@@ -44,7 +47,7 @@ static void choose_block(struct filter *f)
     while (block_elements(f) * dtype_size(f->type) >
            (f->first ? ROW_BYTES + ROW_BYTES / 4 : BLOCK_BYTES)) {
         int best = -1;
-        double most = 0;
+        double most = 1;
         for (int i = f->first; i < f->rank; i++) {
             const double room = (double)f->block[i] /
                                 (double)max64(f->windows[i], i == f->rank - 1 ? LEAST_ROW / 4 : 1);
@@ -69,6 +72,8 @@ static void choose_kernels(struct filter *f, const struct gufunc_call *call)
         f->decode = call->kernels->conversion(OP_CONVERT, call->compute_type, decoded);
     if (decoded != f->type)
         f->widen = call->kernels->conversion(OP_CONVERT, decoded, f->type);
+    f->converts_in_sums =
+        adds && call->compute_type == TNSR_F32 && call->node->stored_type == TNSR_F32;
 
     const struct window_kernels *kernels = call->kernels->by_type[f->type].windows;
     if (adds)
@@ -91,6 +96,7 @@ static bool prepare(struct gufunc_call *call, struct arena *arena)
         const int64_t window = node_window(call->node, axis);
         if (window == 1 && call->counts[axis] == 1)
             continue;
+        f->last_window = window > 1 ? f->rank : f->last_window;
         f->axes[f->rank] = axis;
         f->windows[f->rank] = window;
         f->block[f->rank++] = call->counts[axis];
@@ -163,28 +169,37 @@ struct block {
     int64_t counts[TNSR_MAX_RANK], from_strides[TNSR_MAX_RANK], to_strides[TNSR_MAX_RANK];
     int64_t spans[TNSR_MAX_RANK], strides[TNSR_MAX_RANK]; /* with margins, as it lies in a buffer */
     int64_t elements;
+    int run_axis; /* from this axis on, the block is one run in the operand, and in the result */
     int64_t index[TNSR_MAX_RANK]; /* 0, between walks over its rows */
 };
 
 static void load_block(const struct filter *f, const struct gufunc_call *call, struct block *b,
                        char *to, const char *from)
 {
-    const int first = f->first, outer = f->rank - 1 - first;
+    const int first = f->first, outer = b->run_axis - first;
     do
         load_row(f, call,
                  to + index_offset(outer, b->index, b->strides + first) * dtype_size(f->type),
                  from + index_offset(outer, b->index, b->from_strides + first) *
                             dtype_size(call->compute_type),
-                 b->spans[f->rank - 1]);
+                 b->spans[b->run_axis] * b->strides[b->run_axis]);
     while (index_advance(outer, b->index, b->spans + first));
+}
+
+/* `to`, if the slide along this axis can store the block's results there itself. */
+static float *narrowed_at(const struct filter *f, const struct block *b, int axis, char *to)
+{
+    return f->converts_in_sums && b->run_axis == f->first && axis == f->last_window ? (float *)to
+                                                                                    : NULL;
 }
 
 /* Filters what is in the first buffer along the block's own axes, and stores it. */
 static void finish_block(const struct filter *f, const struct gufunc_call *call, struct block *b,
                          char *to)
 {
-    const int first = f->first, outer = f->rank - 1 - first, size = dtype_size(f->type);
-    struct slide slide = {.to = f->buffers[0], .count = b->elements, .weights = f->weights};
+    const int first = f->first, outer = b->run_axis - first, size = dtype_size(f->type);
+    struct slide slide = {
+        .to = f->buffers[0], .count = b->elements, .weights = f->weights, .scale = 1 / f->divisor};
     COPY_ITEMS((char **)slide.spares, f->buffers + 2, SLIDE_SPARES);
     for (int i = first; i < f->rank; i++) {
         if (f->windows[i] == 1)
@@ -194,16 +209,19 @@ static void finish_block(const struct filter *f, const struct gufunc_call *call,
         slide.stride = b->strides[i];
         slide.width = f->windows[i];
         slide.count -= (slide.width - 1) * slide.stride;
+        slide.narrowed = narrowed_at(f, b, i, to);
         f->slide(&slide);
         if (call->gufunc->numbers)
             slide.weights = (const char *)slide.weights + slide.width * size;
     }
+    if (narrowed_at(f, b, f->last_window, to))
+        return;
     do
         store_row(f, call,
                   to + index_offset(outer, b->index, b->to_strides + first) *
                            dtype_size(call->node->stored_type),
                   (const char *)slide.to + index_offset(outer, b->index, b->strides + first) * size,
-                  b->counts[f->rank - 1]);
+                  b->counts[b->run_axis] * b->strides[b->run_axis]);
     while (index_advance(outer, b->index, b->counts + first));
 }
 
@@ -212,31 +230,63 @@ static char *ring_row(const struct filter *f, int64_t place)
     return f->ring + place * f->buffer_bytes;
 }
 
-static void combine_rows(const struct filter *f, const struct block *b, char *to,
-                         const void *const *rows, int64_t count)
+static void combine_rows(const struct filter *f, struct slide *slide, char *to, void *const *rows,
+                         int64_t count)
 {
-    f->slide(&(struct slide){.to = to, .count = b->elements, .width = count, .terms = rows});
+    slide->to = to;
+    slide->terms = rows;
+    slide->width = count;
+    f->slide(slide);
+    slide->widened = NULL;
 }
 
-/* Puts the window that ends with the ring's row at `place` into the first buffer. A narrow one is
- * all the rows. Otherwise, as in van Herk's method, each row that is left from the last round has
- * been combined with those after it, and the extra row is all of this round so far. */
+/* Puts the window that ends with the ring's row at `place` into the first buffer, or `narrowed`. A
+ * narrow one is all the rows. Otherwise, as in van Herk's method, each row that is left from the
+ * last round has been combined with those after it, and the extra row is all of this round so far.
+ * The newest row is always the first term, as it may be yet to come from `widened`. */
 static void combine_ring(const struct filter *f, const struct block *b, int64_t place,
-                         int64_t width)
+                         const float *widened, float *narrowed)
 {
-    const void *rows[SLIDE_FEW_TERMS];
-    char *so_far = ring_row(f, width);
+    const int64_t width = f->windows[f->first - 1];
+    struct slide slide = {.count = b->elements, .widened = widened, .scale = 1 / f->divisor};
+    void *rows[SLIDE_FEW_TERMS] = {ring_row(f, place), ring_row(f, width)};
     if (width <= SLIDE_FEW_TERMS) {
-        for (int64_t k = 0; k < width; k++)
-            rows[k] = ring_row(f, (place + 1 + k) % width);
-        combine_rows(f, b, f->buffers[0], rows, width);
+        for (int64_t k = 1; k < width; k++)
+            rows[k] = ring_row(f, place + k < width ? place + k : place + k - width);
     } else if (place < width - 1) {
-        combine_rows(f, b, so_far, (const void *[]){ring_row(f, place), so_far}, place > 0 ? 2 : 1);
-        combine_rows(f, b, f->buffers[0], (const void *[]){ring_row(f, place + 1), so_far}, 2);
+        combine_rows(f, &slide, rows[1], rows, place > 0 ? 2 : 1);
+        rows[0] = ring_row(f, place + 1);
     } else {
-        for (int64_t k = width - 2; k >= 0; k--)
-            combine_rows(f, b, k ? ring_row(f, k) : f->buffers[0],
-                         (const void *[]){ring_row(f, k), ring_row(f, k + 1)}, 2);
+        for (int64_t k = width - 2; k > 0; rows[0] = ring_row(f, k--)) {
+            rows[1] = ring_row(f, k);
+            combine_rows(f, &slide, rows[1], rows, 2);
+        }
+        rows[1] = ring_row(f, 0);
+    }
+    slide.narrowed = narrowed;
+    combine_rows(f, &slide, f->buffers[0], rows, width <= SLIDE_FEW_TERMS ? width : 2);
+}
+
+static void filter_through_ring(const struct filter *f, const struct gufunc_call *call,
+                                struct block *b)
+{
+    const int axis = f->first - 1, size = dtype_size(call->compute_type);
+    const int64_t width = f->windows[axis], from_stride = b->from_strides[axis] * size,
+                  to_stride = b->to_strides[axis] * dtype_size(call->node->stored_type);
+    for (int64_t row = 0; row < b->spans[axis]; row++) {
+        const char *from = b->from + row * from_stride;
+        /* The processor would not guess where a row starts, but follows it from there. */
+        for (int64_t at = 0; row + 2 < b->spans[axis] && at < START_BYTES; at += 2 * CACHE_LINE)
+            __builtin_prefetch(from + 2 * from_stride + at, 0, 2);
+        const bool widens = f->converts_in_sums && b->run_axis == f->first && row >= width - 1;
+        if (!widens)
+            load_block(f, call, b, ring_row(f, row % width), from);
+        if (row < width - 1)
+            continue;
+        char *to = b->to + (row - width + 1) * to_stride;
+        combine_ring(f, b, row % width, widens ? (const float *)from : NULL,
+                     narrowed_at(f, b, axis, to));
+        finish_block(f, call, b, to);
     }
 }
 
@@ -246,25 +296,16 @@ static void filter_block(const struct filter *f, const struct gufunc_call *call,
         b->spans[i] = b->counts[i] + f->windows[i] - 1;
     dims_strides(f->rank, b->spans, b->strides);
     b->elements = dims_count(f->rank - f->first, b->spans + f->first);
-    if (!f->ring) {
+    /* Whole axes without a window, such as a pixel's colours, lengthen the run. */
+    b->run_axis = f->rank - 1;
+    while (b->run_axis > f->first && b->to_strides[b->run_axis - 1] == b->strides[b->run_axis - 1] &&
+           f->windows[b->run_axis] == 1)
+        b->run_axis--;
+    if (f->ring) {
+        filter_through_ring(f, call, b);
+    } else {
         load_block(f, call, b, f->buffers[0], b->from);
         finish_block(f, call, b, b->to);
-        return;
-    }
-    const int axis = f->first - 1;
-    const int64_t width = f->windows[axis],
-                  from_stride = b->from_strides[axis] * dtype_size(call->compute_type),
-                  to_stride = b->to_strides[axis] * dtype_size(call->node->stored_type);
-    const int64_t run_bytes = b->spans[f->rank - 1] * dtype_size(call->compute_type);
-    for (int64_t row = 0; row < b->spans[axis]; row++) {
-        /* The processor would not guess that the next row is wanted. */
-        for (int64_t at = 0; row + 2 < b->spans[axis] && at < run_bytes; at += CACHE_LINE)
-            __builtin_prefetch(b->from + (row + 2) * from_stride + at, 0, 2);
-        load_block(f, call, b, ring_row(f, row % width), b->from + row * from_stride);
-        if (row < width - 1)
-            continue;
-        combine_ring(f, b, row % width, width);
-        finish_block(f, call, b, b->to + (row - width + 1) * to_stride);
     }
 }
 

@@ -7,7 +7,7 @@
 #include "base/sizes.h"
 #include "tensor/strided.h"
 
-enum { SPAN_BYTES = 1 << 20, SHORTEST_PERIOD = 64, MOST_STRETCHES = 8 };
+enum { SPAN_BYTES = 1 << 20, CACHED_BYTES = 128 << 10, SHORTEST_PERIOD = 64, MOST_STRETCHES = 8 };
 
 struct gathered {
     struct store store;
@@ -213,8 +213,13 @@ static int axis_to_halve(const struct reading *r, const struct box *span, int sp
     const struct store *table = r->recipe->table;
     const int64_t bytes = box_count(span) * r->size, chunk = store_chunk_bytes(table);
     int64_t needed = r->size;
-    for (int i = 0; i < r->box->rank; i++)
+    /* Plain rows of a local file are cheap to cut, and are then copied from the cache. */
+    bool is_plain = table->access == STORE_FILE && !store_prefetches(table);
+    for (int i = 0; i < r->box->rank; i++) {
         needed *= r->lines[i].count;
+        is_plain &= !r->lines[i].picks;
+    }
+    const int64_t most = is_plain && bytes == needed ? CACHED_BYTES : SPAN_BYTES;
     if (sparsest < 0 || bytes <= chunk || (chunk && bytes <= 2 * needed))
         return -1;
     /* Both halves of a chunk would decode all of it. */
@@ -224,7 +229,7 @@ static int axis_to_halve(const struct reading *r, const struct box *span, int sp
         (bytes > 2 * needed + r->lines[sparsest].count * max64(table->cost.gap, chunk / 4) ||
          (bytes > 2 * needed && bytes > SPAN_BYTES)))
         return sparsest;
-    for (int axis = 0; bytes > SPAN_BYTES && axis < span->rank; axis++) {
+    for (int axis = 0; bytes > most && axis < span->rank; axis++) {
         int longest = -1;
         for (int i = 0; !lies_in_one_chunk(table, span, axis) && i < r->box->rank; i++)
             if (r->recipe->gathering->maps[i].feeds >> axis & 1 &&

@@ -55,6 +55,77 @@ INLINE void combine_terms(enum combination how, element *to, const element *cons
     }
 }
 
+#ifdef TYPE_f64
+
+/* With a constant number of terms, their addresses stay in registers. */
+INLINE void sum_few(const struct slide *s, const double *const *terms, int term_count, bool widens,
+                    bool narrows)
+{
+    const double *rows[FEW_TERMS], scale = s->scale;
+    const float *widened = s->widened;
+    double *first = (double *)terms[0], *to = s->to;
+    float *narrowed = s->narrowed;
+    const int64_t count = s->count;
+    for (int k = 1; k < term_count; k++)
+        rows[k] = terms[k];
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++) {
+        double sum = widens ? first[i] = widened[i] : first[i];
+        for (int k = 1; k < term_count; k++)
+            sum += rows[k][i];
+        if (narrows)
+            narrowed[i] = (float)(sum * scale);
+        else
+            to[i] = sum;
+    }
+}
+
+INLINE void sum_converting(const struct slide *s, const double *const *terms, int term_count)
+{
+    if (s->widened && s->narrowed)
+        sum_few(s, terms, term_count, true, true);
+    else if (s->widened)
+        sum_few(s, terms, term_count, true, false);
+    else if (s->narrowed)
+        sum_few(s, terms, term_count, false, true);
+    else
+        sum_few(s, terms, term_count, false, false);
+}
+
+static void sum_terms(const struct slide *s, const double *const *terms, int term_count)
+{
+    const double *rest[FEW_TERMS] = {s->to};
+    if (term_count > FEW_TERMS) {
+        const int surplus = term_count - FEW_TERMS + 1;
+        combine_terms(SUM, s->to, terms, surplus, s->count);
+        COPY_ITEMS(rest + 1, terms + surplus, FEW_TERMS - 1);
+        terms = rest;
+    }
+    switch (term_count) {
+    case 1: sum_converting(s, terms, 1); break;
+    case 2: sum_converting(s, terms, 2); break;
+    case 3: sum_converting(s, terms, 3); break;
+    case 4: sum_converting(s, terms, 4); break;
+    case 5: sum_converting(s, terms, 5); break;
+    case 6: sum_converting(s, terms, 6); break;
+    default: sum_converting(s, terms, FEW_TERMS); break;
+    }
+}
+
+#endif
+
+INLINE void finish(enum combination how, const struct slide *s, const element *const *terms,
+                   int term_count)
+{
+#ifdef TYPE_f64
+    if (how == SUM) {
+        sum_terms(s, terms, term_count);
+        return;
+    }
+#endif
+    combine_terms(how, s->to, terms, term_count, s->count);
+}
+
 /* The method of van Herk, and of Gil and Werman. Rows are taken `width` at a time. A window is then
  * the end of one such run and the start of the next, so it takes three operations at any width. */
 INLINE void combine_runs(enum combination how, element *to, const element *from, int64_t rows,
@@ -82,19 +153,20 @@ INLINE void combine_runs(enum combination how, element *to, const element *from,
 }
 
 /* Runs need a long stride to fill the vectors. A short one is lengthened by combining windows of 4,
- * then 16, then 64 elements, and the width is written in those: 31 is 3 ones and 7 fours. */
+ * then 16, then 64 elements, and the width is written in those: 31 is 7 fours and 3 ones. The
+ * fours come first, so that their loads are aligned. */
 INLINE void slide(enum combination how, const struct slide *s)
 {
-    const element *terms[MOST_TERMS] = {s->from}, *level = s->from;
+    const element *terms[MOST_TERMS], *level = s->from;
     int64_t stride = s->stride, left = s->width;
     int count = 0, spares = 0;
     if (s->terms) {
-        combine_terms(how, s->to, (const element *const *)s->terms, (int)s->width, s->count);
+        finish(how, s, (const element *const *)s->terms, (int)s->width);
         return;
     }
     while (left > FEW_TERMS && stride < LONG_STRIDE) {
-        for (; left % BASE; left--, level += stride)
-            terms[count++] = level;
+        for (; left % BASE; left--)
+            terms[count++] = level + (left - 1) * stride;
         const element *parts[BASE] = {level, level + stride, level + 2 * stride,
                                       level + 3 * stride};
         element *next = s->spares[spares++];
@@ -111,11 +183,11 @@ INLINE void slide(enum combination how, const struct slide *s)
         for (int64_t column = 0; column < stride; column += COLUMNS)
             combine_runs(how, to + column, level + column, ceil_div(s->count, stride), stride, left,
                          min64(COLUMNS, stride - column));
-        if (count == 0)
+        if (count == 0 && !s->narrowed)
             return;
         terms[count++] = to;
     }
-    combine_terms(how, s->to, terms, count, s->count);
+    finish(how, s, terms, count);
 }
 
 static void slide_sum(const struct slide *s)
