@@ -5,6 +5,7 @@ import subprocess
 import h5py
 import numpy as np
 import pytest
+from fields import field, load, save
 from support import TNSR, close, evaluate, evaluate_all, peak_mib, read, result, run, same, sample, write
 
 
@@ -122,3 +123,65 @@ def test_thousands_of_columns_by_name():
 def test_many_variables_take_little_memory_as_netcdf():
     np.savez("m", **{f"a{i}": np.zeros((8, 8), "f4") for i in range(1500)})
     assert peak_mib("convert", "m.npz", "-o", "m.nc") < peak_mib("convert", "m.npz", "-o", "m.h5") + 48
+
+
+@pytest.mark.parametrize("dtype", ["i4", "i8", "f4"])
+def test_values_that_lie_close_together_are_searched_for(dtype):
+    """Close integers have their answers listed, and rising values meet only a part of the table."""
+    low = np.iinfo(dtype).min if dtype == "i8" else -700
+    table = (np.sort(sample(900, "u2") % 1500).astype("i8") + low).astype(dtype)
+    values = (np.arange(40_000) // 20 + (low if dtype == "i8" else low - 200)).astype(dtype)
+    values[::3001] = np.nan if dtype == "f4" else np.iinfo(dtype).max
+    values[1024] = np.nan if dtype == "f4" else np.iinfo(dtype).min
+    texts = ["searchsorted(t, v)", "searchsorted(t, v, 'right')", "isin(v, t)",
+             "searchsorted(t[::150], v)", "searchsorted(t[:9].repeat(3), v, 'right')"]
+    for text, got in evaluate_all(texts, t=table, v=values):
+        same(got, eval(text, vars(np), {"t": table, "v": values}), about=text)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i1", "i8", "u8", "?"])
+def test_a_partition_near_an_end_needs_no_sort(dtype):
+    x = sample((3, 2000, 2), dtype)
+    if x.dtype.kind == "f":
+        x[0, ::3], x[0, 1::500], x[0, 2::700] = np.nan, np.inf, -np.inf
+        x[1, :, 0], x[1, 7:9, 0], x[1, :, 1], x[1, 5, 1] = np.nan, np.inf, -np.inf, np.nan
+        x[2, 9, 0], x[2, 3, 0], x[2, 1, 0] = np.nan, np.inf, np.finfo(dtype).max
+    cases = [(0, 1), (20, 1), (-1, 1), ([-3, 1980], -2), ([2, -2], 1), (900, 1), (5, None), (-40, None)]
+    texts = [f"argpartition(x, {kth}, {axis})" for kth, axis in cases]
+    for (kth, axis), (text, got) in zip(cases, evaluate_all(texts, x=x)):
+        rows = np.moveaxis(x, axis, 0) if axis else x.ravel()
+        places = np.moveaxis(got, axis, 0) if axis else got
+        same(np.sort(places, 0).T, np.broadcast_to(np.arange(len(rows)), rows.T.shape), about=text)
+        parted, rising = np.take_along_axis(rows, places, 0), np.sort(rows, 0)
+        for k in np.ravel(kth):
+            same(parted[k], rising[k], about=text)
+            same(np.sort(parted[:k], 0), rising[:k], about=text)
+    plan = run("run-op", "-e", "argpartition(x, -10, 1)[:, -10:]", "x=x.npy", "--explain").stdout
+    assert b"argtopk" in plan and b"argsort" not in plan
+
+
+def test_a_partition_keeps_the_axes_that_a_sort_does():
+    ref = "x=" + save(field(sample((2000, 3)), t=np.arange(2000.), y=[1., 2, 3]), "x.nc")
+    run("run-op", "-e", "{'a': argsort(x, 't'), 'b': argpartition(x, 1, 't')}", ref + ":v", "-o", "o.nc")
+    got = load("o.nc")
+    assert got.a.dims == got.b.dims == ("t", "y") and list(got.coords) == ["y"]
+    same(got.a.values[:2], got.b.values[:2])
+
+
+@pytest.mark.parametrize("dtype, low", [("i4", -300), ("u8", 2 ** 64 - 1001), ("f4", 2 ** 23), ("u1", 0)])
+def test_few_distinct_values_are_sorted_by_their_counts(dtype, low):
+    x = (sample((2, 300_000), "u2") % 334 * 3).astype(dtype) + np.array(low, dtype)
+    x[1] = x[0, 0]
+    same(evaluate("sort(x)", "--mem", "1M", x=x), np.sort(x))
+
+
+@pytest.mark.parametrize("n", range(1, 10))
+def test_determinants_of_many_small_matrices(n):
+    x = sample((300, n, n), "f8")
+    x[0, :, n // 2], x[1, n // 2, 0], x[2] = 0, np.nan, np.eye(n)[::-1] * 1e-300
+    with np.errstate(invalid="ignore"):
+        sign, logarithm = np.linalg.slogdet(x)
+    (_, signs), (_, logarithms) = evaluate_all(["slogdet(x)[0]", "slogdet(x)[1]"], x=x)
+    same(np.delete(signs, 1), np.delete(sign, 1))
+    close(np.delete(logarithms, 1), np.delete(logarithm, 1), "f8", 1e-9, 1e-9)
+    assert np.isnan(logarithms[1])

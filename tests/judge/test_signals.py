@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import scipy.fft
 from scipy import ndimage
-from support import evaluate, fails, hollow, peak_mib, run, same, sample
+from support import close, evaluate, evaluate_all, fails, hollow, peak_mib, run, same, sample
 from typed import agree, whole_numbers
 
 SCIPY = {"ndimage": ndimage, "scipy": scipy}
@@ -166,3 +166,15 @@ def test_wide_windows_far_apart_are_read_in_long_runs(line, shape):
     operand, before = hollow("x", *shape), reads()
     run("run-op", "-e", line, operand, "-o", "y.npy")
     assert reads() - before < 5000
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("shape", [(60, 700, 3), (60, 1500), (2, 50, 300, 2, 2)])
+def test_boxes_of_every_width_over_long_rows(shape, dtype):
+    """Each number of terms has a loop of its own, and a pixel's colours are filtered as one run."""
+    x, axes = sample(shape, dtype), [0, 1] if len(shape) < 5 else [1, 2]
+    boxes = [(1, 2), (2, 1), (3, 4), (4, 3), (5, 6), (6, 7), (7, 5), (8, 31), (9, 1), (31, 256), (1, 191)]
+    texts = [f"uniform_filter(x, {box}, axes={axes})" for box in boxes]
+    for box, (text, got) in zip(boxes, evaluate_all(texts, x=x)):
+        sizes = [dict(zip(axes, box)).get(axis, 1) for axis in range(x.ndim)]
+        close(got, ndimage.uniform_filter(x.astype("f8"), sizes), dtype, 1e-7, 1e-12, text)

@@ -135,16 +135,47 @@ static const char *solve(struct solver *s)
     return s->info ? "is singular" : NULL;
 }
 
+/* The diagonal and the pivots of dgetrf. OpenBLAS's takes a lock, which for a small matrix costs
+ * ten times the arithmetic. */
+static void eliminate(struct solver *s)
+{
+    const int64_t n = s->n;
+    s->info = 0;
+    for (int64_t k = 0; k < n && !s->info; k++) {
+        double *column = s->a + k * n;
+        int64_t best = k;
+        for (int64_t i = k + 1; i < n; i++)
+            best = fabs(column[i]) > fabs(column[best]) || isnan(column[i]) ? i : best;
+        const double pivot = column[best];
+        s->integers[k] = (int)best + 1;
+        s->info = pivot == 0;
+        column[best] = column[k];
+        column[k] = pivot;
+        for (int64_t i = k + 1; i < n; i++)
+            column[i] /= pivot;
+        for (double *other = column + n; other < s->a + n * n; other += n) {
+            const double factor = other[best];
+            other[best] = other[k];
+            for (int64_t i = k + 1; i < n; i++)
+                other[i] -= factor * column[i];
+        }
+    }
+}
+
 static const char *slogdet(struct solver *s)
 {
+    enum { SMALL = 8 };
     double _Complex sign = 1;
     double logarithm = 0;
-    lapack.getrf[s->is_complex](&s->n, &s->n, s->a, &s->n, s->integers, &s->info);
+    if (s->n <= SMALL && !s->is_complex)
+        eliminate(s);
+    else
+        lapack.getrf[s->is_complex](&s->n, &s->n, s->a, &s->n, s->integers, &s->info);
     for (int i = 0; i < s->n && !s->info; i++) {
         const double _Complex pivot = element_of(s, s->a, (int64_t)i * s->n + i);
         sign *= s->is_complex ? pivot / cabs(pivot) : copysign(1, creal(pivot));
         sign = s->integers[i] == i + 1 ? sign : -sign;
-        logarithm += log(cabs(pivot));
+        logarithm += log(s->is_complex ? cabs(pivot) : fabs(creal(pivot)));
     }
     emit_number(s, s->info ? 0 : sign);
     emit_number(s, s->info ? -INFINITY : logarithm);

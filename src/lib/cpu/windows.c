@@ -28,7 +28,7 @@ struct filter {
     bool converts_in_sums;      /* as it does for f32, in place of `widen` */
     double divisor;
     int last_window; /* the last axis that has one */
-    int first;  /* a block has the axes from this one on */
+    int first;       /* a block has the axes from this one on */
     char *ring; /* NULL, or a row for each place in the window of axis `first - 1`, and one more */
     int64_t buffer_bytes; /* of a row of the ring, too */
 };
@@ -298,7 +298,8 @@ static void filter_block(const struct filter *f, const struct gufunc_call *call,
     b->elements = dims_count(f->rank - f->first, b->spans + f->first);
     /* Whole axes without a window, such as a pixel's colours, lengthen the run. */
     b->run_axis = f->rank - 1;
-    while (b->run_axis > f->first && b->to_strides[b->run_axis - 1] == b->strides[b->run_axis - 1] &&
+    while (b->run_axis > f->first &&
+           b->to_strides[b->run_axis - 1] == b->strides[b->run_axis - 1] &&
            f->windows[b->run_axis] == 1)
         b->run_axis--;
     if (f->ring) {

@@ -1,8 +1,8 @@
 /* A row is read twice: to count its keys by their highest digit, and to deal them into buckets of
  * neighbouring digits, whose sizes and places are then known. A bucket that fits in memory is
  * sorted there, and a larger one is treated as the row was. For quantiles, only the digits that
- * hold a wanted rank are dealt. The keys' order is total, so it does not matter which thread deals
- * first.
+ * hold a wanted rank are dealt, and few distinct values need only be counted. The keys' order is
+ * total, so it does not matter which thread deals first.
  */
 #include "session/ordering.h"
 
@@ -14,6 +14,7 @@
 #include "expr/views.h"
 #include "session/run.h"
 #include "tensor/scalar.h"
+#include "tensor/strided.h"
 
 enum { MOST_DIGITS = 1 << 16, ENOUGH_BUCKETS = 500, MOST_BUCKETS = 2 * ENOUGH_BUCKETS + 2 };
 enum { BLOCK = 2048, CACHED_KEYS = 1 << 17, THREAD_BYTES = 2 << 20 };
@@ -304,10 +305,9 @@ static tnsr_status order_in_memory(const struct key_range *bucket, char *memory,
                                                 bucket->count * o->result_size, error);
 }
 
-/* The buckets that fit in memory, or with no count, the pieces of one whose keys are all alike. */
+/* The buckets. Those of at most `largest` keys fit in memory. */
 struct leaves {
     const struct key_range *buckets;
-    int count;
     int64_t largest;
     struct session *session;
     pthread_mutex_t progress_lock;
@@ -332,13 +332,8 @@ static void order_leaves(struct pool *pool, void *context)
     char *memory = bulk_alloc(2 * leaves->largest * leaves->buckets->ordering->gufunc->key_bytes);
     tnsr_error error = {0};
     for (int64_t task; pool_next(pool, &task);) {
-        struct key_range leaf = leaves->buckets[leaves->count ? task : 0];
-        if (!leaves->count) {
-            leaf.start += task * leaves->largest;
-            leaf.first += task * leaves->largest;
-            leaf.count = min64(leaves->largest, leaf.count - task * leaves->largest);
-        }
-        if (leaf.count <= leaves->largest && order_leaf(leaves, &leaf, memory, &error) != TNSR_OK)
+        const struct key_range *leaf = &leaves->buckets[task];
+        if (leaf->count <= leaves->largest && order_leaf(leaves, leaf, memory, &error) != TNSR_OK)
             pool_fail(pool, task, &error);
     }
     free(memory);
@@ -348,16 +343,49 @@ static tnsr_status finish_leaves(struct session *session, const struct key_range
                                  int count)
 {
     const struct ordering *o = buckets->ordering;
-    struct leaves leaves = {buckets, count, count ? 1 : min64(o->most_keys, CACHED_KEYS), session,
-                            PTHREAD_MUTEX_INITIALIZER};
+    struct leaves leaves = {buckets, 1, session, PTHREAD_MUTEX_INITIALIZER};
     for (int i = 0; i < count; i++)
         leaves.largest =
             max64(leaves.largest, buckets[i].count <= o->most_keys ? buckets[i].count : 0);
     const int64_t affordable =
         session_memory(session) / 4 / (2 * leaves.largest * o->gufunc->key_bytes);
-    return pool_run((int)min64(session->scope.options.threads, max64(affordable, 1)),
-                    count ? count : ceil_div(buckets->count, leaves.largest), order_leaves, &leaves,
-                    session->error);
+    return pool_run((int)min64(session->scope.options.threads, max64(affordable, 1)), count,
+                    order_leaves, &leaves, session->error);
+}
+
+/* Where the counts tell all: each digit is one key, or all the keys are alike. */
+static uint64_t key_of_digit(const struct scan *scan, const struct histogram *histogram,
+                             int64_t digit)
+{
+    return (uint64_t)(histogram->least == histogram->greatest ? histogram->least
+                                                              : scan->digits.low + (uint64_t)digit);
+}
+
+static tnsr_status sort_counted(struct session *session, const struct scan *scan,
+                                const struct histogram *histogram)
+{
+    const struct key_range *range = scan->range;
+    const struct ordering *o = range->ordering;
+    const int64_t size = o->result_size, batch = min64(o->most_keys, CACHED_KEYS);
+    char *values = arena_bulk(session->graph.arena, batch * size);
+    TRY_ALLOC(values, session->error);
+    for (int64_t done = 0, digit = -1, left = 0; done < range->count; done += batch) {
+        const int64_t count = min64(batch, range->count - done);
+        for (int64_t filled = 0, run; filled < count; filled += run, left -= run) {
+            while (left == 0)
+                left = histogram->counts[++digit];
+            uint64_t key = key_of_digit(scan, histogram, digit), value;
+            o->kernels->decode(o->keying, &value, &key, 1);
+            run = min64(left, count - filled);
+            plane_copy(values + filled * size, (const char *)&value,
+                       &(struct plane){1, run, 0, 1, 0, 0}, (int)size);
+        }
+        TRY(o->result->write(o->result, (range->first + done) * size, values, count * size,
+                             session->error));
+        TRY(session_report_progress(session, session->progress.before, count * size,
+                                    session->error));
+    }
+    return TNSR_OK;
 }
 
 static void select_counted(const struct scan *scan, const struct histogram *histogram)
@@ -366,9 +394,7 @@ static void select_counted(const struct scan *scan, const struct histogram *hist
     for (int64_t k = 0, digit = 0, below = 0; k < ranks.count; k++) {
         while (ranks.items[k] >= below + histogram->counts[digit])
             below += histogram->counts[digit++];
-        ranks.keys[k] = (uint64_t)(histogram->least == histogram->greatest
-                                       ? histogram->least
-                                       : scan->digits.low + (uint64_t)digit);
+        ranks.keys[k] = key_of_digit(scan, histogram, digit);
     }
 }
 
@@ -384,13 +410,13 @@ static tnsr_status order_range(struct session *session, void *context)
                        o->population =
                            quantile_population(o->gufunc, o->keying.compute_type, histogram.tops),
                        &range->ranks);
-    if (o->gufunc->op == GUFUNC_QUANTILE &&
-        (scan.digits.shift == 0 || histogram.least == histogram.greatest || o->population == 0)) {
+    const bool is_counted = scan.digits.shift == 0 || histogram.least == histogram.greatest;
+    if (o->gufunc->op == GUFUNC_QUANTILE && (is_counted || o->population == 0)) {
         select_counted(&scan, &histogram);
         return TNSR_OK;
     }
-    if (range->bytes && histogram.least == histogram.greatest)
-        return finish_leaves(session, range, 0);
+    if (o->gufunc->op == GUFUNC_SORT && is_counted)
+        return sort_counted(session, &scan, &histogram);
     TRY(lay_out_buckets(session, &scan, &histogram));
     TRY(deal(session, &scan));
     TRY(finish_leaves(session, scan.buckets, scan.bucket_count));

@@ -206,32 +206,57 @@ static const void *stage_hold(struct graph *graph, struct node *node)
     return data && stage_read(graph, node, data, NULL) ? data : NULL;
 }
 
+/* Positions are spooled in whole batches, as a file takes those much faster than odd lengths. */
+enum { FINDER_BLOCK = 4096, FINDER_BATCH = 32768 };
+
 struct finder {
     struct store store;
     struct spool *found;
-    int64_t position;
+    int64_t position, *batch, count;
 };
+
+static tnsr_status spool_found(struct finder *finder, int64_t count, tnsr_error *error)
+{
+    TRY(spool_append(finder->found, finder->batch, count * (int64_t)sizeof *finder->batch, error));
+    finder->count -= count;
+    COPY_ITEMS(finder->batch, finder->batch + count, finder->count);
+    return TNSR_OK;
+}
 
 static tnsr_status finder_write(struct store *store, const struct box *box, const void *from,
                                 const struct ticket *ticket, tnsr_error *error)
 {
-    enum { BLOCK = 8192 };
     struct finder *finder = (struct finder *)store;
     TRY(ticket_wait(ticket, error));
     const int64_t first = finder->position, total = box_count(box);
     finder->position += total;
-    for (int64_t done = 0; done < total; done += BLOCK) {
-        int64_t found[BLOCK], count = 0;
-        const int64_t end = min64(done + BLOCK, total);
+    for (int64_t done = 0; done < total; done += FINDER_BLOCK) {
+        int64_t *found = finder->batch, count = finder->count;
+        const int64_t end = min64(done + FINDER_BLOCK, total);
         if (!memchr((const char *)from + done, true, (size_t)(end - done)))
             continue;
         for (int64_t i = done; i < end; i++) {
             found[count] = first + i;
             count += ((const uint8_t *)from)[i] != 0;
         }
-        TRY(spool_append(finder->found, found, count * (int64_t)sizeof *found, error));
+        finder->count = count;
+        if (count >= FINDER_BATCH)
+            TRY(spool_found(finder, FINDER_BATCH, error));
     }
     return TNSR_OK;
+}
+
+static tnsr_status run_finder(struct graph *graph, struct node *mask, struct finder *finder,
+                              const char *name)
+{
+    TRY(spool_create(&finder->found, graph->arena, stage_memory(graph) / 16, graph->error));
+    finder->batch = malloc((FINDER_BATCH + FINDER_BLOCK) * sizeof *finder->batch);
+    TRY_ALLOC(finder->batch, graph->error);
+    tnsr_status status = compute(session_of_graph(graph), mask, &finder->store, name);
+    if (status == TNSR_OK)
+        status = spool_found(finder, finder->count, graph->error);
+    free(finder->batch);
+    return status;
 }
 
 static struct node *stage_find(struct graph *graph, struct node *mask, const char *name)
@@ -243,9 +268,7 @@ static struct node *stage_find(struct graph *graph, struct node *mask, const cha
                                       .flat = true,
                                       .label = "a search"}};
     struct store *store;
-    if (spool_create(&finder.found, graph->arena, stage_memory(graph) / 16, graph->error) !=
-            TNSR_OK ||
-        compute(session_of_graph(graph), mask, &finder.store, name) != TNSR_OK ||
+    if (run_finder(graph, mask, &finder, name) != TNSR_OK ||
         flat_store_open(&store, graph->arena, (struct flat_layout){&finder.found->bytes}, TNSR_I64,
                         &(struct shape){1, {finder.found->size / (int64_t)sizeof(int64_t)}},
                         graph->error) != TNSR_OK)

@@ -388,6 +388,20 @@ static void fill_rest(const struct reading *r, int axis, char *to)
     strided_copy(to, r->recipe->gathering->fill, &walk, r->size, plane_copy);
 }
 
+/* Without edges, each `divisor` picks are the ones before, moved on. That spares the divisions. */
+static void compute_picks(const struct line *line, const struct axis_map *map, int64_t extent,
+                          int64_t index, int64_t step)
+{
+    const int64_t period = map->edge == EDGE_NEVER ? min64(map->divisor, line->count) : line->count,
+                  count = line->count, advance = map->step * step;
+    struct position *picks = line->picks;
+    for (int64_t first = 0; first < period; first++) {
+        int64_t position = position_of(map, extent, index + first * step);
+        for (int64_t i = first; i < count; i += period, position += advance)
+            picks[i] = (struct position){position, i};
+    }
+}
+
 static tnsr_status read_along(struct reading *r, int axis, char *to);
 
 static tnsr_status read_listed(struct reading *r, int axis, int64_t index, int64_t extent, char *to)
@@ -396,8 +410,8 @@ static tnsr_status read_listed(struct reading *r, int axis, int64_t index, int64
     struct line *line = &r->lines[axis];
     struct position *picks = line->picks = malloc((size_t)line->count * sizeof *picks);
     TRY_ALLOC(picks, r->error);
-    for (int64_t i = 0; map->kind == MAP_COMPUTED && i < line->count; i++)
-        picks[i] = (struct position){position_of(map, extent, index + i * r->box->step[axis]), i};
+    if (map->kind == MAP_COMPUTED)
+        compute_picks(line, map, extent, index, r->box->step[axis]);
     tnsr_status status = map->kind == MAP_COMPUTED ? TNSR_OK : read_list(r, axis, index, extent);
     if (status == TNSR_OK)
         status = read_along(r, axis + 1, to);

@@ -115,7 +115,10 @@ struct node *build_axis(struct graph *graph, struct call *call)
 /* The first, with the names and coordinates of the second, whose shape it has. */
 struct node *build_axes_like(struct graph *graph, struct call *call)
 {
-    return axes_copy(view_slice(graph, call->args[0], NULL, 0), call->args[1]);
+    struct node *x = view_slice(graph, call->args[0], NULL, 0);
+    if (node_is_none(call->args[2]))
+        return axes_copy(x, call->args[1]);
+    return axes_after_reduction(graph, x, call->args[1], 1U << call->integers[2].dims[0], true);
 }
 
 struct node *build_keep(struct graph *graph, struct call *call)

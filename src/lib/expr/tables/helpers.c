@@ -13,7 +13,8 @@ static const struct function helpers[] = {
 
     /* Axes */
     {"_axis", "x, axis:axes", MOVES(build_axis)},
-    {"_axes_like", "x, model", MOVES(build_axes_like)},
+    /* An axis that was reordered keeps only its name. */
+    {"_axes_like", "x, model, reordered:int=None", MOVES(build_axes_like)},
     {"_cut", "x, axis:int, start:int, stop:int=None", MOVES(build_cut), .keeps_units = true},
     {"_with_rank", "x, rank:int", .keeps_units = true,
      .definition = "if x.ndim >= rank: return x\n expand_dims(x, arange(rank - x.ndim))"},

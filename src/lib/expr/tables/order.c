@@ -16,10 +16,9 @@
           "method/interpolation:linear|lower|higher|midpoint|nearest='linear'", \
     summary, BY(build_quantile, flags), .keeps_units = true, .groups = GROUPS_SORT, \
     .positions = "x q axis out overwrite_input method keepdims"
-/* Whatever is sorted is also parted. */
-#define PARTITION(sort) \
-    .definition = "n = x.size\n if axis is not None: n = x.shape[_axis(x, axis)]\n" \
-                  "if any((kth < -n) | (kth >= n)): raise 'kth is out of range'\n" sort "(x, axis)"
+#define PARTITION(rest) \
+    .definition = "if axis is None: x = ravel(x); axis = 0\n axis = _axis(x, axis); n = x.shape[axis]\n" \
+                  "if any((kth < -n) | (kth >= n)): raise 'kth is out of range'\n" rest
 
 static const struct function order[] = {
     {SORTING("sort", "the elements in rising order, NaN last"), BY(build_sort, GUFUNC_SORT), .keeps_units = true,
@@ -34,9 +33,27 @@ static const struct function order[] = {
                    "for key in tuple(keys)[1:]: order = _keep(order);"
                    "order = take_along_axis(order, argsort(take_along_axis(key, order, axis), axis), axis)\n"
                    "order"},
-    {"partition", "x, kth:ints, axis:axis?=-1", "the kth element in its place: here, sort", PARTITION("sort"),
+    {"partition", "x, kth:ints, axis:axis?=-1", "the kth element in its place: here, sort", PARTITION("sort(x, axis)"),
      .keeps_units = true},
-    {"argpartition", "x, kth:ints, axis:axis?=-1", "the indices of partition", PARTITION("argsort")},
+    /* Whatever is sorted is also parted, but near either end of a long row, top-k is enough. It puts NaN last, so
+     * for the upper end all floats move down a step, and leave room for NaN above them. */
+    {"argpartition", "x, kth:ints, axis:axis?=-1", "indices that put the kth element in its place",
+     PARTITION("if (n < 1024) | (x.size == 0) | (kth.size == 0) | (x.dtype.kind == 'c'): return argsort(x, axis)\n"
+               "first = _now(max(kth % n) + 1); last = _now(n - min(kth % n)); is_float = x.dtype.kind == 'f'\n"
+               "if minimum(first, last) * 64 > n: return argsort(x, axis)\n"
+               "if x.itemsize < 4: if is_float: x = f32(x)\n"
+               "if first < last: if is_float: return _top_first(-x, first, axis, arange(n))\n"
+               "if first < last: return _top_first(~x, first, axis, arange(n))\n"
+               "if is_float: x = where(isnan(x), inf, where(x == -inf, nan, nextafter(x, -inf)))\n"
+               "_top_first(x, last, axis, n - 1 - arange(n))")},
+    /* At each place, the index of the kth largest or, from place k on, of the next that is not among those. */
+    {"_top_first", "x, k:int, axis:int, places",
+     .definition = "top = _keep(argtopk(moveaxis(x, axis, -1), k)); n = x.shape[axis]; at = _along(places, x, axis)\n"
+                   "rows = reshape(arange(top.size // k), top.shape[:-1]); row = expand_dims(rows, axis)\n"
+                   "skips = ravel(sort(top.values) - arange(k) + rows[..., None] * n)\n"
+                   "rest = at - k + searchsorted(skips, row * n + at - k, 'right') - row * k\n"
+                   "found = i64(where(at < k, ravel(top)[row * k + minimum(at, k - 1)], rest))\n"
+                   "_axes_like(found, x, axis)"},
     {MEDIAN("median", "the middle value", 0)},
     {MEDIAN("nanmedian", "median, skipping NaN", QUANTILE_SKIPS_NAN)},
     {QUANTILES("quantile", "the value below which the share q lies", 0)},
