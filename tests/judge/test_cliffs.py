@@ -185,3 +185,14 @@ def test_determinants_of_many_small_matrices(n):
     same(np.delete(signs, 1), np.delete(sign, 1))
     close(np.delete(logarithms, 1), np.delete(logarithm, 1), "f8", 1e-9, 1e-9)
     assert np.isnan(logarithms[1])
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i2", "u8"])
+def test_the_first_extreme_of_each_column(dtype):
+    x = (sample((2, 30, 7, 1100), "u1") % 40).astype(dtype)
+    if x.dtype.kind == "f":
+        x[sample(x.shape, "u1", 1) == 0], x[0, :, :, 5], x[1, 0, 0, ::3] = np.nan, -np.inf, np.nan
+    rows = x.reshape(2, -1, 1100)
+    for memory in "256M", "100K":
+        for text, got in evaluate_all(["argmax(x, 1)", "argmin(x, 1)"], "--mem", memory, x=rows):
+            same(got, eval(text, vars(np), {"x": rows}), about=text)

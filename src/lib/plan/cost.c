@@ -331,9 +331,10 @@ double cost_of_round_trip(const struct planner *planner, double bytes)
                                                               : STORED_ON_DISK_BYTE);
 }
 
-bool cost_scatters(const struct destination *to, const int64_t *counts, double boxes)
+bool cost_scatters(const struct pass_builder *builder, const int64_t *counts, double boxes)
 {
-    static const double DETOUR_BYTE = 4, DETOUR = 2e6;
+    static const double MEMORY_DETOUR_BYTE = 0.6, DISK_DETOUR_BYTE = 4, DETOUR = 2e6;
+    const struct destination *to = &builder->to;
     double bytes = boxes * dtype_size(to->store->dtype), runs = boxes;
     bool is_joined = true;
     for (int k = to->dims.rank - 1; k >= 0; k--) {
@@ -342,7 +343,9 @@ bool cost_scatters(const struct destination *to, const int64_t *counts, double b
         runs *= is_joined ? 1 : (double)counts[i];
         is_joined &= counts[i] == to->dims.dims[i];
     }
-    return to->store->access == STORE_FILE && runs * WRITE_CALL > bytes * DETOUR_BYTE + DETOUR;
+    const double byte =
+        intermediate_suits_memory(builder->planner, bytes) ? MEMORY_DETOUR_BYTE : DISK_DETOUR_BYTE;
+    return to->store->access == STORE_FILE && runs * WRITE_CALL > bytes * byte + DETOUR;
 }
 
 int64_t cost_blocks(const struct pass *pass, const int64_t *tile)

@@ -89,8 +89,7 @@ static bool writes_short_runs(const struct pass_builder *d, const struct tiling 
         counts[i] = axis < 0 ? 1 : tiling->tile[axis];
     }
     return whole_axes(d) && !d->pass->side_count &&
-           cost_scatters(&d->to, counts,
-                         cost_tiles(d->pass, tiling->tile, d->pass->result->order.set));
+           cost_scatters(d, counts, cost_tiles(d->pass, tiling->tile, d->pass->result->order.set));
 }
 
 /* A Fourier transform of columns would write a file in short runs, or else need huge tiles. */

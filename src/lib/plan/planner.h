@@ -269,7 +269,7 @@ double cost_of_reading_byte(enum store_access access);
 double cost_of_round_trip(const struct planner *planner, double bytes);
 /* Whether boxes of these counts make such short writes that it is quicker to write them to an
  * intermediate in which they lie whole, and to transpose that. */
-bool cost_scatters(const struct destination *to, const int64_t *counts, double boxes);
+bool cost_scatters(const struct pass_builder *builder, const int64_t *counts, double boxes);
 /* How many threads can share the arithmetic of one tile. */
 int64_t cost_blocks(const struct pass *pass, const int64_t *tile);
 double cost_tile_bytes(const struct pass *pass, const int64_t *tile);

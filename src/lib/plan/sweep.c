@@ -151,7 +151,7 @@ static tnsr_status avoid_short_writes(struct pass_builder *builder, const struct
     struct shape mean_part = node_shape(node);
     struct pass_builder *copy;
     mean_part.dims[node->concat_axis] = ceil_div(node->dims[node->concat_axis], node->arg_count);
-    if (!cost_scatters(&builder->to, mean_part.dims, node->arg_count))
+    if (!cost_scatters(builder, mean_part.dims, node->arg_count))
         return TNSR_OK;
     TRY(intermediate_divert(builder, ~(1U << node->concat_axis), &copy));
     copy->next = builder->next;

@@ -102,10 +102,12 @@ tnsr_status shape_fit(struct shape *shape, int64_t count, tnsr_error *error)
 
 struct shape_text dims_format(int rank, const int64_t *dims)
 {
-    struct shape_text out = {"["};
+    struct shape_text out;
+    size_t used = 1;
+    out.text[0] = '[';
     for (int i = 0; i < rank; i++)
-        text_append(out.text, sizeof out.text, "%s%" PRId64, i ? "," : "", dims[i]);
-    text_append(out.text, sizeof out.text, "]");
+        used += (size_t)snprintf(out.text + used, sizeof out.text - used, "%" PRId64 ",", dims[i]);
+    memcpy(out.text + used - (rank > 0), "]", 2);
     return out;
 }
 

@@ -208,6 +208,35 @@ static inline bool is_more_extreme(struct candidate a, struct candidate b, bool 
     return a.value == b.value ? a.place < b.place : (a.value > b.value) == greatest;
 }
 
+enum { POSITION_COLUMNS = 1024 };
+
+/* Each column's extreme is found in a lane of its own, before it meets the best so far. */
+static inline void position_of_columns(const struct fold_extents *extents, struct candidate *best,
+                                       const element *x, int64_t columns, bool greatest)
+{
+    element values[POSITION_COLUMNS];
+    int32_t rows[POSITION_COLUMNS];
+    for (int64_t i = 0; i < columns; i++) {
+        values[i] = x[i];
+        rows[i] = 0;
+    }
+    for (int32_t at = 1; at < extents->length; at++) {
+        x += extents->inner;
+#pragma omp simd
+        for (int64_t i = 0; i < columns; i++) {
+            const element next = x[i], value = values[i];
+            const bool wins = !(greatest ? next <= value : next >= value) & !IS_NAN(value);
+            values[i] = wins ? next : value;
+            rows[i] = wins ? at : rows[i];
+        }
+    }
+    for (int64_t i = 0; i < columns; i++) {
+        const struct candidate next = {values[i], fold_position(extents, rows[i]) + 1};
+        if (is_more_extreme(next, best[i], greatest))
+            best[i] = next;
+    }
+}
+
 static void position_add(const struct fold_call *call)
 {
     const int64_t length = call->extents.length, inner = call->extents.inner;
@@ -216,6 +245,12 @@ static void position_add(const struct fold_call *call)
     {
         struct candidate *best = (struct candidate *)call->state + row * inner;
         int64_t first = 0, end = length;
+        if (inner >= VECTOR_LENGTH && length >= 4 && length <= INT32_MAX) {
+            for (int64_t i = 0; i < inner; i += POSITION_COLUMNS)
+                position_of_columns(&call->extents, best + i, x + i,
+                                    min64(POSITION_COLUMNS, inner - i), greatest);
+            continue;
+        }
         if (inner == 1 && length >= SHORT_ROW) {
             const element extreme = greatest ? row_max(x, length) : row_min(x, length);
             if (!is_more_extreme((struct candidate){extreme, call->extents.first + 1}, *best,
