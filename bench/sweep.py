@@ -151,10 +151,10 @@ def agrees(text: str, got: Any, want: Any) -> bool:
 
 
 def time_case(text: str, shape: str, form: str) -> tuple[float, float]:
-    """The milliseconds of NumPy and of tnsr. One that seems slow runs again, and the faster counts."""
+    """The milliseconds of NumPy and of tnsr. One that seems slow runs thrice, and the fastest counts."""
     paths = {name: operand(name, shape, form) for name in OPERANDS if re.search(rf"\b{name}\b", text)}
     theirs = ours = float("inf")
-    for _ in range(2):
+    for _ in range(3):
         for path in {"out.npy", "peer.npy"} & set(os.listdir()):
             os.remove(path)
         seconds, want = run_numpy(text, paths)

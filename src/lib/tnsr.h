@@ -267,8 +267,8 @@ TNSR_API tnsr_status tnsr_save_all(const tnsr_operand *operands, int count, cons
 TNSR_API tnsr_status tnsr_eval(tnsr_tensor **out, const char *expression,
                                const tnsr_operand *operands, int count, const char *const *options,
                                tnsr_error *error);
-/* Gives a NULL-ended list for tnsr_tensor_free_all: a dictionary's results, in its order and with
- * its names, or else the one result. What they have in common is computed once. */
+/* Gives a NULL-ended list for tnsr_tensor_free_all: the results of a dictionary or a tuple, in its
+ * order and with its names, or else the one result. What they have in common is computed once. */
 TNSR_API tnsr_status tnsr_eval_all(tnsr_tensor ***out, const char *expression,
                                    const tnsr_operand *operands, int count,
                                    const char *const *options, tnsr_error *error);

@@ -15,69 +15,69 @@ enum { BLOCK = 512, FEW = 8, ABREAST = 32 };
 
 /* Where the table is sorted, NaN is last. It comes before nothing but a NaN, from the right. */
 /* clang-format off */
-#define SEARCH(name, type, is_nan)                                                                  \
-    INLINE void name##_halve(const type table[], int64_t first, int64_t length,                     \
-                             const type values[], int64_t *out, int count, bool is_right)           \
-    {                                                                                               \
-        for (int i = 0; i < count; i++)                                                             \
-            out[i] = first;                                                                         \
-        for (int64_t left = length, half; left > 0; left -= half) {                                 \
-            half = max64(left / 2, 1);                                                              \
-            _Pragma("GCC unroll 4")                                                                 \
-            for (int i = 0; i < count; i++)                                                         \
-                out[i] += half & -(int64_t)COMES_BEFORE(table[out[i] + half - 1], values[i]);       \
-        }                                                                                           \
-    }                                                                                               \
-    INLINE void name##_count(const type table[], int64_t first, int64_t length,                     \
-                             const type values[], int64_t *out, int count, bool is_right)           \
-    {                                                                                               \
-        int32_t before[BLOCK] = {0};                                                                \
-        for (int64_t k = first; k < first + length; k++) {                                          \
-            _Pragma("omp simd")                                                                     \
-            for (int i = 0; i < count; i++)                                                         \
-                before[i] += COMES_BEFORE(table[k], values[i]);                                     \
-        }                                                                                           \
-        for (int i = 0; i < count; i++)                                                             \
-            out[i] = first + before[i];                                                             \
-    }                                                                                               \
-    INLINE void name##_block(const type table[], int64_t length, const type values[],               \
-                             int64_t *out, int count, bool is_right)                                \
-    {                                                                                               \
-        const bool rises = values[0] < values[count - 1];                                           \
-        const type least = values[rises ? 0 : count - 1], greatest = values[rises ? count - 1 : 0]; \
-        int64_t ends[2] = {0, length};                                                              \
-        int inside = 0;                                                                             \
-        _Pragma("omp simd reduction(+ : inside)")                                                   \
-        for (int i = 0; i < count; i++)                                                             \
-            inside += (values[i] >= least) & (values[i] <= greatest);                               \
-        if (inside == count)                                                                        \
-            name##_halve(table, 0, length, (type[]){least, greatest}, ends, 2, is_right);           \
-        length = ends[1] - ends[0];                                                                 \
-        if (length <= FEW)                                                                          \
-            name##_count(table, ends[0], length, values, out, count, is_right);                     \
-        for (int at = 0; length > FEW && at < count; at += ABREAST)                                 \
-            name##_halve(table, ends[0], length, values + at, out + at,                             \
-                         (int)min64(ABREAST, count - at), is_right);                                \
-    }                                                                                               \
-    static void name(const struct gufunc_call *call)                                                \
-    {                                                                                               \
-        const struct gufunc *g = call->gufunc;                                                      \
-        const type *table = g->table, *values = call->operands[0];                                  \
-        int64_t *out = call->out, numbers = 0;                                                      \
-        for (int64_t left = g->table_count, half; left > 0; left -= half) {                         \
-            half = max64(left / 2, 1);                                                              \
-            numbers += is_nan(table[numbers + half - 1]) ? 0 : half;                                \
-        }                                                                                           \
-        for (int64_t at = 0; at < call->results; at += BLOCK) {                                     \
-            const int count = (int)min64(BLOCK, call->results - at);                                \
-            if (g->is_right)                                                                        \
-                name##_block(table, g->table_count, values + at, out + at, count, true);            \
-            else                                                                                    \
-                name##_block(table, g->table_count, values + at, out + at, count, false);           \
-            for (int64_t i = at; i < at + count; i++)                                               \
-                if (is_nan(values[i]))                                                              \
-                    out[i] = g->is_right ? g->table_count : numbers;                                \
-        }                                                                                           \
+#define SEARCH(name, type, is_nan)                                                            \
+    INLINE void name##_halve(const type table[], int64_t first, int64_t length,               \
+                             const type values[], int64_t *out, int count, bool is_right)     \
+    {                                                                                         \
+        for (int i = 0; i < count; i++)                                                       \
+            out[i] = first;                                                                   \
+        for (int64_t left = length, half; left > 0; left -= half) {                           \
+            half = max64(left / 2, 1);                                                        \
+            _Pragma("GCC unroll 4")                                                           \
+            for (int i = 0; i < count; i++)                                                   \
+                out[i] += half & -(int64_t)COMES_BEFORE(table[out[i] + half - 1], values[i]); \
+        }                                                                                     \
+    }                                                                                         \
+    INLINE void name##_count(const type table[], int64_t first, int64_t length,               \
+                             const type values[], int64_t *out, int count, bool is_right)     \
+    {                                                                                         \
+        int32_t before[BLOCK] = {0};                                                          \
+        for (int64_t k = first; k < first + length; k++) {                                    \
+            _Pragma("omp simd")                                                               \
+            for (int i = 0; i < count; i++)                                                   \
+                before[i] += COMES_BEFORE(table[k], values[i]);                               \
+        }                                                                                     \
+        for (int i = 0; i < count; i++)                                                       \
+            out[i] = first + before[i];                                                       \
+    }                                                                                         \
+    INLINE void name##_block(const type table[], int64_t length, const type values[],         \
+                             int64_t *out, int count, bool is_right)                          \
+    {                                                                                         \
+        const bool rises = values[0] < values[count - 1];                                     \
+        const type bounds[] = {values[rises ? 0 : count - 1], values[rises ? count - 1 : 0]}; \
+        int64_t ends[2] = {0, length};                                                        \
+        int inside = 0;                                                                       \
+        _Pragma("omp simd reduction(+ : inside)")                                             \
+        for (int i = 0; i < count; i++)                                                       \
+            inside += (values[i] >= bounds[0]) & (values[i] <= bounds[1]);                    \
+        if (inside == count)                                                                  \
+            name##_halve(table, 0, length, bounds, ends, 2, is_right);                        \
+        length = ends[1] - ends[0];                                                           \
+        if (length <= FEW)                                                                    \
+            name##_count(table, ends[0], length, values, out, count, is_right);               \
+        for (int at = 0; length > FEW && at < count; at += ABREAST)                           \
+            name##_halve(table, ends[0], length, values + at, out + at,                       \
+                         (int)min64(ABREAST, count - at), is_right);                          \
+    }                                                                                         \
+    static void name(const struct gufunc_call *call)                                          \
+    {                                                                                         \
+        const struct gufunc *g = call->gufunc;                                                \
+        const type *table = g->table, *values = call->operands[0];                            \
+        int64_t *out = call->out, numbers = 0;                                                \
+        for (int64_t left = g->table_count, half; left > 0; left -= half) {                   \
+            half = max64(left / 2, 1);                                                        \
+            numbers += is_nan(table[numbers + half - 1]) ? 0 : half;                          \
+        }                                                                                     \
+        for (int64_t at = 0; at < call->results; at += BLOCK) {                               \
+            const int count = (int)min64(BLOCK, call->results - at);                          \
+            if (g->is_right)                                                                  \
+                name##_block(table, g->table_count, values + at, out + at, count, true);      \
+            else                                                                              \
+                name##_block(table, g->table_count, values + at, out + at, count, false);     \
+            for (int64_t i = at; i < at + count; i++)                                         \
+                if (is_nan(values[i]))                                                        \
+                    out[i] = g->is_right ? g->table_count : numbers;                          \
+        }                                                                                     \
     }
 /* clang-format on */
 #define NEVER(value) false

@@ -14,6 +14,7 @@ enum {
     BLOCK_BYTES = 256 * 1024,
     LEAST_ROW = 256,
     START_BYTES = 512,
+    LINE_PAIR = 2 * CACHE_LINE,
     PIECE = 512
 };
 
@@ -186,11 +187,10 @@ static void load_block(const struct filter *f, const struct gufunc_call *call, s
     while (index_advance(outer, b->index, b->spans + first));
 }
 
-/* `to`, if the slide along this axis can store the block's results there itself. */
-static float *narrowed_at(const struct filter *f, const struct block *b, int axis, char *to)
+/* Whether the slide along this axis can store the block's results itself. */
+static bool narrows(const struct filter *f, const struct block *b, int axis)
 {
-    return f->converts_in_sums && b->run_axis == f->first && axis == f->last_window ? (float *)to
-                                                                                    : NULL;
+    return f->converts_in_sums && b->run_axis == f->first && axis == f->last_window;
 }
 
 /* Filters what is in the first buffer along the block's own axes, and stores it. */
@@ -209,12 +209,12 @@ static void finish_block(const struct filter *f, const struct gufunc_call *call,
         slide.stride = b->strides[i];
         slide.width = f->windows[i];
         slide.count -= (slide.width - 1) * slide.stride;
-        slide.narrowed = narrowed_at(f, b, i, to);
+        slide.narrowed = narrows(f, b, i) ? (float *)to : NULL;
         f->slide(&slide);
         if (call->gufunc->numbers)
             slide.weights = (const char *)slide.weights + slide.width * size;
     }
-    if (narrowed_at(f, b, f->last_window, to))
+    if (narrows(f, b, f->last_window))
         return;
     do
         store_row(f, call,
@@ -276,7 +276,7 @@ static void filter_through_ring(const struct filter *f, const struct gufunc_call
     for (int64_t row = 0; row < b->spans[axis]; row++) {
         const char *from = b->from + row * from_stride;
         /* The processor would not guess where a row starts, but follows it from there. */
-        for (int64_t at = 0; row + 2 < b->spans[axis] && at < START_BYTES; at += 2 * CACHE_LINE)
+        for (int64_t at = 0; row + 2 < b->spans[axis] && at < START_BYTES; at += LINE_PAIR)
             __builtin_prefetch(from + 2 * from_stride + at, 0, 2);
         const bool widens = f->converts_in_sums && b->run_axis == f->first && row >= width - 1;
         if (!widens)
@@ -285,7 +285,7 @@ static void filter_through_ring(const struct filter *f, const struct gufunc_call
             continue;
         char *to = b->to + (row - width + 1) * to_stride;
         combine_ring(f, b, row % width, widens ? (const float *)from : NULL,
-                     narrowed_at(f, b, axis, to));
+                     narrows(f, b, axis) ? (float *)to : NULL);
         finish_block(f, call, b, to);
     }
 }

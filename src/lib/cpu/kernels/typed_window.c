@@ -164,6 +164,7 @@ INLINE void slide(enum combination how, const struct slide *s)
         finish(how, s, (const element *const *)s->terms, (int)s->width);
         return;
     }
+    terms[0] = level;
     while (left > FEW_TERMS && stride < LONG_STRIDE) {
         for (; left % BASE; left--)
             terms[count++] = level + (left - 1) * stride;

@@ -33,7 +33,7 @@ static const struct function order[] = {
                    "for key in tuple(keys)[1:]: order = _keep(order);"
                    "order = take_along_axis(order, argsort(take_along_axis(key, order, axis), axis), axis)\n"
                    "order"},
-    {"partition", "x, kth:ints, axis:axis?=-1", "the kth element in its place: here, sort", PARTITION("sort(x, axis)"),
+    {"partition", "x, kth:ints, axis:axis?=-1", "the kth element in its place; it sorts them all", PARTITION("sort(x, axis)"),
      .keeps_units = true},
     /* Whatever is sorted is also parted, but near either end of a long row, top-k is enough. It puts NaN last, so
      * for the upper end all floats move down a step, and leave room for NaN above them. */
