@@ -84,7 +84,8 @@ FAMILIES = {
     "linear algebra":
     """np.linalg.svdvals(x); np.linalg.qr(T, "r") ** 2; np.linalg.lstsq(T[:, 1:], T[:, 0])[0]
         np.linalg.det(x.reshape(-1, 4, 4)); np.linalg.inv(x.reshape(-1, 4, 4) + 20 * eye(4, dtype=np.float32))
-        np.linalg.norm(x)""",
+        np.linalg.solve(x.reshape(-1, 2, 2) + 20 * eye(2, dtype=np.float32), y.reshape(-1, 2, 2))
+        np.linalg.cholesky(x.reshape(-1, 2, 2) + 20 * eye(2, dtype=np.float32)); np.linalg.norm(x)""",
 }
 NUMPY = {**vars(np), "np": np,
          **{name: getattr(scipy.special, name) for name in ("erf", "logsumexp", "softmax")},

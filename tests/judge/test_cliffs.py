@@ -6,7 +6,8 @@ import h5py
 import numpy as np
 import pytest
 from fields import field, load, save
-from support import TNSR, close, evaluate, evaluate_all, peak_mib, read, result, run, same, sample, write
+from support import (TNSR, close, evaluate, evaluate_all, fails, peak_mib, read, result, run, same, sample,
+                     write)
 
 
 def count_calls(*words):
@@ -185,6 +186,32 @@ def test_determinants_of_many_small_matrices(n):
     same(np.delete(signs, 1), np.delete(sign, 1))
     close(np.delete(logarithms, 1), np.delete(logarithm, 1), "f8", 1e-9, 1e-9)
     assert np.isnan(logarithms[1])
+
+
+@pytest.mark.parametrize("n", range(1, 10))
+def test_solutions_and_factors_of_many_small_matrices(n):
+    x, b = sample((300, n, n), "f8"), sample((300, n, 3), "f8", 1)
+    x[0], x[1] = np.eye(n)[::-1], np.diag(1e-13 ** np.arange(n))
+    p = x @ x.swapaxes(1, 2) + np.eye(n)
+    p[1] = x[1]
+    p += np.triu(x + 1, 1)  # only the lower triangle is read
+    for text, got in evaluate_all(["solve(x, b)", "inv(x)", "cholesky(p)"], x=x, b=b, p=p):
+        close(got, eval(text, vars(np.linalg), {"x": x, "b": b, "p": p}), "f8", 1e-8, 1e-9)
+    x[7, :, -1], p[7, -1, -1] = 0, 0
+    np.savez("bad.npz", x=x, p=p)
+    fails(3, "[7] is singular", "run-op", "inv", "bad.npz:x", "-o", "out.npy")
+    fails(3, "[7] is not positive definite", "run-op", "cholesky", "bad.npz:p", "-o", "out.npy")
+
+
+def test_a_nearly_singular_matrix_gets_lapacks_verdict():
+    """That depends on its kernels' rounding, so the judge is the same routine, with more right-hand sides."""
+    x = (sample((20, 3, 2), "i1") // 16).astype("f8") @ (sample((20, 2, 3), "i1", 1) // 32)
+    x[0] = np.arange(1, 10).reshape(3, 3)
+    np.save("x.npy", x)
+    for i in range(len(x)):
+        few, many = (subprocess.run([TNSR, "run-op", "-e", f"solve(x[{i}], eye(3, {columns}))", "x=x.npy"],
+                                    capture_output=True).returncode for columns in (3, 9))
+        assert few == many and few in (0, 3)
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8", "i2", "u8"])

@@ -125,51 +125,51 @@ static bool is_finite(const struct solver *s)
     return is;
 }
 
+static bool is_small(const struct solver *s)
+{
+    return s->n <= SMALL_MATRIX && !s->is_complex;
+}
+
+/* If either of these two does not, the operands are as they were. */
+static bool solves_small(struct solver *s, int columns)
+{
+    if (!is_small(s) || columns > SMALL_MATRIX)
+        return false;
+    if (small_solve(s->n, s->a, s->integers, s->results, columns))
+        return true;
+    load(s, s->a, s->matrix, s->n, s->n);
+    if (columns > 0)
+        load(s, s->results, s->right, s->n, columns);
+    return false;
+}
+
+static bool factors_small(struct solver *s)
+{
+    if (!is_small(s))
+        return false;
+    if (small_cholesky(s->n, s->a))
+        return true;
+    load(s, s->a, s->matrix, s->n, s->n);
+    clear_triangle(s, false);
+    return false;
+}
+
 static const char *solve(struct solver *s)
 {
     const int columns = (int)s->node->dims[s->node->rank - 1];
     load(s, s->results, s->right, s->n, columns);
-    lapack.gesv[s->is_complex](&s->n, &columns, s->a, &s->n, s->integers, s->results, &s->n,
-                               &s->info);
+    if (!solves_small(s, columns))
+        lapack.gesv[s->is_complex](&s->n, &columns, s->a, &s->n, s->integers, s->results, &s->n,
+                                   &s->info);
     emit(s, s->results, s->n, columns, s->n);
     return s->info ? "is singular" : NULL;
 }
 
-/* The diagonal and the pivots of dgetrf. OpenBLAS's takes a lock, which for a small matrix costs
- * ten times the arithmetic. */
-static void eliminate(struct solver *s)
-{
-    const int64_t n = s->n;
-    s->info = 0;
-    for (int64_t k = 0; k < n && !s->info; k++) {
-        double *column = s->a + k * n;
-        int64_t best = k;
-        for (int64_t i = k + 1; i < n; i++)
-            best = fabs(column[i]) > fabs(column[best]) || isnan(column[i]) ? i : best;
-        const double pivot = column[best];
-        s->integers[k] = (int)best + 1;
-        s->info = pivot == 0;
-        column[best] = column[k];
-        column[k] = pivot;
-        for (int64_t i = k + 1; i < n; i++)
-            column[i] /= pivot;
-        for (double *other = column + n; other < s->a + n * n; other += n) {
-            const double factor = other[best];
-            other[best] = other[k];
-            for (int64_t i = k + 1; i < n; i++)
-                other[i] -= factor * column[i];
-        }
-    }
-}
-
 static const char *slogdet(struct solver *s)
 {
-    enum { SMALL = 8 };
     double _Complex sign = 1;
     double logarithm = 0;
-    if (s->n <= SMALL && !s->is_complex)
-        eliminate(s);
-    else
+    if (!solves_small(s, 0))
         lapack.getrf[s->is_complex](&s->n, &s->n, s->a, &s->n, s->integers, &s->info);
     for (int i = 0; i < s->n && !s->info; i++) {
         const double _Complex pivot = element_of(s, s->a, (int64_t)i * s->n + i);
@@ -187,7 +187,8 @@ static const char *cholesky(struct solver *s)
     clear_triangle(s, false);
     if (!is_finite(s))
         return NOT_FINITE;
-    lapack.potrf[s->is_complex]("L", &s->n, s->a, &s->n, &s->info, 1);
+    if (!factors_small(s))
+        lapack.potrf[s->is_complex]("L", &s->n, s->a, &s->n, &s->info, 1);
     emit(s, s->a, s->n, s->n, s->n);
     return s->info ? "is not positive definite" : NULL;
 }
@@ -347,8 +348,9 @@ static void run(struct gufunc_call *call)
     s->out = call->out;
     blas_enter();
     for (int64_t i = 0; i < call->results && !call->complaint; i++) {
-        load(s, s->a, (const double *)call->operands[0] + i * call->gufunc->length * parts, s->m,
-             s->n);
+        s->matrix = (const double *)call->operands[0] + i * call->gufunc->length * parts;
+        s->info = 0;
+        load(s, s->a, s->matrix, s->m, s->n);
         if (call->operands[1])
             s->right = (const double *)call->operands[1] + i * call->gufunc->width * parts;
         call->complaint = routines[call->gufunc->op](s);

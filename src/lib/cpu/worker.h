@@ -51,6 +51,13 @@ tnsr_status blas_need(const char *const *names, void *pointers, const char *labe
                       tnsr_error *error);
 void blas_enter(void);
 void blas_leave(void);
+
+/* Up to this order, these stand in for dgesv and dpotrf, and give up on a nearly singular matrix.
+ * `a` gets the upper triangle of its LU, or its lower Cholesky factor. */
+enum { SMALL_MATRIX = 8 };
+bool small_solve(int64_t n, double *a, int *pivots, double *b, int64_t columns);
+bool small_cholesky(int64_t n, double *a);
+
 /* OpenBLAS's description of itself. NULL where it is missing, could not get its memory, or is no
  * faster than these kernels. */
 const char *blas_load(const struct kernels *kernels);
