@@ -58,6 +58,7 @@ FAMILIES = {
         np.histogram(x, 100)[0]; np.histogram(x, [-3, -1, 0, 2])[0]""",
     "indexing": """x[::2]; x[:, ::2]; x[::-1]; x[:, ::-1]; x[1:, 1:]; x[:, 1]; x[1]; x[x > 0]; x[x > 3]
         T[T[:, 0] > 0]; flatnonzero(x > 0); argwhere(x > 2); take(x, [2, 0, 1], A); x.ravel()[n]
+        cumsum(bincount(u.ravel()))[u]
         take(x, n.ravel()[:len(T)] * 300, L); take_along_axis(x, n % 3, A); x[n[0, :3] % 3, n[1, :3] % 3]
         choose(n % 2, [x, y]); delete(x, 1, A); z = x.copy() :: z[z < 0] = 0 :: z""",
     "shapes": """x.T; x.T.ravel(); x.reshape(-1, 8).T; x.reshape(-1, 4, 6).transpose(2, 0, 1)

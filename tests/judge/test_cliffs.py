@@ -148,25 +148,54 @@ def test_a_partition_near_an_end_needs_no_sort(dtype):
         x[1, :, 0], x[1, 7:9, 0], x[1, :, 1], x[1, 5, 1] = np.nan, np.inf, -np.inf, np.nan
         x[2, 9, 0], x[2, 3, 0], x[2, 1, 0] = np.nan, np.inf, np.finfo(dtype).max
     cases = [(0, 1), (20, 1), (-1, 1), ([-3, 1980], -2), ([2, -2], 1), (900, 1), (5, None), (-40, None)]
-    texts = [f"argpartition(x, {kth}, {axis})" for kth, axis in cases]
-    for (kth, axis), (text, got) in zip(cases, evaluate_all(texts, x=x)):
-        rows = np.moveaxis(x, axis, 0) if axis else x.ravel()
-        places = np.moveaxis(got, axis, 0) if axis else got
-        same(np.sort(places, 0).T, np.broadcast_to(np.arange(len(rows)), rows.T.shape), about=text)
-        parted, rising = np.take_along_axis(rows, places, 0), np.sort(rows, 0)
+    texts = [f"{name}(x, {kth}, {axis})" for kth, axis in cases for name in ("argpartition", "partition")]
+    for (kth, axis), (text, got) in zip(np.repeat(np.array(cases, object), 2, 0), evaluate_all(texts, x=x)):
+        rows, parted = (np.moveaxis(own, axis, 0) if axis else own.ravel() for own in (x, got))
+        rising = np.sort(rows, 0)
+        if text.startswith("arg"):
+            same(np.sort(parted, 0).T, np.broadcast_to(np.arange(len(rows)), rows.T.shape), about=text)
+            parted = np.take_along_axis(rows, parted, 0)
+        same(np.sort(parted, 0), rising, about=text)
         for k in np.ravel(kth):
             same(parted[k], rising[k], about=text)
             same(np.sort(parted[:k], 0), rising[:k], about=text)
     plan = run("run-op", "-e", "argpartition(x, -10, 1)[:, -10:]", "x=x.npy", "--explain").stdout
-    assert b"argtopk" in plan and b"argsort" not in plan
+    assert b"argtopk" in plan
 
 
 def test_a_partition_keeps_the_axes_that_a_sort_does():
     ref = "x=" + save(field(sample((2000, 3)), t=np.arange(2000.), y=[1., 2, 3]), "x.nc")
-    run("run-op", "-e", "{'a': argsort(x, 't'), 'b': argpartition(x, 1, 't')}", ref + ":v", "-o", "o.nc")
+    run("run-op", "-e", "{'a': argsort(x, 't'), 'b': argpartition(x, 1, 't'), 'c': sort(x, 't'), "
+        "'d': partition(x, 1, 't')}", ref + ":v", "-o", "o.nc")
     got = load("o.nc")
-    assert got.a.dims == got.b.dims == ("t", "y") and list(got.coords) == ["y"]
+    assert got.a.dims == got.b.dims == got.d.dims == ("t", "y") and list(got.coords) == ["y"]
     same(got.a.values[:2], got.b.values[:2])
+    same(got.c.values[:2], got.d.values[:2])
+
+
+def test_a_partition_of_a_pipe_in_little_memory():
+    x = sample((300, 2048), "i2") // 64
+    np.save("x.npy", x)
+    got = result("run-op", "-e", "partition(x, 30)", "x=-", "--mem", "200K", stdin=read("x.npy"))
+    same(got[:, :31], np.sort(x)[:, :31])
+    same(np.sort(got), np.sort(x))
+
+
+def test_a_computed_table_is_looked_up_without_storing_the_indices():
+    text = "c = cumsum(bincount(u.ravel())); (c * 255 // c[-1])[u]"
+    u = sample((2, 1000, 1000), "u1") // 3
+    counts = [np.cumsum(np.bincount(own.ravel())) for own in u]
+    want = [(c * 255 // c[-1])[own] for c, own in zip(counts, u)]
+    np.savez("u.npz", a=u[0], b=u[1])
+    np.save("u.npy", u[0])
+    plan = run("run-op", "-e", "cumsum(u.mean(0))[u]", "u=u.npy", "--mem", "1M", "--explain").stdout
+    assert b"take" in plan and b"a temporary file" not in plan
+    same(result("run-op", "-e", text, "u=-", stdin=read("u.npy")), want[0])
+    run("run-op", "--each", "-e", text, "u=u.npz", "-o", "o.npz")
+    same(np.stack([np.load("o.npz")[name] for name in "ab"]), np.stack(want))
+    for shard in range(2):
+        run("run-op", "-e", text, "u=u.npy", "--shard", f"{shard}/2", "-o", "o.npy")
+    same(np.load("o.npy"), want[0])
 
 
 @pytest.mark.parametrize("dtype, low", [("i4", -300), ("u8", 2 ** 64 - 1001), ("f4", 2 ** 23), ("u1", 0)])

@@ -132,9 +132,9 @@ struct stager {
     int64_t (*memory)(struct graph *);
     /* The same values, fit to be read several times. With `stores`, they lie in C order. */
     struct node *(*keep)(struct graph *, struct node *, bool stores);
-    /* Computes the small reductions that the node is made from, so that none is repeated each time
-     * that it is read. */
-    bool (*keep_reductions)(struct graph *, struct node *);
+    /* Computes the reductions of at most `most` elements that the node is made from, so that none
+     * is repeated each time that it is read. */
+    bool (*keep_reductions)(struct graph *, struct node *, int64_t most);
     /* Where `name` is NULL, no shape depends on the data, and a dry run leaves it as it is. */
     bool (*read)(struct graph *, struct node *, void *data, const char *name);
     /* The flat positions at which a node of bools is true. */

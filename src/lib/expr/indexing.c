@@ -49,16 +49,20 @@ static bool is_light(const struct node *node)
 }
 
 /* A vector that is read all over is held in memory. Its positions are then computed in the
- * pass that needs them, where a gather would have them stored first. */
+ * pass that needs them, where a gather would have them stored first. That outweighs even a costly
+ * vector's own pass, if they are many times its length. */
 static bool suits_lookup(struct graph *graph, const struct node *x, const struct node *at)
 {
     return !graph->is_for_vulkan && x->rank == 1 && !x->axes && at->kind != NODE_CONSTANT &&
-           node_count(at) >= max64(LEAST_LOOKUPS, x->dims[0] / 16) && is_light(x) &&
+           node_count(at) >= max64(LEAST_LOOKUPS, x->dims[0] / 16) &&
+           (is_light(x) || x->dims[0] <= node_count(at) / 8) &&
            x->dims[0] * dtype_size(x->stored_type) <= graph->stager->memory(graph) / 2;
 }
 
 static struct node *look_up(struct graph *graph, struct node *x, struct node *at)
 {
+    if (!graph->stager->keep_reductions(graph, x, node_count(at) / 8))
+        return NULL;
     const struct gufunc gufunc = {
         .op = GUFUNC_TAKE, .table = graph->stager->hold(graph, x), .table_count = x->dims[0]};
     at = gufunc.table ? axes_strip(graph, at) : NULL;

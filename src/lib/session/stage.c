@@ -141,14 +141,14 @@ static tnsr_status replace_by_values(struct session *session, struct node *node)
     return TNSR_OK;
 }
 
-static bool stage_keep_reductions(struct graph *graph, struct node *root)
+static bool stage_keep_reductions(struct graph *graph, struct node *root, int64_t most)
 {
     enum { MOST_NODES = 256 };
     struct session *session = session_of_graph(graph);
     struct node *queue[MOST_NODES] = {root};
     for (int next = 0, count = 1; next < count && session->scope.phase != PHASE_DESCRIBE; next++) {
         struct node *node = queue[next];
-        if (is_costly_step(node) && node_count(node) <= node_count(root) / 8 &&
+        if (is_costly_step(node) && node_count(node) <= most &&
             replace_by_values(session, node) != TNSR_OK)
             return false;
         for (int i = 0; i < node->arg_count && count < MOST_NODES; i++)

@@ -128,7 +128,8 @@ struct node *build_keep(struct graph *graph, struct call *call)
 
 struct node *build_reused(struct graph *graph, struct call *call)
 {
-    return graph->stager->keep_reductions(graph, call->args[0]) ? call->args[0] : NULL;
+    struct node *x = call->args[0];
+    return graph->stager->keep_reductions(graph, x, node_count(x) / 8) ? x : NULL;
 }
 
 struct node *build_now(struct graph *graph, struct call *call)

@@ -16,9 +16,16 @@
           "method/interpolation:linear|lower|higher|midpoint|nearest='linear'", \
     summary, BY(build_quantile, flags), .keeps_units = true, .groups = GROUPS_SORT, \
     .positions = "x q axis out overwrite_input method keepdims"
-#define PARTITION(rest) \
+/* Whatever is sorted is also parted, but near either end of a long row, top-k is enough. */
+#define PARTITION(sort, moved, unmoved) \
     .definition = "if axis is None: x = ravel(x); axis = 0\n axis = _axis(x, axis); n = x.shape[axis]\n" \
-                  "if any((kth < -n) | (kth >= n)): raise 'kth is out of range'\n" rest
+                  "if any((kth < -n) | (kth >= n)): raise 'kth is out of range'\n" \
+                  "if (n < 1024) | (x.size == 0) | (kth.size == 0) | (x.dtype.kind == 'c'): return " sort "(x, axis)\n" \
+                  "first = _now(max(kth % n) + 1); last = _now(n - min(kth % n))\n" \
+                  "if minimum(first, last) * 64 > n: return " sort "(x, axis)\n" \
+                  "found, places = _outermost(moveaxis(x, axis, -1), first, last)\n" \
+                  "step = prod(x.shape[axis + 1:]); is_moved, at, sources = _swaps(x, _keep(found).values, places, axis, step)\n" \
+                  "_axes_like(where(is_moved, " moved "[at], " unmoved "), x, axis)"
 
 static const struct function order[] = {
     {SORTING("sort", "the elements in rising order, NaN last"), BY(build_sort, GUFUNC_SORT), .keeps_units = true,
@@ -33,27 +40,28 @@ static const struct function order[] = {
                    "for key in tuple(keys)[1:]: order = _keep(order);"
                    "order = take_along_axis(order, argsort(take_along_axis(key, order, axis), axis), axis)\n"
                    "order"},
-    {"partition", "x, kth:ints, axis:axis?=-1", "the kth element in its place; it sorts them all", PARTITION("sort(x, axis)"),
-     .keeps_units = true},
-    /* Whatever is sorted is also parted, but near either end of a long row, top-k is enough. It puts NaN last, so
-     * for the upper end all floats move down a step, and leave room for NaN above them. */
-    {"argpartition", "x, kth:ints, axis:axis?=-1", "indices that put the kth element in its place",
-     PARTITION("if (n < 1024) | (x.size == 0) | (kth.size == 0) | (x.dtype.kind == 'c'): return argsort(x, axis)\n"
-               "first = _now(max(kth % n) + 1); last = _now(n - min(kth % n)); is_float = x.dtype.kind == 'f'\n"
-               "if minimum(first, last) * 64 > n: return argsort(x, axis)\n"
-               "if x.itemsize < 4: if is_float: x = f32(x)\n"
-               "if first < last: if is_float: return _top_first(-x, first, axis, arange(n))\n"
-               "if first < last: return _top_first(~x, first, axis, arange(n))\n"
-               "if is_float: x = where(isnan(x), inf, where(x == -inf, nan, nextafter(x, -inf)))\n"
-               "_top_first(x, last, axis, n - 1 - arange(n))")},
-    /* At each place, the index of the kth largest or, from place k on, of the next that is not among those. */
-    {"_top_first", "x, k:int, axis:int, places",
-     .definition = "top = _keep(argtopk(moveaxis(x, axis, -1), k)); n = x.shape[axis]; at = _along(places, x, axis)\n"
-                   "rows = reshape(arange(top.size // k), top.shape[:-1]); row = expand_dims(rows, axis)\n"
-                   "skips = ravel(sort(top.values) - arange(k) + rows[..., None] * n)\n"
-                   "rest = at - k + searchsorted(skips, row * n + at - k, 'right') - row * k\n"
-                   "found = i64(where(at < k, ravel(top)[row * k + minimum(at, k - 1)], rest))\n"
-                   "_axes_like(found, x, axis)"},
+    {"partition", "x, kth:ints, axis:axis?=-1", "the kth element in its place, with none greater before it",
+     PARTITION("sort", "ravel(x.values)[sources]", "x.values"), .keeps_units = true},
+    {"argpartition", "x, kth:ints, axis:axis?=-1", "the indices of partition",
+     PARTITION("argsort", "i64(sources // step % n)", "_along(i64(arange(n)), x, axis)")},
+    /* Top-k puts NaN last, so for the upper end all floats move down a step, and leave room for NaN above them. */
+    {"_outermost", "x, first:int, last:int",
+     .definition = "is_float = x.dtype.kind == 'f'; n = x.shape[-1]\n"
+                   "if x.itemsize < 4: if is_float: x = f32(x)\n"
+                   "if first < last: if is_float: return argtopk(-x, first), arange(first)\n"
+                   "if first < last: return argtopk(~x, first), arange(first)\n"
+                   "if is_float: x = where(isnan(x), inf, where(x == -inf, nan, nextafter(x, -inf)))\n"
+                   "argtopk(x, last), n - 1 - arange(last)"},
+    /* In each row, the elements at `found` go to `places`, and those that they displace fill the gaps. It gives whether
+     * each place changes, by which move, and the flat index that each move takes from. */
+    {"_swaps", "x, found, places, axis:int, step",
+     .definition = "n = x.shape[axis]; rows = reshape(i64(arange(x.size // n)), found.shape[:-1])\n"
+                   "starts = rows // step * step * n + rows % step\n"
+                   "flat = expand_dims(starts, axis) + _along(arange(n), x, axis) * step\n"
+                   "a = ravel(starts[..., None] + found * step); b = ravel(starts[..., None] + places * step)\n"
+                   "to = concat([b, a[_keep(argsort(isin(a, b)))]]); order = _keep(argsort(to)); to = to[order]\n"
+                   "at = minimum(searchsorted(to, flat), to.size - 1)\n"
+                   "to[at] == flat, at, concat([a, b[_keep(argsort(isin(b, a)))]])[order]"},
     {MEDIAN("median", "the middle value", 0)},
     {MEDIAN("nanmedian", "median, skipping NaN", QUANTILE_SKIPS_NAN)},
     {QUANTILES("quantile", "the value below which the share q lies", 0)},
