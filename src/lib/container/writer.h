@@ -29,17 +29,17 @@ struct write_request {
     const struct tensor_entry *origin; /* what it is made from, in the writer's origin */
     /* What it is now, where it is appended to or patched. It keeps all that is not its values. */
     const struct tensor_entry *basis;
-    const char *const *texts;      /* to be written in the place of numbers */
-    const struct records *records; /* likewise */
-    const struct member *members;  /* it is to be made of these */
-    const char *encoding;          /* of the blocks whose bytes the entry's rows are */
+    const char *const *texts;         /* to be written in the place of numbers */
+    const struct records *records;    /* likewise */
+    const struct member *members;     /* it is to be made of these */
+    const char *encoding;             /* of the blocks whose bytes the entry's rows are */
+    const struct axis_labels *labels; /* for each axis, where a table is to have a column of them */
     int member_count;
     enum retyping retyping : 8;
     uint8_t member_axis;
-    const struct axis_labels *labels; /* for each axis, where a table is to have a column of them */
-    bool is_copied;      /* the format writes it itself: texts, records, or a copy of `origin` */
-    bool has_new_values; /* beside those of its origin */
-    bool is_patch;       /* only the part of its basis that changes is written */
+    bool is_copied : 1; /* the format writes it itself: texts, records, or a copy of `origin` */
+    bool has_new_values : 1; /* beside those of its origin */
+    bool is_patch : 1;       /* only the part of its basis that changes is written */
 };
 
 struct writer {

@@ -36,15 +36,15 @@ struct result {
     const struct destination_name *destination; /* for messages, where it is only a part */
     const struct ggml_type *quantises_to; /* NULL unless its values are yet to become blocks */
     struct given_dtype dtype;             /* where --dtype is not given */
-    bool keeps_dtype;                     /* --dtype does not apply to it */
-    bool is_cast;                         /* its expression ends in one */
-    bool is_in_place;                     /* it has all axes of that picture, uncut */
-    bool keeps_header;                    /* in a table */
-    bool is_join;      /* so what its first part's scalar coordinates say is not true of it */
-    bool is_checked;   /* --check has seen its values, or will see what is made of them */
-    bool is_computed;  /* by an expression, so it has only the attributes that follow its data */
-    bool is_unchanged; /* it has the values of `input` */
-    bool is_rest;      /* it is written unchanged */
+    bool keeps_dtype : 1;                 /* --dtype does not apply to it */
+    bool is_cast : 1;                     /* its expression ends in one */
+    bool is_in_place : 1;                 /* it has all axes of that picture, uncut */
+    bool keeps_header : 1;                /* in a table */
+    bool is_join : 1;     /* so what its first part's scalar coordinates say is not true of it */
+    bool is_checked : 1;  /* --check has seen its values, or will see what is made of them */
+    bool is_computed : 1; /* by an expression, so it has only the attributes that follow its data */
+    bool is_unchanged : 1; /* it has the values of `input` */
+    bool is_rest : 1;      /* it is written unchanged */
 };
 
 struct results {
