@@ -127,7 +127,7 @@ def test_datetime64(unit):
     np.save("t.npy", times.astype(times.dtype.newbyteorder(">")))
     np.savez("t.npz", t=times, gap=with_gap)
     np.save("r.npy", np.rec.fromarrays([[1, 2], times], names="a,t"))
-    zarr.save_array("t.zarr", times)
+    zarr.save_array("t.zarr", times, **{"zarr_format": 2} if zarr.__version__.startswith("3.0") else {})
     for ref in "t.npy", "t.npz:t", "r.npy:t", "t.zarr":
         same(result("run-op", "-e", "stack([t.year, t.dayofyear, t.minute])", f"t={ref}"),
              [index.year, index.dayofyear, index.minute], "i8")

@@ -379,8 +379,15 @@ def test_zarr_to_zarr_is_as_it_was(fill):
         old, new = (json.loads(read(f"{store}.zarr/{name}"),
                                parse_constant=lambda word: (word,)) for store in "st")
         for key in set(old) - {"compressor", "filters"}:
-            assert new[key] == old[key], key
+            # zarr 3.0 writes a bare NaN, where the format has a string.
+            assert new[key] == ("NaN" if (key, old[key]) == ("fill_value", ("NaN",)) else old[key]), key
     same(zarr.open_array("t.zarr/0", mode="r")[...], [[1, 1], [fill, fill]], "f4")
+
+
+@pytest.mark.parametrize("version", ["zarr", "zarr2"])
+def test_integers_in_zarr_get_no_fill_value_of_nan(version):
+    run("convert", make_netcdf()[0] + ":other", "--dtype", "i32", "--to", version, "-o", "o.zarr:other")
+    assert "_FillValue" not in info("o.zarr:other")[0].get("attrs", {})
 
 
 def test_a_member_that_must_be_understood_is_not_ignored():

@@ -60,6 +60,8 @@ def test_examples_run_as_printed(page):
                                       stderr=subprocess.STDOUT, text=True,
                                       env={**os.environ, "PATH": f"{BUILD}:{os.environ['PATH']}",
                                            "URL": server.url})
+                if "| jq" in command:  # from 1.7 on, it keeps the point of 3.0
+                    done.stdout = re.sub(r"(\d)\.0(?=[],])", r"\1", done.stdout)
                 assert (done.returncode, done.stdout.split()) == (0, printed.split()), command
     assert count or page.endswith((".3", "idioms.7"))
 

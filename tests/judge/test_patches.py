@@ -154,9 +154,10 @@ def test_zarr_keeps_its_codec_and_order(codec):
                   **version)
     x[...] = sample((5, 4), ">u2")
     x.attrs["a"], want = 1, np.concatenate([x[...], np.ones((4, 4))])
+    compressor = json.loads(read("x.zarr/.zarray"))["compressor"]
     run("create", "ones", "--shape", "4,4", "--append", "-o", "x.zarr")
     same(load("x.zarr"), want, ">u2")
-    assert json.loads(read("x.zarr/.zarray"))["compressor"] == (codec and codec.get_config())
+    assert json.loads(read("x.zarr/.zarray"))["compressor"] == compressor
     assert dict(zarr.open("x.zarr").attrs) == {"a": 1}
 
 

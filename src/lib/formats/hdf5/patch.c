@@ -63,6 +63,10 @@ static tnsr_status make_heir(const struct h5_scope *scope, hid_t file, const str
         h5_dims(shape->rank, chunk, extents);
         TRY(h5_check(scope, H5Pset_chunk(creation, shape->rank, extents)));
         TRY(h5_check(scope, H5Pset_fill_time(creation, H5D_FILL_TIME_IFSET)));
+    } else if (widened) {
+        /* HDF5 2 keeps the old element's size in the layout, until the chunk is set again. */
+        TRY(h5_check(scope, H5Pget_chunk(creation, shape->rank, extents)));
+        TRY(h5_check(scope, H5Pset_chunk(creation, shape->rank, extents)));
     }
     TRY(h5_check(scope, H5Pset_alloc_time(creation, H5D_ALLOC_TIME_INCR)));
     TRY(h5_check(scope, H5Pset_obj_track_times(creation, false)));

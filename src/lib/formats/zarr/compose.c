@@ -68,6 +68,16 @@ static bool find_fill(const struct tensor_entry *entry, long double *value)
            (*value >= traits->min && *value <= traits->max && *value == __builtin_truncl(*value));
 }
 
+/* A NaN marks nothing among integers, and xarray would not open the store. */
+static void drop_nan_fill(const struct tensor_entry *entry, struct zarr_node *node)
+{
+    const struct attribute *fill = attributes_find(&entry->attributes, ZARR_FILL);
+    if (fill && !fill->texts && ELEMENT_COUNT(&fill->shape) == 1 && dtype_is_float(fill->dtype) &&
+        !dtype_is_float(entry->dtype) && !dtype_is_complex(entry->dtype) &&
+        !__builtin_isfinite(scalar_get(fill->dtype, fill->numbers, 0)))
+        cJSON_DeleteItemFromObjectCaseSensitive(node->attributes, ZARR_FILL);
+}
+
 static bool compose_version_2(const struct tensor_entry *entry, const struct zarr_array *array,
                               struct zarr_node *node)
 {
@@ -179,8 +189,10 @@ tnsr_status zarr_compose(int version, const struct tensor_entry *entry,
                                .key = version == 3 ? ZARR_V3 : v2_key};
     TRY(json_own(arena, node->metadata = cJSON_CreateObject(), error));
     TRY(json_own(arena, node->attributes = cJSON_CreateObject(), error));
-    TRY_ALLOC(zarr_add_attributes(node->attributes, attributes) &&
-                  set_raw(node->metadata, "zarr_format", "%d", version) &&
+    TRY_ALLOC(zarr_add_attributes(node->attributes, attributes), error);
+    if (array)
+        drop_nan_fill(entry, node);
+    TRY_ALLOC(set_raw(node->metadata, "zarr_format", "%d", version) &&
                   (version == 2 ||
                    set_raw(node->metadata, "node_type", array ? "\"array\"" : "\"group\"")) &&
                   (!array ||
