@@ -139,7 +139,8 @@ def test_a_default_fill_value_is_named_where_there_is_none():
 
 def test_a_fill_value_of_0_in_zarr_2_marks_nothing_unasked():
     version = {"zarr_format": 2} if zarr.__version__ >= "3" else {}
-    array = zarr.open_group("z.zarr", mode="w", **version).full(name="v", shape=(2,), dtype="i4", fill_value=0)
+    group = zarr.open_group("z.zarr", mode="w", **version)
+    array = group.full(name="v", shape=(2,), dtype="i4", fill_value=0)
     array[:], array.attrs["_ARRAY_DIMENSIONS"] = [0, 4], ["x"]
     assert result("run-op", "nanmean", "z.zarr:v") == 2
     assert result("run-op", "nanmean", "z.zarr:v", "--cf", "decode") == 4

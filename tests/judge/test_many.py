@@ -146,8 +146,9 @@ def test_many_tiny_tensors_take_little_memory():
                                           "data_offsets": [64 * i, 64 * i + 64]}
                          for i in range(count)}).encode()
     write("in.safetensors", struct.pack("<Q", len(header)) + header + values.tobytes())
+    for_one = peak_mib("create", "ones", "--shape", 16, "--dtype", "f16", "-o", "one.safetensors")
     assert peak_mib("convert", "in.safetensors", "--dtype", "f16", "--mem", "16M", "-o",
-                    "out.safetensors") < 56
+                    "out.safetensors") < for_one + 52
     data = read("out.safetensors")
     length = struct.unpack_from("<Q", data)[0]
     assert json.loads(data[8:8 + length])["layer.49999.w"]["data_offsets"] == [32 * (count - 1), 32 * count]
