@@ -160,7 +160,8 @@ def test_a_partition_near_an_end_needs_no_sort(dtype):
             same(parted[k], rising[k], about=text)
             same(np.sort(parted[:k], 0), rising[:k], about=text)
     plan = run("run-op", "-e", "argpartition(x, -10, 1)[:, -10:]", "x=x.npy", "--explain").stdout
-    assert b"argtopk" in plan
+    passes_over_x = b"".join(own for own in re.split(rb"(?m)^pass ", plan) if b"x.npy" in own)
+    assert b"argtopk" in passes_over_x and b"argsort" not in passes_over_x
 
 
 def test_a_partition_keeps_the_axes_that_a_sort_does():
