@@ -16,13 +16,14 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
     def answer(self, code, body=b"", cut=None, **headers):
         """Where `cut` is given, the connection drops after that many bytes."""
+        # Counted first, as a test may look as soon as tnsr has its answer.
+        self.record.sent = len(body[:cut])
         self.send_response(code)
         for name, value in {"Content_Length": len(body), **headers}.items():
             if value is not None:
                 self.send_header(name.replace("_", "-"), value)
         self.end_headers()
         self.close_connection = cut is not None or headers.get("Content_Length", 0) is None
-        self.sent = len(body[:cut])
         self.wfile.write(body[:cut])
         return True
 
@@ -47,20 +48,16 @@ class Handler(http.server.BaseHTTPRequestHandler):
         return self.answer(206, body, **{"Content_Range": place, **options})
 
     def do_GET(self):
-        server, request = self.server, Request(self.path, self.headers)
+        server, self.record = self.server, Request(self.path, self.headers)
         with server.lock:
-            server.requests.append(request)
+            server.requests.append(self.record)
             self.number = len(server.requests)
             server.busy += 1
             server.most_busy = max(server.most_busy, server.busy)
         time.sleep(server.latency)
         with server.lock:
             server.busy -= 1
-        self.sent = 0
-        try:
-            server.fault(self) or self.give_file()
-        finally:
-            request.sent = self.sent
+        server.fault(self) or self.give_file()
 
 
 class Request:

@@ -1,6 +1,8 @@
 """HTTP and HTTPS, from nginx."""
+import http.client
 import os
 import subprocess
+import time
 
 import h5py
 import numpy as np
@@ -20,6 +22,7 @@ http {
     ssl_certificate certificate.pem; ssl_certificate_key key.pem;
     server {
         listen 127.0.0.1:8001; listen 127.0.0.1:8002 ssl; listen 127.0.0.2:8002 ssl;
+        location = /status { stub_status; access_log off; }
         location /whole/ { alias files/; max_ranges 0; }
         location /private/ { alias files/; auth_basic on; auth_basic_user_file users; }
         location /down/ { return 302 http://127.0.0.1:8001/x.npy; }
@@ -48,11 +51,27 @@ def folder(start, tmp_path_factory):
     return folder
 
 
+def wait_until_idle():
+    """nginx logs a request after it has answered, but before it lets the connection go."""
+    deadline, asker = time.time() + 60, http.client.HTTPConnection("127.0.0.1", 8001)
+    while True:
+        asker.request("GET", "/status")
+        if asker.getresponse().read().startswith(b"Active connections: 1 "):
+            return asker.close()
+        assert time.time() < deadline
+        time.sleep(0.01)
+
+
 @pytest.fixture
 def requests(folder, monkeypatch):
+    def logged():
+        wait_until_idle()
+        return [line.split(maxsplit=3) for line in (folder / "requests").read_text().splitlines()]
+
     monkeypatch.setenv("CURL_CA_BUNDLE", str(folder / "certificate.pem"))
+    wait_until_idle()
     os.truncate(folder / "requests", 0)
-    return lambda: [line.split(maxsplit=3) for line in (folder / "requests").read_text().splitlines()]
+    return logged
 
 
 @pytest.mark.parametrize("root", [PLAIN, SECURE, SECURE + "/whole"])
@@ -71,7 +90,7 @@ def test_certificates_are_checked(requests):
     fails(3, "certificate cannot be verified", "info", f"{SECURE}/x.npy", env={"CURL_CA_BUNDLE": ""})
     fails(3, "certificate cannot be verified", "info", "https://127.0.0.2:8002/x.npy")
     fails(3, "from HTTPS to a URL without it", "info", f"{SECURE}/down/x.npy")
-    assert all("down" in path for _, path, _, _ in requests())
+    assert {path for _, path, _, _ in requests()} == {"/down/x.npy"}
 
 
 def test_passwords(requests):
