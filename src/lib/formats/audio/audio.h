@@ -29,7 +29,6 @@ struct sound {
     SNDFILE *file;
     int64_t next_frame;
     tnsr_error failure; /* of the bytes */
-    struct sound *next; /* among those that are idle */
 };
 
 tnsr_status sound_open(struct sound *sound, int mode, tnsr_error *error);

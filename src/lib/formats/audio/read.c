@@ -4,6 +4,7 @@
 
 #include "base/sizes.h"
 #include "formats/audio/audio.h"
+#include "store/handles.h"
 #include "store/spans.h"
 
 enum { CHUNK_BYTES = 256 * 1024 };
@@ -14,13 +15,11 @@ struct audio_entry {
     bool has_more; /* than samples and tags */
 };
 
-/* Each thread takes a handle of its own. */
 struct audio_store {
     struct store store;
     struct input *input;
     int64_t chunk[2];
-    pthread_mutex_t lock;
-    struct sound *idle;
+    struct handles *sounds;
 };
 
 /* 24 bits are the top of an i32, as in SciPy. What is companded or predicted comes out as i16. */
@@ -127,32 +126,14 @@ static tnsr_status read_frames(void *context, const struct box *span, void *to, 
     return sound_check(r->sound, got == count, error);
 }
 
-static void free_sounds(struct sound *sound)
-{
-    for (struct sound *next; sound; sound = next) {
-        next = sound->next;
-        sound_close(sound);
-        free(sound);
-    }
-}
-
-static void close_store(void *store)
-{
-    free_sounds(((struct audio_store *)store)->idle);
-}
-
 static tnsr_status audio_read(struct store *store, const struct box *box, void *to,
                               tnsr_error *error)
 {
     struct audio_store *s = (struct audio_store *)store;
     tnsr_status status = TNSR_OK;
-    pthread_mutex_lock(&s->lock);
-    struct sound *sound = s->idle;
-    s->idle = sound ? sound->next : NULL;
-    pthread_mutex_unlock(&s->lock);
-    if (!sound) {
-        sound = malloc(sizeof *sound);
-        TRY_ALLOC(sound, error);
+    struct sound *sound = handles_take(s->sounds);
+    TRY_ALLOC(sound, error);
+    if (!sound->file) {
         *sound = (struct sound){&s->input->bytes, s->input->size};
         status = sound_open(sound, SFM_READ, error);
     }
@@ -161,16 +142,7 @@ static tnsr_status audio_read(struct store *store, const struct box *box, void *
     if (status == TNSR_OK)
         status = spans_read(store, box, to, true, read_frames,
                             &(struct reading){sound, store->dtype}, error);
-    sound->next = NULL;
-    if (status != TNSR_OK) {
-        free_sounds(sound);
-        return status;
-    }
-    pthread_mutex_lock(&s->lock);
-    sound->next = s->idle;
-    s->idle = sound;
-    pthread_mutex_unlock(&s->lock);
-    return TNSR_OK;
+    return handles_give_back(s->sounds, sound, status);
 }
 
 static tnsr_status audio_open_store(struct container *container, const struct tensor_entry *entry,
@@ -188,10 +160,9 @@ static tnsr_status audio_open_store(struct container *container, const struct te
                                .chunk = s->chunk,
                                .label = container->input->path},
                               container->input,
-                              {max64(min64(frames, entry->shape.dims[0]), 1), channels},
-                              PTHREAD_MUTEX_INITIALIZER};
+                              {max64(min64(frames, entry->shape.dims[0]), 1), channels}};
     *store = &s->store;
-    return arena_defer(arena, close_store, s, error);
+    return handles_create(&s->sounds, arena, sizeof(struct sound), sound_close, error);
 }
 
 /* Taking every other frame halves the rate. */

@@ -42,7 +42,6 @@ struct fits_handle {
     int status; /* cfitsio's calls do nothing once it is set */
     int slot;
     tnsr_error failure; /* of the bytes */
-    struct fits_handle *next;
 };
 
 tnsr_status fits_handle_open(struct fits_handle *h, bool creates, const char *label,

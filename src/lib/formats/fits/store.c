@@ -1,23 +1,21 @@
 /* The stores of FITS images and columns, and the checksums that are tried before one is read. */
 #include <math.h>
-#include <stdlib.h>
 
 #include "base/sizes.h"
 #include "formats/fits/fits.h"
 #include "store/converted.h"
+#include "store/handles.h"
 #include "store/spans.h"
 
 /* A tile is mostly one row, so several make a chunk. */
 enum { CHUNK_BYTES = 256 * 1024 };
 
-/* Each thread takes a handle of its own. */
 struct tiled_store {
     struct store store;
     struct input *input;
     const struct hdu *hdu;
     int64_t chunk[FITS_MOST_TILED_AXES];
-    pthread_mutex_t lock;
-    struct fits_handle *idle;
+    struct handles *handles;
 };
 
 void fits_flip_signs(tnsr_dtype dtype, void *elements, int64_t count)
@@ -119,20 +117,6 @@ static tnsr_status read_tiles(void *context, const struct box *span, void *to, t
     return fits_handle_check(r->h, r->h->bytes->label, error);
 }
 
-static void free_handles(struct fits_handle *h)
-{
-    for (struct fits_handle *next; h; h = next) {
-        next = h->next;
-        fits_handle_close(h);
-        free(h);
-    }
-}
-
-static void close_store(void *store)
-{
-    free_handles(((struct tiled_store *)store)->idle);
-}
-
 static tnsr_status open_handle(const struct tiled_store *s, struct fits_handle *h,
                                tnsr_error *error)
 {
@@ -147,29 +131,13 @@ static tnsr_status tiled_read(struct store *store, const struct box *box, void *
                               tnsr_error *error)
 {
     struct tiled_store *s = (struct tiled_store *)store;
-    tnsr_status status = TNSR_OK;
-    pthread_mutex_lock(&s->lock);
-    struct fits_handle *h = s->idle;
-    s->idle = h ? h->next : NULL;
-    pthread_mutex_unlock(&s->lock);
-    if (!h) {
-        h = malloc(sizeof *h);
-        TRY_ALLOC(h, error);
-        status = open_handle(s, h, error);
-    }
+    struct fits_handle *h = handles_take(s->handles);
+    TRY_ALLOC(h, error);
+    tnsr_status status = h->file ? TNSR_OK : open_handle(s, h, error);
     if (status == TNSR_OK)
         status = spans_read(store, box, to, false, read_tiles, &(struct reading){h, s->hdu->stored},
                             error);
-    h->next = NULL;
-    if (status != TNSR_OK) {
-        free_handles(h);
-        return status;
-    }
-    pthread_mutex_lock(&s->lock);
-    h->next = s->idle;
-    s->idle = h;
-    pthread_mutex_unlock(&s->lock);
-    return TNSR_OK;
+    return handles_give_back(s->handles, h, status);
 }
 
 static tnsr_status open_tiled(struct input *input, const struct tensor_entry *entry,
@@ -186,15 +154,14 @@ static tnsr_status open_tiled(struct input *input, const struct tensor_entry *en
                                .chunk = s->chunk,
                                .label = input->path},
                               input,
-                              entry->format_data,
-                              .lock = PTHREAD_MUTEX_INITIALIZER};
+                              entry->format_data};
     COPY_ITEMS(s->chunk, entry->storage.chunk, rank);
     for (int i = rank - 1; i >= 0; i--) {
         const int64_t times = CHUNK_BYTES / dtype_size(entry->dtype) / dims_count(rank, s->chunk);
         s->chunk[i] = max64(min64(s->chunk[i] * max64(times, 1), entry->shape.dims[i]), 1);
     }
     *store = &s->store;
-    return arena_defer(arena, close_store, s, error);
+    return handles_create(&s->handles, arena, sizeof(struct fits_handle), fits_handle_close, error);
 }
 
 tnsr_status fits_open_store(struct container *container, const struct tensor_entry *entry,

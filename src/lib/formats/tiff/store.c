@@ -1,14 +1,13 @@
 /* The store of a TIFF file's pages. Each thread that reads borrows a handle of its own. */
-#include <stdlib.h>
 
 #include "base/sizes.h"
 #include "formats/tiff/tiff.h"
+#include "store/handles.h"
 #include "store/reshaped.h"
 #include "tensor/packing.h"
 #include "tensor/strided.h"
 
 struct reader {
-    struct reader *next;
     struct tiff_handle handle;
     uint64_t directory; /* that `page` is of */
     struct tiff_page page;
@@ -25,37 +24,15 @@ struct page_store {
     const uint64_t *directories;
     int page_axes, row_axis, sample_axis; /* the last is -1 for one sample */
     int64_t chunk[TNSR_MAX_RANK];
-    pthread_mutex_t lock;
-    struct reader *idle;
+    struct handles *readers;
 };
 
-static void close_readers(void *object)
+static void close_reader(void *object)
 {
-    const struct page_store *s = object;
-    for (struct reader *reader = s->idle, *next; reader; reader = next) {
-        next = reader->next;
-        tiff_handle_close(&reader->handle);
-        coder_free(&reader->buffers);
-        coder_free(&reader->inflating);
-        free(reader);
-    }
-}
-
-static struct reader *borrow_reader(struct page_store *s)
-{
-    pthread_mutex_lock(&s->lock);
-    struct reader *reader = s->idle;
-    s->idle = reader ? reader->next : NULL;
-    pthread_mutex_unlock(&s->lock);
-    return reader ? reader : calloc(1, sizeof *reader);
-}
-
-static void return_reader(struct page_store *s, struct reader *reader)
-{
-    pthread_mutex_lock(&s->lock);
-    reader->next = s->idle;
-    s->idle = reader;
-    pthread_mutex_unlock(&s->lock);
+    struct reader *reader = object;
+    tiff_handle_close(&reader->handle);
+    coder_free(&reader->buffers);
+    coder_free(&reader->inflating);
 }
 
 static tnsr_status turn_to(struct reader *r, struct input *input, uint64_t directory,
@@ -273,11 +250,9 @@ static tnsr_status page_store_read(struct store *store, const struct box *box, v
                                    tnsr_error *error)
 {
     struct page_store *s = (struct page_store *)store;
-    struct reader *reader = borrow_reader(s);
+    struct reader *reader = handles_take(s->readers);
     TRY_ALLOC(reader, error);
-    const tnsr_status status = read_pages(s, reader, box, to, error);
-    return_reader(s, reader);
-    return status;
+    return handles_give_back(s->readers, reader, read_pages(s, reader, box, to, error));
 }
 
 /* The axes that number the pages are the entry's own, where it has such. */
@@ -345,13 +320,13 @@ tnsr_status tiff_open_store(struct container *container, const struct tensor_ent
                              container->input,
                              file,
                              entry->storage.absent_value,
-                             file->directories + entry->location,
-                             .lock = PTHREAD_MUTEX_INITIALIZER};
-    TRY(arena_defer(arena, close_readers, s, error));
-    s->idle = borrow_reader(s);
-    TRY_ALLOC(s->idle, error);
-    TRY(turn_to(s->idle, s->input, s->directories[0], error));
-    lay_out(s, entry, &s->idle->page, file->planes_lead);
+                             file->directories + entry->location};
+    TRY(handles_create(&s->readers, arena, sizeof(struct reader), close_reader, error));
+    struct reader *first = handles_take(s->readers);
+    TRY_ALLOC(first, error);
+    /* It can still be looked at, as no other thread has the store yet. */
+    TRY(handles_give_back(s->readers, first, turn_to(first, s->input, s->directories[0], error)));
+    lay_out(s, entry, &first->page, file->planes_lead);
     *store = &s->store;
     if (file->stride)
         TRY(open_plain(s, file, arena, store, error));
