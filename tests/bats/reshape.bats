@@ -28,6 +28,8 @@ load common
     refused 2 "repeats axis 0" reshape x.npy --permute 0,0
     refused 2 "not both" reshape x.npy --permute 1,0 --transpose
     refused 2 "only one extent can be -1" reshape x.npy --shape -1,-1
+    [[ $stderr != *--resize* ]]
+    refused 2 "--resize cuts" reshape x.npy --shape 7
     refused 2 "--resize needs --shape" reshape x.npy --resize
     refused 2 "needs rank 4" reshape x.npy --relabel nchw
     refused 2 "stands twice" reshape x.npy --axes a,a
