@@ -137,6 +137,24 @@ def test_a_default_fill_value_is_named_where_there_is_none():
         assert "_FillValue" not in file["v"].attrs
 
 
+@pytest.mark.parametrize("output", ["o.nc", "o.zarr", "o.h5"])
+@pytest.mark.parametrize("dtype, stored, attributes", [
+    ("i1", -1, {"_FillValue": np.uint8(255), "_Unsigned": "true"}),
+    ("f4", -999, {"_FillValue": "-999"}), ("i2", -999, {"_FillValue": "-999s"}),
+    ("f4", np.finfo("f4").min, {"_FillValue": -3.4028235e38})])
+def test_a_fill_value_of_another_type_still_marks_a_copy(output, dtype, stored, attributes):
+    for path in "a1.h5", "a2.h5":
+        with h5py.File(path, "w") as file:
+            file.create_dataset("v", data=[1, stored], dtype=dtype).attrs.update(attributes)
+    for words, times in ((["convert", "a1.h5:v"], 1), (["reshape", "a1.h5:v"], 1),
+                         (["convert", "a?.h5:v"], 2), (["concat", "a1.h5:v", "a2.h5:v"], 2)):
+        path = f"{words[0]}{times}{output}"
+        run(*words, *to(path + ":v"))
+        assert np.isnan(result("convert", path + ":v")).ravel().tolist() == [False, True] * times
+        if output == "o.nc":
+            assert load(path)["v"].isnull().values.ravel().tolist() == [False, True] * times
+
+
 def test_a_fill_value_of_0_in_zarr_2_marks_nothing_unasked():
     version = {"zarr_format": 2} if zarr.__version__ >= "3" else {}
     group = zarr.open_group("z.zarr", mode="w", **version)

@@ -384,10 +384,16 @@ def test_zarr_to_zarr_is_as_it_was(fill):
     same(zarr.open_array("t.zarr/0", mode="r")[...], [[1, 1], [fill, fill]], "f4")
 
 
-@pytest.mark.parametrize("version", ["zarr", "zarr2"])
-def test_integers_in_zarr_get_no_fill_value_of_nan(version):
-    run("convert", make_netcdf()[0] + ":other", "--dtype", "i32", "--to", version, "-o", "o.zarr:other")
-    assert "_FillValue" not in info("o.zarr:other")[0].get("attrs", {})
+@pytest.mark.parametrize("kind", ["zarr", "zarr2", "hdf5", "nc", "tiff"])
+def test_integers_get_no_fill_value_of_nan(kind):
+    with h5py.File("f.h5", "w") as file:
+        for name in "f4", "i4":
+            file.create_dataset(name, data=[[1, 2]], dtype=name).attrs["_FillValue"] = np.nan
+    for command in ["convert", "f.h5:f4"], ["reshape", "f.h5:f4"], ["concat", "f.h5:f4", "f.h5:f4"]:
+        run(*command, "--dtype", "i32", "--to", kind, "-o", command[0])
+        assert "_FillValue" not in info(command[0])[0].get("attrs", {})
+    run("convert", "f.h5:i4", "--to", kind, "-o", "copy")
+    assert ("_FillValue" in info("copy")[0].get("attrs", {})) == (kind == "hdf5")
 
 
 def test_a_member_that_must_be_understood_is_not_ignored():

@@ -6,6 +6,7 @@
 
 #include "base/sizes.h"
 #include "base/text.h"
+#include "tensor/scalar.h"
 
 const char *name_without_slash(const char *name)
 {
@@ -32,6 +33,19 @@ const char *entry_field_name(const struct tensor_entry *entry, const char *name)
     const char *own = name_without_slash(entry->name);
     name = name_without_slash(name);
     return text_starts_with(name, own) && name[strlen(own)] == '/' ? name + strlen(own) + 1 : NULL;
+}
+
+bool entry_find_fill(const struct tensor_entry *entry, long double *value)
+{
+    const struct attribute *fill = attributes_find(&entry->attributes, "_FillValue");
+    const struct dtype_traits *traits = &dtype_table[entry->dtype];
+    if (!fill || fill->texts || ELEMENT_COUNT(&fill->shape) != 1 || dtype_is_complex(fill->dtype) ||
+        dtype_is_complex(entry->dtype))
+        return false;
+    *value = scalar_get(fill->dtype, fill->numbers, 0);
+    if (dtype_is_float(entry->dtype))
+        return !__builtin_isfinite(*value) || __builtin_fabsl(*value) < traits->overflow;
+    return *value >= traits->min && *value <= traits->max && *value == __builtin_truncl(*value);
 }
 
 int name_group_length(const char *name)

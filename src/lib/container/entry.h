@@ -143,6 +143,8 @@ static inline bool entry_is_descriptive(const struct tensor_entry *entry)
 
 /* The first axis that has the name, or -1. */
 int entry_find_axis(const struct tensor_entry *entry, const char *name);
+/* The value that marks a missing element, if its _FillValue is one that its dtype holds. */
+bool entry_find_fill(const struct tensor_entry *entry, long double *value);
 /* Name 0 is the entry's own, and its aliases follow. */
 const char *entry_name(const struct tensor_entry *entry, int index);
 bool entry_has_name(const struct tensor_entry *entry, const char *name);

@@ -141,7 +141,7 @@ static struct decoding decoding_of(const struct tensor_entry *entry)
 /* A mark as the values are compared with it. False where none of them can equal it. */
 static bool as_mark(const struct decoding *d, long double *value)
 {
-    if (dtype_is_float(d->stored) && fabsl(*value) <= dtype_table[d->stored].max)
+    if (dtype_is_float(d->stored) && fabsl(*value) < dtype_table[d->stored].overflow)
         *value = scalar_round(d->stored, *value);
     if (isnan(*value) || !(holds_exactly(d->stored, *value) || holds_exactly(d->meant, *value)))
         return false;
@@ -449,6 +449,24 @@ bool decoding_mark_nan(struct attributes *attributes, struct arena *arena, tnsr_
     if (nan)
         scalar_set(dtype, nan, 0, NAN);
     return add_fill(attributes, arena, dtype, nan);
+}
+
+bool decoding_restate_fill(struct tensor_entry *entry, struct arena *arena)
+{
+    const struct decoding d = decoding_of(entry);
+    const struct attribute *given = attributes_find(&entry->attributes, names[FILL]);
+    if (!given || !is_usable(&d, given, FILL))
+        return true;
+    long double value = number(given, 0);
+    void *fill = arena_alloc(arena, 1, sizeof(double));
+    if (!fill || !attributes_copy(&entry->attributes, arena))
+        return false;
+    if (!as_mark(&d, &value)) {
+        attributes_remove_named(&entry->attributes, names[FILL]);
+        return true;
+    }
+    scalar_set(d.meant, fill, 0, value);
+    return add_fill(&entry->attributes, arena, d.stored, fill);
 }
 
 bool decoding_name_default_fill(const struct tensor_entry *entry, struct attributes *attributes,

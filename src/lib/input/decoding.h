@@ -41,6 +41,8 @@ bool decoding_reads(const char *name);
 void decoding_remove_attributes(const struct tensor_entry *entry, struct attributes *attributes);
 /* Adds a _FillValue of NaN, for floats of that dtype. */
 bool decoding_mark_nan(struct attributes *attributes, struct arena *arena, tnsr_dtype dtype);
+/* Gives its _FillValue the stored dtype, or removes one that can mark nothing. */
+bool decoding_restate_fill(struct tensor_entry *entry, struct arena *arena);
 /* For stored values that go where there is no default fill value: names it, if it counts. */
 bool decoding_name_default_fill(const struct tensor_entry *entry, struct attributes *attributes,
                                 struct arena *arena);

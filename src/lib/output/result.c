@@ -8,6 +8,7 @@
 #include "expr/partial.h"
 #include "expr/views.h"
 #include "input/coordinates.h"
+#include "input/decoding.h"
 #include "output/encodings.h"
 #include "output/metadata/coordinates.h"
 #include "output/metadata/following.h"
@@ -101,6 +102,21 @@ static void describe_place(struct result *result, const struct node *built)
     result->pixels_of = is_upright ? axes->origin.source : 0;
 }
 
+/* Writers take only a _FillValue that the dtype holds, where tnsr also reads text and the like. A
+ * copy within one format stays as it was, unless that is netCDF, which allows nothing else. */
+static bool settle_fill(struct session *session, struct result *result)
+{
+    const struct format *to = output_format(session);
+    const struct tensor_ref input = result->input;
+    struct tensor_entry *entry = &result->entry;
+    if (!attributes_find(&entry->attributes, "_FillValue") ||
+        entry_find_fill(entry, &(long double){0}))
+        return true;
+    return (input.entry && input.entry->dtype == entry->dtype && !format_needs_dimensions(to) &&
+            format_is_same(tensor_ref_file(input)->format, to)) ||
+           decoding_restate_fill(entry, &session->arena);
+}
+
 tnsr_status result_describe(struct session *session, struct result *result,
                             const struct node *built)
 {
@@ -132,6 +148,7 @@ tnsr_status result_describe(struct session *session, struct result *result,
     if (result->is_computed)
         TRY(follow_data(session, result, built));
     TRY(header_follow(session, result, built));
+    TRY_ALLOC(settle_fill(session, result), session->error);
     return extents_keep(&entry->shape, &session->arena, SHAPE_OF(built), session->error);
 }
 

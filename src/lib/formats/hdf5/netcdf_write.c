@@ -106,16 +106,8 @@ tnsr_status h5_netcdf_track_order(const struct h5_scope *scope, hid_t creation, 
 /* netCDF wants it in the variable's own dtype. False where that cannot hold it. */
 static bool find_fill(const struct tensor_entry *entry, uint64_t *fill)
 {
-    const struct attribute *given = attributes_find(&entry->attributes, FILL);
-    const struct dtype_traits *traits = &dtype_table[entry->dtype];
-    if (!given || given->texts || ELEMENT_COUNT(&given->shape) != 1 ||
-        dtype_is_complex(given->dtype))
-        return false;
-    const long double value = scalar_get(given->dtype, given->numbers, 0);
-    if (__builtin_isfinite(value)
-            ? value < traits->min || value > traits->max ||
-                  (!dtype_is_float(entry->dtype) && value != __builtin_truncl(value))
-            : !dtype_is_float(entry->dtype))
+    long double value;
+    if (!entry_find_fill(entry, &value))
         return false;
     scalar_set(entry->dtype, fill, 0, value);
     return true;

@@ -55,36 +55,13 @@ static cJSON *make_axis_names(const struct tensor_entry *entry)
     return list;
 }
 
-/* The value that marks a missing element, if the entry names one that its dtype holds. */
-static bool find_fill(const struct tensor_entry *entry, long double *value)
-{
-    const struct attribute *fill = attributes_find(&entry->attributes, ZARR_FILL);
-    const struct dtype_traits *traits = &dtype_table[entry->dtype];
-    if (!fill || fill->texts || ELEMENT_COUNT(&fill->shape) != 1 || dtype_is_complex(fill->dtype) ||
-        dtype_is_complex(entry->dtype))
-        return false;
-    *value = scalar_get(fill->dtype, fill->numbers, 0);
-    return dtype_is_float(entry->dtype) ||
-           (*value >= traits->min && *value <= traits->max && *value == __builtin_truncl(*value));
-}
-
-/* A NaN marks nothing among integers, and xarray would not open the store. */
-static void drop_nan_fill(const struct tensor_entry *entry, struct zarr_node *node)
-{
-    const struct attribute *fill = attributes_find(&entry->attributes, ZARR_FILL);
-    if (fill && !fill->texts && ELEMENT_COUNT(&fill->shape) == 1 && dtype_is_float(fill->dtype) &&
-        !dtype_is_float(entry->dtype) && !dtype_is_complex(entry->dtype) &&
-        !__builtin_isfinite(scalar_get(fill->dtype, fill->numbers, 0)))
-        cJSON_DeleteItemFromObjectCaseSensitive(node->attributes, ZARR_FILL);
-}
-
 static bool compose_version_2(const struct tensor_entry *entry, const struct zarr_array *array,
                               struct zarr_node *node)
 {
     const int size = dtype_size(array->dtype);
     char compressor[MOST_TEXT] = "";
     long double fill = 0;
-    const bool marks_missing = find_fill(entry, &fill),
+    const bool marks_missing = entry_find_fill(entry, &fill),
                has_fill = marks_missing || (entry->storage.absent_value &&
                                             (entry->decoding.absent_is_missing || !entry->axes));
     if (has_fill && !marks_missing)
@@ -155,7 +132,7 @@ static bool compose_version_3(const struct tensor_entry *entry, const struct zar
                                         SHAPE_TEXT(&array->chunk), codecs)
                               : set_raw(node->metadata, "codecs", "[%s]", codecs)) &&
            (!entry->axes || json_set(node->metadata, "dimension_names", make_axis_names(entry))) &&
-           (!find_fill(entry, &fill) ||
+           (!entry_find_fill(entry, &fill) ||
             json_set(node->attributes, ZARR_FILL,
                      dtype_is_float(dtype) ? make_base64((double)fill)
                                            : zarr_make_number(dtype, fill)));
@@ -190,8 +167,6 @@ tnsr_status zarr_compose(int version, const struct tensor_entry *entry,
     TRY(json_own(arena, node->metadata = cJSON_CreateObject(), error));
     TRY(json_own(arena, node->attributes = cJSON_CreateObject(), error));
     TRY_ALLOC(zarr_add_attributes(node->attributes, attributes), error);
-    if (array)
-        drop_nan_fill(entry, node);
     TRY_ALLOC(set_raw(node->metadata, "zarr_format", "%d", version) &&
                   (version == 2 ||
                    set_raw(node->metadata, "node_type", array ? "\"array\"" : "\"group\"")) &&
