@@ -155,6 +155,37 @@ def test_a_fill_value_of_another_type_still_marks_a_copy(output, dtype, stored, 
             assert load(path)["v"].isnull().values.ravel().tolist() == [False, True] * times
 
 
+@pytest.mark.parametrize("words", [["convert", "a1.{}"], ["reshape", "a1.{}:v"],
+                                   ["convert", "a?.{}:v", "--stack-files"], ["concat", "a1.{}:v", "a2.{}:v"]])
+def test_no_value_becomes_missing_by_a_copy_to_netcdf(words):
+    def command(kind, **attributes):
+        for path in f"a1.{kind}", f"a2.{kind}":
+            if kind == "nc":
+                variable(path, [2, -32767], "i2", scale_factor=0.5)
+                continue
+            with h5py.File(path, "w") as file:
+                file["v"] = np.array([2, -32767], "i2")
+                file["v"].attrs.update({"scale_factor": 0.5, **attributes})
+        return [word.format(kind) for word in words] + ["-o", "o.nc", "--force"]
+
+    def written():
+        with netCDF4.Dataset("o.nc") as file:
+            return file["v" if "v" in file.variables else "data"][:].ravel()[:2].tolist()
+
+    fails(3, "--cf decode", *command("h5"))
+    fails(3, "--cf decode", *command("h5", _FillValue=np.nan))
+    run(*command("h5"), "--cf", "decode")
+    assert written() == [1, -16383.5]
+    run(*command("h5", _FillValue=np.int16(0)))
+    assert written() == [1, -16383.5]
+    for kind, attributes in ("h5", {"missing_value": -32767}), ("h5", {"valid_min": 0}), ("nc", {}):
+        run(*command(kind, **attributes))
+        assert written() == [1, None]
+    run(*command("h5", scale_factor=1.0))
+    run("convert", "o.nc", "-o", "back.h5")
+    assert result("convert", "back.h5").ravel()[1] == -32767
+
+
 def test_a_fill_value_of_0_in_zarr_2_marks_nothing_unasked():
     version = {"zarr_format": 2} if zarr.__version__ >= "3" else {}
     group = zarr.open_group("z.zarr", mode="w", **version)

@@ -434,6 +434,30 @@ struct node *decoding_invert(struct graph *graph, const struct tensor_entry *ent
     return reinterpret(graph, reinterpret(graph, x, d.meant), d.stored);
 }
 
+struct node *decoding_avoid_default_fill(struct graph *graph, const struct tensor_entry *entry,
+                                         struct node *stored, const void *default_fill)
+{
+    if (!stored || !default_fill || entry->decoding.default_fill || !entry->attributes.count ||
+        !dtype_is_integer(stored->dtype) || dtype_bits(stored->dtype) < 16)
+        return stored;
+    const struct tensor_entry own = {.dtype = stored->dtype, .attributes = entry->attributes};
+    const struct decoding d = decoding_of(&own);
+    if (!decoding_cause(&own) || d.meant != d.stored ||
+        (d.of[FILL] && as_mark(&d, &(long double){number(d.of[FILL], 0)})))
+        return stored;
+    struct node *is_safe =
+        FORMULA(graph, "(x != fill) | missing", {"x", stored},
+                {"fill", graph_scalar(graph, d.stored, scalar_get(d.stored, default_fill, 0))},
+                {"missing", decoding_find_missing(graph, &own, stored)});
+    return cast_to_dtype(
+        graph,
+        cast_provided(
+            graph, stored, is_safe,
+            "a stored value is netCDF's default fill value, and would be read as missing\n"
+            "--cf decode writes floats, and --cf raw copies it anyway"),
+        d.stored);
+}
+
 static bool add_fill(struct attributes *attributes, struct arena *arena, tnsr_dtype dtype,
                      const void *value)
 {
@@ -473,6 +497,6 @@ bool decoding_name_default_fill(const struct tensor_entry *entry, struct attribu
                                 struct arena *arena)
 {
     const struct decoding d = decoding_of(entry);
-    return !default_fill_counts(&d, entry) ||
+    return !default_fill_counts(&d, entry) || !decoding_is_needed(entry) ||
            add_fill(attributes, arena, entry->dtype, entry->decoding.default_fill);
 }

@@ -34,6 +34,10 @@ struct node *decoding_find_missing(struct graph *graph, const struct tensor_entr
 /* What the entry would store for these values. The run fails for one that it cannot hold. */
 struct node *decoding_invert(struct graph *graph, const struct tensor_entry *entry,
                              struct node *node);
+/* For integers that go where there is a default fill value. The run fails for one that would be
+ * missing there, but is not now. */
+struct node *decoding_avoid_default_fill(struct graph *graph, const struct tensor_entry *entry,
+                                         struct node *stored, const void *default_fill);
 
 /* Whether it is one of the attributes that say how values are decoded. */
 bool decoding_reads(const char *name);
