@@ -77,9 +77,6 @@ static tnsr_status read_order(struct session *session, const char *text, const s
 static void hint_at_resizing(const struct shape *from, const struct shape *to, tnsr_error *error)
 {
     struct shape axes = {0}, size = {0};
-    int open_count = 0;
-    for (int i = 0; i < to->rank; i++)
-        open_count += to->dims[i] < 0;
     for (int i = 0; i < to->rank && i < from->rank; i++) {
         if (to->dims[i] > 0 && to->dims[i] != from->dims[i]) {
             axes.dims[axes.rank++] = i;
@@ -89,7 +86,7 @@ static void hint_at_resizing(const struct shape *from, const struct shape *to, t
     if (from->rank > 1 && to->rank > 1 && axes.rank > 0)
         error_hint(error, "to resize an image: tnsr run-op -e 'resample(x, %s, axes=%s)' x=FILE",
                    SHAPE_TEXT(&size), SHAPE_TEXT(&axes));
-    else if (open_count == 0)
+    else if (shape_check(to, TNSR_ERROR_USAGE, NULL) == TNSR_OK)
         error_hint(error, "--resize cuts the elements short, or pads them with zeros");
 }
 
