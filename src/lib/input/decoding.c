@@ -10,6 +10,7 @@
 #include "expr/cast.h"
 #include "expr/parse.h"
 #include "expr/typing.h"
+#include "formats/netcdf.h"
 #include "tensor/scalar.h"
 
 enum { SCALE, OFFSET, FILL, MISSING, RANGE, LEAST, GREATEST, UNSIGNED, NAME_COUNT };
@@ -243,6 +244,11 @@ struct decoding_text decoding_describe(const struct tensor_entry *entry)
     return out;
 }
 
+static struct node *stored_scalar(struct graph *graph, const struct decoding *d, const void *value)
+{
+    return graph_scalar(graph, d->stored, scalar_get(d->stored, value, 0));
+}
+
 /* Leaves `*missing` NULL while nothing is marked. */
 static bool mark(struct graph *graph, struct node **missing, const char *formula, struct node *x,
                  struct node *value)
@@ -267,9 +273,8 @@ static bool mark_all(struct graph *graph, const struct decoding *d,
         }
     }
     if (went_well && default_fill_counts(d, entry))
-        went_well = mark(
-            graph, missing, "x == a", x,
-            graph_scalar(graph, d->stored, scalar_get(d->stored, entry->decoding.default_fill, 0)));
+        went_well = mark(graph, missing, "x == a", x,
+                         stored_scalar(graph, d, entry->decoding.default_fill));
     for (int i = 0; went_well && i < 2; i++) {
         const long double bound = i ? d->high : d->low;
         if (isfinite(bound))
@@ -344,8 +349,7 @@ struct node *decoding_apply(struct graph *graph, const struct tensor_entry *entr
         return NULL;
     stored = reinterpret(graph, stored, d.meant);
     if (must_lack_default_fill(&d, entry)) {
-        struct node *fill =
-            graph_scalar(graph, d.stored, scalar_get(d.stored, entry->decoding.default_fill, 0));
+        struct node *fill = stored_scalar(graph, &d, entry->decoding.default_fill);
         return cast_to_dtype(
             graph,
             cast_provided(
@@ -435,10 +439,10 @@ struct node *decoding_invert(struct graph *graph, const struct tensor_entry *ent
 }
 
 struct node *decoding_avoid_default_fill(struct graph *graph, const struct tensor_entry *entry,
-                                         struct node *stored, const void *default_fill)
+                                         struct node *stored)
 {
-    if (!stored || !default_fill || entry->decoding.default_fill || !entry->attributes.count ||
-        !dtype_is_integer(stored->dtype) || dtype_bits(stored->dtype) < 16)
+    if (!stored || entry->decoding.default_fill || !dtype_is_integer(stored->dtype) ||
+        dtype_bits(stored->dtype) < 16)
         return stored;
     const struct tensor_entry own = {.dtype = stored->dtype, .attributes = entry->attributes};
     const struct decoding d = decoding_of(&own);
@@ -447,7 +451,7 @@ struct node *decoding_avoid_default_fill(struct graph *graph, const struct tenso
         return stored;
     struct node *is_safe =
         FORMULA(graph, "(x != fill) | missing", {"x", stored},
-                {"fill", graph_scalar(graph, d.stored, scalar_get(d.stored, default_fill, 0))},
+                {"fill", stored_scalar(graph, &d, netcdf_default_fill(d.stored))},
                 {"missing", decoding_find_missing(graph, &own, stored)});
     return cast_to_dtype(
         graph,
@@ -478,10 +482,9 @@ bool decoding_mark_nan(struct attributes *attributes, struct arena *arena, tnsr_
 bool decoding_restate_fill(struct tensor_entry *entry, struct arena *arena)
 {
     const struct decoding d = decoding_of(entry);
-    const struct attribute *given = attributes_find(&entry->attributes, names[FILL]);
-    if (!given || !is_usable(&d, given, FILL))
+    if (!d.of[FILL])
         return true;
-    long double value = number(given, 0);
+    long double value = number(d.of[FILL], 0);
     void *fill = arena_alloc(arena, 1, sizeof(double));
     if (!fill || !attributes_copy(&entry->attributes, arena))
         return false;

@@ -34,10 +34,10 @@ struct node *decoding_find_missing(struct graph *graph, const struct tensor_entr
 /* What the entry would store for these values. The run fails for one that it cannot hold. */
 struct node *decoding_invert(struct graph *graph, const struct tensor_entry *entry,
                              struct node *node);
-/* For integers that go where there is a default fill value. The run fails for one that would be
- * missing there, but is not now. */
+/* For integers that go to netCDF. The run fails for one that its default fill value would make
+ * missing. */
 struct node *decoding_avoid_default_fill(struct graph *graph, const struct tensor_entry *entry,
-                                         struct node *stored, const void *default_fill);
+                                         struct node *stored);
 
 /* Whether it is one of the attributes that say how values are decoded. */
 bool decoding_reads(const char *name);

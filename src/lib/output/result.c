@@ -7,7 +7,6 @@
 #include "expr/cast.h"
 #include "expr/partial.h"
 #include "expr/views.h"
-#include "formats/netcdf.h"
 #include "input/coordinates.h"
 #include "input/decoding.h"
 #include "output/encodings.h"
@@ -68,9 +67,8 @@ struct node *result_narrow(struct session *session, const struct result *result,
     const bool checks = settings->check.is_given && !result->is_checked;
     if (checks)
         node = cast_require_finite(&session->graph, node);
-    if (node && !settings->cf.is_given && format_needs_dimensions(output_format(session)))
-        node = decoding_avoid_default_fill(&session->graph, &result->entry, node,
-                                           netcdf_default_fill(node->dtype));
+    if (!settings->cf.is_given && format_needs_dimensions(output_format(session)))
+        node = decoding_avoid_default_fill(&session->graph, &result->entry, node);
     if (node)
         node->quantity = quantity;
     node = node && settings->shard.count ? take_shard(session, node) : node;

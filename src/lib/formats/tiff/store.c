@@ -1,5 +1,4 @@
 /* The store of a TIFF file's pages. Each thread that reads borrows a handle of its own. */
-
 #include "base/sizes.h"
 #include "formats/tiff/tiff.h"
 #include "store/handles.h"
@@ -324,9 +323,10 @@ tnsr_status tiff_open_store(struct container *container, const struct tensor_ent
     TRY(handles_create(&s->readers, arena, sizeof(struct reader), close_reader, error));
     struct reader *first = handles_take(s->readers);
     TRY_ALLOC(first, error);
-    /* It can still be looked at, as no other thread has the store yet. */
-    TRY(handles_give_back(s->readers, first, turn_to(first, s->input, s->directories[0], error)));
-    lay_out(s, entry, &first->page, file->planes_lead);
+    const tnsr_status status = turn_to(first, s->input, s->directories[0], error);
+    if (status == TNSR_OK)
+        lay_out(s, entry, &first->page, file->planes_lead);
+    TRY(handles_give_back(s->readers, first, status));
     *store = &s->store;
     if (file->stride)
         TRY(open_plain(s, file, arena, store, error));

@@ -166,8 +166,8 @@ tnsr_status zarr_compose(int version, const struct tensor_entry *entry,
                                .key = version == 3 ? ZARR_V3 : v2_key};
     TRY(json_own(arena, node->metadata = cJSON_CreateObject(), error));
     TRY(json_own(arena, node->attributes = cJSON_CreateObject(), error));
-    TRY_ALLOC(zarr_add_attributes(node->attributes, attributes), error);
-    TRY_ALLOC(set_raw(node->metadata, "zarr_format", "%d", version) &&
+    TRY_ALLOC(zarr_add_attributes(node->attributes, attributes) &&
+                  set_raw(node->metadata, "zarr_format", "%d", version) &&
                   (version == 2 ||
                    set_raw(node->metadata, "node_type", array ? "\"array\"" : "\"group\"")) &&
                   (!array ||
